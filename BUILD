@@ -1,0 +1,63 @@
+# The dependency rule. Targets are private unless one of these groups may see them.
+
+exports_files([".clang-tidy"])
+
+package_group(
+    name = "tests",
+    packages = ["//tests/..."],
+)
+
+# Who may use kernels/ir and kernels/backend: the library itself, and the server that hosts it.
+package_group(
+    name = "engine_users",
+    includes = [":tests"],
+    packages = [
+        "//kernels/...",
+        "//server/...",
+    ],
+)
+
+# Who may use kernels/ops, kernels/passes and kernels/runtime. No back end may.
+package_group(
+    name = "runtime_users",
+    includes = [":tests"],
+    packages = [
+        "//kernels/runtime",
+        "//server/...",
+    ],
+)
+
+# Who may name a back end. Everything else sees only the interface in kernels/backend.
+package_group(
+    name = "backend_users",
+    includes = [":tests"],
+    packages = ["//server/main"],
+)
+
+package_group(
+    name = "cpu_backend",
+    packages = ["//kernels/cpu/..."],
+)
+
+package_group(
+    name = "cuda_backend",
+    includes = [":tests"],
+    packages = ["//kernels/cuda/..."],
+)
+
+package_group(
+    name = "grpc_users",
+    includes = [":tests"],
+    packages = [
+        "//client/lib",
+        "//proto/...",
+        "//server/main",
+        "//server/rpc",
+    ],
+)
+
+package_group(
+    name = "protobuf_users",
+    includes = [":grpc_users"],
+    packages = ["//client/..."],
+)
