@@ -1,0 +1,68 @@
+# Types that the server and the client share.
+
+package(default_visibility = ["//visibility:public"])
+
+cc_library(
+    name = "status",
+    srcs = ["status.cc"],
+    hdrs = ["status.h"],
+    deps = [
+        "@conda//:abseil",
+        "@conda//:fmt",
+    ],
+)
+
+cc_library(
+    name = "dtype",
+    srcs = ["dtype.cc"],
+    hdrs = ["dtype.h"],
+)
+
+cc_library(
+    name = "shape",
+    srcs = ["shape.cc"],
+    hdrs = ["shape.h"],
+    deps = [
+        ":dtype",
+        ":status",
+    ],
+)
+
+cc_library(
+    name = "device",
+    srcs = ["device.cc"],
+    hdrs = ["device.h"],
+    deps = [
+        ":shape",
+        ":status",
+    ],
+)
+
+cc_library(
+    name = "tensor",
+    srcs = ["tensor.cc"],
+    hdrs = ["tensor.h"],
+    deps = [
+        ":device",
+        ":shape",
+    ],
+)
+
+cc_library(
+    name = "init",
+    srcs = ["init.cc"],
+    hdrs = ["init.h"],
+    deps = [":tensor"],
+)
+
+cc_library(
+    name = "network_spec",
+    srcs = ["network_spec.cc"],
+    hdrs = ["network_spec.h"],
+    deps = [":tensor"],
+)
+
+cc_library(
+    name = "version",
+    hdrs = ["version.h"],
+)

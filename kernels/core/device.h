@@ -1,0 +1,148 @@
+// Memory and ordered work on a processor: the host, or an accelerator with its own address space.
+#pragma once
+
+#include <absl/functional/function_ref.h>
+
+#include <atomic>
+#include <cstddef>
+#include <cstdint>
+#include <map>
+#include <memory>
+#include <mutex>
+#include <string>
+#include <vector>
+
+#include "kernels/core/status.h"
+
+namespace opserve {
+
+class Buffer;
+
+// Work captured from a stream, with its addresses frozen.
+class Recording {
+ public:
+  virtual ~Recording() = default;
+  // Enqueues the work again, on the stream that captured it.
+  virtual absl::Status Replay() = 0;
+};
+
+// A queue of work, for one thread at a time. On the host, work is done when it is enqueued.
+class Stream {
+ public:
+  virtual ~Stream() = default;
+
+  // Waits for all enqueued work, and reports what went wrong in it.
+  virtual absl::Status Synchronize() = 0;
+
+  // Records what `enqueue` enqueues, without running it. Null if this stream does not record.
+  virtual absl::StatusOr<std::unique_ptr<Recording>> Capture(
+      absl::FunctionRef<absl::Status()> /*enqueue*/) {
+    return nullptr;
+  }
+};
+
+struct MemoryBudget {
+  int64_t limit_bytes = INT64_MAX;
+  // Freed blocks are kept for reuse up to this total, because fresh pages cost more than most ops.
+  // With 0, every block has exactly the size asked for, so that sanitizers see overruns.
+  int64_t cache_bytes = 0;
+};
+
+// Thread-safe, and outlives its buffers and streams.
+class Device {
+ public:
+  // Of every buffer, on every device.
+  static constexpr int64_t kAlignment = 256;
+
+  Device(std::string name, MemoryBudget budget) : name_(std::move(name)), budget_(budget) {}
+  virtual ~Device() = default;
+
+  const std::string& name() const { return name_; }
+  int64_t limit_bytes() const { return budget_.limit_bytes; }
+  int64_t used_bytes() const;
+
+  // Uninitialised memory, charged to the budget first. Fails with kOutOfMemory.
+  absl::StatusOr<std::shared_ptr<Buffer>> Allocate(int64_t bytes);
+
+  // Whether the host can read and write this device's memory directly.
+  virtual bool is_host() const = 0;
+  virtual absl::StatusOr<std::unique_ptr<Stream>> NewStream() = 0;
+
+  // Blocking copies from and to ordinary host memory. They wait for no stream.
+  virtual absl::Status Upload(const std::byte* host, std::byte* device, int64_t bytes) = 0;
+  virtual absl::Status Download(const std::byte* device, std::byte* host, int64_t bytes) = 0;
+
+ protected:
+  // Frees the cached blocks. The destructor of each subclass calls it.
+  void Trim();
+
+ private:
+  friend class Buffer;
+
+  virtual absl::StatusOr<std::byte*> AllocateBlock(int64_t bytes) = 0;
+  virtual void FreeBlock(std::byte* block) = 0;
+
+  int64_t BlockSizeFor(int64_t bytes) const;
+  absl::StatusOr<std::byte*> TakeBlock(int64_t bytes);
+  void ReturnBlock(std::byte* block, int64_t bytes);
+
+  const std::string name_;
+  const MemoryBudget budget_;
+  std::atomic<uint64_t> next_buffer_id_ = 0;
+
+  mutable std::mutex mutex_;
+  int64_t used_bytes_ = 0;
+  int64_t cached_bytes_ = 0;
+  std::map<int64_t, std::vector<std::byte*>> cached_blocks_;  // By size.
+};
+
+// A block of a device's memory. Whoever allocates it fills it; once shared, it never changes.
+class Buffer {
+ public:
+  Buffer(Device& device, std::byte* data, int64_t size)
+      : device_(device), data_(data), size_(size), id_(device.next_buffer_id_++) {}
+  Buffer(const Buffer&) = delete;
+  Buffer& operator=(const Buffer&) = delete;
+  ~Buffer() { device_.ReturnBlock(data_, device_.BlockSizeFor(size_)); }
+
+  Device& device() const { return device_; }
+  std::byte* data() const { return data_; }
+  int64_t size() const { return size_; }
+  // Never reused on its device, unlike the address.
+  uint64_t id() const { return id_; }
+
+  // Another form of the contents, such as packed weights or a copy on another device. `derive`
+  // runs once per `form`, and the result dies with this buffer. Thread-safe.
+  absl::StatusOr<std::shared_ptr<const Buffer>> Derived(
+      const std::string& form,
+      absl::FunctionRef<absl::StatusOr<std::shared_ptr<const Buffer>>()> derive) const;
+
+ private:
+  Device& device_;
+  std::byte* const data_;
+  const int64_t size_;
+  const uint64_t id_;
+
+  mutable std::mutex mutex_;
+  mutable std::map<std::string, std::shared_ptr<const Buffer>> derived_;
+};
+
+class HostDevice final : public Device {
+ public:
+  explicit HostDevice(MemoryBudget budget = {}) : Device("host", budget) {}
+  ~HostDevice() override { Trim(); }
+
+  bool is_host() const override { return true; }
+  absl::StatusOr<std::unique_ptr<Stream>> NewStream() override;
+  absl::Status Upload(const std::byte* host, std::byte* device, int64_t bytes) override;
+  absl::Status Download(const std::byte* device, std::byte* host, int64_t bytes) override;
+
+ private:
+  absl::StatusOr<std::byte*> AllocateBlock(int64_t bytes) override;
+  void FreeBlock(std::byte* block) override;
+};
+
+// Host memory with no budget, for clients, tests and small literals.
+HostDevice& UnmeteredHost();
+
+}  // namespace opserve
