@@ -1,0 +1,20 @@
+load("//tools:proto.bzl", "proto_cc_library")
+
+package(default_visibility = ["//:protobuf_users"])
+
+proto_cc_library(
+    name = "messages",
+    srcs = [
+        "error.proto",
+        "network.proto",
+        "tensor.proto",
+    ],
+)
+
+proto_cc_library(
+    name = "service",
+    srcs = ["service.proto"],
+    grpc = True,
+    visibility = ["//:grpc_users"],
+    deps = ["//proto/opserve/v1:messages"],
+)

@@ -1,0 +1,23 @@
+cc_library(
+    name = "convert",
+    srcs = ["convert.cc"],
+    hdrs = ["convert.h"],
+    visibility = ["//:protobuf_users"],
+    deps = [
+        "//kernels/core:init",
+        "//kernels/core:network_spec",
+        "//proto/opserve/v1:messages",
+    ],
+)
+
+cc_library(
+    name = "status",
+    srcs = ["status.cc"],
+    hdrs = ["status.h"],
+    visibility = ["//:grpc_users"],
+    deps = [
+        "//kernels/core:status",
+        "//proto/opserve/v1:messages",
+        "@conda//:grpc",
+    ],
+)
