@@ -1,0 +1,25 @@
+package(default_visibility = ["//:engine_users"])
+
+cc_library(
+    name = "layout",
+    srcs = ["layout.cc"],
+    hdrs = ["layout.h"],
+    deps = ["//kernels/core:shape"],
+)
+
+cc_library(
+    name = "backend",
+    srcs = ["backend.cc"],
+    hdrs = ["backend.h"],
+    deps = [
+        ":layout",
+        "//kernels/core:device",
+        "//kernels/ir:primitive",
+    ],
+)
+
+cc_library(
+    name = "cuda_entry",
+    hdrs = ["cuda_entry.h"],
+    deps = [":backend"],
+)

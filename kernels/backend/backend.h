@@ -1,0 +1,122 @@
+// What a back end provides: a device, and a kernel for each primitive that it takes.
+#pragma once
+
+#include <functional>
+#include <memory>
+#include <optional>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "kernels/backend/layout.h"
+#include "kernels/core/device.h"
+#include "kernels/ir/primitive.h"
+
+namespace opserve {
+
+// A node to prepare a kernel for. It is never a leaf or a view, and no tensor of it is empty.
+struct KernelRequest {
+  Primitive primitive;
+  // As they lie now, which may be any view: transposed, sliced or broadcast.
+  std::vector<Layout> inputs;
+  // Dense. A Map must write exactly this, from the inputs as they lie: it is how the runtime
+  // changes layouts and dtypes. For any other primitive it is the layout that would need no copy
+  // afterwards.
+  Layout output;
+  // Per input, whether it is the same in every run.
+  std::vector<bool> is_constant;
+  // Whether float32 products may be computed in TF32.
+  bool allow_tf32 = false;
+};
+
+// Rearranges weights for a kernel. The result is kept with the tensor that it came from, so all
+// plans and eager calls share it. Weights that are computed during a run are packed in each run.
+struct Packing {
+  // Packings of equally laid out inputs that share a format must give the same bytes.
+  std::string format;
+  int64_t bytes = 0;
+  std::function<absl::Status(const std::byte* source, std::byte* packed, Stream&)> pack;
+};
+
+// How a kernel wants an input. Where that is not how it lies, the runtime copies it first.
+struct InputSpec {
+  // The offered layout, or a dense one of the same shape, in any dtype.
+  Layout layout;
+  // Of the first element, in bytes, up to Device::kAlignment. It is always aligned for its dtype.
+  int64_t alignment = 1;
+  // If set, the kernel gets the packed bytes in place of the tensor.
+  std::optional<Packing> packing;
+};
+
+struct KernelSpec {
+  std::string name;  // For people: "depthwise 3x3".
+  std::vector<InputSpec> inputs;
+  // Dense. If its dtype is not the requested one, the runtime converts the result.
+  Layout output;
+  int64_t scratch_bytes = 0;
+
+  // A kernel that takes its inputs as they lie and writes the requested layout.
+  static KernelSpec AsOffered(std::string name, const KernelRequest& request);
+  // A kernel that reads and writes row-major tensors.
+  static KernelSpec RowMajor(std::string name, const KernelRequest& request);
+};
+
+// Addresses on the back end's device. The output and the scratch overlap nothing, are aligned to
+// Device::kAlignment and start with arbitrary contents. No byte outside a tensor may be touched.
+struct KernelArgs {
+  std::span<const std::byte* const> inputs;
+  std::byte* output = nullptr;
+  std::byte* scratch = nullptr;
+
+  template <typename T>
+  const T* input(size_t index) const {
+    return reinterpret_cast<const T*>(inputs[index]);
+  }
+  template <typename T>
+  T* output_as() const {
+    return reinterpret_cast<T*>(output);
+  }
+};
+
+// One primitive, ready for one set of layouts.
+class Kernel {
+ public:
+  explicit Kernel(KernelSpec spec) : spec_(std::move(spec)) {}
+  virtual ~Kernel() = default;
+
+  const KernelSpec& spec() const { return spec_; }
+
+  // Enqueues the work on a stream of the back end's device. Thread-safe, allocates no tensor
+  // memory, and gives the same bits every time. It may be captured, so it never waits for the
+  // stream.
+  virtual absl::Status Run(const KernelArgs& args, Stream& stream) const = 0;
+
+ private:
+  KernelSpec spec_;
+};
+
+using KernelOr = absl::StatusOr<std::unique_ptr<Kernel>>;
+
+// A kernel from a callable, for those that need no class of their own.
+std::unique_ptr<Kernel> MakeKernel(KernelSpec spec,
+                                   std::function<absl::Status(const KernelArgs&, Stream&)> run);
+
+// Thread-safe, and outlives its kernels.
+class Backend {
+ public:
+  virtual ~Backend() = default;
+
+  // As requests spell it: "cpu".
+  virtual std::string_view name() const = 0;
+  // For people: the processor, and the libraries in use.
+  virtual std::string description() const = 0;
+  virtual Device& device() const = 0;
+  // How many plans may run at once.
+  virtual int lane_count() const = 0;
+
+  // Does all the work that depends only on shapes. Reason::kUnsupported declines the node and says
+  // why, which hands it to the next back end. Any other error fails the compile.
+  virtual KernelOr Prepare(const KernelRequest& request) const = 0;
+};
+
+}  // namespace opserve

@@ -1,0 +1,35 @@
+package(default_visibility = ["//:engine_users"])
+
+cc_library(
+    name = "program",
+    srcs = ["program.cc"],
+    hdrs = ["program.h"],
+    deps = [
+        "//kernels/core:dtype",
+        "@conda//:fmt",
+    ],
+)
+
+cc_library(
+    name = "primitive",
+    srcs = ["primitive.cc"],
+    hdrs = ["primitive.h"],
+    deps = [
+        ":program",
+        "//kernels/core:tensor",
+    ],
+)
+
+cc_library(
+    name = "graph",
+    srcs = ["graph.cc"],
+    hdrs = ["graph.h"],
+    deps = [":primitive"],
+)
+
+cc_library(
+    name = "builder",
+    srcs = ["builder.cc"],
+    hdrs = ["builder.h"],
+    deps = [":graph"],
+)

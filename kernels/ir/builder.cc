@@ -1,0 +1,204 @@
+#include "kernels/ir/builder.h"
+
+#include <absl/log/check.h>
+
+#include <algorithm>
+#include <cmath>
+#include <numeric>
+
+namespace opserve {
+namespace {
+
+bool IsEmpty(const TensorType& type) { return std::ranges::count(type.shape, 0) > 0; }
+
+}  // namespace
+
+Dims Iota(int count) {
+  Dims axes(count);
+  std::iota(axes.begin(), axes.end(), 0);
+  return axes;
+}
+
+Value Builder::Add(Primitive primitive, std::vector<Value> inputs, TensorType type) {
+  if (IsEmpty(type) && !Is<prim::Input, prim::Constant>(primitive)) {
+    return Constant(std::move(type), {});
+  }
+  graph_.nodes.push_back({std::move(primitive), std::move(inputs), std::move(type), origins_});
+  return graph_.size() - 1;
+}
+
+Value Builder::Input(TensorType type) {
+  graph_.input_types.push_back(type);
+  return Add(prim::Input{static_cast<int>(graph_.input_types.size()) - 1}, {}, std::move(type));
+}
+
+Value Builder::Constant(Tensor tensor) {
+  TensorType type = tensor.type();
+  return Add(prim::Constant{std::move(tensor)}, {}, std::move(type));
+}
+
+Value Builder::Constant(TensorType type, std::span<const double> values) {
+  return Constant(Tensor::FromValues(std::move(type), values).value());
+}
+
+Value Builder::Full(const TensorType& type, double value) {
+  return Broadcast(Constant({type.dtype, {}}, {&value, 1}), type.shape);
+}
+
+Value Builder::Reshape(Value x, Dims shape) {
+  if (Is<prim::Reshape>(graph_[x].primitive)) x = graph_[x].inputs[0];
+  if (graph_[x].type.shape == shape) return x;
+  return Add(prim::Reshape{}, {x}, {type(x).dtype, std::move(shape)});
+}
+
+Value Builder::Broadcast(Value x, Dims shape) {
+  x = ExpandRank(x, static_cast<int>(shape.size()));
+  if (graph_[x].type.shape == shape) return x;
+  return Add(prim::Broadcast{}, {x}, {type(x).dtype, std::move(shape)});
+}
+
+Value Builder::Transpose(Value x, Dims permutation) {
+  if (const auto* earlier = std::get_if<prim::Transpose>(&graph_[x].primitive)) {
+    for (int64_t& axis : permutation) axis = earlier->permutation[axis];
+    x = graph_[x].inputs[0];
+  }
+  if (std::ranges::is_sorted(permutation)) return x;
+  TensorType result{type(x).dtype, {}};
+  for (const int64_t axis : permutation) result.shape.push_back(graph_[x].type.dim(axis));
+  return Add(prim::Transpose{std::move(permutation)}, {x}, std::move(result));
+}
+
+Value Builder::MoveAxis(Value x, int from, int to) {
+  Dims permutation = Iota(type(x).rank());
+  permutation.erase(permutation.begin() + from);
+  permutation.insert(permutation.begin() + to, from);
+  return Transpose(x, std::move(permutation));
+}
+
+Value Builder::Slice(Value x, int axis, int64_t start, int64_t size) {
+  if (size == type(x).dim(axis)) return x;
+  return Add(prim::Slice{axis, start}, {x}, type(x).WithDim(axis, size));
+}
+
+Value Builder::ExpandRank(Value x, int rank) {
+  Dims shape = type(x).shape;
+  shape.insert(shape.begin(), rank - shape.size(), 1);
+  return Reshape(x, std::move(shape));
+}
+
+Value Builder::AlongAxis(Value vector, int axis, int rank) {
+  Dims shape(rank, 1);
+  shape[axis] = type(vector).element_count();
+  return Reshape(vector, std::move(shape));
+}
+
+Value Builder::Map(Program program, std::vector<Value> inputs) {
+  TensorType result{program.result_dtype(), {}};
+  for (const Value input : inputs) {
+    result.shape = BroadcastShapes(result.shape, graph_[input].type.shape).value();
+  }
+  for (Value& input : inputs) input = ExpandRank(input, result.rank());
+  return Add(prim::Map{std::move(program)}, std::move(inputs), std::move(result));
+}
+
+Value Builder::Binary(Opcode opcode, Value x, Value y) {
+  const DType dtype = type(x).dtype;
+  CHECK(dtype == type(y).dtype);
+  const Instruction first{Opcode::kInput, dtype, 0}, second{Opcode::kInput, dtype, 1};
+  if (x == y) return Map({{first, {opcode, dtype, 0, 0}}}, {x});
+  return Map({{first, second, {opcode, dtype, 0, 1}}}, {x, y});
+}
+
+Value Builder::Unary(Opcode opcode, Value x) {
+  const DType dtype = type(x).dtype;
+  return Map({{{Opcode::kInput, dtype}, {opcode, dtype}}}, {x});
+}
+
+Value Builder::Cast(Value x, DType dtype) {
+  return type(x).dtype == dtype ? x : Map(Program::Copy(type(x).dtype, dtype), {x});
+}
+
+Value Builder::Reduce(prim::Reduction reduction, Value x, Dims axes) {
+  const TensorType input = type(x);
+  std::ranges::sort(axes);
+  axes.erase(std::ranges::unique(axes).begin(), axes.end());
+  std::erase_if(axes, [&](int64_t axis) { return input.dim(axis) == 1; });
+  if (axes.empty()) return x;
+  TensorType result = input;
+  for (const int64_t axis : axes) result.shape[axis] = 1;
+  if (IsEmpty(input)) {
+    using enum prim::Reduction;
+    return Full(result, reduction == kMean ? NAN : reduction == kProd ? 1 : 0);
+  }
+  return Add(prim::Reduce{reduction, std::move(axes), input.shape,
+                          Program::Copy(input.dtype, input.dtype)},
+             {x}, std::move(result));
+}
+
+TensorType Builder::ConvType(const Window& window, Value x, Value weight) const {
+  TensorType result = type(x).WithDim(1, type(weight).dim(0));
+  for (int i = 0; i < window.rank(); ++i) {
+    int64_t& size = result.shape[2 + i];
+    size =
+        (size + window.pad_before[i] + window.pad_after[i] - window.span(i)) / window.stride[i] + 1;
+  }
+  return result;
+}
+
+Value Builder::Conv(prim::Conv conv, std::vector<Value> inputs) {
+  TensorType result = ConvType(conv.window, inputs[0], inputs[1]);
+  return Add(std::move(conv), std::move(inputs), std::move(result));
+}
+
+Value Builder::DeformConv(prim::DeformConv conv, std::vector<Value> inputs) {
+  TensorType result = ConvType(conv.window, inputs[0], inputs[1]);
+  return Add(std::move(conv), std::move(inputs), std::move(result));
+}
+
+Value Builder::MatMul(Value a, Value b) {
+  const int rank = std::max(type(a).rank(), type(b).rank());
+  a = ExpandRank(a, rank);
+  b = ExpandRank(b, rank);
+  const Dims rows = type(a).WithDim(-1, 1).shape, columns = type(b).WithDim(-2, 1).shape;
+  TensorType result{type(a).dtype, BroadcastShapes(rows, columns).value()};
+  if (type(a).dim(-1) == 0) return Full(result, 0);
+  return Add(prim::MatMul{}, {a, b}, std::move(result));
+}
+
+Value Builder::Pool(prim::Pool pool, Value x, const Dims& output_sizes) {
+  TensorType result = type(x);
+  std::ranges::copy(output_sizes, result.shape.begin() + 2);
+  return Add(std::move(pool), {x}, std::move(result));
+}
+
+Value Builder::Pad(Value x, Dims before, Dims after, Dims between) {
+  TensorType result = type(x);
+  between.resize(result.rank());
+  for (int i = 0; i < result.rank(); ++i) {
+    int64_t& size = result.shape[i];
+    size += before[i] + after[i] + between[i] * std::max<int64_t>(size - 1, 0);
+  }
+  if (result == type(x)) return x;
+  if (IsEmpty(type(x))) return Full(result, 0);
+  return Add(prim::Pad{std::move(before), std::move(after), std::move(between)}, {x},
+             std::move(result));
+}
+
+Value Builder::Concat(std::vector<Value> inputs, int axis) {
+  TensorType result = type(inputs[0]).WithDim(axis, 0);
+  for (const Value input : inputs) result.shape[axis] += graph_[input].type.dim(axis);
+  std::erase_if(inputs, [&](Value input) { return IsEmpty(graph_[input].type); });
+  if (inputs.size() == 1) return inputs[0];
+  return Add(prim::Concat{axis}, std::move(inputs), std::move(result));
+}
+
+Value Builder::Gather(Value x, Value indices, int axis) {
+  return Add(prim::Gather{axis}, {x, indices}, type(x).WithDim(axis, type(indices).dim(0)));
+}
+
+Graph Builder::Finish(std::vector<Value> outputs) && {
+  graph_.outputs = std::move(outputs);
+  return std::move(graph_);
+}
+
+}  // namespace opserve

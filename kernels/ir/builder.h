@@ -1,0 +1,79 @@
+// Builds a graph, working out the type of each node.
+#pragma once
+
+#include <optional>
+#include <span>
+#include <vector>
+
+#include "kernels/ir/graph.h"
+
+namespace opserve {
+
+// Arguments are trusted: ops check what users send before they lower it. A call that would do
+// nothing returns its input, and one on empty tensors becomes a constant, so kernels see neither.
+class Builder {
+ public:
+  Builder() = default;
+  // For rewriting a graph that has these inputs.
+  explicit Builder(std::vector<TensorType> input_types) {
+    graph_.input_types = std::move(input_types);
+  }
+
+  // By value, because adding a node moves the others.
+  TensorType type(Value value) const { return graph_[value].type; }
+  const Graph& graph() const { return graph_; }
+
+  // Attributes the nodes that follow to these nodes of the network.
+  void SetOrigins(std::vector<int> origins) { origins_ = std::move(origins); }
+
+  Value Add(Primitive primitive, std::vector<Value> inputs, TensorType type);
+
+  Value Input(TensorType type);
+  Value Constant(Tensor tensor);
+  Value Constant(TensorType type, std::span<const double> values);
+  Value Full(const TensorType& type, double value);
+  Value Scalar(DType dtype, double value) { return Full({dtype, {}}, value); }
+
+  Value Reshape(Value x, Dims shape);
+  Value Broadcast(Value x, Dims shape);
+  Value Transpose(Value x, Dims permutation);
+  Value MoveAxis(Value x, int from, int to);
+  Value Slice(Value x, int axis, int64_t start, int64_t size);
+  // Puts sizes of 1 first, as broadcasting does.
+  Value ExpandRank(Value x, int rank);
+  // Reshapes a vector so that it broadcasts along `axis` of a tensor of `rank`.
+  Value AlongAxis(Value vector, int axis, int rank);
+
+  // These broadcast as NumPy does.
+  Value Map(Program program, std::vector<Value> inputs);
+  Value Binary(Opcode opcode, Value x, Value y);
+  Value Unary(Opcode opcode, Value x);
+  Value Cast(Value x, DType dtype);
+
+  // Keeps the axes, with size 1.
+  Value Reduce(prim::Reduction reduction, Value x, Dims axes);
+
+  // `inputs` are in the primitive's order, with those of its epilogue.
+  Value Conv(prim::Conv conv, std::vector<Value> inputs);
+  Value DeformConv(prim::DeformConv conv, std::vector<Value> inputs);
+  Value MatMul(Value a, Value b);
+  Value Pool(prim::Pool pool, Value x, const Dims& output_sizes);
+
+  // An empty `between` is all zeros.
+  Value Pad(Value x, Dims before, Dims after, Dims between = {});
+  Value Concat(std::vector<Value> inputs, int axis);
+  Value Gather(Value x, Value indices, int axis);
+
+  Graph Finish(std::vector<Value> outputs) &&;
+
+ private:
+  TensorType ConvType(const Window& window, Value x, Value weight) const;
+
+  Graph graph_;
+  std::vector<int> origins_;
+};
+
+// 0, 1, ..., count - 1
+Dims Iota(int count);
+
+}  // namespace opserve

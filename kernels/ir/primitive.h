@@ -1,0 +1,173 @@
+// The primitives: all that passes and back ends know of. Ops lower to them.
+//
+// Attributes are resolved: paddings are explicit and axes are never negative. Shapes are logical,
+// with channels on axis 1; how they lie in memory is a matter of strides, settled later. Unless a
+// primitive says otherwise, its inputs and its one output share a dtype. Sums of 16-bit floats are
+// kept in float32 and rounded once.
+#pragma once
+
+#include <string>
+#include <variant>
+
+#include "kernels/core/tensor.h"
+#include "kernels/ir/program.h"
+
+namespace opserve {
+
+// A window that slides over the spatial axes: those after the first two. Each member has one entry
+// per spatial axis, and there are two or three. Output cell `o` reads, through tap `t`, input cell
+// `o * stride + t * dilation - pad_before`.
+struct Window {
+  Dims size, stride, dilation, pad_before, pad_after;
+
+  int rank() const { return static_cast<int>(size.size()); }
+  // How many input cells lie from the first tap to the last.
+  int64_t span(int axis) const { return (size[axis] - 1) * dilation[axis] + 1; }
+};
+
+enum class Activation { kNone, kRelu, kRelu6 };
+
+// What follows a convolution or a product, before its one rounding:
+// `activation(sum + bias + residual)`. The two are further inputs, in that order, after the others.
+struct Epilogue {
+  bool bias = false;      // A vector along the channels; for a product, along the columns.
+  bool residual = false;  // Of the output's shape.
+  Activation activation = Activation::kNone;
+};
+
+namespace prim {
+
+// Leaves.
+
+struct Input {
+  int index;
+};
+
+struct Constant {
+  Tensor tensor;  // On the host.
+};
+
+// Views. They change only strides, so no back end sees them. The node's type gives the new shape.
+
+struct Reshape {};
+
+struct Broadcast {};
+
+struct Transpose {
+  Dims permutation;  // Output axis `a` is input axis `permutation[a]`.
+};
+
+struct Slice {
+  int axis;
+  int64_t start;
+};
+
+// Work.
+
+// Runs a program on each element. The inputs have the output's rank, and their sizes of 1
+// broadcast.
+struct Map {
+  Program program;
+};
+
+enum class Reduction { kSum, kMean, kProd, kMin, kMax };
+
+// Reduces the values of `producer`, whose inputs broadcast to `domain` as those of a Map do. The
+// output is `domain` with size 1 on `axes`, in the producer's dtype, which is not bool. NaN
+// propagates, and kMean is for floats.
+struct Reduce {
+  Reduction reduction;
+  Dims axes;  // Ascending, and at least one.
+  Dims domain;
+  Program producer;
+};
+
+// Floats. x [N,C,...] and weight [O,C/groups,...] give [N,O,...]. The kernel is not flipped.
+struct Conv {
+  Window window;
+  int64_t groups = 1;
+  Epilogue epilogue;
+};
+
+// Floats. A 2-D Conv whose taps are shifted and scaled by a third input, [N,3*G*kh*kw,Ho,Wo]. Its
+// channels are [3][G][kh][kw]: the column shifts, the row shifts, then the masks. Input channel `c`
+// uses offset group `c / (C/G)`. Samples are bilinear, cells outside the image count as 0, and
+// positions are at least float32.
+struct DeformConv {
+  Window window;
+  int64_t groups = 1;
+  int64_t offset_groups = 1;
+  Epilogue epilogue;
+};
+
+// Floats, int32 and int64. [...,M,K] and [...,K,N], of one rank, give [...,M,N]. Leading sizes of 1
+// broadcast. A transposed operand shows in its strides.
+struct MatMul {
+  Epilogue epilogue;
+};
+
+enum class Pooling {
+  kMax,                 // Padding never wins. Any value for NaN.
+  kAverage,             // Over the cells inside the input.
+  kAverageWithPadding,  // Over the cells inside the padded input.
+  kSumOverDivisor,
+};
+
+// Floats. The node's type gives the output sizes: a last window may overhang the padded input.
+// Dilations are 1, and every window holds at least one cell of the input.
+struct Pool {
+  Pooling pooling;
+  Window window;
+  int64_t divisor = 1;
+};
+
+// Any dtype. Puts zeros before, after and between the elements along each axis. None is negative.
+struct Pad {
+  Dims before, after, between;
+};
+
+// Any dtype, and any number of inputs.
+struct Concat {
+  int axis;
+};
+
+// x of any dtype, and a vector of int32 or int64 indices that replaces its `axis`. An index in
+// [-n, 0) counts from the end. One outside [-n, n) fails the run with kIndexOutOfRange, in a
+// message that says "indices".
+struct Gather {
+  int axis;
+};
+
+}  // namespace prim
+
+using Primitive =
+    std::variant<prim::Input, prim::Constant, prim::Reshape, prim::Broadcast, prim::Transpose,
+                 prim::Slice, prim::Map, prim::Reduce, prim::Conv, prim::DeformConv, prim::MatMul,
+                 prim::Pool, prim::Pad, prim::Concat, prim::Gather>;
+
+// For std::visit with a lambda per alternative.
+template <typename... Visitors>
+struct Overloaded : Visitors... {
+  using Visitors::operator()...;
+};
+
+template <typename... Kinds>
+bool Is(const Primitive& primitive) {
+  return (std::holds_alternative<Kinds>(primitive) || ...);
+}
+
+inline bool IsView(const Primitive& primitive) {
+  return Is<prim::Reshape, prim::Broadcast, prim::Transpose, prim::Slice>(primitive);
+}
+
+// Null if the primitive has none.
+Epilogue* EpilogueOf(Primitive& primitive);
+const Epilogue* EpilogueOf(const Primitive& primitive);
+
+// For people, with what has been fused into it: "Conv+Add+Relu".
+std::string NameOf(const Primitive& primitive);
+
+// Text that is equal only for primitives that compute the same thing.
+std::string Signature(const Primitive& primitive);
+
+}  // namespace opserve

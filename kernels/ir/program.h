@@ -1,0 +1,85 @@
+// The scalar programs that elementwise work is made of.
+#pragma once
+
+#include <cstdint>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "kernels/core/dtype.h"
+
+namespace opserve {
+
+// Operands have the instruction's dtype, except for kCast. Integers are exact and wrap. Bool takes
+// only kInput, kConstant and kCast.
+enum class Opcode : uint8_t {
+  kInput,     // Element of input number `a`.
+  kConstant,  // `constant`, rounded to the dtype.
+
+  // Floats round to nearest even, floats to integers truncate (NaN or out of range: any value),
+  // integers wrap, and bool is `a != 0`.
+  kCast,
+
+  // One operand, any number.
+  kNeg,
+  kAbs,
+  kRelu,  // Any value for NaN.
+  // One operand, floats.
+  kRelu6,  // Any value for NaN.
+  kSqrt,
+  kExp,
+  kLog,
+  kTanh,
+  kSigmoid,
+  kGelu,  // The tanh form.
+
+  // Two operands, any number.
+  kAdd,
+  kSub,
+  kMul,
+  kDiv,      // Integers truncate. Over 0 they give the largest value, the smallest or 0, by sign.
+  kMaximum,  // NaN on either side gives NaN.
+  kMinimum,  // Likewise.
+  kPow,      // C's pow. Exact for integers, where a negative exponent gives any value.
+};
+
+constexpr int OperandCount(Opcode opcode) {
+  return opcode < Opcode::kCast ? 0 : opcode < Opcode::kAdd ? 1 : 2;
+}
+
+std::string_view NameOf(Opcode opcode);
+
+struct Instruction {
+  Opcode opcode;
+  DType dtype;
+  int a = 0, b = 0;  // The earlier instructions that are its operands.
+  double constant = 0;
+};
+
+// A straight list of instructions, whose result is the last one's. Each input is read by exactly
+// one kInput, and every instruction but the last is used.
+//
+// 16-bit floats are computed in float32, and every instruction rounds its result to its dtype. So
+// fusing two programs changes no result, not even an overflow.
+struct Program {
+  static constexpr int kMaxInputs = 8;
+  static constexpr int kMaxInstructions = 32;
+
+  std::vector<Instruction> instructions;
+
+  // Copies its one input, converting it if the dtypes differ.
+  static Program Copy(DType from, DType to);
+
+  DType result_dtype() const { return instructions.back().dtype; }
+  bool is_identity() const {
+    return instructions.size() == 1 && instructions[0].opcode == Opcode::kInput;
+  }
+
+  // The names of the instructions that compute something, such as {"Mul", "Add"}.
+  std::vector<std::string_view> OperationNames() const;
+};
+
+// Text that is equal only for equal programs.
+std::string format_as(const Program& program);
+
+}  // namespace opserve
