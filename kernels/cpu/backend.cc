@@ -1,0 +1,48 @@
+#include "kernels/cpu/backend.h"
+
+#include "kernels/cpu/onednn.h"
+#include "kernels/cpu/targets.h"
+#include "kernels/cpu/thread_pool.h"
+
+namespace opserve::cpu {
+namespace {
+
+class CpuBackend final : public Backend {
+ public:
+  CpuBackend(Device& host, int thread_count) : host_(host), pool_(thread_count) {}
+
+  std::string_view name() const override { return "cpu"; }
+
+  std::string description() const override {
+    const int threads = pool_.thread_count();
+    return fmt::format("{} thread{}, Highway {}, {}", threads, threads == 1 ? "" : "s",
+                       CurrentTarget(), onednn::Version());
+  }
+
+  Device& device() const override { return host_; }
+
+  // A second lane keeps small requests from waiting behind a large one.
+  int lane_count() const override { return pool_.thread_count() == 1 ? 1 : 2; }
+
+  KernelOr Prepare(const KernelRequest& request) const override {
+    return std::visit(
+        Overloaded{
+            [&](const auto&) -> KernelOr {
+              return Error(Reason::kUnsupported, "no kernel for {}", NameOf(request.primitive));
+            },
+        },
+        request.primitive);
+  }
+
+ private:
+  Device& host_;
+  mutable ThreadPool pool_;
+};
+
+}  // namespace
+
+std::unique_ptr<Backend> CreateBackend(Device& host, int thread_count) {
+  return std::make_unique<CpuBackend>(host, thread_count);
+}
+
+}  // namespace opserve::cpu

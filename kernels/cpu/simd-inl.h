@@ -1,0 +1,124 @@
+// Loads and stores that widen 16-bit floats to float32 and round them back: to nearest even,
+// keeping NaN, infinities and subnormals. Other types pass through as they are.
+//
+// Include it after <hwy/foreach_target.h>; like Highway's headers, it is read once per target.
+#if defined(OPSERVE_CPU_SIMD_INL_H_) == defined(HWY_TARGET_TOGGLE)
+#ifdef OPSERVE_CPU_SIMD_INL_H_
+#undef OPSERVE_CPU_SIMD_INL_H_
+#else
+#define OPSERVE_CPU_SIMD_INL_H_
+#endif
+
+#include <hwy/highway.h>
+
+#include <cstdint>
+#include <type_traits>
+
+#include "kernels/core/dtype.h"
+
+HWY_BEFORE_NAMESPACE();
+namespace opserve::cpu::HWY_NAMESPACE {
+namespace hn = hwy::HWY_NAMESPACE;
+
+template <typename T>
+inline constexpr bool kIsHalf = std::is_same_v<T, Float16> || std::is_same_v<T, BFloat16>;
+
+// The lane type in which elements of type T are computed.
+template <typename T>
+using Wide = std::conditional_t<kIsHalf<T>, float, T>;
+
+// The lanes of tag D, as a signed constant.
+template <typename D>
+inline constexpr int64_t kLanes = hn::MaxLanes(D());
+
+template <typename D>
+using HalfBitsTag = hn::Rebind<uint16_t, D>;
+
+template <typename Half, typename D>
+HWY_INLINE hn::Vec<D> WidenBits(D d, hn::Vec<HalfBitsTag<D>> bits) {
+  const hn::RebindToUnsigned<D> du;
+  if constexpr (std::is_same_v<Half, BFloat16>) {
+    return hn::BitCast(d, hn::ShiftLeft<16>(hn::PromoteTo(du, bits)));
+  } else {
+    const auto value = hn::PromoteTo(d, hn::BitCast(hn::Rebind<hwy::float16_t, D>(), bits));
+#if HWY_ARCH_X86 && HWY_TARGET > HWY_AVX2
+    // Without F16C, Highway reads infinities and NaN as numbers from 2^16 up.
+    const auto special = hn::Ge(hn::Abs(value), hn::Set(d, 65536.0f));
+    return hn::Or(value, hn::IfThenElseZero(special, hn::Inf(d)));
+#else
+    return value;
+#endif
+  }
+}
+
+template <typename Half, typename D>
+HWY_INLINE hn::Vec<HalfBitsTag<D>> NarrowToBits(D /*d*/, hn::Vec<D> v) {
+  const HalfBitsTag<D> dh;
+  if constexpr (std::is_same_v<Half, BFloat16>) {
+    // In integers, because the AVX-512 instruction flushes subnormals.
+    const hn::RebindToUnsigned<D> du;
+    const auto bits = hn::BitCast(du, v);
+    const auto odd = hn::And(hn::ShiftRight<16>(bits), hn::Set(du, 1));
+    const auto rounded = hn::Add(bits, hn::Add(odd, hn::Set(du, 0x7FFF)));
+    const auto quiet = hn::Or(bits, hn::Set(du, 0x400000));
+    const auto result = hn::IfThenElse(hn::RebindMask(du, hn::IsNaN(v)), quiet, rounded);
+    return hn::TruncateTo(dh, hn::ShiftRight<16>(result));
+  } else {
+    return hn::BitCast(dh, hn::DemoteTo(hn::Rebind<hwy::float16_t, D>(), v));
+  }
+}
+
+// What storing `v` as T and loading it again would give.
+template <typename T, typename D>
+HWY_INLINE hn::Vec<D> RoundAs(D d, hn::Vec<D> v) {
+  if constexpr (kIsHalf<T>) {
+    return WidenBits<T>(d, NarrowToBits<T>(d, v));
+  } else {
+    return v;
+  }
+}
+
+// In these four, D's lanes are Wide<T> and no alignment is needed.
+template <typename D, typename T>
+HWY_INLINE hn::Vec<D> LoadWide(D d, const T* from) {
+  if constexpr (kIsHalf<T>) {
+    return WidenBits<T>(d, hn::LoadU(HalfBitsTag<D>(), reinterpret_cast<const uint16_t*>(from)));
+  } else {
+    return hn::LoadU(d, from);
+  }
+}
+
+// Touches at most `count` elements, which is not negative. Further lanes are 0.
+template <typename D, typename T>
+HWY_INLINE hn::Vec<D> LoadWideN(D d, const T* from, int64_t count) {
+  if constexpr (kIsHalf<T>) {
+    return WidenBits<T>(
+        d, hn::LoadN(HalfBitsTag<D>(), reinterpret_cast<const uint16_t*>(from), count));
+  } else {
+    return hn::LoadN(d, from, count);
+  }
+}
+
+template <typename D, typename T>
+HWY_INLINE void StoreNarrow(hn::Vec<D> v, D d, T* to) {
+  if constexpr (kIsHalf<T>) {
+    hn::StoreU(NarrowToBits<T>(d, v), HalfBitsTag<D>(), reinterpret_cast<uint16_t*>(to));
+  } else {
+    hn::StoreU(v, d, to);
+  }
+}
+
+// Touches at most `count` elements, which is not negative.
+template <typename D, typename T>
+HWY_INLINE void StoreNarrowN(hn::Vec<D> v, D d, T* to, int64_t count) {
+  if constexpr (kIsHalf<T>) {
+    hn::StoreN(NarrowToBits<T>(d, v), HalfBitsTag<D>(), reinterpret_cast<uint16_t*>(to), count);
+  } else {
+    hn::StoreN(v, d, to, count);
+  }
+}
+
+}  // namespace opserve::cpu::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#endif  // OPSERVE_CPU_SIMD_INL_H_
