@@ -1,0 +1,68 @@
+#include "kernels/cuda/backend.h"
+
+#include <algorithm>
+
+#include "kernels/cuda/divisor.h"
+
+namespace opserve::cuda {
+namespace {
+
+// The number of elements, or how many lie from the first to the last if that is more.
+int64_t Reach(const Layout& layout) {
+  int64_t span = 1;
+  for (int axis = 0; axis < layout.rank(); ++axis) {
+    span += (layout.shape[axis] - 1) * layout.strides[axis];
+  }
+  return std::max(span, layout.element_count());
+}
+
+absl::Status CheckIndexesFit(const KernelRequest& request) {
+  int64_t reach = Reach(request.output);
+  for (const Layout& input : request.inputs) reach = std::max(reach, Reach(input));
+  if (const auto* reduce = std::get_if<prim::Reduce>(&request.primitive)) {
+    reach = std::max(reach, Product(reduce->domain));
+  }
+  if (reach <= kMaxElements) return absl::OkStatus();
+  return Error(Reason::kUnsupported, "a tensor spans {} elements, and CUDA kernels take at most {}",
+               reach, kMaxElements);
+}
+
+class CudaBackend final : public Backend {
+ public:
+  explicit CudaBackend(std::unique_ptr<CudaDevice> device) : device_(std::move(device)) {}
+
+  std::string_view name() const override { return "cuda"; }
+  Device& device() const override { return *device_; }
+  // One lane's kernels run while the other lane copies.
+  int lane_count() const override { return 2; }
+
+  std::string description() const override {
+    const cudaDeviceProp& gpu = device_->properties();
+    return fmt::format("{} (GPU {}, sm_{}{}), CUDA {}.{}", gpu.name, device_->ordinal(), gpu.major,
+                       gpu.minor, CUDART_VERSION / 1000, CUDART_VERSION % 1000 / 10);
+  }
+
+  KernelOr Prepare(const KernelRequest& request) const override {
+    RETURN_IF_ERROR(CheckIndexesFit(request));
+    RETURN_IF_ERROR(device_->MakeCurrent());
+    return std::visit(
+        Overloaded{
+            [&](const auto&) -> KernelOr {
+              return Error(Reason::kUnsupported, "{} has no CUDA kernel",
+                           NameOf(request.primitive));
+            },
+        },
+        request.primitive);
+  }
+
+ private:
+  const std::unique_ptr<CudaDevice> device_;
+};
+
+}  // namespace
+
+std::unique_ptr<Backend> CreateBackend(std::unique_ptr<CudaDevice> device) {
+  return std::make_unique<CudaBackend>(std::move(device));
+}
+
+}  // namespace opserve::cuda

@@ -1,0 +1,15 @@
+"""Tests of CUDA kernels on the host harness."""
+
+load("//tools:cuda.bzl", "NEEDS_CUDA")
+
+def cuda_kernel_test(name, size = "medium", data = [], env = {}, **kwargs):
+    """A cc_test, and NAME_reversed, which runs it with blocks, warps and lanes last to first."""
+    native.cc_test(name = name, size = size, data = data, env = env, **kwargs)
+    native.sh_test(
+        name = name + "_reversed",
+        size = size,
+        srcs = [name],
+        data = data,
+        env = env | {"EMU_REVERSE": "1"},
+        target_compatible_with = NEEDS_CUDA,
+    )

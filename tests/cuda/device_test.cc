@@ -1,0 +1,165 @@
+#include "kernels/cuda/device.h"
+
+#include <gmock/gmock.h>
+
+#include <algorithm>
+#include <cstdlib>
+#include <fstream>
+#include <random>
+#include <thread>
+
+#include "kernels/cuda/error.h"
+#include "tests/cuda/backend_fixture.h"
+#include "tests/cuda/harness/fake_runtime.h"
+
+namespace opserve::cuda {
+namespace {
+
+using ::testing::HasSubstr;
+using testing::OpenHarnessDevice;
+
+class ScopedVariable {
+ public:
+  ScopedVariable(const char* name, const std::string& value) : name_(name) {
+    setenv(name, value.c_str(), 1);
+  }
+  ~ScopedVariable() { unsetenv(name_); }
+
+ private:
+  const char* name_;
+};
+
+std::string WhyUnavailable(const CudaOptions& options = {}) {
+  return std::string(CudaDevice::Open(options).status().message());
+}
+
+TEST(OpenTest, SaysWhyThereIsNoGpuToUse) {
+  EXPECT_THAT(WhyUnavailable({.device = 2}), HasSubstr("there is no GPU 2 (--device)"));
+  EXPECT_THAT(WhyUnavailable({.device = -1}), HasSubstr("there is no GPU -1"));
+  for (const auto& [machine, cause] : {std::pair{"no_driver", "no NVIDIA driver"},
+                                       {"no_device", "no CUDA-capable device"},
+                                       {"old_gpu", "compute capability 7.0"}}) {
+    const ScopedVariable variable("EMU_MACHINE", machine);
+    EXPECT_THAT(WhyUnavailable(), HasSubstr(cause));
+  }
+}
+
+void ExpectRoundTrip(Device& device, int64_t bytes) {
+  std::vector<std::byte> sent(bytes), received(bytes);
+  std::minstd_rand random(bytes);
+  std::ranges::generate(sent, [&] { return static_cast<std::byte>(random()); });
+  const std::shared_ptr<Buffer> buffer = device.Allocate(bytes).value();
+  EXPECT_EQ(device.Upload(sent.data(), buffer->data(), bytes), absl::OkStatus());
+  EXPECT_EQ(device.Download(buffer->data(), received.data(), bytes), absl::OkStatus());
+  EXPECT_TRUE(sent == received) << bytes << " bytes";
+}
+
+TEST(DeviceTest, CopiesOfAnySizeFromMoreThreadsThanChannelsArriveWhole) {
+  constexpr int64_t kChunk = StagingPool::kChunkBytes;
+  const auto device = OpenHarnessDevice();
+  std::vector<std::jthread> threads;
+  for (int64_t bytes : {0L, 1L, kChunk - 1, kChunk, kChunk + 1, 2 * kChunk, 4 * kChunk + 77}) {
+    threads.emplace_back([&device, bytes] { ExpectRoundTrip(*device, bytes); });
+  }
+}
+
+TEST(DeviceTest, RunningOutOfMemoryLeavesNoErrorBehind) {
+  const auto device = OpenHarnessDevice();
+  const ScopedVariable variable("EMU_FREE_BYTES", "4096");
+  const absl::Status status = device->Allocate(8192).status();
+  EXPECT_TRUE(HasReason(status, Reason::kOutOfMemory)) << status;
+  EXPECT_THAT(status.message(), HasSubstr("on cuda:1"));
+  EXPECT_EQ(cudaPeekAtLastError(), cudaSuccess);
+  EXPECT_EQ(device->used_bytes(), 0);
+  ExpectRoundTrip(*device, 4096);
+}
+
+TEST(DeviceTest, FreedBlocksAreReusedAndYieldToANewSize) {
+  const auto device = CudaDevice::Open({}).value();
+  const ScopedVariable variable("EMU_FREE_BYTES", "4096");
+  const int64_t before = emu::Count().device_allocations;
+  for (int i = 0; i < 3; ++i) ExpectRoundTrip(*device, 3000);
+  EXPECT_EQ(emu::Count().device_allocations, before + 1);
+  ExpectRoundTrip(*device, 4000);
+}
+
+class StreamTest : public ::testing::Test {
+ protected:
+  // A kernel that counts its runs.
+  absl::Status Count() {
+    ASSIGN_OR_RETURN(const CudaStream* ours, CudaStream::Use(*stream_));
+    return ToStatus(emu::Enqueue(ours->handle(), [this] { ++runs_; }), "counting");
+  }
+
+  const std::unique_ptr<CudaDevice> device_ = OpenHarnessDevice();
+  const std::unique_ptr<Stream> stream_ = device_->NewStream().value();
+  int runs_ = 0;
+};
+
+TEST_F(StreamTest, CapturedWorkRunsOnlyWhenReplayed) {
+  const auto recording = stream_->Capture([&] { return Count(); }).value();
+  EXPECT_EQ(stream_->Synchronize(), absl::OkStatus());
+  EXPECT_EQ(runs_, 0);
+  std::jthread([&] {
+    for (int i = 0; i < 2; ++i) EXPECT_EQ(recording->Replay(), absl::OkStatus());
+  }).join();
+  EXPECT_EQ(stream_->Synchronize(), absl::OkStatus());
+  EXPECT_EQ(runs_, 2);
+}
+
+TEST_F(StreamTest, ASpoiltCaptureFailsAndLeavesTheStreamUsable) {
+  const auto allocating = stream_->Capture([&] { return device_->Allocate(1).status(); });
+  EXPECT_THAT(allocating.status().message(), HasSubstr("not permitted when stream is capturing"));
+  const auto waiting = stream_->Capture([&] {
+    stream_->Synchronize().IgnoreError();
+    return absl::OkStatus();
+  });
+  EXPECT_THAT(waiting.status().message(), HasSubstr("previous error during capture"));
+
+  EXPECT_EQ(Count(), absl::OkStatus());
+  EXPECT_EQ(stream_->Synchronize(), absl::OkStatus());
+  EXPECT_EQ(runs_, 1);
+}
+
+TEST_F(StreamTest, OtherThreadsAllocateAndCopyDuringACapture) {
+  const auto recording = stream_->Capture([&] {
+    std::jthread([&] { ExpectRoundTrip(*device_, 100); }).join();
+    return Count();
+  });
+  EXPECT_EQ(recording.status(), absl::OkStatus());
+}
+
+TEST_F(StreamTest, NothingIsCapturedWhenGraphsAreOff) {
+  const auto device = OpenHarnessDevice({.capture_graphs = false});
+  EXPECT_EQ(device->NewStream().value()->Capture([&] { return Count(); }).value(), nullptr);
+}
+
+TEST_F(StreamTest, AnIllegalAccessLosesTheDeviceForGood) {
+  const std::string path = ::testing::TempDir() + "fault";
+  std::ofstream(path).close();
+  {
+    const ScopedVariable variable("EMU_FAULT_FILE", path);
+    EXPECT_EQ(Count(), absl::OkStatus());
+    EXPECT_TRUE(HasReason(stream_->Synchronize(), Reason::kDeviceLost));
+  }
+  EXPECT_TRUE(HasReason(Count(), Reason::kDeviceLost));
+  EXPECT_TRUE(HasReason(device_->Allocate(1).status(), Reason::kDeviceLost));
+  emu::Restart();
+}
+
+struct Handle {
+  static absl::StatusOr<std::unique_ptr<Handle>> Create(CudaStream& /*stream*/) {
+    return std::make_unique<Handle>();
+  }
+};
+
+TEST_F(StreamTest, EachStreamMakesItsOwnLocalOnce) {
+  const auto first = CudaStream::Create(*device_).value();
+  const auto second = CudaStream::Create(*device_).value();
+  const Handle* handle = first->Local<Handle>().value();
+  EXPECT_EQ(first->Local<Handle>().value(), handle);
+  EXPECT_NE(second->Local<Handle>().value(), handle);
+}
+
+}  // namespace
+}  // namespace opserve::cuda

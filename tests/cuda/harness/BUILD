@@ -1,0 +1,31 @@
+# Runs CUDA kernels and their host code with no GPU or driver.
+
+load("//tools:cuda.bzl", "NEEDS_CUDA")
+
+cc_library(
+    name = "harness",
+    testonly = True,
+    srcs = [
+        "emulator.cc",
+        "fake_device.cc",
+        "fake_memory.cc",
+        "fake_state.h",
+        "fake_streams.cc",
+    ],
+    hdrs = [
+        "emulator.h",
+        "fake_runtime.h",
+    ],
+    # It reports its stack switches and its memory to the sanitizers itself.
+    copts = [
+        "-O2",
+        "-fno-sanitize=all",
+    ],
+    target_compatible_with = NEEDS_CUDA,
+    visibility = ["//:cuda_backend"],
+    deps = [
+        "@conda//:boost_context",
+        "@cuda//:headers",
+    ],
+    alwayslink = True,
+)
