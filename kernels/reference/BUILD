@@ -1,0 +1,16 @@
+cc_library(
+    name = "reference",
+    srcs = [
+        "backend.cc",
+        "copy.cc",
+        "elementwise.cc",
+        "kernels.h",
+        "matmul.cc",
+        "scalar.cc",
+        "scalar.h",
+        "window.cc",
+    ],
+    hdrs = ["backend.h"],
+    visibility = ["//:backend_users"],
+    deps = ["//kernels/backend"],
+)

@@ -1,0 +1,47 @@
+#include "kernels/reference/backend.h"
+
+#include "kernels/reference/kernels.h"
+
+namespace opserve::reference {
+namespace {
+
+class ReferenceBackend final : public Backend {
+ public:
+  ReferenceBackend(Device& host, int lane_count) : host_(host), lane_count_(lane_count) {}
+
+  std::string_view name() const override { return "reference"; }
+  std::string description() const override { return "plain loops with float64 sums"; }
+  Device& device() const override { return host_; }
+  int lane_count() const override { return lane_count_; }
+
+  KernelOr Prepare(const KernelRequest& request) const override {
+    return std::visit(
+        [&](const auto& primitive) -> KernelOr {
+          if constexpr (requires { reference::Prepare(primitive, request); }) {
+            return reference::Prepare(primitive, request);
+          } else {
+            return Error(Reason::kInternal, "{} needs no kernel", NameOf(request.primitive));
+          }
+        },
+        request.primitive);
+  }
+
+ private:
+  Device& host_;
+  int lane_count_;
+};
+
+}  // namespace
+
+KernelSpec Widened(const KernelRequest& request, DType dtype) {
+  KernelSpec spec = KernelSpec::RowMajor("loops", request);
+  for (InputSpec& input : spec.inputs) input.layout.dtype = dtype;
+  spec.output.dtype = dtype;
+  return spec;
+}
+
+std::unique_ptr<Backend> CreateBackend(Device& host, int lane_count) {
+  return std::make_unique<ReferenceBackend>(host, lane_count);
+}
+
+}  // namespace opserve::reference

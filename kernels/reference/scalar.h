@@ -1,0 +1,23 @@
+// Arithmetic on one element of any dtype.
+#pragma once
+
+#include <cstddef>
+#include <limits>
+
+#include "kernels/ir/program.h"
+
+namespace opserve::reference {
+
+// Holds every value of every dtype exactly, 64-bit integers included.
+using Scalar = long double;
+static_assert(std::numeric_limits<Scalar>::digits >= 64);
+
+Scalar Load(DType dtype, const std::byte* address);
+void Store(Scalar value, DType dtype, std::byte* address);
+
+// Floats are computed in float64 and left unrounded. Integers wrap to `dtype`.
+Scalar Apply(Opcode opcode, DType dtype, Scalar a, Scalar b);
+
+Scalar Convert(Scalar value, DType dtype);
+
+}  // namespace opserve::reference
