@@ -1,0 +1,177 @@
+#include "kernels/runtime/lane.h"
+
+#include <chrono>
+
+namespace opserve {
+
+// The state of one run.
+class Lane::Execution {
+ public:
+  Execution(Lane& lane, const Plan& plan, const RunControl& control)
+      : lane_(lane),
+        plan_(plan),
+        control_(control),
+        buffers_(plan.storages.size()),
+        addresses_(plan.storages.size()) {}
+
+  absl::StatusOr<std::vector<Tensor>> Run(std::span<const Tensor> inputs) {
+    absl::Status status = Enqueue(inputs);
+    // Even after an error: the memory must not be reused while the device still writes it.
+    const absl::Status waited = Wait();
+    if (HasReason(waited, Reason::kDeviceLost)) return waited;
+    status.Update(waited);
+    RETURN_IF_ERROR(status);
+
+    std::vector<Tensor> outputs;
+    outputs.reserve(plan_.outputs.size());
+    for (const Operand& output : plan_.outputs) {
+      outputs.emplace_back(output.layout, buffers_[output.storage]);
+    }
+    return outputs;
+  }
+
+ private:
+  absl::Status Enqueue(std::span<const Tensor> inputs) {
+    RETURN_IF_ERROR(Bind(inputs));
+    for (const Derivation& derivation : plan_.derivations) RETURN_IF_ERROR(Derive(derivation));
+    if (control_.step_times != nullptr) return TimeSteps();
+    const bool may_capture = plan_.steps.size() > 1 && !plan_.has_fallbacks &&
+                             !plan_.steps.front().backend->device().is_host();
+    return may_capture ? ReplayOrRunSteps() : RunSteps();
+  }
+
+  // The arenas too come from the device's cache of freed blocks, so an idle lane holds no memory.
+  absl::Status Bind(std::span<const Tensor> inputs) {
+    for (const Arena& arena : plan_.arenas) {
+      ASSIGN_OR_RETURN(arenas_.emplace_back(), arena.device->Allocate(arena.bytes));
+    }
+    for (size_t i = 0; i < plan_.storages.size(); ++i) {
+      const Storage& storage = plan_.storages[i];
+      switch (storage.kind) {
+        case Storage::Kind::kInput: Hold(i, inputs[i].buffer()); break;
+        case Storage::Kind::kConstant: Hold(i, storage.constant); break;
+        case Storage::Kind::kDerived: break;
+        case Storage::Kind::kIntermediate:
+          addresses_[i] = arenas_[storage.arena]->data() + storage.arena_offset;
+          break;
+        case Storage::Kind::kOutput: RETURN_IF_ERROR(Allocate(i));
+      }
+    }
+    return absl::OkStatus();
+  }
+
+  void Hold(size_t storage, std::shared_ptr<const Buffer> buffer) {
+    addresses_[storage] = buffer->data();
+    buffers_[storage] = std::move(buffer);
+  }
+
+  absl::Status Allocate(size_t index) {
+    const Storage& storage = plan_.storages[index];
+    ASSIGN_OR_RETURN(std::shared_ptr<Buffer> buffer, storage.device->Allocate(storage.bytes));
+    Hold(index, std::move(buffer));
+    return absl::OkStatus();
+  }
+
+  absl::Status Derive(const Derivation& derivation) {
+    const Step& step = derivation.step;
+    const auto derive = [&]() -> absl::StatusOr<std::shared_ptr<const Buffer>> {
+      RETURN_IF_ERROR(Allocate(step.output.storage));
+      RETURN_IF_ERROR(RunStep(step));
+      RETURN_IF_ERROR(Wait());  // Other lanes will read it.
+      return buffers_[step.output.storage];
+    };
+    ASSIGN_OR_RETURN(std::shared_ptr<const Buffer> derived,
+                     buffers_[step.inputs[0].storage]->Derived(derivation.form, derive));
+    Hold(step.output.storage, std::move(derived));
+    return absl::OkStatus();
+  }
+
+  // A recording freezes addresses. The device's cache hands the same ones out again and again, so
+  // recordings are looked up by them, and no input or output has to be staged.
+  absl::Status ReplayOrRunSteps() {
+    std::string key = fmt::to_string(plan_.id);
+    key.append(reinterpret_cast<const char*>(addresses_.data()),
+               std::span(addresses_).size_bytes());
+    ASSIGN_OR_RETURN(const std::shared_ptr<Binding> binding,
+                     lane_.bindings_.GetOrCreate(key, [] { return std::make_shared<Binding>(); }));
+    RETURN_IF_ERROR(UseStreamOf(plan_.steps.front()));
+    // The first run lets libraries load their kernels, which cannot happen in a capture.
+    if (binding->runs == 1) {
+      auto recording = stream_->Capture([&] { return RunSteps(); });
+      if (HasReason(recording.status(), Reason::kDeviceLost)) return recording.status();
+      // Steps that cannot be captured still run. Any other error shows again when they do.
+      binding->recording = std::move(recording).value_or(nullptr);
+      lane_.counters_.graphs_captured += binding->recording != nullptr;
+    }
+    binding->runs = std::min(binding->runs + 1, 2);
+    if (binding->recording == nullptr) return RunSteps();
+    ++lane_.counters_.graphs_replayed;
+    return binding->recording->Replay();
+  }
+
+  absl::Status RunSteps() {
+    for (const Step& step : plan_.steps) RETURN_IF_ERROR(RunStep(step));
+    return absl::OkStatus();
+  }
+
+  absl::Status TimeSteps() {
+    for (const Step& step : plan_.steps) {
+      const auto start = std::chrono::steady_clock::now();
+      RETURN_IF_ERROR(RunStep(step));
+      RETURN_IF_ERROR(Wait());
+      const std::chrono::duration<double, std::milli> time =
+          std::chrono::steady_clock::now() - start;
+      control_.step_times->push_back(time.count());
+    }
+    return absl::OkStatus();
+  }
+
+  absl::Status RunStep(const Step& step) {
+    if (&step != plan_.steps.data()) RETURN_IF_ERROR(control_.interruption.Check());
+    RETURN_IF_ERROR(UseStreamOf(step));
+    inputs_.clear();
+    for (const Operand& input : step.inputs) {
+      inputs_.push_back(addresses_[input.storage] + input.byte_offset);
+    }
+    lane_.counters_.weights_packed += step.packs_weights;
+    const KernelArgs args{inputs_, addresses_[step.output.storage],
+                          step.scratch ? addresses_[*step.scratch] : nullptr};
+    const absl::Status status = step.kernel->Run(args, *stream_);
+    return status.ok() || !control_.blame ? status : control_.blame(status, step.origins);
+  }
+
+  // Only one stream has work at a time, which orders the steps of different devices.
+  absl::Status UseStreamOf(const Step& step) {
+    ASSIGN_OR_RETURN(Stream * stream, lane_.StreamOn(step.backend->device()));
+    if (stream != stream_) RETURN_IF_ERROR(Wait());
+    stream_ = stream;
+    return absl::OkStatus();
+  }
+
+  absl::Status Wait() { return stream_ == nullptr ? absl::OkStatus() : stream_->Synchronize(); }
+
+  Lane& lane_;
+  const Plan& plan_;
+  const RunControl& control_;
+
+  std::vector<std::shared_ptr<Buffer>> arenas_;
+  std::vector<std::shared_ptr<const Buffer>> buffers_;  // By storage. Null for intermediates.
+  std::vector<std::byte*> addresses_;                   // By storage.
+  std::vector<const std::byte*> inputs_;                // Of the current step.
+  Stream* stream_ = nullptr;
+};
+
+absl::StatusOr<std::vector<Tensor>> Lane::Run(const Plan& plan, std::span<const Tensor> inputs,
+                                              const RunControl& control) {
+  return Execution(*this, plan, control).Run(inputs);
+}
+
+absl::StatusOr<Stream*> Lane::StreamOn(Device& device) {
+  std::unique_ptr<Stream>& stream = streams_[&device];
+  if (stream == nullptr) {
+    ASSIGN_OR_RETURN(stream, device.NewStream());
+  }
+  return stream.get();
+}
+
+}  // namespace opserve

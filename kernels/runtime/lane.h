@@ -1,0 +1,51 @@
+// Runs plans, one at a time.
+#pragma once
+
+#include <map>
+#include <memory>
+#include <span>
+#include <vector>
+
+#include "kernels/runtime/counters.h"
+#include "kernels/runtime/interruption.h"
+#include "kernels/runtime/lru_cache.h"
+#include "kernels/runtime/placement.h"
+#include "kernels/runtime/plan.h"
+
+namespace opserve {
+
+struct RunControl {
+  Interruption interruption;
+  Blame blame;
+  // If set, each step is waited for, and its milliseconds are appended.
+  std::vector<double>* step_times = nullptr;
+};
+
+// A stream on each device, and the graphs captured on them. For one thread at a time.
+class Lane {
+ public:
+  explicit Lane(Counters& counters) : counters_(counters) {}
+
+  // `inputs` are on the device of the plan's first back end. The work is finished on return, also
+  // after an error, so the outputs can be used on any stream.
+  absl::StatusOr<std::vector<Tensor>> Run(const Plan& plan, std::span<const Tensor> inputs,
+                                          const RunControl& control = {});
+
+ private:
+  class Execution;
+
+  // A plan at one set of addresses.
+  struct Binding {
+    int runs = 0;
+    std::unique_ptr<Recording> recording;
+  };
+  static constexpr size_t kMaxBindings = 64;
+
+  absl::StatusOr<Stream*> StreamOn(Device& device);
+
+  Counters& counters_;
+  std::map<Device*, std::unique_ptr<Stream>> streams_;
+  LruCache<Binding> bindings_{kMaxBindings};
+};
+
+}  // namespace opserve

@@ -1,0 +1,304 @@
+#include "kernels/runtime/placement.h"
+
+#include <absl/container/flat_hash_map.h>
+
+#include <algorithm>
+
+#include "kernels/runtime/memory_plan.h"
+
+namespace opserve {
+namespace {
+
+using Kind = Storage::Kind;
+
+bool SharesMemory(const Device& a, const Device& b) {
+  return &a == &b || (a.is_host() && b.is_host());
+}
+
+bool RepeatsElements(const Layout& layout) {
+  for (int axis = 0; axis < layout.rank(); ++axis) {
+    if (layout.shape[axis] > 1 && layout.strides[axis] == 0) return true;
+  }
+  return false;
+}
+
+// The values that become an output with no copy if they are written row-major.
+std::vector<bool> FindOutputBound(const Graph& graph) {
+  std::vector<bool> bound(graph.size());
+  for (const Value output : graph.outputs) bound[output] = true;
+  for (Value value = graph.size() - 1; value >= 0; --value) {
+    if (bound[value] && Is<prim::Reshape>(graph[value].primitive)) {
+      bound[graph[value].inputs[0]] = true;
+    }
+  }
+  return bound;
+}
+
+// Follows the largest input, so that a chain of kernels stays in one layout.
+Layout NaturalLayout(const Node& node, const std::vector<Operand>& inputs) {
+  const Layout* lead = &inputs[0].layout;
+  if (Is<prim::Map, prim::Reduce>(node.primitive)) {
+    lead = &std::ranges::max_element(inputs, {}, [](const Operand& input) {
+              return RepeatsElements(input.layout) ? 0 : input.layout.element_count();
+            })->layout;
+  }
+  if (Is<prim::MatMul>(node.primitive) || RepeatsElements(*lead)) {
+    return Layout::RowMajor(node.type);
+  }
+  return Layout::InOrder(node.type, lead->AxisOrder());
+}
+
+class Placer {
+ public:
+  Placer(const Graph& graph, const Placement& placement, Counters& counters)
+      : graph_(graph),
+        placement_(placement),
+        counters_(counters),
+        output_bound_(FindOutputBound(graph)) {
+    for (const TensorType& type : graph.input_types) {
+      AddStorage(Kind::kInput, placement.backends.front()->device(), type.byte_size());
+    }
+  }
+
+  absl::Status PlaceNode(Value value) {
+    RETURN_IF_ERROR(CheckSizeFits(graph_[value].type));
+    origins_ = graph_[value].origins;
+    ASSIGN_OR_RETURN(Operand operand, OperandOf(value));
+    operands_.push_back(std::move(operand));
+    return absl::OkStatus();
+  }
+
+  absl::Status PlaceOutput(Value value) {
+    origins_ = graph_[value].origins;
+    Operand output = operands_[value];
+    if (!output.layout.is_row_major() || output.layout.byte_size() != storage(output).bytes) {
+      ASSIGN_OR_RETURN(output, Copy(output, Layout::RowMajor(output.layout), Reuse::kThisRun));
+    }
+    if (storage(output).kind == Kind::kIntermediate) storage(output).kind = Kind::kOutput;
+    plan_.outputs.push_back(std::move(output));
+    return absl::OkStatus();
+  }
+
+  absl::StatusOr<Plan> Finish() && {
+    static std::atomic<uint64_t> next_id = 1;
+    plan_.id = next_id++;
+    RETURN_IF_ERROR(AssignArenas(plan_));
+    return std::move(plan_);
+  }
+
+ private:
+  // How long the result of a conversion is kept.
+  enum class Reuse { kThisRun, kWithSource };
+
+  Storage& storage(const Operand& operand) { return plan_.storages[operand.storage]; }
+
+  int AddStorage(Kind kind, Device& device, int64_t bytes) {
+    plan_.storages.push_back({kind, &device, bytes});
+    return static_cast<int>(plan_.storages.size()) - 1;
+  }
+
+  absl::StatusOr<Operand> OperandOf(Value value) {
+    const Node& node = graph_[value];
+    if (const auto* input = std::get_if<prim::Input>(&node.primitive)) {
+      return Operand{input->index, 0, Layout::RowMajor(node.type)};
+    }
+    if (const auto* constant = std::get_if<prim::Constant>(&node.primitive)) {
+      const int index =
+          AddStorage(Kind::kConstant, constant->tensor.device(), node.type.byte_size());
+      plan_.storages[index].constant = constant->tensor.buffer();
+      return Operand{index, 0, Layout::RowMajor(node.type)};
+    }
+    if (IsView(node.primitive)) return View(node, operands_[node.inputs[0]]);
+
+    std::vector<Operand> inputs;
+    inputs.reserve(node.inputs.size());
+    for (const Value input : node.inputs) inputs.push_back(operands_[input]);
+    const Layout output =
+        output_bound_[value] ? Layout::RowMajor(node.type) : NaturalLayout(node, inputs);
+    return Compute(node.primitive, std::move(inputs), output, Reuse::kThisRun);
+  }
+
+  absl::StatusOr<Operand> View(const Node& node, Operand base) {
+    Dims strides = base.layout.strides;
+    if (const auto* transpose = std::get_if<prim::Transpose>(&node.primitive)) {
+      std::ranges::transform(transpose->permutation, strides.begin(),
+                             [&](int64_t axis) { return base.layout.strides[axis]; });
+    } else if (const auto* slice = std::get_if<prim::Slice>(&node.primitive)) {
+      base.byte_offset += slice->start * strides[slice->axis] * ByteSize(node.type.dtype);
+    } else if (Is<prim::Broadcast>(node.primitive)) {
+      strides = base.layout.BroadcastStrides();
+    } else if (const std::optional<Layout> reshaped = base.layout.Reshaped(node.type.shape)) {
+      strides = reshaped->strides;
+    } else {
+      ASSIGN_OR_RETURN(base, Copy(base, Layout::RowMajor(base.layout), ReuseOf(base, false)));
+      strides = Layout::RowMajor(node.type).strides;
+    }
+    base.layout = {node.type, std::move(strides)};
+    return base;
+  }
+
+  // An eager call's weights are inputs, yet as lasting as a network's. A broadcast is never kept,
+  // since its size follows the plan and not the source.
+  Reuse ReuseOf(const Operand& operand, bool is_weight) {
+    const Kind kind = storage(operand).kind;
+    const bool lasts =
+        kind == Kind::kConstant || kind == Kind::kDerived || (kind == Kind::kInput && is_weight);
+    return lasts && !RepeatsElements(operand.layout) ? Reuse::kWithSource : Reuse::kThisRun;
+  }
+
+  absl::StatusOr<Operand> Compute(const Primitive& primitive, std::vector<Operand> inputs,
+                                  const Layout& output, Reuse reuse) {
+    KernelRequest request{primitive, {}, output, {}, placement_.allow_tf32};
+    for (const Operand& input : inputs) {
+      request.inputs.push_back(input.layout);
+      request.is_constant.push_back(ReuseOf(input, false) == Reuse::kWithSource);
+    }
+    ASSIGN_OR_RETURN(Step step, PrepareStep(request));
+    const KernelSpec& spec = step.kernel->spec();
+    for (size_t i = 0; i < inputs.size(); ++i) {
+      const bool is_weight =
+          reuse == Reuse::kWithSource || (i == 1 && Is<prim::Conv, prim::DeformConv>(primitive));
+      ASSIGN_OR_RETURN(step.inputs.emplace_back(),
+                       Conform(inputs[i], spec.inputs[i], *step.backend, is_weight));
+    }
+    if (spec.scratch_bytes > 0) {
+      step.scratch = AddStorage(Kind::kIntermediate, step.backend->device(), spec.scratch_bytes);
+    }
+    const Backend& backend = *step.backend;
+    const Operand result = Emit(std::move(step), backend.device(), reuse, backend.name());
+    if (result.layout.dtype == output.dtype) return result;
+    const Layout narrowed{output, output.is_row_major() ? output.strides : result.layout.strides};
+    return Copy(result, narrowed, Reuse::kThisRun);
+  }
+
+  absl::StatusOr<Step> PrepareStep(const KernelRequest& request) {
+    Step step{.name = NameOf(request.primitive)};
+    for (const Backend* backend : placement_.backends) {
+      KernelOr kernel = backend->Prepare(request);
+      if (kernel.ok()) {
+        ++counters_.kernels_prepared;
+        step.backend = backend;
+        step.kernel = *std::move(kernel);
+        plan_.has_fallbacks |= !step.fallback_reason.empty();
+        return step;
+      }
+      if (!HasReason(kernel.status(), Reason::kUnsupported)) return kernel.status();
+      if (step.fallback_reason.empty()) {
+        step.fallback_reason = fmt::format("{} declines {}: {}", backend->name(), step.name,
+                                           kernel.status().message());
+      }
+      if (placement_.forbid_fallback) break;
+    }
+    return Error(Reason::kUnsupported, "{}, and there is no fallback", step.fallback_reason);
+  }
+
+  // Makes an operand what a kernel of `backend` asks for.
+  absl::StatusOr<Operand> Conform(Operand operand, const InputSpec& wanted, const Backend& backend,
+                                  bool is_weight) {
+    operand = Transfer(operand, backend.device(), is_weight);
+    if (!operand.layout.SameAs(wanted.layout) || operand.byte_offset % wanted.alignment != 0) {
+      if (!wanted.layout.is_dense()) {
+        return Error(Reason::kInternal, "a kernel asks for a copy into {}", wanted.layout);
+      }
+      ASSIGN_OR_RETURN(operand, Copy(operand, wanted.layout, ReuseOf(operand, is_weight)));
+      operand = Transfer(operand, backend.device(), is_weight);
+    }
+    return wanted.packing ? Pack(operand, *wanted.packing, backend, is_weight) : operand;
+  }
+
+  absl::StatusOr<Operand> Copy(const Operand& source, const Layout& layout, Reuse reuse) {
+    const std::string key = fmt::format("{} {}+{} {}+{}", fmt::underlying(reuse), source.storage,
+                                        source.byte_offset, source.layout, layout);
+    if (const auto found = conversions_.find(key); found != conversions_.end())
+      return found->second;
+    const prim::Map copy{Program::Copy(source.layout.dtype, layout.dtype)};
+    ASSIGN_OR_RETURN(Operand result, Compute(copy, {source}, layout, reuse));
+    return conversions_[key] = std::move(result);
+  }
+
+  Operand Pack(const Operand& source, const Packing& packing, const Backend& backend,
+               bool is_weight) {
+    const KernelSpec spec{.name = packing.format, .output = Bytes(packing.bytes)};
+    Step step{.name = "Pack", .backend = &backend, .inputs = {source}, .packs_weights = true};
+    step.kernel = MakeKernel(spec, [pack = packing.pack](const KernelArgs& args, Stream& stream) {
+      return pack(args.inputs[0], args.output, stream);
+    });
+    Operand packed = Emit(std::move(step), backend.device(), ReuseOf(source, is_weight),
+                          fmt::format("{} {}", backend.name(), packing.format));
+    packed.layout = source.layout;
+    return packed;
+  }
+
+  // Moves the whole storage, so that every view of it holds on the other side.
+  Operand Transfer(Operand operand, Device& to, bool is_weight) {
+    Device& from = *storage(operand).device;
+    if (SharesMemory(from, to)) return operand;
+    const Operand whole{operand.storage, 0, Bytes(storage(operand).bytes)};
+    const Reuse reuse = ReuseOf(whole, is_weight);
+    const auto [entry, is_new] =
+        conversions_.try_emplace(fmt::format("{} {} moved", fmt::underlying(reuse), whole.storage));
+    if (is_new) {
+      // As a step of the host, it runs only once the device has finished the steps before it.
+      Step step{.name = "Transfer", .backend = placement_.backends.back(), .inputs = {whole}};
+      step.kernel = MakeKernel(
+          {.name = fmt::format("{} to {}", from.name(), to.name()), .output = whole.layout},
+          [&from, &to, bytes = whole.layout.byte_size()](const KernelArgs& args, Stream&) {
+            return from.is_host() ? to.Upload(args.inputs[0], args.output, bytes)
+                                  : from.Download(args.inputs[0], args.output, bytes);
+          });
+      entry->second = Emit(std::move(step), to, reuse, to.name());
+    }
+    operand.storage = entry->second.storage;
+    return operand;
+  }
+
+  // Gives the step its output. `how` tells apart derivations of equal layouts.
+  Operand Emit(Step step, Device& device, Reuse reuse, std::string_view how) {
+    const Layout& layout = step.kernel->spec().output;
+    const Kind kind = reuse == Reuse::kWithSource ? Kind::kDerived : Kind::kIntermediate;
+    Operand output{AddStorage(kind, device, layout.byte_size()), 0, layout};
+    step.output = output;
+    step.origins = origins_;
+    if (kind == Kind::kDerived) {
+      const Operand& source = step.inputs[0];
+      std::string form =
+          fmt::format("{}: {}+{} to {}", how, source.layout, source.byte_offset, layout);
+      step.packs_weights = true;
+      plan_.derivations.push_back({std::move(form), std::move(step)});
+    } else {
+      plan_.steps.push_back(std::move(step));
+    }
+    return output;
+  }
+
+  static Layout Bytes(int64_t count) { return Layout::RowMajor({DType::kUint8, {count}}); }
+
+  const Graph& graph_;
+  const Placement& placement_;
+  Counters& counters_;
+  const std::vector<bool> output_bound_;
+
+  Plan plan_;
+  std::vector<Operand> operands_;                          // By value.
+  absl::flat_hash_map<std::string, Operand> conversions_;  // So that none is made twice.
+  std::vector<int> origins_;                               // Of the node being placed.
+};
+
+}  // namespace
+
+absl::StatusOr<Plan> Place(const Graph& graph, const Placement& placement, Counters& counters,
+                           const Blame& blame) {
+  const auto blamed = [&](const absl::Status& status, Value value) {
+    return status.ok() || !blame ? status : blame(status, graph[value].origins);
+  };
+  Placer placer(graph, placement, counters);
+  for (Value value = 0; value < graph.size(); ++value) {
+    RETURN_IF_ERROR(blamed(placer.PlaceNode(value), value));
+  }
+  for (const Value output : graph.outputs) {
+    RETURN_IF_ERROR(blamed(placer.PlaceOutput(output), output));
+  }
+  return std::move(placer).Finish();
+}
+
+}  // namespace opserve

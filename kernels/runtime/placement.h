@@ -1,0 +1,27 @@
+// Turns a graph into a plan: picks a back end and a kernel for each node, and inserts the copies
+// and transfers that they need.
+#pragma once
+
+#include <vector>
+
+#include "kernels/ir/graph.h"
+#include "kernels/runtime/counters.h"
+#include "kernels/runtime/plan.h"
+
+namespace opserve {
+
+struct Placement {
+  // A node goes to the first that takes it. The plan's inputs are on the first one's device, and
+  // all the others run on the host.
+  std::vector<const Backend*> backends;
+  bool forbid_fallback = false;
+  bool allow_tf32 = false;
+};
+
+// Puts the network's nodes `origins` before the message of an error.
+using Blame = std::function<absl::Status(const absl::Status&, const std::vector<int>& origins)>;
+
+absl::StatusOr<Plan> Place(const Graph& graph, const Placement& placement, Counters& counters,
+                           const Blame& blame = nullptr);
+
+}  // namespace opserve

@@ -1,0 +1,72 @@
+// A graph made ready for one set of input shapes: its kernels, and where their arguments lie.
+// A plan is immutable and holds no state of a run, so any number of lanes may run it at once.
+#pragma once
+
+#include <memory>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "kernels/backend/backend.h"
+
+namespace opserve {
+
+// A block of memory that a run reads or writes.
+struct Storage {
+  enum class Kind {
+    kInput,
+    kConstant,
+    kDerived,       // Made by one of Plan::derivations, and kept with its source.
+    kIntermediate,  // A part of its device's arena.
+    kOutput,        // Allocated by each run, and handed to the caller.
+  };
+
+  Kind kind;
+  Device* device;
+  int64_t bytes;
+  std::shared_ptr<const Buffer> constant;  // For kConstant.
+  int arena = 0;                           // For kIntermediate: an index of Plan::arenas,
+  int64_t arena_offset = 0;                // and the place in it.
+};
+
+struct Operand {
+  int storage = 0;
+  int64_t byte_offset = 0;
+  Layout layout;
+};
+
+struct Step {
+  std::string name;
+  const Backend* backend;
+  std::unique_ptr<Kernel> kernel;
+  std::vector<Operand> inputs;
+  Operand output;
+  std::optional<int> scratch;  // A storage.
+  std::vector<int> origins;    // As in Node.
+  std::string fallback_reason;
+  bool packs_weights = false;
+};
+
+// A step on one input that does not change between runs. It runs once for each source buffer,
+// which then keeps the result under `form`.
+struct Derivation {
+  std::string form;
+  Step step;
+};
+
+struct Arena {
+  Device* device;
+  int64_t bytes;
+};
+
+struct Plan {
+  uint64_t id = 0;                // Never reused.
+  std::vector<Storage> storages;  // The inputs come first, in order.
+  std::vector<Arena> arenas;
+  std::vector<Derivation> derivations;
+  std::vector<Step> steps;
+  std::vector<Operand> outputs;  // Each is row-major and fills its storage.
+  bool has_fallbacks = false;
+};
+
+}  // namespace opserve
