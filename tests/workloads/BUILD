@@ -1,0 +1,8 @@
+filegroup(
+    name = "workloads",
+    srcs = glob([
+        "**/*.json",
+        "**/*.npy",
+    ]),
+    visibility = ["//visibility:public"],
+)
