@@ -1,0 +1,40 @@
+package(
+    default_testonly = True,
+    default_visibility = ["//visibility:public"],
+)
+
+cc_library(
+    name = "status_testing",
+    hdrs = ["status_testing.h"],
+    deps = [
+        "//kernels/core:status",
+        "@conda//:gtest",
+    ],
+)
+
+cc_library(
+    name = "forwarding_backend",
+    hdrs = ["forwarding_backend.h"],
+    deps = ["//kernels/backend"],
+)
+
+cc_library(
+    name = "guarded_backend",
+    srcs = ["guarded_backend.cc"],
+    hdrs = ["guarded_backend.h"],
+    deps = [":forwarding_backend"],
+)
+
+cc_library(
+    name = "graph_testing",
+    srcs = ["graph_testing.cc"],
+    hdrs = ["graph_testing.h"],
+    deps = [
+        ":guarded_backend",
+        "//kernels/backend",
+        "//kernels/ir:builder",
+        "//kernels/reference",
+        "//kernels/runtime:lane",
+        "@conda//:gtest",
+    ],
+)
