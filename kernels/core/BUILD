@@ -63,6 +63,13 @@ cc_library(
 )
 
 cc_library(
+    name = "npy",
+    srcs = ["npy.cc"],
+    hdrs = ["npy.h"],
+    deps = [":tensor"],
+)
+
+cc_library(
     name = "version",
     hdrs = ["version.h"],
 )
