@@ -1,0 +1,62 @@
+// The C++ client of opserve. This header brings in the whole API.
+//
+//   Client client("127.0.0.1:8001");
+//   Tensor y = client.Call("ReLU", {Array({3}, std::vector<float>{-1, 0, 2})});
+//   Array result = y.Download();
+#pragma once
+
+#include <functional>
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "opserve/api.h"
+#include "opserve/array.h"
+#include "opserve/attr.h"
+#include "opserve/error.h"
+#include "opserve/network.h"
+#include "opserve/options.h"
+#include "opserve/reports.h"
+#include "opserve/tensor.h"
+
+namespace opserve::client {
+namespace internal {
+class Session;
+}  // namespace internal
+
+// A session on one server, which stays alive until the client, its copies, and all their tensors
+// and networks are gone. Thread-safe. Every call has a deadline, and fails by throwing Error.
+class OPSERVE_API Client {
+ public:
+  // Connects to "HOST:PORT" or "unix:PATH".
+  explicit Client(const std::string& address, ClientOptions options = {});
+
+  ServerInfo Info(const CallOptions& options = {}) const;
+  std::vector<OpInfo> Ops(const CallOptions& options = {}) const;
+
+  // Makes `value` resident, so that many calls can use it without sending or making it again.
+  Tensor Upload(const Operand& value, const CallOptions& options = {}) const;
+
+  // Eager mode: sends an op and returns without waiting for it. The server runs a client's ops in
+  // order. If one fails, its outputs, and those of every op that uses them, throw its error.
+  Tensor Call(const std::string& op, const std::vector<Operand>& inputs, const Attrs& attrs = {},
+              const CallOptions& options = {}) const;
+  // The same for an op with several outputs.
+  std::vector<Tensor> CallMany(const std::string& op, const std::vector<Operand>& inputs,
+                               int output_count, const Attrs& attrs = {},
+                               const CallOptions& options = {}) const;
+
+  // Eager vmap. `body` is called once, on tensors that each stand for one slice of their input.
+  // Ops on those, and on what is computed from them, run on all slices at once. Such tensors
+  // cannot be downloaded, given to a network or mapped again.
+  using Body = std::function<std::vector<Tensor>(const std::vector<Tensor>&)>;
+  std::vector<Tensor> Map(const Vmap& axes, const std::vector<Tensor>& inputs, const Body& body,
+                          const CallOptions& options = {}) const;
+
+  Network Build(const NetworkBuilder& network, const CallOptions& options = {}) const;
+
+ private:
+  std::shared_ptr<internal::Session> session_;
+};
+
+}  // namespace opserve::client

@@ -1,0 +1,88 @@
+// Graph mode: describe a network, build it once on the server, and run it whole.
+#pragma once
+
+#include <map>
+#include <memory>
+#include <string>
+#include <utility>
+#include <vector>
+
+#include "opserve/api.h"
+#include "opserve/attr.h"
+#include "opserve/tensor.h"
+
+namespace opserve::client {
+namespace internal {
+struct NetworkState;
+}  // namespace internal
+
+// One op of a network, joined to the others by the names of its values.
+struct Node {
+  std::string op;
+  std::vector<std::string> inputs = {};
+  std::vector<std::string> outputs = {};
+  Attrs attrs = {};
+};
+
+// A description for Client::Build, which checks it. Methods that define a value return its name.
+class OPSERVE_API NetworkBuilder {
+ public:
+  // Sizes may be kDynamic. Under vmap, `type` is that of one slice.
+  std::string Input(std::string name, TensorType type);
+  std::string Parameter(std::string name, Operand value);
+  // A node with one output, whose name is made up unless `output` gives it.
+  std::string Op(std::string op, std::vector<std::string> inputs, Attrs attrs = {},
+                 std::string output = {});
+  // A node with any number of outputs. Nodes may come in any order.
+  void Add(Node node);
+  void Output(std::string name);
+
+  const std::vector<NamedType>& inputs() const { return inputs_; }
+  const std::vector<std::pair<std::string, Operand>>& parameters() const { return parameters_; }
+  const std::vector<Node>& nodes() const { return nodes_; }
+  const std::vector<std::string>& outputs() const { return outputs_; }
+
+ private:
+  std::vector<NamedType> inputs_;
+  std::vector<std::pair<std::string, Operand>> parameters_;
+  std::vector<Node> nodes_;
+  std::vector<std::string> outputs_;
+};
+
+using Inputs = std::map<std::string, Operand>;
+
+struct RunResult {
+  std::map<std::string, Array> outputs;
+  RunStats stats;
+};
+
+// A network on the server. Copies share it, and the last one frees it. It may outlive its Client.
+// Thread-safe. The first run on each set of input types compiles a plan, which later runs reuse.
+class OPSERVE_API Network {
+ public:
+  // Sizes may be kDynamic.
+  const std::vector<NamedType>& inputs() const;
+  const std::vector<NamedType>& outputs() const;
+
+  RunResult Run(const Inputs& inputs, const CallOptions& options = {}) const;
+  // Leaves the outputs on the server. Their Wait() gives the run's statistics.
+  std::map<std::string, Tensor> RunResident(const Inputs& inputs,
+                                            const CallOptions& options = {}) const;
+  // Computes the outputs and drops them, for benchmarks and warm-ups.
+  RunStats Time(const Inputs& inputs, const CallOptions& options = {}) const;
+
+  // The plan for inputs of these types. Nothing runs.
+  Plan Explain(const std::map<std::string, TensorType>& inputs,
+               const CallOptions& options = {}) const;
+  // The plan, with the time of each step.
+  Plan Profile(const Inputs& inputs, const CallOptions& options = {}) const;
+
+ private:
+  friend struct internal::Access;
+  explicit Network(std::shared_ptr<const internal::NetworkState> state)
+      : state_(std::move(state)) {}
+
+  std::shared_ptr<const internal::NetworkState> state_;
+};
+
+}  // namespace opserve::client

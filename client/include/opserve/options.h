@@ -1,0 +1,52 @@
+// Settings. Write them with designated initializers: releases add fields at the end.
+#pragma once
+
+#include <chrono>
+#include <cstdint>
+#include <functional>
+#include <optional>
+#include <string>
+#include <vector>
+
+namespace opserve::client {
+
+// Runs on each slice along an axis of the inputs, and stacks the results. Axes may be negative.
+struct Vmap {
+  // Per input, an axis of the whole tensor, or nullopt to give every slice all of it.
+  std::vector<std::optional<int64_t>> in_axes = {};
+  // Per output, the axis of the stacked result that counts the slices.
+  std::vector<int64_t> out_axes = {};
+  // The number of slices. With it, no input need be mapped.
+  std::optional<int64_t> axis_size = {};
+};
+
+// A field that is empty or unset takes the client's default. A call ignores what it cannot use.
+struct CallOptions {
+  // "cpu", "cuda", "reference", or "auto" for the server's choice.
+  std::string backend = {};
+  // "force_fp16", "tf32", or "strict" to compute each tensor in its own dtype.
+  std::string precision = {};
+  // Fails with kUnimplemented where a node would otherwise run on another back end.
+  std::optional<bool> forbid_fallback = {};
+  // For the whole call, with its transfers. Five minutes, if the client has no default either.
+  std::optional<std::chrono::milliseconds> timeout = {};
+  // Never taken from the client's defaults.
+  std::optional<Vmap> vmap = {};
+};
+
+// How far the transfer of one large tensor has come.
+struct Progress {
+  bool is_upload = false;
+  int64_t done_bytes = 0;
+  int64_t total_bytes = 0;
+};
+
+struct ClientOptions {
+  CallOptions defaults = {};
+  // How long the constructor waits for a server that neither answers nor refuses.
+  std::chrono::milliseconds connect_timeout = std::chrono::seconds(10);
+  // Called after each chunk, on the thread that transfers it. Throwing abandons the transfer.
+  std::function<void(const Progress&)> on_progress = {};
+};
+
+}  // namespace opserve::client

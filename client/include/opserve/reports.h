@@ -1,0 +1,92 @@
+// What the server says about itself and its work.
+#pragma once
+
+#include <cstdint>
+#include <map>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "opserve/array.h"
+
+namespace opserve::client {
+
+struct NamedType {
+  std::string name;
+  TensorType type;
+};
+
+struct RunStats {
+  std::string backend;
+  std::string precision;
+  // From row-major inputs on the device to row-major outputs there.
+  double compute_ms = 0;
+  bool plan_cached = false;
+  // For each step that ran on another back end, which and why.
+  std::vector<std::string> fallbacks;
+};
+
+// What a network compiles to, for one set of input types.
+struct Plan {
+  struct Step {
+    std::string name;  // "Conv+Add+Relu"
+    std::string kernel;
+    std::string backend;
+    // The network's nodes whose work it does.
+    std::vector<std::string> nodes;
+    // Types and layouts, as text.
+    std::vector<std::string> inputs;
+    std::string output;
+    int64_t scratch_bytes = 0;
+    // Why the back end that was asked for declined it, if it did.
+    std::string fallback_reason;
+    // From Network::Profile: the step's fastest time.
+    std::optional<double> time_ms;
+  };
+
+  std::string backend;
+  std::string precision;
+  std::vector<Step> steps;
+  // Intermediates and scratch, after those with separate lifetimes have shared their space.
+  int64_t arena_bytes = 0;
+  int64_t constant_bytes = 0;
+  std::vector<NamedType> outputs;
+};
+
+struct ServerInfo {
+  struct Backend {
+    std::string name;
+    // What it runs on, or why it is unavailable.
+    std::string description;
+    bool available = false;
+    int64_t memory_limit_bytes = 0;
+    int64_t memory_used_bytes = 0;
+  };
+
+  std::string version;
+  std::string default_backend;
+  std::vector<Backend> backends;
+  std::map<std::string, int64_t> limits;
+  // Totals since the start, such as plans_compiled, and present amounts, such as resident_tensors.
+  std::map<std::string, int64_t> counters;
+};
+
+struct OpInfo {
+  struct Attribute {
+    std::string name;
+    // What it accepts, in words.
+    std::string type;
+    // As JSON. Empty if the attribute is required.
+    std::string default_value;
+    std::string doc;
+  };
+
+  std::string name;
+  std::string doc;
+  // "[bias]" is optional, and "x..." is one or more.
+  std::vector<std::string> inputs;
+  std::vector<std::string> dtypes;
+  std::vector<Attribute> attributes;
+};
+
+}  // namespace opserve::client

@@ -1,0 +1,87 @@
+# The client library. Programs depend on //client, which adds nothing to it but the name.
+
+HIDDEN = [
+    "-fvisibility=hidden",
+    "-fvisibility-inlines-hidden",
+]
+
+# The part of the API that needs no server.
+cc_library(
+    name = "values",
+    srcs = [
+        "array.cc",
+        "bridge.cc",
+        "error.cc",
+        "network_builder.cc",
+    ],
+    hdrs = ["bridge.h"],
+    copts = HIDDEN,
+    visibility = ["//client:__subpackages__"],
+    deps = [
+        "//client:headers",
+        "//kernels/core:npy",
+        "//kernels/core:tensor",
+    ],
+    alwayslink = True,
+)
+
+cc_library(
+    name = "session",
+    srcs = [
+        "channel.cc",
+        "op_pipeline.cc",
+        "session.cc",
+    ],
+    hdrs = [
+        "channel.h",
+        "op_pipeline.h",
+        "session.h",
+    ],
+    copts = HIDDEN,
+    deps = [
+        ":values",
+        "//proto/opserve/v1:service",
+        "//proto/wire:convert",
+        "//proto/wire:status",
+    ],
+)
+
+cc_library(
+    name = "calls",
+    srcs = [
+        "client.cc",
+        "handles.h",
+        "messages.cc",
+        "messages.h",
+        "network.cc",
+        "operand_encoder.cc",
+        "operand_encoder.h",
+        "tensor.cc",
+        "transfer.cc",
+        "transfer.h",
+    ],
+    copts = HIDDEN,
+    visibility = ["//client:__pkg__"],
+    deps = [
+        ":session",
+        ":values",
+        "//proto/opserve/v1:service",
+        "//proto/wire:convert",
+    ],
+    alwayslink = True,
+)
+
+cc_binary(
+    name = "libopserve_client.so",
+    linkopts = [
+        "-Wl,-soname,libopserve_client.so",
+        "-Wl,--version-script=$(location exports.lds)",
+        "-Wl,-z,defs",
+    ],
+    linkshared = True,
+    visibility = ["//visibility:public"],
+    deps = [
+        "exports.lds",
+        ":calls",
+    ],
+)

@@ -1,0 +1,164 @@
+#include "client/lib/messages.h"
+
+#include <utf8_validity.h>
+
+#include "client/lib/bridge.h"
+#include "proto/wire/convert.h"
+
+namespace opserve::client::internal {
+namespace {
+
+void Encode(const Attr& attr, google::protobuf::Value& proto) {
+  const Attr::Value& value = attr.value();
+  if (const auto* flag = std::get_if<bool>(&value)) {
+    proto.set_bool_value(*flag);
+  } else if (const auto* number = std::get_if<double>(&value)) {
+    proto.set_number_value(*number);
+  } else if (const auto* text = std::get_if<std::string>(&value)) {
+    proto.set_string_value(Utf8(*text));
+  } else {
+    google::protobuf::ListValue& list = *proto.mutable_list_value();
+    for (const Attr& item : std::get<Attr::List>(value)) Encode(item, *list.add_values());
+  }
+}
+
+void Encode(const Vmap& vmap, v1::Vmap& proto) {
+  for (const std::optional<int64_t>& axis : vmap.in_axes) {
+    google::protobuf::Value& value = *proto.mutable_in_axes()->add_values();
+    if (axis) {
+      value.set_number_value(static_cast<double>(*axis));
+    } else {
+      value.set_null_value(google::protobuf::NULL_VALUE);
+    }
+  }
+  proto.mutable_out_axes()->Assign(vmap.out_axes.begin(), vmap.out_axes.end());
+  if (vmap.axis_size) proto.set_axis_size(*vmap.axis_size);
+}
+
+std::vector<std::string> Strings(const google::protobuf::RepeatedPtrField<std::string>& field) {
+  return {field.begin(), field.end()};
+}
+
+}  // namespace
+
+const std::string& Utf8(const std::string& text) {
+  if (!utf8_range::IsStructurallyValid(text)) {
+    Throw(Reason::kInvalidRequest, "{:?} is not valid UTF-8", text);
+  }
+  return text;  // NOLINT(bugprone-return-const-ref-from-parameter): callers copy it at once.
+}
+
+void Encode(const TensorType& type, v1::Tensor& proto) { wire::SetType(ToCore(type), proto); }
+
+void Encode(const Array& array, v1::Tensor& proto) {
+  Encode(array.type(), proto);
+  proto.mutable_data()->assign(reinterpret_cast<const char*>(array.bytes().data()),
+                               array.bytes().size());
+}
+
+void Encode(const Init& init, v1::Tensor& proto) {
+  Encode(init.type, proto);
+  v1::Initializer& recipe = *proto.mutable_init();
+  recipe.set_kind(Utf8(init.kind));
+  recipe.set_seed(init.seed);
+  for (const auto& [name, value] : init.fields) {
+    const auto* field = v1::Initializer::descriptor()->FindFieldByName(name);
+    if (field == nullptr || field->type() != google::protobuf::FieldDescriptor::TYPE_DOUBLE) {
+      Throw(Reason::kInvalidAttribute, "init: kind {} has no field {:?}", init.kind, name);
+    }
+    v1::Initializer::GetReflection()->SetDouble(&recipe, field, value);
+  }
+}
+
+void Encode(const Attrs& attrs, google::protobuf::Struct& proto) {
+  for (const auto& [name, attr] : attrs) Encode(attr, (*proto.mutable_fields())[Utf8(name)]);
+}
+
+void Encode(const Node& node, v1::Node& proto) {
+  proto.set_op(Utf8(node.op));
+  for (const std::string& name : node.inputs) proto.add_inputs(Utf8(name));
+  for (const std::string& name : node.outputs) proto.add_outputs(Utf8(name));
+  Encode(node.attrs, *proto.mutable_attrs());
+}
+
+void Encode(const CallOptions& options, v1::RunOptions& proto) {
+  proto.set_backend(Utf8(options.backend));
+  proto.set_precision(Utf8(options.precision));
+  proto.set_forbid_fallback(options.forbid_fallback.value_or(false));
+  if (options.vmap) Encode(*options.vmap, *proto.mutable_vmap());
+}
+
+TensorType DecodeType(const v1::Tensor& proto) {
+  return FromCore(Unwrap(wire::TypeOf(proto, Sizes::kMayBeDynamic)));
+}
+
+std::vector<NamedType> DecodeTypes(const google::protobuf::RepeatedPtrField<v1::Tensor>& protos) {
+  std::vector<NamedType> types;
+  for (const v1::Tensor& proto : protos) types.push_back({proto.name(), DecodeType(proto)});
+  return types;
+}
+
+Array TakeArray(v1::Tensor& proto) {
+  const auto data = std::make_shared<const std::string>(std::move(*proto.mutable_data()));
+  return {DecodeType(proto), std::as_bytes(std::span(*data)), data};
+}
+
+RunStats Decode(const v1::RunStats& proto) {
+  return {.backend = proto.backend(),
+          .precision = proto.precision(),
+          .compute_ms = proto.compute_ms(),
+          .plan_cached = proto.plan_cached(),
+          .fallbacks = Strings(proto.fallbacks())};
+}
+
+Plan Decode(const v1::Plan& proto) {
+  Plan plan{.backend = proto.backend(),
+            .precision = proto.precision(),
+            .arena_bytes = proto.arena_bytes(),
+            .constant_bytes = proto.constant_bytes(),
+            .outputs = DecodeTypes(proto.outputs())};
+  for (const v1::Plan::Step& step : proto.steps()) {
+    plan.steps.push_back(
+        {.name = step.name(),
+         .kernel = step.kernel(),
+         .backend = step.backend(),
+         .nodes = Strings(step.nodes()),
+         .inputs = Strings(step.inputs()),
+         .output = step.output(),
+         .scratch_bytes = step.scratch_bytes(),
+         .fallback_reason = step.fallback_reason(),
+         .time_ms = step.has_time_ms() ? std::optional(step.time_ms()) : std::nullopt});
+  }
+  return plan;
+}
+
+ServerInfo Decode(const v1::GetServerInfoResponse& proto) {
+  ServerInfo info{.version = proto.version(),
+                  .default_backend = proto.default_backend(),
+                  .limits = {proto.limits().begin(), proto.limits().end()},
+                  .counters = {proto.counters().begin(), proto.counters().end()}};
+  for (const v1::GetServerInfoResponse::Backend& backend : proto.backends()) {
+    info.backends.push_back({.name = backend.name(),
+                             .description = backend.description(),
+                             .available = backend.available(),
+                             .memory_limit_bytes = backend.memory_limit_bytes(),
+                             .memory_used_bytes = backend.memory_used_bytes()});
+  }
+  return info;
+}
+
+OpInfo Decode(const v1::OpInfo& proto) {
+  OpInfo info{.name = proto.name(),
+              .doc = proto.doc(),
+              .inputs = Strings(proto.inputs()),
+              .dtypes = Strings(proto.dtypes())};
+  for (const v1::OpInfo::Attribute& attribute : proto.attributes()) {
+    info.attributes.push_back({.name = attribute.name(),
+                               .type = attribute.type(),
+                               .default_value = attribute.default_value(),
+                               .doc = attribute.doc()});
+  }
+  return info;
+}
+
+}  // namespace opserve::client::internal

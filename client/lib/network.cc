@@ -1,0 +1,132 @@
+#include "opserve/network.h"
+
+#include "client/lib/handles.h"
+#include "client/lib/messages.h"
+#include "client/lib/operand_encoder.h"
+#include "client/lib/transfer.h"
+#include "opserve/client.h"
+
+namespace opserve::client {
+namespace internal {
+
+NetworkState::NetworkState(std::shared_ptr<Session> owner, const v1::NetworkInfo& info)
+    : session(std::move(owner)),
+      id(info.id()),
+      inputs(DecodeTypes(info.inputs())),
+      outputs(DecodeTypes(info.outputs())) {}
+
+namespace {
+
+// Completes `request` with the network, its inputs and the options, and sends it.
+template <typename Request, typename Response>
+Response InvokeOnNetwork(const CallScope& scope, UnaryMethod<Request, Response> method,
+                         Request request, uint64_t network_id, const Inputs& inputs) {
+  request.set_network_id(network_id);
+  Encode(scope.options, *request.mutable_options());
+  OperandEncoder encoder(scope);
+  for (const auto& [name, value] : inputs) encoder.EncodeNamed(name, value, *request.add_inputs());
+  scope.session->FlushReleases(scope.deadline);
+  return scope.Invoke(method, std::move(request));
+}
+
+v1::RunNetworkResponse RunNetwork(const CallScope& scope, uint64_t network_id, const Inputs& inputs,
+                                  v1::Delivery delivery) {
+  v1::RunNetworkRequest request;
+  request.set_delivery(delivery);
+  return InvokeOnNetwork(scope, &Stub::RunNetwork, std::move(request), network_id, inputs);
+}
+
+std::map<std::string, Tensor> AdoptResidentOutputs(const CallScope& scope,
+                                                   const v1::RunNetworkResponse& response) {
+  std::map<std::string, Tensor> tensors;
+  for (const v1::Tensor& output : response.outputs()) {
+    if (output.has_id()) tensors.emplace(output.name(), Adopt(scope, output, response.stats()));
+  }
+  return tensors;
+}
+
+}  // namespace
+}  // namespace internal
+
+using internal::CallScope;
+using internal::Decode;
+using internal::Encode;
+using internal::Stub;
+using internal::Utf8;
+
+Network Client::Build(const NetworkBuilder& network, const CallOptions& options) const {
+  const CallScope scope(session_, options);
+  v1::CreateNetworkRequest request;
+  v1::Network& proto = *request.mutable_network();
+  for (const auto& [name, type] : network.inputs()) {
+    v1::Tensor& input = *proto.add_inputs();
+    input.set_name(Utf8(name));
+    Encode(type, input);
+  }
+  internal::OperandEncoder encoder(scope);
+  for (const auto& [name, value] : network.parameters()) {
+    encoder.EncodeNamed(name, value, *proto.add_parameters());
+  }
+  for (const Node& node : network.nodes()) Encode(node, *proto.add_nodes());
+  for (const std::string& name : network.outputs()) proto.add_outputs(Utf8(name));
+
+  session_->FlushReleases(scope.deadline);
+  return internal::Access::Wrap(std::make_shared<internal::NetworkState>(
+      session_, scope.Invoke(&Stub::CreateNetwork, std::move(request)).network()));
+}
+
+const std::vector<NamedType>& Network::inputs() const { return state_->inputs; }
+
+const std::vector<NamedType>& Network::outputs() const { return state_->outputs; }
+
+RunResult Network::Run(const Inputs& inputs, const CallOptions& options) const {
+  const CallScope scope(state_->session, options);
+  v1::RunNetworkResponse response =
+      internal::RunNetwork(scope, state_->id, inputs, v1::DELIVERY_BY_SIZE);
+  // Adopted first, so that all of them are freed even if a download fails.
+  const auto large_outputs = internal::AdoptResidentOutputs(scope, response);
+  RunResult result{.stats = Decode(response.stats())};
+  for (v1::Tensor& output : *response.mutable_outputs()) {
+    if (result.outputs.contains(output.name())) continue;
+    result.outputs.emplace(output.name(), output.has_id() ? DownloadResident(scope, output)
+                                                          : internal::TakeArray(output));
+  }
+  return result;
+}
+
+std::map<std::string, Tensor> Network::RunResident(const Inputs& inputs,
+                                                   const CallOptions& options) const {
+  const CallScope scope(state_->session, options);
+  return internal::AdoptResidentOutputs(
+      scope, internal::RunNetwork(scope, state_->id, inputs, v1::DELIVERY_RESIDENT));
+}
+
+RunStats Network::Time(const Inputs& inputs, const CallOptions& options) const {
+  const CallScope scope(state_->session, options);
+  return Decode(internal::RunNetwork(scope, state_->id, inputs, v1::DELIVERY_DISCARD).stats());
+}
+
+Plan Network::Explain(const std::map<std::string, TensorType>& inputs,
+                      const CallOptions& options) const {
+  v1::ExplainNetworkRequest request;
+  for (const auto& [name, type] : inputs) {
+    v1::Tensor& input = *request.add_inputs();
+    input.set_name(Utf8(name));
+    Encode(type, input);
+  }
+  const CallScope scope(state_->session, options);
+  return Decode(
+      internal::InvokeOnNetwork(scope, &Stub::ExplainNetwork, std::move(request), state_->id, {})
+          .plan());
+}
+
+Plan Network::Profile(const Inputs& inputs, const CallOptions& options) const {
+  v1::ExplainNetworkRequest request;
+  request.set_profile(true);
+  const CallScope scope(state_->session, options);
+  return Decode(internal::InvokeOnNetwork(scope, &Stub::ExplainNetwork, std::move(request),
+                                          state_->id, inputs)
+                    .plan());
+}
+
+}  // namespace opserve::client

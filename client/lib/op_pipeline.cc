@@ -1,0 +1,138 @@
+#include "client/lib/op_pipeline.h"
+
+#include "proto/wire/status.h"
+
+namespace opserve::client::internal {
+namespace {
+
+// How far the caller may run ahead of the server.
+constexpr size_t kMaxUnansweredOps = 1024;
+constexpr size_t kMaxUnsentBytes = size_t{32} << 20;
+
+}  // namespace
+
+OpPipeline::OpPipeline(const Channel& channel)
+    : channel_(channel), thread_(&OpPipeline::HandleEvents, this) {}
+
+OpPipeline::~OpPipeline() {
+  {
+    std::unique_lock lock(mutex_);
+    if (stream_) stream_->context.TryCancel();
+    changed_.wait(lock, [&] { return stream_ == nullptr; });
+  }
+  events_.Shutdown();
+  thread_.join();
+}
+
+PendingReply OpPipeline::Submit(v1::RunOpsRequest request, Deadline deadline) {
+  std::unique_lock lock(mutex_);
+  const auto has_room = [&] {
+    return unanswered_.size() < kMaxUnansweredOps && unsent_bytes_ < kMaxUnsentBytes;
+  };
+  if (!changed_.wait_until(lock, deadline, has_room)) Throw(channel_.TimedOut());
+
+  for (const Released& released : released_) request.mutable_op()->add_release_ids(released.id);
+  released_.clear();
+  unsent_bytes_ += request.ByteSizeLong();
+  unsent_.push_back(std::move(request));
+  PendingReply reply = unanswered_.emplace_back().get_future();
+  if (!stream_) Open();
+  SendNext();
+  return reply;
+}
+
+void OpPipeline::Release(uint64_t id) {
+  const std::lock_guard lock(mutex_);
+  released_.push_back({id, answered_ops_ + unanswered_.size()});
+}
+
+bool OpPipeline::HasReleases() const {
+  const std::lock_guard lock(mutex_);
+  return !released_.empty();
+}
+
+std::vector<uint64_t> OpPipeline::TakeSettledReleases() {
+  const std::lock_guard lock(mutex_);
+  std::vector<uint64_t> ids;
+  for (; !released_.empty() && released_.front().after_ops <= answered_ops_;
+       released_.pop_front()) {
+    ids.push_back(released_.front().id);
+  }
+  return ids;
+}
+
+void* OpPipeline::Tag(Event event) {
+  static Event tags[] = {Event::kSent, Event::kReceived, Event::kFinished};
+  return &tags[static_cast<int>(event)];
+}
+
+void OpPipeline::HandleEvents() {
+  void* tag = nullptr;
+  bool ok = false;
+  while (events_.Next(&tag, &ok)) {
+    const std::lock_guard lock(mutex_);
+    switch (*static_cast<Event*>(tag)) {
+      case Event::kSent:
+        stream_->sending = false;
+        if (!ok) stream_->writable = false;  // The pending read fails too, and finishes the call.
+        SendNext();
+        break;
+      case Event::kReceived: OnReceived(ok); break;
+      case Event::kFinished: stream_->finished = true; break;
+    }
+    if (stream_->finished && !stream_->sending) Close();
+    changed_.notify_all();
+  }
+}
+
+void OpPipeline::Open() {
+  stream_ = std::make_unique<Stream>();
+  stream_->call = channel_.stub().AsyncRunOps(&stream_->context, &events_, Tag(Event::kSent));
+  stream_->call->Read(&stream_->response, Tag(Event::kReceived));
+}
+
+void OpPipeline::SendNext() {
+  if (stream_->sending || !stream_->writable || unsent_.empty()) return;
+  stream_->sending = true;
+  unsent_bytes_ -= unsent_.front().ByteSizeLong();
+  stream_->call->Write(unsent_.front(), Tag(Event::kSent));  // Serialises it before returning.
+  unsent_.pop_front();
+}
+
+void OpPipeline::OnReceived(bool ok) {
+  const bool was_asked_for = unanswered_.size() > unsent_.size();
+  if (!ok || !was_asked_for) {
+    if (ok) stream_->context.TryCancel();
+    stream_->writable = false;
+    stream_->call->Finish(&stream_->status, Tag(Event::kFinished));
+    return;
+  }
+  v1::RunOpsResponse& response = stream_->response;
+  if (const absl::Status error = wire::FromProto(response.error()); !error.ok()) {
+    Answer(error);
+  } else {
+    Answer(std::move(*response.mutable_result()));
+  }
+  stream_->call->Read(&response, Tag(Event::kReceived));
+}
+
+void OpPipeline::Answer(Reply reply) {
+  unanswered_.front().set_value(std::move(reply));
+  unanswered_.pop_front();
+  ++answered_ops_;
+}
+
+void OpPipeline::Close() {
+  // A server that stops ends the stream with OK or CANCELLED.
+  grpc::Status status = stream_->status;
+  if (status.ok() || status.error_code() == grpc::CANCELLED) {
+    status = {grpc::UNAVAILABLE, "it closed the stream of ops"};
+  }
+  const absl::Status error = channel_.Translate(status);
+  while (!unanswered_.empty()) Answer(error);
+  unsent_.clear();
+  unsent_bytes_ = 0;
+  stream_.reset();
+}
+
+}  // namespace opserve::client::internal

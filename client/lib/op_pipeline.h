@@ -1,0 +1,81 @@
+// Sends ops over the RunOps stream without waiting for their replies.
+#pragma once
+
+#include <grpcpp/completion_queue.h>
+
+#include <condition_variable>
+#include <deque>
+#include <future>
+#include <memory>
+#include <mutex>
+#include <thread>
+#include <vector>
+
+#include "client/lib/channel.h"
+
+namespace opserve::client::internal {
+
+using Reply = absl::StatusOr<v1::RunOpResponse>;
+using PendingReply = std::shared_future<Reply>;
+
+// It also orders releases: a tensor may be deleted only after every op sent so far, since any of
+// them may read or make it. Thread-safe. If the stream breaks, its unanswered ops fail, and the
+// next op opens another.
+class OpPipeline {
+ public:
+  explicit OpPipeline(const Channel& channel);
+  ~OpPipeline();
+
+  // Waits only if the server is far behind. The op takes the released ids along.
+  PendingReply Submit(v1::RunOpsRequest request, Deadline deadline);
+
+  void Release(uint64_t id);
+  bool HasReleases() const;
+  // Removes and returns the released ids that no unanswered op can name.
+  std::vector<uint64_t> TakeSettledReleases();
+
+ private:
+  // The tags of the completion queue.
+  enum class Event { kSent, kReceived, kFinished };
+
+  struct Stream {
+    grpc::ClientContext context;
+    std::unique_ptr<grpc::ClientAsyncReaderWriter<v1::RunOpsRequest, v1::RunOpsResponse>> call;
+    v1::RunOpsResponse response;
+    grpc::Status status;
+    bool sending = true;  // gRPC takes one write at a time, and the call's start counts as one.
+    bool writable = true;
+    bool finished = false;
+  };
+
+  struct Released {
+    uint64_t id;
+    uint64_t after_ops;  // Settled once this many ops are answered.
+  };
+
+  static void* Tag(Event event);
+  void HandleEvents();
+
+  // These need `mutex_`.
+  void Open();
+  void SendNext();
+  void OnReceived(bool ok);
+  void Answer(Reply reply);
+  void Close();
+
+  const Channel& channel_;
+  grpc::CompletionQueue events_;
+
+  mutable std::mutex mutex_;
+  std::condition_variable changed_;
+  std::unique_ptr<Stream> stream_;
+  std::deque<v1::RunOpsRequest> unsent_;
+  size_t unsent_bytes_ = 0;
+  std::deque<std::promise<Reply>> unanswered_;  // Oldest first, the unsent among them.
+  uint64_t answered_ops_ = 0;
+  std::deque<Released> released_;
+
+  std::thread thread_;  // Last, since it uses the rest.
+};
+
+}  // namespace opserve::client::internal

@@ -1,0 +1,81 @@
+// A lease on the server, and the housekeeping that goes with it.
+#pragma once
+
+#include <atomic>
+#include <condition_variable>
+#include <mutex>
+#include <string>
+#include <thread>
+#include <vector>
+
+#include "client/lib/channel.h"
+#include "client/lib/op_pipeline.h"
+#include "opserve/options.h"
+
+namespace opserve::client::internal {
+
+// Shared by a Client, its tensors and its networks. A thread of its own renews the lease, and
+// deletes what was released and has not gone with a later call. Thread-safe.
+class Session {
+ public:
+  Session(const std::string& address, ClientOptions options);
+  ~Session();
+
+  const std::string& id() const { return id_; }
+  const ClientOptions& options() const { return options_; }
+  const Channel& channel() const { return channel_; }
+  OpPipeline& pipeline() { return pipeline_; }
+
+  // For the output of a pipelined op.
+  uint64_t NewTensorId() { return next_tensor_id_++; }
+
+  // These two never wait for the server, so destructors may call them.
+  void ReleaseTensor(uint64_t id);
+  void ReleaseNetwork(uint64_t id);
+
+  // Deletes what was released, so that it does not count against the quota of the next call.
+  void FlushReleases(Deadline deadline);
+
+  // Names this session in `request`, if it has a field for that, and sends it.
+  template <typename Request, typename Response>
+  absl::StatusOr<Response> Invoke(UnaryMethod<Request, Response> method, Request request,
+                                  Deadline deadline) const {
+    if constexpr (requires { request.session_id(); }) request.set_session_id(id_);
+    return channel_.Invoke(method, request, deadline);
+  }
+
+ private:
+  void KeepHouse(Clock::duration renewal_interval);
+
+  const ClientOptions options_;
+  const Channel channel_;
+  std::string id_;
+  OpPipeline pipeline_;
+  std::atomic<uint64_t> next_tensor_id_ = 1;
+
+  std::timed_mutex flush_mutex_;  // Held while deletions are on their way.
+
+  std::mutex mutex_;
+  std::condition_variable wake_;
+  std::vector<uint64_t> released_networks_;
+  bool flush_wanted_ = false;
+  bool stopping_ = false;
+
+  std::thread housekeeper_;
+};
+
+// The settings of one call of the public API, with the client's defaults filled in.
+struct CallScope {
+  CallScope(std::shared_ptr<Session> owner, const CallOptions& given);
+
+  template <typename Request, typename Response>
+  Response Invoke(UnaryMethod<Request, Response> method, Request request) const {
+    return Unwrap(session->Invoke(method, std::move(request), deadline));
+  }
+
+  std::shared_ptr<Session> session;
+  CallOptions options;
+  Deadline deadline;
+};
+
+}  // namespace opserve::client::internal

@@ -1,0 +1,60 @@
+#include "opserve/tensor.h"
+
+#include "client/lib/handles.h"
+#include "client/lib/messages.h"
+#include "client/lib/transfer.h"
+
+namespace opserve::client {
+namespace internal {
+
+v1::Tensor TensorState::Await(Deadline deadline) const {
+  if (reply.wait_until(deadline) != std::future_status::ready) Throw(session->channel().TimedOut());
+  const Reply& response = reply.get();
+  Check(response.status());
+  if (output_index >= response->outputs_size()) {
+    Throw(Reason::kInternal, "the server's reply lacks output {}", output_index);
+  }
+  v1::Tensor resident = response->outputs(output_index);
+  resident.set_id(id);
+  return resident;
+}
+
+Tensor Adopt(const CallScope& scope, const v1::Tensor& resident, const v1::RunStats& stats) {
+  v1::RunOpResponse response;
+  *response.add_outputs() = resident;
+  *response.mutable_stats() = stats;
+  std::promise<Reply> reply;
+  reply.set_value(std::move(response));
+  return Access::Wrap(
+      std::make_shared<TensorState>(scope.session, resident.id(), reply.get_future(), 0));
+}
+
+void RequireUnmapped(const Tensor& tensor, std::string_view verb) {
+  if (Access::StateOf(tensor).slice_count) {
+    Throw(Reason::kInvalidVmap, "vmap: a tensor that stands for one slice cannot {}", verb);
+  }
+}
+
+}  // namespace internal
+
+using internal::CallScope;
+
+RunStats Tensor::Wait(const CallOptions& options) const {
+  state_->Await(CallScope(state_->session, options).deadline);
+  return internal::Decode(state_->reply.get()->stats());
+}
+
+TensorType Tensor::Type(const CallOptions& options) const {
+  TensorType type =
+      internal::DecodeType(state_->Await(CallScope(state_->session, options).deadline));
+  if (state_->slice_count && !type.shape.empty()) type.shape.erase(type.shape.begin());
+  return type;
+}
+
+Array Tensor::Download(const CallOptions& options) const {
+  internal::RequireUnmapped(*this, "be downloaded");
+  const CallScope scope(state_->session, options);
+  return DownloadResident(scope, state_->Await(scope.deadline));
+}
+
+}  // namespace opserve::client
