@@ -18,3 +18,9 @@ proto_cc_library(
     visibility = ["//:grpc_users"],
     deps = ["//proto/opserve/v1:messages"],
 )
+
+proto_cc_library(
+    name = "workload",
+    srcs = ["workload.proto"],
+    deps = ["//proto/opserve/v1:messages"],
+)

@@ -1,0 +1,59 @@
+# Reads workload files and runs them through the client library.
+
+package(default_visibility = [
+    "//:tests",
+    "//client/cli:__pkg__",
+])
+
+cc_library(
+    name = "compare",
+    srcs = ["compare.cc"],
+    hdrs = ["compare.h"],
+    deps = ["//client/lib:values"],
+)
+
+cc_library(
+    name = "discovery",
+    srcs = ["discovery.cc"],
+    hdrs = ["discovery.h"],
+    deps = ["//client/lib:values"],
+)
+
+cc_library(
+    name = "executor",
+    srcs = ["executor.cc"],
+    hdrs = ["executor.h"],
+    deps = [
+        "//client",
+        "//client/lib:values",
+        "//kernels/core:network_spec",
+    ],
+)
+
+cc_library(
+    name = "workload",
+    srcs = [
+        "json_file.cc",
+        "json_file.h",
+        "workload.cc",
+    ],
+    hdrs = ["workload.h"],
+    deps = [
+        ":compare",
+        ":executor",
+        "//client/lib:values",
+        "//proto/opserve/v1:workload",
+        "//proto/wire:convert",
+    ],
+)
+
+cc_library(
+    name = "runner",
+    srcs = ["runner.cc"],
+    hdrs = ["runner.h"],
+    deps = [
+        ":executor",
+        ":workload",
+        "//client/lib:values",
+    ],
+)
