@@ -1,0 +1,80 @@
+# The command line, built on the client library.
+
+cc_binary(
+    name = "opserve",
+    srcs = ["main.cc"],
+    visibility = ["//visibility:public"],
+    deps = [
+        ":commands",
+        "//kernels/core:version",
+        "@conda//:cli11",
+    ],
+)
+
+cc_library(
+    name = "commands",
+    srcs = [
+        "bench_command.cc",
+        "context.cc",
+        "explain_command.cc",
+        "network_file.cc",
+        "reference_commands.cc",
+        "run_commands.cc",
+        "test_command.cc",
+    ],
+    hdrs = [
+        "commands.h",
+        "context.h",
+        "network_file.h",
+    ],
+    deps = [
+        ":console",
+        ":junit",
+        ":private_server",
+        ":timing",
+        "//client",
+        "//client/lib:values",
+        "//client/workload",
+        "//client/workload:discovery",
+        "//client/workload:executor",
+        "//client/workload:runner",
+        "@conda//:json",
+    ],
+)
+
+cc_library(
+    name = "console",
+    srcs = ["console.cc"],
+    hdrs = ["console.h"],
+    deps = [
+        "@conda//:abseil",
+        "@conda//:fmt",
+    ],
+)
+
+cc_library(
+    name = "junit",
+    srcs = ["junit.cc"],
+    hdrs = ["junit.h"],
+    deps = [
+        ":console",
+        "//client/workload:runner",
+    ],
+)
+
+cc_library(
+    name = "private_server",
+    srcs = ["private_server.cc"],
+    hdrs = ["private_server.h"],
+    deps = [
+        "//client",
+        "//client/process",
+    ],
+)
+
+cc_library(
+    name = "timing",
+    srcs = ["timing.cc"],
+    hdrs = ["timing.h"],
+    visibility = ["//:tests"],
+)

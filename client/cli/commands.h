@@ -1,0 +1,64 @@
+// The commands, each as its own flags and a function that carries it out or throws Error.
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "client/cli/context.h"
+#include "client/cli/network_file.h"
+
+namespace opserve::client::cli {
+
+struct TestCommand {
+  std::vector<std::string> paths;
+  std::string mode;
+  std::string filter;
+  std::string junit;
+
+  ExitCode Execute(Context& context) const;
+};
+
+struct RunCommand {
+  NetworkFlags network;
+  std::string mode = "graph";
+  std::string output_dir;
+
+  ExitCode Execute(Context& context) const;
+};
+
+struct OpCommand {
+  std::string op;
+  std::vector<std::string> attrs;  // KEY=VALUE
+  std::vector<std::string> inputs;
+  std::vector<std::string> outputs;
+
+  ExitCode Execute(Context& context) const;
+};
+
+struct BenchCommand {
+  NetworkFlags network;
+  double seconds = 2;
+  int concurrency = 1;
+  bool compute_only = false;
+
+  ExitCode Execute(Context& context) const;
+};
+
+struct ExplainCommand {
+  NetworkFlags network;
+  bool profile = false;
+
+  ExitCode Execute(Context& context) const;
+};
+
+struct OpsCommand {
+  std::string name;
+
+  ExitCode Execute(Context& context) const;
+};
+
+struct InfoCommand {
+  ExitCode Execute(Context& context) const;
+};
+
+}  // namespace opserve::client::cli

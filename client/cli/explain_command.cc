@@ -1,0 +1,90 @@
+#include <nlohmann/json.hpp>
+
+#include "client/cli/commands.h"
+#include "client/lib/bridge.h"
+
+namespace opserve::client::cli {
+namespace {
+
+Json ToJson(const Plan::Step& step) {
+  Json json = {{"name", step.name},
+               {"kernel", step.kernel},
+               {"backend", step.backend},
+               {"nodes", step.nodes},
+               {"inputs", step.inputs},
+               {"output", step.output},
+               {"scratch_bytes", step.scratch_bytes},
+               {"fallback_reason", step.fallback_reason}};
+  if (step.time_ms) json["time_ms"] = *step.time_ms;
+  return json;
+}
+
+Json ToJson(const Plan& plan) {
+  Json steps = Json::array(), outputs = Json::array();
+  for (const Plan::Step& step : plan.steps) steps.push_back(ToJson(step));
+  for (const NamedType& output : plan.outputs) outputs.push_back(cli::ToJson(output));
+  return {{"backend", plan.backend},
+          {"precision", plan.precision},
+          {"arena_bytes", plan.arena_bytes},
+          {"constant_bytes", plan.constant_bytes},
+          {"steps", steps},
+          {"outputs", outputs}};
+}
+
+void PrintStep(Console& console, size_t index, const Plan::Step& step, double total_ms) {
+  std::string line = fmt::format("{:>3}  {}  {}", index, console.Paint(step.name, Style::kBold),
+                                 console.Paint(step.backend + ": " + step.kernel));
+  if (step.time_ms && total_ms > 0) {
+    line += fmt::format("  {:.4f} ms, {:.0f}%", *step.time_ms, 100 * *step.time_ms / total_ms);
+  }
+  console.Print(line);
+
+  const auto print_detail = [&](const std::string& text, Style style) {
+    console.Print("     " + console.Paint(text, style));
+  };
+  print_detail(fmt::format("{} -> {}", fmt::join(step.inputs, ", "), step.output), Style::kPlain);
+  if (!step.nodes.empty()) print_detail(fmt::to_string(fmt::join(step.nodes, ", ")), Style::kDim);
+  if (step.scratch_bytes > 0)
+    print_detail("scratch " + FormatBytes(step.scratch_bytes), Style::kDim);
+  if (!step.fallback_reason.empty())
+    print_detail("fallback: " + step.fallback_reason, Style::kYellow);
+}
+
+void PrintPlan(Console& console, const std::string& path, const Plan& plan) {
+  double total_ms = 0;
+  for (const Plan::Step& step : plan.steps) total_ms += step.time_ms.value_or(0);
+
+  console.Print(
+      console.Paint(fmt::format("{} on {}, {}", path, plan.backend, plan.precision), Style::kBold));
+  for (size_t i = 0; i < plan.steps.size(); ++i) PrintStep(console, i, plan.steps[i], total_ms);
+  for (const auto& [name, type] : plan.outputs) {
+    console.Print(console.Paint(fmt::format("output {}: {}", name, ToString(type))));
+  }
+  console.Print(fmt::format("{} step{}, arena {}, constants {}{}", plan.steps.size(),
+                            plan.steps.size() == 1 ? "" : "s", FormatBytes(plan.arena_bytes),
+                            FormatBytes(plan.constant_bytes),
+                            total_ms > 0 ? fmt::format(", {:.4f} ms", total_ms) : ""));
+}
+
+}  // namespace
+
+ExitCode ExplainCommand::Execute(Context& context) const {
+  const NetworkFile file =
+      LoadNetworkFile(network, context.flags().precision, MissingInputs::kRandom);
+  const Client& client = context.Connect();
+  const Plan plan = internal::InContext(network.path, [&] {
+    const Network built = client.Build(file.network, file.options);
+    if (profile) return built.Profile(file.inputs, file.options);
+    std::map<std::string, TensorType> types;
+    for (const auto& [name, value] : file.inputs) types.emplace(name, TypeOf(value));
+    return built.Explain(types, file.options);
+  });
+  if (context.flags().json) {
+    context.Print(ToJson(plan));
+  } else {
+    PrintPlan(context.console(), network.path, plan);
+  }
+  return ExitCode::kOk;
+}
+
+}  // namespace opserve::client::cli

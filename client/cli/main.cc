@@ -1,0 +1,213 @@
+// The `opserve` command line. This file only declares the flags and their help.
+
+#include <CLI/CLI.hpp>
+#include <functional>
+#include <iostream>
+#include <memory>
+
+#include "client/cli/commands.h"
+#include "kernels/core/version.h"
+
+namespace opserve::client::cli {
+namespace {
+
+constexpr char kSharedHelp[] = "\n\n`opserve --help` lists the flags that every command takes.";
+
+// CLI::Range lets NaN through, and prints its bounds at great length.
+CLI::Validator Seconds() {
+  const auto check = [](const std::string& text) {
+    double seconds = 0;
+    const bool valid = CLI::detail::lexical_cast(text, seconds) && seconds > 0 && seconds <= 1e8;
+    return valid ? "" : "it must be a positive number of seconds, got " + text;
+  };
+  return {check, ""};
+}
+
+// A flag that takes one value each time, and so never swallows a positional argument.
+CLI::Option* AddRepeated(CLI::App& app, const std::string& name, std::vector<std::string>& values,
+                         const std::string& type, const std::string& help) {
+  return app.add_option(name, values, help)->type_name(type)->allow_extra_args(false);
+}
+
+void AddMode(CLI::App& app, std::string& mode, const std::string& help) {
+  app.add_option("--mode", mode, help)->type_name("")->check(CLI::IsMember({"eager", "graph"}));
+}
+
+void AddNetwork(CLI::App& app, NetworkFlags& flags) {
+  app.add_option("NETWORK", flags.path, "A workload file")->type_name("")->required();
+  AddRepeated(app, "--input", flags.inputs, "NAME=FILE.npy",
+              "An input. With none, the workload's first case gives them");
+  AddRepeated(app, "--shape", flags.shapes, "NAME=N,C,H,W", "A random input of this shape");
+}
+
+void Declare(CLI::App& app, SharedFlags& flags) {
+  app.description("Runs tensor ops and networks on an opserved server.");
+  app.add_option("--server", flags.server, "The server. With none, a private one is started")
+      ->type_name("HOST:PORT|unix:PATH")
+      ->envname("OPSERVE_SERVER");
+  app.add_option("--backend", flags.backend, "Where to compute")
+      ->type_name("")
+      ->check(CLI::IsMember({"auto", "cpu", "cuda", "reference"}));
+  app.add_option("--precision", flags.precision, "In place of the workload's own")
+      ->type_name("")
+      ->check(CLI::IsMember({"force_fp16", "tf32", "strict"}));
+  app.add_flag("--no-fallback", flags.no_fallback, "Fail rather than use another back end");
+  app.add_option("--timeout", flags.timeout_seconds, "For each call to the server")
+      ->type_name("SECONDS")
+      ->check(Seconds())
+      ->capture_default_str();
+  app.add_flag("--json", flags.json, "Print the results as one JSON document");
+  app.add_option("--threads", flags.threads, "Compute threads of the private server")
+      ->type_name("N")
+      ->check(CLI::Range(1, 4096).description(""));
+  app.set_version_flag("--version", "opserve " + std::string(kVersion));
+  app.footer(R"(Examples:
+  opserve test tests/workloads
+  opserve --server gpu-box:8001 bench net.json
+  opserve test --help
+
+Exit codes:
+  0  done, and everything matched
+  1  a workload failed
+  2  bad usage, an unreadable file, or a request refused as invalid
+  3  the server is unreachable, or lacks the back end or the resources)");
+}
+
+void Declare(CLI::App& app, TestCommand& command) {
+  app.description("Run workload files and check their results");
+  app.add_option("PATH", command.paths, "Workload files, and folders to search for them")
+      ->type_name("")
+      ->required();
+  AddMode(app, command.mode, "Run in this mode alone, whatever the files say");
+  app.add_option("--filter", command.filter, "Only files whose name or path matches")
+      ->type_name("GLOB");
+  app.add_option("--junit", command.junit, "Also write the results as JUnit XML")
+      ->type_name("FILE");
+  app.footer(R"(Examples:
+  opserve test tests/workloads
+  opserve test tests/workloads --filter 'conv3d*' --mode eager --backend cpu --no-fallback)");
+}
+
+void Declare(CLI::App& app, RunCommand& command) {
+  app.description("Run a network and save its outputs");
+  AddNetwork(app, command.network);
+  app.add_option("--output-dir", command.output_dir,
+                 "Write DIR/NAME.npy per output. With none, show their first values")
+      ->type_name("DIR");
+  AddMode(app, command.mode, "graph by default");
+  app.footer(R"(Examples:
+  opserve run net.json --input x=photo.npy --output-dir out
+  opserve run net.json --precision force_fp16)");
+}
+
+void Declare(CLI::App& app, OpCommand& command) {
+  app.description("Run one op on .npy files");
+  app.add_option("NAME", command.op, "An op that `opserve ops` lists")->type_name("")->required();
+  app.add_option("IN.npy", command.inputs, "Its inputs, in order")->type_name("");
+  AddRepeated(app, "--attr", command.attrs, "KEY=VALUE", "VALUE is JSON or a bare word");
+  AddRepeated(app, "-o,--output", command.outputs, "OUT.npy",
+              "One per output. With none, show the first values");
+  app.footer(R"(Examples:
+  opserve op MaxPool --attr kernel_size=3 --attr pad_mode=same x.npy -o y.npy
+  opserve op Conv2D --attr 'stride=[2,1]' x.npy w.npy -o y.npy)");
+}
+
+void Declare(CLI::App& app, BenchCommand& command) {
+  app.description("Time a network, on the server and with its transfers");
+  AddNetwork(app, command.network);
+  app.add_option("--seconds", command.seconds, "Half for compute, and half for round trips")
+      ->type_name("S")
+      ->check(Seconds())
+      ->capture_default_str();
+  app.add_option("--concurrency", command.concurrency, "Callers at once")
+      ->type_name("N")
+      ->check(CLI::Range(1, 4096).description(""))
+      ->capture_default_str();
+  app.add_flag("--compute-only", command.compute_only, "Leave out the round trips");
+  app.footer(R"(Examples:
+  opserve bench net.json --seconds 10 --concurrency 8
+  opserve bench net.json --shape x=8,3,224,224 --threads 1 --compute-only)");
+}
+
+void Declare(CLI::App& app, ExplainCommand& command) {
+  app.description("Show the plan that a network compiles to");
+  AddNetwork(app, command.network);
+  app.add_flag("--profile", command.profile, "Run it, and time each step");
+  app.footer(R"(Examples:
+  opserve explain net.json
+  opserve explain net.json --profile --backend cpu)");
+}
+
+void Declare(CLI::App& app, OpsCommand& command) {
+  app.description("List the server's ops, or describe one");
+  app.add_option("NAME", command.name, "The op to describe")->type_name("");
+  app.footer("Examples:\n  opserve ops\n  opserve ops Conv2D");
+}
+
+void Declare(CLI::App& app, InfoCommand& /*command*/) {
+  app.description("Show the server's version, devices and limits");
+  app.footer("Examples:\n  opserve info --server gpu-box:8001");
+}
+
+using Action = std::function<ExitCode(Context&)>;
+
+// If the command line names this command, parsing sets `action` to it.
+template <typename Command>
+void AddCommand(CLI::App& app, const std::string& name, Action& action) {
+  const auto command = std::make_shared<Command>();
+  CLI::App& subcommand = *app.add_subcommand(name)->fallthrough()->group("COMMANDS");
+  Declare(subcommand, *command);
+  subcommand.footer(subcommand.get_footer() + kSharedHelp);
+  subcommand.callback([&action, command] { action = std::bind_front(&Command::Execute, command); });
+}
+
+Error UsageError(const std::string& message) {
+  return {Code::kInvalidArgument, message + "; see --help", {{"reason", "INVALID_USAGE"}}};
+}
+
+ExitCode Main(int argc, char** argv) {
+  CLI::App app("", "opserve");
+  app.get_formatter()->enable_footer_formatting(false);
+  app.require_subcommand(0, 1);
+  SharedFlags flags;
+  Declare(app, flags);
+  Action action;
+  AddCommand<TestCommand>(app, "test", action);
+  AddCommand<RunCommand>(app, "run", action);
+  AddCommand<OpCommand>(app, "op", action);
+  AddCommand<BenchCommand>(app, "bench", action);
+  AddCommand<ExplainCommand>(app, "explain", action);
+  AddCommand<OpsCommand>(app, "ops", action);
+  AddCommand<InfoCommand>(app, "info", action);
+
+  try {
+    app.parse(argc, argv);
+  } catch (const CLI::Success& help_or_version) {
+    app.exit(help_or_version);
+    return ExitCode::kOk;
+  } catch (const CLI::ParseError& error) {
+    return Context({.json = app.count("--json") > 0}).Report(UsageError(error.what()));
+  }
+  if (!action) {
+    std::cerr << app.help();
+    return ExitCode::kInvalid;
+  }
+
+  Context context(flags);
+  try {
+    const ExitCode exit_code = action(context);
+    if (std::cout) return exit_code;
+    return context.Report({Code::kInvalidArgument, "cannot write to standard output"});
+  } catch (const Error& error) {
+    return context.Report(error);
+  } catch (const std::bad_alloc&) {
+    return context.Report({Code::kResourceExhausted, "this machine is out of memory"});
+  } catch (const std::exception& error) {
+    return context.Report({Code::kInternal, error.what()});
+  }
+}
+
+}  // namespace
+}  // namespace opserve::client::cli
+
+int main(int argc, char** argv) { return static_cast<int>(opserve::client::cli::Main(argc, argv)); }

@@ -1,0 +1,135 @@
+// `ops` and `info`, which describe the server.
+
+#include <absl/strings/match.h>
+
+#include <nlohmann/json.hpp>
+
+#include "client/cli/commands.h"
+#include "client/lib/bridge.h"
+
+namespace opserve::client::cli {
+namespace {
+
+using Rows = std::vector<std::vector<std::string>>;
+
+std::string Signature(const OpInfo& op) {
+  return fmt::format("{}({})", op.name, fmt::join(op.inputs, ", "));
+}
+
+const OpInfo& FindOp(const std::vector<OpInfo>& ops, const std::string& name) {
+  std::vector<std::string_view> similar;
+  for (const OpInfo& op : ops) {
+    if (op.name == name) return op;
+    if (absl::StrContainsIgnoreCase(op.name, name)) similar.push_back(op.name);
+  }
+  internal::Throw(Reason::kUnknownOp, "the server has no op {:?}; {}", name,
+                  similar.empty() ? "`opserve ops` lists them"
+                                  : fmt::format("did you mean {}?", fmt::join(similar, " or ")));
+}
+
+Json ToJson(const OpInfo& op) {
+  Json attributes = Json::array();
+  for (const OpInfo::Attribute& attribute : op.attributes) {
+    const Json value = Json::parse(attribute.default_value, nullptr, /*allow_exceptions=*/false);
+    attributes.push_back({{"name", attribute.name},
+                          {"type", attribute.type},
+                          {"required", attribute.default_value.empty()},
+                          {"default", value.is_discarded() ? Json() : value},
+                          {"doc", attribute.doc}});
+  }
+  return {{"name", op.name},
+          {"doc", op.doc},
+          {"inputs", op.inputs},
+          {"dtypes", op.dtypes},
+          {"attributes", attributes}};
+}
+
+void PrintOp(Console& console, const OpInfo& op) {
+  console.Print(console.Paint(Signature(op), Style::kBold));
+  console.Print("  " + console.Paint(op.doc));
+  console.Print("  " + console.Paint(fmt::format("dtypes: {}", fmt::join(op.dtypes, ", "))));
+  for (const auto& [name, type, default_value, doc] : op.attributes) {
+    console.Print();
+    console.Print(fmt::format(
+        "  {}: {}; {}", console.Paint(name, Style::kBold), console.Paint(type),
+        console.Paint(default_value.empty() ? "required" : "default " + default_value)));
+    console.Print("    " + console.Paint(doc));
+  }
+}
+
+Json ToJson(const ServerInfo& info) {
+  Json backends = Json::array();
+  for (const ServerInfo::Backend& backend : info.backends) {
+    backends.push_back({{"name", backend.name},
+                        {"available", backend.available},
+                        {"description", backend.description},
+                        {"memory_used_bytes", backend.memory_used_bytes},
+                        {"memory_limit_bytes", backend.memory_limit_bytes}});
+  }
+  return {{"version", info.version},
+          {"default_backend", info.default_backend},
+          {"backends", backends},
+          {"limits", info.limits},
+          {"counters", info.counters}};
+}
+
+Rows ToRows(const std::map<std::string, int64_t>& amounts) {
+  Rows rows;
+  for (const auto& [name, amount] : amounts) {
+    rows.push_back({name, name.ends_with("bytes") ? FormatBytes(amount) : std::to_string(amount)});
+  }
+  return rows;
+}
+
+Rows ToRows(const std::vector<ServerInfo::Backend>& backends) {
+  Rows rows;
+  for (const ServerInfo::Backend& backend : backends) {
+    const std::string memory = fmt::format("{} of {} used", FormatBytes(backend.memory_used_bytes),
+                                           FormatBytes(backend.memory_limit_bytes));
+    rows.push_back({backend.name, backend.available ? memory : "unavailable", backend.description});
+  }
+  return rows;
+}
+
+void PrintInfo(Console& console, const ServerInfo& info) {
+  console.Print(console.Paint(
+      fmt::format("opserved {}, computing on {} by default", info.version, info.default_backend)));
+  const std::pair<std::string_view, Rows> sections[] = {{"Back ends", ToRows(info.backends)},
+                                                        {"Limits", ToRows(info.limits)},
+                                                        {"Counters", ToRows(info.counters)}};
+  for (const auto& [title, rows] : sections) {
+    console.Print("\n" + console.Paint(title, Style::kBold));
+    console.PrintTable(rows, "  ");
+  }
+}
+
+}  // namespace
+
+ExitCode OpsCommand::Execute(Context& context) const {
+  std::vector<OpInfo> ops = context.Connect().Ops();
+  if (!name.empty()) ops = {FindOp(ops, name)};
+  if (context.flags().json) {
+    Json list = Json::array();
+    for (const OpInfo& op : ops) list.push_back(ToJson(op));
+    context.Print({{"ops", list}});
+  } else if (!name.empty()) {
+    PrintOp(context.console(), ops.front());
+  } else {
+    Rows rows;
+    for (const OpInfo& op : ops) rows.push_back({Signature(op), op.doc});
+    context.console().PrintTable(rows);
+  }
+  return ExitCode::kOk;
+}
+
+ExitCode InfoCommand::Execute(Context& context) const {
+  const ServerInfo info = context.Connect().Info();
+  if (context.flags().json) {
+    context.Print(ToJson(info));
+  } else {
+    PrintInfo(context.console(), info);
+  }
+  return ExitCode::kOk;
+}
+
+}  // namespace opserve::client::cli

@@ -1,0 +1,124 @@
+#include <algorithm>
+#include <cerrno>
+#include <fstream>
+#include <nlohmann/json.hpp>
+#include <system_error>
+
+#include "client/cli/commands.h"
+#include "client/cli/junit.h"
+#include "client/lib/bridge.h"
+#include "client/workload/discovery.h"
+
+namespace opserve::client::cli {
+namespace {
+
+using workload::Verdict;
+
+// Whether every later file would fail in the same way.
+bool EndsTheRun(const Verdict& verdict) {
+  if (!verdict.error) return false;
+  const std::string reason = verdict.error->reason();
+  return verdict.error->code() == Code::kUnavailable || reason == "SESSION_EXPIRED" ||
+         reason == "BACKEND_UNAVAILABLE";
+}
+
+ExitCode ExitCodeOf(const Verdict& verdict) {
+  if (verdict.passed) return ExitCode::kOk;
+  return verdict.error ? ExitCodeFor(*verdict.error) : ExitCode::kFailed;
+}
+
+TestResult RunTimed(const Client& client, const std::filesystem::path& file,
+                    const workload::Overrides& overrides) {
+  const auto start = std::chrono::steady_clock::now();
+  TestResult result{file, RunWorkload(client, file, overrides)};
+  result.seconds = std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count();
+  return result;
+}
+
+void PrintResult(Console& console, const TestResult& result) {
+  const Verdict& verdict = result.verdict;
+  if (!verdict.passed) {
+    console.Print(console.Paint("FAIL  ", Style::kRed) + console.Paint(result.file, Style::kBold));
+    console.Print("      " + console.Paint(verdict.message));
+    return;
+  }
+  std::string remarks = fmt::format("{:.0f} ms", result.seconds * 1000);
+  if (!verdict.backend.empty()) remarks += " on " + verdict.backend;
+  if (!verdict.message.empty()) remarks += "; " + verdict.message;
+  console.Print(console.Paint("ok    ", Style::kGreen) + console.Paint(result.file) + "  " +
+                console.Paint(remarks, Style::kDim));
+  for (const std::string& fallback : verdict.fallbacks) {
+    console.Print("      " + console.Paint("fallback: " + fallback, Style::kYellow));
+  }
+}
+
+Json ToJson(const TestResult& result) {
+  const Verdict& verdict = result.verdict;
+  Json json = {{"file", result.file},        {"passed", verdict.passed},
+               {"backend", verdict.backend}, {"message", verdict.message},
+               {"seconds", result.seconds},  {"fallbacks", verdict.fallbacks}};
+  if (verdict.error) json["error"] = cli::ToJson(*verdict.error);
+  return json;
+}
+
+void PrintSummary(Context& context, const std::vector<TestResult>& results) {
+  const int64_t passed =
+      std::ranges::count_if(results, [](const TestResult& one) { return one.verdict.passed; });
+  const int64_t failed = std::ssize(results) - passed;
+  if (!context.flags().json) {
+    Console& console = context.console();
+    console.Print(console.Paint(fmt::format("{} passed, {} failed", passed, failed),
+                                failed == 0 ? Style::kGreen : Style::kRed));
+    return;
+  }
+  Json list = Json::array();
+  for (const TestResult& result : results) list.push_back(ToJson(result));
+  context.Print({{"passed", passed}, {"failed", failed}, {"results", list}});
+}
+
+std::string CannotWrite(const std::string& path) {
+  return fmt::format("{}: cannot write it: {}", path, std::generic_category().message(errno));
+}
+
+}  // namespace
+
+ExitCode TestCommand::Execute(Context& context) const {
+  const std::vector<std::filesystem::path> files = workload::FindWorkloads(paths, filter);
+  // Opened first, so that a bad path costs no run and an old report never outlives a failed one.
+  std::ofstream report;
+  if (!junit.empty()) report.open(junit);
+  if (!report) internal::Throw(MakeError(Reason::kInvalidFile, CannotWrite(junit)));
+
+  const Client& client = context.Connect();
+  const workload::Overrides overrides{workload::ModeNamed(mode), context.flags().precision};
+  Console& console = context.console();
+  std::vector<TestResult> results;
+  ExitCode exit_code = ExitCode::kOk;
+  for (const std::filesystem::path& file : files) {
+    console.ShowProgress(
+        std::ssize(results), std::ssize(files),
+        fmt::format("{}/{} {}", results.size() + 1, files.size(), file.filename().string()));
+    const TestResult& result = results.emplace_back(RunTimed(client, file, overrides));
+    if (!context.flags().json) PrintResult(console, result);
+    exit_code = std::max(exit_code, ExitCodeOf(result.verdict));
+    if (EndsTheRun(result.verdict)) break;
+  }
+
+  if (const std::optional<Error> cause = results.back().verdict.error;
+      EndsTheRun(results.back().verdict)) {
+    console.Fail(fmt::format("stopped after {} of {} files: {}", results.size(), files.size(),
+                             cause->what()));
+    for (size_t i = results.size(); i < files.size(); ++i) {
+      results.push_back(
+          {files[i], {.message = fmt::format("not run: {}", cause->what()), .error = cause}});
+    }
+  }
+  if (report.is_open() && !(report << ToJunitXml(results) << std::flush)) {
+    console.Fail(CannotWrite(junit));
+    exit_code = std::max(exit_code, ExitCode::kInvalid);
+  }
+  PrintSummary(context, results);
+  return exit_code;
+}
+
+}  // namespace opserve::client::cli
