@@ -1,3 +1,5 @@
+load(":simd.bzl", "simd_library")
+
 package(default_visibility = ["//visibility:private"])
 
 cc_library(
@@ -6,14 +8,181 @@ cc_library(
     hdrs = ["backend.h"],
     visibility = ["//:backend_users"],
     deps = [
+        ":concat",
+        ":gather",
+        ":map",
+        ":matmul",
         ":onednn",
+        ":pad",
+        ":pool",
+        ":reduce",
         ":targets",
         ":thread_pool",
         "//kernels/backend",
     ],
 )
 
-# What the kernels share.
+# A kernel per primitive.
+
+cc_library(
+    name = "map",
+    srcs = ["map.cc"],
+    hdrs = ["map.h"],
+    deps = [
+        ":evaluator",
+        ":strided_copy",
+        ":thread_pool",
+        "//kernels/backend",
+    ],
+)
+
+cc_library(
+    name = "reduce",
+    srcs = ["reduce.cc"],
+    hdrs = ["reduce.h"],
+    deps = [
+        ":evaluator",
+        ":thread_pool",
+        "//kernels/backend",
+    ],
+)
+
+cc_library(
+    name = "matmul",
+    srcs = ["matmul.cc"],
+    hdrs = ["matmul.h"],
+    deps = [
+        ":onednn",
+        ":thread_pool",
+        ":tiled_matmul",
+        "//kernels/backend",
+    ],
+)
+
+simd_library(
+    name = "tiled_matmul",
+    srcs = ["tiled_matmul.cc"],
+    hdrs = ["tiled_matmul.h"],
+    deps = [
+        ":copy_tile",
+        ":thread_pool",
+        ":tiling",
+        "//kernels/backend",
+    ],
+)
+
+cc_library(
+    name = "pool",
+    srcs = ["pool.cc"],
+    hdrs = ["pool.h"],
+    deps = [
+        ":pool_loops",
+        ":thread_pool",
+        "//kernels/backend",
+    ],
+)
+
+simd_library(
+    name = "pool_loops",
+    srcs = ["pool_loops.cc"],
+    hdrs = ["pool_loops.h"],
+    deps = ["//kernels/core:dtype"],
+)
+
+cc_library(
+    name = "pad",
+    srcs = ["pad.cc"],
+    hdrs = ["pad.h"],
+    deps = [
+        ":copy_tile",
+        ":streaming",
+        ":thread_pool",
+        "//kernels/backend",
+    ],
+)
+
+cc_library(
+    name = "concat",
+    srcs = ["concat.cc"],
+    hdrs = ["concat.h"],
+    deps = [
+        ":strided_copy",
+        ":thread_pool",
+        "//kernels/backend",
+    ],
+)
+
+cc_library(
+    name = "gather",
+    srcs = ["gather.cc"],
+    hdrs = ["gather.h"],
+    deps = [
+        ":thread_pool",
+        "//kernels/backend",
+    ],
+)
+
+# Programs and copies, tile by tile.
+
+cc_library(
+    name = "evaluator",
+    srcs = ["evaluator.cc"],
+    hdrs = ["evaluator.h"],
+    deps = [
+        ":copy_tile",
+        ":loops",
+        ":tiling",
+        "@conda//:abseil",
+    ],
+)
+
+cc_library(
+    name = "loops",
+    srcs = ["loops.cc"],
+    hdrs = ["loops.h"],
+    copts = ["-ftree-vectorize"],  # -O2 alone passes over most loops.
+    deps = [
+        ":vector_loops",
+        "//kernels/ir:program",
+    ],
+)
+
+simd_library(
+    name = "vector_loops",
+    srcs = [
+        "loops.h",
+        "vector_loops.cc",
+    ],
+    hdrs = ["vector_loops.h"],
+    textual_hdrs = ["math-inl.h"],
+    deps = ["//kernels/ir:program"],
+)
+
+cc_library(
+    name = "strided_copy",
+    srcs = ["strided_copy.cc"],
+    hdrs = ["strided_copy.h"],
+    deps = [":copy_tile"],
+)
+
+simd_library(
+    name = "copy_tile",
+    srcs = ["copy_tile.cc"],
+    hdrs = ["copy_tile.h"],
+    deps = [":tiling"],
+)
+
+cc_library(
+    name = "tiling",
+    srcs = ["tiling.cc"],
+    hdrs = ["tiling.h"],
+    deps = [
+        "//kernels/backend:layout",
+        "//kernels/ir:program",
+    ],
+)
+
+# What all kernels share, the convolutions included.
 
 SHARED = [
     "//:cpu_backend",
@@ -61,4 +230,12 @@ cc_library(
         "//kernels/backend",
         "@conda//:onednn",
     ],
+)
+
+cc_library(
+    name = "streaming",
+    srcs = ["streaming.cc"],
+    hdrs = ["streaming.h"],
+    visibility = SHARED,
+    deps = [":simd"],
 )

@@ -1,6 +1,13 @@
 #include "kernels/cpu/backend.h"
 
+#include "kernels/cpu/concat.h"
+#include "kernels/cpu/gather.h"
+#include "kernels/cpu/map.h"
+#include "kernels/cpu/matmul.h"
 #include "kernels/cpu/onednn.h"
+#include "kernels/cpu/pad.h"
+#include "kernels/cpu/pool.h"
+#include "kernels/cpu/reduce.h"
 #include "kernels/cpu/targets.h"
 #include "kernels/cpu/thread_pool.h"
 
@@ -25,13 +32,20 @@ class CpuBackend final : public Backend {
   int lane_count() const override { return pool_.thread_count() == 1 ? 1 : 2; }
 
   KernelOr Prepare(const KernelRequest& request) const override {
-    return std::visit(
-        Overloaded{
-            [&](const auto&) -> KernelOr {
-              return Error(Reason::kUnsupported, "no kernel for {}", NameOf(request.primitive));
-            },
-        },
-        request.primitive);
+    return std::visit(Overloaded{
+                          [&](const prim::Map&) { return PrepareMap(request, pool_); },
+                          [&](const prim::Reduce&) { return PrepareReduce(request, pool_); },
+                          [&](const prim::MatMul&) { return PrepareMatMul(request, pool_); },
+                          [&](const prim::Pool&) { return PreparePool(request, pool_); },
+                          [&](const prim::Pad&) { return PreparePad(request, pool_); },
+                          [&](const prim::Concat&) { return PrepareConcat(request, pool_); },
+                          [&](const prim::Gather&) { return PrepareGather(request, pool_); },
+                          [&](const auto&) -> KernelOr {
+                            return Error(Reason::kUnsupported, "no kernel for {}",
+                                         NameOf(request.primitive));
+                          },
+                      },
+                      request.primitive);
   }
 
  private:

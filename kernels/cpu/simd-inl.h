@@ -78,7 +78,7 @@ HWY_INLINE hn::Vec<D> RoundAs(D d, hn::Vec<D> v) {
   }
 }
 
-// In these four, D's lanes are Wide<T> and no alignment is needed.
+// From here on, D's lanes are Wide<T> and no alignment is needed.
 template <typename D, typename T>
 HWY_INLINE hn::Vec<D> LoadWide(D d, const T* from) {
   if constexpr (kIsHalf<T>) {
@@ -97,6 +97,12 @@ HWY_INLINE hn::Vec<D> LoadWideN(D d, const T* from, int64_t count) {
   } else {
     return hn::LoadN(d, from, count);
   }
+}
+
+// Touches nothing from `end` on. Faster than LoadWideN where surplus lanes may hold any value.
+template <typename D, typename T>
+HWY_INLINE hn::Vec<D> LoadWideBefore(D d, const T* from, const T* end) {
+  return HWY_LIKELY(end - from >= kLanes<D>) ? LoadWide(d, from) : LoadWideN(d, from, end - from);
 }
 
 template <typename D, typename T>

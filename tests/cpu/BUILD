@@ -21,3 +21,27 @@ cc_test(
         "@conda//:gtest",
     ],
 )
+
+cc_library(
+    name = "random_cases",
+    testonly = True,
+    srcs = ["random_cases.cc"],
+    hdrs = ["random_cases.h"],
+    deps = ["//tests/support:graph_testing"],
+)
+
+[cc_test(
+    name = name,
+    size = "small",
+    srcs = [name + ".cc"],
+    deps = [
+        ":cpu_test",
+        ":random_cases",
+    ],
+) for name in [
+    "map_test",
+    "matmul_test",
+    "move_test",
+    "pool_test",
+    "reduce_test",
+]]

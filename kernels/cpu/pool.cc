@@ -1,0 +1,102 @@
+#include "kernels/cpu/pool.h"
+
+#include <algorithm>
+
+#include "kernels/cpu/pool_loops.h"
+
+namespace opserve::cpu {
+namespace {
+
+// Sliding pays for every tap, padding included, so a wider window takes the clipped spans instead.
+constexpr int64_t kMaxSlidingWindow = 64;
+constexpr int64_t kLineBytes = 4 << 10;
+constexpr int64_t kMaxLines = 8;
+
+// `axis` counts among the spatial axes.
+PoolAxis AxisOf(const prim::Pool& pool, const KernelRequest& request, int axis) {
+  const Window& window = pool.window;
+  PoolAxis result{request.inputs[0].dim(2 + axis)};
+  const int64_t output_size = request.output.dim(2 + axis);
+  result.spans.reserve(output_size);
+  for (int64_t cell = 0; cell < output_size; ++cell) {
+    const int64_t start = cell * window.stride[axis] - window.pad_before[axis];
+    const int64_t remaining = result.input_size - start;
+    const int64_t begin = std::max<int64_t>(start, 0);
+    const int64_t size = start + std::min(window.size[axis], remaining) - begin;
+    int64_t divisor = size;
+    if (pool.pooling == prim::Pooling::kAverageWithPadding) {
+      divisor = std::min(window.size[axis], remaining + window.pad_after[axis]);
+    } else if (pool.pooling == prim::Pooling::kSumOverDivisor) {
+      divisor = axis == 0 ? pool.divisor : 1;
+    }
+    result.spans.push_back({begin, size, static_cast<double>(divisor)});
+  }
+  return result;
+}
+
+PoolPlan PlanOf(const prim::Pool& pool, const KernelRequest& request) {
+  const Layout& x = request.inputs[0];
+  const Window& window = pool.window;
+  const int last = window.rank() - 1;
+  PoolPlan plan{
+      .dtype = x.dtype,
+      .is_max = pool.pooling == prim::Pooling::kMax,
+      .batch = x.dim(0),
+      .channels = x.dim(1),
+      .depth = last == 2 ? AxisOf(pool, request, 0) : PoolAxis{1, {{0, 1, 1}}},
+      .height = AxisOf(pool, request, last - 1),
+      .width = AxisOf(pool, request, last),
+      .window_width = window.size[last],
+      .stride = window.stride[last],
+  };
+  const int64_t outputs = plan.width.output_size();
+  plan.slides = plan.stride <= 2 && plan.window_width <= kMaxSlidingWindow &&
+                (outputs > 1 || plan.window_width <= 3);
+  plan.pad_before = plan.slides ? window.pad_before[last] : 0;
+  const int64_t reach = plan.slides ? outputs * plan.stride + plan.window_width : 0;
+  plan.line_pitch =
+      RoundUp(std::max(plan.pad_before + plan.width.input_size, reach) + PoolPlan::kSlack, 16);
+  plan.line_count = std::clamp<int64_t>(
+      kLineBytes / (plan.line_pitch * ByteSize(AccumulatorOf(x.dtype))), 1, kMaxLines);
+  return plan;
+}
+
+// The longest span of an axis.
+double CellsOf(const PoolAxis& axis) {
+  return static_cast<double>(std::ranges::max(axis.spans, {}, &PoolSpan::size).size);
+}
+
+}  // namespace
+
+KernelOr PreparePool(const KernelRequest& request, ThreadPool& pool) {
+  const Layout& x = request.inputs[0];
+  PoolPlan plan = PlanOf(std::get<prim::Pool>(request.primitive), request);
+  const bool channels_last = plan.channels > 1 && x.BroadcastStrides()[1] == 1;
+  const PoolLoop loop = PoolLoopFor(plan, channels_last);
+
+  KernelSpec spec = KernelSpec::RowMajor("row-major pool", request);
+  int64_t items = plan.batch * plan.depth.output_size() * plan.height.output_size();
+  double loads = CellsOf(plan.depth) * CellsOf(plan.height);
+  int64_t worker_bytes = 0;
+  if (channels_last) {
+    spec = {
+        "channels-last pool", {{Layout::ChannelsLast(x)}}, Layout::ChannelsLast(request.output)};
+    items *= plan.width.output_size();
+    loads *= CellsOf(plan.width) * static_cast<double>(plan.channels);
+  } else {
+    items *= plan.channels;
+    loads = (loads + 1) * static_cast<double>(plan.width.input_size);
+    worker_bytes = RoundUp(plan.scratch_elements() * ByteSize(AccumulatorOf(x.dtype)), 64);
+    spec.scratch_bytes = pool.thread_count() * worker_bytes;
+  }
+  const double cost = 10 + 0.08 * loads;
+  return MakeKernel(
+      std::move(spec), [=, &pool, plan = std::move(plan)](const KernelArgs& args, Stream&) {
+        pool.ParallelFor(items, cost, [&](int64_t begin, int64_t end, int worker) {
+          loop(plan, args.inputs[0], args.output, begin, end, args.scratch + worker * worker_bytes);
+        });
+        return absl::OkStatus();
+      });
+}
+
+}  // namespace opserve::cpu

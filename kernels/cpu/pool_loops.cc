@@ -1,0 +1,312 @@
+#include "kernels/cpu/pool_loops.h"
+
+#include <algorithm>
+#include <array>
+#include <limits>
+
+#undef HWY_TARGET_INCLUDE
+#define HWY_TARGET_INCLUDE "kernels/cpu/pool_loops.cc"
+#include <hwy/foreach_target.h>  // Must precede the per-target headers.
+
+#include "kernels/cpu/simd-inl.h"
+
+HWY_BEFORE_NAMESPACE();
+namespace opserve::cpu::HWY_NAMESPACE {
+namespace {
+
+// Counts through the output's rows: [images, depth, height].
+class RowCursor {
+ public:
+  RowCursor(const PoolPlan& plan, int64_t row)
+      : plan_(plan),
+        image_(row / plan.height.output_size() / plan.depth.output_size()),
+        depth_(&plan.depth.spans[row / plan.height.output_size() % plan.depth.output_size()]),
+        height_(&plan.height.spans[row % plan.height.output_size()]) {}
+
+  const PoolSpan& depth() const { return *depth_; }
+  const PoolSpan& height() const { return *height_; }
+  double divisor() const { return depth_->divisor * height_->divisor; }
+  // The number of the first input row under the window.
+  int64_t input_row() const {
+    return (image_ * plan_.depth.input_size + depth_->begin) * plan_.height.input_size +
+           height_->begin;
+  }
+
+  void Next() {
+    if (height_++ != &plan_.height.spans.back()) return;
+    height_ = plan_.height.spans.data();
+    if (depth_++ != &plan_.depth.spans.back()) return;
+    depth_ = plan_.depth.spans.data();
+    ++image_;
+  }
+
+ private:
+  const PoolPlan& plan_;
+  int64_t image_;
+  const PoolSpan *depth_, *height_;
+};
+
+template <typename T, bool kIsMax>
+struct Pooler {
+  using Lane = Wide<T>;
+  using D = hn::ScalableTag<Lane>;
+  using V = hn::Vec<D>;
+  static constexpr int64_t kN = kLanes<D>;
+  static constexpr Lane kNeutral = kIsMax ? -std::numeric_limits<Lane>::infinity() : 0;
+  static_assert(2 * kN <= PoolPlan::kSlack);
+
+  static HWY_INLINE V Neutral() { return hn::Set(D(), kNeutral); }
+  static HWY_INLINE V Combine(V a, V b) { return kIsMax ? hn::Max(a, b) : hn::Add(a, b); }
+  static HWY_INLINE V Average(V total, V divisor) {
+    return kIsMax ? total : hn::Div(total, divisor);
+  }
+
+  // Combines `count` vectors that lie `stride` apart.
+  template <typename From>
+  static HWY_INLINE V Fold(const From* from, int64_t stride, int64_t count) {
+    V total = LoadWide(D(), from);
+    for (int64_t i = 1; i < count; ++i) total = Combine(total, LoadWide(D(), from + i * stride));
+    return total;
+  }
+
+  // Row-major: vectors run along the width.
+
+  // Combines `rows` rows into a line. The last vector overlaps the one before it.
+  static HWY_INLINE void FoldRows(const T* from, int64_t width, int64_t rows, Lane* line) {
+    const int64_t last = width - kN;
+    for (int64_t x = 0; x < last; x += kN) hn::StoreU(Fold(from + x, width, rows), D(), line + x);
+    hn::StoreU(Fold(from + last, width, rows), D(), line + last);
+  }
+
+  // The same for any depth and width. Lanes past the width become neutral.
+  static void FoldAnyRows(const PoolPlan& plan, const RowCursor& cursor, const T* from,
+                          const T* input_end, Lane* line) {
+    const int64_t width = plan.width.input_size, plane = plan.height.input_size * width;
+    const int64_t planes = cursor.depth().size, rows = cursor.height().size;
+    for (int64_t x = 0; x < width; x += kN) {
+      V total = Neutral();
+      for (int64_t z = 0; z < planes; ++z) {
+        for (int64_t y = 0; y < rows; ++y) {
+          total = Combine(total, LoadWideBefore(D(), from + z * plane + y * width + x, input_end));
+        }
+      }
+      const auto inside = hn::FirstN(D(), std::min(kN, width - x));
+      hn::StoreU(hn::IfThenElse(inside, total, Neutral()), D(), line + x);
+    }
+  }
+
+  // One output row in the making.
+  struct Row {
+    const Lane* line;
+    const Lane* column_divisors;
+    Lane divisor;
+    T* output;
+    int64_t width;
+    // From `output` to the end of this thread's rows. They are written in order, so a vector may
+    // spill into the next.
+    int64_t room;
+
+    HWY_INLINE void Store(V total, int64_t x) const {
+      const V result =
+          Average(total, hn::Mul(hn::Set(D(), divisor), hn::LoadU(D(), column_divisors + x)));
+      if (HWY_LIKELY(x + kN <= room)) {
+        StoreNarrow(result, D(), output + x);
+      } else {
+        StoreNarrowN(result, D(), output + x, room - x);
+      }
+    }
+  };
+
+  template <int kStride>
+  static HWY_INLINE void Slide(const Row& row, int64_t window) {
+    for (int64_t x = 0; x < row.width; x += kN) {
+      const Lane* from = row.line + kStride * x;
+      V total = Fold(from, 1, window);
+      if constexpr (kStride == 2) total = hn::ConcatEven(D(), Fold(from + kN, 1, window), total);
+      row.Store(total, x);
+    }
+  }
+
+  static HWY_INLINE Lane FoldSpan(const Lane* from, int64_t size) {
+    Lane total = kNeutral;
+    if (size >= 4) {
+      const int64_t whole = (size - 1) / kN;
+      const auto inside = hn::FirstN(D(), size - whole * kN);
+      V v = hn::IfThenElse(inside, hn::LoadU(D(), from + whole * kN), Neutral());
+      if (whole > 0) v = Combine(v, Fold(from, kN, whole));
+      return kIsMax ? hn::ReduceMax(D(), v) : hn::ReduceSum(D(), v);
+    }
+    for (int64_t i = 0; i < size; ++i) total = kIsMax ? std::max(total, from[i]) : total + from[i];
+    return total;
+  }
+
+  // For any window and stride.
+  static void FoldSpans(const Row& row, const PoolSpan* spans) {
+    std::array<Lane, kN> totals{};
+    for (int64_t x = 0; x < row.width; x += kN) {
+      for (int64_t i = 0; i < std::min(kN, row.width - x); ++i) {
+        totals[i] = FoldSpan(row.line + spans[x + i].begin, spans[x + i].size);
+      }
+      row.Store(hn::LoadU(D(), totals.data()), x);
+    }
+  }
+
+  // Constant counts unroll the commonest windows.
+  static HWY_INLINE void FoldWindowRows(const PoolPlan& plan, const RowCursor& cursor,
+                                        const T* input, const T* input_end, Lane* line) {
+    const int64_t width = plan.width.input_size, rows = cursor.height().size;
+    const T* from = input + cursor.input_row() * width;
+    if (width < kN || cursor.depth().size > 1) {
+      return FoldAnyRows(plan, cursor, from, input_end, line);
+    }
+    if constexpr (std::is_same_v<T, float>) {
+      if (rows == 2) return FoldRows(from, width, 2, line);
+      if (rows == 3) return FoldRows(from, width, 3, line);
+    }
+    FoldRows(from, width, rows, line);
+  }
+
+  static HWY_INLINE void PoolLine(const PoolPlan& plan, const Row& row) {
+    const int64_t window = plan.window_width;
+    if (!plan.slides) return FoldSpans(row, plan.width.spans.data());
+    if constexpr (std::is_same_v<T, float>) {
+      if (window == 2 && plan.stride == 2) return Slide<2>(row, 2);
+      if (window == 3) return plan.stride == 2 ? Slide<2>(row, 3) : Slide<1>(row, 3);
+    }
+    plan.stride == 2 ? Slide<2>(row, window) : Slide<1>(row, window);
+  }
+
+  // Several lines are made before the first is read, because a load that straddles two recent
+  // stores waits for both to reach the cache.
+  static void RowMajor(const PoolPlan& plan, const std::byte* input_bytes, std::byte* output,
+                       int64_t begin, int64_t end, std::byte* scratch) {
+    const T* input = reinterpret_cast<const T*>(input_bytes);
+    const T* input_end = input + plan.batch * plan.channels * plan.depth.input_size *
+                                     plan.height.input_size * plan.width.input_size;
+    const int64_t width = plan.width.output_size(), pitch = plan.line_pitch;
+    Lane* lines = reinterpret_cast<Lane*>(scratch);
+    Lane* column_divisors = std::fill_n(lines, plan.line_count * pitch, kNeutral);
+    for (int64_t x = 0; x < width + kN; ++x) {
+      column_divisors[x] = x < width ? static_cast<Lane>(plan.width.spans[x].divisor) : 1;
+    }
+
+    RowCursor reader(plan, begin), writer(plan, begin);
+    for (int64_t first = begin; first < end; first += plan.line_count) {
+      const int64_t count = std::min(plan.line_count, end - first);
+      for (int64_t i = 0; i < count; ++i, reader.Next()) {
+        FoldWindowRows(plan, reader, input, input_end, lines + i * pitch + plan.pad_before);
+      }
+      for (int64_t i = 0; i < count; ++i) {
+        PoolLine(plan, {lines + i * pitch, column_divisors, static_cast<Lane>(writer.divisor()),
+                        reinterpret_cast<T*>(output) + (first + i) * width, width,
+                        (end - first - i) * width});
+        if constexpr (!kIsMax) writer.Next();
+      }
+    }
+  }
+
+  // Channels-last: vectors run along the channels.
+
+  struct Box {
+    int64_t planes, rows, columns;
+    int64_t plane_stride, row_stride, column_stride;
+    Lane divisor;
+  };
+
+  // Each row is summed apart, which keeps the sum over a large window accurate.
+  template <int kVectors, bool kIsPartial>
+  static HWY_INLINE void PoolChannels(const Box& box, const T* from, T* to) {
+    const int64_t channels = box.column_stride;
+    V totals[kVectors];
+#pragma GCC unroll 4
+    for (V& total : totals) total = Neutral();
+    for (int64_t z = 0; z < box.planes; ++z) {
+      for (int64_t y = 0; y < box.rows; ++y) {
+        const T* cell = from + z * box.plane_stride + y * box.row_stride;
+        V row[kVectors];
+#pragma GCC unroll 4
+        for (int v = 0; v < kVectors; ++v) row[v] = kIsMax ? totals[v] : Neutral();
+        for (int64_t x = 0; x < box.columns; ++x, cell += channels) {
+#pragma GCC unroll 4
+          for (int v = 0; v < kVectors; ++v) {
+            row[v] = Combine(
+                row[v], kIsPartial ? LoadWideN(D(), cell, channels) : LoadWide(D(), cell + v * kN));
+          }
+        }
+#pragma GCC unroll 4
+        for (int v = 0; v < kVectors; ++v) totals[v] = kIsMax ? row[v] : Combine(totals[v], row[v]);
+      }
+    }
+#pragma GCC unroll 4
+    for (int v = 0; v < kVectors; ++v) {
+      const V result = Average(totals[v], hn::Set(D(), box.divisor));
+      kIsPartial ? StoreNarrowN(result, D(), to, channels) : StoreNarrow(result, D(), to + v * kN);
+    }
+  }
+
+  static HWY_INLINE void PoolPixel(const Box& box, const T* from, T* to) {
+    const int64_t channels = box.column_stride;
+    if (channels < kN) return PoolChannels<1, true>(box, from, to);
+    int64_t c = 0;
+    for (; c + 4 * kN <= channels; c += 4 * kN) PoolChannels<4, false>(box, from + c, to + c);
+    for (; c < channels; c += kN) {
+      const int64_t start = std::min(c, channels - kN);
+      PoolChannels<1, false>(box, from + start, to + start);
+    }
+  }
+
+  static void ChannelsLast(const PoolPlan& plan, const std::byte* input, std::byte* output,
+                           int64_t begin, int64_t end, std::byte* /*scratch*/) {
+    const int64_t channels = plan.channels, width = plan.width.output_size();
+    const int64_t row_stride = plan.width.input_size * channels;
+    RowCursor cursor(plan, begin / width);
+    for (int64_t pixel = begin, x = begin % width; pixel < end; ++pixel) {
+      const PoolSpan& span = plan.width.spans[x];
+      const Box box{cursor.depth().size,
+                    cursor.height().size,
+                    span.size,
+                    plan.height.input_size * row_stride,
+                    row_stride,
+                    channels,
+                    static_cast<Lane>(cursor.divisor() * span.divisor)};
+      const int64_t offset = cursor.input_row() * row_stride + span.begin * channels;
+      PoolPixel(box, reinterpret_cast<const T*>(input) + offset,
+                reinterpret_cast<T*>(output) + pixel * channels);
+      if (++x == width) {
+        x = 0;
+        cursor.Next();
+      }
+    }
+  }
+};
+
+template <typename T>
+PoolLoop LoopOf(bool is_max, bool channels_last) {
+  if (channels_last) return is_max ? Pooler<T, true>::ChannelsLast : Pooler<T, false>::ChannelsLast;
+  return is_max ? Pooler<T, true>::RowMajor : Pooler<T, false>::RowMajor;
+}
+
+PoolLoop SelectPoolLoop(const PoolPlan& plan, bool channels_last) {
+  switch (plan.dtype) {
+    case DType::kFloat16: return LoopOf<Float16>(plan.is_max, channels_last);
+    case DType::kBFloat16: return LoopOf<BFloat16>(plan.is_max, channels_last);
+    case DType::kFloat32: return LoopOf<float>(plan.is_max, channels_last);
+    default: return LoopOf<double>(plan.is_max, channels_last);
+  }
+}
+
+}  // namespace
+}  // namespace opserve::cpu::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#if HWY_ONCE
+namespace opserve::cpu {
+
+HWY_EXPORT(SelectPoolLoop);
+
+PoolLoop PoolLoopFor(const PoolPlan& plan, bool channels_last) {
+  return HWY_DYNAMIC_DISPATCH(SelectPoolLoop)(plan, channels_last);
+}
+
+}  // namespace opserve::cpu
+#endif

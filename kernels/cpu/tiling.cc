@@ -1,0 +1,88 @@
+#include "kernels/cpu/tiling.h"
+
+#include <bit>
+#include <optional>
+
+namespace opserve::cpu {
+namespace {
+
+// With fewer elements than this, stepping to a tile costs more than its work.
+constexpr int64_t kWorthwhileTile = 96;
+
+// The size of the fewest equal pieces of at most `limit`, in whole vectors if that fits.
+int64_t PieceSize(int64_t total, int64_t limit) {
+  if (total <= limit) return total;
+  const int64_t even = CeilDiv(total, CeilDiv(total, limit));
+  return RoundUp(even, 32) <= limit ? RoundUp(even, 32) : even;
+}
+
+// The outer loop in which some tensor is contiguous although the innermost loop jumps through it.
+std::optional<size_t> TransposedLoop(const LoopNest& nest) {
+  for (const Dims& strides : nest.strides) {
+    const auto unit = std::ranges::find(strides, 1);
+    if (strides.back() > 1 && unit != strides.end()) return unit - strides.begin();
+  }
+  return std::nullopt;
+}
+
+}  // namespace
+
+LoopNest LoopsOver(const Dims& shape, const Dims& order, std::span<const Layout> tensors) {
+  const auto in_order = [&](const Dims& by_axis) {
+    Dims result;
+    for (const int64_t axis : order) result.push_back(by_axis[axis]);
+    return result;
+  };
+  LoopNest nest{in_order(shape)};
+  for (const Layout& tensor : tensors) nest.strides.push_back(in_order(tensor.BroadcastStrides()));
+  return nest;
+}
+
+Walker::Walker(const LoopNest& nest, int64_t position) : nest_(nest) {
+  for (size_t loop = nest.sizes.size(); loop-- > 0;) {
+    indices_[loop] = position % nest.sizes[loop];
+    position /= nest.sizes[loop];
+    for (size_t i = 0; i < nest.strides.size(); ++i) {
+      offsets_[i] += indices_[loop] * nest.strides[i][loop];
+    }
+  }
+}
+
+Tiling::Tiling(const LoopNest& loops, int64_t capacity) {
+  LoopNest nest = loops.Collapsed();
+  if (nest.sizes.size() == 1) {
+    nest.sizes.insert(nest.sizes.begin(), 1);
+    for (Dims& tensor : nest.strides) tensor.insert(tensor.begin(), 0);
+  }
+  const size_t column_loop = nest.sizes.size() - 1;
+  const std::optional<size_t> transposed = TransposedLoop(nest);
+  size_t row_loop = transposed.value_or(column_loop - 1);
+  if (nest.sizes[row_loop] * nest.sizes[column_loop] < kWorthwhileTile) {
+    row_loop = std::max_element(nest.sizes.begin(), nest.sizes.end() - 1) - nest.sizes.begin();
+  }
+  whole = {nest.sizes[row_loop], nest.sizes[column_loop]};
+
+  if (row_loop == transposed) {
+    const int64_t side = int64_t{1} << (std::bit_width(static_cast<uint64_t>(capacity)) / 2);
+    tile.columns = PieceSize(whole.columns, std::max(side, capacity / whole.rows));
+    tile.rows = PieceSize(whole.rows, capacity / tile.columns);
+  } else {
+    // A long row stays alone, so that a tensor that is broadcast along it needs no expanding.
+    tile.columns = PieceSize(whole.columns, capacity);
+    tile.rows = 4 * tile.columns >= capacity ? 1 : PieceSize(whole.rows, capacity / tile.columns);
+  }
+
+  for (const Dims& tensor : nest.strides) {
+    strides.push_back({tensor[row_loop], tensor[column_loop]});
+  }
+  for (const size_t loop : {row_loop, column_loop}) {
+    nest.strides.emplace_back(nest.sizes.size())[loop] = 1;
+  }
+  for (const auto& [loop, step] : {std::pair{row_loop, tile.rows}, {column_loop, tile.columns}}) {
+    nest.sizes[loop] = CeilDiv(nest.sizes[loop], step);
+    for (Dims& tensor : nest.strides) tensor[loop] *= step;
+  }
+  tiles = nest.Collapsed();
+}
+
+}  // namespace opserve::cpu
