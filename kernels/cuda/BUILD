@@ -15,6 +15,17 @@ cuda_library(
 )
 
 cuda_library(
+    name = "walk",
+    srcs = ["walk.cc"],
+    hdrs = [
+        "places.h",
+        "walk.h",
+    ],
+    cuda_deps = [":launch"],
+    deps = ["//kernels/backend:layout"],
+)
+
+cuda_library(
     name = "device",
     srcs = [
         "device.cc",
@@ -39,5 +50,33 @@ cuda_library(
     hdrs = ["backend.h"],
     cuda_deps = [
         ":device",
+        "//kernels/cuda/copy:prepare",
+        "//kernels/cuda/pool:prepare",
+        "//kernels/cuda/program:prepare",
     ],
 )
+
+cuda_library(
+    name = "entry",
+    srcs = [
+        "entry.cc",
+        "warm_up.cc",
+        "warm_up.h",
+    ],
+    cuda_deps = [":backend"],
+)
+
+[cc_binary(
+    name = "libopserve_cuda%s.so" % variant,
+    testonly = bool(variant),
+    linkopts = ["-Wl,--no-undefined,--version-script=$(location exports.lds)"],
+    linkshared = True,
+    visibility = [users],
+    deps = [
+        "exports.lds",
+        ":entry" + variant,
+    ],
+) for variant, users in [
+    ("", "//visibility:public"),
+    ("_on_host", "//:tests"),
+]]

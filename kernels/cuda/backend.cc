@@ -2,7 +2,10 @@
 
 #include <algorithm>
 
+#include "kernels/cuda/copy/prepare.h"
 #include "kernels/cuda/divisor.h"
+#include "kernels/cuda/pool/prepare.h"
+#include "kernels/cuda/program/prepare.h"
 
 namespace opserve::cuda {
 namespace {
@@ -47,6 +50,12 @@ class CudaBackend final : public Backend {
     RETURN_IF_ERROR(device_->MakeCurrent());
     return std::visit(
         Overloaded{
+            [&](const prim::Map& map) { return PrepareMap(map, request); },
+            [&](const prim::Reduce& reduce) { return PrepareReduce(reduce, request, *device_); },
+            [&](const prim::Pool& pool) { return PreparePool(pool, request, *device_); },
+            [&](const prim::Pad& pad) { return PreparePad(pad, request); },
+            [&](const prim::Concat& concat) { return PrepareConcat(concat, request); },
+            [&](const prim::Gather& gather) { return PrepareGather(gather, request); },
             [&](const auto&) -> KernelOr {
               return Error(Reason::kUnsupported, "{} has no CUDA kernel",
                            NameOf(request.primitive));

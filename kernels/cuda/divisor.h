@@ -10,14 +10,14 @@
 namespace opserve::cuda {
 
 // The back end declines tensors that span more elements than this, so an element's index fits 31
-// bits. A byte offset may not: index a typed pointer.
-inline constexpr int64_t kMaxElements = INT32_MAX;
+// bits, even where a last vector overhangs. A byte offset may not: index a typed pointer.
+inline constexpr int64_t kMaxElements = (int64_t{1} << 31) - 64;
 
 struct QuotientAndRemainder {
   uint32_t quotient, remainder;
 };
 
-// Exact for divisors from 1 to kMaxElements, and dividends from 0 to kMaxElements.
+// Exact for divisors from 1 and dividends from 0, both below 2^31.
 class Divisor {
  public:
   Divisor() = default;

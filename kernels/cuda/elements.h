@@ -5,6 +5,7 @@
 #include <cuda_fp16.h>
 
 #include <cstdint>
+#include <cstring>
 #include <type_traits>
 
 #include "kernels/core/dtype.h"
@@ -78,6 +79,24 @@ struct alignas(sizeof(T) * kSize) Vector {
   __device__ T& operator[](int i) { return elements[i]; }
   __device__ const T& operator[](int i) const { return elements[i]; }
 };
+
+template <typename To, typename From>
+__device__ __forceinline__ To BitCast(const From& from) {
+  static_assert(sizeof(To) == sizeof(From));
+  To to;
+  memcpy(static_cast<void*>(&to), &from, sizeof to);
+  return to;
+}
+
+// The vector of `function`'s value at each element.
+template <typename T, int kSize, typename Function>
+__device__ __forceinline__ auto Transform(const Vector<T, kSize>& vector,
+                                          const Function& function) {
+  Vector<decltype(function(vector[0])), kSize> result;
+#pragma unroll
+  for (int i = 0; i < kSize; ++i) result[i] = function(vector[i]);
+  return result;
+}
 
 // `address` is aligned to the whole vector, which UndefinedBehaviorSanitizer checks on the host.
 template <int kSize, typename T>

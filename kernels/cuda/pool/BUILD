@@ -1,0 +1,21 @@
+load("//tools:cuda.bzl", "cuda_library")
+
+package(default_visibility = ["//:cuda_backend"])
+
+cuda_library(
+    name = "kernels",
+    srcs = ["kernels.cu"],
+    hdrs = ["kernels.h"],
+    cuda_deps = ["//kernels/cuda:launch"],
+)
+
+cuda_library(
+    name = "prepare",
+    srcs = ["prepare.cc"],
+    hdrs = ["prepare.h"],
+    cuda_deps = [
+        ":kernels",
+        "//kernels/cuda:device",
+        "//kernels/cuda/program:prepare",
+    ],
+)

@@ -1,0 +1,85 @@
+#include "kernels/cuda/pool/prepare.h"
+
+#include "kernels/cuda/error.h"
+#include "kernels/cuda/pool/kernels.h"
+#include "kernels/cuda/program/prepare.h"
+
+namespace opserve::cuda {
+namespace {
+
+constexpr int64_t kInputAlignment = 16;
+
+// A window over the whole image gives too few outputs for a thread each, and is a reduction.
+std::optional<prim::Reduce> AsReduction(const prim::Pool& pool, const KernelRequest& request) {
+  if (pool.pooling == prim::Pooling::kSumOverDivisor) return std::nullopt;
+  const Layout& x = request.inputs[0];
+  prim::Reduce reduce{.reduction = pool.pooling == prim::Pooling::kMax ? prim::Reduction::kMax
+                                                                       : prim::Reduction::kMean,
+                      .domain = x.shape,
+                      .producer = Program::Copy(x.dtype, x.dtype)};
+  for (int i = 0; i < pool.window.rank(); ++i) {
+    if (pool.window.size[i] != x.shape[i + 2] || pool.window.pad_before[i] != 0 ||
+        request.output.shape[i + 2] != 1) {
+      return std::nullopt;
+    }
+    reduce.axes.push_back(i + 2);
+  }
+  return reduce;
+}
+
+PoolArgs::Result ResultOf(prim::Pooling pooling) {
+  switch (pooling) {
+    case prim::Pooling::kMax: return PoolArgs::Result::kMax;
+    case prim::Pooling::kAverage: return PoolArgs::Result::kMeanOfInput;
+    case prim::Pooling::kAverageWithPadding: return PoolArgs::Result::kMeanOfPadded;
+    case prim::Pooling::kSumOverDivisor: break;
+  }
+  return PoolArgs::Result::kSumOverDivisor;
+}
+
+PoolArgs Describe(const prim::Pool& pool, const KernelRequest& request, bool channels_last) {
+  const Dims &in = request.inputs[0].shape, &out = request.output.shape;
+  const Window& window = pool.window;
+  const auto axis = [&](int i) {
+    return i < 0 ? PoolArgs::Axis{}
+                 : PoolArgs::Axis{Divisor(out[i + 2]),  static_cast<uint32_t>(in[i + 2]),
+                                  window.size[i],       window.stride[i],
+                                  window.pad_before[i], window.pad_after[i]};
+  };
+  return {.dtype = request.output.dtype,
+          .result = ResultOf(pool.pooling),
+          .divisor = pool.divisor,
+          .planes = static_cast<uint32_t>(channels_last ? in[0] : in[0] * in[1]),
+          .channels = static_cast<uint32_t>(channels_last ? in[1] : 1),
+          .depth = axis(window.rank() - 3),
+          .height = axis(window.rank() - 2),
+          .width = axis(window.rank() - 1)};
+}
+
+}  // namespace
+
+KernelOr PreparePool(const prim::Pool& pool, const KernelRequest& request,
+                     const CudaDevice& device) {
+  if (const auto reduce = AsReduction(pool, request)) {
+    return PrepareReduce(*reduce, request, device);
+  }
+  // Two transposes would cost more than the pool, so it keeps the layout that it is offered.
+  const Layout& x = request.inputs[0];
+  const bool channels_last = x.shape[1] > 1 && x.AxisOrder().back() == 1;
+  const auto layout_of = channels_last ? Layout::ChannelsLast : Layout::RowMajor;
+  const PoolArgs prepared = Describe(pool, request, channels_last);
+  const bool halving = IsHalvingMaxPool(prepared);
+  const auto launch = halving ? LaunchHalvingMaxPool : LaunchPool;
+  return MakeCudaKernel({.name = halving         ? "halving max pool"
+                                 : channels_last ? "pool channels-last"
+                                                 : "pool planes",
+                         .inputs = {{layout_of(x), kInputAlignment}},
+                         .output = layout_of(request.output)},
+                        [prepared, launch](const KernelArgs& args, CudaStream& stream) {
+                          return ToStatus(
+                              launch(prepared, args.inputs[0], args.output, stream.handle()),
+                              "launching pool");
+                        });
+}
+
+}  // namespace opserve::cuda

@@ -1,0 +1,39 @@
+# Map and Reduce, on one precompiled interpreter.
+
+load("//tools:cuda.bzl", "cuda_library")
+
+package(default_visibility = ["//:cuda_backend"])
+
+cuda_library(
+    name = "kernels",
+    srcs = [
+        "map.cu",
+        "reduce.cu",
+    ],
+    hdrs = [
+        "code.h",
+        "float_machine.h",
+        "general_machine.h",
+        "interpreter.h",
+        "kernels.h",
+        "real.h",
+    ],
+    cuda_deps = ["//kernels/cuda:walk"],
+    deps = ["//kernels/ir:program"],
+)
+
+cuda_library(
+    name = "prepare",
+    srcs = [
+        "assemble.cc",
+        "assemble.h",
+        "map.cc",
+        "reduce.cc",
+    ],
+    hdrs = ["prepare.h"],
+    cuda_deps = [
+        ":kernels",
+        "//kernels/cuda:device",
+        "//kernels/cuda/copy:prepare",
+    ],
+)

@@ -1,0 +1,163 @@
+#include "kernels/cuda/program/assemble.h"
+
+#include <absl/log/check.h>
+
+#include <algorithm>
+#include <bit>
+
+namespace opserve::cuda {
+namespace {
+
+Machine MachineFor(const Program& program) {
+  const bool fits_float = std::ranges::all_of(program.instructions, [](const Instruction& i) {
+    return AccumulatorOf(i.dtype) == DType::kFloat32;
+  });
+  return fits_float ? Machine::kFloat : Machine::kGeneral;
+}
+
+// Emits steps depth first from the result, so that each value is made just before it is needed.
+class Assembler {
+ public:
+  Assembler(const Program& program, Code& code)
+      : instructions_(program.instructions),
+        code_(code),
+        uses_left_(instructions_.size()),
+        slots_(instructions_.size(), Step::kNoSlot) {
+    for (const Instruction& instruction : instructions_) {
+      const int operands = OperandCount(instruction.opcode);
+      if (operands > 0) ++uses_left_[instruction.a];
+      if (operands > 1 && instruction.b != instruction.a) ++uses_left_[instruction.b];
+    }
+    ++uses_left_.back();
+  }
+
+  // Brings `value` to the accumulator, which is one of its uses.
+  void Take(int value) {
+    if (IsAtHand(value)) {
+      Emit({.format = FormatOf(instructions_[value].dtype)}, value);
+      return;
+    }
+    Compute(value);
+    if (--uses_left_[value] > 0) Save(value);
+  }
+
+ private:
+  // Whether a step can name `value` as its operand. An input with more uses is loaded only once.
+  bool IsAtHand(int value) const {
+    const Opcode opcode = instructions_[value].opcode;
+    return slots_[value] != Step::kNoSlot || opcode == Opcode::kConstant ||
+           (opcode == Opcode::kInput && uses_left_[value] == 1);
+  }
+
+  void Compute(int value) {
+    const auto& [opcode, dtype, a, b, constant] = instructions_[value];
+    Step step{.opcode = opcode, .format = FormatOf(dtype)};
+    if (opcode == Opcode::kInput) {
+      step.source = Step::Source::kInput;
+      step.index = a;
+      Emit(step);
+    } else if (OperandCount(opcode) == 1 || a == b) {
+      Take(a);
+      step.cast_from = FormatOf(instructions_[a].dtype).kind;
+      Emit(step);
+    } else if (IsAtHand(b)) {
+      Take(a);
+      Emit(step, b);
+    } else {
+      if (!IsAtHand(a)) {
+        Compute(a);
+        Save(a);
+      }
+      Take(b);
+      step.swapped = opcode != Opcode::kAdd && opcode != Opcode::kMul;
+      Emit(step, a);
+    }
+  }
+
+  void Emit(const Step& step) {
+    CHECK_LT(code_.step_count, Code::kMaxSteps);
+    code_.steps[code_.step_count++] = step;
+  }
+
+  // `operand` is at hand, and this is one of its uses.
+  void Emit(Step step, int operand) {
+    const Instruction& instruction = instructions_[operand];
+    --uses_left_[operand];
+    if (slots_[operand] != Step::kNoSlot) {
+      step.source = Step::Source::kSlot;
+      step.index = slots_[operand];
+      if (uses_left_[operand] == 0) busy_slots_ &= ~(1u << step.index);
+    } else if (instruction.opcode == Opcode::kInput) {
+      step.source = Step::Source::kInput;
+      step.index = instruction.a;
+    } else {
+      step.source = Step::Source::kConstant;
+      step.constant = LaneBits(code_.machine, instruction.dtype, instruction.constant);
+    }
+    Emit(step);
+  }
+
+  // The last step made `value`.
+  void Save(int value) {
+    const int slot = std::countr_one(busy_slots_);
+    CHECK_LT(slot, Code::kMaxSlots);
+    busy_slots_ |= 1u << slot;
+    code_.slot_count = std::max(code_.slot_count, slot + 1);
+    code_.steps[code_.step_count - 1].save_to = slots_[value] = slot;
+  }
+
+  const std::vector<Instruction>& instructions_;
+  Code& code_;
+  std::vector<int> uses_left_;
+  std::vector<uint8_t> slots_;
+  uint32_t busy_slots_ = 0;
+};
+
+}  // namespace
+
+absl::StatusOr<Code> Assemble(const Program& program, std::span<const Layout> inputs,
+                              const Dims& domain, const Dims& order) {
+  Code code{.machine = MachineFor(program)};
+  for (size_t i = 0; i < inputs.size(); ++i) {
+    const std::optional<Walk> walk = code.walks.Add(domain, inputs[i].BroadcastStrides(), order);
+    if (!walk) {
+      return Error(Reason::kUnsupported, "the inputs have more than {} unmergeable axes in all",
+                   WalkTable::kCapacity);
+    }
+    code.inputs[i] = {.format = FormatOf(inputs[i].dtype), .walk = *walk};
+  }
+  Assembler(program, code).Take(static_cast<int>(program.instructions.size()) - 1);
+  return code;
+}
+
+void Bind(std::span<const std::byte* const> inputs, Code& code) {
+  for (size_t i = 0; i < inputs.size(); ++i) code.inputs[i].data = inputs[i];
+}
+
+Format FormatOf(DType dtype) {
+  using enum Format::Kind;
+  const auto bytes = static_cast<uint8_t>(ByteSize(dtype));
+  switch (dtype) {
+    case DType::kBool: return {kBool, bytes};
+    case DType::kFloat16: return {kFloat16, bytes};
+    case DType::kBFloat16: return {kBFloat16, bytes};
+    case DType::kFloat32: return {kFloat32, bytes};
+    case DType::kFloat64: return {kFloat64, bytes};
+    default: return {IsSignedInteger(dtype) ? kSigned : kUnsigned, bytes};
+  }
+}
+
+uint64_t LaneBits(Machine machine, DType dtype, double value) {
+  return VisitDType(dtype, [&]<typename T>(std::type_identity<T>) -> uint64_t {
+    const auto rounded = static_cast<T>(value);
+    if constexpr (std::is_integral_v<T>) {
+      return rounded;  // NOLINT(bugprone-signed-char-misuse): lanes extend the sign.
+    } else if (machine == Machine::kFloat) {
+      return std::bit_cast<uint32_t>(static_cast<float>(rounded));
+    } else {
+      return std::bit_cast<uint64_t>(static_cast<double>(rounded));
+    }
+  });
+}
+
+}  // namespace opserve::cuda

@@ -1,0 +1,65 @@
+// A Program as the interpreter on the GPU runs it: steps of an accumulator machine. A chain of
+// operations stays in registers. Only a value that has to wait goes to a slot in shared memory,
+// because registers cannot be indexed at run time.
+#pragma once
+
+#include <cstdint>
+
+#include "kernels/cuda/walk.h"
+#include "kernels/ir/program.h"
+
+namespace opserve::cuda {
+
+// A dtype, in the terms that the interpreter branches on.
+struct Format {
+  enum class Kind : uint8_t { kBool, kSigned, kUnsigned, kFloat16, kBFloat16, kFloat32, kFloat64 };
+
+  Kind kind;
+  uint8_t bytes;
+};
+
+enum class Machine : uint8_t {
+  kFloat,    // Eight float32 lanes, for programs of float32 and 16-bit floats alone.
+  kGeneral,  // Four 64-bit lanes, each a double or an extended integer.
+};
+
+constexpr int LaneCount(Machine machine) { return machine == Machine::kFloat ? 8 : 4; }
+
+// `accumulator = opcode(accumulator, operand)`, rounded to `format`. Opcode::kInput just takes the
+// operand.
+struct alignas(16) Step {
+  enum class Source : uint8_t { kAccumulator, kInput, kSlot, kConstant };
+  static constexpr uint8_t kNoSlot = UINT8_MAX;
+
+  Opcode opcode = Opcode::kInput;
+  Format format;
+  Format::Kind cast_from;
+  Source source = Source::kAccumulator;  // Of the operand.
+  uint8_t index = 0;                     // Of its input or slot.
+  bool swapped = false;                  // The operand comes first.
+  uint8_t save_to = kNoSlot;
+  uint64_t constant = 0;  // A lane's bits.
+};
+
+struct Code {
+  // At most every other instruction starts a chain, which takes a step more and a slot.
+  static constexpr int kMaxSlots = Program::kMaxInstructions / 2;
+  static constexpr int kMaxSteps = Program::kMaxInstructions + kMaxSlots;
+
+  static constexpr int kThreads = 128;  // Of a block that runs it.
+
+  struct Input {
+    const void* data;
+    Format format;
+    Walk walk;
+  };
+
+  Machine machine;
+  int step_count = 0;
+  int slot_count = 0;
+  Input inputs[Program::kMaxInputs];
+  Step steps[kMaxSteps];
+  WalkTable walks;
+};
+
+}  // namespace opserve::cuda

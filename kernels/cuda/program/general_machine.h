@@ -1,0 +1,177 @@
+// Machine::kGeneral. interpreter.h says what a machine provides. For .cu files.
+#pragma once
+
+#include "kernels/cuda/places.h"
+#include "kernels/cuda/program/code.h"
+#include "kernels/cuda/program/real.h"
+
+namespace opserve::cuda {
+
+class GeneralMachine {
+ public:
+  static constexpr int kLanes = LaneCount(Machine::kGeneral);
+  static constexpr int kMinBlocks = 4;
+  using Lane = uint64_t;
+  using Lanes = Vector<Lane, kLanes>;
+
+  static __device__ Lane FromBits(uint64_t bits) { return bits; }
+
+  static __device__ __forceinline__ Lanes Read(const void* tensor, Format format,
+                                               const Places<kLanes>& places) {
+    Lanes bits;
+    VisitElement(format, [&](auto zero) {
+      bits = Transform(Load<decltype(zero)>(tensor, places), [](Lane b) { return b; });
+    });
+    return Transform(bits, [&](Lane b) { return Decode(format, b); });
+  }
+
+  static __device__ __forceinline__ void Write(void* tensor, Format format, uint32_t first,
+                                               uint32_t count, const Lanes& x) {
+    const Lanes bits = Transform(x, [&](Lane lane) { return Encode(format, lane); });
+    VisitElement(format, [&](auto zero) {
+      Store(tensor, DensePlaces<kLanes>(first), count,
+            Transform(bits, [](Lane b) { return static_cast<decltype(zero)>(b); }));
+    });
+  }
+
+  static __device__ __forceinline__ void Apply(const Step& step, Lanes& x, const Lanes& y) {
+#pragma unroll
+    for (int i = 0; i < kLanes; ++i) {
+      x[i] = Compute(step.opcode, step.format, step.cast_from, x[i], y[i]);
+    }
+  }
+
+  // Integers wrap when they are written.
+  template <int kSize>
+  static __device__ __forceinline__ void Combine(Opcode opcode, Format format,
+                                                 Vector<Lane, kSize>& x,
+                                                 const Vector<Lane, kSize>& y) {
+#pragma unroll
+    for (int i = 0; i < kSize; ++i) {
+      if (IsReal(format.kind)) {
+        VisitCombiner<double>(opcode, [&](auto f) { x[i] = ToLane(f(Real(x[i]), Real(y[i]))); });
+      } else {
+        x[i] = CombineIntegers(opcode, format.kind == Kind::kSigned, x[i], y[i]);
+      }
+    }
+  }
+
+  static __device__ Lane Divide(Lane sum, uint32_t count) { return ToLane(Real(sum) / count); }
+
+ private:
+  using Kind = Format::Kind;
+
+  static __device__ bool IsReal(Kind kind) { return kind >= Kind::kFloat16; }
+  static __device__ double Real(Lane lane) { return BitCast<double>(lane); }
+  static __device__ Lane ToLane(double real) { return BitCast<Lane>(real); }
+
+  // Calls `visitor` with a zero of the unsigned type that holds an element's bits.
+  template <typename Visitor>
+  static __device__ __forceinline__ void VisitElement(Format format, const Visitor& visitor) {
+    switch (format.bytes) {
+      case 1: return visitor(uint8_t{});
+      case 2: return visitor(uint16_t{});
+      case 4: return visitor(uint32_t{});
+      default: return visitor(uint64_t{});
+    }
+  }
+
+  // An element's bits as a lane. Whatever lies above those bits is dropped.
+  static __device__ Lane Decode(Format format, Lane bits) {
+    const int unused = 64 - 8 * format.bytes;
+    switch (format.kind) {
+      case Kind::kBool: return bits != 0;
+      case Kind::kSigned: return static_cast<int64_t>(bits << unused) >> unused;
+      case Kind::kFloat16: return ToLane(Widen(__ushort_as_half(bits)));
+      case Kind::kBFloat16: return ToLane(Widen(__ushort_as_bfloat16(bits)));
+      case Kind::kFloat32: return ToLane(BitCast<float>(static_cast<uint32_t>(bits)));
+      default: return bits << unused >> unused;
+    }
+  }
+
+  static __device__ Lane Encode(Format format, Lane lane) {
+    switch (format.kind) {
+      case Kind::kFloat16: return __half_as_ushort(__double2half(Real(lane)));
+      case Kind::kBFloat16: return __bfloat16_as_ushort(__double2bfloat16(Real(lane)));
+      case Kind::kFloat32: return BitCast<uint32_t>(static_cast<float>(Real(lane)));
+      default: return lane;
+    }
+  }
+
+  // Where a double cannot hold an integer, its lowest kept bit records that bits were lost. A
+  // narrower float is then rounded as if straight from the integer.
+  static __device__ double IntegerToReal(bool is_signed, Lane a, Kind to) {
+    const bool negative = is_signed && static_cast<int64_t>(a) < 0;
+    uint64_t magnitude = negative ? -a : a;
+    constexpr uint64_t kLostBits = (1 << 11) - 1;
+    if (to != Kind::kFloat64 && magnitude >> 53 != 0 && (magnitude & kLostBits) != 0) {
+      magnitude = (magnitude & ~kLostBits) | (kLostBits + 1);
+    }
+    return negative ? -static_cast<double>(magnitude) : static_cast<double>(magnitude);
+  }
+
+  static __device__ Lane Cast(Kind from, Kind to, Lane a) {
+    if (IsReal(from) == IsReal(to)) return a;
+    if (IsReal(to)) return ToLane(IntegerToReal(from == Kind::kSigned, a, to));
+    if (to == Kind::kBool) return Real(a) != 0;
+    return Real(a) < 0 ? static_cast<int64_t>(Real(a)) : static_cast<uint64_t>(Real(a));
+  }
+
+  static __device__ Lane CombineIntegers(Opcode opcode, bool is_signed, Lane a, Lane b) {
+    if (opcode == Opcode::kAdd) return a + b;
+    if (opcode == Opcode::kMul) return a * b;
+    const bool less = is_signed ? static_cast<int64_t>(a) < static_cast<int64_t>(b) : a < b;
+    return less == (opcode == Opcode::kMinimum) ? a : b;
+  }
+
+  static __device__ Lane DivideIntegers(Format format, Lane a, Lane b) {
+    const bool is_signed = format.kind == Kind::kSigned;
+    const bool a_negative = is_signed && static_cast<int64_t>(a) < 0;
+    const bool b_negative = is_signed && static_cast<int64_t>(b) < 0;
+    if (b == 0) {
+      const Lane largest = ~Lane{0} >> (64 - 8 * format.bytes + is_signed);
+      return a == 0 ? 0 : a_negative ? ~largest : largest;
+    }
+    const Lane quotient = (a_negative ? -a : a) / (b_negative ? -b : b);
+    return a_negative == b_negative ? quotient : -quotient;
+  }
+
+  static __device__ Lane Power(Lane base, Lane exponent) {
+    Lane power = 1;
+    for (; exponent != 0; exponent /= 2, base *= base) {
+      if (exponent % 2 != 0) power *= base;
+    }
+    return power;
+  }
+
+  static __device__ Lane ComputeInteger(Opcode opcode, Format format, Lane a, Lane b) {
+    const bool is_signed = format.kind == Kind::kSigned;
+    const bool negative = is_signed && static_cast<int64_t>(a) < 0;
+    switch (opcode) {
+      case Opcode::kNeg: return -a;
+      case Opcode::kAbs: return negative ? -a : a;
+      case Opcode::kRelu: return negative ? 0 : a;
+      case Opcode::kSub: return a - b;
+      case Opcode::kDiv: return DivideIntegers(format, a, b);
+      case Opcode::kPow: return Power(a, b);
+      default: return CombineIntegers(opcode, is_signed, a, b);
+    }
+  }
+
+  // A call, since a copy of double's library per lane would only cost registers and compile time.
+  static __device__ OPSERVE_NOINLINE Lane Compute(Opcode opcode, Format format, Kind cast_from,
+                                                  Lane a, Lane b) {
+    if (opcode == Opcode::kCast) {
+      a = Cast(cast_from, format.kind, a);
+    } else if (IsReal(format.kind)) {
+      VisitOpcode<double>(opcode, [&](auto function) { a = ToLane(function(Real(a), Real(b))); });
+      // Narrower floats are computed as float32 before their own rounding.
+      if (format.kind != Kind::kFloat64) a = ToLane(static_cast<float>(Real(a)));
+    } else {
+      a = ComputeInteger(opcode, format, a, b);
+    }
+    return Decode(format, Encode(format, a));
+  }
+};
+
+}  // namespace opserve::cuda

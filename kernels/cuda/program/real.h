@@ -1,0 +1,53 @@
+// The opcodes on float and double. For .cu files.
+#pragma once
+
+#include "kernels/cuda/elements.h"
+#include "kernels/ir/program.h"
+
+namespace opserve::cuda {
+
+// Calls `visitor` with `opcode` as a function of two reals, so that a loop over lanes can sit
+// inside the switch. These are the opcodes that reductions combine with.
+template <typename Real, typename Visitor>
+__device__ __forceinline__ void VisitCombiner(Opcode opcode, const Visitor& visitor) {
+  switch (opcode) {
+    case Opcode::kAdd: return visitor([](Real a, Real b) { return a + b; });
+    case Opcode::kMul: return visitor([](Real a, Real b) { return a * b; });
+    case Opcode::kMaximum: return visitor([](Real a, Real b) { return a > b || a != a ? a : b; });
+    case Opcode::kMinimum: return visitor([](Real a, Real b) { return a < b || a != a ? a : b; });
+    default: return;
+  }
+}
+
+// The same for every opcode but kCast, which needs only the rounding that follows it.
+template <typename Real, typename Visitor>
+__device__ __forceinline__ void VisitOpcode(Opcode opcode, const Visitor& visitor) {
+  switch (opcode) {
+    case Opcode::kNeg: return visitor([](Real a, Real) { return -a; });
+    case Opcode::kAbs: return visitor([](Real a, Real) { return fabs(a); });
+    case Opcode::kRelu: return visitor([](Real a, Real) { return fmax(a, Real{0}); });
+    case Opcode::kRelu6:
+      return visitor([](Real a, Real) { return fmin(fmax(a, Real{0}), Real{6}); });
+    case Opcode::kSqrt: return visitor([](Real a, Real) { return sqrt(a); });
+    case Opcode::kExp: return visitor([](Real a, Real) { return exp(a); });
+    case Opcode::kLog: return visitor([](Real a, Real) { return log(a); });
+    case Opcode::kTanh: return visitor([](Real a, Real) { return tanh(a); });
+    case Opcode::kSigmoid:
+      return visitor([](Real a, Real) {
+        const Real small = exp(-fabs(a));  // exp(-a) would overflow while the result is not yet 0.
+        return (a < 0 ? small : 1) / (1 + small);
+      });
+    case Opcode::kGelu:
+      // (1 + tanh(u)) / 2 is the sigmoid of 2u, which does not cancel where u is negative.
+      return visitor([](Real a, Real) {
+        constexpr Real kTwiceRootOfTwoOverPi = 1.5957691216057308, kCubic = 0.044715;
+        return a / (1 + exp(-kTwiceRootOfTwoOverPi * (a + kCubic * a * a * a)));
+      });
+    case Opcode::kSub: return visitor([](Real a, Real b) { return a - b; });
+    case Opcode::kDiv: return visitor([](Real a, Real b) { return a / b; });
+    case Opcode::kPow: return visitor([](Real a, Real b) { return pow(a, b); });
+    default: return VisitCombiner<Real>(opcode, visitor);
+  }
+}
+
+}  // namespace opserve::cuda
