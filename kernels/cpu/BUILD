@@ -19,6 +19,7 @@ cc_library(
         ":targets",
         ":thread_pool",
         "//kernels/backend",
+        "//kernels/cpu/conv",
     ],
 )
 

@@ -1,6 +1,7 @@
 #include "kernels/cpu/backend.h"
 
 #include "kernels/cpu/concat.h"
+#include "kernels/cpu/conv/conv.h"
 #include "kernels/cpu/gather.h"
 #include "kernels/cpu/map.h"
 #include "kernels/cpu/matmul.h"
@@ -32,20 +33,22 @@ class CpuBackend final : public Backend {
   int lane_count() const override { return pool_.thread_count() == 1 ? 1 : 2; }
 
   KernelOr Prepare(const KernelRequest& request) const override {
-    return std::visit(Overloaded{
-                          [&](const prim::Map&) { return PrepareMap(request, pool_); },
-                          [&](const prim::Reduce&) { return PrepareReduce(request, pool_); },
-                          [&](const prim::MatMul&) { return PrepareMatMul(request, pool_); },
-                          [&](const prim::Pool&) { return PreparePool(request, pool_); },
-                          [&](const prim::Pad&) { return PreparePad(request, pool_); },
-                          [&](const prim::Concat&) { return PrepareConcat(request, pool_); },
-                          [&](const prim::Gather&) { return PrepareGather(request, pool_); },
-                          [&](const auto&) -> KernelOr {
-                            return Error(Reason::kUnsupported, "no kernel for {}",
-                                         NameOf(request.primitive));
-                          },
-                      },
-                      request.primitive);
+    return std::visit(
+        Overloaded{
+            [&](const prim::Map&) { return PrepareMap(request, pool_); },
+            [&](const prim::Reduce&) { return PrepareReduce(request, pool_); },
+            [&](const prim::Conv&) { return PrepareConv(request, pool_); },
+            [&](const prim::DeformConv&) { return PrepareDeformConv(request, pool_); },
+            [&](const prim::MatMul&) { return PrepareMatMul(request, pool_); },
+            [&](const prim::Pool&) { return PreparePool(request, pool_); },
+            [&](const prim::Pad&) { return PreparePad(request, pool_); },
+            [&](const prim::Concat&) { return PrepareConcat(request, pool_); },
+            [&](const prim::Gather&) { return PrepareGather(request, pool_); },
+            [&](const auto&) -> KernelOr {
+              return Error(Reason::kUnsupported, "no kernel for {}", NameOf(request.primitive));
+            },
+        },
+        request.primitive);
   }
 
  private:

@@ -1,0 +1,41 @@
+#include "kernels/cpu/conv/conv.h"
+
+#include "kernels/cpu/conv/depthwise_3x3.h"
+#include "kernels/cpu/conv/direct.h"
+#include "kernels/cpu/conv/onednn_conv.h"
+
+namespace opserve::cpu {
+namespace {
+
+constexpr int64_t kFewChannels = 8;
+
+// oneDNN puts vectors along the channels, and our kernels along the width. With few channels,
+// changing the layout would cost more than the convolution.
+bool PrefersChannelsLast(const Layout& x, const ConvGeometry& g) {
+  const bool lies_channels_last = x.dim(1) > 1 && x.strides[1] == 1 && !x.is_row_major();
+  if (lies_channels_last) {
+    if (g.is_depthwise()) return true;
+    // oneDNN's vectors do not span groups, so small ones would leave most lanes idle.
+    return g.out_channels >= kFewChannels || (g.groups == 1 && g.in_channels >= kFewChannels);
+  }
+  // A patch embedding has few input channels, but the cells of a patch serve as more.
+  const bool embeds_patches = g.width.stride > 4 && g.out_channels >= 4 * kFewChannels;
+  return embeds_patches || std::min(g.in_channels, g.out_channels) > kFewChannels;
+}
+
+}  // namespace
+
+KernelOr PrepareConv(const KernelRequest& request, ThreadPool& pool) {
+  const auto& conv = std::get<prim::Conv>(request.primitive);
+  const ConvGeometry geometry(request, conv.window, conv.groups);
+  if (PrefersChannelsLast(request.inputs[0], geometry)) {
+    KernelOr kernel = PrepareOneDnnConv(request, pool);
+    if (!HasReason(kernel.status(), Reason::kUnsupported)) return kernel;
+  }
+  if (SuitsDepthwise3x3(geometry, request.output.dtype)) {
+    return PrepareDepthwise3x3(request, geometry, pool);
+  }
+  return PrepareDirectConv(request, geometry, pool);
+}
+
+}  // namespace opserve::cpu

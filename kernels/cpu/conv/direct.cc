@@ -1,0 +1,211 @@
+#include "kernels/cpu/conv/direct.h"
+
+#include "kernels/cpu/conv/direct_plan.h"
+#include "kernels/cpu/conv/packing.h"
+
+#undef HWY_TARGET_INCLUDE
+#define HWY_TARGET_INCLUDE "kernels/cpu/conv/direct.cc"
+#include <hwy/foreach_target.h>  // Before the headers that are read once per target.
+
+#include "kernels/cpu/conv/direct_stage-inl.h"
+#include "kernels/cpu/conv/direct_tiles-inl.h"
+
+HWY_BEFORE_NAMESPACE();
+namespace opserve::cpu::HWY_NAMESPACE {
+namespace {
+
+// Computes boxes on one thread.
+template <typename T>
+class BoxWorker {
+ public:
+  BoxWorker(const DirectPlan& plan, const KernelArgs& args, std::byte* scratch)
+      : plan_(plan),
+        x_(args.inputs[0]),
+        weights_(args.input<T>(1)),
+        bias_(reinterpret_cast<const T*>(EpilogueArgs(plan.epilogue, args).bias)),
+        staged_(reinterpret_cast<T*>(scratch)),
+        slots_(reinterpret_cast<Slot*>(scratch + plan.scratch.slots)),
+        stage_(StageFunctionFor(plan.dtype)),
+        convolve_(PlaneFunctionFor<T>(plan)),
+        output_(plan.dtype, plan.epilogue, args),
+        work_{.row_pitch = plan.row_pitch(),
+              .slots = slots_,
+              .output_row_pitch = plan.geometry.width.out,
+              .output_channel_pitch = plan.geometry.out_cells()} {}
+
+  // Boxes are numbered as [column][image][plane][row], so their width seldom changes.
+  void Run(int64_t begin, int64_t end) {
+    const Extent &box = plan_.box, &boxes = plan_.boxes;
+    const int64_t images = plan_.geometry.batch * plan_.geometry.groups;
+    BoxPlace place{.image = begin / boxes.height / boxes.depth % images,
+                   .plane = begin / boxes.height % boxes.depth * box.depth,
+                   .row = begin % boxes.height * box.height,
+                   .column = begin / boxes.height / boxes.depth / images * box.width};
+    // Lanes that are never stored still read this, and stray subnormals would slow them.
+    std::fill_n(staged_ + plan_.staged_cells(), plan_.lanes, T{0});
+
+    for (int64_t i = begin; i < end; ++i) {
+      ListSlots(place);
+      const BoxPlace next = After(place);
+      stage_(plan_, x_, place, InputIndex(next) - InputIndex(place), staged_);
+      Convolve(place);
+      place = next;
+    }
+  }
+
+ private:
+  using StageFunction = decltype(&Stager<T>::Stage);
+
+  static StageFunction StageFunctionFor(DType dtype) {
+    return VisitStored<T>(
+        dtype, []<typename Stored>(std::type_identity<Stored>) { return &Stager<Stored>::Stage; });
+  }
+
+  BoxPlace After(BoxPlace place) const {
+    const ConvGeometry& g = plan_.geometry;
+    const auto wraps = [](int64_t& counter, int64_t step, int64_t limit) {
+      counter = counter + step < limit ? counter + step : 0;
+      return counter == 0;
+    };
+    if (wraps(place.row, plan_.box.height, g.height.out) &&
+        wraps(place.plane, plan_.box.depth, g.depth.out) &&
+        wraps(place.image, 1, g.batch * g.groups)) {
+      place.column += plan_.box.width;
+    }
+    return place;
+  }
+
+  // Roughly where in x a box's input starts, for prefetching.
+  int64_t InputIndex(const BoxPlace& place) const {
+    const ConvGeometry& g = plan_.geometry;
+    const auto cell = [](const ConvAxis& axis, int64_t output) {
+      return std::min(output * axis.stride, axis.in);
+    };
+    const int64_t plane = place.image * g.in_channels * g.depth.in + cell(g.depth, place.plane);
+    return (plane * g.height.in + cell(g.height, place.row)) * g.width.in +
+           cell(g.width, place.column);
+  }
+
+  // A row's last vector moves back to overlap the one before, so only narrow boxes need masks.
+  void ListSlots(const BoxPlace& place) {
+    const ConvGeometry& g = plan_.geometry;
+    int64_t rows = std::min(plan_.box.height, g.height.out - place.row);
+    int64_t width = std::min(plan_.box.width, g.width.out - place.column);
+    if (plan_.joins_rows) width *= std::exchange(rows, 1);
+    work_.rows = rows;
+    if (width == listed_width_) return;
+
+    listed_width_ = width;
+    work_.lanes = std::min<int64_t>(plan_.lanes, width);
+    work_.slots_per_row = CeilDiv(width, plan_.lanes);
+    Slot* slot = slots_;
+    for (int64_t row = 0; row < (plan_.joins_rows ? 1 : plan_.box.height); ++row) {
+      for (int64_t start = 0; start < width; start += plan_.lanes) {
+        const int64_t cell = std::min(start, width - work_.lanes);
+        *slot++ = {row * work_.row_pitch + cell, row * work_.output_row_pitch + cell};
+      }
+    }
+  }
+
+  void Convolve(const BoxPlace& place) {
+    const ConvGeometry& g = plan_.geometry;
+    const int64_t group = place.image % g.groups;
+    const int64_t block = plan_.tile_channels(), filter_size = std::ssize(plan_.tap_offsets);
+    const int64_t plane_taps = g.in_channels * g.height.taps * g.width.taps;
+    const int64_t end_plane = std::min(place.plane + plan_.box.depth, g.depth.out);
+    const T* weights = weights_ + group * plan_.packed_channels() * filter_size;
+
+    for (int64_t channel = 0; channel < g.out_channels; channel += block) {
+      work_.channels = std::min(block, g.out_channels - channel);
+      for (int64_t i = 0; bias_ != nullptr && i < work_.channels; ++i) {
+        work_.bias[i] = bias_[group * g.out_channels + channel + i];
+      }
+      for (int64_t plane = place.plane; plane < end_plane; ++plane) {
+        const auto [first_tap, end_tap] = TapsInside(g.depth, plane);
+        work_.staged = staged_ + (plane - place.plane) * plan_.plane_pitch();
+        work_.tap_offsets =
+            std::span(plan_.tap_offsets)
+                .subspan(first_tap * plane_taps, (end_tap - first_tap) * plane_taps);
+        work_.weights = weights + (channel * filter_size + first_tap * plane_taps * block);
+        work_.output = (place.image * g.out_channels + channel) * work_.output_channel_pitch +
+                       (plane * g.height.out + place.row) * g.width.out + place.column;
+        convolve_(work_, output_);
+      }
+    }
+  }
+
+  static std::pair<int64_t, int64_t> TapsInside(const ConvAxis& axis, int64_t output) {
+    const auto is_inside = [&](int64_t tap) {
+      return axis.contains(axis.origin(output) + tap * axis.dilation);
+    };
+    int64_t begin = 0, end = axis.taps;
+    while (begin < end && !is_inside(begin)) ++begin;
+    while (begin < end && !is_inside(end - 1)) --end;
+    return {begin, end};
+  }
+
+  const DirectPlan& plan_;
+  const std::byte* const x_;
+  const T* const weights_;
+  const T* const bias_;
+  T* const staged_;
+  Slot* const slots_;
+  const StageFunction stage_;
+  const PlaneFunction<T> convolve_;
+  const ConvOutput<T> output_;
+  PlaneWork<T> work_;
+  int64_t listed_width_ = 0;
+};
+
+template <typename T>
+void RunBoxes(const DirectPlan& plan, const KernelArgs& args, std::byte* scratch, int64_t begin,
+              int64_t end) {
+  BoxWorker<T>(plan, args, scratch).Run(begin, end);
+}
+
+template <typename T>
+DirectRoutine DirectRoutineOf() {
+  return {kLanes<hn::ScalableTag<T>>, RunBoxes<T>};
+}
+
+DirectRoutine ChooseDirectRoutine(DType dtype) {
+  return dtype == DType::kFloat64 ? DirectRoutineOf<double>() : DirectRoutineOf<float>();
+}
+
+}  // namespace
+}  // namespace opserve::cpu::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#if HWY_ONCE
+namespace opserve::cpu {
+
+HWY_EXPORT(ChooseDirectRoutine);
+
+std::unique_ptr<Kernel> PrepareDirectConv(const KernelRequest& request,
+                                          const ConvGeometry& geometry, ThreadPool& pool) {
+  const auto& conv = std::get<prim::Conv>(request.primitive);
+  const DType dtype = request.output.dtype;
+  const DirectRoutine routine = HWY_DYNAMIC_DISPATCH(ChooseDirectRoutine)(dtype);
+  DirectPlan plan(geometry, dtype, conv.epilogue, routine.lanes, pool.thread_count());
+
+  KernelSpec spec =
+      KernelSpec::RowMajor(fmt::format("{} {}", geometry.is_depthwise() ? "depthwise" : "direct",
+                                       fmt::join(conv.window.size, "x")),
+                           request);
+  spec.inputs[1] = BlockedWeights(request.inputs[1], plan.geometry,
+                                  FilterOrder::kDepthChannelColumnRow, plan.tile_channels());
+  if (conv.epilogue.bias) spec.inputs[2].layout.dtype = AccumulatorOf(dtype);
+  spec.scratch_bytes = plan.scratch.end * pool.thread_count();
+
+  return MakeKernel(
+      std::move(spec), [plan = std::move(plan), routine, &pool](const KernelArgs& args, Stream&) {
+        pool.ParallelFor(
+            plan.box_count(), plan.box_cost(), [&](int64_t begin, int64_t end, int worker) {
+              routine.run(plan, args, args.scratch + worker * plan.scratch.end, begin, end);
+            });
+        return absl::OkStatus();
+      });
+}
+
+}  // namespace opserve::cpu
+#endif  // HWY_ONCE

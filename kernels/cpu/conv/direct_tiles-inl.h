@@ -1,0 +1,150 @@
+// The register tiles of the direct convolution. Each function covers one plane of a staged box.
+//
+// Like Highway's headers, it is read once per target.
+#if defined(OPSERVE_CPU_CONV_DIRECT_TILES_INL_H_) == defined(HWY_TARGET_TOGGLE)
+#ifdef OPSERVE_CPU_CONV_DIRECT_TILES_INL_H_
+#undef OPSERVE_CPU_CONV_DIRECT_TILES_INL_H_
+#else
+#define OPSERVE_CPU_CONV_DIRECT_TILES_INL_H_
+#endif
+
+#include "kernels/cpu/conv/direct_plan.h"
+#include "kernels/cpu/conv/output-inl.h"
+
+HWY_BEFORE_NAMESPACE();
+namespace opserve::cpu::HWY_NAMESPACE {
+
+// The work of one output plane of a box, for the output channels of one tile.
+template <typename T>
+struct PlaneWork {
+  const T* staged = nullptr;
+  int64_t row_pitch = 0;
+  // The taps that are not in a plane of padding, and their packed weights.
+  std::span<const int64_t> tap_offsets;
+  const T* weights = nullptr;
+  T bias[kTileChannels] = {};
+
+  // The vectors of the box, row by row. Each has `lanes` outputs.
+  const Slot* slots = nullptr;
+  int64_t rows = 0, slots_per_row = 0, lanes = 0;
+
+  int64_t channels = 0;  // Those of the tile that exist.
+  // In elements of the output.
+  int64_t output = 0, output_row_pitch = 0, output_channel_pitch = 0;
+};
+
+// With as many sums as leave a register for each vector of input, and one for a weight.
+inline constexpr int kChannelTileVectors = HWY_TARGET <= HWY_AVX3 ? 6 : 3;
+inline constexpr int kVectorTileVectors = 8;
+
+// Tile::kChannels and Tile::kVectors.
+template <typename T, int kChannels, int kVectors>
+HWY_NOINLINE void ConvolveSlots(const PlaneWork<T>& work, const ConvOutput<T>& output) {
+  const hn::ScalableTag<T> d;
+  using V = hn::Vec<decltype(d)>;
+  const int64_t slot_count = work.rows * work.slots_per_row;
+  for (int64_t first = 0; first < slot_count; first += kVectors) {
+    // A last tile repeats the last slot.
+    const auto slot = [&](int i) { return work.slots[std::min(first + i, slot_count - 1)]; };
+    const T* cells[kVectors];
+    V sums[kChannels * kVectors];
+    OPSERVE_UNROLL
+    for (int i = 0; i < kVectors; ++i) cells[i] = work.staged + slot(i).staged;
+    OPSERVE_UNROLL
+    for (int i = 0; i < kChannels * kVectors; ++i) sums[i] = hn::Set(d, work.bias[i / kVectors]);
+
+    const T* weights = work.weights;
+    for (const int64_t offset : work.tap_offsets) {
+      V x[kVectors];
+      OPSERVE_UNROLL
+      for (int i = 0; i < kVectors; ++i) x[i] = hn::LoadU(d, cells[i] + offset);
+      OPSERVE_UNROLL
+      for (int channel = 0; channel < kChannels; ++channel) {
+        const V weight = hn::Set(d, *weights++);
+        OPSERVE_UNROLL
+        for (int i = 0; i < kVectors; ++i) {
+          sums[channel * kVectors + i] = hn::MulAdd(x[i], weight, sums[channel * kVectors + i]);
+        }
+      }
+    }
+
+    int64_t places[kVectors];
+    OPSERVE_UNROLL
+    for (int i = 0; i < kVectors; ++i) places[i] = work.output + slot(i).output;
+    const int64_t channel_pitch = work.output_channel_pitch;
+    output.Write(sums, work.channels * kVectors, work.lanes,
+                 [&](int i) { return places[i % kVectors] + i / kVectors * channel_pitch; });
+  }
+}
+
+// Adds one column of kTaps taps to a tile of rows. Each pass takes every kTaps-th input row, and
+// so adds to each sum once: neighbouring rows would make the additions wait for one another.
+template <int kTaps, typename T, typename V>
+HWY_INLINE void AddColumn(const T* cells, int64_t pitch, const T* column, V (&sums)[kTileRows]) {
+  const hn::ScalableTag<T> d;
+  V weights[kTaps];
+  OPSERVE_UNROLL
+  for (int tap = 0; tap < kTaps; ++tap) weights[tap] = hn::Set(d, column[tap]);
+  OPSERVE_UNROLL
+  for (int pass = 0; pass < kTaps; ++pass, cells += pitch) {
+    const T* from = cells;
+    OPSERVE_UNROLL
+    for (int row = pass; row < kTileRows + kTaps - 1; row += kTaps, from += kTaps * pitch) {
+      const V x = hn::LoadU(d, from);
+      OPSERVE_UNROLL
+      for (int tap = 0; tap < kTaps; ++tap) {
+        const int i = row - tap;
+        if (i >= 0 && i < kTileRows) sums[i] = hn::MulAdd(x, weights[tap], sums[i]);
+      }
+    }
+  }
+}
+
+// Tile::kRows, for windows of kTaps rows. The box has staged rows for whole tiles.
+template <typename T, int kTaps>
+HWY_NOINLINE void ConvolveRows(const PlaneWork<T>& work, const ConvOutput<T>& output) {
+  const hn::ScalableTag<T> d;
+  using V = hn::Vec<decltype(d)>;
+  const int64_t output_pitch = work.output_row_pitch;
+  for (int64_t row = 0; row < work.rows; row += kTileRows) {
+    // Tiles store down the columns, which no hardware prefetcher follows.
+    const std::byte* next_output = output.address(work.output + (row + kTileRows) * output_pitch);
+    for (const Slot& slot : std::span(work.slots + row * work.slots_per_row, work.slots_per_row)) {
+      Prefetch<kTileRows * sizeof(V)>(next_output);
+      next_output += output.element_bytes() * kTileRows * kLanes<decltype(d)>;
+
+      V sums[kTileRows];
+      OPSERVE_UNROLL
+      for (V& sum : sums) sum = hn::Set(d, work.bias[0]);
+      for (size_t tap = 0; tap < work.tap_offsets.size(); tap += kTaps) {
+        AddColumn<kTaps>(work.staged + slot.staged + work.tap_offsets[tap], work.row_pitch,
+                         work.weights + tap, sums);
+      }
+      const int64_t place = work.output + slot.output;
+      output.Write(sums, work.rows - row, work.lanes,
+                   [&](int i) { return place + i * output_pitch; });
+    }
+  }
+}
+
+template <typename T>
+using PlaneFunction = void (*)(const PlaneWork<T>&, const ConvOutput<T>&);
+
+template <typename T>
+PlaneFunction<T> PlaneFunctionFor(const DirectPlan& plan) {
+  if (plan.tile == Tile::kChannels) return ConvolveSlots<T, kTileChannels, kChannelTileVectors>;
+  // Float64 is too rare to be worth the code.
+  if constexpr (std::is_same_v<T, float>) {
+    static constexpr PlaneFunction<T> kByTaps[] = {ConvolveRows<T, 2>, ConvolveRows<T, 3>,
+                                                   ConvolveRows<T, 4>, ConvolveRows<T, 5>,
+                                                   ConvolveRows<T, 6>, ConvolveRows<T, 7>};
+    static_assert(std::size(kByTaps) == kMaxRowTileTaps - 1);
+    if (plan.tile == Tile::kRows) return kByTaps[plan.geometry.height.taps - 2];
+  }
+  return ConvolveSlots<T, 1, kVectorTileVectors>;
+}
+
+}  // namespace opserve::cpu::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#endif  // OPSERVE_CPU_CONV_DIRECT_TILES_INL_H_

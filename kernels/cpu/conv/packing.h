@@ -1,0 +1,19 @@
+// The weights of our own convolution kernels.
+#pragma once
+
+#include "kernels/cpu/conv/geometry.h"
+
+namespace opserve::cpu {
+
+// The order of the taps and input channels of a packed filter, from the outermost.
+enum class FilterOrder {
+  kDepthChannelColumnRow,
+  kTapChannel,
+};
+
+// Weights in AccumulatorOf(their dtype), as [group][block][filter element][channel in the block].
+// A block is `block` output channels, and zeros fill the last one of each group.
+InputSpec BlockedWeights(const TensorType& weight, const ConvGeometry& geometry, FilterOrder order,
+                         int block);
+
+}  // namespace opserve::cpu

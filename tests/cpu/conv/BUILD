@@ -1,0 +1,15 @@
+cc_test(
+    name = "conv_test",
+    size = "small",
+    srcs = [
+        "conv_case.cc",
+        "conv_case.h",
+        "conv_test.cc",
+        "deform_test.cc",
+    ],
+    deps = [
+        "//tests/cpu:cpu_test",
+        "//tests/support:graph_testing",
+        "@conda//:gtest",
+    ],
+)
