@@ -11,8 +11,6 @@
 namespace opserve::client::cli {
 namespace {
 
-constexpr char kSharedHelp[] = "\n\n`opserve --help` lists the flags that every command takes.";
-
 // CLI::Range lets NaN through, and prints its bounds at great length.
 CLI::Validator Seconds() {
   const auto check = [](const std::string& text) {
@@ -29,8 +27,11 @@ CLI::Option* AddRepeated(CLI::App& app, const std::string& name, std::vector<std
   return app.add_option(name, values, help)->type_name(type)->allow_extra_args(false);
 }
 
-void AddMode(CLI::App& app, std::string& mode, const std::string& help) {
-  app.add_option("--mode", mode, help)->type_name("")->check(CLI::IsMember({"eager", "graph"}));
+void AddChoice(CLI::App& app, const std::string& name, std::string& value,
+               const std::vector<std::string>& choices, const std::string& help) {
+  app.add_option(name, value, help)
+      ->type_name(CLI::detail::join(choices, "|"))
+      ->check(CLI::IsMember(choices).description(""));
 }
 
 void AddNetwork(CLI::App& app, NetworkFlags& flags) {
@@ -45,12 +46,10 @@ void Declare(CLI::App& app, SharedFlags& flags) {
   app.add_option("--server", flags.server, "The server. With none, a private one is started")
       ->type_name("HOST:PORT|unix:PATH")
       ->envname("OPSERVE_SERVER");
-  app.add_option("--backend", flags.backend, "Where to compute")
-      ->type_name("")
-      ->check(CLI::IsMember({"auto", "cpu", "cuda", "reference"}));
-  app.add_option("--precision", flags.precision, "In place of the workload's own")
-      ->type_name("")
-      ->check(CLI::IsMember({"force_fp16", "tf32", "strict"}));
+  AddChoice(app, "--backend", flags.backend, {"auto", "cpu", "cuda", "reference"},
+            "Where to compute");
+  AddChoice(app, "--precision", flags.precision, {"force_fp16", "tf32", "strict"},
+            "In place of the workload's own");
   app.add_flag("--no-fallback", flags.no_fallback, "Fail rather than use another back end");
   app.add_option("--timeout", flags.timeout_seconds, "For each call to the server")
       ->type_name("SECONDS")
@@ -78,7 +77,8 @@ void Declare(CLI::App& app, TestCommand& command) {
   app.add_option("PATH", command.paths, "Workload files, and folders to search for them")
       ->type_name("")
       ->required();
-  AddMode(app, command.mode, "Run in this mode alone, whatever the files say");
+  AddChoice(app, "--mode", command.mode, {"eager", "graph"},
+            "Run in this mode alone, whatever the files say");
   app.add_option("--filter", command.filter, "Only files whose name or path matches")
       ->type_name("GLOB");
   app.add_option("--junit", command.junit, "Also write the results as JUnit XML")
@@ -94,7 +94,7 @@ void Declare(CLI::App& app, RunCommand& command) {
   app.add_option("--output-dir", command.output_dir,
                  "Write DIR/NAME.npy per output. With none, show their first values")
       ->type_name("DIR");
-  AddMode(app, command.mode, "graph by default");
+  AddChoice(app, "--mode", command.mode, {"eager", "graph"}, "graph by default");
   app.footer(R"(Examples:
   opserve run net.json --input x=photo.npy --output-dir out
   opserve run net.json --precision force_fp16)");
@@ -157,7 +157,6 @@ void AddCommand(CLI::App& app, const std::string& name, Action& action) {
   const auto command = std::make_shared<Command>();
   CLI::App& subcommand = *app.add_subcommand(name)->fallthrough()->group("COMMANDS");
   Declare(subcommand, *command);
-  subcommand.footer(subcommand.get_footer() + kSharedHelp);
   subcommand.callback([&action, command] { action = std::bind_front(&Command::Execute, command); });
 }
 

@@ -44,6 +44,7 @@ cc_library(
         "//client/lib:values",
         "//proto/opserve/v1:workload",
         "//proto/wire:convert",
+        "@conda//:json",
     ],
 )
 

@@ -1,15 +1,46 @@
 #include "client/workload/json_file.h"
 
 #include <absl/strings/ascii.h>
+#include <absl/strings/str_split.h>
 #include <absl/strings/strip.h>
 #include <google/protobuf/json/json.h>
 
 #include <cerrno>
 #include <fstream>
+#include <nlohmann/json.hpp>
 #include <sstream>
 #include <system_error>
 
 namespace opserve::client::workload {
+namespace {
+
+// Protobuf's parser gives no line for a file that ends early or goes on after its end.
+absl::Status CheckSyntax(std::string_view json) {
+  try {
+    const auto keep_nothing = [](auto&&...) { return false; };
+    std::ignore = nlohmann::json::parse(json, keep_nothing);
+  } catch (const nlohmann::json::exception& error) {
+    // "[json.exception.parse_error.101] parse error at line 7, column 3: syntax error ..."
+    const std::pair<std::string_view, std::string_view> id_and_text =
+        absl::StrSplit(error.what(), absl::MaxSplits("] ", 1));
+    return MakeError(Reason::kInvalidFile,
+                     absl::StripPrefix(id_and_text.second, "parse error at "));
+  }
+  return absl::OkStatus();
+}
+
+// Shortens "invalid JSON in TYPE @ PATH, near 9:14 (offset 237): CAUSE", whose spaces vary.
+std::string Reword(std::string message) {
+  absl::RemoveExtraAsciiWhitespace(&message);
+  constexpr std::string_view kNear = ", near ";
+  const size_t near = message.find(kNear), cause = message.find("): ", near);
+  if (cause == std::string::npos) return message;
+  const size_t line = near + kNear.size();
+  return fmt::format("line {}{}", message.substr(line, message.find(':', line) - line),
+                     message.substr(cause + 1));
+}
+
+}  // namespace
 
 absl::StatusOr<std::string> ReadTextFile(const std::filesystem::path& path) {
   std::error_code ignored;
@@ -26,9 +57,11 @@ absl::StatusOr<std::string> ReadTextFile(const std::filesystem::path& path) {
 
 absl::Status ParseJson(std::string_view json, google::protobuf::Message& message) {
   json = absl::StripPrefix(json, "\xef\xbb\xbf");
-  const absl::Status status = google::protobuf::json::JsonStringToMessage(json, &message);
+  RETURN_IF_ERROR(CheckSyntax(json));
+  const absl::Status status = google::protobuf::json::JsonStringToMessage(
+      json, &message, {.allow_legacy_nonconformant_behavior = false});
   if (status.ok()) return status;
-  return MakeError(Reason::kInvalidFile, status.message());
+  return MakeError(Reason::kInvalidFile, Reword(std::string(status.message())));
 }
 
 }  // namespace opserve::client::workload

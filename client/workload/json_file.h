@@ -13,7 +13,7 @@ namespace opserve::client::workload {
 
 absl::StatusOr<std::string> ReadTextFile(const std::filesystem::path& path);
 
-// Allows a byte-order mark, and refuses unknown fields. An error gives its line.
+// Allows a byte-order mark, and refuses unknown and repeated fields. An error gives its line.
 absl::Status ParseJson(std::string_view json, google::protobuf::Message& message);
 
 }  // namespace opserve::client::workload

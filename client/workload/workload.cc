@@ -1,6 +1,5 @@
 #include "client/workload/workload.h"
 
-#include <absl/strings/ascii.h>
 #include <absl/strings/numbers.h>
 
 #include <algorithm>

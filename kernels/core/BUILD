@@ -69,6 +69,17 @@ cc_library(
     deps = [":tensor"],
 )
 
+cc_test(
+    name = "npy_test",
+    size = "small",
+    srcs = ["npy_test.cc"],
+    deps = [
+        ":npy",
+        "//tests/support:status_testing",
+        "@conda//:gtest",
+    ],
+)
+
 cc_library(
     name = "version",
     hdrs = ["version.h"],

@@ -1,0 +1,47 @@
+# Tests of the client that need no real server. Those that do are in //tests/e2e.
+
+package(default_testonly = True)
+
+cc_library(
+    name = "testing",
+    hdrs = [
+        "sample_workload.h",
+        "testing.h",
+    ],
+    visibility = ["//:tests"],
+    deps = [
+        "//client",
+        "@conda//:gtest",
+    ],
+)
+
+cc_test(
+    name = "offline_test",
+    size = "small",
+    srcs = [
+        "array_test.cc",
+        "timing_test.cc",
+        "workload_test.cc",
+    ],
+    deps = [
+        ":testing",
+        "//client/cli:timing",
+        "//client/workload",
+        "//client/workload:discovery",
+    ],
+)
+
+cc_test(
+    name = "pipeline_test",
+    size = "small",
+    srcs = [
+        "mock_server.cc",
+        "mock_server.h",
+        "pipeline_test.cc",
+    ],
+    deps = [
+        ":testing",
+        "//client/process",
+        "//proto/opserve/v1:service",
+    ],
+)
