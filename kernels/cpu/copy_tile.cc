@@ -102,7 +102,7 @@ HWY_INLINE void TransposeSquares(D d, const T* from, int64_t from_stride, T* to,
 }
 
 template <typename D, typename T>
-void Transpose(D d, const Copy<T> c) {
+void TransposeDirectly(D d, const Copy<T> c) {
   constexpr int64_t kSide = kLanes<BlockTag<T>>;
   for (int64_t r = 0; r < c.rows; r += kSide) {
     const int64_t row = std::min(r, c.rows - kSide);
@@ -111,6 +111,25 @@ void Transpose(D d, const Copy<T> c) {
       TransposeSquares(d, c.from + row + column * c.source.column, c.source.column,
                        c.to + row * c.target.row + column, c.target.row);
     }
+  }
+}
+
+// Runs of the source that lie a multiple of 512 bytes apart compete for a few sets of L1, and evict
+// each other before they are used up. So whole cache lines of them go through a dense buffer.
+template <typename D, typename T>
+void Transpose(D d, const Copy<T>& c) {
+  constexpr int64_t kLine = 64 / sizeof(T), kMaxColumns = 128;
+  if (c.source.column % (8 * kLine) != 0 || c.rows < kLine || c.columns > kMaxColumns) {
+    return TransposeDirectly(d, c);
+  }
+  alignas(64) T buffer[kMaxColumns * kLine];
+  for (int64_t r = 0; r < c.rows; r += kLine) {
+    const int64_t row = std::min(r, c.rows - kLine);
+    for (int64_t i = 0; i < c.columns; ++i) {
+      std::memcpy(buffer + i * kLine, c.from + row + i * c.source.column, 64);
+    }
+    TransposeDirectly(
+        d, Copy<T>{buffer, c.to + row * c.target.row, {1, kLine}, c.target, kLine, c.columns});
   }
 }
 

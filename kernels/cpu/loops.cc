@@ -2,6 +2,7 @@
 // are compiled once and left to the compiler to vectorise, since there are several hundred.
 #include "kernels/cpu/loops.h"
 
+#include <algorithm>
 #include <cmath>
 #include <limits>
 #include <numbers>
@@ -61,6 +62,14 @@ T Apply(T a, T b) {
   }
 }
 
+// Squares and cubes are common, and far cheaper as products.
+template <typename T>
+T Power(T x, T y) {
+  if (y == 2) return x * x;
+  if (std::is_same_v<T, float> && y == 3) return static_cast<T>(double{x} * x * x);
+  return std::pow(x, y);
+}
+
 double Sigmoid(double x) {
   const double small = std::exp(-std::abs(x));
   return (x < 0 ? small : 1) / (1 + small);
@@ -81,7 +90,7 @@ T Apply(T a, T b) {
     case kTanh: return static_cast<T>(std::tanh(x));
     case kSigmoid: return static_cast<T>(Sigmoid(x));
     case kGelu: return static_cast<T>(Gelu(x));
-    default: return static_cast<T>(y == 2 ? x * x : std::pow(x, y));
+    default: return static_cast<T>(Power(x, y));
   }
 }
 
@@ -105,16 +114,13 @@ Stored<To> Convert(From value, From /*unused*/) {
 
 template <typename From, typename To, To (*kFunction)(From, From)>
 void ScalarLoop(Operand a, Operand b, std::byte* result, int64_t count) {
-  for (int64_t i = 0; i < count; i += kBlock) {
-    const int64_t start = BlockStart(i, count);
-    const From* x = a.block<From>(start);
-    const From* y = b.block<From>(start);
-    To* out = reinterpret_cast<To*>(result) + start;
+  Blocks<From, To> block(a, b, result, count);
+  do {
 #ifndef __clang__
 #pragma GCC ivdep
 #endif
-    for (int64_t j = 0; j < kBlock; ++j) out[j] = kFunction(x[j], y[j]);
-  }
+    for (int64_t i = 0; i < kBlock; ++i) block.result()[i] = kFunction(block.a()[i], block.b()[i]);
+  } while (block.Next());
 }
 
 template <typename T, Opcode... kOpcodes>

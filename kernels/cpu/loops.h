@@ -1,7 +1,6 @@
 // The loops that programs are run with: one per opcode and dtype, each over a flat array.
 #pragma once
 
-#include <algorithm>
 #include <cstddef>
 #include <cstdint>
 
@@ -13,21 +12,54 @@ namespace opserve::cpu {
 // has a tail; in return, no array is shorter than a block and no result overlaps an operand.
 inline constexpr int64_t kBlock = 32;
 
-// Where the block starts that covers the elements from `index` on.
-inline int64_t BlockStart(int64_t index, int64_t count) { return std::min(index, count - kBlock); }
-
 struct Operand {
   const std::byte* data;
   bool is_uniform = false;  // If so, `data` is one block of equal elements.
-
-  template <typename T>
-  const T* block(int64_t start) const {
-    return reinterpret_cast<const T*>(data) + (is_uniform ? 0 : start);
-  }
 };
 
 // A loop with one operand is given it twice. Each result is rounded to its dtype.
 using Loop = void (*)(Operand a, Operand b, std::byte* result, int64_t count);
+
+// Steps through the blocks of a loop, starting at the first.
+template <typename From, typename To>
+class Blocks {
+ public:
+  Blocks(Operand a, Operand b, std::byte* result, int64_t count)
+      : a_(reinterpret_cast<const From*>(a.data)),
+        b_(reinterpret_cast<const From*>(b.data)),
+        result_(reinterpret_cast<To*>(result)),
+        a_moves_(a.is_uniform ? 0 : -1),
+        b_moves_(b.is_uniform ? 0 : -1),
+        remaining_(count - kBlock) {}
+
+  const From* a() const { return a_; }
+  const From* b() const { return b_; }
+  To* result() const { return result_; }
+
+  // False after the last block.
+  bool Next() {
+    if (remaining_ >= kBlock) [[likely]] {
+      Advance(kBlock);
+      return true;
+    }
+    if (remaining_ == 0) return false;
+    Advance(remaining_);
+    return true;
+  }
+
+ private:
+  void Advance(int64_t count) {
+    a_ += count & a_moves_;
+    b_ += count & b_moves_;
+    result_ += count;
+    remaining_ -= count;
+  }
+
+  const From *a_, *b_;
+  To* result_;
+  int64_t a_moves_, b_moves_;  // Masks.
+  int64_t remaining_;          // After this block.
+};
 
 // Combines the values of a dense matrix along one direction, which may have any size. `result` has
 // room for whole blocks.

@@ -3,6 +3,7 @@
 
 #include <algorithm>
 #include <cstring>
+#include <utility>
 
 #include "kernels/cpu/copy_tile.h"
 #include "kernels/cpu/streaming.h"
@@ -120,9 +121,36 @@ class ChunkedPad {
   TileStrides from_strides_, to_strides_;
 };
 
+// Whether each element becomes a row of whole vectors, in an output large enough to stream. Such
+// rows go straight from registers to memory.
+bool StreamsRows(const KernelRequest& request) {
+  const Layout &input = request.inputs[0], &output = request.output;
+  return input.is_row_major() && output.is_row_major() &&
+         input.shape == output.WithDim(-1, 1).shape &&
+         std::get<prim::Pad>(request.primitive).before.back() == 0 &&
+         output.dim(-1) * ByteSize(output.dtype) % 16 == 0 && ShouldStream(output.byte_size());
+}
+
+std::unique_ptr<Kernel> RowStreamingKernel(const KernelRequest& request, ThreadPool& pool) {
+  const int64_t rows = request.inputs[0].element_count();
+  const int64_t element_bytes = ByteSize(request.output.dtype);
+  const int64_t row_bytes = request.output.dim(-1) * element_bytes;
+  const auto run = [=, &pool](const KernelArgs& args, Stream&) {
+    const double cost = 0.03 * static_cast<double>(row_bytes);
+    pool.ParallelFor(rows, cost, [&](int64_t begin, int64_t end, int) {
+      StreamPaddedElements(args.inputs[0] + begin * element_bytes, element_bytes,
+                           args.output + begin * row_bytes, row_bytes, end - begin);
+      FinishStreaming();
+    });
+    return absl::OkStatus();
+  };
+  return MakeKernel(KernelSpec::AsOffered("streaming pad", request), run);
+}
+
 }  // namespace
 
 KernelOr PreparePad(const KernelRequest& request, ThreadPool& pool) {
+  if (StreamsRows(request)) return RowStreamingKernel(request, pool);
   ChunkedPad pad(std::get<prim::Pad>(request.primitive), request.inputs[0], request.output);
   return MakeKernel(KernelSpec::AsOffered("chunked pad", request),
                     [&pool, pad = std::move(pad)](const KernelArgs& args, Stream&) {

@@ -1,5 +1,7 @@
 #include "kernels/cpu/pool_loops.h"
 
+#include <hwy/cache_control.h>
+
 #include <algorithm>
 #include <array>
 #include <limits>
@@ -44,6 +46,30 @@ class RowCursor {
   const PoolPlan& plan_;
   int64_t image_;
   const PoolSpan *depth_, *height_;
+};
+
+// Runs ahead of a pass through memory. The processor's own prefetching stops at every page, and
+// rests while the lines are being pooled.
+template <typename T>
+class Prefetcher {
+ public:
+  Prefetcher(const T* data, int64_t size, int64_t lead_bytes)
+      : data_(data), size_(size), lead_(lead_bytes / kElementBytes) {}
+
+  // The pass is about to touch elements [begin, end).
+  HWY_INLINE void Advance(int64_t begin, int64_t end) {
+    const int64_t limit = std::min(std::min(end, begin + lead_) + lead_, size_);
+    for (next_ = std::max(next_, begin + lead_); next_ < limit; next_ += 64 / kElementBytes) {
+      hwy::Prefetch(data_ + next_);
+    }
+  }
+
+ private:
+  static constexpr int64_t kElementBytes = sizeof(T);
+
+  const T* data_;
+  int64_t size_, lead_;
+  int64_t next_ = 0;
 };
 
 template <typename T, bool kIsMax>
@@ -190,13 +216,18 @@ struct Pooler {
       column_divisors[x] = x < width ? static_cast<Lane>(plan.width.spans[x].divisor) : 1;
     }
 
+    Prefetcher reads(input, input_end - input, 6 << 10);
+    Prefetcher writes(reinterpret_cast<const T*>(output), end * width, 2 << 10);
     RowCursor reader(plan, begin), writer(plan, begin);
     for (int64_t first = begin; first < end; first += plan.line_count) {
       const int64_t count = std::min(plan.line_count, end - first);
       for (int64_t i = 0; i < count; ++i, reader.Next()) {
+        const int64_t row = reader.input_row(), input_width = plan.width.input_size;
+        reads.Advance(row * input_width, (row + reader.height().size) * input_width);
         FoldWindowRows(plan, reader, input, input_end, lines + i * pitch + plan.pad_before);
       }
       for (int64_t i = 0; i < count; ++i) {
+        writes.Advance((first + i) * width, (first + i + 1) * width);
         PoolLine(plan, {lines + i * pitch, column_divisors, static_cast<Lane>(writer.divisor()),
                         reinterpret_cast<T*>(output) + (first + i) * width, width,
                         (end - first - i) * width});

@@ -11,6 +11,33 @@
 namespace hn = hwy::HWY_NAMESPACE;
 
 namespace opserve::cpu {
+namespace {
+
+template <typename T>
+HWY_INLINE void StreamRows(const T* elements, std::byte* to, int64_t row_bytes, int64_t count) {
+  const hn::Full128<T> d;
+  for (int64_t row = 0; row < count; ++row, to += row_bytes) {
+    // Waiting stores keep the loads from running ahead by themselves.
+    hwy::Prefetch(elements + std::min(row + 256, count - 1));
+    hn::Stream(hn::LoadN(d, elements + row, 1), d, reinterpret_cast<T*>(to));
+    for (int64_t i = 16; i < row_bytes; i += 16) {
+      hn::Stream(hn::Zero(d), d, reinterpret_cast<T*>(to + i));
+    }
+  }
+}
+
+// For short rows, the inner loop's branches would cost more than its stores.
+template <typename T>
+void StreamPadded(const std::byte* from, std::byte* to, int64_t row_bytes, int64_t count) {
+  const T* elements = reinterpret_cast<const T*>(from);
+  switch (row_bytes) {
+    case 16: return StreamRows(elements, to, 16, count);
+    case 32: return StreamRows(elements, to, 32, count);
+    default: return StreamRows(elements, to, row_bytes, count);
+  }
+}
+
+}  // namespace
 
 bool ShouldStream(int64_t bytes) {
   // Other cores and other tensors use the last cache too, and some systems do not report it.
@@ -31,6 +58,16 @@ void StreamBytes(const std::byte* from, std::byte* to, int64_t bytes) {
                reinterpret_cast<uint8_t*>(to + i));
   }
   std::memcpy(to + end, from + end, bytes - end);
+}
+
+void StreamPaddedElements(const std::byte* from, int64_t element_bytes, std::byte* to,
+                          int64_t row_bytes, int64_t count) {
+  switch (element_bytes) {
+    case 1: return StreamPadded<uint8_t>(from, to, row_bytes, count);
+    case 2: return StreamPadded<uint16_t>(from, to, row_bytes, count);
+    case 4: return StreamPadded<uint32_t>(from, to, row_bytes, count);
+    default: return StreamPadded<uint64_t>(from, to, row_bytes, count);
+  }
 }
 
 void FinishStreaming() { hwy::FlushStream(); }

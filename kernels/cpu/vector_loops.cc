@@ -41,16 +41,14 @@ void VectorLoop(Operand a, Operand b, std::byte* result, int64_t count) {
   using D = hn::ScalableTag<Wide<From>>;
   static_assert(kBlock % kLanes<D> == 0);
   const D d;
-  for (int64_t i = 0; i < count; i += kBlock) {
-    const int64_t start = BlockStart(i, count);
-    const From* x = a.block<From>(start);
-    const From* y = b.block<From>(start);
-    To* out = reinterpret_cast<To*>(result) + start;
+  Blocks<From, To> block(a, b, result, count);
+  do {
 #pragma GCC unroll 4
-    for (int64_t j = 0; j < kBlock; j += kLanes<D>) {
-      StoreNarrow(Apply<kOpcode>(d, LoadWide(d, x + j), LoadWide(d, y + j)), d, out + j);
+    for (int64_t i = 0; i < kBlock; i += kLanes<D>) {
+      const auto value = Apply<kOpcode>(d, LoadWide(d, block.a() + i), LoadWide(d, block.b() + i));
+      StoreNarrow(value, d, block.result() + i);
     }
-  }
+  } while (block.Next());
 }
 
 template <typename T, Opcode... kOpcodes>

@@ -70,8 +70,8 @@ TEST_P(MapTest, RectifiersClamp) {
 }
 
 TEST_P(MapTest, ArithmeticFollowsIeee) {
-  const std::vector<double> values{NAN, INFINITY, -INFINITY, 0,   -0.0, 1,    -1,
-                                   2,   0.5,      -3.3,      6e4, 3e-7, 1e-40};
+  const std::vector<double> values{NAN, INFINITY, -INFINITY, 0,    -0.0, 1,    -1,
+                                   2,   3,        0.5,       -3.3, 6e4,  3e-7, 1e-40};
   for (const DType dtype : kFloatDTypes) {
     for (const Opcode opcode : {kAdd, kSub, kMul, kDiv, kMaximum, kMinimum, kPow}) {
       TestGraph graph;
@@ -187,6 +187,14 @@ TEST_P(MapTest, CopiesRandomViews) {
     const Value x = random.View(graph, {dtype, random.Shape(random.Between(2, 4), 40'000)});
     const Value y = graph.Map(Program::Copy(dtype, dtype), {x});
     ASSERT_TRUE(MatchesReference(backend(), graph, y, {}, "copy")) << "case " << i;
+  }
+}
+
+TEST_P(MapTest, TransposesRowsThatCollideInTheCache) {
+  for (const DType dtype : kSizedDTypes) {
+    TestGraph graph;
+    const Value x = graph.Slice(graph.RandomInput({dtype, {141, 512}}), 1, 3, 205);
+    EXPECT_TRUE(MatchesReference(backend(), graph, graph.Transpose(x, {1, 0}), {}, "copy"));
   }
 }
 

@@ -1,7 +1,7 @@
 // Pad, Concat and Gather, which only move elements.
 #include <gmock/gmock.h>
 
-#include <algorithm>
+#include <cstring>
 
 #include "tests/cpu/cpu_test.h"
 #include "tests/cpu/random_cases.h"
@@ -42,16 +42,22 @@ TEST_P(MoveTest, WidensALastAxisOfOne) {
 
 // Too large for the reference to be quick.
 TEST_P(MoveTest, StreamsALargePadding) {
-  for (const int64_t width : {64, 67}) {
-    constexpr int64_t kRows = 100'003;
+  for (const auto& [dtype, width] : {std::pair{DType::kUint8, 80},
+                                     {DType::kInt16, 16},
+                                     {DType::kInt32, 67},
+                                     {DType::kInt32, 8},
+                                     {DType::kInt64, 2}}) {
+    const int64_t bytes = ByteSize(dtype);
+    const int64_t rows = (25 << 20) / (width * bytes) | 1;
     TestGraph graph;
-    const Value y =
-        graph.Pad(graph.RandomInput({DType::kInt32, {kRows, 1}}), {0, 0}, {0, width - 1});
-    const Tensor got = RunGraph(backend(), graph, {y}).value().outputs[0];
-    const std::span<int32_t> x = graph.inputs()[0].elements<int32_t>();
-    std::vector<int32_t> want(kRows * width);
-    for (int64_t row = 0; row < kRows; ++row) want[row * width] = x[row];
-    EXPECT_TRUE(std::ranges::equal(got.elements<int32_t>(), want));
+    const Value y = graph.Pad(graph.RandomInput({dtype, {rows, 1}}), {0, 0}, {0, width - 1});
+    const GraphRun run = RunGraph(backend(), graph, {y}).value();
+    EXPECT_THAT(run.kernels, ::testing::ElementsAre(width == 67 ? "chunked pad" : "streaming pad"));
+    std::string want(rows * width * bytes, 0);
+    for (int64_t row = 0; row < rows; ++row) {
+      std::memcpy(&want[row * width * bytes], graph.inputs()[0].data() + row * bytes, bytes);
+    }
+    EXPECT_EQ(std::memcmp(run.outputs[0].data(), want.data(), want.size()), 0) << NameOf(dtype);
   }
 }
 
