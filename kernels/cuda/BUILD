@@ -50,7 +50,9 @@ cuda_library(
     hdrs = ["backend.h"],
     cuda_deps = [
         ":device",
+        "//kernels/cuda/conv:prepare",
         "//kernels/cuda/copy:prepare",
+        "//kernels/cuda/matmul:prepare",
         "//kernels/cuda/pool:prepare",
         "//kernels/cuda/program:prepare",
     ],

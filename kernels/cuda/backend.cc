@@ -2,8 +2,10 @@
 
 #include <algorithm>
 
+#include "kernels/cuda/conv/prepare.h"
 #include "kernels/cuda/copy/prepare.h"
 #include "kernels/cuda/divisor.h"
+#include "kernels/cuda/matmul/prepare.h"
 #include "kernels/cuda/pool/prepare.h"
 #include "kernels/cuda/program/prepare.h"
 
@@ -32,7 +34,9 @@ absl::Status CheckIndexesFit(const KernelRequest& request) {
 
 class CudaBackend final : public Backend {
  public:
-  explicit CudaBackend(std::unique_ptr<CudaDevice> device) : device_(std::move(device)) {}
+  CudaBackend(std::unique_ptr<CudaDevice> device, std::unique_ptr<Cudnn> cudnn,
+              std::unique_ptr<Cublas> cublas)
+      : device_(std::move(device)), cudnn_(std::move(cudnn)), cublas_(std::move(cublas)) {}
 
   std::string_view name() const override { return "cuda"; }
   Device& device() const override { return *device_; }
@@ -41,8 +45,9 @@ class CudaBackend final : public Backend {
 
   std::string description() const override {
     const cudaDeviceProp& gpu = device_->properties();
-    return fmt::format("{} (GPU {}, sm_{}{}), CUDA {}.{}", gpu.name, device_->ordinal(), gpu.major,
-                       gpu.minor, CUDART_VERSION / 1000, CUDART_VERSION % 1000 / 10);
+    return fmt::format("{} (GPU {}, sm_{}{}), CUDA {}.{}, cuDNN {}", gpu.name, device_->ordinal(),
+                       gpu.major, gpu.minor, CUDART_VERSION / 1000, CUDART_VERSION % 1000 / 10,
+                       Cudnn::Version());
   }
 
   KernelOr Prepare(const KernelRequest& request) const override {
@@ -52,6 +57,9 @@ class CudaBackend final : public Backend {
         Overloaded{
             [&](const prim::Map& map) { return PrepareMap(map, request); },
             [&](const prim::Reduce& reduce) { return PrepareReduce(reduce, request, *device_); },
+            [&](const prim::Conv& conv) { return PrepareConv(conv, request, *cudnn_); },
+            [&](const prim::DeformConv& conv) { return PrepareDeformConv(conv, request); },
+            [&](const prim::MatMul& matmul) { return PrepareMatMul(matmul, request, *cublas_); },
             [&](const prim::Pool& pool) { return PreparePool(pool, request, *device_); },
             [&](const prim::Pad& pad) { return PreparePad(pad, request); },
             [&](const prim::Concat& concat) { return PrepareConcat(concat, request); },
@@ -66,12 +74,17 @@ class CudaBackend final : public Backend {
 
  private:
   const std::unique_ptr<CudaDevice> device_;
+  const std::unique_ptr<Cudnn> cudnn_;
+  const std::unique_ptr<Cublas> cublas_;
 };
 
 }  // namespace
 
-std::unique_ptr<Backend> CreateBackend(std::unique_ptr<CudaDevice> device) {
-  return std::make_unique<CudaBackend>(std::move(device));
+absl::StatusOr<std::unique_ptr<Backend>> CreateBackend(std::unique_ptr<CudaDevice> device) {
+  RETURN_IF_ERROR(device->MakeCurrent());
+  ASSIGN_OR_RETURN(std::unique_ptr<Cudnn> cudnn, Cudnn::Create(device->ordinal()));
+  ASSIGN_OR_RETURN(std::unique_ptr<Cublas> cublas, Cublas::Create());
+  return std::make_unique<CudaBackend>(std::move(device), std::move(cudnn), std::move(cublas));
 }
 
 }  // namespace opserve::cuda

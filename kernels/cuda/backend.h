@@ -8,6 +8,7 @@
 
 namespace opserve::cuda {
 
-std::unique_ptr<Backend> CreateBackend(std::unique_ptr<CudaDevice> device);
+// Fails if cuDNN or cuBLASLt does not start.
+absl::StatusOr<std::unique_ptr<Backend>> CreateBackend(std::unique_ptr<CudaDevice> device);
 
 }  // namespace opserve::cuda

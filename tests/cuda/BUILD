@@ -4,12 +4,33 @@ package(
 )
 
 cc_library(
-    name = "backend_fixture",
-    srcs = ["backend_fixture.cc"],
+    name = "fixture_interface",
     hdrs = ["backend_fixture.h"],
     deps = [
-        "//kernels/cuda:backend_on_host",
+        "//kernels/cuda:backend_common",
         "@conda//:gtest",
+    ],
+)
+
+cc_library(
+    name = "backend_fixture",
+    srcs = ["backend_fixture.cc"],
+    deps = [
+        ":fixture_interface",
+        "//kernels/cuda:backend_on_host",
+    ],
+    alwayslink = True,
+)
+
+# The portable tests on the real runtime and libraries. The GPU bundle runs it.
+cc_binary(
+    name = "kernel_tests",
+    srcs = ["gpu_fixture.cc"],
+    deps = [
+        ":fixture_interface",
+        "//kernels/cuda:backend",
+        "//tests/cuda/conv:conv_test_cases",
+        "//tests/cuda/matmul:matmul_test_cases",
     ],
 )
 

@@ -13,3 +13,14 @@ def cuda_kernel_test(name, size = "medium", data = [], env = {}, **kwargs):
         env = env | {"EMU_REVERSE": "1"},
         target_compatible_with = NEEDS_CUDA,
     )
+
+def portable_kernel_test(name, srcs, deps = []):
+    """A cuda_kernel_test that needs nothing of the harness, so that NAME_cases can run on a GPU."""
+    native.cc_library(
+        name = name + "_cases",
+        srcs = srcs,
+        deps = deps + ["//tests/cuda:fixture_interface", "//tests/support:graph_testing"],
+        visibility = ["//tests/cuda:__pkg__"],
+        alwayslink = True,
+    )
+    cuda_kernel_test(name = name, deps = [name + "_cases", "//tests/cuda:backend_fixture"])

@@ -1,0 +1,73 @@
+// Plans convolutions with cuDNN's backend API, and runs the plans.
+#pragma once
+
+#include <cudnn.h>
+
+#include <memory>
+#include <mutex>
+
+#include "kernels/backend/layout.h"
+#include "kernels/cuda/conv/cudnn_descriptor.h"
+#include "kernels/cuda/device.h"
+#include "kernels/ir/primitive.h"
+
+namespace opserve::cuda {
+
+// A convolution as cuDNN's precompiled engines take it. The three layouts are all row-major or all
+// channels-last, and a residual lies as `y` does.
+struct CudnnConv {
+  Layout x, weight, y;
+  Window window;
+  Epilogue epilogue;  // No ReLU6, and nothing without a bias.
+  bool allow_tf32 = false;
+};
+
+// Aligned to Cudnn::kAlignment. Those that the epilogue lacks are null.
+struct CudnnOperands {
+  const void *x, *weight, *bias, *residual;
+  void *y, *workspace;
+};
+
+class CudnnPlan {
+ public:
+  CudnnPlan(Descriptor plan, int64_t workspace_bytes, bool uses_tensor_cores)
+      : plan_(std::move(plan)),
+        workspace_bytes_(workspace_bytes),
+        uses_tensor_cores_(uses_tensor_cores) {}
+
+  int64_t workspace_bytes() const { return workspace_bytes_; }
+  bool uses_tensor_cores() const { return uses_tensor_cores_; }
+
+  // Enqueues the convolution. Thread-safe. The first one on a stream allocates that stream's cuDNN
+  // handle, so it cannot be captured.
+  absl::Status Execute(const CudnnOperands& operands, CudaStream& stream) const;
+
+ private:
+  // Executing changes a plan, so lanes take turns to enqueue it. The work itself still overlaps.
+  mutable std::mutex mutex_;
+  Descriptor plan_;
+  int64_t workspace_bytes_;
+  bool uses_tensor_cores_;
+};
+
+// Plans for one device, from its description alone. Thread-safe.
+class Cudnn {
+ public:
+  static constexpr int64_t kAlignment = 16;
+  static constexpr int64_t kMaxWorkspaceBytes = int64_t{256} << 20;
+
+  static absl::StatusOr<std::unique_ptr<Cudnn>> Create(int device);
+  // Of the library that was loaded: "9.19.0".
+  static std::string Version();
+
+  explicit Cudnn(Descriptor device) : device_(std::move(device)) {}
+
+  // The heuristics' first choice that repeats its results and keeps the precision. Nothing is
+  // timed, so the choice repeats too. kUnsupported if there is none.
+  absl::StatusOr<std::shared_ptr<const CudnnPlan>> Plan(const CudnnConv& conv) const;
+
+ private:
+  const Descriptor device_;
+};
+
+}  // namespace opserve::cuda

@@ -1,0 +1,19 @@
+// Chooses the shape of a block of outputs whose input is staged in shared memory.
+#pragma once
+
+#include "kernels/cuda/conv/kernels.h"
+
+namespace opserve::cuda {
+
+struct TileLimits {
+  int output_bits;     // A tile has two to this many outputs,
+  int min_width_bits;  // and is at least two to this many wide.
+  int halo_width_multiple;
+  int64_t max_halo_cells;
+};
+
+// The tiling that computes and stages the least. Empty if no halo fits, or if the images are so
+// small that a busy GPU would spend most of its time outside them.
+std::optional<HaloTiling> ChooseTiling(const ConvProblem& problem, const TileLimits& limits);
+
+}  // namespace opserve::cuda

@@ -1,0 +1,29 @@
+// Our own matrix product: for integers, and for floats where cuBLASLt has no algorithm.
+#pragma once
+
+#include "kernels/cuda/divisor.h"
+#include "kernels/cuda/matmul/epilogue_args.h"
+
+namespace opserve::cuda {
+
+// The operands lie with any strides, and the output is row-major.
+struct TiledMatMul {
+  // Each loop has at least two turns, and all turns together are at most kMaxElements.
+  static constexpr int kMaxBatchLoops = 31;
+
+  struct BatchLoop {
+    Divisor size;
+    int a_stride, b_stride;
+  };
+
+  DType dtype;
+  int batches, rows, columns, terms;
+  int a_row_stride, a_term_stride, b_term_stride, b_column_stride;
+  int loop_count = 0;
+  BatchLoop loops[kMaxBatchLoops];  // The innermost first.
+};
+
+cudaError_t LaunchTiledMatMul(const TiledMatMul& product, const void* a, const void* b,
+                              const EpilogueArgs& epilogue, void* y, cudaStream_t stream);
+
+}  // namespace opserve::cuda

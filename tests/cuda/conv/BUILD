@@ -1,0 +1,24 @@
+load("//tests/cuda:defs.bzl", "portable_kernel_test")
+
+package(default_testonly = True)
+
+cc_library(
+    name = "conv_case",
+    srcs = ["conv_case.cc"],
+    hdrs = ["conv_case.h"],
+    visibility = ["//tests/cuda/matmul:__pkg__"],
+    deps = ["//tests/support:graph_testing"],
+)
+
+portable_kernel_test(
+    name = "conv_test",
+    srcs = [
+        "conv_test.cc",
+        "deform_test.cc",
+        "planning_test.cc",
+    ],
+    deps = [
+        ":conv_case",
+        "//tests/support:status_testing",
+    ],
+)

@@ -1,0 +1,23 @@
+// The fixture on a real GPU, for the GPU bundle.
+#include <absl/log/check.h>
+
+#include "kernels/cuda/backend.h"
+#include "tests/cuda/backend_fixture.h"
+
+namespace opserve::testing {
+namespace {
+
+// Blocks are not cached, so that compute-sanitizer knows where each tensor ends.
+std::unique_ptr<Backend> OpenFirstGpu() {
+  auto device = cuda::CudaDevice::Open({}, cuda::BlockCache::kOff);
+  CHECK_OK(device);
+  auto backend = cuda::CreateBackend(*std::move(device));
+  CHECK_OK(backend);
+  return *std::move(backend);
+}
+
+}  // namespace
+
+CudaBackendTest::CudaBackendTest() : backend_(OpenFirstGpu()) {}
+
+}  // namespace opserve::testing

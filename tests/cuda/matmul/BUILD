@@ -1,0 +1,29 @@
+load("//tests/cuda:defs.bzl", "portable_kernel_test")
+
+package(default_testonly = True)
+
+cc_library(
+    name = "matmul_case",
+    hdrs = ["matmul_case.h"],
+    deps = ["//tests/support:graph_testing"],
+)
+
+portable_kernel_test(
+    name = "matmul_test",
+    srcs = ["matmul_test.cc"],
+    deps = [
+        ":matmul_case",
+        "//tests/cuda/conv:conv_case",
+    ],
+)
+
+cc_test(
+    name = "refusal_test",
+    size = "small",
+    srcs = ["refusal_test.cc"],
+    deps = [
+        ":matmul_case",
+        "//tests/cuda:backend_fixture",
+        "//tests/cuda/doubles:cublas_lt",
+    ],
+)

@@ -1,0 +1,108 @@
+#include <array>
+
+#include "tests/cuda/backend_fixture.h"
+#include "tests/cuda/conv/conv_case.h"
+#include "tests/cuda/matmul/matmul_case.h"
+
+namespace opserve::testing {
+namespace {
+
+using enum DType;
+
+constexpr std::array kDTypes = {kFloat32, kFloat16, kBFloat16, kFloat64, kInt32, kInt64};
+
+class MatMulTest : public CudaBackendTest {
+ protected:
+  ::testing::AssertionResult Matches(Value a, Value b, const Epilogue& epilogue = {},
+                                     std::string_view float_kernel = "cuBLASLt") {
+    const bool is_float = IsFloat(graph_.type(a).dtype);
+    return ProductMatchesReference(backend(), graph_, a, b, is_float ? float_kernel : "tiled",
+                                   epilogue);
+  }
+
+  Value Random(DType dtype, Dims shape, bool transposed = false) {
+    const int rank = static_cast<int>(shape.size());
+    if (transposed) std::swap(shape[rank - 2], shape[rank - 1]);
+    const Value stored = graph_.RandomInput({dtype, shape});
+    return transposed ? graph_.MoveAxis(stored, rank - 1, rank - 2) : stored;
+  }
+
+  TestGraph graph_;
+};
+
+TEST_F(MatMulTest, TakesEveryDtypeEpilogueAndTransposition) {
+  RandomCases cases(1);
+  for (const DType dtype : kDTypes) {
+    for (int i = 0; i < 12; ++i) {
+      graph_ = {};
+      const int64_t m = cases.Between(1, 70), k = cases.Between(1, 37), n = cases.Between(1, 70);
+      Epilogue epilogue = cases.NextEpilogue();
+      // The reference would activate an int32 sum before it wraps.
+      if (dtype == kInt32) epilogue.activation = Activation::kNone;
+      const Value a = Random(dtype, {m, k}, cases.Between(0, 1) == 1);
+      const Value b = Random(dtype, {k, n}, cases.Between(0, 1) == 1);
+      // On a GPU, cuBLASLt need not have every epilogue in float64.
+      EXPECT_TRUE(Matches(a, b, epilogue, dtype == kFloat64 ? "" : "cuBLASLt"));
+    }
+  }
+}
+
+TEST_F(MatMulTest, TakesVectors) {
+  for (int sizes = 0; sizes < 8; ++sizes) {
+    const int64_t m = sizes & 1 ? 1 : 5, k = sizes & 2 ? 1 : 6, n = sizes & 4 ? 1 : 7;
+    for (const bool transposed : {false, true}) {
+      graph_ = {};
+      const Value a = Random(kFloat32, {3, m, k}, transposed);
+      EXPECT_TRUE(Matches(a, Random(kFloat32, {3, k, n}, transposed), {.bias = true}));
+    }
+  }
+}
+
+TEST_F(MatMulTest, BroadcastsBatches) {
+  for (const DType dtype : {kFloat16, kInt32}) {
+    for (int ones = 0; ones < 64; ones += 3) {
+      graph_ = {};
+      const auto size = [&](int bit) -> int64_t { return ones >> bit & 1 ? 1 : 2 + bit % 3; };
+      const Value a = Random(dtype, {size(0), size(1), size(2), 3, 5}, ones % 2 == 1);
+      const Value b = Random(dtype, {size(3), size(4), size(5), 5, 7});
+      EXPECT_TRUE(Matches(a, b, {.bias = true, .residual = true}));
+    }
+  }
+}
+
+TEST_F(MatMulTest, TakesHeadsWithoutACopy) {
+  const auto heads = [&](const Dims& order) {
+    return graph_.Transpose(Random(kFloat16, {2, 9, 3, 8}), order);
+  };
+  const Value queries = heads({0, 2, 1, 3}), keys = heads({0, 2, 3, 1});
+  EXPECT_TRUE(Matches(queries, keys));
+  const Value scores = graph_.MatMul(queries, keys);
+  EXPECT_EQ(RunGraph(backend(), graph_, {scores}).value().kernels,
+            std::vector<std::string>{"cuBLASLt"});
+}
+
+TEST_F(MatMulTest, TakesSlicedAndRepeatedOperands) {
+  for (const DType dtype : {kFloat32, kFloat16, kInt64}) {
+    graph_ = {};
+    const Value gaps = graph_.Slice(Random(dtype, {2, 6, 11}), 2, 1, 7);
+    const Value misaligned = graph_.Slice(Random(dtype, {3, 7, 5}), 0, 1, 2);
+    EXPECT_TRUE(Matches(gaps, misaligned));
+    EXPECT_TRUE(Matches(gaps, graph_.Broadcast(Random(dtype, {2, 1, 5}), {2, 7, 5})));
+    EXPECT_TRUE(Matches(graph_.Transpose(Random(dtype, {6, 7, 2}), {2, 0, 1}), misaligned));
+  }
+}
+
+TEST_F(MatMulTest, ManyIrregularBatchesAreOneKernel) {
+  const Value a = Random(kFloat32, {65, 1, 3, 4});
+  EXPECT_TRUE(Matches(a, Random(kFloat32, {1, 2, 4, 5}), {}, "tiled"));
+}
+
+TEST_F(MatMulTest, KeepsFloat32Strict) {
+  const Value a = graph_.Full({kFloat32, {32, 64}}, 1 + 0x1p-12);
+  const Value y = graph_.MatMul(a, graph_.Full({kFloat32, {64, 32}}, 1));
+  EXPECT_EQ(RunGraph(backend(), graph_, {y}).value().outputs[0].ToValues(),
+            std::vector(32 * 32, 64.015625));
+}
+
+}  // namespace
+}  // namespace opserve::testing

@@ -1,0 +1,23 @@
+#include "tests/cuda/backend_fixture.h"
+#include "tests/cuda/doubles/cublas_lt_double.h"
+#include "tests/cuda/matmul/matmul_case.h"
+
+namespace opserve::testing {
+namespace {
+
+using enum DType;
+using CublasRefusalTest = CudaBackendTest;
+
+TEST_F(CublasRefusalTest, TheTiledKernelTakesOver) {
+  const ScopedCublasRefusal refusal;
+  for (const DType dtype : {kFloat32, kFloat16, kBFloat16, kFloat64}) {
+    TestGraph graph;
+    const Value a = graph.RandomInput({dtype, {2, 67, 19}});
+    const Value b = graph.RandomInput({dtype, {1, 19, 65}});
+    EXPECT_TRUE(
+        ProductMatchesReference(backend(), graph, a, b, "tiled", {true, true, Activation::kRelu6}));
+  }
+}
+
+}  // namespace
+}  // namespace opserve::testing
