@@ -1,0 +1,54 @@
+package(default_visibility = ["//:runtime_users"])
+
+cc_library(
+    name = "rewrite",
+    srcs = ["rewrite.cc"],
+    hdrs = ["rewrite.h"],
+    deps = ["//kernels/ir:builder"],
+)
+
+cc_library(
+    name = "simplify",
+    srcs = ["simplify.cc"],
+    hdrs = ["simplify.h"],
+    deps = [":rewrite"],
+)
+
+cc_library(
+    name = "fold",
+    srcs = ["fold.cc"],
+    hdrs = ["fold.h"],
+    deps = [":rewrite"],
+)
+
+cc_library(
+    name = "fuse_epilogues",
+    srcs = ["fuse_epilogues.cc"],
+    hdrs = ["fuse_epilogues.h"],
+    deps = [":rewrite"],
+)
+
+cc_library(
+    name = "fuse_maps",
+    srcs = ["fuse_maps.cc"],
+    hdrs = ["fuse_maps.h"],
+    deps = [":rewrite"],
+)
+
+cc_library(
+    name = "batching_rules",
+    srcs = ["batching_rules.cc"],
+    hdrs = ["batching_rules.h"],
+    deps = ["//kernels/ir:builder"],
+)
+
+cc_library(
+    name = "vmap",
+    srcs = ["vmap.cc"],
+    hdrs = ["vmap.h"],
+    deps = [
+        ":batching_rules",
+        ":rewrite",
+        "//kernels/core:network_spec",
+    ],
+)

@@ -1,0 +1,53 @@
+#include "kernels/passes/fold.h"
+
+#include <algorithm>
+
+#include "kernels/passes/rewrite.h"
+
+namespace opserve {
+namespace {
+
+// A result of up to this many elements is folded whatever its operands.
+constexpr int64_t kSmallResult = 4096;
+
+// The values that are worth computing at compile time, if something needs them.
+std::vector<bool> FindFoldable(const Graph& graph) {
+  std::vector<bool> foldable;
+  std::vector<int64_t> stored;  // Elements in memory, which a broadcast does not add to.
+  for (const Node& node : graph.nodes) {
+    int64_t operands = 0;
+    for (const Value input : node.inputs) operands += stored[input];
+    const int64_t count = node.type.element_count();
+    stored.push_back(IsView(node.primitive) ? std::min(count, operands) : count);
+    foldable.push_back(
+        Is<prim::Constant>(node.primitive) ||
+        (!Is<prim::Input>(node.primitive) && stored.back() <= std::max(operands, kSmallResult) &&
+         std::ranges::all_of(node.inputs, [&](Value input) { return foldable[input]; })));
+  }
+  return foldable;
+}
+
+}  // namespace
+
+absl::StatusOr<Graph> FoldConstants(const Graph& graph, Evaluate evaluate) {
+  const std::vector<bool> foldable = FindFoldable(graph);
+  std::vector<bool> needed(graph.size());
+  for (const Value output : graph.outputs) needed[output] = true;
+
+  Graph folded = graph;
+  for (Value value = graph.size() - 1; value >= 0; --value) {
+    Node& node = folded.nodes[value];
+    if (!needed[value]) continue;
+    if (foldable[value] && !node.inputs.empty() && !IsView(node.primitive)) {
+      Graph expression = Extract(graph, {value});
+      expression.input_types.clear();
+      ASSIGN_OR_RETURN(Tensor result, evaluate(expression));
+      node.primitive = prim::Constant{std::move(result)};
+      node.inputs.clear();
+    }
+    for (const Value input : node.inputs) needed[input] = true;
+  }
+  return Extract(folded, folded.outputs);
+}
+
+}  // namespace opserve
