@@ -1,0 +1,267 @@
+#include <algorithm>
+
+#include "kernels/ops/checks.h"
+#include "kernels/ops/define_op.h"
+#include "kernels/ops/families.h"
+#include "kernels/ops/windows.h"
+
+namespace opserve {
+namespace {
+
+using OptionalType = std::optional<TensorType>;
+
+absl::Status CheckImageAndWeight(const TensorType& x, const TensorType& weight, int spatial_rank) {
+  RETURN_IF_ERROR(CheckRank("x", x, spatial_rank + 2));
+  RETURN_IF_ERROR(CheckRank("weight", weight, spatial_rank + 2));
+  RETURN_IF_ERROR(CheckNotEmpty("x", x));
+  return CheckNotEmpty("weight", weight);
+}
+
+absl::Status CheckDivides(std::string_view name, int64_t groups, int64_t channels,
+                          std::string_view whose) {
+  if (channels == kDynamic || channels % groups == 0) return absl::OkStatus();
+  return BadAttribute(name, "must divide the {} {}, got {}", channels, whose, groups);
+}
+
+// Both types are channels-first, and `name` is how the op spells its groups.
+absl::Status CheckChannels(const TensorType& x, const TensorType& weight, std::string_view name,
+                           int64_t groups) {
+  RETURN_IF_ERROR(CheckDivides(name, groups, x.dim(1), "channels of x"));
+  RETURN_IF_ERROR(CheckDivides(name, groups, weight.dim(0), "output channels of weight"));
+  const int64_t needed = ProductOrDynamic({weight.dim(1), groups});
+  if (MayEqual(x.dim(1), needed)) return absl::OkStatus();
+  return BadShape("x has {} channels, but a weight of {} input channels with {}={} needs {}",
+                  x.dim(1), weight.dim(1), name, groups, needed);
+}
+
+absl::Status CheckBias(const OptionalType& bias, int64_t channels) {
+  return bias ? CheckShape("bias", *bias, {channels}, "the output channels") : absl::OkStatus();
+}
+
+Values WithBias(Values inputs, std::optional<Value> bias) {
+  if (bias) inputs.push_back(*bias);
+  return inputs;
+}
+
+void VisitConvAttrs(AttrVisitor& v, WindowAttrs& windows, int64_t& group) {
+  v.Optional("stride", windows.stride, windows.PerAxis(), "The step between windows.");
+  v.Optional("dilation", windows.dilation, windows.PerAxis(), "The step between taps.");
+  v.Optional("group", group, Integer{1}, "Divides the input and the output channels.");
+  windows.VisitPadding(v);
+}
+
+struct Conv {
+  explicit Conv(int rank) : windows(rank), format(rank) {}
+
+  WindowAttrs windows;
+  DataFormat format;
+  int64_t group = 1;
+
+  void Attrs(AttrVisitor& v) {
+    VisitConvAttrs(v, windows, group);
+    format.Visit(v);
+  }
+
+  absl::StatusOr<TensorType> Infer(TensorType x, TensorType weight,
+                                   const OptionalType& bias) const {
+    RETURN_IF_ERROR(CheckImageAndWeight(x, weight, windows.rank));
+    x = format.ToChannelsFirst(x);
+    weight = format.ToChannelsFirst(weight);
+    RETURN_IF_ERROR(CheckChannels(x, weight, "group", group));
+    RETURN_IF_ERROR(CheckBias(bias, weight.dim(0)));
+    ASSIGN_OR_RETURN(const PlacedWindow placed, windows.Place(x, SpatialSizes(weight)));
+    return format.FromChannelsFirst(
+        ImageType(x.dtype, x.dim(0), weight.dim(0), placed.output_sizes));
+  }
+  Value Lower(Builder& b, Value x, Value weight, std::optional<Value> bias) const {
+    x = format.ToChannelsFirst(b, x);
+    weight = format.ToChannelsFirst(b, weight);
+    const Window window = windows.Place(b.type(x), SpatialSizes(b.type(weight)))->window;
+    const prim::Conv conv{window, group, {.bias = bias.has_value()}};
+    return format.FromChannelsFirst(b, b.Conv(conv, WithBias({x, weight}, bias)));
+  }
+};
+
+// An ordinary convolution of the input, spread out by the stride, with the kernel flipped.
+struct ConvTranspose {
+  static constexpr int64_t kMaxTaps = 1 << 20;
+
+  explicit ConvTranspose(int rank) : windows(rank), output_padding(rank, 0) {}
+
+  WindowAttrs windows;
+  int64_t group = 1;
+  Dims output_padding;
+
+  void Attrs(AttrVisitor& v) {
+    VisitConvAttrs(v, windows, group);
+    if (windows.rank == 2) return;
+    v.Optional("output_padding", output_padding, windows.PerAxis(0),
+               "More cells at the end, fewer than the stride or the dilation. Needs `pad` mode.");
+  }
+
+  // The part of the full result along one axis that is the output.
+  struct Extent {
+    int64_t start, size;
+  };
+  Extent OutputExtent(size_t axis, int64_t size, int64_t kernel) const {
+    const WideSize stride = windows.stride[axis];
+    const int64_t span = (kernel - 1) * windows.dilation[axis] + 1;
+    const int64_t overhang = std::max<int64_t>(span - windows.stride[axis], 0);
+    if (windows.pad_mode == "valid") return {0, Narrow(size * stride + overhang)};
+    if (windows.pad_mode == "same") return {overhang / 2, Narrow(size * stride)};
+    const int64_t before = windows.padding[2 * axis], after = windows.padding[2 * axis + 1];
+    return {before, Narrow((size - 1) * stride + span - before - after + output_padding[axis])};
+  }
+
+  absl::StatusOr<TensorType> Infer(const TensorType& x, const TensorType& weight,
+                                   const OptionalType& bias) const {
+    RETURN_IF_ERROR(CheckImageAndWeight(x, weight, windows.rank));
+    RETURN_IF_ERROR(windows.CheckPadding());
+    RETURN_IF_ERROR(CheckDivides("group", group, x.dim(1), "channels of x"));
+    if (!MayEqual(x.dim(1), weight.dim(0))) {
+      return BadShape("x has {} channels, but weight {} needs {}", x.dim(1), weight, weight.dim(0));
+    }
+    const Dims kernel = SpatialSizes(weight);
+    if (ProductOrDynamic(kernel) > kMaxTaps) {
+      return BadShape("the kernel of weight {} has more than {} taps", weight, kMaxTaps);
+    }
+    Dims sizes = SpatialSizes(x);
+    for (size_t axis = 0; axis < sizes.size(); ++axis) {
+      const int64_t limit =
+          windows.pad_mode == "pad" ? std::max(windows.stride[axis], windows.dilation[axis]) : 1;
+      if (output_padding[axis] >= limit) {
+        return BadAttribute("output_padding",
+                            "needs pad_mode \"pad\", and must be below the stride or the dilation, "
+                            "got {}",
+                            output_padding);
+      }
+      if (kernel[axis] == kDynamic) sizes[axis] = kDynamic;
+      if (sizes[axis] == kDynamic) continue;
+      sizes[axis] = OutputExtent(axis, sizes[axis], kernel[axis]).size;
+      if (sizes[axis] < 1) return BadAttribute("padding", "{} leaves no output", windows.padding);
+    }
+    const int64_t channels = ProductOrDynamic({weight.dim(1), group});
+    RETURN_IF_ERROR(CheckBias(bias, channels));
+    return ImageType(x.dtype, x.dim(0), channels, sizes);
+  }
+
+  // From [C,O/group,...] to [O,C/group,...], with the taps reversed.
+  Value FlipWeight(Builder& b, Value weight) const {
+    const TensorType type = b.type(weight);
+    const int64_t inputs = type.dim(0) / group, outputs = type.dim(1);
+    const int64_t taps = Product(SpatialSizes(type));
+    std::vector<double> backwards(taps);
+    for (int64_t tap = 0; tap < taps; ++tap) backwards[tap] = static_cast<double>(taps - 1 - tap);
+    weight = b.MoveAxis(b.Reshape(weight, {group, inputs, outputs, taps}), 2, 1);
+    weight = b.Gather(weight, b.Constant({DType::kInt32, {taps}}, backwards), 3);
+    return b.Reshape(weight, type.WithDim(0, group * outputs).WithDim(1, inputs).shape);
+  }
+
+  Value Lower(Builder& b, Value x, Value weight, std::optional<Value> bias) const {
+    const int rank = windows.rank;
+    const Dims sizes = SpatialSizes(b.type(x));
+    Window window{SpatialSizes(b.type(weight)), Dims(rank, 1), windows.dilation};
+    Dims between = {0, 0};
+    std::vector<Extent> crops;
+    for (int axis = 0; axis < rank; ++axis) {
+      const auto [start, size] = OutputExtent(axis, sizes[axis], window.size[axis]);
+      const int64_t reach = window.span(axis) - 1;
+      const int64_t spread = (sizes[axis] - 1) * windows.stride[axis] + 1;
+      between.push_back(windows.stride[axis] - 1);
+      window.pad_before.push_back(std::max<int64_t>(reach - start, 0));
+      window.pad_after.push_back(std::max<int64_t>(start + size - spread, 0));
+      crops.push_back({std::max<int64_t>(start - reach, 0), size});
+    }
+    x = b.Pad(x, Dims(rank + 2), Dims(rank + 2), between);
+    Value y = b.Conv({window, group, {.bias = bias.has_value()}},
+                     WithBias({x, FlipWeight(b, weight)}, bias));
+    for (int axis = 0; axis < rank; ++axis)
+      y = b.Slice(y, 2 + axis, crops[axis].start, crops[axis].size);
+    return y;
+  }
+};
+
+struct DeformableConv2D {
+  Dims kernel_size, strides = {1, 1, 1, 1}, dilations = {1, 1, 1, 1}, padding;
+  int64_t groups = 1, deformable_groups = 1;
+  bool modulated = true;
+
+  void Attrs(AttrVisitor& v) {
+    v.Required("kernel_size", kernel_size, Integers{{1}, 2}, "The weight's height and width.");
+    v.Optional("strides", strides, Integers{{1}, 4}, "[1, 1, height, width].");
+    v.Optional("dilations", dilations, Integers{{1}, 4}, "[1, 1, height, width].");
+    v.Required("padding", padding, Integers{{0}, 4}, "Top, bottom, left and right.");
+    v.Optional("groups", groups, Integer{1}, "Divides the input and the output channels.");
+    v.Optional("deformable_groups", deformable_groups, Integer{1},
+               "How many sets of offsets share out the input channels.");
+    v.Optional("modulated", modulated, Boolean(), "Must be true, as in MindSpore.");
+  }
+
+  absl::StatusOr<PlacedWindow> Place(const TensorType& x) const {
+    for (const auto& [name, steps] : {std::pair("strides", strides), {"dilations", dilations}}) {
+      if (steps[0] != 1 || steps[1] != 1) {
+        return BadAttribute(name, "must be [1, 1, height, width], got {}", steps);
+      }
+    }
+    WindowAttrs windows(2);
+    windows.stride = {strides[2], strides[3]};
+    windows.dilation = {dilations[2], dilations[3]};
+    windows.pad_mode = "pad";
+    windows.padding = padding;
+    return windows.Place(x, kernel_size);
+  }
+
+  absl::StatusOr<TensorType> Infer(const TensorType& x, const TensorType& weight,
+                                   const TensorType& offsets, const OptionalType& bias) const {
+    if (!modulated) return BadAttribute("modulated", "must be true, as in MindSpore");
+    RETURN_IF_ERROR(CheckImageAndWeight(x, weight, 2));
+    if (!MayEqual(kernel_size, SpatialSizes(weight))) {
+      return BadAttribute("kernel_size", "must be that of weight {}, got {}", weight, kernel_size);
+    }
+    RETURN_IF_ERROR(CheckChannels(x, weight, "groups", groups));
+    RETURN_IF_ERROR(
+        CheckDivides("deformable_groups", deformable_groups, x.dim(1), "channels of x"));
+    RETURN_IF_ERROR(CheckBias(bias, weight.dim(0)));
+    ASSIGN_OR_RETURN(const PlacedWindow placed, Place(x));
+    const TensorType y = ImageType(x.dtype, x.dim(0), weight.dim(0), placed.output_sizes);
+    const int64_t planes = ProductOrDynamic({3, deformable_groups, kernel_size[0], kernel_size[1]});
+    RETURN_IF_ERROR(CheckShape("offsets", offsets, y.WithDim(1, planes).shape,
+                               "two shifts and a mask for each tap, offset group and output cell"));
+    return y;
+  }
+  Value Lower(Builder& b, Value x, Value weight, Value offsets, std::optional<Value> bias) const {
+    return b.DeformConv(
+        {Place(b.type(x))->window, groups, deformable_groups, {.bias = bias.has_value()}},
+        WithBias({x, weight, offsets}, bias));
+  }
+};
+
+template <typename Rules>
+OpDef Define(std::string_view name, const Rules& rules, std::string_view doc) {
+  return DefineOp({name, {"x", "weight", "[bias]"}, FloatDTypes(), doc}, rules);
+}
+
+}  // namespace
+
+std::vector<OpDef> ConvOps() {
+  return {
+      Define("Conv2D", Conv(2),
+             "Convolves x [N,C,H,W] with weight [O,C/group,kh,kw], unflipped. With NHWC the "
+             "channels come last in the weight too."),
+      Define("Conv3D", Conv(3),
+             "Convolves x [N,C,D,H,W] with weight [O,C/group,kd,kh,kw], unflipped."),
+      Define("Conv2DTranspose", ConvTranspose(2),
+             "The transposed convolution of x [N,C,H,W] with weight [C,O/group,kh,kw]."),
+      Define("Conv3DTranspose", ConvTranspose(3),
+             "The transposed convolution of x [N,C,D,H,W] with weight [C,O/group,kd,kh,kw]."),
+      DefineOp({"DeformableConv2D",
+                {"x", "weight", "offsets", "[bias]"},
+                FloatDTypes(),
+                "A convolution whose taps are shifted and scaled. The channels of offsets are "
+                "[3][deformable_groups][kh][kw]: all column shifts, all row shifts, then all "
+                "masks. Samples are bilinear, and cells outside the image count as 0."},
+               DeformableConv2D()),
+  };
+}
+
+}  // namespace opserve

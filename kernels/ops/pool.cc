@@ -1,0 +1,92 @@
+#include "kernels/ops/checks.h"
+#include "kernels/ops/define_op.h"
+#include "kernels/ops/families.h"
+#include "kernels/ops/windows.h"
+
+namespace opserve {
+namespace {
+
+struct Pool {
+  Pool(bool is_max, int rank)
+      : is_max(is_max),
+        kernel_size(rank, 1),
+        windows(rank),
+        format(rank),
+        count_include_pad(rank == 3) {}
+
+  bool is_max;
+  Dims kernel_size;
+  WindowAttrs windows;
+  DataFormat format;
+  bool ceil_mode = false;
+  bool count_include_pad;
+  int64_t divisor_override = 0;
+
+  void Attrs(AttrVisitor& v) {
+    v.Optional("kernel_size", kernel_size, windows.PerAxis(), "The size of the window.");
+    v.Optional("stride", windows.stride, windows.PerAxis(), "The step between windows.");
+    format.Visit(v);
+    if (windows.rank == 2) {
+      v.Optional("pad_mode", windows.pad_mode, OneOf{{"valid", "same"}, true},
+                 "`same` puts an odd cell of padding at the end.");
+      return;
+    }
+    windows.VisitPadding(v);
+    v.Optional("ceil_mode", ceil_mode, Boolean(), "Rounds the output size up. Needs `pad` mode.");
+    if (is_max) return;
+    v.Optional("count_include_pad", count_include_pad, Boolean(), "Whether padding is counted.");
+    v.Optional("divisor_override", divisor_override, Integer{0}, "Unless 0, replaces the count.");
+  }
+
+  absl::StatusOr<TensorType> Infer(const TensorType& x) const {
+    RETURN_IF_ERROR(CheckRank("x", x, windows.rank + 2));
+    RETURN_IF_ERROR(CheckNotEmpty("x", x));
+    if (ceil_mode && windows.pad_mode != "pad") {
+      return BadAttribute("ceil_mode", "needs pad_mode \"pad\", got {:?}", windows.pad_mode);
+    }
+    const TensorType image = format.ToChannelsFirst(x);
+    ASSIGN_OR_RETURN(const PlacedWindow placed, windows.Place(image, kernel_size, ceil_mode));
+    for (size_t axis = 0; axis < kernel_size.size(); ++axis) {
+      const int64_t before = windows.padding[2 * axis], after = windows.padding[2 * axis + 1];
+      if (before + after > kernel_size[axis] || std::max(before, after) >= kernel_size[axis]) {
+        return BadAttribute("padding",
+                            "must be below kernel_size on each side, and at most it on both "
+                            "together, got {} with kernel_size {}",
+                            windows.padding, kernel_size);
+      }
+    }
+    return format.FromChannelsFirst(
+        ImageType(x.dtype, image.dim(0), image.dim(1), placed.output_sizes));
+  }
+  Value Lower(Builder& b, Value x) const {
+    using enum prim::Pooling;
+    x = format.ToChannelsFirst(b, x);
+    const PlacedWindow placed = windows.Place(b.type(x), kernel_size, ceil_mode).value();
+    const prim::Pooling pooling = is_max                 ? kMax
+                                  : divisor_override > 0 ? kSumOverDivisor
+                                  : count_include_pad    ? kAverageWithPadding
+                                                         : kAverage;
+    const prim::Pool pool{pooling, placed.window, std::max<int64_t>(divisor_override, 1)};
+    return format.FromChannelsFirst(b, b.Pool(pool, x, placed.output_sizes));
+  }
+};
+
+OpDef Define(std::string_view name, const Pool& pool, std::string_view doc) {
+  return DefineOp({name, {"x"}, FloatDTypes(), doc}, pool);
+}
+
+}  // namespace
+
+std::vector<OpDef> PoolOps() {
+  return {
+      Define("MaxPool", Pool(true, 2),
+             "The largest value of each 2-D window. Padding never wins, and NaN is unspecified."),
+      Define("MaxPool3D", Pool(true, 3),
+             "The largest value of each 3-D window. Padding never wins, and NaN is unspecified."),
+      Define("AvgPool", Pool(false, 2), "The mean of each 2-D window. Padding is not counted."),
+      Define("AvgPool3D", Pool(false, 3),
+             "The mean of each 3-D window. Padding is counted by default, in `same` mode too."),
+  };
+}
+
+}  // namespace opserve

@@ -1,0 +1,39 @@
+#include "kernels/ops/registry.h"
+
+#include <algorithm>
+
+#include "kernels/ops/families.h"
+#include "kernels/ops/suggest.h"
+
+namespace opserve {
+namespace {
+
+std::string_view OpName(const OpDef& op) { return op.signature.name; }
+
+std::vector<OpDef> CollectOps() {
+  std::vector<OpDef> ops;
+  for (const auto family :
+       {ConvOps, ElementwiseOps, IndexOps, MatMulOps, NormOps, PoolOps, ReduceOps, ShapeOps}) {
+    std::ranges::move(family(), std::back_inserter(ops));
+  }
+  std::ranges::sort(ops, {}, OpName);
+  return ops;
+}
+
+}  // namespace
+
+const std::vector<OpDef>& AllOps() {
+  static const std::vector<OpDef> ops = CollectOps();
+  return ops;
+}
+
+absl::StatusOr<std::unique_ptr<const Op>> CreateOp(std::string_view name, const Attrs& attrs) {
+  const auto found = std::ranges::lower_bound(AllOps(), name, {}, OpName);
+  if (found != AllOps().end() && OpName(*found) == name) return found->create(attrs);
+  std::vector<std::string_view> names(AllOps().size());
+  std::ranges::transform(AllOps(), names.begin(), OpName);
+  return Error(Reason::kUnknownOp, "unknown op {:?}; {}", name,
+               DidYouMean(name, names).value_or("`opserve ops` lists them"));
+}
+
+}  // namespace opserve

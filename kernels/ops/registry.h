@@ -1,0 +1,17 @@
+// Every op, by name.
+#pragma once
+
+#include <memory>
+#include <string_view>
+#include <vector>
+
+#include "kernels/ops/op.h"
+
+namespace opserve {
+
+// Sorted by name.
+const std::vector<OpDef>& AllOps();
+
+absl::StatusOr<std::unique_ptr<const Op>> CreateOp(std::string_view name, const Attrs& attrs);
+
+}  // namespace opserve
