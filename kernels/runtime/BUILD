@@ -45,3 +45,68 @@ cc_library(
         ":placement",
     ],
 )
+
+cc_library(
+    name = "lane_pool",
+    srcs = ["lane_pool.cc"],
+    hdrs = ["lane_pool.h"],
+    deps = [":lane"],
+)
+
+cc_library(
+    name = "constant_pool",
+    srcs = ["constant_pool.cc"],
+    hdrs = ["constant_pool.h"],
+    deps = [
+        "//kernels/passes:fold",
+        "//kernels/passes:simplify",
+    ],
+)
+
+cc_library(
+    name = "network",
+    srcs = ["network.cc"],
+    hdrs = ["network.h"],
+    deps = [
+        ":constant_pool",
+        ":lru_cache",
+        ":plan",
+        "//kernels/core:network_spec",
+        "//kernels/ops:registry",
+    ],
+)
+
+cc_library(
+    name = "run_options",
+    srcs = ["run_options.cc"],
+    hdrs = ["run_options.h"],
+    deps = ["//kernels/core:network_spec"],
+)
+
+cc_library(
+    name = "compile",
+    srcs = ["compile.cc"],
+    hdrs = ["compile.h"],
+    deps = [
+        ":lane",
+        ":network",
+        ":placement",
+        ":run_options",
+        "//kernels/passes:fuse_epilogues",
+        "//kernels/passes:fuse_maps",
+        "//kernels/passes:rewrite",
+        "//kernels/passes:simplify",
+        "//kernels/passes:vmap",
+    ],
+)
+
+cc_library(
+    name = "engine",
+    srcs = ["engine.cc"],
+    hdrs = ["engine.h"],
+    deps = [
+        ":compile",
+        ":lane_pool",
+        "//kernels/passes:vmap",
+    ],
+)

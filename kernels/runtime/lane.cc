@@ -119,9 +119,7 @@ class Lane::Execution {
       const auto start = std::chrono::steady_clock::now();
       RETURN_IF_ERROR(RunStep(step));
       RETURN_IF_ERROR(Wait());
-      const std::chrono::duration<double, std::milli> time =
-          std::chrono::steady_clock::now() - start;
-      control_.step_times->push_back(time.count());
+      control_.step_times->push_back(MillisecondsSince(start));
     }
     return absl::OkStatus();
   }

@@ -1,6 +1,7 @@
 // Runs plans, one at a time.
 #pragma once
 
+#include <chrono>
 #include <map>
 #include <memory>
 #include <span>
@@ -13,6 +14,11 @@
 #include "kernels/runtime/plan.h"
 
 namespace opserve {
+
+inline double MillisecondsSince(std::chrono::steady_clock::time_point start) {
+  return std::chrono::duration<double, std::milli>(std::chrono::steady_clock::now() - start)
+      .count();
+}
 
 struct RunControl {
   Interruption interruption;

@@ -1,0 +1,73 @@
+// The one way to compute. An eager op is a network of one node, so both modes share every step.
+#pragma once
+
+#include <map>
+#include <memory>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "kernels/runtime/compile.h"
+#include "kernels/runtime/lane_pool.h"
+
+namespace opserve {
+
+struct EngineConfig {
+  // From the most preferred to the reference, which is last. Each falls back on those after it.
+  std::vector<std::unique_ptr<Backend>> backends;
+  // By name, why each other back end is not among them.
+  std::map<std::string, std::string, std::less<>> unavailable;
+  int64_t max_queue = 256;  // Per back end.
+};
+
+struct CompiledPlan {
+  std::shared_ptr<const Plan> plan;
+  const Backend* backend;
+  Precision precision;  // What really applies: the host has no TF32.
+  bool was_cached;
+};
+
+struct RunResult {
+  std::vector<Tensor> outputs;  // In the network's order, on any device.
+  CompiledPlan compiled;
+  double compute_ms;  // From inputs on the device to outputs there.
+};
+
+// Thread-safe. It outlives the networks that it has run, and the tensors on its devices.
+class Engine {
+ public:
+  static constexpr size_t kMaxEagerOps = 1024;
+
+  explicit Engine(EngineConfig config);
+
+  const EngineConfig& config() const { return config_; }
+  const Counters& counters() const { return counters_; }
+  int64_t queue_length() const;
+
+  // An empty name or "auto" is the most preferred one.
+  absl::StatusOr<const Backend*> FindBackend(std::string_view name) const;
+
+  // `inputs` are in the network's order. Callers that miss on one key together compile it once.
+  absl::StatusOr<CompiledPlan> GetPlan(const Network& network, std::span<const TensorType> inputs,
+                                       const RunOptions& options);
+
+  // These block until the work is done. Inputs may be on any device.
+  absl::StatusOr<RunResult> Run(const Network& network, std::vector<Tensor> inputs,
+                                const RunOptions& options, RunControl control = {});
+  absl::StatusOr<RunResult> RunOp(const std::string& op, const Attrs& attrs,
+                                  std::vector<Tensor> inputs, const RunOptions& options,
+                                  RunControl control = {});
+
+ private:
+  struct Station {
+    Target target;
+    std::unique_ptr<LanePool> lanes;
+  };
+
+  const EngineConfig config_;
+  Counters counters_;
+  std::map<const Backend*, Station> stations_;
+  LruCache<const Network> eager_ops_{kMaxEagerOps};
+};
+
+}  // namespace opserve

@@ -1,0 +1,28 @@
+#pragma once
+
+#include <optional>
+#include <string>
+#include <string_view>
+
+#include "kernels/core/network_spec.h"
+
+namespace opserve {
+
+enum class Precision {
+  kStrict,     // Each tensor's own dtype.
+  kForceFp16,  // float32 values are stored as float16.
+  kTf32,       // A GPU may round the operands of float32 products to TF32.
+};
+
+std::string_view NameOf(Precision precision);
+// An empty name is kStrict.
+absl::StatusOr<Precision> ParsePrecision(std::string_view name);
+
+struct RunOptions {
+  std::string backend;  // Empty or "auto" is the engine's default.
+  Precision precision = Precision::kStrict;
+  bool forbid_fallback = false;
+  std::optional<Vmap> vmap;
+};
+
+}  // namespace opserve
