@@ -23,3 +23,13 @@ cc_library(
     hdrs = ["cuda_entry.h"],
     deps = [":backend"],
 )
+
+cc_test(
+    name = "layout_test",
+    size = "small",
+    srcs = ["layout_test.cc"],
+    deps = [
+        ":layout",
+        "@conda//:gtest",
+    ],
+)

@@ -84,3 +84,17 @@ cc_library(
     name = "version",
     hdrs = ["version.h"],
 )
+
+cc_test(
+    name = "core_test",
+    size = "small",
+    srcs = [
+        "init_test.cc",
+        "tensor_test.cc",
+    ],
+    deps = [
+        ":init",
+        ":tensor",
+        "//tests/support:status_testing",
+    ],
+)

@@ -1,0 +1,68 @@
+cc_library(
+    name = "options",
+    srcs = ["options.cc"],
+    hdrs = ["options.h"],
+    deps = [
+        "//kernels/core:version",
+        "@conda//:cli11",
+    ],
+)
+
+cc_library(
+    name = "machine",
+    srcs = ["machine.cc"],
+    hdrs = ["machine.h"],
+    deps = ["@conda//:abseil"],
+)
+
+cc_library(
+    name = "backends",
+    srcs = ["backends.cc"],
+    hdrs = ["backends.h"],
+    linkopts = ["-ldl"],
+    deps = [
+        ":machine",
+        ":options",
+        "//kernels/backend:cuda_entry",
+        "//kernels/cpu:backend",
+        "//kernels/reference",
+        "//kernels/runtime:engine",
+    ],
+)
+
+cc_library(
+    name = "listener",
+    srcs = ["listener.cc"],
+    hdrs = ["listener.h"],
+    deps = [
+        ":options",
+        "//kernels/core:status",
+        "//proto/wire:convert",
+        "@conda//:grpc_reflection",
+    ],
+)
+
+cc_binary(
+    name = "opserved",
+    srcs = ["main.cc"],
+    visibility = ["//visibility:public"],
+    deps = [
+        ":backends",
+        ":listener",
+        ":machine",
+        "//kernels/core:version",
+        "//proto/wire:convert",
+        "//server/rpc:op_service",
+        "@conda//:spdlog",
+    ],
+)
+
+cc_test(
+    name = "machine_test",
+    size = "small",
+    srcs = ["machine_test.cc"],
+    deps = [
+        ":machine",
+        "@conda//:gtest",
+    ],
+)

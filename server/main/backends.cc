@@ -1,0 +1,61 @@
+#include "server/main/backends.h"
+
+#include <dlfcn.h>
+
+#include <filesystem>
+
+#include "kernels/backend/cuda_entry.h"
+#include "kernels/cpu/backend.h"
+#include "kernels/reference/backend.h"
+#include "server/main/machine.h"
+
+namespace opserve {
+namespace {
+
+namespace fs = std::filesystem;
+
+absl::StatusOr<fs::path> FindCudaLibrary(const ServerOptions& options) {
+  if (!options.cuda_library.empty()) return fs::absolute(options.cuda_library);
+  const fs::path program_folder = fs::read_symlink("/proc/self/exe").parent_path();
+  // An installed tree, then the build's.
+  for (const char* folder : {"../lib", "../../kernels/cuda"}) {
+    fs::path library = (program_folder / folder / kCudaLibraryName).lexically_normal();
+    if (fs::exists(library)) return library;
+  }
+  return Error(Reason::kBackendUnavailable,
+               "this build has no {}: no CUDA toolkit was found for it", kCudaLibraryName);
+}
+
+// The library stays loaded until the process ends.
+absl::StatusOr<std::unique_ptr<Backend>> LoadCuda(const ServerOptions& options) {
+  if (options.backend == "cpu") {
+    return Error(Reason::kBackendUnavailable, "the server was started with --backend cpu");
+  }
+  ASSIGN_OR_RETURN(const fs::path path, FindCudaLibrary(options));
+  void* library = dlopen(path.c_str(), RTLD_NOW | RTLD_LOCAL);
+  void* entry = library != nullptr ? dlsym(library, kCudaEntryPoint) : nullptr;
+  if (entry == nullptr) return Error(Reason::kBackendUnavailable, "{}", dlerror());
+  absl::StatusOr<std::unique_ptr<Backend>> backend;
+  reinterpret_cast<CreateCudaBackendFunction*>(entry)(
+      {options.device, options.memory_limit, options.cuda_graphs}, backend);
+  return backend;
+}
+
+}  // namespace
+
+absl::StatusOr<EngineConfig> CreateBackends(const ServerOptions& options, Device& host) {
+  EngineConfig config{.max_queue = options.max_queue};
+  if (absl::StatusOr<std::unique_ptr<Backend>> cuda = LoadCuda(options); cuda.ok()) {
+    config.backends.push_back(*std::move(cuda));
+  } else if (options.backend == "cuda") {
+    return WithContext(cuda.status(), "the cuda back end is unavailable");
+  } else {
+    config.unavailable["cuda"] = cuda.status().message();
+  }
+  const int threads = options.threads > 0 ? options.threads : AvailableCpus();
+  config.backends.push_back(cpu::CreateBackend(host, threads));
+  config.backends.push_back(reference::CreateBackend(host, threads));
+  return config;
+}
+
+}  // namespace opserve

@@ -1,0 +1,12 @@
+#pragma once
+
+#include "kernels/runtime/engine.h"
+#include "server/main/options.h"
+
+namespace opserve {
+
+// The back ends that the options ask for and the machine has. Fails only if `--backend cuda` was
+// given and CUDA is unavailable.
+absl::StatusOr<EngineConfig> CreateBackends(const ServerOptions& options, Device& host);
+
+}  // namespace opserve

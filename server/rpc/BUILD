@@ -1,0 +1,49 @@
+cc_library(
+    name = "call",
+    srcs = ["call.cc"],
+    hdrs = ["call.h"],
+    deps = [
+        "//kernels/runtime:engine",
+        "//server/state:session_table",
+    ],
+)
+
+cc_library(
+    name = "handlers",
+    srcs = [
+        "discovery.cc",
+        "eager.cc",
+        "networks.cc",
+        "paging.h",
+        "run_codec.cc",
+        "run_codec.h",
+        "sessions.cc",
+        "tensor_codec.cc",
+        "tensor_codec.h",
+        "tensors.cc",
+    ],
+    hdrs = ["handlers.h"],
+    deps = [
+        ":call",
+        "//kernels/core:init",
+        "//kernels/core:version",
+        "//kernels/ops:registry",
+        "//kernels/passes:vmap",
+        "//proto/opserve/v1:service",
+        "//proto/wire:convert",
+    ],
+)
+
+cc_library(
+    name = "op_service",
+    srcs = ["op_service.cc"],
+    hdrs = ["op_service.h"],
+    visibility = ["//server/main:__pkg__"],
+    deps = [
+        ":handlers",
+        "//proto/opserve/v1:service",
+        "//proto/wire:status",
+        "@conda//:grpc",
+        "@conda//:spdlog",
+    ],
+)

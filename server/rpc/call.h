@@ -1,0 +1,40 @@
+// What every handler works with: the server's parts, and one request's view of them.
+#pragma once
+
+#include <memory>
+#include <string>
+
+#include "kernels/runtime/engine.h"
+#include "server/state/session_table.h"
+
+namespace opserve::rpc {
+
+struct ServerState {
+  Device& host;
+  Engine& engine;
+  SessionTable& sessions;
+};
+
+class Call {
+ public:
+  Call(const ServerState& server, Interruption interruption)
+      : server_(server), interruption_(std::move(interruption)) {}
+
+  Device& host() const { return server_.host; }
+  Engine& engine() const { return server_.engine; }
+  SessionTable& sessions() const { return server_.sessions; }
+  const Interruption& interruption() const { return interruption_; }
+
+  // Enters a session, which renews its lease and keeps it alive until the call ends. An empty
+  // id enters none.
+  absl::Status Join(const std::string& session_id);
+  // The session that was joined. An error if none was.
+  absl::StatusOr<Session*> session() const;
+
+ private:
+  ServerState server_;
+  Interruption interruption_;
+  std::shared_ptr<Session> session_;
+};
+
+}  // namespace opserve::rpc

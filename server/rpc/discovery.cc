@@ -1,0 +1,83 @@
+#include "kernels/core/version.h"
+#include "kernels/ops/registry.h"
+#include "kernels/passes/vmap.h"
+#include "proto/wire/convert.h"
+#include "server/rpc/handlers.h"
+#include "server/rpc/paging.h"
+
+namespace opserve::rpc {
+namespace {
+
+void DescribeBackends(const EngineConfig& config, v1::GetServerInfoResponse& response) {
+  response.set_default_backend(config.backends.front()->name());
+  for (const std::unique_ptr<Backend>& backend : config.backends) {
+    v1::GetServerInfoResponse::Backend& info = *response.add_backends();
+    info.set_name(backend->name());
+    info.set_description(backend->description());
+    info.set_available(true);
+    info.set_memory_limit_bytes(backend->device().limit_bytes());
+    info.set_memory_used_bytes(backend->device().used_bytes());
+  }
+  for (const auto& [name, reason] : config.unavailable) {
+    v1::GetServerInfoResponse::Backend& info = *response.add_backends();
+    info.set_name(name);
+    info.set_description(reason);
+  }
+}
+
+void DescribeOp(const OpDef& op, v1::OpInfo& info) {
+  info.set_name(op.signature.name);
+  info.set_doc(op.signature.doc);
+  for (const std::string_view input : op.signature.inputs) info.add_inputs(input);
+  for (const DType dtype : op.signature.dtypes) info.add_dtypes(NameOf(dtype));
+  for (const AttrInfo& attribute : op.attributes) {
+    v1::OpInfo::Attribute& described = *info.add_attributes();
+    described.set_name(attribute.name);
+    described.set_type(attribute.accepts);
+    described.set_default_value(attribute.default_value);
+    described.set_doc(attribute.doc);
+  }
+}
+
+}  // namespace
+
+absl::Status Handle(Call& call, const v1::GetServerInfoRequest&,
+                    v1::GetServerInfoResponse& response) {
+  const Engine& engine = call.engine();
+  response.set_version(kVersion);
+  DescribeBackends(engine.config(), response);
+
+  auto& limits = *response.mutable_limits();
+  limits["max_message_bytes"] = wire::kMaxMessageBytes;
+  limits["max_rank"] = kMaxRank;
+  limits["max_nodes"] = Network::kMaxNodes;
+  limits["max_unrolled_nodes"] = kMaxUnrolledNodes;
+  limits["max_queue"] = engine.config().max_queue;
+  limits["max_sessions"] = call.sessions().policy().max_sessions;
+  limits["max_session_networks"] = Session::kMaxNetworks;
+  limits["max_session_tensors"] = Session::kMaxTensors;
+  limits["session_quota_bytes"] = call.sessions().policy().quota_bytes;
+
+  auto& counters = *response.mutable_counters();
+  counters["plans_compiled"] = engine.counters().plans_compiled;
+  counters["kernels_prepared"] = engine.counters().kernels_prepared;
+  counters["constants_folded"] = engine.counters().constants_folded;
+  counters["weights_packed"] = engine.counters().weights_packed;
+  counters["graphs_captured"] = engine.counters().graphs_captured;
+  counters["graphs_replayed"] = engine.counters().graphs_replayed;
+  counters["runs"] = engine.counters().runs;
+  counters["queued"] = engine.queue_length();
+  const SessionTable::Usage usage = call.sessions().usage();
+  counters["sessions"] = usage.sessions;
+  counters["resident_tensors"] = usage.tensors;
+  counters["resident_bytes"] = usage.bytes;
+  return absl::OkStatus();
+}
+
+absl::Status Handle(Call&, const v1::ListOpsRequest& request, v1::ListOpsResponse& response) {
+  return FillPage(
+      request, response, AllOps(), [](const OpDef& op) { return op.signature.name; },
+      [&](const OpDef& op) { DescribeOp(op, *response.add_ops()); });
+}
+
+}  // namespace opserve::rpc

@@ -1,0 +1,19 @@
+// Options, statistics and plans into and out of messages.
+#pragma once
+
+#include <span>
+
+#include "proto/opserve/v1/service.pb.h"
+#include "server/rpc/call.h"
+
+namespace opserve::rpc {
+
+absl::StatusOr<RunOptions> ReadOptions(const v1::RunOptions& proto);
+
+v1::RunStats StatsOf(const RunResult& result);
+
+// `step_times` has one entry per step, or none.
+v1::Plan DescribePlan(const Network& network, const CompiledPlan& compiled,
+                      std::span<const double> step_times);
+
+}  // namespace opserve::rpc

@@ -1,0 +1,107 @@
+#include "server/rpc/tensor_codec.h"
+
+#include <algorithm>
+
+#include "kernels/core/init.h"
+#include "proto/wire/convert.h"
+
+namespace opserve::rpc {
+namespace {
+
+constexpr int64_t kInlineBytesBySize = int64_t{4} << 20;
+// The rest of a message is left for names and shapes.
+constexpr int64_t kMaxInlineBytes = wire::kMaxMessageBytes - (int64_t{4} << 20);
+
+absl::Status CheckFitsInReply(int64_t bytes) {
+  if (bytes <= kMaxInlineBytes) return absl::OkStatus();
+  return Error(Reason::kLimitExceeded,
+               "the reply would hold {}, and the limit is {}; keep the tensors resident and use "
+               "DownloadTensor",
+               FormatBytes(bytes), FormatBytes(kMaxInlineBytes));
+}
+
+absl::StatusOr<Tensor> FindResident(const Call& call, uint64_t id) {
+  ASSIGN_OR_RETURN(const Session* session, call.session());
+  return session->FindTensor(id);
+}
+
+absl::Status WriteResident(const Call& call, const Tensor& tensor, std::optional<uint64_t> id,
+                           v1::Tensor& proto) {
+  ASSIGN_OR_RETURN(Session * session, call.session());
+  ASSIGN_OR_RETURN(Session::Charge charge, session->Reserve(tensor.type().byte_size()));
+  ASSIGN_OR_RETURN(id, session->AddTensor(tensor, std::move(charge), id));
+  proto.set_id(*id);
+  return absl::OkStatus();
+}
+
+absl::Status WriteEach(const Call& call, std::span<const Tensor> outputs, v1::Delivery delivery,
+                       std::span<const uint64_t> ids, TensorProtos& protos) {
+  int64_t inline_bytes = 0;
+  for (size_t i = 0; i < outputs.size(); ++i) {
+    v1::Tensor& proto = *protos.Add();
+    wire::SetType(outputs[i].type(), proto);
+    if (delivery == v1::DELIVERY_DISCARD) continue;
+    const int64_t total = inline_bytes + outputs[i].type().byte_size();
+    if (delivery == v1::DELIVERY_RESIDENT ||
+        (delivery == v1::DELIVERY_BY_SIZE && total > kInlineBytesBySize)) {
+      const std::optional<uint64_t> id = ids.empty() ? std::nullopt : std::optional(ids[i]);
+      RETURN_IF_ERROR(WriteResident(call, outputs[i], id, proto));
+    } else {
+      RETURN_IF_ERROR(CheckFitsInReply(total));
+      RETURN_IF_ERROR(WriteData(outputs[i], proto));
+      inline_bytes = total;
+    }
+  }
+  return absl::OkStatus();
+}
+
+}  // namespace
+
+absl::StatusOr<Tensor> ReadTensor(const Call& call, const v1::Tensor& proto) {
+  if (proto.has_id()) return FindResident(call, proto.id());
+  ASSIGN_OR_RETURN(const TensorType type, wire::TypeOf(proto));
+  if (proto.has_init()) return Initialize(wire::FromProto(proto.init()), type, call.host());
+  if (std::ssize(proto.data()) != type.byte_size()) {
+    return Error(Reason::kShapeMismatch, "{} needs {} bytes of data, got {}", type,
+                 type.byte_size(), proto.data().size());
+  }
+  ASSIGN_OR_RETURN(Tensor tensor, Tensor::Allocate(type, call.host()));
+  std::ranges::copy(std::as_bytes(std::span(proto.data())), tensor.data());
+  NormalizeBools(tensor);
+  return tensor;
+}
+
+absl::StatusOr<TensorType> ReadType(const Call& call, const v1::Tensor& proto) {
+  if (!proto.has_id()) return wire::TypeOf(proto);
+  ASSIGN_OR_RETURN(const Tensor tensor, FindResident(call, proto.id()));
+  return tensor.type();
+}
+
+void NormalizeBools(const Tensor& tensor) {
+  if (tensor.dtype() != DType::kBool) return;
+  for (uint8_t& byte : tensor.elements<uint8_t>()) byte = byte != 0;
+}
+
+absl::Status WriteOutputs(const Call& call, std::span<const Tensor> outputs, v1::Delivery delivery,
+                          std::span<const uint64_t> ids, TensorProtos& protos) {
+  if (!v1::Delivery_IsValid(delivery)) {
+    return Error(Reason::kInvalidRequest, "unknown delivery {}", fmt::underlying(delivery));
+  }
+  absl::Status status = WriteEach(call, outputs, delivery, ids, protos);
+  if (status.ok()) return status;
+  for (const v1::Tensor& proto : protos) {
+    if (proto.has_id()) (*call.session())->DeleteTensors(std::array{proto.id()});
+  }
+  return status;
+}
+
+absl::Status WriteData(const Tensor& tensor, v1::Tensor& proto) {
+  const int64_t bytes = tensor.type().byte_size();
+  RETURN_IF_ERROR(CheckFitsInReply(bytes));
+  wire::SetType(tensor.type(), proto);
+  std::string& data = *proto.mutable_data();
+  data.resize(bytes);
+  return tensor.device().Download(tensor.data(), reinterpret_cast<std::byte*>(data.data()), bytes);
+}
+
+}  // namespace opserve::rpc

@@ -1,0 +1,28 @@
+package(default_visibility = [
+    "//:tests",
+    "//server:__subpackages__",
+])
+
+cc_library(
+    name = "session",
+    srcs = ["session.cc"],
+    hdrs = ["session.h"],
+    deps = ["//kernels/runtime:network"],
+)
+
+cc_library(
+    name = "session_table",
+    srcs = ["session_table.cc"],
+    hdrs = ["session_table.h"],
+    deps = [":session"],
+)
+
+cc_test(
+    name = "session_table_test",
+    size = "small",
+    srcs = ["session_table_test.cc"],
+    deps = [
+        ":session_table",
+        "//tests/support:status_testing",
+    ],
+)

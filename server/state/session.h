@@ -1,0 +1,99 @@
+// A client's resident tensors and networks, within a quota of bytes.
+#pragma once
+
+#include <atomic>
+#include <cstdint>
+#include <map>
+#include <memory>
+#include <mutex>
+#include <optional>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "kernels/runtime/network.h"
+
+namespace opserve {
+
+// Thread-safe. Lookups return shared references, so deleting something cannot harm a run that uses
+// it.
+class Session {
+ public:
+  static constexpr size_t kMaxTensors = 1 << 20;
+  static constexpr size_t kMaxNetworks = 1024;
+
+  // Bytes of the quota, held until this is destroyed. It must not outlive the session.
+  class Charge {
+   public:
+    Charge() = default;
+    Charge(Charge&& other) noexcept { *this = std::move(other); }
+    Charge& operator=(Charge&& other) noexcept {
+      std::swap(account_, other.account_);
+      std::swap(bytes_, other.bytes_);
+      return *this;
+    }
+    ~Charge() {
+      if (account_ != nullptr) *account_ -= bytes_;
+    }
+
+   private:
+    friend class Session;
+    Charge(std::atomic<int64_t>& account, int64_t bytes) : account_(&account), bytes_(bytes) {}
+
+    std::atomic<int64_t>* account_ = nullptr;
+    int64_t bytes_ = 0;
+  };
+
+  // The session picks ids from `first_own_id` up, and its client those below.
+  Session(int64_t quota_bytes, uint64_t first_own_id)
+      : quota_bytes_(quota_bytes), first_own_id_(first_own_id), next_id_(first_own_id) {}
+
+  int64_t used_bytes() const { return used_bytes_; }
+  int64_t tensor_count() const;
+
+  // Comes before the memory is allocated, so that a refusal is quick.
+  absl::StatusOr<Charge> Reserve(int64_t bytes);
+
+  // Returns the id, which is `id` if the client has picked one.
+  absl::StatusOr<uint64_t> AddTensor(Tensor tensor, Charge charge, std::optional<uint64_t> id = {});
+  // Makes `id` stand for an error, which every use of it then gives.
+  void AddFailure(uint64_t id, const absl::Status& error);
+  // Whether the client may pick these ids: they are in its range, distinct and not in use.
+  absl::Status CheckFree(std::span<const uint64_t> ids) const;
+  absl::StatusOr<Tensor> FindTensor(uint64_t id) const;
+  void DeleteTensors(std::span<const uint64_t> ids);
+
+  struct NetworkEntry {
+    uint64_t id;
+    std::shared_ptr<const Network> network;
+  };
+
+  // If a network has been added under this `request_id` already, returns that one instead.
+  absl::StatusOr<NetworkEntry> AddNetwork(std::shared_ptr<const Network> network, Charge charge,
+                                          const std::string& request_id);
+  absl::StatusOr<std::shared_ptr<const Network>> FindNetwork(uint64_t id) const;
+  std::vector<NetworkEntry> ListNetworks() const;
+  absl::Status DeleteNetwork(uint64_t id);
+
+ private:
+  struct HeldTensor {
+    absl::StatusOr<Tensor> tensor;
+    Charge charge;
+  };
+  struct HeldNetwork {
+    std::shared_ptr<const Network> network;
+    Charge charge;
+    std::string request_id;
+  };
+
+  const int64_t quota_bytes_;
+  const uint64_t first_own_id_;
+  std::atomic<int64_t> used_bytes_ = 0;
+
+  mutable std::mutex mutex_;
+  uint64_t next_id_;
+  std::map<uint64_t, HeldTensor> tensors_;
+  std::map<uint64_t, HeldNetwork> networks_;
+};
+
+}  // namespace opserve

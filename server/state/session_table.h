@@ -1,0 +1,57 @@
+// The live sessions, and their leases.
+#pragma once
+
+#include <chrono>
+#include <map>
+#include <memory>
+#include <mutex>
+#include <string>
+
+#include "server/state/session.h"
+
+namespace opserve {
+
+struct SessionPolicy {
+  std::chrono::duration<double> lease = std::chrono::minutes(1);
+  int64_t quota_bytes = INT64_MAX;
+  size_t max_sessions = 4096;
+};
+
+// Thread-safe. It reads no clock: callers say what time it is.
+class SessionTable {
+ public:
+  using Time = std::chrono::steady_clock::time_point;
+
+  struct Usage {
+    int64_t sessions = 0, tensors = 0, bytes = 0;
+  };
+
+  // `first_own_id` is as in Session.
+  SessionTable(SessionPolicy policy, uint64_t first_own_id)
+      : policy_(policy), first_own_id_(first_own_id) {}
+
+  const SessionPolicy& policy() const { return policy_; }
+
+  // Returns an id that cannot be guessed.
+  absl::StatusOr<std::string> Create(Time now);
+  // Renews the lease. It does not run out while the result is held, however long a call takes.
+  absl::StatusOr<std::shared_ptr<Session>> Find(const std::string& id, Time now);
+  absl::Status Delete(const std::string& id);
+  // Deletes the sessions whose leases have run out, and returns how many.
+  int Expire(Time now);
+
+  Usage usage() const;
+
+ private:
+  struct Entry {
+    std::shared_ptr<Session> session;
+    Time last_used;
+  };
+
+  const SessionPolicy policy_;
+  const uint64_t first_own_id_;
+  mutable std::mutex mutex_;
+  std::map<std::string, Entry> entries_;
+};
+
+}  // namespace opserve

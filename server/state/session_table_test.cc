@@ -1,0 +1,59 @@
+#include "server/state/session_table.h"
+
+#include "tests/support/status_testing.h"
+
+namespace opserve {
+namespace {
+
+using namespace std::chrono_literals;
+using testing::FailsWith;
+
+class SessionTableTest : public ::testing::Test {
+ protected:
+  absl::StatusOr<uint64_t> Add(Session& session, int64_t bytes) {
+    ASSIGN_OR_RETURN(Session::Charge charge, session.Reserve(bytes));
+    return session.AddTensor(Tensor::Allocate({DType::kUint8, {bytes}}, host_).value(),
+                             std::move(charge));
+  }
+
+  HostDevice host_;
+  SessionTable table_{{.lease = 10s, .quota_bytes = 100, .max_sessions = 2}, /*first_own_id=*/1000};
+  const SessionTable::Time start_{};
+  const std::string id_ = table_.Create(start_).value();
+};
+
+TEST_F(SessionTableTest, ALeaseRunsFromTheLastCallAndFreesAllThatItHeld) {
+  ASSERT_OK(Add(**table_.Find(id_, start_ + 9s), 60));
+  EXPECT_EQ(table_.Expire(start_ + 18s), 0);
+  EXPECT_EQ(table_.Expire(start_ + 19s), 1);
+  EXPECT_EQ(host_.used_bytes(), 0);
+  EXPECT_THAT(table_.Find(id_, start_ + 19s), FailsWith(Reason::kSessionExpired, "lease"));
+}
+
+TEST_F(SessionTableTest, ALongCallKeepsItsSession) {
+  std::shared_ptr<Session> in_call = table_.Find(id_, start_).value();
+  EXPECT_EQ(table_.Expire(start_ + 60s), 0);
+  in_call.reset();
+  EXPECT_EQ(table_.Expire(start_ + 61s), 0);
+  EXPECT_EQ(table_.Expire(start_ + 70s), 1);
+}
+
+TEST_F(SessionTableTest, DeletingReturnsQuotaButNotTheId) {
+  const std::shared_ptr<Session> session = table_.Find(id_, start_).value();
+  ASSERT_OK_AND_ASSIGN(const uint64_t first, Add(*session, 60));
+  EXPECT_THAT(Add(*session, 60), FailsWith(Reason::kQuotaExceeded, "40 B of the session's 100 B"));
+  session->DeleteTensors(std::array{first});
+  ASSERT_OK_AND_ASSIGN(const uint64_t second, Add(*session, 100));
+  EXPECT_NE(second, first);
+  EXPECT_THAT(session->FindTensor(first), FailsWith(Reason::kTensorNotFound, "1000"));
+}
+
+TEST_F(SessionTableTest, SessionsAreSeparateAndLimited) {
+  ASSERT_OK_AND_ASSIGN(const uint64_t tensor, Add(**table_.Find(id_, start_), 1));
+  ASSERT_OK_AND_ASSIGN(const std::string other, table_.Create(start_));
+  EXPECT_THAT((*table_.Find(other, start_))->FindTensor(tensor), FailsWith(Reason::kTensorNotFound, ""));
+  EXPECT_THAT(table_.Create(start_), FailsWith(Reason::kLimitExceeded, "2 sessions"));
+}
+
+}  // namespace
+}  // namespace opserve
