@@ -2,6 +2,16 @@
 
 exports_files([".clang-tidy"])
 
+# What `./dev opserve` builds.
+filegroup(
+    name = "programs",
+    srcs = [
+        "//client/cli:opserve",
+        "//server/main:opserved",
+    ],
+    visibility = ["//visibility:public"],
+)
+
 package_group(
     name = "tests",
     packages = ["//tests/..."],
