@@ -27,6 +27,7 @@ cc_library(
     testonly = True,
     srcs = ["random_cases.cc"],
     hdrs = ["random_cases.h"],
+    visibility = ["//:tests"],
     deps = ["//tests/support:graph_testing"],
 )
 

@@ -1,3 +1,5 @@
+load(":defs.bzl", "cuda_kernel_test")
+
 package(
     default_testonly = True,
     default_visibility = ["//tests/cuda:__subpackages__"],
@@ -39,4 +41,21 @@ cc_test(
     size = "small",
     srcs = ["device_test.cc"],
     deps = [":backend_fixture"],
+)
+
+cuda_kernel_test(
+    name = "kernels_test",
+    srcs = [
+        "copy_test.cc",
+        "map_test.cc",
+        "pool_test.cc",
+        "reduce_test.cc",
+        "replay_test.cc",
+    ],
+    deps = [
+        ":backend_fixture",
+        "//kernels/runtime:lane",
+        "//tests/cpu:random_cases",
+        "//tests/support:status_testing",
+    ],
 )

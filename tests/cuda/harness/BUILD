@@ -1,5 +1,6 @@
 # Runs CUDA kernels and their host code with no GPU or driver.
 
+load("//tests/cuda:defs.bzl", "cuda_kernel_test")
 load("//tools:cuda.bzl", "NEEDS_CUDA")
 
 cc_library(
@@ -28,4 +29,15 @@ cc_library(
         "@cuda//:headers",
     ],
     alwayslink = True,
+)
+
+cuda_kernel_test(
+    name = "planted_bugs_test",
+    size = "small",
+    srcs = ["planted_bugs_test.cc"],
+    copts = ["-Wno-unknown-pragmas"],
+    deps = [
+        "//kernels/cuda:device_on_host",
+        "@conda//:gtest",
+    ],
 )
