@@ -1,0 +1,37 @@
+package(default_testonly = True)
+
+cc_library(
+    name = "fake_accelerator",
+    srcs = ["fake_accelerator.cc"],
+    hdrs = ["fake_accelerator.h"],
+    deps = ["//kernels/reference"],
+)
+
+cc_library(
+    name = "engine_testing",
+    srcs = ["engine_testing.cc"],
+    hdrs = ["engine_testing.h"],
+    deps = [
+        ":fake_accelerator",
+        "//kernels/cpu:backend",
+        "//kernels/reference",
+        "//kernels/runtime:engine",
+        "//tests/support:graph_testing",
+        "//tests/support:status_testing",
+    ],
+)
+
+cc_test(
+    name = "engine_test",
+    srcs = [
+        "accelerator_test.cc",
+        "caching_test.cc",
+        "fusion_test.cc",
+        "random_network_test.cc",
+        "validation_test.cc",
+    ],
+    deps = [
+        ":engine_testing",
+        "//kernels/ops:registry",
+    ],
+)
