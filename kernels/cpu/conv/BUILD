@@ -11,7 +11,7 @@ simd_library(
     hdrs = ["conv.h"],
     visibility = ["//:cpu_backend"],
     deps = [
-        ":depthwise_3x3",
+        ":depthwise",
         ":direct",
         ":geometry",
         ":onednn_conv",
@@ -73,9 +73,10 @@ simd_library(
 )
 
 simd_library(
-    name = "depthwise_3x3",
-    srcs = ["depthwise_3x3.cc"],
-    hdrs = ["depthwise_3x3.h"],
+    name = "depthwise",
+    srcs = ["depthwise.cc"],
+    hdrs = ["depthwise.h"],
+    textual_hdrs = ["depthwise_bands-inl.h"],
     deps = [
         ":geometry",
         ":output",

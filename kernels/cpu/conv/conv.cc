@@ -1,6 +1,6 @@
 #include "kernels/cpu/conv/conv.h"
 
-#include "kernels/cpu/conv/depthwise_3x3.h"
+#include "kernels/cpu/conv/depthwise.h"
 #include "kernels/cpu/conv/direct.h"
 #include "kernels/cpu/conv/onednn_conv.h"
 
@@ -12,8 +12,10 @@ constexpr int64_t kFewChannels = 8;
 // oneDNN puts vectors along the channels, and our kernels along the width. With few channels,
 // changing the layout would cost more than the convolution.
 bool PrefersChannelsLast(const Layout& x, const ConvGeometry& g) {
-  const bool lies_channels_last = x.dim(1) > 1 && x.strides[1] == 1 && !x.is_row_major();
-  if (lies_channels_last) {
+  const bool lies_channels_last = x.dim(1) > 1 && x.strides[1] == 1;
+  // Rows this short would leave our own vectors mostly idle.
+  const bool is_tiny = g.width.out < 8 && g.out_cells() < 64 && x.dim(1) >= 2 * kFewChannels;
+  if (lies_channels_last || (is_tiny && !SuitsDepthwiseKernel(g, x.dtype))) {
     if (g.is_depthwise()) return true;
     // oneDNN's vectors do not span groups, so small ones would leave most lanes idle.
     return g.out_channels >= kFewChannels || (g.groups == 1 && g.in_channels >= kFewChannels);
@@ -32,8 +34,8 @@ KernelOr PrepareConv(const KernelRequest& request, ThreadPool& pool) {
     KernelOr kernel = PrepareOneDnnConv(request, pool);
     if (!HasReason(kernel.status(), Reason::kUnsupported)) return kernel;
   }
-  if (SuitsDepthwise3x3(geometry, request.output.dtype)) {
-    return PrepareDepthwise3x3(request, geometry, pool);
+  if (SuitsDepthwiseKernel(geometry, request.output.dtype)) {
+    return PrepareDepthwiseConv(request, geometry, pool);
   }
   return PrepareDirectConv(request, geometry, pool);
 }

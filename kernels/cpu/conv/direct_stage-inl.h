@@ -135,12 +135,13 @@ class Stager {
       const int64_t j = std::min(start, length - kLanes<D>), cell = left + j * kStride;
       V masks[kStride];
       OPSERVE_UNROLL
-      for (int phase = 0; phase < kStride; ++phase) masks[phase] = Inside<kStride>(cell + phase);
+      for (int phase = 0; phase < kStride; ++phase)
+        masks[phase] = InsideRow<kStride>(D(), cell + phase, plan_.geometry.width.in);
       const Stored* from = x_ + (rows.first + cell);
       for (T *to = rows.to + j, *end = to + rows.count * pitch; to != end; to += pitch) {
         Prefetch<kSpan * sizeof(Stored)>(from + ahead);
         V v[kStride];
-        Deinterleave(from, v);
+        LoadPhases(D(), from, v);
         from += rows.step;
         OPSERVE_UNROLL
         for (int phase = 0; phase < kStride; ++phase) {
@@ -152,39 +153,6 @@ class Stager {
             hn::StoreN(cells, D(), to + phase * run_pitch, pitch);
           }
         }
-      }
-    }
-  }
-
-  // All ones in each lane `i` for which cell `first + i * kStride` is inside the row.
-  template <int kStride>
-  HWY_INLINE V Inside(int64_t first) const {
-    const D d;
-    const auto limit = [&](int64_t cell) HWY_ATTR {
-      return hn::Set(d, static_cast<T>(std::clamp<int64_t>(cell - first, 0, kStride * kLanes<D>)));
-    };
-    const V cells = hn::Mul(hn::Iota(d, 0), hn::Set(d, kStride));
-    return hn::VecFromMask(
-        d, hn::And(hn::Ge(cells, limit(0)), hn::Lt(cells, limit(plan_.geometry.width.in))));
-  }
-
-  // Lane `i` of `v[phase]` becomes `from[i * kStride + phase]`.
-  template <int kStride>
-  static HWY_INLINE void Deinterleave(const Stored* from, V (&v)[kStride]) {
-    using Raw = std::conditional_t<kIsHalf<Stored>, uint16_t, T>;
-    const hn::Rebind<Raw, D> d;
-    const Raw* const raw = reinterpret_cast<const Raw*>(from);
-    hn::Vec<decltype(d)> r[kStride];
-    if constexpr (kStride == 1) r[0] = hn::LoadU(d, raw);
-    if constexpr (kStride == 2) hn::LoadInterleaved2(d, raw, r[0], r[1]);
-    if constexpr (kStride == 3) hn::LoadInterleaved3(d, raw, r[0], r[1], r[2]);
-    if constexpr (kStride == 4) hn::LoadInterleaved4(d, raw, r[0], r[1], r[2], r[3]);
-    OPSERVE_UNROLL
-    for (int phase = 0; phase < kStride; ++phase) {
-      if constexpr (kIsHalf<Stored>) {
-        v[phase] = WidenBits<Stored>(D(), r[phase]);
-      } else {
-        v[phase] = r[phase];
       }
     }
   }

@@ -32,7 +32,23 @@ TEST_P(ConvTest, Depthwise3x3RollsDownItsRows) {
     const bool has_bands = i % 20 == 0;
     c.image = {dice.Between(5, 20) * (has_bands ? 3 : 1),
                dice.Between(5, 40) + (has_bands ? 290 : 0)};
-    ASSERT_TRUE(c.Matches(backend(), c.dtype == DType::kFloat64 ? "" : "rolling"));
+    ASSERT_TRUE(c.Matches(backend(), c.dtype == DType::kFloat64 ? "" : "in place"));
+  }
+}
+
+TEST_P(ConvTest, DepthwiseWithinItsStrideSkipsCells) {
+  ConvDice dice(8);
+  for (int i = 0; i < 80; ++i) {
+    ConvCase c = dice.Case(2, 3, 1);
+    c.groups = dice.Between(1, 3);
+    Window& w = c.window;
+    w.stride = {dice.Between(1, 4), dice.Between(2, 4)};
+    w.size = {dice.Between(1, 5), dice.Between(1, w.stride[1])};
+    w.dilation = {1, 1};
+    w.pad_before = {dice.Between(0, w.size[0] - 1), dice.Between(0, w.size[1] - 1)};
+    w.pad_after = {dice.Between(0, w.size[0] - 1), dice.Between(0, w.size[1] - 1)};
+    c.image = i % 20 == 0 ? Dims{71, 301} : Dims{dice.Between(5, 20), dice.Between(8, 90)};
+    ASSERT_TRUE(c.Matches(backend(), c.dtype == DType::kFloat64 ? "" : "in place"));
   }
 }
 
@@ -165,12 +181,12 @@ TEST_P(ConvTest, ExtremeAttributesNeedLittleMemory) {
 TEST_P(ConvTest, NanAndInfinitiesReachOnlyTheirWindows) {
   for (const DType dtype : kFloatDTypes) {
     for (const Window& window : {SquareWindow(2, 3, 1, 1), SquareWindow(2, 3, 2, 2),
-                                 SquareWindow(2, 3, 4, 0), SquareWindow(2, 2, 5, 1, 2)}) {
+                                 SquareWindow(2, 3, 4, 1), SquareWindow(2, 2, 5, 1, 2)}) {
       for (const int64_t channels : {1, 3, 16}) {
         const ConvCase c{.dtype = dtype,
                          .in_channels = channels,
                          .out_channels = channels,
-                         .image = {11, 21},
+                         .image = {11, 41},
                          .window = window};
         const Tensor x = Sprinkled(c.input_type(), 20 * channels + 1, {NAN, INFINITY, -INFINITY});
         EXPECT_TRUE(c.Matches(backend(), "", x));

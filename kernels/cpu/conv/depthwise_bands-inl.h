@@ -1,0 +1,187 @@
+// The loops of the depthwise kernel. Each covers a band: some whole rows of one plane. Loads stray
+// beyond a row, where masks clear them, and stores are whole vectors, so a row that is narrower
+// than one overhangs into the next.
+//
+// Like Highway's headers, it is read once per target.
+#if defined(OPSERVE_CPU_CONV_DEPTHWISE_BANDS_INL_H_) == defined(HWY_TARGET_TOGGLE)
+#ifdef OPSERVE_CPU_CONV_DEPTHWISE_BANDS_INL_H_
+#undef OPSERVE_CPU_CONV_DEPTHWISE_BANDS_INL_H_
+#else
+#define OPSERVE_CPU_CONV_DEPTHWISE_BANDS_INL_H_
+#endif
+
+#include "kernels/cpu/conv/depthwise.h"
+#include "kernels/cpu/conv/output-inl.h"
+
+HWY_BEFORE_NAMESPACE();
+namespace opserve::cpu::HWY_NAMESPACE::depthwise {
+
+using D = hn::ScalableTag<float>;
+using V = hn::Vec<D>;
+
+struct Band {
+  const float* x;  // Its first row that is not padding.
+  int64_t x_rows;
+  int64_t top;  // The row under the first tap, counted from `x`. It is not positive.
+  float* y;
+  int64_t y_rows;
+  const float* weights;
+  float bias;
+  // Where the next band reads and writes, for prefetching.
+  const std::byte *next_x, *next_y;
+};
+
+// A row's last vector moves back to overlap the one before.
+HWY_INLINE int64_t StripColumn(int64_t start, const ConvAxis& columns) {
+  return std::max<int64_t>(0, std::min(start, columns.out - kLanes<D>));
+}
+
+// What the three taps of a window's row read, for a vector of outputs.
+struct Taps {
+  V left, middle, right;
+};
+
+template <int kStride>
+HWY_INLINE Taps LoadTaps(const float* from) {
+  const D d;
+  if constexpr (kStride == 1) {
+    return {hn::LoadU(d, from), hn::LoadU(d, from + 1), hn::LoadU(d, from + 2)};
+  } else {
+    Taps taps;
+    V unused;
+    hn::LoadInterleaved2(d, from, taps.left, taps.middle);
+    hn::LoadInterleaved2(d, from + 2, taps.right, unused);
+    return taps;
+  }
+}
+
+HWY_INLINE V AddRow(const Taps& x, const Taps& weights, V sum) {
+  sum = hn::MulAdd(x.left, weights.left, sum);
+  sum = hn::MulAdd(x.middle, weights.middle, sum);
+  return hn::MulAdd(x.right, weights.right, sum);
+}
+
+// For 3x3 windows. A strip, one vector wide, rolls down the rows with the weights and the
+// unfinished sums in registers, so it loads each row once.
+template <int kStride, bool kClamps>
+HWY_NOINLINE void RollBand(Band band, const ConvGeometry& g, const ConvOutput<float> output) {
+  constexpr int kTaps = 3;
+  const ConvAxis columns = g.width;
+  const D d;
+  Taps weights[kTaps];
+  OPSERVE_UNROLL
+  for (int64_t row = 0; row < kTaps; ++row) {
+    const float* const w = band.weights + row * kTaps;
+    weights[row] = {hn::Set(d, w[0]), hn::Set(d, w[1]), hn::Set(d, w[2])};
+  }
+  const V bias = hn::Set(d, band.bias);
+  const int64_t step_bytes = kLanes<D> * output.element_bytes();
+
+  for (int64_t start = 0; start < columns.out; start += kLanes<D>) {
+    const int64_t column = StripColumn(start, columns), left = column * kStride - columns.pad;
+    const V has_left = InsideRow<kStride>(d, left, columns.in);
+    const V has_right = InsideRow<kStride>(d, left + 2, columns.in);
+
+    int64_t row = band.top;
+    const float* from = band.x + (row * columns.in + left);
+    const auto next_row = [&]() HWY_ATTR {
+      Taps taps{hn::Zero(d), hn::Zero(d), hn::Zero(d)};
+      if (static_cast<uint64_t>(row) < static_cast<uint64_t>(band.x_rows)) [[likely]] {
+        taps = LoadTaps<kStride>(from);
+        taps.left = hn::And(taps.left, has_left);
+        taps.right = hn::And(taps.right, has_right);
+      }
+      ++row;
+      from += columns.in;
+      return taps;
+    };
+
+    V sum = AddRow(next_row(), weights[0], bias);
+    [[maybe_unused]] V next_sum = bias;
+    if constexpr (kStride == 1) {
+      const Taps x = next_row();
+      sum = AddRow(x, weights[1], sum);
+      next_sum = AddRow(x, weights[0], bias);
+    }
+    float* to = band.y + column;
+    for (int64_t i = 0; i < band.y_rows; ++i, to += columns.out) {
+      Prefetch<kStride * kStride * sizeof(V)>(band.next_x);
+      Prefetch<sizeof(V)>(band.next_y);
+      band.next_x += step_bytes * kStride * kStride;
+      band.next_y += step_bytes;
+
+      if constexpr (kStride == 2) sum = AddRow(next_row(), weights[1], sum);
+      const Taps x = next_row();
+      const V y = AddRow(x, weights[2], sum);
+      hn::StoreU(kClamps ? output.Clamped(y) : y, d, to);
+      if constexpr (kStride == 1) {
+        sum = AddRow(x, weights[1], next_sum);
+        next_sum = AddRow(x, weights[0], bias);
+      } else {
+        sum = AddRow(x, weights[0], bias);
+      }
+    }
+  }
+}
+
+// For windows that are no wider than their stride, so that each cell of a row is read at most once.
+// Memory bounds it, so it goes row by row and touches only the rows that windows hold.
+template <int kStride, bool kClamps>
+HWY_NOINLINE void SkipBand(Band band, const ConvGeometry& g, const ConvOutput<float> output) {
+  const D d;
+  const ConvAxis rows = g.height, columns = g.width;
+  const V bias = hn::Set(d, band.bias);
+  const int64_t element_bytes = output.element_bytes();
+
+  for (int64_t i = 0; i < band.y_rows; ++i) {
+    const int64_t top = band.top + i * rows.stride;
+    const int64_t first_tap = std::max<int64_t>(0, -top);
+    const int64_t end_tap = std::min(rows.taps, band.x_rows - top);
+    for (int64_t start = 0; start < columns.out; start += kLanes<D>) {
+      const int64_t column = StripColumn(start, columns), left = column * kStride - columns.pad;
+      V sums[kStride];  // One for each column of taps.
+      OPSERVE_UNROLL
+      for (V& sum : sums) sum = hn::Zero(d);
+      for (int64_t tap = first_tap; tap < end_tap; ++tap) {
+        const int64_t cell = (top + tap) * columns.in + left;
+        Prefetch<kStride * sizeof(V)>(band.next_x + cell * element_bytes);
+        V x[kStride];
+        LoadPhases(d, band.x + cell, x);
+        const float* const weights = band.weights + tap * columns.taps;
+        OPSERVE_UNROLL
+        for (int j = 0; j < kStride && j < columns.taps; ++j) {
+          sums[j] = hn::MulAdd(x[j], hn::Set(d, weights[j]), sums[j]);
+        }
+      }
+
+      const bool meets_padding =
+          left < 0 || left + (kLanes<D> - 1) * kStride + columns.taps > columns.in;
+      V y = bias;
+      OPSERVE_UNROLL
+      for (int j = 0; j < kStride; ++j) {
+        if (meets_padding) sums[j] = hn::And(sums[j], InsideRow<kStride>(d, left + j, columns.in));
+        y = hn::Add(y, sums[j]);
+      }
+      const int64_t place = i * columns.out + column;
+      Prefetch<sizeof(V)>(band.next_y + place * element_bytes);
+      hn::StoreU(kClamps ? output.Clamped(y) : y, d, band.y + place);
+    }
+  }
+}
+
+using BandFunction = void (*)(Band, const ConvGeometry&, ConvOutput<float>);
+
+template <bool kClamps>
+BandFunction BandFunctionFor(const ConvAxis& columns) {
+  if (columns.taps > columns.stride) {
+    return columns.stride == 1 ? RollBand<1, kClamps> : RollBand<2, kClamps>;
+  }
+  static constexpr BandFunction kByStride[] = {SkipBand<2, kClamps>, SkipBand<3, kClamps>,
+                                               SkipBand<kMaxDepthwiseStride, kClamps>};
+  return kByStride[columns.stride - 2];
+}
+
+}  // namespace opserve::cpu::HWY_NAMESPACE::depthwise
+HWY_AFTER_NAMESPACE();
+
+#endif  // OPSERVE_CPU_CONV_DEPTHWISE_BANDS_INL_H_
