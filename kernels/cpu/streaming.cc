@@ -13,17 +13,28 @@ namespace hn = hwy::HWY_NAMESPACE;
 namespace opserve::cpu {
 namespace {
 
+template <bool kStreams, typename T>
+HWY_INLINE void WriteRow(const T* element, std::byte* row, int64_t row_bytes) {
+  const hn::Full128<T> d;
+  auto v = hn::LoadN(d, element, 1);
+  for (int64_t i = 0; i < row_bytes; i += 16, v = hn::Zero(d)) {
+    T* to = reinterpret_cast<T*>(row + i);
+    kStreams ? hn::Stream(v, d, to) : hn::Store(v, d, to);
+  }
+}
+
+// A core has separate queues for streaming stores and for cache fills, and either alone limits it.
+// So the second half of the rows goes through the cache while the first is streamed.
 template <typename T>
 HWY_INLINE void StreamRows(const T* elements, std::byte* to, int64_t row_bytes, int64_t count) {
-  const hn::Full128<T> d;
-  for (int64_t row = 0; row < count; ++row, to += row_bytes) {
-    // Waiting stores keep the loads from running ahead by themselves.
-    hwy::Prefetch(elements + std::min(row + 256, count - 1));
-    hn::Stream(hn::LoadN(d, elements + row, 1), d, reinterpret_cast<T*>(to));
-    for (int64_t i = 16; i < row_bytes; i += 16) {
-      hn::Stream(hn::Zero(d), d, reinterpret_cast<T*>(to + i));
-    }
+  constexpr int64_t kLead = 2 << 10;
+  const int64_t half = count / 2, last_byte = count * row_bytes - 1;
+  for (int64_t row = 0; row < half; ++row) {
+    WriteRow<true>(elements + row, to + row * row_bytes, row_bytes);
+    hwy::Prefetch(to + std::min((half + row) * row_bytes + kLead, last_byte));
+    WriteRow<false>(elements + half + row, to + (half + row) * row_bytes, row_bytes);
   }
+  if (count % 2 == 1) WriteRow<false>(elements + count - 1, to + (count - 1) * row_bytes, row_bytes);
 }
 
 // For short rows, the inner loop's branches would cost more than its stores.

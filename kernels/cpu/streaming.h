@@ -16,7 +16,7 @@ void FinishStreaming();
 void StreamBytes(const std::byte* from, std::byte* to, int64_t bytes);
 
 // Writes `count` rows of `row_bytes`, a multiple of 16: each is the next element, then zeros. `to`
-// is aligned to 16 bytes, and an element has 1, 2, 4 or 8.
+// is aligned to 16 bytes, and an element has 1, 2, 4 or 8. Half of the rows are streamed.
 void StreamPaddedElements(const std::byte* from, int64_t element_bytes, std::byte* to,
                           int64_t row_bytes, int64_t count);
 
