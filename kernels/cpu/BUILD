@@ -130,6 +130,7 @@ cc_library(
     srcs = ["evaluator.cc"],
     hdrs = ["evaluator.h"],
     deps = [
+        ":chain",
         ":copy_tile",
         ":loops",
         ":tiling",
@@ -155,8 +156,29 @@ simd_library(
         "vector_loops.cc",
     ],
     hdrs = ["vector_loops.h"],
-    textual_hdrs = ["math-inl.h"],
-    deps = ["//kernels/ir:program"],
+    deps = [":apply"],
+)
+
+simd_library(
+    name = "chain",
+    srcs = ["chain.cc"],
+    hdrs = ["chain.h"],
+    deps = [
+        ":apply",
+        ":loops",
+    ],
+)
+
+cc_library(
+    name = "apply",
+    textual_hdrs = [
+        "apply-inl.h",
+        "math-inl.h",
+    ],
+    deps = [
+        ":simd",
+        "//kernels/ir:program",
+    ],
 )
 
 cc_library(

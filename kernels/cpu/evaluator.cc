@@ -68,15 +68,40 @@ TileProgram::TileProgram(const Program& program, TileSize tile)
     steps_.push_back(step);
     tile_cost_ += CostOf(instruction) * static_cast<double>(tile.count());
   }
+  FindChains(program);
   AssignBuffers();
+}
+
+void TileProgram::FindChains(const Program& program) {
+  std::vector<int> users(steps_.size());
+  for (const Step& step : steps_) {
+    if (IsLeaf(step.opcode)) continue;
+    ++users[step.a];
+    if (step.b != step.a) ++users[step.b];
+  }
+  int previous = -1;
+  for (int i = 0; i < std::ssize(steps_); ++i) {
+    if (IsLeaf(steps_[i].opcode)) continue;
+    if (steps_[i].a == previous || steps_[i].b == previous) {
+      steps_[previous].chains = users[previous] == 1 &&
+                                Link::Suits(program.instructions[previous]) &&
+                                Link::Suits(program.instructions[i]);
+    }
+    previous = i;
+  }
 }
 
 // Results reuse the buffers of dead results, to stay in L1. Inputs keep theirs from tile to tile.
 void TileProgram::AssignBuffers() {
   const int last = static_cast<int>(steps_.size()) - 1;
   std::vector<int> last_use(steps_.size());
-  for (int i = 0; i <= last; ++i) {
-    if (!IsLeaf(steps_[i].opcode)) last_use[steps_[i].a] = last_use[steps_[i].b] = i;
+  for (int i = last, chain_end = last; i >= 0; --i) {
+    const Step& step = steps_[i];
+    if (IsLeaf(step.opcode)) continue;
+    if (!step.chains) chain_end = i;  // A chain reads all its operands at its end.
+    for (const int operand : {step.a, step.b}) {
+      last_use[operand] = std::max(last_use[operand], chain_end);
+    }
   }
   std::vector<int> unused;
   for (int i = 0; i < last; ++i) {
@@ -86,10 +111,10 @@ void TileProgram::AssignBuffers() {
     if (unused.empty()) unused.push_back(buffer_count_++);
     step.buffer = unused.back();
     unused.pop_back();
-    for (const int operand : {step.a, step.b}) {
-      if (IsLeaf(steps_[operand].opcode) || last_use[operand] != i) continue;
-      unused.push_back(steps_[operand].buffer);
-      last_use[operand] = 0;
+    for (int earlier = 0; earlier < i; ++earlier) {
+      if (last_use[earlier] == i && !IsLeaf(steps_[earlier].opcode)) {
+        unused.push_back(steps_[earlier].buffer);
+      }
     }
   }
 }
@@ -107,14 +132,29 @@ const std::byte* Evaluator::Evaluate(const TileWalker& tile, std::byte* destinat
     } else if (step->opcode == Opcode::kConstant) {
       *value = program_.constants_[step->a].operand();
     } else {
-      const Operand a = values_[step->a], b = values_[step->b];
-      const bool is_uniform = a.is_uniform && b.is_uniform;
-      step->loop(a, b, BufferOf(*step), is_uniform ? kBlock : count);
-      *value = {BufferOf(*step), is_uniform};
+      *value = Compute(*step, BufferOf(*step), count, /*may_be_uniform=*/true);
     }
   }
-  last.loop(values_[last.a], values_[last.b], destination, count);
-  return destination;
+  return Compute(last, destination, count, /*may_be_uniform=*/false).data;
+}
+
+Operand Evaluator::Compute(const Step& step, std::byte* result, int64_t count,
+                           bool may_be_uniform) {
+  const Operand a = values_[step.a], b = values_[step.b];
+  const bool is_uniform = a.is_uniform() && b.is_uniform();
+  if (link_count_ == 0 && (!step.chains || is_uniform)) {
+    step.loop(a, b, result, is_uniform && may_be_uniform ? kBlock : count);
+    return {result, is_uniform ? 0 : 1};
+  }
+
+  const bool runs_through_b = link_count_ == 0 ? a.is_uniform() : a.data != nullptr;
+  if (link_count_ == 0) chain_start_ = runs_through_b ? b.data : a.data;
+  links_[link_count_++] = step.a == step.b
+                              ? Link(step.opcode)
+                              : Link(step.opcode, runs_through_b ? a : b, runs_through_b);
+  if (step.chains) return {nullptr};
+  program_.chain_loop_(chain_start_, {links_.data(), std::exchange(link_count_, 0)}, result, count);
+  return {result};
 }
 
 std::byte* Evaluator::BufferOf(const Step& step) const {
@@ -141,7 +181,7 @@ Operand Evaluator::Load(const Step& step, const TileWalker& tile, TileSize size)
     }
     step.copy(source, strides, BufferOf(step), TileStrides::Dense(size), size);
   }
-  return {BufferOf(step), is_uniform};
+  return {BufferOf(step), is_uniform ? 0 : 1};
 }
 
 const std::byte* Evaluator::Expand(const Step& leaf, const TileWalker& tile,

@@ -5,6 +5,7 @@
 #include <span>
 #include <vector>
 
+#include "kernels/cpu/chain.h"
 #include "kernels/cpu/copy_tile.h"
 #include "kernels/cpu/loops.h"
 #include "kernels/cpu/tiling.h"
@@ -16,7 +17,7 @@ class UniformBlock {
  public:
   UniformBlock(double value, DType dtype);
 
-  Operand operand() const { return {bytes_.data(), true}; }
+  Operand operand() const { return {bytes_.data(), 0}; }
 
  private:
   alignas(64) std::array<std::byte, kBlock * sizeof(double)> bytes_{};
@@ -44,14 +45,18 @@ class TileProgram {
     int a, b;  // Earlier steps. For a leaf, `a` is the number of its input or constant.
     int64_t element_bytes;
     int buffer = 0;
+    // Whether only the next step that computes uses this one, and the two can share a chain.
+    bool chains = false;
     Loop loop = nullptr;
     TileCopy copy = nullptr;  // For leaves.
   };
 
+  void FindChains(const Program& program);
   void AssignBuffers();
 
   std::vector<Step> steps_;
   std::vector<UniformBlock> constants_;
+  ChainLoop chain_loop_ = BestChainLoop();
   int64_t buffer_bytes_;
   int buffer_count_ = 0;
   double tile_cost_ = 20;
@@ -81,6 +86,7 @@ class Evaluator {
 
   std::byte* BufferOf(const Step& step) const;
   const std::byte* SourceOf(const Step& step, const TileWalker& tile) const;
+  Operand Compute(const Step& step, std::byte* result, int64_t count, bool may_be_uniform);
   Operand Load(const Step& step, const TileWalker& tile, TileSize size);
   const std::byte* Expand(const Step& leaf, const TileWalker& tile, std::byte* destination) const;
 
@@ -90,6 +96,11 @@ class Evaluator {
   std::array<Loaded, Program::kMaxInputs> loaded_;
   // A reduction may add a cast to a program of the greatest length.
   std::array<Operand, Program::kMaxInstructions + 1> values_;
+
+  // The chain that is being gathered. Until it runs, the value of its last link has no data.
+  const std::byte* chain_start_ = nullptr;
+  std::array<Link, Program::kMaxInstructions> links_;
+  size_t link_count_ = 0;
 };
 
 }  // namespace opserve::cpu

@@ -14,7 +14,9 @@ inline constexpr int64_t kBlock = 32;
 
 struct Operand {
   const std::byte* data;
-  bool is_uniform = false;  // If so, `data` is one block of equal elements.
+  int64_t stride = 1;  // Or 0, where `data` is one block of equal elements.
+
+  bool is_uniform() const { return stride == 0; }
 };
 
 // A loop with one operand is given it twice. Each result is rounded to its dtype.
@@ -28,8 +30,8 @@ class Blocks {
       : a_(reinterpret_cast<const From*>(a.data)),
         b_(reinterpret_cast<const From*>(b.data)),
         result_(reinterpret_cast<To*>(result)),
-        a_moves_(a.is_uniform ? 0 : -1),
-        b_moves_(b.is_uniform ? 0 : -1),
+        a_stride_(a.stride),
+        b_stride_(b.stride),
         remaining_(count - kBlock) {}
 
   const From* a() const { return a_; }
@@ -49,16 +51,16 @@ class Blocks {
 
  private:
   void Advance(int64_t count) {
-    a_ += count & a_moves_;
-    b_ += count & b_moves_;
+    a_ += count * a_stride_;
+    b_ += count * b_stride_;
     result_ += count;
     remaining_ -= count;
   }
 
   const From *a_, *b_;
   To* result_;
-  int64_t a_moves_, b_moves_;  // Masks.
-  int64_t remaining_;          // After this block.
+  int64_t a_stride_, b_stride_;
+  int64_t remaining_;  // After this block.
 };
 
 // Combines the values of a dense matrix along one direction, which may have any size. `result` has

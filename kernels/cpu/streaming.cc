@@ -34,7 +34,8 @@ HWY_INLINE void StreamRows(const T* elements, std::byte* to, int64_t row_bytes, 
     hwy::Prefetch(to + std::min((half + row) * row_bytes + kLead, last_byte));
     WriteRow<false>(elements + half + row, to + (half + row) * row_bytes, row_bytes);
   }
-  if (count % 2 == 1) WriteRow<false>(elements + count - 1, to + (count - 1) * row_bytes, row_bytes);
+  if (count % 2 == 1)
+    WriteRow<false>(elements + count - 1, to + (count - 1) * row_bytes, row_bytes);
 }
 
 // For short rows, the inner loop's branches would cost more than its stores.

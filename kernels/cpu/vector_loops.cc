@@ -4,7 +4,7 @@
 #define HWY_TARGET_INCLUDE "kernels/cpu/vector_loops.cc"
 #include <hwy/foreach_target.h>  // Must precede the per-target headers.
 
-#include "kernels/cpu/math-inl.h"
+#include "kernels/cpu/apply-inl.h"
 #include "kernels/cpu/simd-inl.h"
 
 HWY_BEFORE_NAMESPACE();
@@ -12,29 +12,6 @@ namespace opserve::cpu::HWY_NAMESPACE {
 namespace {
 
 using enum Opcode;
-
-template <Opcode kOpcode, typename D, typename V = hn::Vec<D>>
-HWY_INLINE V Apply(D d, V a, V b) {
-  if constexpr (kOpcode == kCast) return a;
-  if constexpr (kOpcode == kNeg) return hn::Neg(a);
-  if constexpr (kOpcode == kAbs) return hn::Abs(a);
-  if constexpr (kOpcode == kRelu) return hn::Max(hn::Zero(d), a);
-  if constexpr (kOpcode == kRelu6) return hn::Min(hn::Set(d, 6), hn::Max(hn::Zero(d), a));
-  if constexpr (kOpcode == kSqrt) return hn::Sqrt(a);
-  if constexpr (kOpcode == kExp) return math::Exp(a);
-  if constexpr (kOpcode == kLog) return math::Log(a);
-  if constexpr (kOpcode == kTanh) return math::Tanh(a);
-  if constexpr (kOpcode == kSigmoid) return math::Sigmoid(a);
-  if constexpr (kOpcode == kGelu) return math::Gelu(a);
-  if constexpr (kOpcode == kAdd) return hn::Add(a, b);
-  if constexpr (kOpcode == kSub) return hn::Sub(a, b);
-  if constexpr (kOpcode == kMul) return hn::Mul(a, b);
-  if constexpr (kOpcode == kDiv) return hn::Div(a, b);
-  if constexpr (kOpcode == kMaximum || kOpcode == kMinimum) {
-    const V nan = hn::VecFromMask(d, hn::IsEitherNaN(a, b));  // All ones is a NaN.
-    return hn::Or(nan, kOpcode == kMaximum ? hn::Max(a, b) : hn::Min(a, b));
-  }
-}
 
 template <Opcode kOpcode, typename From, typename To = From>
 void VectorLoop(Operand a, Operand b, std::byte* result, int64_t count) {

@@ -148,7 +148,10 @@ Program RandomProgram(RandomCases& random, DType dtype, int inputs) {
       list.push_back({random.OneOf(std::array{kNeg, kAbs}), dtype, last});
     } else {
       const int other = step < inputs ? step : static_cast<int>(random.Between(0, last));
-      list.push_back({random.OneOf(std::array{kAdd, kSub, kSub, kMul}), dtype, other, last});
+      const Opcode opcode =
+          random.OneOf(std::array{kAdd, kSub, kSub, kMul, kDiv, kMaximum, kMinimum});
+      const bool is_first = random.OneIn(2);
+      list.push_back({opcode, dtype, is_first ? last : other, is_first ? other : last});
     }
   }
   return program;
@@ -156,8 +159,9 @@ Program RandomProgram(RandomCases& random, DType dtype, int inputs) {
 
 TEST_P(MapTest, RandomProgramsOnRandomViews) {
   RandomCases random;
-  for (int i = 0; i < 120; ++i) {
-    const DType dtype = kAllDTypes[1 + i % (kAllDTypes.size() - 1)];
+  for (int i = 0; i < 160; ++i) {
+    const DType dtype =
+        i % 2 == 0 ? DType::kFloat32 : kAllDTypes[1 + i / 2 % (kAllDTypes.size() - 1)];
     const Dims shape = random.Shape(random.Between(1, 5), 12'000);
     TestGraph graph;
     std::vector<Value> inputs(random.OneIn(4) ? Program::kMaxInputs : random.Between(1, 3));
@@ -166,6 +170,27 @@ TEST_P(MapTest, RandomProgramsOnRandomViews) {
     }
     const Value y = graph.Map(RandomProgram(random, dtype, std::ssize(inputs)), inputs);
     ASSERT_TRUE(MatchesReference(backend(), graph, y, {})) << "case " << i;
+  }
+}
+
+TEST_P(MapTest, ChainedInstructionsGiveTheBitsOfSeparateOnes) {
+  constexpr DType kFloat = DType::kFloat32;
+  for (const Opcode opcode :
+       {kNeg, kAbs, kRelu, kRelu6, kAdd, kSub, kMul, kDiv, kMaximum, kMinimum}) {
+    for (const auto& [a, b] : {std::pair{2, 1}, {1, 2}, {2, 2}}) {
+      for (const Dims& other : {Dims{3}, Dims{41}, Dims{301}, Dims{1}}) {
+        const int first = OperandCount(opcode) == 1 ? 2 : a;
+        const Program program{{{kInput, kFloat, 0},
+                               {kInput, kFloat, 1},
+                               {kMul, kFloat, 1, 0},
+                               {opcode, kFloat, first, b},
+                               {kAdd, kFloat, 3, 0}}};
+        TestGraph graph;
+        const Value x = graph.RandomInput({kFloat, other[0] == 1 ? Dims{301} : other});
+        const Value y = graph.Map(program, {x, graph.RandomInput({kFloat, other})});
+        ASSERT_TRUE(MatchesReference(backend(), graph, y, {})) << format_as(program);
+      }
+    }
   }
 }
 
