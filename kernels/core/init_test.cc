@@ -20,7 +20,8 @@ struct Distribution {
 
 TEST(InitTest, EachRandomKindHasItsMomentsAndBounds) {
   const double inf = INFINITY;
-  // The truncated normals' moments are from the closed forms in the normal density and its integral.
+  // The truncated normals' moments are from the closed forms in the normal density and its
+  // integral.
   const Distribution distributions[] = {
       {{.kind = "Normal"}, 0, 0.01, -inf, inf},
       {{.kind = "normal", .sigma = 2, .mean = 5}, 5, 2, -inf, inf},
@@ -59,7 +60,8 @@ TEST(InitTest, OneSeedGivesOneTensor) {
 TEST(InitTest, FixedKindsFillEveryDType) {
   for (const DType dtype : kAllDTypes) {
     EXPECT_EQ(Initialize({.kind = "ONES"}, {dtype, {2}})->ToValues(), (std::vector<double>{1, 1}));
-    EXPECT_EQ(Initialize({.kind = "arange"}, {dtype, {2}})->ToValues(), (std::vector<double>{0, 1}));
+    EXPECT_EQ(Initialize({.kind = "arange"}, {dtype, {2}})->ToValues(),
+              (std::vector<double>{0, 1}));
   }
 }
 
@@ -74,7 +76,8 @@ TEST(InitTest, NamesWhatIsWrong) {
       {{.kind = "constant", .value = 300}, "cannot hold"},
   };
   for (const auto& [init, words] : faults) {
-    EXPECT_THAT(Initialize(init, {DType::kUint8, {4}}), FailsWith(Reason::kInvalidAttribute, words));
+    EXPECT_THAT(Initialize(init, {DType::kUint8, {4}}),
+                FailsWith(Reason::kInvalidAttribute, words));
   }
 }
 

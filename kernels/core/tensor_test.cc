@@ -1,18 +1,19 @@
 // Types, tensors and the device's budget.
 
+#include "kernels/core/tensor.h"
+
 #include <gmock/gmock.h>
 
 #include <cmath>
 
-#include "kernels/core/tensor.h"
 #include "tests/support/status_testing.h"
 
 namespace opserve {
 namespace {
 
 using ::testing::ElementsAre;
-using ::testing::Optional;
 using testing::FailsWith;
+using ::testing::Optional;
 
 std::vector<double> Rounded(DType dtype, const std::vector<double>& values) {
   return Tensor::FromValues({dtype, {std::ssize(values)}}, values)->ToValues();

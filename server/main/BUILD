@@ -66,3 +66,13 @@ cc_test(
         "@conda//:gtest",
     ],
 )
+
+cc_test(
+    name = "listener_test",
+    size = "small",
+    srcs = ["listener_test.cc"],
+    deps = [
+        ":listener",
+        "//tests/support:status_testing",
+    ],
+)

@@ -10,8 +10,9 @@ namespace opserve {
 namespace {
 
 CgroupLimits LimitsWith(const std::map<std::string, std::string>& files) {
-  const std::filesystem::path root = std::filesystem::path(::testing::TempDir()) /
-                                     ::testing::UnitTest::GetInstance()->current_test_info()->name();
+  const std::filesystem::path root =
+      std::filesystem::path(::testing::TempDir()) /
+      ::testing::UnitTest::GetInstance()->current_test_info()->name();
   for (const auto& [name, text] : files) {
     std::filesystem::create_directories((root / name).parent_path());
     std::ofstream(root / name) << text << '\n';

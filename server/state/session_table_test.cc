@@ -51,7 +51,8 @@ TEST_F(SessionTableTest, DeletingReturnsQuotaButNotTheId) {
 TEST_F(SessionTableTest, SessionsAreSeparateAndLimited) {
   ASSERT_OK_AND_ASSIGN(const uint64_t tensor, Add(**table_.Find(id_, start_), 1));
   ASSERT_OK_AND_ASSIGN(const std::string other, table_.Create(start_));
-  EXPECT_THAT((*table_.Find(other, start_))->FindTensor(tensor), FailsWith(Reason::kTensorNotFound, ""));
+  EXPECT_THAT((*table_.Find(other, start_))->FindTensor(tensor),
+              FailsWith(Reason::kTensorNotFound, ""));
   EXPECT_THAT(table_.Create(start_), FailsWith(Reason::kLimitExceeded, "2 sessions"));
 }
 
