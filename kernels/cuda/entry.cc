@@ -9,7 +9,7 @@ namespace {
 
 absl::StatusOr<std::unique_ptr<Backend>> CreateWarmBackend(const CudaOptions& options) {
   ASSIGN_OR_RETURN(auto device, cuda::CudaDevice::Open(options));
-  std::unique_ptr<Backend> backend = cuda::CreateBackend(std::move(device));
+  ASSIGN_OR_RETURN(std::unique_ptr<Backend> backend, cuda::CreateBackend(std::move(device)));
   RETURN_IF_ERROR(cuda::WarmUp(*backend));
   return backend;
 }

@@ -15,7 +15,7 @@ constexpr int64_t kRows = 3, kColumns = 9000;
 class ReplayTest : public ::testing::Test {
  protected:
   void Compile(const CudaOptions& options) {
-    backend_ = cuda::CreateBackend(cuda::CudaDevice::Open(options).value());
+    backend_ = cuda::CreateBackend(cuda::CudaDevice::Open(options).value()).value();
     Builder b;
     const Value x = b.Unary(Opcode::kNeg, b.Input({DType::kFloat32, {kRows, kColumns}}));
     const Value row = b.Gather(x, b.Input({DType::kInt32, {1}}), 0);
