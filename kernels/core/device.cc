@@ -1,5 +1,7 @@
 #include "kernels/core/device.h"
 
+#include <sys/mman.h>
+
 #include <algorithm>
 #include <bit>
 #include <cstdlib>
@@ -119,10 +121,14 @@ absl::Status HostDevice::Download(const std::byte* device, std::byte* host, int6
 }
 
 absl::StatusOr<std::byte*> HostDevice::AllocateBlock(int64_t bytes) {
+  constexpr int64_t kHugePageBytes = 2 << 20;
+  const bool is_large = bytes >= kHugePageBytes;
   void* block = nullptr;
-  if (posix_memalign(&block, kAlignment, bytes) != 0) {
+  if (posix_memalign(&block, is_large ? kHugePageBytes : kAlignment, bytes) != 0) {
     return Error(Reason::kOutOfMemory, "the system refused {} of memory", FormatBytes(bytes));
   }
+  // A hint, which may be refused. TLB misses take up to a third of a memory-bound kernel's time.
+  if (is_large) madvise(block, bytes / kHugePageBytes * kHugePageBytes, MADV_HUGEPAGE);
   return static_cast<std::byte*>(block);
 }
 
