@@ -16,8 +16,8 @@ from tempfile import TemporaryDirectory
 
 import peers
 import torch
+from opserve import OpserveError, Server, serve, write_workload
 from report import Result, Table
-from server import OpserveError, Server, serve, write_workload
 from suite import SUITE, Row, select
 from timing import race
 
