@@ -15,47 +15,40 @@ constexpr int64_t kMaxLines = 8;
 // `axis` counts among the spatial axes.
 PoolAxis AxisOf(const prim::Pool& pool, const KernelRequest& request, int axis) {
   const Window& window = pool.window;
-  PoolAxis result{request.inputs[0].dim(2 + axis)};
-  const int64_t output_size = request.output.dim(2 + axis);
-  result.spans.reserve(output_size);
-  for (int64_t cell = 0; cell < output_size; ++cell) {
-    const int64_t start = cell * window.stride[axis] - window.pad_before[axis];
-    const int64_t remaining = result.input_size - start;
-    const int64_t begin = std::max<int64_t>(start, 0);
-    const int64_t size = start + std::min(window.size[axis], remaining) - begin;
-    int64_t divisor = size;
-    if (pool.pooling == prim::Pooling::kAverageWithPadding) {
-      divisor = std::min(window.size[axis], remaining + window.pad_after[axis]);
-    } else if (pool.pooling == prim::Pooling::kSumOverDivisor) {
-      divisor = axis == 0 ? pool.divisor : 1;
-    }
-    result.spans.push_back({begin, size, static_cast<double>(divisor)});
+  PoolAxis result{.input_size = request.inputs[0].dim(2 + axis),
+                  .output_size = request.output.dim(2 + axis),
+                  .window = window.size[axis],
+                  .stride = window.stride[axis],
+                  .pad_before = window.pad_before[axis],
+                  .counted_end = request.inputs[0].dim(2 + axis)};
+  if (pool.pooling == prim::Pooling::kAverageWithPadding) {
+    result.counted_begin -= window.pad_before[axis];
+    result.counted_end += window.pad_after[axis];
+  } else if (pool.pooling == prim::Pooling::kSumOverDivisor) {
+    result.fixed_divisor = axis == 0 ? pool.divisor : 1;
   }
   return result;
 }
 
 PoolPlan PlanOf(const prim::Pool& pool, const KernelRequest& request) {
   const Layout& x = request.inputs[0];
-  const Window& window = pool.window;
-  const int last = window.rank() - 1;
+  const int last = pool.window.rank() - 1;
   PoolPlan plan{
       .dtype = x.dtype,
       .is_max = pool.pooling == prim::Pooling::kMax,
       .batch = x.dim(0),
       .channels = x.dim(1),
-      .depth = last == 2 ? AxisOf(pool, request, 0) : PoolAxis{1, {{0, 1, 1}}},
+      .depth = last == 2 ? AxisOf(pool, request, 0) : PoolAxis{},
       .height = AxisOf(pool, request, last - 1),
       .width = AxisOf(pool, request, last),
-      .window_width = window.size[last],
-      .stride = window.stride[last],
   };
-  const int64_t outputs = plan.width.output_size();
-  plan.slides = plan.stride <= 2 && plan.window_width <= kMaxSlidingWindow &&
-                (outputs > 1 || plan.window_width <= 3);
-  plan.pad_before = plan.slides ? window.pad_before[last] : 0;
-  const int64_t reach = plan.slides ? outputs * plan.stride + plan.window_width : 0;
+  const PoolAxis& width = plan.width;
+  plan.slides = width.stride <= 2 && width.window <= kMaxSlidingWindow &&
+                (width.output_size > 1 || width.window <= 3);
+  plan.line_padding = plan.slides ? width.pad_before : 0;
+  const int64_t reach = plan.slides ? width.output_size * width.stride + width.window : 0;
   plan.line_pitch =
-      RoundUp(std::max(plan.pad_before + plan.width.input_size, reach) + PoolPlan::kSlack, 16);
+      RoundUp(std::max(plan.line_padding + width.input_size, reach) + PoolPlan::kSlack, 16);
   plan.line_count = std::clamp<int64_t>(
       kLineBytes / (plan.line_pitch * ByteSize(AccumulatorOf(x.dtype))), 1, kMaxLines);
   return plan;
@@ -63,25 +56,25 @@ PoolPlan PlanOf(const prim::Pool& pool, const KernelRequest& request) {
 
 // The longest span of an axis.
 double CellsOf(const PoolAxis& axis) {
-  return static_cast<double>(std::ranges::max(axis.spans, {}, &PoolSpan::size).size);
+  return static_cast<double>(std::min(axis.window, axis.input_size));
 }
 
 }  // namespace
 
 KernelOr PreparePool(const KernelRequest& request, ThreadPool& pool) {
   const Layout& x = request.inputs[0];
-  PoolPlan plan = PlanOf(std::get<prim::Pool>(request.primitive), request);
+  const PoolPlan plan = PlanOf(std::get<prim::Pool>(request.primitive), request);
   const bool channels_last = plan.channels > 1 && x.BroadcastStrides()[1] == 1;
   const PoolLoop loop = PoolLoopFor(plan, channels_last);
 
   KernelSpec spec = KernelSpec::RowMajor("row-major pool", request);
-  int64_t items = plan.batch * plan.depth.output_size() * plan.height.output_size();
+  int64_t items = plan.batch * plan.depth.output_size * plan.height.output_size;
   double loads = CellsOf(plan.depth) * CellsOf(plan.height);
   int64_t worker_bytes = 0;
   if (channels_last) {
     spec = {
         "channels-last pool", {{Layout::ChannelsLast(x)}}, Layout::ChannelsLast(request.output)};
-    items *= plan.width.output_size();
+    items *= plan.width.output_size;
     loads *= CellsOf(plan.width) * static_cast<double>(plan.channels);
   } else {
     items *= plan.channels;
@@ -90,13 +83,12 @@ KernelOr PreparePool(const KernelRequest& request, ThreadPool& pool) {
     spec.scratch_bytes = pool.thread_count() * worker_bytes;
   }
   const double cost = 10 + 0.08 * loads;
-  return MakeKernel(
-      std::move(spec), [=, &pool, plan = std::move(plan)](const KernelArgs& args, Stream&) {
-        pool.ParallelFor(items, cost, [&](int64_t begin, int64_t end, int worker) {
-          loop(plan, args.inputs[0], args.output, begin, end, args.scratch + worker * worker_bytes);
-        });
-        return absl::OkStatus();
-      });
+  return MakeKernel(std::move(spec), [=, &pool](const KernelArgs& args, Stream&) {
+    pool.ParallelFor(items, cost, [&](int64_t begin, int64_t end, int worker) {
+      loop(plan, args.inputs[0], args.output, begin, end, args.scratch + worker * worker_bytes);
+    });
+    return absl::OkStatus();
+  });
 }
 
 }  // namespace opserve::cpu

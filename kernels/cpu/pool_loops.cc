@@ -21,31 +21,39 @@ class RowCursor {
  public:
   RowCursor(const PoolPlan& plan, int64_t row)
       : plan_(plan),
-        image_(row / plan.height.output_size() / plan.depth.output_size()),
-        depth_(&plan.depth.spans[row / plan.height.output_size() % plan.depth.output_size()]),
-        height_(&plan.height.spans[row % plan.height.output_size()]) {}
+        image_(row / plan.height.output_size / plan.depth.output_size),
+        z_(row / plan.height.output_size % plan.depth.output_size),
+        y_(row % plan.height.output_size),
+        depth_(plan.depth.SpanOf(z_)),
+        height_(plan.height.SpanOf(y_)) {}
 
-  const PoolSpan& depth() const { return *depth_; }
-  const PoolSpan& height() const { return *height_; }
-  double divisor() const { return depth_->divisor * height_->divisor; }
+  int64_t planes() const { return depth_.size; }
+  int64_t rows() const { return height_.size; }
+  double divisor() const {
+    return static_cast<double>(depth_.divisor) * static_cast<double>(height_.divisor);
+  }
   // The number of the first input row under the window.
   int64_t input_row() const {
-    return (image_ * plan_.depth.input_size + depth_->begin) * plan_.height.input_size +
-           height_->begin;
+    return (image_ * plan_.depth.input_size + depth_.begin) * plan_.height.input_size +
+           height_.begin;
   }
 
-  void Next() {
-    if (height_++ != &plan_.height.spans.back()) return;
-    height_ = plan_.height.spans.data();
-    if (depth_++ != &plan_.depth.spans.back()) return;
-    depth_ = plan_.depth.spans.data();
-    ++image_;
+  HWY_INLINE void Next() {
+    if (++y_ == plan_.height.output_size) {
+      y_ = 0;
+      if (++z_ == plan_.depth.output_size) {
+        z_ = 0;
+        ++image_;
+      }
+      depth_ = plan_.depth.SpanOf(z_);
+    }
+    height_ = plan_.height.SpanOf(y_);
   }
 
  private:
   const PoolPlan& plan_;
-  int64_t image_;
-  const PoolSpan *depth_, *height_;
+  int64_t image_, z_, y_;
+  PoolSpan depth_, height_;
 };
 
 // Runs ahead of a pass through memory. The processor's own prefetching stops at every page, and
@@ -108,7 +116,7 @@ struct Pooler {
   static void FoldAnyRows(const PoolPlan& plan, const RowCursor& cursor, const T* from,
                           const T* input_end, Lane* line) {
     const int64_t width = plan.width.input_size, plane = plan.height.input_size * width;
-    const int64_t planes = cursor.depth().size, rows = cursor.height().size;
+    const int64_t planes = cursor.planes(), rows = cursor.rows();
     for (int64_t x = 0; x < width; x += kN) {
       V total = Neutral();
       for (int64_t z = 0; z < planes; ++z) {
@@ -167,11 +175,12 @@ struct Pooler {
   }
 
   // For any window and stride.
-  static void FoldSpans(const Row& row, const PoolSpan* spans) {
+  static void FoldSpans(const Row& row, const PoolAxis axis) {
     std::array<Lane, kN> totals{};
     for (int64_t x = 0; x < row.width; x += kN) {
       for (int64_t i = 0; i < std::min(kN, row.width - x); ++i) {
-        totals[i] = FoldSpan(row.line + spans[x + i].begin, spans[x + i].size);
+        const PoolSpan span = axis.SpanOf(x + i);
+        totals[i] = FoldSpan(row.line + span.begin, span.size);
       }
       row.Store(hn::LoadU(D(), totals.data()), x);
     }
@@ -180,9 +189,9 @@ struct Pooler {
   // Constant counts unroll the commonest windows.
   static HWY_INLINE void FoldWindowRows(const PoolPlan& plan, const RowCursor& cursor,
                                         const T* input, const T* input_end, Lane* line) {
-    const int64_t width = plan.width.input_size, rows = cursor.height().size;
+    const int64_t width = plan.width.input_size, rows = cursor.rows();
     const T* from = input + cursor.input_row() * width;
-    if (width < kN || cursor.depth().size > 1) {
+    if (width < kN || cursor.planes() > 1) {
       return FoldAnyRows(plan, cursor, from, input_end, line);
     }
     if constexpr (std::is_same_v<T, float>) {
@@ -193,13 +202,13 @@ struct Pooler {
   }
 
   static HWY_INLINE void PoolLine(const PoolPlan& plan, const Row& row) {
-    const int64_t window = plan.window_width;
-    if (!plan.slides) return FoldSpans(row, plan.width.spans.data());
+    const int64_t window = plan.width.window;
+    if (!plan.slides) return FoldSpans(row, plan.width);
     if constexpr (std::is_same_v<T, float>) {
-      if (window == 2 && plan.stride == 2) return Slide<2>(row, 2);
-      if (window == 3) return plan.stride == 2 ? Slide<2>(row, 3) : Slide<1>(row, 3);
+      if (window == 2 && plan.width.stride == 2) return Slide<2>(row, 2);
+      if (window == 3) return plan.width.stride == 2 ? Slide<2>(row, 3) : Slide<1>(row, 3);
     }
-    plan.stride == 2 ? Slide<2>(row, window) : Slide<1>(row, window);
+    plan.width.stride == 2 ? Slide<2>(row, window) : Slide<1>(row, window);
   }
 
   // Several lines are made before the first is read, because a load that straddles two recent
@@ -209,11 +218,11 @@ struct Pooler {
     const T* input = reinterpret_cast<const T*>(input_bytes);
     const T* input_end = input + plan.batch * plan.channels * plan.depth.input_size *
                                      plan.height.input_size * plan.width.input_size;
-    const int64_t width = plan.width.output_size(), pitch = plan.line_pitch;
+    const int64_t width = plan.width.output_size, pitch = plan.line_pitch;
     Lane* lines = reinterpret_cast<Lane*>(scratch);
     Lane* column_divisors = std::fill_n(lines, plan.line_count * pitch, kNeutral);
-    for (int64_t x = 0; x < width + kN; ++x) {
-      column_divisors[x] = x < width ? static_cast<Lane>(plan.width.spans[x].divisor) : 1;
+    for (int64_t x = 0; !kIsMax && x < width + kN; ++x) {
+      column_divisors[x] = x < width ? static_cast<Lane>(plan.width.SpanOf(x).divisor) : 1;
     }
 
     Prefetcher reads(input, input_end - input, 6 << 10);
@@ -223,8 +232,8 @@ struct Pooler {
       const int64_t count = std::min(plan.line_count, end - first);
       for (int64_t i = 0; i < count; ++i, reader.Next()) {
         const int64_t row = reader.input_row(), input_width = plan.width.input_size;
-        reads.Advance(row * input_width, (row + reader.height().size) * input_width);
-        FoldWindowRows(plan, reader, input, input_end, lines + i * pitch + plan.pad_before);
+        reads.Advance(row * input_width, (row + reader.rows()) * input_width);
+        FoldWindowRows(plan, reader, input, input_end, lines + i * pitch + plan.line_padding);
       }
       for (int64_t i = 0; i < count; ++i) {
         writes.Advance((first + i) * width, (first + i + 1) * width);
@@ -288,18 +297,18 @@ struct Pooler {
 
   static void ChannelsLast(const PoolPlan& plan, const std::byte* input, std::byte* output,
                            int64_t begin, int64_t end, std::byte* /*scratch*/) {
-    const int64_t channels = plan.channels, width = plan.width.output_size();
+    const int64_t channels = plan.channels, width = plan.width.output_size;
     const int64_t row_stride = plan.width.input_size * channels;
     RowCursor cursor(plan, begin / width);
     for (int64_t pixel = begin, x = begin % width; pixel < end; ++pixel) {
-      const PoolSpan& span = plan.width.spans[x];
-      const Box box{cursor.depth().size,
-                    cursor.height().size,
+      const PoolSpan span = plan.width.SpanOf(x);
+      const Box box{cursor.planes(),
+                    cursor.rows(),
                     span.size,
                     plan.height.input_size * row_stride,
                     row_stride,
                     channels,
-                    static_cast<Lane>(cursor.divisor() * span.divisor)};
+                    static_cast<Lane>(cursor.divisor() * static_cast<double>(span.divisor))};
       const int64_t offset = cursor.input_row() * row_stride + span.begin * channels;
       PoolPixel(box, reinterpret_cast<const T*>(input) + offset,
                 reinterpret_cast<T*>(output) + pixel * channels);

@@ -1,9 +1,9 @@
 // The Highway loops of pooling. A 2-D pool is a 3-D one of depth 1.
 #pragma once
 
+#include <algorithm>
 #include <cstddef>
 #include <cstdint>
-#include <vector>
 
 #include "kernels/core/dtype.h"
 
@@ -12,14 +12,26 @@ namespace opserve::cpu {
 // The input cells under one output cell's window, along one axis.
 struct PoolSpan {
   int64_t begin, size;
-  double divisor;  // An average divides by the product of these over the axes.
+  int64_t divisor;  // An average divides by the product of these over the axes.
 };
 
+// The defaults describe the depth of a 2-D pool.
 struct PoolAxis {
-  int64_t input_size;
-  std::vector<PoolSpan> spans;  // Per output cell.
+  int64_t input_size = 1, output_size = 1;
+  int64_t window = 1, stride = 1, pad_before = 0;
+  // An average counts a window's cells in [counted_begin, counted_end), unless the divisor is
+  // fixed.
+  int64_t counted_begin = 0, counted_end = 1;
+  int64_t fixed_divisor = 0;
 
-  int64_t output_size() const { return static_cast<int64_t>(spans.size()); }
+  PoolSpan SpanOf(int64_t cell) const {
+    const int64_t start = cell * stride - pad_before;
+    const int64_t begin = std::max<int64_t>(start, 0);
+    const int64_t counted =
+        start + std::min(window, counted_end - start) - std::max(start, counted_begin);
+    return {begin, start + std::min(window, input_size - start) - begin,
+            fixed_divisor != 0 ? fixed_divisor : counted};
+  }
 };
 
 struct PoolPlan {
@@ -32,16 +44,13 @@ struct PoolPlan {
   // If `slides`, the line is padded and each tap is one vector load, which needs a stride of 1
   // or 2.
   bool slides;
-  int64_t window_width, stride, pad_before;
-  int64_t line_count, line_pitch;
+  int64_t line_count, line_pitch, line_padding;
 
   // Lines and what follows them may be read and written this far past their ends.
   static constexpr int64_t kSlack = 32;
 
   // Per worker: the lines, then a divisor per output column.
-  int64_t scratch_elements() const {
-    return line_count * line_pitch + width.output_size() + kSlack;
-  }
+  int64_t scratch_elements() const { return line_count * line_pitch + width.output_size + kSlack; }
 };
 
 // Computes output rows [begin, end) if row-major, and those output pixels if channels-last.

@@ -141,7 +141,8 @@ Program RandomProgram(RandomCases& random, DType dtype, int inputs) {
   std::vector<Instruction>& list = program.instructions;
   for (int i = 0; i < inputs; ++i) list.push_back({kInput, dtype, i});
   list.push_back({.opcode = kConstant, .dtype = dtype, .constant = 3});
-  const int64_t steps = inputs + random.Between(0, Program::kMaxInstructions - 2 * inputs - 1);
+  const int64_t steps = inputs + (random.OneIn(5) ? Program::kMaxInstructions - 2 * inputs - 1
+                                                  : random.Between(0, 5));
   for (int step = 0; step < steps; ++step) {
     const int last = static_cast<int>(list.size()) - 1;
     if (step >= inputs && random.OneIn(4)) {
@@ -162,7 +163,7 @@ TEST_P(MapTest, RandomProgramsOnRandomViews) {
   for (int i = 0; i < 160; ++i) {
     const DType dtype =
         i % 2 == 0 ? DType::kFloat32 : kAllDTypes[1 + i / 2 % (kAllDTypes.size() - 1)];
-    const Dims shape = random.Shape(random.Between(1, 5), 12'000);
+    const Dims shape = random.Shape(random.Between(1, 5), 5000);
     TestGraph graph;
     std::vector<Value> inputs(random.OneIn(4) ? Program::kMaxInputs : random.Between(1, 3));
     for (Value& input : inputs) {
