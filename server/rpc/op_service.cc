@@ -22,9 +22,18 @@ Interruption InterruptionOf(const ServerContext& context, Seconds limit = {}) {
   Seconds left =
       std::min<Seconds>(context.deadline() - std::chrono::system_clock::now(), kNoDeadline);
   if (limit > Seconds::zero()) left = std::min(left, limit);
-  return {
-      Interruption::Clock::now() + std::chrono::duration_cast<Interruption::Clock::duration>(left),
-      [&context] { return context.IsCancelled(); }};
+  using Clock = Interruption::Clock;
+  const Clock::time_point start = Clock::now();
+  // Asking gRPC polls its sockets, which takes some 60 microseconds: more than many a step.
+  auto is_cancelled = [&context, asked = start, answer = false]() mutable {
+    constexpr std::chrono::milliseconds kInterval{10};
+    if (!answer && Clock::now() - asked >= kInterval) {
+      answer = context.IsCancelled();
+      asked = Clock::now();
+    }
+    return answer;
+  };
+  return {start + std::chrono::duration_cast<Clock::duration>(left), is_cancelled};
 }
 
 class OpService final : public v1::OpService::Service {
