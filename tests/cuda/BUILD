@@ -1,4 +1,4 @@
-load(":defs.bzl", "cuda_kernel_test")
+load(":defs.bzl", "cuda_kernel_test", "portable_kernel_test")
 
 package(
     default_testonly = True,
@@ -28,8 +28,10 @@ cc_library(
 cc_binary(
     name = "kernel_tests",
     srcs = ["gpu_fixture.cc"],
+    visibility = ["//deploy/gpu-check:__pkg__"],
     deps = [
         ":fixture_interface",
+        ":kernels_test_cases",
         "//kernels/cuda:backend",
         "//tests/cuda/conv:conv_test_cases",
         "//tests/cuda/matmul:matmul_test_cases",
@@ -43,15 +45,23 @@ cc_test(
     deps = [":backend_fixture"],
 )
 
-cuda_kernel_test(
+portable_kernel_test(
     name = "kernels_test",
     srcs = [
         "copy_test.cc",
         "map_test.cc",
         "pool_test.cc",
         "reduce_test.cc",
-        "replay_test.cc",
     ],
+    deps = [
+        "//tests/cpu:random_cases",
+        "//tests/support:status_testing",
+    ],
+)
+
+cuda_kernel_test(
+    name = "replay_test",
+    srcs = ["replay_test.cc"],
     deps = [
         ":backend_fixture",
         "//kernels/runtime:lane",

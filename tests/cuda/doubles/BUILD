@@ -36,6 +36,8 @@ cc_library(
     linkopts = ["-Wl,--wrap=cudnn" + name for name in [
         "BackendDestroyDescriptor",
         "BackendExecute",
+        "BackendFinalize",
+        "BackendGetAttribute",
         "BackendSetAttribute",
         "Create",
         "Destroy",

@@ -2,6 +2,7 @@
 // heuristics and plans are the real library's, for the H100 of h100.json. A plan is executed from
 // its JSON form, so what runs is what cuDNN understood rather than what the back end meant.
 #include <cudnn.h>
+#include <sanitizer/lsan_interface.h>
 
 #include <algorithm>
 #include <array>
@@ -13,6 +14,9 @@
 #include <string_view>
 
 #include "tests/cuda/doubles/device_values.h"
+
+#pragma weak __lsan_disable
+#pragma weak __lsan_enable
 
 struct cudnnContext {
   void* memory = nullptr;  // As the real one does, it allocates on the device that was current.
@@ -28,6 +32,15 @@ using Values = std::vector<double>;
 constexpr std::string_view kH100 =
 #include "tests/cuda/doubles/h100.inc"
     ;
+
+// With no driver, cuDNN's search leaks the libraries and the cuBLASLt handles that it tries.
+// Descriptors are allocated elsewhere, so a leaked one is still reported.
+cudnnStatus_t IgnoringLeaks(const std::function<cudnnStatus_t()>& call) {
+  if (__lsan_disable != nullptr) __lsan_disable();
+  const cudnnStatus_t status = call();
+  if (__lsan_enable != nullptr) __lsan_enable();
+  return status;
+}
 
 // A variant pack cannot be read back, so it is recorded as it is set.
 struct Pack {
@@ -246,7 +259,22 @@ class Graph {
 extern "C" {
 
 decltype(cudnnBackendSetAttribute) __real_cudnnBackendSetAttribute;
+decltype(cudnnBackendGetAttribute) __real_cudnnBackendGetAttribute;
+decltype(cudnnBackendFinalize) __real_cudnnBackendFinalize;
 decltype(cudnnBackendDestroyDescriptor) __real_cudnnBackendDestroyDescriptor;
+
+cudnnStatus_t __wrap_cudnnBackendFinalize(cudnnBackendDescriptor_t descriptor) {
+  return IgnoringLeaks([&] { return __real_cudnnBackendFinalize(descriptor); });
+}
+
+cudnnStatus_t __wrap_cudnnBackendGetAttribute(cudnnBackendDescriptor_t descriptor,
+                                              cudnnBackendAttributeName_t name,
+                                              cudnnBackendAttributeType_t type, int64_t limit,
+                                              int64_t* count, void* values) {
+  return IgnoringLeaks([&] {
+    return __real_cudnnBackendGetAttribute(descriptor, name, type, limit, count, values);
+  });
+}
 
 cudnnStatus_t __wrap_cudnnBackendSetAttribute(cudnnBackendDescriptor_t descriptor,
                                               cudnnBackendAttributeName_t name,

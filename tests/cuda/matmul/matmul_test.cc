@@ -36,9 +36,8 @@ TEST_F(MatMulTest, TakesEveryDtypeEpilogueAndTransposition) {
     for (int i = 0; i < 12; ++i) {
       graph_ = {};
       const int64_t m = cases.Between(1, 70), k = cases.Between(1, 37), n = cases.Between(1, 70);
-      Epilogue epilogue = cases.NextEpilogue();
-      // The reference would activate an int32 sum before it wraps.
-      if (dtype == kInt32) epilogue.activation = Activation::kNone;
+      // Fusion gives epilogues only to floats.
+      const Epilogue epilogue = IsFloat(dtype) ? cases.NextEpilogue() : Epilogue{};
       const Value a = Random(dtype, {m, k}, cases.Between(0, 1) == 1);
       const Value b = Random(dtype, {k, n}, cases.Between(0, 1) == 1);
       // On a GPU, cuBLASLt need not have every epilogue in float64.
