@@ -105,7 +105,7 @@ HWY_NOINLINE void RollBand(Band band, const ConvGeometry& g, const ConvOutput<fl
     }
     float* to = band.y + column;
     for (int64_t i = 0; i < band.y_rows; ++i, to += columns.out) {
-      Prefetch<kStride * kStride * sizeof(V)>(band.next_x);
+      Prefetch<sizeof(V) * kStride * kStride>(band.next_x);
       Prefetch<sizeof(V)>(band.next_y);
       band.next_x += step_bytes * kStride * kStride;
       band.next_y += step_bytes;

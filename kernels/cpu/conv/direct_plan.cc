@@ -45,7 +45,7 @@ int64_t Halved(int64_t size, int64_t multiple) { return RoundUp(CeilDiv(size, 2)
 // Worth it where a tenth of the lanes would idle, and each staged cell feeds many products.
 bool JoinsRows(const ConvGeometry& geometry, int lanes) {
   const int64_t width = geometry.width.out;
-  return geometry.out_channels >= 2 * kTileChannels && geometry.height.out > 1 &&
+  return geometry.out_channels >= int64_t{2} * kTileChannels && geometry.height.out > 1 &&
          width <= kMinRowVectors * lanes && 10 * width < 9 * RoundUp(width, lanes);
 }
 

@@ -195,5 +195,22 @@ TEST_P(ConvTest, NanAndInfinitiesReachOnlyTheirWindows) {
   }
 }
 
+// A lone infinity makes no NaN, for which the activations are unspecified.
+TEST_P(ConvTest, ActivationsClampInfinities) {
+  const std::vector<ConvCase> cases = {
+      {.groups = 2, .image = {9, 20}, .window = SquareWindow(2, 3, 1, 1)},
+      {.groups = 16, .image = {6, 6}, .window = SquareWindow(2, 5, 1, 2)},
+      {.in_channels = 2, .out_channels = 4, .image = {9, 20}, .window = SquareWindow(2, 3, 1, 1)},
+      {.in_channels = 16, .out_channels = 16, .image = {6, 6}, .window = SquareWindow(2, 3, 1, 1)},
+  };
+  for (ConvCase c : cases) {
+    const Tensor x = Sprinkled(c.input_type(), c.input_type().element_count(), {-INFINITY});
+    for (const Activation activation : {Activation::kRelu, Activation::kRelu6}) {
+      c.epilogue.activation = activation;
+      EXPECT_TRUE(c.Matches(backend(), "", x));
+    }
+  }
+}
+
 }  // namespace
 }  // namespace opserve::testing
