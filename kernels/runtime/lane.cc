@@ -125,6 +125,7 @@ class Lane::Execution {
   }
 
   absl::Status RunStep(const Step& step) {
+    // Whoever lent the lane has just checked, which serves for the first step.
     if (&step != plan_.steps.data()) RETURN_IF_ERROR(control_.interruption.Check());
     RETURN_IF_ERROR(UseStreamOf(step));
     inputs_.clear();

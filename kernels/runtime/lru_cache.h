@@ -24,10 +24,14 @@ class LruCache {
       const std::string& key, absl::FunctionRef<absl::StatusOr<std::shared_ptr<T>>()> create) {
     const std::shared_ptr<Slot> slot = Touch(key);
     const std::lock_guard lock(slot->mutex);
-    if (slot->value == nullptr) {
-      ASSIGN_OR_RETURN(slot->value, create());
+    if (slot->value != nullptr) return slot->value;
+    absl::StatusOr<std::shared_ptr<T>> created = create();
+    if (created.ok()) {
+      slot->value = *created;
+    } else {
+      Forget(key);
     }
-    return slot->value;
+    return created;
   }
 
  private:
@@ -51,6 +55,12 @@ class LruCache {
       }
     }
     return entries_.front().second;
+  }
+
+  // So that bad requests do not push out what good ones have made.
+  void Forget(const std::string& key) {
+    const std::lock_guard lock(mutex_);
+    if (const auto entry = index_.extract(key)) entries_.erase(entry.mapped());
   }
 
   const size_t capacity_;

@@ -34,6 +34,30 @@ std::vector<bool> FindOutputBound(const Graph& graph) {
   return bound;
 }
 
+bool IsWeight(const Primitive& reader, size_t input) {
+  return input == 1 && Is<prim::Conv, prim::DeformConv>(reader);
+}
+
+bool IsCast(const Node& node) {
+  const auto* map = std::get_if<prim::Map>(&node.primitive);
+  return map != nullptr && map->program.instructions.size() == 2 &&
+         map->program.instructions[1].opcode == Opcode::kCast;
+}
+
+// The values that a convolution reads as its weights, directly or through views.
+std::vector<bool> FindWeights(const Graph& graph) {
+  std::vector<bool> weights(graph.size());
+  for (Value value = graph.size() - 1; value >= 0; --value) {
+    const Node& node = graph[value];
+    for (size_t i = 0; i < node.inputs.size(); ++i) {
+      if (IsWeight(node.primitive, i) || (weights[value] && IsView(node.primitive))) {
+        weights[node.inputs[i]] = true;
+      }
+    }
+  }
+  return weights;
+}
+
 // Follows the largest input, so that a chain of kernels stays in one layout.
 Layout NaturalLayout(const Node& node, const std::vector<Operand>& inputs) {
   const Layout* lead = &inputs[0].layout;
@@ -54,7 +78,8 @@ class Placer {
       : graph_(graph),
         placement_(placement),
         counters_(counters),
-        output_bound_(FindOutputBound(graph)) {
+        output_bound_(FindOutputBound(graph)),
+        weights_(FindWeights(graph)) {
     for (const TensorType& type : graph.input_types) {
       AddStorage(Kind::kInput, placement.backends.front()->device(), type.byte_size());
     }
@@ -115,7 +140,9 @@ class Placer {
     for (const Value input : node.inputs) inputs.push_back(operands_[input]);
     const Layout output =
         output_bound_[value] ? Layout::RowMajor(node.type) : NaturalLayout(node, inputs);
-    return Compute(node.primitive, std::move(inputs), output, Reuse::kThisRun);
+    const Reuse reuse =
+        weights_[value] && IsCast(node) ? ReuseOf(inputs[0], true) : Reuse::kThisRun;
+    return Compute(node.primitive, std::move(inputs), output, reuse);
   }
 
   absl::StatusOr<Operand> View(const Node& node, Operand base) {
@@ -156,8 +183,7 @@ class Placer {
     ASSIGN_OR_RETURN(Step step, PrepareStep(request));
     const KernelSpec& spec = step.kernel->spec();
     for (size_t i = 0; i < inputs.size(); ++i) {
-      const bool is_weight =
-          reuse == Reuse::kWithSource || (i == 1 && Is<prim::Conv, prim::DeformConv>(primitive));
+      const bool is_weight = reuse == Reuse::kWithSource || IsWeight(primitive, i);
       ASSIGN_OR_RETURN(step.inputs.emplace_back(),
                        Conform(inputs[i], spec.inputs[i], *step.backend, is_weight));
     }
@@ -276,7 +302,7 @@ class Placer {
   const Graph& graph_;
   const Placement& placement_;
   Counters& counters_;
-  const std::vector<bool> output_bound_;
+  const std::vector<bool> output_bound_, weights_;
 
   Plan plan_;
   std::vector<Operand> operands_;                          // By value.

@@ -8,6 +8,7 @@
 
 #include <atomic>
 #include <csignal>
+#include <thread>
 
 #include "kernels/core/version.h"
 #include "proto/wire/convert.h"
@@ -45,6 +46,14 @@ void WaitForStop(const sigset_t& signals, SessionTable& sessions) {
       spdlog::info("the leases of {} sessions ran out", count);
     }
   }
+}
+
+// gRPC waits for every handler, and nothing can stop a kernel that is running.
+void ExitAtTheLatestAfter(std::chrono::seconds delay, int exit_code) {
+  std::thread([=] {
+    std::this_thread::sleep_for(delay);
+    std::_Exit(exit_code);
+  }).detach();
 }
 
 MemoryBudget HostBudget(const ServerOptions& options) {
@@ -90,7 +99,9 @@ absl::Status Serve(const ServerOptions& options) {
 
   WaitForStop(stop_signals, sessions);
   spdlog::info("stopping");
-  listener->Stop(device_lost ? kDrainAfterFault : kDrain);
+  const std::chrono::seconds drain = device_lost ? kDrainAfterFault : kDrain;
+  ExitAtTheLatestAfter(drain + std::chrono::seconds(3), device_lost ? kCannotServe : 0);
+  listener->Stop(drain);
   if (!device_lost) return absl::OkStatus();
   return Error(Reason::kDeviceLost, "stopped, since only a new process can use the device again");
 }
@@ -109,5 +120,5 @@ int main(int argc, char** argv) {
   const absl::Status status = opserve::Serve(options);
   if (status.ok()) return 0;
   spdlog::error("{}", status.message());
-  return absl::IsInvalidArgument(status) ? 2 : 3;
+  return absl::IsInvalidArgument(status) ? opserve::kBadUsage : opserve::kCannotServe;
 }

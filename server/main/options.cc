@@ -7,8 +7,6 @@
 namespace opserve {
 namespace {
 
-constexpr int kBadUsage = 2;
-
 void AddListenerFlags(CLI::App& app, ServerOptions& options) {
   app.option_defaults()->group("Listening");
   app.add_option("--address", options.address, "The address to listen on")

@@ -7,6 +7,9 @@
 
 namespace opserve {
 
+// Exit codes.
+inline constexpr int kBadUsage = 2, kCannotServe = 3;
+
 // A size or a count of 0 takes its default from the machine.
 struct ServerOptions {
   std::string address = "127.0.0.1";

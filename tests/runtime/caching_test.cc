@@ -51,11 +51,14 @@ TEST_P(CachingTest, NorDoesASecondEagerCallOnResidentWeights) {
   Device& device = engine().FindBackend(GetParam()).value()->device();
   for (NamedTensor& parameter : net_.spec.parameters)
     parameter.tensor = parameter.tensor.To(device).value();
-  ASSERT_OK(RunEagerly(net_, options_));
-  const Work first = work();
-  EXPECT_GT(first.packed, 0);
-  ASSERT_OK(RunEagerly(net_, options_));
-  EXPECT_EQ(work(), first);
+  for (const Precision precision : {Precision::kStrict, Precision::kForceFp16}) {
+    const int64_t packed_before = work().packed;
+    ASSERT_OK(RunEagerly(net_, {GetParam(), precision}));
+    const Work first = work();
+    EXPECT_GT(first.packed, packed_before);
+    ASSERT_OK(RunEagerly(net_, {GetParam(), precision}));
+    EXPECT_EQ(work(), first);
+  }
   net_.spec.parameters.clear();  // They must not outlive the engine.
 }
 
