@@ -16,6 +16,10 @@ namespace fs = std::filesystem;
 
 absl::StatusOr<fs::path> FindCudaLibrary(const ServerOptions& options) {
   if (!options.cuda_library.empty()) return fs::absolute(options.cuda_library);
+  // Loading cuDNN and cuBLASLt only to learn this would be most of the server's start-up time.
+  if (dlopen("libcuda.so.1", RTLD_LAZY | RTLD_LOCAL) == nullptr) {
+    return Error(Reason::kBackendUnavailable, "no NVIDIA driver is installed: {}", dlerror());
+  }
   const fs::path program_folder = fs::read_symlink("/proc/self/exe").parent_path();
   // An installed tree, then the build's.
   for (const char* folder : {"../lib", "../../kernels/cuda"}) {
