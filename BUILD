@@ -1,5 +1,7 @@
 # The dependency rule. Targets are private unless one of these groups may see them.
 
+load("//tools:cuda.bzl", "if_cuda")
+
 exports_files([".clang-tidy"])
 
 # What `./dev opserve` builds.
@@ -8,7 +10,10 @@ filegroup(
     srcs = [
         "//client/cli:opserve",
         "//server/main:opserved",
-    ],
+    ] + select({
+        "//tools:sanitized": [],
+        "//conditions:default": if_cuda(["//kernels/cuda:libopserve_cuda.so"]),
+    }),
     visibility = ["//visibility:public"],
 )
 

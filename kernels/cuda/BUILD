@@ -68,17 +68,31 @@ cuda_library(
     cuda_deps = [":backend"],
 )
 
-[cc_binary(
-    name = "libopserve_cuda%s.so" % variant,
-    testonly = bool(variant),
-    linkopts = ["-Wl,--no-undefined,--version-script=$(location exports.lds)"],
+LINKOPTS = ["-Wl,--no-undefined,--version-script=$(location exports.lds)"]
+
+cc_binary(
+    name = "libopserve_cuda.so",
+    linkopts = LINKOPTS,
     linkshared = True,
-    visibility = [users],
+    target_compatible_with = select({
+        "//tools:sanitized": ["@platforms//:incompatible"],
+        "//conditions:default": [],
+    }),
+    visibility = ["//visibility:public"],
     deps = [
         "exports.lds",
-        ":entry" + variant,
+        ":entry",
     ],
-) for variant, users in [
-    ("", "//visibility:public"),
-    ("_on_host", "//:tests"),
-]]
+)
+
+cc_binary(
+    name = "libopserve_cuda_on_host.so",
+    testonly = True,
+    linkopts = LINKOPTS,
+    linkshared = True,
+    visibility = ["//:tests"],
+    deps = [
+        "exports.lds",
+        ":entry_on_host",
+    ],
+)
