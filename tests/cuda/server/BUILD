@@ -1,0 +1,64 @@
+# The real programs with the CUDA back end.
+
+load("@conda//:defs.bzl", "PREFIX")
+load("//tests/cuda:defs.bzl", "cuda_kernel_test")
+
+package(default_testonly = True)
+
+cc_library(
+    name = "harness_server",
+    hdrs = ["harness_server.h"],
+    data = [
+        "//kernels/cuda:libopserve_cuda_on_host.so",
+        "//server/main:opserved",
+    ],
+    deps = ["//tests/e2e:server_process"],
+)
+
+cuda_kernel_test(
+    name = "workloads_test",
+    srcs = ["workloads_test.cc"],
+    data = ["//tests/workloads"],
+    deps = [
+        ":harness_server",
+        "//client/workload:discovery",
+        "//client/workload:runner",
+        "@conda//:gtest",
+    ],
+)
+
+cc_test(
+    name = "server_test",
+    srcs = [
+        "health_watch.cc",
+        "health_watch.h",
+        "server_test.cc",
+    ],
+    deps = [
+        ":harness_server",
+        "//tests/client:testing",
+        "@conda//:grpc",
+    ],
+)
+
+cc_test(
+    name = "unavailable_test",
+    srcs = ["unavailable_test.cc"],
+    data = ["//kernels/cuda:libopserve_cuda.so"],
+    deps = [
+        ":harness_server",
+        "//tests/client:testing",
+    ],
+)
+
+sh_test(
+    name = "linkage_test",
+    size = "small",
+    srcs = ["linkage_test.sh"],
+    args = [PREFIX + "/bin/x86_64-conda-linux-gnu-"],
+    data = [
+        "//:programs",
+        "//kernels/cuda:libopserve_cuda.so",
+        "//kernels/cuda:libopserve_cuda_on_host.so",
+    ],
+)
