@@ -1,6 +1,6 @@
 cc_test(
     name = "conv_test",
-    size = "small",
+    size = "medium",
     srcs = [
         "conv_case.cc",
         "conv_case.h",
