@@ -1,5 +1,7 @@
 #include "client/workload/executor.h"
 
+#include <absl/strings/strip.h>
+
 #include <algorithm>
 #include <deque>
 #include <set>
@@ -17,11 +19,27 @@ using internal::ToCore;
 // A node's output is held until its reply is checked, so this also bounds the memory of a run.
 constexpr size_t kMaxUncheckedNodes = 16;
 
+// What an eager call does for the network.
+struct Origin {
+  std::string description;
+  std::optional<size_t> node_index;
+};
+
+// Words the error of an eager call as the server words that of a node.
+[[noreturn]] void Blame(const Origin& origin, const Error& error) {
+  Error::Details details = error.details();
+  if (origin.node_index) details.emplace("node", std::to_string(*origin.node_index));
+  const std::string op_prefix = error.op() + ": ";
+  throw Error(error.code(),
+              fmt::format("{}: {}", origin.description, absl::StripPrefix(error.what(), op_prefix)),
+              std::move(details));
+}
+
 // Checks replies in order, so that an error names the node that caused it.
 class ReplyWindow {
  public:
-  void Add(std::string node, Tensor output) {
-    unchecked_.emplace_back(std::move(node), std::move(output));
+  void Add(Origin origin, Tensor output) {
+    unchecked_.emplace_back(std::move(origin), std::move(output));
     if (unchecked_.size() > kMaxUncheckedNodes) CheckOldest();
   }
 
@@ -33,8 +51,13 @@ class ReplyWindow {
 
  private:
   void CheckOldest() {
-    const auto& [node, output] = unchecked_.front();
-    const RunStats stats = InContext(node, [&] { return output.Wait(); });
+    const auto& [origin, output] = unchecked_.front();
+    RunStats stats;
+    try {
+      stats = output.Wait();
+    } catch (const Error& error) {
+      Blame(origin, error);
+    }
     total_.backend = stats.backend;
     total_.precision = stats.precision;
     total_.compute_ms += stats.compute_ms;
@@ -43,7 +66,7 @@ class ReplyWindow {
     unchecked_.pop_front();
   }
 
-  std::deque<std::pair<std::string, Tensor>> unchecked_;
+  std::deque<std::pair<Origin, Tensor>> unchecked_;
   RunStats total_{.plan_cached = true};
 };
 
@@ -76,7 +99,7 @@ class EagerNetwork {
  private:
   struct Step {
     Node node;
-    std::string description;
+    Origin origin;
     std::vector<std::string> last_uses;  // The values that nothing after this step needs.
   };
 
@@ -86,7 +109,7 @@ class EagerNetwork {
     std::vector<NodeSpec> specs;
     for (const Node& node : network.nodes()) specs.push_back({node.op, node.inputs, node.outputs});
     for (const size_t index : internal::Unwrap(ExecutionOrder(given_names_, specs, outputs_))) {
-      steps_.push_back({network.nodes()[index], DescribeNode(index, specs[index])});
+      steps_.push_back({network.nodes()[index], {DescribeNode(index, specs[index]), index}});
     }
 
     std::set<std::string_view> needed_later(outputs_.begin(), outputs_.end());
@@ -131,16 +154,16 @@ class EagerNetwork {
     }
 
     ReplyWindow replies;
-    for (const auto& [node, description, last_uses] : steps_) {
+    for (const auto& [node, origin, last_uses] : steps_) {
       std::vector<Operand> operands;
       operands.reserve(node.inputs.size());
       for (const std::string& name : node.inputs) operands.emplace_back(values.at(name));
-      const std::vector<Tensor> made = InContext(description, [&] {
+      const std::vector<Tensor> made = InContext(origin.description, [&] {
         return client_.CallMany(node.op, operands, std::ssize(node.outputs), node.attrs, options_);
       });
       for (size_t i = 0; i < made.size(); ++i) values.emplace(node.outputs[i], made[i]);
       for (const std::string& name : last_uses) values.erase(name);
-      replies.Add(description, made.front());
+      replies.Add(origin, made.front());
     }
 
     std::vector<Tensor> outputs;
@@ -149,7 +172,7 @@ class EagerNetwork {
       // No op has applied the precision to an output that is an input or a parameter itself.
       if (std::ranges::count(given_names_, name) == 0) continue;
       outputs.back() = client_.Call("Identity", {outputs.back()}, {}, options_);
-      replies.Add(fmt::format("output {:?}", name), outputs.back());
+      replies.Add({fmt::format("output {:?}", name)}, outputs.back());
     }
     result.stats = replies.Finish();
     return outputs;
