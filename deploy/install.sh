@@ -1,0 +1,43 @@
+#!/usr/bin/env bash
+# usage: deploy/install.sh DIR FILE...
+# Lays built programs and libraries out as a relocatable tree. Run it through ./dev install.
+set -euo pipefail
+
+tree=$1
+shift
+tools=$OPSERVE_PREFIX/bin
+strip=$tools/x86_64-conda-linux-gnu-strip
+cmake_dir=$tree/lib/cmake/opserve
+mkdir -p "$tree"/{bin,include/opserve,share/opserve} "$cmake_dir"
+
+install -m 644 client/include/opserve/*.h "$tree/include/opserve"
+install -m 644 LICENSE "$tree/share/opserve"
+install -m 644 deploy/opserve-config.cmake "$cmake_dir"
+version=$(sed -n 's/.*kVersion = "\(.*\)";/\1/p' kernels/core/version.h)
+sed "s/@VERSION@/$version/" deploy/opserve-config-version.cmake.in \
+  >"$cmake_dir/opserve-config-version.cmake"
+
+# Every library that comes from the environment is bundled. Those already look for one another
+# through $ORIGIN. glibc and CUDA's libraries are left to the host.
+env -u LD_LIBRARY_PATH ldd "$@" | sed -n 's/.* => \(.*\) (0x.*/\1/p' | sort -u |
+  while read -r library; do
+    if [[ $library == "$OPSERVE_PREFIX"/* ]]; then install "$library" "$tree/lib"; fi
+  done
+"$strip" --strip-unneeded "$tree"/lib/lib{stdc++.so.6,gcc_s.so.1}
+
+for file; do
+  case $file in
+    *.so) target=$tree/lib/${file##*/} ;;
+    *) target=$tree/bin/${file##*/} ;;
+  esac
+  install "$file" "$target"
+  # Before patchelf: stripping a patched file can corrupt it.
+  "$strip" --strip-unneeded "$target"
+  # Of the build's search path, only the host's own folders stay, such as CUDA's.
+  rpath="\$ORIGIN/../lib"
+  IFS=: read -ra folders <<<"$("$tools/patchelf" --print-rpath "$target")"
+  for folder in "${folders[@]}"; do
+    if [[ $folder == /* && $folder != "$OPSERVE_PREFIX"/* ]]; then rpath+=:$folder; fi
+  done
+  "$tools/patchelf" --set-rpath "$rpath" "$target"
+done
