@@ -35,6 +35,7 @@ cc_library(
     hdrs = [
         "channel.h",
         "op_pipeline.h",
+        "rpc.h",
         "session.h",
     ],
     copts = HIDDEN,

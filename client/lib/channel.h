@@ -1,25 +1,22 @@
 // The connection to one server.
 #pragma once
 
-#include <grpcpp/client_context.h>
-
-#include <chrono>
 #include <memory>
 #include <string>
 
 #include "client/lib/bridge.h"
+#include "client/lib/rpc.h"
 #include "proto/opserve/v1/service.grpc.pb.h"
 
 namespace opserve::client::internal {
 
-using Clock = std::chrono::system_clock;  // The one that gRPC takes.
-using Deadline = Clock::time_point;
 using Stub = v1::OpService::Stub;
 
 template <typename Request, typename Response>
-using UnaryMethod = grpc::Status (Stub::*)(grpc::ClientContext*, const Request&, Response*);
+using UnaryMethod = std::unique_ptr<grpc::ClientAsyncResponseReader<Response>> (Stub::*)(
+    grpc::ClientContext*, const Request&, grpc::CompletionQueue*);
 
-// Thread-safe.
+// Copies share the connection. Thread-safe.
 class Channel {
  public:
   explicit Channel(std::string address);
@@ -33,16 +30,15 @@ class Channel {
   template <typename Request, typename Response>
   absl::StatusOr<Response> Invoke(UnaryMethod<Request, Response> method, const Request& request,
                                   Deadline deadline) const {
-    grpc::ClientContext context;
-    context.set_deadline(deadline);
-    Response response;
-    RETURN_IF_ERROR(Translate((stub().*method)(&context, request, &response)));
-    return response;
+    Rpc<grpc::ClientAsyncResponseReader<Response>, Response> rpc(deadline);
+    rpc->stream = (stub().*method)(&rpc->context, request, &rpc->queue);
+    RETURN_IF_ERROR(Translate(rpc.Finish(&rpc->response)));
+    return std::move(rpc->response);
   }
 
  private:
-  const std::string address_;
-  std::unique_ptr<Stub> stub_;
+  std::string address_;
+  std::shared_ptr<Stub> stub_;
 };
 
 }  // namespace opserve::client::internal

@@ -97,7 +97,7 @@ Client::Client(const std::string& address, ClientOptions options)
 ServerInfo Client::Info(const CallOptions& options) const {
   const CallScope scope(session_, options);
   session_->FlushReleases(scope.deadline);
-  return Decode(scope.Invoke(&Stub::GetServerInfo, v1::GetServerInfoRequest()));
+  return Decode(scope.Invoke(&Stub::AsyncGetServerInfo, v1::GetServerInfoRequest()));
 }
 
 std::vector<OpInfo> Client::Ops(const CallOptions& options) const {
@@ -105,7 +105,7 @@ std::vector<OpInfo> Client::Ops(const CallOptions& options) const {
   std::vector<OpInfo> ops;
   v1::ListOpsRequest request;
   do {
-    const v1::ListOpsResponse page = scope.Invoke(&Stub::ListOps, request);
+    const v1::ListOpsResponse page = scope.Invoke(&Stub::AsyncListOps, request);
     for (const v1::OpInfo& op : page.ops()) ops.push_back(Decode(op));
     request.set_page_token(page.next_page_token());
   } while (!request.page_token().empty());

@@ -33,7 +33,7 @@ v1::RunNetworkResponse RunNetwork(const CallScope& scope, uint64_t network_id, c
                                   v1::Delivery delivery) {
   v1::RunNetworkRequest request;
   request.set_delivery(delivery);
-  return InvokeOnNetwork(scope, &Stub::RunNetwork, std::move(request), network_id, inputs);
+  return InvokeOnNetwork(scope, &Stub::AsyncRunNetwork, std::move(request), network_id, inputs);
 }
 
 std::map<std::string, Tensor> AdoptResidentOutputs(const CallScope& scope,
@@ -72,7 +72,7 @@ Network Client::Build(const NetworkBuilder& network, const CallOptions& options)
 
   session_->FlushReleases(scope.deadline);
   return internal::Access::Wrap(std::make_shared<internal::NetworkState>(
-      session_, scope.Invoke(&Stub::CreateNetwork, std::move(request)).network()));
+      session_, scope.Invoke(&Stub::AsyncCreateNetwork, std::move(request)).network()));
 }
 
 const std::vector<NamedType>& Network::inputs() const { return state_->inputs; }
@@ -115,16 +115,16 @@ Plan Network::Explain(const std::map<std::string, TensorType>& inputs,
     Encode(type, input);
   }
   const CallScope scope(state_->session, options);
-  return Decode(
-      internal::InvokeOnNetwork(scope, &Stub::ExplainNetwork, std::move(request), state_->id, {})
-          .plan());
+  return Decode(internal::InvokeOnNetwork(scope, &Stub::AsyncExplainNetwork, std::move(request),
+                                          state_->id, {})
+                    .plan());
 }
 
 Plan Network::Profile(const Inputs& inputs, const CallOptions& options) const {
   v1::ExplainNetworkRequest request;
   request.set_profile(true);
   const CallScope scope(state_->session, options);
-  return Decode(internal::InvokeOnNetwork(scope, &Stub::ExplainNetwork, std::move(request),
+  return Decode(internal::InvokeOnNetwork(scope, &Stub::AsyncExplainNetwork, std::move(request),
                                           state_->id, inputs)
                     .plan());
 }

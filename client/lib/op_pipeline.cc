@@ -11,17 +11,20 @@ constexpr size_t kMaxUnsentBytes = size_t{32} << 20;
 
 }  // namespace
 
-OpPipeline::OpPipeline(const Channel& channel)
-    : channel_(channel), thread_(&OpPipeline::HandleEvents, this) {}
+OpPipeline::OpPipeline(Channel channel)
+    : channel_(std::move(channel)), thread_(&OpPipeline::HandleEvents, this) {}
 
 OpPipeline::~OpPipeline() {
-  {
-    std::unique_lock lock(mutex_);
-    if (stream_) stream_->context.TryCancel();
-    changed_.wait(lock, [&] { return stream_ == nullptr; });
+  while (!Cancel()) {
   }
   events_.Shutdown();
   thread_.join();
+}
+
+bool OpPipeline::Cancel() {
+  std::unique_lock lock(mutex_);
+  if (stream_) stream_->context.TryCancel();
+  return changed_.wait_for(lock, kCancelGrace, [&] { return stream_ == nullptr; });
 }
 
 PendingReply OpPipeline::Submit(v1::RunOpsRequest request, Deadline deadline) {

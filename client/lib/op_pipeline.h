@@ -23,8 +23,12 @@ using PendingReply = std::shared_future<Reply>;
 // next op opens another.
 class OpPipeline {
  public:
-  explicit OpPipeline(const Channel& channel);
+  explicit OpPipeline(Channel channel);
+  // Cancels the stream, and waits for it to end.
   ~OpPipeline();
+
+  // Cancels the stream. Says whether it ended promptly; rpc.h explains why it may not.
+  bool Cancel();
 
   // Waits only if the server is far behind. The op takes the released ids along.
   PendingReply Submit(v1::RunOpsRequest request, Deadline deadline);
@@ -63,7 +67,7 @@ class OpPipeline {
   void Answer(Reply reply);
   void Close();
 
-  const Channel& channel_;
+  const Channel channel_;
   grpc::CompletionQueue events_;
 
   mutable std::mutex mutex_;

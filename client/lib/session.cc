@@ -22,11 +22,13 @@ Deadline After(std::chrono::milliseconds timeout) {
 }  // namespace
 
 Session::Session(const std::string& address, ClientOptions options)
-    : options_(std::move(options)), channel_(address), pipeline_(channel_) {
+    : options_(std::move(options)),
+      channel_(address),
+      pipeline_(std::make_unique<OpPipeline>(channel_)) {
   const auto timeout =
       std::min(options_.connect_timeout, options_.defaults.timeout.value_or(kMaxTimeout));
   const v1::CreateSessionResponse created =
-      Unwrap(Invoke(&Stub::CreateSession, v1::CreateSessionRequest(), After(timeout)));
+      Unwrap(Invoke(&Stub::AsyncCreateSession, v1::CreateSessionRequest(), After(timeout)));
   id_ = created.session_id();
   // Two renewals in a row may then be lost.
   const std::chrono::duration<double> interval(std::clamp(created.lease_seconds() / 4, 0.01, 60.0));
@@ -41,13 +43,14 @@ Session::~Session() {
   }
   wake_.notify_one();
   housekeeper_.join();
+  if (!pipeline_->Cancel()) std::thread([stuck = std::move(pipeline_)] {}).detach();
   // If this fails, the lease runs out.
-  Invoke(&Stub::DeleteSession, v1::DeleteSessionRequest(), After(kHousekeepingTimeout))
+  Invoke(&Stub::AsyncDeleteSession, v1::DeleteSessionRequest(), After(kHousekeepingTimeout))
       .IgnoreError();
 }
 
 void Session::ReleaseTensor(uint64_t id) {
-  pipeline_.Release(id);
+  pipeline_->Release(id);
   const std::lock_guard lock(mutex_);
   if (!std::exchange(flush_wanted_, true)) wake_.notify_one();
 }
@@ -62,10 +65,10 @@ void Session::ReleaseNetwork(uint64_t id) {
 void Session::FlushReleases(Deadline deadline) {
   const std::unique_lock flushing(flush_mutex_, deadline);
   if (!flushing) return;
-  if (const std::vector<uint64_t> ids = pipeline_.TakeSettledReleases(); !ids.empty()) {
+  if (const std::vector<uint64_t> ids = pipeline_->TakeSettledReleases(); !ids.empty()) {
     v1::DeleteTensorsRequest request;
     request.mutable_ids()->Assign(ids.begin(), ids.end());
-    Invoke(&Stub::DeleteTensors, std::move(request), deadline).IgnoreError();
+    Invoke(&Stub::AsyncDeleteTensors, std::move(request), deadline).IgnoreError();
   }
   std::vector<uint64_t> networks;
   {
@@ -75,7 +78,7 @@ void Session::FlushReleases(Deadline deadline) {
   for (const uint64_t id : networks) {
     v1::DeleteNetworkRequest request;
     request.set_network_id(id);
-    Invoke(&Stub::DeleteNetwork, std::move(request), deadline).IgnoreError();
+    Invoke(&Stub::AsyncDeleteNetwork, std::move(request), deadline).IgnoreError();
   }
 }
 
@@ -92,11 +95,11 @@ void Session::KeepHouse(Clock::duration renewal_interval) {
     if (const auto now = std::chrono::steady_clock::now(); now >= next_renewal) {
       next_renewal = now + renewal_interval;
       // If the session is lost, the caller's next call says so.
-      Invoke(&Stub::RenewSession, v1::RenewSessionRequest(), After(kHousekeepingTimeout))
+      Invoke(&Stub::AsyncRenewSession, v1::RenewSessionRequest(), After(kHousekeepingTimeout))
           .IgnoreError();
     }
     FlushReleases(After(kHousekeepingTimeout));
-    const bool some_are_unsettled = pipeline_.HasReleases();
+    const bool some_are_unsettled = pipeline_->HasReleases();
 
     lock.lock();
     flush_wanted_ |= some_are_unsettled;

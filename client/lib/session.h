@@ -24,7 +24,7 @@ class Session {
   const std::string& id() const { return id_; }
   const ClientOptions& options() const { return options_; }
   const Channel& channel() const { return channel_; }
-  OpPipeline& pipeline() { return pipeline_; }
+  OpPipeline& pipeline() { return *pipeline_; }
 
   // For the output of a pipelined op.
   uint64_t NewTensorId() { return next_tensor_id_++; }
@@ -50,7 +50,7 @@ class Session {
   const ClientOptions options_;
   const Channel channel_;
   std::string id_;
-  OpPipeline pipeline_;
+  std::unique_ptr<OpPipeline> pipeline_;
   std::atomic<uint64_t> next_tensor_id_ = 1;
 
   std::timed_mutex flush_mutex_;  // Held while deletions are on their way.

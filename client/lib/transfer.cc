@@ -26,23 +26,26 @@ v1::Tensor UploadInChunks(const CallScope& scope, const Array& array) {
   const Channel& channel = scope.session->channel();
   v1::UploadTensorRequest message;
   *message.mutable_header() = CreateRequest(scope, array.type());
-  grpc::ClientContext context;
-  context.set_deadline(scope.deadline);
-  v1::UploadTensorResponse response;
-  const auto writer = channel.stub().UploadTensor(&context, &response);
+  Rpc<grpc::ClientAsyncWriter<v1::UploadTensorRequest>, v1::UploadTensorResponse> rpc(
+      scope.deadline);
+  rpc->stream = channel.stub().AsyncUploadTensor(&rpc->context, &rpc->response, &rpc->queue, &rpc);
 
   const std::string_view bytes(reinterpret_cast<const char*>(array.bytes().data()),
                                array.bytes().size());
-  for (int64_t done = 0; done < std::ssize(bytes);) {
+  int64_t done = 0;
+  for (bool open = rpc.Await(); open && done < std::ssize(bytes);) {
     message.set_chunk(bytes.substr(done, wire::kChunkBytes));
-    if (!writer->Write(message)) break;  // Finish says why.
-    message.clear_header();
     done += std::ssize(message.chunk());
-    Report(scope, {.is_upload = true, .done_bytes = done, .total_bytes = std::ssize(bytes)});
+    grpc::WriteOptions options;
+    if (done == std::ssize(bytes)) options.set_last_message();
+    rpc->stream->Write(message, options, &rpc);
+    message.clear_header();
+    open = rpc.Await();
+    if (open)
+      Report(scope, {.is_upload = true, .done_bytes = done, .total_bytes = std::ssize(bytes)});
   }
-  writer->WritesDone();
-  Check(channel.Translate(writer->Finish()));
-  return response.tensor();
+  Check(channel.Translate(rpc.Finish()));
+  return rpc->response.tensor();
 }
 
 Array DownloadInChunks(const CallScope& scope, uint64_t id, const opserve::TensorType& type) {
@@ -51,14 +54,18 @@ Array DownloadInChunks(const CallScope& scope, uint64_t id, const opserve::Tenso
   v1::DownloadTensorRequest request;
   request.set_session_id(scope.session->id());
   request.set_id(id);
-  grpc::ClientContext context;
-  context.set_deadline(scope.deadline);
-  const auto reader = channel.stub().DownloadTensor(&context, request);
+  Rpc<grpc::ClientAsyncReader<v1::DownloadTensorResponse>, v1::DownloadTensorResponse> rpc(
+      scope.deadline);
+  rpc->stream = channel.stub().AsyncDownloadTensor(&rpc->context, request, &rpc->queue, &rpc);
+  const auto read = [&] {
+    rpc->stream->Read(&rpc->response, &rpc);
+    return rpc.Await();
+  };
 
   const int64_t total = type.byte_size();
   int64_t done = 0;
-  for (v1::DownloadTensorResponse message; reader->Read(&message);) {
-    const std::string& chunk = message.chunk();
+  for (const bool started = rpc.Await(); started && read();) {
+    const std::string& chunk = rpc->response.chunk();
     if (std::ssize(chunk) > total - done) {
       Throw(Reason::kInternal, "the server sent more than the {} bytes of {}", total, type);
     }
@@ -66,7 +73,7 @@ Array DownloadInChunks(const CallScope& scope, uint64_t id, const opserve::Tenso
     done += std::ssize(chunk);
     Report(scope, {.is_upload = false, .done_bytes = done, .total_bytes = total});
   }
-  Check(channel.Translate(reader->Finish()));
+  Check(channel.Translate(rpc.Finish()));
   if (done != total) {
     Throw(Reason::kInternal, "the server sent {} of the {} bytes of {}", done, total, type);
   }
@@ -78,12 +85,12 @@ Array DownloadInChunks(const CallScope& scope, uint64_t id, const opserve::Tenso
 v1::Tensor CreateResident(const CallScope& scope, const Array& array) {
   scope.session->FlushReleases(scope.deadline);
   if (array.bytes().size() > kMaxInlineBytes) return UploadInChunks(scope, array);
-  return scope.Invoke(&Stub::CreateTensor, CreateRequest(scope, array)).tensor();
+  return scope.Invoke(&Stub::AsyncCreateTensor, CreateRequest(scope, array)).tensor();
 }
 
 v1::Tensor CreateResident(const CallScope& scope, const Init& init) {
   scope.session->FlushReleases(scope.deadline);
-  return scope.Invoke(&Stub::CreateTensor, CreateRequest(scope, init)).tensor();
+  return scope.Invoke(&Stub::AsyncCreateTensor, CreateRequest(scope, init)).tensor();
 }
 
 Array DownloadResident(const CallScope& scope, const v1::Tensor& resident) {
@@ -93,7 +100,7 @@ Array DownloadResident(const CallScope& scope, const v1::Tensor& resident) {
   }
   v1::GetTensorRequest request;
   request.set_id(resident.id());
-  return TakeArray(*scope.Invoke(&Stub::GetTensor, std::move(request)).mutable_tensor());
+  return TakeArray(*scope.Invoke(&Stub::AsyncGetTensor, std::move(request)).mutable_tensor());
 }
 
 }  // namespace opserve::client::internal
