@@ -43,7 +43,8 @@ void PrintStep(Console& console, size_t index, const Plan::Step& step, double to
     console.Print("     " + console.Paint(text, style));
   };
   print_detail(fmt::format("{} -> {}", fmt::join(step.inputs, ", "), step.output), Style::kPlain);
-  if (!step.nodes.empty()) print_detail(fmt::to_string(fmt::join(step.nodes, ", ")), Style::kDim);
+  if (!step.nodes.empty())
+    print_detail(fmt::format("for {}", fmt::join(step.nodes, ", ")), Style::kDim);
   if (step.scratch_bytes > 0)
     print_detail("scratch " + FormatBytes(step.scratch_bytes), Style::kDim);
   if (!step.fallback_reason.empty())

@@ -12,8 +12,9 @@ namespace {
 
 using Rows = std::vector<std::vector<std::string>>;
 
-std::string Signature(const OpInfo& op) {
-  return fmt::format("{}({})", op.name, fmt::join(op.inputs, ", "));
+std::string FirstSentence(const std::string& text) {
+  const size_t end = text.find(". ");
+  return end == std::string::npos ? text : text.substr(0, end + 1);
 }
 
 const OpInfo& FindOp(const std::vector<OpInfo>& ops, const std::string& name) {
@@ -45,7 +46,8 @@ Json ToJson(const OpInfo& op) {
 }
 
 void PrintOp(Console& console, const OpInfo& op) {
-  console.Print(console.Paint(Signature(op), Style::kBold));
+  console.Print(
+      console.Paint(fmt::format("{}({})", op.name, fmt::join(op.inputs, ", ")), Style::kBold));
   console.Print("  " + console.Paint(op.doc));
   console.Print("  " + console.Paint(fmt::format("dtypes: {}", fmt::join(op.dtypes, ", "))));
   for (const auto& [name, type, default_value, doc] : op.attributes) {
@@ -116,7 +118,7 @@ ExitCode OpsCommand::Execute(Context& context) const {
     PrintOp(context.console(), ops.front());
   } else {
     Rows rows;
-    for (const OpInfo& op : ops) rows.push_back({Signature(op), op.doc});
+    for (const OpInfo& op : ops) rows.push_back({op.name, FirstSentence(op.doc)});
     context.console().PrintTable(rows);
   }
   return ExitCode::kOk;
