@@ -8,3 +8,56 @@ cc_library(
     visibility = ["//:tests"],
     deps = ["//client/process"],
 )
+
+cc_library(
+    name = "cli_process",
+    testonly = True,
+    srcs = ["cli_process.cc"],
+    hdrs = ["cli_process.h"],
+    data = ["//:programs"],
+    visibility = ["//:tests"],
+    deps = [
+        ":server_process",
+        "//client/process",
+        "@conda//:abseil",
+    ],
+)
+
+cc_test(
+    name = "workloads_test",
+    srcs = ["workloads_test.cc"],
+    data = ["//tests/workloads"],
+    deps = [
+        ":cli_process",
+        ":server_process",
+        "//client/workload:discovery",
+        "@conda//:gtest",
+    ],
+)
+
+cc_test(
+    name = "library_test",
+    srcs = ["library_test.cc"],
+    data = ["//client/examples:max_pool"],
+    deps = [
+        ":cli_process",
+        ":server_process",
+        "//tests/client:testing",
+    ],
+)
+
+cc_test(
+    name = "cli_test",
+    srcs = [
+        "cli_fixture.h",
+        "commands_test.cc",
+        "private_server_test.cc",
+        "test_command_test.cc",
+    ],
+    deps = [
+        ":cli_process",
+        ":server_process",
+        "//tests/client:testing",
+        "@conda//:json",
+    ],
+)

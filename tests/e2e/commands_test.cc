@@ -1,0 +1,138 @@
+// The CLI's usage, and its commands other than `test`.
+
+#include "tests/e2e/cli_fixture.h"
+
+namespace opserve::client {
+namespace {
+
+using ::testing::AllOf;
+using ::testing::ElementsAre;
+using ::testing::HasSubstr;
+
+std::string Saved(const std::string& name, const Array& array) {
+  array.Save(Scratch(name));
+  return Scratch(name);
+}
+
+std::vector<double> ValuesIn(const std::string& name) {
+  return Array::Load(Scratch(name)).ToDoubles();
+}
+
+TEST_F(CliTest, EveryCommandHasHelpWithExamples) {
+  EXPECT_THAT(Cli({"--version"}), Exits(0, "opserve "));
+  for (const std::string command : {"test", "run", "op", "bench", "explain", "ops", "info"}) {
+    EXPECT_THAT(Cli({command, "--help"}), Exits(0, "Examples:\n  opserve " + command));
+  }
+}
+
+TEST_F(CliTest, BadUsageExitsWithTwo) {
+  EXPECT_THAT(Cli({}), Exits(2, "Examples"));
+  EXPECT_THAT(Cli({"frobnicate"}), Exits(2, "frobnicate"));
+  EXPECT_THAT(Cli({"test"}), Exits(2, "PATH"));
+  EXPECT_THAT(Cli({"info", "--backend", "tpu"}), Exits(2, "tpu"));
+  EXPECT_THAT(Cli({"bench", Sample(), "--seconds", "nan"}), Exits(2, "--seconds"));
+  EXPECT_THAT(Cli({"run", Sample(), "--input", "x"}), Exits(2, "NAME=VALUE"));
+  EXPECT_THAT(Cli({"run", Sample(), "--input", "v=v.npy"}), Exits(2, R"(no input "v")"));
+  EXPECT_THAT(Cli({"run", Sample(), "--input", "x=absent.npy"}), Exits(2, "absent.npy"));
+  EXPECT_EQ(CliJson({"test"}, 2).at("error").at("reason"), "INVALID_USAGE");
+}
+
+TEST_F(CliTest, AServerThatCannotServeExitsWithThree) {
+  EXPECT_THAT(Cli({"info", "--server", "unix:absent"}), Exits(3, "cannot reach the server"));
+  EXPECT_THAT(Cli({"run", Sample(), "--backend", "cuda"}), Exits(3, "cuda"));
+  EXPECT_EQ(CliJson({"run", Sample(), "--shape", "x=1000000000,2"}, 3).at("error").at("code"),
+            "RESOURCE_EXHAUSTED");
+}
+
+TEST_F(CliTest, SharedFlagsWorkOnEitherSideOfTheCommand) {
+  EXPECT_EQ(CliJson({"--backend", "reference", "run", Sample()}).at("backend"), "reference");
+  EXPECT_EQ(CliJson({"run", Sample(), "--backend", "reference"}).at("backend"), "reference");
+}
+
+TEST_F(CliTest, RunWritesEachOutput) {
+  EXPECT_THAT(Cli({"run", Sample()}), Exits(0, "y  float32[2,2]  [11, 22, 13, 24]"));
+  const std::string x = Saved("x.npy", Array({1, 2}, std::vector<float>{5, 6}));
+  for (const std::string mode : {"eager", "graph"}) {
+    EXPECT_THAT(
+        Cli({"run", "--input", "x=" + x, Sample(), "--mode", mode, "--output-dir", Scratch(mode)}),
+        Exits(0, "y.npy"));
+    EXPECT_THAT(ValuesIn(mode + "/y.npy"), ElementsAre(15, 26));
+  }
+}
+
+TEST_F(CliTest, OutputNamesStayInsideTheOutputFolder) {
+  const std::string path = Sample({{R"(["y"])", R"(["../%y"])"}, {R"(["y"])", R"(["../%y"])"}});
+  EXPECT_THAT(Cli({"run", path, "--output-dir", Scratch("out")}), Exits(0, ""));
+  EXPECT_THAT(ValuesIn("out/..%2F%25y.npy"), ElementsAre(11, 22, 13, 24));
+  EXPECT_FALSE(std::filesystem::exists(Scratch("%y.npy")));
+}
+
+TEST_F(CliTest, OpTakesJsonOrBareWords) {
+  const std::string x = Saved("x.npy", Array({1, 1, 1, 3}, std::vector<float>{-1, -2, -3}));
+  EXPECT_THAT(Cli({"op", "MaxPool", "--attr", "kernel_size=[1,2]", "--attr", "stride=2", "--attr",
+                   "pad_mode=same", x, "-o", Scratch("y.npy")}),
+              Exits(0, "float32[1,1,1,2]"));
+  EXPECT_THAT(ValuesIn("y.npy"), ElementsAre(-1, -3));
+  EXPECT_THAT(Cli({"op", "MaxPool", x, "--attr", "stride=[1,"}), Exits(2, "--attr stride"));
+  const nlohmann::json error = CliJson({"op", "MaxPool", x, "--attr", "stride=0"}, 2).at("error");
+  EXPECT_EQ(error.at("attribute"), "stride");
+}
+
+TEST_F(CliTest, OpWritesOneFilePerOutput) {
+  EXPECT_THAT(Cli({"op", "Split", "--attr", "output_num=2", "-o", Scratch("a.npy"), "-o",
+                   Scratch("b.npy"), Saved("x.npy", Floats({1, 2}))}),
+              Exits(0, "b.npy"));
+  EXPECT_THAT(ValuesIn("a.npy"), ElementsAre(1));
+  EXPECT_THAT(ValuesIn("b.npy"), ElementsAre(2));
+}
+
+TEST_F(CliTest, ALongTransferShowsABarOnATerminal) {
+  const std::string x = Saved("x.npy", Floats(std::vector<float>(5 << 20, 1)));
+  EXPECT_THAT(RunOnTerminal(CliCommand({"op", "Neg", x, "--server", server_->address()})),
+              AllOf(Exits(0, "sent 1 MiB of 20 MiB"), Exits(0, "received "), Exits(0, "[-1, -1,")));
+}
+
+TEST_F(CliTest, BenchTimesComputeAndRoundTrips) {
+  const nlohmann::json report =
+      CliJson({"bench", Sample(), "--seconds", "0.1", "--concurrency", "3"});
+  EXPECT_EQ(report.at("backend"), "cpu");
+  EXPECT_GT(report.at("requests_per_second"), 0);
+  EXPECT_GE(report.at("round_trip").at("runs"), 3);
+  for (const auto* span : {"compute", "round_trip"}) {
+    EXPECT_LE(report.at(span).at("min_ms"), report.at(span).at("median_ms"));
+    EXPECT_LE(report.at(span).at("median_ms"), report.at(span).at("p99_ms"));
+  }
+  EXPECT_TRUE(CliJson({"bench", Sample(), "--seconds", "0.01", "--compute-only"})
+                  .at("round_trip")
+                  .is_null());
+}
+
+TEST_F(CliTest, MissingInputsAreRandom) {
+  const std::string json = SampleWorkload();
+  const std::string path =
+      WriteScratch("bare.json", json.substr(0, json.find(",\n  \"cases")) + "}");
+  EXPECT_THAT(Cli({"bench", path, "--seconds", "0.01"}), Exits(0, "round trip"));
+  EXPECT_THAT(Cli({"explain", path}), Exits(0, "output y: float32[1,2]"));
+  EXPECT_THAT(Cli({"explain", path, "--shape", "x=7,2"}), Exits(0, "output y: float32[7,2]"));
+  EXPECT_THAT(Cli({"run", path}), Exits(2, R"("x")"));
+}
+
+TEST_F(CliTest, ExplainShowsStepsAndProfileTimesThem) {
+  EXPECT_THAT(Cli({"explain", Sample()}), Exits(0, "1 step, arena"));
+  const nlohmann::json step = CliJson({"explain", Sample()}).at("steps").at(0);
+  EXPECT_EQ(step.at("backend"), "cpu");
+  EXPECT_FALSE(step.contains("time_ms"));
+  EXPECT_TRUE(CliJson({"explain", Sample(), "--profile"}).at("steps").at(0).contains("time_ms"));
+}
+
+TEST_F(CliTest, OpsAndInfoDescribeTheServer) {
+  EXPECT_THAT(Cli({"ops"}), AllOf(Exits(0, "Conv3D "), Exits(0, "ReduceSum ")));
+  EXPECT_THAT(Cli({"ops", "Padding"}), AllOf(Exits(0, "pad_dim_size"), Exits(0, "default 8")));
+  EXPECT_EQ(CliJson({"ops", "Padding"}).at("ops").at(0).at("attributes").at(0).at("default"), 8);
+  EXPECT_THAT(Cli({"ops", "maxpool"}), Exits(2, "did you mean MaxPool"));
+  EXPECT_THAT(Cli({"info"}).output, AllOf(HasSubstr("reference"), HasSubstr("of 256 MiB used")));
+  EXPECT_EQ(CliJson({"info"}).at("default_backend"), "cpu");
+}
+
+}  // namespace
+}  // namespace opserve::client
