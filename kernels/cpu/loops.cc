@@ -26,18 +26,23 @@ using Computed = std::conditional_t<std::is_integral_v<T>,
                                     std::conditional_t<sizeof(T) == 8, double, float>>;
 
 template <typename T>
+Computed<T> Bits(T integer) {
+  return static_cast<std::make_unsigned_t<T>>(integer);
+}
+
+template <typename T>
 T IntegerQuotient(T a, T b) {
   using Limits = std::numeric_limits<T>;
   if (b == 0) return a == 0 ? 0 : a > 0 ? Limits::max() : Limits::min();
-  if (Limits::is_signed && b == static_cast<T>(-1)) return -static_cast<Computed<T>>(a);
+  if (Limits::is_signed && b == static_cast<T>(-1)) return -Bits(a);
   return a / b;
 }
 
 template <typename T>
 T IntegerPower(T base, T exponent) {
-  auto square = static_cast<Computed<T>>(base);
+  Computed<T> square = Bits(base);
   Computed<T> power = 1;
-  for (auto bits = static_cast<std::make_unsigned_t<T>>(exponent); bits != 0; bits >>= 1) {
+  for (auto bits = Bits(exponent); bits != 0; bits >>= 1) {
     if (bits % 2 == 1) power *= square;
     square *= square;
   }
@@ -47,7 +52,7 @@ T IntegerPower(T base, T exponent) {
 template <Opcode kOpcode, typename T>
   requires std::is_integral_v<T>
 T Apply(T a, T b) {
-  const auto x = static_cast<Computed<T>>(a), y = static_cast<Computed<T>>(b);
+  const Computed<T> x = Bits(a), y = Bits(b);
   switch (kOpcode) {
     case kNeg: return -x;
     case kAbs: return a > 0 ? x : std::is_signed_v<T> ? -x : 0;

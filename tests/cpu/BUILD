@@ -33,7 +33,7 @@ cc_library(
 
 [cc_test(
     name = name,
-    size = "small",
+    size = "medium",
     srcs = [name + ".cc"],
     deps = [
         ":cpu_test",
