@@ -43,7 +43,8 @@ Descriptor& Descriptor::Set(Attribute name, const std::vector<Descriptor>& parts
     status_.Update(part.status_);
     owner_->parts.push_back(part.owner_);
   }
-  return Write(name, CUDNN_TYPE_BACKEND_DESCRIPTOR, std::ssize(parts), RawOf(parts).data());
+  return Write(name, CUDNN_TYPE_BACKEND_DESCRIPTOR, std::ssize(parts),
+               static_cast<const void*>(RawOf(parts).data()));
 }
 
 Descriptor& Descriptor::Finalize() {
@@ -61,8 +62,8 @@ absl::StatusOr<std::vector<Descriptor>> Descriptor::GetParts(Attribute name,
     part.owner_->parts.push_back(owner_);  // It may refer to what this one refers to.
   }
   if (parts.empty()) return parts;
-  ASSIGN_OR_RETURN(const int64_t count,
-                   Read(name, CUDNN_TYPE_BACKEND_DESCRIPTOR, limit, RawOf(parts).data()));
+  ASSIGN_OR_RETURN(const int64_t count, Read(name, CUDNN_TYPE_BACKEND_DESCRIPTOR, limit,
+                                             static_cast<void*>(RawOf(parts).data())));
   parts.erase(parts.begin() + std::min(count, limit), parts.end());
   return parts;
 }

@@ -29,11 +29,11 @@ class Descriptor {
 
   template <typename T>
   Descriptor& Set(Attribute name, const T& value) {
-    return Write(name, TypeOf<T>(), 1, &value);
+    return Write(name, TypeOf<T>(), 1, static_cast<const void*>(&value));
   }
   template <typename T>
   Descriptor& Set(Attribute name, const std::vector<T>& values) {
-    return Write(name, TypeOf<T>(), std::ssize(values), values.data());
+    return Write(name, TypeOf<T>(), std::ssize(values), static_cast<const void*>(values.data()));
   }
   Descriptor& Set(Attribute name, const Descriptor& part) { return Set(name, std::vector{part}); }
   Descriptor& Set(Attribute name, const std::vector<Descriptor>& parts);

@@ -142,7 +142,7 @@ TEST_F(ConvPlanningTest, WorkspaceIsCapped) {
 }
 
 TEST_F(ConvPlanningTest, OnlyTf32DropsTheLowBitsOfFloat32) {
-  const ConvCase conv{kFloat32, {2, 64, 28, 28}, {64, 64, 1, 1}};
+  const ConvCase conv{kFloat32, {2, 64, 16, 16}, {64, 64, 3, 3}};
   const Tensor x = Filled({kFloat32, conv.x}, 1 + 0x1p-12),
                weight = Filled({kFloat32, conv.weight}, 1);
   for (const bool allow_tf32 : {false, true}) {
@@ -150,7 +150,7 @@ TEST_F(ConvPlanningTest, OnlyTf32DropsTheLowBitsOfFloat32) {
     ASSERT_OK_AND_ASSIGN(const std::vector<double> y, Run(*kernel, x, weight));
     const bool is_tf32 = kernel->spec().name.ends_with("TF32");
     EXPECT_TRUE(allow_tf32 || !is_tf32);
-    EXPECT_THAT(y, Each(is_tf32 ? 64 : 64.015625));
+    EXPECT_THAT(y, Each(is_tf32 ? 576 : 576 * (1 + 0x1p-12)));
   }
 }
 

@@ -85,7 +85,7 @@ std::vector<T> Get(cudnnBackendDescriptor_t descriptor, cudnnBackendAttributeNam
                    cudnnBackendAttributeType_t type, std::vector<T> values) {
   int64_t count = 0;
   Require(cudnnBackendGetAttribute(descriptor, name, type, std::ssize(values), &count,
-                                   values.data()) == CUDNN_STATUS_SUCCESS,
+                                   static_cast<void*>(values.data())) == CUDNN_STATUS_SUCCESS,
           "cuDNN cannot read a plan back");
   values.resize(count);
   return values;

@@ -100,7 +100,7 @@ TEST_F(MatMulTest, KeepsFloat32Strict) {
   const Value a = graph_.Full({kFloat32, {32, 64}}, 1 + 0x1p-12);
   const Value y = graph_.MatMul(a, graph_.Full({kFloat32, {64, 32}}, 1));
   EXPECT_EQ(RunGraph(backend(), graph_, {y}).value().outputs[0].ToValues(),
-            std::vector(32 * 32, 64.015625));
+            std::vector(1024, 64.015625));
 }
 
 }  // namespace
