@@ -6,4 +6,5 @@ filegroup(
         "//:programs",
         "//client/lib:libopserve_client.so",
     ],
+    visibility = ["//deploy/gpu-check:__pkg__"],
 )

@@ -1,0 +1,9 @@
+# What ./dev gpu-bundle installs.
+filegroup(
+    name = "programs",
+    testonly = True,
+    srcs = [
+        "//deploy:release",
+        "//tests/cuda:kernel_tests",
+    ],
+)

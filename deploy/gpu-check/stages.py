@@ -1,0 +1,149 @@
+"""The checks. Each stage ends by the deadline that it is given."""
+
+import os
+import re
+import shutil
+import sys
+import time
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from commands import Finished, run
+from findings import Check, Verdict
+
+SCRIPTS = Path(__file__).resolve().parent
+BUNDLE = SCRIPTS.parent
+OPSERVE, OPSERVED, KERNEL_TESTS = (
+    BUNDLE / "bin" / name for name in ("opserve", "opserved", "kernel_tests")
+)
+
+# The least speed over PyTorch on a GPU. Any other row must be level with it.
+BARS = {
+    "maxpool_2x2": 1.4,
+    "maxpool_3x3_same": 1.4,
+    "conv3d_seed_fp16": 2,
+    "fused_net_seed": 3,
+    "fused_net_large": 3,
+}
+ROW_SECONDS = 60
+
+# racecheck looks only at our kernels. The other two must also see what the libraries write.
+SANITIZERS = {"memcheck": [], "racecheck": ["--kernel-name", "kns=opserve"], "initcheck": []}
+
+
+def judged(name: str, finished: Finished) -> Check:
+    if finished.problem:
+        return Check(name, Verdict.FAILED, finished.problem, finished.log)
+    return Check(name, Verdict.PASSED)
+
+
+def with_ending(checks: list[Check], name: str, finished: Finished) -> list[Check]:
+    """Adds a failure if the program ran nothing, or failed in a way that no check explains."""
+    if finished.problem and all(check.verdict != Verdict.FAILED for check in checks):
+        return [*checks, judged(name, finished)]
+    return checks or [Check(name, Verdict.FAILED, "it ran nothing", finished.log)]
+
+
+def gtest_checks(output: str) -> list[Check]:
+    """From the console, which unlike GoogleTest's reports survives a crash."""
+    verdicts = {"OK": Verdict.PASSED, "SKIPPED": Verdict.SKIPPED}
+    checks = []
+    for test in output.split("[ RUN      ] ")[1:]:
+        name, _, log = test.partition("\n")
+        end = re.search(r"\[ +(OK|SKIPPED|FAILED) +\] ", log)
+        if end is None:
+            checks.append(Check(name, Verdict.FAILED, "the run ended in this test", log))
+        else:
+            verdict = verdicts.get(end[1], Verdict.FAILED)
+            checks.append(Check(name, verdict, log=log[: end.start()]))
+    return checks
+
+
+@dataclass
+class Stages:
+    backend: str
+    rows: list[str]
+    bench_seconds: float
+
+    def start(self, deadline: float) -> list[Check]:
+        if self.backend != "cuda":
+            return [self.server(deadline), Check("cuDNN's GPU", Verdict.SKIPPED, "it needs a GPU")]
+        server = self.server(deadline)
+        described = run([sys.executable, SCRIPTS / "cudnn_device.py"], deadline)
+        return [server, replace(judged("cuDNN's GPU", described), log=described.log)]
+
+    def server(self, deadline: float) -> Check:
+        finished = run([OPSERVE, "info", "--backend", self.backend, "--json"], deadline)
+        if finished.problem:
+            return judged("server", finished)
+        (backend,) = (b for b in finished.document()["backends"] if b["name"] == self.backend)
+        verdict = Verdict.PASSED if backend["available"] else Verdict.FAILED
+        return Check("server", verdict, backend["description"])
+
+    def workloads(self, deadline: float) -> list[Check]:
+        flags = ["--backend", self.backend, "--no-fallback", "--json"]
+        finished = run([OPSERVE, "test", BUNDLE / "workloads", *flags], deadline)
+        checks = []
+        for result in (finished.document() or {}).get("results", []):
+            name = os.path.relpath(result["file"], BUNDLE)
+            if result["passed"]:
+                checks.append(Check(name, Verdict.PASSED))
+            else:
+                checks.append(Check(name, Verdict.FAILED, log=result["message"]))
+        return with_ending(checks, "opserve test", finished)
+
+    def kernel_tests(self, deadline: float) -> list[Check]:
+        if self.backend != "cuda":
+            return [Check("kernel_tests", Verdict.SKIPPED, "they need a GPU")]
+        finished = run([KERNEL_TESTS, "--gtest_color=no"], deadline)
+        checks = gtest_checks(finished.stdout)
+        if checks and checks[-1].note:
+            checks[-1].note += f" ({finished.problem})"
+            checks[-1].log += finished.stderr
+        return with_ending(checks, "kernel_tests", finished)
+
+    def sanitizers(self, deadline: float) -> list[Check]:
+        """Over the kernel tests, whose tensors each have an allocation of exactly their size."""
+        path = f"{os.environ.get('PATH', '')}:/usr/local/cuda/bin"
+        program = shutil.which("compute-sanitizer", path=path)
+
+        def sanitize(tool: str) -> Check:
+            if self.backend != "cuda":
+                return Check(tool, Verdict.SKIPPED, "it needs a GPU")
+            if program is None:
+                return Check(tool, Verdict.SKIPPED, "compute-sanitizer is not installed")
+            # The libraries probe the driver with calls that may fail.
+            flags = ["--tool", tool, "--error-exitcode", "1", "--report-api-errors", "no"]
+            flags += ["--print-limit", "10", *SANITIZERS[tool]]
+            finished = run([program, *flags, KERNEL_TESTS, "--gtest_color=no"], deadline)
+            if "Device not supported" in finished.log:
+                return Check(tool, Verdict.SKIPPED, "compute-sanitizer does not support this GPU")
+            return judged(tool, finished)
+
+        with ThreadPoolExecutor(len(SANITIZERS)) as pool:
+            return list(pool.map(sanitize, SANITIZERS))
+
+    def benchmark(self, deadline: float) -> list[Check]:
+        """A process a row, so that one row's failure spares the others."""
+        return [self.row(row, min(deadline, time.monotonic() + ROW_SECONDS)) for row in self.rows]
+
+    def row(self, name: str, deadline: float) -> Check:
+        flags = ["--only", name, "--device", self.backend, "--seconds", str(self.bench_seconds)]
+        flags += ["--threads", "1", "--opserve", str(OPSERVE), "--opserved", str(OPSERVED)]
+        finished = run([sys.executable, "-B", BUNDLE / "bench/run.py", "--json", *flags], deadline)
+        if finished.problem:
+            return judged(name, finished)
+        (result,) = finished.document()["workloads"]
+        times = {contestant: timing["min_ms"] for contestant, timing in result["timings"].items()}
+        peers = [ms for contestant, ms in times.items() if contestant.startswith("torch")]
+        if not peers:
+            return Check(name, Verdict.SKIPPED, result["skipped"]["torch"])
+        ours, theirs = times["opserve"], min(peers)
+        note = f"{ours:.4f} ms, PyTorch {theirs:.4f} ms, ratio {theirs / ours:.2f}"
+        if self.backend != "cuda":
+            return Check(name, Verdict.PASSED, note)
+        bar = BARS.get(name, 1)
+        if theirs / ours < bar:
+            return Check(name, Verdict.FAILED, f"{note}: right, but under the bar of {bar}")
+        return Check(name, Verdict.PASSED, f"{note}, bar {bar}")
