@@ -38,6 +38,7 @@ class Session {
 
   // Names this session in `request`, if it has a field for that, and sends it.
   template <typename Request, typename Response>
+  // NOLINTNEXTLINE(performance-unnecessary-value-param): most kinds of request are changed.
   absl::StatusOr<Response> Invoke(UnaryMethod<Request, Response> method, Request request,
                                   Deadline deadline) const {
     if constexpr (requires { request.session_id(); }) request.set_session_id(id_);

@@ -60,7 +60,7 @@ absl::Status ParseJson(std::string_view json, google::protobuf::Message& message
   RETURN_IF_ERROR(CheckSyntax(json));
   const absl::Status status = google::protobuf::json::JsonStringToMessage(
       json, &message, {.allow_legacy_nonconformant_behavior = false});
-  if (status.ok()) return status;
+  if (status.ok()) return absl::OkStatus();
   return MakeError(Reason::kInvalidFile, Reword(std::string(status.message())));
 }
 
