@@ -96,7 +96,9 @@ TEST(CudaServerTest, AnIllegalAccessFailsEveryCallerAndEndsTheServer) {
   WriteScratch("fault", "");
   std::vector<std::optional<Error>> errors;
   for (std::future<Error>& caller : callers) {
-    EXPECT_EQ(errors.emplace_back(caller.get())->code(), Code::kUnavailable);
+    // gRPC itself cancels a call that arrives just as its server shuts down.
+    EXPECT_THAT(errors.emplace_back(caller.get())->code(),
+                ::testing::AnyOf(Code::kUnavailable, Code::kCancelled));
   }
   EXPECT_THAT(errors, ::testing::Contains(FailsWith("DEVICE_LOST", "illegal memory access")));
   EXPECT_EQ(health.Next(), "NOT_SERVING");
