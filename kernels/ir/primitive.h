@@ -27,7 +27,7 @@ struct Window {
 
 enum class Activation { kNone, kRelu, kRelu6 };
 
-// What follows a convolution or a product, before its one rounding:
+// What follows a convolution or a float product, before its one rounding:
 // `activation(sum + bias + residual)`. The two are further inputs, in that order, after the others.
 struct Epilogue {
   bool bias = false;      // A vector along the channels; for a product, along the columns.
