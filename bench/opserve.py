@@ -96,6 +96,8 @@ def write_workload(template: Path, work: Workload, want: Tensor, atol: float, fo
         )
     ]
     case = {"inputs": inputs, "expect": {"y": save("y", want)}}
+    # A GPU replays a plan as a graph from its second run on, and replays are what is timed.
+    cases = [case] * (4 if want.is_cuda else 1)
     file = folder / template.name
-    file.write_text(json.dumps(workload | {"cases": [case], "rtol": 0, "atol": atol}))
+    file.write_text(json.dumps(workload | {"cases": cases, "rtol": 0, "atol": atol}))
     return file

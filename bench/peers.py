@@ -102,15 +102,15 @@ def to_onnx(work: Workload) -> bytes:
 
 def onnxruntime_run(work: Workload, like: Tensor, device: str, threads: int) -> Run:
     """Its output is allocated beforehand, as `like` is."""
+    provider = f"{device.upper()}ExecutionProvider"
     try:
         import onnxruntime as ort
 
+        if provider not in ort.get_available_providers():
+            raise Unavailable(f"this build has no {provider}")
         model = to_onnx(work)
     except ImportError as error:
         raise Unavailable(str(error)) from error
-    provider = f"{device.upper()}ExecutionProvider"
-    if provider not in ort.get_available_providers():
-        raise Unavailable(f"this build has no {provider}")
     options = ort.SessionOptions()
     options.intra_op_num_threads = threads
     options.log_severity_level = 4

@@ -8,6 +8,7 @@ import time
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import Any
 
 from commands import Finished, run
 from findings import Check, Verdict
@@ -27,9 +28,18 @@ BARS = {
     "fused_net_large": 3,
 }
 ROW_SECONDS = 60
+CALL_SECONDS = 20
 
-# racecheck looks only at our kernels. The other two must also see what the libraries write.
-SANITIZERS = {"memcheck": [], "racecheck": ["--kernel-name", "kns=opserve"], "initcheck": []}
+# racecheck looks only at our kernels, and the other two must see what the libraries write. initcheck
+# misses what they write through the copy engine of sm_90, so it leaves their tests out.
+SANITIZERS = {
+    "memcheck": ([], "*"),
+    "racecheck": (["--kernel-name", "kns=opserve"], "*"),
+    "initcheck": (
+        [],
+        "*-MatMulTest.*:ConvTest.Cudnn*:ConvTest.Infinity*:ConvTest.TakesMisaligned*",
+    ),
+}
 
 
 def judged(name: str, finished: Finished) -> Check:
@@ -43,6 +53,13 @@ def with_ending(checks: list[Check], name: str, finished: Finished) -> list[Chec
     if finished.problem and all(check.verdict != Verdict.FAILED for check in checks):
         return [*checks, judged(name, finished)]
     return checks or [Check(name, Verdict.FAILED, "it ran nothing", finished.log)]
+
+
+def workload_check(result: dict[str, Any]) -> Check:
+    name = os.path.relpath(result["file"], BUNDLE)
+    if result["passed"]:
+        return Check(name, Verdict.PASSED)
+    return Check(name, Verdict.FAILED, log=result["message"])
 
 
 def gtest_checks(output: str) -> list[Check]:
@@ -82,26 +99,42 @@ class Stages:
         return Check("server", verdict, backend["description"])
 
     def workloads(self, deadline: float) -> list[Check]:
+        """A fatal error ends the server, so the files after it get a new one."""
         flags = ["--backend", self.backend, "--no-fallback", "--json"]
-        finished = run([OPSERVE, "test", BUNDLE / "workloads", *flags], deadline)
-        checks = []
-        for result in (finished.document() or {}).get("results", []):
-            name = os.path.relpath(result["file"], BUNDLE)
-            if result["passed"]:
-                checks.append(Check(name, Verdict.PASSED))
-            else:
-                checks.append(Check(name, Verdict.FAILED, log=result["message"]))
-        return with_ending(checks, "opserve test", finished)
+        flags += ["--timeout", str(CALL_SECONDS)]
+        checks: list[Check] = []
+        files = sorted(str(file) for file in (BUNDLE / "workloads").rglob("*.json"))
+        while True:
+            finished = run([OPSERVE, "test", *files, *flags], deadline)
+            results = (finished.document() or {}).get("results", [])
+            files = [r["file"] for r in results if r["message"].startswith("not run: ")]
+            checks += with_ending(
+                [workload_check(r) for r in results if r["file"] not in files],
+                "opserve test",
+                finished,
+            )
+            if not files:
+                return checks
 
     def kernel_tests(self, deadline: float) -> list[Check]:
+        """A crash ends the program, so it starts again with the tests that have not run."""
         if self.backend != "cuda":
             return [Check("kernel_tests", Verdict.SKIPPED, "they need a GPU")]
-        finished = run([KERNEL_TESTS, "--gtest_color=no"], deadline)
-        checks = gtest_checks(finished.stdout)
-        if checks and checks[-1].note:
-            checks[-1].note += f" ({finished.problem})"
-            checks[-1].log += finished.stderr
-        return with_ending(checks, "kernel_tests", finished)
+        checks: list[Check] = []
+        while True:
+            not_seen = "--gtest_filter=*-" + ":".join(check.name for check in checks)
+            # Stopping at a failure keeps a sticky error from failing the next test too.
+            flags = ["--gtest_color=no", "--gtest_fail_fast", not_seen]
+            finished = run([KERNEL_TESTS, *flags], deadline)
+            ran = gtest_checks(finished.stdout)
+            failed = next((i for i, c in enumerate(ran) if c.verdict == Verdict.FAILED), None)
+            if failed is None:
+                is_done = checks and not finished.problem
+                return checks + (ran if is_done else with_ending(ran, "kernel_tests", finished))
+            if ran[failed].note:
+                ran[failed].note += f" ({finished.problem})"
+                ran[failed].log += finished.stderr
+            checks += ran[: failed + 1]
 
     def sanitizers(self, deadline: float) -> list[Check]:
         """Over the kernel tests, whose tensors each have an allocation of exactly their size."""
@@ -115,8 +148,10 @@ class Stages:
                 return Check(tool, Verdict.SKIPPED, "compute-sanitizer is not installed")
             # The libraries probe the driver with calls that may fail.
             flags = ["--tool", tool, "--error-exitcode", "1", "--report-api-errors", "no"]
-            flags += ["--print-limit", "10", *SANITIZERS[tool]]
-            finished = run([program, *flags, KERNEL_TESTS, "--gtest_color=no"], deadline)
+            own_flags, tests = SANITIZERS[tool]
+            flags += ["--print-limit", "10", *own_flags]
+            test_flags = ["--gtest_color=no", f"--gtest_filter={tests}"]
+            finished = run([program, *flags, KERNEL_TESTS, *test_flags], deadline)
             if "Device not supported" in finished.log:
                 return Check(tool, Verdict.SKIPPED, "compute-sanitizer does not support this GPU")
             return judged(tool, finished)
