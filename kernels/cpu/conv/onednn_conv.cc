@@ -82,7 +82,8 @@ KernelOr PrepareOneDnnConv(const KernelRequest& request, ThreadPool& pool) {
       !IsOrdinary(request, std::get<prim::Conv>(request.primitive).window)) {
     return Error(Reason::kUnsupported, "not a convolution for oneDNN");
   }
-  if (IsFloat16Bit(dtype)) {
+  // Not for bfloat16, whose instructions flush subnormals.
+  if (dtype == DType::kFloat16) {
     KernelOr native = PrepareAs(dtype, request, pool);
     if (!HasReason(native.status(), Reason::kUnsupported)) return native;
   }
