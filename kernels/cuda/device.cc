@@ -76,7 +76,16 @@ CudaDevice::CudaDevice(const CudaOptions& options, const cudaDeviceProp& propert
 absl::Status CudaDevice::MakeCurrent() const { return Select(ordinal()); }
 
 absl::StatusOr<std::unique_ptr<Stream>> CudaDevice::NewStream() {
-  return CudaStream::Create(*this);
+  const std::lock_guard lock(kept_mutex_);
+  if (kept_streams_.empty()) return CudaStream::Create(*this);
+  std::unique_ptr<Stream> stream = std::move(kept_streams_.back());
+  kept_streams_.pop_back();
+  return stream;
+}
+
+void CudaDevice::KeepStream(std::unique_ptr<Stream> stream) {
+  const std::lock_guard lock(kept_mutex_);
+  kept_streams_.push_back(std::move(stream));
 }
 
 absl::Status CudaDevice::Upload(const std::byte* host, std::byte* device, int64_t bytes) {

@@ -8,6 +8,7 @@
 #include <memory>
 #include <mutex>
 #include <typeindex>
+#include <vector>
 
 #include "kernels/backend/backend.h"
 #include "kernels/backend/cuda_entry.h"
@@ -36,6 +37,8 @@ class CudaDevice final : public Device {
 
   bool is_host() const override { return false; }
   absl::StatusOr<std::unique_ptr<Stream>> NewStream() override;
+  // Keeps a stream that is ready for work, which the next NewStream returns.
+  void KeepStream(std::unique_ptr<Stream> stream);
   absl::Status Upload(const std::byte* host, std::byte* device, int64_t bytes) override;
   absl::Status Download(const std::byte* device, std::byte* host, int64_t bytes) override;
 
@@ -54,6 +57,9 @@ class CudaDevice final : public Device {
   // Held while a stream captures, and while one is destroyed: releasing a library's handle may wait
   // for the whole device, which would spoil the capture.
   std::mutex capture_mutex_;
+
+  std::mutex kept_mutex_;
+  std::vector<std::unique_ptr<Stream>> kept_streams_;
 };
 
 class CudaStream final : public Stream {

@@ -9,8 +9,9 @@ namespace {
 
 absl::StatusOr<std::unique_ptr<Backend>> CreateWarmBackend(const CudaOptions& options) {
   ASSIGN_OR_RETURN(auto device, cuda::CudaDevice::Open(options));
+  cuda::CudaDevice& gpu = *device;
   ASSIGN_OR_RETURN(std::unique_ptr<Backend> backend, cuda::CreateBackend(std::move(device)));
-  RETURN_IF_ERROR(cuda::WarmUp(*backend));
+  RETURN_IF_ERROR(cuda::WarmUp(*backend, gpu));
   return backend;
 }
 

@@ -49,19 +49,27 @@ absl::Status RunOnZeros(const Backend& backend, const KernelRequest& request, Cu
   return status;
 }
 
-}  // namespace
-
-absl::Status WarmUp(const Backend& backend) {
-  ASSIGN_OR_RETURN(const std::unique_ptr<Stream> stream, backend.device().NewStream());
-  ASSIGN_OR_RETURN(CudaStream * ours, CudaStream::Use(*stream));
+absl::Status WarmUpStream(const Backend& backend, CudaStream& stream) {
   for (const KernelRequest& request : Requests()) {
-    const absl::Status status = RunOnZeros(backend, request, *ours);
+    const absl::Status status = RunOnZeros(backend, request, stream);
     // Neither a declined node nor a small --memory-limit means that the device is broken.
     if (status.ok() || HasReason(status, Reason::kUnsupported) ||
         HasReason(status, Reason::kOutOfMemory)) {
       continue;
     }
     return WithContext(status, fmt::format("warming up {}", NameOf(request.primitive)));
+  }
+  return absl::OkStatus();
+}
+
+}  // namespace
+
+absl::Status WarmUp(const Backend& backend, CudaDevice& device) {
+  for (int lane = 0; lane < backend.lane_count(); ++lane) {
+    ASSIGN_OR_RETURN(std::unique_ptr<CudaStream> stream, CudaStream::Create(device));
+    RETURN_IF_ERROR(CudaStream::Use(*stream).status());
+    RETURN_IF_ERROR(WarmUpStream(backend, *stream));
+    device.KeepStream(std::move(stream));
   }
   return absl::OkStatus();
 }

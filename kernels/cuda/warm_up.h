@@ -1,12 +1,12 @@
 // Work that a first request should not wait for.
 #pragma once
 
-#include "kernels/backend/backend.h"
+#include "kernels/cuda/device.h"
 
 namespace opserve::cuda {
 
-// Runs a small kernel of each family, which loads our code, cuDNN and cuBLASLt. It also shows at
-// start-up, rather than in a request, that one of them does not work on this machine.
-absl::Status WarmUp(const Backend& backend);
+// Readies a stream for each lane, on the back end's `device`. Each runs a small kernel of every
+// family, which loads our code, cuDNN and cuBLASLt, and makes the libraries' handles.
+absl::Status WarmUp(const Backend& backend, CudaDevice& device);
 
 }  // namespace opserve::cuda

@@ -99,6 +99,7 @@ class Lane::Execution {
     if (binding->runs == 1) {
       auto recording = stream_->Capture([&] { return RunSteps(); });
       if (HasReason(recording.status(), Reason::kDeviceLost)) return recording.status();
+      RETURN_IF_ERROR(control_.interruption.Check());  // The next run tries again.
       // Steps that cannot be captured still run. Any other error shows again when they do.
       binding->recording = std::move(recording).value_or(nullptr);
       lane_.counters_.graphs_captured += binding->recording != nullptr;

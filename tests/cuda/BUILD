@@ -15,6 +15,12 @@ cc_library(
 )
 
 cc_library(
+    name = "tolerance",
+    hdrs = ["tolerance.h"],
+    deps = ["//tests/support:graph_testing"],
+)
+
+cc_library(
     name = "backend_fixture",
     srcs = ["backend_fixture.cc"],
     deps = [

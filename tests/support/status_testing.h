@@ -7,16 +7,16 @@
 
 namespace opserve::testing {
 
-inline const absl::Status& StatusOf(const absl::Status& status) { return status; }
+inline absl::Status StatusOf(const absl::Status& status) { return status; }
 
 template <typename T>
-const absl::Status& StatusOf(const absl::StatusOr<T>& result) {
+absl::Status StatusOf(const absl::StatusOr<T>& result) {
   return result.status();
 }
 
 // An error with this reason, whose message holds `text`.
 MATCHER_P2(FailsWith, reason, text, "") {
-  const absl::Status& status = StatusOf(arg);
+  const absl::Status status = StatusOf(arg);
   *result_listener << "whose status is " << status;
   return HasReason(status, reason) && status.message().find(text) != std::string_view::npos;
 }

@@ -230,7 +230,7 @@ absl::StatusOr<std::shared_ptr<const CudnnPlan>> Cudnn::Plan(const CudnnConv& co
     // A suggestion may still turn out to be unsupported.
     for (const Descriptor& config : *configs) {
       auto plan = PlanWith(config, device_, conv);
-      if (plan.ok()) return plan;
+      if (plan.ok() || HasReason(plan.status(), Reason::kOutOfMemory)) return plan;
       refusal = plan.status().message();
     }
   }

@@ -177,6 +177,7 @@ KernelOr PrepareWithCudnn(const prim::Conv& conv, const KernelRequest& request,
 
 KernelOr PrepareConv(const prim::Conv& conv, const KernelRequest& request, const Cudnn& cudnn) {
   const Layout &x = request.inputs[0], &weight = request.inputs[1];
+  std::string name = WithWindow("direct", conv.window);
   if (IsModest(conv.window, x)) {
     if (x.dtype != DType::kFloat64) {
       if (conv.groups == 1 && x.dim(1) <= kFewChannels) {
@@ -186,11 +187,11 @@ KernelOr PrepareConv(const prim::Conv& conv, const KernelRequest& request, const
     }
     KernelOr kernel = PrepareWithCudnn(conv, request, cudnn);
     if (!HasReason(kernel.status(), Reason::kUnsupported)) return kernel;
+    name += ", for want of a library plan";
   }
-  return MakeOwnKernel(conv,
-                       SpecWithEpilogue(WithWindow("direct", conv.window), request, {{x}, {weight}},
-                                        Layout::RowMajor(request.output)),
-                       LaunchDirectConv);
+  return MakeOwnKernel(
+      conv, SpecWithEpilogue(name, request, {{x}, {weight}}, Layout::RowMajor(request.output)),
+      LaunchDirectConv);
 }
 
 KernelOr PrepareDeformConv(const prim::DeformConv& conv, const KernelRequest& request) {

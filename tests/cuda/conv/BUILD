@@ -7,7 +7,10 @@ cc_library(
     srcs = ["conv_case.cc"],
     hdrs = ["conv_case.h"],
     visibility = ["//tests/cuda/matmul:__pkg__"],
-    deps = ["//tests/support:graph_testing"],
+    deps = [
+        "//tests/cuda:tolerance",
+        "//tests/support:graph_testing",
+    ],
 )
 
 portable_kernel_test(

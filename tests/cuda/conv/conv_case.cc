@@ -1,5 +1,7 @@
 #include "tests/cuda/conv/conv_case.h"
 
+#include "tests/cuda/tolerance.h"
+
 namespace opserve::testing {
 
 ConvCase& ConvCase::Steps(int64_t each_stride, int64_t pad, int64_t each_dilation) {
@@ -46,8 +48,10 @@ std::string format_as(const ConvCase& conv) {
   TestGraph graph;
   const Value y =
       conv.AddConv(graph, {conv.AddX(graph), graph.RandomConstant({conv.dtype, conv.weight})});
-  return MatchesReference(backend, graph, y, ToleranceFor(conv.dtype, conv.terms()), kernel)
-         << " for " << format_as(conv);
+  const Tolerance tolerance = kernel.starts_with("cuDNN")
+                                  ? SumTolerance(conv.dtype, conv.terms(), conv.epilogue)
+                                  : ToleranceFor(conv.dtype, conv.terms());
+  return MatchesReference(backend, graph, y, tolerance, kernel) << " for " << format_as(conv);
 }
 
 int64_t RandomCases::Between(int64_t low, int64_t high) {

@@ -5,7 +5,10 @@ package(default_testonly = True)
 cc_library(
     name = "matmul_case",
     hdrs = ["matmul_case.h"],
-    deps = ["//tests/support:graph_testing"],
+    deps = [
+        "//tests/cuda:tolerance",
+        "//tests/support:graph_testing",
+    ],
 )
 
 portable_kernel_test(

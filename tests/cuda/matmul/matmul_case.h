@@ -1,7 +1,7 @@
 // Compares a matrix product with the reference.
 #pragma once
 
-#include "tests/support/graph_testing.h"
+#include "tests/cuda/tolerance.h"
 
 namespace opserve::testing {
 
@@ -15,8 +15,8 @@ inline ::testing::AssertionResult ProductMatchesReference(const Backend& backend
   if (epilogue.bias) inputs.push_back(graph.RandomConstant({type.dtype, {type.dim(-1)}}));
   if (epilogue.residual) inputs.push_back(graph.RandomInput(type));
   const Value y = graph.Add(prim::MatMul{epilogue}, inputs, type);
-  return MatchesReference(backend, graph, y, ToleranceFor(type.dtype, graph.type(a).dim(-1)),
-                          kernel)
+  return MatchesReference(backend, graph, y,
+                          SumTolerance(type.dtype, graph.type(a).dim(-1), epilogue), kernel)
          << fmt::format(" for {} by {}: {}", graph.type(a), graph.type(b),
                         NameOf(prim::MatMul{epilogue}));
 }
