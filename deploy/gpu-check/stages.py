@@ -30,8 +30,8 @@ BARS = {
 ROW_SECONDS = 60
 CALL_SECONDS = 20
 
-# racecheck looks only at our kernels, and the other two must see what the libraries write. initcheck
-# misses what they write through the copy engine of sm_90, so it leaves their tests out.
+# racecheck looks only at our kernels, and the other two must see what the libraries write.
+# initcheck misses what they write through sm_90's TMA, so it leaves their tests out.
 SANITIZERS = {
     "memcheck": ([], "*"),
     "racecheck": (["--kernel-name", "kns=opserve"], "*"),
