@@ -1,3 +1,5 @@
+#include <set>
+
 #include "proto/wire/convert.h"
 #include "server/rpc/handlers.h"
 #include "server/rpc/run_codec.h"
@@ -6,10 +8,7 @@
 namespace opserve::rpc {
 namespace {
 
-absl::StatusOr<RunResult> Run(const Call& call, const v1::RunOpRequest& request) {
-  ASSIGN_OR_RETURN(const RunOptions options, ReadOptions(request.options()));
-  const absl::StatusOr<Attrs> attrs = wire::FromProto(request.attrs());
-  if (!attrs.ok()) return WithContext(attrs.status(), request.op());
+absl::StatusOr<std::vector<Tensor>> ReadInputs(const Call& call, const v1::RunOpRequest& request) {
   std::vector<Tensor> inputs;
   for (const v1::Tensor& proto : request.inputs()) {
     absl::StatusOr<Tensor> input = ReadTensor(call, proto);
@@ -20,26 +19,37 @@ absl::StatusOr<RunResult> Run(const Call& call, const v1::RunOpRequest& request)
     }
     inputs.push_back(*std::move(input));
   }
-  return call.engine().RunOp(request.op(), *attrs, std::move(inputs), options,
-                             {call.interruption()});
+  return inputs;
 }
 
-// Releases before it stores the outputs, so that a chain of ops needs the quota for one link.
-absl::Status RunAndRelease(const Call& call, const v1::RunOpRequest& request, v1::Delivery delivery,
-                           std::optional<std::span<const uint64_t>> output_ids,
-                           v1::RunOpResponse& response) {
-  const absl::StatusOr<RunResult> result = Run(call, request);
-  if (!request.release_ids().empty()) {
-    ASSIGN_OR_RETURN(Session * session, call.session());
-    session->DeleteTensors(request.release_ids());
-  }
-  RETURN_IF_ERROR(result.status());
-  if (output_ids && output_ids->size() != result->outputs.size()) {
+// Releases each tensor as soon as the op can do without its id, so that its memory can be reused.
+absl::StatusOr<std::vector<Tensor>> ReadAndRelease(const Call& call,
+                                                   const v1::RunOpRequest& request) {
+  if (request.release_ids().empty()) return ReadInputs(call, request);
+  ASSIGN_OR_RETURN(Session * session, call.session());
+  std::set<uint64_t> unread(request.release_ids().begin(), request.release_ids().end());
+  for (const v1::Tensor& input : request.inputs()) unread.erase(input.id());
+  session->DeleteTensors(std::vector(unread.begin(), unread.end()));
+  absl::StatusOr<std::vector<Tensor>> inputs = ReadInputs(call, request);
+  session->DeleteTensors(request.release_ids());
+  return inputs;
+}
+
+absl::Status Run(const Call& call, const v1::RunOpRequest& request, v1::Delivery delivery,
+                 std::optional<std::span<const uint64_t>> output_ids, v1::RunOpResponse& response) {
+  ASSIGN_OR_RETURN(std::vector<Tensor> inputs, ReadAndRelease(call, request));
+  ASSIGN_OR_RETURN(const RunOptions options, ReadOptions(request.options()));
+  const absl::StatusOr<Attrs> attrs = wire::FromProto(request.attrs());
+  if (!attrs.ok()) return WithContext(attrs.status(), request.op());
+  ASSIGN_OR_RETURN(
+      const RunResult result,
+      call.engine().RunOp(request.op(), *attrs, std::move(inputs), options, {call.interruption()}));
+  if (output_ids && output_ids->size() != result.outputs.size()) {
     return Error(Reason::kInvalidRequest, "{}: the call names {} outputs, but the op gives {}",
-                 request.op(), output_ids->size(), result->outputs.size());
+                 request.op(), output_ids->size(), result.outputs.size());
   }
-  *response.mutable_stats() = StatsOf(*result);
-  return WriteOutputs(call, result->outputs, delivery,
+  *response.mutable_stats() = StatsOf(result);
+  return WriteOutputs(call, result.outputs, delivery,
                       output_ids.value_or(std::span<const uint64_t>()),
                       *response.mutable_outputs());
 }
@@ -47,7 +57,7 @@ absl::Status RunAndRelease(const Call& call, const v1::RunOpRequest& request, v1
 }  // namespace
 
 absl::Status Handle(Call& call, const v1::RunOpRequest& request, v1::RunOpResponse& response) {
-  return RunAndRelease(call, request, request.delivery(), std::nullopt, response);
+  return Run(call, request, request.delivery(), std::nullopt, response);
 }
 
 absl::Status Handle(Call& call, const v1::RunOpsRequest& request, v1::RunOpResponse& response) {
@@ -59,7 +69,7 @@ absl::Status Handle(Call& call, const v1::RunOpsRequest& request, v1::RunOpRespo
     session->DeleteTensors(op.release_ids());
     return status;
   }
-  status = RunAndRelease(call, op, v1::DELIVERY_RESIDENT, request.output_ids(), response);
+  status = Run(call, op, v1::DELIVERY_RESIDENT, request.output_ids(), response);
   if (!status.ok()) {
     for (const uint64_t id : request.output_ids()) session->AddFailure(id, status);
   }

@@ -20,14 +20,18 @@ absl::StatusOr<T> About(std::string_view role, const v1::Tensor& proto, absl::St
   return WithContext(result.status(), fmt::format("{} {:?}", role, proto.name()));
 }
 
-absl::StatusOr<int64_t> ParameterBytes(const Call& call, const v1::Network& proto) {
-  int64_t total = 0;
+// A resident parameter shares the charge that it has already.
+absl::StatusOr<std::vector<Session::Charge>> ChargeParameters(const Call& call, Session& session,
+                                                              const v1::Network& proto) {
+  std::vector<Session::Charge> charges;
   for (const v1::Tensor& parameter : proto.parameters()) {
+    Session::Charge& charge = charges.emplace_back(session.ChargeOf(parameter.id()));
+    if (charge != nullptr) continue;
     ASSIGN_OR_RETURN(const TensorType type,
                      About("parameter", parameter, ReadType(call, parameter)));
-    total += std::min(type.byte_size(), INT64_MAX - total);
+    ASSIGN_OR_RETURN(charge, About("parameter", parameter, session.Reserve(type.byte_size())));
   }
-  return total;
+  return charges;
 }
 
 absl::StatusOr<NetworkSpec> ReadNetwork(const Call& call, const v1::Network& proto) {
@@ -120,13 +124,12 @@ absl::StatusOr<std::vector<double>> Profile(const Call& call, const Network& net
 absl::Status Handle(Call& call, const v1::CreateNetworkRequest& request,
                     v1::CreateNetworkResponse& response) {
   ASSIGN_OR_RETURN(Session * session, call.session());
-  ASSIGN_OR_RETURN(const int64_t bytes, ParameterBytes(call, request.network()));
-  ASSIGN_OR_RETURN(Session::Charge charge, session->Reserve(bytes));
+  ASSIGN_OR_RETURN(auto charges, ChargeParameters(call, *session, request.network()));
   ASSIGN_OR_RETURN(NetworkSpec spec, ReadNetwork(call, request.network()));
   ASSIGN_OR_RETURN(std::shared_ptr<const Network> network, Network::Create(std::move(spec)));
   ASSIGN_OR_RETURN(
       const Session::NetworkEntry entry,
-      session->AddNetwork(std::move(network), std::move(charge), request.request_id()));
+      session->AddNetwork(std::move(network), std::move(charges), request.request_id()));
   Describe(entry, *response.mutable_network());
   return absl::OkStatus();
 }

@@ -30,7 +30,7 @@ absl::StatusOr<Session::Charge> Session::Reserve(int64_t bytes) {
                  FormatBytes(bytes), FormatBytes(free_bytes), FormatBytes(quota_bytes_));
   }
   used_bytes_ += bytes;
-  return Charge(used_bytes_, bytes);
+  return Charge(this, [this, bytes](void*) { used_bytes_ -= bytes; });
 }
 
 absl::StatusOr<uint64_t> Session::AddTensor(Tensor tensor, Charge charge,
@@ -69,13 +69,19 @@ absl::StatusOr<Tensor> Session::FindTensor(uint64_t id) const {
   return Error(Reason::kTensorNotFound, "the session has no tensor {}", id);
 }
 
+Session::Charge Session::ChargeOf(uint64_t id) const {
+  const std::lock_guard lock(mutex_);
+  const auto found = tensors_.find(id);
+  return found != tensors_.end() ? found->second.charge : nullptr;
+}
+
 void Session::DeleteTensors(std::span<const uint64_t> ids) {
   const std::lock_guard lock(mutex_);
   for (const uint64_t id : ids) tensors_.erase(id);
 }
 
 absl::StatusOr<Session::NetworkEntry> Session::AddNetwork(std::shared_ptr<const Network> network,
-                                                          Charge charge,
+                                                          std::vector<Charge> charges,
                                                           const std::string& request_id) {
   const std::lock_guard lock(mutex_);
   for (const auto& [id, held] : networks_) {
@@ -85,7 +91,7 @@ absl::StatusOr<Session::NetworkEntry> Session::AddNetwork(std::shared_ptr<const 
     return Error(Reason::kQuotaExceeded, "a session holds at most {} networks", kMaxNetworks);
   }
   const uint64_t id = next_id_++;
-  networks_.try_emplace(id, network, std::move(charge), request_id);
+  networks_.try_emplace(id, network, std::move(charges), request_id);
   return NetworkEntry{id, std::move(network)};
 }
 

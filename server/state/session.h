@@ -22,27 +22,8 @@ class Session {
   static constexpr size_t kMaxTensors = 1 << 20;
   static constexpr size_t kMaxNetworks = 1024;
 
-  // Bytes of the quota, held until this is destroyed. It must not outlive the session.
-  class Charge {
-   public:
-    Charge() = default;
-    Charge(Charge&& other) noexcept { *this = std::move(other); }
-    Charge& operator=(Charge&& other) noexcept {
-      std::swap(account_, other.account_);
-      std::swap(bytes_, other.bytes_);
-      return *this;
-    }
-    ~Charge() {
-      if (account_ != nullptr) *account_ -= bytes_;
-    }
-
-   private:
-    friend class Session;
-    Charge(std::atomic<int64_t>& account, int64_t bytes) : account_(&account), bytes_(bytes) {}
-
-    std::atomic<int64_t>* account_ = nullptr;
-    int64_t bytes_ = 0;
-  };
+  // Bytes of the quota, held until the last copy is destroyed. It must not outlive the session.
+  using Charge = std::shared_ptr<void>;
 
   // The session picks ids from `first_own_id` up, and its client those below.
   Session(int64_t quota_bytes, uint64_t first_own_id)
@@ -61,6 +42,8 @@ class Session {
   // Whether the client may pick these ids: they are in its range, distinct and not in use.
   absl::Status CheckFree(std::span<const uint64_t> ids) const;
   absl::StatusOr<Tensor> FindTensor(uint64_t id) const;
+  // The charge for a tensor, for whatever else is to keep its memory alive. Null if there is none.
+  Charge ChargeOf(uint64_t id) const;
   void DeleteTensors(std::span<const uint64_t> ids);
 
   struct NetworkEntry {
@@ -69,7 +52,8 @@ class Session {
   };
 
   // If a network has been added under this `request_id` already, returns that one instead.
-  absl::StatusOr<NetworkEntry> AddNetwork(std::shared_ptr<const Network> network, Charge charge,
+  absl::StatusOr<NetworkEntry> AddNetwork(std::shared_ptr<const Network> network,
+                                          std::vector<Charge> charges,
                                           const std::string& request_id);
   absl::StatusOr<std::shared_ptr<const Network>> FindNetwork(uint64_t id) const;
   std::vector<NetworkEntry> ListNetworks() const;
@@ -82,7 +66,7 @@ class Session {
   };
   struct HeldNetwork {
     std::shared_ptr<const Network> network;
-    Charge charge;
+    std::vector<Charge> charges;
     std::string request_id;
   };
 

@@ -162,6 +162,31 @@ TEST_F(ServiceTest, ANetworksInputsAreMatchedByName) {
               FailsWith(kInvalidRequest, "no input \"z\""));
 }
 
+TEST_F(ServiceTest, AResidentParameterIsChargedOnceAndForAsLongAsItsNetworkLives) {
+  Start({"--session-quota", "100"});
+  const uint64_t id =
+      Call(&Stub::CreateTensor, R"(tensor { dtype: "int8" shape: 80 init { kind: "one" } })")
+          ->tensor()
+          .id();
+  ASSERT_OK_AND_ASSIGN(
+      const auto created,
+      Call(&Stub::CreateNetwork,
+           fmt::format("network {{ parameters {{ name: 'w' id: {} }} outputs: 'w' }}", id)));
+  ASSERT_OK(Call(&Stub::DeleteTensors, fmt::format("ids: {}", id)));
+  EXPECT_EQ(Counter("resident_bytes"), 80);
+  ASSERT_OK(Call(&Stub::DeleteNetwork, fmt::format("network_id: {}", created.network().id())));
+  EXPECT_EQ(Counter("resident_bytes"), 0);
+}
+
+TEST_F(ServiceTest, AnOpCanUseTheMemoryThatItReleases) {
+  Start({"--memory-limit", "1MiB"});
+  const std::string large = R"({ dtype: "int8" shape: 700000 init { kind: "one" } })";
+  const uint64_t id = Call(&Stub::CreateTensor, "tensor " + large)->tensor().id();
+  EXPECT_THAT(Call(&Stub::RunOp, "op: 'ReduceMax' inputs " + large), FailsWith(kOutOfMemory, ""));
+  EXPECT_OK(
+      Call(&Stub::RunOp, fmt::format("op: 'ReduceMax' inputs {} release_ids: {}", large, id)));
+}
+
 TEST_F(ServiceTest, ASilentSessionLosesWhatItHeld) {
   Start({"--session-lease", "2"});
   ASSERT_OK(Call(&Stub::CreateTensor, R"(tensor { dtype: "int8" data: "a" })"));
