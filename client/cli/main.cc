@@ -58,7 +58,7 @@ void Declare(CLI::App& app, SharedFlags& flags) {
   app.add_flag("--json", flags.json, "Print the results as one JSON document");
   app.add_option("--threads", flags.threads, "Compute threads of the private server")
       ->type_name("N")
-      ->check(CLI::Range(1, 4096).description(""));
+      ->check(CLI::Range(1, 1024).description(""));
   app.set_version_flag("--version", "opserve " + std::string(kVersion));
   app.footer(R"(Examples:
   opserve test tests/workloads
@@ -121,7 +121,7 @@ void Declare(CLI::App& app, BenchCommand& command) {
       ->capture_default_str();
   app.add_option("--concurrency", command.concurrency, "Callers at once")
       ->type_name("N")
-      ->check(CLI::Range(1, 4096).description(""))
+      ->check(CLI::Range(1, 1024).description(""))
       ->capture_default_str();
   app.add_flag("--compute-only", command.compute_only, "Leave out the round trips");
   app.footer(R"(Examples:

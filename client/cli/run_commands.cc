@@ -1,6 +1,7 @@
 // `run` and `op`, which compute tensors and save them.
 
 #include <algorithm>
+#include <cmath>
 #include <nlohmann/json.hpp>
 
 #include "client/cli/commands.h"
@@ -38,10 +39,19 @@ std::string FileNameOf(std::string_view output) {
 std::string Preview(const Array& array) {
   const opserve::TensorType type = internal::ToCore(array.type());
   const int64_t count = std::min(type.element_count(), kPreviewValues);
-  const Array first({array.type().dtype, {count}},
-                    array.bytes().first(count * ByteSize(type.dtype)), nullptr);
-  return fmt::format("[{:g}{}]", fmt::join(first.ToDoubles(), ", "),
-                     count < type.element_count() ? ", ..." : "");
+  std::vector<std::string> shown;
+  VisitDType(type.dtype, [&]<typename T>(std::type_identity<T>) {
+    for (const T value : std::span(reinterpret_cast<const T*>(array.bytes().data()), count)) {
+      if constexpr (std::is_integral_v<T>) {
+        shown.push_back(fmt::format("{:d}", value));
+      } else {
+        const auto number = static_cast<double>(value);
+        shown.push_back(std::isnan(number) ? "nan" : fmt::format("{:g}", number));
+      }
+    }
+  });
+  if (count < type.element_count()) shown.emplace_back("...");
+  return fmt::format("[{}]", fmt::join(shown, ", "));
 }
 
 ExitCode SaveAndShow(Context& context, const std::vector<Output>& outputs, const RunStats& stats) {

@@ -7,10 +7,18 @@
 namespace opserve::client {
 namespace internal {
 
+namespace {
+
+const Reply& AwaitSuccess(const Session& session, const PendingReply& reply, Deadline deadline) {
+  if (reply.wait_until(deadline) != std::future_status::ready) Throw(session.channel().TimedOut());
+  Check(reply.get().status());
+  return reply.get();
+}
+
+}  // namespace
+
 v1::Tensor TensorState::Await(Deadline deadline) const {
-  if (reply.wait_until(deadline) != std::future_status::ready) Throw(session->channel().TimedOut());
-  const Reply& response = reply.get();
-  Check(response.status());
+  const Reply& response = AwaitSuccess(*session, reply, deadline);
   if (output_index >= response->outputs_size()) {
     Throw(Reason::kInternal, "the server's reply lacks output {}", output_index);
   }
@@ -39,9 +47,13 @@ void RequireUnmapped(const Tensor& tensor, std::string_view verb) {
 
 using internal::CallScope;
 
-RunStats Tensor::Wait(const CallOptions& options) const {
-  state_->Await(CallScope(state_->session, options).deadline);
-  return internal::Decode(state_->reply.get()->stats());
+RunStats Tensor::Wait(const CallOptions& options) const { return Waiter(options)(); }
+
+std::function<RunStats()> Tensor::Waiter(const CallOptions& options) const {
+  return [session = state_->session, reply = state_->reply, options] {
+    return internal::Decode(
+        internal::AwaitSuccess(*session, reply, CallScope(session, options).deadline)->stats());
+  };
 }
 
 TensorType Tensor::Type(const CallOptions& options) const {

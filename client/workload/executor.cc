@@ -16,7 +16,7 @@ using internal::InContext;
 using internal::Throw;
 using internal::ToCore;
 
-// A node's output is held until its reply is checked, so this also bounds the memory of a run.
+// How far the calls may run ahead of their replies, and so past a node that fails.
 constexpr size_t kMaxUncheckedNodes = 16;
 
 // What an eager call does for the network.
@@ -38,8 +38,8 @@ struct Origin {
 // Checks replies in order, so that an error names the node that caused it.
 class ReplyWindow {
  public:
-  void Add(Origin origin, Tensor output) {
-    unchecked_.emplace_back(std::move(origin), std::move(output));
+  void Add(Origin origin, const Tensor& output) {
+    unchecked_.emplace_back(std::move(origin), output.Waiter());
     if (unchecked_.size() > kMaxUncheckedNodes) CheckOldest();
   }
 
@@ -51,10 +51,10 @@ class ReplyWindow {
 
  private:
   void CheckOldest() {
-    const auto& [origin, output] = unchecked_.front();
+    const auto& [origin, wait] = unchecked_.front();
     RunStats stats;
     try {
-      stats = output.Wait();
+      stats = wait();
     } catch (const Error& error) {
       Blame(origin, error);
     }
@@ -66,7 +66,7 @@ class ReplyWindow {
     unchecked_.pop_front();
   }
 
-  std::deque<std::pair<Origin, Tensor>> unchecked_;
+  std::deque<std::pair<Origin, std::function<RunStats()>>> unchecked_;
   RunStats total_{.plan_cached = true};
 };
 

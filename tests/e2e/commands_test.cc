@@ -86,6 +86,26 @@ TEST_F(CliTest, OpWritesOneFilePerOutput) {
   EXPECT_THAT(ValuesIn("b.npy"), ElementsAre(2));
 }
 
+TEST_F(CliTest, APreviewShowsIntegersInFull) {
+  const std::string file = WriteScratch("preview.json", R"({"network": {"outputs": ["n"],
+      "parameters": [{"name": "n", "dtype": "int64", "shape": [1], "values": [123456789]}]},
+      "cases": [{}]})");
+  EXPECT_THAT(Cli({"run", file}), Exits(0, "[123456789]"));
+}
+
+// Sixteen of the intermediates would pass the server's limit.
+TEST_F(CliTest, AnEagerChainFreesEachValueAfterItsLastUse) {
+  auto workload = nlohmann::json::parse(R"({"cases": [{}], "network": {"outputs": ["y"],
+      "parameters": [{"name": "0", "dtype": "int8", "shape": [20000000], "init": {"kind": "one"}}],
+      "nodes": [{"op": "ReduceMin", "inputs": ["21"], "outputs": ["y"]}]}})");
+  for (int i = 0; i < 21; ++i) {
+    workload["network"]["nodes"].push_back(
+        {{"op", "Neg"}, {"inputs", {std::to_string(i)}}, {"outputs", {std::to_string(i + 1)}}});
+  }
+  EXPECT_THAT(Cli({"run", WriteScratch("chain.json", workload.dump()), "--mode", "eager"}),
+              Exits(0, "[-1]"));
+}
+
 TEST_F(CliTest, ALongTransferShowsABarOnATerminal) {
   const std::string x = Saved("x.npy", Floats(std::vector<float>(5 << 20, 1)));
   EXPECT_THAT(RunOnTerminal(CliCommand({"op", "Neg", x, "--server", server_->address()})),

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstdint>
+#include <functional>
 #include <map>
 #include <memory>
 #include <string>
@@ -26,6 +27,8 @@ struct TensorState;
 class OPSERVE_API Tensor {
  public:
   RunStats Wait(const CallOptions& options = {}) const;
+  // A Wait() to call later, which does not keep the tensor on the server meanwhile.
+  std::function<RunStats()> Waiter(const CallOptions& options = {}) const;
   TensorType Type(const CallOptions& options = {}) const;
   Array Download(const CallOptions& options = {}) const;
 
