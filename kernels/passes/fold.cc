@@ -10,18 +10,27 @@ namespace {
 // A result of up to this many elements is folded whatever its operands.
 constexpr int64_t kSmallResult = 4096;
 
+// Each result is computed from its whole expression, so longer ones would make compiling quadratic.
+constexpr int64_t kMaxExpressionNodes = 128;
+
 // The values that are worth computing at compile time, if something needs them.
 std::vector<bool> FindFoldable(const Graph& graph) {
   std::vector<bool> foldable;
   std::vector<int64_t> stored;  // Elements in memory, which a broadcast does not add to.
+  std::vector<int64_t> lengths;
   for (const Node& node : graph.nodes) {
-    int64_t operands = 0;
-    for (const Value input : node.inputs) operands += stored[input];
+    int64_t operands = 0, length = 1;
+    for (const Value input : node.inputs) {
+      operands += stored[input];
+      length += lengths[input];
+    }
+    lengths.push_back(std::min(length, kMaxExpressionNodes));
     const int64_t count = node.type.element_count();
     stored.push_back(IsView(node.primitive) ? std::min(count, operands) : count);
     foldable.push_back(
         Is<prim::Constant>(node.primitive) ||
-        (!Is<prim::Input>(node.primitive) && stored.back() <= std::max(operands, kSmallResult) &&
+        (!Is<prim::Input>(node.primitive) && length < kMaxExpressionNodes &&
+         stored.back() <= std::max(operands, kSmallResult) &&
          std::ranges::all_of(node.inputs, [&](Value input) { return foldable[input]; })));
   }
   return foldable;

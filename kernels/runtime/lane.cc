@@ -1,5 +1,6 @@
 #include "kernels/runtime/lane.h"
 
+#include <algorithm>
 #include <chrono>
 
 namespace opserve {
@@ -32,7 +33,11 @@ class Lane::Execution {
 
  private:
   absl::Status Enqueue(std::span<const Tensor> inputs) {
-    RETURN_IF_ERROR(Bind(inputs));
+    if (const absl::Status bound = Bind(inputs); !bound.ok()) {
+      const auto output_bytes = [](const Step& step) { return step.output.layout.byte_size(); };
+      const auto largest = std::ranges::max_element(plan_.steps, {}, output_bytes);
+      return largest == plan_.steps.end() ? bound : Blamed(bound, *largest);
+    }
     for (const Derivation& derivation : plan_.derivations) RETURN_IF_ERROR(Derive(derivation));
     if (control_.step_times != nullptr) return TimeSteps();
     const bool may_capture = plan_.steps.size() > 1 && !plan_.has_fallbacks &&
@@ -136,7 +141,10 @@ class Lane::Execution {
     lane_.counters_.weights_packed += step.packs_weights;
     const KernelArgs args{inputs_, addresses_[step.output.storage],
                           step.scratch ? addresses_[*step.scratch] : nullptr};
-    const absl::Status status = step.kernel->Run(args, *stream_);
+    return Blamed(step.kernel->Run(args, *stream_), step);
+  }
+
+  absl::Status Blamed(const absl::Status& status, const Step& step) const {
     return status.ok() || !control_.blame ? status : control_.blame(status, step.origins);
   }
 
