@@ -9,7 +9,7 @@ passed=0 failed=0
 occurrences() { { grep -o -E "$1" "$2" || true; } | wc -l; }
 
 # A test program that this machine cannot build, such as one for CUDA, counts as one skip.
-skipped=$(occurrences '"label":"[^"]*_test".*"reason":"SKIPPED"' "$events")
+skipped=$(occurrences '"label":"[^"]*_test(_reversed)?".*"reason":"SKIPPED"' "$events")
 
 while read -r report; do
   cases=$(occurrences '<testcase ' "$report")
