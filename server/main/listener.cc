@@ -90,8 +90,9 @@ Listener::Listener(std::unique_ptr<grpc::Server> server) : server_(std::move(ser
 
 Listener::~Listener() = default;
 
+void Listener::TurnHealthOff() { server_->GetHealthCheckService()->Shutdown(); }
+
 void Listener::Stop(std::chrono::milliseconds grace) {
-  server_->GetHealthCheckService()->Shutdown();
   server_->Shutdown(std::chrono::system_clock::now() + grace);
 }
 

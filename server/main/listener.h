@@ -26,7 +26,8 @@ class Listener {
                                                          grpc::Service& service);
   ~Listener();
 
-  // Turns health off, refuses new calls, and cancels those that are left after `grace`.
+  void TurnHealthOff();
+  // Refuses new calls, and cancels those that are left after `grace`.
   void Stop(std::chrono::milliseconds grace);
 
  private:

@@ -101,6 +101,9 @@ absl::Status Serve(const ServerOptions& options) {
   spdlog::info("stopping");
   const std::chrono::seconds drain = device_lost ? kDrainAfterFault : kDrain;
   ExitAtTheLatestAfter(drain + std::chrono::seconds(3), device_lost ? kCannotServe : 0);
+  listener->TurnHealthOff();
+  // Calls that are on their way then learn the cause, where gRPC would just cancel them.
+  if (device_lost) std::this_thread::sleep_for(std::chrono::milliseconds(250));
   listener->Stop(drain);
   if (!device_lost) return absl::OkStatus();
   return Error(Reason::kDeviceLost, "stopped, since only a new process can use the device again");

@@ -80,7 +80,7 @@ TEST_F(AcceleratorTest, RunningOutOfMemoryFailsThatRequestAlone) {
   Start({.budget = {.limit_bytes = 64 << 10}});
   const Tensor column = RandomTensor(Float32({100, 1}), 1);
   EXPECT_THAT(engine().RunOp("Padding", {{"pad_dim_size", Number(1000)}}, {column}, {}),
-              FailsWith(Reason::kOutOfMemory, "Padding: 400 KiB of fake memory is needed"));
+              FailsWith(Reason::kOutOfMemory, "Padding: 390.6 KiB of fake memory is needed"));
   EXPECT_EQ(engine().FindBackend("fake").value()->device().used_bytes(), 0);
   EXPECT_TRUE(AgreesWithReference(net_, "fake"));
 }
