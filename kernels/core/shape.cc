@@ -1,6 +1,8 @@
 #include "kernels/core/shape.h"
 
 #include <algorithm>
+#include <bit>
+#include <cmath>
 #include <functional>
 #include <numeric>
 
@@ -47,10 +49,8 @@ std::string format_as(const TensorType& type) {
 std::string FormatBytes(int64_t bytes) {
   if (bytes < 1024) return fmt::format("{} B", bytes);
   static constexpr std::array kUnits = {"KiB", "MiB", "GiB", "TiB", "PiB", "EiB"};
-  double amount = static_cast<double>(bytes) / 1024;
-  size_t unit = 0;
-  for (; amount >= 1024; amount /= 1024) ++unit;
-  return fmt::format("{:.4g} {}", amount, kUnits[unit]);
+  const int power = (std::bit_width(static_cast<uint64_t>(bytes)) - 1) / 10;
+  return fmt::format("{:.4g} {}", std::ldexp(bytes, -10 * power), kUnits[power - 1]);
 }
 
 absl::Status ValidateType(const TensorType& type, Sizes sizes) {

@@ -223,7 +223,7 @@ struct DeformableConv2D {
         CheckDivides("deformable_groups", deformable_groups, x.dim(1), "channels of x"));
     RETURN_IF_ERROR(CheckBias(bias, weight.dim(0)));
     ASSIGN_OR_RETURN(const PlacedWindow placed, Place(x));
-    const TensorType y = ImageType(x.dtype, x.dim(0), weight.dim(0), placed.output_sizes);
+    TensorType y = ImageType(x.dtype, x.dim(0), weight.dim(0), placed.output_sizes);
     const int64_t planes = ProductOrDynamic({3, deformable_groups, kernel_size[0], kernel_size[1]});
     RETURN_IF_ERROR(CheckShape("offsets", offsets, y.WithDim(1, planes).shape,
                                "two shifts and a mask for each tap, offset group and output cell"));

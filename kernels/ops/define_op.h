@@ -44,7 +44,7 @@ class OpFromRules final : public Op {
   absl::StatusOr<Types> Infer(std::span<const TensorType> inputs) const override {
     RETURN_IF_ERROR(signature_->Check(inputs));
     ASSIGN_OR_RETURN(auto inferred, CallInfer(&Rules::Infer, inputs));
-    const Types outputs{std::move(inferred)};
+    Types outputs{std::move(inferred)};
     for (const TensorType& type : outputs)
       RETURN_IF_ERROR(ValidateType(type, Sizes::kMayBeDynamic));
     return outputs;

@@ -27,7 +27,10 @@ void ForEachIndex(const Dims& shape, Visit visit) {
   Dims index(shape.size());
   for (int64_t left = Product(shape); left > 0; --left) {
     visit(std::as_const(index));
-    for (size_t axis = shape.size(); axis-- > 0 && ++index[axis] == shape[axis];) index[axis] = 0;
+    for (int axis = static_cast<int>(shape.size()) - 1; axis >= 0; --axis) {
+      if (++index[axis] < shape[axis]) break;
+      index[axis] = 0;
+    }
   }
 }
 

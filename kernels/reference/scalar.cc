@@ -36,7 +36,7 @@ Wide ApplyToIntegers(Opcode opcode, DType dtype, Wide a, Wide b) {
     case Opcode::kAdd: return a + b;
     case Opcode::kSub: return a - b;
     case Opcode::kMul:
-      return static_cast<Wide>(static_cast<uint64_t>(a) * static_cast<uint64_t>(b));
+      return static_cast<Wide>(static_cast<__uint128_t>(a) * static_cast<__uint128_t>(b));
     case Opcode::kDiv: return b == 0 ? DivideByZero(a, dtype) : a / b;
     case Opcode::kMaximum: return std::max(a, b);
     case Opcode::kMinimum: return std::min(a, b);

@@ -18,7 +18,7 @@ class Lane::Execution {
   absl::StatusOr<std::vector<Tensor>> Run(std::span<const Tensor> inputs) {
     absl::Status status = Enqueue(inputs);
     // Even after an error: the memory must not be reused while the device still writes it.
-    const absl::Status waited = Wait();
+    absl::Status waited = Wait();
     if (HasReason(waited, Reason::kDeviceLost)) return waited;
     status.Update(waited);
     RETURN_IF_ERROR(status);

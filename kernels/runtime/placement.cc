@@ -191,7 +191,7 @@ class Placer {
       step.scratch = AddStorage(Kind::kIntermediate, step.backend->device(), spec.scratch_bytes);
     }
     const Backend& backend = *step.backend;
-    const Operand result = Emit(std::move(step), backend.device(), reuse, backend.name());
+    Operand result = Emit(std::move(step), backend.device(), reuse, backend.name());
     if (result.layout.dtype == output.dtype) return result;
     const Layout narrowed{output, output.is_row_major() ? output.strides : result.layout.strides};
     return Copy(result, narrowed, Reuse::kThisRun);

@@ -40,7 +40,8 @@ absl::StatusOr<uint64_t> Session::AddTensor(Tensor tensor, Charge charge,
     return Error(Reason::kQuotaExceeded, "a session holds at most {} tensors", kMaxTensors);
   }
   if (!id) id = next_id_++;
-  if (!tensors_.try_emplace(*id, std::move(tensor), std::move(charge)).second) return IdInUse(*id);
+  if (!tensors_.emplace(*id, HeldTensor{std::move(tensor), std::move(charge)}).second)
+    return IdInUse(*id);
   return *id;
 }
 
@@ -91,7 +92,7 @@ absl::StatusOr<Session::NetworkEntry> Session::AddNetwork(std::shared_ptr<const 
     return Error(Reason::kQuotaExceeded, "a session holds at most {} networks", kMaxNetworks);
   }
   const uint64_t id = next_id_++;
-  networks_.try_emplace(id, network, std::move(charges), request_id);
+  networks_.emplace(id, HeldNetwork{network, std::move(charges), request_id});
   return NetworkEntry{id, std::move(network)};
 }
 
