@@ -14,8 +14,11 @@ LIBRARIES = {
     "grpc_reflection": (["grpc++_reflection"], [], [":grpc"]),
     "gtest": (["gmock_main", "gmock", "gtest"], [], []),
     "highway": (["hwy"], ["HWY_SHARED_DEFINE"], []),
+    "jpeg": (["turbojpeg"], [], []),
     "json": ([], [], []),
     "onednn": (["dnnl"], [], []),
+    "onnx": (["onnx"], ["ONNX_ML=1", "ONNX_NAMESPACE=onnx"], [":protobuf"]),
+    "png": (["png"], [], []),
     "protobuf": (["protobuf", "utf8_validity"], ["PROTOBUF_USE_DLLS"], [":abseil"]),
     "spdlog": (["spdlog"], ["SPDLOG_COMPILED_LIB", "SPDLOG_FMT_EXTERNAL", "SPDLOG_SHARED_LIB"], [":fmt"]),
 }
