@@ -44,6 +44,8 @@ struct NetworkSpec {
   std::vector<NamedTensor> parameters;
   std::vector<NodeSpec> nodes;  // In any order.
   std::vector<std::string> outputs;
+  // What the author says of those outputs whose types show only once the network is compiled.
+  std::vector<NamedType> output_types;
 };
 
 // Maps a network over an axis of its inputs. Axes are those of whole tensors, and may be negative.

@@ -72,7 +72,11 @@ std::string NameOf(const Primitive& primitive) {
                  },
                  [](const Pad&) -> Name { return "Pad"; },
                  [](const Concat&) -> Name { return "Concat"; },
-                 [](const Gather&) -> Name { return "Gather"; }},
+                 [](const Gather&) -> Name { return "Gather"; },
+                 [](const Scatter&) -> Name { return "Scatter"; },
+                 [](const CumSum&) -> Name { return "CumSum"; },
+                 [](const TopK&) -> Name { return "TopK"; },
+                 [](const Suppress&) -> Name { return "Suppress"; }},
       primitive);
 }
 
@@ -98,7 +102,13 @@ std::string Signature(const Primitive& primitive) {
           },
           [](const Pad& p) { return fmt::format("{}{}{}", p.before, p.after, p.between); },
           [](const Concat& p) { return fmt::to_string(p.axis); },
-          [](const Gather& p) { return fmt::to_string(p.axis); }},
+          [](const Gather& p) { return fmt::to_string(p.axis); },
+          [](const Scatter& p) {
+            return p.reduction ? fmt::to_string(fmt::underlying(*p.reduction)) : "";
+          },
+          [](const CumSum& p) { return fmt::to_string(p.axis); },
+          [](const TopK& p) { return fmt::to_string(p.largest); },
+          [](const Suppress&) { return std::string(); }},
       primitive);
   return fmt::format("{}<{}>", NameOf(primitive), attributes);
 }

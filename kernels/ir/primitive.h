@@ -6,6 +6,7 @@
 // kept in float32 and rounded once.
 #pragma once
 
+#include <optional>
 #include <string>
 #include <variant>
 
@@ -138,12 +139,38 @@ struct Gather {
   int axis;
 };
 
+// x [N,M], a vector of K int64 indices in [0, N), and updates [K,M]. Gives x after each update in
+// turn has replaced its row, or been combined with it. Any dtype, but a reduction needs numbers. It
+// is not kMean, and rounds to the dtype at each update.
+struct Scatter {
+  std::optional<Reduction> reduction;
+};
+
+// Numbers. Each element becomes the sum of itself and those before it on `axis`.
+struct CumSum {
+  int axis;
+};
+
+// Numbers. The int64 positions on the last axis of its largest or smallest elements, from the most
+// extreme on. The node's type gives how many. Equal elements keep their order, -0 equals 0, and NaN
+// is larger than any number.
+struct TopK {
+  bool largest;
+};
+
+// Greedy non-maximum suppression, in float32. Boxes [B,N,4] hold two opposite corners as y, x, y,
+// x. With scores [B,C,N] and two thresholds [2], of overlap and of score, it gives int64 [B,C,K]:
+// the boxes kept, best first, then -1. Of equal scores the earlier is better. A box is kept if its
+// score is above the threshold, and its intersection over union with no kept box is.
+struct Suppress {};
+
 }  // namespace prim
 
 using Primitive =
     std::variant<prim::Input, prim::Constant, prim::Reshape, prim::Broadcast, prim::Transpose,
                  prim::Slice, prim::Map, prim::Reduce, prim::Conv, prim::DeformConv, prim::MatMul,
-                 prim::Pool, prim::Pad, prim::Concat, prim::Gather>;
+                 prim::Pool, prim::Pad, prim::Concat, prim::Gather, prim::Scatter, prim::CumSum,
+                 prim::TopK, prim::Suppress>;
 
 // For std::visit with a lambda per alternative.
 template <typename... Visitors>

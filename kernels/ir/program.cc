@@ -19,15 +19,25 @@ std::string_view NameOf(Opcode opcode) {
     case Opcode::kTanh: return "Tanh";
     case Opcode::kSigmoid: return "Sigmoid";
     case Opcode::kGelu: return "Gelu";
+    case Opcode::kErf: return "Erf";
+    case Opcode::kSin: return "Sin";
+    case Opcode::kCos: return "Cos";
+    case Opcode::kFloor: return "Floor";
+    case Opcode::kRound: return "Round";
     case Opcode::kAdd: return "Add";
     case Opcode::kSub: return "Sub";
     case Opcode::kMul: return "Mul";
     case Opcode::kDiv: return "Div";
     case Opcode::kMaximum: return "Maximum";
     case Opcode::kMinimum: return "Minimum";
-    case Opcode::kPow: break;
+    case Opcode::kPow: return "Pow";
+    case Opcode::kRemainder: return "Remainder";
+    case Opcode::kEqual: return "Equal";
+    case Opcode::kLess: return "Less";
+    case Opcode::kLessEqual: return "LessEqual";
+    case Opcode::kKeep: break;
   }
-  return "Pow";
+  return "Keep";
 }
 
 Program Program::Copy(DType from, DType to) {

@@ -32,15 +32,25 @@ enum class Opcode : uint8_t {
   kTanh,
   kSigmoid,
   kGelu,  // The tanh form.
+  kErf,
+  kSin,
+  kCos,
+  kFloor,
+  kRound,  // Ties go to the even neighbour.
 
   // Two operands, any number.
   kAdd,
   kSub,
   kMul,
-  kDiv,      // Integers truncate. Over 0 they give the largest value, the smallest or 0, by sign.
-  kMaximum,  // NaN on either side gives NaN.
-  kMinimum,  // Likewise.
-  kPow,      // C's pow. Exact for integers, where a negative exponent gives any value.
+  kDiv,        // Integers truncate. Over 0 they give the largest value, the smallest or 0, by sign.
+  kMaximum,    // NaN on either side gives NaN.
+  kMinimum,    // Likewise.
+  kPow,        // C's pow. Exact for integers, where a negative exponent gives any value.
+  kRemainder,  // C's fmod, with the sign of `a`. For integers it is 0 where `b` is 0 or -1.
+  kEqual,      // 1 or 0, as are the next two. NaN on either side gives 0.
+  kLess,
+  kLessEqual,
+  kKeep,  // `a` where `b != 0`, and elsewhere -0, which changes nothing that it is added to.
 };
 
 constexpr int OperandCount(Opcode opcode) {

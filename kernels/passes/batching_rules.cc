@@ -71,6 +71,13 @@ class Rules {
     return b_.MoveAxis(b_.Reshape(b_.Gather(x(), all, gather.axis), shape), gather.axis, 0);
   }
 
+  Result operator()(const prim::Scatter&) { return std::nullopt; }
+  Result operator()(const prim::CumSum& sum) {
+    return b_.Add(prim::CumSum{sum.axis + 1}, {x()}, type_);
+  }
+  Result operator()(const prim::TopK& top) { return b_.Add(top, {x()}, type_); }
+  Result operator()(const prim::Suppress&) { return FoldIntoBatch({0, 1}); }
+
  private:
   Value x() const { return inputs_[0].value; }
 

@@ -41,6 +41,11 @@ Wide ApplyToIntegers(Opcode opcode, DType dtype, Wide a, Wide b) {
     case Opcode::kMaximum: return std::max(a, b);
     case Opcode::kMinimum: return std::min(a, b);
     case Opcode::kPow: return WrappingPow(static_cast<uint64_t>(a), static_cast<uint64_t>(b));
+    case Opcode::kRemainder: return b == 0 ? 0 : a % b;
+    case Opcode::kEqual: return a == b;
+    case Opcode::kLess: return a < b;
+    case Opcode::kLessEqual: return a <= b;
+    case Opcode::kKeep: return b != 0 ? a : 0;
     default: return a;
   }
 }
@@ -62,6 +67,11 @@ double ApplyToFloats(Opcode opcode, double a, double b) {
     case Opcode::kTanh: return std::tanh(a);
     case Opcode::kSigmoid: return 1 / (1 + std::exp(-a));
     case Opcode::kGelu: return Gelu(a);
+    case Opcode::kErf: return std::erf(a);
+    case Opcode::kSin: return std::sin(a);
+    case Opcode::kCos: return std::cos(a);
+    case Opcode::kFloor: return std::floor(a);
+    case Opcode::kRound: return std::nearbyint(a);
     case Opcode::kAdd: return a + b;
     case Opcode::kSub: return a - b;
     case Opcode::kMul: return a * b;
@@ -69,6 +79,11 @@ double ApplyToFloats(Opcode opcode, double a, double b) {
     case Opcode::kMaximum: return std::isunordered(a, b) ? NAN : std::max(a, b);
     case Opcode::kMinimum: return std::isunordered(a, b) ? NAN : std::min(a, b);
     case Opcode::kPow: return std::pow(a, b);
+    case Opcode::kRemainder: return std::fmod(a, b);
+    case Opcode::kEqual: return a == b;
+    case Opcode::kLess: return a < b;
+    case Opcode::kLessEqual: return a <= b;
+    case Opcode::kKeep: return b != 0 ? a : -0.0;
     case Opcode::kInput:
     case Opcode::kConstant:
     case Opcode::kCast: break;
