@@ -27,7 +27,8 @@ const Dims& DomainOf(const Node& node) {
 
 bool IsCheap(const Instruction& instruction) {
   using enum Opcode;
-  static constexpr std::array kCostly = {kSqrt, kExp, kLog, kTanh, kSigmoid, kGelu, kDiv, kPow};
+  static constexpr std::array kCostly = {kSqrt, kExp, kLog, kTanh, kSigmoid, kGelu,
+                                         kErf,  kSin, kCos, kDiv,  kPow,     kRemainder};
   return std::ranges::count(kCostly, instruction.opcode) == 0;
 }
 

@@ -8,6 +8,7 @@ cc_library(
         "matmul.cc",
         "scalar.cc",
         "scalar.h",
+        "select.cc",
         "window.cc",
     ],
     hdrs = ["backend.h"],

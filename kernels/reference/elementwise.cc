@@ -1,6 +1,7 @@
-// Map and Reduce.
+// Map, Reduce, CumSum and Scatter.
 
 #include <array>
+#include <cstring>
 
 #include "kernels/reference/kernels.h"
 #include "kernels/reference/scalar.h"
@@ -66,6 +67,38 @@ std::unique_ptr<Kernel> Prepare(const prim::Reduce& reduce, const KernelRequest&
       });
       if (reduce.reduction == prim::Reduction::kMean) *total /= Product(reduced_sizes);
       Store(*total, y.dtype, args.output + ByteOffset(y, output_index));
+    });
+    return absl::OkStatus();
+  });
+}
+
+std::unique_ptr<Kernel> Prepare(const prim::CumSum& sum, const KernelRequest& request) {
+  return MakeKernel(KernelSpec::AsOffered("loops", request), [=](const KernelArgs& args, Stream&) {
+    const Layout &x = request.inputs[0], &y = request.output;
+    ForEachIndex(y.WithDim(sum.axis, 1).shape, [&](Dims index) {
+      std::optional<Scalar> total;
+      for (; index[sum.axis] < y.dim(sum.axis); ++index[sum.axis]) {
+        const Scalar value = Load(x.dtype, args.inputs[0] + ByteOffset(x, index));
+        total = total ? Apply(Opcode::kAdd, y.dtype, *total, value) : value;
+        Store(*total, y.dtype, args.output + ByteOffset(y, index));
+      }
+    });
+    return absl::OkStatus();
+  });
+}
+
+std::unique_ptr<Kernel> Prepare(const prim::Scatter& scatter, const KernelRequest& request) {
+  return MakeKernel(KernelSpec::RowMajor("loops", request), [=](const KernelArgs& args, Stream&) {
+    const Layout& y = request.output;
+    const int64_t width = y.dim(1), bytes = ByteSize(y.dtype);
+    std::memcpy(args.output, args.inputs[0], y.byte_size());
+    ForEachIndex(request.inputs[2].shape, [&](const Dims& at) {
+      std::byte* target = args.output + (args.input<int64_t>(1)[at[0]] * width + at[1]) * bytes;
+      Scalar value = Load(y.dtype, args.inputs[2] + (at[0] * width + at[1]) * bytes);
+      if (scatter.reduction) {
+        value = Apply(CombinerOf(*scatter.reduction), y.dtype, Load(y.dtype, target), value);
+      }
+      Store(value, y.dtype, target);
     });
     return absl::OkStatus();
   });

@@ -16,6 +16,10 @@ std::unique_ptr<Kernel> Prepare(const prim::Pool& pool, const KernelRequest& req
 std::unique_ptr<Kernel> Prepare(const prim::Pad& pad, const KernelRequest& request);
 std::unique_ptr<Kernel> Prepare(const prim::Concat& concat, const KernelRequest& request);
 std::unique_ptr<Kernel> Prepare(const prim::Gather& gather, const KernelRequest& request);
+std::unique_ptr<Kernel> Prepare(const prim::Scatter& scatter, const KernelRequest& request);
+std::unique_ptr<Kernel> Prepare(const prim::CumSum& sum, const KernelRequest& request);
+std::unique_ptr<Kernel> Prepare(const prim::TopK& top, const KernelRequest& request);
+std::unique_ptr<Kernel> Prepare(const prim::Suppress& suppress, const KernelRequest& request);
 
 // Asks for row-major tensors in `dtype`, so that the runtime widens the inputs and rounds the
 // result once.
