@@ -12,12 +12,16 @@ cc_library(
     name = "op",
     srcs = [
         "attributes.cc",
-        "op.cc",
+        "checks.cc",
+        "signature.cc",
     ],
     hdrs = [
         "attributes.h",
+        "checks.h",
         "op.h",
+        "signature.h",
     ],
+    visibility = ["//kernels/ops/onnx:__pkg__"],
     deps = [
         ":suggest",
         "//kernels/core:network_spec",
@@ -28,8 +32,6 @@ cc_library(
 cc_library(
     name = "families",
     srcs = [
-        "checks.cc",
-        "checks.h",
         "conv.cc",
         "define_op.h",
         "elementwise.cc",
@@ -55,5 +57,6 @@ cc_library(
         ":families",
         ":op",
         ":suggest",
+        "//kernels/ops/onnx:families",
     ],
 )

@@ -39,12 +39,32 @@ std::optional<bool> Boolean::Parse(const Attr& attr) const {
   return value != nullptr ? std::optional(*value) : std::nullopt;
 }
 
+std::string Flag::Describe() const { return "0 or 1"; }
+
+std::optional<bool> Flag::Parse(const Attr& attr) const {
+  const std::optional<int64_t> number = Integer{0, 1}.Parse(attr);
+  return number ? std::optional(*number == 1) : Boolean().Parse(attr);
+}
+
 std::string Integer::Describe() const { return "an integer" + RangeOf(*this); }
 
 std::optional<int64_t> Integer::Parse(const Attr& attr) const {
   const double* value = std::get_if<double>(&attr.value);
   if (value == nullptr || *value != std::trunc(*value) || *value < min || *value > max) return {};
   return static_cast<int64_t>(*value);
+}
+
+std::string Real::Describe() const { return "a number"; }
+
+std::optional<double> Real::Parse(const Attr& attr) const {
+  const double* value = std::get_if<double>(&attr.value);
+  return value != nullptr ? std::optional(*value) : std::nullopt;
+}
+
+std::string Reals::Describe() const { return "a list of numbers"; }
+
+std::optional<std::vector<double>> Reals::Parse(const Attr& attr) const {
+  return ParseEach<double>(attr, Real());
 }
 
 std::string Fraction::Describe() const { return "a number in (0, 1]"; }

@@ -19,11 +19,27 @@ struct Boolean {
   std::optional<bool> Parse(const Attr& attr) const;
 };
 
+// ONNX's flags, which are integers.
+struct Flag {
+  std::string Describe() const;
+  std::optional<bool> Parse(const Attr& attr) const;
+};
+
 struct Integer {
   int64_t min = -kMaxAttribute, max = kMaxAttribute;
 
   std::string Describe() const;
   std::optional<int64_t> Parse(const Attr& attr) const;
+};
+
+struct Real {
+  std::string Describe() const;
+  std::optional<double> Parse(const Attr& attr) const;
+};
+
+struct Reals {
+  std::string Describe() const;
+  std::optional<std::vector<double>> Parse(const Attr& attr) const;
 };
 
 // In (0, 1].
@@ -82,6 +98,13 @@ class AttrVisitor {
           fmt::format(std::is_same_v<T, std::string> ? "\"{}\"" : "{}", field));
   }
 
+  // For an attribute whose absence means something of its own.
+  template <typename T, typename Rule>
+  void Optional(std::string_view name, std::optional<T>& field, const Rule& rule,
+                std::string_view doc) {
+    Visit(name, field, rule, doc, "null");
+  }
+
   template <typename T, typename Rule>
   void Required(std::string_view name, T& field, const Rule& rule, std::string_view doc) {
     Visit(name, field, rule, doc, "");
@@ -100,7 +123,7 @@ class AttrVisitor {
         AttrInfo{std::string(name), rule.Describe(), std::move(default_value), std::string(doc)});
     const Attr* attr = Find(info);
     if (attr == nullptr) return;
-    if (std::optional<T> parsed = rule.Parse(*attr)) {
+    if (auto parsed = rule.Parse(*attr)) {
       field = *std::move(parsed);
     } else {
       Reject(info, *attr);
@@ -114,6 +137,13 @@ class AttrVisitor {
   std::vector<AttrInfo> infos_;
   absl::Status status_;
 };
+
+// `rules`, after its Attrs method, if it has one, has been through `visitor`.
+template <typename Rules>
+Rules Visited(Rules rules, AttrVisitor& visitor) {
+  if constexpr (requires { rules.Attrs(visitor); }) rules.Attrs(visitor);
+  return rules;
+}
 
 // An error about one attribute, whose name starts the message.
 template <typename... Args>

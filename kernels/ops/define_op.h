@@ -41,6 +41,8 @@ class OpFromRules final : public Op {
   OpFromRules(std::shared_ptr<const OpSignature> signature, Rules rules)
       : signature_(std::move(signature)), rules_(std::move(rules)) {}
 
+  const OpSignature& signature() const override { return *signature_; }
+
   absl::StatusOr<Types> Infer(std::span<const TensorType> inputs) const override {
     RETURN_IF_ERROR(signature_->Check(inputs));
     ASSIGN_OR_RETURN(auto inferred, CallInfer(&Rules::Infer, inputs));
@@ -50,8 +52,8 @@ class OpFromRules final : public Op {
     return outputs;
   }
 
-  Values Lower(Builder& builder, std::span<const Value> inputs) const override {
-    return Values{CallLower(&Rules::Lower, builder, inputs)};
+  absl::StatusOr<Values> Lower(Lowering& lowering, std::span<const Value> inputs) const override {
+    return Values{CallLower(&Rules::Lower, lowering, inputs)};
   }
 
  private:
@@ -72,24 +74,18 @@ class OpFromRules final : public Op {
   Rules rules_;
 };
 
-template <typename Rules>
-Rules Visited(Rules rules, AttrVisitor& visitor) {
-  if constexpr (requires { rules.Attrs(visitor); }) rules.Attrs(visitor);
-  return rules;
-}
-
 }  // namespace internal
 
 // The fields of `defaults` are the attributes' defaults.
 template <typename Rules>
 OpDef DefineOp(const OpSignature& signature, const Rules& defaults) {
   AttrVisitor describer;
-  internal::Visited(defaults, describer);
+  Visited(defaults, describer);
   return {signature, describer.infos(),
           [defaults, shared = std::make_shared<const OpSignature>(signature)](
               const Attrs& attrs) -> absl::StatusOr<std::unique_ptr<const Op>> {
             AttrVisitor parser(attrs);
-            Rules rules = internal::Visited(defaults, parser);
+            Rules rules = Visited(defaults, parser);
             RETURN_IF_ERROR(parser.Finish());
             return std::make_unique<internal::OpFromRules<Rules>>(shared, std::move(rules));
           }};

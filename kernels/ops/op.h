@@ -1,4 +1,4 @@
-// Ops: MindSpore's names and rules, lowered to primitives.
+// Ops: MindSpore's and ONNX's names and rules, lowered to primitives.
 #pragma once
 
 #include <functional>
@@ -9,36 +9,39 @@
 
 #include "kernels/ir/builder.h"
 #include "kernels/ops/attributes.h"
+#include "kernels/ops/signature.h"
 
 namespace opserve {
 
 using Types = std::vector<TensorType>;
 using Values = std::vector<Value>;
 
+// A graph in the making, and what the op that is being lowered may ask about it.
+class Lowering : public Builder {
+ public:
+  virtual ~Lowering() = default;
+
+  // The contents of a value that decides shapes, on the host. The op passes an error on as it is:
+  // it may only mean that the run has to compute the value first.
+  virtual absl::StatusOr<Tensor> Known(Value value) = 0;
+
+  // How many outputs the caller wants of the op. 0 leaves that to the op.
+  virtual size_t output_count() const = 0;
+};
+
 // An op with its attributes set. Immutable.
 class Op {
  public:
   virtual ~Op() = default;
 
-  // Checks the inputs and gives the outputs' types. Sizes may be kDynamic; if so, it runs again
-  // once they are known.
+  virtual const OpSignature& signature() const = 0;
+
+  // Checks the inputs and gives the outputs' types, or none if only lowering can tell them. Sizes
+  // may be kDynamic; if so, it runs again once they are known.
   virtual absl::StatusOr<Types> Infer(std::span<const TensorType> inputs) const = 0;
 
-  // For inputs of static sizes that Infer has accepted.
-  virtual Values Lower(Builder& builder, std::span<const Value> inputs) const = 0;
-};
-
-struct OpSignature {
-  std::string_view name;
-  // "[bias]" is optional, and "x..." is one or more.
-  std::vector<std::string_view> inputs;
-  std::vector<DType> dtypes;  // Of the first input.
-  std::string_view doc;
-  // Unless this is set, all inputs must have the first one's dtype.
-  bool mixes_dtypes = false;
-
-  // Checks the number of inputs and their dtypes.
-  absl::Status Check(std::span<const TensorType> types) const;
+  // For inputs of static sizes that Infer has accepted. The same call adds the same nodes.
+  virtual absl::StatusOr<Values> Lower(Lowering& lowering, std::span<const Value> inputs) const = 0;
 };
 
 struct OpDef {
@@ -46,9 +49,5 @@ struct OpDef {
   std::vector<AttrInfo> attributes;
   std::function<absl::StatusOr<std::unique_ptr<const Op>>(const Attrs&)> create;
 };
-
-std::vector<DType> FloatDTypes();
-std::vector<DType> NumberDTypes();
-std::vector<DType> AnyDTypes();
 
 }  // namespace opserve

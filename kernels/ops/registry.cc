@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "kernels/ops/families.h"
+#include "kernels/ops/onnx/families.h"
 #include "kernels/ops/suggest.h"
 
 namespace opserve {
@@ -13,7 +14,7 @@ std::string_view OpName(const OpDef& op) { return op.signature.name; }
 std::vector<OpDef> CollectOps() {
   std::vector<OpDef> ops;
   for (const auto family :
-       {ConvOps, ElementwiseOps, IndexOps, MatMulOps, NormOps, PoolOps, ReduceOps, ShapeOps}) {
+       {ConvOps, ElementwiseOps, IndexOps, MatMulOps, NormOps, PoolOps, ReduceOps, ShapeOps, onnx_ops::AllFamilies}) {
     std::ranges::move(family(), std::back_inserter(ops));
   }
   std::ranges::sort(ops, {}, OpName);

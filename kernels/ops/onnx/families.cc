@@ -1,0 +1,17 @@
+#include "kernels/ops/onnx/families.h"
+
+#include <algorithm>
+#include <iterator>
+
+namespace opserve::onnx_ops {
+
+std::vector<OpDef> AllFamilies() {
+  std::vector<OpDef> ops;
+  for (const auto family : {ActivationOps, ArithmeticOps, CopyOps, GeneratorOps, IndexOps, LogicOps,
+                            ReduceOps, SearchOps, ShapeOps}) {
+    std::ranges::move(family(), std::back_inserter(ops));
+  }
+  return ops;
+}
+
+}  // namespace opserve::onnx_ops

@@ -1,0 +1,22 @@
+// ONNX's ops, by the rules of its newest opset, one file to a family.
+#pragma once
+
+#include <vector>
+
+#include "kernels/ops/op.h"
+
+namespace opserve::onnx_ops {
+
+std::vector<OpDef> AllFamilies();
+
+std::vector<OpDef> ActivationOps();
+std::vector<OpDef> ArithmeticOps();
+std::vector<OpDef> CopyOps();
+std::vector<OpDef> GeneratorOps();
+std::vector<OpDef> IndexOps();
+std::vector<OpDef> LogicOps();
+std::vector<OpDef> ReduceOps();
+std::vector<OpDef> SearchOps();
+std::vector<OpDef> ShapeOps();
+
+}  // namespace opserve::onnx_ops
