@@ -95,7 +95,8 @@ class AttrVisitor {
   template <typename T, typename Rule>
   void Optional(std::string_view name, T& field, const Rule& rule, std::string_view doc) {
     Visit(name, field, rule, doc,
-          fmt::format(std::is_same_v<T, std::string> ? "\"{}\"" : "{}", field));
+          fmt::format(std::is_same_v<T, std::string> || std::is_same_v<T, DType> ? "\"{}\"" : "{}",
+                      field));
   }
 
   // For an attribute whose absence means something of its own.

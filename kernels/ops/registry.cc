@@ -13,8 +13,8 @@ std::string_view OpName(const OpDef& op) { return op.signature.name; }
 
 std::vector<OpDef> CollectOps() {
   std::vector<OpDef> ops;
-  for (const auto family :
-       {ConvOps, ElementwiseOps, IndexOps, MatMulOps, NormOps, PoolOps, ReduceOps, ShapeOps, onnx_ops::AllFamilies}) {
+  for (const auto family : {ConvOps, ElementwiseOps, IndexOps, MatMulOps, NormOps, PoolOps,
+                            ReduceOps, ShapeOps, onnx_ops::AllFamilies}) {
     std::ranges::move(family(), std::back_inserter(ops));
   }
   std::ranges::sort(ops, {}, OpName);

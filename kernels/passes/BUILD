@@ -15,6 +15,13 @@ cc_library(
 )
 
 cc_library(
+    name = "carry",
+    srcs = ["carry.cc"],
+    hdrs = ["carry.h"],
+    deps = [":rewrite"],
+)
+
+cc_library(
     name = "fold",
     srcs = ["fold.cc"],
     hdrs = ["fold.h"],

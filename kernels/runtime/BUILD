@@ -77,6 +77,17 @@ cc_library(
 )
 
 cc_library(
+    name = "lower",
+    srcs = ["lower.cc"],
+    hdrs = ["lower.h"],
+    deps = [
+        ":network",
+        "//kernels/passes:fold",
+        "//kernels/passes:rewrite",
+    ],
+)
+
+cc_library(
     name = "run_options",
     srcs = ["run_options.cc"],
     hdrs = ["run_options.h"],
@@ -89,9 +100,11 @@ cc_library(
     hdrs = ["compile.h"],
     deps = [
         ":lane",
+        ":lower",
         ":network",
         ":placement",
         ":run_options",
+        "//kernels/passes:carry",
         "//kernels/passes:fuse_epilogues",
         "//kernels/passes:fuse_maps",
         "//kernels/passes:rewrite",

@@ -2,35 +2,62 @@
 
 #include <algorithm>
 
+#include "kernels/passes/carry.h"
 #include "kernels/passes/fuse_epilogues.h"
 #include "kernels/passes/fuse_maps.h"
 #include "kernels/passes/rewrite.h"
 #include "kernels/passes/simplify.h"
 #include "kernels/passes/vmap.h"
 #include "kernels/runtime/lane.h"
+#include "kernels/runtime/lower.h"
 
 namespace opserve {
 namespace {
 
-// The passes count elements, and ops check only their own inputs and outputs.
-absl::StatusOr<Graph> Lower(const Network& network, std::span<const TensorType> inputs,
-                            const RunOptions& options) {
-  ASSIGN_OR_RETURN(Graph graph, network.Lower(inputs, options.precision == Precision::kForceFp16));
-  for (const Node& node : graph.nodes) {
-    if (absl::Status fits = CheckSizeFits(node.type); !fits.ok()) {
-      return network.Blame(fits, node.origins);
-    }
-  }
-  return Extract(graph, graph.outputs);
+struct Stage {
+  Graph graph;
+  std::optional<Question> question;
+};
+
+Question QuestionOf(const Lowered& lowered) {
+  Question question{.asker = *lowered.asker};
+  const Node& asked = lowered.graph[lowered.graph.outputs[0]];
+  if (const auto* input = std::get_if<prim::Input>(&asked.primitive)) question.input = input->index;
+  return question;
 }
 
-absl::StatusOr<Graph> LowerAndMap(const Network& network, std::span<const TensorType> inputs,
-                                  const RunOptions& options, const Target& target) {
-  if (!options.vmap) return Lower(network, inputs, options);
-  ASSIGN_OR_RETURN(const Slicing slicing, Slicing::Of(*options.vmap, inputs));
-  const absl::StatusOr<Graph> slice = Lower(network, slicing.slice_types, options);
-  if (!slice.ok()) return WithContext(slice.status(), "in one slice of the vmap");
-  return ApplyVmap(*slice, slicing, target.optimizes ? Batching::kByRule : Batching::kByLoop);
+Stage WholeStage(Lowered lowered, const Progress& progress) {
+  TakeAsInputs(lowered.graph, progress.carried);
+  Values outputs = lowered.graph.outputs;
+  std::optional<Question> question;
+  if (lowered.asker) {
+    question = QuestionOf(lowered);
+    question->carried = FindCarried(lowered.graph, lowered.read_later);
+    outputs.insert(outputs.end(), question->carried.begin(), question->carried.end());
+  }
+  return {Extract(lowered.graph, std::move(outputs)), std::move(question)};
+}
+
+// All slices must have one shape, so a question is asked once for all of them.
+absl::StatusOr<Stage> MappedStage(const Network& network, const Lowered& lowered,
+                                  const Slicing& slicing, const Target& target) {
+  Graph slice = Extract(lowered.graph, lowered.graph.outputs);
+  if (!lowered.asker) {
+    const Batching batching = target.optimizes ? Batching::kByRule : Batching::kByLoop;
+    ASSIGN_OR_RETURN(Graph whole, ApplyVmap(slice, slicing, batching));
+    return Stage{std::move(whole)};
+  }
+  for (const Node& node : slice.nodes) {
+    const auto* input = std::get_if<prim::Input>(&node.primitive);
+    if (input == nullptr || !slicing.in_axes[input->index]) continue;
+    return network.Blame(Error(Reason::kInvalidVmap,
+                               "vmap: the result's shape depends on the values of input {}, so "
+                               "in_axes cannot map it",
+                               input->index),
+                         {*lowered.asker});
+  }
+  slice.input_types = slicing.whole_types;
+  return Stage{std::move(slice), QuestionOf(lowered)};
 }
 
 absl::StatusOr<Tensor> EvaluateOnHost(const Graph& expression, const Target& target,
@@ -44,12 +71,32 @@ absl::StatusOr<Tensor> EvaluateOnHost(const Graph& expression, const Target& tar
   return results[0];
 }
 
+absl::StatusOr<Stage> NextStage(const Network& network, std::span<const TensorType> inputs,
+                                const Progress& progress, const RunOptions& options,
+                                const Target& target, Counters& counters) {
+  const auto lower = [&](std::span<const TensorType> types) {
+    return Lower(network, types, progress.answers, options.precision == Precision::kForceFp16,
+                 [&](const Graph& known) { return EvaluateOnHost(known, target, counters, {}); });
+  };
+  if (!options.vmap) {
+    ASSIGN_OR_RETURN(Lowered whole, lower(inputs));
+    return WholeStage(std::move(whole), progress);
+  }
+  ASSIGN_OR_RETURN(const Slicing slicing, Slicing::Of(*options.vmap, inputs));
+  const absl::StatusOr<Lowered> slice = lower(slicing.slice_types);
+  if (!slice.ok()) return WithContext(slice.status(), "in one slice of the vmap");
+  return MappedStage(network, *slice, slicing, target);
+}
+
 }  // namespace
 
 absl::StatusOr<Plan> Compile(const Network& network, std::span<const TensorType> inputs,
-                             const RunOptions& options, const Target& target, Counters& counters) {
+                             const Progress& progress, const RunOptions& options,
+                             const Target& target, Counters& counters) {
   const Blame blame = std::bind_front(&Network::Blame, &network);
-  ASSIGN_OR_RETURN(Graph graph, LowerAndMap(network, inputs, options, target));
+  ASSIGN_OR_RETURN(Stage stage, NextStage(network, inputs, progress, options, target, counters));
+  if (stage.question && stage.question->input) return Plan{.question = std::move(stage.question)};
+  Graph& graph = stage.graph;
   if (target.optimizes) {
     const auto evaluate = [&](const Graph& expression) {
       return network.constants().GetOrEvaluate(expression, [&](const Graph& missing) {
@@ -62,6 +109,7 @@ absl::StatusOr<Plan> Compile(const Network& network, std::span<const TensorType>
   const Placement placement{target.backends, options.forbid_fallback,
                             options.precision == Precision::kTf32};
   ASSIGN_OR_RETURN(Plan plan, Place(graph, placement, counters, blame));
+  plan.question = std::move(stage.question);
   ++counters.plans_compiled;
   return plan;
 }

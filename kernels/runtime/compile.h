@@ -17,7 +17,15 @@ struct Target {
   bool optimizes = true;
 };
 
+// What the earlier stages of a run have given.
+struct Progress {
+  std::vector<Tensor> answers;  // To their questions, on the host.
+  Values carried;               // The next plan takes these as inputs, after the network's own.
+};
+
+// The plan of the run's next stage. Unless shapes depend on data, there is only one.
 absl::StatusOr<Plan> Compile(const Network& network, std::span<const TensorType> inputs,
-                             const RunOptions& options, const Target& target, Counters& counters);
+                             const Progress& progress, const RunOptions& options,
+                             const Target& target, Counters& counters);
 
 }  // namespace opserve

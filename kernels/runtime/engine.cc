@@ -15,7 +15,7 @@ Types TypesOf(const std::vector<Tensor>& tensors) {
 }
 
 std::string PlanKey(const CompiledPlan& compiled, std::span<const TensorType> inputs,
-                    const RunOptions& options) {
+                    const Progress& progress, const RunOptions& options) {
   std::string key =
       fmt::format("{} {} {} {}", fmt::ptr(compiled.backend), NameOf(compiled.precision),
                   options.forbid_fallback, fmt::join(inputs, ""));
@@ -24,10 +24,20 @@ std::string PlanKey(const CompiledPlan& compiled, std::span<const TensorType> in
     for (const std::optional<int64_t> axis : vmap->in_axes) key += text(axis);
     key += fmt::format("{}{}", vmap->out_axes, text(vmap->axis_size));
   }
+  for (const Tensor& answer : progress.answers) {
+    key += '|';
+    key.append(reinterpret_cast<const char*>(answer.data()), answer.type().byte_size());
+  }
   return key;
 }
 
 }  // namespace
+
+std::vector<const Plan*> CompiledPlan::Stages() const {
+  std::vector<const Plan*> stages(earlier_stages.size() + 1, plan.get());
+  std::ranges::transform(earlier_stages, stages.begin(), &std::shared_ptr<const Plan>::get);
+  return stages;
+}
 
 Engine::Engine(EngineConfig config) : config_(std::move(config)) {
   std::vector<const Backend*> chain;
@@ -61,33 +71,48 @@ absl::StatusOr<const Backend*> Engine::FindBackend(std::string_view name) const 
                fmt::join(names, ", "), name);
 }
 
-absl::StatusOr<CompiledPlan> Engine::GetPlan(const Network& network,
-                                             std::span<const TensorType> inputs,
-                                             const RunOptions& options) {
-  if (inputs.size() != network.spec().inputs.size()) {
+absl::StatusOr<CompiledPlan> Engine::Begin(const Network& network, size_t input_count,
+                                           const RunOptions& options) const {
+  if (input_count != network.spec().inputs.size()) {
     return Error(Reason::kInvalidRequest, "the network has {} inputs, got {}",
-                 network.spec().inputs.size(), inputs.size());
+                 network.spec().inputs.size(), input_count);
   }
   CompiledPlan compiled{.precision = options.precision, .was_cached = true};
   ASSIGN_OR_RETURN(compiled.backend, FindBackend(options.backend));
   if (options.precision == Precision::kTf32 && compiled.backend->device().is_host()) {
     compiled.precision = Precision::kStrict;
   }
-  const auto compile = [&]() -> absl::StatusOr<std::shared_ptr<const Plan>> {
-    compiled.was_cached = false;
-    const Target& target = stations_.at(compiled.backend).target;
-    ASSIGN_OR_RETURN(Plan plan, Compile(network, inputs, options, target, counters_));
-    return std::make_shared<const Plan>(std::move(plan));
-  };
-  ASSIGN_OR_RETURN(compiled.plan,
-                   network.plans().GetOrCreate(PlanKey(compiled, inputs, options), compile));
   return compiled;
 }
 
-absl::StatusOr<RunResult> Engine::Run(const Network& network, std::vector<Tensor> inputs,
-                                      const RunOptions& options, RunControl control) {
-  RunResult result;
-  ASSIGN_OR_RETURN(result.compiled, GetPlan(network, TypesOf(inputs), options));
+absl::Status Engine::Advance(CompiledPlan& compiled, const Network& network,
+                             std::span<const TensorType> inputs, const Progress& progress,
+                             const RunOptions& options) {
+  const auto compile = [&]() -> absl::StatusOr<std::shared_ptr<const Plan>> {
+    compiled.was_cached = false;
+    const Target& target = stations_.at(compiled.backend).target;
+    ASSIGN_OR_RETURN(Plan plan, Compile(network, inputs, progress, options, target, counters_));
+    return std::make_shared<const Plan>(std::move(plan));
+  };
+  const std::string key = PlanKey(compiled, inputs, progress, options);
+  ASSIGN_OR_RETURN(compiled.plan, network.plans().GetOrCreate(key, compile));
+  return absl::OkStatus();
+}
+
+absl::StatusOr<CompiledPlan> Engine::GetPlan(const Network& network,
+                                             std::span<const TensorType> inputs,
+                                             const RunOptions& options) {
+  ASSIGN_OR_RETURN(CompiledPlan compiled, Begin(network, inputs.size(), options));
+  RETURN_IF_ERROR(Advance(compiled, network, inputs, {}, options));
+  if (!compiled.plan->question) return compiled;
+  return network.Blame(Error(Reason::kInvalidRequest,
+                             "its shapes depend on data, so only a profile, which runs the "
+                             "network, can show the plan"),
+                       {compiled.plan->question->asker});
+}
+
+absl::Status Engine::RunStage(std::vector<Tensor>& inputs, const RunControl& control,
+                              RunResult& result) {
   const Backend& backend = *result.compiled.backend;
   // Before taking a lane, so that these copies overlap the work of other requests.
   for (Tensor& input : inputs) {
@@ -96,25 +121,53 @@ absl::StatusOr<RunResult> Engine::Run(const Network& network, std::vector<Tensor
   ASSIGN_OR_RETURN(const LanePool::Loan lane,
                    stations_.at(&backend).lanes->Borrow(control.interruption));
   ++counters_.runs;
-  control.blame = std::bind_front(&Network::Blame, &network);
   const auto start = std::chrono::steady_clock::now();
   ASSIGN_OR_RETURN(result.outputs, lane->Run(*result.compiled.plan, inputs, control));
-  result.compute_ms = MillisecondsSince(start);
-  return result;
+  result.compute_ms += MillisecondsSince(start);
+  return absl::OkStatus();
+}
+
+absl::StatusOr<RunResult> Engine::Run(const Network& network, std::vector<Tensor> inputs,
+                                      const RunOptions& options, RunControl control) {
+  const Types types = TypesOf(inputs);
+  control.blame = std::bind_front(&Network::Blame, &network);
+  RunResult result;
+  ASSIGN_OR_RETURN(result.compiled, Begin(network, inputs.size(), options));
+  for (Progress progress; progress.answers.size() < kMaxStages;) {
+    RETURN_IF_ERROR(Advance(result.compiled, network, types, progress, options));
+    const std::optional<Question>& question = result.compiled.plan->question;
+    if (question && question->input) {
+      result.outputs = {inputs[*question->input]};
+    } else {
+      RETURN_IF_ERROR(RunStage(inputs, control, result));
+    }
+    if (!question) return result;
+
+    RETURN_IF_ERROR(control.interruption.Check());
+    ASSIGN_OR_RETURN(Tensor answer, result.outputs[0].To(UnmeteredHost()));
+    progress.answers.push_back(std::move(answer));
+    std::ranges::copy(question->carried, std::back_inserter(progress.carried));
+    inputs.insert(inputs.end(), result.outputs.begin() + 1, result.outputs.end());
+    result.compiled.earlier_stages.push_back(result.compiled.plan);
+  }
+  return Error(Reason::kLimitExceeded,
+               "shapes depend on data so often that the run passes the limit of {} stages",
+               kMaxStages);
 }
 
 absl::StatusOr<RunResult> Engine::RunOp(const std::string& op, const Attrs& attrs,
                                         std::vector<Tensor> inputs, const RunOptions& options,
-                                        RunControl control) {
+                                        RunControl control, size_t output_count) {
   Types types = TypesOf(inputs);
   if (options.vmap) {
     ASSIGN_OR_RETURN(Slicing slicing, Slicing::Of(*options.vmap, types));
     types = std::move(slicing.slice_types);
   }
-  std::string key = fmt::format("{:?}{}", op, fmt::join(types, ""));
+  std::string key = fmt::format("{:?}{}{}", op, output_count, fmt::join(types, ""));
   for (const auto& [name, attr] : attrs) key += fmt::format("{:?}{}", name, format_as(attr));
+  const auto create = [&] { return Network::OfOneOp(op, attrs, types, output_count); };
   ASSIGN_OR_RETURN(const std::shared_ptr<const Network> network,
-                   eager_ops_.GetOrCreate(key, [&] { return Network::OfOneOp(op, attrs, types); }));
+                   eager_ops_.GetOrCreate(key, create));
   return Run(*network, std::move(inputs), options, std::move(control));
 }
 

@@ -22,21 +22,26 @@ struct EngineConfig {
 
 struct CompiledPlan {
   std::shared_ptr<const Plan> plan;
+  // Where shapes depend on data, the plans that ran before it.
+  std::vector<std::shared_ptr<const Plan>> earlier_stages;
   const Backend* backend;
   Precision precision;  // What really applies: the host has no TF32.
   bool was_cached;
+
+  std::vector<const Plan*> Stages() const;
 };
 
 struct RunResult {
   std::vector<Tensor> outputs;  // In the network's order, on any device.
   CompiledPlan compiled;
-  double compute_ms;  // From inputs on the device to outputs there.
+  double compute_ms = 0;  // From inputs on the device to outputs there.
 };
 
 // Thread-safe. It outlives the networks that it has run, and the tensors on its devices.
 class Engine {
  public:
   static constexpr size_t kMaxEagerOps = 1024;
+  static constexpr size_t kMaxStages = 1024;
 
   explicit Engine(EngineConfig config);
 
@@ -48,6 +53,7 @@ class Engine {
   absl::StatusOr<const Backend*> FindBackend(std::string_view name) const;
 
   // `inputs` are in the network's order. Callers that miss on one key together compile it once.
+  // Fails if shapes depend on data: only a run gives those plans.
   absl::StatusOr<CompiledPlan> GetPlan(const Network& network, std::span<const TensorType> inputs,
                                        const RunOptions& options);
 
@@ -56,13 +62,23 @@ class Engine {
                                 const RunOptions& options, RunControl control = {});
   absl::StatusOr<RunResult> RunOp(const std::string& op, const Attrs& attrs,
                                   std::vector<Tensor> inputs, const RunOptions& options,
-                                  RunControl control = {});
+                                  RunControl control = {}, size_t output_count = 0);
 
  private:
   struct Station {
     Target target;
     std::unique_ptr<LanePool> lanes;
   };
+
+  // All of a CompiledPlan but the plans.
+  absl::StatusOr<CompiledPlan> Begin(const Network& network, size_t input_count,
+                                     const RunOptions& options) const;
+  // Sets `compiled.plan` to that of the next stage.
+  absl::Status Advance(CompiledPlan& compiled, const Network& network,
+                       std::span<const TensorType> inputs, const Progress& progress,
+                       const RunOptions& options);
+  // Runs `result.compiled.plan`. The inputs are left on its device.
+  absl::Status RunStage(std::vector<Tensor>& inputs, const RunControl& control, RunResult& result);
 
   const EngineConfig config_;
   Counters counters_;

@@ -10,14 +10,6 @@
 namespace opserve {
 namespace {
 
-template <typename T>
-std::vector<T> Pick(const std::vector<T>& all, const std::vector<int>& indices) {
-  std::vector<T> picked;
-  picked.reserve(indices.size());
-  for (const int index : indices) picked.push_back(all[index]);
-  return picked;
-}
-
 absl::Status CheckOutputsDiffer(const std::vector<std::string>& outputs) {
   absl::flat_hash_set<std::string_view> seen;
   for (const std::string& name : outputs) {
@@ -40,23 +32,23 @@ absl::StatusOr<std::shared_ptr<const Network>> Network::Create(NetworkSpec spec)
   return network;
 }
 
-absl::StatusOr<std::shared_ptr<const Network>> Network::OfOneOp(
-    std::string op, Attrs attrs, std::span<const TensorType> inputs) {
+absl::StatusOr<std::shared_ptr<const Network>> Network::OfOneOp(std::string op, Attrs attrs,
+                                                                std::span<const TensorType> inputs,
+                                                                size_t output_count) {
+  if (output_count > kMaxEagerOutputs) {
+    return Error(Reason::kLimitExceeded, "the call asks for {} outputs, and the limit is {}",
+                 output_count, kMaxEagerOutputs);
+  }
   std::shared_ptr<Network> network(
       new Network({.nodes = {{std::move(op), {}, {}, std::move(attrs)}}}));
   network->is_one_op_ = true;
-  NetworkSpec& spec = network->spec_;
-  NodeSpec& node = spec.nodes[0];
+  std::vector<int> values;
   for (const TensorType& type : inputs) {
-    spec.inputs.push_back({node.inputs.emplace_back(fmt::format("x{}", node.inputs.size())), type});
+    const int value = values.emplace_back(static_cast<int>(values.size()));
+    network->spec_.inputs.push_back({fmt::format("x{}", value), type});
   }
-  // Only the op knows how many outputs it has.
-  const auto created = CreateOp(node.op, node.attrs);
-  const absl::StatusOr<Types> outputs = created.ok() ? (*created)->Infer(inputs) : created.status();
-  if (!outputs.ok()) return network->Blame(outputs.status(), {0});
-  for (size_t i = 0; i < outputs->size(); ++i) node.outputs.push_back(fmt::format("y{}", i));
-  spec.outputs = node.outputs;
-  RETURN_IF_ERROR(network->Resolve());
+  RETURN_IF_ERROR(network->AddCall(0, std::move(values), output_count));
+  RETURN_IF_ERROR(network->Infer().status());
   return network;
 }
 
@@ -67,13 +59,18 @@ int64_t Network::parameter_bytes() const {
   return bytes;
 }
 
+absl::Status Network::AddCall(size_t node, std::vector<int> inputs, size_t output_count) {
+  const auto index = static_cast<int>(node);
+  auto op = CreateOp(spec_.nodes[node].op, spec_.nodes[node].attrs);
+  if (!op.ok()) return Blame(op.status(), {index});
+  calls_.push_back({index, *std::move(op), std::move(inputs), output_count});
+  return absl::OkStatus();
+}
+
 absl::Status Network::Resolve() {
   std::vector<std::string> given;
-  Types declared;
-  for (const auto& [name, type] : spec_.inputs) {
-    given.push_back(name);
-    declared.push_back(type);
-  }
+  given.reserve(spec_.inputs.size() + spec_.parameters.size());
+  for (const NamedType& input : spec_.inputs) given.push_back(input.name);
   for (const NamedTensor& parameter : spec_.parameters) given.push_back(parameter.name);
   ASSIGN_OR_RETURN(const std::vector<size_t> order,
                    ExecutionOrder(given, spec_.nodes, spec_.outputs));
@@ -83,69 +80,53 @@ absl::Status Network::Resolve() {
   for (const std::string& name : given) values.emplace(name, values.size());
   for (const size_t index : order) {
     const NodeSpec& node = spec_.nodes[index];
-    Call& call = calls_.emplace_back(static_cast<int>(index));
-    auto op = CreateOp(node.op, node.attrs);
-    if (!op.ok()) return Blame(op.status(), {call.node});
-    call.op = *std::move(op);
-    for (const std::string& name : node.inputs) call.inputs.push_back(values.at(name));
+    std::vector<int> inputs;
+    inputs.reserve(node.inputs.size());
+    for (const std::string& name : node.inputs) inputs.push_back(values.at(name));
+    RETURN_IF_ERROR(AddCall(index, std::move(inputs), node.outputs.size()));
     for (const std::string& name : node.outputs) values.emplace(name, values.size());
   }
 
-  ASSIGN_OR_RETURN(const Types types, Infer(declared));
+  ASSIGN_OR_RETURN(std::vector<std::optional<TensorType>> types, Infer());
+  for (const auto& [name, type] : spec_.output_types) {
+    const auto found = values.find(name);
+    if (found != values.end() && !types[found->second]) types[found->second] = type;
+  }
   for (const std::string& name : spec_.outputs) {
-    outputs_.push_back({name, types[output_values_.emplace_back(values.at(name))]});
+    outputs_.push_back({name, values.at(name), types[values.at(name)]});
   }
   return absl::OkStatus();
 }
 
-absl::StatusOr<Types> Network::Infer(std::span<const TensorType> inputs) const {
-  Types types(inputs.begin(), inputs.end());
-  for (const NamedTensor& parameter : spec_.parameters) types.push_back(parameter.tensor.type());
+absl::StatusOr<std::vector<std::optional<TensorType>>> Network::Infer() const {
+  std::vector<std::optional<TensorType>> types;
+  types.reserve(spec_.inputs.size() + spec_.parameters.size() + calls_.size());
+  for (const NamedType& input : spec_.inputs) types.emplace_back(input.type);
+  for (const NamedTensor& parameter : spec_.parameters) types.emplace_back(parameter.tensor.type());
   for (const Call& call : calls_) {
-    absl::StatusOr<Types> outputs = call.op->Infer(Pick(types, call.inputs));
-    const size_t named = spec_.nodes[call.node].outputs.size();
-    if (outputs.ok() && outputs->size() != named) {
-      outputs = Error(Reason::kInvalidNetwork, "the node names {} outputs, but the op gives {}",
-                      named, outputs->size());
+    Types inputs;
+    for (const int input : call.inputs) {
+      if (types[input]) inputs.push_back(*types[input]);
     }
+    const absl::StatusOr<Types> outputs =
+        inputs.size() == call.inputs.size() ? call.op->Infer(inputs) : Types();
     if (!outputs.ok()) return Blame(outputs.status(), {call.node});
+    if (outputs->empty()) {
+      types.resize(types.size() + call.output_count);
+      continue;
+    }
+    const absl::Status counted = CheckOutputCount(call, outputs->size());
+    if (!counted.ok()) return Blame(counted, {call.node});
     types.insert(types.end(), outputs->begin(), outputs->end());
   }
   return types;
 }
 
-absl::StatusOr<Graph> Network::Lower(std::span<const TensorType> inputs, bool force_fp16) const {
-  for (size_t i = 0; i < inputs.size(); ++i)
-    RETURN_IF_ERROR(CheckInput(spec_.inputs[i], inputs[i]));
-  ASSIGN_OR_RETURN(const Types types, Infer(inputs));
-
-  Builder builder;
-  Values values;
-  const auto define = [&](Value value) {
-    const bool is_narrowed = force_fp16 && types[values.size()].dtype == DType::kFloat32;
-    values.push_back(is_narrowed ? builder.Cast(value, DType::kFloat16) : value);
-  };
-  const auto as_declared = [&](const std::vector<int>& indices) {
-    Values result;
-    for (const int index : indices)
-      result.push_back(builder.Cast(values[index], types[index].dtype));
-    return result;
-  };
-  const auto is_float32 = [&](int index) { return types[index].dtype == DType::kFloat32; };
-
-  for (const TensorType& type : inputs) define(builder.Input(type));
-  for (const NamedTensor& parameter : spec_.parameters) define(builder.Constant(parameter.tensor));
-  for (const Call& call : calls_) {
-    builder.SetOrigins({call.node});
-    // Beside another dtype, a narrowed float32 must still promote as float32 does.
-    const Values arguments = std::ranges::all_of(call.inputs, is_float32)
-                                 ? Pick(values, call.inputs)
-                                 : as_declared(call.inputs);
-    std::ranges::for_each(call.op->Lower(builder, arguments), define);
-  }
-  builder.SetOrigins({});
-  Values outputs = as_declared(output_values_);
-  return std::move(builder).Finish(std::move(outputs));
+absl::Status Network::CheckOutputCount(const Call& call, size_t count) const {
+  if (count == call.output_count || (is_one_op_ && call.output_count == 0)) return absl::OkStatus();
+  return Error(is_one_op_ ? Reason::kInvalidRequest : Reason::kInvalidNetwork,
+               "the {} names {} outputs, but the op gives {}", is_one_op_ ? "call" : "node",
+               call.output_count, count);
 }
 
 absl::Status Network::Blame(const absl::Status& status, const std::vector<int>& origins) const {

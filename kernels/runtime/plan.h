@@ -59,6 +59,14 @@ struct Arena {
   int64_t bytes;
 };
 
+// A value that decides later shapes, and that a stage of a run ends with.
+struct Question {
+  int asker;  // A node of the network.
+  // If set, the answer is this input and there is nothing to run. Else it is the first output.
+  std::optional<int> input;
+  std::vector<int> carried;  // The values of the lowered graph that the other outputs hold.
+};
+
 struct Plan {
   uint64_t id = 0;                // Never reused.
   std::vector<Storage> storages;  // The inputs come first, in order.
@@ -67,6 +75,7 @@ struct Plan {
   std::vector<Step> steps;
   std::vector<Operand> outputs;  // Each is row-major and fills its storage.
   bool has_fallbacks = false;
+  std::optional<Question> question;  // Unless the plan gives the network's outputs.
 };
 
 }  // namespace opserve

@@ -52,6 +52,7 @@ absl::Status Handle(Call& call, const v1::GetServerInfoRequest&,
   limits["max_rank"] = kMaxRank;
   limits["max_nodes"] = Network::kMaxNodes;
   limits["max_unrolled_nodes"] = kMaxUnrolledNodes;
+  limits["max_stages"] = Engine::kMaxStages;
   limits["max_queue"] = engine.config().max_queue;
   limits["max_sessions"] = call.sessions().policy().max_sessions;
   limits["max_session_networks"] = Session::kMaxNetworks;

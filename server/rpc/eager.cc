@@ -41,12 +41,13 @@ absl::Status Run(const Call& call, const v1::RunOpRequest& request, v1::Delivery
   ASSIGN_OR_RETURN(const RunOptions options, ReadOptions(request.options()));
   const absl::StatusOr<Attrs> attrs = wire::FromProto(request.attrs());
   if (!attrs.ok()) return WithContext(attrs.status(), request.op());
-  ASSIGN_OR_RETURN(
-      const RunResult result,
-      call.engine().RunOp(request.op(), *attrs, std::move(inputs), options, {call.interruption()}));
-  if (output_ids && output_ids->size() != result.outputs.size()) {
-    return Error(Reason::kInvalidRequest, "{}: the call names {} outputs, but the op gives {}",
-                 request.op(), output_ids->size(), result.outputs.size());
+  const size_t output_count = output_ids ? output_ids->size() : request.output_count();
+  ASSIGN_OR_RETURN(const RunResult result,
+                   call.engine().RunOp(request.op(), *attrs, std::move(inputs), options,
+                                       {call.interruption()}, output_count));
+  if (output_ids && output_ids->empty()) {
+    return Error(Reason::kInvalidRequest, "{}: the call names 0 outputs, but the op gives {}",
+                 request.op(), result.outputs.size());
   }
   *response.mutable_stats() = StatsOf(result);
   return WriteOutputs(call, result.outputs, delivery,

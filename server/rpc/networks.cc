@@ -41,6 +41,11 @@ absl::StatusOr<NetworkSpec> ReadNetwork(const Call& call, const v1::Network& pro
                      About("input", input, wire::TypeOf(input, Sizes::kMayBeDynamic)));
     spec.inputs.push_back({input.name(), std::move(type)});
   }
+  for (const v1::Tensor& output : proto.output_types()) {
+    ASSIGN_OR_RETURN(TensorType type,
+                     About("output", output, wire::TypeOf(output, Sizes::kMayBeDynamic)));
+    spec.output_types.push_back({output.name(), std::move(type)});
+  }
   for (const v1::Node& node : proto.nodes()) {
     ASSIGN_OR_RETURN(NodeSpec read, wire::FromProto(node, spec.nodes.size()));
     spec.nodes.push_back(std::move(read));
@@ -55,16 +60,18 @@ absl::StatusOr<NetworkSpec> ReadNetwork(const Call& call, const v1::Network& pro
 }
 
 void Describe(const Session::NetworkEntry& entry, v1::NetworkInfo& info) {
-  const auto describe_all = [](const std::vector<NamedType>& values, TensorProtos& protos) {
-    for (const auto& [name, type] : values) {
-      v1::Tensor& proto = *protos.Add();
-      proto.set_name(name);
-      wire::SetType(type, proto);
-    }
+  const auto describe = [](const std::string& name, const std::optional<TensorType>& type,
+                           v1::Tensor& proto) {
+    proto.set_name(name);
+    if (type) wire::SetType(*type, proto);
   };
   info.set_id(entry.id);
-  describe_all(entry.network->spec().inputs, *info.mutable_inputs());
-  describe_all(entry.network->outputs(), *info.mutable_outputs());
+  for (const auto& [name, type] : entry.network->spec().inputs) {
+    describe(name, type, *info.add_inputs());
+  }
+  for (const Network::Output& output : entry.network->outputs()) {
+    describe(output.name, output.type, *info.add_outputs());
+  }
   info.set_node_count(std::ssize(entry.network->spec().nodes));
   info.set_parameter_bytes(entry.network->parameter_bytes());
 }
@@ -104,19 +111,21 @@ absl::StatusOr<std::vector<T>> ReadInputs(const Call& call, const Network& netwo
   return inputs;
 }
 
-// Each step's fastest time.
-absl::StatusOr<std::vector<double>> Profile(const Call& call, const Network& network,
-                                            const TensorProtos& given, const RunOptions& options) {
+// The plan, with each step's fastest time.
+absl::StatusOr<v1::Plan> Profile(const Call& call, const Network& network,
+                                 const TensorProtos& given, const RunOptions& options) {
   ASSIGN_OR_RETURN(const std::vector<Tensor> inputs, ReadInputs(call, network, given, ReadTensor));
+  CompiledPlan compiled{};
   std::vector<double> fastest;
   for (int run = 0; run < kProfileRuns; ++run) {
     std::vector<double> times;
     const RunControl control{.interruption = call.interruption(), .step_times = &times};
-    RETURN_IF_ERROR(call.engine().Run(network, inputs, options, control).status());
+    ASSIGN_OR_RETURN(RunResult result, call.engine().Run(network, inputs, options, control));
     if (run > 0) std::ranges::transform(times, fastest, times.begin(), std::ranges::min);
     fastest = std::move(times);
+    compiled = std::move(result.compiled);
   }
-  return fastest;
+  return DescribePlan(network, compiled, fastest);
 }
 
 }  // namespace
@@ -161,13 +170,13 @@ absl::Status Handle(Call& call, const v1::ExplainNetworkRequest& request,
                     v1::ExplainNetworkResponse& response) {
   ASSIGN_OR_RETURN(const auto network, FindNetwork(call, request.network_id()));
   ASSIGN_OR_RETURN(const RunOptions options, ReadOptions(request.options()));
+  if (request.profile()) {
+    ASSIGN_OR_RETURN(*response.mutable_plan(), Profile(call, *network, request.inputs(), options));
+    return absl::OkStatus();
+  }
   ASSIGN_OR_RETURN(const Types types, ReadInputs(call, *network, request.inputs(), ReadType));
   ASSIGN_OR_RETURN(const CompiledPlan compiled, call.engine().GetPlan(*network, types, options));
-  std::vector<double> step_times;
-  if (request.profile()) {
-    ASSIGN_OR_RETURN(step_times, Profile(call, *network, request.inputs(), options));
-  }
-  *response.mutable_plan() = DescribePlan(*network, compiled, step_times);
+  *response.mutable_plan() = DescribePlan(*network, compiled, {});
   return absl::OkStatus();
 }
 

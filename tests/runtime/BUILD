@@ -27,7 +27,9 @@ cc_test(
         "accelerator_test.cc",
         "caching_test.cc",
         "fusion_test.cc",
+        "onnx_operands_test.cc",
         "random_network_test.cc",
+        "stages_test.cc",
         "validation_test.cc",
     ],
     deps = [

@@ -35,6 +35,11 @@ Expr Expr::Gather(Expr indices, int axis) const {
   return Beside(lowering_->Gather(value_, indices.Flat().value_, axis)).Reshape(std::move(result));
 }
 
+Expr Expr::Every(int axis, int64_t start, int64_t step, int64_t count) const {
+  if (step == 1 || count <= 1) return Slice(axis, start, count);
+  return Gather(Arange(*lowering_, count) * step + start, axis);
+}
+
 Expr Expr::Cast(DType dtype) const { return Beside(lowering_->Cast(value_, dtype)); }
 
 Expr Expr::Apply(Opcode opcode) const { return Beside(lowering_->Unary(opcode, value_)); }
@@ -64,6 +69,11 @@ Expr Concat(std::span<const Expr> parts, int axis) {
 }
 
 Expr MatMul(Expr a, Expr b) { return a.Beside(a.lowering().MatMul(a.value(), b.value())); }
+
+Expr Ranking(Expr x, int64_t count, bool largest) {
+  const TensorType type = x.type().WithDType(DType::kInt64).WithDim(-1, count);
+  return x.Beside(x.lowering().Add(prim::TopK{largest}, {x.value()}, type));
+}
 
 Expr Ints(Lowering& lowering, const Dims& values) {
   Tensor tensor = Tensor::Allocate({DType::kInt64, {std::ssize(values)}}).value();

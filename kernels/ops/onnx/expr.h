@@ -41,6 +41,9 @@ class Expr {
   // The axes of `indices` replace `axis`, which is not empty unless they are.
   Expr Gather(Expr indices, int axis) const;
 
+  // `count` elements along `axis`, from `start` on. The step may be negative.
+  Expr Every(int axis, int64_t start, int64_t step, int64_t count) const;
+
   Expr Cast(DType dtype) const;
   // In float32 if it is a 16-bit float, for work of several steps that should round once.
   Expr Widen() const { return Cast(AccumulatorOf(dtype())); }
@@ -97,6 +100,8 @@ Expr Where(Expr mask, Expr chosen, Expr otherwise);
 
 Expr Concat(std::span<const Expr> parts, int axis);
 Expr MatMul(Expr a, Expr b);
+// The positions on the last axis of its `count` most extreme numbers, as prim::TopK gives them.
+Expr Ranking(Expr x, int64_t count, bool largest);
 
 // An int64 vector.
 Expr Ints(Lowering& lowering, const Dims& values);

@@ -34,6 +34,20 @@ absl::StatusOr<int64_t> KnownInt(std::string_view name, Expr operand) {
   return values[0];
 }
 
+absl::StatusOr<Dims> KnownShape(std::string_view name, Expr operand) {
+  ASSIGN_OR_RETURN(Dims shape, KnownInts(name, operand));
+  const absl::Status valid = ValidateType({.shape = shape});
+  if (!valid.ok()) return WithContext(valid, name);
+  return shape;
+}
+
+std::optional<double> Literal(Expr operand) {
+  const Node& node = operand.lowering().graph()[operand.value()];
+  const auto* constant = std::get_if<prim::Constant>(&node.primitive);
+  if (constant == nullptr || operand.count() != 1) return std::nullopt;
+  return constant->tensor.ToValues()[0];
+}
+
 absl::StatusOr<Expr> AsScalar(std::string_view name, Expr operand) {
   if (operand.count() == 1) return operand.Reshape({});
   return BadShape("{} must hold one value, got {}", name, operand.type());

@@ -18,6 +18,11 @@ inline constexpr int64_t kMaxKnownValues = 1 << 16;
 absl::StatusOr<Dims> KnownInts(std::string_view name, Expr operand);
 absl::StatusOr<std::vector<double>> KnownReals(std::string_view name, Expr operand);
 absl::StatusOr<int64_t> KnownInt(std::string_view name, Expr operand);
+// Checked as a tensor's shape is.
+absl::StatusOr<Dims> KnownShape(std::string_view name, Expr operand);
+
+// The value of a constant of one element, for an op that has a faster form for it.
+std::optional<double> Literal(Expr operand);
 
 // An operand of one element, as a scalar.
 absl::StatusOr<Expr> AsScalar(std::string_view name, Expr operand);

@@ -1,0 +1,177 @@
+#include "kernels/ops/onnx/define_op.h"
+#include "kernels/ops/onnx/families.h"
+
+namespace opserve::onnx_ops {
+namespace {
+
+using enum Opcode;
+
+struct Unary {
+  std::function<Expr(Expr)> function;
+
+  Expr Lower(Expr x) const { return function(x); }
+};
+
+// Applies a binary operation to all inputs in turn.
+struct Fold {
+  Opcode opcode;
+  bool is_mean = false;
+
+  absl::StatusOr<Expr> Lower(std::span<const Expr> inputs) const {
+    RETURN_IF_ERROR(CommonShape(inputs).status());
+    const DType dtype = inputs[0].dtype();
+    const DType wide = is_mean || inputs.size() > 2 ? AccumulatorOf(dtype) : dtype;
+    Expr result = inputs[0].Cast(wide);
+    for (const Expr next : inputs.subspan(1)) result = result.Apply(opcode, next.Cast(wide));
+    return (is_mean ? result / inputs.size() : result).Cast(dtype);
+  }
+};
+
+struct Mod {
+  bool fmod = false;
+
+  void Attrs(AttrVisitor& v) {
+    v.Optional("fmod", fmod, Flag(), "Whether the result has the sign of A. Floats need it.");
+  }
+  absl::StatusOr<Expr> Lower(Expr a, Expr b) const {
+    RETURN_IF_ERROR(CommonShape(std::array{a, b}).status());
+    const Expr rest = a.Apply(kRemainder, b);
+    if (fmod) return rest;
+    if (IsFloat(a.dtype())) return BadAttribute("fmod", "must be 1 for {}", a.dtype());
+    const Expr signs_differ = Not(Equal(Less(rest, 0), Less(b, 0)));
+    return rest + b.Apply(kKeep, signs_differ).Apply(kKeep, rest);
+  }
+};
+
+struct Pow {
+  absl::StatusOr<Expr> Lower(Expr x, Expr y) const {
+    ASSIGN_OR_RETURN(Dims shape, CommonShape(std::array{x, y}));
+    if (Literal(y) == 2) return (x * x).Broadcast(std::move(shape));
+    const auto power_in = [&](DType dtype) {
+      return x.Cast(dtype).Apply(kPow, y.Cast(dtype)).Cast(x.dtype());
+    };
+    if (IsInteger(x.dtype()) && IsInteger(y.dtype())) {
+      return Where(Less(y, 0), power_in(DType::kFloat64), power_in(DType::kUint64));
+    }
+    const auto is_narrow = [](Expr operand) {
+      return AccumulatorOf(operand.dtype()) == DType::kFloat32;
+    };
+    return power_in(is_narrow(x) && is_narrow(y) ? DType::kFloat32 : DType::kFloat64);
+  }
+};
+
+struct Clip {
+  absl::StatusOr<Expr> Lower(Expr x, std::optional<Expr> min, std::optional<Expr> max) const {
+    if (min) {
+      ASSIGN_OR_RETURN(const Expr lowest, AsScalar("min", *min));
+      x = Max(x, lowest);
+    }
+    if (!max) return x;
+    ASSIGN_OR_RETURN(const Expr highest, AsScalar("max", *max));
+    return Min(x, highest);
+  }
+};
+
+// A dtype's name, or its number in ONNX's TensorProto.
+struct NumberedDType {
+  std::string Describe() const { return AnyDType().Describe() + ", or ONNX's number for it"; }
+  std::optional<DType> Parse(const Attr& attr) const {
+    using enum DType;
+    static constexpr std::pair<int64_t, DType> kNumbers[] = {
+        {1, kFloat32}, {2, kUint8},   {3, kInt8},     {4, kUint16},   {5, kInt16},
+        {6, kInt32},   {7, kInt64},   {9, kBool},     {10, kFloat16}, {11, kFloat64},
+        {12, kUint32}, {13, kUint64}, {16, kBFloat16}};
+    for (const auto& [number, dtype] : kNumbers) {
+      if (Integer().Parse(attr) == number) return dtype;
+    }
+    return AnyDType().Parse(attr);
+  }
+};
+
+struct CastLike {
+  bool saturate = true;
+  std::string round_mode = "up";
+
+  void Attrs(AttrVisitor& v) {
+    constexpr std::string_view kDoc = "Matters only for 8-bit floats, which are not supported.";
+    v.Optional("saturate", saturate, Flag(), kDoc);
+    v.Optional("round_mode", round_mode, OneOf{{"up", "down", "nearest"}}, kDoc);
+  }
+  Expr Lower(Expr input, Expr target_type) const { return input.Cast(target_type.dtype()); }
+};
+
+struct Cast {
+  DType to = DType::kFloat32;
+  CastLike others;
+
+  void Attrs(AttrVisitor& v) {
+    v.Required("to", to, NumberedDType(), "The result's dtype.");
+    others.Attrs(v);
+  }
+  Expr Lower(Expr input) const { return input.Cast(to); }
+};
+
+Expr Sign(Expr x) {
+  const Expr sign = Less(0, x) - Less(x, 0);
+  return IsFloat(x.dtype()) ? Where(IsNaN(x), x, sign) : sign;
+}
+
+OpDef DefineUnary(std::string_view name, std::vector<DType> dtypes, std::string_view doc,
+                  std::function<Expr(Expr)> function) {
+  return DefineOp({name, {"X"}, std::move(dtypes), doc}, Unary{std::move(function)});
+}
+
+OpDef DefineUnary(std::string_view name, std::vector<DType> dtypes, std::string_view doc,
+                  Opcode opcode) {
+  return DefineUnary(name, std::move(dtypes), doc, [=](Expr x) { return x.Apply(opcode); });
+}
+
+OpDef DefineBinary(std::string_view name, std::string_view doc, Opcode opcode) {
+  return DefineOp({name, {"A", "B"}, NumberDTypes(), doc}, Fold{opcode});
+}
+
+}  // namespace
+
+std::vector<OpDef> ArithmeticOps() {
+  const std::vector<DType> floats = FloatDTypes(), numbers = NumberDTypes();
+  return {
+      DefineUnary("onnx.Abs", numbers, "The absolute value.", kAbs),
+      DefineUnary("onnx.Neg", numbers, "-X.", kNeg),
+      DefineUnary("onnx.Sign", numbers, "-1, 0 or 1.", Sign),
+      DefineUnary("onnx.Floor", floats, "Rounds down.", kFloor),
+      DefineUnary("onnx.Ceil", floats, "Rounds up.", Ceil),
+      DefineUnary("onnx.Round", floats, "Rounds to the nearest integer, ties to even.", kRound),
+      DefineUnary("onnx.Reciprocal", floats, "1 / X.", [](Expr x) { return 1 / x; }),
+      DefineUnary("onnx.Sqrt", floats, "The square root.", kSqrt),
+      DefineUnary("onnx.Exp", floats, "e to the power X.", kExp),
+      DefineUnary("onnx.Log", floats, "The natural logarithm.", kLog),
+      DefineUnary("onnx.Sin", floats, "The sine.", kSin),
+      DefineUnary("onnx.Cos", floats, "The cosine.", kCos),
+      DefineUnary("onnx.Tanh", floats, "The hyperbolic tangent.", kTanh),
+      DefineUnary("onnx.Sigmoid", floats, "1 / (1 + exp(-X)).", kSigmoid),
+      DefineUnary("onnx.Erf", floats, "The error function.", kErf),
+      DefineBinary("onnx.Add", "A + B, broadcast.", kAdd),
+      DefineBinary("onnx.Sub", "A - B, broadcast.", kSub),
+      DefineBinary("onnx.Mul", "A * B, broadcast.", kMul),
+      DefineBinary("onnx.Div", "A / B, broadcast. Integers truncate toward zero.", kDiv),
+      DefineOp({"onnx.Mod", {"A", "B"}, numbers, "The remainder of A / B, with the sign of B."},
+               Mod()),
+      DefineOp({"onnx.Pow", {"X", "Y: number"}, numbers, "X to the power Y, broadcast."}, Pow()),
+      DefineOp({"onnx.Max", {"data..."}, numbers, "The largest input, broadcast."}, Fold{kMaximum}),
+      DefineOp({"onnx.Min", {"data..."}, numbers, "The smallest input, broadcast."},
+               Fold{kMinimum}),
+      DefineOp({"onnx.Sum", {"data..."}, floats, "The sum of the inputs, broadcast."}, Fold{kAdd}),
+      DefineOp({"onnx.Mean", {"data..."}, floats, "The mean of the inputs, broadcast."},
+               Fold{kAdd, /*is_mean=*/true}),
+      DefineOp({"onnx.Clip", {"input", "[min]", "[max]"}, numbers, "Limits input to [min, max]."},
+               Clip()),
+      DefineOp({"onnx.Cast", {"input: any"}, AnyDTypes(), "Converts as Cast does."}, Cast()),
+      DefineOp({"onnx.CastLike",
+                {"input: any", "target_type: any"},
+                AnyDTypes(),
+                "Converts input to the dtype of target_type."},
+               CastLike()),
+  };
+}
+
+}  // namespace opserve::onnx_ops

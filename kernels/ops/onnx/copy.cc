@@ -1,0 +1,219 @@
+// Ops that cut, join, repeat and pad.
+
+#include <algorithm>
+#include <numeric>
+
+#include "kernels/ops/onnx/define_op.h"
+#include "kernels/ops/onnx/families.h"
+
+namespace opserve::onnx_ops {
+namespace {
+
+absl::Status CheckCount(std::string_view name, const Dims& values, size_t count) {
+  if (values.size() == count) return absl::OkStatus();
+  return BadShape("{} must hold {} values, got {}", name, count, values.size());
+}
+
+// The axes that an operand names, or else the first `count`.
+absl::StatusOr<Dims> AxesOrFirst(std::optional<Expr> axes, size_t count, int rank) {
+  ASSIGN_OR_RETURN(const Dims named,
+                   axes ? KnownInts("axes", *axes) : Iota(static_cast<int>(count)));
+  return ResolveAxes("axes", named, rank);
+}
+
+struct ConcatOp {
+  int64_t axis = 0;
+
+  void Attrs(AttrVisitor& v) { v.Required("axis", axis, Integer(), "The axis to join along."); }
+  absl::StatusOr<Expr> Lower(std::span<const Expr> inputs) const {
+    ASSIGN_OR_RETURN(const int along, ResolveAxis("axis", axis, inputs[0].rank()));
+    TensorType result = inputs[0].type().WithDim(along, 0);
+    for (const Expr input : inputs) {
+      if (!MayEqual(input.shape(), result.WithDim(along, kDynamic).shape)) {
+        return BadShape("the inputs may differ only along axis {}, got {} and {}", along,
+                        inputs[0].type(), input.type());
+      }
+      result.shape[along] += input.dim(along);
+      RETURN_IF_ERROR(ValidateType(result));
+    }
+    return Concat(inputs, along);
+  }
+};
+
+struct Split {
+  int64_t axis = 0;
+  std::optional<int64_t> num_outputs;
+
+  void Attrs(AttrVisitor& v) {
+    v.Optional("axis", axis, Integer(), "The axis to cut.");
+    v.Optional("num_outputs", num_outputs, Integer{1, kMaxKnownValues},
+               "Without split, the number of equal parts, of which the last may be smaller.");
+  }
+
+  absl::StatusOr<Dims> PartSizes(Lowering& lowering, int64_t whole,
+                                 std::optional<Expr> split) const {
+    if (split) {
+      if (num_outputs) return BadAttribute("num_outputs", "and split cannot both be given");
+      ASSIGN_OR_RETURN(Dims sizes, KnownInts("split", *split));
+      if (std::ranges::min(sizes) >= 0 &&
+          std::accumulate(sizes.begin(), sizes.end(), WideSize{0}) == whole) {
+        return sizes;
+      }
+      return BadShape("split must hold sizes that add up to {}, got {}", whole, sizes);
+    }
+    const int64_t count = num_outputs.value_or(lowering.output_count());
+    if (count == 0) return BadAttribute("num_outputs", "or split must be given");
+    if (!num_outputs && whole % count != 0) {
+      return BadShape("a size of {} does not split into {} equal parts", whole, count);
+    }
+    const int64_t each = CeilDiv(whole, count);
+    Dims sizes(count);
+    for (int64_t i = 0; i < count; ++i) sizes[i] = std::clamp<int64_t>(whole - i * each, 0, each);
+    return sizes;
+  }
+
+  absl::StatusOr<Exprs> Lower(Expr input, std::optional<Expr> split) const {
+    ASSIGN_OR_RETURN(const int along, ResolveAxis("axis", axis, input.rank()));
+    ASSIGN_OR_RETURN(const Dims sizes, PartSizes(input.lowering(), input.dim(along), split));
+    Exprs parts;
+    for (int64_t start = 0; const int64_t size : sizes) {
+      parts.push_back(input.Slice(along, std::exchange(start, start + size), size));
+    }
+    return parts;
+  }
+};
+
+struct Slice {
+  static Expr SliceAxis(Expr x, int axis, int64_t start, int64_t end, int64_t step) {
+    const int64_t size = x.dim(axis), back = step < 0;
+    if (size == 0) return x;
+    start = std::clamp<int64_t>(start < 0 ? start + size : start, 0, size - back);
+    end = std::clamp<int64_t>(end < 0 ? end + size : end, -back, size - back);
+    step = std::clamp(step, -size, size);
+    const int64_t length = std::max<int64_t>(step < 0 ? start - end : end - start, 0);
+    return x.Every(axis, start, step, CeilDiv(length, std::abs(step)));
+  }
+
+  absl::StatusOr<Expr> Lower(Expr data, Expr starts, Expr ends, std::optional<Expr> axes,
+                             std::optional<Expr> steps) const {
+    ASSIGN_OR_RETURN(const Dims from, KnownInts("starts", starts));
+    ASSIGN_OR_RETURN(const Dims to, KnownInts("ends", ends));
+    ASSIGN_OR_RETURN(const Dims along, AxesOrFirst(axes, from.size(), data.rank()));
+    ASSIGN_OR_RETURN(const Dims by, steps ? KnownInts("steps", *steps) : Dims(from.size(), 1));
+    RETURN_IF_ERROR(CheckCount("ends", to, from.size()));
+    RETURN_IF_ERROR(CheckCount("axes", along, from.size()));
+    RETURN_IF_ERROR(CheckCount("steps", by, from.size()));
+    for (size_t i = 0; i < from.size(); ++i) {
+      if (by[i] == 0) return BadShape("steps must not hold 0, got {}", by);
+      data = SliceAxis(data, static_cast<int>(along[i]), from[i], to[i], by[i]);
+    }
+    return data;
+  }
+};
+
+struct Tile {
+  absl::StatusOr<Expr> Lower(Expr x, Expr repeats) const {
+    ASSIGN_OR_RETURN(const Dims times, KnownShape("repeats", repeats));
+    RETURN_IF_ERROR(CheckCount("repeats", times, x.rank()));
+    for (int axis = 0; axis < x.rank(); ++axis) {
+      const TensorType tiled = x.type().WithDim(axis, Narrow(WideSize{x.dim(axis)} * times[axis]));
+      RETURN_IF_ERROR(ValidateType(tiled));
+      Dims apart = x.shape();
+      apart.insert(apart.begin() + axis, 1);
+      x = x.Reshape(apart);
+      apart[axis] = times[axis];
+      x = x.Broadcast(std::move(apart)).Reshape(tiled.shape);
+    }
+    return x;
+  }
+};
+
+struct Pad {
+  std::string mode = "constant";
+
+  void Attrs(AttrVisitor& v) {
+    v.Optional("mode", mode, OneOf{{"constant", "reflect", "edge", "wrap"}}, "As in NumPy.");
+  }
+
+  // Which of `size` cells each of `positions` repeats.
+  Expr Source(Expr positions, int64_t size) const {
+    const int64_t last = size - 1;
+    if (mode == "edge" || size == 1) return Min(Max(positions, 0), last);
+    if (mode == "wrap") return positions.Apply(Opcode::kRemainder, size);
+    const Expr phase = positions.Apply(Opcode::kAbs).Apply(Opcode::kRemainder, 2 * last);
+    return last - (phase - last).Apply(Opcode::kAbs);
+  }
+
+  absl::StatusOr<Expr> Extend(Expr x, int axis, int64_t before, int64_t after, Expr fill) const {
+    if (mode == "constant") {
+      const auto border = [&](int64_t size) {
+        return fill.Broadcast(x.type().WithDim(axis, size).shape);
+      };
+      return Concat(std::array{border(before), x, border(after)}, axis);
+    }
+    const int64_t size = x.dim(axis);
+    if (size == 0) return BadShape("mode {} cannot pad axis {}, which is empty", mode, axis);
+    return x.Gather(Source(Arange(x.lowering(), before + size + after) - before, size), axis);
+  }
+
+  absl::StatusOr<Expr> Lower(Expr x, Expr pads, std::optional<Expr> constant_value,
+                             std::optional<Expr> axes) const {
+    ASSIGN_OR_RETURN(const Dims amounts, KnownInts("pads", pads));
+    ASSIGN_OR_RETURN(const Dims along, AxesOrFirst(axes, x.rank(), x.rank()));
+    RETURN_IF_ERROR(CheckCount("pads", amounts, 2 * along.size()));
+    ASSIGN_OR_RETURN(const Expr fill,
+                     AsScalar("constant_value", constant_value.value_or(x.Scalar(0))));
+
+    TensorType result = x.type();
+    Dims before(x.rank()), after(x.rank());
+    for (size_t i = 0; i < along.size(); ++i) {
+      const auto axis = static_cast<int>(along[i]);
+      const int64_t first = amounts[i], second = amounts[along.size() + i];
+      before[axis] = std::max<int64_t>(first, 0);
+      after[axis] = std::max<int64_t>(second, 0);
+      const WideSize kept = WideSize{x.dim(axis)} + (first - before[axis]) + (second - after[axis]);
+      if (kept < 0) return BadShape("pads {} remove more than {} has", amounts, x.type());
+      x = x.Slice(axis, before[axis] - first, Narrow(kept));
+      result.shape[axis] = Narrow(kept + before[axis] + after[axis]);
+    }
+    RETURN_IF_ERROR(ValidateType(result));
+
+    if (mode == "constant" && Literal(fill) == 0) {
+      return x.Beside(x.lowering().Pad(x.value(), std::move(before), std::move(after)));
+    }
+    for (int axis = 0; axis < x.rank(); ++axis) {
+      if (before[axis] + after[axis] == 0) continue;
+      ASSIGN_OR_RETURN(x, Extend(x, axis, before[axis], after[axis], fill));
+    }
+    return x;
+  }
+};
+
+}  // namespace
+
+std::vector<OpDef> CopyOps() {
+  const std::vector<DType> any = AnyDTypes();
+  return {
+      DefineOp({"onnx.Concat", {"inputs..."}, any, "Joins the inputs along an axis."}, ConcatOp()),
+      DefineOp({.name = "onnx.Split",
+                .inputs = {"input", "[split: index]"},
+                .dtypes = any,
+                .doc = "Cuts an axis into parts, of the sizes in split or else equal.",
+                .outputs = {"outputs..."}},
+               Split()),
+      DefineOp({"onnx.Slice",
+                {"data", "starts: index", "ends: index", "[axes: index]", "[steps: index]"},
+                any,
+                "Slices axes as Python does."},
+               Slice()),
+      DefineOp({"onnx.Tile", {"input", "repeats: index"}, any, "Repeats input along each axis."},
+               Tile()),
+      DefineOp({"onnx.Pad",
+                {"data", "pads: index", "[constant_value]", "[axes: index]"},
+                any,
+                "Pads by the amounts before each axis, then after each. Negative ones crop."},
+               Pad()),
+  };
+}
+
+}  // namespace opserve::onnx_ops

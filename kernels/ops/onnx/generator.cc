@@ -1,0 +1,125 @@
+// Ops that make a tensor from a few numbers.
+
+#include <algorithm>
+#include <cmath>
+
+#include "kernels/ops/onnx/define_op.h"
+#include "kernels/ops/onnx/families.h"
+
+namespace opserve::onnx_ops {
+namespace {
+
+struct Constant {
+  std::optional<double> value_float;
+  std::optional<std::vector<double>> value_floats;
+  std::optional<int64_t> value_int;
+  std::optional<Dims> value_ints;
+
+  void Attrs(AttrVisitor& v) {
+    constexpr int64_t kExact = (int64_t{1} << 53) - 1;  // In an attribute, which is a double.
+    v.Optional("value_float", value_float, Real(), "A float32 scalar.");
+    v.Optional("value_floats", value_floats, Reals(), "A float32 vector.");
+    v.Optional("value_int", value_int, Integer{-kExact, kExact}, "An int64 scalar.");
+    v.Optional("value_ints", value_ints, Integers{{-kExact, kExact}}, "An int64 vector.");
+  }
+  absl::Status Check() const {
+    const std::array given = {value_float.has_value(), value_floats.has_value(),
+                              value_int.has_value(), value_ints.has_value()};
+    if (std::ranges::count(given, true) == 1) return absl::OkStatus();
+    return Error(Reason::kInvalidAttribute,
+                 "exactly one of value_float, value_floats, value_int and value_ints is required");
+  }
+  Expr Lower(Lowering& lowering) const {
+    if (value_ints) return Ints(lowering, *value_ints);
+    if (value_int) return Ints(lowering, {*value_int}).Reshape({});
+    if (value_float) return {lowering, lowering.Scalar(DType::kFloat32, *value_float)};
+    return {lowering,
+            lowering.Constant({DType::kFloat32, {std::ssize(*value_floats)}}, *value_floats)};
+  }
+};
+
+struct ConstantOfShape {
+  double value = 0;
+  DType dtype = DType::kFloat32;
+
+  void Attrs(AttrVisitor& v) {
+    v.Optional("value", value, Real(), "Every element.");
+    v.Optional("dtype", dtype, AnyDType(), "The result's dtype.");
+  }
+  absl::Status Check() const {
+    if (IsRepresentable(value, dtype)) return absl::OkStatus();
+    return BadAttribute("value", "is {}, which {} cannot hold", value, dtype);
+  }
+  absl::StatusOr<Expr> Lower(Expr input) const {
+    ASSIGN_OR_RETURN(Dims shape, KnownShape("input", input));
+    return input.Beside(input.lowering().Full({dtype, std::move(shape)}, value));
+  }
+};
+
+struct Range {
+  int64_t stash_type = 1;
+
+  void Attrs(AttrVisitor& v) {
+    v.Optional("stash_type", stash_type, Integer{1, 1}, "16-bit floats count in float32.");
+  }
+
+  static absl::StatusOr<int64_t> IntegerCount(Expr start, Expr limit, Expr delta) {
+    ASSIGN_OR_RETURN(const WideSize from, KnownInt("start", start));
+    ASSIGN_OR_RETURN(const WideSize to, KnownInt("limit", limit));
+    ASSIGN_OR_RETURN(const WideSize step, KnownInt("delta", delta));
+    if (step == 0) return BadShape("delta must not be 0");
+    return Narrow(std::max<WideSize>((to - from + step - (step > 0 ? 1 : -1)) / step, 0));
+  }
+
+  static absl::StatusOr<int64_t> RealCount(Expr start, Expr limit, Expr delta) {
+    ASSIGN_OR_RETURN(const std::vector<double> from, KnownReals("start", start));
+    ASSIGN_OR_RETURN(const std::vector<double> to, KnownReals("limit", limit));
+    ASSIGN_OR_RETURN(const std::vector<double> step, KnownReals("delta", delta));
+    const double length = to[0] - from[0];
+    // ONNX Runtime subtracts in the operands' dtype.
+    const double rounded = start.dtype() == DType::kFloat64 ? length : static_cast<float>(length);
+    const double count = std::ceil(rounded / step[0]);
+    if (std::isfinite(count)) return static_cast<int64_t>(std::clamp(count, 0.0, 0x1p62));
+    return BadShape("start {}, limit {} and delta {} give no finite range", from[0], to[0],
+                    step[0]);
+  }
+
+  absl::StatusOr<Expr> Lower(Expr start, Expr limit, Expr delta) const {
+    const DType dtype = start.dtype();
+    if (limit.dtype() != dtype || delta.dtype() != dtype) {
+      return Error(Reason::kDtypeMismatch, "start, limit and delta must have one dtype");
+    }
+    ASSIGN_OR_RETURN(const Expr first, AsScalar("start", start));
+    RETURN_IF_ERROR(AsScalar("limit", limit).status());
+    ASSIGN_OR_RETURN(const Expr step, AsScalar("delta", delta));
+    ASSIGN_OR_RETURN(const int64_t count,
+                     (IsFloat(dtype) ? RealCount : IntegerCount)(start, limit, delta));
+    RETURN_IF_ERROR(ValidateType({dtype, {count}}));
+    const Expr steps = Arange(start.lowering(), count).Cast(AccumulatorOf(dtype));
+    return (steps * step.Widen() + first.Widen()).Cast(dtype);
+  }
+};
+
+}  // namespace
+
+std::vector<OpDef> GeneratorOps() {
+  return {
+      DefineOp({"onnx.Constant",
+                {},
+                {DType::kInt64, DType::kFloat32},
+                "The value of its one attribute. Any other constant is a parameter."},
+               Constant()),
+      DefineOp({"onnx.ConstantOfShape",
+                {"input: index"},
+                {DType::kInt32, DType::kInt64},
+                "A tensor of the shape in input, full of one value."},
+               ConstantOfShape()),
+      DefineOp({"onnx.Range",
+                {"start: number", "limit: number", "delta: number"},
+                NumberDTypes(),
+                "start, start + delta and so on, short of limit."},
+               Range()),
+  };
+}
+
+}  // namespace opserve::onnx_ops

@@ -1,0 +1,60 @@
+#include "kernels/ops/onnx/define_op.h"
+#include "kernels/ops/onnx/families.h"
+
+namespace opserve::onnx_ops {
+namespace {
+
+struct Predicate {
+  Expr (*mask)(Expr);
+
+  Expr Lower(Expr x) const { return mask(AsNumber(x)).Cast(DType::kBool); }
+};
+
+struct Relation {
+  Expr (*mask)(Expr, Expr);
+
+  absl::StatusOr<Expr> Lower(Expr a, Expr b) const {
+    RETURN_IF_ERROR(CommonShape(std::array{a, b}).status());
+    return mask(AsNumber(a), AsNumber(b)).Cast(DType::kBool);
+  }
+};
+
+struct WhereOp {
+  absl::StatusOr<Expr> Lower(Expr condition, Expr x, Expr y) const {
+    RETURN_IF_ERROR(CommonShape(std::array{condition, x, y}).status());
+    return Where(condition, x, y);
+  }
+};
+
+OpDef DefineRelation(std::string_view name, std::vector<DType> dtypes, std::string_view doc,
+                     Expr (*mask)(Expr, Expr)) {
+  return DefineOp({name, {"A", "B"}, std::move(dtypes), doc}, Relation{mask});
+}
+
+}  // namespace
+
+std::vector<OpDef> LogicOps() {
+  const std::vector<DType> bools = {DType::kBool}, numbers = NumberDTypes();
+  return {
+      DefineOp({"onnx.Not", {"X"}, bools, "Not X."}, Predicate{Not}),
+      DefineOp({"onnx.IsNaN", {"X"}, FloatDTypes(), "Whether X is NaN."}, Predicate{IsNaN}),
+      DefineRelation("onnx.And", bools, "A and B, broadcast.", Min),
+      DefineRelation("onnx.Or", bools, "A or B, broadcast.", Max),
+      DefineRelation("onnx.Xor", bools, "A != B, broadcast.",
+                     [](Expr a, Expr b) { return Not(Equal(a, b)); }),
+      DefineRelation("onnx.Equal", AnyDTypes(), "A == B, broadcast.", Equal),
+      DefineRelation("onnx.Less", numbers, "A < B, broadcast.", Less),
+      DefineRelation("onnx.LessOrEqual", numbers, "A <= B, broadcast.", AtMost),
+      DefineRelation("onnx.Greater", numbers, "A > B, broadcast.",
+                     [](Expr a, Expr b) { return Less(b, a); }),
+      DefineRelation("onnx.GreaterOrEqual", numbers, "A >= B, broadcast.",
+                     [](Expr a, Expr b) { return AtMost(b, a); }),
+      DefineOp({"onnx.Where",
+                {"condition: bool", "X", "Y"},
+                AnyDTypes(),
+                "X where the condition holds and Y elsewhere, broadcast."},
+               WhereOp()),
+  };
+}
+
+}  // namespace opserve::onnx_ops

@@ -1,0 +1,98 @@
+// Ops that find positions.
+
+#include "kernels/ops/onnx/define_op.h"
+#include "kernels/ops/onnx/families.h"
+
+namespace opserve::onnx_ops {
+namespace {
+
+using prim::Reduction;
+
+struct ArgExtreme {
+  Reduction extreme;
+  int64_t axis = 0;
+  bool keepdims = true, select_last_index = false;
+
+  void Attrs(AttrVisitor& v) {
+    v.Optional("axis", axis, Integer(), "The axis to search.");
+    v.Optional("keepdims", keepdims, Flag(), "Whether it stays, with size 1.");
+    v.Optional("select_last_index", select_last_index, Flag(), "Whether the last of equals wins.");
+  }
+  absl::StatusOr<Expr> Lower(Expr data) const {
+    ASSIGN_OR_RETURN(const int along, ResolveAxis("axis", axis, data.rank()));
+    const int64_t size = data.dim(along);
+    if (size == 0) return BadShape("data is empty along axis {}: {}", along, data.type());
+    const Expr is_best = Max(Equal(data, data.Reduce(extreme, {along})), IsNaN(data));
+    const auto as_priority = [&](Expr at) { return select_last_index ? at : size - 1 - at; };
+    const Expr priorities =
+        as_priority(Arange(data.lowering(), size)).AlongAxis(along, data.rank());
+    const Expr found =
+        as_priority((priorities * is_best.Cast(DType::kInt64)).Reduce(Reduction::kMax, {along}));
+    Dims shape = found.shape();
+    if (!keepdims) shape.erase(shape.begin() + along);
+    return found.Reshape(std::move(shape));
+  }
+};
+
+struct TopK {
+  int64_t axis = -1;
+  bool largest = true, sorted = true;
+
+  void Attrs(AttrVisitor& v) {
+    v.Optional("axis", axis, Integer(), "The axis to search.");
+    v.Optional("largest", largest, Flag(), "Whether to find the largest, or the smallest.");
+    v.Optional("sorted", sorted, Flag(), "With 0 any order would do, and it is still sorted.");
+  }
+  absl::StatusOr<Exprs> Lower(Expr x, Expr k) const {
+    ASSIGN_OR_RETURN(const int along, ResolveAxis("axis", axis, x.rank()));
+    ASSIGN_OR_RETURN(const int64_t count, KnownInt("K", k));
+    const int64_t size = x.dim(along);
+    if (count < 0 || count > size) return BadShape("K must be in [0, {}], got {}", size, count);
+    const int last = x.rank() - 1;
+    const Expr rows = x.MoveAxis(along, last), indices = Ranking(rows, count, largest);
+    const TensorType column = rows.type().WithDim(last, 1);
+    const Expr starts = Arange(x.lowering(), column.element_count()).Reshape(column.shape) * size;
+    const Expr values = rows.Flat().Gather(starts + indices, 0);
+    return Exprs{values.MoveAxis(last, along), indices.MoveAxis(last, along)};
+  }
+};
+
+struct NonZero {
+  absl::StatusOr<Expr> Lower(Expr x) const {
+    const Expr mask = AsNumber(x.Flat().Cast(DType::kBool));
+    ASSIGN_OR_RETURN(const int64_t count,
+                     KnownInt("the count", mask.Cast(DType::kInt64).Reduce(Reduction::kSum, {0})));
+    Expr positions = Ranking(mask, count, /*largest=*/true).Reshape({1, count});
+    Exprs coordinates = {positions.Slice(0, 0, 0)};
+    for (int axis = x.rank() - 1; axis >= 0; --axis) {
+      coordinates.insert(coordinates.begin(), positions.Apply(Opcode::kRemainder, x.dim(axis)));
+      positions = positions / x.dim(axis);
+    }
+    return Concat(coordinates, 0);
+  }
+};
+
+}  // namespace
+
+std::vector<OpDef> SearchOps() {
+  const std::vector<DType> numbers = NumberDTypes();
+  return {
+      DefineOp({"onnx.ArgMax", {"data"}, numbers, "The index of the largest value. NaN wins."},
+               ArgExtreme{Reduction::kMax}),
+      DefineOp({"onnx.ArgMin", {"data"}, numbers, "The index of the smallest value. NaN wins."},
+               ArgExtreme{Reduction::kMin}),
+      DefineOp({.name = "onnx.TopK",
+                .inputs = {"X", "K: index"},
+                .dtypes = numbers,
+                .doc = "The K most extreme values along an axis. Equal ones keep their order.",
+                .outputs = {"Values", "Indices"}},
+               TopK()),
+      DefineOp({"onnx.NonZero",
+                {"X"},
+                AnyDTypes(),
+                "The coordinates of the elements that are not 0, with a row for each axis."},
+               NonZero()),
+  };
+}
+
+}  // namespace opserve::onnx_ops

@@ -1,0 +1,156 @@
+// Ops that read or change a shape, and keep the elements as they are.
+
+#include <algorithm>
+
+#include "kernels/ops/onnx/define_op.h"
+#include "kernels/ops/onnx/families.h"
+
+namespace opserve::onnx_ops {
+namespace {
+
+struct Identity {
+  Expr Lower(Expr input) const { return input; }
+};
+
+struct Shape {
+  int64_t start = 0;
+  std::optional<int64_t> end;
+
+  void Attrs(AttrVisitor& v) {
+    v.Optional("start", start, Integer(), "The first axis.");
+    v.Optional("end", end, Integer(), "The axis after the last.");
+  }
+  Expr Lower(Expr data) const {
+    const Dims shape = data.shape();
+    const int rank = data.rank();
+    const int from = std::clamp(FromFront(start, rank), 0, rank);
+    const int to = std::clamp(FromFront(end.value_or(rank), rank), from, rank);
+    return Ints(data.lowering(), {shape.begin() + from, shape.begin() + to});
+  }
+};
+
+struct Size {
+  Expr Lower(Expr data) const { return Ints(data.lowering(), {data.count()}).Reshape({}); }
+};
+
+struct Reshape {
+  bool allowzero = false;
+
+  void Attrs(AttrVisitor& v) {
+    v.Optional("allowzero", allowzero, Flag(), "Whether 0 is a size, and not the size of data.");
+  }
+  absl::StatusOr<Expr> Lower(Expr data, Expr shape) const {
+    ASSIGN_OR_RETURN(const Dims asked, KnownInts("shape", shape));
+    Dims sizes = asked;
+    for (int i = 0; i < std::ssize(sizes) && i < data.rank(); ++i) {
+      if (sizes[i] == 0 && !allowzero) sizes[i] = data.dim(i);
+    }
+    RETURN_IF_ERROR(ValidateType({data.dtype(), sizes}, Sizes::kMayBeDynamic));
+    if (const auto rest = std::ranges::find(sizes, -1); rest != sizes.end()) {
+      *rest = 1;
+      const int64_t others = Product(sizes);
+      *rest = others > 0 ? data.count() / others : -1;
+    }
+    if (std::ranges::count(sizes, -1) > 0 || Product(sizes) != data.count()) {
+      return BadShape("shape [{}] does not fit {}", fmt::join(asked, ","), data.type());
+    }
+    return data.Reshape(std::move(sizes));
+  }
+};
+
+struct Flatten {
+  int64_t axis = 1;
+
+  void Attrs(AttrVisitor& v) { v.Optional("axis", axis, Integer(), "The first of the columns."); }
+  absl::StatusOr<Expr> Lower(Expr input) const {
+    const Dims shape = input.shape();
+    if (axis != input.rank()) RETURN_IF_ERROR(CheckAxis("axis", axis, input.type()));
+    const auto middle = shape.begin() + FromFront(axis, input.rank());
+    return input.Reshape({Product({shape.begin(), middle}), Product({middle, shape.end()})});
+  }
+};
+
+struct Squeeze {
+  absl::StatusOr<Expr> Lower(Expr data, std::optional<Expr> axes) const {
+    Dims shape = data.shape();
+    if (!axes) {
+      std::erase(shape, 1);
+      return data.Reshape(std::move(shape));
+    }
+    ASSIGN_OR_RETURN(Dims removed, KnownInts("axes", *axes));
+    ASSIGN_OR_RETURN(removed, ResolveAxes("axes", removed, data.rank()));
+    std::ranges::sort(removed, std::greater());
+    for (const int64_t axis : removed) {
+      if (shape[axis] != 1) return BadShape("axis {} of {} must have size 1", axis, data.type());
+      shape.erase(shape.begin() + axis);
+    }
+    return data.Reshape(std::move(shape));
+  }
+};
+
+struct Unsqueeze {
+  absl::StatusOr<Expr> Lower(Expr data, Expr axes) const {
+    ASSIGN_OR_RETURN(Dims added, KnownInts("axes", axes));
+    ASSIGN_OR_RETURN(added, ResolveAxes("axes", added, data.rank() + std::ssize(added)));
+    std::ranges::sort(added);
+    Dims shape = data.shape();
+    for (const int64_t axis : added) shape.insert(shape.begin() + axis, 1);
+    return data.Reshape(std::move(shape));
+  }
+};
+
+struct Transpose {
+  std::optional<Dims> perm;
+
+  void Attrs(AttrVisitor& v) {
+    v.Optional("perm", perm, Integers(), "The axes in their new order. By default, reversed.");
+  }
+  absl::StatusOr<Expr> Lower(Expr data) const {
+    Dims reversed = Iota(data.rank());
+    std::ranges::reverse(reversed);
+    ASSIGN_OR_RETURN(Dims order, ResolveAxes("perm", perm.value_or(reversed), data.rank()));
+    if (std::ssize(order) != data.rank()) {
+      return BadAttribute("perm", "must name each axis of {}, got {}", data.type(), order);
+    }
+    return data.Transpose(std::move(order));
+  }
+};
+
+struct Expand {
+  absl::StatusOr<Expr> Lower(Expr input, Expr shape) const {
+    ASSIGN_OR_RETURN(const Dims asked, KnownShape("shape", shape));
+    if (std::optional<Dims> result = BroadcastShapes(input.shape(), asked)) {
+      return input.Broadcast(*std::move(result));
+    }
+    return BadShape("shape [{}] and {} do not broadcast", fmt::join(asked, ","), input.type());
+  }
+};
+
+}  // namespace
+
+std::vector<OpDef> ShapeOps() {
+  const std::vector<DType> any = AnyDTypes();
+  return {
+      DefineOp({"onnx.Identity", {"input"}, any, "The input."}, Identity()),
+      DefineOp({"onnx.Shape", {"data"}, any, "The sizes of data, in int64."}, Shape()),
+      DefineOp({"onnx.Size", {"data"}, any, "The number of elements, in int64."}, Size()),
+      DefineOp({"onnx.Reshape",
+                {"data", "shape: index"},
+                any,
+                "The same elements in another shape, in which one size may be -1."},
+               Reshape()),
+      DefineOp({"onnx.Flatten", {"input"}, any, "The same elements as a matrix."}, Flatten()),
+      DefineOp({"onnx.Squeeze",
+                {"data", "[axes: index]"},
+                any,
+                "Removes axes of size 1, by default all."},
+               Squeeze()),
+      DefineOp({"onnx.Unsqueeze", {"data", "axes: index"}, any, "Inserts axes of size 1."},
+               Unsqueeze()),
+      DefineOp({"onnx.Transpose", {"data"}, any, "Reorders the axes."}, Transpose()),
+      DefineOp({"onnx.Expand", {"input", "shape: index"}, any, "Broadcasts input with a shape."},
+               Expand()),
+  };
+}
+
+}  // namespace opserve::onnx_ops
