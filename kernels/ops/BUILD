@@ -30,6 +30,22 @@ cc_library(
 )
 
 cc_library(
+    name = "layers",
+    srcs = [
+        "convolution.cc",
+        "normalization.cc",
+        "windows.cc",
+    ],
+    hdrs = [
+        "convolution.h",
+        "normalization.h",
+        "windows.h",
+    ],
+    visibility = ["//kernels/ops/onnx:__pkg__"],
+    deps = [":op"],
+)
+
+cc_library(
     name = "families",
     srcs = [
         "conv.cc",
@@ -41,11 +57,12 @@ cc_library(
         "pool.cc",
         "reduce.cc",
         "shape.cc",
-        "windows.cc",
-        "windows.h",
     ],
     hdrs = ["families.h"],
-    deps = [":op"],
+    deps = [
+        ":layers",
+        ":op",
+    ],
 )
 
 cc_library(

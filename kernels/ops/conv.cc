@@ -1,6 +1,7 @@
 #include <algorithm>
 
 #include "kernels/ops/checks.h"
+#include "kernels/ops/convolution.h"
 #include "kernels/ops/define_op.h"
 #include "kernels/ops/families.h"
 #include "kernels/ops/windows.h"
@@ -17,30 +18,8 @@ absl::Status CheckImageAndWeight(const TensorType& x, const TensorType& weight, 
   return CheckNotEmpty("weight", weight);
 }
 
-absl::Status CheckDivides(std::string_view name, int64_t groups, int64_t channels,
-                          std::string_view whose) {
-  if (channels == kDynamic || channels % groups == 0) return absl::OkStatus();
-  return BadAttribute(name, "must divide the {} {}, got {}", channels, whose, groups);
-}
-
-// Both types are channels-first, and `name` is how the op spells its groups.
-absl::Status CheckChannels(const TensorType& x, const TensorType& weight, std::string_view name,
-                           int64_t groups) {
-  RETURN_IF_ERROR(CheckDivides(name, groups, x.dim(1), "channels of x"));
-  RETURN_IF_ERROR(CheckDivides(name, groups, weight.dim(0), "output channels of weight"));
-  const int64_t needed = ProductOrDynamic({weight.dim(1), groups});
-  if (MayEqual(x.dim(1), needed)) return absl::OkStatus();
-  return BadShape("x has {} channels, but a weight of {} input channels with {}={} needs {}",
-                  x.dim(1), weight.dim(1), name, groups, needed);
-}
-
 absl::Status CheckBias(const OptionalType& bias, int64_t channels) {
   return bias ? CheckShape("bias", *bias, {channels}, "the output channels") : absl::OkStatus();
-}
-
-Values WithBias(Values inputs, std::optional<Value> bias) {
-  if (bias) inputs.push_back(*bias);
-  return inputs;
 }
 
 void VisitConvAttrs(AttrVisitor& v, WindowAttrs& windows, int64_t& group) {
@@ -82,10 +61,7 @@ struct Conv {
   }
 };
 
-// An ordinary convolution of the input, spread out by the stride, with the kernel flipped.
 struct ConvTranspose {
-  static constexpr int64_t kMaxTaps = 1 << 20;
-
   explicit ConvTranspose(int rank) : windows(rank), output_padding(rank, 0) {}
 
   WindowAttrs windows;
@@ -99,11 +75,7 @@ struct ConvTranspose {
                "More cells at the end, fewer than the stride or the dilation. Needs `pad` mode.");
   }
 
-  // The part of the full result along one axis that is the output.
-  struct Extent {
-    int64_t start, size;
-  };
-  Extent OutputExtent(size_t axis, int64_t size, int64_t kernel) const {
+  TransposedConv::Extent OutputExtent(size_t axis, int64_t size, int64_t kernel) const {
     const WideSize stride = windows.stride[axis];
     const int64_t span = (kernel - 1) * windows.dilation[axis] + 1;
     const int64_t overhang = std::max<int64_t>(span - windows.stride[axis], 0);
@@ -117,14 +89,8 @@ struct ConvTranspose {
                                    const OptionalType& bias) const {
     RETURN_IF_ERROR(CheckImageAndWeight(x, weight, windows.rank));
     RETURN_IF_ERROR(windows.CheckPadding());
-    RETURN_IF_ERROR(CheckDivides("group", group, x.dim(1), "channels of x"));
-    if (!MayEqual(x.dim(1), weight.dim(0))) {
-      return BadShape("x has {} channels, but weight {} needs {}", x.dim(1), weight, weight.dim(0));
-    }
+    RETURN_IF_ERROR(TransposedConv::CheckWeight(x, weight, group));
     const Dims kernel = SpatialSizes(weight);
-    if (ProductOrDynamic(kernel) > kMaxTaps) {
-      return BadShape("the kernel of weight {} has more than {} taps", weight, kMaxTaps);
-    }
     Dims sizes = SpatialSizes(x);
     for (size_t axis = 0; axis < sizes.size(); ++axis) {
       const int64_t limit =
@@ -145,39 +111,13 @@ struct ConvTranspose {
     return ImageType(x.dtype, x.dim(0), channels, sizes);
   }
 
-  // From [C,O/group,...] to [O,C/group,...], with the taps reversed.
-  Value FlipWeight(Builder& b, Value weight) const {
-    const TensorType type = b.type(weight);
-    const int64_t inputs = type.dim(0) / group, outputs = type.dim(1);
-    const int64_t taps = Product(SpatialSizes(type));
-    std::vector<double> backwards(taps);
-    for (int64_t tap = 0; tap < taps; ++tap) backwards[tap] = static_cast<double>(taps - 1 - tap);
-    weight = b.MoveAxis(b.Reshape(weight, {group, inputs, outputs, taps}), 2, 1);
-    weight = b.Gather(weight, b.Constant({DType::kInt32, {taps}}, backwards), 3);
-    return b.Reshape(weight, type.WithDim(0, group * outputs).WithDim(1, inputs).shape);
-  }
-
   Value Lower(Builder& b, Value x, Value weight, std::optional<Value> bias) const {
-    const int rank = windows.rank;
-    const Dims sizes = SpatialSizes(b.type(x));
-    Window window{SpatialSizes(b.type(weight)), Dims(rank, 1), windows.dilation};
-    Dims between = {0, 0};
-    std::vector<Extent> crops;
-    for (int axis = 0; axis < rank; ++axis) {
-      const auto [start, size] = OutputExtent(axis, sizes[axis], window.size[axis]);
-      const int64_t reach = window.span(axis) - 1;
-      const int64_t spread = (sizes[axis] - 1) * windows.stride[axis] + 1;
-      between.push_back(windows.stride[axis] - 1);
-      window.pad_before.push_back(std::max<int64_t>(reach - start, 0));
-      window.pad_after.push_back(std::max<int64_t>(start + size - spread, 0));
-      crops.push_back({std::max<int64_t>(start - reach, 0), size});
+    const Dims sizes = SpatialSizes(b.type(x)), kernel = SpatialSizes(b.type(weight));
+    TransposedConv conv{windows.stride, windows.dilation, group};
+    for (size_t axis = 0; axis < sizes.size(); ++axis) {
+      conv.extents.push_back(OutputExtent(axis, sizes[axis], kernel[axis]));
     }
-    x = b.Pad(x, Dims(rank + 2), Dims(rank + 2), between);
-    Value y = b.Conv({window, group, {.bias = bias.has_value()}},
-                     WithBias({x, FlipWeight(b, weight)}, bias));
-    for (int axis = 0; axis < rank; ++axis)
-      y = b.Slice(y, 2 + axis, crops[axis].start, crops[axis].size);
-    return y;
+    return conv.Lower(b, x, weight, bias);
   }
 };
 

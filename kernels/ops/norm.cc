@@ -1,6 +1,7 @@
 #include "kernels/ops/checks.h"
 #include "kernels/ops/define_op.h"
 #include "kernels/ops/families.h"
+#include "kernels/ops/normalization.h"
 
 namespace opserve {
 namespace {
@@ -10,10 +11,6 @@ using prim::Reduction;
 
 // These ops take several steps, and round once: at the end.
 Value Widen(Builder& b, Value x) { return b.Cast(x, AccumulatorOf(b.type(x).dtype)); }
-
-Value Deviation(Builder& b, Value variance, double epsilon) {
-  return b.Unary(kSqrt, b.Binary(kAdd, variance, b.Scalar(b.type(variance).dtype, epsilon)));
-}
 
 struct BatchNorm {
   double epsilon = 1e-5;
@@ -42,14 +39,8 @@ struct BatchNorm {
     return x;
   }
   Value Lower(Builder& b, Value x, Value gamma, Value beta, Value mean, Value variance) const {
-    const TensorType type = b.type(x);
-    for (Value* vector : {&gamma, &beta, &mean, &variance}) {
-      *vector = b.AlongAxis(b.Cast(*vector, AccumulatorOf(type.dtype)), ChannelAxis(type.rank()),
-                            type.rank());
-    }
-    const Value scale = b.Binary(kDiv, gamma, Deviation(b, variance, epsilon));
-    const Value centred = b.Binary(kSub, Widen(b, x), mean);
-    return b.Cast(b.Binary(kAdd, b.Binary(kMul, centred, scale), beta), type.dtype);
+    return BatchNormalize(b, x, ChannelAxis(b.type(x).rank()), {gamma, beta, mean, variance},
+                          epsilon);
   }
 };
 
@@ -78,9 +69,7 @@ struct LayerNorm {
     Dims axes = Iota(type.rank());
     axes.erase(axes.begin(), axes.begin() + FromFront(begin_norm_axis, type.rank()));
     for (Value* input : {&x, &gamma, &beta}) *input = Widen(b, *input);
-    const Value centred = b.Binary(kSub, x, b.Reduce(Reduction::kMean, x, axes));
-    const Value variance = b.Reduce(Reduction::kMean, b.Binary(kMul, centred, centred), axes);
-    const Value normal = b.Binary(kDiv, centred, Deviation(b, variance, epsilon));
+    const Value normal = Standardize(b, x, axes, epsilon).normal;
     return b.Cast(b.Binary(kAdd, b.Binary(kMul, normal, gamma), beta), type.dtype);
   }
 };

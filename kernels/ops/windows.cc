@@ -33,9 +33,9 @@ absl::StatusOr<PlacedWindow> WindowAttrs::Place(const TensorType& x, const Dims&
                    kernel, dilation);
     }
     int64_t before = padding[2 * axis], after = padding[2 * axis + 1];
-    if (pad_mode == "same") {
+    if (pad_mode == "same" || pad_mode == "same_lower") {
       const int64_t total = std::max<int64_t>(0, (CeilDiv(size, step) - 1) * step + span - size);
-      before = total / 2;
+      before = pad_mode == "same" ? total / 2 : total - total / 2;
       after = total - before;
     }
     const int64_t room = before + size + after - span;

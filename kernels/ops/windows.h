@@ -29,8 +29,8 @@ struct WindowAttrs {
 
   int rank;
   Dims stride, dilation;
-  std::string pad_mode = "valid";
-  Dims padding;  // Before and after, for each axis in turn.
+  std::string pad_mode = "valid";  // For ONNX also "same_lower": the odd cell comes first.
+  Dims padding;                    // Before and after, for each axis in turn.
 };
 
 // The `data_format` attribute. Ops compute channels-first, and views take care of the rest.

@@ -40,7 +40,12 @@ class Rules {
 
   // Broadcasting shares the inputs that are not mapped.
   Result operator()(const prim::Map& map) { return b_.Map(map.program, node_.inputs); }
-  Result operator()(const prim::MatMul&) { return b_.MatMul(x(), node_.inputs[1]); }
+  Result operator()(const prim::MatMul& product) {
+    if (product.epilogue.bias && inputs_[2].is_mapped) return std::nullopt;
+    std::vector<Value> inputs = node_.inputs;
+    for (const int side : {0, 1}) inputs[side] = b_.ExpandRank(inputs[side], type_.rank());
+    return b_.Add(product, std::move(inputs), type_);
+  }
 
   Result operator()(const prim::Reduce& reduce) {
     return b_.Reduce(reduce.reduction, x(), ShiftAxes(reduce.axes));

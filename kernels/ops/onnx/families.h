@@ -11,11 +11,19 @@ std::vector<OpDef> AllFamilies();
 
 std::vector<OpDef> ActivationOps();
 std::vector<OpDef> ArithmeticOps();
+std::vector<OpDef> BlockOps();
+std::vector<OpDef> BoxOps();
+std::vector<OpDef> ConvOps();
 std::vector<OpDef> CopyOps();
 std::vector<OpDef> GeneratorOps();
+std::vector<OpDef> GridSampleOps();
 std::vector<OpDef> IndexOps();
 std::vector<OpDef> LogicOps();
+std::vector<OpDef> NormOps();
+std::vector<OpDef> PoolOps();
+std::vector<OpDef> ProductOps();
 std::vector<OpDef> ReduceOps();
+std::vector<OpDef> ResizeOps();
 std::vector<OpDef> SearchOps();
 std::vector<OpDef> ShapeOps();
 

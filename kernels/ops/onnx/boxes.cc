@@ -1,0 +1,173 @@
+#include <algorithm>
+#include <cmath>
+
+#include "kernels/ops/onnx/define_op.h"
+#include "kernels/ops/onnx/families.h"
+#include "kernels/ops/onnx/sampling.h"
+#include "kernels/ops/onnx/sliding.h"
+
+namespace opserve::onnx_ops {
+namespace {
+
+using enum Opcode;
+using prim::Reduction;
+using OptionalExpr = std::optional<Expr>;
+
+struct RoiAlign {
+  // Along one axis of one bin.
+  static constexpr int64_t kMaxSamples = 4096;
+
+  std::string mode = "avg", transformation = "half_pixel";
+  int64_t output_height = 1, output_width = 1, sampling_ratio = 0;
+  double spatial_scale = 1;
+
+  void Attrs(AttrVisitor& v) {
+    v.Optional("mode", mode, OneOf{{"avg", "max"}},
+               "The mean of a bin's samples, or the largest of their weighted cells.");
+    v.Optional("coordinate_transformation_mode", transformation,
+               OneOf{{"half_pixel", "output_half_pixel"}},
+               "The first shifts boxes by -0.5. The second makes them at least one cell large.");
+    v.Optional("output_height", output_height, Integer{1}, "The rows of bins.");
+    v.Optional("output_width", output_width, Integer{1}, "The columns of bins.");
+    v.Optional("sampling_ratio", sampling_ratio, Integer{.max = kMaxSamples},
+               "Samples along each axis of a bin, at most 4096. Below 1, its size rounded up.");
+    v.Optional("spatial_scale", spatial_scale, Real(), "Takes the coordinates of rois to cells.");
+  }
+
+  // All boxes get as many samples as the largest needs.
+  absl::StatusOr<int64_t> MostSamples(Expr counts) const {
+    if (sampling_ratio > 0 || counts.count() == 0) return std::max<int64_t>(sampling_ratio, 1);
+    ASSIGN_OR_RETURN(const std::vector<double> most,
+                     KnownReals("rois", Max(counts.Flat().Reduce(Reduction::kMax, {0}), 1)));
+    if (most[0] <= kMaxSamples) return static_cast<int64_t>(most[0]);
+    return Error(Reason::kLimitExceeded,
+                 "a box of rois needs {} samples along a bin, and the limit is {}", most[0],
+                 kMaxSamples);
+  }
+
+  // The taps for axis 2 or 3 of x: [boxes,bins,1,taps] or [boxes,1,bins,taps].
+  absl::StatusOr<Taps> TapsOn(int axis, Expr x, Expr rois) const {
+    const int64_t boxes = rois.dim(0), bins = axis == 2 ? output_height : output_width;
+    const bool is_shifted = transformation == "half_pixel";
+    const auto edge = [&](int column) {
+      return rois.Slice(1, column, 1).Widen().AlongAxis(0, 4) * spatial_scale -
+             (is_shifted ? 0.5 : 0);
+    };
+    const Expr start = edge(3 - axis), extent = edge(5 - axis) - start;
+    const Expr bin_size = (is_shifted ? extent : Max(extent, 1)) / bins;
+    const Expr counts = sampling_ratio > 0 ? start.Scalar(sampling_ratio) : Ceil(bin_size);
+    ASSIGN_OR_RETURN(const int64_t samples, MostSamples(counts));
+    const TensorType type{start.dtype(),
+                          {boxes, axis == 2 ? bins : 1, axis == 2 ? 1 : bins, 2 * samples}};
+    RETURN_IF_ERROR(CheckSizeFits(type));
+
+    const Expr bin = Arange(x.lowering(), bins).Cast(type.dtype).AlongAxis(1, 4);
+    const Expr sample = Arange(x.lowering(), samples).Cast(type.dtype).AlongAxis(2, 4);
+    // A box's spare samples repeat its last, which a maximum ignores. A mean gives them no share.
+    const Expr positions =
+        start + bin * bin_size + (Min(sample, counts - 1) + 0.5) * bin_size / counts;
+    const Expr share = mode == "max" ? Less(0, counts) : Less(sample, counts) / Max(counts, 1);
+    const int64_t size = x.dim(axis);
+    const Expr is_near = AtMost(-1, positions) * AtMost(positions, size);
+    const Taps taps = Filter().Around(Min(Max(positions, 0), size - 1), 3);
+    return Taps{taps.cells.Reshape(type.shape),
+                Weighted(taps.weights, share * is_near).Reshape(type.shape)};
+  }
+
+  absl::StatusOr<Expr> Lower(Expr x, Expr rois, Expr batch_indices) const {
+    RETURN_IF_ERROR(CheckRank("X", x.type(), 4));
+    RETURN_IF_ERROR(CheckImage("X", x.type()));
+    RETURN_IF_ERROR(CheckRank("rois", rois.type(), 2));
+    const int64_t boxes = rois.dim(0);
+    RETURN_IF_ERROR(CheckShape("rois", rois.type(), {boxes, 4}, "x, y, x and y for each box"));
+    RETURN_IF_ERROR(CheckShape("batch_indices", batch_indices.type(), {boxes}, "one for each box"));
+    if (boxes > 0 && x.dim(0) == 0) return BadShape("X {} has no image for the rois", x.type());
+
+    ASSIGN_OR_RETURN(const Taps rows, TapsOn(2, x, rois));
+    ASSIGN_OR_RETURN(const Taps columns, TapsOn(3, x, rois));
+    // Gathering the images' numbers checks the indices.
+    const Expr images = Arange(x.lowering(), x.dim(0)).Gather(batch_indices, 0).AlongAxis(0, 3);
+    ASSIGN_OR_RETURN(const Expr y, Interpolate(x, images, std::array{rows, columns},
+                                               mode == "max" ? Reduction::kMax : Reduction::kSum));
+    return y.Cast(x.dtype()).MoveAxis(3, 1);
+  }
+};
+
+struct NonMaxSuppression {
+  bool center_point_box = false;
+
+  void Attrs(AttrVisitor& v) {
+    v.Optional("center_point_box", center_point_box, Flag(),
+               "Whether a box is its centre and its size, or else two opposite corners.");
+  }
+
+  Expr Corners(Expr boxes) const {
+    if (!center_point_box) return boxes;
+    const Expr centre = boxes.Slice(2, 0, 2), half = boxes.Slice(2, 2, 2) / 2;
+    return Concat(Exprs{centre - half, centre + half}, 2);
+  }
+
+  static absl::StatusOr<Expr> Threshold(std::string_view name, const OptionalExpr& given,
+                                        Expr otherwise) {
+    ASSIGN_OR_RETURN(const Expr threshold, AsScalar(name, given.value_or(otherwise)));
+    return threshold.Cast(DType::kFloat32).Flat();
+  }
+
+  // From the primitive's [B,C,K] to a row for each box that is kept.
+  static absl::StatusOr<Expr> Listed(Expr kept) {
+    const Expr is_box = AtMost(0, kept.Flat());
+    ASSIGN_OR_RETURN(const int64_t count,
+                     KnownInt("the count", is_box.Reduce(Reduction::kSum, {0})));
+    const Expr places = Ranking(is_box, count, /*largest=*/true).AlongAxis(0, 2);
+    const Expr list = places / kept.dim(2);
+    return Concat(Exprs{list / kept.dim(1), list.Apply(kRemainder, kept.dim(1)),
+                        kept.Flat().Gather(places, 0)},
+                  1);
+  }
+
+  absl::StatusOr<Expr> Lower(Expr boxes, Expr scores, OptionalExpr max_output_boxes_per_class,
+                             OptionalExpr iou_threshold, OptionalExpr score_threshold) const {
+    RETURN_IF_ERROR(CheckRank("scores", scores.type(), 3));
+    RETURN_IF_ERROR(CheckShape("boxes", boxes.type(), {scores.dim(0), scores.dim(2), 4},
+                               "four numbers for each image and box of scores"));
+    boxes = boxes.Cast(DType::kFloat32);
+    scores = scores.Cast(DType::kFloat32);
+    ASSIGN_OR_RETURN(const Expr overlap,
+                     Threshold("iou_threshold", iou_threshold, scores.Scalar(0)));
+    ASSIGN_OR_RETURN(const Expr score,
+                     Threshold("score_threshold", score_threshold, scores.Scalar(-INFINITY)));
+    int64_t most = 0;
+    if (max_output_boxes_per_class) {
+      ASSIGN_OR_RETURN(most, KnownInt("max_output_boxes_per_class", *max_output_boxes_per_class));
+    }
+    if (most <= 0 || scores.count() == 0) return Ints(boxes.lowering(), {}).Reshape({0, 3});
+
+    const TensorType kept{DType::kInt64,
+                          {scores.dim(0), scores.dim(1), std::min(most, scores.dim(2))}};
+    const Values inputs = {Corners(boxes).value(), scores.value(),
+                           Concat(Exprs{overlap, score}, 0).value()};
+    return Listed(boxes.Beside(boxes.lowering().Add(prim::Suppress{}, inputs, kept)));
+  }
+};
+
+}  // namespace
+
+std::vector<OpDef> BoxOps() {
+  return {
+      DefineOp({"onnx.RoiAlign",
+                {"X", "rois", "batch_indices: index"},
+                FloatDTypes(),
+                "Cuts each box of rois [R,4] into bins, and pools bilinear samples of X [N,C,H,W] "
+                "in each."},
+               RoiAlign()),
+      DefineOp({"onnx.NonMaxSuppression",
+                {"boxes", "scores", "[max_output_boxes_per_class: index]", "[iou_threshold: float]",
+                 "[score_threshold: float]"},
+                FloatDTypes(),
+                "For boxes [B,N,4] and scores [B,C,N], the image, class and number of each box "
+                "that overlaps no better one too much. It computes in float32."},
+               NonMaxSuppression()),
+  };
+}
+
+}  // namespace opserve::onnx_ops

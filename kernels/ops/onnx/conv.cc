@@ -1,0 +1,266 @@
+#include <algorithm>
+
+#include "kernels/ops/convolution.h"
+#include "kernels/ops/onnx/define_op.h"
+#include "kernels/ops/onnx/families.h"
+#include "kernels/ops/onnx/sampling.h"
+#include "kernels/ops/onnx/sliding.h"
+
+namespace opserve::onnx_ops {
+namespace {
+
+using OptionalExpr = std::optional<Expr>;
+
+std::optional<Value> ValueOf(const OptionalExpr& x) {
+  return x ? std::optional(x->value()) : std::nullopt;
+}
+
+absl::Status CheckBias(const OptionalExpr& bias, int64_t channels) {
+  return bias ? CheckShape("B", bias->type(), {channels}, "the output channels") : absl::OkStatus();
+}
+
+Expr Convolve(Expr x, Expr weight, const OptionalExpr& bias, const Window& window, int64_t group) {
+  const Values inputs = {WithHeight(x).value(), WithHeight(weight).value()};
+  return x.Beside(x.lowering().Conv({WithHeight(window), group, {.bias = bias.has_value()}},
+                                    WithBias(inputs, ValueOf(bias))));
+}
+
+// A convolution whose operands have been checked.
+struct Placed {
+  Window window;
+  TensorType output;
+};
+
+struct ConvAttrs {
+  SlidingAttrs sliding;
+  int64_t group = 1;
+
+  void Visit(AttrVisitor& v) {
+    sliding.VisitKernelShape(v);
+    sliding.Visit(v);
+    v.Optional("group", group, Integer{1}, "Divides the input and the output channels.");
+  }
+  absl::Status Check() const { return sliding.Check(); }
+
+  absl::StatusOr<WindowAttrs> WindowsFor(Expr x, Expr weight) const {
+    RETURN_IF_ERROR(CheckImage("X", x.type(), 3));
+    RETURN_IF_ERROR(CheckRank("W", weight.type(), x.rank()));
+    RETURN_IF_ERROR(CheckNotEmpty("W", weight.type()));
+    RETURN_IF_ERROR(sliding.CheckKernelShape(weight.type()));
+    return sliding.For(x.type());
+  }
+
+  absl::StatusOr<Placed> Place(Expr x, Expr weight, const OptionalExpr& bias) const {
+    ASSIGN_OR_RETURN(const WindowAttrs windows, WindowsFor(x, weight));
+    RETURN_IF_ERROR(CheckChannels(x.type(), weight.type(), "group", group));
+    RETURN_IF_ERROR(CheckBias(bias, weight.dim(0)));
+    ASSIGN_OR_RETURN(const PlacedWindow placed,
+                     windows.Place(x.type(), SpatialSizes(weight.type())));
+    const TensorType output = ImageType(x.dtype(), x.dim(0), weight.dim(0), placed.output_sizes);
+    RETURN_IF_ERROR(CheckSizeFits(output));
+    return Placed{placed.window, output};
+  }
+};
+
+struct Conv : ConvAttrs {
+  void Attrs(AttrVisitor& v) {
+    Visit(v);
+    sliding.VisitAutoPad(v);
+  }
+  absl::StatusOr<Expr> Lower(Expr x, Expr weight, OptionalExpr bias) const {
+    ASSIGN_OR_RETURN(const Placed placed, Place(x, weight, bias));
+    return Convolve(x, weight, bias, placed.window, group).Reshape(placed.output.shape);
+  }
+};
+
+struct ConvTranspose : ConvAttrs {
+  Dims output_padding, output_shape;
+
+  void Attrs(AttrVisitor& v) {
+    Visit(v);
+    sliding.VisitAutoPad(v);
+    v.Optional("output_padding", output_padding, Integers{{0}},
+               "More cells at the end, fewer than the stride or the dilation.");
+    v.Optional("output_shape", output_shape, Integers{{1}},
+               "The spatial sizes of the result, which then decide the padding.");
+  }
+
+  absl::StatusOr<TransposedConv::Extent> OutputExtent(const WindowAttrs& windows, size_t axis,
+                                                      int64_t size, int64_t kernel) const {
+    const int64_t stride = windows.stride[axis], dilation = windows.dilation[axis];
+    const int64_t extra = output_padding.empty() ? 0 : output_padding[axis];
+    if (extra >= std::max(stride, dilation)) {
+      return BadAttribute("output_padding", "must be below the stride or the dilation, got {}",
+                          output_padding);
+    }
+    const int64_t full = (size - 1) * stride + (kernel - 1) * dilation + 1 + extra;
+    if (output_shape.empty() && windows.pad_mode == "pad") {
+      const int64_t before = windows.padding[2 * axis], after = windows.padding[2 * axis + 1];
+      if (before + after >= full) return BadAttribute("pads", "{} leave no output", sliding.pads);
+      return TransposedConv::Extent{before, full - before - after};
+    }
+    const int64_t kept = output_shape.empty() ? std::min(size * stride, full) : output_shape[axis];
+    const int64_t cut = std::max<int64_t>(full - kept, 0);
+    return TransposedConv::Extent{windows.pad_mode == "same" ? cut / 2 : cut - cut / 2, kept};
+  }
+
+  absl::StatusOr<Expr> Lower(Expr x, Expr weight, OptionalExpr bias) const {
+    ASSIGN_OR_RETURN(const WindowAttrs windows, WindowsFor(x, weight));
+    RETURN_IF_ERROR(TransposedConv::CheckWeight(x.type(), weight.type(), group));
+    RETURN_IF_ERROR(CheckBias(bias, weight.dim(1) * group));
+    RETURN_IF_ERROR(CheckLength("output_padding", output_padding, x.type()));
+    RETURN_IF_ERROR(CheckLength("output_shape", output_shape, x.type()));
+
+    TransposedConv conv{windows.stride, windows.dilation, group};
+    TensorType spread = x.type(), output = x.type().WithDim(1, weight.dim(1) * group);
+    for (int axis = 2; axis < x.rank(); ++axis) {
+      spread.shape[axis] = Narrow(WideSize{x.dim(axis) - 1} * windows.stride[axis - 2] + 1);
+      RETURN_IF_ERROR(CheckSizeFits(spread));
+      ASSIGN_OR_RETURN(const auto extent,
+                       OutputExtent(windows, axis - 2, x.dim(axis), weight.dim(axis)));
+      conv.extents.push_back(extent);
+      output.shape[axis] = extent.size;
+    }
+    RETURN_IF_ERROR(CheckSizeFits(output));
+    if (windows.rank == 1) {
+      conv = {{1, conv.stride[0]}, {1, conv.dilation[0]}, group, {{0, 1}, conv.extents[0]}};
+    }
+    const Value image = WithHeight(x).value(), kernel = WithHeight(weight).value();
+    return x.Beside(conv.Lower(x.lowering(), image, kernel, ValueOf(bias))).Reshape(output.shape);
+  }
+};
+
+struct DeformConv : ConvAttrs {
+  int64_t offset_group = 1;
+
+  void Attrs(AttrVisitor& v) {
+    Visit(v);
+    v.Optional("offset_group", offset_group, Integer{1},
+               "How many sets of offsets share out the input channels.");
+  }
+
+  // The primitive is 2-D, so for other ranks this samples what each tap reads: [N,C,taps,cells].
+  absl::StatusOr<Expr> Samples(Expr x, const Exprs& shifts, Expr mask, const Placed& placed) const {
+    const Window& window = placed.window;
+    const int rank = window.rank();
+    const Dims sizes = SpatialSizes(placed.output);
+    const int64_t images = x.dim(0) * offset_group, taps = Product(window.size);
+    Dims points = window.size;
+    points.insert(points.begin(), images);
+    points.insert(points.end(), sizes.begin(), sizes.end());
+    const auto steps = [&](int axis, int64_t step) {
+      return (Arange(x.lowering(), points[axis]) * step).AlongAxis(axis, 1 + 2 * rank);
+    };
+
+    std::vector<Taps> axes;
+    for (int axis = 0; axis < rank; ++axis) {
+      const Expr shift = shifts[axis].Widen().Reshape(points);
+      const Expr start = steps(1 + rank + axis, window.stride[axis]) - window.pad_before[axis];
+      const Expr cells = start + steps(1 + axis, window.dilation[axis]);
+      const Expr positions = (cells.Cast(shift.dtype()) + shift).AlongAxis(0, 2);
+      axes.push_back(InsideOnly(Filter().Around(positions, 1), x.dim(2 + axis)));
+    }
+    const int64_t channels = x.dim(1) / offset_group, cells = Product(sizes);
+    const Expr grouped = x.Reshape(x.type().WithDim(0, images).WithDim(1, channels).shape);
+    ASSIGN_OR_RETURN(
+        const Expr samples,
+        Interpolate(grouped, ImageOfEachPoint(x.lowering(), images, taps * cells), axes));
+    return (samples * mask.Widen().AlongAxis(0, 2))
+        .Reshape({images, taps * cells, channels})
+        .MoveAxis(2, 1)
+        .Reshape({x.dim(0), x.dim(1), taps, cells});
+  }
+
+  absl::StatusOr<Expr> Lower(Expr x, Expr weight, Expr offset, OptionalExpr bias,
+                             OptionalExpr mask) const {
+    ASSIGN_OR_RETURN(const Placed placed, Place(x, weight, bias));
+    RETURN_IF_ERROR(CheckDivides("offset_group", offset_group, x.dim(1), "channels of X"));
+    const int rank = placed.window.rank();
+    const int64_t taps = Product(placed.window.size);
+    const TensorType planes = placed.output.WithDim(1, ProductOrDynamic({offset_group, taps}));
+    RETURN_IF_ERROR(CheckShape("offset", offset.type(),
+                               planes.WithDim(1, ProductOrDynamic({planes.dim(1), rank})).shape,
+                               "a shift for each offset group, tap, spatial axis and output cell"));
+    if (!mask) mask = x.Scalar(1).Broadcast(planes.shape);
+    RETURN_IF_ERROR(CheckShape("mask", mask->type(), planes.shape,
+                               "a factor for each offset group, tap and output cell"));
+
+    Dims by_axis = planes.shape;
+    by_axis.insert(by_axis.begin() + 2, rank);
+    Exprs shifts;
+    for (int axis = 0; axis < rank; ++axis) {
+      shifts.push_back(offset.Reshape(by_axis).Slice(2, axis, 1).Reshape(planes.shape));
+    }
+    if (rank == 2) {
+      const Expr packed = Concat(Exprs{shifts[1], shifts[0], *mask}, 1);
+      return x.Beside(x.lowering().DeformConv(
+          {placed.window, group, offset_group, {.bias = bias.has_value()}},
+          WithBias({x.value(), weight.value(), packed.value()}, ValueOf(bias))));
+    }
+    ASSIGN_OR_RETURN(const Expr samples, Samples(x, shifts, *mask, placed));
+    const Expr column = weight.Widen().Reshape({weight.dim(0), weight.dim(1), taps, 1});
+    if (bias) bias = bias->Widen();
+    const Expr y =
+        Convolve(samples, column, bias, {{taps, 1}, {1, 1}, {1, 1}, {0, 0}, {0, 0}}, group);
+    return y.Cast(x.dtype()).Reshape(placed.output.shape);
+  }
+};
+
+// DeformConv under other names.
+struct ModulatedDeformConv {
+  Dims stride = {1, 1}, padding = {0, 0}, dilation = {1, 1};
+  int64_t groups = 1, deform_groups = 1;
+
+  void Attrs(AttrVisitor& v) {
+    v.Optional("stride", stride, Integers{{1}, 2, true}, "The step between windows.");
+    v.Optional("padding", padding, Integers{{0}, 2, true}, "On both sides of each spatial axis.");
+    v.Optional("dilation", dilation, Integers{{1}, 2, true}, "The step between taps.");
+    v.Optional("groups", groups, Integer{1}, "Divides the input and the output channels.");
+    v.Optional("deform_groups", deform_groups, Integer{1},
+               "How many sets of offsets share out the input channels.");
+  }
+  absl::StatusOr<Expr> Lower(Expr input, Expr offset, Expr mask, Expr weight,
+                             OptionalExpr bias) const {
+    RETURN_IF_ERROR(CheckRank("input", input.type(), 4));
+    RETURN_IF_ERROR(CheckRank("weight", weight.type(), 4));
+    RETURN_IF_ERROR(CheckChannels(input.type(), weight.type(), "groups", groups));
+    RETURN_IF_ERROR(
+        CheckDivides("deform_groups", deform_groups, input.dim(1), "channels of input"));
+    const SlidingAttrs sliding{.strides = stride,
+                               .dilations = dilation,
+                               .pads = {padding[0], padding[1], padding[0], padding[1]}};
+    return DeformConv{{sliding, groups}, deform_groups}.Lower(input, weight, offset, bias, mask);
+  }
+};
+
+}  // namespace
+
+std::vector<OpDef> ConvOps() {
+  return {
+      DefineOp({"onnx.Conv",
+                {"X", "W", "[B]"},
+                FloatDTypes(),
+                "Convolves X [N,C,...] with W [O,C/group,...], unflipped, on 1 to 3 spatial axes."},
+               Conv()),
+      DefineOp({"onnx.ConvTranspose",
+                {"X", "W", "[B]"},
+                FloatDTypes(),
+                "The transposed convolution of X [N,C,...] with W [C,O/group,...], on 1 to 3 "
+                "spatial axes."},
+               ConvTranspose()),
+      DefineOp({"onnx.DeformConv",
+                {"X", "W", "offset", "[B]", "[mask]"},
+                FloatDTypes(),
+                "A convolution whose taps are shifted and scaled. The channels of offset are "
+                "[offset_group][taps][spatial axes]. Samples are linear, and cells outside the "
+                "image count as 0."},
+               DeformConv()),
+      DefineOp({"onnx.MMCVModulatedDeformConv2d",
+                {"input", "offset", "mask", "weight", "[bias]"},
+                FloatDTypes(),
+                "A 2-D onnx.DeformConv, as mmcv exports it."},
+               ModulatedDeformConv()),
+  };
+}
+
+}  // namespace opserve::onnx_ops

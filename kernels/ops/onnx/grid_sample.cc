@@ -1,0 +1,103 @@
+#include <algorithm>
+
+#include "kernels/ops/onnx/define_op.h"
+#include "kernels/ops/onnx/families.h"
+#include "kernels/ops/onnx/sampling.h"
+#include "kernels/ops/onnx/sliding.h"
+
+namespace opserve::onnx_ops {
+namespace {
+
+using enum Opcode;
+
+struct GridSample {
+  std::string mode = "linear", padding_mode = "zeros";
+  bool align_corners = false;
+
+  void Attrs(AttrVisitor& v) {
+    v.Optional("mode", mode, OneOf{{"linear", "nearest", "cubic"}}, "How to interpolate.");
+    v.Optional("padding_mode", padding_mode, OneOf{{"zeros", "border", "reflection"}},
+               "What the cells outside X hold.");
+    v.Optional("align_corners", align_corners, Flag(),
+               "Whether -1 and 1 are the centres of the outer cells, or else their far edges.");
+  }
+
+  Expr Positions(Expr coordinates, int64_t size) const {
+    if (align_corners) return (coordinates + 1) / 2 * (size - 1);
+    return ((coordinates + 1) * size - 1) / 2;
+  }
+
+  // Only reflection moves a cell, since one that is outside reads the border anyway.
+  Expr Padded(Expr cells, int64_t size) const {
+    if (padding_mode != "reflection" || size == 1) return cells;
+    const double mirror = align_corners ? 0 : -0.5, period = 2 * (size - 1 - 2 * mirror);
+    const Expr phase = (cells - mirror).Apply(kAbs).Apply(kRemainder, period);
+    return Min(phase, period - phase) + mirror;
+  }
+
+  // `positions` are [points,1] for each spatial axis. Both give [points,C].
+  Expr Nearest(Expr x, Expr images, const Exprs& positions) const {
+    Exprs cells;
+    Expr is_inside = positions[0].Scalar(1);
+    for (int axis = 2; axis < x.rank(); ++axis) {
+      const Expr cell = positions[axis - 2].Apply(kRound);
+      is_inside = is_inside * IsInside(cell, x.dim(axis));
+      cells.push_back(Padded(cell, x.dim(axis)).Flat());
+    }
+    const Expr y = ChannelsAt(x, images, cells);
+    return padding_mode == "zeros" ? Where(is_inside, y, y.Scalar(0)) : y;
+  }
+  absl::StatusOr<Expr> Interpolated(Expr x, Expr images, const Exprs& positions) const {
+    std::vector<Taps> axes;
+    for (int axis = 2; axis < x.rank(); ++axis) {
+      Taps taps = Filter{mode == "cubic"}.Around(positions[axis - 2], 1);
+      if (padding_mode == "zeros") taps = InsideOnly(taps, x.dim(axis));
+      axes.push_back(
+          {Padded(taps.cells, x.dim(axis)), taps.weights.Cast(SamplingDType(x.dtype()))});
+    }
+    ASSIGN_OR_RETURN(const Expr y, Interpolate(x, images, axes));
+    return SaturatingCast(y, x.dtype());
+  }
+
+  absl::StatusOr<Expr> Lower(Expr x, Expr grid) const {
+    RETURN_IF_ERROR(CheckImage("X", x.type()));
+    RETURN_IF_ERROR(CheckRank("grid", grid.type(), x.rank()));
+    const int rank = x.rank() - 2;
+    RETURN_IF_ERROR(CheckShape("grid", grid.type(),
+                               grid.type().WithDim(0, x.dim(0)).WithDim(-1, rank).shape,
+                               "a coordinate for each image and spatial axis of X"));
+    if (x.dtype() == DType::kBool && mode != "nearest") {
+      return BadAttribute("mode", "must be nearest for X {}, got {}", x.type(), mode);
+    }
+    const TensorType output = grid.type().WithDim(-1, x.dim(1));
+    RETURN_IF_ERROR(CheckSizeFits(output));
+
+    const int64_t points = grid.count() / rank;
+    const DType dtype = x.dtype() == DType::kFloat64 ? x.dtype() : AccumulatorOf(grid.dtype());
+    Exprs positions;
+    for (int axis = 0; axis < rank; ++axis) {
+      const Expr coordinates = grid.Reshape({points, rank}).Slice(1, rank - 1 - axis, 1);
+      positions.push_back(Positions(coordinates.Cast(dtype), x.dim(2 + axis)));
+    }
+    const Expr images =
+        ImageOfEachPoint(x.lowering(), x.dim(0), points / std::max<int64_t>(x.dim(0), 1));
+    ASSIGN_OR_RETURN(const Expr y, mode == "nearest" ? Nearest(x, images, positions)
+                                                     : Interpolated(x, images, positions));
+    return y.Reshape(output.shape).MoveAxis(rank + 1, 1);
+  }
+};
+
+}  // namespace
+
+std::vector<OpDef> GridSampleOps() {
+  return {
+      DefineOp({"onnx.GridSample",
+                {"X", "grid: float"},
+                AnyDTypes(),
+                "Samples X [N,C,...] at the points of grid [N,...,axes], whose coordinates span -1 "
+                "to 1, last axis first. Interpolated integers truncate and saturate."},
+               GridSample()),
+  };
+}
+
+}  // namespace opserve::onnx_ops

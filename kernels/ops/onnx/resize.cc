@@ -1,0 +1,230 @@
+#include <algorithm>
+#include <cmath>
+
+#include "kernels/ops/onnx/define_op.h"
+#include "kernels/ops/onnx/families.h"
+#include "kernels/ops/onnx/sampling.h"
+
+namespace opserve::onnx_ops {
+namespace {
+
+using enum Opcode;
+using OptionalExpr = std::optional<Expr>;
+
+// Sizes and positions are worked out in float32, so that ties fall as in ONNX Runtime. On a longer
+// axis than this, float32 could no longer tell the cells apart.
+constexpr int64_t kMaxFloat32Axis = 1 << 22;
+
+// What happens to one axis.
+struct Stretch {
+  int axis;
+  int64_t from, to = 0;
+  double scale = 1;
+  double length = 0;  // `to` before it was rounded down.
+  double roi_start = 0, roi_end = 1;
+
+  bool changes_nothing() const {
+    return from == to && scale == 1 && roi_start == 0 && roi_end == 1;
+  }
+};
+
+using Stretches = std::vector<Stretch>;
+
+// Too large a size becomes one that CheckSizeFits refuses.
+int64_t WholeCells(double length) { return static_cast<int64_t>(std::min(length, 0x1p62)); }
+
+absl::Status ApplyScales(Expr scales, Stretches& stretches) {
+  RETURN_IF_ERROR(
+      CheckShape("scales", scales.type(), {std::ssize(stretches)}, "one for each axis"));
+  ASSIGN_OR_RETURN(const std::vector<double> factors, KnownReals("scales", scales));
+  for (size_t i = 0; i < factors.size(); ++i) {
+    if (!std::isfinite(factors[i]) || factors[i] <= 0) {
+      return BadShape("scales must be finite and above 0, got {}", factors);
+    }
+    Stretch& stretch = stretches[i];
+    stretch.scale = factors[i];
+    stretch.length = stretch.scale * stretch.from;
+    if (stretch.length <= kMaxFloat32Axis) stretch.length = static_cast<float>(stretch.length);
+    stretch.to = WholeCells(stretch.length);
+  }
+  return absl::OkStatus();
+}
+
+absl::Status ApplySizes(Expr sizes, std::string_view policy, Stretches& stretches) {
+  RETURN_IF_ERROR(CheckShape("sizes", sizes.type(), {std::ssize(stretches)}, "one for each axis"));
+  ASSIGN_OR_RETURN(const Dims wanted, KnownInts("sizes", sizes));
+  for (size_t i = 0; i < wanted.size(); ++i) {
+    Stretch& stretch = stretches[i];
+    if (wanted[i] < 0 || (wanted[i] > 0 && stretch.from == 0)) {
+      return BadShape("sizes {} cannot be made from the {} cells on axis {} of X", wanted,
+                      stretch.from, stretch.axis);
+    }
+    stretch.length = stretch.to = wanted[i];
+    if (stretch.from > 0) stretch.scale = stretch.length / stretch.from;
+  }
+  if (policy == "stretch") return absl::OkStatus();
+  const auto [least, most] = std::ranges::minmax(stretches, {}, &Stretch::scale);
+  const Stretch& ruling = policy == "not_larger" ? least : most;
+  for (Stretch& stretch : stretches) {
+    stretch.scale = ruling.scale;
+    stretch.length = stretch.to = WholeCells(ruling.scale * stretch.from + 0.5);
+  }
+  return absl::OkStatus();
+}
+
+absl::Status ApplyRoi(Expr roi, Stretches& stretches) {
+  const int64_t count = std::ssize(stretches);
+  RETURN_IF_ERROR(CheckShape("roi", roi.type(), {2 * count}, "the starts and then the ends"));
+  ASSIGN_OR_RETURN(const std::vector<double> bounds, KnownReals("roi", roi));
+  for (int64_t i = 0; i < count; ++i) {
+    stretches[i].roi_start = bounds[i];
+    stretches[i].roi_end = bounds[count + i];
+  }
+  return absl::OkStatus();
+}
+
+struct Resize {
+  std::string mode = "nearest", transformation = "half_pixel", nearest_mode = "round_prefer_floor";
+  std::string keep_aspect_ratio_policy = "stretch";
+  Dims axes;
+  bool antialias = false, exclude_outside = false;
+  double cubic_coeff_a = -0.75, extrapolation_value = 0;
+
+  void Attrs(AttrVisitor& v) {
+    v.Optional("mode", mode, OneOf{{"nearest", "linear", "cubic"}}, "How to interpolate.");
+    v.Optional("coordinate_transformation_mode", transformation,
+               OneOf{{"half_pixel", "half_pixel_symmetric", "pytorch_half_pixel", "align_corners",
+                      "asymmetric", "tf_half_pixel_for_nn", "tf_crop_and_resize"}},
+               "Where each cell of the result lies in X.");
+    v.Optional("nearest_mode", nearest_mode,
+               OneOf{{"round_prefer_floor", "round_prefer_ceil", "floor", "ceil"}},
+               "How `nearest` rounds a position.");
+    v.Optional("axes", axes, Integers(), "What roi, scales and sizes refer to. All by default.");
+    v.Optional("keep_aspect_ratio_policy", keep_aspect_ratio_policy,
+               OneOf{{"stretch", "not_larger", "not_smaller"}},
+               "The last two scale all axes alike, with sizes as the bound.");
+    v.Optional("antialias", antialias, Flag(), "Widens the filter on an axis that shrinks.");
+    v.Optional("exclude_outside", exclude_outside, Flag(),
+               "Gives taps outside X no weight. Otherwise they read its edge.");
+    v.Optional("cubic_coeff_a", cubic_coeff_a, Real(), "The parameter of the cubic filter.");
+    v.Optional("extrapolation_value", extrapolation_value, Real(),
+               "What tf_crop_and_resize gives outside X.");
+  }
+
+  bool crops() const { return transformation == "tf_crop_and_resize"; }
+
+  absl::StatusOr<Stretches> Plan(Expr x, const OptionalExpr& roi, const OptionalExpr& scales,
+                                 const OptionalExpr& sizes) const {
+    RETURN_IF_ERROR(CheckRank("X", x.type(), 1, kMaxRank));
+    if (scales.has_value() == sizes.has_value()) {
+      return Error(Reason::kInvalidRequest, "exactly one of scales and sizes must be given");
+    }
+    ASSIGN_OR_RETURN(const Dims resized,
+                     ResolveAxes("axes", axes.empty() ? Iota(x.rank()) : axes, x.rank()));
+    Stretches stretches;
+    for (const int64_t axis : resized) stretches.push_back({static_cast<int>(axis), x.dim(axis)});
+    RETURN_IF_ERROR(scales ? ApplyScales(*scales, stretches)
+                           : ApplySizes(*sizes, keep_aspect_ratio_policy, stretches));
+    if (roi && crops()) RETURN_IF_ERROR(ApplyRoi(*roi, stretches));
+
+    std::erase_if(stretches, std::mem_fn(&Stretch::changes_nothing));
+    // The least work: what shrinks goes first, and then the axes whose cells lie closest.
+    std::ranges::sort(stretches, {}, [](const Stretch& s) { return std::pair(s.scale, -s.axis); });
+    return stretches;
+  }
+
+  // Where in X each cell of the result lies.
+  Expr Positions(Expr x, const Stretch& stretch) const {
+    const bool is_long = std::max(stretch.from, stretch.to) > kMaxFloat32Axis;
+    const DType dtype = is_long || x.dtype() == DType::kFloat64 ? DType::kFloat64 : DType::kFloat32;
+    const Expr cells = Arange(x.lowering(), stretch.to).Cast(dtype);
+    const int64_t last = stretch.from - 1;
+    if (crops()) {
+      const Expr start = cells.Scalar(stretch.roi_start), end = cells.Scalar(stretch.roi_end);
+      if (stretch.to == 1) return ((start + end) * 0.5 * last).Flat();
+      return start * last + cells * (end - start) * last / (stretch.to - 1);
+    }
+    if (transformation == "align_corners") {
+      // ONNX's own tests divide by the length before rounding. ONNX Runtime divides by `to`.
+      return stretch.to == 1 ? cells : cells * last / (stretch.length - 1);
+    }
+    if (transformation == "asymmetric") return cells / stretch.scale;
+    if (transformation == "pytorch_half_pixel" && stretch.to == 1) return cells;
+    const Expr centres = (cells + 0.5) / stretch.scale;
+    if (transformation == "tf_half_pixel_for_nn") return centres;
+    if (transformation != "half_pixel_symmetric") return centres - 0.5;
+    return 0.5 * stretch.from * (1 - stretch.to / stretch.length) + centres - 0.5;
+  }
+
+  Expr Nearest(Expr positions) const {
+    if (nearest_mode == "floor") return positions.Apply(kFloor);
+    if (nearest_mode == "ceil") return Ceil(positions);
+    const Expr floor = positions.Apply(kFloor), rest = positions - floor;
+    return floor + (nearest_mode == "round_prefer_ceil" ? AtMost(0.5, rest) : Less(0.5, rest));
+  }
+
+  absl::StatusOr<Expr> Resample(Expr x, const Stretch& stretch, Expr positions) const {
+    const int axis = stretch.axis;
+    if (mode == "nearest") return x.Gather(ClampedIndex(Nearest(positions), stretch.from), axis);
+
+    const Filter filter{mode == "cubic", cubic_coeff_a,
+                        antialias ? std::min(stretch.scale, 1.0) : 1};
+    RETURN_IF_ERROR(
+        CheckSizeFits(x.type().WithDim(axis, ProductOrDynamic({filter.width(), stretch.to}))));
+    Taps taps = filter.Around(positions.AlongAxis(1, 2), 0);
+    if (exclude_outside) taps = InsideOnly(taps, stretch.from);
+    Expr weights = taps.weights.Cast(SamplingDType(x.dtype()));
+    if (exclude_outside || filter.scale < 1) {
+      weights = weights / weights.Reduce(prim::Reduction::kSum, {0});
+    }
+    Dims along = weights.shape();
+    along.resize(x.rank() + 1 - axis, 1);
+    const Expr values = x.Gather(ClampedIndex(taps.cells, stretch.from), axis);
+    return Weighted(values, weights.Reshape(along))
+        .Reduce(prim::Reduction::kSum, {axis})
+        .Reshape(x.type().WithDim(axis, stretch.to).shape);
+  }
+
+  absl::StatusOr<Expr> Lower(Expr x, OptionalExpr roi, OptionalExpr scales,
+                             OptionalExpr sizes) const {
+    if (x.dtype() == DType::kBool && mode != "nearest") {
+      return BadAttribute("mode", "must be nearest for X {}, got {}", x.type(), mode);
+    }
+    ASSIGN_OR_RETURN(const Stretches stretches, Plan(x, roi, scales, sizes));
+    TensorType output = x.type();
+    for (const Stretch& stretch : stretches) output.shape[stretch.axis] = stretch.to;
+    RETURN_IF_ERROR(CheckSizeFits(output));
+    if (output.element_count() == 0) return x.Scalar(0).Broadcast(output.shape);
+
+    const auto as_x = [&](Expr y) {
+      if (y.dtype() == x.dtype()) return y;
+      return SaturatingCast(IsInteger(x.dtype()) ? y.Apply(kRound) : y, x.dtype());
+    };
+    Expr y = x, is_inside = x.Beside(x.lowering().Scalar(DType::kFloat32, 1));
+    for (const Stretch& stretch : stretches) {
+      const Expr positions = Positions(x, stretch);
+      ASSIGN_OR_RETURN(y, Resample(y, stretch, positions));
+      is_inside =
+          is_inside *
+          IsInside(positions, stretch.from).Cast(DType::kFloat32).AlongAxis(stretch.axis, x.rank());
+    }
+    if (!crops()) return as_x(y);
+    const Expr outside = x.Beside(x.lowering().Scalar(DType::kFloat64, extrapolation_value));
+    return Where(is_inside, as_x(y), as_x(outside));
+  }
+};
+
+}  // namespace
+
+std::vector<OpDef> ResizeOps() {
+  return {
+      DefineOp({"onnx.Resize",
+                {"X", "[roi: float]", "[scales: float]", "[sizes: index]"},
+                AnyDTypes(),
+                "Resamples X by scales or to sizes. Interpolated integers round to nearest and "
+                "saturate. With scales, align_corners spans the size before it is rounded down."},
+               Resize()),
+  };
+}
+
+}  // namespace opserve::onnx_ops

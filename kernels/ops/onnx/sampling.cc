@@ -1,0 +1,124 @@
+#include "kernels/ops/onnx/sampling.h"
+
+#include <algorithm>
+#include <cmath>
+
+#include "kernels/ops/onnx/operands.h"
+
+namespace opserve::onnx_ops {
+namespace {
+
+using enum Opcode;
+
+// Gathered cells are many times the result, so points are taken in parts that share their memory.
+constexpr int64_t kCellsPerPart = 1 << 21;
+constexpr int64_t kMaxParts = 64;
+
+// Keys' cubic convolution kernel.
+Expr CubicWeights(Expr distance, double a) {
+  const Expr near = Min(distance, 1), far = Min(Max(distance, 1), 2);
+  return (near - 1) * ((near * (a + 2) - 1) * near - 1) + (far - 1) * (far - 2) * (far - 2) * a;
+}
+
+// Moves the last axis to `place` among `count` last axes.
+Expr AsTapAxis(Expr x, size_t place, size_t count) {
+  Dims shape = x.shape();
+  shape.insert(shape.end() - 1, place, 1);
+  shape.insert(shape.end(), count - 1 - place, 1);
+  return x.Reshape(std::move(shape));
+}
+
+}  // namespace
+
+int64_t Filter::width() const {
+  return 2 * static_cast<int64_t>(std::ceil((is_cubic ? 2 : 1) / scale));
+}
+
+Taps Filter::Around(Expr positions, int axis) const {
+  const int64_t before = width() / 2 - 1;
+  const Expr offsets = (Arange(positions.lowering(), width()) - before).Cast(positions.dtype());
+  const Expr steps = offsets.AlongAxis(axis, positions.rank()), floor = positions.Apply(kFloor);
+  const Expr distance = (steps - (positions - floor)).Apply(kAbs) * scale;
+  return {floor + steps, is_cubic ? CubicWeights(distance, cubic_a) : Max(1 - distance, 0)};
+}
+
+DType SamplingDType(DType dtype) {
+  return dtype == DType::kFloat32 || ByteSize(dtype) <= 2 ? DType::kFloat32 : DType::kFloat64;
+}
+
+Expr SaturatingCast(Expr x, DType dtype) {
+  if (!IsInteger(dtype)) return x.Cast(dtype);
+  const int bits = static_cast<int>(8 * ByteSize(dtype)) - IsSignedInteger(dtype);
+  const double end = std::ldexp(1, bits), highest = std::floor(std::nextafter(end, 0));
+  return Min(Max(x, IsSignedInteger(dtype) ? -end : 0), highest).Cast(dtype);
+}
+
+Expr IsInside(Expr positions, int64_t size) {
+  return AtMost(0, positions) * AtMost(positions, size - 1);
+}
+
+Taps InsideOnly(Taps taps, int64_t size) {
+  return {taps.cells, taps.weights.Apply(kKeep, IsInside(taps.cells, size))};
+}
+
+Expr ClampedIndex(Expr cells, int64_t size) {
+  const auto clamp = [&](Expr x) { return Min(Max(x, 0), size - 1); };
+  return clamp(clamp(cells).Cast(DType::kInt64));
+}
+
+Expr Weighted(Expr values, Expr weights) {
+  return values.Cast(weights.dtype()).Apply(kKeep, weights) * weights;
+}
+
+Expr ChannelsAt(Expr x, Expr images, std::span<const Expr> cells) {
+  Expr rows = images;
+  int64_t row_count = x.dim(0);
+  for (int axis = 2; axis < x.rank(); ++axis) {
+    rows = rows * x.dim(axis) + ClampedIndex(cells[axis - 2], x.dim(axis));
+    row_count *= x.dim(axis);
+  }
+  return x.MoveAxis(1, x.rank() - 1).Reshape({row_count, x.dim(1)}).Gather(rows, 0);
+}
+
+absl::StatusOr<Expr> Interpolate(Expr x, Expr images, std::span<const Taps> taps,
+                                 prim::Reduction reduction) {
+  const int point_rank = images.rank();
+  Dims padded = images.shape(), tap_axes;
+  padded.resize(point_rank + taps.size(), 1);
+  images = images.Reshape(padded);
+  Exprs cells, weights;
+  for (size_t axis = 0; axis < taps.size(); ++axis) {
+    cells.push_back(AsTapAxis(taps[axis].cells, axis, taps.size()));
+    weights.push_back(AsTapAxis(taps[axis].weights, axis, taps.size()));
+    tap_axes.push_back(point_rank + static_cast<int64_t>(axis));
+  }
+  ASSIGN_OR_RETURN(Dims shape, CommonShape(cells));
+  shape.push_back(x.dim(1));
+  RETURN_IF_ERROR(CheckSizeFits({x.dtype(), shape}));
+  const int64_t parts = std::min(CeilDiv(Product(shape), kCellsPerPart), kMaxParts);
+  shape.erase(shape.begin() + point_rank, shape.end() - 1);
+  if (parts == 0) return x.Beside(x.lowering().Full({weights[0].dtype(), shape}, 0));
+
+  Exprs results;
+  for (int64_t start = 0, step = CeilDiv(shape[0], parts); start < shape[0]; start += step) {
+    const auto part = [&](Expr all) {
+      return all.Slice(0, start, std::min(step, shape[0] - start));
+    };
+    Exprs at = {part(cells[0])};
+    Expr weight = part(weights[0]);
+    for (size_t axis = 1; axis < taps.size(); ++axis) {
+      at.push_back(part(cells[axis]));
+      weight = weight * part(weights[axis]);
+    }
+    const Expr values = ChannelsAt(x, part(images), at);
+    weight = weight.Reshape(values.type().WithDim(-1, 1).shape);
+    results.push_back(Weighted(values, weight).Reduce(reduction, tap_axes));
+  }
+  return Concat(results, 0).Reshape(std::move(shape));
+}
+
+Expr ImageOfEachPoint(Lowering& lowering, int64_t images, int64_t points_each) {
+  return Arange(lowering, images).AlongAxis(0, 2).Broadcast({images, points_each}).Flat();
+}
+
+}  // namespace opserve::onnx_ops
