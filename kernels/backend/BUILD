@@ -24,6 +24,12 @@ cc_library(
     deps = [":backend"],
 )
 
+cc_library(
+    name = "sort_key",
+    hdrs = ["sort_key.h"],
+    deps = ["//kernels/core:dtype"],
+)
+
 cc_test(
     name = "layout_test",
     size = "small",

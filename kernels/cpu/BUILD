@@ -9,6 +9,7 @@ cc_library(
     visibility = ["//:backend_users"],
     deps = [
         ":concat",
+        ":cumsum",
         ":gather",
         ":map",
         ":matmul",
@@ -16,8 +17,11 @@ cc_library(
         ":pad",
         ":pool",
         ":reduce",
+        ":scatter",
+        ":suppress",
         ":targets",
         ":thread_pool",
+        ":top_k",
         "//kernels/backend",
         "//kernels/cpu/conv",
     ],
@@ -117,6 +121,59 @@ cc_library(
     name = "gather",
     srcs = ["gather.cc"],
     hdrs = ["gather.h"],
+    deps = [
+        ":thread_pool",
+        "//kernels/backend",
+    ],
+)
+
+cc_library(
+    name = "scatter",
+    srcs = ["scatter.cc"],
+    hdrs = ["scatter.h"],
+    deps = [
+        ":strided_copy",
+        ":thread_pool",
+        "//kernels/backend",
+    ],
+)
+
+cc_library(
+    name = "cumsum",
+    srcs = ["cumsum.cc"],
+    hdrs = ["cumsum.h"],
+    deps = [
+        ":thread_pool",
+        "//kernels/backend",
+    ],
+)
+
+cc_library(
+    name = "top_k",
+    srcs = ["top_k.cc"],
+    hdrs = ["top_k.h"],
+    deps = [
+        ":rows_with_scratch",
+        ":thread_pool",
+        "//kernels/backend",
+        "//kernels/backend:sort_key",
+    ],
+)
+
+cc_library(
+    name = "suppress",
+    srcs = ["suppress.cc"],
+    hdrs = ["suppress.h"],
+    deps = [
+        ":rows_with_scratch",
+        ":thread_pool",
+        "//kernels/backend",
+    ],
+)
+
+cc_library(
+    name = "rows_with_scratch",
+    hdrs = ["rows_with_scratch.h"],
     deps = [
         ":thread_pool",
         "//kernels/backend",

@@ -14,7 +14,7 @@
 HWY_BEFORE_NAMESPACE();
 namespace opserve::cpu::HWY_NAMESPACE {
 
-// An opcode with one operand ignores `b`. Those from kExp to kGelu take only float32.
+// An opcode with one operand ignores `b`. Those from kExp to kCos take only float32.
 template <Opcode kOpcode, typename D, typename V = hn::Vec<D>>
 HWY_INLINE V Apply(D d, V a, V b) {
   using enum Opcode;
@@ -29,6 +29,12 @@ HWY_INLINE V Apply(D d, V a, V b) {
   if constexpr (kOpcode == kTanh) return math::Tanh(a);
   if constexpr (kOpcode == kSigmoid) return math::Sigmoid(a);
   if constexpr (kOpcode == kGelu) return math::Gelu(a);
+  if constexpr (kOpcode == kErf) return math::Erf(a);
+  if constexpr (kOpcode == kSin || kOpcode == kCos) return math::SineOrCosine(a, kOpcode == kCos);
+  if constexpr (kOpcode == kFloor || kOpcode == kRound) {
+    // On SSE2, Highway gives 0 for -0.
+    return hn::CopySign(kOpcode == kFloor ? hn::Floor(a) : hn::Round(a), a);
+  }
   if constexpr (kOpcode == kAdd) return hn::Add(a, b);
   if constexpr (kOpcode == kSub) return hn::Sub(a, b);
   if constexpr (kOpcode == kMul) return hn::Mul(a, b);
@@ -37,6 +43,10 @@ HWY_INLINE V Apply(D d, V a, V b) {
     const V nan = hn::VecFromMask(d, hn::IsEitherNaN(a, b));  // All ones is a NaN.
     return hn::Or(nan, kOpcode == kMaximum ? hn::Max(a, b) : hn::Min(a, b));
   }
+  if constexpr (kOpcode == kEqual) return hn::IfThenElseZero(hn::Eq(a, b), hn::Set(d, 1));
+  if constexpr (kOpcode == kLess) return hn::IfThenElseZero(hn::Lt(a, b), hn::Set(d, 1));
+  if constexpr (kOpcode == kLessEqual) return hn::IfThenElseZero(hn::Le(a, b), hn::Set(d, 1));
+  if constexpr (kOpcode == kKeep) return hn::IfThenElse(hn::Eq(b, hn::Zero(d)), hn::SignBit(d), a);
 }
 
 }  // namespace opserve::cpu::HWY_NAMESPACE

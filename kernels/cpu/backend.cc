@@ -2,6 +2,7 @@
 
 #include "kernels/cpu/concat.h"
 #include "kernels/cpu/conv/conv.h"
+#include "kernels/cpu/cumsum.h"
 #include "kernels/cpu/gather.h"
 #include "kernels/cpu/map.h"
 #include "kernels/cpu/matmul.h"
@@ -9,8 +10,11 @@
 #include "kernels/cpu/pad.h"
 #include "kernels/cpu/pool.h"
 #include "kernels/cpu/reduce.h"
+#include "kernels/cpu/scatter.h"
+#include "kernels/cpu/suppress.h"
 #include "kernels/cpu/targets.h"
 #include "kernels/cpu/thread_pool.h"
+#include "kernels/cpu/top_k.h"
 
 namespace opserve::cpu {
 namespace {
@@ -44,6 +48,10 @@ class CpuBackend final : public Backend {
             [&](const prim::Pad&) { return PreparePad(request, pool_); },
             [&](const prim::Concat&) { return PrepareConcat(request, pool_); },
             [&](const prim::Gather&) { return PrepareGather(request, pool_); },
+            [&](const prim::Scatter&) { return PrepareScatter(request, pool_); },
+            [&](const prim::CumSum&) { return PrepareCumSum(request, pool_); },
+            [&](const prim::TopK&) { return PrepareTopK(request, pool_); },
+            [&](const prim::Suppress&) { return PrepareSuppress(request, pool_); },
             [&](const auto&) -> KernelOr {
               return Error(Reason::kUnsupported, "no kernel for {}", NameOf(request.primitive));
             },

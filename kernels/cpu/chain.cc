@@ -104,7 +104,7 @@ bool Link::Suits(const Instruction& instruction) {
   const Opcode opcode = instruction.opcode;
   if (instruction.dtype != DType::kFloat32) return false;
   if (OperandCount(opcode) < 2) return opcode >= Opcode::kNeg && opcode <= Opcode::kRelu6;
-  return instruction.a == instruction.b ? opcode == Opcode::kMul : opcode != Opcode::kPow;
+  return instruction.a == instruction.b ? opcode == Opcode::kMul : opcode <= Opcode::kMinimum;
 }
 
 HWY_EXPORT(SelectChainLoop);

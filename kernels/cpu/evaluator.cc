@@ -22,10 +22,12 @@ int64_t WidestElement(const Program& program) {
 // In nanoseconds per element, roughly.
 double CostOf(const Instruction& instruction) {
   const Opcode opcode = instruction.opcode;
-  if (opcode >= Opcode::kExp && opcode <= Opcode::kGelu) {
+  if (opcode >= Opcode::kExp && opcode <= Opcode::kCos) {
     return instruction.dtype == DType::kFloat64 ? 6 : 0.6;
   }
-  if (opcode == Opcode::kPow || (opcode == Opcode::kDiv && !IsFloat(instruction.dtype))) return 3;
+  if (opcode == Opcode::kPow || opcode == Opcode::kRemainder ||
+      (opcode == Opcode::kDiv && !IsFloat(instruction.dtype)))
+    return 3;
   return opcode == Opcode::kConstant ? 0 : 0.07;
 }
 

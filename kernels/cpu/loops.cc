@@ -39,6 +39,11 @@ T IntegerQuotient(T a, T b) {
 }
 
 template <typename T>
+T IntegerRemainder(T a, T b) {
+  return b == 0 || (std::is_signed_v<T> && b == static_cast<T>(-1)) ? 0 : a % b;
+}
+
+template <typename T>
 T IntegerPower(T base, T exponent) {
   Computed<T> square = Bits(base);
   Computed<T> power = 1;
@@ -63,6 +68,11 @@ T Apply(T a, T b) {
     case kDiv: return IntegerQuotient(a, b);
     case kMaximum: return std::max(a, b);
     case kMinimum: return std::min(a, b);
+    case kRemainder: return IntegerRemainder(a, b);
+    case kEqual: return a == b;
+    case kLess: return a < b;
+    case kLessEqual: return a <= b;
+    case kKeep: return b != 0 ? a : 0;
     default: return IntegerPower(a, b);
   }
 }
@@ -95,6 +105,10 @@ T Apply(T a, T b) {
     case kTanh: return static_cast<T>(std::tanh(x));
     case kSigmoid: return static_cast<T>(Sigmoid(x));
     case kGelu: return static_cast<T>(Gelu(x));
+    case kErf: return static_cast<T>(std::erf(x));
+    case kSin: return static_cast<T>(std::sin(x));
+    case kCos: return static_cast<T>(std::cos(x));
+    case kRemainder: return static_cast<T>(std::fmod(x, y));
     default: return static_cast<T>(Power(x, y));
   }
 }
@@ -173,11 +187,12 @@ Loop LoopFor(Opcode opcode, DType dtype) {
   return VisitDType(dtype, [&]<typename T>(std::type_identity<T>) {
     if constexpr (std::is_integral_v<T>) {
       return FindLoop<Stored<T>, kNeg, kAbs, kRelu, kAdd, kSub, kMul, kDiv, kMaximum, kMinimum,
-                      kPow>(opcode);
+                      kPow, kRemainder, kEqual, kLess, kLessEqual, kKeep>(opcode);
     } else if constexpr (std::is_same_v<T, double>) {
-      return FindLoop<T, kExp, kLog, kTanh, kSigmoid, kGelu, kPow>(opcode);
+      return FindLoop<T, kExp, kLog, kTanh, kSigmoid, kGelu, kErf, kSin, kCos, kPow, kRemainder>(
+          opcode);
     } else {
-      return FindLoop<T, kPow>(opcode);
+      return FindLoop<T, kPow, kRemainder>(opcode);
     }
   });
 }

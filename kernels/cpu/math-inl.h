@@ -9,6 +9,7 @@
 #define OPSERVE_CPU_MATH_INL_H_
 #endif
 
+#include <cmath>
 #include <numbers>
 
 #include "kernels/cpu/simd-inl.h"
@@ -24,6 +25,9 @@ using Ints = hn::Vec<IntTag>;
 // ln 2 in two parts. The first is so short that its product with any exponent is exact.
 inline constexpr float kLn2High = 355.0f / 512;
 inline constexpr float kLn2Low = static_cast<float>(std::numbers::ln2 - kLn2High);
+
+// Adding this rounds to an integer, which then stands in the low bits.
+inline constexpr float kRoundingShift = 0x1.8p23f;
 
 HWY_INLINE Floats All(float value) { return hn::Set(Tag(), value); }
 
@@ -54,8 +58,7 @@ struct Exponential {
 };
 
 HWY_INLINE Exponential SplitExponential(Floats x) {
-  // Adding this rounds to an integer, which then stands in the low bits.
-  const Floats shift = All(0x1.8p23f);
+  const Floats shift = All(kRoundingShift);
   const Floats shifted = hn::MulAdd(x, All(std::numbers::log2e_v<float>), shift);
   const Floats n = hn::Sub(shifted, shift);
   const Floats r = hn::NegMulAdd(n, All(kLn2Low), hn::NegMulAdd(n, All(kLn2High), x));
@@ -121,6 +124,69 @@ HWY_INLINE Floats Log(Floats x) {
   result = hn::IfThenElse(hn::Lt(x, hn::Inf(d)), result, x);
   result = hn::IfThenElse(hn::Eq(x, All(0)), hn::Neg(hn::Inf(d)), result);
   return hn::IfThenElse(hn::Lt(x, All(0)), hn::NaN(d), result);
+}
+
+// Two minimax fits: erf(x) / x - 1 in x^2 below 1, and from there the fourth root of 1 - erf(x),
+// which is so smooth that it needs no exponential. From 4 on, the result rounds to 1.
+HWY_INLINE Floats Erf(Floats x) {
+  const Floats magnitude = AtMost(hn::Abs(x), 4);
+  const Floats excess =
+      Polynomial(hn::Mul(magnitude, magnitude), 0.128379166f, -0.37612626f, 0.112835854f,
+                 -0.026853811f, 0.00518832589f, -0.00080101745f, 7.85379161e-5f);
+  const Floats root = Polynomial(hn::Sub(magnitude, All(1)), 0.629769504f, -0.415486336f,
+                                 0.00433456618f, 0.0507639125f, -0.0036282232f, -0.00560916029f,
+                                 0.00140170613f, -1.60521131e-6f, -2.20641359e-5f);
+  const Floats square = hn::Mul(root, root);
+  return hn::CopySign(
+      hn::IfThenElse(hn::Lt(magnitude, All(1)), hn::MulAdd(magnitude, excess, magnitude),
+                     hn::NegMulAdd(square, square, All(1))),
+      x);
+}
+
+// Up to here, a whole number of quarter turns times the first part of pi/2 is exact in float64.
+inline constexpr float kMaxReducibleAngle = 0x1p20f;
+
+// x - n * pi/2, in float64 because it cancels.
+HWY_INLINE Floats LessQuarterTurns(Floats x, Floats n) {
+  const hn::Repartition<double, Tag> wide;
+  const auto reduce = [&](auto angle, auto turns) HWY_ATTR {
+    angle = hn::NegMulAdd(turns, hn::Set(wide, 0x1.921fb544p0), angle);
+    angle = hn::NegMulAdd(turns, hn::Set(wide, 0x1.0b4611a626331p-34), angle);
+    return hn::DemoteTo(hn::Half<Tag>(), angle);
+  };
+  return hn::Combine(Tag(), reduce(hn::PromoteUpperTo(wide, x), hn::PromoteUpperTo(wide, n)),
+                     reduce(hn::PromoteLowerTo(wide, x), hn::PromoteLowerTo(wide, n)));
+}
+
+// The C library computes the lanes whose angles are too large for LessQuarterTurns.
+inline HWY_NOINLINE Floats WithLargeAngles(Floats x, Floats sines, bool is_cosine) {
+  float angles[kLanes<Tag>], results[kLanes<Tag>];
+  hn::StoreU(x, Tag(), angles);
+  hn::StoreU(sines, Tag(), results);
+  for (int64_t i = 0; i < kLanes<Tag>; ++i) {
+    if (std::abs(angles[i]) > kMaxReducibleAngle) {
+      results[i] = is_cosine ? std::cos(angles[i]) : std::sin(angles[i]);
+    }
+  }
+  return hn::LoadU(Tag(), results);
+}
+
+// A cosine is the sine of a quarter turn more.
+HWY_INLINE Floats SineOrCosine(Floats x, bool is_cosine) {
+  const Floats shifted = hn::MulAdd(x, All(2 * std::numbers::inv_pi_v<float>), All(kRoundingShift));
+  const Floats r = LessQuarterTurns(x, hn::Sub(shifted, All(kRoundingShift)));
+  const Floats z = hn::Mul(r, r);
+  const Floats sine =
+      hn::Mul(r, Polynomial(z, 1, -1.0f / 6, 1.0f / 120, -1.0f / 5040, 1.0f / 362880));
+  const Floats cosine =
+      Polynomial(z, 1, -1.0f / 2, 1.0f / 24, -1.0f / 720, 1.0f / 40320, -1.0f / 3628800);
+
+  const Ints quadrant = hn::Add(hn::BitCast(IntTag(), shifted), hn::Set(IntTag(), is_cosine));
+  const auto is_odd = hn::RebindMask(Tag(), hn::TestBit(quadrant, hn::Set(IntTag(), 1)));
+  const Floats sign = hn::And(hn::BitCast(Tag(), hn::ShiftLeft<30>(quadrant)), hn::SignBit(Tag()));
+  const Floats result = hn::Xor(hn::IfThenElse(is_odd, cosine, sine), sign);
+  if (HWY_LIKELY(hn::AllFalse(Tag(), hn::Gt(hn::Abs(x), All(kMaxReducibleAngle))))) return result;
+  return WithLargeAngles(x, result, is_cosine);
 }
 
 }  // namespace opserve::cpu::HWY_NAMESPACE::math

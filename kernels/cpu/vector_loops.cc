@@ -38,10 +38,11 @@ Loop FindLoop(Opcode opcode) {
 template <typename T>
 Loop FloatLoop(Opcode opcode) {
   if constexpr (std::is_same_v<Wide<T>, float>) {
-    if (const Loop loop = FindLoop<T, kExp, kLog, kTanh, kSigmoid, kGelu>(opcode)) return loop;
+    if (const Loop loop = FindLoop<T, kExp, kLog, kTanh, kSigmoid, kGelu, kErf, kSin, kCos>(opcode))
+      return loop;
   }
-  return FindLoop<T, kNeg, kAbs, kRelu, kRelu6, kSqrt, kAdd, kSub, kMul, kDiv, kMaximum, kMinimum>(
-      opcode);
+  return FindLoop<T, kNeg, kAbs, kRelu, kRelu6, kSqrt, kFloor, kRound, kAdd, kSub, kMul, kDiv,
+                  kMaximum, kMinimum, kEqual, kLess, kLessEqual, kKeep>(opcode);
 }
 
 Loop SelectLoop(Opcode opcode, DType dtype) {

@@ -53,6 +53,7 @@ cuda_library(
         "//kernels/cuda/conv:prepare",
         "//kernels/cuda/copy:prepare",
         "//kernels/cuda/matmul:prepare",
+        "//kernels/cuda/ordered:prepare",
         "//kernels/cuda/pool:prepare",
         "//kernels/cuda/program:prepare",
     ],

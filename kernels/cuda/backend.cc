@@ -6,6 +6,7 @@
 #include "kernels/cuda/copy/prepare.h"
 #include "kernels/cuda/divisor.h"
 #include "kernels/cuda/matmul/prepare.h"
+#include "kernels/cuda/ordered/prepare.h"
 #include "kernels/cuda/pool/prepare.h"
 #include "kernels/cuda/program/prepare.h"
 
@@ -64,6 +65,10 @@ class CudaBackend final : public Backend {
             [&](const prim::Pad& pad) { return PreparePad(pad, request); },
             [&](const prim::Concat& concat) { return PrepareConcat(concat, request); },
             [&](const prim::Gather& gather) { return PrepareGather(gather, request); },
+            [&](const prim::Scatter& scatter) { return PrepareScatter(scatter, request); },
+            [&](const prim::CumSum& sum) { return PrepareCumSum(sum, request); },
+            [&](const prim::TopK& top) { return PrepareTopK(top, request); },
+            [&](const prim::Suppress&) { return PrepareSuppress(request); },
             [&](const auto&) -> KernelOr {
               return Error(Reason::kUnsupported, "{} has no CUDA kernel",
                            NameOf(request.primitive));

@@ -31,6 +31,26 @@ cc_library(
     deps = ["//tests/support:graph_testing"],
 )
 
+cc_library(
+    name = "shared_cases",
+    testonly = True,
+    srcs = ["shared_cases.cc"],
+    hdrs = ["shared_cases.h"],
+    visibility = ["//:tests"],
+    deps = [":random_cases"],
+)
+
+cc_test(
+    name = "reference_test",
+    size = "small",
+    srcs = ["reference_test.cc"],
+    deps = [
+        ":random_cases",
+        ":shared_cases",
+        "//kernels/reference",
+    ],
+)
+
 [cc_test(
     name = name,
     size = "medium",
@@ -38,11 +58,13 @@ cc_library(
     deps = [
         ":cpu_test",
         ":random_cases",
+        ":shared_cases",
     ],
 ) for name in [
     "map_test",
     "matmul_test",
     "move_test",
+    "ordered_test",
     "pool_test",
     "reduce_test",
 ]]

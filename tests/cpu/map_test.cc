@@ -1,9 +1,11 @@
 #include <cmath>
 #include <limits>
+#include <numbers>
 #include <numeric>
 
 #include "tests/cpu/cpu_test.h"
 #include "tests/cpu/random_cases.h"
+#include "tests/cpu/shared_cases.h"
 
 namespace opserve::testing {
 namespace {
@@ -25,6 +27,7 @@ Tensor WholeRange(DType dtype) {
   for (int i = -149 * 16; i < 128 * 16; ++i) values.push_back(std::exp2(i / 16.0));
   for (int i = 1; i < 2200; ++i) values.push_back(i * 0.05);
   for (int i = -40; i < 40; ++i) values.push_back(1 + std::ldexp(i, -24));
+  for (int i = 1; i < 1000; ++i) values.push_back(i * i * std::numbers::pi / 2);
   for (const double value : std::vector(values)) values.push_back(-value);
   return TensorOf({dtype, {std::ssize(values)}}, values);
 }
@@ -48,7 +51,8 @@ Value OnAllPairs(TestGraph& graph, Opcode opcode, DType dtype, const std::vector
 
 TEST_P(MapTest, FunctionsAreAccurateOverTheWholeRange) {
   for (const DType dtype : kFloatDTypes) {
-    for (const Opcode opcode : {kNeg, kAbs, kSqrt, kExp, kLog, kTanh, kSigmoid, kGelu}) {
+    for (const Opcode opcode :
+         {kNeg, kAbs, kSqrt, kExp, kLog, kTanh, kSigmoid, kGelu, kErf, kSin, kCos}) {
       TestGraph graph;
       const Value y = graph.Unary(opcode, graph.Feed(WholeRange(dtype)));
       Tolerance tolerance = FewRoundings(dtype);
@@ -58,6 +62,20 @@ TEST_P(MapTest, FunctionsAreAccurateOverTheWholeRange) {
     }
   }
 }
+
+TEST_P(MapTest, RoundingIsExact) {
+  for (const DType dtype : kFloatDTypes) {
+    for (const Opcode opcode : {kFloor, kRound}) {
+      TestGraph graph;
+      const Value y = graph.Unary(opcode, graph.Feed(WholeRange(dtype)));
+      EXPECT_TRUE(MatchesReference(backend(), graph, y, {})) << NameOf(opcode);
+    }
+  }
+}
+
+TEST_P(MapTest, ZerosKeepTheirSigns) { CheckSignsOfZeros(backend()); }
+
+TEST_P(MapTest, SelectsAcrossDTypes) { CheckSelections(backend()); }
 
 TEST_P(MapTest, RectifiersClamp) {
   for (const DType dtype : kFloatDTypes) {
@@ -73,7 +91,8 @@ TEST_P(MapTest, ArithmeticFollowsIeee) {
   const std::vector<double> values{NAN, INFINITY, -INFINITY, 0,    -0.0, 1,    -1,
                                    2,   3,        0.5,       -3.3, 6e4,  3e-7, 1e-40};
   for (const DType dtype : kFloatDTypes) {
-    for (const Opcode opcode : {kAdd, kSub, kMul, kDiv, kMaximum, kMinimum, kPow}) {
+    for (const Opcode opcode : {kAdd, kSub, kMul, kDiv, kMaximum, kMinimum, kPow, kRemainder,
+                                kEqual, kLess, kLessEqual, kKeep}) {
       TestGraph graph;
       const Value y = OnAllPairs(graph, opcode, dtype, values);
       EXPECT_TRUE(
@@ -86,7 +105,8 @@ TEST_P(MapTest, ArithmeticFollowsIeee) {
 TEST_P(MapTest, IntegersAreExactAndWrap) {
   for (const DType dtype : kAllDTypes) {
     if (!IsInteger(dtype)) continue;
-    for (const Opcode opcode : {kNeg, kAbs, kRelu, kAdd, kSub, kMul, kDiv, kMaximum, kMinimum}) {
+    for (const Opcode opcode :
+         {kNeg, kAbs, kRelu, kAdd, kSub, kMul, kDiv, kMaximum, kMinimum, kRemainder, kLess}) {
       TestGraph graph;
       const Value x = graph.RandomInput({dtype, {777}});
       const Value y = OperandCount(opcode) == 1
@@ -100,10 +120,12 @@ TEST_P(MapTest, IntegersAreExactAndWrap) {
     EXPECT_TRUE(MatchesReference(backend(), graph, power, {}));
 
     const double lowest = -std::exp2(8 * ByteSize(dtype) - 1);
-    const Value quotient = IsSignedInteger(dtype)
-                               ? OnAllPairs(graph, kDiv, dtype, {lowest, -7, -1, 0, 1, 2, 7})
-                               : OnAllPairs(graph, kDiv, dtype, {0, 1, 2, 255});
-    EXPECT_TRUE(MatchesReference(backend(), graph, quotient, {}));
+    for (const Opcode opcode : {kDiv, kRemainder, kEqual, kLess, kLessEqual, kKeep}) {
+      const Value y = IsSignedInteger(dtype)
+                          ? OnAllPairs(graph, opcode, dtype, {lowest, -7, -1, 0, 1, 2, 7})
+                          : OnAllPairs(graph, opcode, dtype, {0, 1, 2, 255});
+      EXPECT_TRUE(MatchesReference(backend(), graph, y, {})) << NameOf(opcode);
+    }
   }
 }
 
@@ -176,8 +198,8 @@ TEST_P(MapTest, RandomProgramsOnRandomViews) {
 
 TEST_P(MapTest, ChainedInstructionsGiveTheBitsOfSeparateOnes) {
   constexpr DType kFloat = DType::kFloat32;
-  for (const Opcode opcode :
-       {kNeg, kAbs, kRelu, kRelu6, kAdd, kSub, kMul, kDiv, kMaximum, kMinimum}) {
+  for (const Opcode opcode : {kNeg, kAbs, kRelu, kRelu6, kFloor, kAdd, kSub, kMul, kDiv, kMaximum,
+                              kMinimum, kLess, kKeep}) {
     for (const auto& [a, b] : {std::pair{2, 1}, {1, 2}, {2, 2}}) {
       for (const Dims& other : {Dims{3}, Dims{41}, Dims{301}, Dims{1}}) {
         const int first = OperandCount(opcode) == 1 ? 2 : a;

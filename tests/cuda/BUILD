@@ -56,11 +56,13 @@ portable_kernel_test(
     srcs = [
         "copy_test.cc",
         "map_test.cc",
+        "ordered_test.cc",
         "pool_test.cc",
         "reduce_test.cc",
     ],
     deps = [
         "//tests/cpu:random_cases",
+        "//tests/cpu:shared_cases",
         "//tests/support:status_testing",
     ],
 )

@@ -1,7 +1,9 @@
 #include <algorithm>
 #include <cmath>
+#include <numbers>
 
 #include "tests/cpu/random_cases.h"
+#include "tests/cpu/shared_cases.h"
 #include "tests/cuda/backend_fixture.h"
 #include "tests/support/status_testing.h"
 
@@ -29,8 +31,8 @@ Value EdgeValues(TestGraph& graph, DType dtype, bool with_nan) {
 
 TEST_F(MapTest, EveryOpcodeInEveryDType) {
   for (const DType dtype : kAllDTypes) {
-    for (auto opcode = kNeg; opcode <= kPow; opcode = Opcode(static_cast<int>(opcode) + 1)) {
-      const bool floats_only = opcode >= kRelu6 && opcode <= kGelu;
+    for (auto opcode = kNeg; opcode <= kKeep; opcode = Opcode(static_cast<int>(opcode) + 1)) {
+      const bool floats_only = opcode >= kRelu6 && opcode <= kRound;
       if (dtype == DType::kBool || (floats_only && !IsFloat(dtype))) continue;
       TestGraph graph;
       const Value edges = EdgeValues(graph, dtype, opcode != kRelu && opcode != kRelu6);
@@ -38,13 +40,29 @@ TEST_F(MapTest, EveryOpcodeInEveryDType) {
       Value y = graph.Transpose(x, {1, 0});
       if (opcode == kPow && IsInteger(dtype)) y = graph.Unary(kRelu, y);
       y = OperandCount(opcode) == 1 ? graph.Unary(opcode, x) : graph.Binary(opcode, x, y);
-      const bool is_exact = opcode != kPow && (opcode < kExp || opcode > kGelu);
+      const bool is_exact = opcode != kPow && (opcode < kExp || opcode > kCos);
       EXPECT_TRUE(
           MatchesReference(backend(), graph, y, is_exact ? Tolerance{} : ToleranceFor(dtype)))
           << NameOf(opcode);
     }
   }
 }
+
+TEST_F(MapTest, SinesAreAccurateForAnyAngle) {
+  std::vector<double> angles{0x1.6ac5b262ca1ffp849};  // No double is nearer to a multiple of pi/2.
+  for (int i = -1074 * 4; i < 1024 * 4; ++i) angles.push_back(std::exp2(i / 4.0));
+  for (int i = -2000; i < 2000; ++i) angles.push_back(i * std::numbers::pi / 20);
+  for (const Opcode opcode : {kSin, kCos}) {
+    TestGraph graph;
+    const Value y =
+        graph.Unary(opcode, graph.Feed(TensorOf({DType::kFloat64, {std::ssize(angles)}}, angles)));
+    EXPECT_TRUE(MatchesReference(backend(), graph, y, {.rtol = 7e-16})) << NameOf(opcode);
+  }
+}
+
+TEST_F(MapTest, ZerosKeepTheirSigns) { CheckSignsOfZeros(backend()); }
+
+TEST_F(MapTest, SelectsAcrossDTypes) { CheckSelections(backend()); }
 
 TEST_F(MapTest, CastsEveryDTypeToEveryOther) {
   for (const DType from : kAllDTypes) {

@@ -5,6 +5,13 @@ load("//tools:cuda.bzl", "cuda_library")
 package(default_visibility = ["//:cuda_backend"])
 
 cuda_library(
+    name = "real",
+    hdrs = ["real.h"],
+    cuda_deps = ["//kernels/cuda:launch"],
+    deps = ["//kernels/ir:program"],
+)
+
+cuda_library(
     name = "kernels",
     srcs = [
         "map.cu",
@@ -16,9 +23,12 @@ cuda_library(
         "general_machine.h",
         "interpreter.h",
         "kernels.h",
-        "real.h",
+        "sine.h",
     ],
-    cuda_deps = ["//kernels/cuda:walk"],
+    cuda_deps = [
+        ":real",
+        "//kernels/cuda:walk",
+    ],
     deps = ["//kernels/ir:program"],
 )
 

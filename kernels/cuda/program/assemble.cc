@@ -10,7 +10,10 @@ namespace {
 
 Machine MachineFor(const Program& program) {
   const bool fits_float = std::ranges::all_of(program.instructions, [](const Instruction& i) {
-    return AccumulatorOf(i.dtype) == DType::kFloat32;
+    // These are too long to have a copy per lane.
+    const bool is_long =
+        i.opcode == Opcode::kSin || i.opcode == Opcode::kCos || i.opcode == Opcode::kRemainder;
+    return AccumulatorOf(i.dtype) == DType::kFloat32 && !is_long;
   });
   return fits_float ? Machine::kFloat : Machine::kGeneral;
 }

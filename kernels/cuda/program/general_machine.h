@@ -4,6 +4,7 @@
 #include "kernels/cuda/places.h"
 #include "kernels/cuda/program/code.h"
 #include "kernels/cuda/program/real.h"
+#include "kernels/cuda/program/sine.h"
 
 namespace opserve::cuda {
 
@@ -117,11 +118,14 @@ class GeneralMachine {
     return Real(a) < 0 ? static_cast<int64_t>(Real(a)) : static_cast<uint64_t>(Real(a));
   }
 
+  static __device__ bool IsLess(bool is_signed, Lane a, Lane b) {
+    return is_signed ? static_cast<int64_t>(a) < static_cast<int64_t>(b) : a < b;
+  }
+
   static __device__ Lane CombineIntegers(Opcode opcode, bool is_signed, Lane a, Lane b) {
     if (opcode == Opcode::kAdd) return a + b;
     if (opcode == Opcode::kMul) return a * b;
-    const bool less = is_signed ? static_cast<int64_t>(a) < static_cast<int64_t>(b) : a < b;
-    return less == (opcode == Opcode::kMinimum) ? a : b;
+    return IsLess(is_signed, a, b) == (opcode == Opcode::kMinimum) ? a : b;
   }
 
   static __device__ Lane DivideIntegers(Format format, Lane a, Lane b) {
@@ -154,8 +158,21 @@ class GeneralMachine {
       case Opcode::kSub: return a - b;
       case Opcode::kDiv: return DivideIntegers(format, a, b);
       case Opcode::kPow: return Power(a, b);
+      case Opcode::kRemainder: return b == 0 ? 0 : a - DivideIntegers(format, a, b) * b;
+      case Opcode::kEqual: return a == b;
+      case Opcode::kLess: return IsLess(is_signed, a, b);
+      case Opcode::kLessEqual: return !IsLess(is_signed, b, a);
+      case Opcode::kKeep: return b != 0 ? a : 0;
       default: return CombineIntegers(opcode, is_signed, a, b);
     }
+  }
+
+  static __device__ double ComputeReal(Opcode opcode, double a, double b) {
+    if (opcode == Opcode::kSin || opcode == Opcode::kCos)
+      return SineOrCosine(a, opcode == Opcode::kCos);
+    if (opcode == Opcode::kRemainder) return fmod(a, b);
+    VisitOpcode<double>(opcode, [&](auto function) { a = function(a, b); });
+    return a;
   }
 
   // A call, since a copy of double's library per lane would only cost registers and compile time.
@@ -164,7 +181,7 @@ class GeneralMachine {
     if (opcode == Opcode::kCast) {
       a = Cast(cast_from, format.kind, a);
     } else if (IsReal(format.kind)) {
-      VisitOpcode<double>(opcode, [&](auto function) { a = ToLane(function(Real(a), Real(b))); });
+      a = ToLane(ComputeReal(opcode, Real(a), Real(b)));
       // Narrower floats are computed as float32 before their own rounding.
       if (format.kind != Kind::kFloat64) a = ToLane(static_cast<float>(Real(a)));
     } else {

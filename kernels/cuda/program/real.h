@@ -19,7 +19,8 @@ __device__ __forceinline__ void VisitCombiner(Opcode opcode, const Visitor& visi
   }
 }
 
-// The same for every opcode but kCast, which needs only the rounding that follows it.
+// The same for every opcode but kCast, which needs only the rounding that follows it, and those
+// that only the general machine has.
 template <typename Real, typename Visitor>
 __device__ __forceinline__ void VisitOpcode(Opcode opcode, const Visitor& visitor) {
   switch (opcode) {
@@ -43,9 +44,16 @@ __device__ __forceinline__ void VisitOpcode(Opcode opcode, const Visitor& visito
         constexpr Real kTwiceRootOfTwoOverPi = 1.5957691216057308, kCubic = 0.044715;
         return a / (1 + exp(-kTwiceRootOfTwoOverPi * (a + kCubic * a * a * a)));
       });
+    case Opcode::kErf: return visitor([](Real a, Real) { return erf(a); });
+    case Opcode::kFloor: return visitor([](Real a, Real) { return floor(a); });
+    case Opcode::kRound: return visitor([](Real a, Real) { return rint(a); });
     case Opcode::kSub: return visitor([](Real a, Real b) { return a - b; });
     case Opcode::kDiv: return visitor([](Real a, Real b) { return a / b; });
     case Opcode::kPow: return visitor([](Real a, Real b) { return pow(a, b); });
+    case Opcode::kEqual: return visitor([](Real a, Real b) -> Real { return a == b; });
+    case Opcode::kLess: return visitor([](Real a, Real b) -> Real { return a < b; });
+    case Opcode::kLessEqual: return visitor([](Real a, Real b) -> Real { return a <= b; });
+    case Opcode::kKeep: return visitor([](Real a, Real b) { return b != 0 ? a : -Real{0}; });
     default: return VisitCombiner<Real>(opcode, visitor);
   }
 }

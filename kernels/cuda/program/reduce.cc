@@ -65,15 +65,6 @@ void ShareWork(int64_t blocks, bool may_split, ReduceArgs& args) {
       may_split ? std::max(1L, std::min(blocks / blocks_with(team), useful_threads / team)) : 1;
 }
 
-Opcode CombinerOf(prim::Reduction reduction) {
-  switch (reduction) {
-    case prim::Reduction::kProd: return Opcode::kMul;
-    case prim::Reduction::kMin: return Opcode::kMinimum;
-    case prim::Reduction::kMax: return Opcode::kMaximum;
-    default: return Opcode::kAdd;
-  }
-}
-
 uint64_t IdentityOf(Opcode combiner, Machine machine, DType dtype) {
   if (combiner == Opcode::kAdd) return LaneBits(machine, dtype, 0);
   if (combiner == Opcode::kMul) return LaneBits(machine, dtype, 1);
@@ -125,6 +116,15 @@ absl::Status RunStage(ReduceArgs args, std::span<const std::byte* const> inputs,
 }
 
 }  // namespace
+
+Opcode CombinerOf(prim::Reduction reduction) {
+  switch (reduction) {
+    case prim::Reduction::kProd: return Opcode::kMul;
+    case prim::Reduction::kMin: return Opcode::kMinimum;
+    case prim::Reduction::kMax: return Opcode::kMaximum;
+    default: return Opcode::kAdd;
+  }
+}
 
 KernelOr PrepareReduce(const prim::Reduce& reduce, const KernelRequest& request,
                        const CudaDevice& device) {
