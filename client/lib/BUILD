@@ -19,6 +19,7 @@ cc_library(
     visibility = ["//client:__subpackages__"],
     deps = [
         "//client:headers",
+        "//kernels/core:network_spec",
         "//kernels/core:npy",
         "//kernels/core:tensor",
     ],
@@ -48,10 +49,22 @@ cc_library(
 )
 
 cc_library(
+    name = "onnx_files",
+    srcs = ["onnx_files.cc"],
+    hdrs = ["onnx_files.h"],
+    copts = HIDDEN,
+    deps = [
+        ":values",
+        "//proto/opserve/outline/v1:outline",
+    ],
+)
+
+cc_library(
     name = "calls",
     srcs = [
         "client.cc",
         "handles.h",
+        "import_onnx.cc",
         "messages.cc",
         "messages.h",
         "network.cc",
@@ -64,6 +77,7 @@ cc_library(
     copts = HIDDEN,
     visibility = ["//client:__pkg__"],
     deps = [
+        ":onnx_files",
         ":session",
         ":values",
         "//proto/opserve/v1:service",

@@ -1,6 +1,25 @@
 #include "client/lib/bridge.h"
 
+#include <algorithm>
+
 namespace opserve::client::internal {
+namespace {
+
+Attr ToPublic(const opserve::Attr& attr) {
+  return std::visit(
+      []<typename T>(const T& value) -> Attr {
+        if constexpr (std::is_same_v<T, opserve::Attr::List>) {
+          Attr::List items(value.size());
+          std::ranges::transform(value, items.begin(), ToPublic);
+          return items;
+        } else {
+          return value;
+        }
+      },
+      attr.value);
+}
+
+}  // namespace
 
 // The two enums list the dtypes in one order.
 static_assert(static_cast<size_t>(DType::kFloat64) + 1 == kAllDTypes.size());
@@ -30,6 +49,12 @@ TensorType FromCore(const opserve::TensorType& type) {
 Array FromCore(const opserve::Tensor& tensor) {
   return {FromCore(tensor.type()), std::span(tensor.data(), tensor.type().byte_size()),
           tensor.buffer()};
+}
+
+Node FromCore(const NodeSpec& spec) {
+  Node node{spec.op, spec.inputs, spec.outputs};
+  for (const auto& [name, attr] : spec.attrs) node.attrs.emplace(name, ToPublic(attr));
+  return node;
 }
 
 }  // namespace opserve::client::internal

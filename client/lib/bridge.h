@@ -5,9 +5,11 @@
 #include <string_view>
 #include <utility>
 
+#include "kernels/core/network_spec.h"
 #include "kernels/core/tensor.h"
 #include "opserve/array.h"
 #include "opserve/error.h"
+#include "opserve/network.h"
 
 namespace opserve::client::internal {
 
@@ -45,5 +47,7 @@ TensorType FromCore(const opserve::TensorType& type);
 
 // Shares the memory of a host tensor.
 Array FromCore(const opserve::Tensor& tensor);
+
+Node FromCore(const NodeSpec& spec);
 
 }  // namespace opserve::client::internal

@@ -59,6 +59,7 @@ std::vector<Tensor> Submit(const CallScope& scope, const std::string& op,
   v1::RunOpRequest& call = *request.mutable_op();
   call.set_session_id(scope.session->id());
   call.set_op(internal::Utf8(op));
+  call.set_output_count(output_count);
   Encode(attrs, *call.mutable_attrs());
   Encode(scope.options, *call.mutable_options());
   internal::OperandEncoder encoder(scope);

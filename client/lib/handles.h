@@ -38,7 +38,7 @@ struct NetworkState {
   const std::shared_ptr<Session> session;
   const uint64_t id;
   const std::vector<NamedType> inputs;
-  const std::vector<NamedType> outputs;
+  const std::vector<OutputInfo> outputs;
 };
 
 // The library's way into the private parts of its handles.

@@ -50,6 +50,11 @@ const std::string& Utf8(const std::string& text) {
 
 void Encode(const TensorType& type, v1::Tensor& proto) { wire::SetType(ToCore(type), proto); }
 
+void Encode(const NamedType& value, v1::Tensor& proto) {
+  proto.set_name(Utf8(value.name));
+  Encode(value.type, proto);
+}
+
 void Encode(const Array& array, v1::Tensor& proto) {
   Encode(array.type(), proto);
   proto.mutable_data()->assign(reinterpret_cast<const char*>(array.bytes().data()),
@@ -96,6 +101,16 @@ std::vector<NamedType> DecodeTypes(const google::protobuf::RepeatedPtrField<v1::
   std::vector<NamedType> types;
   for (const v1::Tensor& proto : protos) types.push_back({proto.name(), DecodeType(proto)});
   return types;
+}
+
+std::vector<OutputInfo> DecodeOutputs(
+    const google::protobuf::RepeatedPtrField<v1::Tensor>& protos) {
+  std::vector<OutputInfo> outputs;
+  for (const v1::Tensor& proto : protos) {
+    outputs.push_back({proto.name()});
+    if (!proto.dtype().empty()) outputs.back().type = DecodeType(proto);
+  }
+  return outputs;
 }
 
 Array TakeArray(v1::Tensor& proto) {

@@ -13,6 +13,7 @@ namespace opserve::client::internal {
 const std::string& Utf8(const std::string& text);
 
 void Encode(const TensorType& type, v1::Tensor& proto);
+void Encode(const NamedType& value, v1::Tensor& proto);
 void Encode(const Array& array, v1::Tensor& proto);
 void Encode(const Init& init, v1::Tensor& proto);
 void Encode(const Attrs& attrs, google::protobuf::Struct& proto);
@@ -21,6 +22,7 @@ void Encode(const CallOptions& options, v1::RunOptions& proto);
 
 TensorType DecodeType(const v1::Tensor& proto);
 std::vector<NamedType> DecodeTypes(const google::protobuf::RepeatedPtrField<v1::Tensor>& protos);
+std::vector<OutputInfo> DecodeOutputs(const google::protobuf::RepeatedPtrField<v1::Tensor>& protos);
 // Takes the data out of `proto` without copying it.
 Array TakeArray(v1::Tensor& proto);
 

@@ -13,7 +13,7 @@ NetworkState::NetworkState(std::shared_ptr<Session> owner, const v1::NetworkInfo
     : session(std::move(owner)),
       id(info.id()),
       inputs(DecodeTypes(info.inputs())),
-      outputs(DecodeTypes(info.outputs())) {}
+      outputs(DecodeOutputs(info.outputs())) {}
 
 namespace {
 
@@ -58,17 +58,14 @@ Network Client::Build(const NetworkBuilder& network, const CallOptions& options)
   const CallScope scope(session_, options);
   v1::CreateNetworkRequest request;
   v1::Network& proto = *request.mutable_network();
-  for (const auto& [name, type] : network.inputs()) {
-    v1::Tensor& input = *proto.add_inputs();
-    input.set_name(Utf8(name));
-    Encode(type, input);
-  }
+  for (const NamedType& input : network.inputs()) Encode(input, *proto.add_inputs());
   internal::OperandEncoder encoder(scope);
   for (const auto& [name, value] : network.parameters()) {
     encoder.EncodeNamed(name, value, *proto.add_parameters());
   }
   for (const Node& node : network.nodes()) Encode(node, *proto.add_nodes());
   for (const std::string& name : network.outputs()) proto.add_outputs(Utf8(name));
+  for (const NamedType& output : network.output_types()) Encode(output, *proto.add_output_types());
 
   session_->FlushReleases(scope.deadline);
   return internal::Access::Wrap(std::make_shared<internal::NetworkState>(
@@ -77,7 +74,7 @@ Network Client::Build(const NetworkBuilder& network, const CallOptions& options)
 
 const std::vector<NamedType>& Network::inputs() const { return state_->inputs; }
 
-const std::vector<NamedType>& Network::outputs() const { return state_->outputs; }
+const std::vector<OutputInfo>& Network::outputs() const { return state_->outputs; }
 
 RunResult Network::Run(const Inputs& inputs, const CallOptions& options) const {
   const CallScope scope(state_->session, options);
@@ -109,11 +106,7 @@ RunStats Network::Time(const Inputs& inputs, const CallOptions& options) const {
 Plan Network::Explain(const std::map<std::string, TensorType>& inputs,
                       const CallOptions& options) const {
   v1::ExplainNetworkRequest request;
-  for (const auto& [name, type] : inputs) {
-    v1::Tensor& input = *request.add_inputs();
-    input.set_name(Utf8(name));
-    Encode(type, input);
-  }
+  for (const auto& [name, type] : inputs) Encode(NamedType{name, type}, *request.add_inputs());
   const CallScope scope(state_->session, options);
   return Decode(internal::InvokeOnNetwork(scope, &Stub::AsyncExplainNetwork, std::move(request),
                                           state_->id, {})

@@ -19,6 +19,9 @@ std::string NetworkBuilder::Op(std::string op, std::vector<std::string> inputs, 
 
 void NetworkBuilder::Add(Node node) { nodes_.push_back(std::move(node)); }
 
-void NetworkBuilder::Output(std::string name) { outputs_.push_back(std::move(name)); }
+void NetworkBuilder::Output(std::string name, std::optional<TensorType> type) {
+  if (type) output_types_.emplace_back(name, *std::move(type));
+  outputs_.push_back(std::move(name));
+}
 
 }  // namespace opserve::client

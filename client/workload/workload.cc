@@ -133,25 +133,8 @@ Expectation DecodeExpectation(std::string_view name, const TensorProto& tensor,
   return expected;
 }
 
-Attr DecodeAttr(const opserve::Attr& attr) {
-  return std::visit(
-      []<typename T>(const T& value) -> Attr {
-        if constexpr (std::is_same_v<T, opserve::Attr::List>) {
-          Attr::List items(value.size());
-          std::ranges::transform(value, items.begin(), DecodeAttr);
-          return items;
-        } else {
-          return value;
-        }
-      },
-      attr.value);
-}
-
 Node DecodeNode(const v1::Node& proto, size_t index) {
-  const NodeSpec spec = Unwrap(wire::FromProto(proto, index));
-  Node node{spec.op, spec.inputs, spec.outputs};
-  for (const auto& [name, attr] : spec.attrs) node.attrs.emplace(name, DecodeAttr(attr));
-  return node;
+  return FromCore(Unwrap(wire::FromProto(proto, index)));
 }
 
 // A message's maps have no fixed order, and the first error must be the same in every run.

@@ -83,7 +83,7 @@ TEST_F(LibraryTest, AFailedOpFailsItsDependentsAlone) {
 
 TEST_F(LibraryTest, RunsANetworkOnEachKindOfOperand) {
   const Network network = client_.Build(ScaleAndAdd());
-  EXPECT_EQ(ToString(network.outputs().at(0).type), "float32[-1]");
+  EXPECT_EQ(ToString(network.outputs().at(0).type.value()), "float32[-1]");
   const auto run = [&](const Operand& x) {
     return network.Run({{"x", x}}).outputs.at("y").ToDoubles();
   };

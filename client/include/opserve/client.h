@@ -5,6 +5,7 @@
 //   Array result = y.Download();
 #pragma once
 
+#include <filesystem>
 #include <functional>
 #include <memory>
 #include <string>
@@ -41,7 +42,7 @@ class OPSERVE_API Client {
   // order. If one fails, its outputs, and those of every op that uses them, throw its error.
   Tensor Call(const std::string& op, const std::vector<Operand>& inputs, const Attrs& attrs = {},
               const CallOptions& options = {}) const;
-  // The same for an op with several outputs.
+  // The same for an op with several outputs. Of optional ones, it computes the first so many.
   std::vector<Tensor> CallMany(const std::string& op, const std::vector<Operand>& inputs,
                                int output_count, const Attrs& attrs = {},
                                const CallOptions& options = {}) const;
@@ -52,6 +53,11 @@ class OPSERVE_API Client {
   using Body = std::function<std::vector<Tensor>(const std::vector<Tensor>&)>;
   std::vector<Tensor> Map(const Vmap& axes, const std::vector<Tensor>& inputs, const Body& body,
                           const CallOptions& options = {}) const;
+
+  // Has the server translate an ONNX model, whose external data must lie in the model's folder.
+  // The larger parameters are tensors of this client, and the others arrays.
+  NetworkBuilder ImportOnnx(const std::filesystem::path& path,
+                            const CallOptions& options = {}) const;
 
   Network Build(const NetworkBuilder& network, const CallOptions& options = {}) const;
 

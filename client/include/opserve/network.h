@@ -3,6 +3,7 @@
 
 #include <map>
 #include <memory>
+#include <optional>
 #include <string>
 #include <utility>
 #include <vector>
@@ -35,18 +36,28 @@ class OPSERVE_API NetworkBuilder {
                  std::string output = {});
   // A node with any number of outputs. Nodes may come in any order.
   void Add(Node node);
-  void Output(std::string name);
+  // The result of an `onnx.` op shows its type only in a run. Until then, Network::outputs repeats
+  // `type`, which is not checked.
+  void Output(std::string name, std::optional<TensorType> type = {});
 
   const std::vector<NamedType>& inputs() const { return inputs_; }
   const std::vector<std::pair<std::string, Operand>>& parameters() const { return parameters_; }
   const std::vector<Node>& nodes() const { return nodes_; }
   const std::vector<std::string>& outputs() const { return outputs_; }
+  // Of those outputs that were given one.
+  const std::vector<NamedType>& output_types() const { return output_types_; }
 
  private:
   std::vector<NamedType> inputs_;
   std::vector<std::pair<std::string, Operand>> parameters_;
   std::vector<Node> nodes_;
   std::vector<std::string> outputs_;
+  std::vector<NamedType> output_types_;
+};
+
+struct OutputInfo {
+  std::string name;
+  std::optional<TensorType> type;  // Unset if only a run can tell.
 };
 
 using Inputs = std::map<std::string, Operand>;
@@ -62,7 +73,7 @@ class OPSERVE_API Network {
  public:
   // Sizes may be kDynamic.
   const std::vector<NamedType>& inputs() const;
-  const std::vector<NamedType>& outputs() const;
+  const std::vector<OutputInfo>& outputs() const;
 
   RunResult Run(const Inputs& inputs, const CallOptions& options = {}) const;
   // Leaves the outputs on the server. Their Wait() gives the run's statistics.
