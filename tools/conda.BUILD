@@ -14,7 +14,7 @@ LIBRARIES = {
     "grpc_reflection": (["grpc++_reflection"], [], [":grpc"]),
     "gtest": (["gmock_main", "gmock", "gtest"], [], []),
     "highway": (["hwy"], ["HWY_SHARED_DEFINE"], []),
-    "jpeg": (["turbojpeg"], [], []),
+    "jpeg": (["jpeg"], [], []),
     "json": ([], [], []),
     "onednn": (["dnnl"], [], []),
     "onnx": (["onnx"], ["ONNX_ML=1", "ONNX_NAMESPACE=onnx"], [":protobuf"]),

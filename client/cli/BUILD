@@ -7,7 +7,9 @@ cc_binary(
     deps = [
         ":commands",
         "//kernels/core:version",
+        "@conda//:abseil",
         "@conda//:cli11",
+        "@conda//:fmt",
     ],
 )
 
@@ -28,7 +30,10 @@ cc_library(
         "network_file.h",
     ],
     deps = [
+        ":classes",
         ":console",
+        ":file_names",
+        ":inputs",
         ":junit",
         ":private_server",
         ":timing",
@@ -43,12 +48,43 @@ cc_library(
 )
 
 cc_library(
+    name = "classes",
+    srcs = ["classes.cc"],
+    hdrs = ["classes.h"],
+    visibility = ["//:tests"],
+    deps = [
+        "//client/lib:values",
+        "//client/workload:files",
+    ],
+)
+
+cc_library(
     name = "console",
     srcs = ["console.cc"],
     hdrs = ["console.h"],
     deps = [
         "@conda//:abseil",
         "@conda//:fmt",
+    ],
+)
+
+cc_library(
+    name = "file_names",
+    srcs = ["file_names.cc"],
+    hdrs = ["file_names.h"],
+    visibility = ["//:tests"],
+    deps = ["@conda//:abseil"],
+)
+
+cc_library(
+    name = "inputs",
+    srcs = ["inputs.cc"],
+    hdrs = ["inputs.h"],
+    deps = [
+        "//client/lib:values",
+        "//client/picture:decode",
+        "//client/picture:to_array",
+        "//client/workload",
     ],
 )
 

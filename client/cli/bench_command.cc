@@ -55,8 +55,7 @@ void PrintRow(Console& console, std::string_view label, const Timing& timing) {
 }  // namespace
 
 ExitCode BenchCommand::Execute(Context& context) const {
-  const NetworkFile file =
-      LoadNetworkFile(network, context.flags().precision, MissingInputs::kRandom);
+  const NetworkFile file = LoadNetworkFile(context, network, MissingInputs::kRandom);
   context.HideTransfers();
   const Client& client = context.Connect();
   const Results results =

@@ -1,6 +1,7 @@
 // The commands, each as its own flags and a function that carries it out or throws Error.
 #pragma once
 
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -22,6 +23,8 @@ struct RunCommand {
   NetworkFlags network;
   std::string mode = "graph";
   std::string output_dir;
+  std::optional<int> top;
+  std::string labels;
 
   ExitCode Execute(Context& context) const;
 };
@@ -31,6 +34,7 @@ struct OpCommand {
   std::vector<std::string> attrs;  // KEY=VALUE
   std::vector<std::string> inputs;
   std::vector<std::string> outputs;
+  std::optional<int> output_count;
 
   ExitCode Execute(Context& context) const;
 };

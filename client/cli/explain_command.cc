@@ -2,6 +2,7 @@
 
 #include "client/cli/commands.h"
 #include "client/lib/bridge.h"
+#include "client/workload/workload.h"
 
 namespace opserve::client::cli {
 namespace {
@@ -70,14 +71,13 @@ void PrintPlan(Console& console, const std::string& path, const Plan& plan) {
 }  // namespace
 
 ExitCode ExplainCommand::Execute(Context& context) const {
-  const NetworkFile file =
-      LoadNetworkFile(network, context.flags().precision, MissingInputs::kRandom);
+  const NetworkFile file = LoadNetworkFile(context, network, MissingInputs::kRandom);
   const Client& client = context.Connect();
   const Plan plan = internal::InContext(network.path, [&] {
     const Network built = client.Build(file.network, file.options);
     if (profile) return built.Profile(file.inputs, file.options);
     std::map<std::string, TensorType> types;
-    for (const auto& [name, value] : file.inputs) types.emplace(name, TypeOf(value));
+    for (const auto& [name, value] : file.inputs) types.emplace(name, workload::TypeOf(value));
     return built.Explain(types, file.options);
   });
   if (context.flags().json) {

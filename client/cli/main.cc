@@ -1,6 +1,12 @@
-// The `opserve` command line. This file only declares the flags and their help.
+// The `opserve` command line. This file only declares the flags and their help, and parses them.
+
+#include <absl/strings/numbers.h>
+#include <absl/strings/str_split.h>
+#include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include <CLI/CLI.hpp>
+#include <cmath>
 #include <functional>
 #include <iostream>
 #include <memory>
@@ -34,11 +40,40 @@ void AddChoice(CLI::App& app, const std::string& name, std::string& value,
       ->check(CLI::IsMember(choices).description(""));
 }
 
+// One argument of finite numbers above `floor`, with commas between them.
+void AddPerChannel(CLI::App& app, const std::string& name, std::vector<double>& values,
+                   double floor, const std::string& help) {
+  const auto parse = [name, &values, floor](const std::string& text) {
+    for (const std::string_view item : absl::StrSplit(text, ',')) {
+      double& value = values.emplace_back();
+      if (!absl::SimpleAtod(item, &value) || !std::isfinite(value) || value <= floor) {
+        throw CLI::ValidationError(
+            name, fmt::format("it takes {}numbers such as 0.5 or 0.5,0.4,0.3, got {}",
+                              floor == 0 ? "positive " : "", text));
+      }
+    }
+  };
+  app.add_option_function<std::string>(name, parse, help)->type_name("R,G,B");
+}
+
+void AddCount(CLI::App& app, const std::string& name, std::optional<int>& count, int limit,
+              const std::string& help) {
+  app.add_option(name, count, help)->type_name("N")->check(CLI::Range(1, limit).description(""));
+}
+
 void AddNetwork(CLI::App& app, NetworkFlags& flags) {
-  app.add_option("NETWORK", flags.path, "A workload file")->type_name("")->required();
-  AddRepeated(app, "--input", flags.inputs, "NAME=FILE.npy",
-              "An input. With none, the workload's first case gives them");
-  AddRepeated(app, "--shape", flags.shapes, "NAME=N,C,H,W", "A random input of this shape");
+  app.add_option("NETWORK", flags.path, "An .onnx model or a workload file")
+      ->type_name("")
+      ->required();
+  AddRepeated(
+      app, "--input", flags.inputs.files, "[NAME=]FILE",
+      "A .npy file, a JPEG or a PNG. With none, the workload's first case gives the inputs");
+  AddRepeated(app, "--shape", flags.inputs.shapes, "[NAME=]N,C,H,W",
+              "A random input of this shape, or the shape for a picture");
+  AddPerChannel(app, "--mean", flags.inputs.normalization.mean, /*floor=*/-HUGE_VAL,
+                "Subtracted from a picture, whose values go from 0 to 1");
+  AddPerChannel(app, "--std", flags.inputs.normalization.deviation, /*floor=*/0,
+                "Then divides it. Each takes one value, or one per channel");
 }
 
 void Declare(CLI::App& app, SharedFlags& flags) {
@@ -56,9 +91,7 @@ void Declare(CLI::App& app, SharedFlags& flags) {
       ->check(Seconds())
       ->capture_default_str();
   app.add_flag("--json", flags.json, "Print the results as one JSON document");
-  app.add_option("--threads", flags.threads, "Compute threads of the private server")
-      ->type_name("N")
-      ->check(CLI::Range(1, 1024).description(""));
+  AddCount(app, "--threads", flags.threads, 1024, "Compute threads of the private server");
   app.set_version_flag("--version", "opserve " + std::string(kVersion));
   app.footer(R"(Examples:
   opserve test tests/workloads
@@ -95,21 +128,30 @@ void Declare(CLI::App& app, RunCommand& command) {
                  "Write DIR/NAME.npy per output. With none, show their first values")
       ->type_name("DIR");
   AddChoice(app, "--mode", command.mode, {"eager", "graph"}, "graph by default");
+  AddCount(app, "--top", command.top, 1'000'000, "Show a classifier's best classes");
+  app.add_option("--labels", command.labels, "Their names, one a line. Alone, it means --top 5")
+      ->type_name("FILE");
   app.footer(R"(Examples:
-  opserve run net.json --input x=photo.npy --output-dir out
+  opserve run model.onnx --input x=photo.npy --output-dir out
+  opserve run model.onnx --input cat.jpg --mean 0.5 --std 0.5 --top 5 --labels labels.txt
   opserve run net.json --precision force_fp16)");
 }
 
 void Declare(CLI::App& app, OpCommand& command) {
   app.description("Run one op on .npy files");
   app.add_option("NAME", command.op, "An op that `opserve ops` lists")->type_name("")->required();
-  app.add_option("IN.npy", command.inputs, "Its inputs, in order")->type_name("");
+  app.add_option("IN.npy", command.inputs, "Its inputs, in order. - leaves an optional one out")
+      ->type_name("");
   AddRepeated(app, "--attr", command.attrs, "KEY=VALUE", "VALUE is JSON or a bare word");
   AddRepeated(app, "-o,--output", command.outputs, "OUT.npy",
               "One per output. With none, show the first values");
+  AddCount(app, "--output-count", command.output_count, 1024,
+           "How many outputs to ask for. By default one per -o, or else 1");
   app.footer(R"(Examples:
   opserve op MaxPool --attr kernel_size=3 --attr pad_mode=same x.npy -o y.npy
-  opserve op Conv2D --attr 'stride=[2,1]' x.npy w.npy -o y.npy)");
+  opserve op Conv2D --attr 'stride=[2,1]' x.npy w.npy -o y.npy
+  opserve op onnx.Clip x.npy - max.npy
+  opserve op onnx.MaxPool --attr 'kernel_shape=[2,2]' x.npy -o y.npy -o indices.npy)");
 }
 
 void Declare(CLI::App& app, BenchCommand& command) {
@@ -126,7 +168,7 @@ void Declare(CLI::App& app, BenchCommand& command) {
   app.add_flag("--compute-only", command.compute_only, "Leave out the round trips");
   app.footer(R"(Examples:
   opserve bench net.json --seconds 10 --concurrency 8
-  opserve bench net.json --shape x=8,3,224,224 --threads 1 --compute-only)");
+  opserve bench model.onnx --shape x=8,3,224,224 --threads 1 --compute-only)");
 }
 
 void Declare(CLI::App& app, ExplainCommand& command) {
@@ -135,7 +177,7 @@ void Declare(CLI::App& app, ExplainCommand& command) {
   app.add_flag("--profile", command.profile, "Run it, and time each step");
   app.footer(R"(Examples:
   opserve explain net.json
-  opserve explain net.json --profile --backend cpu)");
+  opserve explain model.onnx --profile --backend cpu)");
 }
 
 void Declare(CLI::App& app, OpsCommand& command) {
@@ -164,6 +206,15 @@ Error UsageError(const std::string& message) {
   return {Code::kInvalidArgument, message + "; see --help", {{"reason", "INVALID_USAGE"}}};
 }
 
+// CLI11's own message starts with the program's name, which the console adds too.
+std::string DescribeExtras(const CLI::App& app) {
+  const std::vector<std::string> extras = app.remaining(/*recurse=*/true);
+  if (app.get_subcommands().empty() && !extras.front().starts_with('-')) {
+    return fmt::format("there is no command {:?}", extras.front());
+  }
+  return fmt::format("unexpected {:?}", fmt::format("{}", fmt::join(extras, " ")));
+}
+
 ExitCode Main(int argc, char** argv) {
   CLI::App app("", "opserve");
   app.get_formatter()->enable_footer_formatting(false);
@@ -185,7 +236,9 @@ ExitCode Main(int argc, char** argv) {
     app.exit(help_or_version);
     return ExitCode::kOk;
   } catch (const CLI::ParseError& error) {
-    return Context({.json = app.count("--json") > 0}).Report(UsageError(error.what()));
+    const bool has_extras = dynamic_cast<const CLI::ExtrasError*>(&error) != nullptr;
+    return Context({.json = app.count("--json") > 0})
+        .Report(UsageError(has_extras ? DescribeExtras(app) : error.what()));
   }
   if (!action) {
     std::cerr << app.help();

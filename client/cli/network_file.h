@@ -2,17 +2,16 @@
 #pragma once
 
 #include <string>
-#include <utility>
-#include <vector>
 
+#include "client/cli/context.h"
+#include "client/cli/inputs.h"
 #include "opserve/client.h"
 
 namespace opserve::client::cli {
 
 struct NetworkFlags {
-  std::string path;
-  std::vector<std::string> inputs;  // NAME=FILE.npy
-  std::vector<std::string> shapes;  // NAME=1,3,224,224
+  std::string path;  // Of a workload file or an ONNX model.
+  InputFlags inputs;
 };
 
 struct NetworkFile {
@@ -23,15 +22,8 @@ struct NetworkFile {
 
 enum class MissingInputs { kLeaveOut, kRandom };
 
-// The inputs are those of `flags`, or if it gives none, the workload's first case. `precision`, if
-// not empty, takes the place of the file's.
-NetworkFile LoadNetworkFile(const NetworkFlags& flags, const std::string& precision,
-                            MissingInputs missing);
-
-TensorType TypeOf(const Operand& operand);
-
-// Splits the `assignment` that was given to `flag` at its first "=".
-std::pair<std::string, std::string> SplitAssignment(std::string_view flag,
-                                                    const std::string& assignment);
+// The inputs are those of `flags`, or if it gives none, the workload's first case. --precision
+// takes the place of the file's. It connects only to import an ONNX model.
+NetworkFile LoadNetworkFile(Context& context, const NetworkFlags& flags, MissingInputs missing);
 
 }  // namespace opserve::client::cli

@@ -4,7 +4,9 @@
 #include <cmath>
 #include <nlohmann/json.hpp>
 
+#include "client/cli/classes.h"
 #include "client/cli/commands.h"
+#include "client/cli/file_names.h"
 #include "client/lib/bridge.h"
 #include "client/workload/executor.h"
 
@@ -15,26 +17,15 @@ using internal::InContext;
 using internal::Throw;
 
 constexpr int64_t kPreviewValues = 8;
+constexpr int kDefaultTop = 5;
 constexpr int kMaxAttrDepth = 16;
 
 struct Output {
   std::string name;
   Array array;
-  std::filesystem::path path;  // Empty to show it without saving it.
+  std::filesystem::path path;                 // Empty to show it without saving it.
+  std::vector<std::vector<RankedClass>> top;  // By sample.
 };
-
-// One that stays inside its folder, and differs for different outputs.
-std::string FileNameOf(std::string_view output) {
-  std::string name;
-  for (const unsigned char byte : output) {
-    if (byte == '/' || byte == '%' || byte < ' ') {
-      name += fmt::format("%{:02X}", byte);
-    } else {
-      name += static_cast<char>(byte);
-    }
-  }
-  return name + ".npy";
-}
 
 std::string Preview(const Array& array) {
   const opserve::TensorType type = internal::ToCore(array.type());
@@ -54,16 +45,42 @@ std::string Preview(const Array& array) {
   return fmt::format("[{}]", fmt::join(shown, ", "));
 }
 
+Json ToJson(const std::vector<RankedClass>& classes) {
+  Json list = Json::array();
+  for (const auto& [index, score, probability, label] : classes) {
+    list.push_back({{"index", index}, {"score", score}, {"probability", probability}});
+    if (!label.empty()) list.back()["label"] = label;
+  }
+  return list;
+}
+
+void PrintTop(Console& console, const Output& output) {
+  for (size_t sample = 0; sample < output.top.size(); ++sample) {
+    if (output.top.size() > 1) {
+      console.Print(console.Paint(fmt::format("{}[{}]", output.name, sample), Style::kBold));
+    }
+    std::vector<std::vector<std::string>> rows;
+    for (const RankedClass& one : output.top[sample]) {
+      rows.push_back(
+          {fmt::format("{:5.1f}%", 100 * one.probability), std::to_string(one.index), one.label});
+    }
+    console.PrintTable(rows);
+  }
+}
+
 ExitCode SaveAndShow(Context& context, const std::vector<Output>& outputs, const RunStats& stats) {
   Json list = Json::array();
   std::vector<std::vector<std::string>> rows;
-  for (const auto& [name, array, path] : outputs) {
-    list.push_back(ToJson(NamedType{name, array.type()}));
+  for (const auto& [name, array, path, top] : outputs) {
+    Json& entry = list.emplace_back(cli::ToJson(NamedType{name, array.type()}));
+    for (const std::vector<RankedClass>& classes : top) entry["top"].push_back(ToJson(classes));
     if (!path.empty()) {
       array.Save(path);
-      list.back()["file"] = path.string();
+      entry["file"] = path.string();
+      rows.push_back({name, ToString(array.type()), path.string()});
+    } else if (top.empty()) {
+      rows.push_back({name, ToString(array.type()), Preview(array)});
     }
-    rows.push_back({name, ToString(array.type()), path.empty() ? Preview(array) : path.string()});
   }
   context.WarnOfFallbacks(stats.fallbacks);
   if (context.flags().json) {
@@ -75,11 +92,28 @@ ExitCode SaveAndShow(Context& context, const std::vector<Output>& outputs, const
   } else {
     Console& console = context.console();
     console.PrintTable(rows);
+    for (const Output& output : outputs) PrintTop(console, output);
     console.Print(console.Paint(
         fmt::format("{:.3f} ms on {}, {}", stats.compute_ms, stats.backend, stats.precision),
         Style::kDim));
   }
   return ExitCode::kOk;
+}
+
+// The first that has classes, and as many as there are labels, if there are any.
+Output& FindScores(std::vector<Output>& outputs, int64_t label_count) {
+  std::vector<std::string> types;
+  for (Output& output : outputs) {
+    const int64_t count = ClassCount(output.array.type().shape);
+    if (label_count > 0 ? count == label_count : count > 0) return output;
+    types.push_back(ToString(output.array.type()));
+  }
+  if (label_count > 0) {
+    Throw(Reason::kShapeMismatch, "--labels has {0} lines, and needs an output of [N,{0}], got {1}",
+          label_count, fmt::join(types, ", "));
+  }
+  Throw(Reason::kShapeMismatch, "--top needs an output of [N,classes], got {}",
+        fmt::join(types, ", "));
 }
 
 Attr ToAttr(const Json& value, int depth = 0) {
@@ -97,7 +131,11 @@ Attr ToAttr(const Json& value, int depth = 0) {
 Attrs ParseAttrs(const std::vector<std::string>& assignments) {
   Attrs attrs;
   for (const std::string& assignment : assignments) {
-    const auto [key, text] = SplitAssignment("--attr", assignment);
+    const size_t equals = assignment.find('=');
+    if (equals == 0 || equals == std::string::npos) {
+      Throw(Reason::kInvalidRequest, "--attr takes KEY=VALUE, got {:?}", assignment);
+    }
+    const std::string key = assignment.substr(0, equals), text = assignment.substr(equals + 1);
     InContext("--attr " + assignment, [&] {
       const Json value = Json::parse(text, nullptr, /*allow_exceptions=*/false);
       const bool is_word = value.is_discarded() && !text.starts_with('[');
@@ -112,8 +150,9 @@ Attrs ParseAttrs(const std::vector<std::string>& assignments) {
 }  // namespace
 
 ExitCode RunCommand::Execute(Context& context) const {
-  const NetworkFile file =
-      LoadNetworkFile(network, context.flags().precision, MissingInputs::kLeaveOut);
+  const std::vector<std::string> label_texts =
+      labels.empty() ? std::vector<std::string>() : ReadLabels(labels);
+  const NetworkFile file = LoadNetworkFile(context, network, MissingInputs::kLeaveOut);
   const Client& client = context.Connect();
   const RunResult result = InContext(network.path, [&] {
     return MakeExecutor(*workload::ModeNamed(mode), client, file.network,
@@ -124,10 +163,15 @@ ExitCode RunCommand::Execute(Context& context) const {
   std::error_code error;
   if (!folder.empty()) std::filesystem::create_directories(folder, error);
   if (error) Throw(Reason::kInvalidFile, "{}: cannot make it: {}", output_dir, error.message());
+  const std::map<std::string, std::string> file_names = FileNamesOf(file.network.outputs());
   std::vector<Output> outputs;
   for (const std::string& name : file.network.outputs()) {
     outputs.push_back(
-        {name, result.outputs.at(name), folder.empty() ? folder : folder / FileNameOf(name)});
+        {name, result.outputs.at(name), folder.empty() ? folder : folder / file_names.at(name)});
+  }
+  if (top || !labels.empty()) {
+    Output& scores = FindScores(outputs, std::ssize(label_texts));
+    scores.top = TopClasses(scores.array, top.value_or(kDefaultTop), label_texts);
   }
   return SaveAndShow(context, outputs, result.stats);
 }
@@ -136,9 +180,17 @@ ExitCode OpCommand::Execute(Context& context) const {
   const Attrs parsed_attrs = ParseAttrs(attrs);
   std::vector<Operand> operands;
   operands.reserve(inputs.size());
-  for (const std::string& path : inputs) operands.emplace_back(Array::Load(path));
+  for (const std::string& path : inputs) {
+    // An empty vector stands for an optional input that is left out.
+    operands.emplace_back(path == "-" ? Array({0}, std::vector<float>()) : Array::Load(path));
+  }
 
-  const std::vector<std::string> paths = outputs.empty() ? std::vector{std::string()} : outputs;
+  std::vector<std::string> paths = outputs;
+  if (output_count && *output_count < std::ssize(paths)) {
+    Throw(Reason::kInvalidRequest, "--output-count is {}, but -o is given {} times", *output_count,
+          paths.size());
+  }
+  paths.resize(std::max<size_t>(paths.size(), output_count.value_or(1)));
   const std::vector<Tensor> tensors =
       context.Connect().CallMany(op, operands, std::ssize(paths), parsed_attrs);
   std::vector<Output> results;

@@ -31,6 +31,28 @@ cc_library(
 )
 
 cc_library(
+    name = "files",
+    srcs = ["files.cc"],
+    hdrs = ["files.h"],
+    visibility = [
+        "//:tests",
+        "//client:__subpackages__",
+    ],
+    deps = ["//client/lib:values"],
+)
+
+cc_library(
+    name = "safetensors",
+    srcs = ["safetensors.cc"],
+    hdrs = ["safetensors.h"],
+    deps = [
+        ":files",
+        "//client/lib:values",
+        "@conda//:json",
+    ],
+)
+
+cc_library(
     name = "workload",
     srcs = [
         "json_file.cc",
@@ -41,6 +63,8 @@ cc_library(
     deps = [
         ":compare",
         ":executor",
+        ":files",
+        ":safetensors",
         "//client/lib:values",
         "//proto/opserve/v1:workload",
         "//proto/wire:convert",

@@ -5,11 +5,7 @@
 #include <absl/strings/strip.h>
 #include <google/protobuf/json/json.h>
 
-#include <cerrno>
-#include <fstream>
 #include <nlohmann/json.hpp>
-#include <sstream>
-#include <system_error>
 
 namespace opserve::client::workload {
 namespace {
@@ -41,19 +37,6 @@ std::string Reword(std::string message) {
 }
 
 }  // namespace
-
-absl::StatusOr<std::string> ReadTextFile(const std::filesystem::path& path) {
-  std::error_code ignored;
-  const bool is_folder = std::filesystem::is_directory(path, ignored);
-  const std::ifstream stream(path, std::ios::binary);
-  if (is_folder || !stream) {
-    return opserve::Error(Reason::kInvalidFile, "cannot read it: {}",
-                          std::generic_category().message(is_folder ? EISDIR : errno));
-  }
-  std::ostringstream text;
-  text << stream.rdbuf();
-  return std::move(text).str();
-}
 
 absl::Status ParseJson(std::string_view json, google::protobuf::Message& message) {
   json = absl::StripPrefix(json, "\xef\xbb\xbf");

@@ -3,15 +3,11 @@
 
 #include <google/protobuf/message.h>
 
-#include <filesystem>
-#include <string>
 #include <string_view>
 
 #include "kernels/core/status.h"
 
 namespace opserve::client::workload {
-
-absl::StatusOr<std::string> ReadTextFile(const std::filesystem::path& path);
 
 // Allows a byte-order mark, and refuses unknown and repeated fields. An error gives its line.
 absl::Status ParseJson(std::string_view json, google::protobuf::Message& message);

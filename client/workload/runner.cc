@@ -72,7 +72,9 @@ class Runner {
 
   Failure RunCases(const Workload& workload, Mode mode) {
     place_.clear();
-    if (!network_) network_ = workload.Network();
+    if (!network_) {
+      network_ = workload.Network([&](const auto& model) { return client_.ImportOnnx(model); });
+    }
     CallOptions options = workload.Options();
     if (!overrides_.precision.empty()) options.precision = overrides_.precision;
 
@@ -81,7 +83,7 @@ class Runner {
     for (int index = 0; index < workload.case_count(); ++index) {
       place_ = fmt::format("{} mode, case {}", NameOf(mode), index);
       const Inputs inputs = workload.InputsOf(index);
-      const auto expectations = workload.ExpectationsOf(index);
+      const auto expectations = workload.ExpectationsOf(index, *network_);
       const RunResult result = execute(inputs);
       verdict_.backend = result.stats.backend;
       verdict_.fallbacks.insert(result.stats.fallbacks.begin(), result.stats.fallbacks.end());

@@ -4,9 +4,12 @@
 
 #include <algorithm>
 #include <cmath>
+#include <set>
 
 #include "client/lib/bridge.h"
+#include "client/workload/files.h"
 #include "client/workload/json_file.h"
+#include "client/workload/safetensors.h"
 #include "proto/opserve/v1/workload.pb.h"
 #include "proto/wire/convert.h"
 
@@ -17,6 +20,7 @@ using internal::FromCore;
 using internal::InContext;
 using internal::Throw;
 using internal::Unwrap;
+using NetworkProto = v1::Workload::Network;
 using TensorProto = v1::Workload::Tensor;
 
 std::vector<Mode> DecodeModes(const v1::Workload& file) {
@@ -137,6 +141,70 @@ Node DecodeNode(const v1::Node& proto, size_t index) {
   return FromCore(Unwrap(wire::FromProto(proto, index)));
 }
 
+// Gives each name that `network` uses and does not define its tensor in `weights`, if it has one.
+void AddUndeclared(const Safetensors& weights, NetworkBuilder& network) {
+  std::set<std::string> undefined(network.outputs().begin(), network.outputs().end());
+  for (const Node& node : network.nodes()) undefined.insert(node.inputs.begin(), node.inputs.end());
+  for (const NamedType& input : network.inputs()) undefined.erase(input.name);
+  for (const auto& parameter : network.parameters()) undefined.erase(parameter.first);
+  for (const Node& node : network.nodes()) {
+    for (const std::string& name : node.outputs) undefined.erase(name);
+  }
+  for (const std::string& name : undefined) {
+    if (weights.Has(name)) network.Parameter(name, weights.Read(name));
+  }
+}
+
+NetworkBuilder DecodeNetwork(const NetworkProto& proto, const std::filesystem::path& folder,
+                             const std::optional<Safetensors>& weights) {
+  NetworkBuilder network;
+  for (const TensorProto& input : proto.inputs()) {
+    InContext(fmt::format("input {:?}", input.name()), [&] {
+      if (input.contents_case() != TensorProto::CONTENTS_NOT_SET) {
+        Throw(Reason::kInvalidFile, "its contents belong in a case, not in the network");
+      }
+      network.Input(input.name(), DecodeType(input, Sizes::kMayBeDynamic));
+    });
+  }
+  for (const TensorProto& tensor : proto.parameters()) {
+    const std::string& name = tensor.name();
+    if (weights && tensor.contents_case() == TensorProto::CONTENTS_NOT_SET) {
+      InContext(fmt::format("parameter {:?}", name),
+                [&] { network.Parameter(name, weights->Read(name, DecodeType(tensor))); });
+    } else {
+      network.Parameter(name, DecodeOperand("parameter", name, tensor, folder));
+    }
+  }
+  for (const v1::Node& node : proto.nodes()) network.Add(DecodeNode(node, network.nodes().size()));
+  for (const std::string& name : proto.outputs()) network.Output(name);
+  if (weights) AddUndeclared(*weights, network);
+  return network;
+}
+
+// `model` with each tensor of `weights` in the place of the parameter or the input of its name.
+// Exporters rename and merge weights, so a tensor with no place would leave a stale one in use.
+NetworkBuilder WithWeights(const NetworkBuilder& model, const Safetensors& weights) {
+  std::set<std::string> unplaced = weights.Names();
+  NetworkBuilder network;
+  for (const auto& [name, type] : model.inputs()) {
+    if (unplaced.erase(name) > 0) {
+      network.Parameter(name, weights.Read(name, type));
+    } else {
+      network.Input(name, type);
+    }
+  }
+  for (const auto& [name, value] : model.parameters()) {
+    network.Parameter(name, unplaced.erase(name) > 0 ? weights.Read(name, TypeOf(value)) : value);
+  }
+  if (!unplaced.empty()) {
+    Throw(Reason::kInvalidFile, "safetensors: the model has no parameter or input called {:?}",
+          *unplaced.begin());
+  }
+  for (const Node& node : model.nodes()) network.Add(node);
+  for (const std::string& name : model.outputs()) network.Output(name);
+  return network;
+}
+
 // A message's maps have no fixed order, and the first error must be the same in every run.
 std::map<std::string, const TensorProto*> Sorted(
     const google::protobuf::Map<std::string, TensorProto>& tensors) {
@@ -148,7 +216,7 @@ std::map<std::string, const TensorProto*> Sorted(
 }  // namespace
 
 Workload::Workload(const std::filesystem::path& path)
-    : Workload(Unwrap(ReadTextFile(path)), path.parent_path()) {}
+    : Workload(ReadFile(path), path.parent_path()) {}
 
 Workload::Workload(std::string_view json, std::filesystem::path folder)
     : folder_(std::move(folder)) {
@@ -174,23 +242,18 @@ CallOptions Workload::Options() const {
   return options;
 }
 
-NetworkBuilder Workload::Network() const {
-  const v1::Workload::Network& proto = file_->network();
-  NetworkBuilder network;
-  for (const TensorProto& input : proto.inputs()) {
-    InContext(fmt::format("input {:?}", input.name()), [&] {
-      if (input.contents_case() != TensorProto::CONTENTS_NOT_SET) {
-        Throw(Reason::kInvalidFile, "its contents belong in a case, not in the network");
-      }
-      network.Input(input.name(), DecodeType(input, Sizes::kMayBeDynamic));
-    });
+NetworkBuilder Workload::Network(const OnnxImporter& import_onnx) const {
+  const NetworkProto& proto = file_->network();
+  std::optional<Safetensors> weights;
+  if (!proto.safetensors().empty()) weights.emplace(folder_ / proto.safetensors());
+  if (proto.onnx().empty()) return DecodeNetwork(proto, folder_, weights);
+
+  if (proto.inputs_size() + proto.parameters_size() + proto.nodes_size() + proto.outputs_size() >
+      0) {
+    Throw(Reason::kInvalidFile, "with onnx, a network has no inputs, parameters, nodes or outputs");
   }
-  for (const TensorProto& tensor : proto.parameters()) {
-    network.Parameter(tensor.name(), DecodeOperand("parameter", tensor.name(), tensor, folder_));
-  }
-  for (const v1::Node& node : proto.nodes()) network.Add(DecodeNode(node, network.nodes().size()));
-  for (const std::string& name : proto.outputs()) network.Output(name);
-  return network;
+  const NetworkBuilder model = import_onnx(folder_ / proto.onnx());
+  return weights ? WithWeights(model, *weights) : model;
 }
 
 Inputs Workload::InputsOf(int case_index) const {
@@ -201,8 +264,9 @@ Inputs Workload::InputsOf(int case_index) const {
   return inputs;
 }
 
-std::map<std::string, Expectation> Workload::ExpectationsOf(int case_index) const {
-  const auto& outputs = file_->network().outputs();
+std::map<std::string, Expectation> Workload::ExpectationsOf(int case_index,
+                                                            const NetworkBuilder& network) const {
+  const std::vector<std::string>& outputs = network.outputs();
   std::map<std::string, Expectation> expectations;
   for (const auto& [name, tensor] : Sorted(file_->cases(case_index).expect())) {
     InContext(fmt::format("expect {:?}", name), [&] {
@@ -225,6 +289,12 @@ void Workload::RequireChecks() const {
   if (!error_ && !expects && !compare()) {
     Throw(Reason::kInvalidFile, "it checks nothing: it needs expect, compare or error");
   }
+}
+
+TensorType TypeOf(const Operand& operand) {
+  if (const auto* array = std::get_if<Array>(&operand)) return array->type();
+  if (const auto* init = std::get_if<Init>(&operand)) return init->type;
+  return std::get<Tensor>(operand).Type();
 }
 
 Array LoadAs(const std::filesystem::path& path, DType dtype) {

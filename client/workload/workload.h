@@ -2,6 +2,7 @@
 #pragma once
 
 #include <filesystem>
+#include <functional>
 #include <map>
 #include <memory>
 #include <optional>
@@ -28,13 +29,16 @@ struct Expectation {
   std::optional<Array> values;  // Unset checks the type alone.
 };
 
+// Client::ImportOnnx. Only a network that is an ONNX model needs a server to be read.
+using OnnxImporter = std::function<NetworkBuilder(const std::filesystem::path&)>;
+
 // Tensors are decoded when they are asked for, so that one case is in memory at a time, and so
 // that a file can expect the error of a bad one. Methods throw Error. Its message leaves out the
 // path, and its reason is INVALID_FILE unless the server could have found the same fault.
 class Workload {
  public:
   explicit Workload(const std::filesystem::path& path);
-  // `folder` is where its .npy files are.
+  // `folder` is where the files that it names are.
   Workload(std::string_view json, std::filesystem::path folder);
 
   const std::vector<Mode>& modes() const { return modes_; }
@@ -45,9 +49,10 @@ class Workload {
 
   // The precision and the vmap.
   CallOptions Options() const;
-  NetworkBuilder Network() const;
+  NetworkBuilder Network(const OnnxImporter& import_onnx) const;
   Inputs InputsOf(int case_index) const;
-  std::map<std::string, Expectation> ExpectationsOf(int case_index) const;
+  std::map<std::string, Expectation> ExpectationsOf(int case_index,
+                                                    const NetworkBuilder& network) const;
 
   // Throws unless running the file can fail. Only a test needs that.
   void RequireChecks() const;
@@ -59,6 +64,8 @@ class Workload {
   Tolerance tolerance_;
   std::optional<ExpectedError> error_;
 };
+
+TensorType TypeOf(const Operand& operand);
 
 // Reads a .npy file that is meant to hold `dtype`, which for bfloat16 is a file of float32.
 Array LoadAs(const std::filesystem::path& path, DType dtype);

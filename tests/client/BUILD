@@ -20,14 +20,24 @@ cc_test(
     size = "small",
     srcs = [
         "array_test.cc",
+        "outputs_test.cc",
+        "picture_test.cc",
+        "safetensors_test.cc",
         "timing_test.cc",
         "workload_test.cc",
     ],
+    data = ["//tests/client/files"],
     deps = [
         ":testing",
+        "//client/cli:classes",
+        "//client/cli:file_names",
         "//client/cli:timing",
+        "//client/picture:decode",
+        "//client/picture:to_array",
         "//client/workload",
         "//client/workload:discovery",
+        "//client/workload:files",
+        "//client/workload:safetensors",
     ],
 )
 

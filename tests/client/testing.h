@@ -48,6 +48,11 @@ inline bool Eventually(const std::function<bool()>& condition) {
   return true;
 }
 
+// One of those that other programs wrote.
+inline std::filesystem::path TestFile(const std::string& name) {
+  return "tests/client/files/" + name;
+}
+
 // A path in a folder of the running test's own. Its parent exists.
 inline std::filesystem::path Scratch(const std::filesystem::path& name) {
   const ::testing::TestInfo& test = *::testing::UnitTest::GetInstance()->current_test_info();

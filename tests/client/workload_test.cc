@@ -24,9 +24,9 @@ std::optional<Error> ErrorIn(const std::string& json) {
   return ErrorOf([&] {
     const Workload workload(json, Scratch(""));
     workload.RequireChecks();
-    workload.Network();
+    const NetworkBuilder network = workload.Network(/*import_onnx=*/nullptr);
     workload.InputsOf(0);
-    workload.ExpectationsOf(0);
+    workload.ExpectationsOf(0, network);
   });
 }
 

@@ -51,9 +51,11 @@ cc_test(
     srcs = [
         "cli_fixture.h",
         "commands_test.cc",
+        "onnx_commands_test.cc",
         "private_server_test.cc",
         "test_command_test.cc",
     ],
+    data = ["//tests/client/files"],
     deps = [
         ":cli_process",
         ":server_process",

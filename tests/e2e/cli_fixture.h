@@ -46,6 +46,15 @@ class CliTest : public ::testing::Test {
     return WriteScratch(name, SampleWorkload(edits));
   }
 
+  static std::string Saved(const std::string& name, const Array& array) {
+    array.Save(Scratch(name));
+    return Scratch(name);
+  }
+
+  static std::vector<double> ValuesIn(const std::string& name) {
+    return Array::Load(Scratch(name)).ToDoubles();
+  }
+
   static inline std::optional<ServerProcess> server_;
 };
 

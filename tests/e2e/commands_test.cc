@@ -9,15 +9,6 @@ using ::testing::AllOf;
 using ::testing::ElementsAre;
 using ::testing::HasSubstr;
 
-std::string Saved(const std::string& name, const Array& array) {
-  array.Save(Scratch(name));
-  return Scratch(name);
-}
-
-std::vector<double> ValuesIn(const std::string& name) {
-  return Array::Load(Scratch(name)).ToDoubles();
-}
-
 TEST_F(CliTest, EveryCommandHasHelpWithExamples) {
   EXPECT_THAT(Cli({"--version"}), Exits(0, "opserve "));
   for (const std::string command : {"test", "run", "op", "bench", "explain", "ops", "info"}) {
@@ -27,11 +18,12 @@ TEST_F(CliTest, EveryCommandHasHelpWithExamples) {
 
 TEST_F(CliTest, BadUsageExitsWithTwo) {
   EXPECT_THAT(Cli({}), Exits(2, "Examples"));
-  EXPECT_THAT(Cli({"frobnicate"}), Exits(2, "frobnicate"));
+  EXPECT_THAT(Cli({"frobnicate"}), Exits(2, R"(opserve: error: there is no command "frobnicate")"));
+  EXPECT_THAT(Cli({"info", "--frob"}), Exits(2, R"(opserve: error: unexpected "--frob")"));
   EXPECT_THAT(Cli({"test"}), Exits(2, "PATH"));
   EXPECT_THAT(Cli({"info", "--backend", "tpu"}), Exits(2, "tpu"));
   EXPECT_THAT(Cli({"bench", Sample(), "--seconds", "nan"}), Exits(2, "--seconds"));
-  EXPECT_THAT(Cli({"run", Sample(), "--input", "x"}), Exits(2, "NAME=VALUE"));
+  EXPECT_THAT(Cli({"op", "Neg", "--attr", "x"}), Exits(2, "KEY=VALUE"));
   EXPECT_THAT(Cli({"run", Sample(), "--input", "v=v.npy"}), Exits(2, R"(no input "v")"));
   EXPECT_THAT(Cli({"run", Sample(), "--input", "x=absent.npy"}), Exits(2, "absent.npy"));
   EXPECT_EQ(CliJson({"test"}, 2).at("error").at("reason"), "INVALID_USAGE");
@@ -60,10 +52,20 @@ TEST_F(CliTest, RunWritesEachOutput) {
   }
 }
 
+TEST_F(CliTest, OnlyASoleInputNeedsNoName) {
+  const std::string x = Saved("x.npy", Array({1, 2}, std::vector<float>{5, 6}));
+  EXPECT_THAT(Cli({"run", Sample(), "--input", x}), Exits(0, "[15, 26]"));
+  EXPECT_THAT(Cli({"run", Sample(), "--input", x, "--input", "x=" + x}), Exits(2, "twice"));
+  EXPECT_THAT(Cli({"run", Sample(), "--input", x, "--shape", "1,2"}), Exits(2, "twice"));
+  const std::string two = Sample({{"[-1, 2]}", R"([-1, 2]}, {"name": "x=v", "dtype": "int8"})"}});
+  EXPECT_THAT(Cli({"run", two, "--input", x}), Exits(2, R"(has the inputs ["x", "x=v"])"));
+  EXPECT_THAT(Cli({"run", two, "--input", "x=" + x, "--shape", "x=v="}), Exits(0, "[15, 26]"));
+}
+
 TEST_F(CliTest, OutputNamesStayInsideTheOutputFolder) {
   const std::string path = Sample({{R"(["y"])", R"(["../%y"])"}, {R"(["y"])", R"(["../%y"])"}});
   EXPECT_THAT(Cli({"run", path, "--output-dir", Scratch("out")}), Exits(0, ""));
-  EXPECT_THAT(ValuesIn("out/..%2F%25y.npy"), ElementsAre(11, 22, 13, 24));
+  EXPECT_THAT(ValuesIn("out/.._%y.npy"), ElementsAre(11, 22, 13, 24));
   EXPECT_FALSE(std::filesystem::exists(Scratch("%y.npy")));
 }
 

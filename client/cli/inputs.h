@@ -1,0 +1,26 @@
+// A network's inputs, from the command line.
+#pragma once
+
+#include <cstdint>
+#include <string>
+#include <vector>
+
+#include "client/picture/to_array.h"
+#include "opserve/client.h"
+
+namespace opserve::client::cli {
+
+// "NAME=" may be left out for a network's only input.
+struct InputFlags {
+  std::vector<std::string> files;  // NAME=FILE
+  std::vector<std::string>
+      shapes;  // NAME=1,3,224,224: a picture's shape, or else a random input's.
+  picture::Normalization normalization;
+};
+
+Inputs LoadInputs(const InputFlags& flags, const std::vector<NamedType>& declared);
+
+// Floats are standard normal. Integers are 0 or 1, which also suits those that are indices.
+Operand RandomOperand(const TensorType& type, uint64_t seed);
+
+}  // namespace opserve::client::cli

@@ -1,0 +1,28 @@
+#include "client/workload/files.h"
+
+#include <cerrno>
+#include <sstream>
+#include <system_error>
+
+#include "client/lib/bridge.h"
+
+namespace opserve::client::workload {
+
+std::ifstream OpenFile(const std::filesystem::path& path) {
+  std::error_code ignored;
+  const bool is_folder = std::filesystem::is_directory(path, ignored);
+  std::ifstream stream(path, std::ios::binary);
+  if (is_folder || !stream) {
+    internal::Throw(Reason::kInvalidFile, "cannot read it: {}",
+                    std::generic_category().message(is_folder ? EISDIR : errno));
+  }
+  return stream;
+}
+
+std::string ReadFile(const std::filesystem::path& path) {
+  std::ostringstream contents;
+  contents << OpenFile(path).rdbuf();
+  return std::move(contents).str();
+}
+
+}  // namespace opserve::client::workload

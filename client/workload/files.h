@@ -1,0 +1,13 @@
+// Opens a user's files. Errors are INVALID_FILE, and leave the path to the caller.
+#pragma once
+
+#include <filesystem>
+#include <fstream>
+#include <string>
+
+namespace opserve::client::workload {
+
+std::ifstream OpenFile(const std::filesystem::path& path);
+std::string ReadFile(const std::filesystem::path& path);
+
+}  // namespace opserve::client::workload

@@ -1,0 +1,96 @@
+"""Writes the files beside it, with other programs' encoders and their idea of the contents.
+
+Run it in the environment of conformance/models.yml.
+"""
+
+import struct
+import zlib
+from pathlib import Path
+
+import numpy as np
+import onnx
+import safetensors.numpy
+import safetensors.torch
+import torch
+from PIL import Image, ImageOps
+
+FOLDER = Path(__file__).parent
+ORIENTATION_TAG = 0x112
+NOISE = np.random.default_rng(0).integers(0, 65536, (10, 13, 4), np.uint16)
+
+# Its classes are the colours of a picture.
+CLASSIFIER = """
+<ir_version: 8, opset_import: ["": 17]>
+classifier (float[batch, 3, 4, 6] x) => (float[batch, 3] logits) <float[3] gain = {1, 2, 4}> {
+    means = ReduceMean <axes = [2, 3], keepdims = 0> (x)
+    logits = Mul(means, gain)
+}"""
+
+
+def interlaced_16_bit_png(samples: np.ndarray) -> bytes:
+    """Pillow reads this kind, but cannot write it."""
+    passes = [(0, 0, 8, 8), (0, 4, 8, 8), (4, 0, 8, 4), (0, 2, 4, 4), (2, 0, 4, 2), (0, 1, 2, 2)]
+    rows = [row for y, x, dy, dx in [*passes, (1, 0, 2, 1)] for row in samples[y::dy, x::dx]]
+    height, width, _ = samples.shape
+    chunks = [
+        b"IHDR" + struct.pack(">IIBBBBB", width, height, 16, 2, 0, 0, 1),
+        b"IDAT" + zlib.compress(b"".join(b"\0" + row.astype(">u2").tobytes() for row in rows)),
+        b"IEND",
+    ]
+    framed = (struct.pack(">I", len(c) - 4) + c + struct.pack(">I", zlib.crc32(c)) for c in chunks)
+    return b"\x89PNG\r\n\x1a\n" + b"".join(framed)
+
+
+def exif(orientation: int) -> Image.Exif:
+    tags = Image.Exif()
+    tags.endian = "<>"[orientation % 2]
+    tags[0x10F] = "a camera's maker"
+    tags[ORIENTATION_TAG] = orientation
+    return tags
+
+
+def write_pictures() -> None:
+    rgba = Image.fromarray((NOISE >> 8).astype(np.uint8))
+    rgb = rgba.convert("RGB")
+    rgb.save(FOLDER / "rgb.png")
+    rgba.save(FOLDER / "alpha.png")
+    rgba.convert("LA").save(FOLDER / "grey_alpha.png")
+    rgb.convert("1").save(FOLDER / "1_bit.png")
+    rgb.quantize(16).save(FOLDER / "palette.png", transparency=3)
+    rgb.save(FOLDER / "turned.png", exif=exif(6))
+    (FOLDER / "16_bit_interlaced.png").write_bytes(interlaced_16_bit_png(NOISE[..., :3]))
+    rgb.save(FOLDER / "rgb.jpg")
+    rgb.save(FOLDER / "progressive.jpg", progressive=True)
+    rgb.convert("L").save(FOLDER / "grey.jpg")
+    Image.frombytes("CMYK", rgba.size, rgba.tobytes()).save(FOLDER / "cmyk.jpg")
+    for orientation in range(2, 9):
+        rgb.save(FOLDER / f"orientation_{orientation}.jpg", exif=exif(orientation))
+
+    pictures = [*FOLDER.glob("*.png"), *FOLDER.glob("*.jpg")]
+    decoded = {p.name: ImageOps.exif_transpose(Image.open(p)).convert("RGB") for p in pictures}
+    arrays = {name: np.asarray(picture) for name, picture in decoded.items()}
+    safetensors.numpy.save_file(arrays, FOLDER / "decoded.safetensors")
+
+    def resized(width: int, height: int) -> np.ndarray:
+        planes = [plane.convert("F") for plane in decoded["turned.png"].split()]
+        return (
+            np.stack([p.resize((width, height), Image.Resampling.BILINEAR) for p in planes]) / 255
+        )
+
+    arrays = {f"{w}x{h}": resized(w, h) for w, h in [(1, 1), (4, 5), (3, 17), (23, 6), (15, 19)]}
+    arrays["grey"] = np.asarray(decoded["turned.png"].convert("F"))[None] / 255
+    safetensors.numpy.save_file(arrays, FOLDER / "fitted.safetensors")
+
+
+def write_dtypes() -> None:
+    integers = [f"{sign}int{bits}" for sign in ("", "u") for bits in (8, 16, 32, 64)]
+    names = ["bool", *integers, "float16", "bfloat16", "float32", "float64", "float8_e4m3fn"]
+    tensors = {name: torch.tensor([[0, 1, 96]]).to(getattr(torch, name)) for name in names}
+    tensors |= {"scalar": torch.tensor(-2.5), "empty": torch.zeros(0, 2)}
+    safetensors.torch.save_file(tensors, FOLDER / "dtypes.safetensors", {"format": "pt"})
+
+
+if __name__ == "__main__":
+    write_pictures()
+    write_dtypes()
+    onnx.save(onnx.parser.parse_model(CLASSIFIER), FOLDER / "classifier.onnx")
