@@ -1,6 +1,7 @@
 // Gather, and the resizes, which gather at positions that are known at compile time.
 
 #include <algorithm>
+#include <array>
 #include <cmath>
 
 #include "kernels/ops/checks.h"
@@ -12,14 +13,16 @@ namespace opserve {
 namespace {
 
 struct Gather {
+  static constexpr std::array kIndexDTypes = {DType::kInt16, DType::kInt32, DType::kInt64};
+
   int64_t axis = 0;
 
   void Attrs(AttrVisitor& v) { v.Optional("axis", axis, Integer(), "The axis of x to index."); }
   absl::StatusOr<TensorType> Infer(TensorType x, const TensorType& indices) const {
     RETURN_IF_ERROR(CheckAxis("axis", axis, x));
-    if (indices.dtype != DType::kInt32 && indices.dtype != DType::kInt64) {
-      return Error(Reason::kDtypeMismatch, "the dtype of indices must be int32 or int64, got {}",
-                   indices.dtype);
+    if (std::ranges::count(kIndexDTypes, indices.dtype) == 0) {
+      return Error(Reason::kDtypeMismatch, "the dtype of indices must be one of {}, got {}",
+                   fmt::join(kIndexDTypes, ", "), indices.dtype);
     }
     if (x.dim(axis) == 0 && ProductOrDynamic(indices.shape) > 0) {
       return Error(Reason::kIndexOutOfRange, "indices point into axis {} of {}, which is empty",
@@ -31,6 +34,7 @@ struct Gather {
   }
   Value Lower(Builder& b, Value x, Value indices) const {
     const TensorType result = Infer(b.type(x), b.type(indices)).value();
+    if (b.type(indices).dtype == DType::kInt16) indices = b.Cast(indices, DType::kInt32);
     indices = b.Reshape(indices, {b.type(indices).element_count()});
     return b.Reshape(b.Gather(x, indices, FromFront(axis, b.type(x).rank())), result.shape);
   }
@@ -105,8 +109,8 @@ std::vector<OpDef> IndexOps() {
       DefineOp({"Gather",
                 {"x", "indices"},
                 AnyDTypes(),
-                "Picks along an axis with int32 or int64 indices of any rank. A negative index "
-                "counts from the end, and one out of range is an error.",
+                "Picks along an axis with int16, int32 or int64 indices of any rank. A negative "
+                "index counts from the end, and one out of range is an error.",
                 /*mixes_dtypes=*/true},
                Gather()),
       DefineOp({"ResizeNearestNeighbor",

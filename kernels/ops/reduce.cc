@@ -19,13 +19,16 @@ struct Reduce {
     v.Optional("keep_dims", keep_dims, Boolean(), "Whether they stay, with size 1.");
   }
   Dims Axes(int rank) const {
-    Dims axes = axis.empty() ? Iota(rank) : axis;
+    Dims axes = axis.empty() || rank == 0 ? Iota(rank) : axis;
     for (int64_t& each : axes) each = FromFront(each, rank);
     return axes;
   }
 
   absl::StatusOr<TensorType> Infer(const TensorType& x) const {
-    for (const int64_t each : axis) RETURN_IF_ERROR(CheckAxis("axis", each, x));
+    for (const int64_t each : axis) {
+      // As in MindSpore, a scalar may be reduced as if it had one axis.
+      if (x.rank() > 0 || (each != 0 && each != -1)) RETURN_IF_ERROR(CheckAxis("axis", each, x));
+    }
     const Dims axes = Axes(x.rank());
     TensorType result{x.dtype, {}};
     for (int i = 0; i < x.rank(); ++i) {

@@ -1,0 +1,88 @@
+"""Each op in MindSpore's own spelling. An attribute that is left out gets MindSpore's default."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import mindspore as ms
+from mindspore import nn, ops
+from mindspore_call import Call, Tensor
+
+Attrs = dict[str, Any]
+
+VERSION: str = ms.__version__
+# Synchronous, so that an error belongs to the call that raises it.
+ms.set_context(mode=ms.PYNATIVE_MODE, device_target="CPU", pynative_synchronize=True)
+
+_DTYPE_NAMES = {"bool": "bool_"}
+_RENAMED = {
+    "Conv2D": {"padding": "pad"},
+    "Conv3D": {"padding": "pad"},
+    "Conv3DTranspose": {"padding": "pad"},
+    "MaxPool": {"stride": "strides"},
+    "AvgPool": {"stride": "strides"},
+    "MaxPool3D": {"stride": "strides", "padding": "pad_list"},
+    "AvgPool3D": {"stride": "strides", "padding": "pad"},
+}
+
+
+def _tuples(value: object) -> object:
+    return tuple(map(_tuples, value)) if isinstance(value, list) else value
+
+
+def _with_bias(y: ms.Tensor, bias: list[ms.Tensor], data_format: str) -> ms.Tensor:
+    return ops.BiasAdd(data_format)(y, *bias) if bias else y
+
+
+def _convolve(op: str, attrs: Attrs, x: ms.Tensor, w: ms.Tensor, *bias: ms.Tensor) -> ms.Tensor:
+    """MindSpore takes as attributes the sizes that opserve reads from the weight."""
+    data_format = attrs.get("data_format", "NCDHW" if "3D" in op else "NCHW")
+    kernel = w.shape[1:-1] if data_format == "NHWC" else w.shape[2:]
+    if "Transpose" not in op:
+        return _with_bias(getattr(ops, op)(w.shape[0], kernel, **attrs)(x, w), [*bias], data_format)
+    channels = w.shape[0], w.shape[1] * attrs.get("group", 1)
+    if op == "Conv3DTranspose":
+        y = ops.Conv3DTranspose(*channels, kernel, **attrs)(x, w)
+    else:  # The primitive is told its output's size, which the layer works out.
+        layer = nn.Conv2dTranspose(*channels, kernel, **{"pad_mode": "valid", **attrs})
+        layer.weight = ms.Parameter(w)
+        y = layer(x)
+    return _with_bias(y, [*bias], data_format)
+
+
+def _apply(op: str, attrs: Attrs, inputs: list[ms.Tensor]) -> ms.Tensor | tuple[ms.Tensor, ...]:
+    x = inputs[0]
+    if op.startswith("Conv"):
+        return _convolve(op, attrs, *inputs)
+    if op == "DeformableConv2D":
+        bias = inputs[3] if len(inputs) > 3 else None
+        return ops.deformable_conv2d(*inputs[:3], bias=bias, **{"strides": (1, 1, 1, 1), **attrs})
+    if op == "ResizeBilinear":
+        size = attrs.pop("size")
+        return ops.ResizeBilinearV2(**attrs)(x, size)
+    if op == "Cast":
+        return ops.Cast()(x, getattr(ms, _DTYPE_NAMES.get(attrs["dtype"], attrs["dtype"])))
+    if op == "Concat":
+        return ops.Concat(**attrs)(inputs)
+    if op == "Identity":
+        return tuple(map(ops.Identity(), inputs))
+    if op == "Gather":
+        return ops.Gather()(*inputs, attrs.get("axis", 0))
+    if op.startswith("Reduce") or op in ("Reshape", "Transpose"):
+        operands = [attrs.pop(name) for name in ("axis", "shape", "perm") if name in attrs]
+        return getattr(ops, op)(**attrs)(x, *operands)
+    outputs = getattr(ops, op)(**attrs)(*inputs)
+    return outputs[0] if op in ("BatchNorm", "LayerNorm") else outputs
+
+
+def run(call: Call) -> list[Tensor]:
+    """Raises what MindSpore raises, and may crash the process."""
+    if "bfloat16" in (*call.dtypes, call.attrs.get("dtype")):
+        raise NotImplementedError("MindSpore 2.0 has no bfloat16")
+    renamed = _RENAMED.get(call.op, {})
+    attrs = {renamed.get(name, name): _tuples(value) for name, value in call.attrs.items()}
+    if "epsilon" in attrs:  # JSON has one kind of number, and MindSpore refuses an int here.
+        attrs["epsilon"] = float(call.attrs["epsilon"])
+    result = _apply(call.op, attrs, [ms.Tensor.from_numpy(x.array) for x in call.inputs])
+    arrays = [each.asnumpy() for each in (result if isinstance(result, tuple) else [result])]
+    return [Tensor(array.copy(), array.dtype.name) for array in arrays]

@@ -1,0 +1,138 @@
+"""Runs seeded random calls of every op with a bare name on MindSpore and on opserve."""
+
+from __future__ import annotations
+
+import shutil
+import sys
+from collections import Counter
+from pathlib import Path
+
+from harness import Json, Opserve, Verdict, WorkloadFile, argument_parser
+from mindspore_binding import VERSION
+from mindspore_call import Answer, Call, Outputs, Refusal, Unable
+from mindspore_cases import DRAWERS, draw_call
+from mindspore_differences import Disagreement, check_documented, name_of
+from mindspore_oracle import Oracle
+from mindspore_tolerance import tolerance
+from mindspore_workloads import check_workloads
+
+BACKENDS = ["reference", "cpu"]
+COLUMNS = ["agree", "restated", "refused", "listed", "skipped", "failed"]
+
+
+def check_coverage(opserve: Opserve) -> None:
+    """Ends the run unless the drawn calls reach every op, attribute and dtype of opserve."""
+    missing = []
+    for op in opserve.call("ops")["ops"]:
+        if "." in op["name"]:
+            continue
+        calls = [draw_call(op["name"], 0, i) for i in range(200) if op["name"] in DRAWERS]
+        drawn = {word for call in calls for word in (*call.attrs, call.inputs[0].dtype)}
+        offered = {*op["dtypes"], *(attribute["name"] for attribute in op["attributes"])}
+        missing += [f"{op['name']} {word}" for word in sorted(offered - drawn)]
+    if missing:
+        sys.exit(f"conformance: mindspore_cases.py never draws {', '.join(missing)}")
+
+
+def write_workload(path: Path, call: Call, answer: Outputs | Refusal) -> None:
+    """A file that passes if opserve gives `answer`."""
+    file = WorkloadFile(path)
+    inputs = {f"x{i}": file.tensor(x.array, x.dtype) for i, x in enumerate(call.inputs)}
+    outputs = [f"y{i}" for i in range(max(call.attrs.get("output_num", 1), 1))]
+    case: Json = {"inputs": inputs}
+    checks: Json = {"error": {"code": "INVALID_ARGUMENT"}}
+    if isinstance(answer, Outputs):
+        checks = tolerance(call, answer)
+        case["expect"] = {
+            f"y{i}": file.tensor(y.array, y.dtype) for i, y in enumerate(answer.tensors)
+        }
+    network = {
+        "inputs": [{"name": n, "dtype": x["dtype"], "shape": x["shape"]} for n, x in inputs.items()],
+        "nodes": [{"op": call.op, "inputs": [*inputs], "outputs": outputs, "attrs": call.attrs}],
+        "outputs": outputs,
+    }
+    file.write({"source": f"MindSpore {VERSION}", "network": network, "cases": [case], **checks})
+
+
+def judge(path: Path, call: Call, answer: Answer, verdicts: dict[str, Verdict]) -> list[str]:
+    """The call's column, then the names of the listed differences that it shows."""
+    if isinstance(answer, Unable):
+        return ["skipped"]
+    names = set()
+    for backend, verdict in verdicts.items():
+        if verdict.passed:
+            continue
+        is_refusal = verdict.error is not None and verdict.error["code"] == "INVALID_ARGUMENT"
+        name = None
+        if is_refusal or verdict.error is None:
+            name = name_of(Disagreement(call, answer, verdict.message if is_refusal else None))
+        if name is None:
+            print(f"FAIL {call} on {backend}\n     {path}\n     opserve: {verdict.message}")
+            if isinstance(answer, Refusal):
+                print(f"     MindSpore: {answer.message}")
+            return ["failed"]
+        names.add(name)
+    if names:
+        return ["listed", *names]
+    return ["refused" if isinstance(answer, Refusal) else "restated" if answer.restated else "agree"]
+
+
+def check_op(opserve: Opserve, folder: Path, calls: list[Call]) -> Counter[str]:
+    """Leaves in `folder` the workload file of each call."""
+    shutil.rmtree(folder, ignore_errors=True)
+    with Oracle() as oracle:
+        answers = {folder / f"{i}.json": (call, oracle.ask(call)) for i, call in enumerate(calls)}
+    for path, (call, answer) in answers.items():
+        if not isinstance(answer, Unable):
+            write_workload(path, call, answer)
+    runs = {backend: opserve.test(folder, backend) for backend in BACKENDS if folder.exists()}
+    counts: Counter[str] = Counter()
+    for path, (call, answer) in answers.items():
+        verdicts = {backend: run[path] for backend, run in runs.items() if path in run}
+        counts.update(judge(path, call, answer, verdicts))
+    return counts
+
+
+def print_row(label: str, cells: list[int] | list[str]) -> None:
+    print(f"{label:<22}" + "".join(f"{cell:>9}" for cell in cells), flush=True)
+
+
+def main() -> int:
+    parser = argument_parser(__doc__)
+    parser.add_argument("ops", nargs="*", metavar="OP", help="all of them by default")
+    parser.add_argument("--calls", type=int, default=200, metavar="N", help="per op; default 200")
+    parser.add_argument("--seed", type=int, default=0, metavar="N", help="default 0")
+    parser.add_argument(
+        "--workloads", type=Path, metavar="DIR", help="instead, hold these files to MindSpore"
+    )
+    args = parser.parse_args()
+    if unknown := [op for op in args.ops if op not in DRAWERS]:
+        parser.error(f"no such op: {', '.join(unknown)}; the ops are {', '.join(sorted(DRAWERS))}")
+    if args.calls < 1:
+        parser.error("--calls must be at least 1")
+    check_documented()
+    if args.workloads:
+        if not (files := sorted(args.workloads.rglob("*.json"))):
+            parser.error(f"there is no workload file under {args.workloads}")
+        counts = check_workloads(files)
+        print(", ".join(f"{counts[column]} {column}" for column in COLUMNS))
+        return 1 if counts["failed"] else 0
+    opserve = Opserve(args.opserve, args.opserved)
+    check_coverage(opserve)
+
+    print(f"MindSpore {VERSION}, seed {args.seed}, on {' and '.join(BACKENDS)}")
+    print_row("op", COLUMNS)
+    total: Counter[str] = Counter()
+    for op in args.ops or sorted(DRAWERS):
+        calls = [draw_call(op, args.seed, index) for index in range(args.calls)]
+        counts = check_op(opserve, args.cache / op, calls)
+        print_row(op, [counts[column] for column in COLUMNS])
+        total += counts
+    print_row("all", [total[column] for column in COLUMNS])
+    for name in sorted(total.keys() - COLUMNS):
+        print(f"listed: {name}, {total[name]} calls")
+    return 1 if total["failed"] else 0
+
+
+if __name__ == "__main__":
+    sys.exit(main())
