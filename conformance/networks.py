@@ -120,6 +120,10 @@ def randomize(model: nn.Module, x: torch.Tensor) -> None:
         elif parameter.dim() == 1 or name.endswith("layer_scale"):
             parameter.uniform_(0.3, 0.9)
     for module in model.modules():
+        # At full strength, 16 random branches amplify rounding until ONNX Runtime differs from
+        # itself by half the tolerance, with and without its optimizer.
+        if isinstance(module, models.resnet.Bottleneck):
+            module.bn3.weight /= 4
         if isinstance(module, nn.BatchNorm2d | nn.BatchNorm3d):
             module.momentum = 1  # Takes the statistics of `x`.
             module.train()
