@@ -12,9 +12,8 @@ namespace opserve::client::cli {
 
 // "NAME=" may be left out for a network's only input.
 struct InputFlags {
-  std::vector<std::string> files;  // NAME=FILE
-  std::vector<std::string>
-      shapes;  // NAME=1,3,224,224: a picture's shape, or else a random input's.
+  std::vector<std::string> files;   // NAME=FILE
+  std::vector<std::string> shapes;  // NAME=1,3,224,224, for a picture or else a random input.
   picture::Normalization normalization;
 };
 

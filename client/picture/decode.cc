@@ -37,6 +37,7 @@ constexpr Format kFormats[] = {
 std::optional<Picture> ReadPicture(const std::filesystem::path& path) {
   std::ifstream stream = workload::OpenFile(path);
   std::string start(16, '\0');
+  if (!stream.seekg(0)) Throw(Reason::kInvalidFile, "it must be a regular file, not a pipe");
   stream.read(start.data(), std::ssize(start));
   for (const auto& [name, offset, signature, decode] : kFormats) {
     if (start.compare(offset, signature.size(), signature) != 0) continue;

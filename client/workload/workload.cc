@@ -220,6 +220,11 @@ Workload::Workload(const std::filesystem::path& path)
 
 Workload::Workload(std::string_view json, std::filesystem::path folder)
     : folder_(std::move(folder)) {
+  if (json.find('\0') != std::string_view::npos) {
+    Throw(Reason::kInvalidFile,
+          "it is binary or UTF-16, but a workload file is UTF-8 JSON; "
+          "run, bench and explain also take an .onnx model");
+  }
   auto file = std::make_shared<v1::Workload>();
   internal::Check(ParseJson(json, *file));
   if (!file->has_network()) Throw(Reason::kInvalidFile, "it has no network");

@@ -1,5 +1,7 @@
 // Pictures, held to what Pillow makes of them.
 
+#include <unistd.h>
+
 #include <random>
 
 #include "client/picture/decode.h"
@@ -103,6 +105,14 @@ TEST(PictureTest, NamesWhatElseAFileIs) {
   EXPECT_THAT(ErrorIn(""), FailsWith("INVALID_FILE", "empty"));
   EXPECT_FALSE(ReadPicture(WriteScratch("x.npy", "\x93NUMPY")));
   EXPECT_TRUE(ReadPicture(WriteScratch("no extension", BytesOf("rgb.png"))));
+}
+
+TEST(PictureTest, RefusesAPipe) {
+  int ends[2] = {};
+  ASSERT_EQ(pipe(ends), 0);
+  EXPECT_THAT(ErrorOf([&] { ReadPicture("/dev/fd/" + std::to_string(ends[0])); }),
+              FailsWith("INVALID_FILE", "regular file"));
+  for (const int end : ends) close(end);
 }
 
 TEST(ToArrayTest, ResizesAndTurnsGreyAsPillowDoes) {

@@ -72,6 +72,12 @@ TEST(WorkloadTest, AnInitWithNoSeedTakesOneFromItsName) {
   EXPECT_EQ(init_of(R"("init": {"kind": "normal", "seed": 0})").seed, 0);
 }
 
+TEST(WorkloadTest, SaysWhenAFileIsNotText) {
+  EXPECT_THAT(ErrorIn({"\xff\xfe{\0}\0", 6}), FailsWith("INVALID_FILE", "UTF-16"));
+  EXPECT_THAT(ErrorOf([] { Workload(TestFile("dtypes.safetensors")); }),
+              FailsWith("INVALID_FILE", "also take an .onnx model"));
+}
+
 TEST(WorkloadTest, SyntaxErrorsGiveTheirLine) {
   const std::pair<std::string, std::string> cases[] = {
       {SampleWorkload({{R"("Add",)", R"("Add")"}}), "line 6,"},
