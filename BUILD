@@ -74,5 +74,8 @@ package_group(
 package_group(
     name = "protobuf_users",
     includes = [":grpc_users"],
-    packages = ["//client/..."],
+    packages = [
+        "//client/...",
+        "//server/onnx",
+    ],
 )

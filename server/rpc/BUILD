@@ -14,6 +14,7 @@ cc_library(
         "discovery.cc",
         "eager.cc",
         "networks.cc",
+        "onnx_models.cc",
         "paging.h",
         "run_codec.cc",
         "run_codec.h",
@@ -31,6 +32,7 @@ cc_library(
         "//kernels/passes:vmap",
         "//proto/opserve/v1:service",
         "//proto/wire:convert",
+        "//server/onnx:import",
     ],
 )
 

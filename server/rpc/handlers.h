@@ -30,6 +30,9 @@ absl::Status Download(Call&, const v1::DownloadTensorRequest&,
 absl::Status Handle(Call&, const v1::RunOpRequest&, v1::RunOpResponse&);
 absl::Status Handle(Call&, const v1::RunOpsRequest&, v1::RunOpResponse&);
 
+// onnx_models.cc
+absl::Status Handle(Call&, const v1::ImportOnnxRequest&, v1::ImportOnnxResponse&);
+
 // networks.cc
 absl::Status Handle(Call&, const v1::CreateNetworkRequest&, v1::CreateNetworkResponse&);
 absl::Status Handle(Call&, const v1::GetNetworkRequest&, v1::GetNetworkResponse&);

@@ -55,6 +55,7 @@ class OpService final : public v1::OpService::Service {
   UNARY_METHOD(GetTensor)
   UNARY_METHOD(DeleteTensors)
   UNARY_METHOD(RunOp)
+  UNARY_METHOD(ImportOnnx)
   UNARY_METHOD(CreateNetwork)
   UNARY_METHOD(GetNetwork)
   UNARY_METHOD(ListNetworks)

@@ -1,0 +1,62 @@
+#include "server/onnx/function_ops.h"
+
+#include "server/onnx/tensors.h"
+
+namespace opserve::onnx_import {
+namespace {
+
+class BodyContext final : public onnx::FunctionBodyBuildContext {
+ public:
+  BodyContext(const OnnxNode& node, const NetworkWriter& writer) : node_(node) {
+    for (const std::string& name : node.inputs) {
+      // With an unknown dtype the model is lost already, but the body may have more to refuse.
+      const DType dtype = writer.DTypeOf(name).value_or(DType::kFloat32);
+      types_.emplace_back().mutable_tensor_type()->set_elem_type(NumberOf(dtype));
+    }
+  }
+
+  const onnx::AttributeProto* getAttribute(const std::string& name) const override {
+    const auto found = node_.attributes.find(name);
+    return found == node_.attributes.end() ? nullptr : found->second;
+  }
+  bool hasInput(int index) const override { return Has(node_.inputs, index); }
+  bool hasOutput(int index) const override { return Has(node_.outputs, index); }
+  const onnx::TypeProto* getInputType(int index) const override {
+    return hasInput(index) ? &types_[index] : nullptr;
+  }
+
+ private:
+  static bool Has(const std::vector<std::string>& names, size_t index) {
+    return index < names.size() && !names[index].empty();
+  }
+
+  const OnnxNode& node_;
+  std::vector<onnx::TypeProto> types_;
+};
+
+}  // namespace
+
+bool HasBody(const onnx::OpSchema& schema) {
+  return schema.HasFunction() || schema.HasContextDependentFunction();
+}
+
+// All bodies of one version of an op mean the same, and each names the opset that it is written in.
+std::optional<onnx::FunctionProto> BodyFor(const onnx::OpSchema& schema, const OnnxNode& node,
+                                           const NetworkWriter& writer) {
+  if (schema.HasFunction()) return *schema.GetFunction(schema.function_opset_versions().back());
+  try {
+    onnx::FunctionProto body;
+    if (schema.BuildContextDependentFunction(
+            BodyContext(node, writer), body,
+            schema.context_dependent_function_opset_versions().back())) {
+      return body;
+    }
+    return std::nullopt;
+  } catch (const std::runtime_error&) {
+    return std::nullopt;
+  } catch (const std::logic_error&) {
+    return std::nullopt;
+  }
+}
+
+}  // namespace opserve::onnx_import

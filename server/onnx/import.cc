@@ -1,0 +1,122 @@
+#include "server/onnx/import.h"
+
+#include <absl/strings/strip.h>
+#include <utf8_validity.h>
+
+#include <climits>
+
+#include "server/onnx/translator.h"
+
+namespace opserve::onnx_import {
+namespace {
+
+using Kind = Refusals::Kind;
+
+absl::Status Parse(std::string_view bytes, onnx::ModelProto& model) {
+  if (bytes.empty()) return Error(Reason::kInvalidFile, "it is empty");
+  if (bytes.starts_with("version https://git-lfs")) {
+    return Error(Reason::kInvalidFile, "it is a Git LFS pointer; `git lfs pull` gets the model");
+  }
+  if (bytes.size() > INT_MAX) {
+    return Error(Reason::kInvalidFile, "an ONNX file must be under 2 GiB");
+  }
+  // The opsets follow the graph, so a file that ends between the two still parses.
+  if (!model.ParseFromString(bytes) || !model.has_graph() || model.opset_import().empty()) {
+    return Error(Reason::kInvalidFile, "it is not an ONNX model, or it is cut off or corrupt");
+  }
+  return absl::OkStatus();
+}
+
+// Refuses what is not a tensor of one of our dtypes. Unset also if the rank is not declared.
+std::optional<TensorType> DeclaredType(const onnx::TypeProto& proto, const std::string& user,
+                                       NetworkWriter& writer) {
+  if (proto.value_case() == onnx::TypeProto::VALUE_NOT_SET) return std::nullopt;
+  if (!proto.has_tensor_type()) {
+    const auto* field = onnx::TypeProto::descriptor()->FindFieldByNumber(proto.value_case());
+    writer.refusals().Add(Kind::kType, std::string(absl::StripSuffix(field->name(), "_type")),
+                          user);
+    return std::nullopt;
+  }
+  const onnx::TypeProto::Tensor& tensor = proto.tensor_type();
+  if (tensor.elem_type() == onnx::TensorProto::UNDEFINED) return std::nullopt;
+  const std::optional<DType> dtype = writer.Require(tensor.elem_type(), user);
+  if (!dtype || !tensor.has_shape()) return std::nullopt;
+  TensorType type{*dtype};
+  for (const onnx::TensorShapeProto::Dimension& dim : tensor.shape().dim()) {
+    type.shape.push_back(dim.has_dim_value() && dim.dim_value() >= 0 ? dim.dim_value() : kDynamic);
+  }
+  const absl::Status valid = ValidateType(type, Sizes::kMayBeDynamic);
+  if (!valid.ok()) writer.Fail(WithContext(valid, user));
+  return type;
+}
+
+void AddInput(const std::string& name, const onnx::TypeProto& proto, NetworkWriter& writer) {
+  const std::string user = fmt::format("input {:?}", name);
+  const int64_t refused = writer.refusals().count();
+  if (std::optional<TensorType> type = DeclaredType(proto, user, writer)) {
+    writer.AddInput(name, *std::move(type));
+  } else if (writer.refusals().count() == refused) {
+    writer.refusals().Add(Kind::kOperand, user, "it must declare its dtype and rank");
+  }
+}
+
+// Values keep their names, unless the service's messages could not hold them.
+Names ChooseNames(const std::vector<std::string>& given, const NodeProtos& nodes,
+                  NetworkWriter& writer) {
+  std::vector<std::string_view> all(given.begin(), given.end());
+  for (const onnx::NodeProto& node : nodes) {
+    all.insert(all.end(), node.output().begin(), node.output().end());
+  }
+  std::erase(all, "");
+  Names names;
+  for (const std::string_view name : all) {
+    if (utf8_range::IsStructurallyValid(name)) names[name] = writer.NewName(name);
+  }
+  for (const std::string_view name : all) {
+    if (!names.contains(name)) names[name] = writer.NewName(Printable(name));
+  }
+  return names;
+}
+
+}  // namespace
+
+absl::StatusOr<NetworkSpec> Import(const Source& source) {
+  onnx::ModelProto model;
+  RETURN_IF_ERROR(Parse(source.model, model));
+  const onnx::GraphProto& graph = model.graph();
+
+  std::vector<std::string> given, outputs;
+  for (const auto& tensor : graph.initializer()) given.push_back(tensor.name());
+  for (const auto& sparse : graph.sparse_initializer()) given.push_back(sparse.values().name());
+  // Older exporters list each weight as an input too.
+  const absl::flat_hash_set<std::string> weights(given.begin(), given.end());
+  for (const onnx::ValueInfoProto& input : graph.input()) {
+    if (!weights.contains(input.name())) given.push_back(input.name());
+  }
+  for (const onnx::ValueInfoProto& output : graph.output()) outputs.push_back(output.name());
+  ASSIGN_OR_RETURN(const std::vector<size_t> order, Sort(given, graph.node(), outputs));
+
+  NetworkWriter writer(source);
+  const Names names = ChooseNames(given, graph.node(), writer);
+  for (const onnx::ValueInfoProto& input : graph.input()) {
+    if (!weights.contains(input.name())) AddInput(names.at(input.name()), input.type(), writer);
+  }
+  absl::flat_hash_set<std::string_view> listed;
+  for (const onnx::ValueInfoProto& output : graph.output()) {
+    if (!listed.insert(output.name()).second) continue;
+    const std::string& name = names.at(output.name());
+    writer.AddOutput(name, DeclaredType(output.type(), fmt::format("output {:?}", name), writer));
+  }
+  for (const onnx::TensorProto& tensor : graph.initializer()) {
+    RETURN_IF_ERROR(source.may_go_on());
+    RETURN_IF_ERROR(writer.status());
+    writer.AddParameter(names.at(tensor.name()), tensor);
+  }
+  for (const onnx::SparseTensorProto& sparse : graph.sparse_initializer()) {
+    writer.AddParameter(names.at(sparse.values().name()), sparse);
+  }
+  RETURN_IF_ERROR(Translator(model, source, writer).TranslateGraph(order, names));
+  return std::move(writer).Finish();
+}
+
+}  // namespace opserve::onnx_import

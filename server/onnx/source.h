@@ -1,0 +1,25 @@
+// What an import is given.
+#pragma once
+
+#include <functional>
+#include <map>
+#include <string>
+#include <string_view>
+
+#include "kernels/core/tensor.h"
+
+namespace opserve::onnx_import {
+
+struct Source {
+  std::string_view model;
+  // External data, by the location that the model gives it. The import opens no file.
+  std::map<std::string, std::string_view> files;
+  // Makes a host tensor for each parameter.
+  std::function<absl::StatusOr<Tensor>(const TensorType&)> allocate = [](const TensorType& type) {
+    return Tensor::Allocate(type);
+  };
+  // Asked often. An error ends the import.
+  std::function<absl::Status()> may_go_on = absl::OkStatus;
+};
+
+}  // namespace opserve::onnx_import
