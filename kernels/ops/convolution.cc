@@ -8,19 +8,147 @@
 namespace opserve {
 namespace {
 
+using Extent = TransposedConv::Extent;
+
 constexpr int64_t kMaxFlippedTaps = 1 << 20;
 
-// From [C,O/group,...] to [O,C/group,...], with the taps reversed.
-Value FlipWeight(Builder& b, Value weight, int64_t group) {
-  const TensorType type = b.type(weight);
-  const int64_t inputs = type.dim(0) / group, outputs = type.dim(1);
-  const int64_t taps = Product(SpatialSizes(type));
-  std::vector<double> backwards(taps);
-  for (int64_t tap = 0; tap < taps; ++tap) backwards[tap] = static_cast<double>(taps - 1 - tap);
-  weight = b.MoveAxis(b.Reshape(weight, {group, inputs, outputs, taps}), 2, 1);
-  weight = b.Gather(weight, b.Constant({DType::kInt32, {taps}}, backwards), 3);
-  return b.Reshape(weight, type.WithDim(0, group * outputs).WithDim(1, inputs).shape);
+// Each sum of one of `offsets` and one of `count` terms, which start at `first` and go by `step`.
+Dims OuterSum(const Dims& offsets, int64_t first, int64_t step, int64_t count) {
+  Dims sums;
+  for (const int64_t offset : offsets) {
+    for (int64_t i = 0; i < count; ++i) sums.push_back(offset + first + i * step);
+  }
+  return sums;
 }
+
+// With stride s, output cell q * s + p reads only the taps p, p + s, ...: those of its phase, p. So
+// the phases are more output channels of an ordinary convolution, whose cells are then interleaved.
+// An axis with dilation, or with fewer taps than phases, has one phase, and its input is spread
+// out.
+class PhasedConv {
+ public:
+  PhasedConv(const TransposedConv& conv, Builder& b, Value x, Value weight,
+             std::optional<Value> bias)
+      : conv_(conv), b_(b), weight_(weight), bias_(bias), kernel_(SpatialSizes(b.type(weight))) {
+    Dims between = {0, 0};
+    for (int axis = 0; axis < rank(); ++axis) {
+      const int64_t stride = conv.stride[axis];
+      const int64_t phases = conv.dilation[axis] == 1 && stride <= kernel_[axis] ? stride : 1;
+      const auto [start, size] = conv.extents[axis];
+      phases_.push_back(phases);
+      cells_.push_back({start / phases, CeilDiv(start + size, phases) - start / phases});
+      between.push_back(stride / phases - 1);
+    }
+    x_ = b.Pad(x, Dims(rank() + 2), Dims(rank() + 2), between);
+  }
+
+  Value Lower() const {
+    Value y = Join({});
+    if (HasPhases()) {
+      Dims shape = {b_.type(x_).dim(0)};
+      for (int axis = 0; axis < rank(); ++axis) shape.push_back(cells_[axis].size * phases_[axis]);
+      shape.push_back(conv_.group * b_.type(weight_).dim(1));
+      y = b_.MoveAxis(b_.Reshape(y, std::move(shape)), rank() + 1, 1);
+    }
+    for (int axis = 0; axis < rank(); ++axis) {
+      const auto [start, size] = conv_.extents[axis];
+      y = b_.Slice(y, 2 + axis, start % phases_[axis], size);
+    }
+    return y;
+  }
+
+ private:
+  // Neighbouring phases of one axis that have equally many taps.
+  struct Run {
+    int64_t first, count, taps;
+  };
+
+  int rank() const { return static_cast<int>(kernel_.size()); }
+  bool HasPhases() const { return Product(phases_) > 1; }
+
+  // For the runs that are chosen on the first axes, and all phases of the others.
+  Value Join(std::vector<Run> runs) const {
+    const int axis = static_cast<int>(runs.size());
+    if (axis == rank()) return HasPhases() ? Interleave(Convolve(runs), runs) : Convolve(runs);
+    const int64_t taps = kernel_[axis] / phases_[axis], longer = kernel_[axis] % phases_[axis];
+    Values parts;
+    runs.emplace_back();
+    for (const Run run : {Run{0, longer, taps + 1}, Run{longer, phases_[axis] - longer, taps}}) {
+      runs.back() = run;
+      if (run.count > 0) parts.push_back(Join(runs));
+    }
+    return parts.size() == 1 ? parts[0] : b_.Concat(std::move(parts), 2 + 2 * axis);
+  }
+
+  // From [C,O/group,...] to [group * phases * O/group,C/group,...], with the taps reversed.
+  Value Filters(const std::vector<Run>& runs) const {
+    const TensorType type = b_.type(weight_);
+    const int64_t inputs = type.dim(0) / conv_.group, outputs = type.dim(1);
+    Dims phases = {0}, taps = {0}, shape = {0, inputs};
+    for (int64_t axis = 0, step = Product(kernel_); axis < rank(); ++axis) {
+      step /= kernel_[axis];
+      const Run& run = runs[axis];
+      const int64_t between_taps = phases_[axis] * step;
+      phases = OuterSum(phases, run.first * step, step, run.count);
+      taps = OuterSum(taps, (run.taps - 1) * between_taps, -between_taps, run.taps);
+      shape.push_back(run.taps);
+    }
+    shape[0] = conv_.group * std::ssize(phases) * outputs;
+    std::vector<double> picked;
+    for (const int64_t phase : phases) {
+      for (const int64_t tap : taps) picked.push_back(static_cast<double>(phase + tap));
+    }
+    Value filters = b_.Reshape(weight_, {conv_.group, inputs, outputs, Product(kernel_)});
+    filters = b_.Gather(filters, b_.Constant({DType::kInt32, {std::ssize(picked)}}, picked), 3);
+    filters =
+        b_.Reshape(filters, {conv_.group, inputs, outputs, std::ssize(phases), std::ssize(taps)});
+    return b_.Reshape(b_.Transpose(filters, {0, 3, 2, 1, 4}), std::move(shape));
+  }
+
+  // The channels are [group][phases][O/group].
+  Value Convolve(const std::vector<Run>& runs) const {
+    const Value filters = Filters(runs);
+    Window window{SpatialSizes(b_.type(filters)), Dims(rank(), 1), conv_.dilation};
+    for (int axis = 0; axis < rank(); ++axis) {
+      const auto [start, size] = cells_[axis];
+      window.pad_before.push_back(std::max<int64_t>(window.span(axis) - 1 - start, 0));
+      window.pad_after.push_back(std::max<int64_t>(start + size - b_.type(x_).dim(2 + axis), 0));
+    }
+    Values inputs = {x_, filters};
+    if (bias_) {
+      const int64_t channels = b_.type(filters).dim(0), outputs = b_.type(weight_).dim(1);
+      const Value repeated = b_.Broadcast(b_.Reshape(*bias_, {conv_.group, 1, outputs}),
+                                          {conv_.group, channels / conv_.group / outputs, outputs});
+      inputs.push_back(b_.Reshape(repeated, {channels}));
+    }
+    Value y = b_.Conv({window, conv_.group, {.bias = bias_.has_value()}}, std::move(inputs));
+    for (int axis = 0; axis < rank(); ++axis) {
+      const auto [start, size] = cells_[axis];
+      y = b_.Slice(y, 2 + axis, std::max<int64_t>(start - (window.span(axis) - 1), 0), size);
+    }
+    return y;
+  }
+
+  // To [N,cells,phases,cells,phases,...,group,O/group]. Convolutions like their channels last.
+  Value Interleave(Value y, const std::vector<Run>& runs) const {
+    Dims apart = {b_.type(y).dim(0), conv_.group}, order = {0};
+    for (const Run& run : runs) apart.push_back(run.count);
+    apart.push_back(b_.type(weight_).dim(1));
+    for (int axis = 0; axis < rank(); ++axis) {
+      apart.push_back(cells_[axis].size);
+      order.insert(order.end(), {3 + rank() + axis, 2 + axis});
+    }
+    order.insert(order.end(), {1, 2 + rank()});
+    return b_.Transpose(b_.Reshape(y, std::move(apart)), std::move(order));
+  }
+
+  const TransposedConv& conv_;
+  Builder& b_;
+  Value x_ = 0, weight_;
+  std::optional<Value> bias_;
+  Dims kernel_, phases_;
+  std::vector<Extent> cells_;  // The values of q that the output needs.
+};
 
 }  // namespace
 
@@ -58,27 +186,7 @@ absl::Status TransposedConv::CheckWeight(const TensorType& x, const TensorType& 
 }
 
 Value TransposedConv::Lower(Builder& b, Value x, Value weight, std::optional<Value> bias) const {
-  const Dims sizes = SpatialSizes(b.type(x));
-  const int rank = static_cast<int>(sizes.size());
-  Window window{SpatialSizes(b.type(weight)), Dims(rank, 1), dilation};
-  Dims between = {0, 0};
-  std::vector<Extent> crops;
-  for (int axis = 0; axis < rank; ++axis) {
-    const auto [start, size] = extents[axis];
-    const int64_t reach = window.span(axis) - 1;
-    const int64_t spread = (sizes[axis] - 1) * stride[axis] + 1;
-    between.push_back(stride[axis] - 1);
-    window.pad_before.push_back(std::max<int64_t>(reach - start, 0));
-    window.pad_after.push_back(std::max<int64_t>(start + size - spread, 0));
-    crops.push_back({std::max<int64_t>(start - reach, 0), size});
-  }
-  x = b.Pad(x, Dims(rank + 2), Dims(rank + 2), between);
-  Value y = b.Conv({window, group, {.bias = bias.has_value()}},
-                   WithBias({x, FlipWeight(b, weight, group)}, bias));
-  for (int axis = 0; axis < rank; ++axis) {
-    y = b.Slice(y, 2 + axis, crops[axis].start, crops[axis].size);
-  }
-  return y;
+  return PhasedConv(*this, b, x, weight, bias).Lower();
 }
 
 }  // namespace opserve

@@ -18,7 +18,7 @@ absl::Status CheckChannels(const TensorType& x, const TensorType& weight, std::s
 
 Values WithBias(Values inputs, std::optional<Value> bias);
 
-// An ordinary convolution of the input, spread out by the stride, with the kernel flipped.
+// Lowers to ordinary convolutions.
 struct TransposedConv {
   // The part of the full result along one axis that is the output. It may reach past the end.
   struct Extent {

@@ -94,9 +94,9 @@ struct Softmax {
 };
 
 struct Dropout {
-  std::optional<int64_t> seed;
+  std::optional<double> seed;
 
-  void Attrs(AttrVisitor& v) { v.Optional("seed", seed, Integer(), "Matters only in training."); }
+  void Attrs(AttrVisitor& v) { v.Optional("seed", seed, Real(), "Matters only in training."); }
   absl::StatusOr<Exprs> Lower(Expr data, std::optional<Expr> /*ratio*/,
                               std::optional<Expr> training_mode) const {
     if (training_mode) {

@@ -62,6 +62,9 @@ struct Pow {
 
 struct Clip {
   absl::StatusOr<Expr> Lower(Expr x, std::optional<Expr> min, std::optional<Expr> max) const {
+    if (IsFloat(x.dtype()) && min && max && Literal(*min) == 0 && Literal(*max) == 6) {
+      return x.Apply(kRelu6);  // Which a convolution can absorb.
+    }
     if (min) {
       ASSIGN_OR_RETURN(const Expr lowest, AsScalar("min", *min));
       x = Max(x, lowest);
@@ -163,9 +166,16 @@ std::vector<OpDef> ArithmeticOps() {
       DefineOp({"onnx.Sum", {"data..."}, floats, "The sum of the inputs, broadcast."}, Fold{kAdd}),
       DefineOp({"onnx.Mean", {"data..."}, floats, "The mean of the inputs, broadcast."},
                Fold{kAdd, /*is_mean=*/true}),
-      DefineOp({"onnx.Clip", {"input", "[min]", "[max]"}, numbers, "Limits input to [min, max]."},
+      DefineOp({"onnx.Clip",
+                {"input", "[min]", "[max]"},
+                numbers,
+                "Limits input to [min, max]. Between the constants 0 and 6, NaN is unspecified."},
                Clip()),
-      DefineOp({"onnx.Cast", {"input: any"}, AnyDTypes(), "Converts as Cast does."}, Cast()),
+      DefineOp({"onnx.Cast",
+                {"input: any"},
+                AnyDTypes(),
+                "Converts input to a dtype. Floats truncate to integers."},
+               Cast()),
       DefineOp({"onnx.CastLike",
                 {"input: any", "target_type: any"},
                 AnyDTypes(),

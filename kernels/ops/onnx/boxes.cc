@@ -29,8 +29,8 @@ struct RoiAlign {
                "The first shifts boxes by -0.5. The second makes them at least one cell large.");
     v.Optional("output_height", output_height, Integer{1}, "The rows of bins.");
     v.Optional("output_width", output_width, Integer{1}, "The columns of bins.");
-    v.Optional("sampling_ratio", sampling_ratio, Integer{.max = kMaxSamples},
-               "Samples along each axis of a bin, at most 4096. Below 1, its size rounded up.");
+    v.Optional("sampling_ratio", sampling_ratio, Integer{-1, kMaxSamples},
+               "Samples along each axis of a bin. Below 1, its size rounded up.");
     v.Optional("spatial_scale", spatial_scale, Real(), "Takes the coordinates of rois to cells.");
   }
 
@@ -39,6 +39,7 @@ struct RoiAlign {
     if (sampling_ratio > 0 || counts.count() == 0) return std::max<int64_t>(sampling_ratio, 1);
     ASSIGN_OR_RETURN(const std::vector<double> most,
                      KnownReals("rois", Max(counts.Flat().Reduce(Reduction::kMax, {0}), 1)));
+    if (!std::isfinite(most[0])) return BadShape("the boxes of rois must have finite sizes");
     if (most[0] <= kMaxSamples) return static_cast<int64_t>(most[0]);
     return Error(Reason::kLimitExceeded,
                  "a box of rois needs {} samples along a bin, and the limit is {}", most[0],

@@ -113,7 +113,7 @@ struct Slice {
 
 struct Tile {
   absl::StatusOr<Expr> Lower(Expr x, Expr repeats) const {
-    ASSIGN_OR_RETURN(const Dims times, KnownShape("repeats", repeats));
+    ASSIGN_OR_RETURN(const Dims times, KnownShape("repeats", repeats, x.dtype()));
     RETURN_IF_ERROR(CheckCount("repeats", times, x.rank()));
     for (int axis = 0; axis < x.rank(); ++axis) {
       const TensorType tiled = x.type().WithDim(axis, Narrow(WideSize{x.dim(axis)} * times[axis]));

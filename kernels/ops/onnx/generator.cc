@@ -51,7 +51,7 @@ struct ConstantOfShape {
     return BadAttribute("value", "is {}, which {} cannot hold", value, dtype);
   }
   absl::StatusOr<Expr> Lower(Expr input) const {
-    ASSIGN_OR_RETURN(Dims shape, KnownShape("input", input));
+    ASSIGN_OR_RETURN(Dims shape, KnownShape("input", input, dtype));
     return input.Beside(input.lowering().Full({dtype, std::move(shape)}, value));
   }
 };
@@ -75,10 +75,7 @@ struct Range {
     ASSIGN_OR_RETURN(const std::vector<double> from, KnownReals("start", start));
     ASSIGN_OR_RETURN(const std::vector<double> to, KnownReals("limit", limit));
     ASSIGN_OR_RETURN(const std::vector<double> step, KnownReals("delta", delta));
-    const double length = to[0] - from[0];
-    // ONNX Runtime subtracts in the operands' dtype.
-    const double rounded = start.dtype() == DType::kFloat64 ? length : static_cast<float>(length);
-    const double count = std::ceil(rounded / step[0]);
+    const double count = std::ceil((to[0] - from[0]) / step[0]);
     if (std::isfinite(count)) return static_cast<int64_t>(std::clamp(count, 0.0, 0x1p62));
     return BadShape("start {}, limit {} and delta {} give no finite range", from[0], to[0],
                     step[0]);

@@ -14,6 +14,11 @@ absl::StatusOr<Tensor> KnownVector(std::string_view name, Expr operand) {
   return operand.lowering().Known(operand.value());
 }
 
+// What force_fp16 does to a parameter.
+bool IsNarrowing(const Program& program) {
+  return format_as(program) == format_as(Program::Copy(DType::kFloat32, DType::kFloat16));
+}
+
 }  // namespace
 
 absl::StatusOr<Dims> KnownInts(std::string_view name, Expr operand) {
@@ -34,15 +39,23 @@ absl::StatusOr<int64_t> KnownInt(std::string_view name, Expr operand) {
   return values[0];
 }
 
-absl::StatusOr<Dims> KnownShape(std::string_view name, Expr operand) {
+absl::StatusOr<Dims> KnownShape(std::string_view name, Expr operand, DType dtype) {
   ASSIGN_OR_RETURN(Dims shape, KnownInts(name, operand));
-  const absl::Status valid = ValidateType({.shape = shape});
+  if (std::ranges::any_of(shape, [](int64_t size) { return size < 0; })) {
+    return BadShape("{} must hold no negative value, got {}", name, shape);
+  }
+  const absl::Status valid = ValidateType({dtype, shape});
   if (!valid.ok()) return WithContext(valid, name);
   return shape;
 }
 
 std::optional<double> Literal(Expr operand) {
   const Node& node = operand.lowering().graph()[operand.value()];
+  if (const auto* map = std::get_if<prim::Map>(&node.primitive);
+      map != nullptr && IsNarrowing(map->program)) {
+    const std::optional<double> wide = Literal(operand.Beside(node.inputs[0]));
+    return wide ? std::optional<double>(static_cast<Float16>(*wide)) : std::nullopt;
+  }
   const auto* constant = std::get_if<prim::Constant>(&node.primitive);
   if (constant == nullptr || operand.count() != 1) return std::nullopt;
   return constant->tensor.ToValues()[0];

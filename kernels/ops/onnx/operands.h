@@ -18,8 +18,8 @@ inline constexpr int64_t kMaxKnownValues = 1 << 16;
 absl::StatusOr<Dims> KnownInts(std::string_view name, Expr operand);
 absl::StatusOr<std::vector<double>> KnownReals(std::string_view name, Expr operand);
 absl::StatusOr<int64_t> KnownInt(std::string_view name, Expr operand);
-// Checked as a tensor's shape is.
-absl::StatusOr<Dims> KnownShape(std::string_view name, Expr operand);
+// Checked as the shape of a tensor of `dtype` is.
+absl::StatusOr<Dims> KnownShape(std::string_view name, Expr operand, DType dtype);
 
 // The value of a constant of one element, for an op that has a faster form for it.
 std::optional<double> Literal(Expr operand);

@@ -20,7 +20,9 @@ struct Stretch {
   int axis;
   int64_t from, to = 0;
   double scale = 1;
-  double length = 0;  // `to` before it was rounded down.
+  double length = 0;  // `to` before it was rounded.
+  // ONNX Runtime's align_corners always spans `to`. For scales below 1, ONNX's tests say otherwise.
+  bool corners_span_length = false;
   double roi_start = 0, roi_end = 1;
 
   bool changes_nothing() const {
@@ -46,6 +48,7 @@ absl::Status ApplyScales(Expr scales, Stretches& stretches) {
     stretch.length = stretch.scale * stretch.from;
     if (stretch.length <= kMaxFloat32Axis) stretch.length = static_cast<float>(stretch.length);
     stretch.to = WholeCells(stretch.length);
+    stretch.corners_span_length = stretch.scale < 1;
   }
   return absl::OkStatus();
 }
@@ -67,7 +70,8 @@ absl::Status ApplySizes(Expr sizes, std::string_view policy, Stretches& stretche
   const Stretch& ruling = policy == "not_larger" ? least : most;
   for (Stretch& stretch : stretches) {
     stretch.scale = ruling.scale;
-    stretch.length = stretch.to = WholeCells(ruling.scale * stretch.from + 0.5);
+    stretch.length = ruling.scale * stretch.from;
+    stretch.to = WholeCells(stretch.length + 0.5);
   }
   return absl::OkStatus();
 }
@@ -136,7 +140,8 @@ struct Resize {
   // Where in X each cell of the result lies.
   Expr Positions(Expr x, const Stretch& stretch) const {
     const bool is_long = std::max(stretch.from, stretch.to) > kMaxFloat32Axis;
-    const DType dtype = is_long || x.dtype() == DType::kFloat64 ? DType::kFloat64 : DType::kFloat32;
+    const bool is_fine = x.dtype() == DType::kFloat64 && mode != "nearest";
+    const DType dtype = is_long || is_fine ? DType::kFloat64 : DType::kFloat32;
     const Expr cells = Arange(x.lowering(), stretch.to).Cast(dtype);
     const int64_t last = stretch.from - 1;
     if (crops()) {
@@ -145,8 +150,8 @@ struct Resize {
       return start * last + cells * (end - start) * last / (stretch.to - 1);
     }
     if (transformation == "align_corners") {
-      // ONNX's own tests divide by the length before rounding. ONNX Runtime divides by `to`.
-      return stretch.to == 1 ? cells : cells * last / (stretch.length - 1);
+      const double span = stretch.corners_span_length ? stretch.length : stretch.to;
+      return stretch.to == 1 ? cells : cells * last / (span - 1);
     }
     if (transformation == "asymmetric") return cells / stretch.scale;
     if (transformation == "pytorch_half_pixel" && stretch.to == 1) return cells;
@@ -222,7 +227,8 @@ std::vector<OpDef> ResizeOps() {
                 {"X", "[roi: float]", "[scales: float]", "[sizes: index]"},
                 AnyDTypes(),
                 "Resamples X by scales or to sizes. Interpolated integers round to nearest and "
-                "saturate. With scales, align_corners spans the size before it is rounded down."},
+                "saturate. With a scale below 1, align_corners spans the size before it is "
+                "rounded down, as in ONNX's tests and unlike ONNX Runtime."},
                Resize()),
   };
 }

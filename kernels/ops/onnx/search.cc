@@ -24,10 +24,12 @@ struct ArgExtreme {
     if (size == 0) return BadShape("data is empty along axis {}: {}", along, data.type());
     const Expr is_best = Max(Equal(data, data.Reduce(extreme, {along})), IsNaN(data));
     const auto as_priority = [&](Expr at) { return select_last_index ? at : size - 1 - at; };
+    // Floats are several times faster than int64, and count exactly this far.
+    const DType dtype = size <= 1 << 24 ? DType::kFloat32 : DType::kFloat64;
     const Expr priorities =
-        as_priority(Arange(data.lowering(), size)).AlongAxis(along, data.rank());
-    const Expr found =
-        as_priority((priorities * is_best.Cast(DType::kInt64)).Reduce(Reduction::kMax, {along}));
+        as_priority(Arange(data.lowering(), size)).Cast(dtype).AlongAxis(along, data.rank());
+    const Expr highest = (priorities * is_best.Cast(dtype)).Reduce(Reduction::kMax, {along});
+    const Expr found = as_priority(highest.Cast(DType::kInt64));
     Dims shape = found.shape();
     if (!keepdims) shape.erase(shape.begin() + along);
     return found.Reshape(std::move(shape));

@@ -1,6 +1,7 @@
 // Ops that read or change a shape, and keep the elements as they are.
 
 #include <algorithm>
+#include <cmath>
 
 #include "kernels/ops/onnx/define_op.h"
 #include "kernels/ops/onnx/families.h"
@@ -12,13 +13,23 @@ struct Identity {
   Expr Lower(Expr input) const { return input; }
 };
 
+// Exporters write the largest int64 for "to the end".
+struct ClampedAxis {
+  std::string Describe() const { return Integer().Describe(); }
+  std::optional<int64_t> Parse(const Attr& attr) const {
+    const std::optional<double> axis = Real().Parse(attr);
+    if (!axis || *axis != std::trunc(*axis)) return std::nullopt;
+    return static_cast<int64_t>(std::clamp<double>(*axis, -kMaxRank, kMaxRank));
+  }
+};
+
 struct Shape {
   int64_t start = 0;
   std::optional<int64_t> end;
 
   void Attrs(AttrVisitor& v) {
-    v.Optional("start", start, Integer(), "The first axis.");
-    v.Optional("end", end, Integer(), "The axis after the last.");
+    v.Optional("start", start, ClampedAxis(), "The first axis.");
+    v.Optional("end", end, ClampedAxis(), "The axis after the last.");
   }
   Expr Lower(Expr data) const {
     const Dims shape = data.shape();
@@ -64,7 +75,10 @@ struct Flatten {
   void Attrs(AttrVisitor& v) { v.Optional("axis", axis, Integer(), "The first of the columns."); }
   absl::StatusOr<Expr> Lower(Expr input) const {
     const Dims shape = input.shape();
-    if (axis != input.rank()) RETURN_IF_ERROR(CheckAxis("axis", axis, input.type()));
+    if (std::abs(axis) > input.rank()) {
+      return BadAttribute("axis", "must be in [{}, {}] for {}, got {}", -input.rank(), input.rank(),
+                          input.type(), axis);
+    }
     const auto middle = shape.begin() + FromFront(axis, input.rank());
     return input.Reshape({Product({shape.begin(), middle}), Product({middle, shape.end()})});
   }
@@ -118,7 +132,7 @@ struct Transpose {
 
 struct Expand {
   absl::StatusOr<Expr> Lower(Expr input, Expr shape) const {
-    ASSIGN_OR_RETURN(const Dims asked, KnownShape("shape", shape));
+    ASSIGN_OR_RETURN(const Dims asked, KnownShape("shape", shape, input.dtype()));
     if (std::optional<Dims> result = BroadcastShapes(input.shape(), asked)) {
       return input.Broadcast(*std::move(result));
     }
