@@ -49,7 +49,7 @@ TEST_F(MapTest, EveryOpcodeInEveryDType) {
 }
 
 TEST_F(MapTest, SinesAreAccurateForAnyAngle) {
-  std::vector<double> angles{0x1.6ac5b262ca1ffp849};  // No double is nearer to a multiple of pi/2.
+  std::vector<double> angles;
   for (int i = -1074 * 4; i < 1024 * 4; ++i) angles.push_back(std::exp2(i / 4.0));
   for (int i = -2000; i < 2000; ++i) angles.push_back(i * std::numbers::pi / 20);
   for (const Opcode opcode : {kSin, kCos}) {
@@ -58,6 +58,15 @@ TEST_F(MapTest, SinesAreAccurateForAnyAngle) {
         graph.Unary(opcode, graph.Feed(TensorOf({DType::kFloat64, {std::ssize(angles)}}, angles)));
     EXPECT_TRUE(MatchesReference(backend(), graph, y, {.rtol = 7e-16})) << NameOf(opcode);
   }
+}
+
+// No double is nearer to a multiple of pi/2. The value is mpmath's: glibc's is 8 units off.
+TEST_F(MapTest, CosineOfTheHardestAngle) {
+  const TensorType scalar{DType::kFloat64, {}};
+  TestGraph graph;
+  const Value y = graph.Unary(kCos, graph.Feed(TensorOf(scalar, {0x1.6ac5b262ca1ffp849})));
+  ASSERT_OK_AND_ASSIGN(const GraphRun run, RunGraph(backend(), graph, {y}));
+  EXPECT_TRUE(TensorsMatch(run.outputs[0], TensorOf(scalar, {-4.6871659242546276e-19}), {7e-16}));
 }
 
 TEST_F(MapTest, ZerosKeepTheirSigns) { CheckSignsOfZeros(backend()); }
