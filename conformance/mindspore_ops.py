@@ -8,13 +8,13 @@ from collections import Counter
 from pathlib import Path
 
 from harness import Json, Opserve, Verdict, WorkloadFile, argument_parser
-from mindspore_binding import VERSION
-from mindspore_call import Answer, Call, Outputs, Refusal, Unable
-from mindspore_cases import DRAWERS, draw_call
-from mindspore_differences import Disagreement, check_documented, name_of
-from mindspore_oracle import Oracle
-from mindspore_tolerance import tolerance
-from mindspore_workloads import check_workloads
+from mindspore_check.binding import VERSION
+from mindspore_check.call import Call, Outputs, Refusal, Unable, column_of
+from mindspore_check.cases import DRAWERS, draw_call
+from mindspore_check.differences import Expectation, check_documented
+from mindspore_check.oracle import Oracle
+from mindspore_check.tolerance import tolerance
+from mindspore_check.workloads import check_workloads
 
 BACKENDS = ["reference", "cpu"]
 COLUMNS = ["agree", "restated", "refused", "listed", "skipped", "failed"]
@@ -31,10 +31,10 @@ def check_coverage(opserve: Opserve) -> None:
         offered = {*op["dtypes"], *(attribute["name"] for attribute in op["attributes"])}
         missing += [f"{op['name']} {word}" for word in sorted(offered - drawn)]
     if missing:
-        sys.exit(f"conformance: mindspore_cases.py never draws {', '.join(missing)}")
+        sys.exit(f"conformance: mindspore_check/cases.py never draws {', '.join(missing)}")
 
 
-def write_workload(path: Path, call: Call, answer: Outputs | Refusal) -> None:
+def write_workload(path: Path, call: Call, answer: Outputs | Refusal) -> Path:
     """A file that passes if opserve gives `answer`."""
     file = WorkloadFile(path)
     inputs = {f"x{i}": file.tensor(x.array, x.dtype) for i, x in enumerate(call.inputs)}
@@ -47,49 +47,45 @@ def write_workload(path: Path, call: Call, answer: Outputs | Refusal) -> None:
             f"y{i}": file.tensor(y.array, y.dtype) for i, y in enumerate(answer.tensors)
         }
     network = {
-        "inputs": [{"name": n, "dtype": x["dtype"], "shape": x["shape"]} for n, x in inputs.items()],
+        "inputs": [
+            {"name": n, "dtype": x["dtype"], "shape": x["shape"]} for n, x in inputs.items()
+        ],
         "nodes": [{"op": call.op, "inputs": [*inputs], "outputs": outputs, "attrs": call.attrs}],
         "outputs": outputs,
     }
-    file.write({"source": f"MindSpore {VERSION}", "network": network, "cases": [case], **checks})
+    return file.write(
+        {"source": f"MindSpore {VERSION}", "network": network, "cases": [case], **checks}
+    )
 
 
-def judge(path: Path, call: Call, answer: Answer, verdicts: dict[str, Verdict]) -> list[str]:
-    """The call's column, then the names of the listed differences that it shows."""
-    if isinstance(answer, Unable):
-        return ["skipped"]
-    names = set()
+def judge(path: Path, call: Call, answer: Outputs | Refusal, verdicts: dict[str, Verdict]) -> bool:
+    """Whether every back end passes the call's file. Reports the first that does not."""
     for backend, verdict in verdicts.items():
-        if verdict.passed:
-            continue
-        is_refusal = verdict.error is not None and verdict.error["code"] == "INVALID_ARGUMENT"
-        name = None
-        if is_refusal or verdict.error is None:
-            name = name_of(Disagreement(call, answer, verdict.message if is_refusal else None))
-        if name is None:
+        if not verdict.passed:
             print(f"FAIL {call} on {backend}\n     {path}\n     opserve: {verdict.message}")
             if isinstance(answer, Refusal):
                 print(f"     MindSpore: {answer.message}")
-            return ["failed"]
-        names.add(name)
-    if names:
-        return ["listed", *names]
-    return ["refused" if isinstance(answer, Refusal) else "restated" if answer.restated else "agree"]
+            return False
+    return True
 
 
 def check_op(opserve: Opserve, folder: Path, calls: list[Call]) -> Counter[str]:
-    """Leaves in `folder` the workload file of each call."""
+    """Counts by column and by listed difference. Leaves each call's workload file in `folder`."""
     shutil.rmtree(folder, ignore_errors=True)
+    answered = []
     with Oracle() as oracle:
-        answers = {folder / f"{i}.json": (call, oracle.ask(call)) for i, call in enumerate(calls)}
-    for path, (call, answer) in answers.items():
-        if not isinstance(answer, Unable):
-            write_workload(path, call, answer)
-    runs = {backend: opserve.test(folder, backend) for backend in BACKENDS if folder.exists()}
-    counts: Counter[str] = Counter()
-    for path, (call, answer) in answers.items():
-        verdicts = {backend: run[path] for backend, run in runs.items() if path in run}
-        counts.update(judge(path, call, answer, verdicts))
+        for index, call in enumerate(calls):
+            expectation = Expectation(oracle)
+            if not isinstance(answer := expectation.ask(call), Unable):
+                path = write_workload(folder / f"{index}.json", call, answer)
+                answered.append((path, call, answer, expectation.names))
+    runs = {backend: opserve.test(folder, backend) for backend in BACKENDS if answered}
+    counts = Counter(skipped=len(calls) - len(answered))
+    for path, call, answer, names in answered:
+        if not judge(path, call, answer, {backend: run[path] for backend, run in runs.items()}):
+            counts["failed"] += 1
+        else:
+            counts.update(["listed", *names] if names else [column_of([answer])])
     return counts
 
 

@@ -22,9 +22,21 @@ absl::Status CheckBias(const OptionalType& bias, int64_t channels) {
   return bias ? CheckShape("bias", *bias, {channels}, "the output channels") : absl::OkStatus();
 }
 
-void VisitConvAttrs(AttrVisitor& v, WindowAttrs& windows, int64_t& group) {
-  v.Optional("stride", windows.stride, windows.PerAxis(), "The step between windows.");
-  v.Optional("dilation", windows.dilation, windows.PerAxis(), "The step between taps.");
+// MindSpore's Conv2D also takes a step for each axis of NCHW, and reads only the last two.
+struct Conv2DSteps {
+  Integers per_axis;
+
+  std::string Describe() const { return per_axis.Describe() + ", or 4 whose last 2 count"; }
+  std::optional<Dims> Parse(const Attr& attr) const {
+    const std::optional<Dims> four = Integers{per_axis.each, 4}.Parse(attr);
+    return four ? Dims(four->begin() + 2, four->end()) : per_axis.Parse(attr);
+  }
+};
+
+template <typename Steps>
+void VisitConvAttrs(AttrVisitor& v, const Steps& steps, WindowAttrs& windows, int64_t& group) {
+  v.Optional("stride", windows.stride, steps, "The step between windows.");
+  v.Optional("dilation", windows.dilation, steps, "The step between taps.");
   v.Optional("group", group, Integer{1}, "Divides the input and the output channels.");
   windows.VisitPadding(v);
 }
@@ -37,7 +49,11 @@ struct Conv {
   int64_t group = 1;
 
   void Attrs(AttrVisitor& v) {
-    VisitConvAttrs(v, windows, group);
+    if (windows.rank == 2) {
+      VisitConvAttrs(v, Conv2DSteps{windows.PerAxis()}, windows, group);
+    } else {
+      VisitConvAttrs(v, windows.PerAxis(), windows, group);
+    }
     format.Visit(v);
   }
 
@@ -69,7 +85,7 @@ struct ConvTranspose {
   Dims output_padding;
 
   void Attrs(AttrVisitor& v) {
-    VisitConvAttrs(v, windows, group);
+    VisitConvAttrs(v, windows.PerAxis(), windows, group);
     if (windows.rank == 2) return;
     v.Optional("output_padding", output_padding, windows.PerAxis(0),
                "More cells at the end, fewer than the stride or the dilation. Needs `pad` mode.");
@@ -90,6 +106,11 @@ struct ConvTranspose {
     RETURN_IF_ERROR(CheckImageAndWeight(x, weight, windows.rank));
     RETURN_IF_ERROR(windows.CheckPadding());
     RETURN_IF_ERROR(TransposedConv::CheckWeight(x, weight, group));
+    if (windows.rank == 3 && windows.dilation[0] != 1) {
+      return BadAttribute(
+          "dilation", "must be 1 in depth, as in MindSpore, got {}; onnx.ConvTranspose takes any",
+          windows.dilation);
+    }
     const Dims kernel = SpatialSizes(weight);
     Dims sizes = SpatialSizes(x);
     for (size_t axis = 0; axis < sizes.size(); ++axis) {
@@ -193,7 +214,8 @@ std::vector<OpDef> ConvOps() {
       Define("Conv2DTranspose", ConvTranspose(2),
              "The transposed convolution of x [N,C,H,W] with weight [C,O/group,kh,kw]."),
       Define("Conv3DTranspose", ConvTranspose(3),
-             "The transposed convolution of x [N,C,D,H,W] with weight [C,O/group,kd,kh,kw]."),
+             "The transposed convolution of x [N,C,D,H,W] with weight [C,O/group,kd,kh,kw]. "
+             "The dilation in depth is 1."),
       DefineOp({"DeformableConv2D",
                 {"x", "weight", "offsets", "[bias]"},
                 FloatDTypes(),

@@ -45,14 +45,16 @@ struct BatchNorm {
 };
 
 struct LayerNorm {
+  static constexpr Integer kFirstAxis{-1, kMaxRank - 1};  // MindSpore takes no other negative one.
+
   int64_t begin_norm_axis = 1, begin_params_axis = 1;
   double epsilon = 1e-7;
 
   void Attrs(AttrVisitor& v) {
-    v.Optional("begin_norm_axis", begin_norm_axis, Integer(), "The first axis to normalise over.");
-    v.Optional("begin_params_axis", begin_params_axis, Integer(),
+    v.Optional("begin_norm_axis", begin_norm_axis, kFirstAxis, "The first axis to normalise over.");
+    v.Optional("begin_params_axis", begin_params_axis, kFirstAxis,
                "gamma and beta have the shape of x from this axis on.");
-    v.Optional("epsilon", epsilon, Fraction(), "Added to the variance.");
+    v.Optional("epsilon", epsilon, Real(), "Added to the variance.");
   }
 
   absl::StatusOr<TensorType> Infer(const TensorType& x, const TensorType& gamma,
@@ -74,10 +76,19 @@ struct LayerNorm {
   }
 };
 
+// MindSpore's Softmax takes a list of axes, of which its CPU kernel runs only a single one.
+struct OneAxis {
+  std::string Describe() const { return "an integer, or a list of one"; }
+  std::optional<int64_t> Parse(const Attr& attr) const {
+    const std::optional<Dims> axes = Integers{.count = 1, .or_one = true}.Parse(attr);
+    return axes ? std::optional(axes->front()) : std::nullopt;
+  }
+};
+
 struct Softmax {
   int64_t axis = -1;
 
-  void Attrs(AttrVisitor& v) { v.Optional("axis", axis, Integer(), "The axis that sums to 1."); }
+  void Attrs(AttrVisitor& v) { v.Optional("axis", axis, OneAxis(), "The axis that sums to 1."); }
 
   absl::StatusOr<TensorType> Infer(const TensorType& x) const {
     RETURN_IF_ERROR(CheckAxis("axis", axis, x));

@@ -6,6 +6,20 @@
 namespace opserve {
 namespace {
 
+// MindSpore's MaxPool3D also takes one amount for both sides of each axis.
+struct MaxPool3DPadding {
+  Integers sides{{0}, 6, true};
+
+  std::string Describe() const { return sides.Describe() + ", or 3 that each pad both sides"; }
+  std::optional<Dims> Parse(const Attr& attr) const {
+    const std::optional<Dims> three = Integers{sides.each, 3}.Parse(attr);
+    if (!three) return sides.Parse(attr);
+    Dims padding;
+    for (const int64_t amount : *three) padding.insert(padding.end(), 2, amount);
+    return padding;
+  }
+};
+
 struct Pool {
   Pool(bool is_max, int rank)
       : is_max(is_max),
@@ -31,7 +45,14 @@ struct Pool {
                  "`same` puts an odd cell of padding at the end.");
       return;
     }
-    windows.VisitPadding(v);
+    if (is_max) {
+      v.Optional("pad_mode", windows.pad_mode, OneOf{{"valid", "same", "pad"}, true},
+                 "`same` puts an odd cell of padding at the end, and `pad` uses `padding`.");
+      v.Optional("padding", windows.padding, MaxPool3DPadding(),
+                 "Head, tail, top, bottom, left and right.");
+    } else {
+      windows.VisitPadding(v);
+    }
     v.Optional("ceil_mode", ceil_mode, Boolean(), "Rounds the output size up. Needs `pad` mode.");
     if (is_max) return;
     v.Optional("count_include_pad", count_include_pad, Boolean(), "Whether padding is counted.");

@@ -8,13 +8,14 @@ import re
 from dataclasses import replace
 from multiprocessing.connection import Connection
 
-import mindspore_binding
 import numpy as np
-from mindspore_call import FLOATS, INDICES, Answer, Call, Outputs, Refusal, Tensor, Unable
+
+from mindspore_check import binding
+from mindspore_check.call import FLOATS, INDICES, Answer, Call, Outputs, Refusal, Tensor, Unable
 
 _PATIENCE_SECONDS = 60
 # Errors that speak of what MindSpore's CPU build lacks, and not of an op's rules.
-_LACKS = re.compile("Kernel select failed|only supported in GPU|has no bfloat16")
+_LACKS = re.compile("Kernel select failed|only supported in GPU|could not create a descriptor")
 
 
 def _serve(connection: Connection) -> None:
@@ -24,7 +25,9 @@ def _serve(connection: Connection) -> None:
     while True:
         call = connection.recv()
         try:
-            connection.send(Outputs(mindspore_binding.run(call)))
+            connection.send(Outputs(binding.run(call)))
+        except binding.Unsupported as error:
+            connection.send(Unable(str(error)))
         except Exception as error:
             message = " ".join(re.sub(r"-{9,}|- C\+\+ Call Stack(?s:.*)", "", str(error)).split())
             connection.send(Unable(message) if _LACKS.search(message) else Refusal(message))

@@ -8,11 +8,12 @@ from collections import Counter
 from pathlib import Path
 
 import numpy as np
+
 from harness import Json
-from mindspore_call import FLOATS, Call, Outputs, Refusal, Tensor, Unable
-from mindspore_cases import DRAWERS
-from mindspore_differences import Disagreement, name_of
-from mindspore_oracle import Oracle
+from mindspore_check.call import FLOATS, Answer, Call, Refusal, Tensor, Unable, column_of
+from mindspore_check.cases import DRAWERS
+from mindspore_check.differences import Expectation
+from mindspore_check.oracle import Oracle
 
 Tensors = dict[str, Tensor]
 
@@ -58,19 +59,17 @@ def _mismatch(got: Tensor, entry: Json, folder: Path, workload: Json) -> str | N
 
 
 class _Replay:
-    """One workload file on MindSpore. `steps` has each call so far, with its answer."""
+    """One workload file on MindSpore. `answers` has those of its nodes so far."""
 
-    def __init__(self, oracle: Oracle, path: Path) -> None:
+    def __init__(self, oracle: Oracle | Expectation, path: Path) -> None:
         self._oracle, self._folder = oracle, path.parent
         self._workload = json.loads(path.read_text("utf-8-sig"))
         self._network = self._workload["network"]
-        error = self._workload.get("error")
-        self.error = None if error is None else " ".join(error.get("mentions", []))
-        self.steps: list[Disagreement] = []
+        self.answers: list[Answer] = []
 
     def fault(self) -> str | None:
         """How the file differs from MindSpore, if it does."""
-        wants_error = self.error is not None
+        wants_error = "error" in self._workload
         if "nodes" not in self._network or any(
             node["op"] not in DRAWERS for node in self._network["nodes"]
         ):
@@ -101,7 +100,7 @@ class _Replay:
             answer = self._oracle.ask(call)
             if isinstance(answer, Unable):
                 raise Skip(answer.message)
-            self.steps.append(Disagreement(call, answer, self.error))
+            self.answers.append(answer)
             if isinstance(answer, Refusal):
                 raise Refused(f"{call}: {answer.message}")
             values |= dict(zip(node["outputs"], answer.tensors))
@@ -126,24 +125,23 @@ class _Replay:
         }
 
 
-def _check(path: Path) -> str:
-    with Oracle() as oracle:
-        replay = _Replay(oracle, path)
-        try:
-            fault = replay.fault()
-        except Skip as skip:
-            print(f"skipped  {path}: {skip}")
-            return "skipped"
-    if fault is None and replay.error is not None:
-        return "refused"
-    if fault is None:
-        answers = (step.answer for step in replay.steps)
-        return "restated" if any(isinstance(a, Outputs) and a.restated for a in answers) else "agree"
-    name = next(filter(None, map(name_of, reversed(replay.steps))), None)
-    print(f"listed   {path}: {name}: {fault}" if name else f"FAIL     {path}: {fault}")
-    return "listed" if name else "failed"
+def _check(oracle: Oracle, path: Path) -> str:
+    replay, expectation = _Replay(oracle, path), Expectation(oracle)
+    try:
+        if (fault := replay.fault()) is None:
+            return column_of(replay.answers)
+        unlisted = _Replay(expectation, path).fault()
+    except Skip as skip:
+        print(f"skipped  {path}: {skip}")
+        return "skipped"
+    if unlisted is not None:
+        print(f"FAIL     {path}: {unlisted}")
+        return "failed"
+    print(f"listed   {path} ({', '.join(sorted(expectation.names))}): {fault}")
+    return "listed"
 
 
 def check_workloads(paths: list[Path]) -> Counter[str]:
     """How many of the files fall in each column of the report."""
-    return Counter(map(_check, paths))
+    with Oracle() as oracle:
+        return Counter(_check(oracle, path) for path in paths)

@@ -6,7 +6,8 @@ from typing import Any
 
 import mindspore as ms
 from mindspore import nn, ops
-from mindspore_call import Call, Tensor
+
+from mindspore_check.call import Call, Tensor
 
 Attrs = dict[str, Any]
 
@@ -14,7 +15,6 @@ VERSION: str = ms.__version__
 # Synchronous, so that an error belongs to the call that raises it.
 ms.set_context(mode=ms.PYNATIVE_MODE, device_target="CPU", pynative_synchronize=True)
 
-_DTYPE_NAMES = {"bool": "bool_"}
 _RENAMED = {
     "Conv2D": {"padding": "pad"},
     "Conv3D": {"padding": "pad"},
@@ -24,6 +24,10 @@ _RENAMED = {
     "MaxPool3D": {"stride": "strides", "padding": "pad_list"},
     "AvgPool3D": {"stride": "strides", "padding": "pad"},
 }
+
+
+class Unsupported(Exception):
+    """MindSpore is not asked, as its answer would say nothing about the op."""
 
 
 def _tuples(value: object) -> object:
@@ -60,8 +64,10 @@ def _apply(op: str, attrs: Attrs, inputs: list[ms.Tensor]) -> ms.Tensor | tuple[
     if op == "ResizeBilinear":
         size = attrs.pop("size")
         return ops.ResizeBilinearV2(**attrs)(x, size)
+    if op == "MaxPool3D" and attrs.get("ceil_mode") is False:  # Its default is spelt None.
+        attrs["ceil_mode"] = None
     if op == "Cast":
-        return ops.Cast()(x, getattr(ms, _DTYPE_NAMES.get(attrs["dtype"], attrs["dtype"])))
+        return ops.Cast()(x, ms.bool_ if attrs["dtype"] == "bool" else getattr(ms, attrs["dtype"]))
     if op == "Concat":
         return ops.Concat(**attrs)(inputs)
     if op == "Identity":
@@ -78,7 +84,9 @@ def _apply(op: str, attrs: Attrs, inputs: list[ms.Tensor]) -> ms.Tensor | tuple[
 def run(call: Call) -> list[Tensor]:
     """Raises what MindSpore raises, and may crash the process."""
     if "bfloat16" in (*call.dtypes, call.attrs.get("dtype")):
-        raise NotImplementedError("MindSpore 2.0 has no bfloat16")
+        raise Unsupported("MindSpore 2.0 has no bfloat16")
+    if any(0 in x.shape for x in call.inputs):  # It may leave the result unwritten.
+        raise Unsupported("MindSpore is unreliable on empty tensors")
     renamed = _RENAMED.get(call.op, {})
     attrs = {renamed.get(name, name): _tuples(value) for name, value in call.attrs.items()}
     if "epsilon" in attrs:  # JSON has one kind of number, and MindSpore refuses an int here.

@@ -8,10 +8,12 @@ from collections.abc import Callable
 from typing import Any
 
 import numpy as np
-from mindspore_call import DTYPES, FLOATS, INDICES, NUMBERS, Call, Tensor
-from mindspore_draw import Draw
 
-import os; SP=float(os.environ.get("SP",0.12))
+from mindspore_check.call import DTYPES, FLOATS, INDICES, NUMBERS, Call, Tensor
+from mindspore_check.draw import Draw
+
+_SPOILT = 0.12  # The chance of spoiling an attribute, and again of spoiling an input.
+
 Drawn = tuple[list[Tensor], dict[str, Any]]
 
 
@@ -41,8 +43,10 @@ def _convolution(d: Draw, op: str) -> Drawn:
         attrs |= d.some(data_format=_image_format(d, rank))
     elif rank == 3 and attrs.get("pad_mode") == "pad":
         attrs |= d.some(output_padding=d.per_axis(3, 0, 1))
-    if op == "Conv3DTranspose" and d.chance(0.9):  # MindSpore refuses the rest.
-        attrs |= {"group": 1, "dilation": [1, *d.integers(2, 1, 2)]}
+    if op == "Conv3DTranspose" and d.chance(0.9):  # Dilation in depth is an error.
+        attrs["dilation"] = [1, *d.integers(2, 1, 2)]
+    elif d.chance(0.1):  # A step for every axis, which only Conv2D takes.
+        attrs[d.choice(["stride", "dilation"])] = d.integers(rank + 2, 1, 2)
     group, reads, writes = attrs.get("group", 1), d.size(3), d.size(3)
     x = [d.randint(1, 2), group * reads, *d.integers(rank, *((1, 5) if transposed else (4, 10)))]
     weight = [group * reads, writes] if transposed else [group * writes, reads]
@@ -79,15 +83,23 @@ def _deformable(d: Draw, op: str) -> Drawn:
 def _pool(d: Draw, op: str) -> Drawn:
     rank = 3 if "3D" in op else 2
     attrs = d.some(stride=d.per_axis(rank, 1, 3), data_format=_image_format(d, rank))
-    attrs |= _padding(d, 3, 1) if rank == 3 else d.some(pad_mode=d.choice(["valid", "SAME"]))
+    attrs |= (
+        _padding(d, 3, d.choice([1, 1, 2]))
+        if rank == 3
+        else d.some(pad_mode=d.choice(["valid", "SAME"]))
+    )
     if attrs.get("pad_mode") == "pad":
         attrs |= {"kernel_size": d.per_axis(3, 2, 4), **d.some(ceil_mode=d.flag())}
+        if d.chance(0.15):  # An amount for each axis, which only MaxPool3D takes.
+            attrs["padding"] = d.integers(3, 0, 1)
     else:
         attrs |= d.some(kernel_size=d.per_axis(rank, 1, 4))
     if op == "AvgPool3D":
         attrs |= d.some(count_include_pad=d.flag(), divisor_override=d.choice([0, 0, 0, 5]))
     shape = [d.randint(1, 2), d.size(3), *d.integers(rank, 3, 9)]
-    return [d.tensor(_in_format(shape, attrs), d.dtype(FLOATS))], attrs
+    shape, dtype = _in_format(shape, attrs), d.dtype(FLOATS)
+    x = d.wild_tensor(shape, dtype, nan=False) if op.startswith("Max") else d.tensor(shape, dtype)
+    return [x], attrs
 
 
 def _batch_norm(d: Draw, op: str) -> Drawn:
@@ -100,7 +112,7 @@ def _batch_norm(d: Draw, op: str) -> Drawn:
 
 
 def _layer_norm(d: Draw, op: str) -> Drawn:
-    dtype, shape = d.dtype(FLOATS), d.shape(2, 4)
+    dtype, shape = d.dtype(FLOATS), [*d.shape(1, 3), d.size() + 1]
     first, second = d.choices([*range(-1, len(shape))] * 9 + [-2], k=2)
     attrs = d.some(
         begin_norm_axis=first,
@@ -108,12 +120,16 @@ def _layer_norm(d: Draw, op: str) -> Drawn:
         epsilon=d.choice([1e-7, 1e-5, 0.1, 2.5]),
     )
     parameters = shape[attrs.get("begin_params_axis", 1) :]
-    return [d.tensor(each, dtype) for each in (shape, parameters, parameters)], attrs
+    # MindSpore's variance is a difference of two squares, so keep neighbours well apart.
+    zigzag = np.resize([-1, 2], shape) + d.numpy().normal(0, 0.3, shape)
+    return [Tensor.of(zigzag, dtype), *(d.tensor(parameters, dtype) for _ in range(2))], attrs
 
 
 def _softmax(d: Draw, op: str) -> Drawn:
     shape = d.shape(1)
-    return [d.tensor(shape, d.dtype(FLOATS), d.choice([1, 200]))], d.some(axis=d.axis(len(shape)))
+    axis = d.axis(len(shape))
+    attrs = d.some(axis=[axis] if d.chance(0.2) else axis)
+    return [d.tensor(shape, d.dtype(FLOATS), d.choice([1, 200]))], attrs
 
 
 def _broadcastable(d: Draw, shape: list[int]) -> list[int]:
@@ -123,7 +139,8 @@ def _broadcastable(d: Draw, shape: list[int]) -> list[int]:
 
 
 def _product(d: Draw, op: str) -> Drawn:
-    dtype, attrs = d.dtype([*FLOATS, "int32", "int64"]), {}
+    dtype = d.dtype([*FLOATS, "int32", "int64"])
+    attrs: dict[str, Any] = {}
     batch = d.integers(d.randint(0, 2), 1, 3) if op == "BatchMatMul" else []
     rows, inner, columns = d.size(9), d.size(9), d.size(9)
     inputs = []
@@ -291,8 +308,7 @@ def _spoil_input(d: Draw, tensor: Tensor) -> Tensor:
     if not shape or d.chance(0.4):
         shape = d.choice([shape[1:], [*shape, 2]])
     else:
-        axis = d.axis(len(shape))
-        shape[axis] = d.choice([0, shape[axis] + 1])
+        shape[d.axis(len(shape))] += 1
     return Tensor.of(np.resize(tensor.array, shape), tensor.dtype)
 
 
@@ -300,10 +316,10 @@ def draw_call(op: str, seed: int, index: int) -> Call:
     """Depends on nothing but its arguments."""
     d = Draw(f"{op} {seed} {index}")
     inputs, attrs = DRAWERS[op](d, op)
-    if attrs and d.chance(SP):
+    if attrs and d.chance(_SPOILT):
         name = d.choice(list(attrs))
         attrs[name] = _spoil_attribute(d, attrs[name])
-    elif d.chance(SP):
+    elif d.chance(_SPOILT):
         place = d.axis(len(inputs))
         inputs[place] = _spoil_input(d, inputs[place])
     return Call(op, inputs, attrs)

@@ -7,7 +7,8 @@ from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
-from mindspore_call import FLOATS, Tensor
+
+from mindspore_check.call import FLOATS, Tensor
 
 SPECIALS = [0.0, -0.0, 1.0, -1.0, 100.0, -100.0, 1e-6, 6e4, np.inf, -np.inf]
 

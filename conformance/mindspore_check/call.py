@@ -77,3 +77,11 @@ class Unable:
 
 
 Answer = Union[Outputs, Refusal, Unable]
+
+
+def column_of(answers: list[Answer]) -> str:
+    """The report's name for agreeing with these answers, of which a refusal is the last."""
+    if isinstance(answers[-1], Refusal):
+        return "refused"
+    is_restated = any(isinstance(answer, Outputs) and answer.restated for answer in answers)
+    return "restated" if is_restated else "agree"
