@@ -23,6 +23,7 @@ cc_library(
     ],
     visibility = [
         "//server/rpc:__pkg__",
+        "//tests/onnx:__pkg__",
     ],
     deps = [
         "//kernels/core:network_spec",

@@ -11,7 +11,12 @@ class BodyContext final : public onnx::FunctionBodyBuildContext {
     for (const std::string& name : node.inputs) {
       // With an unknown dtype the model is lost already, but the body may have more to refuse.
       const DType dtype = writer.DTypeOf(name).value_or(DType::kFloat32);
-      types_.emplace_back().mutable_tensor_type()->set_elem_type(NumberOf(dtype));
+      onnx::TypeProto::Tensor& type = *types_.emplace_back().mutable_tensor_type();
+      type.set_elem_type(NumberOf(dtype));
+      for (const int64_t size : writer.DeclaredShape(name).value_or(Dims())) {
+        onnx::TensorShapeProto::Dimension& dim = *type.mutable_shape()->add_dim();
+        if (size != kDynamic) dim.set_dim_value(size);
+      }
     }
   }
 

@@ -27,24 +27,38 @@ absl::Status Parse(std::string_view bytes, onnx::ModelProto& model) {
   return absl::OkStatus();
 }
 
+Dims SizesOf(const onnx::TensorShapeProto& shape) {
+  Dims sizes;
+  for (const onnx::TensorShapeProto::Dimension& dim : shape.dim()) {
+    sizes.push_back(dim.has_dim_value() && dim.dim_value() >= 0 ? dim.dim_value() : kDynamic);
+  }
+  return sizes;
+}
+
+void DeclareShapes(const onnx::GraphProto& graph, const Names& names, NetworkWriter& writer) {
+  for (const auto* values : {&graph.input(), &graph.output(), &graph.value_info()}) {
+    for (const onnx::ValueInfoProto& value : *values) {
+      const onnx::TypeProto::Tensor& type = value.type().tensor_type();
+      if (!type.has_shape() || !names.contains(value.name())) continue;
+      writer.DeclareShape(names.at(value.name()), SizesOf(type.shape()));
+    }
+  }
+}
+
 // Refuses what is not a tensor of one of our dtypes. Unset also if the rank is not declared.
 std::optional<TensorType> DeclaredType(const onnx::TypeProto& proto, const std::string& user,
                                        NetworkWriter& writer) {
   if (proto.value_case() == onnx::TypeProto::VALUE_NOT_SET) return std::nullopt;
   if (!proto.has_tensor_type()) {
     const auto* field = onnx::TypeProto::descriptor()->FindFieldByNumber(proto.value_case());
-    writer.refusals().Add(Kind::kType, std::string(absl::StripSuffix(field->name(), "_type")),
-                          user);
+    writer.refusals().Add(Kind::kType, absl::StripSuffix(field->name(), "_type"), user);
     return std::nullopt;
   }
   const onnx::TypeProto::Tensor& tensor = proto.tensor_type();
   if (tensor.elem_type() == onnx::TensorProto::UNDEFINED) return std::nullopt;
   const std::optional<DType> dtype = writer.Require(tensor.elem_type(), user);
   if (!dtype || !tensor.has_shape()) return std::nullopt;
-  TensorType type{*dtype};
-  for (const onnx::TensorShapeProto::Dimension& dim : tensor.shape().dim()) {
-    type.shape.push_back(dim.has_dim_value() && dim.dim_value() >= 0 ? dim.dim_value() : kDynamic);
-  }
+  TensorType type{*dtype, SizesOf(tensor.shape())};
   const absl::Status valid = ValidateType(type, Sizes::kMayBeDynamic);
   if (!valid.ok()) writer.Fail(WithContext(valid, user));
   return type;
@@ -98,6 +112,7 @@ absl::StatusOr<NetworkSpec> Import(const Source& source) {
 
   NetworkWriter writer(source);
   const Names names = ChooseNames(given, graph.node(), writer);
+  DeclareShapes(graph, names, writer);
   for (const onnx::ValueInfoProto& input : graph.input()) {
     if (!weights.contains(input.name())) AddInput(names.at(input.name()), input.type(), writer);
   }

@@ -50,6 +50,16 @@ std::optional<DType> NetworkWriter::DTypeOf(std::string_view name) const {
   return found == dtypes_.end() ? std::nullopt : std::optional(found->second);
 }
 
+void NetworkWriter::DeclareShape(const std::string& name, const Dims& shape) {
+  if (std::ssize(shape) <= kMaxRank) shapes_.emplace(name, shape);
+}
+
+std::optional<Dims> NetworkWriter::DeclaredShape(std::string_view name) const {
+  if (const Tensor* parameter = FindParameter(name)) return parameter->shape();
+  const auto found = shapes_.find(name);
+  return found == shapes_.end() ? std::nullopt : std::optional(found->second);
+}
+
 const Tensor* NetworkWriter::FindParameter(std::string_view name) const {
   const auto found = parameters_.find(name);
   return found == parameters_.end() ? nullptr : &found->second;
@@ -57,7 +67,7 @@ const Tensor* NetworkWriter::FindParameter(std::string_view name) const {
 
 std::optional<DType> NetworkWriter::Require(int64_t element_type, std::string_view user) {
   const std::optional<DType> dtype = DTypeNumbered(element_type);
-  if (!dtype) refusals_.Add(Kind::kType, ElementTypeName(element_type), std::string(user));
+  if (!dtype) refusals_.Add(Kind::kType, ElementTypeName(element_type), user);
   return dtype;
 }
 
@@ -147,8 +157,7 @@ void NetworkWriter::Check(const std::string& op, const NodeSpec& spec) {
     const absl::Status status = def.create(attrs).status();
     if (status.ok()) break;
     const std::string name = Details(status)["attribute"];
-    refusals_.Add(Kind::kAttribute, fmt::format("{}.{}", op, Printable(name)),
-                  std::string(status.message()));
+    refusals_.Add(Kind::kAttribute, fmt::format("{}.{}", op, Printable(name)), status.message());
     if (attrs.erase(name) == 0) break;
   }
 

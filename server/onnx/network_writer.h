@@ -27,6 +27,9 @@ class NetworkWriter {
 
   // Unset for what comes from something that was refused.
   std::optional<DType> DTypeOf(std::string_view name) const;
+  // As far as the model declares it, for its own values. Nothing checks it.
+  void DeclareShape(const std::string& name, const Dims& shape);
+  std::optional<Dims> DeclaredShape(std::string_view name) const;
   // Null unless the value is a parameter.
   const Tensor* FindParameter(std::string_view name) const;
   // The dtype of ONNX's number. Refuses one that we lack, naming its `user`.
@@ -63,6 +66,7 @@ class NetworkWriter {
   absl::Status status_;
   absl::flat_hash_set<std::string> names_;
   absl::flat_hash_map<std::string, DType> dtypes_;
+  absl::flat_hash_map<std::string, Dims> shapes_;
   absl::flat_hash_map<std::string, Tensor> parameters_;
   std::string left_out_;  // The parameter that stands for an input that is left out.
 };

@@ -48,8 +48,8 @@ const Proto* OnnxNode::Take(std::string_view name) {
 }
 
 bool CheckAgainst(const onnx::OpSchema& schema, OnnxNode& node, Refusals& refusals) {
-  const auto refuse = [&](std::string_view name, std::string note) {
-    refusals.Add(Kind::kAttribute, fmt::format("{}.{}", node.op, Printable(name)), std::move(note));
+  const auto refuse = [&](std::string_view name, std::string_view note) {
+    refusals.Add(Kind::kAttribute, fmt::format("{}.{}", node.op, Printable(name)), note);
   };
   std::erase_if(node.attributes, [&](const auto& entry) {
     const auto& [name, given] = entry;

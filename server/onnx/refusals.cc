@@ -10,8 +10,8 @@ std::string Printable(std::string_view text) {
   return quoted.substr(1, quoted.size() - 2);
 }
 
-void Refusals::Add(Kind kind, std::string what, std::string note) {
-  notes_[kind].try_emplace(std::move(what), std::move(note));
+void Refusals::Add(Kind kind, std::string_view what, std::string_view note) {
+  notes_[kind].emplace(what, note);
   ++count_;
 }
 

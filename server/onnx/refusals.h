@@ -17,7 +17,7 @@ class Refusals {
   enum class Kind { kOpset, kOp, kType, kAttribute, kOperand };
 
   // Each `what` is listed once, with the first `note` on it.
-  void Add(Kind kind, std::string what, std::string note = {});
+  void Add(Kind kind, std::string_view what, std::string_view note = {});
   int64_t count() const { return count_; }
 
   absl::Status ToStatus() const;

@@ -217,9 +217,8 @@ class Rewriter {
  private:
   const std::string& x() const { return node_.inputs[0]; }
 
-  void Refuse(std::string_view attribute, std::string note) {
-    writer_.refusals().Add(Kind::kAttribute, fmt::format("{}.{}", node_.op, attribute),
-                           std::move(note));
+  void Refuse(std::string_view attribute, std::string_view note) {
+    writer_.refusals().Add(Kind::kAttribute, fmt::format("{}.{}", node_.op, attribute), note);
   }
 
   int64_t TakeInt(std::string_view name, int64_t otherwise) {

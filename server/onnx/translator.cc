@@ -115,7 +115,7 @@ Translator::Meaning Translator::Resolve(const onnx::NodeProto& proto, const Scop
   if (IsFromMmcv(proto)) return {.is_ours = true};
 
   if (scope.function_op.empty()) {
-    writer_.refusals().Add(Kind::kOp, NameOf(proto), std::move(note));
+    writer_.refusals().Add(Kind::kOp, NameOf(proto), note);
   } else {
     writer_.refusals().Add(Kind::kOp, scope.function_op, "it needs " + NameOf(proto));
   }
@@ -197,12 +197,12 @@ absl::Status Translator::Translate(const onnx::NodeProto& proto, Scope& scope) {
     }
   }
   if (!CheckAgainst(*schema, node, writer_.refusals())) return absl::OkStatus();
-  if (!is_ours) return ExpandOp(*schema, std::move(node), scope);
+  if (!is_ours) return ExpandOp(*schema, node, scope);
   Rewrite(std::move(node), schema->since_version(), writer_);
   return writer_.status();
 }
 
-absl::Status Translator::ExpandOp(const onnx::OpSchema& schema, OnnxNode node,
+absl::Status Translator::ExpandOp(const onnx::OpSchema& schema, const OnnxNode& node,
                                   const Scope& caller) {
   Scope scope{.opsets = caller.opsets,
               .function_op = caller.function_op.empty() ? node.op : caller.function_op,
@@ -210,7 +210,7 @@ absl::Status Translator::ExpandOp(const onnx::OpSchema& schema, OnnxNode node,
   const std::optional<onnx::FunctionProto> body = BodyFor(schema, node, writer_);
   if (!body) {
     writer_.refusals().Add(Kind::kOp, scope.function_op,
-                           "ONNX cannot expand it with these attributes and operands");
+                           "ONNX cannot expand it with these attributes and declared shapes");
     return absl::OkStatus();
   }
   for (const auto& [name, attribute] : schema.attributes()) {

@@ -51,7 +51,7 @@ class Translator {
   absl::StatusOr<OnnxNode> Bind(const onnx::NodeProto& proto, Scope& scope);
   absl::Status Charge(int64_t bytes);
   absl::Status Translate(const onnx::NodeProto& proto, Scope& scope);
-  absl::Status ExpandOp(const onnx::OpSchema& schema, OnnxNode node, const Scope& caller);
+  absl::Status ExpandOp(const onnx::OpSchema& schema, const OnnxNode& node, const Scope& caller);
   absl::Status Expand(const onnx::FunctionProto& function, const OnnxNode& call, Scope scope);
 
   const onnx::ModelProto& model_;

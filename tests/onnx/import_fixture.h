@@ -1,0 +1,56 @@
+// Models are written in ONNX's text syntax, and go through the client library to a real server.
+#pragma once
+
+#include <absl/strings/str_cat.h>
+#include <onnx/defs/parser.h>
+
+#include <numeric>
+
+#include "tests/client/testing.h"
+#include "tests/e2e/server_process.h"
+
+namespace opserve::client {
+
+// `text` is a graph, and then any functions, which are of the domain `local`.
+inline onnx::ModelProto Model(int opset, const std::string& text) {
+  const std::string whole =
+      absl::StrCat(R"(<ir_version: 10, opset_import: ["local": 1, "": )", opset, "]> g ", text);
+  onnx::ModelProto model;
+  const auto status = onnx::OnnxParser::Parse(model, whole.c_str());
+  EXPECT_TRUE(status.IsOK()) << status.ErrorMessage();
+  return model;
+}
+
+// 1, 2, 3 and so on.
+inline Array Counting(const TensorType& type) {
+  std::vector<double> values(
+      std::reduce(type.shape.begin(), type.shape.end(), int64_t{1}, std::multiplies()));
+  std::iota(values.begin(), values.end(), 1);
+  return Array::FromDoubles(type, values);
+}
+
+class ImportTest : public ::testing::Test {
+ protected:
+  Network Load(const std::filesystem::path& path) {
+    return client_.Build(client_.ImportOnnx(path));
+  }
+  Network Load(const onnx::ModelProto& model) {
+    return Load(WriteScratch("model/m.onnx", model.SerializeAsString()));
+  }
+  std::optional<Error> LoadError(const auto& model) {
+    return ErrorOf([&] { Load(model); });
+  }
+
+  // The first output, on inputs that count.
+  Array Run(const auto& model, const std::string& backend = "cpu") {
+    const Network network = Load(model);
+    Inputs inputs;
+    for (const auto& [name, type] : network.inputs()) inputs.emplace(name, Counting(type));
+    return network.Run(inputs, {.backend = backend}).outputs.at(network.outputs()[0].name);
+  }
+
+  ServerProcess server_{{.flags = {"--memory-limit", "256MiB"}}};
+  Client client_{server_.address()};
+};
+
+}  // namespace opserve::client
