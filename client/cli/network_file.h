@@ -20,7 +20,7 @@ struct NetworkFile {
   CallOptions options;
 };
 
-enum class MissingInputs { kLeaveOut, kRandom };
+enum class MissingInputs { kRefuse, kRandom };
 
 // The inputs are those of `flags`, or if it gives none, the workload's first case. --precision
 // takes the place of the file's. It connects only to import an ONNX model.

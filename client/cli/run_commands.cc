@@ -152,7 +152,7 @@ Attrs ParseAttrs(const std::vector<std::string>& assignments) {
 ExitCode RunCommand::Execute(Context& context) const {
   const std::vector<std::string> label_texts =
       labels.empty() ? std::vector<std::string>() : ReadLabels(labels);
-  const NetworkFile file = LoadNetworkFile(context, network, MissingInputs::kLeaveOut);
+  const NetworkFile file = LoadNetworkFile(context, network, MissingInputs::kRefuse);
   const Client& client = context.Connect();
   const RunResult result = InContext(network.path, [&] {
     return MakeExecutor(*workload::ModeNamed(mode), client, file.network,

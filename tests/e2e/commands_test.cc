@@ -136,7 +136,13 @@ TEST_F(CliTest, MissingInputsAreRandom) {
   EXPECT_THAT(Cli({"bench", path, "--seconds", "0.01"}), Exits(0, "round trip"));
   EXPECT_THAT(Cli({"explain", path}), Exits(0, "output y: float32[1,2]"));
   EXPECT_THAT(Cli({"explain", path, "--shape", "x=7,2"}), Exits(0, "output y: float32[7,2]"));
-  EXPECT_THAT(Cli({"run", path}), Exits(2, R"("x")"));
+  EXPECT_THAT(Cli({"run", path}), Exits(2, R"(--input is missing for "x" (float32[)"));
+
+  EXPECT_EQ(Cli({"explain", path}).errors, "");
+  const std::string open = WriteScratch("open.json", R"({"network": {"outputs": ["x"],
+      "inputs": [{"name": "x", "dtype": "int8", "shape": [2, -1]}]}})");
+  EXPECT_THAT(Cli({"explain", open}),
+              AllOf(Exits(0, "int8[2,1]"), Exits(0, "with no --shape its dynamic sizes are 1")));
 }
 
 TEST_F(CliTest, ExplainShowsStepsAndProfileTimesThem) {
