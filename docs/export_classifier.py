@@ -4,15 +4,24 @@ import sys
 from pathlib import Path
 
 import torch
+from PIL import Image
 from transformers import AutoImageProcessor, AutoModelForImageClassification
 
-name = sys.argv[1]
-model = AutoModelForImageClassification.from_pretrained(name).eval()
-processor = AutoImageProcessor.from_pretrained(name)
-example = processor(torch.zeros(3, 256, 256), return_tensors="pt").pixel_values
-torch.onnx.export(model, (example,), "model.onnx", output_names=["logits"], verbose=False)
+if len(sys.argv) != 2:
+    sys.exit("usage: export_classifier.py NAME, such as microsoft/resnet-50")
+model = AutoModelForImageClassification.from_pretrained(sys.argv[1]).eval()
+processor = AutoImageProcessor.from_pretrained(sys.argv[1])
+black, white = (
+    processor(Image.new("RGB", (256, 256), colour), return_tensors="pt").pixel_values
+    for colour in ("black", "white")
+)
+torch.onnx.export(model, (black,), "model.onnx", output_names=["logits"], verbose=False)
 
 labels = [label for _, label in sorted(model.config.id2label.items())]
 Path("labels.txt").write_text("\n".join(labels) + "\n", encoding="utf-8")
-mean, std = (",".join(map(str, values)) for values in (processor.image_mean, processor.image_std))
+
+# Processors keep their mean and deviation in different places, but these two pictures show them.
+deviations = 1 / (white - black)[0, :, 0, 0]
+means = -black[0, :, 0, 0] * deviations
+mean, std = (",".join(f"{value:.4g}" for value in values) for values in (means, deviations))
 print(f"opserve run model.onnx --input PICTURE --mean {mean} --std {std} --labels labels.txt")
