@@ -2,6 +2,7 @@
 
 #include <absl/strings/str_split.h>
 
+#include <algorithm>
 #include <random>
 
 #include "kernels/ops/registry.h"
@@ -81,6 +82,13 @@ class RandomCall {
   Dims shape_;
 };
 
+// These may truncate a float that the integer cannot hold, which gives any value.
+bool MayBeUnspecified(std::string_view op, const Tensor& result) {
+  constexpr std::string_view kTruncating[] = {"onnx.Cast", "onnx.CastLike", "onnx.Gemm", "onnx.Pow",
+                                              "onnx.ReduceLogSumExp"};
+  return IsInteger(result.dtype()) && std::ranges::count(kTruncating, op) > 0;
+}
+
 using OnnxOperandsTest = EngineTest;
 
 TEST_F(OnnxOperandsTest, EachCallIsRefusedOrRunsAlikeOnBothBackEnds) {
@@ -97,13 +105,14 @@ TEST_F(OnnxOperandsTest, EachCallIsRefusedOrRunsAlikeOnBothBackEnds) {
         return std::move(result.outputs);
       };
       const auto want = run("reference"), got = run("cpu");
-      if (want.ok()) {
-        ++ran;
-        ASSERT_TRUE(AllMatch(got, want, {2e-2, 2e-2}));
+      ++(want.ok() ? ran : refused);
+      ASSERT_EQ(got.status().code(), want.status().code()) << got.status() << want.status();
+      if (!want.ok()) {
+        EXPECT_EQ(want.status().code(), absl::StatusCode::kInvalidArgument) << want.status();
+      } else if (MayBeUnspecified(name, want->front())) {
+        EXPECT_EQ(got->front().type(), want->front().type());
       } else {
-        ++refused;
-        ASSERT_EQ(want.status().code(), absl::StatusCode::kInvalidArgument) << want.status();
-        ASSERT_EQ(got.status().code(), want.status().code()) << got.status();
+        EXPECT_TRUE(AllMatch(got, want, {2e-2, 2e-2}));
       }
     }
   }
