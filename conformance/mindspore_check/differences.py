@@ -284,6 +284,7 @@ _DIFFERENCES: dict[str, Callable[[_Exchange], Answer | None]] = {
 def check_documented() -> None:
     """Ends the run unless the page lists exactly these differences."""
     section = _PAGE.read_text("utf-8").split("\n## MindSpore\n")[1].split("\n## ")[0]
+    section = section.split("\n### Differences\n")[1]
     listed = set(re.findall(r"^\| `([a-z0-9-]+)` \|", section, re.MULTILINE))
     if odd := listed ^ _DIFFERENCES.keys():
         sys.exit(f"conformance: {_PAGE.name} and {Path(__file__).name} differ on {sorted(odd)}")
