@@ -3,11 +3,16 @@
 
 #include <string>
 
-#include "kernels/runtime/engine.h"
+#include "kernels/core/status.h"
 
 namespace opserve::op_reference {
 
-// Has an entry for every op in the registry, and asks each back end of `engine` about it.
-absl::StatusOr<std::string> Page(Engine& engine);
+inline constexpr char kPagePath[] = "docs/op-reference.md";
+inline constexpr char kUpdateCommand[] = "./dev bazel run //tests/op_reference:update";
+
+// Has a row for every op in the registry. A back end's dtypes are those in which it runs the op's
+// sample with no fallback. Any other failure of a sample is an error: the sample is wrong, or the
+// op does not take a dtype that it declares.
+absl::StatusOr<std::string> Page();
 
 }  // namespace opserve::op_reference
