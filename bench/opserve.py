@@ -1,19 +1,19 @@
 """opserve as a contestant: a server of its own, driven through the command line."""
 
-import ctypes
 import json
+import re
+import shlex
+import socket
 import subprocess
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
+from tempfile import TemporaryDirectory, TemporaryFile
 from typing import Any
 
-import torch
 from timing import Timing
-from torch import Tensor
-from workloads import Workload
 
 START_SECONDS = 120
 
@@ -27,15 +27,21 @@ class Server:
     cli: Path
     address: str
     backend: str
+    pid: int
 
     def check(self, file: Path) -> None:
-        self._call("test", file)
+        self.call("test", file)
 
     def time(self, file: Path, seconds: float) -> Timing:
-        compute = self._call("bench", file, "--compute-only", "--seconds", str(seconds))["compute"]
+        compute = self.call("bench", file, "--compute-only", "--seconds", str(seconds))["compute"]
         return Timing(compute["min_ms"], compute["median_ms"])
 
-    def _call(self, *arguments: str | Path) -> Any:  # noqa: ANN401  # Parsed JSON.
+    def peak_bytes(self) -> int:
+        """The most memory that the process has had resident."""
+        (kib,) = re.findall(r"VmHWM:\s*(\d+)", Path(f"/proc/{self.pid}/status").read_text())
+        return int(kib) * 1024
+
+    def call(self, *arguments: str | Path) -> Any:  # noqa: ANN401  # Parsed JSON.
         shared = ["--server", self.address, "--backend", self.backend, "--no-fallback", "--json"]
         done = subprocess.run([self.cli, *arguments, *shared], capture_output=True, text=True)
         if done.returncode != 0:
@@ -43,61 +49,55 @@ class Server:
         return json.loads(done.stdout)
 
 
+def free_loopback_port() -> int:
+    with socket.create_server(("127.0.0.1", 0)) as listener:
+        return int(listener.getsockname()[1])
+
+
+def is_listening(address: str) -> bool:
+    host, _, place = address.partition(":")
+    with socket.socket(socket.AF_UNIX if host == "unix" else socket.AF_INET) as probe:
+        return probe.connect_ex(place if host == "unix" else (host, int(place))) == 0
+
+
 @contextmanager
-def serve(cli: Path, opserved: Path, backend: str, threads: int, folder: Path) -> Iterator[Server]:
-    """Keeps its socket and its log in `folder`."""
-    socket, log = folder / "socket", folder / "log"
-    command = [str(opserved), "--backend", backend, "--threads", str(threads)]
-    command += ["--unix-socket", str(socket), "--grpc-port", "0"]
-    with (
-        log.open("w") as stream,
-        subprocess.Popen(command, stdout=stream, stderr=stream) as process,
-    ):
+def started(command: list[str], address: str) -> Iterator[int]:
+    """Runs a server, and gives its process id once it listens."""
+    with TemporaryFile("w+") as log, subprocess.Popen(command, stdout=log, stderr=log) as process:
         try:
             deadline = time.monotonic() + START_SECONDS
-            while not socket.exists():
+            while not is_listening(address):
                 if process.poll() is not None or time.monotonic() > deadline:
-                    raise OpserveError(f"opserved did not start:\n{log.read_text()}")
+                    log.seek(0)
+                    raise OpserveError(
+                        f"the server did not start: {shlex.join(command)}\n{log.read()}"
+                    )
                 time.sleep(0.05)
-            yield Server(cli, f"unix:{socket}", backend)
+            yield process.pid
         finally:
             process.terminate()
 
 
-def save_tensor(tensor: Tensor, file: Path) -> dict[str, object]:
-    """Writes a .npy file, which takes no NumPy, and gives its entry for a workload file."""
-    tensor = tensor.cpu().contiguous()
-    dtype, code = {torch.float16: ("float16", "<f2"), torch.float32: ("float32", "<f4")}[
-        tensor.dtype
-    ]
-    header = repr({"descr": code, "fortran_order": False, "shape": tuple(tensor.shape)})
-    prefix = b"\x93NUMPY\x01\x00" + (118).to_bytes(2, "little") + f"{header:117}\n".encode()
-    file.write_bytes(prefix + ctypes.string_at(tensor.data_ptr(), tensor.nbytes))
-    return {"dtype": dtype, "shape": list(tensor.shape), "file": file.name}
+@dataclass
+class Programs:
+    cli: Path
+    opserved: Path
 
+    def has_flag(self, flag: str) -> bool:
+        """Of `opserve bench`."""
+        return flag in subprocess.check_output([self.cli, "bench", "--help"], text=True).split()
 
-def write_workload(template: Path, work: Workload, want: Tensor, atol: float, folder: Path) -> Path:
-    """The template's network on the peers' own tensors, expecting `want`."""
-    workload = json.loads(template.read_text())
-    network = workload["network"]
-    network["nodes"][0]["attrs"].update(work.attrs)
-
-    def save(name: str, tensor: Tensor) -> dict[str, object]:
-        return save_tensor(tensor, folder / f"{name}.npy")
-
-    inputs = {}
-    for entry, tensor in zip(network["inputs"], work.opserve_inputs or work.inputs, strict=True):
-        entry["shape"] = list(tensor.shape)
-        inputs[entry["name"]] = save(entry["name"], tensor)
-    network["parameters"] = [
-        {"name": entry["name"], **save(entry["name"], weight)}
-        for entry, weight in zip(
-            network.get("parameters", []), work.module.parameters(), strict=True
-        )
-    ]
-    case = {"inputs": inputs, "expect": {"y": save("y", want)}}
-    # A GPU replays a plan as a graph from its second run on, and replays are what is timed.
-    cases = [case] * (4 if want.is_cuda else 1)
-    file = folder / template.name
-    file.write_text(json.dumps(workload | {"cases": cases, "rtol": 0, "atol": atol}))
-    return file
+    @contextmanager
+    def serve(self, backend: str, threads: int, tcp: bool = False) -> Iterator[Server]:
+        """On a Unix socket, or else on loopback."""
+        command = [str(self.opserved), "--backend", backend, "--threads", str(threads)]
+        with TemporaryDirectory(prefix="opserve-bench-") as folder:
+            if tcp:
+                port = free_loopback_port()
+                address = f"127.0.0.1:{port}"
+                command += ["--address", "127.0.0.1", "--grpc-port", str(port)]
+            else:
+                address = f"unix:{folder}/socket"
+                command += ["--unix-socket", f"{folder}/socket", "--grpc-port", "0"]
+            with started(command, address) as pid:
+                yield Server(self.cli, address, backend, pid)

@@ -1,4 +1,4 @@
-"""PyTorch and ONNX Runtime as contestants, each at its best.
+"""PyTorch, ONNX Runtime and OpenVINO as contestants, each at its best.
 
 A peer starts from row-major inputs on the device and ends with a row-major output there, so
 changes of layout are timed and transfers are not.
@@ -8,10 +8,12 @@ import copy
 import ctypes
 import importlib
 import importlib.util
-import io
+import sys
 import time
 import warnings
 from collections.abc import Callable
+from functools import partial
+from pathlib import Path
 from typing import Any
 
 import torch
@@ -19,7 +21,10 @@ from timing import Contestant, Timing
 from torch import Tensor
 from workloads import Workload
 
+PACKAGES = ["torch", "torchvision", "onnxruntime", "openvino"]
+
 Run = Callable[[], Tensor]
+Model = Callable[[], Path]  # Gives the ONNX file.
 
 
 class Unavailable(Exception):
@@ -28,6 +33,8 @@ class Unavailable(Exception):
 
 def configure() -> None:
     warnings.filterwarnings("ignore", ".*(padding='same'|TorchScript|removed|Constant fold)")
+    # Importing OpenVINO reports its use over the network, unless that package is missing.
+    sys.modules["openvino_telemetry"] = None  # type: ignore[assignment]
     torch.backends.cudnn.benchmark = True
     torch.backends.cudnn.allow_tf32 = torch.backends.cuda.matmul.allow_tf32 = False
     # Keep freed memory, or PyTorch pays for page faults in every call.
@@ -37,9 +44,10 @@ def configure() -> None:
     libc.mallopt(m_trim_threshold, 2**31 - 1)
 
 
-def versions() -> dict[str, str]:
-    names = filter(importlib.util.find_spec, ["torch", "torchvision", "onnxruntime"])
-    return {name: str(importlib.import_module(name).__version__) for name in names}
+def versions(packages: list[str]) -> dict[str, str]:
+    names = filter(importlib.util.find_spec, packages)
+    # OpenVINO's version goes on with a build number and a commit.
+    return {name: str(importlib.import_module(name).__version__).split("-")[0] for name in names}
 
 
 def torch_runs(work: Workload, device: str) -> dict[str, Run]:
@@ -57,7 +65,7 @@ def torch_runs(work: Workload, device: str) -> dict[str, Run]:
         return run
 
     # Most CPUs have no float16 arithmetic, and PyTorch's emulation is a hundred times slower.
-    dtype = torch.float32 if device == "cpu" else first.dtype
+    dtype = torch.float32 if (device, first.dtype) == ("cpu", torch.float16) else first.dtype
     plain = copy.deepcopy(work.module).to(device)
     runs: dict[str, Run] = {"torch": lambda: plain(first, *rest)}
     if dtype != first.dtype:
@@ -67,56 +75,19 @@ def torch_runs(work: Workload, device: str) -> dict[str, Run]:
     return runs
 
 
-def to_onnx(work: Workload) -> bytes:
-    from onnx import helper, numpy_helper
-
-    names = [f"x{i}" for i in range(len(work.inputs))]
-    if work.onnx_node is None:
-        file: Any = io.BytesIO()
-        torch.onnx.export(
-            work.module,
-            tuple(work.inputs),
-            file,
-            input_names=names,
-            output_names=["y"],
-            opset_version=17,
-            dynamo=False,
-        )
-        return bytes(file.getvalue())
-
-    dtype = helper.np_dtype_to_tensor_dtype(work.inputs[0].numpy().dtype)
-    attrs: dict[str, Any] = work.onnx_node.attrs
-    graph = helper.make_graph(
-        [helper.make_node(work.onnx_node.op, work.onnx_node.operands, ["y"], **attrs)],
-        "op",
-        [helper.make_tensor_value_info(f"x{i}", dtype, x.shape) for i, x in enumerate(work.inputs)],
-        [helper.make_tensor_value_info("y", dtype, None)],
-        [
-            numpy_helper.from_array(weight.numpy(), f"x{i}")
-            for i, weight in enumerate(work.module.parameters(), len(names))
-        ],
-    )
-    model = helper.make_model(graph, opset_imports=[helper.make_opsetid("", 19)], ir_version=9)
-    return bytes(model.SerializeToString())
-
-
-def onnxruntime_run(work: Workload, like: Tensor, device: str, threads: int) -> Run:
+def onnxruntime_run(work: Workload, model: Model, like: Tensor, device: str, threads: int) -> Run:
     """Its output is allocated beforehand, as `like` is."""
-    provider = f"{device.upper()}ExecutionProvider"
-    try:
-        import onnxruntime as ort
+    import onnxruntime as ort
 
-        if provider not in ort.get_available_providers():
-            raise Unavailable(f"this build has no {provider}")
-        model = to_onnx(work)
-    except ImportError as error:
-        raise Unavailable(str(error)) from error
+    provider = f"{device.upper()}ExecutionProvider"
+    if provider not in ort.get_available_providers():
+        raise Unavailable(f"this build has no {provider}")
     options = ort.SessionOptions()
     options.intra_op_num_threads = threads
     options.log_severity_level = 4
     settings = {"use_tf32": 0} if device == "cuda" else {}
     try:
-        session = ort.InferenceSession(model, options, [(provider, settings)])
+        session = ort.InferenceSession(model(), options, [(provider, settings)])
     except ort.capi.onnxruntime_pybind11_state.NotImplemented as error:
         raise Unavailable(str(error)) from error
     if provider not in session.get_providers():
@@ -127,11 +98,50 @@ def onnxruntime_run(work: Workload, like: Tensor, device: str, threads: int) -> 
     binding = session.io_binding()
     for name, x in tensors.items():
         bind = binding.bind_output if name == "y" else binding.bind_input
-        bind(name, device, 0, work.inputs[0].numpy().dtype, list(x.shape), x.data_ptr())
+        bind(
+            name,
+            device,
+            0,
+            torch.empty(0, dtype=x.dtype).numpy().dtype,
+            list(x.shape),
+            x.data_ptr(),
+        )
 
     def run() -> Tensor:
         session.run_with_iobinding(binding)
         return tensors["y"]
+
+    return run
+
+
+def openvino_run(work: Workload, model: Model, like: Tensor, device: str, threads: int) -> Run:
+    """It reads the inputs in place, and its output is allocated beforehand."""
+    if device != "cpu":
+        raise Unavailable(f"it does not run on {device}")
+    ov = importlib.import_module("openvino")
+    settings = {
+        "INFERENCE_PRECISION_HINT": "f32",  # Left alone, it takes bfloat16 where there is any.
+        "PERFORMANCE_HINT": "LATENCY",
+        "INFERENCE_NUM_THREADS": threads,
+        "ENABLE_HYPER_THREADING": True,  # Or it may use fewer threads than it is given.
+        "ENABLE_CPU_PINNING": False,  # As for the others.
+    }
+    file = model()
+    try:
+        request = ov.Core().compile_model(file, "CPU", settings).create_infer_request()
+    except RuntimeError as error:
+        raise Unavailable(" ".join(str(error).split())) from error
+
+    y = torch.empty_like(like)
+    for i, x in enumerate(work.inputs):
+        request.set_tensor(f"x{i}", ov.Tensor(x.numpy(), shared_memory=True))
+    request.set_output_tensor(ov.Tensor(y.numpy(), shared_memory=True))
+    # The C++ method, without the Python wrapper's sorting of inputs.
+    infer = partial(ov._pyopenvino.InferRequest.infer, request, {}, True, False)
+
+    def run() -> Tensor:
+        infer()
+        return y
 
     return run
 

@@ -1,68 +1,71 @@
-"""Times opserve beside PyTorch and ONNX Runtime, after checking that they all agree.
+"""Times opserve beside PyTorch, ONNX Runtime and OpenVINO, after checking that they all agree.
 
-Times are the fastest run, in milliseconds. The ratio is opserve's speed over the faster peer's.
+Times are the fastest run, in milliseconds. The ratio is opserve's speed over the faster of PyTorch
+and ONNX Runtime. "over OpenVINO" is its speed too, and "over roofline" is its time.
 The exit code is 1 if a contestant fails or disagrees. A missed bar only shows in the table.
 """
 
 import argparse
 import json
-import os
 import re
 import sys
 from collections.abc import Iterator
-from functools import partial
+from contextlib import ExitStack
 from pathlib import Path
-from tempfile import TemporaryDirectory
 
+import chart
 import peers
+import suite
+import sweep
 import torch
-from opserve import OpserveError, Server, serve, write_workload
-from report import Result, Table
-from suite import SUITE, Row, select
-from timing import race
+from figures import Figure, print_figures
+from measure import Bench, Disagreement
+from opserve import OpserveError, Programs
+from report import Result, results_table, roofline_sentences, summarize_sweep
+from roofline import Meter
+
+ROW_SECONDS, SWEEP_SECONDS, WIRE_SECONDS = 1, 0.25, 9
 
 
-def measure(row: Row, server: Server, threads: int, seconds: float) -> Result:
-    result = Result(row.name, threads, row.bar, {}, {}, os.getloadavg()[0])
-    torch.manual_seed(0)
+def roofline_meter(device: str) -> Meter | None:
     try:
-        work = row.build()
-    except ImportError as error:  # torchvision is optional, and opserve can run alone.
-        result.skipped["torch"] = str(error)
-        if row.name in SUITE:
-            result.timings = race({"opserve": partial(server.time, row.file)}, seconds, threads)
-        return result
-    work.module.eval().requires_grad_(False)
-
-    device = server.backend
-    runs = peers.torch_runs(work, device)
-    want = runs["torch"]()
-    try:
-        runs["onnxruntime"] = peers.onnxruntime_run(work, want, device, threads)
-    except peers.Unavailable as error:
-        result.skipped["onnxruntime"] = str(error)
-    atol = (1e-2 if want.dtype == torch.float16 else 1e-4) * want.abs().max().item()
-    for run in runs.values():
-        torch.testing.assert_close(run(), want, rtol=0, atol=atol)
-
-    with TemporaryDirectory(prefix="opserve-bench-") as folder:
-        file = write_workload(row.file, work, want, atol, Path(folder))
-        server.check(file)
-        contestants = {name: peers.contestant(run, device) for name, run in runs.items()}
-        contestants["opserve"] = partial(server.time, file)
-        result.timings = race(contestants, seconds, threads)
-    return result
+        if device == "cpu":
+            return Meter()
+        reason = "it is measured only on the CPU"
+    except ImportError as error:
+        reason = str(error)
+    print(f"skipped the roofline: {reason}", file=sys.stderr)
+    return None
 
 
-def measure_all(rows: list[Row], args: argparse.Namespace) -> Iterator[Result]:
-    for threads in args.threads or ([1, 2] if args.device == "cpu" else [1]):
-        torch.set_num_threads(threads)
-        with (
-            TemporaryDirectory(prefix="opserve-bench-") as folder,
-            serve(args.opserve, args.opserved, args.device, threads, Path(folder)) as server,
-        ):
-            for row in rows:
-                yield measure(row, server, threads, args.seconds)
+def select_rows(args: argparse.Namespace) -> list[suite.Row]:
+    names = args.only or list(sweep.KINDS if args.sweep else suite.SUITE)
+    rows = suite.select([name for name in names if name in suite.SUITE], args.neighbours)
+    return rows + sweep.select(names, args.seed)
+
+
+def measure_rows(rows: list[suite.Row], args: argparse.Namespace) -> Iterator[Result]:
+    programs = Programs(args.opserve, args.opserved)
+    counts = dict.fromkeys(args.threads or ([1, 2] if args.device == "cpu" else [1]))
+    meter = roofline_meter(args.device)
+    with ExitStack() as stack:
+        servers = {n: stack.enter_context(programs.serve(args.device, n)) for n in counts}
+        for row in rows:
+            seconds = args.seconds or (SWEEP_SECONDS if row.sweep_kind else ROW_SECONDS)
+            yield from Bench(args.device, servers, seconds, args.keep, meter).measure(row)
+
+
+def measure_figures(args: argparse.Namespace) -> Iterator[Figure]:
+    """Those of --wire and --cost, whose modules need gRPC."""
+    import cost
+    import wire
+
+    programs = Programs(args.opserve, args.opserved)
+    for threads in args.threads or [2]:
+        if args.wire:
+            yield from wire.measure(programs, threads, args.seconds or WIRE_SECONDS)
+        if args.cost:
+            yield from cost.measure(programs, threads)
 
 
 def processor(device: str) -> str:
@@ -72,51 +75,95 @@ def processor(device: str) -> str:
     return f"{model[1] if model else 'CPU'} ({torch.backends.cpu.get_cpu_capability()})"
 
 
+def program(name: str) -> Path:
+    """A Path drops the "./" that keeps a name from being looked up."""
+    return Path(name).absolute() if "/" in name else Path(name)
+
+
 def parse_arguments() -> argparse.Namespace:
     parser = argparse.ArgumentParser(description=__doc__)
     add = parser.add_argument
-    add("--only", action="append", choices=SUITE, metavar="NAME", help="repeatable: %(choices)s")
+    names = f"{', '.join(suite.SUITE)}; of the sweep, {', '.join(sweep.KINDS)}, or such as conv3"
+    add("--only", action="append", metavar="NAME", help=f"repeatable: {names}")
     add("--neighbours", action="store_true", help="add nearby shapes of each row")
+    add("--sweep", action="store_true", help="50 random shapes, in place of the rows")
+    add("--seed", type=int, default=0, metavar="N", help="draws another sweep")
+    add("--wire", action="store_true", help="round trips, beside a Python server")
+    add("--cost", action="store_true", help="memory, and time to load and to compile")
     add("--threads", action="append", type=int, metavar="N", help="repeatable; 1 and 2 by default")
-    add("--seconds", type=float, default=1.5, metavar="S", help="per contestant and row")
+    add("--seconds", type=float, metavar="S", help="per contestant and row")
     add("--device", choices=["cpu", "cuda"], default="cpu")
-    add("--opserve", type=Path, default="opserve", metavar="PROGRAM")
-    add("--opserved", type=Path, default="opserved", metavar="PROGRAM")
+    add("--keep", type=Path, metavar="DIR", help="leave each row's files in a folder under DIR")
+    add("--chart", type=Path, metavar="FILE.svg", help="also draw the ratios")
+    add("--opserve", type=program, default="opserve", metavar="PROGRAM")
+    add("--opserved", type=program, default="opserved", metavar="PROGRAM")
     output = parser.add_mutually_exclusive_group()
     output.add_argument("--json", action="store_true", help="print one document, with medians too")
     output.add_argument("--markdown", action="store_true", help="print the table as Markdown")
     args = parser.parse_args()
-    if args.seconds <= 0 or min(args.threads or [1]) < 1:
+    if (args.seconds is not None and args.seconds <= 0) or min(args.threads or [1]) < 1:
         parser.error("--seconds and --threads must be positive")
+    for name in args.only or []:
+        if name not in [*suite.SUITE, *sweep.NAMES]:
+            parser.error(f"no row is named {name!r}; there are {names}")
+    of_rows = args.only or args.neighbours or args.sweep or args.keep or args.chart
+    if (args.wire or args.cost) and (of_rows or args.device != "cpu"):
+        parser.error("--wire and --cost run on the CPU, and take no flag that concerns the rows")
+    if args.chart and not args.chart.parent.is_dir():
+        parser.error(f"--chart: there is no folder {args.chart.parent}")
     if args.device == "cuda" and not torch.cuda.is_available():
         parser.error("PyTorch sees no CUDA device")
     return args
 
 
-def main() -> None:
-    args = parse_arguments()
-    peers.configure()
-    rows = select(args.only or list(SUITE), args.neighbours)
-    results = measure_all(rows, args)
-    machine, versions = processor(args.device), peers.versions()
-    if args.json:
-        workloads = [result.to_json() for result in results]
-        document = {"device": args.device, "processor": machine, "versions": versions}
-        print(json.dumps({**document, "workloads": workloads}, indent=2))
-        return
-
-    libraries = ", ".join(f"{name} {version}" for name, version in versions.items())
-    print(f"Milliseconds on {machine}, beside {libraries}.\n")
-    table = Table(max(len(row.name) for row in rows), args.markdown)
+def print_rows(rows: list[suite.Row], args: argparse.Namespace) -> list[Result]:
+    table = results_table(max(len(row.name) for row in rows), args.markdown)
     print(table.header())
-    for result in results:
+    results = []
+    for result in measure_rows(rows, args):
+        results.append(result)
         print(table.line(result.cells()), flush=True)
         for name, reason in result.skipped.items():
             print(f"{result.name}: skipped {name}: {reason}", file=sys.stderr)
+    sentences = [summary.sentence() for summary in summarize_sweep(results)]
+    print("", *sentences, *roofline_sentences(results), sep="\n")
+    return results
+
+
+def main() -> None:
+    args = parse_arguments()
+    peers.configure()
+    machine = processor(args.device)
+    of_figures = args.wire or args.cost
+    versions = peers.versions(["grpc", "onnxruntime"] if of_figures else peers.PACKAGES)
+    libraries = ", ".join(f"{name} {version}" for name, version in versions.items())
+    setting = f"{machine}, beside {libraries}"
+
+    def print_json(**parts: list[dict[str, object]]) -> None:
+        document = {"device": args.device, "processor": machine, "versions": versions}
+        print(json.dumps(document | parts, indent=2))
+
+    if of_figures:
+        if args.json:
+            print_json(figures=[figure.to_json() for figure in measure_figures(args)])
+        else:
+            print(f"On {setting}.\n")
+            print_figures(measure_figures(args), args.markdown)
+        return
+
+    if args.json:
+        results = list(measure_rows(select_rows(args), args))
+        summaries = [summary.to_json() for summary in summarize_sweep(results)]
+        print_json(workloads=[result.to_json() for result in results], sweep=summaries)
+    else:
+        print(f"Milliseconds on {setting}.\n")
+        results = print_rows(select_rows(args), args)
+    if args.chart:
+        args.chart.write_text(chart.draw(results, setting), encoding="utf-8")
 
 
 if __name__ == "__main__":
     try:
         main()
-    except (OpserveError, OSError) as failure:
+    except (Disagreement, ModuleNotFoundError, OpserveError, OSError) as failure:
         sys.exit(f"bench: {failure}")

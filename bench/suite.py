@@ -1,4 +1,8 @@
-"""The rows of the benchmark. NAME.json, beside this file, is each one's network for opserve."""
+"""The rows of the benchmark.
+
+NAME.json, beside this file, is a row's network for opserve. With no such file, opserve gets the
+same ONNX model as the peers.
+"""
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
@@ -6,7 +10,8 @@ from functools import partial
 from pathlib import Path
 
 import torch
-from workloads import Workload, conv3d, deformable, depthwise, fused_net, max_pool, padding, resnet
+from models import minilm, mobilenet, r3d, resnet, vit
+from workloads import Workload, conv3d, deformable, depthwise, fused_net, max_pool, padding
 
 Builder = Callable[[], Workload]
 
@@ -14,7 +19,7 @@ Builder = Callable[[], Workload]
 @dataclass
 class Benchmark:
     build: Builder
-    bar: float | None = None  # The least speed over the faster peer that opserve must keep.
+    bar: float  # The least speed over the faster peer that opserve must keep.
     # Other shapes of the same kind. They show that no kernel is tuned to one size.
     neighbours: dict[str, Builder] = field(default_factory=dict)
 
@@ -22,15 +27,16 @@ class Benchmark:
 @dataclass
 class Row:
     name: str
-    file: Path
+    file: Path | None
     build: Builder
-    bar: float | None
+    bar: float
+    sweep_kind: str | None = None
 
 
 def conv3d_benchmark(dtype: torch.dtype) -> Benchmark:
     return Benchmark(
         partial(conv3d, (16, 3, 10, 32, 32), 32, (4, 3, 3), dtype),
-        1,
+        1.3,
         {
             "5x4x9x37x45 to 22": partial(conv3d, (5, 4, 9, 37, 45), 22, (3, 3, 3), dtype),
             "9x2x13x28x20 to 48": partial(conv3d, (9, 2, 13, 28, 20), 48, (2, 5, 3), dtype),
@@ -41,7 +47,7 @@ def conv3d_benchmark(dtype: torch.dtype) -> Benchmark:
 def max_pool_benchmark(kernel: int) -> Benchmark:
     return Benchmark(
         partial(max_pool, (8, 64, 112, 112), kernel),
-        1.5,
+        3,
         {
             "5x48x97x131": partial(max_pool, (5, 48, 97, 131), kernel),
             "16x96x38x38": partial(max_pool, (16, 96, 38, 38), kernel),
@@ -52,7 +58,7 @@ def max_pool_benchmark(kernel: int) -> Benchmark:
 SUITE = {
     "depthwise_seed": Benchmark(
         partial(depthwise, (3, 128, 127, 114), (2, 3), stride=4, pad=0),
-        3,
+        8,
         {
             "2x96x141x150, 3x3 by 4": partial(depthwise, (2, 96, 141, 150), (3, 3), 4, 1),
             "4x100x101x93, 3x2 by 3": partial(depthwise, (4, 100, 101, 93), (3, 2), 3, 0),
@@ -61,7 +67,7 @@ SUITE = {
     ),
     "depthwise_3x3": Benchmark(
         partial(depthwise, (8, 128, 56, 56), (3, 3), stride=1, pad=1),
-        None,
+        4,
         {
             "5x72x61x75, 5x5": partial(depthwise, (5, 72, 61, 75), (5, 5), 1, 2),
             "4x96x112x112, by 2": partial(depthwise, (4, 96, 112, 112), (3, 3), 2, 1),
@@ -74,7 +80,7 @@ SUITE = {
     "maxpool_2x2": max_pool_benchmark(2),
     "deformable_3x3": Benchmark(
         partial(deformable, (2, 64, 64, 64), 64, 3),
-        1,
+        1.6,
         {
             "1x44x53x71 to 52": partial(deformable, (1, 44, 53, 71), 52, 3),
             "3x20x40x36 to 24, 5x5": partial(deformable, (3, 20, 40, 36), 24, 5),
@@ -82,24 +88,28 @@ SUITE = {
     ),
     "padding_wide": Benchmark(
         partial(padding, 1 << 20, 8),
-        1,
+        1.5,
         {
             "900001 to 5": partial(padding, 900_001, 5),
             "300007 to 19": partial(padding, 300_007, 19),
         },
     ),
-    "fused_net_seed": Benchmark(partial(fused_net, (1, 5, 5, 5, 4), (1, 5, 5, 4))),
+    "fused_net_seed": Benchmark(partial(fused_net, (1, 5, 5, 5, 4), (1, 5, 5, 4)), 3),
     "fused_net_large": Benchmark(
         partial(fused_net, (4, 5, 48, 48, 48), (48, 48, 48)),
-        3,
+        8,
         {
             "3x7x37x45x53": partial(fused_net, (3, 7, 37, 45, 53), (37, 45, 53)),
             "6x4x30x61x42, 3x3x3": partial(fused_net, (6, 4, 30, 61, 42), (30, 61, 42), 3),
         },
     ),
-    "resnet18_b1": Benchmark(partial(resnet, "resnet18", 1)),
-    "resnet50_b1": Benchmark(partial(resnet, "resnet50", 1)),
-    "resnet50_b8": Benchmark(partial(resnet, "resnet50", 8)),
+    "resnet18_b1": Benchmark(partial(resnet, "resnet18", 1), 1.3),
+    "resnet50_b1": Benchmark(partial(resnet, "resnet50", 1), 1.1),
+    "resnet50_b8": Benchmark(partial(resnet, "resnet50", 8), 1.1),
+    "mobilenet_v3_large": Benchmark(mobilenet, 1.2),
+    "r3d_18": Benchmark(r3d, 1.2),
+    "vit_base": Benchmark(vit, 1),
+    "minilm": Benchmark(minilm, 1),
 }
 
 
@@ -108,7 +118,8 @@ def select(names: list[str], with_neighbours: bool) -> list[Row]:
     rows = []
     for name in names:
         benchmark = SUITE[name]
-        file = Path(__file__).with_name(f"{name}.json")
+        network = Path(__file__).with_name(f"{name}.json")
+        file = network if network.exists() else None
         rows.append(Row(name, file, benchmark.build, benchmark.bar))
         if with_neighbours:
             for label, build in benchmark.neighbours.items():

@@ -6,8 +6,9 @@ from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 
 ROUNDS = 5
-# Long enough for the threads of the last contestant to stop spinning.
-SETTLE_SECONDS = 0.25
+LEAST_ROUNDS = 3  # Where single runs are so long that the turns overrun.
+HOPELESS = 3  # A variant this many times slower than its library's best gets no third turn.
+SETTLE_STEP_SECONDS, SETTLE_STEPS = 0.02, 25
 
 
 @dataclass
@@ -29,11 +30,39 @@ class Timing:
 Contestant = Callable[[float], Timing]
 
 
+def library_of(contestant: str) -> str:
+    """A contestant is named LIBRARY or LIBRARY/VARIANT."""
+    return contestant.partition("/")[0]
+
+
+def settle() -> None:
+    """Waits for the threads of the last peer to stop spinning."""
+    for _ in range(SETTLE_STEPS):
+        before = time.process_time()
+        time.sleep(SETTLE_STEP_SECONDS)
+        if time.process_time() - before < SETTLE_STEP_SECONDS / 20:
+            return
+
+
 def race(contestants: dict[str, Contestant], seconds: float, threads: int) -> dict[str, Timing]:
     turns: dict[str, list[Timing]] = {name: [] for name in contestants}
-    for _ in range(ROUNDS):
-        for name, contestant in contestants.items():
+
+    def is_hopeless(name: str) -> bool:
+        best = {n: Timing.over(t).min_ms for n, t in turns.items()}
+        return any(
+            library_of(other) == library_of(name) and best[name] > HOPELESS * ms
+            for other, ms in best.items()
+        )
+
+    running = list(contestants)
+    deadline = time.monotonic() + len(contestants) * max(2 * seconds, 2)
+    for rounds_done in range(ROUNDS):
+        if rounds_done >= LEAST_ROUNDS and time.monotonic() > deadline:
+            break
+        for name in running:
             if threads > 1:
-                time.sleep(SETTLE_SECONDS)
-            turns[name].append(contestant(seconds / ROUNDS))
+                settle()
+            turns[name].append(contestants[name](seconds / ROUNDS))
+        if rounds_done > 0:  # The first round may have been cold.
+            running = [name for name in running if not is_hopeless(name)]
     return {name: Timing.over(timings) for name, timings in turns.items()}

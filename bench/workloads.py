@@ -41,6 +41,8 @@ class Workload:
     onnx_node: OnnxNode | None = None  # Without one, the module is exported.
     attrs: dict[str, object] = field(default_factory=dict)  # For the file's first node.
     opserve_inputs: list[Tensor] | None = None  # Where opserve lays them out differently.
+    flops: int | None = None  # Where PyTorch cannot count them.
+    share_read: float = 1  # Of the inputs' bytes: a stride may skip whole rows.
 
 
 def same_pads(sizes: Shape, kernel: Shape, stride: int) -> list[int]:
@@ -60,6 +62,7 @@ def depthwise(shape: Shape, kernel: Shape, stride: int, pad: int) -> Workload:
         [torch.randn(shape)],
         OnnxNode("Conv", ["x0", "x1"], attrs),
         {"group": channels, "stride": stride, "pad_mode": "pad", "padding": pad},
+        share_read=min(1, kernel[0] / stride),
     )
 
 
@@ -105,6 +108,7 @@ def deformable(shape: Shape, out_channels: int, kernel: int) -> Workload:
         OnnxNode("DeformConv", ["x0", "x3", "x1", "", "x2"], {"pads": [pad] * 4}),
         {"kernel_size": [kernel] * 2, "padding": [pad] * 4},
         [x, torch.cat([columns, rows, mask], dim=1)],
+        flops=2 * x.numel() * out_channels * kernel**2,
     )
 
 
@@ -124,16 +128,3 @@ def fused_net(shape1: Shape, shape2: Shape, kernel: int = 5) -> Workload:
     norm = [center + 0.1 * torch.randn(shape1[1]) for center in (1, 0, 0, 1)]
     module = Op(net, *norm, 0.1 * torch.randn(1, 1, kernel, kernel, kernel))
     return Workload(module, [torch.randn(shape1), torch.randn(shape2)])
-
-
-def resnet(name: str, batch: int) -> Workload:
-    """With BatchNorm folded into the convolutions, and the pool in "same" mode."""
-    from torch.fx.experimental.optimization import fuse
-    from torchvision.models import get_model
-
-    model = get_model(name).eval()
-    model.maxpool = nn.MaxPool2d(3, stride=2, ceil_mode=True)
-    model = fuse(model)
-    for bias in (p for p in model.parameters() if p.dim() == 1):
-        nn.init.normal_(bias, std=0.1)  # The exporter would merge equal biases.
-    return Workload(model, [torch.randn(batch, 3, 224, 224)])
