@@ -30,6 +30,7 @@ cc_binary(
 )
 
 cc_test(
+    name = "op_reference_test",
     srcs = ["op_reference_test.cc"],
     data = ["//docs:op-reference.md"],
     deps = [
