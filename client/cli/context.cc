@@ -48,7 +48,8 @@ const Client& Context::Connect() {
       ClientOptions{.defaults = {.backend = flags_.backend,
                                  .precision = flags_.precision,
                                  .forbid_fallback = flags_.no_fallback,
-                                 .timeout = std::chrono::ceil<std::chrono::milliseconds>(timeout)},
+                                 .timeout = std::chrono::ceil<std::chrono::milliseconds>(timeout),
+                                 .exact = flags_.exact},
                     .on_progress = [this](const Progress& progress) { ShowTransfer(progress); }});
   if (server_) server_->StopListening();
   return *client_;

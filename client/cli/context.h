@@ -28,6 +28,7 @@ struct SharedFlags {
   std::string backend;
   std::string precision;
   bool no_fallback = false;
+  bool exact = false;
   double timeout_seconds = 300;
   bool json = false;
   std::optional<int> threads;

@@ -90,6 +90,7 @@ void Encode(const CallOptions& options, v1::RunOptions& proto) {
   proto.set_backend(Utf8(options.backend));
   proto.set_precision(Utf8(options.precision));
   proto.set_forbid_fallback(options.forbid_fallback.value_or(false));
+  proto.set_exact(options.exact.value_or(false));
   if (options.vmap) Encode(*options.vmap, *proto.mutable_vmap());
 }
 

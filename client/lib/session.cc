@@ -112,6 +112,7 @@ CallScope::CallScope(std::shared_ptr<Session> owner, const CallOptions& given)
   if (options.backend.empty()) options.backend = defaults.backend;
   if (options.precision.empty()) options.precision = defaults.precision;
   if (!options.forbid_fallback) options.forbid_fallback = defaults.forbid_fallback;
+  if (!options.exact) options.exact = defaults.exact;
   if (!options.timeout) options.timeout = defaults.timeout.value_or(kDefaultTimeout);
   deadline = After(*options.timeout);
 }

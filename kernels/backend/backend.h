@@ -27,6 +27,8 @@ struct KernelRequest {
   std::vector<bool> is_constant;
   // Whether float32 products may be computed in TF32.
   bool allow_tf32 = false;
+  // Whether a convolution may use Winograd's method.
+  bool allow_winograd = false;
 };
 
 // Rearranges weights for a kernel. The result is kept with the tensor that it came from, so all

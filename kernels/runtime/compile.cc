@@ -107,7 +107,7 @@ absl::StatusOr<Plan> Compile(const Network& network, std::span<const TensorType>
     graph = FuseMaps(Simplify(graph));
   }
   const Placement placement{target.backends, options.forbid_fallback,
-                            options.precision == Precision::kTf32};
+                            options.precision == Precision::kTf32, !options.exact};
   ASSIGN_OR_RETURN(Plan plan, Place(graph, placement, counters, blame));
   plan.question = std::move(stage.question);
   ++counters.plans_compiled;

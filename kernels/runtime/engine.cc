@@ -17,8 +17,8 @@ Types TypesOf(const std::vector<Tensor>& tensors) {
 std::string PlanKey(const CompiledPlan& compiled, std::span<const TensorType> inputs,
                     const Progress& progress, const RunOptions& options) {
   std::string key =
-      fmt::format("{} {} {} {}", fmt::ptr(compiled.backend), NameOf(compiled.precision),
-                  options.forbid_fallback, fmt::join(inputs, ""));
+      fmt::format("{} {} {} {} {}", fmt::ptr(compiled.backend), NameOf(compiled.precision),
+                  options.forbid_fallback, options.exact, fmt::join(inputs, ""));
   if (const std::optional<Vmap>& vmap = options.vmap) {
     const auto text = [](std::optional<int64_t> n) { return n ? fmt::format("{},", *n) : "-,"; };
     for (const std::optional<int64_t> axis : vmap->in_axes) key += text(axis);

@@ -175,7 +175,8 @@ class Placer {
 
   absl::StatusOr<Operand> Compute(const Primitive& primitive, std::vector<Operand> inputs,
                                   const Layout& output, Reuse reuse) {
-    KernelRequest request{primitive, {}, output, {}, placement_.allow_tf32};
+    KernelRequest request{
+        primitive, {}, output, {}, placement_.allow_tf32, placement_.allow_winograd};
     for (const Operand& input : inputs) {
       request.inputs.push_back(input.layout);
       request.is_constant.push_back(ReuseOf(input, false) == Reuse::kWithSource);

@@ -16,6 +16,7 @@ struct Placement {
   std::vector<const Backend*> backends;
   bool forbid_fallback = false;
   bool allow_tf32 = false;
+  bool allow_winograd = false;
 };
 
 // Puts the network's nodes `origins` before the message of an error.

@@ -33,7 +33,9 @@ void AddMemory(const Plan& stage, v1::Plan& proto) {
 }  // namespace
 
 absl::StatusOr<RunOptions> ReadOptions(const v1::RunOptions& proto) {
-  RunOptions options{.backend = proto.backend(), .forbid_fallback = proto.forbid_fallback()};
+  RunOptions options{.backend = proto.backend(),
+                     .forbid_fallback = proto.forbid_fallback(),
+                     .exact = proto.exact()};
   ASSIGN_OR_RETURN(options.precision, ParsePrecision(proto.precision()));
   if (proto.has_vmap()) {
     ASSIGN_OR_RETURN(options.vmap, wire::FromProto(proto.vmap()));

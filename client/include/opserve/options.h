@@ -32,6 +32,8 @@ struct CallOptions {
   std::optional<std::chrono::milliseconds> timeout = {};
   // Never taken from the client's defaults.
   std::optional<Vmap> vmap = {};
+  // Rules out Winograd's convolutions, which round more and spread a NaN to its neighbours.
+  std::optional<bool> exact = {};
 };
 
 // How far the transfer of one large tensor has come.
