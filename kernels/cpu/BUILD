@@ -57,10 +57,23 @@ cc_library(
     srcs = ["matmul.cc"],
     hdrs = ["matmul.h"],
     deps = [
+        ":gemm_matmul",
         ":onednn",
         ":thread_pool",
         ":tiled_matmul",
         "//kernels/backend",
+    ],
+)
+
+cc_library(
+    name = "gemm_matmul",
+    srcs = ["gemm_matmul.cc"],
+    hdrs = ["gemm_matmul.h"],
+    deps = [
+        ":thread_pool",
+        ":tiling",
+        "//kernels/backend",
+        "//kernels/cpu/gemm",
     ],
 )
 
@@ -249,6 +262,7 @@ simd_library(
     name = "copy_tile",
     srcs = ["copy_tile.cc"],
     hdrs = ["copy_tile.h"],
+    visibility = ["//:cpu_backend"],
     deps = [":tiling"],
 )
 
@@ -268,6 +282,19 @@ SHARED = [
     "//:cpu_backend",
     "//:tests",
 ]
+
+cc_library(
+    name = "caches",
+    hdrs = ["caches.h"],
+    visibility = SHARED,
+)
+
+cc_library(
+    name = "epilogue_args",
+    hdrs = ["epilogue_args.h"],
+    visibility = SHARED,
+    deps = ["//kernels/backend"],
+)
 
 cc_library(
     name = "thread_pool",

@@ -4,6 +4,7 @@
 
 #include <numeric>
 
+#include "kernels/cpu/gemm_matmul.h"
 #include "kernels/cpu/onednn.h"
 #include "kernels/cpu/tiled_matmul.h"
 
@@ -108,6 +109,7 @@ KernelOr PrepareMatMul(const KernelRequest& request, ThreadPool& pool) {
   if (AccumulatorOf(request.output.dtype) != DType::kFloat32) {
     return PrepareTiledMatMul(request, pool);
   }
+  if (auto kernel = PrepareGemmMatMul(request, pool)) return kernel;
   const KernelRequest widened = InFloat32(request);
   KernelOr kernel = PrepareWithOneDnn(widened, pool);
   if (kernel.ok() || !HasReason(kernel.status(), Reason::kUnsupported)) return kernel;

@@ -1,5 +1,6 @@
-// Loads and stores that widen 16-bit floats to float32 and round them back: to nearest even,
-// keeping NaN, infinities and subnormals. Other types pass through as they are.
+// What vector kernels share. The loads and stores widen 16-bit floats to float32 and round them
+// back: to nearest even, keeping NaN, infinities and subnormals. Other types pass through as they
+// are.
 //
 // Include it after <hwy/foreach_target.h>; like Highway's headers, it is read once per target.
 #if defined(OPSERVE_CPU_SIMD_INL_H_) == defined(HWY_TARGET_TOGGLE)
@@ -9,12 +10,16 @@
 #define OPSERVE_CPU_SIMD_INL_H_
 #endif
 
+#include <hwy/cache_control.h>
 #include <hwy/highway.h>
 
 #include <cstdint>
 #include <type_traits>
 
 #include "kernels/core/dtype.h"
+
+// Unrolls a loop over a register tile, so that its array can live in registers.
+#define OPSERVE_UNROLL _Pragma("GCC unroll 32")
 
 HWY_BEFORE_NAMESPACE();
 namespace opserve::cpu::HWY_NAMESPACE {
@@ -30,6 +35,14 @@ using Wide = std::conditional_t<kIsHalf<T>, float, T>;
 // The lanes of tag D, as a signed constant.
 template <typename D>
 inline constexpr int64_t kLanes = hn::MaxLanes(D());
+
+// A hint, so the address may lie outside any tensor.
+template <int kBytes>
+HWY_INLINE void Prefetch(const void* address) {
+  constexpr int kLineBytes = 64;
+  OPSERVE_UNROLL
+  for (int i = 0; i < kBytes; i += kLineBytes) hwy::Prefetch(static_cast<const char*>(address) + i);
+}
 
 template <typename D>
 using HalfBitsTag = hn::Rebind<uint16_t, D>;

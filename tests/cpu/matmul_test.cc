@@ -49,11 +49,39 @@ TEST_P(MatMulTest, RandomOperandsAndEpilogues) {
 
 TEST_P(MatMulTest, SpansSeveralBlocks) {
   for (const auto& [dtype, kernel] :
-       {std::pair{kFloat, "oneDNN"}, {DType::kFloat64, "tiled"}, {DType::kInt32, "tiled"}}) {
+       {std::pair{kFloat, "product"}, {DType::kFloat64, "tiled"}, {DType::kInt32, "tiled"}}) {
     TestGraph graph;
     const Value a = graph.RandomInput({dtype, {103, 261}});
     const Value y = graph.MatMul(a, graph.RandomInput({dtype, {261, 41}}));
     EXPECT_TRUE(MatchesReference(backend(), graph, y, ToleranceFor(dtype, 261), kernel));
+  }
+}
+
+// The activation must wait for the last chunk, and the bias and the residual must come once.
+TEST_P(MatMulTest, DeepProductsAddUpTheirChunks) {
+  for (const auto [m, k, n] : {std::array{1, 700, 1100}, {13, 1024, 150}, {290, 513, 139}}) {
+    for (const bool is_constant : {true, false}) {
+      TestGraph graph;
+      const TensorType right{kFloat, {k, n}}, result{kFloat, {m, n}};
+      const Value y =
+          graph.Add(prim::MatMul{{true, true, Activation::kRelu}},
+                    {graph.RandomInput({kFloat, {m, k}}),
+                     is_constant ? graph.RandomConstant(right) : graph.RandomInput(right),
+                     graph.RandomInput({kFloat, {n}}), graph.RandomInput(result)},
+                    result);
+      const bool is_thin = m == 1 && !is_constant;
+      EXPECT_TRUE(MatchesReference(backend(), graph, y, ToleranceFor(kFloat, k),
+                                   is_thin ? "oneDNN" : "product"));
+    }
+  }
+}
+
+TEST_P(MatMulTest, EveryCountOfRowsAndColumnsFindsItsTiles) {
+  for (int64_t size = 1; size <= 70; ++size) {
+    TestGraph graph;
+    const Value a = graph.RandomInput({kFloat, {size, 5}});
+    const Value y = graph.MatMul(a, graph.RandomConstant({kFloat, {5, 5 + size}}));
+    ASSERT_TRUE(MatchesReference(backend(), graph, y, ToleranceFor(kFloat, 5), "product")) << size;
   }
 }
 

@@ -82,7 +82,7 @@ TEST_P(CachingTest, ManyShapesShareTheirWeightsAndKeepFewPlans) {
   for (int64_t batch = 1; batch <= 12; ++batch) {
     ASSERT_OK(engine().Run(*network, {RandomTensor(Float32({batch, 32, 6, 6}), 1)}, options_));
   }
-  EXPECT_LE(work().packed, 3);  // oneDNN may want another format for some sizes.
+  EXPECT_LE(work().packed, 3);  // Some sizes may get another kernel.
 }
 
 TEST_P(CachingTest, DeletingANetworkFreesAllItsMemory) {

@@ -100,7 +100,8 @@ absl::StatusOr<GraphRun> RunGraph(const Backend& backend, const TestGraph& graph
   const std::unique_ptr<Backend> guarded = Guarded(backend);
   const Placement placement{
       .backends = {backend.device().is_host() ? guarded.get() : &backend, &Reference()},
-      .forbid_fallback = true};
+      .forbid_fallback = true,
+      .allow_winograd = graph.allow_winograd};
   Counters counters;
   ASSIGN_OR_RETURN(const Plan plan,
                    Place(Builder(graph).Finish(std::move(outputs)), placement, counters));

@@ -36,6 +36,8 @@ class TestGraph : public Builder {
 
   const std::vector<Tensor>& inputs() const { return inputs_; }
 
+  bool allow_winograd = false;
+
  private:
   std::vector<Tensor> inputs_;
   uint64_t next_seed_ = 1;

@@ -13,10 +13,12 @@ simd_library(
     deps = [
         ":depthwise",
         ":direct",
+        ":gemm_conv",
         ":geometry",
         ":onednn_conv",
         ":output",
         ":packing",
+        ":winograd",
         "//kernels/backend",
         "//kernels/cpu:thread_pool",
     ],
@@ -26,14 +28,20 @@ cc_library(
     name = "geometry",
     srcs = ["geometry.cc"],
     hdrs = ["geometry.h"],
-    deps = ["//kernels/backend"],
+    deps = [
+        "//kernels/backend",
+        "//kernels/cpu:epilogue_args",
+    ],
 )
 
 cc_library(
     name = "packing",
     srcs = ["packing.cc"],
     hdrs = ["packing.h"],
-    deps = [":geometry"],
+    deps = [
+        ":geometry",
+        ":winograd_points",
+    ],
 )
 
 cc_library(
@@ -52,7 +60,10 @@ cc_library(
     name = "direct_plan",
     srcs = ["direct_plan.cc"],
     hdrs = ["direct_plan.h"],
-    deps = [":geometry"],
+    deps = [
+        ":geometry",
+        ":winograd_points",
+    ],
 )
 
 simd_library(
@@ -62,12 +73,14 @@ simd_library(
     textual_hdrs = [
         "direct_stage-inl.h",
         "direct_tiles-inl.h",
+        "direct_winograd-inl.h",
     ],
     deps = [
         ":direct_plan",
         ":geometry",
         ":output",
         ":packing",
+        ":winograd_transforms",
         "//kernels/cpu:thread_pool",
     ],
 )
@@ -94,5 +107,56 @@ cc_library(
         "//kernels/cpu:onednn",
         "//kernels/cpu:thread_pool",
         "@conda//:abseil",
+    ],
+)
+
+cc_library(
+    name = "winograd_points",
+    srcs = ["winograd_points.cc"],
+    hdrs = ["winograd_points.h"],
+)
+
+cc_library(
+    name = "winograd_transforms",
+    textual_hdrs = ["winograd_transforms-inl.h"],
+    deps = [
+        ":winograd_points",
+        "//kernels/cpu/gemm:product_tile",
+    ],
+)
+
+cc_library(
+    name = "winograd_plan",
+    srcs = ["winograd_plan.cc"],
+    hdrs = ["winograd_plan.h"],
+    deps = [
+        ":geometry",
+        ":winograd_points",
+        "//kernels/cpu:caches",
+    ],
+)
+
+simd_library(
+    name = "winograd",
+    srcs = ["winograd.cc"],
+    hdrs = ["winograd.h"],
+    deps = [
+        ":geometry",
+        ":winograd_plan",
+        ":winograd_transforms",
+        "//kernels/cpu:thread_pool",
+        "//kernels/cpu/gemm:product_tile",
+        "@conda//:abseil",
+    ],
+)
+
+cc_library(
+    name = "gemm_conv",
+    srcs = ["gemm_conv.cc"],
+    hdrs = ["gemm_conv.h"],
+    deps = [
+        ":geometry",
+        "//kernels/cpu:thread_pool",
+        "//kernels/cpu/gemm",
     ],
 )

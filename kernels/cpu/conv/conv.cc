@@ -2,7 +2,9 @@
 
 #include "kernels/cpu/conv/depthwise.h"
 #include "kernels/cpu/conv/direct.h"
+#include "kernels/cpu/conv/gemm_conv.h"
 #include "kernels/cpu/conv/onednn_conv.h"
+#include "kernels/cpu/conv/winograd.h"
 
 namespace opserve::cpu {
 namespace {
@@ -31,6 +33,9 @@ KernelOr PrepareConv(const KernelRequest& request, ThreadPool& pool) {
   const auto& conv = std::get<prim::Conv>(request.primitive);
   const ConvGeometry geometry(request, conv.window, conv.groups);
   if (PrefersChannelsLast(request.inputs[0], geometry)) {
+    if (auto winograd = PrepareWinogradConv(request, geometry, pool)) return winograd;
+    if (SuitsGemmConv(geometry, request.output.dtype))
+      return PrepareGemmConv(request, geometry, pool);
     KernelOr kernel = PrepareOneDnnConv(request, pool);
     if (!HasReason(kernel.status(), Reason::kUnsupported)) return kernel;
   }

@@ -9,10 +9,29 @@
 
 #include "kernels/cpu/conv/direct_stage-inl.h"
 #include "kernels/cpu/conv/direct_tiles-inl.h"
+#include "kernels/cpu/conv/direct_winograd-inl.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace opserve::cpu::HWY_NAMESPACE {
 namespace {
+
+template <typename T>
+using PlaneFunction = void (*)(const PlaneWork<T>&, const ConvOutput<T>&);
+
+template <typename T>
+PlaneFunction<T> PlaneFunctionFor(const DirectPlan& plan) {
+  if (plan.tile == Tile::kChannels) return ConvolveSlots<T, kTileChannels, kChannelTileVectors>;
+  // Float64 is too rare to be worth the code.
+  if constexpr (std::is_same_v<T, float>) {
+    static constexpr PlaneFunction<T> kByTaps[] = {ConvolveRows<T, 2>, ConvolveRows<T, 3>,
+                                                   ConvolveRows<T, 4>, ConvolveRows<T, 5>,
+                                                   ConvolveRows<T, 6>, ConvolveRows<T, 7>};
+    static_assert(std::size(kByTaps) == kMaxRowTileTaps - 1);
+    if (plan.tile == Tile::kWinograd) return ConvolvePoints;
+    if (plan.tile == Tile::kRows) return kByTaps[plan.geometry.height.taps - 2];
+  }
+  return ConvolveSlots<T, 1, kVectorTileVectors>;
+}
 
 // Computes boxes on one thread.
 template <typename T>
@@ -24,6 +43,7 @@ class BoxWorker {
         weights_(args.input<T>(1)),
         bias_(reinterpret_cast<const T*>(EpilogueArgs(plan.epilogue, args).bias)),
         staged_(reinterpret_cast<T*>(scratch)),
+        read_(reinterpret_cast<T*>(scratch + plan.scratch.transformed)),
         slots_(reinterpret_cast<Slot*>(scratch + plan.scratch.slots)),
         stage_(StageFunctionFor(plan.dtype)),
         convolve_(PlaneFunctionFor<T>(plan)),
@@ -42,12 +62,15 @@ class BoxWorker {
                    .row = begin % boxes.height * box.height,
                    .column = begin / boxes.height / boxes.depth / images * box.width};
     // Lanes that are never stored still read this, and stray subnormals would slow them.
-    std::fill_n(staged_ + plan_.staged_cells(), plan_.lanes, T{0});
+    std::fill_n(read_ + plan_.geometry.in_channels * plan_.read_channel_pitch(), plan_.lanes, T{0});
 
     for (int64_t i = begin; i < end; ++i) {
       ListSlots(place);
       const BoxPlace next = After(place);
       stage_(plan_, x_, place, InputIndex(next) - InputIndex(place), staged_);
+      if constexpr (std::is_same_v<T, float>) {
+        if (is_winograd()) TransformRows(plan_, staged_, read_);
+      }
       Convolve(place);
       place = next;
     }
@@ -60,6 +83,8 @@ class BoxWorker {
     return VisitStored<T>(
         dtype, []<typename Stored>(std::type_identity<Stored>) { return &Stager<Stored>::Stage; });
   }
+
+  bool is_winograd() const { return plan_.tile == Tile::kWinograd; }
 
   BoxPlace After(BoxPlace place) const {
     const ConvGeometry& g = plan_.geometry;
@@ -99,10 +124,12 @@ class BoxWorker {
     work_.lanes = std::min<int64_t>(plan_.lanes, width);
     work_.slots_per_row = CeilDiv(width, plan_.lanes);
     Slot* slot = slots_;
-    for (int64_t row = 0; row < (plan_.joins_rows ? 1 : plan_.box.height); ++row) {
+    for (int64_t row = 0; row < (plan_.joins_rows ? 1 : plan_.box.height);
+         row += is_winograd() ? kWinogradRows : 1) {
+      const int64_t read_row = is_winograd() ? row / kWinogradRows * kWinogradPoints : row;
       for (int64_t start = 0; start < width; start += plan_.lanes) {
         const int64_t cell = std::min(start, width - work_.lanes);
-        *slot++ = {row * work_.row_pitch + cell, row * work_.output_row_pitch + cell};
+        *slot++ = {read_row * work_.row_pitch + cell, row * work_.output_row_pitch + cell, row};
       }
     }
   }
@@ -110,8 +137,10 @@ class BoxWorker {
   void Convolve(const BoxPlace& place) {
     const ConvGeometry& g = plan_.geometry;
     const int64_t group = place.image % g.groups;
-    const int64_t block = plan_.tile_channels(), filter_size = std::ssize(plan_.tap_offsets);
-    const int64_t plane_taps = g.in_channels * g.height.taps * g.width.taps;
+    const int64_t block = plan_.tile_channels(), taps = std::ssize(plan_.tap_offsets);
+    const int64_t filter_size = is_winograd() ? kWinogradPoints * taps : taps;
+    work_.point_weights = taps * block;
+    const int64_t plane_taps = taps / g.depth.taps;
     const int64_t end_plane = std::min(place.plane + plan_.box.depth, g.depth.out);
     const T* weights = weights_ + group * plan_.packed_channels() * filter_size;
 
@@ -122,7 +151,7 @@ class BoxWorker {
       }
       for (int64_t plane = place.plane; plane < end_plane; ++plane) {
         const auto [first_tap, end_tap] = TapsInside(g.depth, plane);
-        work_.staged = staged_ + (plane - place.plane) * plan_.plane_pitch();
+        work_.staged = read_ + (plane - place.plane) * plan_.read_plane_pitch();
         work_.tap_offsets =
             std::span(plan_.tap_offsets)
                 .subspan(first_tap * plane_taps, (end_tap - first_tap) * plane_taps);
@@ -149,6 +178,7 @@ class BoxWorker {
   const T* const weights_;
   const T* const bias_;
   T* const staged_;
+  T* const read_;  // What the tiles read: the staged box, or its transform.
   Slot* const slots_;
   const StageFunction stage_;
   const PlaneFunction<T> convolve_;
@@ -186,14 +216,19 @@ std::unique_ptr<Kernel> PrepareDirectConv(const KernelRequest& request,
   const auto& conv = std::get<prim::Conv>(request.primitive);
   const DType dtype = request.output.dtype;
   const DirectRoutine routine = HWY_DYNAMIC_DISPATCH(ChooseDirectRoutine)(dtype);
-  DirectPlan plan(geometry, dtype, conv.epilogue, routine.lanes, pool.thread_count());
+  DirectPlan plan(geometry, dtype, conv.epilogue, routine.lanes, pool.thread_count(),
+                  MayUseWinograd(request));
+  const bool is_winograd = plan.tile == Tile::kWinograd;
 
   KernelSpec spec =
-      KernelSpec::RowMajor(fmt::format("{} {}", geometry.is_depthwise() ? "depthwise" : "direct",
-                                       fmt::join(conv.window.size, "x")),
+      KernelSpec::RowMajor(fmt::format("{} {}{}", geometry.is_depthwise() ? "depthwise" : "direct",
+                                       fmt::join(conv.window.size, "x"),
+                                       is_winograd ? ", Winograd along the height" : ""),
                            request);
-  spec.inputs[1] = BlockedWeights(request.inputs[1], plan.geometry,
-                                  FilterOrder::kDepthChannelColumnRow, plan.tile_channels());
+  spec.inputs[1] = BlockedWeights(
+      request.inputs[1], plan.geometry,
+      is_winograd ? FilterOrder::kPointDepthChannelColumn : FilterOrder::kDepthChannelColumnRow,
+      plan.tile_channels());
   if (conv.epilogue.bias) spec.inputs[2].layout.dtype = AccumulatorOf(dtype);
   spec.scratch_bytes = plan.scratch.end * pool.thread_count();
 

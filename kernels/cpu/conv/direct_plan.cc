@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "kernels/cpu/conv/winograd_points.h"
+
 namespace opserve::cpu {
 namespace {
 
@@ -38,6 +40,13 @@ Tile ChooseTile(const ConvGeometry& geometry) {
   const bool rows_share_loads = rows.stride == 1 && rows.dilation == 1 && rows.taps > 1 &&
                                 rows.taps <= kMaxRowTileTaps && rows.out > kTileRows / 2;
   return rows_share_loads ? Tile::kRows : Tile::kVectors;
+}
+
+// The transforms must be small beside the products that are left, and few rows of tiles idle.
+bool SuitsWinograd(const ConvGeometry& g) {
+  return g.height.suits_winograd() && g.height.out >= int64_t{3} * kWinogradRows &&
+         g.out_channels >= int64_t{2} * kTileChannels && g.in_channels * g.taps() >= 27 &&
+         g.products() >= kMinWinogradProducts;
 }
 
 int64_t Halved(int64_t size, int64_t multiple) { return RoundUp(CeilDiv(size, 2), multiple); }
@@ -80,13 +89,14 @@ StagedAxis StagedAxis::WithoutHalo(const ConvAxis& axis, int64_t outputs) {
 }
 
 DirectPlan::DirectPlan(const ConvGeometry& geometry, DType dtype, Epilogue epilogue, int lanes,
-                       int thread_count)
+                       int thread_count, bool may_use_winograd)
     : geometry(WithLongRows(geometry)),
       dtype(dtype),
       epilogue(epilogue),
       lanes(lanes),
-      tile(ChooseTile(this->geometry)),
-      joins_rows(JoinsRows(this->geometry, lanes)),
+      tile(may_use_winograd && SuitsWinograd(this->geometry) ? Tile::kWinograd
+                                                             : ChooseTile(this->geometry)),
+      joins_rows(tile != Tile::kWinograd && JoinsRows(this->geometry, lanes)),
       input_size(geometry.batch * geometry.groups * geometry.in_channels * geometry.in_cells()) {
   ChooseBox(thread_count);
   ListTaps();
@@ -112,10 +122,12 @@ void DirectPlan::SetBox(Extent extent) {
 
 // Halves the box until it fits. The width goes last, since long rows stream best.
 void DirectPlan::ChooseBox(int thread_count) {
-  const bool is_light = geometry.in_channels * geometry.depth.taps == 1 && tile != Tile::kChannels;
+  const bool is_light = geometry.in_channels * geometry.depth.taps == 1 && tile_channels() == 1;
   const int64_t budget =
       (is_light ? kLightBoxBytes : kHeavyBoxBytes) / ByteSize(AccumulatorOf(dtype));
-  const int64_t row_multiple = tile == Tile::kRows ? kTileRows : 1;
+  const int64_t row_multiple = tile == Tile::kRows       ? kTileRows
+                               : tile == Tile::kWinograd ? kWinogradRows
+                                                         : 1;
   const int64_t min_width = kMinRowVectors * lanes;
 
   // No larger box can fit, and starting here keeps the products below from overflowing.
@@ -123,7 +135,7 @@ void DirectPlan::ChooseBox(int thread_count) {
           RoundUp(std::min(geometry.height.out, budget), row_multiple),
           std::min(geometry.width.out, budget)});
   const auto is_too_large = [&] {
-    return channel_pitch() > budget / geometry.in_channels ||
+    return read_channel_pitch() > budget / geometry.in_channels ||
            (thread_count > 1 && box_count() < int64_t{kBoxesPerThread} * thread_count &&
             box_cost() > 2 * kMinBoxCost);
   };
@@ -144,12 +156,13 @@ void DirectPlan::ChooseBox(int thread_count) {
 }
 
 void DirectPlan::ListTaps() {
+  const Dims rows = tile == Tile::kWinograd ? Dims{0} : height.tap_cells;
   for (const int64_t plane : depth.tap_cells) {
     for (int64_t channel = 0; channel < geometry.in_channels; ++channel) {
       for (const int64_t column : width.tap_cells) {
-        for (const int64_t row : height.tap_cells) {
-          tap_offsets.push_back(channel * channel_pitch() + plane * plane_pitch() +
-                                column / width.length * run_pitch() + row * row_pitch() +
+        for (const int64_t row : rows) {
+          tap_offsets.push_back(channel * read_channel_pitch() + plane * read_plane_pitch() +
+                                column / width.length * read_run_pitch() + row * row_pitch() +
                                 column % width.length);
         }
       }
@@ -159,8 +172,11 @@ void DirectPlan::ListTaps() {
 
 void DirectPlan::LayOutScratch() {
   // The spare lanes of a box that is narrower than a vector read past the last row.
-  scratch.slots =
-      RoundUp((staged_cells() + lanes) * ByteSize(AccumulatorOf(dtype)), Device::kAlignment);
+  const auto bytes = [&](int64_t cells) {
+    return RoundUp((cells + lanes) * ByteSize(AccumulatorOf(dtype)), Device::kAlignment);
+  };
+  scratch.transformed = tile == Tile::kWinograd ? bytes(staged_cells()) : 0;
+  scratch.slots = scratch.transformed + bytes(geometry.in_channels * read_channel_pitch());
   const int64_t slots = box.height * CeilDiv(box.width, lanes);
   scratch.end = scratch.slots + RoundUp(slots * int64_t{sizeof(Slot)}, Device::kAlignment);
 }

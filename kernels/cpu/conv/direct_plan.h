@@ -35,12 +35,15 @@ struct StagedAxis {
 enum class Tile {
   kChannels,  // kTileChannels output channels by a few vectors. Each load serves all the channels.
   kRows,      // kTileRows rows of one channel. Each load serves all the taps of a window's column.
+  kWinograd,  // As kChannels, but each vector stands for kWinogradRows rows, at one of their
+              // points.
   kVectors,   // A few vectors of one channel, for windows whose rows share no loads.
 };
 
 inline constexpr int kTileChannels = 4;
 inline constexpr int kTileRows = 8;
 inline constexpr int kMaxRowTileTaps = 7;
+inline constexpr int kWinogradRows = 4, kWinogradPoints = 6;
 
 struct Extent {
   int64_t depth = 0, height = 0, width = 0;
@@ -50,13 +53,13 @@ struct Extent {
 
 // A vector of a box's outputs: where it is in a staged plane, and in a plane of the output.
 struct Slot {
-  int64_t staged, output;
+  int64_t staged, output, row;
 };
 
 struct DirectPlan {
   // `lanes` is of a vector of AccumulatorOf(dtype).
   DirectPlan(const ConvGeometry& geometry, DType dtype, Epilogue epilogue, int lanes,
-             int thread_count);
+             int thread_count, bool may_use_winograd);
 
   ConvGeometry geometry;
   DType dtype;
@@ -72,27 +75,34 @@ struct DirectPlan {
   Extent boxes;  // Of one image and group.
   StagedAxis depth, height, width;
   // The staged offset of each tap, in the order of the packed weights:
-  // [depth][channel][column][row].
+  // [depth][channel][column][row]. With Tile::kWinograd, they are into the transformed box, and
+  // have no rows.
   Dims tap_offsets;
 
   // A worker's scratch, in bytes from its start, where the staged box is.
   struct {
-    int64_t slots, end;
+    int64_t transformed, slots, end;
   } scratch;
 
   int64_t box_count() const { return geometry.batch * geometry.groups * boxes.count(); }
-  int tile_channels() const { return tile == Tile::kChannels ? kTileChannels : 1; }
-  // The output channels of a group, rounded up to whole tiles.
-  int64_t packed_channels() const {
-    return tile == Tile::kChannels ? RoundUp(geometry.out_channels, kTileChannels)
-                                   : geometry.out_channels;
+  int tile_channels() const {
+    return tile == Tile::kChannels || tile == Tile::kWinograd ? kTileChannels : 1;
   }
+  // The output channels of a group, rounded up to whole tiles.
+  int64_t packed_channels() const { return RoundUp(geometry.out_channels, tile_channels()); }
   // In staged cells, which lie as [channel][plane][run of the width][row][cell of the run].
   int64_t row_pitch() const { return width.length; }
   int64_t run_pitch() const { return height.cells() * row_pitch(); }
   int64_t plane_pitch() const { return width.runs() * run_pitch(); }
   int64_t channel_pitch() const { return depth.cells() * plane_pitch(); }
   int64_t staged_cells() const { return geometry.in_channels * channel_pitch(); }
+  // Of the box that the tiles read. A transformed one has kWinogradPoints rows for each tile.
+  int64_t read_run_pitch() const {
+    return tile == Tile::kWinograd ? box.height / kWinogradRows * kWinogradPoints * row_pitch()
+                                   : run_pitch();
+  }
+  int64_t read_plane_pitch() const { return width.runs() * read_run_pitch(); }
+  int64_t read_channel_pitch() const { return depth.cells() * read_plane_pitch(); }
   // A rough time for one box, in nanoseconds.
   double box_cost() const;
 

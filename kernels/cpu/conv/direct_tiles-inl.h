@@ -22,6 +22,7 @@ struct PlaneWork {
   // The taps that are not in a plane of padding, and their packed weights.
   std::span<const int64_t> tap_offsets;
   const T* weights = nullptr;
+  int64_t point_weights = 0;  // With Tile::kWinograd, from one point's to the next's.
   T bias[kTileChannels] = {};
 
   // The vectors of the box, row by row. Each has `lanes` outputs.
@@ -37,40 +38,45 @@ struct PlaneWork {
 inline constexpr int kChannelTileVectors = HWY_TARGET <= HWY_AVX3 ? 6 : 3;
 inline constexpr int kVectorTileVectors = 8;
 
+// For the slots from `first` on. A last tile repeats the last slot.
+template <int kChannels, int kVectors, typename T, typename V>
+HWY_INLINE void AddTaps(const PlaneWork<T>& work, const T* staged, const T* weights, int64_t first,
+                        int64_t slot_count, V (&sums)[kChannels * kVectors]) {
+  const hn::ScalableTag<T> d;
+  const T* cells[kVectors];
+  OPSERVE_UNROLL
+  for (int i = 0; i < kVectors; ++i)
+    cells[i] = staged + work.slots[std::min(first + i, slot_count - 1)].staged;
+  for (const int64_t offset : work.tap_offsets) {
+    V x[kVectors];
+    OPSERVE_UNROLL
+    for (int i = 0; i < kVectors; ++i) x[i] = hn::LoadU(d, cells[i] + offset);
+    OPSERVE_UNROLL
+    for (int channel = 0; channel < kChannels; ++channel) {
+      const V weight = hn::Set(d, *weights++);
+      OPSERVE_UNROLL
+      for (int i = 0; i < kVectors; ++i) {
+        sums[channel * kVectors + i] = hn::MulAdd(x[i], weight, sums[channel * kVectors + i]);
+      }
+    }
+  }
+}
+
 // Tile::kChannels and Tile::kVectors.
 template <typename T, int kChannels, int kVectors>
 HWY_NOINLINE void ConvolveSlots(const PlaneWork<T>& work, const ConvOutput<T>& output) {
   const hn::ScalableTag<T> d;
-  using V = hn::Vec<decltype(d)>;
   const int64_t slot_count = work.rows * work.slots_per_row;
   for (int64_t first = 0; first < slot_count; first += kVectors) {
-    // A last tile repeats the last slot.
-    const auto slot = [&](int i) { return work.slots[std::min(first + i, slot_count - 1)]; };
-    const T* cells[kVectors];
-    V sums[kChannels * kVectors];
-    OPSERVE_UNROLL
-    for (int i = 0; i < kVectors; ++i) cells[i] = work.staged + slot(i).staged;
+    hn::Vec<decltype(d)> sums[kChannels * kVectors];
     OPSERVE_UNROLL
     for (int i = 0; i < kChannels * kVectors; ++i) sums[i] = hn::Set(d, work.bias[i / kVectors]);
-
-    const T* weights = work.weights;
-    for (const int64_t offset : work.tap_offsets) {
-      V x[kVectors];
-      OPSERVE_UNROLL
-      for (int i = 0; i < kVectors; ++i) x[i] = hn::LoadU(d, cells[i] + offset);
-      OPSERVE_UNROLL
-      for (int channel = 0; channel < kChannels; ++channel) {
-        const V weight = hn::Set(d, *weights++);
-        OPSERVE_UNROLL
-        for (int i = 0; i < kVectors; ++i) {
-          sums[channel * kVectors + i] = hn::MulAdd(x[i], weight, sums[channel * kVectors + i]);
-        }
-      }
-    }
+    AddTaps<kChannels, kVectors>(work, work.staged, work.weights, first, slot_count, sums);
 
     int64_t places[kVectors];
     OPSERVE_UNROLL
-    for (int i = 0; i < kVectors; ++i) places[i] = work.output + slot(i).output;
+    for (int i = 0; i < kVectors; ++i)
+      places[i] = work.output + work.slots[std::min(first + i, slot_count - 1)].output;
     const int64_t channel_pitch = work.output_channel_pitch;
     output.Write(sums, work.channels * kVectors, work.lanes,
                  [&](int i) { return places[i % kVectors] + i / kVectors * channel_pitch; });
@@ -125,23 +131,6 @@ HWY_NOINLINE void ConvolveRows(const PlaneWork<T>& work, const ConvOutput<T>& ou
                    [&](int i) { return place + i * output_pitch; });
     }
   }
-}
-
-template <typename T>
-using PlaneFunction = void (*)(const PlaneWork<T>&, const ConvOutput<T>&);
-
-template <typename T>
-PlaneFunction<T> PlaneFunctionFor(const DirectPlan& plan) {
-  if (plan.tile == Tile::kChannels) return ConvolveSlots<T, kTileChannels, kChannelTileVectors>;
-  // Float64 is too rare to be worth the code.
-  if constexpr (std::is_same_v<T, float>) {
-    static constexpr PlaneFunction<T> kByTaps[] = {ConvolveRows<T, 2>, ConvolveRows<T, 3>,
-                                                   ConvolveRows<T, 4>, ConvolveRows<T, 5>,
-                                                   ConvolveRows<T, 6>, ConvolveRows<T, 7>};
-    static_assert(std::size(kByTaps) == kMaxRowTileTaps - 1);
-    if (plan.tile == Tile::kRows) return kByTaps[plan.geometry.height.taps - 2];
-  }
-  return ConvolveSlots<T, 1, kVectorTileVectors>;
 }
 
 }  // namespace opserve::cpu::HWY_NAMESPACE

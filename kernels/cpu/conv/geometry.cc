@@ -27,10 +27,15 @@ ConvGeometry::ConvGeometry(const KernelRequest& request, const Window& window, i
       height(AxisOf(request, window, 2)),
       width(AxisOf(request, window, 1)) {}
 
-EpilogueArgs::EpilogueArgs(const Epilogue& epilogue, const KernelArgs& args) {
-  size_t end = args.inputs.size();
-  if (epilogue.residual) residual = args.inputs[--end];
-  if (epilogue.bias) bias = args.inputs[--end];
+KernelSpec ChannelsLastSpec(std::string name, const KernelRequest& request, DType dtype) {
+  KernelSpec spec = KernelSpec::RowMajor(std::move(name), request);
+  for (InputSpec& input : spec.inputs) input.layout.dtype = dtype;
+  spec.inputs[0].layout = Layout::ChannelsLast(spec.inputs[0].layout);
+  spec.output = Layout::ChannelsLast(request.output.WithDType(dtype));
+  if (std::get<prim::Conv>(request.primitive).epilogue.residual) {
+    spec.inputs.back().layout = spec.output;
+  }
+  return spec;
 }
 
 }  // namespace opserve::cpu

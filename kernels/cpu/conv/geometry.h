@@ -2,6 +2,7 @@
 #pragma once
 
 #include "kernels/backend/backend.h"
+#include "kernels/cpu/epilogue_args.h"
 
 namespace opserve::cpu {
 
@@ -13,6 +14,7 @@ struct ConvAxis {
   // The input cell under the first tap.
   int64_t origin(int64_t output) const { return output * stride - pad; }
   bool contains(int64_t cell) const { return cell >= 0 && cell < in; }
+  bool suits_winograd() const { return taps == 3 && stride == 1 && dilation == 1; }
   // Whether each output reads only the cell in its own place.
   bool is_pointwise() const { return taps == 1 && stride == 1 && pad == 0 && in == out; }
 };
@@ -27,15 +29,19 @@ struct ConvGeometry {
   int64_t taps() const { return depth.taps * height.taps * width.taps; }
   int64_t in_cells() const { return depth.in * height.in * width.in; }
   int64_t out_cells() const { return depth.out * height.out * width.out; }
+  double products() const {
+    return static_cast<double>(batch * groups * out_channels * out_cells()) * in_channels * taps();
+  }
   bool is_depthwise() const { return in_channels == 1 && groups > 1; }
 };
 
-// Where the operands of an epilogue are among a kernel's inputs: they come last.
-struct EpilogueArgs {
-  EpilogueArgs(const Epilogue& epilogue, const KernelArgs& args);
+// Only with constant weights: transforming them in each run would cost more than it saves.
+inline bool MayUseWinograd(const KernelRequest& request) {
+  return request.allow_winograd && request.is_constant[1] &&
+         request.output.dtype != DType::kFloat64;
+}
 
-  const std::byte* bias = nullptr;
-  const std::byte* residual = nullptr;
-};
+// For a kernel that takes everything as `dtype`, with the images channels-last.
+KernelSpec ChannelsLastSpec(std::string name, const KernelRequest& request, DType dtype);
 
 }  // namespace opserve::cpu

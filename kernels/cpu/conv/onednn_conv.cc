@@ -35,11 +35,7 @@ Layout GroupedWeights(TensorType weight, int64_t groups) {
 
 KernelOr PrepareAs(DType dtype, const KernelRequest& request, ThreadPool& pool) {
   const auto& conv = std::get<prim::Conv>(request.primitive);
-  KernelSpec spec = KernelSpec::RowMajor("", request);
-  for (InputSpec& input : spec.inputs) input.layout.dtype = dtype;
-  spec.inputs[0].layout = Layout::ChannelsLast(spec.inputs[0].layout);
-  spec.output = Layout::ChannelsLast(request.output.WithDType(dtype));
-  if (conv.epilogue.residual) spec.inputs.back().layout = spec.output;
+  KernelSpec spec = ChannelsLastSpec("", request, dtype);
   const Layout weights = GroupedWeights(spec.inputs[1].layout, conv.groups);
 
   const auto describe = [&] {

@@ -1,5 +1,7 @@
 #include "kernels/cpu/conv/packing.h"
 
+#include "kernels/cpu/conv/winograd_points.h"
+
 namespace opserve::cpu {
 namespace {
 
@@ -33,19 +35,47 @@ void Pack(const T* source, T* packed, const Dims& places, int64_t groups, int64_
   }
 }
 
+// `places` has the three rows of each column together.
+void PackPoints(const float* source, float* packed, const Dims& places, int64_t groups,
+                int64_t channels, int block) {
+  const FilterTransform transform = FilterTransformFor(4);
+  for (int64_t group = 0; group < groups; ++group) {
+    for (int64_t first = 0; first < channels; first += block) {
+      for (const auto& factors : transform) {
+        for (size_t column = 0; column < places.size(); column += 3) {
+          for (int64_t channel = first; channel < first + block; ++channel) {
+            const int64_t filter = (group * channels + channel) * std::ssize(places);
+            double value = 0;
+            for (int row = 0; row < 3 && channel < channels; ++row) {
+              value += factors[row] * source[filter + places[column + row]];
+            }
+            *packed++ = static_cast<float>(value);
+          }
+        }
+      }
+    }
+  }
+}
+
 }  // namespace
 
 InputSpec BlockedWeights(const TensorType& weight, const ConvGeometry& geometry, FilterOrder order,
                          int block) {
   const TensorType wide = weight.WithDType(AccumulatorOf(weight.dtype));
   const int64_t groups = geometry.groups, channels = geometry.out_channels;
+  const bool has_points = order == FilterOrder::kPointDepthChannelColumn;
   const auto pack = [=](const std::byte* source, std::byte* packed, Stream&) {
     const Dims places = FilterPlaces(geometry, order);
     const auto pack_as = [&]<typename T>(T) {
       Pack(reinterpret_cast<const T*>(source), reinterpret_cast<T*>(packed), places, groups,
            channels, block);
     };
-    wide.dtype == DType::kFloat64 ? pack_as(double{}) : pack_as(float{});
+    if (has_points) {
+      PackPoints(reinterpret_cast<const float*>(source), reinterpret_cast<float*>(packed), places,
+                 groups, channels, block);
+    } else {
+      wide.dtype == DType::kFloat64 ? pack_as(double{}) : pack_as(float{});
+    }
     return absl::OkStatus();
   };
   return {.layout = Layout::RowMajor(wide),
@@ -53,7 +83,8 @@ InputSpec BlockedWeights(const TensorType& weight, const ConvGeometry& geometry,
               .format = fmt::format("conv filters {}x{}x{}: order {}, {} groups, blocks of {}",
                                     geometry.depth.taps, geometry.height.taps, geometry.width.taps,
                                     fmt::underlying(order), groups, block),
-              .bytes = wide.WithDim(0, groups * RoundUp(channels, block)).byte_size(),
+              .bytes = wide.WithDim(0, groups * RoundUp(channels, block)).byte_size() *
+                       (has_points ? 2 : 1),
               .pack = pack,
           }};
 }

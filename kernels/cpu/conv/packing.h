@@ -9,6 +9,8 @@ namespace opserve::cpu {
 enum class FilterOrder {
   kDepthChannelColumnRow,
   kTapChannel,
+  // Three rows become their values at the points of Winograd's tile of 4.
+  kPointDepthChannelColumn,
 };
 
 // Weights in AccumulatorOf(their dtype), as [group][block][filter element][channel in the block].

@@ -8,25 +8,12 @@
 #define OPSERVE_CPU_CONV_TILE_INL_H_
 #endif
 
-#include <hwy/cache_control.h>
-
 #include <algorithm>
 
 #include "kernels/cpu/simd-inl.h"
 
-// Unrolls a loop over a register tile, so that its array can live in registers.
-#define OPSERVE_UNROLL _Pragma("GCC unroll 32")
-
 HWY_BEFORE_NAMESPACE();
 namespace opserve::cpu::HWY_NAMESPACE {
-
-// A hint, so the address may lie outside any tensor.
-template <int kBytes>
-HWY_INLINE void Prefetch(const void* address) {
-  constexpr int kLineBytes = 64;
-  OPSERVE_UNROLL
-  for (int i = 0; i < kBytes; i += kLineBytes) hwy::Prefetch(static_cast<const char*>(address) + i);
-}
 
 // Lane `i` of `v[phase]` becomes `from[i * kStride + phase]`, widened.
 template <int kStride, typename D, typename Stored>

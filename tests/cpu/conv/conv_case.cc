@@ -25,6 +25,7 @@ TensorType ConvCase::offsets_type() const {
                                              const std::optional<Tensor>& x,
                                              const std::optional<Tensor>& offsets) const {
   TestGraph graph;
+  graph.allow_winograd = allow_winograd;
   const auto input = [&](const TensorType& type, const std::optional<Tensor>& given) {
     if (given) return graph.Feed(*given);
     return channels_last ? graph.RandomChannelsLastInput(type) : graph.RandomInput(type);
@@ -41,7 +42,9 @@ TensorType ConvCase::offsets_type() const {
                       : graph.Conv({window, groups, epilogue}, inputs);
 
   const int64_t terms = in_channels * Product(window.size) * (offset_groups > 0 ? 4 : 1) + 2;
-  return MatchesReference(backend, graph, y, ToleranceFor(dtype, terms), kernel)
+  Tolerance tolerance = ToleranceFor(dtype, terms);
+  if (allow_winograd) tolerance.atol *= 4;
+  return MatchesReference(backend, graph, y, tolerance, kernel)
          << "\n"
          << Signature(graph.graph()[y].primitive)
          << fmt::format(" of {}{} and {}", input_type(), channels_last ? " channels-last" : "",

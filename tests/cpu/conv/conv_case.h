@@ -19,6 +19,7 @@ struct ConvCase {
   Epilogue epilogue;
   bool channels_last = false;
   int64_t offset_groups = 0;  // Above 0, the convolution is deformable.
+  bool allow_winograd = false;
 
   TensorType input_type() const;
   TensorType output_type() const;

@@ -97,19 +97,102 @@ TEST_P(ConvTest, ChannelsLastMatchesWithAnyChannels) {
   }
 }
 
-TEST_P(ConvTest, CommonLayersGoToOneDnn) {
+TEST_P(ConvTest, CommonLayersAreProducts) {
   for (const DType dtype : {DType::kFloat32, DType::kFloat16, DType::kBFloat16}) {
     for (const Window& window : {SquareWindow(2, 3, 1, 1), SquareWindow(2, 3, 2, 1),
                                  SquareWindow(2, 1, 1, 0), SquareWindow(2, 1, 2, 0)}) {
       ConvCase c{.dtype = dtype,
                  .in_channels = 32,
                  .out_channels = 48,
-                 .image = {7, 7},
+                 .image = {8, 8},
                  .window = window,
                  .epilogue = kWholeEpilogue};
-      EXPECT_TRUE(c.Matches(backend(), "oneDNN"));
+      EXPECT_TRUE(c.Matches(backend(), "product"));
     }
   }
+}
+
+// Deep enough for several chunks, which then start in the middle of a tap.
+TEST_P(ConvTest, ProductsTakeAnyWindow) {
+  ConvDice dice(9);
+  for (int i = 0; i < 40; ++i) {
+    ConvCase c = i % 4 == 0 ? dice.Case(3, 2, 6) : dice.Case(2, 4, 12);
+    if (c.dtype == DType::kFloat64) c.dtype = DType::kFloat32;
+    c.in_channels = dice.Between(9, 50);
+    c.out_channels = dice.Between(9, i % 5 == 0 ? 140 : 30);
+    for (int axis = 0; axis < c.window.rank(); ++axis) {
+      const bool is_padded = axis == i % c.window.rank();
+      if (!is_padded) c.window.pad_before[axis] = c.window.pad_after[axis] = 0;
+      c.image[axis] = c.window.span(axis) * (is_padded ? 8 : 1) + dice.Between(0, 3);
+    }
+    ASSERT_TRUE(c.Matches(backend(), "product"));
+  }
+}
+
+TEST_P(ConvTest, GroupsAndMostlyPaddingGoToOneDnn) {
+  ConvCase c{.in_channels = 32, .out_channels = 32, .image = {7, 7}, .epilogue = kWholeEpilogue};
+  c.window = SquareWindow(2, 3, 1, 4, 4);
+  EXPECT_TRUE(c.Matches(backend(), "oneDNN"));
+  c.window = SquareWindow(2, 3, 1, 1);
+  c.groups = 2;
+  EXPECT_TRUE(c.Matches(backend(), "oneDNN"));
+}
+
+TEST_P(ConvTest, WinogradTakesOddSizesAndAnyPadding) {
+  ConvDice dice(10);
+  for (int i = 0; i < 8; ++i) {
+    const bool has_depth = i % 4 == 0;
+    ConvCase c = dice.Case(has_depth ? 3 : 2, 2, 1);
+    if (c.dtype == DType::kFloat64) c.dtype = DType::kFloat32;
+    c.batch = has_depth ? 1 : 2;
+    c.in_channels = dice.Between(33, 41);
+    c.out_channels = dice.Between(33, 41) + (i % 4 == 1 ? 50 : 0);
+    for (int axis = has_depth; axis < c.window.rank(); ++axis) {
+      c.window.size[axis] = 3;
+      c.window.stride[axis] = c.window.dilation[axis] = 1;
+      c.window.pad_before[axis] = dice.Between(0, 3);
+      c.window.pad_after[axis] = dice.Between(0, 3);
+      c.image[axis] = dice.Between(23, 27) + (has_depth ? 9 : 0);
+    }
+    c.channels_last = dice.Between(0, 1) == 1;
+    c.allow_winograd = true;
+    ASSERT_TRUE(c.Matches(backend(), "Winograd"));
+  }
+}
+
+TEST_P(ConvTest, FewChannelsUseWinogradAlongTheHeight) {
+  ConvDice dice(11);
+  for (int i = 0; i < 8; ++i) {
+    ConvCase c = i % 2 == 0 ? dice.Case(3, 3, 70) : dice.Case(2, 4, 70);
+    if (c.dtype == DType::kFloat64) c.dtype = DType::kFloat32;
+    const int height = c.window.rank() - 2;
+    c.window.size[height] = 3;
+    c.window.stride[height] = c.window.dilation[height] = 1;
+    c.image[height] = dice.Between(14, i < 2 ? 300 : 40);
+    c.groups = dice.Between(1, 2);
+    c.in_channels = Product(c.window.size) < 6 ? 9 : dice.Between(5, 7);
+    c.out_channels = c.in_channels == 9 ? 8 : dice.Between(8, 11);
+    c.batch = 1;
+    c.batch = CeilDiv(8'000'000,
+                      c.output_type().element_count() * c.in_channels * Product(c.window.size));
+    c.allow_winograd = true;
+    ASSERT_TRUE(c.Matches(backend(), "Winograd along the height"));
+  }
+}
+
+TEST_P(ConvTest, WinogradFitsItsTilesToTheImage) {
+  ConvCase c{.in_channels = 70,
+             .out_channels = 70,
+             .window = SquareWindow(2, 3, 1, 1),
+             .epilogue = kWholeEpilogue,
+             .allow_winograd = true};
+  c.image = {16, 16};
+  EXPECT_TRUE(c.Matches(backend(), "tiles of 4x4"));
+  c.image = {2, 95};
+  EXPECT_TRUE(c.Matches(backend(), "tiles of 2x2"));
+  c.allow_winograd = false;
+  c.epilogue = {};
+  EXPECT_TRUE(c.Matches(backend(), "", Sprinkled(c.input_type(), 4001, {NAN})));
 }
 
 TEST_P(ConvTest, ChannelsLastDepthwiseGoesToOneDnn) {

@@ -1,0 +1,103 @@
+// Tile::kWinograd: the direct convolution with half the multiplies, by Winograd's method down the
+// columns alone. Vectors still lie along the width, so no lane moves.
+//
+// Like Highway's headers, it is read once per target.
+#if defined(OPSERVE_CPU_CONV_DIRECT_WINOGRAD_INL_H_) == defined(HWY_TARGET_TOGGLE)
+#ifdef OPSERVE_CPU_CONV_DIRECT_WINOGRAD_INL_H_
+#undef OPSERVE_CPU_CONV_DIRECT_WINOGRAD_INL_H_
+#else
+#define OPSERVE_CPU_CONV_DIRECT_WINOGRAD_INL_H_
+#endif
+
+#include "kernels/cpu/conv/direct_tiles-inl.h"
+#include "kernels/cpu/conv/winograd_transforms-inl.h"
+
+HWY_BEFORE_NAMESPACE();
+namespace opserve::cpu::HWY_NAMESPACE {
+
+// Turns each tile's six staged rows into a row for each point. Planes of padding are not staged,
+// and what this makes of them is never read.
+HWY_NOINLINE inline void TransformRows(const DirectPlan& plan, const float* staged, float* to) {
+  const int64_t pitch = plan.row_pitch(), tiles = plan.box.height / kWinogradRows;
+  for (const float* const end = staged + plan.staged_cells(); staged < end;
+       staged += plan.run_pitch()) {
+    for (int64_t tile = 0; tile < tiles; ++tile, to += kWinogradPoints * pitch) {
+      const float* const from = staged + tile * kWinogradRows * pitch;
+      for (int64_t cell = 0; cell < pitch; cell += kFloatLanes) {
+        FloatVector rows[kWinogradPoints], points[kWinogradPoints];
+        OPSERVE_UNROLL
+        for (int i = 0; i < kWinogradPoints; ++i)
+          rows[i] = hn::Load(Floats(), from + i * pitch + cell);
+        ToPoints(rows, points);
+        OPSERVE_UNROLL
+        for (int i = 0; i < kWinogradPoints; ++i)
+          hn::Store(points[i], Floats(), to + i * pitch + cell);
+      }
+    }
+  }
+}
+
+// Slots are of tiles, and the weights hold each point's taps in turn.
+HWY_NOINLINE HWY_FLATTEN inline void ConvolvePoints(const PlaneWork<float>& work,
+                                                    const ConvOutput<float>& output) {
+  constexpr int kVectors = kChannelTileVectors, kSums = kTileChannels * kVectors;
+  const int64_t slot_count = CeilDiv(work.rows, kWinogradRows) * work.slots_per_row;
+  const int64_t row_pitch = work.output_row_pitch, channel_pitch = work.output_channel_pitch;
+  for (int64_t first = 0; first < slot_count; first += kVectors) {
+    FloatVector at_points[kSums][kWinogradPoints];
+    for (int point = 0; point < kWinogradPoints; ++point) {
+      // Tiles store down the columns, which no hardware prefetcher follows.
+      for (int64_t i = 0; point < kWinogradRows && i < kVectors && first + i < slot_count; ++i) {
+        const int64_t place = work.output + work.slots[first + i].output + point * row_pitch;
+        OPSERVE_UNROLL
+        for (int channel = 0; channel < kTileChannels; ++channel) {
+          Prefetch<1>(output.address(place + channel * channel_pitch));
+        }
+      }
+      FloatVector sums[kSums];
+      OPSERVE_UNROLL
+      for (FloatVector& sum : sums) sum = hn::Zero(Floats());
+      AddTaps<kTileChannels, kVectors>(work, work.staged + point * work.row_pitch,
+                                       work.weights + point * work.point_weights, first, slot_count,
+                                       sums);
+      OPSERVE_UNROLL
+      for (int i = 0; i < kSums; ++i) at_points[i][point] = sums[i];
+    }
+
+    for (int64_t i = 0; i < kVectors && first + i < slot_count; ++i) {
+      const int64_t cell = work.slots[first + i].output;
+      const int64_t rows = std::min<int64_t>(kWinogradRows, work.rows - work.slots[first + i].row);
+      FloatVector sums[kWinogradRows * kTileChannels];
+      OPSERVE_UNROLL
+      for (int channel = 0; channel < kTileChannels; ++channel) {
+        FloatVector column[kWinogradRows];
+        FromPoints(at_points[channel * kVectors + i], column);
+        OPSERVE_UNROLL
+        for (int row = 0; row < kWinogradRows; ++row) {
+          sums[channel * kWinogradRows + row] =
+              hn::Add(column[row], hn::Set(Floats(), work.bias[channel]));
+        }
+      }
+      const auto place = [&](int n) {
+        return work.output + cell + n / kWinogradRows * channel_pitch +
+               n % kWinogradRows * row_pitch;
+      };
+      if (rows == kWinogradRows) {
+        output.Write(sums, work.channels * kWinogradRows, work.lanes, place);
+        continue;
+      }
+      OPSERVE_UNROLL
+      for (int n = 0; n < kWinogradRows * kTileChannels; n += kWinogradRows) {
+        FloatVector column[] = {sums[n], sums[n + 1], sums[n + 2]};
+        if (n < work.channels * kWinogradRows) {
+          output.Write(column, rows, work.lanes, [&](int row) { return place(n + row); });
+        }
+      }
+    }
+  }
+}
+
+}  // namespace opserve::cpu::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#endif  // OPSERVE_CPU_CONV_DIRECT_WINOGRAD_INL_H_

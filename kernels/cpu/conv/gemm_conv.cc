@@ -1,0 +1,85 @@
+#include "kernels/cpu/conv/gemm_conv.h"
+
+#include <algorithm>
+
+#include "kernels/cpu/gemm/operands.h"
+
+namespace opserve::cpu {
+namespace {
+
+// The share of an axis's taps that fall inside the input.
+double ShareInside(const ConvAxis& axis) {
+  double inside = 0;
+  for (int64_t tap = 0; tap < axis.taps; ++tap) {
+    const auto outputs_before = [&](int64_t cell) {
+      const int64_t distance = std::max<int64_t>(cell - axis.origin(0) - tap * axis.dilation, 0);
+      return std::min(CeilDiv(distance, axis.stride), axis.out);
+    };
+    inside += outputs_before(axis.in) - outputs_before(0);
+  }
+  return inside / axis.taps / axis.out;
+}
+
+// Writes out part of the windows of some output cells. A window is [plane][row][column][channel],
+// and is copied in runs that are neighbours in the input too.
+void CopyWindows(const ConvGeometry& g, const float* x, Range cells, Range depth, float* spare) {
+  const int64_t channels = g.in_channels, line_size = g.width.in * channels;
+  const int64_t run_taps = g.width.dilation == 1 ? g.width.taps : 1, run_size = run_taps * channels;
+  for (int64_t k = depth.first; k < depth.end();) {
+    const int64_t skipped = k % run_size, count = std::min(run_size - skipped, depth.end() - k);
+    const int64_t tap = k / run_size * run_taps, tap_line = tap / g.width.taps;
+    const int64_t plane_shift = tap_line / g.height.taps * g.depth.dilation;
+    const int64_t row_shift = tap_line % g.height.taps * g.height.dilation;
+    const int64_t shift = tap % g.width.taps * g.width.dilation * channels + skipped;
+
+    float* to = spare + (k - depth.first);
+    for (int64_t cell = cells.first; cell < cells.end();) {
+      const int64_t line = cell / g.width.out, out_plane = line / g.height.out;
+      const int64_t row = g.height.origin(line % g.height.out) + row_shift;
+      const int64_t plane = g.depth.origin(out_plane % g.depth.out) + plane_shift;
+      const bool is_inside = g.depth.contains(plane) && g.height.contains(row);
+      const int64_t in_line = (out_plane / g.depth.out * g.depth.in + plane) * g.height.in + row;
+      const int64_t end = std::min(cells.end(), (line + 1) * g.width.out);
+      for (; cell < end; ++cell, to += kSparePitch) {
+        const int64_t start = g.width.origin(cell - line * g.width.out) * channels + shift;
+        const int64_t first = std::max<int64_t>(-start, 0);
+        const int64_t last = is_inside ? std::min(line_size - start, count) : 0;
+        if (last - first < count) std::fill_n(to, count, 0.0f);
+        if (last > first)
+          std::copy_n(x + in_line * line_size + start + first, last - first, to + first);
+      }
+    }
+    k += count;
+  }
+}
+
+}  // namespace
+
+bool SuitsGemmConv(const ConvGeometry& g, DType dtype) {
+  return g.groups == 1 && dtype != DType::kFloat64 &&
+         ShareInside(g.depth) * ShareInside(g.height) * ShareInside(g.width) >= 0.75;
+}
+
+std::unique_ptr<Kernel> PrepareGemmConv(const KernelRequest& request, const ConvGeometry& geometry,
+                                        ThreadPool& pool) {
+  const ConvGeometry& g = geometry;
+  const auto& conv = std::get<prim::Conv>(request.primitive);
+  const GemmShape shape{1, g.batch * g.out_cells(), g.out_channels, g.taps() * g.in_channels};
+  KernelSpec spec = ChannelsLastSpec(fmt::format("product {}", fmt::join(conv.window.size, "x")),
+                                     request, DType::kFloat32);
+  spec.inputs[1].packing =
+      PanelPacking(g.taps(), 1, g.in_channels, g.out_channels, {g.taps(), shape.depth});
+
+  const bool is_pointwise =
+      g.depth.is_pointwise() && g.height.is_pointwise() && g.width.is_pointwise();
+  const auto left = [=, cells = MatrixReader({g.in_channels, 1})](
+                        const KernelArgs& args, int64_t, Range rows, Range depth, float* spare) {
+    const float* const x = args.input<float>(0);
+    if (is_pointwise) return cells.Left(x, rows, depth, g.out_channels, spare);
+    CopyWindows(g, x, rows, depth, spare);
+    return Rows{spare, kSparePitch};
+  };
+  return MakeGemmKernel(std::move(spec), shape, {.left = left}, conv.epilogue, pool);
+}
+
+}  // namespace opserve::cpu

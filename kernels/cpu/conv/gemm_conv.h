@@ -1,0 +1,15 @@
+// Channels-last convolutions as one product: a row per output cell, by the filters.
+#pragma once
+
+#include "kernels/cpu/conv/geometry.h"
+#include "kernels/cpu/thread_pool.h"
+
+namespace opserve::cpu {
+
+// One group, sums in float32, and few of the taps in padding.
+bool SuitsGemmConv(const ConvGeometry& geometry, DType dtype);
+
+std::unique_ptr<Kernel> PrepareGemmConv(const KernelRequest& request, const ConvGeometry& geometry,
+                                        ThreadPool& pool);
+
+}  // namespace opserve::cpu

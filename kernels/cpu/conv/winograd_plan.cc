@@ -1,0 +1,124 @@
+#include "kernels/cpu/conv/winograd_plan.h"
+
+#include <algorithm>
+#include <array>
+
+#include "kernels/cpu/caches.h"
+#include "kernels/cpu/conv/winograd_points.h"
+
+namespace opserve::cpu {
+namespace {
+
+// With fewer, the transforms cost more than they save.
+constexpr int64_t kMinChannels = 16;
+// A worker's scratch stays within some tens of megabytes.
+constexpr int64_t kMaxDepth = 8192;
+
+// Rough times, in nanoseconds.
+constexpr double kVectorProductCost = 0.17, kVectorTransformCost = 1.2, kWeightFetchCost = 0.2;
+
+bool Applies(const ConvGeometry& g) {
+  return g.products() >= kMinWinogradProducts && g.groups == 1 && g.height.suits_winograd() &&
+         g.width.suits_winograd() && std::min(g.in_channels, g.out_channels) >= kMinChannels &&
+         g.depth.taps * g.in_channels <= kMaxDepth;
+}
+
+double DirectCost(const ConvGeometry& g, int64_t lanes) {
+  const auto weights = static_cast<double>(g.taps() * g.in_channels * g.out_channels);
+  const auto cells = static_cast<double>(g.batch * g.out_cells());
+  return weights * std::max(cells * kVectorProductCost / lanes, kWeightFetchCost);
+}
+
+// A band should fit the second cache. But where the weights do not, each band fetches them again,
+// so it must be long enough to hide that.
+int64_t ChooseBandTiles(const WinogradPlan& plan, int thread_count) {
+  const int64_t floats = SecondCacheBytes() / int64_t{sizeof(float)};
+  const int64_t fitting = floats / plan.points() / (plan.depth() + WinogradPlan::kBlockChannels);
+  const int64_t least = (plan.packed_weights() > 4 * floats ? 6 : 3) * plan.lanes;
+  const int64_t most = std::clamp<int64_t>(fitting / 6 * 6, least, 96);
+  int64_t bands = std::max<int64_t>(1, (plan.tiles() + most / 2) / most);
+  if (bands < int64_t{4} * thread_count && plan.blocks() < thread_count) {
+    bands = RoundUp(bands, thread_count);
+  }
+  return RoundUp(CeilDiv(plan.tiles(), bands), 6);
+}
+
+// Transforms the 3x3 filters of `count` output channels, which lie `pitch` apart, into one row of a
+// panel at each point.
+void TransformFilters(const FilterTransform& transform, const float* filters, int64_t pitch,
+                      int64_t count, int64_t panel_width, float* row, int64_t point_pitch) {
+  using Channels = std::array<double, WinogradPlan::kBlockChannels>;
+  std::array<Channels, 9> taps;
+  for (int tap = 0; tap < 9; ++tap) {
+    for (int64_t i = 0; i < panel_width; ++i)
+      taps[tap][i] = i < count ? filters[i * pitch + tap] : 0;
+  }
+  for (const auto& [top, middle, bottom] : transform) {
+    std::array<Channels, 3> columns;
+    for (int x = 0; x < 3; ++x) {
+      for (int64_t i = 0; i < panel_width; ++i) {
+        columns[x][i] = top * taps[x][i] + middle * taps[3 + x][i] + bottom * taps[6 + x][i];
+      }
+    }
+    for (const auto& [left, center, right] : transform) {
+      for (int64_t i = 0; i < panel_width; ++i) {
+        row[i] = static_cast<float>(left * columns[0][i] + center * columns[1][i] +
+                                    right * columns[2][i]);
+      }
+      row += point_pitch;
+    }
+  }
+}
+
+void PackWeights(const WinogradPlan& plan, const float* source, float* packed) {
+  const ConvGeometry& g = plan.geometry;
+  const FilterTransform transform = FilterTransformFor(plan.tile);
+  const int64_t depth = plan.depth(), filter_size = 9 * depth;
+  for (int64_t first = 0; first < g.out_channels; first += plan.panel_width) {
+    const int64_t block = first - first % WinogradPlan::kBlockChannels;
+    const int64_t block_width =
+        std::min(WinogradPlan::kBlockChannels, plan.packed_channels() - block);
+    float* const panel = packed + (block * plan.points() + first - block) * depth;
+    for (int64_t k = 0; k < depth; ++k) {
+      const int64_t plane = k / g.in_channels, channel = k % g.in_channels;
+      TransformFilters(transform,
+                       source + first * filter_size + (channel * g.depth.taps + plane) * 9,
+                       filter_size, g.out_channels - first, plan.panel_width,
+                       panel + k * plan.panel_width, block_width * depth);
+    }
+  }
+}
+
+}  // namespace
+
+std::optional<WinogradPlan> WinogradPlan::For(const ConvGeometry& geometry, int64_t lanes,
+                                              int64_t panel_width, int thread_count) {
+  if (!Applies(geometry)) return std::nullopt;
+  const WinogradPlan small{geometry, lanes, panel_width, 2}, large{geometry, lanes, panel_width, 4};
+  // The large tile must earn its larger weights and errors.
+  WinogradPlan plan = large.cost() < 0.9 * small.cost() ? large : small;
+  if (plan.cost() > 0.85 * DirectCost(geometry, lanes)) return std::nullopt;
+  plan.band_tiles = ChooseBandTiles(plan, thread_count);
+  return plan;
+}
+
+double WinogradPlan::cost() const {
+  const double vectors = static_cast<double>(tiles()) / lanes;
+  const double products =
+      packed_weights() * std::max(vectors * kVectorProductCost, kWeightFetchCost);
+  return products + vectors * points() * (depth() + packed_channels()) * kVectorTransformCost;
+}
+
+InputSpec WinogradPlan::Weights(const TensorType& weight) const {
+  const auto pack = [plan = *this](const std::byte* source, std::byte* packed, Stream&) {
+    PackWeights(plan, reinterpret_cast<const float*>(source), reinterpret_cast<float*>(packed));
+    return absl::OkStatus();
+  };
+  return {.layout = Layout::RowMajor(weight.WithDType(DType::kFloat32)),
+          .packing = Packing{.format = fmt::format("Winograd filters {}: tiles of {}, panels of {}",
+                                                   weight.shape, tile, panel_width),
+                             .bytes = packed_weights() * int64_t{sizeof(float)},
+                             .pack = pack}};
+}
+
+}  // namespace opserve::cpu

@@ -1,0 +1,62 @@
+// How Winograd's convolution cuts up its work, and what it makes of the weights.
+//
+// The output is cut into square tiles, each of which reads a patch two cells larger. Patches and
+// filters are transformed into values at a grid of points. At each point, the convolution is one
+// product of matrices: tiles by input channels, times input by output channels. The results are
+// transformed back. A 4x4 tile then takes 36 multiplies per pair of channels, and not 144. Taps in
+// depth count as more input channels.
+#pragma once
+
+#include "kernels/cpu/conv/geometry.h"
+
+namespace opserve::cpu {
+
+struct WinogradPlan {
+  // Nothing where the method does not apply, or would not be faster.
+  static std::optional<WinogradPlan> For(const ConvGeometry& geometry, int64_t lanes,
+                                         int64_t panel_width, int thread_count);
+
+  // A task is a band of tiles by a block of this many output channels.
+  static constexpr int64_t kBlockChannels = 64;
+
+  ConvGeometry geometry;
+  int64_t lanes, panel_width;
+  int64_t tile;        // Its side: 2 or 4.
+  int64_t band_tiles;  // The last band may have fewer.
+
+  int64_t points() const { return (tile + 2) * (tile + 2); }
+  int64_t tiles_down() const { return CeilDiv(geometry.height.out, tile); }
+  int64_t tiles_across() const { return CeilDiv(geometry.width.out, tile); }
+  int64_t tiles() const {
+    return geometry.batch * geometry.depth.out * tiles_down() * tiles_across();
+  }
+  int64_t bands() const { return CeilDiv(tiles(), band_tiles); }
+  int64_t blocks() const { return CeilDiv(geometry.out_channels, kBlockChannels); }
+  // Of the products.
+  int64_t depth() const { return geometry.depth.taps * geometry.in_channels; }
+  int64_t packed_channels() const { return RoundUp(geometry.out_channels, panel_width); }
+  int64_t packed_weights() const { return points() * depth() * packed_channels(); }
+
+  // A worker's scratch, in floats: zeros that stand for padding, the transformed patches as
+  // [point][tile][depth], and the products as [point][tile][channel of the block]. An extra cache
+  // line keeps the points from falling into the same sets of the cache.
+  int64_t zeros_size() const { return RoundUp(geometry.in_channels, kLine); }
+  int64_t patch_pitch() const { return RoundUp(depth(), kLine) | kLine; }
+  int64_t patches_pitch() const { return (band_tiles * patch_pitch()) | kLine; }
+  int64_t products_pitch() const { return band_tiles * kBlockChannels + kLine; }
+  int64_t scratch_size() const {
+    return RoundUp(zeros_size() + points() * (patches_pitch() + products_pitch()),
+                   Device::kAlignment / sizeof(float));
+  }
+
+  // A rough time for all the work on one thread, in nanoseconds.
+  double cost() const;
+
+  // The transformed filters, as [block][point][panel][depth][channel of the panel].
+  InputSpec Weights(const TensorType& weight) const;
+
+ private:
+  static constexpr int64_t kLine = 16;
+};
+
+}  // namespace opserve::cpu

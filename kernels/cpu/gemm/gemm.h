@@ -1,0 +1,54 @@
+// Products of float32 matrices, for MatMul and for channels-last convolutions.
+//
+// A task is a band of rows by a block of columns. It goes through the depth a chunk at a time. The
+// band's chunk of the left matrix stays in the second cache, and one narrow panel of the right
+// matrix in the first, while register tiles run down the rows.
+#pragma once
+
+#include "kernels/backend/backend.h"
+#include "kernels/cpu/thread_pool.h"
+
+namespace opserve::cpu {
+
+// The output is dense, as [matrix][row][column].
+struct GemmShape {
+  int64_t matrices, rows, columns, depth;
+};
+
+struct Range {
+  int64_t first, count;
+
+  int64_t end() const { return first + count; }
+};
+
+struct Rows {
+  const float* first;
+  int64_t pitch;
+};
+
+// A chunk is at most this deep, and a spare buffer has this pitch.
+inline constexpr int64_t kMaxChunkDepth = 256, kSparePitch = kMaxChunkDepth + 16;
+
+// How a product finds its operands. Each function may copy them to `spare`.
+struct GemmOperands {
+  std::function<Rows(const KernelArgs& args, int64_t matrix, Range rows, Range depth, float* spare)>
+      left;
+  // Gives a panel: [depth][PanelWidth()], in which surplus columns are 0. Unset where the second
+  // input is one matrix, packed by PanelPacking.
+  std::function<void(const KernelArgs& args, int64_t matrix, Range depth, Range columns,
+                     float* panel)>
+      right;
+};
+
+// For the instruction set in use.
+int64_t PanelWidth();
+
+// Whether rows that far apart would crowd into a few sets of a cache, and are better copied.
+inline bool IsAwkwardPitch(int64_t pitch) { return pitch % 512 == 0; }
+
+// Adds the scratch to `spec`, whose tensors are all float32.
+std::unique_ptr<Kernel> MakeGemmKernel(KernelSpec spec, const GemmShape& shape,
+                                       GemmOperands operands, const Epilogue& epilogue,
+                                       ThreadPool& pool);
+
+}  // namespace opserve::cpu
