@@ -23,6 +23,8 @@ cc_library(
         "reference_commands.cc",
         "run_commands.cc",
         "test_command.cc",
+        "trace.cc",
+        "trace.h",
     ],
     hdrs = [
         "commands.h",

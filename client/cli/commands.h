@@ -51,6 +51,7 @@ struct BenchCommand {
 struct ExplainCommand {
   NetworkFlags network;
   bool profile = false;
+  std::string trace;
 
   ExitCode Execute(Context& context) const;
 };

@@ -1,6 +1,8 @@
+#include <fstream>
 #include <nlohmann/json.hpp>
 
 #include "client/cli/commands.h"
+#include "client/cli/trace.h"
 #include "client/lib/bridge.h"
 #include "client/workload/workload.h"
 
@@ -75,11 +77,14 @@ ExitCode ExplainCommand::Execute(Context& context) const {
   const Client& client = context.Connect();
   const Plan plan = internal::InContext(network.path, [&] {
     const Network built = client.Build(file.network, file.options);
-    if (profile) return built.Profile(file.inputs, file.options);
+    if (profile || !trace.empty()) return built.Profile(file.inputs, file.options);
     std::map<std::string, TensorType> types;
     for (const auto& [name, value] : file.inputs) types.emplace(name, workload::TypeOf(value));
     return built.Explain(types, file.options);
   });
+  if (!trace.empty() && !(std::ofstream(trace) << ToTrace(plan) << std::flush)) {
+    internal::Throw(MakeError(Reason::kInvalidFile, CannotWrite(trace)));
+  }
   if (context.flags().json) {
     context.Print(ToJson(plan));
   } else {

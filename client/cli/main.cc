@@ -176,6 +176,9 @@ void Declare(CLI::App& app, ExplainCommand& command) {
   app.description("Show the plan that a network compiles to");
   AddNetwork(app, command.network);
   app.add_flag("--profile", command.profile, "Run it, and time each step");
+  app.add_option("--trace", command.trace,
+                 "Profile it, and write the steps as a trace for Perfetto")
+      ->type_name("FILE");
   app.footer(R"(Examples:
   opserve explain net.json
   opserve explain model.onnx --profile --backend cpu)");

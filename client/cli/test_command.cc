@@ -2,7 +2,6 @@
 #include <cerrno>
 #include <fstream>
 #include <nlohmann/json.hpp>
-#include <system_error>
 
 #include "client/cli/commands.h"
 #include "client/cli/junit.h"
@@ -74,10 +73,6 @@ void PrintSummary(Context& context, const std::vector<TestResult>& results) {
   Json list = Json::array();
   for (const TestResult& result : results) list.push_back(ToJson(result));
   context.Print({{"passed", passed}, {"failed", failed}, {"results", list}});
-}
-
-std::string CannotWrite(const std::string& path) {
-  return fmt::format("{}: cannot write it: {}", path, std::generic_category().message(errno));
 }
 
 }  // namespace

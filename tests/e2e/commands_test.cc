@@ -1,5 +1,7 @@
 // The CLI's usage, and its commands other than `test`.
 
+#include <fstream>
+
 #include "tests/e2e/cli_fixture.h"
 
 namespace opserve::client {
@@ -151,6 +153,25 @@ TEST_F(CliTest, ExplainShowsStepsAndProfileTimesThem) {
   EXPECT_EQ(step.at("backend"), "cpu");
   EXPECT_FALSE(step.contains("time_ms"));
   EXPECT_TRUE(CliJson({"explain", Sample(), "--profile"}).at("steps").at(0).contains("time_ms"));
+}
+
+TEST_F(CliTest, ExplainWritesItsProfileAsATrace) {
+  const std::string file = Scratch("trace.json");
+  const nlohmann::json step = CliJson({"explain", Sample(), "--trace", file}).at("steps").at(0);
+  const nlohmann::json event = nlohmann::json::parse(std::ifstream(file)).at("traceEvents").at(0);
+  EXPECT_EQ(event.at("name"), step.at("name"));
+  EXPECT_NEAR(event.at("dur").get<double>(), 1e3 * step.at("time_ms").get<double>(), 2e-3);
+  EXPECT_THAT(Cli({"explain", Sample(), "--trace", Scratch("no/folder")}),
+              Exits(2, "cannot write"));
+}
+
+TEST_F(CliTest, ExactRulesOutWinograd) {
+  const std::string file = WriteScratch("layer.json", R"({"name": "layer", "network": {
+    "inputs": [{"name": "x", "dtype": "float32", "shape": [1, 64, 32, 32]}],
+    "parameters": [{"name": "w", "dtype": "float32", "shape": [64, 64, 3, 3], "init": {"kind": "one"}}],
+    "nodes": [{"op": "Conv2D", "inputs": ["x", "w"], "outputs": ["y"]}], "outputs": ["y"]}})");
+  EXPECT_THAT(Cli({"explain", file}), Exits(0, "Winograd"));
+  EXPECT_THAT(Cli({"explain", file, "--exact"}), Exits(0, "product 3x3"));
 }
 
 TEST_F(CliTest, OpsAndInfoDescribeTheServer) {
