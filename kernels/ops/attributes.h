@@ -125,7 +125,7 @@ class AttrVisitor {
     const Attr* attr = Find(info);
     if (attr == nullptr) return;
     if (auto parsed = rule.Parse(*attr)) {
-      field = *std::move(parsed);
+      field = *std::move(parsed);  // NOLINT(bugprone-optional-value-conversion): T may be one.
     } else {
       Reject(info, *attr);
     }
