@@ -55,7 +55,7 @@ std::vector<Tensor> Submit(const CallScope& scope, const std::string& op,
                            const std::vector<Operand>& inputs, size_t output_count,
                            const Attrs& attrs) {
   if (op.empty()) Throw(Reason::kUnknownOp, "the op has no name");
-  v1::RunOpsRequest request;
+  v1::RunOpsRequest::Entry request;
   v1::RunOpRequest& call = *request.mutable_op();
   call.set_session_id(scope.session->id());
   call.set_op(internal::Utf8(op));

@@ -8,6 +8,8 @@ namespace {
 // How far the caller may run ahead of the server.
 constexpr size_t kMaxUnansweredOps = 1024;
 constexpr size_t kMaxUnsentBytes = size_t{32} << 20;
+// The server starts on a message only once all of it is there.
+constexpr size_t kMaxBatchBytes = size_t{1} << 20;
 
 }  // namespace
 
@@ -27,7 +29,7 @@ bool OpPipeline::Cancel() {
   return changed_.wait_for(lock, kCancelGrace, [&] { return stream_ == nullptr; });
 }
 
-PendingReply OpPipeline::Submit(v1::RunOpsRequest request, Deadline deadline) {
+PendingReply OpPipeline::Submit(v1::RunOpsRequest::Entry request, Deadline deadline) {
   std::unique_lock lock(mutex_);
   const auto has_room = [&] {
     return unanswered_.size() < kMaxUnansweredOps && unsent_bytes_ < kMaxUnsentBytes;
@@ -97,24 +99,30 @@ void OpPipeline::Open() {
 void OpPipeline::SendNext() {
   if (stream_->sending || !stream_->writable || unsent_.empty()) return;
   stream_->sending = true;
-  unsent_bytes_ -= unsent_.front().ByteSizeLong();
-  stream_->call->Write(unsent_.front(), Tag(Event::kSent));  // Serialises it before returning.
-  unsent_.pop_front();
+  v1::RunOpsRequest batch;
+  size_t batch_bytes = 0;
+  for (; !unsent_.empty(); unsent_.pop_front()) {
+    const size_t bytes = unsent_.front().ByteSizeLong();
+    if (batch_bytes > 0 && batch_bytes + bytes > kMaxBatchBytes) break;
+    batch_bytes += bytes;
+    *batch.add_entries() = std::move(unsent_.front());
+  }
+  unsent_bytes_ -= batch_bytes;
+  stream_->call->Write(batch, Tag(Event::kSent));  // Serialises it before returning.
 }
 
 void OpPipeline::OnReceived(bool ok) {
-  const bool was_asked_for = unanswered_.size() > unsent_.size();
+  v1::RunOpsResponse& response = stream_->response;
+  const bool was_asked_for = unanswered_.size() >= unsent_.size() + response.outcomes_size();
   if (!ok || !was_asked_for) {
     if (ok) stream_->context.TryCancel();
     stream_->writable = false;
     stream_->call->Finish(&stream_->status, Tag(Event::kFinished));
     return;
   }
-  v1::RunOpsResponse& response = stream_->response;
-  if (const absl::Status error = wire::FromProto(response.error()); !error.ok()) {
-    Answer(error);
-  } else {
-    Answer(std::move(*response.mutable_result()));
+  for (v1::RunOpsResponse::Outcome& outcome : *response.mutable_outcomes()) {
+    const absl::Status error = wire::FromProto(outcome.error());
+    Answer(error.ok() ? Reply(std::move(*outcome.mutable_result())) : Reply(error));
   }
   stream_->call->Read(&response, Tag(Event::kReceived));
 }

@@ -1,4 +1,5 @@
-// Sends ops over the RunOps stream without waiting for their replies.
+// Sends ops over the RunOps stream without waiting for their replies. Those that arrive during one
+// write go together in the next.
 #pragma once
 
 #include <grpcpp/completion_queue.h>
@@ -31,7 +32,7 @@ class OpPipeline {
   bool Cancel();
 
   // Waits only if the server is far behind. The op takes the released ids along.
-  PendingReply Submit(v1::RunOpsRequest request, Deadline deadline);
+  PendingReply Submit(v1::RunOpsRequest::Entry request, Deadline deadline);
 
   void Release(uint64_t id);
   bool HasReleases() const;
@@ -73,7 +74,7 @@ class OpPipeline {
   mutable std::mutex mutex_;
   std::condition_variable changed_;
   std::unique_ptr<Stream> stream_;
-  std::deque<v1::RunOpsRequest> unsent_;
+  std::deque<v1::RunOpsRequest::Entry> unsent_;
   size_t unsent_bytes_ = 0;
   std::deque<std::promise<Reply>> unanswered_;  // Oldest first, the unsent among them.
   uint64_t answered_ops_ = 0;

@@ -43,9 +43,27 @@ cc_library(
     visibility = ["//server/main:__pkg__"],
     deps = [
         ":handlers",
+        ":outbox",
         "//proto/opserve/v1:service",
         "//proto/wire:status",
         "@conda//:grpc",
         "@conda//:spdlog",
+    ],
+)
+
+cc_library(
+    name = "outbox",
+    srcs = ["outbox.cc"],
+    hdrs = ["outbox.h"],
+    deps = ["//proto/opserve/v1:service"],
+)
+
+cc_test(
+    name = "outbox_test",
+    size = "small",
+    srcs = ["outbox_test.cc"],
+    deps = [
+        ":outbox",
+        "@conda//:gtest",
     ],
 )

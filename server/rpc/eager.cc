@@ -61,7 +61,8 @@ absl::Status Handle(Call& call, const v1::RunOpRequest& request, v1::RunOpRespon
   return Run(call, request, request.delivery(), std::nullopt, response);
 }
 
-absl::Status Handle(Call& call, const v1::RunOpsRequest& request, v1::RunOpResponse& response) {
+absl::Status Handle(Call& call, const v1::RunOpsRequest::Entry& request,
+                    v1::RunOpResponse& response) {
   const v1::RunOpRequest& op = request.op();
   RETURN_IF_ERROR(call.Join(op.session_id()));
   ASSIGN_OR_RETURN(Session * session, call.session());

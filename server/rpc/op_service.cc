@@ -9,12 +9,15 @@
 #include "proto/opserve/v1/service.grpc.pb.h"
 #include "proto/wire/status.h"
 #include "server/rpc/handlers.h"
+#include "server/rpc/outbox.h"
 
 namespace opserve::rpc {
 namespace {
 
 using grpc::ServerContext;
 using Seconds = std::chrono::duration<double>;
+
+constexpr int kMaxEntriesPerMessage = 1024;
 
 // `limit` brings the call's own deadline forward, if it is positive.
 Interruption InterruptionOf(const ServerContext& context, Seconds limit = {}) {
@@ -79,17 +82,28 @@ class OpService final : public v1::OpService::Service {
     }));
   }
 
-  // Each message is a call of its own, so an idle stream does not keep its session alive.
+  // Each entry is a call of its own, so an idle stream does not keep its session alive.
   grpc::Status RunOps(
       ServerContext* context,
       grpc::ServerReaderWriter<v1::RunOpsResponse, v1::RunOpsRequest>* stream) override {
+    Outbox outbox([&](const v1::RunOpsResponse& response) { return stream->Write(response); });
     for (v1::RunOpsRequest request; stream->Read(&request);) {
-      v1::RunOpsResponse response;
-      const absl::Status status =
-          Serve("RunOps", InterruptionOf(*context, Seconds(request.timeout_seconds())),
-                [&](Call& call) { return Handle(call, request, *response.mutable_result()); });
-      if (!status.ok()) *response.mutable_error() = wire::ToProto(status);
-      if (!stream->Write(response)) break;
+      int left = request.entries_size();
+      if (left > kMaxEntriesPerMessage) {
+        return wire::ToGrpc(Error(Reason::kLimitExceeded,
+                                  "a message holds {} ops, over the limit of {}", left,
+                                  kMaxEntriesPerMessage));
+      }
+      for (const v1::RunOpsRequest::Entry& entry : request.entries()) {
+        v1::RunOpsResponse::Outcome outcome;
+        const absl::Status status =
+            Serve("RunOps", InterruptionOf(*context, Seconds(entry.timeout_seconds())),
+                  [&](Call& call) { return Handle(call, entry, *outcome.mutable_result()); });
+        if (!status.ok()) *outcome.mutable_error() = wire::ToProto(status);
+        const bool is_open =
+            --left > 0 ? outbox.Post(std::move(outcome)) : outbox.Send(std::move(outcome));
+        if (!is_open) return grpc::Status::OK;
+      }
     }
     return grpc::Status::OK;
   }

@@ -69,15 +69,17 @@ grpc::Status MockServer::CreateNetwork(Context*, const v1::CreateNetworkRequest*
 
 grpc::Status MockServer::RunOps(Context*, OpStream* stream) {
   v1::RunOpsResponse response;
-  response.mutable_result()->add_outputs()->set_dtype("float32");
   for (v1::RunOpsRequest request; stream->Read(&request);) {
-    if (request.op().op() == "Hangup") return {grpc::UNAVAILABLE, "hung up"};
-    std::unique_lock lock(mutex_);
-    record_.ops.push_back(request);
-    if (record_.ops.size() % batch_size_ != 0) continue;
-    record_.answered_ops = std::ssize(record_.ops);
-    lock.unlock();
-    for (size_t i = 0; i < batch_size_; ++i) stream->Write(response);
+    for (const v1::RunOpsRequest::Entry& entry : request.entries()) {
+      if (entry.op().op() == "Hangup") return {grpc::UNAVAILABLE, "hung up"};
+      response.add_outcomes()->mutable_result()->add_outputs()->set_dtype("float32");
+      std::unique_lock lock(mutex_);
+      record_.ops.push_back(entry);
+      if (record_.ops.size() % batch_size_ != 0) continue;
+      record_.answered_ops = std::ssize(record_.ops);
+      lock.unlock();
+      stream->Write(std::exchange(response, {}));
+    }
   }
   return grpc::Status::OK;
 }

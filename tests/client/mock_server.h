@@ -17,7 +17,7 @@ namespace opserve::client {
 class MockServer final : public v1::OpService::Service {
  public:
   struct Record {
-    std::vector<v1::RunOpsRequest> ops;
+    std::vector<v1::RunOpsRequest::Entry> ops;
     int answered_ops = 0;
     int renewals = 0;
     bool session_deleted = false;

@@ -108,16 +108,20 @@ TEST_F(ServiceTest, AFailedOpOnTheStreamFailsOnlyThoseThatUseIt) {
       R"(op { release_ids: [2, 3, 4, 5] })"};
   grpc::ClientContext context;
   const auto stream = stub_->RunOps(&context);
-  for (const std::string& text : requests) {
+  for (const auto texts : {std::span(requests).first(2), std::span(requests).subspan(2)}) {
     v1::RunOpsRequest request;
-    ParseText(text, request);
-    request.mutable_op()->set_session_id(session_);
+    for (const std::string& text : texts) {
+      v1::RunOpsRequest::Entry& entry = *request.add_entries();
+      ParseText(text, entry);
+      entry.mutable_op()->set_session_id(session_);
+    }
     ASSERT_TRUE(stream->Write(request));
   }
   stream->WritesDone();
   std::vector<absl::Status> outcomes;
-  for (v1::RunOpsResponse response; stream->Read(&response);)
-    outcomes.push_back(wire::FromProto(response.error()));
+  for (v1::RunOpsResponse response; stream->Read(&response);) {
+    for (const auto& each : response.outcomes()) outcomes.push_back(wire::FromProto(each.error()));
+  }
   EXPECT_TRUE(stream->Finish().ok());
   const absl::Status ok;
   EXPECT_THAT(outcomes,
@@ -126,6 +130,16 @@ TEST_F(ServiceTest, AFailedOpOnTheStreamFailsOnlyThoseThatUseIt) {
                           FailsWith(kInvalidRequest, "names 2 outputs"), ok, ok));
   EXPECT_EQ(Call(&Stub::GetTensor, "id: 6")->tensor().data(), "\31");
   EXPECT_EQ(Counter("resident_tensors"), 1);
+}
+
+TEST_F(ServiceTest, AMessageOfTooManyOpsEndsItsStream) {
+  Start();
+  v1::RunOpsRequest request;
+  while (request.entries_size() <= 1024) request.add_entries();
+  grpc::ClientContext context;
+  const auto stream = stub_->RunOps(&context);
+  stream->WriteLast(request, {});
+  EXPECT_THAT(wire::FromGrpc(stream->Finish()), FailsWith(kLimitExceeded, "1025 ops"));
 }
 
 TEST_F(ServiceTest, NetworksAreCreatedOnceListedByPageAndDeleted) {
