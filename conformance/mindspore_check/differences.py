@@ -14,7 +14,7 @@ from pathlib import Path
 
 import numpy as np
 
-from mindspore_check.call import FLOATS, INTEGERS, Answer, Call, Outputs, Refusal, Tensor
+from mindspore_check.call import FLOATS, INTEGERS, Answer, Call, Outputs, Refusal, Tensor, Unable
 from mindspore_check.oracle import Oracle
 
 _PAGE = Path(__file__).parents[2] / "docs/conformance.md"
@@ -187,6 +187,32 @@ def _batch_norm_rank(e: _Exchange) -> Answer | None:
     return _converted(answer, lambda y: Tensor.of(y.array.reshape(shape), y.dtype))
 
 
+def _layer_norm_axes(e: _Exchange) -> Answer | None:
+    rank = e.arrays[0].ndim
+    axes = {
+        name: axis + rank
+        for name, axis in e.call.attrs.items()
+        if name.startswith("begin_") and -rank <= axis < -1
+    }
+    return e.ask_with(**axes) if e.call.op == "LayerNorm" and axes else None
+
+
+def _depth_dilation(e: _Exchange) -> Answer | None:
+    if e.call.op != "Conv3DTranspose" or not isinstance(e.answer, Refusal):
+        return None
+    dilation = np.ravel(e.call.attrs.get("dilation", 1))
+    if dilation.size not in (1, 3) or dilation[0] <= 1:
+        return None
+    depth, *others = np.resize(dilation, 3).tolist()
+    if np.ravel(e.call.attrs.get("output_padding", 0))[0] > 0:
+        return Unable("the limit of output_padding follows the dilation")
+    # A weight with zeros between its planes.
+    x, weight = e.arrays[:2]
+    spread = np.zeros((*weight.shape[:2], (weight.shape[2] - 1) * depth + 1, *weight.shape[3:]))
+    spread[:, :, ::depth] = weight
+    return e.ask_with(x, spread, dilation=[1, *others])
+
+
 def _kernel_too_large(e: _Exchange) -> Answer | None:
     attrs, x = e.call.attrs, e.arrays[0]
     if not e.result("Conv3D|MaxPool.*") or attrs.get("pad_mode", "").lower() == "same":
@@ -270,6 +296,8 @@ _DIFFERENCES: dict[str, Callable[[_Exchange], Answer | None]] = {
     "float16-positions": _float16_positions,
     "division-by-zero": _division_by_zero,
     "batch-norm-rank": _batch_norm_rank,
+    "layer-norm-axes": _layer_norm_axes,
+    "depth-dilation": _depth_dilation,
     "kernel-too-large": _kernel_too_large,
     "deformable-checks": _deformable_checks,
     "exp-and-log": _exp_and_log,

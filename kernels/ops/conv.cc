@@ -106,11 +106,6 @@ struct ConvTranspose {
     RETURN_IF_ERROR(CheckImageAndWeight(x, weight, windows.rank));
     RETURN_IF_ERROR(windows.CheckPadding());
     RETURN_IF_ERROR(TransposedConv::CheckWeight(x, weight, group));
-    if (windows.rank == 3 && windows.dilation[0] != 1) {
-      return BadAttribute(
-          "dilation", "must be 1 in depth, as in MindSpore, got {}; onnx.ConvTranspose takes any",
-          windows.dilation);
-    }
     const Dims kernel = SpatialSizes(weight);
     Dims sizes = SpatialSizes(x);
     for (size_t axis = 0; axis < sizes.size(); ++axis) {
@@ -214,8 +209,7 @@ std::vector<OpDef> ConvOps() {
       Define("Conv2DTranspose", ConvTranspose(2),
              "The transposed convolution of x [N,C,H,W] with weight [C,O/group,kh,kw]."),
       Define("Conv3DTranspose", ConvTranspose(3),
-             "The transposed convolution of x [N,C,D,H,W] with weight [C,O/group,kd,kh,kw]. "
-             "The dilation in depth is 1."),
+             "The transposed convolution of x [N,C,D,H,W] with weight [C,O/group,kd,kh,kw]."),
       DefineOp({"DeformableConv2D",
                 {"x", "weight", "offsets", "[bias]"},
                 FloatDTypes(),

@@ -45,14 +45,12 @@ struct BatchNorm {
 };
 
 struct LayerNorm {
-  static constexpr Integer kFirstAxis{-1, kMaxRank - 1};  // MindSpore takes no other negative one.
-
   int64_t begin_norm_axis = 1, begin_params_axis = 1;
   double epsilon = 1e-7;
 
   void Attrs(AttrVisitor& v) {
-    v.Optional("begin_norm_axis", begin_norm_axis, kFirstAxis, "The first axis to normalise over.");
-    v.Optional("begin_params_axis", begin_params_axis, kFirstAxis,
+    v.Optional("begin_norm_axis", begin_norm_axis, Integer(), "The first axis to normalise over.");
+    v.Optional("begin_params_axis", begin_params_axis, Integer(),
                "gamma and beta have the shape of x from this axis on.");
     v.Optional("epsilon", epsilon, Real(), "Added to the variance.");
   }
