@@ -51,7 +51,7 @@ absl::StatusOr<Stage> MappedStage(const Network& network, const Lowered& lowered
     const auto* input = std::get_if<prim::Input>(&node.primitive);
     if (input == nullptr || !slicing.in_axes[input->index]) continue;
     return network.Blame(Error(Reason::kInvalidVmap,
-                               "vmap: the result's shape depends on the values of input {}, so "
+                               "vmap: a shape in it depends on the values of input {}, so "
                                "in_axes cannot map it",
                                input->index),
                          {*lowered.asker});

@@ -95,7 +95,8 @@ absl::Status Engine::Advance(CompiledPlan& compiled, const Network& network,
     return std::make_shared<const Plan>(std::move(plan));
   };
   const std::string key = PlanKey(compiled, inputs, progress, options);
-  ASSIGN_OR_RETURN(compiled.plan, network.plans().GetOrCreate(key, compile));
+  ASSIGN_OR_RETURN(compiled.plan,
+                   network.plans(progress.answers.empty()).GetOrCreate(key, compile));
   return absl::OkStatus();
 }
 

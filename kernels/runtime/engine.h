@@ -41,7 +41,7 @@ struct RunResult {
 class Engine {
  public:
   static constexpr size_t kMaxEagerOps = 1024;
-  static constexpr size_t kMaxStages = 1024;
+  static constexpr size_t kMaxStages = Network::kMaxLaterStages;
 
   explicit Engine(EngineConfig config);
 

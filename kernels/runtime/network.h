@@ -18,6 +18,7 @@ class Network {
  public:
   static constexpr size_t kMaxNodes = 100'000;
   static constexpr size_t kMaxPlans = 64;
+  static constexpr size_t kMaxLaterStages = 1024;
   static constexpr size_t kMaxEagerOutputs = 1 << 16;
 
   // A node, with its values numbered: the inputs, the parameters, then each node's outputs.
@@ -55,7 +56,10 @@ class Network {
   // Says in an error which of the nodes `origins` it is about.
   absl::Status Blame(const absl::Status& status, const std::vector<int>& origins) const;
 
-  LruCache<const Plan>& plans() const { return plans_; }
+  // Later stages have room of their own, or a long run would evict its own plans.
+  LruCache<const Plan>& plans(bool is_first_stage) const {
+    return is_first_stage || is_one_op_ ? plans_ : later_stages_;
+  }
   ConstantPool& constants() const { return constants_; }
 
  private:
@@ -71,7 +75,7 @@ class Network {
   std::vector<Call> calls_;
   std::vector<Output> outputs_;
 
-  mutable LruCache<const Plan> plans_{kMaxPlans};
+  mutable LruCache<const Plan> plans_{kMaxPlans}, later_stages_{kMaxLaterStages};
   mutable ConstantPool constants_;
 };
 

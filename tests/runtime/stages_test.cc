@@ -61,6 +61,18 @@ TEST_P(StagesTest, EachAnswerHasAPlanOfItsOwn) {
   EXPECT_TRUE(again.compiled.was_cached);
 }
 
+TEST_P(StagesTest, ARunOfManyStagesKeepsAllTheirPlans) {
+  TestNetwork net;
+  const std::string x = net.Feed(Floats({1, 0, 2}));
+  for (size_t i = 0; i < Network::kMaxPlans + 6; ++i)
+    net.spec.outputs.push_back(net.Op("onnx.NonZero", {x}));
+  const auto network = net.Create().value();
+  ASSERT_OK(engine().Run(*network, net.inputs, options_));
+  ASSERT_OK_AND_ASSIGN(const RunResult again, engine().Run(*network, net.inputs, options_));
+  EXPECT_GT(again.compiled.earlier_stages.size(), Network::kMaxPlans);
+  EXPECT_TRUE(again.compiled.was_cached);
+}
+
 TEST_P(StagesTest, NoNodeRunsInTwoStages) {
   const TestNetwork net = Filter({3, 1, -2});
   ASSERT_OK_AND_ASSIGN(const RunResult result, engine().Run(**net.Create(), net.inputs, options_));
