@@ -223,7 +223,7 @@ Workload::Workload(std::string_view json, std::filesystem::path folder)
   if (json.find('\0') != std::string_view::npos) {
     Throw(Reason::kInvalidFile,
           "it is binary or UTF-16, but a workload file is UTF-8 JSON; "
-          "run, bench and explain also take an .onnx model");
+          "run, bench and explain also take a model whose name ends in .onnx");
   }
   auto file = std::make_shared<v1::Workload>();
   internal::Check(ParseJson(json, *file));

@@ -33,8 +33,12 @@ absl::StatusOr<std::unique_ptr<const Op>> CreateOp(std::string_view name, const 
   if (found != AllOps().end() && OpName(*found) == name) return found->create(attrs);
   std::vector<std::string_view> names(AllOps().size());
   std::ranges::transform(AllOps(), names.begin(), OpName);
+  const std::string as_onnx = fmt::format("onnx.{}", name);
+  const std::string otherwise = std::ranges::binary_search(names, as_onnx)
+                                    ? fmt::format("did you mean {:?}?", as_onnx)
+                                    : "`opserve ops` lists them";
   return Error(Reason::kUnknownOp, "unknown op {:?}; {}", name,
-               DidYouMean(name, names).value_or("`opserve ops` lists them"));
+               DidYouMean(name, names).value_or(otherwise));
 }
 
 }  // namespace opserve

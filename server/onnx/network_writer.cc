@@ -127,6 +127,12 @@ std::string NetworkWriter::Reals(const TensorType& type, const std::vector<doubl
 }
 
 void NetworkWriter::Add(OnnxNode node, Attrs more) {
+  // Some exporters write the default so.
+  std::erase_if(node.attributes, [](const auto& entry) {
+    const auto& [name, value] = entry;
+    return name == "auto_pad" && value->type() == onnx::AttributeProto::STRING &&
+           value->s().empty();
+  });
   while (!node.inputs.empty() && node.inputs.back().empty()) node.inputs.pop_back();
   for (std::string& name : node.inputs) {
     if (!name.empty()) continue;
@@ -145,7 +151,8 @@ void NetworkWriter::Add(OnnxNode node, Attrs more) {
 }
 
 std::string NetworkWriter::Op(std::string op, std::vector<std::string> inputs, Attrs attrs) {
-  std::string output = NewName(op);
+  // After a value of the model, by which an error can be traced.
+  std::string output = NewName(inputs.empty() ? op : inputs[0] + '/' + op);
   Add({std::move(op), std::move(inputs), {output}}, std::move(attrs));
   return output;
 }

@@ -75,7 +75,7 @@ TEST(WorkloadTest, AnInitWithNoSeedTakesOneFromItsName) {
 TEST(WorkloadTest, SaysWhenAFileIsNotText) {
   EXPECT_THAT(ErrorIn({"\xff\xfe{\0}\0", 6}), FailsWith("INVALID_FILE", "UTF-16"));
   EXPECT_THAT(ErrorOf([] { Workload(TestFile("dtypes.safetensors")); }),
-              FailsWith("INVALID_FILE", "also take an .onnx model"));
+              FailsWith("INVALID_FILE", "ends in .onnx"));
 }
 
 TEST(WorkloadTest, SyntaxErrorsGiveTheirLine) {

@@ -58,6 +58,21 @@ const Case kCases[] = {
       (float[2,3] x) => (float[] y) {
       y = Slice<starts=[-2], ends=[9223372036854775807], axes=[1]>(x) })",
      "float32[2,2]", {2, 3, 5, 6}},
+    {"SliceBackToHugeEnd", 13, R"(
+      (float[3] x) => (float[] y) <int64[1] s = {-1}, int64[1] e = {9223372036854775807}> {
+      y = Slice(x, s, e, s, s) })",
+     "float32[3]", {3, 2, 1}},
+    {"EmptyAutoPad", 11, R"(
+      (float[1,1,3] x, float[1,1,2] w) => (float[] y) { y = Conv<auto_pad="", pads=[1,0]>(x, w) })",
+     "float32[1,1,3]", {2, 5, 8}},
+    {"WholeOutputShape", 11, R"(
+      (float[1,1,2] x, float[1,1,2] w) => (float[] y) {
+      y = ConvTranspose<strides=[2], output_shape=[1,1,4]>(x, w) })",
+     "float32[1,1,4]", {1, 2, 2, 4}},
+    {"RoisOfSeveralSizes", 16, R"(
+      (float[1,1,9,9] x) => (float[] y) <int64[4] i = {0,0,0,0},
+      float[4,4] r = {0,0,9,9, 1,1,2,2, 0,2,7,3, 2,3,3,4}> { s = Mul(x, x) y = RoiAlign(s, r, i) })",
+     "float32[4,1,1,1]", {2227.66675, 121, 488, 900}},
     {"ShapeToHugeEnd", 15, R"(
       (float[2,3,4] x) => (int64[] y) { y = Shape<start=1, end=9223372036854775807>(x) })",
      "int64[2]", {3, 4}},

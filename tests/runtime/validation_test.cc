@@ -23,6 +23,7 @@ TEST_F(ValidationTest, EachBrokenRuleIsNamed) {
   const TensorType image = Float32({1, 4, 5, 5}), volume = Float32({1, 1, 4, 4, 4});
   const TensorType weight = Float32({2, 4, 3, 3}), four = Float32({4});
   const BadCall calls[] = {
+      {"Resize", {four}, {}, kUnknownOp, "did you mean \"onnx.Resize\"?"},
       {"Relu", {four}, {}, kUnknownOp, "did you mean \"ReLU\"?"},
       {"Neg", {four, four}, {}, kInvalidRequest, "the inputs are x"},
       {"Concat", {}, {}, kInvalidRequest, "the inputs are x..."},

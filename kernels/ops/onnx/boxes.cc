@@ -1,5 +1,7 @@
 #include <algorithm>
+#include <bit>
 #include <cmath>
+#include <map>
 
 #include "kernels/ops/onnx/define_op.h"
 #include "kernels/ops/onnx/families.h"
@@ -34,30 +36,52 @@ struct RoiAlign {
     v.Optional("spatial_scale", spatial_scale, Real(), "Takes the coordinates of rois to cells.");
   }
 
-  // All boxes get as many samples as the largest needs.
-  absl::StatusOr<int64_t> MostSamples(Expr counts) const {
-    if (sampling_ratio > 0 || counts.count() == 0) return std::max<int64_t>(sampling_ratio, 1);
-    ASSIGN_OR_RETURN(const std::vector<double> most,
-                     KnownReals("rois", Max(counts.Flat().Reduce(Reduction::kMax, {0}), 1)));
-    if (!std::isfinite(most[0])) return BadShape("the boxes of rois must have finite sizes");
-    if (most[0] <= kMaxSamples) return static_cast<int64_t>(most[0]);
-    return Error(Reason::kLimitExceeded,
-                 "a box of rois needs {} samples along a bin, and the limit is {}", most[0],
-                 kMaxSamples);
-  }
+  // Along axis 2 or 3 of x. Each is [boxes,1,1,1].
+  struct Bins {
+    Expr start, size, sample_count;
+  };
 
-  // The taps for axis 2 or 3 of x: [boxes,bins,1,taps] or [boxes,1,bins,taps].
-  absl::StatusOr<Taps> TapsOn(int axis, Expr x, Expr rois) const {
-    const int64_t boxes = rois.dim(0), bins = axis == 2 ? output_height : output_width;
+  Bins BinsOn(int axis, Expr rois) const {
     const bool is_shifted = transformation == "half_pixel";
     const auto edge = [&](int column) {
       return rois.Slice(1, column, 1).Widen().AlongAxis(0, 4) * spatial_scale -
              (is_shifted ? 0.5 : 0);
     };
     const Expr start = edge(3 - axis), extent = edge(5 - axis) - start;
-    const Expr bin_size = (is_shifted ? extent : Max(extent, 1)) / bins;
-    const Expr counts = sampling_ratio > 0 ? start.Scalar(sampling_ratio) : Ceil(bin_size);
-    ASSIGN_OR_RETURN(const int64_t samples, MostSamples(counts));
+    const Expr size =
+        (is_shifted ? extent : Max(extent, 1)) / (axis == 2 ? output_height : output_width);
+    return {start, size, sampling_ratio > 0 ? start.Scalar(sampling_ratio) : Ceil(size)};
+  }
+
+  // Along the height and the width of a bin.
+  using Samples = std::array<int64_t, 2>;
+
+  // Boxes that are pooled together take equally many samples, so they are grouped by the powers of
+  // two that cover their needs.
+  absl::StatusOr<std::map<Samples, Dims>> GroupBoxes(Expr rois) const {
+    const Expr both = Concat(Exprs{BinsOn(2, rois).sample_count, BinsOn(3, rois).sample_count}, 1);
+    ASSIGN_OR_RETURN(const std::vector<double> counts, KnownReals("rois", Max(both.Flat(), 1)));
+    for (const double count : counts) {
+      if (!std::isfinite(count)) return BadShape("the boxes of rois must have finite sizes");
+      if (count <= kMaxSamples) continue;
+      return Error(Reason::kLimitExceeded,
+                   "a box of rois needs {} samples along a bin, and the limit is {}", count,
+                   kMaxSamples);
+    }
+    const auto covering = [&](int64_t i) {
+      return static_cast<int64_t>(std::bit_ceil(static_cast<uint64_t>(counts[i])));
+    };
+    std::map<Samples, Dims> groups;
+    for (int64_t box = 0; box < rois.dim(0); ++box) {
+      groups[{covering(2 * box), covering(2 * box + 1)}].push_back(box);
+    }
+    return groups;
+  }
+
+  // The taps for axis 2 or 3 of x: [boxes,bins,1,taps] or [boxes,1,bins,taps].
+  absl::StatusOr<Taps> TapsOn(int axis, Expr x, Expr rois, int64_t samples) const {
+    const int64_t boxes = rois.dim(0), bins = axis == 2 ? output_height : output_width;
+    const auto [start, bin_size, counts] = BinsOn(axis, rois);
     const TensorType type{start.dtype(),
                           {boxes, axis == 2 ? bins : 1, axis == 2 ? 1 : bins, 2 * samples}};
     RETURN_IF_ERROR(CheckSizeFits(type));
@@ -75,6 +99,29 @@ struct RoiAlign {
                 Weighted(taps.weights, share * is_near).Reshape(type.shape)};
   }
 
+  // As [boxes,rows,columns,channels].
+  absl::StatusOr<Expr> Pool(Expr x, Expr rois, Expr images, Samples samples) const {
+    ASSIGN_OR_RETURN(const Taps rows, TapsOn(2, x, rois, samples[0]));
+    ASSIGN_OR_RETURN(const Taps columns, TapsOn(3, x, rois, samples[1]));
+    return Interpolate(x, images.AlongAxis(0, 3), std::array{rows, columns},
+                       mode == "max" ? Reduction::kMax : Reduction::kSum);
+  }
+
+  absl::StatusOr<Expr> PoolInGroups(Expr x, Expr rois, Expr images) const {
+    ASSIGN_OR_RETURN(const auto groups, GroupBoxes(rois));
+    Exprs parts;
+    Dims places(rois.dim(0));
+    int64_t place = 0;
+    for (const auto& [samples, boxes] : groups) {
+      const Expr chosen = Ints(x.lowering(), boxes);
+      ASSIGN_OR_RETURN(const Expr part,
+                       Pool(x, rois.Gather(chosen, 0), images.Gather(chosen, 0), samples));
+      parts.push_back(part);
+      for (const int64_t box : boxes) places[box] = place++;
+    }
+    return Concat(parts, 0).Gather(Ints(x.lowering(), places), 0);
+  }
+
   absl::StatusOr<Expr> Lower(Expr x, Expr rois, Expr batch_indices) const {
     RETURN_IF_ERROR(CheckRank("X", x.type(), 4));
     RETURN_IF_ERROR(CheckImage("X", x.type()));
@@ -84,12 +131,12 @@ struct RoiAlign {
     RETURN_IF_ERROR(CheckShape("batch_indices", batch_indices.type(), {boxes}, "one for each box"));
     if (boxes > 0 && x.dim(0) == 0) return BadShape("X {} has no image for the rois", x.type());
 
-    ASSIGN_OR_RETURN(const Taps rows, TapsOn(2, x, rois));
-    ASSIGN_OR_RETURN(const Taps columns, TapsOn(3, x, rois));
     // Gathering the images' numbers checks the indices.
-    const Expr images = Arange(x.lowering(), x.dim(0)).Gather(batch_indices, 0).AlongAxis(0, 3);
-    ASSIGN_OR_RETURN(const Expr y, Interpolate(x, images, std::array{rows, columns},
-                                               mode == "max" ? Reduction::kMax : Reduction::kSum));
+    const Expr images = Arange(x.lowering(), x.dim(0)).Gather(batch_indices, 0);
+    const int64_t fixed = std::max<int64_t>(sampling_ratio, 1);
+    ASSIGN_OR_RETURN(const Expr y, sampling_ratio > 0 || boxes == 0
+                                       ? Pool(x, rois, images, {fixed, fixed})
+                                       : PoolInGroups(x, rois, images));
     return y.Cast(x.dtype()).MoveAxis(3, 1);
   }
 };

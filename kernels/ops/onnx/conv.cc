@@ -99,7 +99,9 @@ struct ConvTranspose : ConvAttrs {
       if (before + after >= full) return BadAttribute("pads", "{} leave no output", sliding.pads);
       return TransposedConv::Extent{before, full - before - after};
     }
-    const int64_t kept = output_shape.empty() ? std::min(size * stride, full) : output_shape[axis];
+    const int64_t kept = output_shape.empty()
+                             ? std::min(size * stride, full)
+                             : output_shape[output_shape.size() - windows.rank + axis];
     const int64_t cut = std::max<int64_t>(full - kept, 0);
     return TransposedConv::Extent{windows.pad_mode == "same" ? cut / 2 : cut - cut / 2, kept};
   }
@@ -109,10 +111,13 @@ struct ConvTranspose : ConvAttrs {
     RETURN_IF_ERROR(TransposedConv::CheckWeight(x.type(), weight.type(), group));
     RETURN_IF_ERROR(CheckBias(bias, weight.dim(1) * group));
     RETURN_IF_ERROR(CheckLength("output_padding", output_padding, x.type()));
-    RETURN_IF_ERROR(CheckLength("output_shape", output_shape, x.type()));
 
     TransposedConv conv{windows.stride, windows.dilation, group};
     TensorType spread = x.type(), output = x.type().WithDim(1, weight.dim(1) * group);
+    // Some exporters put the batch and the channels in front.
+    const bool is_whole_shape =
+        std::ssize(output_shape) == x.rank() && output_shape[1] == output.dim(1);
+    if (!is_whole_shape) RETURN_IF_ERROR(CheckLength("output_shape", output_shape, x.type()));
     for (int axis = 2; axis < x.rank(); ++axis) {
       spread.shape[axis] = Narrow(WideSize{x.dim(axis) - 1} * windows.stride[axis - 2] + 1);
       RETURN_IF_ERROR(CheckSizeFits(spread));

@@ -88,6 +88,8 @@ struct Slice {
     const int64_t size = x.dim(axis), back = step < 0;
     if (size == 0) return x;
     start = std::clamp<int64_t>(start < 0 ? start + size : start, 0, size - back);
+    // As in ONNX Runtime, the largest integer means all the way in either direction.
+    if (back != 0 && (end == INT64_MAX || end == INT32_MAX)) end = -size - 1;
     end = std::clamp<int64_t>(end < 0 ? end + size : end, -back, size - back);
     step = std::clamp(step, -size, size);
     const int64_t length = std::max<int64_t>(step < 0 ? start - end : end - start, 0);
