@@ -161,8 +161,7 @@ TEST_F(CliTest, ExplainWritesItsProfileAsATrace) {
   const nlohmann::json event = nlohmann::json::parse(std::ifstream(file)).at("traceEvents").at(0);
   EXPECT_EQ(event.at("name"), step.at("name"));
   EXPECT_NEAR(event.at("dur").get<double>(), 1e3 * step.at("time_ms").get<double>(), 2e-3);
-  EXPECT_THAT(Cli({"explain", Sample(), "--trace", Scratch("no/folder")}),
-              Exits(2, "cannot write"));
+  EXPECT_THAT(Cli({"explain", Sample(), "--trace", file + "/within"}), Exits(2, "cannot write"));
 }
 
 TEST_F(CliTest, ExactRulesOutWinograd) {
