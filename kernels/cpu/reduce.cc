@@ -106,6 +106,19 @@ Dims ReadingOrder(const prim::Reduce& reduce, const std::vector<Layout>& inputs)
   return std::ranges::max(inputs, {}, distinct_elements).AxisOrder();
 }
 
+// Tiles that are folded straight from the input pass through no buffer, so L1 is no limit.
+int64_t TileCapacity(const Program& program, const LoopNest& loops) {
+  constexpr int64_t kDirectRows = 8;
+  const int64_t capacity = TileProgram::Capacity(program), columns = loops.sizes.back();
+  const Dims &input = loops.strides.front(), &output = loops.strides.back();
+  if (!program.is_identity() || input.back() != 1) return capacity;
+  if (output.back() == 0) return kDirectRows * capacity;
+  const size_t rank = loops.sizes.size();
+  const bool folds_whole_rows = rank > 1 && output[rank - 2] == 0 && input[rank - 2] == columns;
+  return folds_whole_rows && columns <= 4 * capacity ? std::max(capacity, kDirectRows * columns)
+                                                     : capacity;
+}
+
 // The terms of each output tile follow one another.
 Tiling TileDomain(const prim::Reduce& reduce, const Program& program,
                   const KernelRequest& request) {
@@ -114,10 +127,7 @@ Tiling TileDomain(const prim::Reduce& reduce, const Program& program,
   const size_t output = request.inputs.size();
   const LoopNest loops =
       LoopsOver(reduce.domain, ReadingOrder(reduce, request.inputs), tensors).Collapsed();
-  // Rows that are folded straight from the input pass through no buffer, so L1 is no limit.
-  const bool is_direct =
-      program.is_identity() && loops.strides[output].back() == 0 && loops.strides[0].back() == 1;
-  Tiling tiling(loops, TileProgram::Capacity(program) * (is_direct ? 8 : 1));
+  Tiling tiling(loops, TileCapacity(program, loops));
 
   const LoopNest tiles = tiling.tiles;
   std::vector<size_t> order(tiles.sizes.size());

@@ -49,7 +49,7 @@ class NetworkLowering final : public Lowering {
     if (type(value).element_count() == 0) return Tensor::Allocate(type(value));
     if (const auto found = known_.find(value); found != known_.end()) return found->second;
     RETURN_IF_ERROR(VisitNewNodes());
-    ASSIGN_OR_RETURN(const Tensor contents, is_constant_[value] ? Compute(value) : Ask(value));
+    ASSIGN_OR_RETURN(Tensor contents, is_constant_[value] ? Compute(value) : Ask(value));
     known_.emplace(value, contents);
     return contents;
   }

@@ -71,7 +71,7 @@ HWY_NOINLINE HWY_FLATTEN inline void ConvolvePoints(const PlaneWork<float>& work
       OPSERVE_UNROLL
       for (int channel = 0; channel < kTileChannels; ++channel) {
         FloatVector column[kWinogradRows];
-        FromPoints(at_points[channel * kVectors + i], column);
+        FromPoints(at_points[int64_t{channel} * kVectors + i], column);
         OPSERVE_UNROLL
         for (int row = 0; row < kWinogradRows; ++row) {
           sums[channel * kWinogradRows + row] =

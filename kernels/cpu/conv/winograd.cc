@@ -18,18 +18,18 @@ namespace {
 constexpr int64_t kBlockChannels = WinogradPlan::kBlockChannels;
 
 // `products` is [tiles][kBlockChannels], and its columns are those of the panel.
+template <int kVectors>
 HWY_NOINLINE HWY_FLATTEN void MultiplyPanel(const float* patches, int64_t pitch, int64_t tiles,
                                             const float* panel, int64_t depth, float* products) {
   PanelPrefetcher prefetcher(panel + depth * kPanelWidth, tiles);
   ForEachRowTile(tiles, [&](auto rows, int64_t first) HWY_ATTR {
-    FloatVector sums[rows][kPanelVectors];
+    FloatVector sums[rows][kVectors];
     MultiplyTile(patches + first * pitch, pitch, panel, depth, prefetcher, sums);
     OPSERVE_UNROLL
     for (int row = 0; row < rows; ++row) {
       float* const to = products + (first + row) * kBlockChannels;
       OPSERVE_UNROLL
-      for (int i = 0; i < kPanelVectors; ++i)
-        hn::Store(sums[row][i], Floats(), to + i * kFloatLanes);
+      for (int i = 0; i < kVectors; ++i) hn::Store(sums[row][i], Floats(), to + i * kFloatLanes);
     }
   });
 }
@@ -133,12 +133,15 @@ class WinogradWorker {
 
   void Multiply(int64_t count, int64_t first_channel) {
     const int64_t depth = plan_.depth();
-    const int64_t width = std::min(kBlockChannels, plan_.packed_channels() - first_channel);
+    const int64_t width = std::min(kBlockChannels, plan_.geometry.out_channels - first_channel);
     const float* panel = weights_ + first_channel * plan_.points() * depth;
     for (int64_t point = 0; point < plan_.points(); ++point) {
       for (int64_t channel = 0; channel < width; channel += kPanelWidth) {
-        MultiplyPanel(patches_ + point * plan_.patches_pitch(), plan_.patch_pitch(), count, panel,
-                      depth, products_ + point * plan_.products_pitch() + channel);
+        VisitVectorCount(width - channel, [&](auto vectors) {
+          MultiplyPanel<vectors>(patches_ + point * plan_.patches_pitch(), plan_.patch_pitch(),
+                                 count, panel, depth,
+                                 products_ + point * plan_.products_pitch() + channel);
+        });
         panel += depth * kPanelWidth;
       }
     }

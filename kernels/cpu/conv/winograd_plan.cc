@@ -24,7 +24,8 @@ bool Applies(const ConvGeometry& g) {
 }
 
 double DirectCost(const ConvGeometry& g, int64_t lanes) {
-  const auto weights = static_cast<double>(g.taps() * g.in_channels * g.out_channels);
+  const auto weights =
+      static_cast<double>(g.taps() * g.in_channels * RoundUp(g.out_channels, lanes));
   const auto cells = static_cast<double>(g.batch * g.out_cells());
   return weights * std::max(cells * kVectorProductCost / lanes, kWeightFetchCost);
 }
@@ -104,9 +105,10 @@ std::optional<WinogradPlan> WinogradPlan::For(const ConvGeometry& geometry, int6
 
 double WinogradPlan::cost() const {
   const double vectors = static_cast<double>(tiles()) / lanes;
+  const int64_t channels = RoundUp(geometry.out_channels, lanes);
   const double products =
-      packed_weights() * std::max(vectors * kVectorProductCost, kWeightFetchCost);
-  return products + vectors * points() * (depth() + packed_channels()) * kVectorTransformCost;
+      depth() * channels * std::max(vectors * kVectorProductCost, kWeightFetchCost);
+  return points() * (products + vectors * (depth() + channels) * kVectorTransformCost);
 }
 
 InputSpec WinogradPlan::Weights(const TensorType& weight) const {

@@ -41,14 +41,10 @@ HWY_NOINLINE HWY_FLATTEN void MultiplyPanel(const PanelWork work, const ProductO
   });
 }
 
-template <int kVectors = kPanelVectors>
-void MultiplyNarrowPanel(const PanelWork& work, const ProductOutput& output) {
-  if constexpr (kVectors > 1) {
-    if (work.columns.count <= (kVectors - 1) * kFloatLanes) {
-      return MultiplyNarrowPanel<kVectors - 1>(work, output);
-    }
-  }
-  MultiplyPanel<kVectors, false>(work, output);
+void MultiplyAnyPanel(const PanelWork& work, const ProductOutput& output) {
+  if (work.columns.count == kPanelWidth) return MultiplyPanel<kPanelVectors, true>(work, output);
+  VisitVectorCount(work.columns.count,
+                   [&](auto vectors) { MultiplyPanel<vectors, false>(work, output); });
 }
 
 class Gemm {
@@ -112,8 +108,7 @@ class Gemm {
           work.next_panel = work.columns.end() < block.end() ? packed(work.columns.end(), k)
                                                              : packed(block.first, chunk.end());
         }
-        work.columns.count == kPanelWidth ? MultiplyPanel<kPanelVectors, true>(work, output)
-                                          : MultiplyNarrowPanel(work, output);
+        MultiplyAnyPanel(work, output);
       }
     }
   }

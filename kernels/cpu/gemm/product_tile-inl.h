@@ -61,6 +61,16 @@ HWY_INLINE void MultiplyTile(const float* left, int64_t pitch, const float* pane
   }
 }
 
+// Calls `visit(std::integral_constant<int, N>())`, where N vectors of a panel hold `columns`.
+template <int kVectors = kPanelVectors, typename Visitor>
+HWY_INLINE void VisitVectorCount(int64_t columns, Visitor visit) {
+  if constexpr (kVectors > 1) {
+    if (columns <= (kVectors - 1) * kFloatLanes)
+      return VisitVectorCount<kVectors - 1>(columns, visit);
+  }
+  visit(std::integral_constant<int, kVectors>());
+}
+
 // Cuts `rows` into tiles, and calls `visit(std::integral_constant<int, its rows>, its first row)`.
 template <typename Visitor>
 HWY_INLINE void ForEachRowTile(int64_t rows, Visitor visit) {

@@ -129,10 +129,11 @@ TEST_P(ConvTest, ProductsTakeAnyWindow) {
   }
 }
 
-TEST_P(ConvTest, GroupsAndMostlyPaddingGoToOneDnn) {
+TEST_P(ConvTest, GroupsAndMostlyPaddingAreNotProducts) {
   ConvCase c{.in_channels = 32, .out_channels = 32, .image = {7, 7}, .epilogue = kWholeEpilogue};
   c.window = SquareWindow(2, 3, 1, 4, 4);
-  EXPECT_TRUE(c.Matches(backend(), "oneDNN"));
+  EXPECT_TRUE(c.Matches(backend(), ""));
+  EXPECT_FALSE(c.Matches(backend(), "product"));
   c.window = SquareWindow(2, 3, 1, 1);
   c.groups = 2;
   EXPECT_TRUE(c.Matches(backend(), "oneDNN"));
