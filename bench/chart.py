@@ -7,7 +7,7 @@ from report import Result, summarize_sweep, threads_text
 
 INK = "#768390"
 SERIES = ("#2f81f7", "#d9822b", "#2da44e", "#a371f7")  # By count of threads.
-PANELS = ("over the faster of PyTorch and ONNX Runtime", "over OpenVINO")
+PANELS = ("over the best of PyTorch, ONNX Runtime", "over OpenVINO")
 WIDTH, TOP, BAR, ROW_GAP = 760, 50, 9, 6
 VALUE_WIDTH, TICK_WIDTH, CHARACTER_WIDTH = 56, 36, 6.6
 
