@@ -59,9 +59,6 @@ def connect(server: Server) -> grpc.Channel:
 def serving(programs: Programs, threads: int, file: Path, weight_bytes: int) -> Iterator[Figure]:
     for flags, bar in (([], 4), (["--exact"], 2.5)):
         label = " ".join(["ResNet-50", *flags]) + ": peak MiB, and over its weights"
-        if not all(map(programs.has_flag, flags)):
-            yield Figure(label, threads, None, skipped=f"opserve has no {flags[0]}")
-            continue
         with programs.serve("cpu", threads) as server:
             server.call("bench", file, *flags, "--seconds", "1")
             peak = server.peak_bytes()

@@ -83,10 +83,6 @@ class Programs:
     cli: Path
     opserved: Path
 
-    def has_flag(self, flag: str) -> bool:
-        """Of `opserve bench`."""
-        return flag in subprocess.check_output([self.cli, "bench", "--help"], text=True).split()
-
     @contextmanager
     def serve(self, backend: str, threads: int, tcp: bool = False) -> Iterator[Server]:
         """On a Unix socket, or else on loopback."""

@@ -11,10 +11,6 @@ namespace {
 
 constexpr int64_t kMinColumns = 6, kMinRowsPerPacking = 12;
 
-TileStrides MatrixStrides(const Layout& operand) {
-  return {operand.strides[operand.rank() - 2], operand.strides.back()};
-}
-
 bool IsOneMatrix(const Layout& operand) {
   return operand.element_count() == operand.dim(-2) * operand.dim(-1);
 }
@@ -49,18 +45,19 @@ std::unique_ptr<Kernel> PrepareGemmMatMul(const KernelRequest& request, ThreadPo
     return nullptr;
 
   GemmOperands operands;
-  operands.left = [batch, columns = shape.columns, reader = MatrixReader(MatrixStrides(a))](
-                      const KernelArgs& args, int64_t matrix, Range rows, Range depth,
-                      float* spare) {
-    return reader.Left(args.input<float>(0) + Walker(batch, matrix).offset(0), rows, depth, columns,
-                       spare);
-  };
+  operands.left =
+      [batch, columns = shape.columns, reader = MatrixReader(TileStrides::OfMatrices(a))](
+          const KernelArgs& args, int64_t matrix, Range rows, Range depth, float* spare) {
+        return reader.Left(args.input<float>(0) + Walker(batch, matrix).offset(0), rows, depth,
+                           columns, spare);
+      };
   if (packs_once) {
-    spec.inputs[1].packing = PanelPacking(1, 0, shape.depth, shape.columns, MatrixStrides(b));
+    spec.inputs[1].packing =
+        PanelPacking(1, 0, shape.depth, shape.columns, TileStrides::OfMatrices(b));
   } else {
-    operands.right = [batch, reader = MatrixReader(MatrixStrides(b))](const KernelArgs& args,
-                                                                      int64_t matrix, Range depth,
-                                                                      Range columns, float* panel) {
+    operands.right = [batch, reader = MatrixReader(TileStrides::OfMatrices(b))](
+                         const KernelArgs& args, int64_t matrix, Range depth, Range columns,
+                         float* panel) {
       reader.Right(args.input<float>(1) + Walker(batch, matrix).offset(1), depth, columns, panel);
     };
   }

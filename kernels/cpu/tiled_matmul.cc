@@ -26,8 +26,8 @@ class TiledMatMul {
         m_(spec.output.dim(-2)),
         n_(spec.output.dim(-1)),
         k_(spec.inputs[0].layout.dim(-1)),
-        a_(MatrixStrides(spec.inputs[0].layout)),
-        b_(MatrixStrides(spec.inputs[1].layout)),
+        a_(TileStrides::OfMatrices(spec.inputs[0].layout)),
+        b_(TileStrides::OfMatrices(spec.inputs[1].layout)),
         copy_(TileCopyFor(sizeof(T))) {
     Dims leading = spec.output.AxisOrder();
     leading.resize(leading.size() - 2);
@@ -55,10 +55,6 @@ class TiledMatMul {
   static constexpr int64_t kRows = 6, kColumns = 2 * kN;  // Of the register tile.
   static constexpr int64_t kBlockRows = 16 * kRows;
   static constexpr int64_t kPanelDepth = 128;
-
-  static TileStrides MatrixStrides(const Layout& layout) {
-    return {layout.strides[layout.rank() - 2], layout.strides.back()};
-  }
 
   // Adds `depth` products to each of the sums of a tile. Past `rows`, it repeats the last row.
   void AddProducts(const Lane* a, int64_t rows, const Lane* panel, int64_t depth,

@@ -56,6 +56,10 @@ struct TileStrides {
   int64_t row, column;
 
   static TileStrides Dense(TileSize size) { return {size.columns, 1}; }
+  // Of the last two axes.
+  static TileStrides OfMatrices(const Layout& layout) {
+    return {layout.strides[layout.rank() - 2], layout.strides.back()};
+  }
 
   bool is_dense(TileSize size) const {
     return (column == 1 || size.columns == 1) && (row == size.columns || size.rows == 1);

@@ -28,13 +28,17 @@ const std::vector<OpDef>& AllOps() {
   return ops;
 }
 
-absl::StatusOr<std::unique_ptr<const Op>> CreateOp(std::string_view name, const Attrs& attrs) {
+const OpDef* FindOp(std::string_view name) {
   const auto found = std::ranges::lower_bound(AllOps(), name, {}, OpName);
-  if (found != AllOps().end() && OpName(*found) == name) return found->create(attrs);
+  return found != AllOps().end() && OpName(*found) == name ? &*found : nullptr;
+}
+
+absl::StatusOr<std::unique_ptr<const Op>> CreateOp(std::string_view name, const Attrs& attrs) {
+  if (const OpDef* op = FindOp(name)) return op->create(attrs);
   std::vector<std::string_view> names(AllOps().size());
   std::ranges::transform(AllOps(), names.begin(), OpName);
   const std::string as_onnx = fmt::format("onnx.{}", name);
-  const std::string otherwise = std::ranges::binary_search(names, as_onnx)
+  const std::string otherwise = FindOp(as_onnx) != nullptr
                                     ? fmt::format("did you mean {:?}?", as_onnx)
                                     : "`opserve ops` lists them";
   return Error(Reason::kUnknownOp, "unknown op {:?}; {}", name,

@@ -12,6 +12,9 @@ namespace opserve {
 // Sorted by name.
 const std::vector<OpDef>& AllOps();
 
+// Null if there is none of that name.
+const OpDef* FindOp(std::string_view name);
+
 absl::StatusOr<std::unique_ptr<const Op>> CreateOp(std::string_view name, const Attrs& attrs);
 
 }  // namespace opserve

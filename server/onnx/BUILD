@@ -28,6 +28,7 @@ cc_library(
     deps = [
         "//kernels/core:network_spec",
         "//kernels/ops:registry",
+        "//kernels/ops/onnx:dtypes",
         "@conda//:onnx",
         "@conda//:protobuf",
     ],

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "kernels/ops/onnx/dtypes.h"
 #include "kernels/ops/registry.h"
 #include "server/onnx/tensors.h"
 
@@ -12,13 +13,6 @@ using Kind = Refusals::Kind;
 
 std::string FullName(std::string_view op) { return fmt::format("onnx.{}", op); }
 
-const OpDef* FindOp(std::string_view op) {
-  const std::string name = FullName(op);
-  const auto found = std::ranges::lower_bound(AllOps(), name, {},
-                                              [](const OpDef& def) { return def.signature.name; });
-  return found != AllOps().end() && found->signature.name == name ? &*found : nullptr;
-}
-
 // The dtype of an output that no input decides.
 std::optional<DType> OwnDType(const onnx::OpSchema::FormalParameter& output, const Attrs& attrs) {
   if (output.GetTypes().size() == 1) {
@@ -26,18 +20,14 @@ std::optional<DType> OwnDType(const onnx::OpSchema::FormalParameter& output, con
   }
   for (const std::string_view name : {"to", "dtype", "stash_type"}) {
     const auto found = attrs.find(name);
-    if (found == attrs.end()) continue;
-    if (const std::optional<int64_t> number = Integer().Parse(found->second)) {
-      return DTypeNumbered(*number);
-    }
-    return AnyDType().Parse(found->second);
+    if (found != attrs.end()) return onnx_ops::NumberedDType().Parse(found->second);
   }
   return DType::kFloat32;
 }
 
 }  // namespace
 
-bool HasOp(std::string_view op) { return FindOp(op) != nullptr; }
+bool HasOp(std::string_view op) { return FindOp(FullName(op)) != nullptr; }
 
 std::string NetworkWriter::NewName(std::string_view hint) {
   std::string name(hint);
@@ -66,7 +56,7 @@ const Tensor* NetworkWriter::FindParameter(std::string_view name) const {
 }
 
 std::optional<DType> NetworkWriter::Require(int64_t element_type, std::string_view user) {
-  const std::optional<DType> dtype = DTypeNumbered(element_type);
+  const std::optional<DType> dtype = onnx_ops::DTypeNumbered(element_type);
   if (!dtype) refusals_.Add(Kind::kType, ElementTypeName(element_type), user);
   return dtype;
 }
@@ -158,7 +148,7 @@ std::string NetworkWriter::Op(std::string op, std::vector<std::string> inputs, A
 }
 
 void NetworkWriter::Check(const std::string& op, const NodeSpec& spec) {
-  const OpDef& def = *FindOp(op);
+  const OpDef& def = *FindOp(spec.op);
   // The op tells only its first fault, so each faulty attribute makes way for the next.
   for (Attrs attrs = spec.attrs;;) {
     const absl::Status status = def.create(attrs).status();

@@ -65,17 +65,6 @@ class Rewriter {
     if (writer_.Require(node_.attributes.at("to")->i(), "Cast.to")) Keep();
   }
 
-  // Any int64 may stand for an end of the shape.
-  void Shape() {
-    Attrs attrs;
-    for (const char* name : {"start", "end"}) {
-      if (const Proto* axis = node_.Take(name)) {
-        attrs[name] = Number(std::clamp<int64_t>(axis->i(), -kMaxRank, kMaxRank));
-      }
-    }
-    writer_.Add(node_, std::move(attrs));
-  }
-
   void BroadcastAtAxis() {
     const bool broadcasts = TakeInt("broadcast", 0) != 0;
     if (const Proto* axis = node_.Take("axis"); axis != nullptr && broadcasts) {
@@ -334,7 +323,6 @@ constexpr Rule kRules[] = {
     {"Resize", 11, &Rewriter::Resize},
     {"RoiAlign", 16, &Rewriter::RoiAlign},
     {"Scatter", kAlways, &Rewriter::Scatter},
-    {"Shape", kAlways, &Rewriter::Shape},
     {"Slice", 10, &Rewriter::Slice},
     {"Softmax", 13, &Rewriter::Softmax},
     {"Split", 13, &Rewriter::Split},

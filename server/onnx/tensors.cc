@@ -7,6 +7,8 @@
 #include <bit>
 #include <filesystem>
 
+#include "kernels/ops/onnx/dtypes.h"
+
 namespace opserve::onnx_import {
 namespace {
 
@@ -14,15 +16,9 @@ using Proto = onnx::TensorProto;
 
 static_assert(std::endian::native == std::endian::little, "ONNX's bytes are used as they are");
 
-// In the order of kAllDTypes.
-constexpr std::array kNumbers = {Proto::BOOL,   Proto::INT8,    Proto::INT16,    Proto::INT32,
-                                 Proto::INT64,  Proto::UINT8,   Proto::UINT16,   Proto::UINT32,
-                                 Proto::UINT64, Proto::FLOAT16, Proto::BFLOAT16, Proto::FLOAT,
-                                 Proto::DOUBLE};
-
 absl::StatusOr<TensorType> TypeOf(int number,
                                   const google::protobuf::RepeatedField<int64_t>& dims) {
-  const std::optional<DType> dtype = DTypeNumbered(number);
+  const std::optional<DType> dtype = onnx_ops::DTypeNumbered(number);
   if (!dtype) return Error(Reason::kInvalidFile, "it cannot be {}", ElementTypeName(number));
   TensorType type{*dtype, {dims.begin(), dims.end()}};
   RETURN_IF_ERROR(ValidateType(type));
@@ -96,14 +92,6 @@ absl::StatusOr<Tensor> FromNumbers(const TensorType& type,
 }
 
 }  // namespace
-
-std::optional<DType> DTypeNumbered(int64_t number) {
-  const auto* found = std::ranges::find(kNumbers, number);
-  if (found == kNumbers.end()) return std::nullopt;
-  return kAllDTypes[found - kNumbers.begin()];
-}
-
-int NumberOf(DType dtype) { return kNumbers[fmt::underlying(dtype)]; }
 
 std::string ElementTypeName(int64_t number) {
   if (number < 0 || number > Proto::DataType_MAX) return fmt::format("element type {}", number);

@@ -3,16 +3,12 @@
 
 #include <onnx/onnx_pb.h>
 
-#include <optional>
 #include <string>
 
 #include "server/onnx/source.h"
 
 namespace opserve::onnx_import {
 
-// Between dtypes and the numbers of TensorProto::DataType.
-std::optional<DType> DTypeNumbered(int64_t number);
-int NumberOf(DType dtype);
 // "float8e4m3fn", also for what is no dtype of ours.
 std::string ElementTypeName(int64_t number);
 

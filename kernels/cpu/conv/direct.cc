@@ -88,13 +88,9 @@ class BoxWorker {
 
   BoxPlace After(BoxPlace place) const {
     const ConvGeometry& g = plan_.geometry;
-    const auto wraps = [](int64_t& counter, int64_t step, int64_t limit) {
-      counter = counter + step < limit ? counter + step : 0;
-      return counter == 0;
-    };
-    if (wraps(place.row, plan_.box.height, g.height.out) &&
-        wraps(place.plane, plan_.box.depth, g.depth.out) &&
-        wraps(place.image, 1, g.batch * g.groups)) {
+    if (StepAndWrap(place.row, plan_.box.height, g.height.out) &&
+        StepAndWrap(place.plane, plan_.box.depth, g.depth.out) &&
+        StepAndWrap(place.image, 1, g.batch * g.groups)) {
       place.column += plan_.box.width;
     }
     return place;

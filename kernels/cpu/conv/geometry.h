@@ -35,6 +35,12 @@ struct ConvGeometry {
   bool is_depthwise() const { return in_channels == 1 && groups > 1; }
 };
 
+// One digit of an odometer. Says whether it started again, so that the next digit must step too.
+inline bool StepAndWrap(int64_t& counter, int64_t step, int64_t limit) {
+  counter = counter + step < limit ? counter + step : 0;
+  return counter == 0;
+}
+
 // Only with constant weights: transforming them in each run would cost more than it saves.
 inline bool MayUseWinograd(const KernelRequest& request) {
   return request.allow_winograd && request.is_constant[1] &&

@@ -77,12 +77,9 @@ class WinogradWorker {
 
   void Advance(Place& place) const {
     const ConvGeometry& g = plan_.geometry;
-    const auto wraps = [](int64_t& counter, int64_t step, int64_t limit) {
-      counter = counter + step < limit ? counter + step : 0;
-      return counter == 0;
-    };
-    place.image += wraps(place.column, plan_.tile, g.width.out) &&
-                   wraps(place.row, plan_.tile, g.height.out) && wraps(place.plane, 1, g.depth.out);
+    place.image += StepAndWrap(place.column, plan_.tile, g.width.out) &&
+                   StepAndWrap(place.row, plan_.tile, g.height.out) &&
+                   StepAndWrap(place.plane, 1, g.depth.out);
   }
 
   template <int kSide>

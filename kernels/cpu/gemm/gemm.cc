@@ -50,8 +50,7 @@ void MultiplyAnyPanel(const PanelWork& work, const ProductOutput& output) {
 class Gemm {
  public:
   Gemm(const GemmShape& shape, GemmOperands operands, const Epilogue& epilogue, int thread_count)
-      : shape_(shape),
-        blocking_(shape, /*is_right_packed=*/!operands.right, kPanelWidth, thread_count),
+      : blocking_(shape, /*is_right_packed=*/!operands.right, kPanelWidth, thread_count),
         operands_(std::move(operands)),
         epilogue_(epilogue) {}
 
@@ -63,7 +62,7 @@ class Gemm {
   void Run(const KernelArgs& args, ThreadPool& pool) const {
     // Few rows wait for the right matrix to arrive.
     const double rows = std::max<int64_t>(blocking_.band_rows, kFloatLanes);
-    const double cost = 0.17 / kFloatLanes * rows * blocking_.block_columns * shape_.depth;
+    const double cost = 0.17 / kFloatLanes * rows * blocking_.block_columns * blocking_.shape.depth;
     pool.ParallelFor(blocking_.tasks(), 100 + cost, [&](int64_t begin, int64_t end, int worker) {
       float* const scratch = reinterpret_cast<float*>(args.scratch) + worker * scratch_size();
       for (int64_t task = begin; task < end; ++task) RunTask(args, task, scratch);
@@ -78,29 +77,30 @@ class Gemm {
   }
 
   void RunTask(const KernelArgs& args, int64_t task, float* scratch) const {
+    const GemmShape& shape = blocking_.shape;
     const int64_t blocks = blocking_.blocks(), bands = blocking_.bands();
     const int64_t matrix = task / blocks / bands;
     const Range band =
-        Part(task / blocks % bands * blocking_.band_rows, blocking_.band_rows, shape_.rows);
+        Part(task / blocks % bands * blocking_.band_rows, blocking_.band_rows, shape.rows);
     const Range block =
-        Part(task % blocks * blocking_.block_columns, blocking_.block_columns, shape_.columns);
+        Part(task % blocks * blocking_.block_columns, blocking_.block_columns, shape.columns);
     const auto packed = [&](int64_t column, int64_t k) {
-      return args.input<float>(1) + column * shape_.depth + k * kPanelWidth;
+      return args.input<float>(1) + column * shape.depth + k * kPanelWidth;
     };
     const ProductOutput whole_output(epilogue_, args);
 
-    for (int64_t k = 0; k < shape_.depth; k += blocking_.chunk_depth) {
-      const Range chunk = Part(k, blocking_.chunk_depth, shape_.depth);
-      const ProductOutput output = whole_output.ForPass(k == 0, chunk.end() == shape_.depth);
+    for (int64_t k = 0; k < shape.depth; k += blocking_.chunk_depth) {
+      const Range chunk = Part(k, blocking_.chunk_depth, shape.depth);
+      const ProductOutput output = whole_output.ForPass(k == 0, chunk.end() == shape.depth);
       PanelWork work{.left = operands_.left(args, matrix, band, chunk, scratch + kPanelSize),
                      .rows = band.count,
                      .depth = chunk.count,
                      .panel = scratch,
                      .next_panel = scratch,
-                     .output_pitch = shape_.columns};
+                     .output_pitch = shape.columns};
       for (int64_t column = block.first; column < block.end(); column += kPanelWidth) {
         work.columns = Part(column, kPanelWidth, block.end());
-        work.place = (matrix * shape_.rows + band.first) * shape_.columns + column;
+        work.place = (matrix * shape.rows + band.first) * shape.columns + column;
         if (operands_.right) {
           operands_.right(args, matrix, chunk, work.columns, scratch);
         } else {
@@ -113,7 +113,6 @@ class Gemm {
     }
   }
 
-  GemmShape shape_;
   GemmBlocking blocking_;
   GemmOperands operands_;
   Epilogue epilogue_;

@@ -14,6 +14,13 @@ cc_library(
 )
 
 cc_library(
+    name = "dtypes",
+    hdrs = ["dtypes.h"],
+    visibility = ["//server/onnx:__pkg__"],
+    deps = ["//kernels/ops:op"],
+)
+
+cc_library(
     name = "families",
     srcs = [
         "activation.cc",
@@ -43,6 +50,7 @@ cc_library(
     visibility = ["//kernels/ops:__pkg__"],
     deps = [
         ":define_op",
+        ":dtypes",
         "//kernels/ops:layers",
     ],
 )

@@ -1,4 +1,5 @@
 #include "kernels/ops/onnx/define_op.h"
+#include "kernels/ops/onnx/dtypes.h"
 #include "kernels/ops/onnx/families.h"
 
 namespace opserve::onnx_ops {
@@ -72,22 +73,6 @@ struct Clip {
     if (!max) return x;
     ASSIGN_OR_RETURN(const Expr highest, AsScalar("max", *max));
     return Min(x, highest);
-  }
-};
-
-// A dtype's name, or its number in ONNX's TensorProto.
-struct NumberedDType {
-  std::string Describe() const { return AnyDType().Describe() + ", or ONNX's number for it"; }
-  std::optional<DType> Parse(const Attr& attr) const {
-    using enum DType;
-    static constexpr std::pair<int64_t, DType> kNumbers[] = {
-        {1, kFloat32}, {2, kUint8},   {3, kInt8},     {4, kUint16},   {5, kInt16},
-        {6, kInt32},   {7, kInt64},   {9, kBool},     {10, kFloat16}, {11, kFloat64},
-        {12, kUint32}, {13, kUint64}, {16, kBFloat16}};
-    for (const auto& [number, dtype] : kNumbers) {
-      if (Integer().Parse(attr) == number) return dtype;
-    }
-    return AnyDType().Parse(attr);
   }
 };
 

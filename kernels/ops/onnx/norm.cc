@@ -1,6 +1,7 @@
 #include "kernels/ops/convolution.h"
 #include "kernels/ops/normalization.h"
 #include "kernels/ops/onnx/define_op.h"
+#include "kernels/ops/onnx/dtypes.h"
 #include "kernels/ops/onnx/families.h"
 
 namespace opserve::onnx_ops {
@@ -29,13 +30,8 @@ struct StashType {
                "They are computed in at least float32.");
   }
   std::optional<DType> dtype() const {
-    switch (number) {
-      case 1: return DType::kFloat32;
-      case 10: return DType::kFloat16;
-      case 11: return DType::kFloat64;
-      case 16: return DType::kBFloat16;
-      default: return std::nullopt;
-    }
+    const std::optional<DType> numbered = DTypeNumbered(number);
+    return numbered && IsFloat(*numbered) ? numbered : std::nullopt;
   }
   absl::Status Check() const {
     if (dtype()) return absl::OkStatus();
