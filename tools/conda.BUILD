@@ -9,18 +9,22 @@ package(default_visibility = ["//visibility:public"])
 LIBRARIES = {
     "boost_context": (["boost_context"], [], []),
     "cli11": ([], [], []),
+    "dlpack": ([], [], []),
     "fmt": (["fmt"], ["FMT_SHARED"], []),
     "grpc": (["grpc++", "grpc", "gpr"], [], [":protobuf"]),
     "grpc_reflection": (["grpc++_reflection"], [], [":grpc"]),
     "gtest": (["gmock_main", "gmock", "gtest"], [], []),
     "highway": (["hwy"], ["HWY_SHARED_DEFINE"], []),
+    "httplib": (["ssl", "crypto"], ["CPPHTTPLIB_OPENSSL_SUPPORT", "CPPHTTPLIB_ZLIB_SUPPORT"], [":zlib"]),
     "jpeg": (["jpeg"], [], []),
     "json": ([], [], []),
     "onednn": (["dnnl"], [], []),
     "onnx": (["onnx"], ["ONNX_ML=1", "ONNX_NAMESPACE=onnx"], [":protobuf"]),
     "png": (["png"], [], []),
+    "prometheus": (["prometheus-cpp-core"], [], []),
     "protobuf": (["protobuf", "utf8_validity"], ["PROTOBUF_USE_DLLS"], [":abseil"]),
     "spdlog": (["spdlog"], ["SPDLOG_COMPILED_LIB", "SPDLOG_FMT_EXTERNAL", "SPDLOG_SHARED_LIB"], [":fmt"]),
+    "zlib": (["z"], [], []),
 }
 
 # Who may link a library. Those that are not named are open to all.

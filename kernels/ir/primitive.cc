@@ -76,7 +76,8 @@ std::string NameOf(const Primitive& primitive) {
                  [](const Scatter&) -> Name { return "Scatter"; },
                  [](const CumSum&) -> Name { return "CumSum"; },
                  [](const TopK&) -> Name { return "TopK"; },
-                 [](const Suppress&) -> Name { return "Suppress"; }},
+                 [](const Suppress&) -> Name { return "Suppress"; },
+                 [](const Custom& custom) { return custom.name; }},
       primitive);
 }
 
@@ -108,7 +109,8 @@ std::string Signature(const Primitive& primitive) {
           },
           [](const CumSum& p) { return fmt::to_string(p.axis); },
           [](const TopK& p) { return fmt::to_string(p.largest); },
-          [](const Suppress&) { return std::string(); }},
+          [](const Suppress&) { return std::string(); },
+          [](const Custom& p) { return p.attributes; }},
       primitive);
   return fmt::format("{}<{}>", NameOf(primitive), attributes);
 }

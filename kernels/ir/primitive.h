@@ -6,6 +6,7 @@
 // kept in float32 and rounded once.
 #pragma once
 
+#include <memory>
 #include <optional>
 #include <string>
 #include <variant>
@@ -35,6 +36,8 @@ struct Epilogue {
   bool residual = false;  // Of the output's shape.
   Activation activation = Activation::kNone;
 };
+
+class CustomCall;
 
 namespace prim {
 
@@ -164,13 +167,20 @@ struct TopK {
 // score is above the threshold, and its intersection over union with no kept box is.
 struct Suppress {};
 
+// Work that a plugin's kernel does. Passes leave it as it is.
+struct Custom {
+  std::string name;
+  std::string attributes;  // Text that is equal only for calls that compute the same thing.
+  std::shared_ptr<const CustomCall> call;
+};
+
 }  // namespace prim
 
 using Primitive =
     std::variant<prim::Input, prim::Constant, prim::Reshape, prim::Broadcast, prim::Transpose,
                  prim::Slice, prim::Map, prim::Reduce, prim::Conv, prim::DeformConv, prim::MatMul,
                  prim::Pool, prim::Pad, prim::Concat, prim::Gather, prim::Scatter, prim::CumSum,
-                 prim::TopK, prim::Suppress>;
+                 prim::TopK, prim::Suppress, prim::Custom>;
 
 // For std::visit with a lambda per alternative.
 template <typename... Visitors>

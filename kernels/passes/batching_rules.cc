@@ -82,6 +82,7 @@ class Rules {
   }
   Result operator()(const prim::TopK& top) { return b_.Add(top, {x()}, type_); }
   Result operator()(const prim::Suppress&) { return FoldIntoBatch({0, 1}); }
+  Result operator()(const prim::Custom&) { return std::nullopt; }
 
  private:
   Value x() const { return inputs_[0].value; }
