@@ -39,6 +39,9 @@ void AddComputeFlags(CLI::App& app, ServerOptions& options) {
   app.add_option("--cuda-library", options.cuda_library,
                  "The CUDA back end. Default: the one that came with this program")
       ->type_name("FILE");
+  app.add_option("--plugin", options.plugins, "A library of more ops. May be given several times")
+      ->allow_extra_args(false)
+      ->type_name("FILE.so");
 }
 
 void AddLimitFlags(CLI::App& app, ServerOptions& options) {

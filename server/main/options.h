@@ -4,6 +4,7 @@
 #include <cstdint>
 #include <string>
 #include <variant>
+#include <vector>
 
 namespace opserve {
 
@@ -22,6 +23,7 @@ struct ServerOptions {
   int device = 0;
   bool cuda_graphs = true;
   std::string cuda_library;
+  std::vector<std::string> plugins;
 
   int64_t memory_limit = 0;
   int64_t max_queue = 256;
