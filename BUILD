@@ -37,6 +37,8 @@ package_group(
     name = "runtime_users",
     includes = [":tests"],
     packages = [
+        "//kernels/diagnosis",
+        "//kernels/plugin",
         "//kernels/runtime",
         "//server/...",
     ],
@@ -64,10 +66,15 @@ package_group(
     name = "grpc_users",
     includes = [":tests"],
     packages = [
+        "//client/fuzz",
         "//client/lib",
+        "//client/models",
         "//proto/...",
+        "//server/http",
         "//server/main",
+        "//server/metrics",
         "//server/rpc",
+        "//server/serving",
     ],
 )
 

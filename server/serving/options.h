@@ -1,0 +1,44 @@
+// What the server's flags decide about serving, and what serving reports back.
+#pragma once
+
+#include <absl/status/status.h>
+
+#include <chrono>
+#include <cstdint>
+#include <filesystem>
+#include <functional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+namespace opserve::serving {
+
+enum class ControlMode {
+  kNone,  // Every model is loaded at the start, and none can be loaded, unloaded or saved later.
+  kExplicit,  // Models are loaded, unloaded and saved on request.
+};
+
+// One inference request that reached a loaded model, once it has ended.
+struct RequestRecord {
+  std::string_view model;
+  int64_t version = 0;
+  std::string_view id;  // The caller's text.
+  absl::Status status;
+  // The first holds the others, which are zero after a failure.
+  std::chrono::nanoseconds total{}, queue{}, compute_input{}, compute_infer{}, compute_output{};
+};
+
+struct ServingOptions {
+  std::vector<std::filesystem::path> repositories;  // Networks are saved into the first.
+  ControlMode control_mode = ControlMode::kNone;
+  std::vector<std::string> startup_models;  // In explicit mode. "*" is all of them.
+  bool strict_readiness = false;            // Whether a model that failed makes the server unready.
+  bool allow_shared_memory = false;
+  int64_t max_queue = 256;  // Requests that may wait for each version of a model.
+
+  // These two are called on the request's thread, and may be empty.
+  std::function<void(const RequestRecord&)> on_request;
+  std::function<void(const absl::Status&)> on_device_lost;
+};
+
+}  // namespace opserve::serving
