@@ -20,6 +20,14 @@ proto_cc_library(
 )
 
 proto_cc_library(
+    name = "diagnosis",
+    srcs = ["diagnosis.proto"],
+    grpc = True,
+    visibility = ["//:grpc_users"],
+    deps = ["//proto/opserve/v1:messages"],
+)
+
+proto_cc_library(
     name = "workload",
     srcs = ["workload.proto"],
     deps = ["//proto/opserve/v1:messages"],
