@@ -71,6 +71,7 @@ package_group(
         "//client/models",
         "//proto/...",
         "//server/http",
+        "//server/inference",
         "//server/main",
         "//server/metrics",
         "//server/rpc",

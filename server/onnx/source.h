@@ -14,6 +14,8 @@ struct Source {
   std::string_view model;
   // External data, by the location that the model gives it. The import opens no file.
   std::map<std::string, std::string_view> files;
+  // If set, gives the external data that `files` lacks. The location stays in the model's folder.
+  std::function<absl::StatusOr<std::string_view>(const std::string& location)> find_file;
   // Makes a host tensor for each parameter.
   std::function<absl::StatusOr<Tensor>(const TensorType&)> allocate = [](const TensorType& type) {
     return Tensor::Allocate(type);

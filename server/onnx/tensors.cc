@@ -25,6 +25,13 @@ absl::StatusOr<TensorType> TypeOf(int number,
   return type;
 }
 
+absl::StatusOr<std::string_view> FindFile(const std::string& location, const Source& source) {
+  const auto file = source.files.find(location);
+  if (file != source.files.end()) return file->second;
+  if (source.find_file) return source.find_file(location);
+  return Error(Reason::kInvalidFile, "its external data {:?} was not sent", location);
+}
+
 absl::StatusOr<std::string_view> ExternalBytes(const Proto& proto, uint64_t needed,
                                                const Source& source) {
   std::string location;
@@ -44,12 +51,8 @@ absl::StatusOr<std::string_view> ExternalBytes(const Proto& proto, uint64_t need
     return Error(Reason::kInvalidFile, "its external data {:?} lies outside the model's folder",
                  location);
   }
-  const auto file = source.files.find(location);
-  if (file == source.files.end()) {
-    return Error(Reason::kInvalidFile, "its external data {:?} was not sent", location);
-  }
+  ASSIGN_OR_RETURN(const std::string_view bytes, FindFile(location, source));
   if (length == 0) length = needed;
-  const std::string_view bytes = file->second;
   if (offset > bytes.size() || length > bytes.size() - offset) {
     return Error(
         Reason::kInvalidFile,

@@ -1,0 +1,8 @@
+load("//tools:proto.bzl", "proto_cc_library")
+
+proto_cc_library(
+    name = "models",
+    srcs = ["models.proto"],
+    grpc = True,
+    visibility = ["//:grpc_users"],
+)
