@@ -25,6 +25,12 @@ cc_library(
 )
 
 cc_library(
+    name = "custom_call",
+    hdrs = ["custom_call.h"],
+    deps = [":backend"],
+)
+
+cc_library(
     name = "sort_key",
     hdrs = ["sort_key.h"],
     deps = ["//kernels/core:dtype"],

@@ -21,7 +21,10 @@ cc_library(
         "op.h",
         "signature.h",
     ],
-    visibility = ["//kernels/ops/onnx:__pkg__"],
+    visibility = [
+        "//kernels/ops/onnx:__pkg__",
+        "//kernels/plugin:__pkg__",
+    ],
     deps = [
         ":suggest",
         "//kernels/core:network_spec",

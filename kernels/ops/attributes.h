@@ -85,11 +85,29 @@ struct AttrInfo {
   std::string doc;
 };
 
+// A field as an attribute that parses to it.
+template <typename T>
+Attr ToAttr(const T& field) {
+  if constexpr (std::is_same_v<T, bool> || std::is_same_v<T, std::string>) {
+    return {field};
+  } else if constexpr (std::is_same_v<T, DType>) {
+    return {std::string(NameOf(field))};
+  } else if constexpr (std::is_arithmetic_v<T>) {
+    return {static_cast<double>(field)};
+  } else {
+    Attr::List items;
+    for (const auto& item : field) items.push_back(ToAttr(item));
+    return {std::move(items)};
+  }
+}
+
 // Fills an op's fields from a node's attributes or, given none, only describes them.
 class AttrVisitor {
  public:
   AttrVisitor() = default;
-  explicit AttrVisitor(const Attrs& given) : given_(&given) {}
+  // With `resolved`, it also writes there the value that each field ends up with.
+  explicit AttrVisitor(const Attrs& given, Attrs* resolved = nullptr)
+      : given_(&given), resolved_(resolved) {}
 
   // The field's present value is the default.
   template <typename T, typename Rule>
@@ -123,11 +141,16 @@ class AttrVisitor {
     const AttrInfo& info = infos_.emplace_back(
         AttrInfo{std::string(name), rule.Describe(), std::move(default_value), std::string(doc)});
     const Attr* attr = Find(info);
-    if (attr == nullptr) return;
-    if (auto parsed = rule.Parse(*attr)) {
+    if (attr != nullptr) {
+      auto parsed = rule.Parse(*attr);
+      if (!parsed) return Reject(info, *attr);
       field = *std::move(parsed);  // NOLINT(bugprone-optional-value-conversion): T may be one.
+    }
+    if (resolved_ == nullptr) return;
+    if constexpr (requires { field.has_value(); }) {
+      if (field.has_value()) resolved_->emplace(name, ToAttr(*field));
     } else {
-      Reject(info, *attr);
+      resolved_->emplace(name, ToAttr(field));
     }
   }
 
@@ -135,6 +158,7 @@ class AttrVisitor {
   void Reject(const AttrInfo& info, const Attr& attr);
 
   const Attrs* given_ = nullptr;
+  Attrs* resolved_ = nullptr;
   std::vector<AttrInfo> infos_;
   absl::Status status_;
 };
@@ -144,6 +168,17 @@ template <typename Rules>
 Rules Visited(Rules rules, AttrVisitor& visitor) {
   if constexpr (requires { rules.Attrs(visitor); }) rules.Attrs(visitor);
   return rules;
+}
+
+// OpDef::resolve, for an op whose fields start as `defaults`.
+template <typename Rules>
+auto ResolverOf(Rules defaults) {
+  return [defaults = std::move(defaults)](const Attrs& given) {
+    Attrs resolved;
+    AttrVisitor parser(given, &resolved);
+    Visited(defaults, parser);
+    return resolved;
+  };
 }
 
 // An error about one attribute, whose name starts the message.

@@ -88,7 +88,8 @@ OpDef DefineOp(const OpSignature& signature, const Rules& defaults) {
             Rules rules = Visited(defaults, parser);
             RETURN_IF_ERROR(parser.Finish());
             return std::make_unique<internal::OpFromRules<Rules>>(shared, std::move(rules));
-          }};
+          },
+          ResolverOf(defaults)};
 }
 
 }  // namespace opserve

@@ -27,6 +27,10 @@ class Lowering : public Builder {
 
   // How many outputs the caller wants of the op. 0 leaves that to the op.
   virtual size_t output_count() const = 0;
+
+  // The name of the back end that will run the op. Empty if all its inputs are constants, since
+  // that work may be done while compiling.
+  virtual std::string_view backend() const = 0;
 };
 
 // An op with its attributes set. Immutable.
@@ -48,6 +52,8 @@ struct OpDef {
   OpSignature signature;
   std::vector<AttrInfo> attributes;
   std::function<absl::StatusOr<std::unique_ptr<const Op>>(const Attrs&)> create;
+  // Attributes that `create` accepts, as the op reads them: with the defaults, in one spelling.
+  std::function<Attrs(const Attrs&)> resolve;
 };
 
 }  // namespace opserve

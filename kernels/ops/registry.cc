@@ -21,11 +21,20 @@ std::vector<OpDef> CollectOps() {
   return ops;
 }
 
+std::vector<OpDef>& Registry() {
+  static std::vector<OpDef> ops = CollectOps();
+  return ops;
+}
+
 }  // namespace
 
-const std::vector<OpDef>& AllOps() {
-  static const std::vector<OpDef> ops = CollectOps();
-  return ops;
+const std::vector<OpDef>& AllOps() { return Registry(); }
+
+void RegisterOp(OpDef op) {
+  std::vector<OpDef>& ops = Registry();
+  std::erase_if(ops, [&](const OpDef& other) { return OpName(other) == OpName(op); });
+  const auto place = std::ranges::lower_bound(ops, OpName(op), {}, OpName);
+  ops.insert(place, std::move(op));
 }
 
 const OpDef* FindOp(std::string_view name) {

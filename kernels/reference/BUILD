@@ -13,5 +13,8 @@ cc_library(
     ],
     hdrs = ["backend.h"],
     visibility = ["//:backend_users"],
-    deps = ["//kernels/backend"],
+    deps = [
+        "//kernels/backend",
+        "//kernels/backend:custom_call",
+    ],
 )

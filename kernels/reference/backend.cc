@@ -1,5 +1,6 @@
 #include "kernels/reference/backend.h"
 
+#include "kernels/backend/custom_call.h"
 #include "kernels/reference/kernels.h"
 
 namespace opserve::reference {
@@ -15,6 +16,9 @@ class ReferenceBackend final : public Backend {
   int lane_count() const override { return lane_count_; }
 
   KernelOr Prepare(const KernelRequest& request) const override {
+    if (const auto* custom = std::get_if<prim::Custom>(&request.primitive)) {
+      return custom->call->Prepare(request, {name()});
+    }
     return std::visit(
         [&](const auto& primitive) -> KernelOr {
           if constexpr (requires { reference::Prepare(primitive, request); }) {

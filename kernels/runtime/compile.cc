@@ -75,8 +75,10 @@ absl::StatusOr<Stage> NextStage(const Network& network, std::span<const TensorTy
                                 const Progress& progress, const RunOptions& options,
                                 const Target& target, Counters& counters) {
   const auto lower = [&](std::span<const TensorType> types) {
-    return Lower(network, types, progress.answers, options.precision == Precision::kForceFp16,
-                 [&](const Graph& known) { return EvaluateOnHost(known, target, counters, {}); });
+    return Lower(
+        network, types, progress.answers, options.precision == Precision::kForceFp16,
+        [&](const Graph& known) { return EvaluateOnHost(known, target, counters, {}); },
+        target.backends.front()->name());
   };
   if (!options.vmap) {
     ASSIGN_OR_RETURN(Lowered whole, lower(inputs));

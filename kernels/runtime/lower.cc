@@ -12,8 +12,12 @@ namespace {
 class NetworkLowering final : public Lowering {
  public:
   NetworkLowering(const Network& network, std::span<const Tensor> answers, bool force_fp16,
-                  Evaluate evaluate)
-      : network_(network), answers_(answers), force_fp16_(force_fp16), evaluate_(evaluate) {}
+                  Evaluate evaluate, std::string_view backend)
+      : network_(network),
+        answers_(answers),
+        force_fp16_(force_fp16),
+        evaluate_(evaluate),
+        backend_(backend) {}
 
   absl::StatusOr<Lowered> Run(std::span<const TensorType> inputs) && {
     for (const TensorType& input : inputs) Define(Input(input), input.dtype);
@@ -56,6 +60,8 @@ class NetworkLowering final : public Lowering {
 
   size_t output_count() const override { return call_->output_count; }
 
+  std::string_view backend() const override { return ReadsOnlyConstants() ? "" : backend_; }
+
  private:
   // A value of the network.
   struct Slot {
@@ -69,6 +75,11 @@ class NetworkLowering final : public Lowering {
   }
 
   Value AsDeclared(const Slot& slot) { return Cast(slot.stored, slot.declared); }
+
+  bool ReadsOnlyConstants() const {
+    return std::ranges::all_of(call_->inputs,
+                               [&](int input) { return is_constant_[slots_[input].produced]; });
+  }
 
   absl::Status LowerCall(const Network::Call& call) {
     call_ = &call;
@@ -107,8 +118,7 @@ class NetworkLowering final : public Lowering {
 
   // Only data is narrowed. Scales and the arithmetic on shapes that gives them must stay exact.
   Values OnnxArguments(const std::vector<Slot>& inputs) {
-    const bool all_constant =
-        std::ranges::all_of(inputs, [&](const Slot& slot) { return is_constant_[slot.produced]; });
+    const bool all_constant = ReadsOnlyConstants();
     Values arguments;
     for (const Slot& slot : inputs) {
       const bool is_data = !all_constant && call_->op->signature().IsData(arguments.size());
@@ -123,7 +133,7 @@ class NetworkLowering final : public Lowering {
       const Node& node = graph()[value];
       RETURN_IF_ERROR(CheckSizeFits(node.type));
       is_constant_.push_back(
-          !Is<prim::Input>(node.primitive) &&
+          !Is<prim::Input, prim::Custom>(node.primitive) &&
           std::ranges::all_of(node.inputs, [&](Value input) { return is_constant_[input]; }));
     }
     return absl::OkStatus();
@@ -163,6 +173,7 @@ class NetworkLowering final : public Lowering {
   const std::span<const Tensor> answers_;
   const bool force_fp16_;
   const Evaluate evaluate_;
+  const std::string_view backend_;
 
   const Network::Call* call_ = nullptr;
   std::vector<Slot> slots_;
@@ -175,11 +186,12 @@ class NetworkLowering final : public Lowering {
 }  // namespace
 
 absl::StatusOr<Lowered> Lower(const Network& network, std::span<const TensorType> inputs,
-                              std::span<const Tensor> answers, bool force_fp16, Evaluate evaluate) {
+                              std::span<const Tensor> answers, bool force_fp16, Evaluate evaluate,
+                              std::string_view backend) {
   for (size_t i = 0; i < inputs.size(); ++i) {
     RETURN_IF_ERROR(CheckInput(network.spec().inputs[i], inputs[i]));
   }
-  return NetworkLowering(network, answers, force_fp16, evaluate).Run(inputs);
+  return NetworkLowering(network, answers, force_fp16, evaluate, backend).Run(inputs);
 }
 
 }  // namespace opserve

@@ -19,8 +19,10 @@ struct Lowered {
 };
 
 // For inputs of these static types, with the answers to the first questions. With `force_fp16`,
-// each float32 value between two ops is stored as float16.
+// each float32 value between two ops is stored as float16. `backend` names the one that will run
+// the graph, for which plugins may have kernels.
 absl::StatusOr<Lowered> Lower(const Network& network, std::span<const TensorType> inputs,
-                              std::span<const Tensor> answers, bool force_fp16, Evaluate evaluate);
+                              std::span<const Tensor> answers, bool force_fp16, Evaluate evaluate,
+                              std::string_view backend = {});
 
 }  // namespace opserve

@@ -59,16 +59,18 @@ template <typename Rules>
 OpDef DefineOp(const OpSignature& signature, const Rules& defaults) {
   AttrVisitor describer;
   Visited(defaults, describer);
-  return internal::Define(signature, describer.infos(),
-                          [defaults](const Attrs& attrs) -> absl::StatusOr<internal::Lower> {
-                            AttrVisitor parser(attrs);
-                            Rules rules = Visited(defaults, parser);
-                            RETURN_IF_ERROR(parser.Finish());
-                            if constexpr (requires { rules.Check(); }) {
-                              RETURN_IF_ERROR(rules.Check());
-                            }
-                            return internal::Bind(std::move(rules), &Rules::Lower);
-                          });
+  OpDef op = internal::Define(signature, describer.infos(),
+                              [defaults](const Attrs& attrs) -> absl::StatusOr<internal::Lower> {
+                                AttrVisitor parser(attrs);
+                                Rules rules = Visited(defaults, parser);
+                                RETURN_IF_ERROR(parser.Finish());
+                                if constexpr (requires { rules.Check(); }) {
+                                  RETURN_IF_ERROR(rules.Check());
+                                }
+                                return internal::Bind(std::move(rules), &Rules::Lower);
+                              });
+  op.resolve = ResolverOf(defaults);
+  return op;
 }
 
 }  // namespace opserve::onnx_ops
