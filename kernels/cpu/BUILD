@@ -246,8 +246,19 @@ cc_library(
         "math-inl.h",
     ],
     deps = [
+        ":activation",
         ":simd",
         "//kernels/ir:program",
+    ],
+)
+
+cc_library(
+    name = "activation",
+    textual_hdrs = ["activation-inl.h"],
+    visibility = ["//:cpu_backend"],
+    deps = [
+        ":simd",
+        "//kernels/ir:primitive",
     ],
 )
 

@@ -8,6 +8,7 @@
 #define OPSERVE_CPU_APPLY_INL_H_
 #endif
 
+#include "kernels/cpu/activation-inl.h"
 #include "kernels/cpu/math-inl.h"
 #include "kernels/ir/program.h"
 
@@ -23,6 +24,7 @@ HWY_INLINE V Apply(D d, V a, V b) {
   if constexpr (kOpcode == kAbs) return hn::Abs(a);
   if constexpr (kOpcode == kRelu) return hn::Max(hn::Zero(d), a);
   if constexpr (kOpcode == kRelu6) return hn::Min(hn::Set(d, 6), hn::Max(hn::Zero(d), a));
+  if constexpr (kOpcode == kHardSwish) return HardSwish(a);
   if constexpr (kOpcode == kSqrt) return hn::Sqrt(a);
   if constexpr (kOpcode == kExp) return math::Exp(a);
   if constexpr (kOpcode == kLog) return math::Log(a);

@@ -48,6 +48,7 @@ HWY_INLINE void ApplyLink(const Link& link, V (&values)[kVectors], int64_t start
     OPSERVE_LINK(kAbs, kNone);
     OPSERVE_LINK(kRelu, kNone);
     OPSERVE_LINK(kRelu6, kNone);
+    OPSERVE_LINK(kHardSwish, kNone);
     OPSERVE_LINK(kMul, kNone);
     OPSERVE_BINARY_LINK(kAdd);
     OPSERVE_BINARY_LINK(kSub);
@@ -103,7 +104,7 @@ namespace opserve::cpu {
 bool Link::Suits(const Instruction& instruction) {
   const Opcode opcode = instruction.opcode;
   if (instruction.dtype != DType::kFloat32) return false;
-  if (OperandCount(opcode) < 2) return opcode >= Opcode::kNeg && opcode <= Opcode::kRelu6;
+  if (OperandCount(opcode) < 2) return opcode >= Opcode::kNeg && opcode <= Opcode::kHardSwish;
   return instruction.a == instruction.b ? opcode == Opcode::kMul : opcode <= Opcode::kMinimum;
 }
 

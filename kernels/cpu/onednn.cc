@@ -92,6 +92,9 @@ dnnl::primitive_attr Attributes(const Epilogue& epilogue, const Layout& residual
     case Activation::kNone: break;
     case Activation::kRelu: post_ops.append_eltwise(dnnl::algorithm::eltwise_relu, 0, 0); break;
     case Activation::kRelu6: post_ops.append_eltwise(dnnl::algorithm::eltwise_clip, 0, 6); break;
+    case Activation::kHardSwish:
+      post_ops.append_eltwise(dnnl::algorithm::eltwise_hardswish, 1.0f / 6, 0.5f);
+      break;
   }
   dnnl::primitive_attr attributes;
   attributes.set_scratchpad_mode(dnnl::scratchpad_mode::user);

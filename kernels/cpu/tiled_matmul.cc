@@ -113,9 +113,13 @@ class TiledMatMul {
   }
 
   T Activate(T value) const {
-    if (epilogue_.activation == Activation::kNone) return value;
-    return epilogue_.activation == Activation::kRelu ? std::max<T>(value, 0)
-                                                     : std::clamp<T>(value, 0, 6);
+    switch (epilogue_.activation) {
+      case Activation::kRelu: return std::max<T>(value, 0);
+      case Activation::kRelu6: return std::clamp<T>(value, 0, 6);
+      case Activation::kHardSwish: return value * (std::clamp<T>(value + 3, 0, 6) / 6);
+      case Activation::kNone: break;
+    }
+    return value;
   }
 
   Epilogue epilogue_;

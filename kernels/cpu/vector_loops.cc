@@ -41,8 +41,8 @@ Loop FloatLoop(Opcode opcode) {
     if (const Loop loop = FindLoop<T, kExp, kLog, kTanh, kSigmoid, kGelu, kErf, kSin, kCos>(opcode))
       return loop;
   }
-  return FindLoop<T, kNeg, kAbs, kRelu, kRelu6, kSqrt, kFloor, kRound, kAdd, kSub, kMul, kDiv,
-                  kMaximum, kMinimum, kEqual, kLess, kLessEqual, kKeep>(opcode);
+  return FindLoop<T, kNeg, kAbs, kRelu, kRelu6, kHardSwish, kSqrt, kFloor, kRound, kAdd, kSub, kMul,
+                  kDiv, kMaximum, kMinimum, kEqual, kLess, kLessEqual, kKeep>(opcode);
 }
 
 Loop SelectLoop(Opcode opcode, DType dtype) {

@@ -9,7 +9,7 @@ namespace {
 constexpr int64_t kMaxLiteralBytes = 512;
 
 std::string Suffix(const Epilogue& epilogue) {
-  static constexpr std::array kActivations = {"", "+Relu", "+Relu6"};
+  static constexpr std::array kActivations = {"", "+Relu", "+Relu6", "+HardSwish"};
   return fmt::format("{}{}{}", epilogue.bias ? "+Bias" : "", epilogue.residual ? "+Add" : "",
                      kActivations[static_cast<size_t>(epilogue.activation)]);
 }

@@ -27,7 +27,12 @@ struct Window {
   int64_t span(int axis) const { return (size[axis] - 1) * dilation[axis] + 1; }
 };
 
-enum class Activation { kNone, kRelu, kRelu6 };
+enum class Activation { kNone, kRelu, kRelu6, kHardSwish };
+
+// Whether it starts by raising negative values to zero.
+inline bool Rectifies(Activation activation) {
+  return activation == Activation::kRelu || activation == Activation::kRelu6;
+}
 
 // What follows a convolution or a float product, before its one rounding:
 // `activation(sum + bias + residual)`. The two are further inputs, in that order, after the others.

@@ -13,6 +13,7 @@ std::string_view NameOf(Opcode opcode) {
     case Opcode::kAbs: return "Abs";
     case Opcode::kRelu: return "Relu";
     case Opcode::kRelu6: return "Relu6";
+    case Opcode::kHardSwish: return "HardSwish";
     case Opcode::kSqrt: return "Sqrt";
     case Opcode::kExp: return "Exp";
     case Opcode::kLog: return "Log";

@@ -25,7 +25,8 @@ enum class Opcode : uint8_t {
   kAbs,
   kRelu,  // Any value for NaN.
   // One operand, floats.
-  kRelu6,  // Any value for NaN.
+  kRelu6,      // Any value for NaN.
+  kHardSwish,  // a * clamp(a + 3, 0, 6) / 6.
   kSqrt,
   kExp,
   kLog,

@@ -17,6 +17,7 @@ class Host {
     switch (opcode) {
       case Opcode::kRelu: epilogue().activation = Activation::kRelu; return true;
       case Opcode::kRelu6: epilogue().activation = Activation::kRelu6; return true;
+      case Opcode::kHardSwish: epilogue().activation = Activation::kHardSwish; return true;
       case Opcode::kAdd: return Shift(opcode, other, other_is_constant) || AddResidual(other);
       case Opcode::kSub: return other_is_constant && Shift(opcode, other, true);
       case Opcode::kMul: return other_is_constant && Scale(other);

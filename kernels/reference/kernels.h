@@ -1,6 +1,7 @@
 // The reference's kernels, and what they share.
 #pragma once
 
+#include <algorithm>
 #include <memory>
 
 #include "kernels/backend/backend.h"
@@ -53,6 +54,8 @@ T Finish(T sum, const Epilogue& epilogue, const KernelArgs& args, size_t first_e
          int64_t channel, int64_t offset) {
   if (epilogue.bias) sum += args.input<T>(first_extra++)[channel];
   if (epilogue.residual) sum += args.input<T>(first_extra)[offset];
+  if (epilogue.activation == Activation::kHardSwish)
+    return sum * (std::clamp<T>(sum + 3, 0, 6) / 6);
   if (epilogue.activation != Activation::kNone && sum < 0) return 0;
   if (epilogue.activation == Activation::kRelu6 && sum > 6) return 6;
   return sum;

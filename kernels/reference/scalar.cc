@@ -61,6 +61,7 @@ double ApplyToFloats(Opcode opcode, double a, double b) {
     case Opcode::kAbs: return std::abs(a);
     case Opcode::kRelu: return a < 0 ? 0 : a;
     case Opcode::kRelu6: return std::clamp(a, 0.0, 6.0);
+    case Opcode::kHardSwish: return a * (std::clamp(a + 3, 0.0, 6.0) / 6);
     case Opcode::kSqrt: return std::sqrt(a);
     case Opcode::kExp: return std::exp(a);
     case Opcode::kLog: return std::log(a);

@@ -52,7 +52,7 @@ Value OnAllPairs(TestGraph& graph, Opcode opcode, DType dtype, const std::vector
 TEST_P(MapTest, FunctionsAreAccurateOverTheWholeRange) {
   for (const DType dtype : kFloatDTypes) {
     for (const Opcode opcode :
-         {kNeg, kAbs, kSqrt, kExp, kLog, kTanh, kSigmoid, kGelu, kErf, kSin, kCos}) {
+         {kNeg, kAbs, kHardSwish, kSqrt, kExp, kLog, kTanh, kSigmoid, kGelu, kErf, kSin, kCos}) {
       TestGraph graph;
       const Value y = graph.Unary(opcode, graph.Feed(WholeRange(dtype)));
       Tolerance tolerance = FewRoundings(dtype);

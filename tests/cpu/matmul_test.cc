@@ -38,7 +38,7 @@ TEST_P(MatMulTest, RandomOperandsAndEpilogues) {
     const TensorType result = plain.type(plain.MatMul(inputs[0], inputs[1]));
     Epilogue epilogue;  // Only products of floats are given one.
     if (IsFloat(dtype)) {
-      epilogue = {random.OneIn(2), random.OneIn(3), static_cast<Activation>(random.Between(0, 2))};
+      epilogue = {random.OneIn(2), random.OneIn(3), static_cast<Activation>(random.Between(0, 3))};
     }
     if (epilogue.bias) inputs.push_back(random.View(graph, {dtype, {n}}));
     if (epilogue.residual) inputs.push_back(random.View(graph, result));

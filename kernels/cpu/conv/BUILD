@@ -52,6 +52,7 @@ cc_library(
     ],
     deps = [
         ":geometry",
+        "//kernels/cpu:activation",
         "//kernels/cpu:simd",
     ],
 )

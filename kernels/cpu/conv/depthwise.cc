@@ -66,8 +66,9 @@ class DepthwiseKernel final : public Kernel {
     const ConvOutput<float> output(dtype_, epilogue_, args);
     const auto* const bias = reinterpret_cast<const float*>(EpilogueArgs(epilogue_, args).bias);
     const int64_t x_size = g_.batch * g_.groups * g_.in_cells();
-    const bool stores_in_place = output.is_plain() && g_.width.out >= kLanes<D>;
-    const bool clamps = stores_in_place && epilogue_.activation != Activation::kNone;
+    const bool stores_in_place = output.is_plain() && g_.width.out >= kLanes<D> &&
+                                 epilogue_.activation != Activation::kHardSwish;
+    const bool clamps = stores_in_place && Rectifies(epilogue_.activation);
     const auto run_band = clamps ? depthwise::BandFunctionFor<true>(g_.width)
                                  : depthwise::BandFunctionFor<false>(g_.width);
 

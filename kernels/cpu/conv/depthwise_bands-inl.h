@@ -113,7 +113,7 @@ HWY_NOINLINE void RollBand(Band band, const ConvGeometry& g, const ConvOutput<fl
       if constexpr (kStride == 2) sum = AddRow(next_row(), weights[1], sum);
       const Taps x = next_row();
       const V y = AddRow(x, weights[2], sum);
-      hn::StoreU(kClamps ? output.Clamped(y) : y, d, to);
+      hn::StoreU(kClamps ? output.activator().Clamped(y) : y, d, to);
       if constexpr (kStride == 1) {
         sum = AddRow(x, weights[1], next_sum);
         next_sum = AddRow(x, weights[0], bias);
@@ -164,7 +164,7 @@ HWY_NOINLINE void SkipBand(Band band, const ConvGeometry& g, const ConvOutput<fl
       }
       const int64_t place = i * columns.out + column;
       Prefetch<sizeof(V)>(band.next_y + place * element_bytes);
-      hn::StoreU(kClamps ? output.Clamped(y) : y, d, band.y + place);
+      hn::StoreU(kClamps ? output.activator().Clamped(y) : y, d, band.y + place);
     }
   }
 }

@@ -8,8 +8,7 @@
 #define OPSERVE_CPU_CONV_OUTPUT_INL_H_
 #endif
 
-#include <limits>
-
+#include "kernels/cpu/activation-inl.h"
 #include "kernels/cpu/conv/geometry.h"
 #include "kernels/cpu/conv/tile-inl.h"
 
@@ -28,9 +27,7 @@ class ConvOutput {
         element_bytes_(ByteSize(dtype)),
         y_(args.output),
         residual_(EpilogueArgs(epilogue, args).residual),
-        clamps_(epilogue.activation != Activation::kNone),
-        ceiling_(epilogue.activation == Activation::kRelu6 ? 6
-                                                           : std::numeric_limits<T>::infinity()),
+        activator_(epilogue.activation),
         is_plain_(!IsFloat16Bit(dtype) && residual_ == nullptr) {}
 
   // For each `i` below `count`, writes `lanes` lanes of `sums[i]` from element `place(i)` on.
@@ -38,10 +35,7 @@ class ConvOutput {
   HWY_INLINE void Write(V (&sums)[kSize], int64_t count, int64_t lanes, Place place) const {
     if (is_plain_ && lanes == kLanes<D>) {
       T* const y = reinterpret_cast<T*>(y_);
-      if (clamps_) {
-        OPSERVE_UNROLL
-        for (int i = 0; i < kSize; ++i) sums[i] = Clamped(sums[i]);
-      }
+      activator_.ApplyTo<kSize>([&](int i) HWY_ATTR -> V& { return sums[i]; });
       OPSERVE_UNROLL
       for (int i = 0; i < kSize && i < count; ++i) hn::StoreU(sums[i], D(), y + place(i));
       return;
@@ -72,11 +66,7 @@ class ConvOutput {
   bool is_plain() const { return is_plain_; }
   int64_t element_bytes() const { return element_bytes_; }
   const std::byte* address(int64_t place) const { return y_ + place * element_bytes_; }
-
-  // The activation, if there is one.
-  HWY_INLINE V Clamped(V v) const {
-    return hn::Min(hn::Max(v, hn::Zero(D())), hn::Set(D(), ceiling_));
-  }
+  const Activator& activator() const { return activator_; }
 
  private:
   HWY_NOINLINE void WriteAny(const V* sums, const int64_t* places, int64_t count,
@@ -95,7 +85,7 @@ class ConvOutput {
       const Stored* const from = reinterpret_cast<const Stored*>(residual_) + place;
       v = hn::Add(v, is_whole ? LoadWide(d, from) : LoadWideN(d, from, lanes));
     }
-    if (clamps_) v = Clamped(v);
+    activator_.ApplyTo<1>([&](int) HWY_ATTR -> V& { return v; });
     Stored* const to = reinterpret_cast<Stored*>(y_) + place;
     is_whole ? StoreNarrow(v, d, to) : StoreNarrowN(v, d, to, lanes);
   }
@@ -104,8 +94,7 @@ class ConvOutput {
   int64_t element_bytes_;
   std::byte* y_;
   const std::byte* residual_;
-  bool clamps_;
-  T ceiling_;
+  Activator activator_;
   bool is_plain_;
 };
 

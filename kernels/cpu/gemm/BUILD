@@ -9,6 +9,7 @@ cc_library(
         "product_tile-inl.h",
     ],
     deps = [
+        "//kernels/cpu:activation",
         "//kernels/cpu:epilogue_args",
         "//kernels/cpu:simd",
     ],

@@ -8,8 +8,7 @@
 #define OPSERVE_CPU_GEMM_OUTPUT_INL_H_
 #endif
 
-#include <cmath>
-
+#include "kernels/cpu/activation-inl.h"
 #include "kernels/cpu/epilogue_args.h"
 #include "kernels/cpu/gemm/product_tile-inl.h"
 
@@ -23,13 +22,12 @@ class ProductOutput {
       : y_(args.output_as<float>()),
         bias_(reinterpret_cast<const float*>(EpilogueArgs(epilogue, args).bias)),
         residual_(reinterpret_cast<const float*>(EpilogueArgs(epilogue, args).residual)),
-        clamps_(epilogue.activation != Activation::kNone),
-        ceiling_(epilogue.activation == Activation::kRelu6 ? 6 : INFINITY) {}
+        activator_(epilogue.activation) {}
 
   // For a sum made in several passes, each of which adds to the output of the one before.
   ProductOutput ForPass(bool is_first, bool is_last) const {
     ProductOutput pass = *this;
-    pass.clamps_ &= is_last;
+    if (!is_last) pass.activator_ = Activator(Activation::kNone);
     if (!is_first) {
       pass.bias_ = nullptr;
       pass.residual_ = y_;
@@ -61,10 +59,8 @@ class ProductOutput {
       for_each([&](FloatVector& sum, int row, int i)
                    HWY_ATTR { sum = hn::Add(sum, Load(residual_ + place(row, i), lanes(i))); });
     }
-    if (clamps_) {
-      for_each([&](FloatVector& sum, int, int)
-                   HWY_ATTR { sum = hn::Min(hn::Max(sum, hn::Zero(d)), hn::Set(d, ceiling_)); });
-    }
+    activator_.ApplyTo<kRows * kVectors>(
+        [&](int n) HWY_ATTR -> FloatVector& { return sums[n / kVectors][n % kVectors]; });
     for_each([&](FloatVector& sum, int row, int i) HWY_ATTR {
       float* const to = y_ + place(row, i);
       lanes(i) >= kFloatLanes ? hn::StoreU(sum, d, to) : hn::StoreN(sum, d, to, lanes(i));
@@ -78,8 +74,7 @@ class ProductOutput {
 
   float* y_;
   const float *bias_, *residual_;
-  bool clamps_;
-  float ceiling_;
+  Activator activator_;
 };
 
 }  // namespace opserve::cpu::HWY_NAMESPACE

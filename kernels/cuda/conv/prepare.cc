@@ -131,7 +131,7 @@ CudnnConv AsCudnnTakesIt(const prim::Conv& conv, const KernelRequest& request) {
   const bool on_tensor_cores =
       IsFloat16Bit(dtype) || (dtype == DType::kFloat32 && request.allow_tf32);
   const auto lay_out = on_tensor_cores ? Layout::ChannelsLast : Layout::RowMajor;
-  const bool relu = conv.epilogue.activation != Activation::kNone;
+  const bool relu = Rectifies(conv.epilogue.activation);
   return {.x = lay_out(request.inputs[0]),
           .weight = lay_out(request.inputs[1]),
           .y = lay_out(request.output),
@@ -169,7 +169,7 @@ KernelOr PrepareWithCudnn(const prim::Conv& conv, const KernelRequest& request,
     RETURN_IF_ERROR(plan->Execute(
         {args.inputs[0], args.inputs[1], addends.bias, addends.residual, args.output, workspace},
         stream));
-    return CapIfRelu6(epilogue, y, args.output, stream);
+    return FinishActivation(epilogue, y, args, stream);
   });
 }
 

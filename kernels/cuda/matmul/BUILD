@@ -6,7 +6,7 @@ package(default_visibility = ["//:cuda_backend"])
 cuda_library(
     name = "sums",
     srcs = [
-        "cap_at_six.cu",
+        "activate.cu",
         "epilogue.cc",
     ],
     hdrs = [

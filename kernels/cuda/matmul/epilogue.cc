@@ -20,15 +20,19 @@ EpilogueArgs BindEpilogue(const Epilogue& epilogue, const KernelArgs& args) {
   const void* residual = epilogue.residual ? args.inputs[--end] : nullptr;
   return {.bias = epilogue.bias ? args.inputs[--end] : nullptr,
           .residual = residual,
-          .lower = epilogue.activation == Activation::kNone ? -INFINITY : 0,
-          .upper = epilogue.activation == Activation::kRelu6 ? 6 : INFINITY};
+          .lower = Rectifies(epilogue.activation) ? 0 : -INFINITY,
+          .upper = epilogue.activation == Activation::kRelu6 ? 6 : INFINITY,
+          .hard_swish = epilogue.activation == Activation::kHardSwish};
 }
 
-absl::Status CapIfRelu6(const Epilogue& epilogue, const TensorType& type, void* values,
-                        CudaStream& stream) {
-  if (epilogue.activation != Activation::kRelu6) return absl::OkStatus();
-  return ToStatus(LaunchCapAtSix(type.dtype, values, type.element_count(), stream.handle()),
-                  "launching ReLU6");
+absl::Status FinishActivation(const Epilogue& epilogue, const TensorType& type,
+                              const KernelArgs& args, CudaStream& stream) {
+  if (epilogue.activation == Activation::kNone || epilogue.activation == Activation::kRelu) {
+    return absl::OkStatus();
+  }
+  return ToStatus(LaunchActivate(BindEpilogue(epilogue, args), type.dtype, args.output,
+                                 type.element_count(), stream.handle()),
+                  "launching an activation");
 }
 
 }  // namespace opserve::cuda

@@ -19,8 +19,9 @@ KernelSpec SpecWithEpilogue(std::string name, const KernelRequest& request,
 
 EpilogueArgs BindEpilogue(const Epilogue& epilogue, const KernelArgs& args);
 
-// For what a library has computed with ReLU in place of ReLU6. Otherwise it does nothing.
-absl::Status CapIfRelu6(const Epilogue& epilogue, const TensorType& type, void* values,
-                        CudaStream& stream);
+// Libraries have only ReLU, so other activations follow them as a pass over the output. It sees
+// rounded sums, as it would if it had not been fused.
+absl::Status FinishActivation(const Epilogue& epilogue, const TensorType& type,
+                              const KernelArgs& args, CudaStream& stream);
 
 }  // namespace opserve::cuda

@@ -13,12 +13,13 @@ namespace opserve::cuda {
 struct EpilogueArgs {
   const void* bias = nullptr;      // Dense, or null.
   const void* residual = nullptr;  // Lying as the output does, or null.
-  // The activation, as bounds, so that kernels do not branch on it.
+  // ReLU and ReLU6, as bounds, so that kernels do not branch on them.
   float lower = -INFINITY, upper = INFINITY;
+  bool hard_swish = false;
 };
 
-// Turns a library's ReLU into ReLU6, in place. Six is exact in every float dtype, so capping after
-// the rounding gives what capping before it would.
-cudaError_t LaunchCapAtSix(DType dtype, void* values, int64_t count, cudaStream_t stream);
+// Applies the activation alone, in place.
+cudaError_t LaunchActivate(const EpilogueArgs& epilogue, DType dtype, void* values, int64_t count,
+                           cudaStream_t stream);
 
 }  // namespace opserve::cuda

@@ -34,6 +34,7 @@ __device__ Vector<T, kSize> Activate(const EpilogueArgs& epilogue, const SumOf<T
     auto value = static_cast<Accumulator<T>>(sums[i]);
     if (value < epilogue.lower) value = epilogue.lower;
     if (value > epilogue.upper) value = epilogue.upper;
+    if (epilogue.hard_swish && value < 3) value *= value > -3 ? (value + 3) / 6 : 0;
     result[i] = Narrow<T>(value);
   }
   return result;

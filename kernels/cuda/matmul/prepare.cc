@@ -108,7 +108,7 @@ KernelOr PrepareWithCublas(const Epilogue& epilogue, const KernelRequest& reques
             .b = {right->transposed, right->pitch, loops.strides[1].back()},
             .bias = epilogue.bias,
             .residual = epilogue.residual,
-            .relu = epilogue.activation != Activation::kNone,
+            .relu = Rectifies(epilogue.activation),
             .allow_tf32 = request.allow_tf32,
             .alignment = std::min(spec.inputs[0].alignment, spec.inputs[1].alignment)};
   FoldBatchesIntoRows(gemm);
@@ -126,7 +126,7 @@ KernelOr PrepareWithCublas(const Epilogue& epilogue, const KernelRequest& reques
       RETURN_IF_ERROR(cublas.Run(plan, args.inputs[0] + call.a, args.inputs[1] + call.b, addends,
                                  args.output + call.y, args.scratch, stream.handle()));
     }
-    return CapIfRelu6(epilogue, y, args.output, stream);
+    return FinishActivation(epilogue, y, args, stream);
   });
 }
 

@@ -29,6 +29,8 @@ __device__ __forceinline__ void VisitOpcode(Opcode opcode, const Visitor& visito
     case Opcode::kRelu: return visitor([](Real a, Real) { return fmax(a, Real{0}); });
     case Opcode::kRelu6:
       return visitor([](Real a, Real) { return fmin(fmax(a, Real{0}), Real{6}); });
+    case Opcode::kHardSwish:
+      return visitor([](Real a, Real) { return a * (fmin(fmax(a + 3, Real{0}), Real{6}) / 6); });
     case Opcode::kSqrt: return visitor([](Real a, Real) { return sqrt(a); });
     case Opcode::kExp: return visitor([](Real a, Real) { return exp(a); });
     case Opcode::kLog: return visitor([](Real a, Real) { return log(a); });

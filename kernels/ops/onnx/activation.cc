@@ -124,7 +124,7 @@ std::vector<OpDef> ActivationOps() {
       DefineOp({"onnx.HardSigmoid", {"X"}, FloatDTypes(), "alpha * X + beta, clipped to [0, 1]."},
                HardSigmoidOp()),
       DefineFormula("onnx.HardSwish", "X times X / 6 + 0.5 clipped to [0, 1].",
-                    [](Expr x) { return x * HardSigmoid(x, 1.0 / 6, 0.5); }),
+                    [](Expr x) { return x.Apply(kHardSwish); }),
       DefineFormula("onnx.Softplus", "log(1 + exp(X)).", Softplus),
       DefineFormula("onnx.Mish", "X * tanh(log(1 + exp(X))).",
                     [](Expr x) { return x * Softplus(x).Apply(kTanh); }),

@@ -60,7 +60,7 @@ int64_t RandomCases::Between(int64_t low, int64_t high) {
 
 Epilogue RandomCases::NextEpilogue() {
   const int index = epilogues_++;
-  return {index % 2 == 1, index / 2 % 2 == 1, static_cast<Activation>(index % 3)};
+  return {index % 2 == 1, index / 2 % 2 == 1, static_cast<Activation>((index + index / 4) % 4)};
 }
 
 ConvCase RandomCases::Conv(DType dtype, int rank, int64_t groups, int64_t group_channels,
