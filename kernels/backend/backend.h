@@ -29,6 +29,8 @@ struct KernelRequest {
   bool allow_tf32 = false;
   // Whether a convolution may use Winograd's method.
   bool allow_winograd = false;
+  // Whether the result leaves the plan, so that any layout but `output` is sure to cost a copy.
+  bool is_last = false;
 };
 
 // Rearranges weights for a kernel. The result is kept with the tensor that it came from, so all

@@ -255,7 +255,7 @@ cc_library(
 cc_library(
     name = "activation",
     textual_hdrs = ["activation-inl.h"],
-    visibility = ["//:cpu_backend"],
+    visibility = SHARED,
     deps = [
         ":simd",
         "//kernels/ir:primitive",

@@ -142,7 +142,7 @@ class Placer {
         output_bound_[value] ? Layout::RowMajor(node.type) : NaturalLayout(node, inputs);
     const Reuse reuse =
         weights_[value] && IsCast(node) ? ReuseOf(inputs[0], true) : Reuse::kThisRun;
-    return Compute(node.primitive, std::move(inputs), output, reuse);
+    return Compute(node.primitive, std::move(inputs), output, reuse, output_bound_[value]);
   }
 
   absl::StatusOr<Operand> View(const Node& node, Operand base) {
@@ -174,9 +174,9 @@ class Placer {
   }
 
   absl::StatusOr<Operand> Compute(const Primitive& primitive, std::vector<Operand> inputs,
-                                  const Layout& output, Reuse reuse) {
+                                  const Layout& output, Reuse reuse, bool is_last = false) {
     KernelRequest request{
-        primitive, {}, output, {}, placement_.allow_tf32, placement_.allow_winograd};
+        primitive, {}, output, {}, placement_.allow_tf32, placement_.allow_winograd, is_last};
     for (const Operand& input : inputs) {
       request.inputs.push_back(input.layout);
       request.is_constant.push_back(ReuseOf(input, false) == Reuse::kWithSource);
