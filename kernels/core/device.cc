@@ -11,6 +11,8 @@
 namespace opserve {
 namespace {
 
+constexpr int64_t kHugeBlockBytes = 32 << 20;
+
 class HostStream final : public Stream {
  public:
   absl::Status Synchronize() override { return absl::OkStatus(); }
@@ -72,7 +74,9 @@ absl::StatusOr<std::byte*> Device::TakeBlock(int64_t bytes) {
 void Device::ReturnBlock(std::byte* block, int64_t bytes) {
   std::unique_lock lock(mutex_);
   used_bytes_ -= bytes;
-  if (bytes > budget_.cache_bytes) {
+  // A huge size that has come only once, as a model's file does, is not worth its memory.
+  const bool is_one_off = bytes >= kHugeBlockBytes && cached_blocks_.try_emplace(bytes).second;
+  if (bytes > budget_.cache_bytes || is_one_off) {
     lock.unlock();
     FreeBlock(block);
     return;

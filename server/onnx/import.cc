@@ -122,10 +122,11 @@ absl::StatusOr<NetworkSpec> Import(const Source& source) {
     const std::string& name = names.at(output.name());
     writer.AddOutput(name, DeclaredType(output.type(), fmt::format("output {:?}", name), writer));
   }
-  for (const onnx::TensorProto& tensor : graph.initializer()) {
+  for (onnx::TensorProto& tensor : *model.mutable_graph()->mutable_initializer()) {
     RETURN_IF_ERROR(source.may_go_on());
     RETURN_IF_ERROR(writer.status());
     writer.AddParameter(names.at(tensor.name()), tensor);
+    delete tensor.release_raw_data();  // Or the weights would be in memory three times.
   }
   for (const onnx::SparseTensorProto& sparse : graph.sparse_initializer()) {
     writer.AddParameter(names.at(sparse.values().name()), sparse);
