@@ -253,16 +253,6 @@ cc_library(
 )
 
 cc_library(
-    name = "activation",
-    textual_hdrs = ["activation-inl.h"],
-    visibility = SHARED,
-    deps = [
-        ":simd",
-        "//kernels/ir:primitive",
-    ],
-)
-
-cc_library(
     name = "strided_copy",
     srcs = ["strided_copy.cc"],
     hdrs = ["strided_copy.h"],
@@ -356,4 +346,14 @@ cc_library(
     hdrs = ["streaming.h"],
     visibility = SHARED,
     deps = [":simd"],
+)
+
+cc_library(
+    name = "activation",
+    textual_hdrs = ["activation-inl.h"],
+    visibility = SHARED,
+    deps = [
+        ":simd",
+        "//kernels/ir:primitive",
+    ],
 )

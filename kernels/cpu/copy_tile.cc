@@ -57,6 +57,20 @@ void CopyRows(D d, const Copy<T> c) {
   }
 }
 
+// The upper load starts one element early, so that it ends on the last one wanted.
+template <typename D, typename T>
+void CopyEveryOther(D d, const Copy<T> c) {
+  for (int64_t row = 0; row < c.rows; ++row) {
+    for (int64_t i = 0; i < c.columns; i += kLanes<D>) {
+      const int64_t column = std::min(i, c.columns - kLanes<D>);
+      const T* from = c.from + row * c.source.row + 2 * column;
+      const auto upper = hn::DupOdd(hn::LoadU(d, from + kLanes<D> - 1));
+      hn::StoreU(hn::ConcatEven(d, upper, hn::LoadU(d, from)), d,
+                 c.to + row * c.target.row + column);
+    }
+  }
+}
+
 template <typename D, typename T>
 void FillRows(D d, const Copy<T> c) {
   const int64_t last = c.columns - kLanes<D>;
@@ -143,6 +157,8 @@ HWY_INLINE bool CopyVectors(D d, const Copy<T>& c) {
     FillRows(d, c);
   } else if (c.source.row == 1 && c.rows >= kLanes<BlockTag<T>>) {
     Transpose(d, c);
+  } else if (c.source.column == 2) {
+    CopyEveryOther(d, c);
   } else {
     return false;
   }

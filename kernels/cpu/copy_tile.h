@@ -8,7 +8,8 @@
 
 namespace opserve::cpu {
 
-// The two tiles do not overlap, and no byte outside them is touched.
+// The two tiles do not overlap, and no byte is touched beyond their first and last elements.
+// Nothing between those of `to` is written.
 using TileCopy = void (*)(const std::byte* from, const TileStrides& from_strides, std::byte* to,
                           const TileStrides& to_strides, TileSize size);
 

@@ -12,12 +12,14 @@ simd_library(
     visibility = ["//:cpu_backend"],
     deps = [
         ":depthwise",
+        ":depthwise_channels_last",
         ":direct",
         ":gemm_conv",
         ":geometry",
         ":onednn_conv",
         ":output",
         ":packing",
+        ":pointwise",
         ":winograd",
         "//kernels/backend",
         "//kernels/cpu:thread_pool",
@@ -95,6 +97,28 @@ simd_library(
         ":geometry",
         ":output",
         "//kernels/cpu:thread_pool",
+    ],
+)
+
+simd_library(
+    name = "depthwise_channels_last",
+    srcs = ["depthwise_channels_last.cc"],
+    hdrs = ["depthwise_channels_last.h"],
+    deps = [
+        ":geometry",
+        "//kernels/cpu:thread_pool",
+        "//kernels/cpu/gemm:product_tile",
+    ],
+)
+
+cc_library(
+    name = "pointwise",
+    srcs = ["pointwise.cc"],
+    hdrs = ["pointwise.h"],
+    deps = [
+        ":geometry",
+        "//kernels/cpu:thread_pool",
+        "//kernels/cpu/gemm",
     ],
 )
 

@@ -1,9 +1,11 @@
 #include "kernels/cpu/conv/conv.h"
 
 #include "kernels/cpu/conv/depthwise.h"
+#include "kernels/cpu/conv/depthwise_channels_last.h"
 #include "kernels/cpu/conv/direct.h"
 #include "kernels/cpu/conv/gemm_conv.h"
 #include "kernels/cpu/conv/onednn_conv.h"
+#include "kernels/cpu/conv/pointwise.h"
 #include "kernels/cpu/conv/winograd.h"
 
 namespace opserve::cpu {
@@ -33,6 +35,9 @@ KernelOr PrepareConv(const KernelRequest& request, ThreadPool& pool) {
   const auto& conv = std::get<prim::Conv>(request.primitive);
   const ConvGeometry geometry(request, conv.window, conv.groups);
   if (PrefersChannelsLast(request.inputs[0], geometry)) {
+    if (SuitsPointwiseConv(request, geometry)) return PreparePointwiseConv(request, geometry, pool);
+    if (auto depthwise = PrepareChannelsLastDepthwiseConv(request, geometry, pool))
+      return depthwise;
     if (auto winograd = PrepareWinogradConv(request, geometry, pool)) return winograd;
     if (SuitsGemmConv(geometry, request.output.dtype))
       return PrepareGemmConv(request, geometry, pool);

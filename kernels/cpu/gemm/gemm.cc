@@ -17,6 +17,7 @@ struct PanelWork {
   Rows left;
   int64_t rows, depth;
   const float *panel, *next_panel;
+  const float* row_bias;  // Or null.
   Range columns;
   int64_t place, output_pitch;
 };
@@ -35,6 +36,13 @@ HWY_NOINLINE HWY_FLATTEN void MultiplyPanel(const PanelWork work, const ProductO
     FloatVector sums[rows][kVectors];
     MultiplyTile(work.left.first + first * work.left.pitch, work.left.pitch, work.panel, work.depth,
                  prefetcher, sums);
+    if (work.row_bias != nullptr) {
+      OPSERVE_UNROLL
+      for (int n = 0; n < rows * kVectors; ++n) {
+        FloatVector& sum = sums[n / kVectors][n % kVectors];
+        sum = hn::Add(sum, hn::Set(Floats(), work.row_bias[first + n / kVectors]));
+      }
+    }
     output.Write(
         sums, lanes, [&](int i) { return work.columns.first + i * kFloatLanes; },
         [&](int row, int i) { return place + row * work.output_pitch + i * kFloatLanes; });
@@ -98,6 +106,8 @@ class Gemm {
                      .panel = scratch,
                      .next_panel = scratch,
                      .output_pitch = shape.columns};
+      if (operands_.row_bias && k == 0)
+        work.row_bias = operands_.row_bias(args, matrix) + band.first;
       for (int64_t column = block.first; column < block.end(); column += kPanelWidth) {
         work.columns = Part(column, kPanelWidth, block.end());
         work.place = (matrix * shape.rows + band.first) * shape.columns + column;

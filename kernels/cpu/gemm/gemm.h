@@ -1,4 +1,4 @@
-// Products of float32 matrices, for MatMul and for channels-last convolutions.
+// Products of float32 matrices, for MatMul and for convolutions.
 //
 // A task is a band of rows by a block of columns. It goes through the depth a chunk at a time. The
 // band's chunk of the left matrix stays in the second cache, and one narrow panel of the right
@@ -38,6 +38,8 @@ struct GemmOperands {
   std::function<void(const KernelArgs& args, int64_t matrix, Range depth, Range columns,
                      float* panel)>
       right;
+  // If set, gives a bias for each row of a matrix.
+  std::function<const float*(const KernelArgs& args, int64_t matrix)> row_bias;
 };
 
 // For the instruction set in use.

@@ -196,10 +196,45 @@ TEST_P(ConvTest, WinogradFitsItsTilesToTheImage) {
   EXPECT_TRUE(c.Matches(backend(), "", Sprinkled(c.input_type(), 4001, {NAN})));
 }
 
-TEST_P(ConvTest, ChannelsLastDepthwiseGoesToOneDnn) {
+TEST_P(ConvTest, ChannelsLastDepthwiseTakesAnyPaddingAndOddSizes) {
+  ConvDice dice(12);
+  for (int i = 0; i < 60; ++i) {
+    ConvCase c = dice.Case(2, 6, 1);
+    if (c.dtype == DType::kFloat64) c.dtype = DType::kFloat32;
+    Window& w = c.window;
+    w.size[1] = 3 + i % 2 * 2;
+    w.stride[1] = dice.Between(1, 2);
+    w.dilation = {1, 1};
+    w.pad_before[1] = dice.Between(0, w.size[1] - 1);
+    w.pad_after[1] = dice.Between(0, w.size[1] - 1);
+    const int64_t least_width = 6 * w.stride[1] + w.size[1] - w.pad_before[1] - w.pad_after[1];
+    c.image = {dice.Between(6, 31), least_width + dice.Between(0, i % 3 == 0 ? 1 : 20)};
+    c.groups = i % 10 == 0 ? dice.Between(129, 270) : dice.Between(16, 41);
+    c.channels_last = true;
+    ASSERT_TRUE(c.Matches(backend(), "channels-last depthwise"));
+  }
+}
+
+TEST_P(ConvTest, RowMajorPointwiseChangesNoLayout) {
+  ConvDice dice(13);
+  for (int i = 0; i < 60; ++i) {
+    ConvCase c = dice.Case(i % 4 == 0 ? 3 : 2, 1, 1);
+    if (c.dtype == DType::kFloat64) c.dtype = DType::kFloat32;
+    if (i % 3 == 0) std::ranges::fill(c.window.stride, 1);
+    const int width = c.window.rank() - 1;
+    c.image[width - 1] = dice.Between(8, 11) * c.window.stride[width - 1] - dice.Between(0, 1);
+    c.image[width] = dice.Between(8, 37) * c.window.stride[width] - dice.Between(0, 1);
+    c.groups = dice.Between(1, 2);
+    c.in_channels = i % 15 == 1 ? 270 : dice.Between(9, 20);
+    c.out_channels = i % 15 == 2 ? 270 : dice.Between(9, 20);
+    ASSERT_TRUE(c.Matches(backend(), "row-major product"));
+  }
+}
+
+TEST_P(ConvTest, OtherChannelsLastDepthwiseGoesToOneDnn) {
   const ConvCase c{.groups = 24,
                    .image = {9, 11},
-                   .window = SquareWindow(2, 3, 1, 1),
+                   .window = SquareWindow(2, 7, 1, 3),
                    .epilogue = kWholeEpilogue,
                    .channels_last = true};
   EXPECT_TRUE(c.Matches(backend(), "oneDNN"));

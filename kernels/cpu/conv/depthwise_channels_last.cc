@@ -1,0 +1,145 @@
+#include "kernels/cpu/conv/depthwise_channels_last.h"
+
+#include <algorithm>
+
+#undef HWY_TARGET_INCLUDE
+#define HWY_TARGET_INCLUDE "kernels/cpu/conv/depthwise_channels_last.cc"
+#include <hwy/foreach_target.h>  // Before the headers that are read once per target.
+
+#include "kernels/cpu/gemm/output-inl.h"
+
+HWY_BEFORE_NAMESPACE();
+namespace opserve::cpu::HWY_NAMESPACE {
+namespace {
+
+// A tile is one vector of channels, of this many outputs along a row. With a row of weights, it
+// fits 16 registers, and it divides the widths that an image of 224 is halved to.
+constexpr int kTileCells = 7;
+// The rows that a block's tiles share stay in the first cache.
+constexpr int64_t kBlockChannels = 128, kBlockRows = 14;
+
+// One tile wide.
+struct Block {
+  int64_t image, column;
+  int64_t first_row, end_row, first_channel, end_channel;
+};
+
+// Adds a row of the window. `left` is the input column under the tile's first tap.
+template <int kTaps, int kStride>
+HWY_INLINE void AddTapRow(const float* x, const float* weights, int64_t channels, int64_t left,
+                          int64_t width, FloatVector (&sums)[kTileCells][1]) {
+  const Floats d;
+  FloatVector w[kTaps];
+  OPSERVE_UNROLL
+  for (int tap = 0; tap < kTaps; ++tap) w[tap] = hn::LoadU(d, weights + tap * channels);
+  OPSERVE_UNROLL
+  for (int cell = 0; cell < (kTileCells - 1) * kStride + kTaps; ++cell, x += channels) {
+    // Padding is narrower than the window.
+    if (cell < kTaps - 1 && left + cell < 0) continue;
+    if (cell > (kTileCells - 1) * kStride && left + cell >= width) break;
+    const FloatVector value = hn::LoadU(d, x);
+    OPSERVE_UNROLL
+    for (int tap = cell % kStride; tap < kTaps; tap += kStride) {
+      const int out = (cell - tap) / kStride;
+      if (out >= 0 && out < kTileCells) sums[out][0] = hn::MulAdd(value, w[tap], sums[out][0]);
+    }
+  }
+}
+
+template <int kTaps, int kStride>
+HWY_NOINLINE HWY_FLATTEN void RunBlock(const ConvGeometry& g, const KernelArgs& args,
+                                       const Block block, const ProductOutput output) {
+  const ConvAxis rows = g.height;
+  const int64_t channels = g.groups, width = g.width.in, left = g.width.origin(block.column);
+  const float* const x = args.input<float>(0) + (block.image * g.in_cells() + left) * channels;
+  const float* const weights = args.input<float>(1);
+
+  for (int64_t row = block.first_row; row < block.end_row; ++row) {
+    const int64_t top = rows.origin(row);
+    const int64_t first_tap = std::max<int64_t>(-top, 0),
+                  end_tap = std::min(rows.taps, rows.in - top);
+    const int64_t place = ((block.image * rows.out + row) * g.width.out + block.column) * channels;
+    for (int64_t next = block.first_channel; next < block.end_channel; next += kFloatLanes) {
+      const int64_t channel = std::min(next, block.end_channel - kFloatLanes);
+      FloatVector sums[kTileCells][1];
+      OPSERVE_UNROLL
+      for (auto& sum : sums) sum[0] = hn::Zero(Floats());
+      for (int64_t tap = first_tap; tap < end_tap; ++tap) {
+        AddTapRow<kTaps, kStride>(x + (top + tap) * width * channels + channel,
+                                  weights + tap * kTaps * channels + channel, channels, left, width,
+                                  sums);
+      }
+      output.Write(
+          sums, [](int) { return kFloatLanes; }, [&](int) { return channel; },
+          [&](int cell, int) { return place + cell * channels + channel; });
+    }
+  }
+}
+
+// Part `index` of `count` nearly equal ones starts here, on a multiple of `step`.
+int64_t PartStart(int64_t total, int64_t index, int64_t count, int64_t step) {
+  return index == count ? total : total * index / count / step * step;
+}
+
+std::unique_ptr<Kernel> MakeChannelsLastDepthwise(const KernelRequest& request,
+                                                  const ConvGeometry& g, ThreadPool& pool) {
+  if (g.groups < kFloatLanes || g.width.out < kTileCells) return nullptr;
+  const auto run_block = g.width.taps == 3
+                             ? (g.width.stride == 1 ? RunBlock<3, 1> : RunBlock<3, 2>)
+                             : (g.width.stride == 1 ? RunBlock<5, 1> : RunBlock<5, 2>);
+  KernelSpec spec =
+      ChannelsLastSpec(fmt::format("channels-last depthwise {}x{}", g.height.taps, g.width.taps),
+                       request, DType::kFloat32);
+  Layout& weights = spec.inputs[1].layout;
+  weights = Layout::InOrder(weights, {1, 2, 3, 0});
+
+  const int64_t bands = CeilDiv(g.height.out, kBlockRows),
+                parts = CeilDiv(g.groups, kBlockChannels);
+  const int64_t tasks = g.batch * bands * parts;
+  const double cost = 0.3 / kFloatLanes * g.products() / static_cast<double>(tasks);
+  const auto run_task = [=, epilogue = *EpilogueOf(request.primitive)](const KernelArgs& args,
+                                                                       int64_t task) {
+    const int64_t part = task % parts, band = task / parts % bands;
+    Block block{.image = task / parts / bands,
+                .first_row = PartStart(g.height.out, band, bands, 1),
+                .end_row = PartStart(g.height.out, band + 1, bands, 1),
+                .first_channel = PartStart(g.groups, part, parts, 16),
+                .end_channel = PartStart(g.groups, part + 1, parts, 16)};
+    // The last tile of a row, like the last vector of a block, moves back over the one before.
+    for (int64_t column = 0; column < g.width.out; column += kTileCells) {
+      block.column = std::min(column, g.width.out - kTileCells);
+      run_block(g, args, block, ProductOutput(epilogue, args));
+    }
+  };
+  return MakeKernel(std::move(spec), [=, &pool](const KernelArgs& args, Stream&) {
+    pool.ParallelFor(tasks, cost, [&](int64_t begin, int64_t end, int) {
+      for (int64_t task = begin; task < end; ++task) run_task(args, task);
+    });
+    return absl::OkStatus();
+  });
+}
+
+}  // namespace
+}  // namespace opserve::cpu::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#if HWY_ONCE
+namespace opserve::cpu {
+
+HWY_EXPORT(MakeChannelsLastDepthwise);
+
+std::unique_ptr<Kernel> PrepareChannelsLastDepthwiseConv(const KernelRequest& request,
+                                                         const ConvGeometry& geometry,
+                                                         ThreadPool& pool) {
+  const ConvAxis& columns = geometry.width;
+  const bool holds_input =
+      columns.pad < columns.taps && columns.origin(columns.out - 1) < columns.in;
+  const bool suits = request.output.rank() == 4 && request.output.dtype != DType::kFloat64 &&
+                     geometry.is_depthwise() && geometry.out_channels == 1 &&
+                     (columns.taps == 3 || columns.taps == 5) && columns.stride <= 2 &&
+                     columns.dilation == 1 && geometry.height.dilation == 1 && holds_input;
+  return suits ? HWY_DYNAMIC_DISPATCH(MakeChannelsLastDepthwise)(request, geometry, pool) : nullptr;
+}
+
+}  // namespace opserve::cpu
+#endif  // HWY_ONCE

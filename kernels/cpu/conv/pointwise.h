@@ -1,0 +1,16 @@
+// 1x1 convolutions of row-major images, as the weights times a matrix of channels by cells. Neither
+// the images nor the weights change their layout.
+#pragma once
+
+#include "kernels/cpu/conv/geometry.h"
+#include "kernels/cpu/thread_pool.h"
+
+namespace opserve::cpu {
+
+// Whether it can be done so, and staying row-major saves copies.
+bool SuitsPointwiseConv(const KernelRequest& request, const ConvGeometry& geometry);
+
+std::unique_ptr<Kernel> PreparePointwiseConv(const KernelRequest& request,
+                                             const ConvGeometry& geometry, ThreadPool& pool);
+
+}  // namespace opserve::cpu
