@@ -10,7 +10,9 @@ strip=$tools/x86_64-conda-linux-gnu-strip
 cmake_dir=$tree/lib/cmake/opserve
 mkdir -p "$tree"/{bin,include/opserve,share/opserve} "$cmake_dir"
 
-install -m 644 client/include/opserve/*.h "$tree/include/opserve"
+install -m 644 {client,kernels/plugin}/include/opserve/*.h "$tree/include/opserve"
+install -D -m 644 -t "$tree/include/dlpack" "$OPSERVE_PREFIX/include/dlpack/dlpack.h"
+install -D -m 644 -t "$tree/share/opserve/plugins" kernels/plugin/examples/*.{c,cu}
 install -m 644 LICENSE "$tree/share/opserve"
 install -m 644 deploy/opserve-config.cmake "$cmake_dir"
 version=$(sed -n 's/.*kVersion = "\(.*\)";/\1/p' kernels/core/version.h)

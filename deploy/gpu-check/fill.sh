@@ -4,7 +4,7 @@
 set -euo pipefail
 
 bundle=$1
-rm -r "${bundle:?}"/{include,lib/cmake,lib/libopserve_client.so}
+rm -r "${bundle:?}"/{include,lib/cmake,lib/libopserve_client.so,share/opserve/plugins}
 install -t "$bundle" deploy/gpu-check/run
 install -D -m 644 -t "$bundle/scripts" deploy/gpu-check/*.py
 install -D -m 644 -t "$bundle/bench" bench/*.py bench/*.json

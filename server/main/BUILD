@@ -25,8 +25,10 @@ cc_library(
         ":options",
         "//kernels/backend:cuda_entry",
         "//kernels/cpu:backend",
+        "//kernels/plugin:loader",
         "//kernels/reference",
         "//kernels/runtime:engine",
+        "@conda//:spdlog",
     ],
 )
 

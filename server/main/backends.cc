@@ -1,11 +1,13 @@
 #include "server/main/backends.h"
 
 #include <dlfcn.h>
+#include <spdlog/spdlog.h>
 
 #include <filesystem>
 
 #include "kernels/backend/cuda_entry.h"
 #include "kernels/cpu/backend.h"
+#include "kernels/plugin/loader.h"
 #include "kernels/reference/backend.h"
 #include "server/main/machine.h"
 
@@ -45,9 +47,18 @@ absl::StatusOr<std::unique_ptr<Backend>> LoadCuda(const ServerOptions& options) 
   return backend;
 }
 
+absl::Status LoadPlugins(const ServerOptions& options) {
+  plugin::PluginSet plugins;
+  for (const std::string& file : options.plugins) RETURN_IF_ERROR(plugins.Load(file));
+  plugins.Register();
+  for (const std::string& line : plugins.Describe()) spdlog::info("{}", line);
+  return absl::OkStatus();
+}
+
 }  // namespace
 
 absl::StatusOr<EngineConfig> CreateBackends(const ServerOptions& options, Device& host) {
+  RETURN_IF_ERROR(LoadPlugins(options));
   EngineConfig config{.max_queue = options.max_queue};
   if (absl::StatusOr<std::unique_ptr<Backend>> cuda = LoadCuda(options); cuda.ok()) {
     config.backends.push_back(*std::move(cuda));

@@ -5,8 +5,9 @@
 
 namespace opserve {
 
-// The back ends that the options ask for and the machine has. Fails only if `--backend cuda` was
-// given and CUDA is unavailable.
+// The back ends that the options ask for and the machine has. It also loads the plugins, so it
+// comes before any use of the ops. Fails on a bad plugin, and if `--backend cuda` was given and
+// CUDA is unavailable.
 absl::StatusOr<EngineConfig> CreateBackends(const ServerOptions& options, Device& host);
 
 }  // namespace opserve

@@ -1,0 +1,53 @@
+// One call of an op, in the terms of the C interface.
+#pragma once
+
+#include <absl/functional/function_ref.h>
+
+#include <optional>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "kernels/backend/backend.h"
+#include "kernels/core/network_spec.h"
+#include "opserve/plugin.h"
+
+namespace opserve::plugin {
+
+// What a plugin's function has said is wrong, if anything.
+using Complaint = std::optional<std::string>;
+
+// Immutable, and thread-safe.
+class Call {
+ public:
+  // Where the tensors are. Before a run, they have no addresses.
+  struct Place {
+    DLDevice device = {kDLCPU, 0};
+    const KernelArgs* args = nullptr;
+    void* stream = nullptr;
+  };
+
+  Call(Attrs attrs, std::span<const TensorType> inputs, const TensorType& output = {});
+  Call(const Call&) = delete;
+  Call& operator=(const Call&) = delete;
+
+  // An exception from `function` is a complaint too.
+  Complaint PassTo(const Place& place,
+                   absl::FunctionRef<const char*(const OpserveCall*)> function) const;
+
+  // Equal only for equal attributes and inputs.
+  std::string Signature() const;
+
+ private:
+  const Attrs attrs_;
+  std::vector<std::vector<double>> numbers_;  // By attribute.
+  std::vector<OpserveAttr> c_attrs_;
+  std::vector<Layout> inputs_;
+  const Layout output_;
+};
+
+OpserveType ToC(const TensorType& type);
+// Checks what a plugin has written.
+absl::StatusOr<TensorType> FromC(const OpserveType& type);
+
+}  // namespace opserve::plugin

@@ -1,0 +1,93 @@
+#include "kernels/plugin/kernel_set.h"
+
+#include <memory>
+
+#include "kernels/backend/custom_call.h"
+
+namespace opserve::plugin {
+namespace {
+
+DLDeviceType DeviceTypeOf(const PluginKernel& kernel) {
+  return kernel.functions->backend == OPSERVE_CUDA ? kDLCUDA : kDLCPU;
+}
+
+// The scratch bytes that the kernel wants, or kUnsupported.
+absl::StatusOr<int64_t> Offer(const PluginKernel& kernel, const Call& call) {
+  const auto accept = kernel.functions->accept;
+  int64_t bytes = 0;
+  if (accept == nullptr) return bytes;
+  const Complaint complaint = call.PassTo({{DeviceTypeOf(kernel), 0}},
+                                          [&](const OpserveCall* c) { return accept(c, &bytes); });
+  if (complaint) return Error(Reason::kUnsupported, "{} says {:?}", kernel.label, *complaint);
+  if (const absl::Status fits = ValidateType({DType::kUint8, {bytes}}); !fits.ok()) {
+    return Error(Reason::kInternal, "{} asks for {} bytes of scratch", kernel.label, bytes);
+  }
+  return bytes;
+}
+
+class BoundCall final : public CustomCall {
+ public:
+  BoundCall(KernelSet kernels, std::shared_ptr<const Call> call)
+      : kernels_(std::move(kernels)), call_(std::move(call)) {}
+
+  KernelOr Prepare(const KernelRequest& request, const Site& site) const override {
+    auto found = kernels_.by_backend.find(site.backend);
+    // The reference is the last resort, so it runs whatever the host can.
+    const bool borrows = found == kernels_.by_backend.end() && site.backend == "reference";
+    if (borrows) found = kernels_.by_backend.find("cpu");
+    if (found == kernels_.by_backend.end()) {
+      return Error(Reason::kUnsupported, "no plugin has a {} kernel for it", site.backend);
+    }
+    const PluginKernel& kernel = found->second;
+    KernelSpec spec = KernelSpec::RowMajor(kernel.label, request);
+    if (borrows) spec.name += " (the cpu kernel)";
+    for (InputSpec& input : spec.inputs) input.alignment = Device::kAlignment;
+    ASSIGN_OR_RETURN(spec.scratch_bytes, Offer(kernel, *call_));
+    return MakeKernel(std::move(spec), std::bind_front(Run, kernel, call_, site));
+  }
+
+ private:
+  static absl::Status Run(const PluginKernel& kernel, const std::shared_ptr<const Call>& call,
+                          const Site& site, const KernelArgs& args, Stream& stream) {
+    Call::Place place{{DeviceTypeOf(kernel), site.device}, &args};
+    if (site.use_stream != nullptr) {
+      ASSIGN_OR_RETURN(place.stream, site.use_stream(stream));
+    }
+    const Complaint complaint = call->PassTo(place, kernel.functions->run);
+    if (complaint) return Error(Reason::kInternal, "{} failed: {:?}", kernel.label, *complaint);
+    return absl::OkStatus();
+  }
+
+  const KernelSet kernels_;
+  const std::shared_ptr<const Call> call_;
+};
+
+}  // namespace
+
+bool KernelSet::Accepts(std::string_view backend, const Call& call) const {
+  const auto found = by_backend.find(backend);
+  return found != by_backend.end() &&
+         !HasReason(Offer(found->second, call).status(), Reason::kUnsupported);
+}
+
+Value KernelSet::Lower(Builder& builder, std::span<const Value> inputs, const Attrs& attrs,
+                       const TensorType& output) const {
+  const auto call = std::make_shared<const Call>(attrs, TypesOf(builder, inputs), output);
+  // The runtime passes no empty tensor to a kernel, so a scalar gives each its address.
+  std::vector<Value> operands;
+  for (const Value input : inputs) {
+    const TensorType type = builder.type(input);
+    operands.push_back(type.element_count() > 0 ? input : builder.Scalar(type.dtype, 0));
+  }
+  return builder.Add(prim::Custom{op, call->Signature(), std::make_shared<BoundCall>(*this, call)},
+                     std::move(operands), output);
+}
+
+std::vector<TensorType> TypesOf(const Builder& builder, std::span<const Value> values) {
+  std::vector<TensorType> types;
+  types.reserve(values.size());
+  for (const Value value : values) types.push_back(builder.type(value));
+  return types;
+}
+
+}  // namespace opserve::plugin

@@ -1,0 +1,117 @@
+#include "kernels/plugin/ops.h"
+
+#include <algorithm>
+
+#include "kernels/plugin/declaration.h"
+
+namespace opserve::plugin {
+namespace {
+
+using OpOr = absl::StatusOr<std::unique_ptr<const Op>>;
+
+class ReplacedOp final : public Op {
+ public:
+  ReplacedOp(std::unique_ptr<const Op> built_in, Attrs attrs, KernelSet kernels)
+      : built_in_(std::move(built_in)), attrs_(std::move(attrs)), kernels_(std::move(kernels)) {}
+
+  const OpSignature& signature() const override { return built_in_->signature(); }
+
+  absl::StatusOr<Types> Infer(std::span<const TensorType> inputs) const override {
+    return built_in_->Infer(inputs);
+  }
+
+  // The built-in lowering checks the call and gives the output's type. If a plugin then takes the
+  // call, those nodes are dead.
+  absl::StatusOr<Values> Lower(Lowering& lowering, std::span<const Value> inputs) const override {
+    ASSIGN_OR_RETURN(Values outputs, built_in_->Lower(lowering, inputs));
+    if (outputs.size() != 1) return outputs;
+    const TensorType output = lowering.type(outputs[0]);
+    if (output.element_count() > 0 &&
+        kernels_.Accepts(lowering.backend(), Call(attrs_, TypesOf(lowering, inputs), output))) {
+      outputs[0] = kernels_.Lower(lowering, inputs, attrs_, output);
+    }
+    return outputs;
+  }
+
+ private:
+  const std::unique_ptr<const Op> built_in_;
+  const Attrs attrs_;
+  const KernelSet kernels_;
+};
+
+class NewOp final : public Op {
+ public:
+  NewOp(const OpserveOp& declared, Attrs attrs, KernelSet kernels)
+      : signature_(SignatureOf(declared)),
+        infer_(declared.infer),
+        attrs_(std::move(attrs)),
+        kernels_(std::move(kernels)) {}
+
+  const OpSignature& signature() const override { return signature_; }
+
+  absl::StatusOr<Types> Infer(std::span<const TensorType> inputs) const override {
+    RETURN_IF_ERROR(signature_.Check(inputs));
+    if (infer_ == nullptr) return Types{inputs[0]};
+    // A plugin sees only static sizes.
+    for (const TensorType& input : inputs) {
+      if (std::ranges::count(input.shape, kDynamic) > 0) return Types();
+    }
+    OpserveType output = ToC(inputs[0]);
+    const Complaint complaint = Call(attrs_, inputs).PassTo({}, [&](const OpserveCall* call) {
+      return infer_(call, &output);
+    });
+    if (complaint) {
+      return Error(Reason::kInvalidRequest, "its plugin refuses {}: {:?}", fmt::join(inputs, ", "),
+                   *complaint);
+    }
+    const absl::StatusOr<TensorType> type = FromC(output);
+    if (!type.ok()) return WithContext(type.status(), "the output that its plugin infers");
+    return Types{*type};
+  }
+
+  absl::StatusOr<Values> Lower(Lowering& lowering, std::span<const Value> inputs) const override {
+    Values arguments(inputs.begin(), inputs.end());
+    // Infer has accepted the declared dtypes, so only force_fp16 can have brought another.
+    if (!signature_.Check(TypesOf(lowering, inputs)).ok()) {
+      for (Value& x : arguments) {
+        if (lowering.type(x).dtype == DType::kFloat16) x = lowering.Cast(x, DType::kFloat32);
+      }
+    }
+    ASSIGN_OR_RETURN(const Types outputs, Infer(TypesOf(lowering, arguments)));
+    return Values{kernels_.Lower(lowering, arguments, attrs_, outputs[0])};
+  }
+
+ private:
+  const OpSignature signature_;
+  const decltype(OpserveOp::infer) infer_;
+  const Attrs attrs_;
+  const KernelSet kernels_;
+};
+
+}  // namespace
+
+OpDef ReplaceKernels(const OpDef& built_in, KernelSet kernels) {
+  OpDef replaced = built_in;
+  replaced.create = [built_in, kernels = std::move(kernels)](const Attrs& attrs) -> OpOr {
+    ASSIGN_OR_RETURN(std::unique_ptr<const Op> op, built_in.create(attrs));
+    return std::make_unique<ReplacedOp>(std::move(op), built_in.resolve(attrs), kernels);
+  };
+  return replaced;
+}
+
+OpDef DefineNewOp(const OpserveOp& declared, KernelSet kernels) {
+  const DeclaredAttrs defaults(declared);
+  AttrVisitor describer;
+  defaults.Attrs(describer);
+  const auto create = [&declared, defaults,
+                       kernels = std::move(kernels)](const Attrs& attrs) -> OpOr {
+    Attrs resolved;
+    AttrVisitor parser(attrs, &resolved);
+    defaults.Attrs(parser);
+    RETURN_IF_ERROR(parser.Finish());
+    return std::make_unique<NewOp>(declared, std::move(resolved), kernels);
+  };
+  return {SignatureOf(declared), describer.infos(), create, ResolverOf(defaults)};
+}
+
+}  // namespace opserve::plugin
