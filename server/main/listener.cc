@@ -65,7 +65,7 @@ absl::StatusOr<std::vector<std::string>> ListeningAddresses(const ServerOptions&
 }
 
 absl::StatusOr<std::unique_ptr<Listener>> Listener::Start(const std::vector<std::string>& addresses,
-                                                          grpc::Service& service) {
+                                                          const Services& services) {
   grpc::EnableDefaultHealthCheckService(true);
   grpc::reflection::InitProtoReflectionServerBuilderPlugin();
   grpc::ServerBuilder builder;
@@ -76,7 +76,7 @@ absl::StatusOr<std::unique_ptr<Listener>> Listener::Start(const std::vector<std:
   for (const std::string& address : addresses) {
     builder.AddListeningPort(address, grpc::InsecureServerCredentials());
   }
-  builder.RegisterService(&service);
+  for (const auto& service : services) builder.RegisterService(service.get());
   std::unique_ptr<grpc::Server> server = builder.BuildAndStart();
   if (server == nullptr) {
     return absl::UnavailableError(

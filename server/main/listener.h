@@ -1,4 +1,4 @@
-// The gRPC server: where it listens, with health and reflection beside the native service.
+// The gRPC server: where it listens, with health and reflection beside its services.
 #pragma once
 
 #include <chrono>
@@ -21,9 +21,11 @@ absl::StatusOr<std::vector<std::string>> ListeningAddresses(const ServerOptions&
 
 class Listener {
  public:
-  // `service` outlives the result.
+  using Services = std::vector<std::unique_ptr<grpc::Service>>;
+
+  // `services` outlive the result.
   static absl::StatusOr<std::unique_ptr<Listener>> Start(const std::vector<std::string>& addresses,
-                                                         grpc::Service& service);
+                                                         const Services& services);
   ~Listener();
 
   void TurnHealthOff();

@@ -93,8 +93,9 @@ absl::Status Serve(const ServerOptions& options) {
     spdlog::critical("the device failed: {:?}", error.message());
     kill(getpid(), SIGTERM);
   };
-  const auto service = rpc::CreateOpService({host, engine, sessions}, on_device_lost);
-  ASSIGN_OR_RETURN(const std::unique_ptr<Listener> listener, Listener::Start(addresses, *service));
+  Listener::Services services;
+  services.push_back(rpc::CreateOpService({host, engine, sessions}, on_device_lost));
+  ASSIGN_OR_RETURN(const std::unique_ptr<Listener> listener, Listener::Start(addresses, services));
   spdlog::info("opserved {} is ready on {}", kVersion, fmt::join(addresses, " and "));
 
   WaitForStop(stop_signals, sessions);
