@@ -1,1 +1,1 @@
-exports_files(["op-reference.md"])
+exports_files(glob(["*.md"]))

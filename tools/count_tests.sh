@@ -12,10 +12,14 @@ occurrences() { { grep -o -E "$1" "$2" || true; } | wc -l; }
 skipped=$(occurrences '"label":"[^"]*_test(_reversed)?".*"reason":"SKIPPED"' "$events")
 
 while read -r report; do
-  cases=$(occurrences '<testcase ' "$report")
-  skips=$(occurrences '<testcase [^>]*result="(skipped|suppressed)"' "$report")
-  failures=$(awk '/<testcase / { seen = 0 } /<(failure|error) / && !seen++ { n++ } END { print n + 0 }' "$report")
-  passed=$((passed + cases - skips - failures))
+  # One record per tag, since pytest writes its report on one line.
+  read -r passes failures skips < <(awk -v RS='<' '
+    /^testcase / { outcome[++n] = /result="(skipped|suppressed)"/ ? "skip" : "pass" }
+    /^skipped[ \/>]/ && outcome[n] == "pass" { outcome[n] = "skip" }
+    /^(failure|error)[ \/>]/ { outcome[n] = "fail" }
+    END { for (i in outcome) count[outcome[i]]++; print count["pass"] + 0, count["fail"] + 0, count["skip"] + 0 }
+  ' "$report")
+  passed=$((passed + passes))
   failed=$((failed + failures))
   skipped=$((skipped + skips))
 done < <(sed -n 's|.*"testResult".*"name":"test.xml","uri":"file://\([^"]*\)".*|\1|p' "$events")

@@ -3,5 +3,8 @@ load("//tools:proto.bzl", "proto_cc_library")
 proto_cc_library(
     name = "outline",
     srcs = ["outline.proto"],
-    visibility = ["//client/lib:__pkg__"],
+    visibility = [
+        "//client/lib:__pkg__",
+        "//tests/python:__pkg__",
+    ],
 )

@@ -1,0 +1,54 @@
+"""A client of opserve: remote tensors, every op by name, traced networks, vmap and compare."""
+
+from opserve import messages
+from opserve._client import Client
+from opserve._network import Network, Run
+from opserve._ops import Op, Ops
+from opserve._options import Options, options
+from opserve._server import PrivateServer
+from opserve._tensor import Tensor
+from opserve._values import DType, Init
+from opserve._vmap import vmap
+from opserve.errors import (
+    DeadlineExceededError,
+    Error,
+    FailedPreconditionError,
+    InternalError,
+    InvalidArgumentError,
+    NotFoundError,
+    ResourceExhaustedError,
+    UnavailableError,
+    UnimplementedError,
+    UnknownOpError,
+)
+
+__version__ = "0.1.0"
+
+ops = Ops()
+
+__all__ = [
+    "Client",
+    "DType",
+    "DeadlineExceededError",
+    "Error",
+    "FailedPreconditionError",
+    "Init",
+    "InternalError",
+    "InvalidArgumentError",
+    "Network",
+    "NotFoundError",
+    "Op",
+    "Ops",
+    "Options",
+    "PrivateServer",
+    "ResourceExhaustedError",
+    "Run",
+    "Tensor",
+    "UnavailableError",
+    "UnimplementedError",
+    "UnknownOpError",
+    "messages",
+    "ops",
+    "options",
+    "vmap",
+]

@@ -1,0 +1,139 @@
+"""A network on the server."""
+
+from __future__ import annotations
+
+import dataclasses
+import weakref
+from collections.abc import Mapping
+from typing import TYPE_CHECKING, Any
+
+from numpy.typing import NDArray
+
+from opserve import messages
+from opserve._call import Call
+from opserve._options import Options
+from opserve._structure import map_leaves
+from opserve._tensor import Tensor
+from opserve._values import Array, Init, dtype_beside, is_plain_python
+from opserve._vmap import Batch
+from opserve.errors import invalid
+
+if TYPE_CHECKING:
+    from typing_extensions import Unpack
+
+    from opserve._client import Client
+
+
+@dataclasses.dataclass(frozen=True)
+class Run:
+    outputs: dict[str, NDArray[Any]]
+    stats: messages.RunStats
+
+
+class Network:
+    """A traced function or a model. The server frees it once Python has collected this.
+
+    `inputs` and `outputs` give names and types, with -1 for a dynamic size. `sources` has the line
+    that made each value of a traced network.
+    """
+
+    def __init__(
+        self,
+        client: Client,
+        info: messages.NetworkInfo,
+        structure: Any = None,
+        sources: Mapping[str, str] | None = None,
+    ) -> None:
+        """`structure` is what calling it returns, with the outputs' names for the tensors."""
+        session = client._session
+        weakref.finalize(self, session.release, session.dropped_networks, info.id)
+        self.client = client
+        self.inputs = {tensor.name: tensor for tensor in info.inputs}
+        self.outputs = {tensor.name: tensor for tensor in info.outputs}
+        self.node_count = info.node_count
+        self.sources = dict(sources or {})
+        self._id = info.id
+        names = tuple(self.outputs)
+        self._structure = structure or (names[0] if len(names) == 1 else names)
+
+    def __repr__(self) -> str:
+        return f"<opserve.Network of {self.node_count} nodes, from {list(self.inputs)}>"
+
+    def __call__(self, /, *inputs: Any, **named: Any) -> Any:
+        """Runs it like the function that it came from. The outputs stay on the server."""
+        operands = self._operands(inputs, named)
+        if any(isinstance(x, Tensor) and x._traced is not None for x in operands.values()):
+            raise invalid(
+                "a trace cannot hold another network; call the function that it came from"
+            )
+        call, batch = self.client._call(), Batch(self.client, list(operands.values()))
+        encoded = list(map(call.encode, batch.values, operands))
+        response = self._run(
+            call, encoded, batch.axes(len(self.outputs)), messages.DELIVERY_RESIDENT
+        )
+        tensors = batch.tensors(call.adopt(response.outputs), response.stats)
+        return map_leaves(dict(zip(self.outputs, tensors, strict=True)).get, self._structure)
+
+    def run(self, /, *inputs: Any, **options: Unpack[Options]) -> Run:
+        """Gives the outputs as arrays, by name. The inputs come in order, or as one dict."""
+        call = self.client._call(options)
+        response = self._run(call, self._encode(call, inputs), None, messages.DELIVERY_BY_SIZE)
+        arrays = call.receive(response.outputs)
+        outputs = {name: array.numpy() for name, array in zip(self.outputs, arrays, strict=True)}
+        return Run(outputs, response.stats)
+
+    def explain(
+        self, /, *inputs: Any, profile: bool = False, **options: Unpack[Options]
+    ) -> messages.Plan:
+        """The steps that it compiles to for such inputs, and with `profile` their times."""
+        call = self.client._call(options)
+        request = messages.ExplainNetworkRequest(
+            session_id=call.session.id,
+            network_id=self._id,
+            inputs=self._encode(call, inputs),
+            options=call.run_options(),
+            profile=profile,
+        )
+        return call.invoke(call.session.service.ExplainNetwork, request).plan
+
+    def _run(
+        self, call: Call, inputs: list[messages.Tensor], vmap: messages.Vmap | None, delivery: int
+    ) -> messages.RunNetworkResponse:
+        request = messages.RunNetworkRequest(
+            session_id=call.session.id,
+            network_id=self._id,
+            inputs=inputs,
+            options=call.run_options(vmap),
+            delivery=delivery,
+        )
+        return call.invoke(call.session.service.RunNetwork, request)
+
+    def _encode(self, call: Call, inputs: tuple[Any, ...]) -> list[messages.Tensor]:
+        is_by_name = len(inputs) == 1 and isinstance(inputs[0], Mapping)
+        operands = self._operands((), inputs[0]) if is_by_name else self._operands(inputs, {})
+        for operand in operands.values():
+            if isinstance(operand, Tensor):
+                operand._whole("be given to run, explain or compare")
+        return list(map(call.encode, Batch(self.client, list(operands.values())).values, operands))
+
+    def _operands(
+        self, in_order: tuple[Any, ...], named: Mapping[str, Any]
+    ) -> dict[str, Tensor | Array | Init]:
+        """In the network's order, which a vmap's axes follow."""
+        names = list(self.inputs)
+        given = dict(zip(names, in_order, strict=False), **named)
+        if given.keys() != self.inputs.keys() or len(in_order) + len(named) != len(names):
+            got = f"{len(in_order)} in order and {list(named)} by name"
+            raise invalid(f"the network's inputs are {names}, got {got}")
+        return {name: _operand(given[name], self.inputs[name].dtype) for name in names}
+
+
+def create(call: Call, network: messages.Network) -> messages.NetworkInfo:
+    request = messages.CreateNetworkRequest(session_id=call.session.id, network=network)
+    return call.invoke(call.session.service.CreateNetwork, request).network
+
+
+def _operand(value: Any, declared: str) -> Tensor | Array | Init:
+    if isinstance(value, Tensor | Init):
+        return value
+    return Array.of(value, dtype_beside(value, declared) if is_plain_python(value) else None)

@@ -1,0 +1,51 @@
+"""How and where calls run."""
+
+from __future__ import annotations
+
+import contextlib
+import contextvars
+from collections.abc import Iterator
+from typing import TYPE_CHECKING, TypedDict
+
+if TYPE_CHECKING:
+    from typing_extensions import Unpack
+
+
+class Options(TypedDict, total=False):
+    """A call's own come first, then those of `options` blocks, then the client's."""
+
+    backend: str
+    """cpu, cuda or reference. The default is the server's."""
+    precision: str
+    """strict, force_fp16 or tf32."""
+    forbid_fallback: bool
+    """Fails where a node would run on another back end."""
+    exact: bool
+    """Rules out Winograd's convolutions, which round more."""
+    timeout: float
+    """Seconds for the whole call with its transfers. The default is 300."""
+
+
+_AMBIENT: contextvars.ContextVar[Options] = contextvars.ContextVar("opserve.options")
+
+
+def merged(defaults: Options, given: Options) -> Options:
+    result: Options = {**defaults, **_AMBIENT.get({}), **given}
+    return checked(result)
+
+
+def checked(given: Options) -> Options:
+    if unknown := given.keys() - Options.__annotations__:
+        known = ", ".join(Options.__annotations__)
+        raise TypeError(f"there is no option {min(unknown)!r}; the options are {known}")
+    return given
+
+
+@contextlib.contextmanager
+def options(**given: Unpack[Options]) -> Iterator[None]:
+    """Applies to every call that this thread makes in the block, operators included."""
+    token = _AMBIENT.set(merged({}, given))
+    try:
+        yield
+    finally:
+        _AMBIENT.reset(token)

@@ -1,0 +1,228 @@
+"""Remote tensors and their operators."""
+
+from __future__ import annotations
+
+import operator
+from collections.abc import Callable, Iterator, Sequence
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from numpy.typing import DTypeLike, NDArray
+
+from opserve import messages
+from opserve._session import Resident
+from opserve._values import FLOATS, DType, Init, Shape
+from opserve.errors import invalid
+
+if TYPE_CHECKING:
+    from opserve._client import Client
+    from opserve._trace import Traced
+    from opserve._vmap import Level
+
+_END = 2**63 - 1  # Beyond any axis, for a slice with an open end.
+
+
+def _is_operand(value: object) -> bool:
+    return isinstance(value, Tensor | Init | np.ndarray | np.generic | int | float | list | tuple)
+
+
+def _binary(op: str, *, reflected: bool = False) -> Callable[[Tensor, Any], Tensor]:
+    def method(self: Tensor, other: Any) -> Tensor:
+        if not _is_operand(other):
+            return NotImplemented  # type: ignore[no-any-return]
+        return self.client.ops[op](*((other, self) if reflected else (self, other)))
+
+    return method
+
+
+class Tensor:
+    """An immutable tensor on the server, which frees it once Python has collected this.
+
+    Under `vmap` it stands for one slice, and under `Client.trace` for any input of the network.
+    `stats` tells of the run that made it, if one did.
+    """
+
+    __array_priority__ = 100  # So that `array + tensor` runs on the server too.
+
+    def __init__(
+        self,
+        client: Client,
+        resident: Resident,
+        levels: tuple[Level, ...] = (),
+        stats: messages.RunStats | None = None,
+    ) -> None:
+        self.client = client
+        self.stats = stats
+        self._resident = resident
+        # The vmaps that it varies with. If any, the resident's first axis counts all their slices.
+        self._levels = levels
+        self._traced: Traced | None = None
+
+    @property
+    def dtype(self) -> DType:
+        return self._resident.dtype
+
+    @property
+    def ndim(self) -> int:
+        return len(self._shape)
+
+    @property
+    def shape(self) -> Shape:
+        if self._traced is not None and self._traced.is_dynamic:
+            raise invalid(
+                "this shape depends on a dynamic size, and the network would keep the example's; "
+                "reshape with -1, or compute with onnx.Shape"
+            )
+        return self._shape
+
+    @property
+    def _shape(self) -> Shape:
+        return self._resident.shape[1:] if self._levels else self._resident.shape
+
+    def numpy(self) -> NDArray[Any]:
+        """Downloads a copy. bfloat16 comes as float32, which holds it exactly."""
+        return self.client._call().download(self._whole("be read")).numpy()
+
+    def item(self) -> Any:
+        return self.numpy().item()
+
+    def astype(self, dtype: DTypeLike) -> Tensor:
+        return self.client.ops.Cast(self, dtype=DType(dtype))
+
+    def reshape(self, *shape: int | Sequence[int]) -> Tensor:
+        return self.client.ops.Reshape(self, shape=shape[0] if np.ndim(shape) == 2 else shape)
+
+    @property
+    def T(self) -> Tensor:
+        return self.client.ops["onnx.Transpose"](self)
+
+    def _whole(self, action: str) -> Resident:
+        """For uses that neither vmap nor a trace can follow."""
+        if self._levels:
+            raise invalid(
+                f"a tensor that stands for a vmap's slices cannot {action}", "INVALID_VMAP"
+            )
+        if self._traced is not None:
+            raise invalid(f"a tensor that stands for a traced value cannot {action}")
+        return self._resident
+
+    def __array__(self, dtype: DTypeLike | None = None, copy: bool | None = None) -> NDArray[Any]:
+        if copy is False:
+            raise ValueError("a remote tensor cannot become an array without a copy")
+        return np.asarray(self.numpy(), dtype)
+
+    def __bool__(self) -> bool:
+        return bool(self.numpy())
+
+    def __float__(self) -> float:
+        return float(self.item())
+
+    def __int__(self) -> int:
+        return int(self.item())
+
+    def __len__(self) -> int:
+        if self.ndim == 0:
+            raise TypeError("a scalar has no length")
+        return self.shape[0]
+
+    def __iter__(self) -> Iterator[Tensor]:
+        return (self[row] for row in range(len(self)))
+
+    def __repr__(self) -> str:
+        return f"<opserve.Tensor {self.dtype}{list(self._shape)}>"
+
+    # A copy of the handle would free the tensor twice.
+    def __deepcopy__(self, memo: object) -> Tensor:
+        return self
+
+    def __getitem__(self, key: Any) -> Tensor:
+        """NumPy's basic indexing: integers, slices, None and one Ellipsis."""
+        result, axis = self, 0
+        for index in _spelt_out(key if isinstance(key, tuple) else (key,), self.ndim):
+            if isinstance(index, int):
+                result = result._pick(axis, index)
+            elif index is None:
+                result, axis = self.client.ops.onnx.Unsqueeze(result, [axis]), axis + 1
+            else:
+                result, axis = result._slice(axis, index), axis + 1
+        return result
+
+    def _pick(self, axis: int, index: int) -> Tensor:
+        if not -self._shape[axis] <= index < self._shape[axis]:
+            raise IndexError(f"index {index} is outside an axis of size {self._shape[axis]}")
+        return self.client.ops.onnx.Gather(self, index, axis=axis)
+
+    def _slice(self, axis: int, part: slice) -> Tensor:
+        start, stop, step = (
+            None if bound is None else max(-_END, min(operator.index(bound), _END))
+            for bound in (part.start, part.stop, part.step)
+        )
+        if start is None and stop is None and step in (None, 1):
+            return self
+        cut = self.client.ops.onnx.Slice
+        if step is not None and step < 0:
+            # Going backwards, ONNX moves a start before the axis onto it, and Python does not.
+            start, stop = (None if bound is None else ~bound for bound in (start, stop))
+            return cut(self, [-1], [-_END], [axis], [-1])._slice(axis, slice(start, stop, -step))
+        stop, step = _END if stop is None else stop, 1 if step is None else step
+        return cut(self, [start or 0], [stop], [axis], [step])
+
+    def __truediv__(self, other: Any) -> Tensor:
+        return self._divide(self, other) if _is_operand(other) else NotImplemented
+
+    def __rtruediv__(self, other: Any) -> Tensor:
+        return self._divide(other, self) if _is_operand(other) else NotImplemented
+
+    def _divide(self, *pair: Any) -> Tensor:
+        """Div truncates integers, and Python's `/` does not."""
+        dtypes = (x.dtype if isinstance(x, Tensor | Init) else np.asarray(x).dtype for x in pair)
+        if not any(DType(dtype) in FLOATS for dtype in dtypes):
+            pair = tuple(self.client.tensor(x, "float64") for x in pair)
+        return self.client.ops.Div(*pair)
+
+    def __neg__(self) -> Tensor:
+        return self.client.ops.Neg(self)
+
+    def __abs__(self) -> Tensor:
+        return self.client.ops.Abs(self)
+
+    def __invert__(self) -> Tensor:
+        return self.client.ops["onnx.Not"](self)
+
+    def __ne__(self, other: object) -> Tensor:  # type: ignore[override]
+        return ~(self == other) if _is_operand(other) else NotImplemented
+
+    __add__, __radd__ = _binary("Add"), _binary("Add", reflected=True)
+    __sub__, __rsub__ = _binary("Sub"), _binary("Sub", reflected=True)
+    __mul__, __rmul__ = _binary("Mul"), _binary("Mul", reflected=True)
+    __pow__, __rpow__ = _binary("Pow"), _binary("Pow", reflected=True)
+    __matmul__, __rmatmul__ = _binary("onnx.MatMul"), _binary("onnx.MatMul", reflected=True)
+    __and__ = __rand__ = _binary("onnx.And")
+    __or__ = __ror__ = _binary("onnx.Or")
+    __xor__ = __rxor__ = _binary("onnx.Xor")
+    __lt__, __le__ = _binary("onnx.Less"), _binary("onnx.LessOrEqual")
+    __gt__, __ge__ = _binary("onnx.Greater"), _binary("onnx.GreaterOrEqual")
+    __eq__ = _binary("onnx.Equal")  # type: ignore[assignment]
+    __hash__ = object.__hash__
+
+
+def _spelt_out(key: tuple[Any, ...], rank: int) -> Iterator[int | slice | None]:
+    """Gives slices in place of the Ellipsis."""
+    ellipses = sum(index is Ellipsis for index in key)
+    spare = rank - (sum(index is not None for index in key) - ellipses)
+    if ellipses > 1:
+        raise IndexError("an index can have only one Ellipsis")
+    if spare < 0:
+        raise IndexError(f"too many indices for a tensor of rank {rank}")
+    for index in key:
+        if index is Ellipsis:
+            yield from [slice(None)] * spare
+        elif index is None or isinstance(index, slice):
+            yield index
+        elif isinstance(index, int | np.integer) and not isinstance(index, bool):
+            yield operator.index(index)
+        else:
+            raise IndexError(
+                f"an index is an integer, a slice, None or ..., got {type(index).__name__}; "
+                "Gather takes a tensor of indices"
+            )

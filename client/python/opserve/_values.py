@@ -1,0 +1,150 @@
+"""Values that are not on the server yet, and their form on the wire."""
+
+from __future__ import annotations
+
+import dataclasses
+import operator
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from numpy.typing import DTypeLike, NDArray
+
+from opserve import messages
+from opserve.errors import invalid
+
+Shape = tuple[int, ...]
+
+FLOATS = ("float16", "bfloat16", "float32", "float64")
+INTEGERS = tuple(f"{sign}int{bits}" for sign in ("", "u") for bits in (8, 16, 32, 64))
+DTYPES = ("bool", *INTEGERS, *FLOATS)
+
+
+def _name_of(dtype: Any) -> str:
+    return dtype if isinstance(dtype, str) and dtype in DTYPES else str(np.dtype(dtype).name)
+
+
+class DType(str):
+    """A dtype's name, since NumPy has no bfloat16. It equals NumPy's dtype of that name too."""
+
+    def __new__(cls, dtype: DTypeLike) -> DType:
+        try:
+            name = _name_of(dtype)
+        except TypeError:
+            name = str(dtype)
+        if name not in DTYPES:
+            raise invalid(f"the dtype {name} is not one of {', '.join(DTYPES)}", "DTYPE_MISMATCH")
+        return super().__new__(cls, name)
+
+    def __eq__(self, other: object) -> bool:
+        if isinstance(other, np.dtype | type):
+            other = _name_of(other)
+        return super().__eq__(other)
+
+    def __ne__(self, other: object) -> bool:
+        return not self == other
+
+    __hash__ = str.__hash__
+
+
+def _storage(dtype: str) -> np.dtype[Any]:
+    return np.dtype("uint16" if dtype == "bfloat16" else str(dtype)).newbyteorder("<")
+
+
+def _bfloat16_bits(values: NDArray[Any]) -> NDArray[Any]:
+    """Rounds to nearest even."""
+    floats = values.astype(np.float32)
+    bits = floats.view(np.uint32).astype(np.int64)
+    return np.where(np.isnan(floats), 0x7FC0, (bits + 0x7FFF + (bits >> 16 & 1)) >> 16)
+
+
+def _exact_integers(plain: Any, dtype: str) -> NDArray[Any]:
+    """NumPy would wrap some, and take others through float64."""
+    numbers, limits = np.array(plain, object), np.iinfo(_storage(dtype))
+    for number in numbers.flat:
+        if not limits.min <= number <= limits.max:
+            raise invalid(f"{number} does not fit {dtype}", "DTYPE_MISMATCH")
+    return numbers
+
+
+@dataclasses.dataclass(frozen=True)
+class Array:
+    """Little-endian and row-major. A bfloat16 is held as its bits."""
+
+    dtype: DType
+    stored: NDArray[Any]
+
+    @staticmethod
+    def of(values: Any, dtype: DTypeLike | None = None) -> Array:
+        """Python's floats become float32, unless `dtype` is given. Copies only if it must."""
+        array = np.asarray(values)
+        wanted, is_plain = DType(array.dtype), is_plain_python(values)
+        if dtype is not None:
+            wanted = DType(dtype)
+        elif is_plain and wanted in FLOATS:
+            wanted = DType("float32")
+        if wanted == "bfloat16":
+            array = _bfloat16_bits(array)
+        elif is_plain and wanted in INTEGERS:
+            array = _exact_integers(values, wanted)
+        return Array(wanted, np.asarray(array, _storage(wanted), order="C"))
+
+    @staticmethod
+    def empty(dtype: str, shape: Sequence[int]) -> Array:
+        return Array(DType(dtype), np.empty(tuple(shape), _storage(dtype)))
+
+    @property
+    def buffer(self) -> memoryview:
+        return self.stored.reshape(-1).view(np.uint8).data
+
+    def header(self) -> messages.Tensor:
+        return messages.Tensor(dtype=self.dtype, shape=self.stored.shape)
+
+    def numpy(self) -> NDArray[Any]:
+        if self.dtype != "bfloat16":
+            return self.stored
+        return np.asarray(self.stored.astype(np.uint32) << np.uint32(16)).view(np.float32)
+
+
+def is_plain_python(value: object) -> bool:
+    """Whether it is a number, or lists of them, with no dtype of its own."""
+    if isinstance(value, list | tuple):
+        return all(map(is_plain_python, value))
+    return isinstance(value, int | float) and not isinstance(value, np.generic)
+
+
+def dtype_beside(plain: Any, other: str) -> str | None:
+    """The dtype that Python's numbers take beside a tensor: its own, if that is of their kind."""
+    array = np.asarray(plain)
+    fitting = {"f": FLOATS, "b": DTYPES}.get(array.dtype.kind, INTEGERS + FLOATS)
+    return other if other in fitting or array.size == 0 else None
+
+
+class Init:
+    """Values that the server makes, such as `Init("normal", (8, 3, 3, 3), sigma=0.1, seed=7)`.
+
+    It stands wherever an array can. docs/ops.md lists the kinds and their fields. One seed always
+    gives one tensor.
+    """
+
+    def __init__(
+        self,
+        kind: str,
+        shape: Sequence[int],
+        dtype: DTypeLike = "float32",
+        *,
+        seed: int = 0,
+        **fields: float,
+    ) -> None:
+        self.dtype = DType(dtype)
+        self.shape: Shape = tuple(map(operator.index, shape))
+        try:
+            self._recipe = messages.Initializer(kind=kind, seed=seed, **fields)
+        except (TypeError, ValueError) as error:
+            raise invalid(f"the initializer {kind!r}: {error}") from None
+
+    def message(self) -> messages.Tensor:
+        return messages.Tensor(dtype=self.dtype, shape=self.shape, init=self._recipe)
+
+    def __repr__(self) -> str:
+        return f"Init({self._recipe.kind!r}, {self.shape}, {self.dtype!r})"

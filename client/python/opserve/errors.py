@@ -1,0 +1,117 @@
+"""A class for each kind of failure. Branch on the class and on `reason`, never on the text."""
+
+from typing import Any
+
+import grpc
+
+from opserve import messages
+
+
+class Error(Exception):
+    """A failed call.
+
+    `reason` is stable, such as SHAPE_MISMATCH. `node`, `op` and `attribute` say where the fault
+    lies, and are empty where they do not apply.
+    """
+
+    code = grpc.StatusCode.UNKNOWN
+
+    def __init__(
+        self, message: str, reason: str = "", *, node: str = "", op: str = "", attribute: str = ""
+    ) -> None:
+        super().__init__(message)
+        self.reason = reason
+        self.node = node
+        self.op = op
+        self.attribute = attribute
+
+
+class InvalidArgumentError(Error, ValueError):
+    """The call can never succeed as it is."""
+
+    code = grpc.StatusCode.INVALID_ARGUMENT
+
+
+class UnknownOpError(InvalidArgumentError, AttributeError):
+    """The server has no op of that name. `hasattr(client.ops, name)` is then false."""
+
+
+class NotFoundError(Error):
+    """The session has expired, as after a restart of the server, or a model is missing."""
+
+    code = grpc.StatusCode.NOT_FOUND
+
+
+class ResourceExhaustedError(Error):
+    """Memory, the session's quota, the queue or a fixed limit."""
+
+    code = grpc.StatusCode.RESOURCE_EXHAUSTED
+
+
+class FailedPreconditionError(Error):
+    """The server lacks the back end, or the client is closed."""
+
+    code = grpc.StatusCode.FAILED_PRECONDITION
+
+
+class UnimplementedError(Error):
+    """The back end declines a node and fallback is forbidden, or the server is too old."""
+
+    code = grpc.StatusCode.UNIMPLEMENTED
+
+
+class UnavailableError(Error):
+    """The server cannot be reached or started, or has lost its device."""
+
+    code = grpc.StatusCode.UNAVAILABLE
+
+
+class DeadlineExceededError(Error):
+    """No answer came in time."""
+
+    code = grpc.StatusCode.DEADLINE_EXCEEDED
+
+
+class InternalError(Error):
+    """A bug in opserve."""
+
+    code = grpc.StatusCode.INTERNAL
+
+
+_CLASSES = {kind.code: kind for kind in Error.__subclasses__()}
+
+
+def invalid(message: str, reason: str = "INVALID_REQUEST", **where: str) -> InvalidArgumentError:
+    """What the client raises for a fault that it sees before the server does."""
+    return InvalidArgumentError(message, reason, **where)
+
+
+def timed_out(address: str) -> DeadlineExceededError:
+    message = f"the server at {address} did not answer before the deadline"
+    return DeadlineExceededError(message, "DEADLINE_EXCEEDED")
+
+
+def _error_info(failure: grpc.RpcError) -> messages.ErrorInfo:
+    trailers: Any = failure.trailing_metadata() or ()
+    status = messages.Status.FromString(dict(trailers).get("grpc-status-details-bin", b""))
+    for detail in status.details:
+        if detail.type_url == "type.googleapis.com/google.rpc.ErrorInfo":
+            return messages.ErrorInfo.FromString(detail.value)
+    return messages.ErrorInfo()
+
+
+def from_grpc(failure: grpc.RpcError, address: str) -> Error:
+    """Translates the failure of a call to `address`."""
+    code, message, info = failure.code(), failure.details() or "", _error_info(failure)
+    if info.reason:
+        reason = info.reason
+    elif code == grpc.StatusCode.UNAVAILABLE:
+        reason, message = "SERVER_UNREACHABLE", f"cannot reach the server at {address}: {message}"
+    elif code == grpc.StatusCode.DEADLINE_EXCEEDED:
+        return timed_out(address)
+    else:
+        reason, message = code.name, f"the call to {address} failed: {message}"
+    where = {key: info.metadata.get(key, "") for key in ("node", "op", "attribute")}
+    error = _CLASSES.get(code, Error)(message, reason, **where)
+    error.code = code
+    return error

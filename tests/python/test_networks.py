@@ -1,0 +1,133 @@
+import collections
+import inspect
+
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+
+from opserve import Init, InvalidArgumentError, ops, vmap
+
+X = np.float32([[1, -2, 3], [-4, 5, 6]])
+W = np.float32([[1, 0], [2, -1], [0, 3]])
+
+
+def dense(x, w):
+    return ops.ReLU(x @ w + 0.5)
+
+
+def test_a_network_runs_on_new_inputs_in_one_run(client):
+    network = client.trace(dense, Init("zero", (2, 3)), Init("zero", (3, 2)))
+    expected = np.maximum(X @ W + 0.5, 0)
+    assert (list(network.inputs), network.node_count) == (["x", "w"], 3)
+
+    runs = client.info().counters["runs"]
+    assert_array_equal(network(X, w=client.tensor(W)), expected)
+    assert client.info().counters["runs"] == runs + 1
+
+    run = network.run({"w": W.tolist(), "x": X}, backend="reference")
+    assert_array_equal(*run.outputs.values(), expected)
+    assert run.stats.backend == "reference"
+
+
+def test_other_values_become_parameters_that_the_network_keeps(client):
+    def trace():
+        shared, array = client.tensor(W), W.copy()
+        network = client.trace(lambda x: x @ shared + x @ (shared * 2) + x @ array, X)
+        array[:] = 0
+        return network
+
+    network = trace()
+    assert network.node_count == 5  # `shared * 2` was worked out while tracing.
+    assert_array_equal(network(-X), -4 * X @ W)
+
+
+def test_results_keep_their_structure(client):
+    pair = collections.namedtuple("Pair", "same constant")
+    constant = client.tensor([7])
+
+    def function(x):
+        left, right = ops.Split(x, output_num=2)
+        return {"left": left, "again": left, "x": x, "more": [right, pair(x, constant)]}
+
+    network = client.trace(function, X * 0)
+    y = network(X)
+    assert_array_equal([y["left"], y["again"], y["more"][0]], [X[:1], X[:1], X[1:]])
+    assert_array_equal([y["x"], y["more"][1].same], [X, X])
+    assert_array_equal(y["more"][1].constant, [7])
+    assert_array_equal(network.run(X).outputs["left"], X[:1])
+
+
+def test_only_dynamic_sizes_may_differ(client):
+    network = client.trace(dense, X, W, dynamic={"x": 0})
+    assert list(network.inputs["x"].shape) == [-1, 3]
+    assert_array_equal(network(X[1:], W), np.maximum(X[1:] @ W + 0.5, 0))
+    with pytest.raises(InvalidArgumentError) as caught:
+        network(X, W[:, :1])
+    assert caught.value.reason == "SHAPE_MISMATCH"
+
+
+def test_indexing_follows_dynamic_sizes(client):
+    network = client.trace(lambda *xs: xs[0][-1, ::-1] + xs[1][1:, None], X, W[:, 0], dynamic=True)
+    assert list(network.inputs) == ["xs_0", "xs_1"]
+    assert_array_equal(network(W, X[0, :2]), W[-1, ::-1] + X[0, 1:2, None])
+
+
+def test_large_inputs_and_outputs(client):
+    x = np.arange(1_500_000, dtype=np.int32)
+    outputs = client.trace(lambda x: {"small": x[:2], "large": -x}, x * 0).run(x).outputs
+    assert_array_equal(outputs["large"], -x)
+    assert_array_equal(outputs["small"], [0, 1])
+
+
+def test_explain_shows_the_fused_steps(client):
+    network = client.trace(lambda x: ops.Tanh(x * 2 + 1), X)
+    [step] = network.explain(X, backend="cpu", profile=True).steps
+    assert list(step.nodes) == ["Mul.0", "Add.1", "Tanh.2"] and step.HasField("time_ms")
+    assert_allclose(network(X), np.tanh(X * 2 + 1), rtol=1e-6)
+
+
+def test_each_value_knows_its_line(client):
+    network = client.trace(dense, X, W)
+    line = inspect.getsourcelines(dense)[1] + 1
+    assert network.sources["ReLU.2"] == f"test_networks.py:{line}"
+
+
+@pytest.mark.parametrize(
+    ("function", "words"),
+    [
+        (lambda x: x if x[0, 0] > 0 else -x, "cannot be read"),
+        (lambda x: x / (-x).shape[0], "depends on a dynamic size"),
+        (lambda x: None, "must return one or more tensors"),
+        (lambda x: (), "must return one or more tensors"),
+        (lambda x: vmap(ops.Neg)(x), "trace first"),
+        (lambda x: vmap(lambda row: row + x)(x.client.tensor(X)), "vmap's slices"),
+        (lambda x: x.client.trace(ops.Neg, X)(x), "cannot hold another network"),
+        (lambda x: x.client.trace(lambda y: y + x, X), "traced value"),
+        (lambda x: x.client.trace(lambda y: x + y, X), "traced value"),
+    ],
+)
+def test_what_a_network_cannot_hold_is_refused(client, function, words):
+    with pytest.raises(InvalidArgumentError, match=words):
+        client.trace(function, X, dynamic=True)
+
+
+def test_a_tensor_that_outlives_the_trace_has_the_examples_value(client):
+    kept = []
+    client.trace(lambda x: kept.append(-x) or x, X)
+    assert_array_equal(kept[0] * 2, -2 * X)
+
+
+@pytest.mark.parametrize(
+    ("dynamic", "words"), [({"y": 0}, "no input 'y'"), ({"x": [2]}, "no axis 2")]
+)
+def test_bad_dynamic_axes_are_refused(client, dynamic, words):
+    with pytest.raises(InvalidArgumentError, match=words):
+        client.trace(dense, X, W, dynamic=dynamic)
+
+
+@pytest.mark.parametrize(
+    ("in_order", "named"), [([X], {}), ([X, W, W], {}), ([X, W], {"x": X}), ([X], {"v": W})]
+)
+def test_the_wrong_inputs_are_refused(client, in_order, named):
+    with pytest.raises(InvalidArgumentError, match=r"inputs are \['x', 'w'\]"):
+        client.trace(dense, X, W)(*in_order, **named)
