@@ -23,6 +23,7 @@ cc_library(
         ":thread_pool",
         ":top_k",
         "//kernels/backend",
+        "//kernels/backend:custom_call",
         "//kernels/cpu/conv",
     ],
 )

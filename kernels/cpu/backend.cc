@@ -1,5 +1,6 @@
 #include "kernels/cpu/backend.h"
 
+#include "kernels/backend/custom_call.h"
 #include "kernels/cpu/concat.h"
 #include "kernels/cpu/conv/conv.h"
 #include "kernels/cpu/cumsum.h"
@@ -52,6 +53,7 @@ class CpuBackend final : public Backend {
             [&](const prim::CumSum&) { return PrepareCumSum(request, pool_); },
             [&](const prim::TopK&) { return PrepareTopK(request, pool_); },
             [&](const prim::Suppress&) { return PrepareSuppress(request, pool_); },
+            [&](const prim::Custom& custom) { return custom.call->Prepare(request, {name()}); },
             [&](const auto&) -> KernelOr {
               return Error(Reason::kUnsupported, "no kernel for {}", NameOf(request.primitive));
             },

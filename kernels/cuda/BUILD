@@ -57,6 +57,7 @@ cuda_library(
         "//kernels/cuda/pool:prepare",
         "//kernels/cuda/program:prepare",
     ],
+    deps = ["//kernels/backend:custom_call"],
 )
 
 cuda_library(

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "kernels/backend/custom_call.h"
 #include "kernels/cuda/conv/prepare.h"
 #include "kernels/cuda/copy/prepare.h"
 #include "kernels/cuda/divisor.h"
@@ -31,6 +32,11 @@ absl::Status CheckIndexesFit(const KernelRequest& request) {
   if (reach <= kMaxElements) return absl::OkStatus();
   return Error(Reason::kUnsupported, "a tensor spans {} elements, and CUDA kernels take at most {}",
                reach, kMaxElements);
+}
+
+absl::StatusOr<void*> UseStream(Stream& stream) {
+  ASSIGN_OR_RETURN(const CudaStream* ours, CudaStream::Use(stream));
+  return ours->handle();
 }
 
 class CudaBackend final : public Backend {
@@ -69,6 +75,9 @@ class CudaBackend final : public Backend {
             [&](const prim::CumSum& sum) { return PrepareCumSum(sum, request); },
             [&](const prim::TopK& top) { return PrepareTopK(top, request); },
             [&](const prim::Suppress&) { return PrepareSuppress(request); },
+            [&](const prim::Custom& custom) {
+              return custom.call->Prepare(request, {name(), device_->ordinal(), UseStream});
+            },
             [&](const auto&) -> KernelOr {
               return Error(Reason::kUnsupported, "{} has no CUDA kernel",
                            NameOf(request.primitive));

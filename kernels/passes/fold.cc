@@ -13,7 +13,8 @@ constexpr int64_t kSmallResult = 4096;
 // Each result is computed from its whole expression, so longer ones would make compiling quadratic.
 constexpr int64_t kMaxExpressionNodes = 128;
 
-// The values that are worth computing at compile time, if something needs them.
+// The values that are worth computing at compile time, if something needs them. A plugin may have
+// no kernel for the host.
 std::vector<bool> FindFoldable(const Graph& graph) {
   std::vector<bool> foldable;
   std::vector<int64_t> stored;  // Elements in memory, which a broadcast does not add to.
@@ -29,7 +30,7 @@ std::vector<bool> FindFoldable(const Graph& graph) {
     stored.push_back(IsView(node.primitive) ? std::min(count, operands) : count);
     foldable.push_back(
         Is<prim::Constant>(node.primitive) ||
-        (!Is<prim::Input>(node.primitive) && length < kMaxExpressionNodes &&
+        (!Is<prim::Input, prim::Custom>(node.primitive) && length < kMaxExpressionNodes &&
          stored.back() <= std::max(operands, kSmallResult) &&
          std::ranges::all_of(node.inputs, [&](Value input) { return foldable[input]; })));
   }

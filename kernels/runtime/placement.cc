@@ -66,7 +66,7 @@ Layout NaturalLayout(const Node& node, const std::vector<Operand>& inputs) {
               return RepeatsElements(input.layout) ? 0 : input.layout.element_count();
             })->layout;
   }
-  if (Is<prim::MatMul>(node.primitive) || RepeatsElements(*lead)) {
+  if (Is<prim::MatMul, prim::Custom>(node.primitive) || RepeatsElements(*lead)) {
     return Layout::RowMajor(node.type);
   }
   return Layout::InOrder(node.type, lead->AxisOrder());
