@@ -45,6 +45,12 @@ def test_several_outputs_come_as_a_tuple(client):
     assert_array_equal(indices, [[0], [1]])
 
 
+def test_an_op_of_many_inputs_takes_them_in_a_list_too(client):
+    x = client.tensor(X)
+    assert_array_equal(ops.Concat([x, -x]), np.concatenate([X, -X]))
+    assert_array_equal(client.ops.onnx.Sum((X, X, X)), 3 * X)
+
+
 def test_optional_outputs_come_when_asked_for(client):
     pool = client.ops.onnx.MaxPool
     assert_array_equal(pool(X[None], kernel_shape=[4]), [[[3], [7]]])
@@ -107,7 +113,10 @@ def test_options_nest_and_reach_operators(client):
     with Client(client.address, precision="force_fp16", timeout=float("inf")) as half:
         x = half.tensor([300.0])
         assert (x * x).item() == np.inf
-        with opserve.options(precision="strict"), opserve.options(backend="reference"):
+        with (
+            opserve.options(precision="strict"),
+            opserve.options(backend="reference", timeout=None),
+        ):
             y = x * x
         assert (y.item(), y.stats.backend) == (90000, "reference")
         assert (x * x).stats.precision == "force_fp16"

@@ -41,7 +41,7 @@ class Client:
             server = PrivateServer()
             address = server.address
         self.address = address
-        timeout = min(_CONNECT_TIMEOUT, defaults.get("timeout", _CONNECT_TIMEOUT))
+        timeout = min(_CONNECT_TIMEOUT, self._defaults.get("timeout", _CONNECT_TIMEOUT))
         self._session = Session(address, timeout, server)
         weakref.finalize(self, self._session.stop)
 

@@ -10,6 +10,7 @@ import numpy as np
 
 from opserve import messages
 from opserve._call import Call, Value
+from opserve._structure import leaves
 from opserve._tensor import Tensor
 from opserve._trace import trace_of
 from opserve._values import Array, DType, Init, dtype_beside, is_plain_python
@@ -122,7 +123,7 @@ def _send(
 
 
 def _client_of(inputs: Sequence[Any], op: str) -> Client:
-    for value in inputs:
+    for value in leaves(inputs):
         if isinstance(value, Tensor):
             return value.client
     raise invalid(f"{op}: no input is a Tensor, so name the client, as in client.ops.{op}", op=op)
@@ -169,9 +170,16 @@ def _kind(info: messages.OpInfo, position: int) -> str:
     return "index" if name == "indices" else kind
 
 
+def _is_list_of_tensors(value: object) -> bool:
+    return isinstance(value, list | tuple) and not is_plain_python(value)
+
+
 def _operands(info: messages.OpInfo, inputs: Sequence[Any]) -> list[Operand]:
     """Gives Python's own numbers the dtype that their place calls for."""
     given = list(inputs)
+    takes_many = len(info.inputs) == 1 and info.inputs[0].endswith("...")
+    if takes_many and len(given) == 1 and _is_list_of_tensors(given[0]):
+        given = list(given[0])  # As an array, it would be stacked into one input.
     while given and given[-1] is None:
         given.pop()
 

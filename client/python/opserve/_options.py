@@ -5,7 +5,7 @@ from __future__ import annotations
 import contextlib
 import contextvars
 from collections.abc import Iterator
-from typing import TYPE_CHECKING, TypedDict
+from typing import TYPE_CHECKING, TypedDict, cast
 
 if TYPE_CHECKING:
     from typing_extensions import Unpack
@@ -30,15 +30,15 @@ _AMBIENT: contextvars.ContextVar[Options] = contextvars.ContextVar("opserve.opti
 
 
 def merged(defaults: Options, given: Options) -> Options:
-    result: Options = {**defaults, **_AMBIENT.get({}), **given}
-    return checked(result)
+    return {**defaults, **_AMBIENT.get({}), **checked(given)}
 
 
 def checked(given: Options) -> Options:
+    """Without those that are None, which stands for the default."""
     if unknown := given.keys() - Options.__annotations__:
         known = ", ".join(Options.__annotations__)
         raise TypeError(f"there is no option {min(unknown)!r}; the options are {known}")
-    return given
+    return cast(Options, {name: value for name, value in given.items() if value is not None})
 
 
 @contextlib.contextmanager
