@@ -1,7 +1,7 @@
 # Runs the Python client's tests, and gives mypy the types of its dependencies.
 channels: [conda-forge, nodefaults]
 dependencies:
-  - python=3.11
+  - python=3.13
   - pip
   - pip:
       - grpcio==1.85.1

@@ -6,11 +6,13 @@ import time
 from collections.abc import Iterator, Sequence
 from typing import Protocol, TypeVar
 
+import grpc
+
 from opserve import messages
 from opserve._options import Options
 from opserve._session import Resident, Session
 from opserve._values import Array, Init
-from opserve.errors import InternalError, timed_out
+from opserve.errors import InternalError, from_grpc, timed_out
 
 Value = Resident | Array | Init
 
@@ -50,15 +52,23 @@ class Call:
     def invoke(self, method: _Method[_Request, _Response], request: _Request) -> _Response:
         """Frees what has been dropped first, so that the call has that room."""
         self.session.flush(self._time_left())
-        with self.session.translating():
+        # Not a generator's context manager: from Python 3.12 on, that ties an error into a cycle,
+        # which keeps the tensors of every frame that it passed until the next collection.
+        try:
             return method(request, self._time_left())
+        except grpc.RpcError as failure:
+            raise from_grpc(failure, self.session.address) from None
 
     def run_op(self, request: messages.RunOpRequest) -> messages.RunOpResponse:
         """Like `invoke`, but dropped tensors are freed by the same message."""
         request.session_id = self.session.id
-        with self.session.releases() as ids:
-            request.release_ids.extend(ids)
+        request.release_ids.extend(self.session.take_dropped_tensors())
+        try:
             return self.invoke(self.session.service.RunOp, request)
+        except BaseException:
+            for dropped in request.release_ids:
+                self.session.release(self.session.dropped_tensors, dropped)
+            raise
 
     def adopt(self, tensors: Sequence[messages.Tensor]) -> list[Resident]:
         return [Resident(self.session, tensor) for tensor in tensors]
@@ -111,13 +121,15 @@ class Call:
 
     def _chunks_of(self, resident: Resident, size: int) -> Iterator[bytes]:
         service = self.session.service
-        with self.session.translating():
-            if size <= _MAX_INLINE_BYTES:
-                whole = messages.GetTensorRequest(session_id=self.session.id, id=resident.id)
-                yield service.GetTensor(whole, self._time_left()).tensor.data
-            else:
-                parts = messages.DownloadTensorRequest(session_id=self.session.id, id=resident.id)
-                yield from (part.chunk for part in service.DownloadTensor(parts, self._time_left()))
+        if size <= _MAX_INLINE_BYTES:
+            whole = messages.GetTensorRequest(session_id=self.session.id, id=resident.id)
+            yield self.invoke(service.GetTensor, whole).tensor.data
+            return
+        parts = messages.DownloadTensorRequest(session_id=self.session.id, id=resident.id)
+        try:
+            yield from (part.chunk for part in self.invoke(service.DownloadTensor, parts))
+        except grpc.RpcError as failure:
+            raise from_grpc(failure, self.session.address) from None
 
     def _time_left(self) -> float:
         seconds = self._deadline - time.monotonic()

@@ -9,7 +9,6 @@ import queue
 import threading
 import time
 from collections import deque
-from collections.abc import Iterator
 
 import grpc
 
@@ -53,8 +52,10 @@ class Session:
             self.service = messages.OpService(channel)
             self.diagnosis = messages.DiagnosisService(channel)
             self.models = messages.ModelService(channel)
-            with self.translating():
+            try:
                 created = self.service.CreateSession(messages.CreateSessionRequest(), timeout)
+            except grpc.RpcError as failure:
+                raise errors.from_grpc(failure, address) from None
             self._resources = resources.pop_all()
         self.id = created.session_id
 
@@ -65,13 +66,6 @@ class Session:
         )
         self._housekeeper.start()
         atexit.register(self.close)
-
-    @contextlib.contextmanager
-    def translating(self) -> Iterator[None]:
-        try:
-            yield
-        except grpc.RpcError as failure:
-            raise errors.from_grpc(failure, self.address) from None
 
     def check_open(self) -> None:
         if self._stopping:
@@ -88,17 +82,10 @@ class Session:
             self._flush_wanted = True
             self._wake.put(None)
 
-    @contextlib.contextmanager
-    def releases(self) -> Iterator[list[int]]:
-        """The ids of dropped tensors, for the block to delete. They are kept if it fails."""
+    def take_dropped_tensors(self) -> list[int]:
+        """For the caller to delete, or else to release again."""
         with self._releasing:  # What another thread is deleting must not count against the quota.
-            ids = _drain(self.dropped_tensors)
-        try:
-            yield ids
-        except BaseException:
-            for tensor in ids:
-                self.release(self.dropped_tensors, tensor)
-            raise
+            return _drain(self.dropped_tensors)
 
     def flush(self, timeout: float = _HOUSEKEEPING_TIMEOUT) -> None:
         """Deletes what has been dropped. A failure is no fault of the call at hand."""
