@@ -10,6 +10,9 @@ constexpr size_t kMaxUnansweredOps = 1024;
 constexpr size_t kMaxUnsentBytes = size_t{32} << 20;
 // The server starts on a message only once all of it is there.
 constexpr size_t kMaxBatchBytes = size_t{1} << 20;
+// Ops are held until someone waits, or there are this many, or for this long.
+constexpr size_t kMaxHeldOps = 48;
+constexpr std::chrono::milliseconds kMaxHold(1);
 
 }  // namespace
 
@@ -42,8 +45,16 @@ PendingReply OpPipeline::Submit(v1::RunOpsRequest::Entry request, Deadline deadl
   unsent_.push_back(std::move(request));
   PendingReply reply = unanswered_.emplace_back().get_future();
   if (!stream_) Open();
-  SendNext();
+  if (!is_holding_ || unsent_.size() >= kMaxHeldOps || unsent_bytes_ >= kMaxBatchBytes) SendSoon();
+  if (!std::exchange(is_holding_, true)) {
+    hold_.Set(&events_, Clock::now() + kMaxHold, Tag(Event::kHeldLongEnough));
+  }
   return reply;
+}
+
+void OpPipeline::Flush() {
+  const std::lock_guard lock(mutex_);
+  SendSoon();
 }
 
 void OpPipeline::Release(uint64_t id) {
@@ -67,7 +78,7 @@ std::vector<uint64_t> OpPipeline::TakeSettledReleases() {
 }
 
 void* OpPipeline::Tag(Event event) {
-  static Event tags[] = {Event::kSent, Event::kReceived, Event::kFinished};
+  static Event tags[] = {Event::kSent, Event::kReceived, Event::kFinished, Event::kHeldLongEnough};
   return &tags[static_cast<int>(event)];
 }
 
@@ -84,6 +95,10 @@ void OpPipeline::HandleEvents() {
         break;
       case Event::kReceived: OnReceived(ok); break;
       case Event::kFinished: stream_->finished = true; break;
+      case Event::kHeldLongEnough:
+        is_holding_ = false;
+        SendSoon();
+        continue;
     }
     if (stream_->finished && !stream_->sending) Close();
     changed_.notify_all();
@@ -96,8 +111,13 @@ void OpPipeline::Open() {
   stream_->call->Read(&stream_->response, Tag(Event::kReceived));
 }
 
+void OpPipeline::SendSoon() {
+  is_due_ = !unsent_.empty();
+  if (is_due_) SendNext();
+}
+
 void OpPipeline::SendNext() {
-  if (stream_->sending || !stream_->writable || unsent_.empty()) return;
+  if (stream_->sending || !stream_->writable || !is_due_) return;
   stream_->sending = true;
   v1::RunOpsRequest batch;
   size_t batch_bytes = 0;
@@ -108,6 +128,7 @@ void OpPipeline::SendNext() {
     *batch.add_entries() = std::move(unsent_.front());
   }
   unsent_bytes_ -= batch_bytes;
+  is_due_ = !unsent_.empty();
   stream_->call->Write(batch, Tag(Event::kSent));  // Serialises it before returning.
 }
 
@@ -142,6 +163,7 @@ void OpPipeline::Close() {
   const absl::Status error = channel_.Translate(status);
   while (!unanswered_.empty()) Answer(error);
   unsent_.clear();
+  is_due_ = false;
   unsent_bytes_ = 0;
   stream_.reset();
 }

@@ -1,7 +1,8 @@
-// Sends ops over the RunOps stream without waiting for their replies. Those that arrive during one
-// write go together in the next.
+// Sends ops over the RunOps stream without waiting for their replies. A message costs far more than
+// a small op, so those that closely follow another are held and go together.
 #pragma once
 
+#include <grpcpp/alarm.h>
 #include <grpcpp/completion_queue.h>
 
 #include <condition_variable>
@@ -34,6 +35,9 @@ class OpPipeline {
   // Waits only if the server is far behind. The op takes the released ids along.
   PendingReply Submit(v1::RunOpsRequest::Entry request, Deadline deadline);
 
+  // Sends the ops that are held. For a caller that is about to wait.
+  void Flush();
+
   void Release(uint64_t id);
   bool HasReleases() const;
   // Removes and returns the released ids that no unanswered op can name.
@@ -41,7 +45,7 @@ class OpPipeline {
 
  private:
   // The tags of the completion queue.
-  enum class Event { kSent, kReceived, kFinished };
+  enum class Event { kSent, kReceived, kFinished, kHeldLongEnough };
 
   struct Stream {
     grpc::ClientContext context;
@@ -63,6 +67,7 @@ class OpPipeline {
 
   // These need `mutex_`.
   void Open();
+  void SendSoon();
   void SendNext();
   void OnReceived(bool ok);
   void Answer(Reply reply);
@@ -79,6 +84,9 @@ class OpPipeline {
   std::deque<std::promise<Reply>> unanswered_;  // Oldest first, the unsent among them.
   uint64_t answered_ops_ = 0;
   std::deque<Released> released_;
+  grpc::Alarm hold_;
+  bool is_holding_ = false;
+  bool is_due_ = false;  // Whether the unsent ops go as soon as the stream takes them.
 
   std::thread thread_;  // Last, since it uses the rest.
 };

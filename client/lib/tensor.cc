@@ -9,7 +9,8 @@ namespace internal {
 
 namespace {
 
-const Reply& AwaitSuccess(const Session& session, const PendingReply& reply, Deadline deadline) {
+const Reply& AwaitSuccess(Session& session, const PendingReply& reply, Deadline deadline) {
+  if (reply.wait_until(Deadline()) != std::future_status::ready) session.pipeline().Flush();
   if (reply.wait_until(deadline) != std::future_status::ready) Throw(session.channel().TimedOut());
   Check(reply.get().status());
   return reply.get();
