@@ -11,6 +11,7 @@ namespace {
 constexpr int64_t kMaxSlidingWindow = 64;
 constexpr int64_t kLineBytes = 4 << 10;
 constexpr int64_t kMaxLines = 8;
+constexpr int64_t kMaxSheetSize = 32 << 10;
 
 // `axis` counts among the spatial axes.
 PoolAxis AxisOf(const prim::Pool& pool, const KernelRequest& request, int axis) {
@@ -51,6 +52,12 @@ PoolPlan PlanOf(const prim::Pool& pool, const KernelRequest& request) {
       RoundUp(std::max(plan.line_padding + width.input_size, reach) + PoolPlan::kSlack, 16);
   plan.line_count = std::clamp<int64_t>(
       kLineBytes / (plan.line_pitch * ByteSize(AccumulatorOf(x.dtype))), 1, kMaxLines);
+  const int64_t plane = plan.height.input_size * width.input_size;
+  const bool rows_overlap = plan.height.window > plan.height.stride;
+  if (plan.depth.window > 1 && rows_overlap && plane >= PoolPlan::kSlack &&
+      plane <= kMaxSheetSize) {
+    plan.sheet_size = plane;
+  }
   return plan;
 }
 

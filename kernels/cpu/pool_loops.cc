@@ -29,6 +29,8 @@ class RowCursor {
 
   int64_t planes() const { return depth_.size; }
   int64_t rows() const { return height_.size; }
+  int64_t top() const { return height_.begin; }
+  bool starts_plane() const { return y_ == 0; }
   double divisor() const {
     return static_cast<double>(depth_.divisor) * static_cast<double>(height_.divisor);
   }
@@ -106,17 +108,18 @@ struct Pooler {
   // Row-major: vectors run along the width.
 
   // Combines `rows` rows into a line. The last vector overlaps the one before it.
-  static HWY_INLINE void FoldRows(const T* from, int64_t width, int64_t rows, Lane* line) {
+  template <typename From>
+  static HWY_INLINE void FoldRows(const From* from, int64_t width, int64_t rows, Lane* line) {
     const int64_t last = width - kN;
     for (int64_t x = 0; x < last; x += kN) hn::StoreU(Fold(from + x, width, rows), D(), line + x);
     hn::StoreU(Fold(from + last, width, rows), D(), line + last);
   }
 
   // The same for any depth and width. Lanes past the width become neutral.
-  static void FoldAnyRows(const PoolPlan& plan, const RowCursor& cursor, const T* from,
-                          const T* input_end, Lane* line) {
+  template <typename From>
+  static void FoldAnyRows(const PoolPlan& plan, int64_t planes, int64_t rows, const From* from,
+                          const From* input_end, Lane* line) {
     const int64_t width = plan.width.input_size, plane = plan.height.input_size * width;
-    const int64_t planes = cursor.planes(), rows = cursor.rows();
     for (int64_t x = 0; x < width; x += kN) {
       V total = Neutral();
       for (int64_t z = 0; z < planes; ++z) {
@@ -187,13 +190,11 @@ struct Pooler {
   }
 
   // Constant counts unroll the commonest windows.
-  static HWY_INLINE void FoldWindowRows(const PoolPlan& plan, const RowCursor& cursor,
-                                        const T* input, const T* input_end, Lane* line) {
-    const int64_t width = plan.width.input_size, rows = cursor.rows();
-    const T* from = input + cursor.input_row() * width;
-    if (width < kN || cursor.planes() > 1) {
-      return FoldAnyRows(plan, cursor, from, input_end, line);
-    }
+  template <typename From>
+  static HWY_INLINE void FoldWindowRows(const PoolPlan& plan, int64_t planes, int64_t rows,
+                                        const From* from, const From* input_end, Lane* line) {
+    const int64_t width = plan.width.input_size;
+    if (width < kN || planes > 1) return FoldAnyRows(plan, planes, rows, from, input_end, line);
     if constexpr (std::is_same_v<T, float>) {
       if (rows == 2) return FoldRows(from, width, 2, line);
       if (rows == 3) return FoldRows(from, width, 3, line);
@@ -225,6 +226,8 @@ struct Pooler {
       column_divisors[x] = x < width ? static_cast<Lane>(plan.width.SpanOf(x).divisor) : 1;
     }
 
+    Lane* const sheet = column_divisors + width + PoolPlan::kSlack;
+
     Prefetcher reads(input, input_end - input, 6 << 10);
     Prefetcher writes(reinterpret_cast<const T*>(output), end * width, 2 << 10);
     RowCursor reader(plan, begin), writer(plan, begin);
@@ -232,8 +235,18 @@ struct Pooler {
       const int64_t count = std::min(plan.line_count, end - first);
       for (int64_t i = 0; i < count; ++i, reader.Next()) {
         const int64_t row = reader.input_row(), input_width = plan.width.input_size;
-        reads.Advance(row * input_width, (row + reader.rows()) * input_width);
-        FoldWindowRows(plan, reader, input, input_end, lines + i * pitch + plan.line_padding);
+        Lane* const line = lines + i * pitch + plan.line_padding;
+        if (plan.sheet_size == 0) {
+          reads.Advance(row * input_width, (row + reader.rows()) * input_width);
+          FoldWindowRows(plan, reader.planes(), reader.rows(), input + row * input_width, input_end,
+                         line);
+          continue;
+        }
+        const int64_t top = reader.top() * input_width;
+        if (first + i == begin || reader.starts_plane()) {
+          FoldRows(input + row * input_width - top, plan.sheet_size, reader.planes(), sheet);
+        }
+        FoldWindowRows<Lane>(plan, 1, reader.rows(), sheet + top, sheet + plan.sheet_size, line);
       }
       for (int64_t i = 0; i < count; ++i) {
         writes.Advance((first + i) * width, (first + i + 1) * width);

@@ -45,12 +45,17 @@ struct PoolPlan {
   // or 2.
   bool slides;
   int64_t line_count, line_pitch, line_padding;
+  // If not 0, the planes under a window are first folded into a sheet of this size, which serves
+  // all the rows of an output plane.
+  int64_t sheet_size;
 
   // Lines and what follows them may be read and written this far past their ends.
   static constexpr int64_t kSlack = 32;
 
-  // Per worker: the lines, then a divisor per output column.
-  int64_t scratch_elements() const { return line_count * line_pitch + width.output_size + kSlack; }
+  // Per worker: the lines, a divisor per output column, and the sheet.
+  int64_t scratch_elements() const {
+    return line_count * line_pitch + width.output_size + kSlack + sheet_size;
+  }
 };
 
 // Computes output rows [begin, end) if row-major, and those output pixels if channels-last.

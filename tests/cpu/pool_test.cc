@@ -66,6 +66,18 @@ TEST_P(PoolTest, RandomWindows) {
   }
 }
 
+TEST_P(PoolTest, OverlappingWindowsInDepth) {
+  RandomCases random;
+  for (int i = 0; i < 80; ++i) {
+    const std::vector axes{
+        AxisCase{random.Between(3, 7), 3, random.Between(1, 3), 1, 1},
+        AxisCase{random.Between(7, 15), random.Between(3, 5), random.Between(1, 2), 2, 1},
+        RandomAxis(random, 21)};
+    const TensorType type{random.OneOf(kFloatDTypes), {2, i % 10 == 0 ? 70 : 2}};
+    ASSERT_TRUE(PoolMatches(backend(), random.OneOf(kPoolings), type, axes, false)) << "case " << i;
+  }
+}
+
 TEST_P(PoolTest, CommonWindowsOnEnoughRowsToShare) {
   for (const AxisCase& axis : {AxisCase{54, 2, 2, 0, 0}, AxisCase{54, 3, 2, 0, 1},
                                AxisCase{37, 3, 2, 1, 1}, AxisCase{33, 3, 1, 1, 1}}) {
