@@ -137,7 +137,23 @@ void FoldEachColumn(const std::byte* values, int64_t rows, int64_t columns, std:
   const D d;
   const T* first = reinterpret_cast<const T*>(values);
   const T* end = first + rows * columns;
-  for (int64_t i = 0; i < columns; i += kLanes<D>) {
+  constexpr int kVectors = 8;
+  int64_t i = 0;
+  // A few long rows are read in runs, with a chain for each vector of the run.
+  for (; rows <= 32 && i + kVectors * kLanes<D> <= columns; i += kVectors * kLanes<D>) {
+    hn::Vec<D> totals[kVectors];
+    OPSERVE_UNROLL
+    for (auto& total : totals) total = Neutral<kOpcode>(d);
+    for (const T* run = first + i; run < end; run += columns) {
+      OPSERVE_UNROLL
+      for (int v = 0; v < kVectors; ++v)
+        totals[v] = Apply<kOpcode>(d, totals[v], hn::LoadU(d, run + v * kLanes<D>));
+    }
+    OPSERVE_UNROLL
+    for (int v = 0; v < kVectors; ++v)
+      hn::StoreU(totals[v], d, reinterpret_cast<T*>(result) + i + v * kLanes<D>);
+  }
+  for (; i < columns; i += kLanes<D>) {
     int64_t whole = rows;  // The rows in which a whole vector ends inside the matrix.
     while (whole > 0 && (whole - 1) * columns + i + kLanes<D> > rows * columns) --whole;
     auto total = FoldVectors<kOpcode>(d, first + i, columns, whole);

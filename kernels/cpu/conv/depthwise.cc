@@ -26,6 +26,7 @@ class DepthwiseKernel final : public Kernel {
         dtype_(request.output.dtype),
         epilogue_(*EpilogueOf(request.primitive)),
         cut_(geometry),
+        masks_(depthwise::CellMasks(geometry.width)),
         pool_(pool) {}
 
   absl::Status Run(const KernelArgs& args, Stream& /*stream*/) const override {
@@ -100,6 +101,7 @@ class DepthwiseKernel final : public Kernel {
            .y_rows = y_rows,
            .weights = args.input<float>(1) + channel * g_.taps(),
            .bias = bias != nullptr ? bias[channel] : 0,
+           .masks = masks_.data(),
            .next_x = args.inputs[0] + next_x * output.element_bytes(),
            .next_y = output.address(y_begin + y_count)},
           g_, output);
@@ -133,6 +135,7 @@ class DepthwiseKernel final : public Kernel {
   const DType dtype_;
   const Epilogue epilogue_;
   const Cut cut_;
+  const std::vector<uint32_t> masks_;
   ThreadPool& pool_;
 };
 
@@ -161,7 +164,8 @@ bool SuitsDepthwiseKernel(const ConvGeometry& geometry, DType dtype) {
   const bool rolls = rows.taps == 3 && columns.taps == 3 && rows.stride == columns.stride &&
                      columns.stride <= 2 && stays_close(rows, 1) && stays_close(columns, 1);
   const bool skips = columns.stride > 1 && columns.taps <= columns.stride &&
-                     stays_close(rows, rows.taps - 1) && stays_close(columns, columns.taps - 1);
+                     rows.taps <= kMaxDepthwiseRows && stays_close(rows, rows.taps - 1) &&
+                     stays_close(columns, columns.taps - 1);
   return (rolls || skips) && dtype != DType::kFloat64 && geometry.in_channels == 1 &&
          geometry.out_channels == 1 && geometry.depth.is_pointwise() && geometry.depth.in == 1 &&
          columns.in <= kMaxWidth;

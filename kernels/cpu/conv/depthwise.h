@@ -8,7 +8,7 @@
 
 namespace opserve::cpu {
 
-inline constexpr int kMaxDepthwiseStride = 4;
+inline constexpr int kMaxDepthwiseStride = 4, kMaxDepthwiseRows = 8;
 
 bool SuitsDepthwiseKernel(const ConvGeometry& geometry, DType dtype);
 

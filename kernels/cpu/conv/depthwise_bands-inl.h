@@ -10,6 +10,9 @@
 #define OPSERVE_CPU_CONV_DEPTHWISE_BANDS_INL_H_
 #endif
 
+#include <array>
+#include <vector>
+
 #include "kernels/cpu/conv/depthwise.h"
 #include "kernels/cpu/conv/output-inl.h"
 
@@ -27,6 +30,7 @@ struct Band {
   int64_t y_rows;
   const float* weights;
   float bias;
+  const uint32_t* masks;  // From CellMasks.
   // Where the next band reads and writes, for prefetching.
   const std::byte *next_x, *next_y;
 };
@@ -124,8 +128,49 @@ HWY_NOINLINE void RollBand(Band band, const ConvGeometry& g, const ConvOutput<fl
   }
 }
 
+// Which cells under each strip of a row its windows hold: all ones for those, and else zeros.
+inline std::vector<uint32_t> CellMasks(const ConvAxis& columns) {
+  std::vector<uint32_t> masks;
+  for (int64_t start = 0; start < columns.out; start += kLanes<D>) {
+    const int64_t left = columns.origin(StripColumn(start, columns));
+    for (int64_t i = 0; i < columns.stride * kLanes<D>; ++i) {
+      masks.push_back(i % columns.stride < columns.taps && columns.contains(left + i) ? ~0u : 0);
+    }
+  }
+  return masks;
+}
+
+// Lane `i` of the result is the sum of the `i`th run of kStride lanes in `v`.
+template <int kStride>
+HWY_INLINE V SumRuns(const V (&v)[kStride]) {
+  const D d;
+  if constexpr (kStride == 3) {
+    HWY_ALIGN float cells[kStride * kLanes<D>];
+    OPSERVE_UNROLL
+    for (int i = 0; i < kStride; ++i) hn::Store(v[i], d, cells + i * kLanes<D>);
+    V phases[kStride];
+    LoadPhases(d, cells, phases);
+    return hn::Add(hn::Add(phases[0], phases[1]), phases[2]);
+  } else {
+    // Sums within blocks of four lanes are the cheapest, and one shuffle puts them in order.
+    static constexpr auto kOrder = [] {
+      constexpr int kPerVector = kLanes<D> / kStride, kPerBlock = 4 / kStride;
+      std::array<int32_t, kLanes<D>> order{};
+      for (int i = 0; i < kLanes<D>; ++i) {
+        order[i] = i % kPerVector / kPerBlock * 4 + i / kPerVector * kPerBlock + i % kPerBlock;
+      }
+      return order;
+    }();
+    V sums = hn::PairwiseAdd128(d, v[0], v[1]);
+    if constexpr (kStride == 4)
+      sums = hn::PairwiseAdd128(d, sums, hn::PairwiseAdd128(d, v[2], v[3]));
+    return hn::TableLookupLanes(sums, hn::SetTableIndices(d, kOrder.data()));
+  }
+}
+
 // For windows that are no wider than their stride, so that each cell of a row is read at most once.
-// Memory bounds it, so it goes row by row and touches only the rows that windows hold.
+// It touches only the rows that windows hold. Cells are multiplied where they lie, by weights that
+// repeat along the vector, so the shuffles are paid once for a window and not for each of its rows.
 template <int kStride, bool kClamps>
 HWY_NOINLINE void SkipBand(Band band, const ConvGeometry& g, const ConvOutput<float> output) {
   const D d;
@@ -133,35 +178,50 @@ HWY_NOINLINE void SkipBand(Band band, const ConvGeometry& g, const ConvOutput<fl
   const V bias = hn::Set(d, band.bias);
   const int64_t element_bytes = output.element_bytes();
 
+  constexpr int kPatterns = kLanes<D> % kStride == 0 ? 1 : kStride;
+  static constexpr auto kPhases = [] {
+    std::array<int32_t, kPatterns * kLanes<D>> phases{};
+    for (size_t i = 0; i < phases.size(); ++i) phases[i] = i % kStride;
+    return phases;
+  }();
+  V weights[kMaxDepthwiseRows][kPatterns];
+  for (int64_t tap = 0; tap < rows.taps; ++tap) {
+    const V row = hn::LoadN(d, band.weights + tap * columns.taps, columns.taps);
+    OPSERVE_UNROLL
+    for (int j = 0; j < kPatterns; ++j) {
+      weights[tap][j] = hn::TableLookupLanes(row, hn::SetTableIndices(d, &kPhases[j * kLanes<D>]));
+    }
+  }
+
   for (int64_t i = 0; i < band.y_rows; ++i) {
     const int64_t top = band.top + i * rows.stride;
     const int64_t first_tap = std::max<int64_t>(0, -top);
     const int64_t end_tap = std::min(rows.taps, band.x_rows - top);
-    for (int64_t start = 0; start < columns.out; start += kLanes<D>) {
-      const int64_t column = StripColumn(start, columns), left = column * kStride - columns.pad;
-      V sums[kStride];  // One for each column of taps.
+    const int64_t first_cell = (top + first_tap) * columns.in - columns.pad;
+    const uint32_t* masks = band.masks;
+    // A window's rows lie together, and are fetched in order.
+    const std::byte* next_x = band.next_x + first_cell * element_bytes;
+    for (int64_t start = 0; start < columns.out; start += kLanes<D>, masks += kStride * kLanes<D>) {
+      const int64_t column = StripColumn(start, columns);
+      const float* x = band.x + first_cell + column * kStride;
+      V sums[kStride];
       OPSERVE_UNROLL
       for (V& sum : sums) sum = hn::Zero(d);
-      for (int64_t tap = first_tap; tap < end_tap; ++tap) {
-        const int64_t cell = (top + tap) * columns.in + left;
-        Prefetch<kStride * sizeof(V)>(band.next_x + cell * element_bytes);
-        V x[kStride];
-        LoadPhases(d, band.x + cell, x);
-        const float* const weights = band.weights + tap * columns.taps;
+      for (int64_t tap = first_tap; tap < end_tap; ++tap, x += columns.in) {
+        Prefetch<kStride * sizeof(V)>(next_x);
+        next_x += kStride * kLanes<D> * element_bytes;
         OPSERVE_UNROLL
-        for (int j = 0; j < kStride && j < columns.taps; ++j) {
-          sums[j] = hn::MulAdd(x[j], hn::Set(d, weights[j]), sums[j]);
+        for (int j = 0; j < kStride; ++j) {
+          sums[j] =
+              hn::MulAdd(hn::LoadU(d, x + j * kLanes<D>), weights[tap][j % kPatterns], sums[j]);
         }
       }
-
-      const bool meets_padding =
-          left < 0 || left + (kLanes<D> - 1) * kStride + columns.taps > columns.in;
-      V y = bias;
       OPSERVE_UNROLL
       for (int j = 0; j < kStride; ++j) {
-        if (meets_padding) sums[j] = hn::And(sums[j], InsideRow<kStride>(d, left + j, columns.in));
-        y = hn::Add(y, sums[j]);
+        const auto mask = hn::LoadU(hn::RebindToUnsigned<D>(), masks + j * kLanes<D>);
+        sums[j] = hn::And(sums[j], hn::BitCast(d, mask));
       }
+      const V y = hn::Add(SumRuns(sums), bias);
       const int64_t place = i * columns.out + column;
       Prefetch<sizeof(V)>(band.next_y + place * element_bytes);
       hn::StoreU(kClamps ? output.activator().Clamped(y) : y, d, band.y + place);

@@ -30,6 +30,13 @@ class CellReader {
             {channels.count, count});
       cell += count;
     }
+    // No hardware prefetcher follows so many channels at once.
+    const int64_t ahead = 2 * panel_width_ * g_.width.stride;
+    const float* const next = image + InputCellOf(cells.first) + ahead;
+    for (int64_t channel = channels.first; channel < channels.end(); ++channel) {
+      for (int64_t i = 0; i < ahead / 2; i += 16)
+        __builtin_prefetch(next + channel * g_.in_cells() + i);
+    }
   }
 
  private:

@@ -27,11 +27,15 @@ HWY_NOINLINE HWY_FLATTEN void MultiplyPanel(const PanelWork work, const ProductO
   const auto lanes = [&](int i) {
     return kIsWhole || i + 1 < kVectors ? kFloatLanes : work.columns.count - i * kFloatLanes;
   };
+  // A shallow tile is done before its own outputs could arrive, so it fetches a later panel's.
+  const int64_t lead =
+      work.depth <= 64 && work.output_pitch > 8 * kPanelWidth ? 2 * kPanelWidth : 0;
   PanelPrefetcher prefetcher(work.next_panel, work.rows);
   ForEachRowTile(work.rows, [&](auto rows, int64_t first) HWY_ATTR {
     const int64_t place = work.place + first * work.output_pitch;
     OPSERVE_UNROLL
-    for (int row = 0; row < rows; ++row) output.Fetch<kVectors>(place + row * work.output_pitch);
+    for (int row = 0; row < rows; ++row)
+      output.Fetch<kVectors>(place + lead + row * work.output_pitch);
 
     FloatVector sums[rows][kVectors];
     MultiplyTile(work.left.first + first * work.left.pitch, work.left.pitch, work.panel, work.depth,
