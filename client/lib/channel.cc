@@ -15,8 +15,8 @@ Channel::Channel(std::string address) : address_(std::move(address)) {
   arguments.SetMaxSendMessageSize(wire::kMaxMessageBytes);
   // Otherwise a new client inherits the reconnection delay of an earlier one that failed.
   arguments.SetInt(GRPC_ARG_USE_LOCAL_SUBCHANNEL_POOL, 1);
-  stub_ = v1::OpService::NewStub(
-      grpc::CreateCustomChannel(address_, grpc::InsecureChannelCredentials(), arguments));
+  connection_ = grpc::CreateCustomChannel(address_, grpc::InsecureChannelCredentials(), arguments);
+  stub_ = v1::OpService::NewStub(connection_);
 }
 
 absl::Status Channel::Translate(const grpc::Status& status) const {

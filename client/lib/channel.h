@@ -12,8 +12,8 @@ namespace opserve::client::internal {
 
 using Stub = v1::OpService::Stub;
 
-template <typename Request, typename Response>
-using UnaryMethod = std::unique_ptr<grpc::ClientAsyncResponseReader<Response>> (Stub::*)(
+template <typename Request, typename Response, typename AnyStub = Stub>
+using UnaryMethod = std::unique_ptr<grpc::ClientAsyncResponseReader<Response>> (AnyStub::*)(
     grpc::ClientContext*, const Request&, grpc::CompletionQueue*);
 
 // Copies share the connection. Thread-safe.
@@ -27,17 +27,23 @@ class Channel {
   absl::Status Translate(const grpc::Status& status) const;
   absl::Status TimedOut() const;
 
-  template <typename Request, typename Response>
-  absl::StatusOr<Response> Invoke(UnaryMethod<Request, Response> method, const Request& request,
-                                  Deadline deadline) const {
+  // `method` may belong to any of the server's services.
+  template <typename Request, typename Response, typename AnyStub>
+  absl::StatusOr<Response> Invoke(UnaryMethod<Request, Response, AnyStub> method,
+                                  const Request& request, Deadline deadline) const {
     Rpc<grpc::ClientAsyncResponseReader<Response>, Response> rpc(deadline);
-    rpc->stream = (stub().*method)(&rpc->context, request, &rpc->queue);
+    if constexpr (std::is_same_v<AnyStub, Stub>) {
+      rpc->stream = (stub().*method)(&rpc->context, request, &rpc->queue);
+    } else {
+      rpc->stream = (AnyStub(connection_).*method)(&rpc->context, request, &rpc->queue);
+    }
     RETURN_IF_ERROR(Translate(rpc.Finish(&rpc->response)));
     return std::move(rpc->response);
   }
 
  private:
   std::string address_;
+  std::shared_ptr<grpc::ChannelInterface> connection_;
   std::shared_ptr<Stub> stub_;
 };
 

@@ -37,9 +37,9 @@ class Session {
   void FlushReleases(Deadline deadline);
 
   // Names this session in `request`, if it has a field for that, and sends it.
-  template <typename Request, typename Response>
+  template <typename Request, typename Response, typename AnyStub>
   // NOLINTNEXTLINE(performance-unnecessary-value-param): most kinds of request are changed.
-  absl::StatusOr<Response> Invoke(UnaryMethod<Request, Response> method, Request request,
+  absl::StatusOr<Response> Invoke(UnaryMethod<Request, Response, AnyStub> method, Request request,
                                   Deadline deadline) const {
     if constexpr (requires { request.session_id(); }) request.set_session_id(id_);
     return channel_.Invoke(method, request, deadline);
@@ -69,8 +69,8 @@ class Session {
 struct CallScope {
   CallScope(std::shared_ptr<Session> owner, const CallOptions& given);
 
-  template <typename Request, typename Response>
-  Response Invoke(UnaryMethod<Request, Response> method, Request request) const {
+  template <typename Request, typename Response, typename AnyStub>
+  Response Invoke(UnaryMethod<Request, Response, AnyStub> method, Request request) const {
     return Unwrap(session->Invoke(method, std::move(request), deadline));
   }
 

@@ -113,23 +113,29 @@ absl::StatusOr<CompiledPlan> Engine::GetPlan(const Network& network,
 }
 
 absl::Status Engine::RunStage(std::vector<Tensor>& inputs, const RunControl& control,
-                              RunResult& result) {
+                              const Instrument& instrument, RunResult& result) {
   const Backend& backend = *result.compiled.backend;
   // Before taking a lane, so that these copies overlap the work of other requests.
   for (Tensor& input : inputs) {
     ASSIGN_OR_RETURN(input, input.To(backend.device()));
   }
-  ASSIGN_OR_RETURN(const LanePool::Loan lane,
-                   stations_.at(&backend).lanes->Borrow(control.interruption));
+  std::optional<Plan> instrumented;
+  if (instrument) {
+    ASSIGN_OR_RETURN(instrumented, instrument(*result.compiled.plan));
+  }
+  const Plan& plan = instrumented ? *instrumented : *result.compiled.plan;
+  LanePool& lanes = *stations_.at(instrument ? &reference() : &backend).lanes;
+  ASSIGN_OR_RETURN(const LanePool::Loan lane, lanes.Borrow(control.interruption));
   ++counters_.runs;
   const auto start = std::chrono::steady_clock::now();
-  ASSIGN_OR_RETURN(result.outputs, lane->Run(*result.compiled.plan, inputs, control));
+  ASSIGN_OR_RETURN(result.outputs, lane->Run(plan, inputs, control));
   result.compute_ms += MillisecondsSince(start);
   return absl::OkStatus();
 }
 
 absl::StatusOr<RunResult> Engine::Run(const Network& network, std::vector<Tensor> inputs,
-                                      const RunOptions& options, RunControl control) {
+                                      const RunOptions& options, RunControl control,
+                                      const Instrument& instrument) {
   const Types types = TypesOf(inputs);
   control.blame = std::bind_front(&Network::Blame, &network);
   RunResult result;
@@ -140,7 +146,7 @@ absl::StatusOr<RunResult> Engine::Run(const Network& network, std::vector<Tensor
     if (question && question->input) {
       result.outputs = {inputs[*question->input]};
     } else {
-      RETURN_IF_ERROR(RunStage(inputs, control, result));
+      RETURN_IF_ERROR(RunStage(inputs, control, instrument, result));
     }
     if (!question) return result;
 

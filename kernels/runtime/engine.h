@@ -1,6 +1,7 @@
 // The one way to compute. An eager op is a network of one node, so both modes share every step.
 #pragma once
 
+#include <functional>
 #include <map>
 #include <memory>
 #include <span>
@@ -37,6 +38,9 @@ struct RunResult {
   double compute_ms = 0;  // From inputs on the device to outputs there.
 };
 
+// Makes the plan that runs in place of a stage's own, so as to watch its steps.
+using Instrument = std::function<absl::StatusOr<Plan>(const Plan&)>;
+
 // Thread-safe. It outlives the networks that it has run, and the tensors on its devices.
 class Engine {
  public:
@@ -49,6 +53,7 @@ class Engine {
   const Counters& counters() const { return counters_; }
   int64_t queue_length() const;
 
+  const Backend& reference() const { return *config_.backends.back(); }
   // An empty name or "auto" is the most preferred one.
   absl::StatusOr<const Backend*> FindBackend(std::string_view name) const;
 
@@ -57,9 +62,11 @@ class Engine {
   absl::StatusOr<CompiledPlan> GetPlan(const Network& network, std::span<const TensorType> inputs,
                                        const RunOptions& options);
 
-  // These block until the work is done. Inputs may be on any device.
+  // These block until the work is done. Inputs may be on any device. An instrumented run is slow,
+  // so it takes a lane of the reference, and keeps no other request waiting.
   absl::StatusOr<RunResult> Run(const Network& network, std::vector<Tensor> inputs,
-                                const RunOptions& options, RunControl control = {});
+                                const RunOptions& options, RunControl control = {},
+                                const Instrument& instrument = nullptr);
   absl::StatusOr<RunResult> RunOp(const std::string& op, const Attrs& attrs,
                                   std::vector<Tensor> inputs, const RunOptions& options,
                                   RunControl control = {}, size_t output_count = 0);
@@ -78,7 +85,8 @@ class Engine {
                        std::span<const TensorType> inputs, const Progress& progress,
                        const RunOptions& options);
   // Runs `result.compiled.plan`. The inputs are left on its device.
-  absl::Status RunStage(std::vector<Tensor>& inputs, const RunControl& control, RunResult& result);
+  absl::Status RunStage(std::vector<Tensor>& inputs, const RunControl& control,
+                        const Instrument& instrument, RunResult& result);
 
   const EngineConfig config_;
   Counters counters_;

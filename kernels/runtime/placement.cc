@@ -199,7 +199,7 @@ class Placer {
   }
 
   absl::StatusOr<Step> PrepareStep(const KernelRequest& request) {
-    Step step{.name = NameOf(request.primitive)};
+    Step step{.name = NameOf(request.primitive), .primitive = request.primitive};
     for (const Backend* backend : placement_.backends) {
       KernelOr kernel = backend->Prepare(request);
       if (kernel.ok()) {

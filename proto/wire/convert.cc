@@ -22,6 +22,26 @@ absl::StatusOr<Attr> ToAttr(const Value& value) {
   }
 }
 
+void ToValue(const Attr& attr, Value& proto) {
+  if (const auto* flag = std::get_if<bool>(&attr.value)) return proto.set_bool_value(*flag);
+  if (const auto* number = std::get_if<double>(&attr.value)) return proto.set_number_value(*number);
+  if (const auto* text = std::get_if<std::string>(&attr.value))
+    return proto.set_string_value(*text);
+  google::protobuf::ListValue& list = *proto.mutable_list_value();
+  for (const Attr& item : std::get<Attr::List>(attr.value)) ToValue(item, *list.add_values());
+}
+
+absl::StatusOr<std::vector<NamedType>> DeclaredTypes(
+    std::string_view role, const google::protobuf::RepeatedPtrField<v1::Tensor>& protos) {
+  std::vector<NamedType> types;
+  for (const v1::Tensor& proto : protos) {
+    absl::StatusOr<TensorType> type = TypeOf(proto, Sizes::kMayBeDynamic);
+    if (!type.ok()) return WithContext(type.status(), fmt::format("{} {:?}", role, proto.name()));
+    types.push_back({proto.name(), *std::move(type)});
+  }
+  return types;
+}
+
 }  // namespace
 
 absl::StatusOr<TensorType> TypeOf(const v1::Tensor& tensor, Sizes sizes) {
@@ -86,6 +106,49 @@ absl::StatusOr<NodeSpec> FromProto(const v1::Node& node, size_t index) {
   if (!attrs.ok()) return WithContext(attrs.status(), DescribeNode(index, spec));
   spec.attrs = *std::move(attrs);
   return spec;
+}
+
+absl::StatusOr<NetworkSpec> StructureOf(const v1::Network& proto) {
+  NetworkSpec spec{.outputs = {proto.outputs().begin(), proto.outputs().end()}};
+  ASSIGN_OR_RETURN(spec.inputs, DeclaredTypes("input", proto.inputs()));
+  ASSIGN_OR_RETURN(spec.output_types, DeclaredTypes("output", proto.output_types()));
+  for (const v1::Node& node : proto.nodes()) {
+    ASSIGN_OR_RETURN(NodeSpec read, FromProto(node, spec.nodes.size()));
+    spec.nodes.push_back(std::move(read));
+  }
+  return spec;
+}
+
+void NormalizeBools(const Tensor& tensor) {
+  if (tensor.dtype() != DType::kBool) return;
+  for (uint8_t& byte : tensor.elements<uint8_t>()) byte = byte != 0;
+}
+
+void ToProto(const NodeSpec& node, v1::Node& proto) {
+  proto.set_op(node.op);
+  proto.mutable_inputs()->Assign(node.inputs.begin(), node.inputs.end());
+  proto.mutable_outputs()->Assign(node.outputs.begin(), node.outputs.end());
+  for (const auto& [name, attr] : node.attrs) {
+    ToValue(attr, (*proto.mutable_attrs()->mutable_fields())[name]);
+  }
+}
+
+void ToProto(const NamedType& value, v1::Tensor& proto) {
+  proto.set_name(value.name);
+  SetType(value.type, proto);
+}
+
+void ToProto(const Vmap& vmap, v1::Vmap& proto) {
+  for (const std::optional<int64_t>& axis : vmap.in_axes) {
+    Value& value = *proto.mutable_in_axes()->add_values();
+    if (axis) {
+      value.set_number_value(static_cast<double>(*axis));
+    } else {
+      value.set_null_value(google::protobuf::NULL_VALUE);
+    }
+  }
+  proto.mutable_out_axes()->Assign(vmap.out_axes.begin(), vmap.out_axes.end());
+  if (vmap.axis_size) proto.set_axis_size(*vmap.axis_size);
 }
 
 }  // namespace opserve::wire

@@ -1,4 +1,4 @@
-// Reads messages into the types of kernels/core, checking them on the way.
+// Between messages and the types of kernels/core. Messages are checked on the way in.
 #pragma once
 
 #include <cstdint>
@@ -25,5 +25,15 @@ absl::StatusOr<Vmap> FromProto(const v1::Vmap& vmap);
 
 // `index` is the node's place in its network, for errors.
 absl::StatusOr<NodeSpec> FromProto(const v1::Node& node, size_t index);
+
+// All of a network but its parameters.
+absl::StatusOr<NetworkSpec> StructureOf(const v1::Network& proto);
+
+// Any byte but 0 is true on the wire, and kernels count on 1. Other dtypes stay as they are.
+void NormalizeBools(const Tensor& tensor);
+
+void ToProto(const NodeSpec& node, v1::Node& proto);
+void ToProto(const NamedType& value, v1::Tensor& proto);
+void ToProto(const Vmap& vmap, v1::Vmap& proto);
 
 }  // namespace opserve::wire

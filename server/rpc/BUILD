@@ -37,6 +37,17 @@ cc_library(
 )
 
 cc_library(
+    name = "interruption",
+    srcs = ["interruption.cc"],
+    hdrs = ["interruption.h"],
+    visibility = ["//server:__subpackages__"],
+    deps = [
+        "//kernels/runtime:lane",
+        "@conda//:grpc",
+    ],
+)
+
+cc_library(
     name = "op_service",
     srcs = ["op_service.cc"],
     hdrs = ["op_service.h"],
