@@ -15,6 +15,11 @@ Dims ShiftAxes(Dims axes) {
   return axes;
 }
 
+// The first two axes as one.
+Dims Folded(const Dims& stacked) {
+  return Prepend(stacked[0] * stacked[1], {stacked.begin() + 2, stacked.end()});
+}
+
 class Rules {
  public:
   using Result = std::optional<Value>;
@@ -39,7 +44,15 @@ class Rules {
   }
 
   // Broadcasting shares the inputs that are not mapped.
-  Result operator()(const prim::Map& map) { return b_.Map(map.program, node_.inputs); }
+  Result operator()(const prim::Map& map) {
+    if (!CanStayFolded()) return b_.Map(map.program, node_.inputs);
+    std::vector<Value> inputs;
+    inputs.reserve(inputs_.size());
+    for (const auto& [value, is_mapped] : inputs_) {
+      inputs.push_back(is_mapped ? b_.Reshape(value, Folded(b_.type(value).shape)) : value);
+    }
+    return b_.Reshape(b_.Map(map.program, std::move(inputs)), type_.shape);
+  }
   Result operator()(const prim::MatMul& product) {
     if (product.epilogue.bias && inputs_[2].is_mapped) return std::nullopt;
     std::vector<Value> inputs = node_.inputs;
@@ -60,6 +73,11 @@ class Rules {
   }
 
   Result operator()(const prim::Concat& concat) {
+    if (concat.axis > 0 && std::ranges::all_of(inputs_, &Batched::is_mapped) && CanStayFolded()) {
+      std::vector<Value> parts = node_.inputs;
+      for (Value& part : parts) part = b_.Reshape(part, Folded(b_.type(part).shape));
+      return b_.Reshape(b_.Concat(std::move(parts), concat.axis), type_.shape);
+    }
     std::vector<Value> parts;
     parts.reserve(inputs_.size());
     for (const Batched& input : inputs_) parts.push_back(Stack(b_, input, count_));
@@ -87,6 +105,20 @@ class Rules {
  private:
   Value x() const { return inputs_[0].value; }
 
+  // Whether an input comes from work on all slices as more images, and this node can go on like
+  // that. With no reshape between them, the two fuse as they do without vmap.
+  bool CanStayFolded() const {
+    if (node_.type.rank() == 0) return false;
+    bool follows_fold = false;
+    for (const auto& [value, is_mapped] : inputs_) {
+      const Node& input = b_.graph()[value];
+      if (is_mapped ? input.type.dim(1) != node_.type.dim(0) : input.type.dim(0) != 1) return false;
+      follows_fold |= is_mapped && Is<prim::Reshape>(input.primitive) &&
+                      b_.type(input.inputs[0]).shape == Folded(input.type.shape);
+    }
+    return follows_fold;
+  }
+
   // Treats the slices as more images. Only the inputs that have a batch axis may be mapped.
   Result FoldIntoBatch(std::initializer_list<size_t> with_batch_axis) {
     const int64_t images = count_ * node_.type.dim(0);
@@ -94,8 +126,7 @@ class Rules {
     for (size_t i = 0; i < inputs.size(); ++i) {
       if (std::ranges::count(with_batch_axis, i) > 0) {
         const Value stacked = Stack(b_, inputs_[i], count_);
-        const Dims shape = b_.type(stacked).shape;
-        inputs[i] = b_.Reshape(stacked, Prepend(images, {shape.begin() + 2, shape.end()}));
+        inputs[i] = b_.Reshape(stacked, Folded(b_.type(stacked).shape));
       } else if (inputs_[i].is_mapped) {
         return std::nullopt;
       }
