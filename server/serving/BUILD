@@ -1,0 +1,257 @@
+# The models of a repository, served over the Open Inference Protocol by any transport.
+
+package(default_visibility = ["//tests/serving:__pkg__"])
+
+PUBLIC = [
+    "//:tests",
+    "//server:__subpackages__",
+]
+
+cc_library(
+    name = "errors",
+    hdrs = ["errors.h"],
+    visibility = PUBLIC,
+    deps = ["//kernels/core:status"],
+)
+
+cc_library(
+    name = "descriptor",
+    hdrs = ["descriptor.h"],
+)
+
+cc_library(
+    name = "options",
+    hdrs = ["options.h"],
+    visibility = PUBLIC,
+    deps = ["@conda//:abseil"],
+)
+
+cc_library(
+    name = "batch_policy",
+    srcs = ["batch_policy.cc"],
+    hdrs = ["batch_policy.h"],
+    deps = ["@conda//:abseil"],
+)
+
+cc_library(
+    name = "scheduler",
+    srcs = ["scheduler.cc"],
+    hdrs = ["scheduler.h"],
+    deps = [
+        ":batch_policy",
+        ":errors",
+        "//kernels/core:tensor",
+        "//kernels/runtime:lane",
+    ],
+)
+
+cc_library(
+    name = "statistics",
+    srcs = ["statistics.cc"],
+    hdrs = ["statistics.h"],
+    deps = [
+        ":options",
+        "//kernels/core:status",
+    ],
+)
+
+cc_library(
+    name = "model_files",
+    srcs = ["model_files.cc"],
+    hdrs = ["model_files.h"],
+    deps = [
+        "//kernels/core:shape",
+        "@conda//:protobuf",
+    ],
+)
+
+cc_library(
+    name = "repository",
+    srcs = ["repository.cc"],
+    hdrs = ["repository.h"],
+    deps = [
+        ":descriptor",
+        ":model_files",
+    ],
+)
+
+cc_library(
+    name = "saved_network",
+    srcs = ["saved_network.cc"],
+    hdrs = ["saved_network.h"],
+    deps = [
+        ":errors",
+        ":repository",
+        "//kernels/core:network_spec",
+        "//proto/wire:convert",
+    ],
+)
+
+cc_library(
+    name = "shared_memory",
+    srcs = ["shared_memory.cc"],
+    hdrs = ["shared_memory.h"],
+    linkopts = ["-lrt"],
+    deps = [
+        ":descriptor",
+        "//kernels/core:status",
+    ],
+)
+
+cc_library(
+    name = "classification",
+    srcs = ["classification.cc"],
+    hdrs = ["classification.h"],
+    deps = ["//kernels/core:tensor"],
+)
+
+cc_library(
+    name = "datatypes",
+    srcs = ["datatypes.cc"],
+    hdrs = ["datatypes.h"],
+    visibility = PUBLIC,
+    deps = [
+        "//kernels/core:dtype",
+        "//proto/inference:messages",
+    ],
+)
+
+cc_library(
+    name = "config_file",
+    srcs = ["config_file.cc"],
+    hdrs = ["config_file.h"],
+    deps = [
+        "//kernels/core:status",
+        "//proto/inference:messages",
+    ],
+)
+
+cc_library(
+    name = "signature",
+    srcs = ["signature.cc"],
+    hdrs = ["signature.h"],
+    deps = [
+        ":datatypes",
+        ":errors",
+        "//kernels/core:network_spec",
+        "//proto/inference:messages",
+    ],
+)
+
+cc_library(
+    name = "model",
+    srcs = ["model.cc"],
+    hdrs = ["model.h"],
+    deps = [
+        ":scheduler",
+        ":signature",
+        ":statistics",
+        "//kernels/runtime:engine",
+        "@conda//:spdlog",
+    ],
+)
+
+cc_library(
+    name = "warm_up",
+    srcs = ["warm_up.cc"],
+    hdrs = ["warm_up.h"],
+    deps = [
+        ":datatypes",
+        ":errors",
+        ":model",
+        ":model_files",
+        "//kernels/core:init",
+        "//proto/wire:convert",
+    ],
+)
+
+cc_library(
+    name = "loader",
+    srcs = ["loader.cc"],
+    hdrs = ["loader.h"],
+    deps = [
+        ":classification",
+        ":config_file",
+        ":errors",
+        ":model",
+        ":model_files",
+        ":saved_network",
+        ":warm_up",
+        "//server/onnx:import",
+        "@conda//:spdlog",
+    ],
+)
+
+cc_library(
+    name = "registry",
+    srcs = ["registry.cc"],
+    hdrs = ["registry.h"],
+    deps = [
+        ":errors",
+        ":loader",
+        ":options",
+        ":repository",
+        ":saved_network",
+        "@conda//:spdlog",
+    ],
+)
+
+cc_library(
+    name = "request",
+    srcs = ["request.cc"],
+    hdrs = ["request.h"],
+    deps = [
+        ":datatypes",
+        ":errors",
+        ":model",
+        ":shared_memory",
+        "//proto/inference:messages",
+        "//proto/wire:convert",
+    ],
+)
+
+cc_library(
+    name = "response",
+    srcs = ["response.cc"],
+    hdrs = ["response.h"],
+    deps = [
+        ":classification",
+        ":datatypes",
+        ":errors",
+        ":request",
+    ],
+)
+
+cc_library(
+    name = "inference_server",
+    srcs = ["inference_server.cc"],
+    hdrs = ["inference_server.h"],
+    visibility = PUBLIC,
+    deps = [
+        ":datatypes",
+        ":errors",
+        ":options",
+        ":registry",
+        ":response",
+        "//kernels/core:version",
+        "//kernels/runtime:lane",
+        "//proto/inference:messages",
+    ],
+)
+
+cc_library(
+    name = "model_service",
+    srcs = ["model_service.cc"],
+    hdrs = ["model_service.h"],
+    visibility = PUBLIC,
+    deps = [
+        ":errors",
+        ":inference_server",
+        ":registry",
+        "//proto/opserve/models/v1:models",
+        "//proto/wire:status",
+        "//server/rpc:interruption",
+        "//server/state:session_table",
+        "@conda//:grpc",
+    ],
+)

@@ -1,0 +1,67 @@
+#include "server/serving/classification.h"
+
+#include <absl/strings/str_split.h>
+#include <absl/strings/strip.h>
+
+#include <algorithm>
+#include <cmath>
+#include <numeric>
+
+namespace opserve::serving {
+namespace {
+
+void AppendElement(std::string_view text, std::string& contents) {
+  const auto length = static_cast<uint32_t>(text.size());
+  contents.append(reinterpret_cast<const char*>(&length), sizeof length).append(text);
+}
+
+template <typename T>
+void AppendRow(std::span<const T> scores, int64_t count, std::span<const std::string> labels,
+               std::string& contents) {
+  std::vector<size_t> order(scores.size());
+  std::iota(order.begin(), order.end(), 0);
+  std::ranges::partial_sort(order, order.begin() + count, [&](size_t a, size_t b) {
+    const auto is_nan = [&](size_t index) {
+      return std::isnan(static_cast<double>(scores[index]));
+    };
+    if (is_nan(a) != is_nan(b)) return is_nan(b);
+    return scores[a] > scores[b] || (!(scores[a] < scores[b]) && a < b);
+  });
+  for (const size_t index : std::span(order).first(count)) {
+    std::string text;
+    if constexpr (std::is_integral_v<T>) {
+      text = fmt::format("{}:{}", +scores[index], index);
+    } else {
+      text = fmt::format("{:f}:{}", static_cast<double>(scores[index]), index);
+    }
+    if (index < labels.size()) text.append(":").append(labels[index]);
+    AppendElement(text, contents);
+  }
+}
+
+}  // namespace
+
+std::vector<std::string> ParseLabels(std::string_view file) {
+  absl::ConsumePrefix(&file, "\xEF\xBB\xBF");
+  std::vector<std::string> labels;
+  for (const std::string_view line : absl::StrSplit(file, '\n')) {
+    labels.emplace_back(absl::StripSuffix(line, "\r"));
+  }
+  if (labels.back().empty()) labels.pop_back();
+  return labels;
+}
+
+std::string Classify(const Tensor& scores, int64_t rows, int64_t count,
+                     std::span<const std::string> labels) {
+  std::string contents;
+  VisitDType(scores.dtype(), [&]<typename T>(std::type_identity<T>) {
+    const std::span<const T> all = scores.elements<const T>();
+    for (int64_t row = 0; row < rows; ++row) {
+      const size_t classes = all.size() / rows;
+      AppendRow(all.subspan(row * classes, classes), count, labels, contents);
+    }
+  });
+  return contents;
+}
+
+}  // namespace opserve::serving

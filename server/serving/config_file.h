@@ -1,0 +1,30 @@
+// A model's configuration as its author wrote it, before it meets the network.
+#pragma once
+
+#include <span>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "kernels/core/status.h"
+#include "proto/inference/model_config.pb.h"
+
+namespace opserve::serving {
+
+inline constexpr std::string_view kConfigFile = "config.pbtxt";
+
+// Both refuse a field that Triton does not have either, since it is a typo.
+absl::StatusOr<inference::ModelConfig> ParseConfigText(std::string_view text);
+absl::StatusOr<inference::ModelConfig> ParseConfigJson(std::string_view json);
+
+// Names all that the configuration asks for and opserve cannot do, and else what is wrong with it.
+absl::Status CheckConfig(const inference::ModelConfig& config, std::string_view model_name);
+
+// The fields that are set and change nothing here.
+std::vector<std::string> IgnoredFields(const inference::ModelConfig& config);
+
+// Those of the ascending `present` that the policy serves. There is at least one.
+absl::StatusOr<std::vector<int64_t>> SelectVersions(const inference::ModelVersionPolicy& policy,
+                                                    std::span<const int64_t> present);
+
+}  // namespace opserve::serving

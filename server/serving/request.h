@@ -1,0 +1,31 @@
+// An inference request, checked against its model.
+#pragma once
+
+#include <optional>
+#include <vector>
+
+#include "proto/inference/messages.pb.h"
+#include "server/serving/model.h"
+#include "server/serving/shared_memory.h"
+
+namespace opserve::serving {
+
+struct RequestedOutput {
+  const Port* port = nullptr;  // The model's.
+  bool is_reshaped = true;     // Whether it gets the port's shape, or keeps the network's.
+  int64_t class_count = 0;     // If positive, its best classes take the place of its values.
+  std::optional<Region> region;
+};
+
+struct Request {
+  std::vector<Tensor> inputs;  // On the host, in the network's order and shapes.
+  std::vector<RequestedOutput> outputs;
+  Urgency urgency;
+};
+
+// Allocates no tensor that the message does not fill.
+absl::StatusOr<Request> ReadRequest(const inference::ModelInferRequest& message,
+                                    const Signature& signature, const SharedMemory& shared_memory,
+                                    Device& host);
+
+}  // namespace opserve::serving

@@ -1,0 +1,120 @@
+#include "server/serving/saved_network.h"
+
+#include <absl/crc/crc32c.h>
+
+#include <algorithm>
+#include <array>
+#include <bit>
+#include <climits>
+#include <cstring>
+
+#include "proto/wire/convert.h"
+#include "server/serving/errors.h"
+
+namespace opserve::serving {
+namespace {
+
+static_assert(std::endian::native == std::endian::little, "numbers are stored as they lie");
+
+constexpr std::array<char, 8> kMagic = {'O', 'P', 'S', 'E', 'R', 'V', 'E', '\0'};
+constexpr uint32_t kFormatVersion = 1;
+
+struct Preamble {
+  std::array<char, 8> magic = kMagic;
+  uint32_t version = kFormatVersion;
+  uint32_t description_bytes = 0;
+};
+static_assert(sizeof(Preamble) == 16);
+
+template <typename T>
+std::string_view BytesOf(const T& value) {
+  return {reinterpret_cast<const char*>(&value), sizeof value};
+}
+
+v1::Network Describe(const NetworkSpec& spec) {
+  v1::Network proto;
+  for (const NamedType& input : spec.inputs) wire::ToProto(input, *proto.add_inputs());
+  for (const auto& [name, tensor] : spec.parameters) {
+    wire::ToProto(NamedType{name, tensor.type()}, *proto.add_parameters());
+  }
+  for (const NodeSpec& node : spec.nodes) wire::ToProto(node, *proto.add_nodes());
+  proto.mutable_outputs()->Assign(spec.outputs.begin(), spec.outputs.end());
+  for (const NamedType& type : spec.output_types) wire::ToProto(type, *proto.add_output_types());
+  return proto;
+}
+
+absl::Status Corrupt() { return Error(Reason::kInvalidFile, "it is cut off or corrupt"); }
+
+// Gives the description, and leaves the parameters' bytes in `file`.
+absl::StatusOr<v1::Network> TakeDescription(std::string_view& file) {
+  if (!file.starts_with(BytesOf(kMagic))) {
+    return Error(Reason::kInvalidFile, "it is not a saved network");
+  }
+  Preamble preamble;
+  uint32_t checksum = 0;
+  if (file.size() < sizeof preamble + sizeof checksum) return Corrupt();
+  std::memcpy(&preamble, file.data(), sizeof preamble);
+  if (preamble.version != kFormatVersion) {
+    return Error(Reason::kInvalidFile, "its format has version {}, and this release reads up to {}",
+                 preamble.version, kFormatVersion);
+  }
+  std::memcpy(&checksum, file.data() + file.size() - sizeof checksum, sizeof checksum);
+  file.remove_suffix(sizeof checksum);
+  if (absl::ComputeCrc32c(file) != absl::crc32c_t(checksum)) return Corrupt();
+
+  file.remove_prefix(sizeof preamble);
+  v1::Network proto;
+  if (preamble.description_bytes > file.size() ||
+      !proto.ParseFromString(file.substr(0, preamble.description_bytes))) {
+    return Corrupt();
+  }
+  file.remove_prefix(preamble.description_bytes);
+  return proto;
+}
+
+absl::StatusOr<Tensor> TakeParameter(const v1::Tensor& proto, std::string_view& file,
+                                     Device& host) {
+  ASSIGN_OR_RETURN(const TensorType type, wire::TypeOf(proto));
+  if (type.byte_size() > std::ssize(file)) return Corrupt();
+  ASSIGN_OR_RETURN(Tensor tensor, Tensor::Allocate(type, host));
+  std::ranges::copy(std::as_bytes(std::span(file).first(type.byte_size())), tensor.data());
+  file.remove_prefix(type.byte_size());
+  wire::NormalizeBools(tensor);
+  return tensor;
+}
+
+}  // namespace
+
+absl::Status WriteSavedNetwork(const NetworkSpec& spec, Append append) {
+  std::string description;
+  if (!Describe(spec).SerializeToString(&description)) {
+    return Error(Reason::kLimitExceeded, "the network's description must be under 2 GiB");
+  }
+  absl::crc32c_t checksum(0);
+  const auto add = [&](std::string_view bytes) {
+    checksum = absl::ExtendCrc32c(checksum, bytes);
+    return append(bytes);
+  };
+  RETURN_IF_ERROR(
+      add(BytesOf(Preamble{.description_bytes = static_cast<uint32_t>(description.size())})));
+  RETURN_IF_ERROR(add(description));
+  for (const auto& [name, tensor] : spec.parameters) {
+    const auto size = static_cast<size_t>(tensor.type().byte_size());
+    RETURN_IF_ERROR(add({reinterpret_cast<const char*>(tensor.data()), size}));
+  }
+  return append(BytesOf(static_cast<uint32_t>(checksum)));
+}
+
+absl::StatusOr<NetworkSpec> ReadSavedNetwork(std::string_view file, Device& host) {
+  ASSIGN_OR_RETURN(const v1::Network proto, TakeDescription(file));
+  ASSIGN_OR_RETURN(NetworkSpec spec, wire::StructureOf(proto));
+  for (const v1::Tensor& parameter : proto.parameters()) {
+    ASSIGN_OR_RETURN(Tensor tensor,
+                     About("parameter", parameter.name(), TakeParameter(parameter, file, host)));
+    spec.parameters.push_back({parameter.name(), std::move(tensor)});
+  }
+  if (!file.empty()) return Corrupt();
+  return spec;
+}
+
+}  // namespace opserve::serving

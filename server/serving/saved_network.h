@@ -1,0 +1,19 @@
+// The file of a saved network. docs/saved-networks.md defines its format.
+#pragma once
+
+#include <string_view>
+
+#include "kernels/core/network_spec.h"
+#include "server/serving/repository.h"
+
+namespace opserve::serving {
+
+inline constexpr std::string_view kSavedNetworkFile = "model.opserve";
+
+// The parameters are on the host.
+absl::Status WriteSavedNetwork(const NetworkSpec& spec, Append append);
+
+// Copies the parameters to `host`. A fault of the file is kInvalidFile.
+absl::StatusOr<NetworkSpec> ReadSavedNetwork(std::string_view file, Device& host);
+
+}  // namespace opserve::serving

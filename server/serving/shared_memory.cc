@@ -1,0 +1,110 @@
+#include "server/serving/shared_memory.h"
+
+#include <fcntl.h>
+#include <sys/mman.h>
+#include <sys/stat.h>
+
+#include <system_error>
+
+namespace opserve::serving {
+namespace {
+
+bool Fits(uint64_t offset, uint64_t size, uint64_t room) {
+  return offset <= room && size <= room - offset;
+}
+
+absl::Status Refused(const Region& region, std::string_view cause) {
+  return Error(Reason::kInvalidRequest, "shared memory region {:?}: {}", region.name, cause);
+}
+
+// `transfer` is pread or pwrite.
+template <typename Byte>
+absl::Status Transfer(const Region& region, std::span<Byte> bytes, auto transfer) {
+  if (bytes.size() > region.byte_size) {
+    return Refused(region, fmt::format("the tensor has {} bytes, but shared_memory_byte_size is {}",
+                                       bytes.size(), region.byte_size));
+  }
+  for (auto at = static_cast<off_t>(region.offset); !bytes.empty();) {
+    const ssize_t count =
+        TEMP_FAILURE_RETRY(transfer(region.object->number(), bytes.data(), bytes.size(), at));
+    if (count < 0) return Refused(region, std::generic_category().message(errno));
+    if (count == 0) return Refused(region, "it has shrunk since it was registered");
+    bytes = bytes.subspan(count);
+    at += count;
+  }
+  return absl::OkStatus();
+}
+
+absl::Status TurnedOff() {
+  return Error(Reason::kInvalidRequest,
+               "shared memory is off; start the server with --allow-client-shm");
+}
+
+}  // namespace
+
+absl::Status Region::Read(std::span<std::byte> bytes) const {
+  return Transfer(*this, bytes, pread);
+}
+
+absl::Status Region::Write(std::span<const std::byte> bytes) const {
+  return Transfer(*this, bytes, pwrite);
+}
+
+absl::Status SharedMemory::Register(const std::string& name, const std::string& key,
+                                    uint64_t offset, uint64_t byte_size) {
+  if (!is_allowed_) return TurnedOff();
+  Region region{name, key, offset, byte_size};
+  if (name.empty()) return Refused(region, "it needs a name");
+  if (key.find('\0') != std::string::npos) return Refused(region, "its key holds a null byte");
+  region.object = std::make_shared<Descriptor>(shm_open(key.c_str(), O_RDWR, 0));
+  struct stat object{};
+  if (!region.object->is_open() || fstat(region.object->number(), &object) != 0) {
+    return Refused(
+        region, fmt::format("cannot open {:?}: {}", key, std::generic_category().message(errno)));
+  }
+  if (!Fits(offset, byte_size, object.st_size)) {
+    return Refused(region, fmt::format("{:?} has {} bytes, and {} are asked for from byte {}", key,
+                                       object.st_size, byte_size, offset));
+  }
+
+  const std::lock_guard lock(mutex_);
+  if (regions_.contains(name)) return Refused(region, "it is already registered");
+  if (regions_.size() >= kMaxRegions) {
+    return Error(Reason::kLimitExceeded, "at most {} regions can be registered", kMaxRegions);
+  }
+  regions_.emplace(name, std::move(region));
+  return absl::OkStatus();
+}
+
+void SharedMemory::Unregister(const std::string& name) {
+  const std::lock_guard lock(mutex_);
+  std::erase_if(regions_, [&](const auto& entry) { return name.empty() || entry.first == name; });
+}
+
+absl::StatusOr<std::vector<Region>> SharedMemory::List(const std::string& name) const {
+  const std::lock_guard lock(mutex_);
+  std::vector<Region> regions;
+  for (const auto& [each, region] : regions_) {
+    if (name.empty() || each == name) regions.push_back(region);
+  }
+  if (name.empty() || !regions.empty()) return regions;
+  return Error(Reason::kTensorNotFound, "no shared memory region {:?} is registered", name);
+}
+
+absl::StatusOr<Region> SharedMemory::Find(const std::string& name, uint64_t offset,
+                                          uint64_t byte_size) const {
+  if (!is_allowed_) return TurnedOff();
+  const std::lock_guard lock(mutex_);
+  const auto found = regions_.find(name);
+  if (found == regions_.end()) return Refused({.name = name}, "it is not registered");
+  Region part = found->second;
+  if (!Fits(offset, byte_size, part.byte_size)) {
+    return Refused(part, fmt::format("it has {} bytes, and {} are asked for from byte {}",
+                                     part.byte_size, byte_size, offset));
+  }
+  part.offset += offset;
+  part.byte_size = byte_size;
+  return part;
+}
+
+}  // namespace opserve::serving

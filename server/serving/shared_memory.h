@@ -1,0 +1,49 @@
+// Regions of POSIX shared memory that callers have registered, to pass tensors in.
+#pragma once
+
+#include <map>
+#include <memory>
+#include <mutex>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "kernels/core/status.h"
+#include "server/serving/descriptor.h"
+
+namespace opserve::serving {
+
+// It is read and written by system calls. A mapping would crash the server if its owner shrank it.
+struct Region {
+  std::string name, key;
+  uint64_t offset = 0, byte_size = 0;  // In the object that `key` names.
+  std::shared_ptr<const Descriptor> object;
+
+  // These two start at `offset`, and fail on more than `byte_size`.
+  absl::Status Read(std::span<std::byte> bytes) const;
+  absl::Status Write(std::span<const std::byte> bytes) const;
+};
+
+// Thread-safe. A region that has been found stays usable after it is unregistered.
+class SharedMemory {
+ public:
+  static constexpr size_t kMaxRegions = 512;
+
+  explicit SharedMemory(bool is_allowed) : is_allowed_(is_allowed) {}
+
+  absl::Status Register(const std::string& name, const std::string& key, uint64_t offset,
+                        uint64_t byte_size);
+  // For these two, an empty name is every region.
+  void Unregister(const std::string& name);
+  absl::StatusOr<std::vector<Region>> List(const std::string& name) const;
+
+  // A part of a region, as a region of its own.
+  absl::StatusOr<Region> Find(const std::string& name, uint64_t offset, uint64_t byte_size) const;
+
+ private:
+  const bool is_allowed_;
+  mutable std::mutex mutex_;
+  std::map<std::string, Region> regions_;
+};
+
+}  // namespace opserve::serving

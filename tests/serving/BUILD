@@ -1,0 +1,34 @@
+cc_test(
+    name = "batch_policy_test",
+    size = "small",
+    srcs = ["batch_policy_test.cc"],
+    deps = [
+        "//server/serving:batch_policy",
+        "@conda//:gtest",
+    ],
+)
+
+cc_test(
+    name = "serving_test",
+    srcs = [
+        "batching_test.cc",
+        "repository_test.cc",
+        "requests_test.cc",
+        "saving_test.cc",
+        "serving_fixture.cc",
+        "serving_fixture.h",
+    ],
+    data = glob(["saved/**"]),
+    deps = [
+        "//kernels/cpu:backend",
+        "//kernels/reference",
+        "//kernels/runtime:engine",
+        "//server/serving:descriptor",
+        "//server/serving:inference_server",
+        "//server/serving:registry",
+        "//server/serving:saved_network",
+        "//tests/support:forwarding_backend",
+        "//tests/support:status_testing",
+        "@conda//:onnx",
+    ],
+)
