@@ -3,7 +3,7 @@ modules:
   - path: proto
 lint:
   use: [STANDARD]
-  # Existing callers fix the protocol's names.
-  ignore: [proto/inference]
+  # Existing callers fix these protocols' names.
+  ignore: [proto/grpc, proto/inference]
 breaking:
   use: [FILE]

@@ -1,10 +1,15 @@
 cc_library(
     name = "options",
-    srcs = ["options.cc"],
+    srcs = [
+        "options.cc",
+        "triton_flags.cc",
+        "triton_flags.h",
+    ],
     hdrs = ["options.h"],
     deps = [
         "//kernels/core:version",
         "@conda//:cli11",
+        "@conda//:grpc",
     ],
 )
 
@@ -33,12 +38,35 @@ cc_library(
 )
 
 cc_library(
+    name = "addresses",
+    srcs = ["addresses.cc"],
+    hdrs = ["addresses.h"],
+    deps = [
+        ":options",
+        "//kernels/core:status",
+    ],
+)
+
+cc_library(
+    name = "web",
+    srcs = ["web.cc"],
+    hdrs = ["web.h"],
+    deps = [
+        ":addresses",
+        ":options",
+        "//server/http:server",
+        "@conda//:spdlog",
+    ],
+)
+
+cc_library(
     name = "listener",
     srcs = ["listener.cc"],
     hdrs = ["listener.h"],
     deps = [
         ":options",
         "//kernels/core:status",
+        "//proto/grpc/health/v1:health",
         "//proto/wire:convert",
         "@conda//:grpc_reflection",
     ],
@@ -49,12 +77,20 @@ cc_binary(
     srcs = ["main.cc"],
     visibility = ["//visibility:public"],
     deps = [
+        ":addresses",
         ":backends",
         ":listener",
         ":machine",
+        ":web",
         "//kernels/core:version",
         "//proto/wire:convert",
+        "//server/http:rest",
+        "//server/inference:service",
+        "//server/log",
+        "//server/metrics:exporter",
         "//server/rpc:op_service",
+        "//server/serving:inference_server",
+        "//server/serving:model_service",
         "@conda//:spdlog",
     ],
 )
@@ -70,11 +106,21 @@ cc_test(
 )
 
 cc_test(
-    name = "listener_test",
+    name = "options_test",
     size = "small",
-    srcs = ["listener_test.cc"],
+    srcs = ["options_test.cc"],
     deps = [
-        ":listener",
+        ":options",
+        "@conda//:gtest",
+    ],
+)
+
+cc_test(
+    name = "addresses_test",
+    size = "small",
+    srcs = ["addresses_test.cc"],
+    deps = [
+        ":addresses",
         "//tests/support:status_testing",
     ],
 )

@@ -1,8 +1,9 @@
-// The gRPC server: where it listens, with health and reflection beside its services.
+// The gRPC server, with health and reflection beside its services.
 #pragma once
 
 #include <chrono>
 #include <memory>
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -16,18 +17,18 @@ class Service;
 
 namespace opserve {
 
-// As gRPC spells them. Refuses to go beyond loopback unless the options allow it.
-absl::StatusOr<std::vector<std::string>> ListeningAddresses(const ServerOptions& options);
-
 class Listener {
  public:
   using Services = std::vector<std::unique_ptr<grpc::Service>>;
 
   // `services` outlive the result.
   static absl::StatusOr<std::unique_ptr<Listener>> Start(const std::vector<std::string>& addresses,
-                                                         const Services& services);
+                                                         const Services& services,
+                                                         const ServerOptions& options);
   ~Listener();
 
+  // What health checks say of the whole server, and of inference.
+  void SetReady(bool is_ready);
   void TurnHealthOff();
   // Refuses new calls, and cancels those that are left after `grace`.
   void Stop(std::chrono::milliseconds grace);
@@ -36,6 +37,7 @@ class Listener {
   explicit Listener(std::unique_ptr<grpc::Server> server);
 
   std::unique_ptr<grpc::Server> server_;
+  std::optional<bool> is_ready_;
 };
 
 }  // namespace opserve

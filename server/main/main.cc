@@ -1,8 +1,7 @@
-// opserved: puts the engine behind gRPC, and serves until it is told to stop.
+// opserved: puts the engine behind gRPC and REST, and serves until it is told to stop.
 
 #include <grpcpp/impl/service_type.h>
 #include <malloc.h>
-#include <spdlog/sinks/stdout_color_sinks.h>
 #include <spdlog/spdlog.h>
 #include <unistd.h>
 
@@ -12,16 +11,26 @@
 
 #include "kernels/core/version.h"
 #include "proto/wire/convert.h"
+#include "server/http/rest.h"
+#include "server/inference/service.h"
+#include "server/log/log.h"
+#include "server/main/addresses.h"
 #include "server/main/backends.h"
 #include "server/main/listener.h"
 #include "server/main/machine.h"
+#include "server/main/web.h"
+#include "server/metrics/exporter.h"
 #include "server/rpc/op_service.h"
+#include "server/serving/inference_server.h"
+#include "server/serving/model_service.h"
 
 namespace opserve {
 namespace {
 
-// What running calls get to finish in, once the server stops.
-constexpr std::chrono::seconds kDrain(5), kDrainAfterFault(1);
+using DeviceLostHandler = std::function<void(const absl::Status&)>;
+
+// What running calls get to finish in, once the device has failed.
+constexpr std::chrono::seconds kDrainAfterFault(1);
 
 // gRPC allocates and frees each large message anew, and fresh pages cost more than most ops.
 void KeepFreedMemory() {
@@ -39,12 +48,22 @@ sigset_t BlockStopSignals() {
   return signals;
 }
 
-void WaitForStop(const sigset_t& signals, SessionTable& sessions) {
+bool IsStopPending() {
+  sigset_t pending;
+  sigpending(&pending);
+  return sigismember(&pending, SIGINT) == 1 || sigismember(&pending, SIGTERM) == 1;
+}
+
+void WaitForStop(const sigset_t& signals, absl::FunctionRef<void()> on_tick) {
   constexpr timespec kTick{.tv_nsec = 250'000'000};
-  while (sigtimedwait(&signals, nullptr, &kTick) < 0) {
-    if (const int count = sessions.Expire(std::chrono::steady_clock::now()); count > 0) {
-      spdlog::info("the leases of {} sessions ran out", count);
-    }
+  do {
+    on_tick();
+  } while (sigtimedwait(&signals, nullptr, &kTick) < 0);
+}
+
+void ExpireSessions(SessionTable& sessions) {
+  if (const int count = sessions.Expire(std::chrono::steady_clock::now()); count > 0) {
+    spdlog::info("the leases of {} sessions ran out", count);
   }
 }
 
@@ -60,7 +79,7 @@ MemoryBudget HostBudget(const ServerOptions& options) {
   // The rest is for messages, plans and the libraries.
   const int64_t limit =
       options.memory_limit > 0 ? options.memory_limit : AvailableMemoryBytes() / 4 * 3;
-  return {limit, std::min(limit / 4, int64_t{1} << 30)};
+  return {limit, std::min(limit / 4, int64_t{4} << 30)};
 }
 
 SessionPolicy PolicyOf(const ServerOptions& options, const Engine& engine) {
@@ -78,6 +97,63 @@ void LogBackends(const EngineConfig& config) {
     spdlog::info("{} is unavailable: {}", name, reason);
 }
 
+std::optional<metrics::Gpus> WatchedGpus(const ServerOptions& options) {
+  if (options.metrics.port == 0 || !options.gpu_metrics) return std::nullopt;
+  absl::StatusOr<metrics::Gpus> gpus = metrics::Gpus::Open();
+  if (gpus.ok()) return *std::move(gpus);
+  spdlog::debug("there are no GPU metrics: {}", gpus.status().message());
+  return std::nullopt;
+}
+
+serving::ServingOptions ServingOptionsOf(const ServerOptions& options, metrics::Exporter& exporter,
+                                         const DeviceLostHandler& on_device_lost) {
+  serving::ServingOptions serving{
+      .repositories = {options.model_repositories.begin(), options.model_repositories.end()},
+      .control_mode = options.model_control_mode == "explicit" ? serving::ControlMode::kExplicit
+                                                               : serving::ControlMode::kNone,
+      .startup_models = options.load_models,
+      .strict_readiness = options.strict_readiness,
+      .allow_shared_memory = options.allow_client_shm,
+      .max_queue = options.max_queue,
+      .on_device_lost = on_device_lost};
+  if (options.metrics.port != 0) {
+    serving.on_request = [&exporter](const auto& request) { exporter.Observe(request); };
+  }
+  return serving;
+}
+
+Listener::Services CreateServices(const ServerOptions& options, const rpc::ServerState& state,
+                                  serving::InferenceServer& models,
+                                  const DeviceLostHandler& on_device_lost) {
+  Listener::Services services;
+  services.push_back(CreateInferenceService(models));
+  if (!options.native_api) return services;
+  services.push_back(rpc::CreateOpService(state, on_device_lost));
+  services.push_back(serving::CreateModelService(models, state.sessions));
+  return services;
+}
+
+// Every listener of the server. They stop when it dies.
+struct Listeners {
+  std::unique_ptr<Listener> grpc;  // Null if only REST is served.
+  WebListeners web;
+
+  absl::Status Start(const ServerOptions& options, const std::vector<std::string>& grpc_addresses,
+                     const Listener::Services& services, http::Handler rest,
+                     http::Handler metrics) {
+    // Scripts wait for gRPC's port, so it opens last.
+    RETURN_IF_ERROR(web.Add("REST", options.http, options.http_max_input_size, std::move(rest)));
+    RETURN_IF_ERROR(web.Add("metrics", options.metrics, 0, std::move(metrics)));
+    std::vector<std::string> places = web.descriptions();
+    if (!grpc_addresses.empty()) {
+      ASSIGN_OR_RETURN(grpc, Listener::Start(grpc_addresses, services, options));
+      places.insert(places.begin(), fmt::format("gRPC on {}", fmt::join(grpc_addresses, " and ")));
+    }
+    spdlog::info("opserved {} is ready: {}", kVersion, fmt::join(places, ", "));
+    return absl::OkStatus();
+  }
+};
+
 absl::Status Serve(const ServerOptions& options) {
   const sigset_t stop_signals = BlockStopSignals();
   ASSIGN_OR_RETURN(const std::vector<std::string> addresses, ListeningAddresses(options));
@@ -93,19 +169,37 @@ absl::Status Serve(const ServerOptions& options) {
     spdlog::critical("the device failed: {:?}", error.message());
     kill(getpid(), SIGTERM);
   };
-  Listener::Services services;
-  services.push_back(rpc::CreateOpService({host, engine, sessions}, on_device_lost));
-  ASSIGN_OR_RETURN(const std::unique_ptr<Listener> listener, Listener::Start(addresses, services));
-  spdlog::info("opserved {} is ready on {}", kVersion, fmt::join(addresses, " and "));
+  metrics::Exporter exporter(WatchedGpus(options));
+  ASSIGN_OR_RETURN(const std::unique_ptr<serving::InferenceServer> models,
+                   serving::InferenceServer::Create(
+                       ServingOptionsOf(options, exporter, on_device_lost), engine, host));
+  // As with Triton, an open port means that the models are loaded: KServe probes only the port.
+  const absl::Status loaded = models->Start({.is_cancelled = IsStopPending});
+  if (options.exit_on_error && !loaded.ok() && !IsStopPending()) {
+    return absl::UnavailableError(fmt::format("--exit-on-error: {:?}", loaded.message()));
+  }
 
-  WaitForStop(stop_signals, sessions);
+  const Listener::Services services =
+      CreateServices(options, {host, engine, sessions}, *models, on_device_lost);
+  Listeners listeners;
+  RETURN_IF_ERROR(
+      listeners.Start(options, addresses, services, http::RestHandler(*models),
+                      MetricsHandler([&] { return exporter.Scrape(*models, engine, sessions); })));
+  WaitForStop(stop_signals, [&] {
+    if (listeners.grpc) listeners.grpc->SetReady(models->is_ready());
+    ExpireSessions(sessions);
+  });
+
   spdlog::info("stopping");
-  const std::chrono::seconds drain = device_lost ? kDrainAfterFault : kDrain;
+  const std::chrono::seconds drain =
+      device_lost ? kDrainAfterFault : std::chrono::seconds(options.exit_timeout_seconds);
   ExitAtTheLatestAfter(drain + std::chrono::seconds(3), device_lost ? kCannotServe : 0);
-  listener->TurnHealthOff();
+  models->BeginShutdown();
+  if (listeners.grpc) listeners.grpc->TurnHealthOff();
   // Calls that are on their way then learn the cause, where gRPC would just cancel them.
   if (device_lost) std::this_thread::sleep_for(std::chrono::milliseconds(250));
-  listener->Stop(drain);
+  listeners.web.Stop(drain);
+  if (listeners.grpc) listeners.grpc->Stop(drain);
   if (!device_lost) return absl::OkStatus();
   return Error(Reason::kDeviceLost, "stopped, since only a new process can use the device again");
 }
@@ -118,8 +212,10 @@ int main(int argc, char** argv) {
   if (const int* exit_code = std::get_if<int>(&parsed)) return *exit_code;
   const auto& options = std::get<opserve::ServerOptions>(parsed);
 
-  spdlog::set_default_logger(spdlog::stderr_color_mt("opserved"));
-  spdlog::set_level(spdlog::level::from_str(options.log_level));
+  using enum opserve::LogFormat;
+  opserve::StartLogging(options.log_format == "json" ? kJson : kText, options.log_level);
+  for (const std::string& flag : options.ignored_flags) spdlog::warn("{} has no effect", flag);
+  std::signal(SIGXFSZ, SIG_IGN);  // A limit on the size of files then fails only that write.
   opserve::KeepFreedMemory();
   const absl::Status status = opserve::Serve(options);
   if (status.ok()) return 0;

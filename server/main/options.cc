@@ -3,24 +3,106 @@
 #include <CLI/CLI.hpp>
 
 #include "kernels/core/version.h"
+#include "server/main/triton_flags.h"
 
 namespace opserve {
 namespace {
 
-void AddListenerFlags(CLI::App& app, ServerOptions& options) {
+// Triton has a flag for each listener, for its address and for its port.
+struct ListenerFlags {
+  std::string name;
+  int port;
+  bool is_allowed = true;
+  std::string address;
+
+  void AddTo(CLI::App& app, const std::string& purpose) {
+    app.add_option("--" + name + "-port", port, "For " + purpose + ". 0 turns it off")
+        ->check(CLI::Range(0, 65535))
+        ->capture_default_str();
+    app.add_option("--" + name + "-address", address)->group("");
+    AddSwitch(app, "--allow-" + name, is_allowed, "")->group("");
+  }
+
+  bool IsAskedFor(const CLI::App& app) const {
+    return app.count("--" + name + "-port") + app.count("--" + name + "-address") +
+               app.count("--allow-" + name) >
+           0;
+  }
+};
+
+struct Listeners {
+  ListenerFlags grpc{"grpc", 8001}, http{"http", 8000}, metrics{"metrics", 8002};
+
+  void Resolve(const CLI::App& app, ServerOptions& options) const {
+    // A command line that places gRPC may be one of many on its machine. Unless it serves models
+    // over TCP, it gets only the listeners that it names.
+    const bool has_defaults = options.unix_socket.empty() && (app.count("--grpc-port") == 0 ||
+                                                              !options.model_repositories.empty());
+    const auto resolve = [&](const ListenerFlags& flags) -> WebPort {
+      const bool is_on = flags.is_allowed && (has_defaults || flags.IsAskedFor(app));
+      return {is_on ? flags.port : 0, flags.address.empty() ? options.address : flags.address,
+              flags.IsAskedFor(app)};
+    };
+    options.http = resolve(http);
+    options.metrics = resolve(metrics);
+    options.grpc_port = grpc.is_allowed ? grpc.port : 0;
+    if (!grpc.address.empty()) options.address = grpc.address;
+  }
+};
+
+void AddListenerFlags(CLI::App& app, Listeners& listeners, ServerOptions& options) {
   app.option_defaults()->group("Listening");
   app.add_option("--address", options.address, "The address to listen on")
       ->envname("OPSERVE_ADDRESS")
       ->capture_default_str();
-  app.add_option("--grpc-port", options.grpc_port, "0 turns the TCP listener off")
-      ->check(CLI::Range(0, 65535))
-      ->capture_default_str();
+  listeners.grpc.AddTo(app, "gRPC");
+  listeners.http.AddTo(app, "inference over REST");
+  listeners.metrics.AddTo(app, "Prometheus");
   app.add_option("--unix-socket", options.unix_socket,
-                 "Also listen here; clients name it unix:PATH")
+                 "Also serve gRPC here; clients name it unix:PATH")
       ->type_name("PATH");
   app.add_flag("--allow-unauthenticated", options.allow_unauthenticated,
                "Let anyone who can reach an address beyond loopback use the server")
       ->envname("OPSERVE_ALLOW_UNAUTHENTICATED");
+  app.add_flag_callback(
+      "--disable-native-api", [&] { options.native_api = false; },
+      "Serve only the inference protocol: no tensors, ops or networks");
+  AddSwitch(app, "--allow-gpu-metrics", options.gpu_metrics, "Report the GPUs' figures too");
+  app.add_option("--exit-timeout-secs", options.exit_timeout_seconds,
+                 "What running calls get to finish in, once the server stops")
+      ->check(CLI::Range(0, 86400))
+      ->capture_default_str();
+}
+
+void AddModelFlags(CLI::App& app, ServerOptions& options) {
+  app.option_defaults()->group("Models");
+  app.add_option("--model-repository,--model-store", options.model_repositories,
+                 "A folder of models in Triton's layout. It may be repeated")
+      ->allow_extra_args(false)
+      ->option_text("DIR");
+  app.add_option("--model-control-mode", options.model_control_mode,
+                 "none loads all models at the start. explicit loads, unloads and saves on request")
+      ->transform(CLI::IsMember({"none", "explicit"}, CLI::ignore_case))
+      ->capture_default_str();
+  app.add_option("--load-model", options.load_models,
+                 "In explicit mode, load it at the start. It may be repeated, and * is all")
+      ->allow_extra_args(false)
+      ->option_text("NAME");
+  AddSwitch(app, "--exit-on-error", options.exit_on_error, "Exit if a model fails at the start");
+  AddSwitch(app, "--strict-readiness", options.strict_readiness,
+            "Report not ready while a model has failed");
+  AddSwitch(app, "--allow-client-shm", options.allow_client_shm,
+            "Let callers pass tensors in this machine's shared memory");
+}
+
+void AddLogFlags(CLI::App& app, ServerOptions& options) {
+  app.option_defaults()->group("Logging");
+  app.add_option("--log-level", options.log_level, "debug also logs inferences and failed requests")
+      ->check(CLI::IsMember({"debug", "info", "warn", "error"}))
+      ->capture_default_str();
+  app.add_option("--log-format", options.log_format, "json writes one object a line")
+      ->check(CLI::IsMember({"text", "json", "default", "ISO8601"}))  // The last two are Triton's.
+      ->option_text("text|json");
 }
 
 void AddComputeFlags(CLI::App& app, ServerOptions& options) {
@@ -62,28 +144,41 @@ void AddLimitFlags(CLI::App& app, ServerOptions& options) {
                  "Seconds without a call after which a session is deleted")
       ->check(CLI::Range(0.1, 86400.0))
       ->capture_default_str();
-  app.add_option("--max-queue", options.max_queue, "Requests that may wait for each back end")
+  app.add_option("--max-queue", options.max_queue,
+                 "Requests that may wait for each back end, and for each model")
       ->check(CLI::Range(0, 1 << 16))
       ->capture_default_str();
+  app.add_option("--http-max-input-size", options.http_max_input_size,
+                 "Of a REST request's body, once decompressed. Default: 256MiB")
+      ->transform(size)
+      ->check(CLI::Range(int64_t{1}, int64_t{INT32_MAX}))
+      ->option_text("BYTES");
 }
 
 }  // namespace
 
-std::variant<ServerOptions, int> ParseCommandLine(int argc, char** argv) {
+std::variant<ServerOptions, int> ParseCommandLine(int argc, const char* const* argv) {
   ServerOptions options;
-  CLI::App app("Runs tensor ops and networks for gRPC clients.", "opserved");
+  CLI::App app("Runs tensor ops and networks, and serves models.", "opserved");
   app.set_version_flag("--version", "opserved " + std::string(kVersion));
-  app.add_option("--log-level", options.log_level, "debug also logs each failed request")
-      ->check(CLI::IsMember({"debug", "info", "warn", "error"}))
-      ->capture_default_str();
-  AddListenerFlags(app, options);
+  Listeners listeners;
+  AddListenerFlags(app, listeners, options);
+  AddModelFlags(app, options);
   AddComputeFlags(app, options);
   AddLimitFlags(app, options);
+  AddLogFlags(app, options);
+  AddTritonFlags(app, options);
+  // KServe puts the name of Triton's program before its flags.
+  if (argc > 1 && std::string_view(argv[1]) == "tritonserver") --argc, ++argv;
   try {
     app.parse(argc, argv);
+    if (!options.load_models.empty() && options.model_control_mode != "explicit") {
+      throw CLI::RequiresError("--load-model", "--model-control-mode explicit");
+    }
   } catch (const CLI::ParseError& error) {
     return app.exit(error) == 0 ? 0 : kBadUsage;
   }
+  listeners.Resolve(app, options);
   return options;
 }
 

@@ -1,0 +1,35 @@
+// What a handler of HTTP requests sees and gives, whatever library carries them.
+#pragma once
+
+#include <functional>
+#include <map>
+#include <string>
+#include <string_view>
+
+namespace opserve::http {
+
+struct Request {
+  std::string_view method;  // HEAD arrives as GET.
+  std::string_view path;    // Percent-decoded, and valid UTF-8.
+  std::string body;         // Decompressed.
+  // Empty if there is no such header. Letter case does not matter.
+  std::function<std::string(const std::string& name)> header;
+  // Whether the caller has hung up, or the server can wait no longer.
+  std::function<bool()> is_abandoned;
+};
+
+struct Response {
+  int status = 200;
+  std::string body;
+  std::string content_type = "application/json";
+  std::map<std::string, std::string> headers;
+  // tritonclient's asyncio form accepts gzip on every request, but decodes only inference results.
+  bool may_compress = false;
+};
+
+using Handler = std::function<Response(Request)>;
+
+// Its body is {"error": message}.
+Response ErrorResponse(int status, std::string_view message);
+
+}  // namespace opserve::http

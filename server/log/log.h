@@ -1,0 +1,28 @@
+// The server's log, which is spdlog's default logger, on standard error.
+#pragma once
+
+#include <absl/status/status.h>
+
+#include <chrono>
+#include <string>
+#include <string_view>
+
+namespace opserve {
+
+enum class LogFormat { kText, kJson };
+
+// `level` is one of spdlog's names. As JSON, a line is one object, and gRPC's lines are so too.
+void StartLogging(LogFormat format, const std::string& level);
+
+// All of it may be a caller's text.
+struct LoggedRequest {
+  std::string_view method;  // An RPC's name, or a path.
+  std::string_view model;
+  std::string_view id;
+  std::chrono::steady_clock::time_point start;
+};
+
+// At level debug, unless the status shows a bug.
+void LogRequest(const LoggedRequest& request, const absl::Status& status);
+
+}  // namespace opserve

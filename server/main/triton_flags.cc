@@ -1,0 +1,89 @@
+#include "server/main/triton_flags.h"
+
+#include <grpc/impl/channel_arg_names.h>
+
+#include <utility>
+
+namespace opserve {
+namespace {
+
+constexpr std::pair<const char*, const char*> kGrpcSettings[] = {
+    {"--grpc-keepalive-time", GRPC_ARG_KEEPALIVE_TIME_MS},
+    {"--grpc-keepalive-timeout", GRPC_ARG_KEEPALIVE_TIMEOUT_MS},
+    {"--grpc-http2-max-pings-without-data", GRPC_ARG_HTTP2_MAX_PINGS_WITHOUT_DATA},
+    {"--grpc-http2-min-recv-ping-interval-without-data",
+     GRPC_ARG_HTTP2_MIN_RECV_PING_INTERVAL_WITHOUT_DATA_MS},
+    {"--grpc-http2-max-ping-strikes", GRPC_ARG_HTTP2_MAX_PING_STRIKES},
+    {"--grpc-max-connection-age", GRPC_ARG_MAX_CONNECTION_AGE_MS},
+    {"--grpc-max-connection-age-grace", GRPC_ARG_MAX_CONNECTION_AGE_GRACE_MS},
+};
+
+constexpr const char* kIgnoredFlags[] = {
+    "--allow-cpu-metrics",
+    "--backend-config",
+    "--backend-directory",
+    "--buffer-manager-thread-count",
+    "--cache-config",
+    "--cache-directory",
+    "--cuda-memory-pool-byte-size",
+    "--cuda-virtual-address-size",
+    "--disable-auto-complete-config",
+    "--enable-peer-access",
+    "--grpc-infer-allocation-pool-size",
+    "--grpc-infer-response-compression-level",
+    "--grpc-infer-thread-count",
+    "--grpc-max-response-pool-size",
+    "--host-policy",
+    "--http-thread-count",
+    "--id",
+    "--log-error",
+    "--log-info",
+    "--log-warning",
+    "--metrics-config",
+    "--metrics-interval-ms",
+    "--min-supported-compute-capability",
+    "--model-load-retry-count",
+    "--model-load-thread-count",
+    "--pinned-memory-pool-byte-size",
+    "--rate-limit",
+    "--rate-limit-resource",
+    "--repoagent-directory",
+    "--repository-poll-secs",
+    "--response-cache-byte-size",
+    "--strict-model-config",
+    "--trace-config",
+};
+
+}  // namespace
+
+CLI::Option* AddSwitch(CLI::App& app, const std::string& name, bool& value,
+                       const std::string& description) {
+  return app.add_option(name, value, description)
+      ->expected(0, 1)
+      ->default_str("true")
+      ->option_text(value ? "[BOOL=true]" : "[BOOL=false]");
+}
+
+void AddTritonFlags(CLI::App& app, ServerOptions& options) {
+  app.option_defaults()->group("");  // Left out of --help.
+  for (const auto& [flag, setting] : kGrpcSettings) {
+    app.add_option_function<int>(
+           flag, [&options, key = setting](int value) { options.grpc_settings[key] = value; })
+        ->check(CLI::NonNegativeNumber);
+  }
+  app.add_option_function<bool>("--grpc-keepalive-permit-without-calls", [&](bool permit) {
+    options.grpc_settings[GRPC_ARG_KEEPALIVE_PERMIT_WITHOUT_CALLS] = permit;
+  });
+  // Triton takes a level, or true or false.
+  app.add_option_function<std::string>("--log-verbose", [&](const std::string& level) {
+    if (level != "0" && CLI::detail::to_lower(level) != "false") options.log_level = "debug";
+  });
+  for (const char* flag : kIgnoredFlags) {
+    app.add_option_function<std::string>(
+           flag, [&options, flag](const std::string&) { options.ignored_flags.emplace_back(flag); })
+        ->expected(0, 1)
+        ->take_last();
+  }
+}
+
+}  // namespace opserve

@@ -1,0 +1,19 @@
+// The flags that only those who come from Triton would type.
+#pragma once
+
+#include <CLI/CLI.hpp>
+#include <string>
+
+#include "server/main/options.h"
+
+namespace opserve {
+
+// As Triton's, it takes true, false, on, off, 1 or 0. With no value, it is true.
+CLI::Option* AddSwitch(CLI::App& app, const std::string& name, bool& value,
+                       const std::string& description);
+
+// Adds Triton's gRPC settings, and the flags that tune parts which opserve does not have. Those
+// that change who may call or what is served are left out, so that they are refused.
+void AddTritonFlags(CLI::App& app, ServerOptions& options);
+
+}  // namespace opserve

@@ -1,0 +1,52 @@
+// All of the server's metrics, under Triton's names where Triton has them.
+#pragma once
+
+#include <prometheus/histogram.h>
+
+#include <map>
+#include <memory>
+#include <mutex>
+#include <optional>
+#include <string>
+
+#include "server/metrics/gpus.h"
+#include "server/metrics/host.h"
+#include "server/serving/options.h"
+
+namespace opserve {
+class Engine;
+class SessionTable;
+namespace serving {
+class InferenceServer;
+}
+}  // namespace opserve
+
+namespace opserve::metrics {
+
+// Thread-safe. It keeps the histograms, and reads all other figures when it is scraped.
+class Exporter {
+ public:
+  explicit Exporter(std::optional<Gpus> gpus) : gpus_(std::move(gpus)) {}
+
+  void Observe(const serving::RequestRecord& request);
+
+  // In Prometheus's text format.
+  std::string Scrape(const serving::InferenceServer& server, const Engine& engine,
+                     const SessionTable& sessions);
+
+ private:
+  struct Latencies {
+    Latencies();
+    prometheus::Histogram request, queue, compute;
+  };
+
+  // A model's name and version.
+  using Key = std::pair<std::string, std::string>;
+
+  const std::optional<Gpus> gpus_;
+  Host host_;
+  std::mutex mutex_;
+  std::map<Key, Latencies> latencies_;
+};
+
+}  // namespace opserve::metrics
