@@ -1,1 +1,1 @@
-exports_files(glob(["*.md"]))
+exports_files(glob(["*.md"]) + ["loud_input.json"])

@@ -17,9 +17,8 @@ cc_library(
     name = "commands",
     srcs = [
         "bench_command.cc",
-        "context.cc",
+        "compare_command.cc",
         "explain_command.cc",
-        "network_file.cc",
         "reference_commands.cc",
         "run_commands.cc",
         "test_command.cc",
@@ -28,23 +27,24 @@ cc_library(
     ],
     hdrs = [
         "commands.h",
-        "context.h",
-        "network_file.h",
     ],
     deps = [
         ":classes",
+        ":comparison_report",
         ":console",
+        ":context",
         ":file_names",
-        ":inputs",
         ":junit",
-        ":private_server",
+        ":network_file",
         ":timing",
         "//client",
         "//client/lib:values",
         "//client/workload",
         "//client/workload:discovery",
         "//client/workload:executor",
+        "//client/workload:files",
         "//client/workload:runner",
+        "//client/workload:writer",
         "@conda//:json",
     ],
 )
@@ -57,6 +57,25 @@ cc_library(
     deps = [
         "//client/lib:values",
         "//client/workload:files",
+        "@conda//:json",
+    ],
+)
+
+cc_library(
+    name = "comparison_report",
+    srcs = [
+        "comparison_page.cc",
+        "comparison_text.cc",
+    ],
+    hdrs = [
+        "comparison_page.h",
+        "comparison_text.h",
+    ],
+    visibility = ["//client:__subpackages__"],
+    deps = [
+        ":console",
+        "//client",
+        "//client/lib:values",
     ],
 )
 
@@ -64,9 +83,24 @@ cc_library(
     name = "console",
     srcs = ["console.cc"],
     hdrs = ["console.h"],
+    visibility = ["//client:__subpackages__"],
     deps = [
         "@conda//:abseil",
         "@conda//:fmt",
+    ],
+)
+
+cc_library(
+    name = "context",
+    srcs = ["context.cc"],
+    hdrs = ["context.h"],
+    visibility = ["//client:__subpackages__"],
+    deps = [
+        ":console",
+        ":private_server",
+        "//client",
+        "//client/lib:values",
+        "@conda//:json",
     ],
 )
 
@@ -97,6 +131,18 @@ cc_library(
     deps = [
         ":console",
         "//client/workload:runner",
+    ],
+)
+
+cc_library(
+    name = "network_file",
+    srcs = ["network_file.cc"],
+    hdrs = ["network_file.h"],
+    visibility = ["//client:__subpackages__"],
+    deps = [
+        ":context",
+        ":inputs",
+        "//client/workload",
     ],
 )
 

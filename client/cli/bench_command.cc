@@ -16,7 +16,7 @@ struct Results {
 };
 
 Results MeasureNetwork(const BenchCommand& command, const Client& client, const NetworkFile& file) {
-  const Network network = client.Build(file.network, file.options);
+  const Network network = file.Build(client);
   Inputs resident;
   for (const auto& [name, value] : file.inputs) resident.emplace(name, client.Upload(value));
 

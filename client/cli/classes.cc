@@ -7,6 +7,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <nlohmann/json.hpp>
 #include <numeric>
 
 #include "client/lib/bridge.h"
@@ -50,6 +51,11 @@ std::vector<std::string> ReadLabels(const std::filesystem::path& path) {
         absl::StripTrailingAsciiWhitespace(absl::StripPrefix(file, "\xef\xbb\xbf")),
         {{"\r\n", "\n"}, {"\r", "\n"}});
     if (text.empty()) internal::Throw(Reason::kInvalidFile, "it holds no labels");
+    if (const auto json = nlohmann::json::parse(text, nullptr, /*allow_exceptions=*/false);
+        json.is_structured()) {
+      internal::Throw(Reason::kInvalidFile,
+                      "it is JSON, but --labels takes text with one label a line");
+    }
     return absl::StrSplit(text, '\n');
   });
 }

@@ -52,6 +52,16 @@ struct ExplainCommand {
   NetworkFlags network;
   bool profile = false;
   std::string trace;
+  bool dot = false;
+
+  ExitCode Execute(Context& context) const;
+};
+
+struct CompareCommand {
+  NetworkFlags network;
+  std::optional<double> rtol, atol;
+  std::string html;
+  std::string repro;
 
   ExitCode Execute(Context& context) const;
 };

@@ -45,6 +45,11 @@ std::string Printable(std::string_view text) {
                              {{R"(\")", R"(")"}, {R"(\\)", R"(\)"}});
 }
 
+std::string EscapeMarkup(std::string_view text) {
+  return absl::StrReplaceAll(Printable(text),
+                             {{"&", "&amp;"}, {"<", "&lt;"}, {">", "&gt;"}, {"\"", "&quot;"}});
+}
+
 Console::Console()
     : colour_output_(TakesColour(STDOUT_FILENO)),
       colour_errors_(TakesColour(STDERR_FILENO)),

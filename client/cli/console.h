@@ -17,6 +17,9 @@ enum class Style { kPlain = 0, kBold = 1, kDim = 2, kRed = 31, kGreen = 32, kYel
 // server can neither drive the terminal nor forge a line.
 std::string Printable(std::string_view text);
 
+// Printable `text` that stays text in XML or HTML, also between double quotes.
+std::string EscapeMarkup(std::string_view text);
+
 // Colours and progress bars appear only on a terminal. Thread-safe.
 class Console {
  public:

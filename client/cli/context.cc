@@ -14,6 +14,7 @@ constexpr int64_t kLongTransferBytes = int64_t{16} << 20;
 std::vector<std::string> ServerFlags(const SharedFlags& flags) {
   std::vector<std::string> result;
   if (flags.threads) result = {"--threads", std::to_string(*flags.threads)};
+  for (const std::string& plugin : flags.plugins) result.insert(result.end(), {"--plugin", plugin});
   // Spares the start of a GPU that would not be used.
   if (flags.backend == "cpu" || flags.backend == "reference") {
     result.insert(result.end(), {"--backend", "cpu"});
@@ -40,6 +41,10 @@ const Client& Context::Connect() {
   if (client_) return *client_;
   if (flags_.server.empty()) {
     server_.emplace(ServerFlags(flags_));
+  } else if (!flags_.plugins.empty()) {
+    internal::Throw(Reason::kInvalidRequest,
+                    "--plugin is for a private server; {} has those that it was started with",
+                    flags_.server);
   } else if (flags_.threads) {
     console_.Warn("--threads is for a private server, and does not change " + flags_.server);
   }

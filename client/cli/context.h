@@ -4,6 +4,7 @@
 #include <nlohmann/json_fwd.hpp>
 #include <optional>
 #include <string>
+#include <vector>
 
 #include "client/cli/console.h"
 #include "client/cli/private_server.h"
@@ -32,6 +33,7 @@ struct SharedFlags {
   double timeout_seconds = 300;
   bool json = false;
   std::optional<int> threads;
+  std::vector<std::string> plugins;
 };
 
 class Context {

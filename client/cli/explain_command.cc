@@ -1,10 +1,11 @@
-#include <fstream>
+#include <absl/strings/ascii.h>
+
 #include <nlohmann/json.hpp>
 
 #include "client/cli/commands.h"
 #include "client/cli/trace.h"
 #include "client/lib/bridge.h"
-#include "client/workload/workload.h"
+#include "client/workload/files.h"
 
 namespace opserve::client::cli {
 namespace {
@@ -75,16 +76,24 @@ void PrintPlan(Console& console, const std::string& path, const Plan& plan) {
 ExitCode ExplainCommand::Execute(Context& context) const {
   const NetworkFile file = LoadNetworkFile(context, network, MissingInputs::kRandom);
   const Client& client = context.Connect();
-  const Plan plan = internal::InContext(network.path, [&] {
-    const Network built = client.Build(file.network, file.options);
-    if (profile || !trace.empty()) return built.Profile(file.inputs, file.options);
-    std::map<std::string, TensorType> types;
-    for (const auto& [name, value] : file.inputs) types.emplace(name, workload::TypeOf(value));
-    return built.Explain(types, file.options);
-  });
-  if (!trace.empty() && !(std::ofstream(trace) << ToTrace(plan) << std::flush)) {
-    internal::Throw(MakeError(Reason::kInvalidFile, CannotWrite(trace)));
+  const Network built = internal::InContext(network.path, [&] { return file.Build(client); });
+  if (dot) {
+    const std::string graph = internal::InContext(network.path, [&] {
+      return profile ? built.DrawProfile(file.inputs, file.options)
+                     : built.Draw(file.input_types(), file.options);
+    });
+    if (context.flags().json) {
+      context.Print({{"dot", graph}});
+    } else {
+      context.console().Print(absl::StripTrailingAsciiWhitespace(graph));
+    }
+    return ExitCode::kOk;
   }
+  const Plan plan = internal::InContext(network.path, [&] {
+    if (profile || !trace.empty()) return built.Profile(file.inputs, file.options);
+    return built.Explain(file.input_types(), file.options);
+  });
+  if (!trace.empty()) workload::WriteFile(trace, ToTrace(plan));
   if (context.flags().json) {
     context.Print(ToJson(plan));
   } else {

@@ -6,6 +6,7 @@
 #include <fmt/ranges.h>
 
 #include <CLI/CLI.hpp>
+#include <climits>
 #include <cmath>
 #include <functional>
 #include <iostream>
@@ -62,9 +63,11 @@ void AddCount(CLI::App& app, const std::string& name, std::optional<int>& count,
 }
 
 void AddNetwork(CLI::App& app, NetworkFlags& flags) {
-  app.add_option("NETWORK", flags.path, "An .onnx model or a workload file")
+  app.add_option("NETWORK", flags.path, "An .onnx model, a workload file, or a served model's name")
       ->type_name("")
       ->required();
+  AddCount(app, "--model-version", flags.model_version, INT_MAX,
+           "Of a served model. By default its highest");
   AddRepeated(
       app, "--input", flags.inputs.files, "[NAME=]FILE",
       "A .npy file, a JPEG or a PNG. With none, the workload's first case gives the inputs");
@@ -93,6 +96,7 @@ void Declare(CLI::App& app, SharedFlags& flags) {
       ->capture_default_str();
   app.add_flag("--json", flags.json, "Print the results as one JSON document");
   AddCount(app, "--threads", flags.threads, 1024, "Compute threads of the private server");
+  AddRepeated(app, "--plugin", flags.plugins, "FILE.so", "Kernels for the private server to load");
   app.set_version_flag("--version", "opserve " + std::string(kVersion));
   app.footer(R"(Examples:
   opserve test tests/workloads
@@ -101,7 +105,7 @@ void Declare(CLI::App& app, SharedFlags& flags) {
 
 Exit codes:
   0  done, and everything matched
-  1  a workload failed
+  1  a workload failed, or a comparison diverged
   2  bad usage, an unreadable file, or a request refused as invalid
   3  the server is unreachable, or lacks the back end or the resources)");
 }
@@ -179,9 +183,27 @@ void Declare(CLI::App& app, ExplainCommand& command) {
   app.add_option("--trace", command.trace,
                  "Profile it, and write the steps as a trace for Perfetto")
       ->type_name("FILE");
+  app.add_flag("--dot", command.dot, "Print it as a graph for Graphviz")->excludes("--trace");
   app.footer(R"(Examples:
   opserve explain net.json
-  opserve explain model.onnx --profile --backend cpu)");
+  opserve explain model.onnx --profile --backend cpu
+  opserve explain model.onnx --dot | dot -Tsvg > plan.svg)");
+}
+
+void Declare(CLI::App& app, CompareCommand& command) {
+  app.description("Find the nodes where the back end or the precision departs from the reference");
+  AddNetwork(app, command.network);
+  app.add_option("--html", command.html, "Also write the report as one page")->type_name("FILE");
+  app.add_option("--repro", command.repro, "Write the first guilty node and its inputs as a test")
+      ->type_name("DIR");
+  app.add_option("--rtol", command.rtol,
+                 "In place of tolerances that follow each node's dtype and sums")
+      ->type_name("R");
+  app.add_option("--atol", command.atol, "Likewise. With only one of the two, the other is 0")
+      ->type_name("A");
+  app.footer(R"(Examples:
+  opserve compare model.onnx --input x=photo.npy --server gpu-box:8001 --html report.html
+  opserve compare net.json --precision force_fp16 --repro repro)");
 }
 
 void Declare(CLI::App& app, OpsCommand& command) {
@@ -230,6 +252,7 @@ ExitCode Main(int argc, char** argv) {
   AddCommand<RunCommand>(app, "run", action);
   AddCommand<OpCommand>(app, "op", action);
   AddCommand<BenchCommand>(app, "bench", action);
+  AddCommand<CompareCommand>(app, "compare", action);
   AddCommand<ExplainCommand>(app, "explain", action);
   AddCommand<OpsCommand>(app, "ops", action);
   AddCommand<InfoCommand>(app, "info", action);

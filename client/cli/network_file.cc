@@ -15,7 +15,7 @@ using internal::InContext;
 
 // In the shape that `examples` has for it, or else the declared one with dynamic sizes of 1.
 void AddRandomForMissing(NetworkFile& file, const Inputs& examples, Console& console) {
-  for (auto [name, type] : file.network.inputs()) {
+  for (auto [name, type] : file.declared_inputs()) {
     if (file.inputs.contains(name)) continue;
     if (examples.contains(name)) {
       type.shape = workload::TypeOf(examples.at(name)).shape;
@@ -35,7 +35,7 @@ void AddRandomForMissing(NetworkFile& file, const Inputs& examples, Console& con
 
 void RequireAllInputs(const NetworkFile& file) {
   std::vector<std::string> missing;
-  for (const auto& [name, type] : file.network.inputs()) {
+  for (const auto& [name, type] : file.declared_inputs()) {
     if (!file.inputs.contains(name))
       missing.push_back(fmt::format("{:?} ({})", name, ToString(type)));
   }
@@ -43,7 +43,37 @@ void RequireAllInputs(const NetworkFile& file) {
   internal::Throw(Reason::kInvalidRequest, "--input is missing for {}", fmt::join(missing, ", "));
 }
 
+// A file of that name comes first.
+bool MayNameModel(const std::string& path) {
+  std::error_code ignored;
+  return path.find('/') == std::string::npos && !absl::EndsWithIgnoreCase(path, ".json") &&
+         !absl::EndsWithIgnoreCase(path, ".onnx") &&
+         !std::filesystem::is_regular_file(path, ignored);
+}
+
+Network OpenModel(Context& context, const NetworkFlags& flags) {
+  if (context.flags().server.empty()) {
+    internal::Throw(Reason::kInvalidFile,
+                    "{}: there is no such file, and the name of a model needs --server",
+                    flags.path);
+  }
+  return context.Connect().OpenModel(flags.path, flags.model_version.value_or(0));
+}
+
 }  // namespace
+
+std::vector<std::string> NetworkFile::output_names() const {
+  if (builder) return builder->outputs();
+  std::vector<std::string> names(served->outputs().size());
+  std::ranges::transform(served->outputs(), names.begin(), &OutputInfo::name);
+  return names;
+}
+
+std::map<std::string, TensorType> NetworkFile::input_types() const {
+  std::map<std::string, TensorType> types;
+  for (const auto& [name, value] : inputs) types.emplace(name, workload::TypeOf(value));
+  return types;
+}
 
 NetworkFile LoadNetworkFile(Context& context, const NetworkFlags& flags, MissingInputs missing) {
   const auto import_onnx = [&](const std::filesystem::path& model) {
@@ -51,12 +81,17 @@ NetworkFile LoadNetworkFile(Context& context, const NetworkFlags& flags, Missing
   };
   NetworkFile file;
   std::optional<workload::Workload> workload;
-  if (absl::EndsWithIgnoreCase(flags.path, ".onnx")) {
-    file.network = import_onnx(flags.path);
+  if (MayNameModel(flags.path)) {
+    file.served = OpenModel(context, flags);
+  } else if (flags.model_version) {
+    internal::Throw(Reason::kInvalidRequest,
+                    "--model-version is for a served model, not for the file {}", flags.path);
+  } else if (absl::EndsWithIgnoreCase(flags.path, ".onnx")) {
+    file.builder = import_onnx(flags.path);
   } else {
     InContext(flags.path, [&] {
       workload.emplace(flags.path);
-      file = {.network = workload->Network(import_onnx), .options = workload->Options()};
+      file = {.builder = workload->Network(import_onnx), .options = workload->Options()};
     });
   }
   if (!context.flags().precision.empty()) file.options.precision = context.flags().precision;
@@ -65,12 +100,12 @@ NetworkFile LoadNetworkFile(Context& context, const NetworkFlags& flags, Missing
     return workload && workload->case_count() > 0 ? workload->InputsOf(0) : Inputs();
   };
   InContext(flags.path, [&] {
-    file.inputs = LoadInputs(flags.inputs, file.network.inputs());
+    file.inputs = LoadInputs(flags.inputs, file.declared_inputs());
     if (file.inputs.empty()) file.inputs = first_case();
-    if (missing == MissingInputs::kRandom && file.inputs.size() < file.network.inputs().size()) {
+    if (missing == MissingInputs::kRandom && file.inputs.size() < file.declared_inputs().size()) {
       AddRandomForMissing(file, first_case(), context.console());
     }
-    RequireAllInputs(file);
+    if (missing != MissingInputs::kIgnore) RequireAllInputs(file);
   });
   if (std::ranges::any_of(flags.inputs.normalization.mean, [](double mean) { return mean > 1; })) {
     context.console().Warn("--mean is over 1, but a picture's values go from 0 to 1, not to 255");

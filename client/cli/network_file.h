@@ -1,7 +1,9 @@
-// The NETWORK of `run`, `bench` and `explain`, with its inputs.
+// The NETWORK of `run`, `bench`, `explain` and `compare`, with its inputs.
 #pragma once
 
+#include <optional>
 #include <string>
+#include <vector>
 
 #include "client/cli/context.h"
 #include "client/cli/inputs.h"
@@ -10,20 +12,32 @@
 namespace opserve::client::cli {
 
 struct NetworkFlags {
-  std::string path;  // Of a workload file or an ONNX model.
+  std::string path;  // Of a workload file or an ONNX model, or the name of a served model.
+  std::optional<int> model_version;
   InputFlags inputs;
 };
 
 struct NetworkFile {
-  NetworkBuilder network;
+  // One of these two is set.
+  std::optional<NetworkBuilder> builder;
+  std::optional<Network> served;
   Inputs inputs;
   CallOptions options;
+
+  const std::vector<NamedType>& declared_inputs() const {
+    return served ? served->inputs() : builder->inputs();
+  }
+  std::vector<std::string> output_names() const;
+  std::map<std::string, TensorType> input_types() const;
+  Network Build(const Client& client) const {
+    return served ? *served : client.Build(*builder, options);
+  }
 };
 
-enum class MissingInputs { kRefuse, kRandom };
+enum class MissingInputs { kRefuse, kRandom, kIgnore };
 
 // The inputs are those of `flags`, or if it gives none, the workload's first case. --precision
-// takes the place of the file's. It connects only to import an ONNX model.
+// takes the place of the file's. It connects only for an ONNX model or a served one.
 NetworkFile LoadNetworkFile(Context& context, const NetworkFlags& flags, MissingInputs missing);
 
 }  // namespace opserve::client::cli

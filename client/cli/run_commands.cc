@@ -1,5 +1,7 @@
 // `run` and `op`, which compute tensors and save them.
 
+#include <absl/strings/match.h>
+
 #include <algorithm>
 #include <cmath>
 #include <nlohmann/json.hpp>
@@ -9,6 +11,7 @@
 #include "client/cli/file_names.h"
 #include "client/lib/bridge.h"
 #include "client/workload/executor.h"
+#include "client/workload/files.h"
 
 namespace opserve::client::cli {
 namespace {
@@ -147,6 +150,18 @@ Attrs ParseAttrs(const std::vector<std::string>& assignments) {
   return attrs;
 }
 
+// The server cannot know how its caller asks for more outputs than one.
+void WaitWithHint(const Tensor& sole_output) {
+  try {
+    sole_output.Wait();
+  } catch (const Error& error) {
+    if (!absl::StrContains(error.what(), " outputs")) throw;
+    throw Error(error.code(),
+                std::string(error.what()) + "; give --output-count N, or one -o per output",
+                error.details());
+  }
+}
+
 }  // namespace
 
 ExitCode RunCommand::Execute(Context& context) const {
@@ -155,17 +170,19 @@ ExitCode RunCommand::Execute(Context& context) const {
   const NetworkFile file = LoadNetworkFile(context, network, MissingInputs::kRefuse);
   const Client& client = context.Connect();
   const RunResult result = InContext(network.path, [&] {
-    return MakeExecutor(*workload::ModeNamed(mode), client, file.network,
-                        file.options)(file.inputs);
+    if (file.builder) {
+      return MakeExecutor(*workload::ModeNamed(mode), client, *file.builder,
+                          file.options)(file.inputs);
+    }
+    if (mode == "eager") Throw(Reason::kInvalidRequest, "a served model runs only in graph mode");
+    return file.served->Run(file.inputs, file.options);
   });
 
   const std::filesystem::path folder = output_dir;
-  std::error_code error;
-  if (!folder.empty()) std::filesystem::create_directories(folder, error);
-  if (error) Throw(Reason::kInvalidFile, "{}: cannot make it: {}", output_dir, error.message());
-  const std::map<std::string, std::string> file_names = FileNamesOf(file.network.outputs());
+  if (!folder.empty()) workload::MakeFolder(folder);
+  const std::map<std::string, std::string> file_names = FileNamesOf(file.output_names());
   std::vector<Output> outputs;
-  for (const std::string& name : file.network.outputs()) {
+  for (const std::string& name : file.output_names()) {
     outputs.push_back(
         {name, result.outputs.at(name), folder.empty() ? folder : folder / file_names.at(name)});
   }
@@ -193,6 +210,7 @@ ExitCode OpCommand::Execute(Context& context) const {
   paths.resize(std::max<size_t>(paths.size(), output_count.value_or(1)));
   const std::vector<Tensor> tensors =
       context.Connect().CallMany(op, operands, std::ssize(paths), parsed_attrs);
+  if (outputs.empty() && !output_count) WaitWithHint(tensors.front());
   std::vector<Output> results;
   results.reserve(paths.size());
   for (size_t i = 0; i < paths.size(); ++i) {

@@ -6,7 +6,7 @@
 #include <vector>
 
 #include "client/lib/session.h"
-#include "opserve/network.h"
+#include "opserve/client.h"
 
 namespace opserve::client::internal {
 
@@ -45,6 +45,8 @@ struct NetworkState {
 struct Access {
   static Tensor Wrap(std::shared_ptr<TensorState> state) { return Tensor(std::move(state)); }
   static Network Wrap(std::shared_ptr<NetworkState> state) { return Network(std::move(state)); }
+  static const std::shared_ptr<Session>& SessionOf(const Client& client) { return client.session_; }
+  static const NetworkState& StateOf(const Network& network) { return *network.state_; }
   static TensorState& StateOf(const Tensor& tensor) { return *tensor.state_; }
 };
 

@@ -22,24 +22,11 @@ void Encode(const Attr& attr, google::protobuf::Value& proto) {
   }
 }
 
-void Encode(const Vmap& vmap, v1::Vmap& proto) {
-  for (const std::optional<int64_t>& axis : vmap.in_axes) {
-    google::protobuf::Value& value = *proto.mutable_in_axes()->add_values();
-    if (axis) {
-      value.set_number_value(static_cast<double>(*axis));
-    } else {
-      value.set_null_value(google::protobuf::NULL_VALUE);
-    }
-  }
-  proto.mutable_out_axes()->Assign(vmap.out_axes.begin(), vmap.out_axes.end());
-  if (vmap.axis_size) proto.set_axis_size(*vmap.axis_size);
-}
+}  // namespace
 
 std::vector<std::string> Strings(const google::protobuf::RepeatedPtrField<std::string>& field) {
   return {field.begin(), field.end()};
 }
-
-}  // namespace
 
 const std::string& Utf8(const std::string& text) {
   if (!utf8_range::IsStructurallyValid(text)) {
@@ -91,7 +78,9 @@ void Encode(const CallOptions& options, v1::RunOptions& proto) {
   proto.set_precision(Utf8(options.precision));
   proto.set_forbid_fallback(options.forbid_fallback.value_or(false));
   proto.set_exact(options.exact.value_or(false));
-  if (options.vmap) Encode(*options.vmap, *proto.mutable_vmap());
+  if (const std::optional<Vmap>& vmap = options.vmap) {
+    wire::ToProto({vmap->in_axes, vmap->out_axes, vmap->axis_size}, *proto.mutable_vmap());
+  }
 }
 
 TensorType DecodeType(const v1::Tensor& proto) {

@@ -20,6 +20,7 @@ void Encode(const Attrs& attrs, google::protobuf::Struct& proto);
 void Encode(const Node& node, v1::Node& proto);
 void Encode(const CallOptions& options, v1::RunOptions& proto);
 
+std::vector<std::string> Strings(const google::protobuf::RepeatedPtrField<std::string>& field);
 TensorType DecodeType(const v1::Tensor& proto);
 std::vector<NamedType> DecodeTypes(const google::protobuf::RepeatedPtrField<v1::Tensor>& protos);
 std::vector<OutputInfo> DecodeOutputs(const google::protobuf::RepeatedPtrField<v1::Tensor>& protos);

@@ -2,6 +2,7 @@
 
 #include "client/lib/handles.h"
 #include "client/lib/messages.h"
+#include "client/lib/network_call.h"
 #include "client/lib/operand_encoder.h"
 #include "client/lib/transfer.h"
 #include "opserve/client.h"
@@ -16,18 +17,6 @@ NetworkState::NetworkState(std::shared_ptr<Session> owner, const v1::NetworkInfo
       outputs(DecodeOutputs(info.outputs())) {}
 
 namespace {
-
-// Completes `request` with the network, its inputs and the options, and sends it.
-template <typename Request, typename Response>
-Response InvokeOnNetwork(const CallScope& scope, UnaryMethod<Request, Response> method,
-                         Request request, uint64_t network_id, const Inputs& inputs) {
-  request.set_network_id(network_id);
-  Encode(scope.options, *request.mutable_options());
-  OperandEncoder encoder(scope);
-  for (const auto& [name, value] : inputs) encoder.EncodeNamed(name, value, *request.add_inputs());
-  scope.session->FlushReleases(scope.deadline);
-  return scope.Invoke(method, std::move(request));
-}
 
 v1::RunNetworkResponse RunNetwork(const CallScope& scope, uint64_t network_id, const Inputs& inputs,
                                   v1::Delivery delivery) {

@@ -1,12 +1,11 @@
 #include "client/lib/onnx_files.h"
 
 #include <algorithm>
-#include <cerrno>
 #include <climits>
-#include <fstream>
 #include <set>
 
 #include "client/lib/bridge.h"
+#include "client/workload/files.h"
 #include "proto/opserve/outline/v1/outline.pb.h"
 
 namespace opserve::client::internal {
@@ -102,8 +101,7 @@ Array ReadModelFile(const fs::path& path) {
 
 Array ReadDataFile(const fs::path& path) {
   const int64_t size = SizeOf(path);
-  std::ifstream stream(path, std::ios::binary);
-  if (!stream) CheckReadable({errno, std::generic_category()});
+  std::ifstream stream = workload::OpenFile(path);
   const opserve::Tensor bytes = Unwrap(opserve::Tensor::Allocate({opserve::DType::kUint8, {size}}));
   if (!stream.read(reinterpret_cast<char*>(bytes.data()), size)) {
     Throw(Reason::kInvalidFile, "cannot read it: got {} of its {} bytes", stream.gcount(), size);

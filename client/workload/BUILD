@@ -2,7 +2,7 @@
 
 package(default_visibility = [
     "//:tests",
-    "//client/cli:__pkg__",
+    "//client:__subpackages__",
 ])
 
 cc_library(
@@ -34,10 +34,7 @@ cc_library(
     name = "files",
     srcs = ["files.cc"],
     hdrs = ["files.h"],
-    visibility = [
-        "//:tests",
-        "//client:__subpackages__",
-    ],
+    copts = ["-fvisibility=hidden"],  # The shared library holds it too.
     deps = ["//client/lib:values"],
 )
 
@@ -80,5 +77,16 @@ cc_library(
         ":executor",
         ":workload",
         "//client/lib:values",
+    ],
+)
+
+cc_library(
+    name = "writer",
+    srcs = ["writer.cc"],
+    hdrs = ["writer.h"],
+    deps = [
+        ":files",
+        "//client/lib:values",
+        "@conda//:json",
     ],
 )

@@ -25,4 +25,17 @@ std::string ReadFile(const std::filesystem::path& path) {
   return std::move(contents).str();
 }
 
+void WriteFile(const std::filesystem::path& path, std::string_view contents) {
+  if (std::ofstream(path, std::ios::binary) << contents << std::flush) return;
+  internal::Throw(Reason::kInvalidFile, "{}: cannot write it: {}", path.string(),
+                  std::generic_category().message(errno));
+}
+
+void MakeFolder(const std::filesystem::path& path) {
+  std::error_code error;
+  std::filesystem::create_directories(path, error);
+  if (error)
+    internal::Throw(Reason::kInvalidFile, "{}: cannot make it: {}", path.string(), error.message());
+}
+
 }  // namespace opserve::client::workload

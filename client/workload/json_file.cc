@@ -31,9 +31,15 @@ std::string Reword(std::string message) {
   constexpr std::string_view kNear = ", near ";
   const size_t near = message.find(kNear), cause = message.find("): ", near);
   if (cause == std::string::npos) return message;
-  const size_t line = near + kNear.size();
-  return fmt::format("line {}{}", message.substr(line, message.find(':', line) - line),
-                     message.substr(cause + 1));
+  const size_t line = near + kNear.size(), path = message.find(" @ ");
+  std::string text = message.substr(cause + 1);
+  // A value of the wrong kind, for which the parser names only a character.
+  if (path < near && text.ends_with("expected '{'")) {
+    const std::string field = message.substr(path + 3, near - path - 3);
+    text = fmt::format(": {} must be an object{}", field,
+                       field == "network" ? R"(; a model is named as {"onnx": "model.onnx"})" : "");
+  }
+  return fmt::format("line {}{}", message.substr(line, message.find(':', line) - line), text);
 }
 
 }  // namespace

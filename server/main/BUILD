@@ -88,6 +88,7 @@ cc_binary(
         "//server/inference:service",
         "//server/log",
         "//server/metrics:exporter",
+        "//server/rpc:diagnosis_service",
         "//server/rpc:op_service",
         "//server/serving:inference_server",
         "//server/serving:model_service",

@@ -20,6 +20,7 @@
 #include "server/main/machine.h"
 #include "server/main/web.h"
 #include "server/metrics/exporter.h"
+#include "server/rpc/diagnosis_service.h"
 #include "server/rpc/op_service.h"
 #include "server/serving/inference_server.h"
 #include "server/serving/model_service.h"
@@ -129,6 +130,7 @@ Listener::Services CreateServices(const ServerOptions& options, const rpc::Serve
   services.push_back(CreateInferenceService(models));
   if (!options.native_api) return services;
   services.push_back(rpc::CreateOpService(state, on_device_lost));
+  services.push_back(rpc::CreateDiagnosisService(state, on_device_lost));
   services.push_back(serving::CreateModelService(models, state.sessions));
   return services;
 }

@@ -13,17 +13,21 @@ cc_library(
     srcs = [
         "discovery.cc",
         "eager.cc",
+        "network_request.cc",
         "networks.cc",
         "onnx_models.cc",
         "paging.h",
         "run_codec.cc",
-        "run_codec.h",
         "sessions.cc",
         "tensor_codec.cc",
-        "tensor_codec.h",
         "tensors.cc",
     ],
-    hdrs = ["handlers.h"],
+    hdrs = [
+        "handlers.h",
+        "network_request.h",
+        "run_codec.h",
+        "tensor_codec.h",
+    ],
     deps = [
         ":call",
         "//kernels/core:init",
@@ -48,17 +52,46 @@ cc_library(
 )
 
 cc_library(
+    name = "dispatcher",
+    srcs = ["dispatcher.cc"],
+    hdrs = ["dispatcher.h"],
+    deps = [
+        ":call",
+        ":interruption",
+        "//proto/wire:status",
+        "@conda//:spdlog",
+    ],
+)
+
+cc_library(
+    name = "diagnosis_service",
+    srcs = ["diagnosis_service.cc"],
+    hdrs = ["diagnosis_service.h"],
+    visibility = ["//server/main:__pkg__"],
+    deps = [
+        ":dispatcher",
+        ":handlers",
+        "//kernels/diagnosis:compare",
+        "//kernels/diagnosis:dot",
+        "//kernels/diagnosis:reproduce",
+        "//proto/opserve/v1:diagnosis",
+        "//proto/wire:convert",
+    ],
+)
+
+cc_library(
     name = "op_service",
     srcs = ["op_service.cc"],
     hdrs = ["op_service.h"],
     visibility = ["//server/main:__pkg__"],
     deps = [
+        ":dispatcher",
         ":handlers",
+        ":interruption",
         ":outbox",
         "//proto/opserve/v1:service",
         "//proto/wire:status",
         "@conda//:grpc",
-        "@conda//:spdlog",
     ],
 )
 

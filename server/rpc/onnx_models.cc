@@ -39,39 +39,17 @@ absl::StatusOr<NetworkSpec> Import(const Call& call, const v1::ImportOnnxRequest
   return onnx_import::Import(source);
 }
 
-void Write(const Attr& attr, google::protobuf::Value& proto) {
-  if (const auto* flag = std::get_if<bool>(&attr.value)) return proto.set_bool_value(*flag);
-  if (const auto* number = std::get_if<double>(&attr.value)) return proto.set_number_value(*number);
-  if (const auto* text = std::get_if<std::string>(&attr.value))
-    return proto.set_string_value(*text);
-  google::protobuf::ListValue& list = *proto.mutable_list_value();
-  for (const Attr& item : std::get<Attr::List>(attr.value)) Write(item, *list.add_values());
-}
-
-void Write(const NodeSpec& node, v1::Node& proto) {
-  proto.set_op(node.op);
-  proto.mutable_inputs()->Assign(node.inputs.begin(), node.inputs.end());
-  proto.mutable_outputs()->Assign(node.outputs.begin(), node.outputs.end());
-  for (const auto& [name, attr] : node.attrs) {
-    Write(attr, (*proto.mutable_attrs()->mutable_fields())[name]);
-  }
-}
-
-void Write(const NamedType& value, v1::Tensor& proto) {
-  proto.set_name(value.name);
-  wire::SetType(value.type, proto);
-}
-
 }  // namespace
 
 absl::Status Handle(Call& call, const v1::ImportOnnxRequest& request,
                     v1::ImportOnnxResponse& response) {
   ASSIGN_OR_RETURN(const NetworkSpec spec, Import(call, request));
   v1::Network& network = *response.mutable_network();
-  for (const NamedType& input : spec.inputs) Write(input, *network.add_inputs());
-  for (const NodeSpec& node : spec.nodes) Write(node, *network.add_nodes());
+  for (const NamedType& input : spec.inputs) wire::ToProto(input, *network.add_inputs());
+  for (const NodeSpec& node : spec.nodes) wire::ToProto(node, *network.add_nodes());
   network.mutable_outputs()->Assign(spec.outputs.begin(), spec.outputs.end());
-  for (const NamedType& output : spec.output_types) Write(output, *network.add_output_types());
+  for (const NamedType& output : spec.output_types)
+    wire::ToProto(output, *network.add_output_types());
 
   std::vector<Tensor> tensors;
   tensors.reserve(spec.parameters.size());

@@ -67,7 +67,7 @@ absl::StatusOr<Tensor> ReadTensor(const Call& call, const v1::Tensor& proto) {
   }
   ASSIGN_OR_RETURN(Tensor tensor, Tensor::Allocate(type, call.host()));
   std::ranges::copy(std::as_bytes(std::span(proto.data())), tensor.data());
-  NormalizeBools(tensor);
+  wire::NormalizeBools(tensor);
   return tensor;
 }
 
@@ -75,11 +75,6 @@ absl::StatusOr<TensorType> ReadType(const Call& call, const v1::Tensor& proto) {
   if (!proto.has_id()) return wire::TypeOf(proto);
   ASSIGN_OR_RETURN(const Tensor tensor, FindResident(call, proto.id()));
   return tensor.type();
-}
-
-void NormalizeBools(const Tensor& tensor) {
-  if (tensor.dtype() != DType::kBool) return;
-  for (uint8_t& byte : tensor.elements<uint8_t>()) byte = byte != 0;
 }
 
 absl::Status WriteOutputs(const Call& call, std::span<const Tensor> outputs, v1::Delivery delivery,

@@ -17,9 +17,6 @@ absl::StatusOr<Tensor> ReadTensor(const Call& call, const v1::Tensor& proto);
 // The type that ReadTensor would give, with nothing allocated. The message needs no contents.
 absl::StatusOr<TensorType> ReadType(const Call& call, const v1::Tensor& proto);
 
-// Any byte but 0 is true on the wire, and kernels count on 1.
-void NormalizeBools(const Tensor& tensor);
-
 // Appends the outputs in the form that `delivery` asks for. Resident ones take `ids`, if any are
 // given. After an error none of them is resident.
 absl::Status WriteOutputs(const Call& call, std::span<const Tensor> outputs, v1::Delivery delivery,

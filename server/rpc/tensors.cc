@@ -43,7 +43,7 @@ absl::StatusOr<Tensor> Receive(const Call& call, const TensorType& type,
     return Error(Reason::kShapeMismatch, "{} has {} bytes, but the upload ended after {}", type,
                  type.byte_size(), received);
   }
-  NormalizeBools(tensor);
+  wire::NormalizeBools(tensor);
   return tensor;
 }
 

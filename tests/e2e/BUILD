@@ -23,6 +23,19 @@ cc_library(
     ],
 )
 
+cc_library(
+    name = "cli_fixture",
+    testonly = True,
+    hdrs = ["cli_fixture.h"],
+    visibility = ["//:tests"],
+    deps = [
+        ":cli_process",
+        ":server_process",
+        "//tests/client:testing",
+        "@conda//:json",
+    ],
+)
+
 cc_test(
     name = "workloads_test",
     srcs = ["workloads_test.cc"],
@@ -49,17 +62,11 @@ cc_test(
 cc_test(
     name = "cli_test",
     srcs = [
-        "cli_fixture.h",
         "commands_test.cc",
         "onnx_commands_test.cc",
         "private_server_test.cc",
         "test_command_test.cc",
     ],
     data = ["//tests/client/files"],
-    deps = [
-        ":cli_process",
-        ":server_process",
-        "//tests/client:testing",
-        "@conda//:json",
-    ],
+    deps = [":cli_fixture"],
 )

@@ -24,6 +24,16 @@ TEST_F(CliTest, RunsAnOnnxModelInBothModes) {
   EXPECT_THAT(Cli({"run", "absent.onnx"}), Exits(2, "error: absent.onnx: cannot read"));
 }
 
+TEST_F(CliTest, CommonMistakesGetTheirCauseNamed) {
+  EXPECT_THAT(Cli({"op", "onnx.Split", "--attr", "num_outputs=2", Saved("x.npy", Floats({1, 2}))}),
+              Exits(2, "gives 2; give --output-count N"));
+  EXPECT_THAT(
+      Cli({"run", Classifier(), "--labels", WriteScratch("labels.json", R"(["a", "b", "c"])")}),
+      Exits(2, "it is JSON"));
+  EXPECT_THAT(Cli({"run", WriteScratch("net.json", R"({"network": "m.onnx"})")}),
+              Exits(2, R"(line 1: network must be an object; a model is named as {"onnx")"));
+}
+
 TEST_F(CliTest, BenchesAndExplainsAnOnnxModel) {
   EXPECT_THAT(Cli({"bench", Classifier(), "--seconds", "0.01"}), Exits(0, "round trip"));
   EXPECT_THAT(Cli({"explain", Classifier(), "--shape", "5,3,4,6"}),

@@ -11,6 +11,7 @@ cc_library(
     name = "engine_testing",
     srcs = ["engine_testing.cc"],
     hdrs = ["engine_testing.h"],
+    visibility = ["//:tests"],
     deps = [
         ":fake_accelerator",
         "//kernels/cpu:backend",

@@ -14,6 +14,7 @@
 #include "opserve/api.h"
 #include "opserve/array.h"
 #include "opserve/attr.h"
+#include "opserve/comparison.h"
 #include "opserve/error.h"
 #include "opserve/network.h"
 #include "opserve/options.h"
@@ -60,8 +61,13 @@ class OPSERVE_API Client {
                             const CallOptions& options = {}) const;
 
   Network Build(const NetworkBuilder& network, const CallOptions& options = {}) const;
+  // A model that the server serves. Version 0 is its highest. A reload does not change the result.
+  Network OpenModel(const std::string& name, int64_t version = 0,
+                    const CallOptions& options = {}) const;
 
  private:
+  friend struct internal::Access;
+
   std::shared_ptr<internal::Session> session_;
 };
 

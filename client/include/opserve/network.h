@@ -17,6 +17,8 @@ namespace internal {
 struct NetworkState;
 }  // namespace internal
 
+struct Comparison;
+
 // One op of a network, joined to the others by the names of its values.
 struct Node {
   std::string op;
@@ -87,6 +89,14 @@ class OPSERVE_API Network {
                const CallOptions& options = {}) const;
   // The plan, with the time of each step.
   Plan Profile(const Inputs& inputs, const CallOptions& options = {}) const;
+  // The same two, as graphs in Graphviz's language.
+  std::string Draw(const std::map<std::string, TensorType>& inputs,
+                   const CallOptions& options = {}) const;
+  std::string DrawProfile(const Inputs& inputs, const CallOptions& options = {}) const;
+
+  // Finds the nodes where the back end or the precision of `options` departs from the reference.
+  Comparison Compare(const Inputs& inputs, const CallOptions& options = {},
+                     const CompareOptions& how = {}) const;
 
  private:
   friend struct internal::Access;

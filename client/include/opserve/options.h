@@ -36,6 +36,15 @@ struct CallOptions {
   std::optional<bool> exact = {};
 };
 
+struct CompareOptions {
+  // A value passes when abs(got - want) <= atol + rtol * abs(want). With one set, the other is 0.
+  // With neither, each node's tolerance follows from its dtypes and the lengths of its sums.
+  std::optional<double> rtol = {};
+  std::optional<double> atol = {};
+  // Also makes a reproducer of the first finding.
+  bool reproduce = false;
+};
+
 // How far the transfer of one large tensor has come.
 struct Progress {
   bool is_upload = false;

@@ -1,0 +1,1 @@
+exports_files(["resnet18_b1.json"])

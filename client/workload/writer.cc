@@ -1,0 +1,104 @@
+#include "client/workload/writer.h"
+
+#include <algorithm>
+#include <cfloat>
+#include <cmath>
+#include <nlohmann/json.hpp>
+
+#include "client/lib/bridge.h"
+#include "client/workload/files.h"
+
+namespace opserve::client::workload {
+namespace {
+
+using Json = nlohmann::ordered_json;
+
+Json ToJson(const Attr& attr) {
+  return std::visit(
+      []<typename T>(const T& value) -> Json {
+        if constexpr (std::is_same_v<T, Attr::List>) {
+          Json items = Json::array();
+          for (const Attr& item : value) items.push_back(ToJson(item));
+          return items;
+        } else if constexpr (std::is_same_v<T, double>) {
+          if (value == std::trunc(value) && std::abs(value) < 0x1p53)
+            return static_cast<int64_t>(value);
+          return std::clamp(value, -DBL_MAX, DBL_MAX);  // JSON has no infinity.
+        } else {
+          return value;
+        }
+      },
+      attr.value());
+}
+
+Json ToJson(const Node& node) {
+  Json json = {{"op", node.op}, {"inputs", node.inputs}, {"outputs", node.outputs}};
+  for (const auto& [name, attr] : node.attrs) json["attrs"][name] = ToJson(attr);
+  return json;
+}
+
+Json ToJson(const TensorType& type) {
+  return {{"dtype", NameOf(internal::ToCore(type).dtype)}, {"shape", type.shape}};
+}
+
+Json ToJson(const Vmap& vmap) {
+  Json json = {{"in_axes", Json::array()}, {"out_axes", vmap.out_axes}};
+  for (const std::optional<int64_t>& axis : vmap.in_axes)
+    json["in_axes"].push_back(axis ? Json(*axis) : Json());
+  if (vmap.axis_size) json["axis_size"] = *vmap.axis_size;
+  return json;
+}
+
+Json Named(const std::string& name, const Json& tensor) {
+  Json json = {{"name", name}};
+  json.update(tensor);
+  return json;
+}
+
+}  // namespace
+
+std::filesystem::path WriteWorkload(const std::filesystem::path& folder, const std::string& name,
+                                    const Reproducer& reproducer, std::string_view source) {
+  MakeFolder(folder);
+  // Files are numbered, since a model's names may hold anything.
+  const auto save = [&](const Array& array, std::string_view role, size_t index) {
+    const std::string file = fmt::format("{}.{}{}.npy", name, role, index);
+    array.Save(folder / file);
+    Json json = ToJson(array.type());
+    json["file"] = file;
+    return json;
+  };
+  const auto save_all = [&](const std::map<std::string, Array>& arrays, std::string_view role) {
+    Json tensors = Json::object();
+    for (const auto& [key, array] : arrays) tensors.emplace(key, save(array, role, tensors.size()));
+    return tensors;
+  };
+
+  Json inputs = Json::array(), parameters = Json::array(), nodes = Json::array();
+  for (const auto& [key, type] : reproducer.network.inputs())
+    inputs.push_back(Named(key, ToJson(type)));
+  for (const auto& [key, value] : reproducer.network.parameters()) {
+    parameters.push_back(Named(key, save(std::get<Array>(value), "parameter", parameters.size())));
+  }
+  for (const Node& node : reproducer.network.nodes()) nodes.push_back(ToJson(node));
+
+  Json json = {{"name", name}, {"source", source}, {"modes", Json::array({"graph"})}};
+  json["network"] = {{"inputs", inputs},
+                     {"parameters", parameters},
+                     {"nodes", nodes},
+                     {"outputs", reproducer.network.outputs()}};
+  json["cases"][0] = {{"inputs", save_all(reproducer.inputs, "input")},
+                      {"expect", save_all(reproducer.expected, "expected")}};
+  json["rtol"] = reproducer.rtol;
+  json["atol"] = reproducer.atol;
+  const CallOptions& options = reproducer.options;
+  if (!options.precision.empty() && options.precision != "strict")
+    json["precision"] = options.precision;
+  if (options.vmap) json["vmap"] = ToJson(*options.vmap);
+
+  std::filesystem::path path = folder / (name + ".json");
+  WriteFile(path, json.dump(2, ' ', /*ensure_ascii=*/false, Json::error_handler_t::replace) + "\n");
+  return path;
+}
+
+}  // namespace opserve::client::workload

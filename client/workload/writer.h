@@ -1,0 +1,17 @@
+// Writes workload files.
+#pragma once
+
+#include <filesystem>
+#include <string>
+#include <string_view>
+
+#include "opserve/comparison.h"
+
+namespace opserve::client::workload {
+
+// Writes `folder`/`name`.json, for graph mode, with a .npy file beside it for each tensor. Returns
+// its path. `source` says where the expected values come from. Throws Error.
+std::filesystem::path WriteWorkload(const std::filesystem::path& folder, const std::string& name,
+                                    const Reproducer& reproducer, std::string_view source);
+
+}  // namespace opserve::client::workload

@@ -1,0 +1,99 @@
+#include "kernels/diagnosis/dot.h"
+
+#include <absl/strings/str_replace.h>
+
+#include <map>
+
+#include "kernels/diagnosis/audit.h"
+
+namespace opserve::diagnosis {
+namespace {
+
+// One string of several lines, in which nothing is an escape or an entity.
+std::string Label(const std::vector<std::string>& lines) {
+  std::vector<std::string> escaped;
+  for (const std::string& line : lines) {
+    // fmt escapes quotes, backslashes and control characters. Its "\n" is a new line here too.
+    const std::string literal = fmt::format("{:?}", line);
+    escaped.push_back(absl::StrReplaceAll(literal.substr(1, literal.size() - 2), {{"&", "&amp;"}}));
+  }
+  return fmt::format(R"("{}")", fmt::join(escaped, R"(\n)"));
+}
+
+class Drawing {
+ public:
+  explicit Drawing(const Network& network) : network_(network) {
+    for (const NamedType& input : network.spec().inputs) {
+      stage_inputs_.push_back(AddVertex({input.name}, "shape=ellipse"));
+    }
+  }
+
+  void AddStage(const Plan& plan, std::span<const double>& step_times) {
+    sources_.clear();
+    for (size_t i = 0; i < stage_inputs_.size(); ++i) sources_[i] = stage_inputs_[i];
+    for (const auto& [form, step] : plan.derivations) {
+      sources_[step.output.storage] = sources_[step.inputs[0].storage];
+    }
+    for (const Step& step : plan.steps) {
+      std::vector<std::string> nodes, lines = {step.name, KernelOf(step)};
+      for (const int node : step.origins) nodes.push_back(network_.spec().nodes[node].outputs[0]);
+      if (!nodes.empty()) lines.push_back(fmt::format("for {}", fmt::join(nodes, ", ")));
+      if (!step_times.empty()) {
+        lines.push_back(fmt::format("{:.4f} ms", step_times.front()));
+        step_times = step_times.subspan(1);
+      }
+      const int vertex = AddVertex(lines, step.fallback_reason.empty()
+                                              ? "shape=box"
+                                              : "shape=box, style=filled, fillcolor=gold");
+      for (const Operand& input : step.inputs) AddEdge(input, vertex);
+      sources_[step.output.storage] = vertex;
+    }
+    for (size_t i = 0; i < plan.outputs.size(); ++i) {
+      if (!plan.question) {
+        AddEdge(plan.outputs[i], AddVertex({network_.outputs()[i].name}, "shape=ellipse"));
+      } else if (i == 0) {
+        const std::string& asker = network_.spec().nodes[plan.question->asker].outputs[0];
+        AddEdge(plan.outputs[i], AddVertex({"the shape of", asker}, "shape=note"));
+      } else {
+        stage_inputs_.push_back(sources_[plan.outputs[i].storage]);
+      }
+    }
+  }
+
+  std::string Finish() const {
+    return fmt::format(
+        "digraph plan {{\n  node [fontname=Helvetica, fontsize=11];\n"
+        "  edge [fontname=Helvetica, fontsize=9];\n{}}}\n",
+        body_);
+  }
+
+ private:
+  int AddVertex(const std::vector<std::string>& lines, std::string_view style) {
+    body_ += fmt::format("  v{} [label={}, {}];\n", vertex_count_, Label(lines), style);
+    return vertex_count_++;
+  }
+
+  void AddEdge(const Operand& operand, int reader) {
+    if (const std::optional<int> source = sources_[operand.storage]) {
+      body_ += fmt::format("  v{} -> v{} [label={}];\n", *source, reader,
+                           Label({" " + format_as(operand.layout)}));
+    }
+  }
+
+  const Network& network_;
+  std::string body_;
+  int vertex_count_ = 0;
+  std::vector<std::optional<int>> stage_inputs_;  // Their vertices.
+  std::map<int, std::optional<int>> sources_;     // The vertex that fills each storage, if any.
+};
+
+}  // namespace
+
+std::string ToDot(const Network& network, const CompiledPlan& compiled,
+                  std::span<const double> step_times) {
+  Drawing drawing(network);
+  for (const Plan* stage : compiled.Stages()) drawing.AddStage(*stage, step_times);
+  return drawing.Finish();
+}
+
+}  // namespace opserve::diagnosis

@@ -1,0 +1,62 @@
+#include "kernels/diagnosis/oracle.h"
+
+#include "kernels/passes/rewrite.h"
+#include "kernels/runtime/lane.h"
+
+namespace opserve::diagnosis {
+namespace {
+
+// From the first element to the end of the last.
+int64_t ExtentOf(const Layout& layout) {
+  int64_t last = 0;
+  for (int axis = 0; axis < layout.rank(); ++axis) {
+    last += (layout.shape[axis] - 1) * layout.strides[axis];
+  }
+  return (last + 1) * ByteSize(layout.dtype);
+}
+
+}  // namespace
+
+absl::StatusOr<Tensor> Oracle::Evaluate(const Builder& builder, Value value) const {
+  Counters uncounted;
+  ASSIGN_OR_RETURN(const Plan plan,
+                   Place(Extract(builder.graph(), {value}), {{&reference_}}, uncounted));
+  ASSIGN_OR_RETURN(const std::vector<Tensor> results, Lane(uncounted).Run(plan, {}));
+  return results[0];
+}
+
+absl::StatusOr<Tensor> Oracle::Apply(const Primitive& primitive, std::span<const Tensor> inputs,
+                                     const TensorType& type) const {
+  Builder builder;
+  std::vector<Value> values;
+  for (const Tensor& input : inputs) values.push_back(builder.Constant(input));
+  return Evaluate(builder, builder.Add(primitive, std::move(values), type));
+}
+
+absl::StatusOr<Tensor> Oracle::Read(Device& device, const std::byte* address,
+                                    const Layout& layout) const {
+  const int64_t extent = ExtentOf(layout);
+  ASSIGN_OR_RETURN(const std::shared_ptr<Buffer> copy, host().Allocate(extent));
+  RETURN_IF_ERROR(device.Download(address, copy->data(), extent));
+  if (layout.is_row_major()) return Tensor(layout, copy);
+  return Rearrange(copy->data(), layout, Layout::RowMajor(layout));
+}
+
+absl::Status Oracle::Write(const Tensor& tensor, Device& device, std::byte* address,
+                           const Layout& dense) const {
+  if (dense.is_row_major()) return device.Upload(tensor.data(), address, dense.byte_size());
+  ASSIGN_OR_RETURN(const Tensor bytes, Rearrange(tensor.data(), Layout::RowMajor(dense), dense));
+  return device.Upload(bytes.data(), address, dense.byte_size());
+}
+
+absl::StatusOr<Tensor> Oracle::Rearrange(const std::byte* source, const Layout& from,
+                                         const Layout& to) const {
+  const prim::Map copy{Program::Copy(from.dtype, to.dtype)};
+  ASSIGN_OR_RETURN(const auto kernel, reference_.Prepare({copy, {from}, to, {false}}));
+  ASSIGN_OR_RETURN(const auto stream, host().NewStream());
+  ASSIGN_OR_RETURN(Tensor result, Tensor::Allocate(to, host()));
+  RETURN_IF_ERROR(kernel->Run({{&source, 1}, result.data()}, *stream));
+  return result;
+}
+
+}  // namespace opserve::diagnosis

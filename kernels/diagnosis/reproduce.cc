@@ -1,0 +1,100 @@
+#include "kernels/diagnosis/reproduce.h"
+
+#include <absl/container/flat_hash_set.h>
+
+#include <algorithm>
+
+#include "kernels/diagnosis/piece.h"
+
+namespace opserve::diagnosis {
+namespace {
+
+// How many times a reproducer that passes takes in the nodes that feed it.
+constexpr int kMaxGrowth = 4;
+
+using Nodes = std::vector<int>;
+
+// From the smallest to the largest, each in the order of execution.
+std::vector<Nodes> CandidatesFor(const Network& network, const Finding& finding) {
+  const std::vector<Stop> ancestry = WalkTo(network, {&finding.output, 1});
+  Nodes nodes = finding.nodes;
+  if (nodes.empty()) {
+    for (const Stop& stop : ancestry) nodes.push_back(stop.node);
+  }
+  std::vector<Nodes> candidates = {nodes};
+  while (std::ssize(candidates) <= kMaxGrowth) {
+    const absl::flat_hash_set<int> members(nodes.begin(), nodes.end());
+    const std::vector<std::string> boundary = BoundaryOf(network, nodes);
+    nodes.clear();
+    for (const Stop& stop : ancestry) {
+      const bool feeds = std::ranges::find_first_of(stop.outputs, boundary) != stop.outputs.end();
+      if (feeds || members.contains(stop.node)) nodes.push_back(stop.node);
+    }
+    if (nodes == candidates.back()) break;
+    candidates.push_back(nodes);
+  }
+  return candidates;
+}
+
+// The comparison kept no values, so the reference computes them again.
+absl::StatusOr<Scope> Recompute(const Subject& subject, std::span<const std::string> wanted) {
+  ASSIGN_OR_RETURN(Scope scope, ScopeOf(subject.network, subject.inputs, subject.options.vmap,
+                                        subject.engine.reference().device()));
+  for (const Stop& stop : WalkTo(subject.network, wanted)) {
+    ASSIGN_OR_RETURN(const Piece piece, Piece::Cut(subject.engine, subject.network, {&stop.node, 1},
+                                                   stop.outputs, scope, subject.interruption));
+    ASSIGN_OR_RETURN(const RunResult result, piece.RunReference(scope));
+    piece.Store(result.outputs, scope);
+    for (const std::string& name : stop.last_read) scope.erase(name);
+  }
+  return scope;
+}
+
+// What the nodes are allowed together, so that the test passes once the fault is gone.
+Tolerance ToleranceOf(const Nodes& nodes, const Comparison& comparison, const Tensor& want) {
+  const absl::flat_hash_set<int> members(nodes.begin(), nodes.end());
+  double normwise = 0;
+  for (const NodeComparison& row : comparison.nodes) {
+    if (members.contains(row.node)) normwise += row.own.tolerance;
+  }
+  return {.atol = normwise * PeakOf(want)};
+}
+
+absl::StatusOr<Reproducer> TryOut(const Subject& subject, const Comparison& comparison,
+                                  const Nodes& nodes, const Scope& scope) {
+  const std::string& output = comparison.findings.front().output;
+  const Tensor& want = scope.at(output).tensor;
+  ASSIGN_OR_RETURN(const Piece piece, Piece::Cut(subject.engine, subject.network, nodes, {output},
+                                                 scope, subject.interruption));
+  Reproducer result{.network = piece.network().spec(),
+                    .expected = {want},
+                    .options = piece.Adapt(subject.options),
+                    .tolerance = subject.tolerance.value_or(ToleranceOf(nodes, comparison, want))};
+  ASSIGN_OR_RETURN(result.inputs, piece.InputsFrom(scope));
+  const absl::StatusOr<RunResult> run = piece.Run(scope, subject.options);
+  if (!absl::IsInvalidArgument(run.status())) RETURN_IF_ERROR(run.status());
+  const Allowance allowance{.rtol = result.tolerance.rtol, .atol = result.tolerance.atol};
+  result.fails = !run.ok() || Measure(run->outputs[0], want, allowance).is_over();
+  return result;
+}
+
+}  // namespace
+
+absl::StatusOr<Reproducer> Reproduce(const Subject& subject, const Comparison& comparison) {
+  const Finding& finding = comparison.findings.front();
+  const std::vector<Nodes> candidates = CandidatesFor(subject.network, finding);
+  std::vector<std::string> wanted = {finding.output};
+  for (const Nodes& nodes : candidates) {
+    std::ranges::move(BoundaryOf(subject.network, nodes), std::back_inserter(wanted));
+  }
+  ASSIGN_OR_RETURN(const Scope scope, Recompute(subject, wanted));
+  std::optional<Reproducer> smallest;
+  for (const Nodes& nodes : candidates) {
+    ASSIGN_OR_RETURN(Reproducer reproducer, TryOut(subject, comparison, nodes, scope));
+    if (reproducer.fails) return reproducer;
+    if (!smallest) smallest = std::move(reproducer);
+  }
+  return *std::move(smallest);
+}
+
+}  // namespace opserve::diagnosis

@@ -1,0 +1,43 @@
+// How much a correct kernel may round.
+#pragma once
+
+#include "kernels/diagnosis/difference.h"
+#include "kernels/runtime/plan.h"
+
+namespace opserve::diagnosis {
+
+// What a request lets kernels do.
+struct Liberties {
+  bool tf32 = false;
+  bool winograd = false;
+};
+
+// The largest relative error of one rounding to a float dtype.
+double UnitRoundoff(DType dtype);
+// Differences below this are lost to subnormals.
+double Underflow(DType dtype);
+
+// Whether back ends approximate it, each in its own way. All others give the same bits everywhere.
+bool IsApproximate(const Instruction& instruction);
+// The relative error of such a function.
+double ApproximationError(DType dtype);
+// Of a Map or a Reduce. Null for any other primitive.
+const Program* ProgramOf(const Primitive& primitive);
+
+bool MayUseWinograd(const Primitive& primitive, const Liberties& liberties);
+
+// The error of the sums in one step. Both are 0 if it has none.
+struct SumError {
+  // Times the sum of the terms' magnitudes. Roundings of either sign grow as a random walk does.
+  double spread = 0;
+  // Times the result. Terms that are alike all round one way.
+  double drift = 0;
+};
+
+// For a step that has a primitive, as if it computed in `dtype`.
+SumError SumErrorOf(const Step& step, DType dtype, const Liberties& liberties);
+
+// For the output of one such step, where nothing cancels.
+Allowance AllowanceOf(const Step& step, const Liberties& liberties);
+
+}  // namespace opserve::diagnosis

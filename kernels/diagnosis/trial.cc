@@ -1,0 +1,208 @@
+#include "kernels/diagnosis/trial.h"
+
+#include <algorithm>
+#include <cmath>
+
+#include "kernels/diagnosis/audit.h"
+#include "kernels/diagnosis/oracle.h"
+
+namespace opserve::diagnosis {
+namespace {
+
+constexpr double kLargestFloat16 = 65504, kSmallestNormalFloat16 = 0x1p-14;
+
+std::vector<const Step*> StepsOf(const CompiledPlan& compiled) {
+  std::vector<const Step*> steps;
+  for (const Plan* stage : compiled.Stages()) {
+    for (const Step& step : stage->steps) {
+      if (step.primitive) steps.push_back(&step);
+    }
+  }
+  return steps;
+}
+
+bool IsPlugin(const Step* step) { return Is<prim::Custom>(*step->primitive); }
+
+// For a plugin's new op with no reference kernel, the reference runs the cpu's, and says so.
+bool IsBorrowed(const Step* step) {
+  return step->kernel->spec().name.ends_with("(the cpu kernel)");
+}
+
+// Whether the error is the tensor's, and not that of a few elements on the edge of a step, or of a
+// lone sum that happens to cancel.
+bool IsWidespread(const Difference& difference) {
+  const auto count = static_cast<double>(difference.type.element_count());
+  return IsFloat(difference.type.dtype) && difference.count_over_tolerance >= count / 10 &&
+         difference.error > difference.tolerance * 16 / count;
+}
+
+class Court {
+ public:
+  Court(const Subject& subject, const Piece& piece, const Scope& reference)
+      : subject_(subject),
+        piece_(piece),
+        reference_(reference),
+        is_narrowed_(piece.Adapt(subject.options).precision == Precision::kForceFp16) {}
+
+  absl::StatusOr<Trial> Run(bool reads_out_of_range) && {
+    ASSIGN_OR_RETURN(want_, piece_.RunReference(reference_));
+    ASSIGN_OR_RETURN(const Backend* backend, subject_.engine.FindBackend(subject_.options.backend));
+    const bool is_same_run = backend == want_.compiled.backend && !is_narrowed_;
+    ASSIGN_OR_RETURN(got_, is_same_run ? want_ : piece_.Run(reference_, subject_.options));
+    liberties_ = LibertiesOf(subject_.options, *backend);
+
+    const std::vector<const Step*> steps = StepsOf(got_.compiled);
+    const auto is_reference = [&](const Step* step) {
+      return step->backend == want_.compiled.backend;
+    };
+    const bool is_unchecked = is_same_run ||
+                              std::ranges::any_of(StepsOf(want_.compiled), IsBorrowed) ||
+                              (!steps.empty() && std::ranges::all_of(steps, is_reference));
+    for (const Step* step : steps) {
+      std::string kernel = KernelOf(*step);
+      if (std::ranges::count(trial_.kernels, kernel) == 0) trial_.kernels.push_back(kernel);
+    }
+    bool is_suspect = false;
+    for (size_t i = 0; i < want_.outputs.size(); ++i) {
+      const Tensor &want = want_.outputs[i], &got = got_.outputs[i];
+      const Allowance allowance =
+          subject_.tolerance ? subject_.GivenAllowance() : DefaultAllowance(want.dtype());
+      trial_.outputs.push_back(
+          {want, got, allowance, Measure(got, want, allowance),
+           is_unchecked && !is_narrowed_ ? Verdict::kUnchecked : Verdict::kOk});
+      is_suspect |= trial_.outputs.back().own.is_over();
+    }
+    if (is_suspect) RETURN_IF_ERROR(LookCloser(reads_out_of_range));
+    return std::move(trial_);
+  }
+
+ private:
+  DType Stored(DType dtype) const {
+    return is_narrowed_ && dtype == DType::kFloat32 ? DType::kFloat16 : dtype;
+  }
+
+  SumError LargestSumError(DType dtype) const {
+    SumError largest;
+    for (const Step* step : StepsOf(want_.compiled)) {
+      const SumError error = SumErrorOf(*step, Stored(dtype), liberties_);
+      largest = {std::max(largest.spread, error.spread), std::max(largest.drift, error.drift)};
+    }
+    return largest;
+  }
+
+  // An op is a few primitives, each of which rounds.
+  Allowance DefaultAllowance(DType dtype) const {
+    const SumError sums = LargestSumError(dtype);
+    return {.normwise = sums.spread + 2 * ApproximationError(Stored(dtype)),
+            .rtol = sums.drift,
+            .atol = Underflow(dtype)};
+  }
+
+  // Tells a fault from rounding that the node magnifies, and from the precision's limits.
+  absl::Status LookCloser(bool reads_out_of_range) {
+    ASSIGN_OR_RETURN(std::vector<Tensor> inputs, piece_.InputsFrom(reference_));
+    // The reference's own result for a NaN is often just one of several that are right.
+    const bool is_open = std::ranges::any_of(StepsOf(got_.compiled), IsPlugin) &&
+                         std::ranges::any_of(inputs, HasNaN);
+    ASSIGN_OR_RETURN(const Audit audit,
+                     AuditPlan(subject_.engine, piece_.network(), std::move(inputs),
+                               piece_.Adapt(subject_.options), subject_.GivenAllowance(),
+                               subject_.interruption));
+    ASSIGN_OR_RETURN(const RunResult alike,
+                     is_narrowed_ ? piece_.RunReference(reference_, Precision::kForceFp16) : want_);
+    for (size_t i = 0; i < trial_.outputs.size(); ++i) {
+      Judgement& output = trial_.outputs[i];
+      if (!output.own.is_over()) continue;
+      ASSIGN_OR_RETURN(const bool is_plan_right, Agree(i, audit.outputs[i], alike.outputs[i]));
+      if (!audit.wrong_steps.empty() || (!is_plan_right && !is_open)) {
+        output.verdict = Verdict::kWrong;
+        output.explanation = "it gives a wrong result for the reference's inputs";
+        if (!audit.wrong_steps.empty()) trial_.kernels = {audit.wrong_steps.front().kernel};
+        continue;
+      }
+      const double peak = output.own.peak;
+      output.is_out_of_range = is_narrowed_ && output.want.dtype() == DType::kFloat32 &&
+                               (peak > kLargestFloat16 || peak < kSmallestNormalFloat16);
+      if (reads_out_of_range) {
+        output.verdict = Verdict::kInherited;
+        output.own = Measure(output.got, alike.outputs[i], output.allowance);
+      } else {
+        BlameRounding(output, alike.outputs[i]);
+      }
+    }
+    return absl::OkStatus();
+  }
+
+  // `alike` is the reference's result in the same precision.
+  void BlameRounding(Judgement& output, const Tensor& alike) const {
+    const Difference of_precision = Measure(alike, output.want, output.allowance);
+    if (of_precision.non_finite_count > 0) {
+      output.verdict = Verdict::kOverflow;
+      output.explanation =
+          output.own.peak > kLargestFloat16
+              ? fmt::format("its result reaches {:.6g}, and float16 ends at 65504", output.own.peak)
+              : "it gives an infinity or a NaN once its inputs are rounded to float16";
+    } else if (IsWidespread(of_precision) && !subject_.tolerance) {
+      output.verdict = Verdict::kImprecise;
+      output.explanation =
+          output.is_out_of_range
+              ? fmt::format("its result is at most {:.3g}, too small for float16", output.own.peak)
+              : "its kernel is right, but rounding its inputs to float16 spoils the result";
+    } else if (subject_.tolerance) {
+      output.verdict = Verdict::kImprecise;
+      output.explanation = "its kernel is right, but it rounds more than the given tolerance";
+    } else {
+      output.verdict = Verdict::kSensitive;
+    }
+  }
+
+  // Whether output `index` of two runs in one precision differs by no more than sums that cancel
+  // do.
+  absl::StatusOr<bool> Agree(size_t index, const Tensor& got, const Tensor& want) const {
+    Allowance allowance = DefaultAllowance(want.dtype());
+    allowance.atol = Underflow(Stored(want.dtype()));
+    if (!Measure(got, want, allowance).is_over()) return true;
+    if (LargestSumError(want.dtype()).spread == 0) return false;
+
+    const Oracle oracle(subject_.engine.reference());
+    const auto strip_signs = [&](Tensor& tensor) -> absl::Status {
+      if (!IsFloat(tensor.dtype())) return absl::OkStatus();
+      Builder b;
+      ASSIGN_OR_RETURN(tensor, oracle.Evaluate(b, b.Unary(Opcode::kAbs, b.Constant(tensor))));
+      return absl::OkStatus();
+    };
+    NetworkSpec spec = piece_.network().spec();
+    ASSIGN_OR_RETURN(std::vector<Tensor> inputs, piece_.InputsFrom(reference_));
+    for (Tensor& input : inputs) RETURN_IF_ERROR(strip_signs(input));
+    for (NamedTensor& parameter : spec.parameters) RETURN_IF_ERROR(strip_signs(parameter.tensor));
+    ASSIGN_OR_RETURN(const auto network, Network::Create(std::move(spec)));
+    const RunOptions options{.backend = std::string(want_.compiled.backend->name())};
+    ASSIGN_OR_RETURN(const RunResult magnitudes,
+                     subject_.engine.Run(*network, std::move(inputs), piece_.Adapt(options),
+                                         {subject_.interruption}));
+    allowance.atol += allowance.normwise * PeakOf(magnitudes.outputs[index]);
+    return !Measure(got, want, allowance).is_over();
+  }
+
+  static bool HasNaN(const Tensor& tensor) {
+    return std::ranges::any_of(tensor.ToValues(), [](double value) { return std::isnan(value); });
+  }
+
+  const Subject& subject_;
+  const Piece& piece_;
+  const Scope& reference_;
+  const bool is_narrowed_;
+
+  RunResult want_, got_;
+  Liberties liberties_;
+  Trial trial_;
+};
+
+}  // namespace
+
+absl::StatusOr<Trial> Try(const Subject& subject, const Piece& piece, const Scope& reference,
+                          bool reads_out_of_range) {
+  return Court(subject, piece, reference).Run(reads_out_of_range);
+}
+
+}  // namespace opserve::diagnosis
