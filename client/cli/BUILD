@@ -6,6 +6,7 @@ cc_binary(
     visibility = ["//visibility:public"],
     deps = [
         ":commands",
+        "//client/models:commands",
         "//kernels/core:version",
         "@conda//:abseil",
         "@conda//:cli11",

@@ -13,6 +13,7 @@
 #include <memory>
 
 #include "client/cli/commands.h"
+#include "client/models/commands.h"
 #include "kernels/core/version.h"
 
 namespace opserve::client::cli {
@@ -217,6 +218,28 @@ void Declare(CLI::App& app, InfoCommand& /*command*/) {
   app.footer("Examples:\n  opserve info --server gpu-box:8001");
 }
 
+void Declare(CLI::App& app, ListModelsCommand& /*command*/) {
+  app.description("Show each model's versions and state");
+}
+
+void Declare(CLI::App& app, LoadModelCommand& command) {
+  app.description("Load a model, or reload it without a gap");
+  app.add_option("NAME", command.name, "Its folder in the repository")->type_name("")->required();
+}
+
+void Declare(CLI::App& app, UnloadModelCommand& command) {
+  app.description("Stop serving a model, and free its memory");
+  app.add_option("NAME", command.name, "A loaded model")->type_name("")->required();
+}
+
+void Declare(CLI::App& app, SaveModelCommand& command) {
+  app.description("Save a network as the next version of a model, and serve it");
+  app.add_option("NETWORK", command.network.path, "A workload file, an .onnx model or a served one")
+      ->type_name("")
+      ->required();
+  app.add_option("--name", command.name, "The model's")->type_name("NAME")->required();
+}
+
 using Action = std::function<ExitCode(Context&)>;
 
 // If the command line names this command, parsing sets `action` to it.
@@ -226,6 +249,20 @@ void AddCommand(CLI::App& app, const std::string& name, Action& action) {
   CLI::App& subcommand = *app.add_subcommand(name)->fallthrough()->group("COMMANDS");
   Declare(subcommand, *command);
   subcommand.callback([&action, command] { action = std::bind_front(&Command::Execute, command); });
+}
+
+void AddModelCommands(CLI::App& app, Action& action) {
+  CLI::App& models = *app.add_subcommand("models")->fallthrough()->group("COMMANDS");
+  models.description("List, load, unload and save the server's models")->require_subcommand(1);
+  models.footer(R"(All but list need a server with --model-control-mode explicit.
+
+Examples:
+  opserve models list --server gpu-box:8001
+  opserve models save net.json --name net --server gpu-box:8001)");
+  AddCommand<ListModelsCommand>(models, "list", action);
+  AddCommand<LoadModelCommand>(models, "load", action);
+  AddCommand<UnloadModelCommand>(models, "unload", action);
+  AddCommand<SaveModelCommand>(models, "save", action);
 }
 
 Error UsageError(const std::string& message) {
@@ -256,6 +293,7 @@ ExitCode Main(int argc, char** argv) {
   AddCommand<ExplainCommand>(app, "explain", action);
   AddCommand<OpsCommand>(app, "ops", action);
   AddCommand<InfoCommand>(app, "info", action);
+  AddModelCommands(app, action);
 
   try {
     app.parse(argc, argv);

@@ -68,7 +68,6 @@ cc_library(
         "diagnosis.cc",
         "import_onnx.cc",
         "messages.cc",
-        "messages.h",
         "network.cc",
         "network_call.h",
         "open_model.cc",
@@ -78,7 +77,10 @@ cc_library(
         "transfer.cc",
         "transfer.h",
     ],
-    hdrs = ["handles.h"],
+    hdrs = [
+        "handles.h",
+        "messages.h",
+    ],
     copts = HIDDEN,
     visibility = ["//client:__subpackages__"],
     deps = [

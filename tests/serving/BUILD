@@ -9,7 +9,15 @@ cc_test(
 )
 
 cc_test(
+    name = "models_command_test",
+    srcs = ["models_command_test.cc"],
+    data = ["//tests/client/files"],
+    deps = ["//tests/e2e:cli_fixture"],
+)
+
+cc_test(
     name = "serving_test",
+    size = "small",
     srcs = [
         "batching_test.cc",
         "repository_test.cc",

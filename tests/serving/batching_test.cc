@@ -234,6 +234,7 @@ TEST_F(BatchingTest, ARequestMayShortenItsTimeout) {
   EXPECT_TRUE(absl::IsUnavailable(refusal)) << refusal;
   EXPECT_THAT(refusal.message(), HasSubstr("timeout expired"));
   gate_.is_open = true;
+  EXPECT_OK(held.get());
   EXPECT_OK(patient.get());
 }
 
