@@ -1,6 +1,6 @@
 #!/usr/bin/env bash
 # Installs the Python client as its users do, and tests what was installed.
-# usage: check_package.sh OLDEST_PYTHON PYTHON, with OPSERVE_SERVER_PROGRAM set
+# usage: check_package.sh OLDEST_PYTHON PYTHON, with OPSERVE_PROGRAM and OPSERVE_SERVER_PROGRAM set
 set -euo pipefail
 cd "$(dirname "${BASH_SOURCE[0]}")/../.."
 

@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
-from opserve import Init, InvalidArgumentError, ops, vmap
+from opserve import Client, Init, InvalidArgumentError, NotFoundError, PrivateServer, ops, vmap
 
 X = np.float32([[1, -2, 3], [-4, 5, 6]])
 W = np.float32([[1, 0], [2, -1], [0, 3]])
@@ -131,3 +131,14 @@ def test_bad_dynamic_axes_are_refused(client, dynamic, words):
 def test_the_wrong_inputs_are_refused(client, in_order, named):
     with pytest.raises(InvalidArgumentError, match=r"inputs are \['x', 'w'\]"):
         client.trace(dense, X, W)(*in_order, **named)
+
+
+def test_a_saved_network_is_served_after_a_restart(tmp_path):
+    flags = ["--model-repository", tmp_path, "--model-control-mode", "explicit"]
+    with PrivateServer(*flags) as server, Client(server.address) as client:
+        assert client.trace(lambda x: x @ W, X).save("product") == 1
+        assert client.trace(lambda x: x @ -W, X).save("product") == 2
+    with PrivateServer(*flags[:2]) as server, Client(server.address) as client:
+        assert_array_equal(client.open_model("product")(X), X @ -W)
+        with pytest.raises(NotFoundError, match="missing"):
+            client.open_model("missing")

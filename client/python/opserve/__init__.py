@@ -2,6 +2,7 @@
 
 from opserve import messages
 from opserve._client import Client
+from opserve._comparison import Comparison
 from opserve._network import Network, Run
 from opserve._ops import Op, Ops
 from opserve._options import Options, options
@@ -28,6 +29,7 @@ ops = Ops()
 
 __all__ = [
     "Client",
+    "Comparison",
     "DType",
     "DeadlineExceededError",
     "Error",

@@ -96,6 +96,14 @@ class Client:
         """Makes a network of an ONNX file with its external data, or of a model's bytes."""
         return _onnx.load(self, model)
 
+    def open_model(self, name: str, version: int = 0) -> Network:
+        """A model that the server serves, by default in its highest version."""
+        call, session = self._call(), self._session
+        opening = messages.OpenModelRequest(session_id=session.id, name=name, version=version)
+        network_id = call.invoke(session.models.OpenModel, opening).network_id
+        request = messages.GetNetworkRequest(session_id=session.id, network_id=network_id)
+        return Network(self, call.invoke(session.service.GetNetwork, request).network)
+
     def _call(self, options: Options | None = None) -> Call:
         return Call(self._session, merged(self._defaults, options or {}))
 

@@ -3,14 +3,17 @@
 from __future__ import annotations
 
 import dataclasses
+import os
 import weakref
 from collections.abc import Mapping
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from numpy.typing import NDArray
 
 from opserve import messages
 from opserve._call import Call
+from opserve._comparison import Comparison, write_workload
 from opserve._options import Options
 from opserve._structure import map_leaves
 from opserve._tensor import Tensor
@@ -95,6 +98,44 @@ class Network:
             profile=profile,
         )
         return call.invoke(call.session.service.ExplainNetwork, request).plan
+
+    def compare(
+        self,
+        /,
+        *inputs: Any,
+        rtol: float | None = None,
+        atol: float | None = None,
+        repro: str | os.PathLike[str] | None = None,
+        **options: Unpack[Options],
+    ) -> Comparison:
+        """Finds the nodes where the back end or the precision departs from the reference.
+
+        With neither `rtol` nor `atol`, each node's tolerance follows from its dtypes and its sums.
+        If there is a finding, the folder `repro` gets a workload file that shows it.
+        """
+        call = self.client._call(options)
+        is_tolerance_given = rtol is not None or atol is not None
+        request = messages.CompareRequest(
+            session_id=call.session.id,
+            network_id=self._id,
+            inputs=self._encode(call, inputs),
+            options=call.run_options(),
+            tolerance=messages.Tolerance(rtol=rtol, atol=atol) if is_tolerance_given else None,
+            reproduce=repro is not None,
+        )
+        report = call.invoke(call.session.diagnosis.Compare, request)
+        written = None
+        if repro is not None and report.HasField("reproducer"):
+            written = write_workload(call, report.reproducer, Path(repro))
+        return Comparison(report, self.sources, written)
+
+    def save(self, name: str) -> int:
+        """Adds it to the server's repository as a model's next version, and gives that number."""
+        call = self.client._call()
+        request = messages.SaveModelRequest(
+            session_id=call.session.id, network_id=self._id, name=name
+        )
+        return call.invoke(call.session.models.SaveModel, request).version
 
     def _run(
         self, call: Call, inputs: list[messages.Tensor], vmap: messages.Vmap | None, delivery: int

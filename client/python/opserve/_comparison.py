@@ -1,0 +1,128 @@
+"""The result of comparing a network with the reference."""
+
+from __future__ import annotations
+
+import json
+import math
+import sys
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from google.protobuf import json_format
+
+from opserve import messages
+from opserve._call import Call
+
+
+class Comparison:
+    """True if the network passed, so `assert network.compare(x)` is a test. Print it for more.
+
+    `findings` has the guilty nodes and fused groups, `nodes` every node's own and total error, and
+    `report` the server's whole answer. `repro` is the workload file that was written, if one was.
+    """
+
+    def __init__(
+        self, report: messages.CompareResponse, sources: Mapping[str, str], repro: Path | None
+    ) -> None:
+        self.report = report
+        self.diverged = report.diverged
+        self.first_divergence = report.first_divergence or None
+        self.findings = list(report.findings)
+        self.nodes = list(report.nodes)
+        self.repro = repro
+        self._sources = sources
+
+    @property
+    def passed(self) -> bool:
+        """Comparing the reference with itself checks nothing, and is no pass."""
+        return not self.diverged and not self.report.self_comparison
+
+    def __bool__(self) -> bool:
+        return self.passed
+
+    def __repr__(self) -> str:
+        return f"<opserve.Comparison: {self._summary()}>"
+
+    def __str__(self) -> str:
+        lines = [self._summary()]
+        for finding in self.findings:
+            ops = " + ".join(finding.ops) or "the whole plan"
+            lines.append(f"{self._value(finding.output)}, {ops}: {finding.explanation}")
+            lines.append(f"  {_describe(finding.difference)}")
+            lines += [f"  ran on {kernel}" for kernel in finding.kernels]
+        return "\n".join(lines)
+
+    def _summary(self) -> str:
+        if self.report.self_comparison:
+            return "nothing was checked: this compared the reference with itself"
+        run = f"{self.report.backend}, {self.report.precision},"
+        if self.diverged:
+            return f"{run} diverged at {self._value(self.report.first_divergence)}"
+        count = len({row.node for row in self.nodes})
+        unchecked = {row.node for row in self.nodes if row.verdict == messages.VERDICT_UNCHECKED}
+        return f"{run} agrees with the reference; {count - len(unchecked)} of {count} nodes checked"
+
+    def _value(self, name: str) -> str:
+        return f"{name!r} ({self._sources[name]})" if name in self._sources else repr(name)
+
+
+def _describe(difference: messages.Difference) -> str:
+    if difference.shapes_differ:
+        return f"it does not come out as {difference.dtype}{list(difference.shape)}"
+    return (
+        f"off in {difference.count_over_tolerance} of {math.prod(difference.shape)} values; worst "
+        f"at {list(difference.worst_index)}: got {difference.got:.8g}, want {difference.want:.8g}"
+    )
+
+
+def write_workload(call: Call, reproducer: messages.Reproducer, folder: Path) -> Path:
+    """Writes repro.json and its .npy files, for `opserve test`."""
+    network = reproducer.network
+    # All at once, so that the server is rid of them even if a file cannot be written.
+    arrays = iter(call.receive([*network.parameters, *reproducer.inputs, *reproducer.expected]))
+    folder.mkdir(parents=True, exist_ok=True)
+
+    def save(tensors: Sequence[messages.Tensor], role: str) -> dict[str, dict[str, Any]]:
+        saved = {}
+        for number, tensor in enumerate(tensors):
+            file = f"repro.{role}{number}.npy"  # A model's own names may hold anything.
+            np.save(folder / file, next(arrays).numpy())
+            saved[tensor.name] = {**_type(tensor), "file": file}
+        return saved
+
+    parameters = save(network.parameters, "parameter")
+    case = {
+        "inputs": save(reproducer.inputs, "input"),
+        "expect": save(reproducer.expected, "expected"),
+    }
+    workload = {
+        "name": "repro",
+        "source": "opserve's reference, in a comparison",
+        "modes": ["graph"],
+        "network": {
+            "inputs": [{"name": x.name, **_type(x)} for x in network.inputs],
+            "parameters": [{"name": name, **saved} for name, saved in parameters.items()],
+            "nodes": [_node(node) for node in network.nodes],
+            "outputs": list(network.outputs),
+        },
+        "cases": [case],
+        "precision": reproducer.options.precision,
+        "rtol": reproducer.tolerance.rtol,
+        "atol": reproducer.tolerance.atol,
+    }
+    path = folder / "repro.json"
+    path.write_text(json.dumps(workload, indent=2) + "\n")
+    return path
+
+
+def _type(tensor: messages.Tensor) -> dict[str, Any]:
+    return {"dtype": tensor.dtype, "shape": list(tensor.shape)}
+
+
+def _node(node: messages.Node) -> dict[str, Any]:
+    for value in node.attrs.fields.values():
+        if math.isinf(value.number_value):  # JSON has no infinity.
+            value.number_value = math.copysign(sys.float_info.max, value.number_value)
+    return json_format.MessageToDict(node)
