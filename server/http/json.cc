@@ -19,7 +19,9 @@ absl::StatusOr<std::string> Prepare(std::string_view text) {
   for (size_t at = 0; at < text.size(); ++at) {
     switch (text[at]) {
       case '"':
-        while (++at < text.size() && text[at] != '"') at += text[at] == '\\';
+        for (++at; at < text.size() && text[at] != '"'; ++at) {
+          if (text[at] == '\\') ++at;
+        }
         break;
       case '[':
       case '{': ++depth, ++values; break;

@@ -1,6 +1,7 @@
 #include "server/http/server.h"
 
 #include <absl/cleanup/cleanup.h>
+#include <absl/strings/ascii.h>
 #include <spdlog/spdlog.h>
 #include <utf8_validity.h>
 
@@ -70,6 +71,10 @@ httplib::Request& Editable(const httplib::Request& request) {
 void TreatBodyAsBytes(httplib::Request& request) {
   request.headers.erase("Content-Type");
   request.ranges.clear();
+  // The library knows encodings only in lower case, and "identity" not at all.
+  const std::string encoding = absl::AsciiStrToLower(request.get_header_value("Content-Encoding"));
+  request.headers.erase("Content-Encoding");
+  if (!encoding.empty() && encoding != "identity") request.set_header("Content-Encoding", encoding);
   // Otherwise the connection's next request is discarded as this one's body.
   if (!request.has_header("Content-Length") && !request.has_header("Transfer-Encoding")) {
     request.set_header("Content-Length", "0");
@@ -180,7 +185,8 @@ class Server::Impl {
     std::optional<Response> refusal;
     const bool is_whole = reader([&](const char* bytes, size_t count) {
       received += count;
-      if ((held_bytes_ += count) > max_held_bytes_) {
+      held_bytes_ += count;
+      if (held_bytes_ > max_held_bytes_) {
         refusal = ErrorResponse(503, fmt::format("the bodies of running requests take up all of "
                                                  "their {} bytes; try again",
                                                  max_held_bytes_));

@@ -60,8 +60,9 @@ class InferenceService final : public inference::GRPCInferenceService::Service {
                     inference::Name##Response* response) override {                              \
     auto result =                                                                                \
         Ask(#Name, *request, Metadata(*context, "x-request-id"), rpc::InterruptionOf(*context)); \
-    if (result.ok()) *response = *std::move(result);                                             \
-    return result.ok() ? grpc::Status::OK : wire::ToGrpc(result.status());                       \
+    if (!result.ok()) return wire::ToGrpc(result.status());                                      \
+    *response = *std::move(result);                                                              \
+    return grpc::Status::OK;                                                                     \
   }
   OPSERVE_INFERENCE_METHODS(UNARY_METHOD)
 #undef UNARY_METHOD

@@ -5,6 +5,7 @@ import socket
 import subprocess
 import time
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 
 import grpc
 import pytest
@@ -128,6 +129,16 @@ def test_a_port_that_another_server_has_is_an_error(program, server, tmp_path, f
     done = subprocess.run(command, capture_output=True, text=True, timeout=PATIENCE_SECONDS)
     assert done.returncode == 3
     assert f"{server.http}: the port is taken" in done.stderr
+
+
+def test_a_busy_default_port_is_only_a_warning(program, models, tmp_path):
+    host, log = "127.0.80.1", tmp_path / "log"  # Apart from any real server's 8000.
+    command = [program, f"--model-repository={models}", f"--address={host}", "--metrics-port=0"]
+    with socket.socket() as holder, reserved_port() as port:
+        with suppress(OSError):  # Then it is busy already.
+            holder.bind((host, 8000))
+        with started([*command, f"--grpc-port={port}"], log):
+            assert f"going on without REST on {host}:8000" in log.read_text()
 
 
 def test_only_the_named_listener_opens(program, tmp_path):

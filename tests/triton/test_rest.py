@@ -45,10 +45,11 @@ def test_json_in_and_out(server):
         (b"\xef\xbb\xbf" + encoded().replace(b" ", b"\r\n"), {}),
         (encoded() + b" " * 20_000, {"Content-Type": "application/x-www-form-urlencoded"}),
         (encoded(), {"Content-Type": "multipart/form-data; boundary=x", "Range": "bytes=999-"}),
-        (gzip.compress(encoded()), {"Content-Encoding": "gzip"}),
+        (gzip.compress(encoded()), {"Content-Encoding": "GZip"}),
+        (encoded(), {"Content-Encoding": "identity"}),
         (encoded(), {JSON_LENGTH: str(len(encoded()))}),
     ],
-    ids=["nested", "null", "bom", "curl", "stray headers", "gzip", "no binary data"],
+    ids=["nested", "null", "bom", "curl", "stray headers", "gzip", "identity", "no binary data"],
 )
 def test_other_spellings_of_a_request(server, body, headers):
     assert data_of(server.rest(INFER, body, headers)) == [3, 4, 5, 6.5]
