@@ -21,6 +21,8 @@ from workloads import Workload
 
 MANY_CALLERS, FEW_CALLERS = 32, 4
 MLP_WIDTH, MLP_LAYERS = 1024, 4
+# Half of the callers make a batch, so that the other half's next requests arrive while it runs.
+BATCHING = "dynamic_batching { preferred_batch_size: 16 max_queue_delay_microseconds: 5000 }"
 
 Target = tuple[str, str]  # An address, and a model's name.
 
@@ -83,7 +85,7 @@ def race(
 def batching(programs: Programs, folder: Path, threads: int, seconds: float) -> Figure:
     work, size = mlp(), f"max_batch_size: {MANY_CALLERS}"
     add_model(folder, "alone", work, size, batches=True)
-    add_model(folder, "batched", work, f"{size} dynamic_batching {{}}", batches=True)
+    add_model(folder, "batched", work, f"{size} {BATCHING}", batches=True)
     cases = write_cases(work, torch.randn(MANY_CALLERS, MLP_WIDTH), folder / "cases.npz")
     with opserved(programs, folder, threads) as address:
         targets = [(address, "alone"), (address, "batched")]
