@@ -75,8 +75,8 @@ void Device::ReturnBlock(std::byte* block, int64_t bytes) {
   std::unique_lock lock(mutex_);
   used_bytes_ -= bytes;
   // A huge size that has come only once, as a model's file does, is not worth its memory.
-  const bool is_one_off = bytes >= kHugeBlockBytes && cached_blocks_.try_emplace(bytes).second;
-  if (bytes > budget_.cache_bytes || is_one_off) {
+  if (bytes > budget_.cache_bytes ||
+      (bytes >= kHugeBlockBytes && cached_blocks_.try_emplace(bytes).second)) {
     lock.unlock();
     FreeBlock(block);
     return;

@@ -70,6 +70,35 @@ TEST(DeviceTest, ReusesAFreedBlockUnderANewId) {
   EXPECT_NE(second->id(), id);
 }
 
+// Counts its blocks, and gives them no memory.
+class CountingDevice final : public Device {
+ public:
+  explicit CountingDevice(MemoryBudget budget) : Device("counting", budget) {}
+  ~CountingDevice() override { Trim(); }
+
+  bool is_host() const override { return false; }
+  absl::StatusOr<std::unique_ptr<Stream>> NewStream() override { return nullptr; }
+  absl::Status Upload(const std::byte*, std::byte*, int64_t) override { return absl::OkStatus(); }
+  absl::Status Download(const std::byte*, std::byte*, int64_t) override { return absl::OkStatus(); }
+
+  int blocks = 0;
+
+ private:
+  absl::StatusOr<std::byte*> AllocateBlock(int64_t) override {
+    ++blocks;
+    return nullptr;
+  }
+  void FreeBlock(std::byte*) override { --blocks; }
+};
+
+TEST(DeviceTest, KeepsAHugeBlockOnlyOnceItsSizeHasComeAgain) {
+  CountingDevice device({.cache_bytes = 1 << 30});
+  EXPECT_OK(device.Allocate(100 << 20));
+  EXPECT_EQ(device.blocks, 0);
+  EXPECT_OK(device.Allocate(100 << 20));
+  EXPECT_EQ(device.blocks, 1);
+}
+
 TEST(DeviceTest, ADerivedFormIsMadeOnceAndDiesWithItsSource) {
   HostDevice device;
   std::shared_ptr<Buffer> source = device.Allocate(10).value();
