@@ -22,6 +22,7 @@ class Channel {
   explicit Channel(std::string address);
 
   Stub& stub() const { return *stub_; }
+  const std::shared_ptr<grpc::ChannelInterface>& connection() const { return connection_; }
 
   // A failure that the server did not word itself gets a reason, and the server's address.
   absl::Status Translate(const grpc::Status& status) const;

@@ -1,6 +1,11 @@
 #include "client/lib/transfer.h"
 
+#include <google/protobuf/io/coded_stream.h>
+#include <google/protobuf/io/zero_copy_stream_impl_lite.h>
+#include <grpcpp/generic/generic_stub.h>
+
 #include <algorithm>
+#include <array>
 #include <cstring>
 
 #include "client/lib/messages.h"
@@ -22,27 +27,52 @@ v1::CreateTensorRequest CreateRequest(const CallScope& scope, const Contents& co
   return request;
 }
 
+// An UploadTensorRequest, serialised here so that gRPC sends the chunk from where it lies in
+// `array`. The generated code would copy it twice.
+grpc::ByteBuffer WithChunk(const v1::UploadTensorRequest& message, const Array& array,
+                           std::span<const std::byte> chunk) {
+  constexpr uint32_t kLengthDelimited = 2;
+  std::string prefix = message.SerializeAsString();
+  {
+    google::protobuf::io::StringOutputStream appender(&prefix);
+    google::protobuf::io::CodedOutputStream out(&appender);
+    out.WriteTag(v1::UploadTensorRequest::kChunkFieldNumber << 3 | kLengthDelimited);
+    out.WriteVarint64(chunk.size());
+  }
+  const auto release = [](void* held) { delete static_cast<Array*>(held); };
+  const std::array slices{
+      grpc::Slice(prefix),
+      grpc::Slice(const_cast<std::byte*>(chunk.data()), chunk.size(), release, new Array(array))};
+  return {slices.data(), slices.size()};
+}
+
 v1::Tensor UploadInChunks(const CallScope& scope, const Array& array) {
+  using Response = v1::UploadTensorResponse;
   const Channel& channel = scope.session->channel();
   v1::UploadTensorRequest message;
   *message.mutable_header() = CreateRequest(scope, array.type());
-  Rpc<grpc::ClientAsyncWriter<v1::UploadTensorRequest>, v1::UploadTensorResponse> rpc(
-      scope.deadline);
-  rpc->stream = channel.stub().AsyncUploadTensor(&rpc->context, &rpc->response, &rpc->queue, &rpc);
+  Rpc<grpc::ClientAsyncReaderWriter<grpc::ByteBuffer, Response>, Response> rpc(scope.deadline);
+  rpc->stream = grpc::TemplatedGenericStub<grpc::ByteBuffer, Response>(channel.connection())
+                    .PrepareCall(&rpc->context, "/opserve.v1.OpService/UploadTensor", &rpc->queue);
+  rpc->stream->StartCall(&rpc);
 
-  const std::string_view bytes(reinterpret_cast<const char*>(array.bytes().data()),
-                               array.bytes().size());
+  const int64_t total = std::ssize(array.bytes());
   int64_t done = 0;
-  for (bool open = rpc.Await(); open && done < std::ssize(bytes);) {
-    message.set_chunk(bytes.substr(done, wire::kChunkBytes));
-    done += std::ssize(message.chunk());
+  bool open = rpc.Await();
+  while (open && done < total) {
+    const auto chunk =
+        array.bytes().subspan(done, std::min<int64_t>(total - done, wire::kChunkBytes));
+    done += std::ssize(chunk);
     grpc::WriteOptions options;
-    if (done == std::ssize(bytes)) options.set_last_message();
-    rpc->stream->Write(message, options, &rpc);
+    if (done == total) options.set_last_message();
+    rpc->stream->Write(WithChunk(message, array, chunk), options, &rpc);
     message.clear_header();
     open = rpc.Await();
-    if (open)
-      Report(scope, {.is_upload = true, .done_bytes = done, .total_bytes = std::ssize(bytes)});
+    if (open) Report(scope, {.is_upload = true, .done_bytes = done, .total_bytes = total});
+  }
+  if (open) {
+    rpc->stream->Read(&rpc->response, &rpc);
+    rpc.Await();
   }
   Check(channel.Translate(rpc.Finish()));
   return rpc->response.tensor();
