@@ -56,8 +56,9 @@ def measure_rows(rows: list[suite.Row], args: argparse.Namespace) -> Iterator[Re
 
 
 def measure_figures(args: argparse.Namespace) -> Iterator[Figure]:
-    """Those of --wire and --cost, whose modules need gRPC."""
+    """Those of --wire, --cost and --serving, whose modules need gRPC."""
     import cost
+    import serving
     import wire
 
     programs = Programs(args.opserve, args.opserved)
@@ -66,6 +67,8 @@ def measure_figures(args: argparse.Namespace) -> Iterator[Figure]:
             yield from wire.measure(programs, threads, args.seconds or WIRE_SECONDS)
         if args.cost:
             yield from cost.measure(programs, threads)
+        if args.serving:
+            yield from serving.measure(programs, threads, args.seconds or WIRE_SECONDS)
 
 
 def processor(device: str) -> str:
@@ -90,6 +93,9 @@ def parse_arguments() -> argparse.Namespace:
     add("--seed", type=int, default=0, metavar="N", help="draws another sweep")
     add("--wire", action="store_true", help="round trips, beside a Python server")
     add("--cost", action="store_true", help="memory, and time to load and to compile")
+    add(
+        "--serving", action="store_true", help="batching's gain, and ResNet-50 through tritonclient"
+    )
     add("--threads", action="append", type=int, metavar="N", help="repeatable; 1 and 2 by default")
     add("--seconds", type=float, metavar="S", help="per contestant and row")
     add("--device", choices=["cpu", "cuda"], default="cpu")
@@ -107,8 +113,8 @@ def parse_arguments() -> argparse.Namespace:
         if name not in [*suite.SUITE, *sweep.NAMES]:
             parser.error(f"no row is named {name!r}; there are {names}")
     of_rows = args.only or args.neighbours or args.sweep or args.keep or args.chart
-    if (args.wire or args.cost) and (of_rows or args.device != "cpu"):
-        parser.error("--wire and --cost run on the CPU, and take no flag that concerns the rows")
+    if (args.wire or args.cost or args.serving) and (of_rows or args.device != "cpu"):
+        parser.error("--wire, --cost and --serving run on the CPU, and take no flag of the rows")
     if args.chart and not args.chart.parent.is_dir():
         parser.error(f"--chart: there is no folder {args.chart.parent}")
     if args.device == "cuda" and not torch.cuda.is_available():
@@ -134,7 +140,7 @@ def main() -> None:
     args = parse_arguments()
     peers.configure()
     machine = processor(args.device)
-    of_figures = args.wire or args.cost
+    of_figures = args.wire or args.cost or args.serving
     versions = peers.versions(["grpc", "onnxruntime"] if of_figures else peers.PACKAGES)
     libraries = ", ".join(f"{name} {version}" for name, version in versions.items())
     setting = f"{machine}, beside {libraries}"
