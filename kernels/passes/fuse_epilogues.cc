@@ -17,7 +17,11 @@ class Host {
     switch (opcode) {
       case Opcode::kRelu: epilogue().activation = Activation::kRelu; return true;
       case Opcode::kRelu6: epilogue().activation = Activation::kRelu6; return true;
-      case Opcode::kHardSwish: epilogue().activation = Activation::kHardSwish; return true;
+      case Opcode::kHardSwish:
+        // Where it follows a library's kernel, it would magnify the rounding of a 16-bit sum.
+        if (IsFloat16Bit(node_.type.dtype)) return false;
+        epilogue().activation = Activation::kHardSwish;
+        return true;
       case Opcode::kAdd: return Shift(opcode, other, other_is_constant) || AddResidual(other);
       case Opcode::kSub: return other_is_constant && Shift(opcode, other, true);
       case Opcode::kMul: return other_is_constant && Scale(other);

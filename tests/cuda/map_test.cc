@@ -40,7 +40,8 @@ TEST_F(MapTest, EveryOpcodeInEveryDType) {
       Value y = graph.Transpose(x, {1, 0});
       if (opcode == kPow && IsInteger(dtype)) y = graph.Unary(kRelu, y);
       y = OperandCount(opcode) == 1 ? graph.Unary(opcode, x) : graph.Binary(opcode, x, y);
-      const bool is_exact = opcode != kPow && (opcode < kExp || opcode > kCos);
+      const bool is_exact =
+          opcode != kPow && opcode != kHardSwish && (opcode < kExp || opcode > kCos);
       EXPECT_TRUE(
           MatchesReference(backend(), graph, y, is_exact ? Tolerance{} : ToleranceFor(dtype)))
           << NameOf(opcode);

@@ -34,6 +34,15 @@ TEST_F(FusionTest, ADenseLayerIsOneStep) {
   EXPECT_TRUE(AgreesWithReference(net, "cpu"));
 }
 
+TEST_F(FusionTest, HardSwishJoinsAConvolution) {
+  TestNetwork net;
+  const auto conv =
+      net.Op("Conv2D", {net.Input(Float32({1, 11, 9, 7})), net.Parameter(Float32({13, 11, 1, 1}))});
+  net.Op("onnx.HardSwish", {conv});
+  EXPECT_THAT(StepNames(net), ElementsAre("Conv+HardSwish"));
+  EXPECT_TRUE(AgreesWithReference(net, "cpu"));
+}
+
 TEST_F(FusionTest, AValueThatIsAlsoAnOutputIsKept) {
   TestNetwork net;
   const auto conv =

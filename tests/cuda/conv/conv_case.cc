@@ -58,9 +58,11 @@ int64_t RandomCases::Between(int64_t low, int64_t high) {
   return std::uniform_int_distribution(low, high)(random_);
 }
 
-Epilogue RandomCases::NextEpilogue() {
+Epilogue RandomCases::NextEpilogue(DType dtype) {
   const int index = epilogues_++;
-  return {index % 2 == 1, index / 2 % 2 == 1, static_cast<Activation>((index + index / 4) % 4)};
+  // Fusion gives hard-swish only to wider floats.
+  const int activation = IsFloat16Bit(dtype) ? index % 3 : (index + index / 4) % 4;
+  return {index % 2 == 1, index / 2 % 2 == 1, static_cast<Activation>(activation)};
 }
 
 ConvCase RandomCases::Conv(DType dtype, int rank, int64_t groups, int64_t group_channels,
@@ -68,7 +70,7 @@ ConvCase RandomCases::Conv(DType dtype, int rank, int64_t groups, int64_t group_
   ConvCase conv{.dtype = dtype,
                 .x = {Between(1, 2), groups * group_channels},
                 .weight = {groups * group_filters, group_channels},
-                .epilogue = NextEpilogue(),
+                .epilogue = NextEpilogue(dtype),
                 .channels_last = Between(0, 1) == 1};
   for (int axis = 0; axis < rank; ++axis) {
     const int64_t taps = conv.weight.emplace_back(Between(1, 4));

@@ -40,7 +40,7 @@ class RandomCases {
 
   int64_t Between(int64_t low, int64_t high);
   // Each of the twelve once in twelve calls.
-  Epilogue NextEpilogue();
+  Epilogue NextEpilogue(DType dtype);
   // Uneven taps, strides, dilations and padding, on a small image in either layout.
   ConvCase Conv(DType dtype, int rank, int64_t groups, int64_t group_channels,
                 int64_t group_filters);

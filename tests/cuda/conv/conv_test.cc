@@ -56,7 +56,7 @@ TEST_F(ConvTest, DepthwiseTakesItsSpecialWindowsInBothLayouts) {
     for (const auto& [taps, stride] : {std::pair{3, 1}, {3, 2}, {5, 1}, {5, 2}}) {
       for (const bool channels_last : {false, true}) {
         ConvCase conv{
-            dtype, {2, 12, 21, 11}, {12, 1, taps, taps}, cases.NextEpilogue(), channels_last};
+            dtype, {2, 12, 21, 11}, {12, 1, taps, taps}, cases.NextEpilogue(dtype), channels_last};
         EXPECT_TRUE(ConvMatchesReference(backend(), conv.Steps(stride, taps / 2),
                                          channels_last ? "vector depthwise" : "depthwise"));
       }

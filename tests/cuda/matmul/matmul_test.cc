@@ -37,7 +37,7 @@ TEST_F(MatMulTest, TakesEveryDtypeEpilogueAndTransposition) {
       graph_ = {};
       const int64_t m = cases.Between(1, 70), k = cases.Between(1, 37), n = cases.Between(1, 70);
       // Fusion gives epilogues only to floats.
-      const Epilogue epilogue = IsFloat(dtype) ? cases.NextEpilogue() : Epilogue{};
+      const Epilogue epilogue = IsFloat(dtype) ? cases.NextEpilogue(dtype) : Epilogue{};
       const Value a = Random(dtype, {m, k}, cases.Between(0, 1) == 1);
       const Value b = Random(dtype, {k, n}, cases.Between(0, 1) == 1);
       // On a GPU, cuBLASLt need not have every epilogue in float64.
