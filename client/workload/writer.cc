@@ -4,6 +4,7 @@
 #include <cfloat>
 #include <cmath>
 #include <nlohmann/json.hpp>
+#include <optional>
 
 #include "client/lib/bridge.h"
 #include "client/workload/files.h"
@@ -12,6 +13,8 @@ namespace opserve::client::workload {
 namespace {
 
 using Json = nlohmann::ordered_json;
+
+constexpr int64_t kMaxInlineValues = 64;
 
 Json ToJson(const Attr& attr) {
   return std::visit(
@@ -55,16 +58,61 @@ Json Named(const std::string& name, const Json& tensor) {
   return json;
 }
 
+// Empty if the values are too many, or if JSON would change one.
+std::optional<Json> InlineValues(const Array& array) {
+  const opserve::TensorType type = internal::ToCore(array.type());
+  if (type.element_count() > kMaxInlineValues) return std::nullopt;
+  Json values = Json::array();
+  for (const double value : array.ToDoubles()) {
+    if (std::isnan(value)) {
+      values.push_back("NaN");
+    } else if (std::isinf(value)) {
+      values.push_back(value > 0 ? "Infinity" : "-Infinity");
+    } else if (IsFloat(type.dtype)) {
+      values.push_back(value);
+    } else if (std::abs(value) < 0x1p53) {
+      values.push_back(static_cast<int64_t>(value));
+    } else {
+      return std::nullopt;
+    }
+  }
+  return values;
+}
+
+std::string OnOneLine(const Json& json) {
+  return json.dump(-1, ' ', /*ensure_ascii=*/false, Json::error_handler_t::replace);
+}
+
+// A line for each field, where the library would give one to each number of a list.
+std::string Format(const Json& json, const std::string& indent = "") {
+  if (!json.is_structured() || std::ranges::none_of(json, &Json::is_structured)) {
+    return OnOneLine(json);
+  }
+  const std::string inner = indent + "  ";
+  std::vector<std::string> lines;
+  for (const auto& [key, value] : json.items()) {
+    lines.push_back(inner + (json.is_object() ? OnOneLine(key) + ": " : "") + Format(value, inner));
+  }
+  const std::string_view brackets = json.is_object() ? "{}" : "[]";
+  return fmt::format("{}\n{}\n{}{}", brackets[0], fmt::join(lines, ",\n"), indent, brackets[1]);
+}
+
 }  // namespace
+
+std::string AsJson(const Attr& attr) { return OnOneLine(ToJson(attr)); }
 
 std::filesystem::path WriteWorkload(const std::filesystem::path& folder, const std::string& name,
                                     const Reproducer& reproducer, std::string_view source) {
   MakeFolder(folder);
   // Files are numbered, since a model's names may hold anything.
   const auto save = [&](const Array& array, std::string_view role, size_t index) {
+    Json json = ToJson(array.type());
+    if (std::optional<Json> values = InlineValues(array)) {
+      json["values"] = *std::move(values);
+      return json;
+    }
     const std::string file = fmt::format("{}.{}{}.npy", name, role, index);
     array.Save(folder / file);
-    Json json = ToJson(array.type());
     json["file"] = file;
     return json;
   };
@@ -97,7 +145,7 @@ std::filesystem::path WriteWorkload(const std::filesystem::path& folder, const s
   if (options.vmap) json["vmap"] = ToJson(*options.vmap);
 
   std::filesystem::path path = folder / (name + ".json");
-  WriteFile(path, json.dump(2, ' ', /*ensure_ascii=*/false, Json::error_handler_t::replace) + "\n");
+  WriteFile(path, Format(json) + "\n");
   return path;
 }
 

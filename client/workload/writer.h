@@ -9,9 +9,13 @@
 
 namespace opserve::client::workload {
 
-// Writes `folder`/`name`.json, for graph mode, with a .npy file beside it for each tensor. Returns
-// its path. `source` says where the expected values come from. Throws Error.
+// Writes `folder`/`name`.json, for graph mode, with a .npy file beside it for each tensor that is
+// large or that JSON cannot hold. Returns its path. `source` says where the expected values come
+// from. Throws Error.
 std::filesystem::path WriteWorkload(const std::filesystem::path& folder, const std::string& name,
                                     const Reproducer& reproducer, std::string_view source);
+
+// As such a file spells it.
+std::string AsJson(const Attr& attr);
 
 }  // namespace opserve::client::workload
