@@ -1,6 +1,6 @@
 #!/usr/bin/env bash
 # Installs opserve, moves the tree, and uses it as a newcomer would: runs workloads, and builds and
-# runs the example. Needs the host's cmake, nm and C++ compiler (g++ 12 or later).
+# runs the examples. Needs the host's cmake, nm, cc and C++ compiler (g++ 12 or later).
 set -euo pipefail
 cd "$(dirname "${BASH_SOURCE[0]}")/.."
 unset OPSERVE_SERVER OPSERVE_SERVER_PROGRAM LD_LIBRARY_PATH
@@ -22,6 +22,11 @@ if nm -DC --defined-only "$tree/lib/libopserve_client.so" |
   fail "the client library exports more than its API"
 fi
 "$tree/bin/opserve" test tests/workloads/basics --filter 'max_pool*' --backend cpu
+
+cc -std=c99 -pedantic -Wall -Werror -O2 -shared -fPIC -I "$tree/include" \
+  "$tree/share/opserve/plugins/max_pool.c" -o "$work/max_pool.so"
+"$tree/bin/opserve" fuzz MaxPool --plugin "$work/max_pool.so" --backend cpu --repro "$work" |
+  grep 'plugin max_pool' || fail "the example plugin did not run, or is wrong"
 
 cmake -S client/examples -B "$work/build" -DCMAKE_PREFIX_PATH="$tree" --log-level=warning
 cmake --build "$work/build"
