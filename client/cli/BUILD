@@ -6,6 +6,7 @@ cc_binary(
     visibility = ["//visibility:public"],
     deps = [
         ":commands",
+        "//client/fuzz:command",
         "//client/models:commands",
         "//kernels/core:version",
         "@conda//:abseil",

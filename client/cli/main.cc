@@ -13,6 +13,7 @@
 #include <memory>
 
 #include "client/cli/commands.h"
+#include "client/fuzz/command.h"
 #include "client/models/commands.h"
 #include "kernels/core/version.h"
 
@@ -207,6 +208,30 @@ void Declare(CLI::App& app, CompareCommand& command) {
   opserve compare net.json --precision force_fp16 --repro repro)");
 }
 
+void Declare(CLI::App& app, FuzzCommand& command) {
+  fuzz::Options& options = command.options;
+  app.description("Try random calls of one op against the reference, and shrink a failure");
+  app.add_option("OP", options.op, "An op that `opserve ops` lists")->type_name("")->required();
+  app.add_option("--seed", options.seed, "One seed always gives the same calls")
+      ->type_name("N")
+      ->capture_default_str();
+  app.add_option("--calls", options.calls, "How many legal calls to compare")
+      ->type_name("N")
+      ->check(CLI::Range(1, 10'000'000).description(""))
+      ->capture_default_str();
+  app.add_option("--dtype", options.dtype, "Only this one for the op's data")->type_name("NAME");
+  app.add_option("--rtol", options.tolerance.rtol, "In place of the one that follows the dtype")
+      ->type_name("R");
+  app.add_option("--atol", options.tolerance.atol, "In place of the one that follows the sums")
+      ->type_name("A");
+  app.add_option("--repro", command.repro_dir, "Where to write a failure, as fuzz_OP_SEED.json")
+      ->type_name("DIR")
+      ->capture_default_str();
+  app.footer(R"(Examples:
+  opserve fuzz MaxPool --seed 1 --plugin max_pool.so
+  opserve fuzz Conv2D --server gpu-box:8001 --dtype float16 --calls 2000)");
+}
+
 void Declare(CLI::App& app, OpsCommand& command) {
   app.description("List the server's ops, or describe one");
   app.add_option("NAME", command.name, "The op to describe")->type_name("");
@@ -290,6 +315,7 @@ ExitCode Main(int argc, char** argv) {
   AddCommand<OpCommand>(app, "op", action);
   AddCommand<BenchCommand>(app, "bench", action);
   AddCommand<CompareCommand>(app, "compare", action);
+  AddCommand<FuzzCommand>(app, "fuzz", action);
   AddCommand<ExplainCommand>(app, "explain", action);
   AddCommand<OpsCommand>(app, "ops", action);
   AddCommand<InfoCommand>(app, "info", action);

@@ -1,0 +1,65 @@
+# `opserve fuzz`: random calls of one op, against the reference.
+
+package(default_visibility = [
+    "//:tests",
+    "//client/cli:__pkg__",
+])
+
+cc_library(
+    name = "choices",
+    srcs = ["choices.cc"],
+    hdrs = ["choices.h"],
+)
+
+cc_library(
+    name = "recipes",
+    srcs = [
+        "arithmetic_recipes.cc",
+        "draft.cc",
+        "recipes.cc",
+        "shape_recipes.cc",
+        "values.cc",
+        "window_recipes.cc",
+    ],
+    hdrs = [
+        "draft.h",
+        "recipes.h",
+        "values.h",
+    ],
+    deps = [
+        ":choices",
+        "//client/lib:values",
+        "@conda//:abseil",
+    ],
+)
+
+cc_library(
+    name = "fuzz",
+    srcs = [
+        "fuzzer.cc",
+        "trial.cc",
+    ],
+    hdrs = [
+        "fuzzer.h",
+        "trial.h",
+    ],
+    deps = [
+        ":recipes",
+        "//client",
+        "//client/lib:values",
+        "//client/workload:compare",
+    ],
+)
+
+cc_library(
+    name = "command",
+    srcs = ["command.cc"],
+    hdrs = ["command.h"],
+    deps = [
+        ":fuzz",
+        "//client/cli:context",
+        "//client/lib:values",
+        "//client/workload:writer",
+        "@conda//:json",
+    ],
+)

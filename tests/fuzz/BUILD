@@ -1,0 +1,26 @@
+package(default_testonly = True)
+
+cc_binary(
+    name = "faulty_kernels.so",
+    srcs = ["faulty_kernels.cc"],
+    linkshared = True,
+    deps = ["//kernels/plugin:header"],
+)
+
+cc_test(
+    name = "fuzz_test",
+    srcs = ["fuzz_test.cc"],
+    data = [
+        ":faulty_kernels.so",
+        "//kernels/plugin/examples:max_pool.so",
+        "//tests/plugin:new_ops.so",
+        "//tests/plugin:wrong_max_pool.so",
+    ],
+    deps = [
+        "//client/fuzz:recipes",
+        "//tests/client:testing",
+        "//tests/e2e:cli_process",
+        "//tests/e2e:server_process",
+        "@conda//:json",
+    ],
+)
