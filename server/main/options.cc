@@ -19,8 +19,8 @@ struct ListenerFlags {
     app.add_option("--" + name + "-port", port, "For " + purpose + ". 0 turns it off")
         ->check(CLI::Range(0, 65535))
         ->capture_default_str();
-    app.add_option("--" + name + "-address", address)->group("");
-    AddSwitch(app, "--allow-" + name, is_allowed, "")->group("");
+    app.add_option("--" + name + "-address", address)->group(kUnlistedGroup);
+    AddSwitch(app, "--allow-" + name, is_allowed, "")->group(kUnlistedGroup);
   }
 
   bool IsAskedFor(const CLI::App& app) const {
@@ -76,7 +76,7 @@ void AddListenerFlags(CLI::App& app, Listeners& listeners, ServerOptions& option
 
 void AddModelFlags(CLI::App& app, ServerOptions& options) {
   app.option_defaults()->group("Models");
-  app.add_option("--model-repository,--model-store", options.model_repositories,
+  app.add_option("--model-repository,--model-repo,--model-store", options.model_repositories,
                  "A folder of models in Triton's layout. It may be repeated")
       ->allow_extra_args(false)
       ->option_text("DIR");
@@ -176,6 +176,10 @@ std::variant<ServerOptions, int> ParseCommandLine(int argc, const char* const* a
       throw CLI::RequiresError("--load-model", "--model-control-mode explicit");
     }
   } catch (const CLI::ParseError& error) {
+    // Only now, since CLI11 leaves the name of a hidden flag out of its errors too.
+    for (CLI::Option* option : app.get_options()) {
+      if (option->get_group() == kUnlistedGroup) option->group("");
+    }
     return app.exit(error) == 0 ? 0 : kBadUsage;
   }
   listeners.Resolve(app, options);

@@ -2,11 +2,16 @@
 
 #include <gmock/gmock.h>
 
+#include <cstring>
+
 namespace opserve {
 namespace {
 
+using ::testing::AllOf;
 using ::testing::ElementsAre;
 using ::testing::FieldsAre;
+using ::testing::HasSubstr;
+using ::testing::Not;
 using ::testing::Pair;
 using ::testing::VariantWith;
 using Flags = std::vector<const char*>;
@@ -67,11 +72,30 @@ TEST(OptionsTest, TakesTheFlagsOfTritonsUsers) {
               ElementsAre("--backend-config", "--disable-auto-complete-config"));
 }
 
+TEST(OptionsTest, TakesTheUsualAbbreviationAndWhatIsTurnedOff) {
+  const ServerOptions options = Parse(
+      {"--model-repo=m", "--allow-vertex-ai=false", "--grpc-use-ssl", "0", "--trace-level=OFF"});
+  EXPECT_THAT(options.model_repositories, ElementsAre("m"));
+  EXPECT_THAT(options.ignored_flags, ElementsAre("--trace-level"));
+}
+
 TEST(OptionsTest, RefusesWhatItWouldBeWrongToIgnore) {
   for (const char* flag : {"--grpc-use-ssl=1", "--http-restricted-api=health:k=v", "--load-model=a",
-                           "--model-control-mode=poll", "--allow-http=maybe"}) {
+                           "--model-control-mode=poll", "--allow-http=maybe", "--grpc-use-ssl",
+                           "--allow-sagemaker=true"}) {
+    ::testing::internal::CaptureStderr();
     EXPECT_THAT(TryToParse({flag}), VariantWith<int>(kBadUsage)) << flag;
+    EXPECT_THAT(::testing::internal::GetCapturedStderr(),
+                HasSubstr(std::string(flag, std::strcspn(flag, "="))));
   }
+}
+
+TEST(OptionsTest, HelpLeavesOutTritonsOwnFlags) {
+  ::testing::internal::CaptureStdout();
+  EXPECT_THAT(TryToParse({"--help"}), VariantWith<int>(0));
+  EXPECT_THAT(::testing::internal::GetCapturedStdout(),
+              AllOf(HasSubstr("--http-port"), Not(HasSubstr("--allow-http")),
+                    Not(HasSubstr("--trace-config"))));
 }
 
 }  // namespace

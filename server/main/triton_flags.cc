@@ -42,6 +42,7 @@ constexpr const char* kIgnoredFlags[] = {
     "--metrics-config",
     "--metrics-interval-ms",
     "--min-supported-compute-capability",
+    "--model-load-gpu-limit",
     "--model-load-retry-count",
     "--model-load-thread-count",
     "--pinned-memory-pool-byte-size",
@@ -52,6 +53,17 @@ constexpr const char* kIgnoredFlags[] = {
     "--response-cache-byte-size",
     "--strict-model-config",
     "--trace-config",
+    "--trace-count",
+    "--trace-file",
+    "--trace-level",
+    "--trace-log-frequency",
+    "--trace-rate",
+};
+
+// Each turns on what opserve lacks, and command lines often spell out that it is off.
+constexpr const char* kAbsentFeatures[] = {
+    "--allow-sagemaker",   "--allow-vertex-ai", "--grpc-use-ssl",    "--grpc-use-ssl-mutual",
+    "--model-namespacing", "--reuse-grpc-port", "--reuse-http-port",
 };
 
 }  // namespace
@@ -65,7 +77,7 @@ CLI::Option* AddSwitch(CLI::App& app, const std::string& name, bool& value,
 }
 
 void AddTritonFlags(CLI::App& app, ServerOptions& options) {
-  app.option_defaults()->group("");  // Left out of --help.
+  app.option_defaults()->group(kUnlistedGroup);
   for (const auto& [flag, setting] : kGrpcSettings) {
     app.add_option_function<int>(
            flag, [&options, key = setting](int value) { options.grpc_settings[key] = value; })
@@ -78,6 +90,11 @@ void AddTritonFlags(CLI::App& app, ServerOptions& options) {
   app.add_option_function<std::string>("--log-verbose", [&](const std::string& level) {
     if (level != "0" && CLI::detail::to_lower(level) != "false") options.log_level = "debug";
   });
+  for (const char* flag : kAbsentFeatures) {
+    app.add_option_function<bool>(flag, [flag](bool is_on) {
+      if (is_on) throw CLI::ValidationError(flag, "opserve does not support it; it must be false");
+    });
+  }
   for (const char* flag : kIgnoredFlags) {
     app.add_option_function<std::string>(
            flag, [&options, flag](const std::string&) { options.ignored_flags.emplace_back(flag); })

@@ -8,6 +8,9 @@
 
 namespace opserve {
 
+// Its flags are left out of --help.
+inline constexpr char kUnlistedGroup[] = "Unlisted";
+
 // As Triton's, it takes true, false, on, off, 1 or 0. With no value, it is true.
 CLI::Option* AddSwitch(CLI::App& app, const std::string& name, bool& value,
                        const std::string& description);
