@@ -1,5 +1,6 @@
 #include "server/http/infer_codec.h"
 
+#include <absl/strings/match.h>
 #include <absl/strings/strip.h>
 
 #include <algorithm>
@@ -119,6 +120,15 @@ absl::Status ReadOutput(const Json& tensor, ModelInferRequest& request, OutputFo
   return absl::OkStatus();
 }
 
+// A proxy may have dropped the header that says where the JSON ends.
+absl::StatusOr<Json> ParseRequest(std::string_view json) {
+  absl::StatusOr<Json> body = ParseObject(json);
+  if (body.ok() || !absl::StrContains(json, "\"binary_data_size\"")) return body;
+  return WithContext(body.status(),
+                     fmt::format("with binary data, the header {} must give the JSON's length",
+                                 kJsonLengthHeader));
+}
+
 // Without its closing brace, so that more members can follow.
 std::string OpenObject(const Json& object) {
   std::string text = Dump(object);
@@ -157,7 +167,7 @@ absl::Status WriteOutput(const inference::ModelInferResponse::InferOutputTensor&
 absl::StatusOr<OutputForms> ReadInferRequest(std::string_view json, std::string_view binary,
                                              ModelInferRequest& request) {
   constexpr std::string_view kWhat = "the request";
-  ASSIGN_OR_RETURN(const Json body, ParseObject(json));
+  ASSIGN_OR_RETURN(const Json body, ParseRequest(json));
   ASSIGN_OR_RETURN(*request.mutable_id(), StringMember(body, "id", kWhat));
   ASSIGN_OR_RETURN(const Json* parameters,
                    ReadParameters(body, kWhat, *request.mutable_parameters()));

@@ -17,6 +17,8 @@
 // How often each idle connection wakes to see whether the server has stopped.
 #define CPPHTTPLIB_KEEPALIVE_TIMEOUT_CHECK_INTERVAL_USECOND 250'000
 #define CPPHTTPLIB_RECV_BUFSIZ (size_t{64} << 10)
+// A gateway's tokens and cookies can outgrow the library's 8 KiB.
+#define CPPHTTPLIB_HEADER_MAX_LENGTH 32768
 #include <httplib.h>
 
 namespace opserve::http {
@@ -94,6 +96,15 @@ void Send(Response response, const httplib::Request& request, httplib::Response&
   reply.set_content(std::move(response.body), response.content_type);
 }
 
+// For what the library refuses by itself. It gives no cause, only a status.
+Response LibraryRefusal(int status) {
+  if (status != 400) return ErrorResponse(status, httplib::status_message(status));
+  return ErrorResponse(
+      400, fmt::format("the request is not plain HTTP/1, has a malformed header, or has more than "
+                       "{} headers or one over {} bytes",
+                       CPPHTTPLIB_HEADER_MAX_COUNT, CPPHTTPLIB_HEADER_MAX_LENGTH));
+}
+
 Response ExceptionResponse(const std::exception_ptr& exception) {
   try {
     std::rethrow_exception(exception);
@@ -160,10 +171,9 @@ class Server::Impl {
     server_.set_exception_handler([](const auto& request, auto& reply, const auto& exception) {
       Send(ExceptionResponse(exception), request, reply);
     });
-    // For what the library refuses by itself, such as a malformed header.
     server_.set_error_handler([](const httplib::Request& request, httplib::Response& reply) {
       if (!reply.body.empty()) return Routing::Unhandled;
-      Send(ErrorResponse(reply.status, httplib::status_message(reply.status)), request, reply);
+      Send(LibraryRefusal(reply.status), request, reply);
       return Routing::Handled;
     });
   }

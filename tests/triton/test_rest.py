@@ -48,8 +48,21 @@ def test_json_in_and_out(server):
         (gzip.compress(encoded()), {"Content-Encoding": "GZip"}),
         (encoded(), {"Content-Encoding": "identity"}),
         (encoded(), {JSON_LENGTH: str(len(encoded()))}),
+        (encoded(), {"Authorization": "Bearer " + "a" * 30_000}),
+        (encoded(), {"Accept": "text/html, image/gif, image/jpeg, *; q=.2, */*; q=.2"}),
     ],
-    ids=["nested", "null", "bom", "curl", "stray headers", "gzip", "identity", "no binary data"],
+    ids=[
+        "nested",
+        "null",
+        "bom",
+        "curl",
+        "stray headers",
+        "gzip",
+        "identity",
+        "no binary data",
+        "long token",
+        "Java",
+    ],
 )
 def test_other_spellings_of_a_request(server, body, headers):
     assert data_of(server.rest(INFER, body, headers)) == [3, 4, 5, 6.5]
@@ -117,6 +130,8 @@ BAD_BODIES = {
     'parameter "p" of input': (request(parameters={"p": []}), {}),
     "only 3 bytes are left": (BINARY + b"123", {JSON_LENGTH: str(len(BINARY))}),
     "4 bytes that belong to no input": (BINARY + bytes(20), {JSON_LENGTH: str(len(BINARY))}),
+    f"{JSON_LENGTH} must give the JSON's length": (BINARY + b"\x80" * 16, {}),
+    "or one over 32768 bytes": (encoded(), {"Cookie": "a" * 33_000}),
     'got "-1"': (BINARY, {JSON_LENGTH: "-1"}),
     'got "9999"': (BINARY, {JSON_LENGTH: "9999"}),
     "valid gzip data": (encoded(), {"Content-Encoding": "gzip"}),
