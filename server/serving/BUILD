@@ -99,10 +99,21 @@ cc_library(
 )
 
 cc_library(
+    name = "text_file",
+    srcs = ["text_file.cc"],
+    hdrs = ["text_file.h"],
+    deps = ["//kernels/core:status"],
+)
+
+cc_library(
     name = "classification",
     srcs = ["classification.cc"],
     hdrs = ["classification.h"],
-    deps = ["//kernels/core:tensor"],
+    deps = [
+        ":text_file",
+        "//kernels/core:tensor",
+        "@conda//:protobuf",
+    ],
 )
 
 cc_library(
@@ -121,6 +132,7 @@ cc_library(
     srcs = ["config_file.cc"],
     hdrs = ["config_file.h"],
     deps = [
+        ":text_file",
         "//kernels/core:status",
         "//proto/inference:messages",
     ],

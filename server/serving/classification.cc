@@ -1,11 +1,13 @@
 #include "server/serving/classification.h"
 
 #include <absl/strings/str_split.h>
-#include <absl/strings/strip.h>
+#include <utf8_validity.h>
 
 #include <algorithm>
 #include <cmath>
 #include <numeric>
+
+#include "server/serving/text_file.h"
 
 namespace opserve::serving {
 namespace {
@@ -41,12 +43,10 @@ void AppendRow(std::span<const T> scores, int64_t count, std::span<const std::st
 
 }  // namespace
 
-std::vector<std::string> ParseLabels(std::string_view file) {
-  absl::ConsumePrefix(&file, "\xEF\xBB\xBF");
-  std::vector<std::string> labels;
-  for (const std::string_view line : absl::StrSplit(file, '\n')) {
-    labels.emplace_back(absl::StripSuffix(line, "\r"));
-  }
+absl::StatusOr<std::vector<std::string>> ParseLabels(std::string_view file) {
+  ASSIGN_OR_RETURN(const std::string text, PlainText(file));
+  if (!utf8_range::IsStructurallyValid(text)) return Error(Reason::kInvalidFile, "it is not UTF-8");
+  std::vector<std::string> labels = absl::StrSplit(text, '\n');
   if (labels.back().empty()) labels.pop_back();
   return labels;
 }

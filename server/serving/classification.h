@@ -10,8 +10,8 @@
 
 namespace opserve::serving {
 
-// One label a line.
-std::vector<std::string> ParseLabels(std::string_view file);
+// UTF-8, with one label a line.
+absl::StatusOr<std::vector<std::string>> ParseLabels(std::string_view file);
 
 // The raw contents of a BYTES tensor [rows,count], where `scores` on the host is `rows` runs of at
 // least `count` values. Each element is "score:index" or "score:index:label", best first. Of equal

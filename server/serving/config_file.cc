@@ -1,6 +1,5 @@
 #include "server/serving/config_file.h"
 
-#include <absl/strings/strip.h>
 #include <google/protobuf/io/tokenizer.h>
 #include <google/protobuf/io/zero_copy_stream_impl_lite.h>
 #include <google/protobuf/struct.pb.h>
@@ -10,6 +9,8 @@
 #include <algorithm>
 #include <array>
 #include <set>
+
+#include "server/serving/text_file.h"
 
 namespace opserve::serving {
 namespace {
@@ -64,7 +65,8 @@ std::string WithUnreadSectionsEmpty(std::string_view text, FirstFault& fault) {
 
   std::string kept;
   bool is_unread = false;
-  for (int depth = 0, line = 0, column = 0; tokenizer.Next();) {
+  int depth = 0, line = 0, column = 0;
+  while (tokenizer.Next()) {
     const Tokenizer::Token& token = tokenizer.current();
     const bool closes = token.text == "}" || token.text == ">";
     if (depth > 0) {
@@ -80,6 +82,7 @@ std::string WithUnreadSectionsEmpty(std::string_view text, FirstFault& fault) {
     }
     depth += is_unread && (token.text == "{" || token.text == "<");
   }
+  if (depth > 0) fault.RecordError(line, column - 1, "this brace is never closed");
   return kept;
 }
 
@@ -144,12 +147,9 @@ std::vector<std::string> UnsupportedFeatures(const ModelConfig& config) {
 
 absl::StatusOr<ModelConfig> ParseConfigText(std::string_view text) {
   RETURN_IF_ERROR(CheckSize(text));
-  if (text.starts_with("\xFF\xFE") || text.starts_with("\xFE\xFF")) {
-    return Invalid("it is UTF-16; save it as UTF-8");
-  }
-  absl::ConsumePrefix(&text, "\xEF\xBB\xBF");
+  ASSIGN_OR_RETURN(const std::string plain, PlainText(text));
   FirstFault fault;
-  const std::string known = WithUnreadSectionsEmpty(text, fault);
+  const std::string known = WithUnreadSectionsEmpty(plain, fault);
   RETURN_IF_ERROR(fault.status);
   protobuf::TextFormat::Parser parser;
   parser.RecordErrorsTo(&fault);
@@ -206,7 +206,8 @@ std::vector<std::string> IgnoredFields(const ModelConfig& config) {
 absl::StatusOr<std::vector<int64_t>> SelectVersions(const inference::ModelVersionPolicy& policy,
                                                     std::span<const int64_t> present) {
   if (present.empty()) {
-    return Invalid("it has no version: a folder named by a number, such as 1/model.onnx");
+    return Invalid(
+        "it has no version: a folder named by a plain number, such as 1 but not 01 or v1");
   }
   if (policy.has_specific()) {
     const std::set<int64_t> wanted(policy.specific().versions().begin(),

@@ -42,6 +42,21 @@ absl::StatusOr<NetworkSpec> ImportOnnx(const ModelFiles& files, const fs::path& 
        .may_go_on = [&] { return interruption.Check(); }});
 }
 
+void CompleteInstanceGroups(inference::ModelConfig& config, const Backend& backend) {
+  if (config.instance_group().empty()) {
+    // One batch at a time gives the queue the time to fill.
+    config.add_instance_group()->set_count(config.has_dynamic_batching() ? 1
+                                                                         : backend.lane_count());
+  }
+  for (Group& group : *config.mutable_instance_group()) {
+    if (group.name().empty()) group.set_name(config.name());
+    group.set_count(std::max(group.count(), 1));
+    if (group.kind() == Group::KIND_AUTO) {
+      group.set_kind(backend.device().is_host() ? Group::KIND_CPU : Group::KIND_GPU);
+    }
+  }
+}
+
 }  // namespace
 
 absl::Status Loader::ReadConfig(const std::string& name, std::optional<std::string_view> json) {
@@ -95,6 +110,7 @@ absl::StatusOr<std::unique_ptr<Model>> Loader::Load(int64_t version,
   ASSIGN_OR_RETURN(parts.signature,
                    CompleteConfig(config, parts.network->spec().inputs,
                                   OutputsOf(*parts.network, *parts.backend), is_onnx));
+  CompleteInstanceGroups(config, *parts.backend);
   RETURN_IF_ERROR(ReadLabels(parts));
 
   auto model = std::make_unique<Model>(std::move(parts), runtime_);
@@ -166,7 +182,8 @@ absl::Status Loader::ReadLabels(Model::Parts& parts) const {
     if (name.empty()) continue;
     ASSIGN_OR_RETURN(const FileContents file,
                      About("output", parts.config.output(i).name(), files_.Read(name)));
-    parts.signature.outputs[i].labels = ParseLabels(file.bytes());
+    ASSIGN_OR_RETURN(parts.signature.outputs[i].labels,
+                     About("label file", name, ParseLabels(file.bytes())));
   }
   return absl::OkStatus();
 }

@@ -30,11 +30,9 @@ BatchPolicy PolicyOf(const ModelConfig& config) {
 int64_t ConcurrencyOf(const ModelConfig& config, const Backend& backend) {
   int64_t instances = 0;
   for (const inference::ModelInstanceGroup& group : config.instance_group()) {
-    if (!group.passive()) instances += std::max(group.count(), 1);
+    if (!group.passive()) instances += group.count();
   }
-  // One at a time gives the queue the time to fill.
-  if (instances == 0) instances = config.has_dynamic_batching() ? 1 : backend.lane_count();
-  return std::min<int64_t>(instances, backend.lane_count());
+  return std::clamp<int64_t>(instances, 1, backend.lane_count());
 }
 
 void ApplyQueuePolicy(const inference::ModelDynamicBatching& batching, Urgency urgency, Job& job) {

@@ -40,13 +40,16 @@ absl::Status CheckModelName(std::string_view name) {
                  "start, got {:?}",
                  NAME_MAX, name);
   }
+  if (name == "lost+found") {
+    return Error(Reason::kInvalidRequest, "the name {:?} belongs to the file system", name);
+  }
   return absl::OkStatus();
 }
 
 std::optional<int64_t> ParseVersion(std::string_view text) {
   int64_t version = 0;
-  if (text.starts_with('0') || !std::ranges::all_of(text, absl::ascii_isdigit) ||
-      !absl::SimpleAtoi(text, &version)) {
+  if ((text.size() > 1 && text.starts_with('0')) ||
+      !std::ranges::all_of(text, absl::ascii_isdigit) || !absl::SimpleAtoi(text, &version)) {
     return std::nullopt;
   }
   return version;
@@ -83,10 +86,10 @@ absl::StatusOr<ModelFiles> ModelFiles::Uploaded(const Uploads& uploads) {
 bool ModelFiles::Has(const fs::path& file) const {
   if (!CheckStaysInside(file).ok()) return false;
   if (folder_.empty()) return uploads_.contains(file.lexically_normal());
-  // A file that is there but out of reach counts, so that reading it says why.
+  // A file that is out of reach and a link to nothing count, so that reading them says why.
   std::error_code ignored;
-  const fs::file_type type = fs::status(folder_ / file, ignored).type();
-  return type != fs::file_type::not_found && type != fs::file_type::directory;
+  return fs::symlink_status(folder_ / file, ignored).type() != fs::file_type::not_found &&
+         !fs::is_directory(folder_ / file, ignored);
 }
 
 absl::StatusOr<FileContents> ModelFiles::Read(const fs::path& file) const {

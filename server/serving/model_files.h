@@ -15,7 +15,8 @@ namespace opserve::serving {
 // A name must be that of one folder that is not hidden, so it cannot lead out of a repository.
 absl::Status CheckModelName(std::string_view name);
 
-// The version that a folder's name or a request spells: a number with no sign and no leading 0.
+// The version that a folder's name or a request spells: a number with no sign and no zeros before
+// it.
 std::optional<int64_t> ParseVersion(std::string_view text);
 
 // A file's bytes, which are borrowed from an upload or owned.

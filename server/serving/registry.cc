@@ -41,7 +41,7 @@ absl::StatusOr<std::shared_ptr<Model>> Registry::Find(const std::string& name,
   const Entry& entry = found->second;
   if (!entry.versions.empty()) {
     if (version.empty()) return entry.versions.rbegin()->second;
-    const auto model = entry.versions.find(ParseVersion(version).value_or(0));
+    const auto model = entry.versions.find(ParseVersion(version).value_or(-1));
     if (model != entry.versions.end()) return model->second;
     return Error(Reason::kNetworkNotFound, "model {:?} has no version {:?}; it serves {}", name,
                  version, fmt::join(std::views::keys(entry.versions), ", "));
@@ -165,10 +165,12 @@ absl::StatusOr<int64_t> Registry::Save(const std::string& name,
   ASSIGN_OR_RETURN(const Turn turn, TakeTurn(name, interruption));
   ASSIGN_OR_RETURN(const int64_t version, About("model", name, Write(name, network, interruption)));
   // The version is there now, so it is loaded even if the caller has gone.
-  const absl::Status loaded = Reload(name, {}, {version, network}, {});
-  if (!loaded.ok())
-    return WithContext(loaded, fmt::format("saved as version {}, but not served", version));
-  return version;
+  absl::Status served = Reload(name, {}, {version, network}, {});
+  if (served.ok() && !Find(name, std::to_string(version)).ok()) {
+    served = Error(Reason::kInvalidRequest, "the model's version_policy leaves it out");
+  }
+  if (served.ok()) return version;
+  return WithContext(served, fmt::format("saved as version {}, but not served", version));
 }
 
 absl::Status Registry::CheckControl() const {

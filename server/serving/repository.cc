@@ -56,8 +56,7 @@ std::set<std::string> Repository::ModelNames() const {
   std::set<std::string> names;
   for (const fs::path& root : roots_) {
     for (std::string& name : Subfolders(root)) {
-      // The root of an ext4 volume has one.
-      if (CheckModelName(name).ok() && name != "lost+found") names.insert(std::move(name));
+      if (CheckModelName(name).ok()) names.insert(std::move(name));
     }
   }
   return names;

@@ -76,6 +76,7 @@ TEST_F(RepositoryTest, DerivesAConfigurationFromTheModel) {
   EXPECT_EQ(batched.name(), "batched");
   EXPECT_EQ(batched.platform(), "onnxruntime_onnx");
   EXPECT_EQ(batched.max_batch_size(), 4);
+  EXPECT_EQ(batched.instance_group(0).kind(), inference::ModelInstanceGroup::KIND_CPU);
   EXPECT_TRUE(batched.has_dynamic_batching());
   EXPECT_THAT(batched.input(0).dims(), ElementsAre(2));
   EXPECT_EQ(batched.output(0).data_type(), inference::TYPE_FP32);
@@ -99,7 +100,10 @@ TEST_F(RepositoryTest, RefusesAModelByNameAndServesTheOthers) {
       {"instance_group { kind: KIND_GPU }", "there is no GPU"},
       {"\nmax_bach_size: 8", "max_bach_size"},
       {"max_batch_size: 8\ninput [ {", "line 2"},
-      {"max_batch_size: -1", "negative"},
+      {"optimization { a {", "line 1, column 14: this brace is never closed"},
+      {"# A comment ends with its line.\rmax_batch_size: -1", "negative"},
+      {R"(output { name: "y" label_filename: "wide.txt" })", R"("wide.txt": it is UTF-16)"},
+      {R"(output { name: "y" label_filename: "latin.txt" })", R"("latin.txt": it is not UTF-8)"},
       {"max_batch_size: 2 dynamic_batching { preferred_batch_size: 3 }", "preferred_batch_size"},
       {std::string("\xFF\xFEn\0", 4), "UTF-16"},
       {"default_model_filename: \"caf\xE9\"", "UTF-8"},
@@ -115,6 +119,8 @@ TEST_F(RepositoryTest, RefusesAModelByNameAndServesTheOthers) {
       {R"(model_warmup { name: "w" })", R"(model_warmup "w": input "x" is missing)"}};
   Put("good", AddModel(1));
   Write("good/labels.txt", "a\n");
+  Write("bad/wide.txt", std::string("\xFF\xFEn\0", 4));
+  Write("bad/latin.txt", "caf\xE9");
   for (const auto& [config, cause] : cases) {
     SCOPED_TRACE(config);
     Put("bad", AddModel(1), config);
@@ -135,12 +141,14 @@ TEST_F(RepositoryTest, SaysWhatIsWrongWithAModelsFiles) {
   Write("c/1/model.plan", "");
   Put("d", Onnx("(float[N,2] x) => (float[N,2] y) <float[3] w = {1, 2, 3}> { y = Add(x, w) }"));
   Put("e", Onnx("(float[1,2] x) => (float[1,2] y) { y = Neg(x) }"), "max_batch_size: 8");
+  Put("f", AddModel(1));
+  fs::create_symlink("nowhere", root() / "f/config.pbtxt");
   Write("README.md", "");
   Write(".git/HEAD", "");
   EXPECT_FALSE(Start().ok());
-  EXPECT_THAT(Index(),
-              ElementsAre(HasSubstr("not an ONNX model"), HasSubstr("no version"),
-                          HasSubstr("1/model.onnx"), HasSubstr("Add"), HasSubstr("fixed")));
+  EXPECT_THAT(Index(), ElementsAre(HasSubstr("not an ONNX model"), HasSubstr("no version"),
+                                   HasSubstr("1/model.onnx"), HasSubstr("Add"), HasSubstr("fixed"),
+                                   HasSubstr(R"(cannot read "config.pbtxt")")));
 }
 
 TEST_F(RepositoryTest, FollowsTheVersionPolicy) {
@@ -156,12 +164,13 @@ TEST_F(RepositoryTest, FollowsTheVersionPolicy) {
   };
   EXPECT_THAT(reload("latest { num_versions: 2 }"), ElementsAre("m 2 READY ", "m 10 READY "));
   EXPECT_THAT(reload("specific { versions: [1, 5] }"), ElementsAre("m 1 READY "));
-  EXPECT_EQ(reload("all {}").size(), 3);
+  EXPECT_EQ(reload("all {}").size(), 4);
+  EXPECT_EQ(Amount("m", "0"), 0);
   EXPECT_EQ(Amount("m"), 10);
   EXPECT_EQ(Amount("m", "2"), 2);
   ModelInferRequest request = RequestFor("m", {1, 2}, {0, 0});
-  request.set_model_version("3");
-  EXPECT_THAT(Infer(request), FailsWith(Reason::kNetworkNotFound, "it serves 1, 2, 10"));
+  request.set_model_version("three");
+  EXPECT_THAT(Infer(request), FailsWith(Reason::kNetworkNotFound, "it serves 0, 1, 2, 10"));
 }
 
 TEST_F(RepositoryTest, FindsExternalDataOnlyBesideItsModel) {
@@ -206,7 +215,7 @@ TEST_F(RepositoryTest, NoNameLeadsOutOfTheRepository) {
   Put("m", AddModel(1));
   ASSERT_OK(Start());
   for (const std::string& name : std::vector<std::string>{
-           "../outside", (root() / "m").string(), "..", ".", "", "m/", {"m\0x", 3}}) {
+           "../outside", (root() / "m").string(), "..", ".", "", "m/", "lost+found", {"m\0x", 3}}) {
     EXPECT_THAT(Load(name), FailsWith(Reason::kInvalidRequest, "name")) << name;
   }
   EXPECT_THAT(Load("absent"), FailsWith(Reason::kNetworkNotFound, "absent"));

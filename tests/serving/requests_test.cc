@@ -147,8 +147,9 @@ TEST_F(RequestsTest, ReshapesBetweenTheCallerAndTheModel) {
 TEST_F(RequestsTest, GivesTheBestClassesWithTheirLabels) {
   const std::string copy = Onnx("(float[N,4] x) => (float[N,4] y) { y = Identity(x) }");
   Put("batched", copy, R"(max_batch_size: 2 output { name: "y" label_filename: "labels.txt" })");
-  Write("batched/labels.txt", "\xEF\xBB\xBFtabby, cat\r\nchien\r\nÄffchen\r\n");
-  Put("whole", copy, R"(input { name: "x" dims: [-1, 4] })");
+  Write("batched/labels.txt", "\xEF\xBB\xBFtabby, cat\r\nchien\rÄffchen\r\n");
+  Put("whole", copy, R"(output { name: "y" dims: [-1, 4] label_filename: "empty" })");
+  Write("whole/empty", "");
   ASSERT_OK(Start());
   const auto classify = [&](const std::string& model, int64_t count) {
     ModelInferRequest request = RequestFor(model, {2, 4}, {1.5, NAN, -1, 1.5, 0, 2, 3, 1});

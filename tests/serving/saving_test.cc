@@ -81,6 +81,14 @@ TEST_F(SavingTest, EachSaveIsTheNextVersionAndOutlivesTheServer) {
   }
 }
 
+TEST_F(SavingTest, SaysSoIfTheNewVersionIsNotServed) {
+  Put("m", AddModel(1), "version_policy { specific { versions: 1 } }");
+  ASSERT_OK(Start());
+  EXPECT_THAT(Save("m", 2),
+              FailsWith(Reason::kInvalidRequest, "saved as version 2, but not served"));
+  EXPECT_THAT(Run("m"), ElementsAre(1, 11));
+}
+
 TEST_F(SavingTest, HoldsTheWeightsOnce) {
   constexpr int64_t kWidth = 1 << 20, kBytes = 4 * kWidth;
   ASSERT_OK(Start());
