@@ -28,7 +28,7 @@ h1 { font-size: 22px; margin: 0 } h2 { font-size: 17px; margin: 0 0 6px } p { ma
 figure { margin: 14px 0 } svg { display: block } svg text { font-size: 12px; fill: #59636e }
 svg .grid { stroke: #e4e8ec } svg polyline { fill: none }
 svg .total { stroke: #e08a00; stroke-width: 2 } svg .tolerance { stroke: #8c959f; stroke-dasharray: 3 3 }
-svg .own { fill: #0969da } svg .guilty { fill: #cf222e } svg .band { fill: #ffebe9 }
+svg .own { fill: #0969da } svg .guilty { fill: #cf222e } svg rect { shape-rendering: crispEdges } svg .band { fill: #ffebe9 }
 svg text.guilty { font-weight: 600; paint-order: stroke; stroke: #fff; stroke-width: 3 }
 section { display: flex; gap: 24px; justify-content: space-between; margin: 16px 0; padding: 14px 16px;
           border: 1px solid #d1d9e0; border-left: 4px solid #cf222e; border-radius: 6px }
@@ -177,7 +177,7 @@ std::string DrawHeatMap(const HeatMap& map, const Difference& difference) {
   if (map.column_axis >= 0) axes += fmt::format("axis {} across, ", map.column_axis);
   return fmt::format(
       R"(<figure><svg width="{}" height="{:.0f}" overflow="visible" role="img" aria-label="Heat map">)"
-      R"(<g shape-rendering="crispEdges">{}</g></svg><figcaption>{}: {}red where it is off</figcaption></figure>)",
+      R"({}</svg><figcaption>{}: {}red where it is off</figcaption></figure>)",
       kSide, height * map.rows, cells, ToString(difference.type), axes);
 }
 

@@ -35,7 +35,8 @@ std::string Reword(std::string message) {
   std::string text = message.substr(cause + 1);
   // A value of the wrong kind, for which the parser names only a character.
   if (path < near && text.ends_with("expected '{'")) {
-    const std::string field = message.substr(path + 3, near - path - 3);
+    const std::string field =
+        message.substr(path + 3, message.find_first_of(":,", path) - path - 3);
     text = fmt::format(": {} must be an object{}", field,
                        field == "network" ? R"(; a model is named as {"onnx": "model.onnx"})" : "");
   }

@@ -72,6 +72,7 @@ class Comparer {
     RETURN_IF_ERROR(AuditRealPlan());
     RETURN_IF_ERROR(real.ok() ? CompareOutputs(*real) : NoteFailure(real.status()));
     SortFindings();
+    result_.is_self_comparison = IsSelfComparison();
     return std::move(result_);
   }
 
@@ -151,7 +152,7 @@ class Comparer {
                                           : OfAnotherShape(judged.want)};
     Finding finding{row.verdict, name, {node}, kernels, judged.explanation, row.own};
     const Tensor* culprit = &judged.got;
-    if (row.verdict == Verdict::kOk && history.has_guilty && row.total.is_over()) {
+    if (row.verdict == Verdict::kOk && history.has_guilty && row.total.error > row.own.tolerance) {
       row.verdict = Verdict::kInherited;
     } else if (row.verdict == Verdict::kOk && row.total.non_finite_count > 0 &&
                !history.has_guilty && !history.has_sensitive) {
@@ -185,15 +186,12 @@ class Comparer {
     result_.findings.push_back(std::move(finding));
   }
 
-  // Also tells whether the reference did all the work.
   void NoteKernels() {
     if (!result_.plan) return;
     std::vector<std::vector<std::string>> kernels(network_.spec().nodes.size());
-    bool has_reference = result_.backend == &engine_.reference(), has_other = false;
     for (const Plan* stage : result_.plan->Stages()) {
       for (const Step& step : stage->steps) {
         if (!step.primitive) continue;
-        (step.backend == &engine_.reference() ? has_reference : has_other) = true;
         const std::string kernel = KernelOf(step);
         for (const int node : step.origins) {
           if (std::ranges::count(kernels[node], kernel) == 0) kernels[node].push_back(kernel);
@@ -201,8 +199,20 @@ class Comparer {
       }
     }
     for (NodeComparison& row : result_.nodes) row.kernels = kernels[row.node];
-    result_.is_self_comparison = has_reference && !has_other && result_.findings.empty() &&
-                                 result_.precision != Precision::kForceFp16;
+  }
+
+  // Nodes that only make views have no kernel, so they are no check of the back end either.
+  bool IsSelfComparison() const {
+    if (!result_.findings.empty() || result_.precision == Precision::kForceFp16) return false;
+    const auto is_unchecked = [](const NodeComparison& row) {
+      return row.verdict == Verdict::kUnchecked;
+    };
+    const auto is_checked = [&](const NodeComparison& row) {
+      return !is_unchecked(row) && !row.kernels.empty();
+    };
+    return result_.backend == &engine_.reference() ||
+           (std::ranges::any_of(result_.nodes, is_unchecked) &&
+            std::ranges::none_of(result_.nodes, is_checked));
   }
 
   absl::Status AuditRealPlan() {
@@ -290,6 +300,14 @@ class Comparer {
                     "each node is within the given tolerance, but their errors add up",
                     difference},
                    got, want);
+      } else if (is_narrowed && !FitsFloat16(difference.peak)) {
+        AddFinding({difference.non_finite_count > 0 ? Verdict::kOverflow : Verdict::kImprecise,
+                    name,
+                    {},
+                    {},
+                    "float16 cannot hold this output",
+                    difference},
+                   got, want);
       } else if (!jumps && !history.has_sensitive && std::isfinite(expected)) {
         AddFinding({Verdict::kWrong,
                     name,
@@ -317,8 +335,9 @@ class Comparer {
   void SortFindings() {
     absl::flat_hash_map<std::string_view, size_t> places;
     for (const NodeComparison& row : result_.nodes) places.emplace(row.output, places.size());
-    std::ranges::stable_sort(result_.findings, {},
-                             [&](const Finding& finding) { return places[finding.output]; });
+    std::ranges::stable_sort(result_.findings, {}, [&](const Finding& finding) {
+      return places.contains(finding.output) ? places.at(finding.output) : places.size();
+    });
   }
 
   const Subject& subject_;

@@ -94,7 +94,7 @@ absl::StatusOr<Piece> Piece::Cut(Engine& engine, const Network& whole, std::span
   for (const int node : nodes) spec.nodes.push_back(whole.spec().nodes[node]);
   Types types;
   bool is_mapped = false;
-  for (const std::string& name : BoundaryOf(whole, nodes)) {
+  for (const std::string& name : nodes.empty() ? spec.outputs : BoundaryOf(whole, nodes)) {
     const Held& value = scope.at(name);
     if (value.is_constant) {
       ASSIGN_OR_RETURN(Tensor clone, Clone(value.tensor, engine.reference().device()));

@@ -45,7 +45,8 @@ std::vector<std::string> BoundaryOf(const Network& network, std::span<const int>
 // those then dies with the piece, where it would otherwise stay as long as the whole network does.
 class Piece {
  public:
-  // `scope` holds their boundary. The engine and the interruption outlive the piece.
+  // `scope` holds their boundary, or with no nodes the outputs. The engine and the interruption
+  // outlive the piece.
   static absl::StatusOr<Piece> Cut(Engine& engine, const Network& whole, std::span<const int> nodes,
                                    std::vector<std::string> outputs, const Scope& scope,
                                    const Interruption& interruption);

@@ -53,9 +53,11 @@ double Underflow(DType dtype) {
 
 bool IsApproximate(const Instruction& instruction) {
   using enum Opcode;
-  static constexpr std::array kFunctions = {kExp, kLog, kTanh, kSigmoid, kGelu,
-                                            kErf, kSin, kCos,  kPow};
-  return IsFloat(instruction.dtype) && std::ranges::count(kFunctions, instruction.opcode) > 0;
+  static constexpr std::array kExact = {kInput, kConstant,  kCast,    kNeg,     kAbs,       kRelu,
+                                        kRelu6, kSqrt,      kFloor,   kRound,   kAdd,       kSub,
+                                        kMul,   kDiv,       kMaximum, kMinimum, kRemainder, kEqual,
+                                        kLess,  kLessEqual, kKeep};
+  return IsFloat(instruction.dtype) && std::ranges::count(kExact, instruction.opcode) == 0;
 }
 
 double ApproximationError(DType dtype) {

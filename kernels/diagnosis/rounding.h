@@ -12,6 +12,11 @@ struct Liberties {
   bool winograd = false;
 };
 
+inline constexpr double kLargestFloat16 = 65504;
+
+// Whether a tensor with this largest magnitude keeps float16's full precision there.
+constexpr bool FitsFloat16(double peak) { return peak >= 0x1p-14 && peak <= kLargestFloat16; }
+
 // The largest relative error of one rounding to a float dtype.
 double UnitRoundoff(DType dtype);
 // Differences below this are lost to subnormals.

@@ -64,9 +64,9 @@ class Dissection {
   // How far the program's result moves when an approximation is at either end of its range.
   absl::Status AddEffectOf(int index, const Tensor& result, const Tensor& slack) const {
     const auto& [opcode, dtype, x, y, constant] = program_.instructions[index];
-    // Near their zeros, these three are only as good as they are elsewhere.
-    const bool is_absolute =
-        opcode == Opcode::kGelu || opcode == Opcode::kSin || opcode == Opcode::kCos;
+    // Near their zeros, these are only as good as they are elsewhere.
+    const bool is_absolute = opcode == Opcode::kGelu || opcode == Opcode::kHardSwish ||
+                             opcode == Opcode::kSin || opcode == Opcode::kCos;
     const double relative = ApproximationError(dtype);
     const double absolute =
         Underflow(dtype) + (is_absolute ? ApproximationError(AccumulatorOf(dtype)) : 0);

@@ -9,8 +9,6 @@
 namespace opserve::diagnosis {
 namespace {
 
-constexpr double kLargestFloat16 = 65504, kSmallestNormalFloat16 = 0x1p-14;
-
 std::vector<const Step*> StepsOf(const CompiledPlan& compiled) {
   std::vector<const Step*> steps;
   for (const Plan* stage : compiled.Stages()) {
@@ -90,12 +88,40 @@ class Court {
     return largest;
   }
 
-  // An op is a few primitives, each of which rounds.
+  bool ReadsNarrowed() const {
+    const std::vector<std::string>& names = piece_.network().spec().nodes[0].inputs;
+    return is_narrowed_ && std::ranges::any_of(names, [&](const std::string& name) {
+             return reference_.at(name).tensor.dtype() == DType::kFloat32;
+           });
+  }
+
+  // An op is a few primitives, each of which rounds. A wide result of narrowed inputs is no better
+  // than they are.
   Allowance DefaultAllowance(DType dtype) const {
     const SumError sums = LargestSumError(dtype);
-    return {.normwise = sums.spread + 2 * ApproximationError(Stored(dtype)),
+    const double of_inputs = ReadsNarrowed() ? ApproximationError(DType::kFloat16) : 0;
+    return {.normwise = sums.spread + 2 * std::max(of_inputs, ApproximationError(Stored(dtype))),
             .rtol = sums.drift,
             .atol = Underflow(dtype)};
+  }
+
+  // The compiler works out a constant on the host, in no step. So its operands become inputs here.
+  absl::StatusOr<Audit> AuditPiece(std::vector<Tensor> inputs) const {
+    NetworkSpec spec = piece_.network().spec();
+    RunOptions options = piece_.Adapt(subject_.options);
+    if (piece_.is_constant()) {
+      for (const auto& [name, tensor] : std::exchange(spec.parameters, {})) {
+        spec.inputs.push_back({name, inputs.emplace_back(tensor).type()});
+      }
+      const auto& backends = subject_.engine.config().backends;
+      auto host =
+          std::ranges::find(backends, got_.compiled.backend, &std::unique_ptr<Backend>::get);
+      while (!(*host)->device().is_host()) ++host;
+      options = {.backend = std::string((*host)->name()), .precision = options.precision};
+    }
+    ASSIGN_OR_RETURN(const auto network, Network::Create(std::move(spec)));
+    return AuditPlan(subject_.engine, *network, std::move(inputs), options,
+                     subject_.GivenAllowance(), subject_.interruption);
   }
 
   // Tells a fault from rounding that the node magnifies, and from the precision's limits.
@@ -104,10 +130,7 @@ class Court {
     // The reference's own result for a NaN is often just one of several that are right.
     const bool is_open = std::ranges::any_of(StepsOf(got_.compiled), IsPlugin) &&
                          std::ranges::any_of(inputs, HasNaN);
-    ASSIGN_OR_RETURN(const Audit audit,
-                     AuditPlan(subject_.engine, piece_.network(), std::move(inputs),
-                               piece_.Adapt(subject_.options), subject_.GivenAllowance(),
-                               subject_.interruption));
+    ASSIGN_OR_RETURN(const Audit audit, AuditPiece(std::move(inputs)));
     ASSIGN_OR_RETURN(const RunResult alike,
                      is_narrowed_ ? piece_.RunReference(reference_, Precision::kForceFp16) : want_);
     for (size_t i = 0; i < trial_.outputs.size(); ++i) {
@@ -120,9 +143,8 @@ class Court {
         if (!audit.wrong_steps.empty()) trial_.kernels = {audit.wrong_steps.front().kernel};
         continue;
       }
-      const double peak = output.own.peak;
-      output.is_out_of_range = is_narrowed_ && output.want.dtype() == DType::kFloat32 &&
-                               (peak > kLargestFloat16 || peak < kSmallestNormalFloat16);
+      output.is_out_of_range =
+          is_narrowed_ && output.want.dtype() == DType::kFloat32 && !FitsFloat16(output.own.peak);
       if (reads_out_of_range) {
         output.verdict = Verdict::kInherited;
         output.own = Measure(output.got, alike.outputs[i], output.allowance);

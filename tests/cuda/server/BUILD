@@ -12,6 +12,7 @@ cc_library(
         "//kernels/cuda:libopserve_cuda_on_host.so",
         "//server/main:opserved",
     ],
+    visibility = ["//:tests"],
     deps = ["//tests/e2e:server_process"],
 )
 

@@ -1,0 +1,60 @@
+cc_test(
+    name = "compare_test",
+    srcs = [
+        "clean_test.cc",
+        "faults_test.cc",
+        "fixture.cc",
+        "fixture.h",
+    ],
+    deps = [
+        "//kernels/cpu:backend",
+        "//kernels/diagnosis:compare",
+        "//kernels/diagnosis:reproduce",
+        "//kernels/reference",
+        "//tests/runtime:engine_testing",
+        "//tests/support:forwarding_backend",
+    ],
+)
+
+cc_test(
+    name = "commands_test",
+    srcs = ["commands_test.cc"],
+    data = [
+        "//tests/client/files",
+    ],
+    deps = [
+        "//client/workload:files",
+        "//tests/e2e:cli_fixture",
+    ],
+)
+
+cc_test(
+    name = "guide_test",
+    size = "large",
+    srcs = ["guide_test.cc"],
+    data = [
+        "//bench:resnet18_b1.json",
+        "//docs:diagnosis.md",
+        "//docs:loud_input.json",
+        "//kernels/plugin/examples:max_pool.so",
+        "//tests/plugin:wrong_max_pool.so",
+    ],
+    deps = [
+        "//client/workload:files",
+        "//tests/client:testing",
+        "//tests/e2e:cli_process",
+    ],
+)
+
+cc_test(
+    name = "workloads_test",
+    size = "large",
+    srcs = ["workloads_test.cc"],
+    data = ["//tests/workloads"],
+    deps = [
+        "//client/workload",
+        "//client/workload:discovery",
+        "//tests/cuda/server:harness_server",
+        "@conda//:gtest",
+    ],
+)
