@@ -142,3 +142,9 @@ def test_a_saved_network_is_served_after_a_restart(tmp_path):
         assert_array_equal(client.open_model("product")(X), X @ -W)
         with pytest.raises(NotFoundError, match="missing"):
             client.open_model("missing")
+
+
+def test_an_output_may_have_the_name_of_an_input(client):
+    x = np.float32([1, 2])
+    network = client.trace(lambda x: {"x": x + 1}, x)
+    assert network(x)["x"].numpy().tolist() == [2, 3]

@@ -52,6 +52,8 @@ class Comparison:
             lines.append(f"{self._value(finding.output)}, {ops}: {finding.explanation}")
             lines.append(f"  {_describe(finding.difference)}")
             lines += [f"  ran on {kernel}" for kernel in finding.kernels]
+        if self.repro is not None and not self.report.reproducer.fails:
+            lines.append(f"{self.repro} passes: the fault needs more of the network to show")
         return "\n".join(lines)
 
     def _summary(self) -> str:
@@ -62,7 +64,11 @@ class Comparison:
             return f"{run} diverged at {self._value(self.report.first_divergence)}"
         count = len({row.node for row in self.nodes})
         unchecked = {row.node for row in self.nodes if row.verdict == messages.VERDICT_UNCHECKED}
-        return f"{run} agrees with the reference; {count - len(unchecked)} of {count} nodes checked"
+        sensitive = {row.node for row in self.nodes if row.verdict == messages.VERDICT_SENSITIVE}
+        checked = f"{count - len(unchecked)} of {count} nodes checked"
+        if sensitive:
+            checked += f", and {len(sensitive)} magnify rounding"
+        return f"{run} agrees with the reference; {checked}"
 
     def _value(self, name: str) -> str:
         return f"{name!r} ({self._sources[name]})" if name in self._sources else repr(name)

@@ -71,8 +71,14 @@ class Trace:
             raise invalid(f"a traced function must return one or more tensors, got {results!r}")
         names = map_leaves(self._name_of, results)
         if isinstance(names, dict):
+            # An output whose key is already a value's name keeps its own.
+            taken = {
+                *self.sources,
+                *self._parameters.values(),
+                *(x.name for x in self.network.inputs),
+            }
             for key, name in names.items():
-                if isinstance(key, str) and isinstance(name, str) and key != name:
+                if isinstance(key, str) and isinstance(name, str) and key not in taken:
                     self.network.nodes.add(op="Identity", inputs=[name], outputs=[key])
                     names[key] = key
         self.network.outputs.extend(dict.fromkeys(leaves(names)))
