@@ -36,11 +36,15 @@ std::filesystem::path SaveFinding(const FuzzCommand& command, const fuzz::Report
                   options.op, options.seed, report.backend));
 }
 
+bool IsPlugins(const std::pair<std::string, int>& kernel) {
+  return kernel.first.find(": plugin ") != std::string::npos;
+}
+
 void PrintKernels(Console& console, const fuzz::Report& report) {
   std::vector<std::pair<std::string, int>> kernels(report.kernels.begin(), report.kernels.end());
   // A plugin's are the ones that its author looks for.
   std::ranges::stable_sort(kernels, std::greater(), [](const auto& kernel) {
-    return std::pair(kernel.first.find(": plugin ") != std::string::npos, kernel.second);
+    return std::pair(IsPlugins(kernel), kernel.second);
   });
   std::vector<std::vector<std::string>> rows;
   for (const auto& [kernel, calls] : kernels) {
@@ -114,6 +118,12 @@ ExitCode FuzzCommand::Execute(Context& context) const {
     PrintFailure(console, options, report, file);
   } else {
     PrintPass(console, options, report);
+  }
+  if (!context.flags().plugins.empty() && !report.shrunk &&
+      std::ranges::none_of(report.kernels, IsPlugins)) {
+    console.Warn(
+        "no call reached a plugin's kernel: none is for this op and back end, or it declined them "
+        "all");
   }
   if (!report.shrunk) return ExitCode::kOk;
   const bool is_lost = report.shrunk->trial.outcome == fuzz::Trial::Outcome::kServerLost;

@@ -131,7 +131,19 @@ Channels DrawChannels(Draft& d, int64_t most) {
   return {groups, d.Size("in", most / groups), d.Size("out", most / groups)};
 }
 
+// A 3x3 layer with work enough for the kernels that only real networks get, such as Winograd's.
+void HeavyConv(Draft& d) {
+  const int64_t in = d.Between("in", 1, 48) + 32, out = d.Between("out", 1, 48) + 32;
+  const auto least = static_cast<int64_t>(std::sqrt(5 * kWork / (9 * in * out))) + 2;
+  d.Data({1, in, least + d.Size("size", 4), least + d.Size("size", 4)});
+  d.Data({out, in, 3, 3});
+  if (d.Chance("bias")) d.Data({out});
+  d.KeepDefault("data_format");
+  d.SetMagnitude(4 * ProductMagnitude(9 * in));
+}
+
 void Conv(Draft& d) {
+  if ((d.Is("Conv2D") || d.Is("onnx.Conv")) && d.Chance("heavy", 0.04)) return HeavyConv(d);
   const int rank = SpatialRank(d);
   Windows w = DrawWindows(d, rank);
   const bool is_padded = SetWindows(d, w);
@@ -151,7 +163,6 @@ void Conv(Draft& d) {
   d.Data(is_transposed ? Image(groups * in, out, w.kernel)
                        : Image(groups * out, in, w.kernel, channels_last));
   if (d.Chance("bias")) d.Data({groups * out});
-  // Winograd's method rounds more than a plain sum.
   d.SetMagnitude(2 * ProductMagnitude(terms));
 }
 

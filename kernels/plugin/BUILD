@@ -18,6 +18,8 @@ cc_library(
     name = "loader",
     srcs = [
         "call.cc",
+        "checked_run.cc",
+        "checked_run.h",
         "declaration.cc",
         "declaration.h",
         "kernel_set.cc",

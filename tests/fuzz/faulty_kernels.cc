@@ -47,6 +47,24 @@ const char* NegOfVectors(const OpserveCall* call) {
   return call->output.ndim > 1 ? "only vectors" : Apply<float>(call, [](float x) { return -x; });
 }
 
+const char* AddsToOutput(const OpserveCall* call) {
+  const auto* x = static_cast<const float*>(call->inputs[0].data);
+  auto* y = static_cast<float*>(call->output.data);
+  for (int64_t i = 0; i < OpserveElementCount(&call->output); ++i) y[i] += std::max(x[i], 0.0f);
+  return nullptr;
+}
+
+const char* WritesPastOutput(const OpserveCall* call) {
+  static_cast<float*>(call->output.data)[OpserveElementCount(&call->output)] = 0;
+  return Apply<float>(call, [](float x) { return std::sqrt(x); });
+}
+
+const char* WritesToInput(const OpserveCall* call) {
+  Apply<float>(call, [](float x) { return std::log(x); });
+  static_cast<float*>(call->inputs[0].data)[0] = 77;
+  return nullptr;
+}
+
 const char* Exit(const OpserveCall*) { std::_Exit(9); }
 
 float By(const OpserveCall* call) {
@@ -69,6 +87,9 @@ const OpserveKernel kKernels[] = {
     {"Tanh", OPSERVE_CPU, "rough", Only<kDLFloat, 32>, RoughTanh},
     {"Abs", OPSERVE_CPU, "large", Only<kDLInt, 64>, AbsOfSmallNumbers},
     {"Neg", OPSERVE_CPU, "vectors", Only<kDLFloat, 32>, NegOfVectors},
+    {"ReLU", OPSERVE_CPU, "adds", Only<kDLFloat, 32>, AddsToOutput},
+    {"Sqrt", OPSERVE_CPU, "overrun", Only<kDLFloat, 32>, WritesPastOutput},
+    {"Log", OPSERVE_CPU, "scribble", Only<kDLFloat, 32>, WritesToInput},
     {"Exp", OPSERVE_CPU, "fatal", nullptr, Exit},
     {"Scale", OPSERVE_CPU, "unsigned", nullptr, ScaleWithoutSign},
     {"Scale", OPSERVE_REFERENCE, "signed", nullptr, Scale},

@@ -92,6 +92,19 @@ TEST(FuzzTest, ShrinksACallThatTheKernelFails) {
   EXPECT_EQ(Shrunk("Neg", kFaulty), "Neg(float32[1,1])");
 }
 
+TEST(FuzzTest, FindsMisuseOfMemoryInTheSmallestCall) {
+  for (const std::string op : {"ReLU", "Sqrt", "Log"}) {
+    EXPECT_EQ(Shrunk(op, kFaulty), op + "(float32[])");
+  }
+}
+
+TEST(FuzzTest, WarnsIfThePluginTookNoCall) {
+  const CliResult result = RunCaptured(CliCommand(
+      {"fuzz", "MaxPool", "--plugin", kWrongPool, "--dtype", "float64", "--backend", "cpu"}));
+  EXPECT_EQ(result.exit_code, 0) << result;
+  EXPECT_THAT(result.errors, HasSubstr("no call reached a plugin's kernel"));
+}
+
 TEST(FuzzTest, SavesTheCallThatEndedTheServer) {
   const Json failure = Fuzz("Exp", {"--plugin", kFaulty}, 3)["failure"];
   EXPECT_THAT(failure["message"], HasSubstr("stopped answering"));
