@@ -84,6 +84,12 @@ Json ToJson(const Comparison& comparison, const std::string& repro) {
           {"nodes", nodes}};
 }
 
+bool RanOnPlugin(const NodeComparison& row) {
+  return std::ranges::any_of(row.kernels, [](const std::string& kernel) {
+    return kernel.find(": plugin ") != std::string::npos;
+  });
+}
+
 void PrintReport(Console& console, const std::string& title, const Comparison& comparison,
                  const std::string& repro) {
   console.Print(console.Paint(title, Style::kBold));
@@ -120,6 +126,9 @@ ExitCode CompareCommand::Execute(Context& context) const {
                                       {.rtol = rtol, .atol = atol, .reproduce = !repro.empty()});
   });
   context.WarnOfFallbacks(comparison.fallbacks);
+  if (!context.flags().plugins.empty() && std::ranges::none_of(comparison.nodes, RanOnPlugin)) {
+    context.console().Warn("no node ran on a plugin's kernel, so this is no test of --plugin");
+  }
 
   const std::string title = fmt::format("{} on {}, {}, against the reference", network.path,
                                         comparison.backend, comparison.precision);
@@ -133,12 +142,10 @@ ExitCode CompareCommand::Execute(Context& context) const {
           " passes: the fault shows only in more of the network, or is within a test's tolerance");
     }
   }
+  // A person sees the report even if the page cannot be written. A script gets one document.
+  if (!context.flags().json) PrintReport(context.console(), title, comparison, repro_file);
   if (!html.empty()) workload::WriteFile(html, ToPage(title, comparison));
-  if (context.flags().json) {
-    context.Print(ToJson(comparison, repro_file));
-  } else {
-    PrintReport(context.console(), title, comparison, repro_file);
-  }
+  if (context.flags().json) context.Print(ToJson(comparison, repro_file));
   if (comparison.self_comparison) return ExitCode::kInvalid;
   return comparison.diverged() ? ExitCode::kFailed : ExitCode::kOk;
 }

@@ -57,7 +57,9 @@ Network OpenModel(Context& context, const NetworkFlags& flags) {
                     "{}: there is no such file, and the name of a model needs --server",
                     flags.path);
   }
-  return context.Connect().OpenModel(flags.path, flags.model_version.value_or(0));
+  const Client& client = context.Connect();
+  return InContext(flags.path + " is no file",
+                   [&] { return client.OpenModel(flags.path, flags.model_version.value_or(0)); });
 }
 
 }  // namespace

@@ -85,6 +85,16 @@ cc_library(
 )
 
 cc_library(
+    name = "suspect",
+    srcs = ["suspect.cc"],
+    hdrs = ["suspect.h"],
+    deps = [
+        ":rounding",
+        ":trial",
+    ],
+)
+
+cc_library(
     name = "compare",
     srcs = ["compare.cc"],
     hdrs = ["compare.h"],
@@ -92,6 +102,7 @@ cc_library(
     deps = [
         ":audit",
         ":comparison",
+        ":suspect",
         ":trial",
         "//kernels/passes:vmap",
     ],

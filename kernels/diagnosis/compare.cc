@@ -5,6 +5,7 @@
 #include <set>
 
 #include "kernels/diagnosis/audit.h"
+#include "kernels/diagnosis/suspect.h"
 #include "kernels/diagnosis/trial.h"
 #include "kernels/passes/vmap.h"
 
@@ -13,6 +14,8 @@ namespace {
 
 // The real plan rounds in other places than the walk does, but not this many times as much.
 constexpr double kFusionMargin = 64;
+// A node whose error is this many times that of its inputs magnifies it.
+constexpr double kMagnification = 16;
 
 // Whether the least change of an input can move the result by any amount.
 bool Jumps(const Step& step) {
@@ -43,6 +46,7 @@ struct History {
   bool has_sensitive = false;
   bool is_lost = false;  // The walk could not compute it in the reference's shape.
   bool is_out_of_range = false;
+  std::shared_ptr<const Suspect> suspect;
 };
 
 class Comparer {
@@ -78,7 +82,8 @@ class Comparer {
 
  private:
   absl::StatusOr<RunResult> RunWhole(const RunOptions& options) const {
-    return engine_.Run(network_, subject_.inputs, options, {subject_.interruption});
+    ASSIGN_OR_RETURN(std::vector<Tensor> inputs, Clone(subject_.inputs));
+    return engine_.Run(network_, std::move(inputs), options, {subject_.interruption});
   }
 
   RunOptions OnReference(std::optional<Vmap> vmap) const {
@@ -102,6 +107,7 @@ class Comparer {
       merged.has_sensitive |= input.has_sensitive;
       merged.is_lost |= input.is_lost;
       merged.is_out_of_range |= input.is_out_of_range;
+      if (merged.suspect == nullptr) merged.suspect = input.suspect;
     }
     return merged;
   }
@@ -130,7 +136,7 @@ class Comparer {
     std::vector<Tensor> wanted;
     for (size_t i = 0; i < stop.outputs.size(); ++i) {
       wanted.push_back(trial.outputs[i].want);
-      Record(stop.node, stop.outputs[i], trial.outputs[i], trial.kernels,
+      Record(stop.node, stop.outputs[i], trial.outputs[i], trial,
              chained.empty() ? nullptr : &chained[i], before);
     }
     piece.Store(wanted, reference_);
@@ -142,24 +148,38 @@ class Comparer {
     return absl::OkStatus();
   }
 
-  void Record(int node, const std::string& name, const Judgement& judged,
-              const std::vector<std::string>& kernels, const Tensor* chained, History history) {
+  void Record(int node, const std::string& name, const Judgement& judged, const Trial& trial,
+              const Tensor* chained, History history) {
     history.tolerance += judged.own.tolerance;
     const Allowance allowance =
         subject_.tolerance ? judged.allowance : Allowance{.normwise = history.tolerance};
     NodeComparison row{node, name, judged.verdict, judged.own,
                        chained != nullptr ? Measure(*chained, judged.want, allowance)
                                           : OfAnotherShape(judged.want)};
-    Finding finding{row.verdict, name, {node}, kernels, judged.explanation, row.own};
+    Finding finding{row.verdict, name, {node}, trial.kernels, judged.explanation, row.own};
     const Tensor* culprit = &judged.got;
-    if (row.verdict == Verdict::kOk && history.has_guilty && row.total.error > row.own.tolerance) {
-      row.verdict = Verdict::kInherited;
+    const bool magnifies =
+        row.verdict == Verdict::kOk && !history.has_guilty && IsFloat(row.total.type.dtype) &&
+        row.total.error > kMagnification * (history.total_error + row.own.tolerance);
+    if (magnifies && history.suspect != nullptr) {
+      Convict(*history.suspect, name);
+      history.has_guilty = true;
+    }
+    if (row.verdict == Verdict::kOk && history.has_guilty) {
+      if (row.total.error > row.own.tolerance) row.verdict = Verdict::kInherited;
     } else if (row.verdict == Verdict::kOk && row.total.non_finite_count > 0 &&
-               !history.has_guilty && !history.has_sensitive) {
+               !history.has_sensitive) {
       row.verdict = finding.verdict = Verdict::kOverflow;
       finding.explanation = "the rounding of the nodes before it makes it an infinity or a NaN";
       finding.difference = row.total;
       culprit = chained;
+    } else if (magnifies && !history.has_sensitive) {
+      row.verdict = Verdict::kSensitive;
+    }
+    if (history.suspect == nullptr || chained == nullptr ||
+        !history.suspect->Persists(*chained, judged.want)) {
+      history.suspect =
+          subject_.tolerance ? nullptr : SuspectOf(node, name, judged, trial, result_.precision);
     }
     const bool is_new = result_.findings.empty() || result_.findings.back().nodes[0] != node;
     if (IsGuilty(row.verdict) && is_new) AddFinding(std::move(finding), *culprit, judged.want);
@@ -177,6 +197,14 @@ class Comparer {
     history.is_out_of_range = judged.is_out_of_range;
     histories_[name] = history;
     result_.nodes.push_back(std::move(row));
+  }
+
+  void Convict(const Suspect& suspect, const std::string& magnified) {
+    NodeComparison& row =
+        *std::ranges::find(result_.nodes, suspect.finding.output, &NodeComparison::output);
+    if (IsGuilty(std::exchange(row.verdict, suspect.finding.verdict))) return;
+    result_.findings.emplace_back(suspect.finding).explanation +=
+        fmt::format(", and that spoils {:?}", magnified);
   }
 
   void AddFinding(Finding finding, const Tensor& got, const Tensor& want) {
@@ -203,21 +231,23 @@ class Comparer {
 
   // Nodes that only make views have no kernel, so they are no check of the back end either.
   bool IsSelfComparison() const {
-    if (!result_.findings.empty() || result_.precision == Precision::kForceFp16) return false;
+    if (!result_.findings.empty()) return false;
     const auto is_unchecked = [](const NodeComparison& row) {
       return row.verdict == Verdict::kUnchecked;
     };
     const auto is_checked = [&](const NodeComparison& row) {
       return !is_unchecked(row) && !row.kernels.empty();
     };
-    return result_.backend == &engine_.reference() ||
+    return (result_.backend == &engine_.reference() &&
+            result_.precision != Precision::kForceFp16) ||
            (std::ranges::any_of(result_.nodes, is_unchecked) &&
             std::ranges::none_of(result_.nodes, is_checked));
   }
 
   absl::Status AuditRealPlan() {
     if (result_.backend == &engine_.reference()) return absl::OkStatus();
-    absl::StatusOr<Audit> audit = AuditPlan(engine_, network_, subject_.inputs, subject_.options,
+    ASSIGN_OR_RETURN(std::vector<Tensor> inputs, Clone(subject_.inputs));
+    absl::StatusOr<Audit> audit = AuditPlan(engine_, network_, std::move(inputs), subject_.options,
                                             subject_.GivenAllowance(), subject_.interruption);
     if (!result_.plan && absl::IsInvalidArgument(audit.status())) return absl::OkStatus();
     RETURN_IF_ERROR(audit.status());

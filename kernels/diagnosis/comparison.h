@@ -49,6 +49,7 @@ struct Finding {
   std::string explanation;
   Difference difference;
   std::optional<HeatMap> heat_map;
+  std::optional<Tolerance> tolerance;  // That it misses, if the usual one does not show it.
 };
 
 struct Comparison {

@@ -10,12 +10,6 @@
 namespace opserve::diagnosis {
 namespace {
 
-absl::StatusOr<Tensor> Clone(const Tensor& tensor, Device& host) {
-  ASSIGN_OR_RETURN(Tensor clone, Tensor::Allocate(tensor.type(), host));
-  std::copy_n(tensor.data(), tensor.type().byte_size(), clone.data());
-  return clone;
-}
-
 bool ReadsInputs(const Plan& plan) {
   const auto is_input = [&](const Operand& operand) {
     return plan.storages[operand.storage].kind == Storage::Kind::kInput;
@@ -26,6 +20,17 @@ bool ReadsInputs(const Plan& plan) {
 }
 
 }  // namespace
+
+absl::StatusOr<std::vector<Tensor>> Clone(std::span<const Tensor> tensors) {
+  std::vector<Tensor> clones(tensors.begin(), tensors.end());
+  for (Tensor& clone : clones) {
+    if (!clone.device().is_host()) continue;
+    const Tensor original = clone;
+    ASSIGN_OR_RETURN(clone, Tensor::Allocate(original.type(), original.device()));
+    std::copy_n(original.data(), original.type().byte_size(), clone.data());
+  }
+  return clones;
+}
 
 TensorType Held::slice_type() const {
   TensorType type = tensor.type();
@@ -97,8 +102,8 @@ absl::StatusOr<Piece> Piece::Cut(Engine& engine, const Network& whole, std::span
   for (const std::string& name : nodes.empty() ? spec.outputs : BoundaryOf(whole, nodes)) {
     const Held& value = scope.at(name);
     if (value.is_constant) {
-      ASSIGN_OR_RETURN(Tensor clone, Clone(value.tensor, engine.reference().device()));
-      spec.parameters.push_back({name, std::move(clone)});
+      ASSIGN_OR_RETURN(const std::vector<Tensor> clone, Clone({&value.tensor, 1}));
+      spec.parameters.push_back({name, clone[0]});
     } else {
       spec.inputs.push_back({name, types.emplace_back(value.slice_type())});
       vmap.in_axes.emplace_back(value.mapped_axis);
@@ -126,7 +131,7 @@ absl::StatusOr<std::vector<Tensor>> Piece::InputsFrom(const Scope& scope) const 
       std::fill_n(inputs.back().data(), type.byte_size(), std::byte{0});
     }
   }
-  return inputs;
+  return Clone(inputs);
 }
 
 RunOptions Piece::Adapt(RunOptions options) const {
@@ -141,6 +146,10 @@ RunOptions Piece::Adapt(RunOptions options) const {
 
 absl::StatusOr<RunResult> Piece::Run(const Scope& scope, const RunOptions& options) const {
   ASSIGN_OR_RETURN(std::vector<Tensor> inputs, InputsFrom(scope));
+  return Run(std::move(inputs), options);
+}
+
+absl::StatusOr<RunResult> Piece::Run(std::vector<Tensor> inputs, const RunOptions& options) const {
   ASSIGN_OR_RETURN(RunResult result,
                    engine_->Run(*network_, std::move(inputs), Adapt(options), {*interruption_}));
   for (Tensor& output : result.outputs) {

@@ -24,6 +24,10 @@ struct Held {
 
 using Scope = absl::flat_hash_map<std::string, Held>;
 
+// Copies of those on the host, for a run whose kernels may be faulty enough to write to their
+// inputs.
+absl::StatusOr<std::vector<Tensor>> Clone(std::span<const Tensor> tensors);
+
 // The network's inputs and parameters.
 absl::StatusOr<Scope> ScopeOf(const Network& network, std::span<const Tensor> inputs,
                               const std::optional<Vmap>& vmap, Device& host);
@@ -54,11 +58,13 @@ class Piece {
   const Network& network() const { return *network_; }
   bool is_constant() const { return is_constant_; }
 
-  // The arguments of Engine::Run. Mapped outputs have their slices on axis 0.
+  // The arguments of Engine::Run. The inputs are clones. Mapped outputs have their slices on axis
+  // 0.
   absl::StatusOr<std::vector<Tensor>> InputsFrom(const Scope& scope) const;
   RunOptions Adapt(RunOptions options) const;
 
-  // Both leave the outputs on the host.
+  // These leave the outputs on the host.
+  absl::StatusOr<RunResult> Run(std::vector<Tensor> inputs, const RunOptions& options) const;
   absl::StatusOr<RunResult> Run(const Scope& scope, const RunOptions& options) const;
   absl::StatusOr<RunResult> RunReference(const Scope& scope,
                                          Precision precision = Precision::kStrict) const;

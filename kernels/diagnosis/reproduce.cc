@@ -70,6 +70,7 @@ absl::StatusOr<Reproducer> TryOut(const Subject& subject, const Comparison& comp
                     .expected = {want},
                     .options = piece.Adapt(subject.options),
                     .tolerance = subject.tolerance.value_or(ToleranceOf(nodes, comparison, want))};
+  result.tolerance = comparison.findings.front().tolerance.value_or(result.tolerance);
   ASSIGN_OR_RETURN(result.inputs, piece.InputsFrom(scope));
   const absl::StatusOr<RunResult> run = piece.Run(scope, subject.options);
   if (!absl::IsInvalidArgument(run.status())) RETURN_IF_ERROR(run.status());

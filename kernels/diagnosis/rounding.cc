@@ -31,6 +31,14 @@ int64_t TermCount(const Step& step) {
                    if (reduce.reduction == kMin || reduce.reduction == kMax) return int64_t{0};
                    return Product(reduce.domain) / step.output.layout.element_count();
                  },
+                 // A plugin's op that shrinks its input is taken to sum it.
+                 [&](const prim::Custom&) {
+                   int64_t largest = 0;
+                   for (const Operand& input : step.inputs)
+                     largest = std::max(largest, input.layout.element_count());
+                   const int64_t ratio = largest / step.output.layout.element_count();
+                   return ratio > 1 ? ratio : 0;
+                 },
                  [](const auto&) { return int64_t{0}; }},
       *step.primitive);
 }

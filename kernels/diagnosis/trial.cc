@@ -53,9 +53,10 @@ class Court {
     const auto is_reference = [&](const Step* step) {
       return step->backend == want_.compiled.backend;
     };
-    const bool is_unchecked = is_same_run ||
-                              std::ranges::any_of(StepsOf(want_.compiled), IsBorrowed) ||
-                              (!steps.empty() && std::ranges::all_of(steps, is_reference));
+    const bool is_unchecked =
+        is_same_run || std::ranges::any_of(StepsOf(want_.compiled), IsBorrowed) ||
+        (!is_narrowed_ && !steps.empty() && std::ranges::all_of(steps, is_reference));
+    trial_.has_plugin = std::ranges::any_of(steps, IsPlugin);
     for (const Step* step : steps) {
       std::string kernel = KernelOf(*step);
       if (std::ranges::count(trial_.kernels, kernel) == 0) trial_.kernels.push_back(kernel);
@@ -65,9 +66,8 @@ class Court {
       const Tensor &want = want_.outputs[i], &got = got_.outputs[i];
       const Allowance allowance =
           subject_.tolerance ? subject_.GivenAllowance() : DefaultAllowance(want.dtype());
-      trial_.outputs.push_back(
-          {want, got, allowance, Measure(got, want, allowance),
-           is_unchecked && !is_narrowed_ ? Verdict::kUnchecked : Verdict::kOk});
+      trial_.outputs.push_back({want, got, allowance, Measure(got, want, allowance),
+                                is_unchecked ? Verdict::kUnchecked : Verdict::kOk});
       is_suspect |= trial_.outputs.back().own.is_over();
     }
     if (is_suspect) RETURN_IF_ERROR(LookCloser(reads_out_of_range));
@@ -75,6 +75,28 @@ class Court {
   }
 
  private:
+  // For a NaN, the reference's result is often just one of several that are right. A built-in
+  // kernel's step says where, but a plugin's does not.
+  absl::StatusOr<bool> DiffersOnlyForNaN(size_t index) const {
+    if (!trial_.has_plugin) return false;
+    ASSIGN_OR_RETURN(const std::vector<Tensor> inputs, piece_.InputsFrom(reference_));
+    bool has_nan = false;
+    for (const Tensor& input : inputs) {
+      VisitDType(input.dtype(), [&]<typename T>(std::type_identity<T>) {
+        for (T& element : input.elements<T>()) {
+          if (!std::isnan(static_cast<double>(element))) continue;
+          element = T{};
+          has_nan = true;
+        }
+      });
+    }
+    if (!has_nan) return false;
+    const RunOptions alike{std::string(want_.compiled.backend->name()), subject_.options.precision};
+    ASSIGN_OR_RETURN(const RunResult want, piece_.Run(inputs, alike));
+    ASSIGN_OR_RETURN(const RunResult got, piece_.Run(inputs, subject_.options));
+    return Agree(index, got.outputs[index], want.outputs[index]);
+  }
+
   DType Stored(DType dtype) const {
     return is_narrowed_ && dtype == DType::kFloat32 ? DType::kFloat16 : dtype;
   }
@@ -127,17 +149,17 @@ class Court {
   // Tells a fault from rounding that the node magnifies, and from the precision's limits.
   absl::Status LookCloser(bool reads_out_of_range) {
     ASSIGN_OR_RETURN(std::vector<Tensor> inputs, piece_.InputsFrom(reference_));
-    // The reference's own result for a NaN is often just one of several that are right.
-    const bool is_open = std::ranges::any_of(StepsOf(got_.compiled), IsPlugin) &&
-                         std::ranges::any_of(inputs, HasNaN);
     ASSIGN_OR_RETURN(const Audit audit, AuditPiece(std::move(inputs)));
     ASSIGN_OR_RETURN(const RunResult alike,
                      is_narrowed_ ? piece_.RunReference(reference_, Precision::kForceFp16) : want_);
     for (size_t i = 0; i < trial_.outputs.size(); ++i) {
       Judgement& output = trial_.outputs[i];
       if (!output.own.is_over()) continue;
-      ASSIGN_OR_RETURN(const bool is_plan_right, Agree(i, audit.outputs[i], alike.outputs[i]));
-      if (!audit.wrong_steps.empty() || (!is_plan_right && !is_open)) {
+      ASSIGN_OR_RETURN(bool is_plan_right, Agree(i, audit.outputs[i], alike.outputs[i]));
+      if (!is_plan_right) {
+        ASSIGN_OR_RETURN(is_plan_right, DiffersOnlyForNaN(i));
+      }
+      if (!audit.wrong_steps.empty() || !is_plan_right) {
         output.verdict = Verdict::kWrong;
         output.explanation = "it gives a wrong result for the reference's inputs";
         if (!audit.wrong_steps.empty()) trial_.kernels = {audit.wrong_steps.front().kernel};
@@ -204,10 +226,6 @@ class Court {
                                          {subject_.interruption}));
     allowance.atol += allowance.normwise * PeakOf(magnitudes.outputs[index]);
     return !Measure(got, want, allowance).is_over();
-  }
-
-  static bool HasNaN(const Tensor& tensor) {
-    return std::ranges::any_of(tensor.ToValues(), [](double value) { return std::isnan(value); });
   }
 
   const Subject& subject_;

@@ -24,6 +24,7 @@ struct Judgement {
 struct Trial {
   std::vector<Judgement> outputs;
   std::vector<std::string> kernels;
+  bool has_plugin = false;
 };
 
 // `reads_out_of_range` is whether a node before it has given such an input.

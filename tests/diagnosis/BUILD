@@ -20,6 +20,7 @@ cc_test(
     name = "commands_test",
     srcs = ["commands_test.cc"],
     data = [
+        ":subtle_kernels.so",
         "//tests/client/files",
     ],
     deps = [
@@ -57,4 +58,12 @@ cc_test(
         "//tests/cuda/server:harness_server",
         "@conda//:gtest",
     ],
+)
+
+cc_binary(
+    name = "subtle_kernels.so",
+    testonly = True,
+    srcs = ["subtle_kernels.cc"],
+    linkshared = True,
+    deps = ["//kernels/plugin:header"],
 )

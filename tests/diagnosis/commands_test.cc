@@ -1,5 +1,7 @@
 // `opserve compare` and `explain --dot`, through the real programs.
 
+#include <cmath>
+
 #include "client/workload/files.h"
 #include "tests/e2e/cli_fixture.h"
 
@@ -110,6 +112,43 @@ TEST_F(CliTest, AServedModelsNameIsANetwork) {
   EXPECT_THAT(cli({"run", "colours", "--input", x, "--mode", "eager"}), Exits(2, "graph mode"));
   EXPECT_THAT(cli({"explain", "colours", "--model-version", "2"}), Exits(2, "colours"));
   EXPECT_THAT(cli({"compare", "colors"}), Exits(2, "colors"));
+}
+
+// Runs `ops` one after another on `x`, with the plugin.
+CliResult CompareChain(const std::vector<std::string>& ops, std::vector<float> x,
+                       const std::string& precision = "strict") {
+  nlohmann::json network = {{"inputs", {{{"name", "x"}, {"dtype", "float32"}, {"shape", {-1}}}}}};
+  for (std::string last = "x"; const std::string& op : ops) {
+    network["nodes"].push_back(
+        {{"op", op}, {"inputs", {std::exchange(last, op)}}, {"outputs", {op}}});
+  }
+  network["outputs"] = {ops.back()};
+  Floats(std::move(x)).Save(Scratch("x.npy"));
+  return RunCaptured(CliCommand(
+      {"compare", WriteScratch("chain.json", nlohmann::json{{"network", network}}.dump()),
+       "--input", Scratch("x.npy"), "--backend", "cpu", "--precision", precision, "--plugin",
+       "tests/diagnosis/subtle_kernels.so"}));
+}
+
+TEST(PluginComparisonTest, ANaNExcusesOnlyWhatItCauses) {
+  EXPECT_THAT(CompareChain({"ReLU"}, {1, -2, NAN}), Exits(0, "1 sensitive"));
+  EXPECT_THAT(CompareChain({"Neg"}, {1, -2, NAN}), Exits(1, "wrong: Neg"));
+}
+
+TEST(PluginComparisonTest, SmallValuesCountOnceALaterNodeNeedsThem) {
+  EXPECT_THAT(CompareChain({"Exp", "Abs"}, {15, -4}), Exits(0, "no divergence"));
+  EXPECT_THAT(CompareChain({"Exp", "Abs", "Log"}, {15, -4}),
+              Exits(1, R"(diverged at "Exp": 1 finding)"));
+}
+
+TEST(PluginComparisonTest, AKernelThatWritesToItsInputIsNamed) {
+  EXPECT_THAT(CompareChain({"Square"}, {2, 3}),
+              AllOf(Exits(1, "node 0 (Square"), Exits(1, "wrote to an input")));
+}
+
+TEST(PluginComparisonTest, AKernelThatWasNotCheckedIsNotPassedInSilence) {
+  EXPECT_THAT(CompareChain({"Same"}, {1}), Exits(2, "nothing was checked"));
+  EXPECT_THAT(CompareChain({"Neg"}, {1}, "force_fp16"), Exits(0, "no test of --plugin"));
 }
 
 TEST_F(CliTest, ExplainDrawsTheFlowBetweenSteps) {

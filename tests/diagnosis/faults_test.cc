@@ -209,11 +209,27 @@ TEST_F(DiagnosisTest, AResultThatFloat16LosesIsImprecise) {
   EXPECT_THAT(result.findings[0].explanation, HasSubstr("too small"));
 }
 
+TEST_F(DiagnosisTest, AnUnderflowBesideALargeValueIsGuiltyOnceItMatters) {
+  TestNetwork net;
+  const std::string x = net.Feed(Floats({1, 1e-4, 1e-4, 1e-4}));
+  const std::string root = net.Op("Sqrt", {net.Op("Square", {x})});
+  EXPECT_THAT(Findings(Compare(net, kHalf)), IsEmpty());
+  net.Op("Div", {root, x});
+  const Comparison result = Compare(net, kHalf);
+  EXPECT_THAT(Findings(result), ElementsAre("imprecise v0"));
+  EXPECT_THAT(Verdicts(result), ElementsAre(kImprecise, kOk, kInherited));
+  EXPECT_TRUE(Reproduce(net, kHalf).fails);
+}
+
 TEST_F(DiagnosisTest, ANaNThatOnlyTheErrorsOfSeveralNodesGiveIsNamed) {
   TestNetwork net;  // In float16, 2050.875 - (2049.5 + 1.25) is 2050 - 2052.
-  const std::string low =
-      net.Op("Add", {net.Feed(Floats({2049.5, 1})), net.Feed(Floats({1.25, 1}))});
-  net.Op("Sqrt", {net.Op("Sub", {net.Feed(Floats({2050.875, 4000})), low})});
+  const auto feed = [&](double first, double rest) {
+    std::vector<double> values(20, rest);
+    values[0] = first;
+    return net.Feed(Floats(values));
+  };
+  const std::string low = net.Op("Add", {feed(2049.5, 1), feed(1.25, 1)});
+  net.Op("Sqrt", {net.Op("Sub", {feed(2050.875, 4000), low})});
   EXPECT_THAT(Findings(Compare(net, kHalf)), ElementsAre("overflow v2"));
   EXPECT_TRUE(Reproduce(net, kHalf).fails);
 }
