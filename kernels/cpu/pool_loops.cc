@@ -214,6 +214,7 @@ struct Pooler {
 
   // Several lines are made before the first is read, because a load that straddles two recent
   // stores waits for both to reach the cache.
+  template <bool kHasSheet>
   static void RowMajor(const PoolPlan& plan, const std::byte* input_bytes, std::byte* output,
                        int64_t begin, int64_t end, std::byte* scratch) {
     const T* input = reinterpret_cast<const T*>(input_bytes);
@@ -236,7 +237,7 @@ struct Pooler {
       for (int64_t i = 0; i < count; ++i, reader.Next()) {
         const int64_t row = reader.input_row(), input_width = plan.width.input_size;
         Lane* const line = lines + i * pitch + plan.line_padding;
-        if (plan.sheet_size == 0) {
+        if (!kHasSheet) {
           reads.Advance(row * input_width, (row + reader.rows()) * input_width);
           FoldWindowRows(plan, reader.planes(), reader.rows(), input + row * input_width, input_end,
                          line);
@@ -334,17 +335,20 @@ struct Pooler {
 };
 
 template <typename T>
-PoolLoop LoopOf(bool is_max, bool channels_last) {
-  if (channels_last) return is_max ? Pooler<T, true>::ChannelsLast : Pooler<T, false>::ChannelsLast;
-  return is_max ? Pooler<T, true>::RowMajor : Pooler<T, false>::RowMajor;
+PoolLoop LoopOf(const PoolPlan& plan, bool channels_last) {
+  const auto loop_of = [&]<typename P>(P) -> PoolLoop {
+    if (channels_last) return P::ChannelsLast;
+    return plan.sheet_size > 0 ? P::template RowMajor<true> : P::template RowMajor<false>;
+  };
+  return plan.is_max ? loop_of(Pooler<T, true>()) : loop_of(Pooler<T, false>());
 }
 
 PoolLoop SelectPoolLoop(const PoolPlan& plan, bool channels_last) {
   switch (plan.dtype) {
-    case DType::kFloat16: return LoopOf<Float16>(plan.is_max, channels_last);
-    case DType::kBFloat16: return LoopOf<BFloat16>(plan.is_max, channels_last);
-    case DType::kFloat32: return LoopOf<float>(plan.is_max, channels_last);
-    default: return LoopOf<double>(plan.is_max, channels_last);
+    case DType::kFloat16: return LoopOf<Float16>(plan, channels_last);
+    case DType::kBFloat16: return LoopOf<BFloat16>(plan, channels_last);
+    case DType::kFloat32: return LoopOf<float>(plan, channels_last);
+    default: return LoopOf<double>(plan, channels_last);
   }
 }
 
