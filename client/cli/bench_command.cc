@@ -80,9 +80,8 @@ ExitCode BenchCommand::Execute(Context& context) const {
       fmt::format("{:10} {:>11} {:>11} {:>11} {:>8}", "", "median ms", "min ms", "p99 ms", "runs"));
   PrintRow(console, "compute", results.compute);
   if (results.round_trip) PrintRow(console, "round trip", *results.round_trip);
-  console.Print(fmt::format("{:.1f} requests a second from {} caller{}",
-                            results.requests_per_second(), concurrency,
-                            concurrency == 1 ? "" : "s"));
+  console.Print(fmt::format("{:.1f} requests a second from {}", results.requests_per_second(),
+                            Counted(concurrency, "caller")));
   return ExitCode::kOk;
 }
 

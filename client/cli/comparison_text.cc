@@ -4,6 +4,7 @@
 #include <cmath>
 #include <set>
 
+#include "client/cli/console.h"
 #include "client/lib/bridge.h"
 
 namespace opserve::client::cli {
@@ -13,10 +14,6 @@ std::string FormatValue(double value, DType dtype) {
   if (std::isnan(value)) return "nan";
   const bool fits_float = dtype >= DType::kFloat16 && dtype != DType::kFloat64;
   return fits_float ? fmt::to_string(static_cast<float>(value)) : fmt::to_string(value);
-}
-
-std::string Counted(size_t count, std::string_view noun) {
-  return fmt::format("{} {}{}", count, noun, count == 1 ? "" : "s");
 }
 
 size_t CountNodes(const Comparison& comparison, std::optional<Verdict> verdict = {}) {

@@ -50,6 +50,10 @@ std::string EscapeMarkup(std::string_view text) {
                              {{"&", "&amp;"}, {"<", "&lt;"}, {">", "&gt;"}, {"\"", "&quot;"}});
 }
 
+std::string Counted(size_t count, std::string_view noun) {
+  return fmt::format("{} {}{}", count, noun, count == 1 ? "" : "s");
+}
+
 Console::Console()
     : colour_output_(TakesColour(STDOUT_FILENO)),
       colour_errors_(TakesColour(STDERR_FILENO)),

@@ -20,6 +20,9 @@ std::string Printable(std::string_view text);
 // Printable `text` that stays text in XML or HTML, also between double quotes.
 std::string EscapeMarkup(std::string_view text);
 
+// "1 node", "2 nodes".
+std::string Counted(size_t count, std::string_view noun);
+
 // Colours and progress bars appear only on a terminal. Thread-safe.
 class Console {
  public:

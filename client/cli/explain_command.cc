@@ -65,9 +65,8 @@ void PrintPlan(Console& console, const std::string& path, const Plan& plan) {
   for (const auto& [name, type] : plan.outputs) {
     console.Print(console.Paint(fmt::format("output {}: {}", name, ToString(type))));
   }
-  console.Print(fmt::format("{} step{}, arena {}, constants {}{}", plan.steps.size(),
-                            plan.steps.size() == 1 ? "" : "s", FormatBytes(plan.arena_bytes),
-                            FormatBytes(plan.constant_bytes),
+  console.Print(fmt::format("{}, arena {}, constants {}{}", Counted(plan.steps.size(), "step"),
+                            FormatBytes(plan.arena_bytes), FormatBytes(plan.constant_bytes),
                             total_ms > 0 ? fmt::format(", {:.4f} ms", total_ms) : ""));
 }
 

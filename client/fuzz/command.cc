@@ -11,10 +11,6 @@ namespace {
 
 constexpr size_t kKernelsShown = 6;
 
-std::string Count(int count, std::string_view noun) {
-  return fmt::format("{} {}{}", count, noun, count == 1 ? "" : "s");
-}
-
 // "MaxPool(float32[1,1,2,2]) kernel_size=[2,2]"
 std::string Describe(const fuzz::Call& call) {
   std::vector<std::string> types;
@@ -52,7 +48,7 @@ void PrintKernels(Console& console, const fuzz::Report& report) {
       rows.push_back({"", fmt::format("and {} more", kernels.size() - kKernelsShown)});
       break;
     }
-    rows.push_back({Count(calls, "call"), kernel});
+    rows.push_back({Counted(calls, "call"), kernel});
   }
   console.PrintTable(rows, "      ");
 }
@@ -61,7 +57,7 @@ void PrintPass(Console& console, const fuzz::Options& options, const fuzz::Repor
   console.Print(console.Paint("ok    ", Style::kGreen) +
                 console.Paint(fmt::format("{} on {} agrees with the reference in {}, seed {}",
                                           options.op, report.backend,
-                                          Count(report.compared, "legal call"), options.seed)));
+                                          Counted(report.compared, "legal call"), options.seed)));
   PrintKernels(console, report);
   if (report.uncompared > 0) {
     console.Warn(
@@ -69,7 +65,7 @@ void PrintPass(Console& console, const fuzz::Options& options, const fuzz::Repor
   }
   if (report.compared < options.calls) {
     console.Warn(fmt::format("that is short of {}, after {} that the reference refused",
-                             options.calls, Count(report.illegal, "draw")));
+                             options.calls, Counted(report.illegal, "draw")));
   }
 }
 
