@@ -72,7 +72,6 @@ class Device {
   virtual absl::Status Upload(const std::byte* host, std::byte* device, int64_t bytes) = 0;
   virtual absl::Status Download(const std::byte* device, std::byte* host, int64_t bytes) = 0;
 
- protected:
   // Frees the cached blocks. The destructor of each subclass calls it.
   void Trim();
 

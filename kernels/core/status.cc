@@ -31,6 +31,9 @@ ReasonInfo InfoOf(Reason reason) {
     case kOutOfMemory: return {"OUT_OF_MEMORY", Code::kResourceExhausted};
     case kQuotaExceeded: return {"QUOTA_EXCEEDED", Code::kResourceExhausted};
     case kQueueFull: return {"QUEUE_FULL", Code::kResourceExhausted};
+    case kQueueTimeout: return {"QUEUE_TIMEOUT", Code::kUnavailable};
+    case kShuttingDown: return {"SHUTTING_DOWN", Code::kUnavailable};
+    case kUnauthenticated: return {"UNAUTHENTICATED", Code::kUnauthenticated};
     case kBackendUnavailable: return {"BACKEND_UNAVAILABLE", Code::kFailedPrecondition};
     case kUnsupported: return {"UNSUPPORTED", Code::kUnimplemented};
     case kDeviceLost: return {"DEVICE_LOST", Code::kUnavailable};

@@ -34,10 +34,14 @@ enum class Reason {
   kOutOfMemory,
   kQuotaExceeded,
   kQueueFull,
+  // UNAVAILABLE
+  kQueueTimeout,  // It waited as long as the server allows, and never ran.
+  kShuttingDown,  // It never ran, so another server may be asked.
+  kDeviceLost,    // The device cannot run anything until the process restarts.
   // One code each
+  kUnauthenticated,     // UNAUTHENTICATED
   kBackendUnavailable,  // FAILED_PRECONDITION
   kUnsupported,         // UNIMPLEMENTED: a back end declines a node
-  kDeviceLost,          // UNAVAILABLE: the device cannot run anything until the process restarts
   kCancelled,           // CANCELLED
   kDeadlineExceeded,    // DEADLINE_EXCEEDED
   kInternal,            // INTERNAL: always our bug
