@@ -9,6 +9,7 @@
 #include <functional>
 #include <memory>
 #include <string>
+#include <utility>
 #include <vector>
 
 #include "opserve/api.h"
@@ -18,6 +19,7 @@
 #include "opserve/error.h"
 #include "opserve/network.h"
 #include "opserve/options.h"
+#include "opserve/replicas.h"
 #include "opserve/reports.h"
 #include "opserve/tensor.h"
 
@@ -30,7 +32,8 @@ class Session;
 // and networks are gone. Thread-safe. Every call has a deadline, and fails by throwing Error.
 class OPSERVE_API Client {
  public:
-  // Connects to "HOST:PORT" or "unix:PATH".
+  // Connects to "HOST:PORT" or "unix:PATH". Of several replicas, behind one name or in a list with
+  // commas, it picks one that answers and stays with it.
   explicit Client(const std::string& address, ClientOptions options = {});
 
   ServerInfo Info(const CallOptions& options = {}) const;
@@ -67,6 +70,7 @@ class OPSERVE_API Client {
 
  private:
   friend struct internal::Access;
+  explicit Client(std::shared_ptr<internal::Session> session) : session_(std::move(session)) {}
 
   std::shared_ptr<internal::Session> session_;
 };

@@ -46,6 +46,8 @@ class OPSERVE_API Error : public std::runtime_error {
 
   // A stable name for the cause, such as "SHAPE_MISMATCH".
   std::string reason() const { return Detail("reason"); }
+  // What lies behind SERVER_UNREACHABLE, such as "CONNECTION_LOST" or "UNTRUSTED_CERTIFICATE".
+  std::string cause() const { return Detail("cause"); }
   // Where the fault lies. Each is empty if it does not apply.
   std::string node() const { return Detail("node"); }
   std::string op() const { return Detail("op"); }

@@ -3,6 +3,7 @@
 
 #include <chrono>
 #include <cstdint>
+#include <filesystem>
 #include <functional>
 #include <optional>
 #include <string>
@@ -52,12 +53,32 @@ struct Progress {
   int64_t total_bytes = 0;
 };
 
+// Who the client is, and whom it trusts. The files are read once, by the client's constructor.
+struct Credentials {
+  // A bearer token, or else a file whose first token is used.
+  std::string token = {};
+  std::filesystem::path token_file = {};
+  // Encrypts the connection. Each of the fields below implies it.
+  bool tls = false;
+  // The authorities that may sign the server's certificate, as PEM. The system's, if empty.
+  std::filesystem::path tls_ca = {};
+  // For mutual TLS: the client's certificate and its key, as PEM.
+  std::filesystem::path tls_cert = {};
+  std::filesystem::path tls_key = {};
+  // The name that the server's certificate must bear, if not the host of its address.
+  std::string tls_server_name = {};
+};
+
 struct ClientOptions {
   CallOptions defaults = {};
   // How long the constructor waits for a server that neither answers nor refuses.
   std::chrono::milliseconds connect_timeout = std::chrono::seconds(10);
   // Called after each chunk, on the thread that transfers it. Throwing abandons the transfer.
   std::function<void(const Progress&)> on_progress = {};
+  // If unset, each field comes from its variable: OPSERVE_TOKEN_FILE, OPSERVE_TLS_CA and so on.
+  std::optional<Credentials> credentials = {};
+  // How often a call is tried, while that is safe and its deadline allows. 1 turns retries off.
+  int max_attempts = 6;
 };
 
 }  // namespace opserve::client
