@@ -1,17 +1,21 @@
 """Drives a real opserved with stock tritonclient. Other arguments go to pytest."""
 
+import os
 import sys
 from pathlib import Path
 
 import pytest
 from harness import argument_parser
 
-TESTS = Path(__file__).parents[1] / "tests" / "triton"
+ROOT = Path(__file__).parents[1]
+TESTS = ROOT / "tests" / "triton"
 
 
 def run_tests(folder: Path, opserved: Path, *arguments: str) -> int:
-    quiet = ["--quiet", "-p", "no:cacheprovider"]
-    return int(pytest.main([str(folder), f"--opserved={opserved}", *quiet, *arguments]))
+    os.environ["OPSERVE_SERVER_PROGRAM"] = str(opserved)
+    sys.path.append(str(ROOT))
+    flags = ["--quiet", "-p", "no:cacheprovider", "-p", "tests.harness.fixtures"]
+    return int(pytest.main([str(folder), *flags, *arguments]))
 
 
 if __name__ == "__main__":

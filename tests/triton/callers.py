@@ -8,8 +8,9 @@ import numpy as np
 import pytest
 import tritonclient.grpc
 import tritonclient.http
-from opserved import PATIENCE_SECONDS, Server
 from tritonclient.utils import InferenceServerException, np_to_triton_dtype
+
+from tests.harness.server import PATIENCE_SECONDS, Server
 
 TRANSPORTS = ["grpc", "http"]
 HTTP_STATUS = {"INVALID_ARGUMENT": 400, "NOT_FOUND": 404, "UNIMPLEMENTED": 501, "UNAVAILABLE": 503}

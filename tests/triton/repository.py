@@ -1,10 +1,10 @@
 """Small ONNX models in Triton's layout, whose results NumPy gives too."""
 
-from collections.abc import Mapping, Sequence
 from pathlib import Path
 
-import numpy as np
-from onnx import TensorProto, helper, numpy_helper
+from onnx import TensorProto, helper
+
+from tests.harness.models import add_model, model_bytes, plus
 
 # Those that the protocol and opserve share, with ONNX's numbers for them.
 DATATYPES = {
@@ -41,20 +41,6 @@ max_batch_size: 8
 dynamic_batching { max_queue_delay_microseconds: 200000 }
 """
 
-Shapes = Mapping[str, Sequence[int | str]]
-
-
-def model_bytes(
-    nodes: list[object], inputs: Shapes, outputs: Shapes, datatype: str, **constants: np.ndarray
-) -> bytes:
-    def declare(shapes: Shapes) -> list[object]:
-        return [helper.make_tensor_value_info(n, DATATYPES[datatype], s) for n, s in shapes.items()]
-
-    weights = [numpy_helper.from_array(value, name) for name, value in constants.items()]
-    graph = helper.make_graph(nodes, "test", declare(inputs), declare(outputs), weights)
-    model = helper.make_model(graph, opset_imports=[helper.make_opsetid("", 19)], ir_version=9)
-    return bytes(model.SerializeToString())
-
 
 def simple() -> bytes:
     """The sum and the difference of a and b."""
@@ -63,27 +49,12 @@ def simple() -> bytes:
         helper.make_node("Sub", ["a", "b"], ["difference"]),
     ]
     row: list[int | str] = ["n", 4]
-    return model_bytes(nodes, {"a": row, "b": row}, {"sum": row, "difference": row}, "FP32")
-
-
-def plus(amount: float) -> bytes:
-    """y is x plus the amount."""
-    node = helper.make_node("Add", ["x", "amount"], ["y"])
-    constant = np.array(amount, np.float32)
-    return model_bytes([node], {"x": ["n", "m"]}, {"y": ["n", "m"]}, "FP32", amount=constant)
+    return model_bytes(nodes, {"a": row, "b": row}, {"sum": row, "difference": row})
 
 
 def transpose(datatype: str) -> bytes:
     node = helper.make_node("Transpose", ["x"], ["y"])
-    return model_bytes([node], {"x": ["n", "m"]}, {"y": ["m", "n"]}, datatype)
-
-
-def add_model(repository: Path, name: str, config: str | None, *versions: bytes) -> None:
-    for number, model in enumerate(versions, 1):
-        (repository / name / str(number)).mkdir(parents=True)
-        (repository / name / str(number) / "model.onnx").write_bytes(model)
-    if config is not None:
-        (repository / name / "config.pbtxt").write_text(config)
+    return model_bytes([node], {"x": ["n", "m"]}, {"y": ["m", "n"]}, DATATYPES[datatype])
 
 
 def fill(repository: Path) -> None:

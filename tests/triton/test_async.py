@@ -9,7 +9,8 @@ import tritonclient.grpc.aio
 import tritonclient.http.aio
 from callers import TRANSPORTS, Caller, row
 from numpy.testing import assert_array_equal
-from opserved import PATIENCE_SECONDS
+
+from tests.harness.server import PATIENCE_SECONDS
 
 
 class Replies:

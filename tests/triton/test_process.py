@@ -11,9 +11,10 @@ import grpc
 import pytest
 from callers import TRANSPORTS, Caller, row
 from numpy.testing import assert_array_equal
-from opserved import HOST, PATIENCE_SECONDS, reserved_port, started
 from prometheus_client.parser import text_string_to_metric_families
 from repository import ODD_NAME
+
+from tests.harness.server import HOST, PATIENCE_SECONDS, reserved_port, serve
 
 
 def metric(text, name, **labels):
@@ -104,7 +105,7 @@ def test_a_broken_model_can_be_made_to_count(start):
     server = start("--load-model=broken", "--strict-readiness=true")
     assert server.rest("/v2/health/live").status == 200
     assert server.rest("/v2/health/ready").status == 400
-    with pytest.raises(RuntimeError, match="--exit-on-error.*broken"):
+    with pytest.raises(AssertionError, match="--exit-on-error.*broken"):
         start("--load-model=broken", "--exit-on-error=true")
 
 
@@ -131,19 +132,22 @@ def test_a_port_that_another_server_has_is_an_error(program, server, tmp_path, f
     assert f"{server.http}: the port is taken" in done.stderr
 
 
-def test_a_busy_default_port_is_only_a_warning(program, models, tmp_path):
+def test_a_busy_default_port_is_only_a_warning(models, tmp_path):
     host, log = "127.0.80.1", tmp_path / "log"  # Apart from any real server's 8000.
-    command = [program, f"--model-repository={models}", f"--address={host}", "--metrics-port=0"]
+    flags = [f"--model-repository={models}", f"--address={host}", "--metrics-port=0"]
     with socket.socket() as holder, reserved_port() as port:
         with suppress(OSError):  # Then it is busy already.
             holder.bind((host, 8000))
-        with started([*command, f"--grpc-port={port}"], log):
+        with serve(*flags, f"--grpc-port={port}", log_file=log, defaults=False):
             assert f"going on without REST on {host}:8000" in log.read_text()
 
 
-def test_only_the_named_listener_opens(program, tmp_path):
+def test_only_the_named_listener_opens(tmp_path):
     for name, purpose, others in [("grpc", "gRPC", []), ("http", "REST", ["--grpc-port=0"])]:
         log = tmp_path / "log"
-        with reserved_port() as port, started([program, f"--{name}-port={port}", *others], log):
+        with (
+            reserved_port() as port,
+            serve(f"--{name}-port={port}", *others, log_file=log, defaults=False),
+        ):
             socket.create_connection((HOST, port)).close()
             assert log.read_text().endswith(f" is ready: {purpose} on {HOST}:{port}\n")

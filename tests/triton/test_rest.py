@@ -8,7 +8,8 @@ from contextlib import ExitStack, closing
 
 import numpy as np
 import pytest
-from opserved import PATIENCE_SECONDS
+
+from tests.harness.server import PATIENCE_SECONDS
 
 INFER = "/v2/models/versions/infer"
 JSON_LENGTH = "Inference-Header-Content-Length"

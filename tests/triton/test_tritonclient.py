@@ -9,9 +9,11 @@ import numpy as np
 import pytest
 from callers import TRANSPORTS, Caller, row
 from numpy.testing import assert_array_equal
-from opserved import PATIENCE_SECONDS
-from repository import DATATYPES, LABELS, ODD_NAME, plus
+from repository import DATATYPES, LABELS, ODD_NAME
 from tritonclient.utils import shared_memory, triton_to_np_dtype
+
+from tests.harness.models import plus
+from tests.harness.server import PATIENCE_SECONDS
 
 pytestmark = pytest.mark.parametrize("transport", TRANSPORTS)
 

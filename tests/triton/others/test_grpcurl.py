@@ -6,7 +6,7 @@ import struct
 import subprocess
 import sys
 
-from opserved import PATIENCE_SECONDS
+from tests.harness.server import PATIENCE_SECONDS
 
 SERVICE = "inference.GRPCInferenceService"
 X = {"name": "x", "datatype": "FP32", "shape": [1, 2], "contents": {"fp32_contents": [1, 2.5]}}

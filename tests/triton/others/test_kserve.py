@@ -10,7 +10,8 @@ from kserve import (
     RESTConfig,
 )
 from numpy.testing import assert_array_equal
-from opserved import PATIENCE_SECONDS
+
+from tests.harness.server import PATIENCE_SECONDS
 
 # KServe has no BF16, and sends FP16 only as binary data.
 DTYPES = {"BOOL": bool, "UINT8": np.uint8, "INT16": np.int16, "INT64": np.int64}

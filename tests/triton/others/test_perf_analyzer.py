@@ -3,7 +3,8 @@ import subprocess
 import sys
 
 import pytest
-from opserved import PATIENCE_SECONDS
+
+from tests.harness.server import PATIENCE_SECONDS
 
 GLIBC = f"{sys.prefix}/x86_64-conda-linux-gnu/sysroot/lib64"
 LOADER = [f"{GLIBC}/ld-linux-x86-64.so.2", "--library-path", f"{GLIBC}:{sys.prefix}/lib"]

@@ -1,0 +1,1 @@
+"""What the tests in Python share: a real opserved, and models and certificates to give it."""
