@@ -26,8 +26,48 @@ int64_t Device::used_bytes() const {
 }
 
 absl::StatusOr<std::shared_ptr<Buffer>> Device::Allocate(int64_t bytes) {
-  ASSIGN_OR_RETURN(std::byte * block, TakeBlock(BlockSizeFor(bytes)));
-  return std::make_shared<Buffer>(*this, block, bytes);
+  const int64_t block_bytes = BlockSizeFor(bytes);
+  absl::StatusOr<std::byte*> block = TakeBlock(block_bytes);
+  if (HasReason(block.status(), Reason::kOutOfMemory) && block_bytes <= budget_.limit_bytes) {
+    MakeRoomFor(block_bytes);
+    block = TakeBlock(block_bytes);
+  }
+  RETURN_IF_ERROR(block.status());
+  return std::make_shared<Buffer>(*this, *block, bytes);
+}
+
+void Device::OnShortage(std::function<void(int64_t)> relieve) {
+  const std::lock_guard lock(mutex_);
+  relieve_ = std::move(relieve);
+}
+
+void Device::MakeRoomFor(int64_t bytes) {
+  std::vector<std::shared_ptr<const Buffer>> dropped;  // Freed once the lock is released.
+  std::unique_lock lock(mutex_);
+  const auto missing = [&] { return bytes - (budget_.limit_bytes - used_bytes_); };
+  const auto idle = [&] {
+    int64_t total = 0;
+    for (const auto& [id, form] : derived_) {
+      if (form.use_count() == 1) total += BlockSizeFor(form->size());
+    }
+    return total;
+  };
+  if (const int64_t lacking = missing() - idle(); lacking > 0 && relieve_) {
+    const std::function<void(int64_t)> relieve = relieve_;
+    lock.unlock();
+    relieve(lacking);
+    lock.lock();
+  }
+  int64_t to_free = missing();
+  if (to_free > idle()) return;
+  for (auto each = derived_.begin(); each != derived_.end() && to_free > 0;) {
+    if (each->second.use_count() > 1) {
+      ++each;
+      continue;
+    }
+    to_free -= BlockSizeFor(dropped.emplace_back(std::move(each->second))->size());
+    each = derived_.erase(each);
+  }
 }
 
 // Sixteen size classes per doubling waste at most 6%, and let similar shapes share blocks.
@@ -101,13 +141,31 @@ void Device::Trim() {
   }
 }
 
+Buffer::~Buffer() {
+  for (const auto& [name, weak] : derived_) {
+    const std::shared_ptr<const Buffer> form = weak.lock();
+    if (form == nullptr) continue;
+    const std::lock_guard lock(form->device_.mutex_);
+    form->device_.derived_.erase(form->id_);
+  }
+  device_.ReturnBlock(data_, device_.BlockSizeFor(size_));
+}
+
 absl::StatusOr<std::shared_ptr<const Buffer>> Buffer::Derived(
     const std::string& form,
     absl::FunctionRef<absl::StatusOr<std::shared_ptr<const Buffer>>()> derive) const {
   const std::lock_guard lock(mutex_);
-  if (const auto found = derived_.find(form); found != derived_.end()) return found->second;
+  if (const auto found = derived_.find(form); found != derived_.end()) {
+    if (std::shared_ptr<const Buffer> kept = found->second.lock()) return kept;
+  }
   ASSIGN_OR_RETURN(std::shared_ptr<const Buffer> buffer, derive());
-  return derived_[form] = std::move(buffer);
+  if (std::has_single_bit(derived_.size())) {  // Now and then, so that adding one stays cheap.
+    std::erase_if(derived_, [](const auto& entry) { return entry.second.expired(); });
+  }
+  derived_[form] = buffer;
+  const std::lock_guard device_lock(buffer->device_.mutex_);
+  buffer->device_.derived_.emplace(buffer->id_, buffer);
+  return buffer;
 }
 
 absl::StatusOr<std::unique_ptr<Stream>> HostDevice::NewStream() {

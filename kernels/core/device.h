@@ -6,6 +6,7 @@
 #include <atomic>
 #include <cstddef>
 #include <cstdint>
+#include <functional>
 #include <map>
 #include <memory>
 #include <mutex>
@@ -61,6 +62,11 @@ class Device {
   int64_t limit_bytes() const { return budget_.limit_bytes; }
   int64_t used_bytes() const;
 
+  // The limit, less what has been set aside for served models: what clients' shares are parts of.
+  int64_t shared_bytes() const { return budget_.limit_bytes - set_aside_bytes_; }
+  // A negative amount gives it back. It changes nothing about allocation.
+  void SetAside(int64_t bytes) { set_aside_bytes_ += bytes; }
+
   // Uninitialised memory, charged to the budget first. Fails with kOutOfMemory.
   absl::StatusOr<std::shared_ptr<Buffer>> Allocate(int64_t bytes);
 
@@ -75,6 +81,10 @@ class Device {
   // Frees the cached blocks. The destructor of each subclass calls it.
   void Trim();
 
+  // `relieve` may free buffers that can be made again. It is told how many bytes an allocation
+  // lacks, on that thread, before the allocation fails. Null removes it.
+  void OnShortage(std::function<void(int64_t bytes)> relieve);
+
  private:
   friend class Buffer;
 
@@ -84,15 +94,20 @@ class Device {
   int64_t BlockSizeFor(int64_t bytes) const;
   absl::StatusOr<std::byte*> TakeBlock(int64_t bytes);
   void ReturnBlock(std::byte* block, int64_t bytes);
+  // Drops derived forms that no run is using, if that leaves `bytes` free.
+  void MakeRoomFor(int64_t bytes);
 
   const std::string name_;
   const MemoryBudget budget_;
   std::atomic<uint64_t> next_buffer_id_ = 0;
+  std::atomic<int64_t> set_aside_bytes_ = 0;
 
   mutable std::mutex mutex_;
   int64_t used_bytes_ = 0;
   int64_t cached_bytes_ = 0;
-  std::map<int64_t, std::vector<std::byte*>> cached_blocks_;  // By size.
+  std::map<int64_t, std::vector<std::byte*>> cached_blocks_;   // By size.
+  std::map<uint64_t, std::shared_ptr<const Buffer>> derived_;  // By id, so the oldest first.
+  std::function<void(int64_t)> relieve_;
 };
 
 // A block of a device's memory. Whoever allocates it fills it; once shared, it never changes.
@@ -102,7 +117,7 @@ class Buffer {
       : device_(device), data_(data), size_(size), id_(device.next_buffer_id_++) {}
   Buffer(const Buffer&) = delete;
   Buffer& operator=(const Buffer&) = delete;
-  ~Buffer() { device_.ReturnBlock(data_, device_.BlockSizeFor(size_)); }
+  ~Buffer();
 
   Device& device() const { return device_; }
   std::byte* data() const { return data_; }
@@ -111,7 +126,8 @@ class Buffer {
   uint64_t id() const { return id_; }
 
   // Another form of the contents, such as packed weights or a copy on another device. `derive`
-  // runs once per `form`, and the result dies with this buffer. Thread-safe.
+  // runs once per `form`. The result dies with this buffer, or sooner if its device runs short of
+  // memory, and is then derived again. Thread-safe.
   absl::StatusOr<std::shared_ptr<const Buffer>> Derived(
       const std::string& form,
       absl::FunctionRef<absl::StatusOr<std::shared_ptr<const Buffer>>()> derive) const;
@@ -123,7 +139,7 @@ class Buffer {
   const uint64_t id_;
 
   mutable std::mutex mutex_;
-  mutable std::map<std::string, std::shared_ptr<const Buffer>> derived_;
+  mutable std::map<std::string, std::weak_ptr<const Buffer>> derived_;  // Their devices own them.
 };
 
 class HostDevice final : public Device {

@@ -17,12 +17,27 @@ cc_library(
 )
 
 cc_library(
+    name = "interruption",
+    hdrs = ["interruption.h"],
+    deps = ["//kernels/core:status"],
+)
+
+cc_library(
+    name = "step_work",
+    srcs = ["step_work.cc"],
+    hdrs = ["step_work.h"],
+    deps = ["//kernels/backend"],
+)
+
+cc_library(
     name = "placement",
     srcs = ["placement.cc"],
     hdrs = ["placement.h"],
     deps = [
+        ":interruption",
         ":memory_plan",
         ":plan",
+        ":step_work",
         "//kernels/ir:graph",
     ],
 )
@@ -36,21 +51,29 @@ cc_library(
 cc_library(
     name = "lane",
     srcs = ["lane.cc"],
-    hdrs = [
-        "interruption.h",
-        "lane.h",
-    ],
+    hdrs = ["lane.h"],
     deps = [
+        ":interruption",
         ":lru_cache",
         ":placement",
     ],
 )
 
 cc_library(
+    name = "turns",
+    srcs = ["turns.cc"],
+    hdrs = ["turns.h"],
+    deps = ["//kernels/core:status"],
+)
+
+cc_library(
     name = "lane_pool",
     srcs = ["lane_pool.cc"],
     hdrs = ["lane_pool.h"],
-    deps = [":lane"],
+    deps = [
+        ":lane",
+        ":turns",
+    ],
 )
 
 cc_library(
@@ -69,10 +92,19 @@ cc_library(
     hdrs = ["network.h"],
     deps = [
         ":constant_pool",
-        ":lru_cache",
         ":plan",
         "//kernels/core:network_spec",
         "//kernels/ops:registry",
+    ],
+)
+
+cc_library(
+    name = "plan_cache",
+    srcs = ["plan_cache.cc"],
+    hdrs = ["plan_cache.h"],
+    deps = [
+        ":interruption",
+        ":network",
     ],
 )
 
@@ -81,6 +113,7 @@ cc_library(
     srcs = ["lower.cc"],
     hdrs = ["lower.h"],
     deps = [
+        ":interruption",
         ":network",
         "//kernels/passes:fold",
         "//kernels/passes:rewrite",
@@ -119,7 +152,10 @@ cc_library(
     hdrs = ["engine.h"],
     deps = [
         ":compile",
+        ":lane",
         ":lane_pool",
+        ":lru_cache",
+        ":plan_cache",
         "//kernels/passes:vmap",
     ],
 )

@@ -61,24 +61,27 @@ absl::StatusOr<Stage> MappedStage(const Network& network, const Lowered& lowered
 }
 
 absl::StatusOr<Tensor> EvaluateOnHost(const Graph& expression, const Target& target,
-                                      Counters& counters, const Blame& blame) {
-  Placement placement{target.backends};
+                                      Counters& counters, const RunControl& control) {
+  Placement placement{.backends = target.backends,
+                      .max_step_work = target.max_step_work,
+                      .interruption = control.interruption};
   std::erase_if(placement.backends, [](const Backend* b) { return !b->device().is_host(); });
-  ASSIGN_OR_RETURN(const Plan plan, Place(FuseMaps(expression), placement, counters, blame));
-  ASSIGN_OR_RETURN(const std::vector<Tensor> results,
-                   Lane(counters).Run(plan, {}, {.blame = blame}));
+  ASSIGN_OR_RETURN(const Plan plan,
+                   Place(FuseMaps(expression), placement, counters, control.blame));
+  ASSIGN_OR_RETURN(const std::vector<Tensor> results, Lane(counters).Run(plan, {}, control));
   ++counters.constants_folded;
   return results[0];
 }
 
 absl::StatusOr<Stage> NextStage(const Network& network, std::span<const TensorType> inputs,
                                 const Progress& progress, const RunOptions& options,
-                                const Target& target, Counters& counters) {
+                                const Target& target, Counters& counters,
+                                const Interruption& interruption) {
   const auto lower = [&](std::span<const TensorType> types) {
     return Lower(
         network, types, progress.answers, options.precision == Precision::kForceFp16,
-        [&](const Graph& known) { return EvaluateOnHost(known, target, counters, {}); },
-        target.backends.front()->name());
+        [&](const Graph& known) { return EvaluateOnHost(known, target, counters, {interruption}); },
+        target.backends.front()->name(), interruption);
   };
   if (!options.vmap) {
     ASSIGN_OR_RETURN(Lowered whole, lower(inputs));
@@ -94,22 +97,27 @@ absl::StatusOr<Stage> NextStage(const Network& network, std::span<const TensorTy
 
 absl::StatusOr<Plan> Compile(const Network& network, std::span<const TensorType> inputs,
                              const Progress& progress, const RunOptions& options,
-                             const Target& target, Counters& counters) {
+                             const Target& target, Counters& counters,
+                             const Interruption& interruption) {
   const Blame blame = std::bind_front(&Network::Blame, &network);
-  ASSIGN_OR_RETURN(Stage stage, NextStage(network, inputs, progress, options, target, counters));
+  ASSIGN_OR_RETURN(Stage stage,
+                   NextStage(network, inputs, progress, options, target, counters, interruption));
   if (stage.question && stage.question->input) return Plan{.question = std::move(stage.question)};
   Graph& graph = stage.graph;
   if (target.optimizes) {
     const auto evaluate = [&](const Graph& expression) {
       return network.constants().GetOrEvaluate(expression, [&](const Graph& missing) {
-        return EvaluateOnHost(missing, target, counters, blame);
+        return EvaluateOnHost(missing, target, counters, {interruption, blame});
       });
     };
+    RETURN_IF_ERROR(interruption.Check());
     ASSIGN_OR_RETURN(graph, FoldConstants(FuseEpilogues(Simplify(graph)), evaluate));
+    RETURN_IF_ERROR(interruption.Check());
     graph = FuseMaps(Simplify(graph));
   }
-  const Placement placement{target.backends, options.forbid_fallback,
-                            options.precision == Precision::kTf32, !options.exact};
+  const Placement placement{
+      target.backends, options.forbid_fallback, options.precision == Precision::kTf32,
+      !options.exact,  target.max_step_work,    interruption};
   ASSIGN_OR_RETURN(Plan plan, Place(graph, placement, counters, blame));
   plan.question = std::move(stage.question);
   ++counters.plans_compiled;

@@ -15,6 +15,7 @@ struct Target {
   std::vector<const Backend*> backends;
   // Off for the reference, so that comparing with it tests the passes too.
   bool optimizes = true;
+  int64_t max_step_work = INT64_MAX;  // As in EngineConfig.
 };
 
 // What the earlier stages of a run have given.
@@ -26,6 +27,7 @@ struct Progress {
 // The plan of the run's next stage. Unless shapes depend on data, there is only one.
 absl::StatusOr<Plan> Compile(const Network& network, std::span<const TensorType> inputs,
                              const Progress& progress, const RunOptions& options,
-                             const Target& target, Counters& counters);
+                             const Target& target, Counters& counters,
+                             const Interruption& interruption);
 
 }  // namespace opserve

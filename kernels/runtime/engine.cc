@@ -4,9 +4,14 @@
 #include <chrono>
 
 #include "kernels/passes/vmap.h"
+#include "kernels/runtime/lane_pool.h"
+#include "kernels/runtime/plan_cache.h"
 
 namespace opserve {
 namespace {
+
+// From this length of its key on, an eager call is kept apart, and so cannot crowd memory.
+constexpr size_t kLargeEagerKey = 1024;
 
 Types TypesOf(const std::vector<Tensor>& tensors) {
   Types types(tensors.size());
@@ -39,16 +44,22 @@ std::vector<const Plan*> CompiledPlan::Stages() const {
   return stages;
 }
 
-Engine::Engine(EngineConfig config) : config_(std::move(config)) {
+Engine::Engine(EngineConfig config)
+    : config_(std::move(config)), plans_(std::make_shared<PlanCache>(config_.plan_cache_bytes)) {
   std::vector<const Backend*> chain;
   for (auto each = config_.backends.rbegin(); each != config_.backends.rend(); ++each) {
     const Backend* backend = each->get();
     chain.insert(chain.begin(), backend);
     stations_[backend] = {
-        {.backends = chain, .optimizes = chain.size() > 1},
-        std::make_unique<LanePool>(backend->lane_count(), config_.max_queue, counters_)};
+        {.backends = chain, .optimizes = chain.size() > 1, .max_step_work = config_.max_step_work},
+        std::make_unique<LanePool>(backend->lane_count(), config_.max_queue, config_.queue_timeout,
+                                   counters_)};
   }
+  // Constants are folded on the host.
+  reference().device().OnShortage([this](int64_t bytes) { plans_->DropFolded(bytes); });
 }
+
+Engine::~Engine() { reference().device().OnShortage(nullptr); }
 
 int64_t Engine::queue_length() const {
   int64_t length = 0;
@@ -87,24 +98,25 @@ absl::StatusOr<CompiledPlan> Engine::Begin(const Network& network, size_t input_
 
 absl::Status Engine::Advance(CompiledPlan& compiled, const Network& network,
                              std::span<const TensorType> inputs, const Progress& progress,
-                             const RunOptions& options) {
-  const auto compile = [&]() -> absl::StatusOr<std::shared_ptr<const Plan>> {
+                             const RunOptions& options, const Interruption& interruption) {
+  const auto compile = [&] {
     compiled.was_cached = false;
     const Target& target = stations_.at(compiled.backend).target;
-    ASSIGN_OR_RETURN(Plan plan, Compile(network, inputs, progress, options, target, counters_));
-    return std::make_shared<const Plan>(std::move(plan));
+    return Compile(network, inputs, progress, options, target, counters_, interruption);
   };
   const std::string key = PlanKey(compiled, inputs, progress, options);
+  const bool is_later_stage = !progress.answers.empty() && !network.is_one_op();
   ASSIGN_OR_RETURN(compiled.plan,
-                   network.plans(progress.answers.empty()).GetOrCreate(key, compile));
+                   plans_->GetOrCompile({&network, is_later_stage, key}, interruption, compile));
   return absl::OkStatus();
 }
 
 absl::StatusOr<CompiledPlan> Engine::GetPlan(const Network& network,
                                              std::span<const TensorType> inputs,
-                                             const RunOptions& options) {
+                                             const RunOptions& options,
+                                             const Interruption& interruption) {
   ASSIGN_OR_RETURN(CompiledPlan compiled, Begin(network, inputs.size(), options));
-  RETURN_IF_ERROR(Advance(compiled, network, inputs, {}, options));
+  RETURN_IF_ERROR(Advance(compiled, network, inputs, {}, options, interruption));
   if (!compiled.plan->question) return compiled;
   return network.Blame(Error(Reason::kInvalidRequest,
                              "its shapes depend on data, so only a profile, which runs the "
@@ -112,7 +124,7 @@ absl::StatusOr<CompiledPlan> Engine::GetPlan(const Network& network,
                        {compiled.plan->question->asker});
 }
 
-absl::Status Engine::RunStage(std::vector<Tensor>& inputs, const RunControl& control,
+absl::Status Engine::RunStage(std::vector<Tensor>& inputs, RunControl& control,
                               const Instrument& instrument, RunResult& result) {
   const Backend& backend = *result.compiled.backend;
   // Before taking a lane, so that these copies overlap the work of other requests.
@@ -128,7 +140,18 @@ absl::Status Engine::RunStage(std::vector<Tensor>& inputs, const RunControl& con
   ASSIGN_OR_RETURN(const LanePool::Loan lane, lanes.Borrow(control.interruption));
   ++counters_.runs;
   const auto start = std::chrono::steady_clock::now();
-  ASSIGN_OR_RETURN(result.outputs, lane->Run(plan, inputs, control));
+  const auto overdue = start + config_.run_timeout -
+                       std::chrono::milliseconds(static_cast<int64_t>(result.compute_ms));
+  const auto deadline = control.interruption.deadline;
+  control.interruption.deadline = std::min(deadline, overdue);
+  absl::StatusOr<std::vector<Tensor>> outputs = lane->Run(plan, inputs, control);
+  control.interruption.deadline = deadline;
+  if (overdue < deadline && HasReason(outputs.status(), Reason::kDeadlineExceeded)) {
+    return Error(Reason::kLimitExceeded,
+                 "the run was stopped at the limit of {:g} s (--run-timeout)",
+                 std::chrono::duration<double>(config_.run_timeout).count());
+  }
+  ASSIGN_OR_RETURN(result.outputs, std::move(outputs));
   result.compute_ms += MillisecondsSince(start);
   return absl::OkStatus();
 }
@@ -141,7 +164,8 @@ absl::StatusOr<RunResult> Engine::Run(const Network& network, std::vector<Tensor
   RunResult result;
   ASSIGN_OR_RETURN(result.compiled, Begin(network, inputs.size(), options));
   for (Progress progress; progress.answers.size() < kMaxStages;) {
-    RETURN_IF_ERROR(Advance(result.compiled, network, types, progress, options));
+    RETURN_IF_ERROR(
+        Advance(result.compiled, network, types, progress, options, control.interruption));
     const std::optional<Question>& question = result.compiled.plan->question;
     if (question && question->input) {
       result.outputs = {inputs[*question->input]};
@@ -173,8 +197,8 @@ absl::StatusOr<RunResult> Engine::RunOp(const std::string& op, const Attrs& attr
   std::string key = fmt::format("{:?}{}{}", op, output_count, fmt::join(types, ""));
   for (const auto& [name, attr] : attrs) key += fmt::format("{:?}{}", name, format_as(attr));
   const auto create = [&] { return Network::OfOneOp(op, attrs, types, output_count); };
-  ASSIGN_OR_RETURN(const std::shared_ptr<const Network> network,
-                   eager_ops_.GetOrCreate(key, create));
+  LruCache<const Network>& cache = key.size() < kLargeEagerKey ? eager_ops_ : large_eager_ops_;
+  ASSIGN_OR_RETURN(const std::shared_ptr<const Network> network, cache.GetOrCreate(key, create));
   return Run(*network, std::move(inputs), options, std::move(control));
 }
 

@@ -1,6 +1,7 @@
 // The one way to compute. An eager op is a network of one node, so both modes share every step.
 #pragma once
 
+#include <chrono>
 #include <functional>
 #include <map>
 #include <memory>
@@ -9,9 +10,13 @@
 #include <vector>
 
 #include "kernels/runtime/compile.h"
-#include "kernels/runtime/lane_pool.h"
+#include "kernels/runtime/lane.h"
+#include "kernels/runtime/lru_cache.h"
 
 namespace opserve {
+
+class LanePool;
+class PlanCache;
 
 struct EngineConfig {
   // From the most preferred to the reference, which is last. Each falls back on those after it.
@@ -19,6 +24,11 @@ struct EngineConfig {
   // By name, why each other back end is not among them.
   std::map<std::string, std::string, std::less<>> unavailable;
   int64_t max_queue = 256;  // Per back end.
+  std::chrono::milliseconds queue_timeout = std::chrono::minutes(10);
+  // How long the steps of one run may take, which is checked between them.
+  std::chrono::milliseconds run_timeout = std::chrono::hours(1);
+  int64_t max_step_work = int64_t{1} << 43;  // See step_work.h.
+  int64_t plan_cache_bytes = int64_t{1} << 30;
 };
 
 struct CompiledPlan {
@@ -45,12 +55,15 @@ using Instrument = std::function<absl::StatusOr<Plan>(const Plan&)>;
 class Engine {
  public:
   static constexpr size_t kMaxEagerOps = 1024;
+  static constexpr size_t kMaxLargeEagerOps = 16;  // With long attributes, or very many inputs.
   static constexpr size_t kMaxStages = Network::kMaxLaterStages;
 
   explicit Engine(EngineConfig config);
+  ~Engine();
 
   const EngineConfig& config() const { return config_; }
   const Counters& counters() const { return counters_; }
+  const PlanCache& plans() const { return *plans_; }
   int64_t queue_length() const;
 
   const Backend& reference() const { return *config_.backends.back(); }
@@ -60,7 +73,8 @@ class Engine {
   // `inputs` are in the network's order. Callers that miss on one key together compile it once.
   // Fails if shapes depend on data: only a run gives those plans.
   absl::StatusOr<CompiledPlan> GetPlan(const Network& network, std::span<const TensorType> inputs,
-                                       const RunOptions& options);
+                                       const RunOptions& options,
+                                       const Interruption& interruption = {});
 
   // These block until the work is done. Inputs may be on any device. An instrumented run is slow,
   // so it takes a lane of the reference, and keeps no other request waiting.
@@ -83,15 +97,16 @@ class Engine {
   // Sets `compiled.plan` to that of the next stage.
   absl::Status Advance(CompiledPlan& compiled, const Network& network,
                        std::span<const TensorType> inputs, const Progress& progress,
-                       const RunOptions& options);
+                       const RunOptions& options, const Interruption& interruption);
   // Runs `result.compiled.plan`. The inputs are left on its device.
-  absl::Status RunStage(std::vector<Tensor>& inputs, const RunControl& control,
+  absl::Status RunStage(std::vector<Tensor>& inputs, RunControl& control,
                         const Instrument& instrument, RunResult& result);
 
   const EngineConfig config_;
   Counters counters_;
   std::map<const Backend*, Station> stations_;
-  LruCache<const Network> eager_ops_{kMaxEagerOps};
+  std::shared_ptr<PlanCache> plans_;
+  LruCache<const Network> eager_ops_{kMaxEagerOps}, large_eager_ops_{kMaxLargeEagerOps};
 };
 
 }  // namespace opserve

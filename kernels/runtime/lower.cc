@@ -19,12 +19,14 @@ class NetworkLowering final : public Lowering {
         evaluate_(evaluate),
         backend_(backend) {}
 
-  absl::StatusOr<Lowered> Run(std::span<const TensorType> inputs) && {
+  absl::StatusOr<Lowered> Run(std::span<const TensorType> inputs,
+                              const Interruption& interruption) && {
     for (const TensorType& input : inputs) Define(Input(input), input.dtype);
     for (const auto& [name, tensor] : network_.spec().parameters) {
       Define(Constant(tensor), tensor.dtype());
     }
     for (const Network::Call& call : network_.calls()) {
+      RETURN_IF_ERROR(interruption.Check());
       const Value first_node = graph().size();
       const absl::Status status = LowerCall(call);
       if (question_) {
@@ -187,11 +189,11 @@ class NetworkLowering final : public Lowering {
 
 absl::StatusOr<Lowered> Lower(const Network& network, std::span<const TensorType> inputs,
                               std::span<const Tensor> answers, bool force_fp16, Evaluate evaluate,
-                              std::string_view backend) {
+                              std::string_view backend, const Interruption& interruption) {
   for (size_t i = 0; i < inputs.size(); ++i) {
     RETURN_IF_ERROR(CheckInput(network.spec().inputs[i], inputs[i]));
   }
-  return NetworkLowering(network, answers, force_fp16, evaluate, backend).Run(inputs);
+  return NetworkLowering(network, answers, force_fp16, evaluate, backend).Run(inputs, interruption);
 }
 
 }  // namespace opserve

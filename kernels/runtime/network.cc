@@ -59,6 +59,11 @@ int64_t Network::parameter_bytes() const {
   return bytes;
 }
 
+void Network::Attach(std::shared_ptr<void> part) const {
+  const std::lock_guard lock(mutex_);
+  attached_.push_back(std::move(part));
+}
+
 absl::Status Network::AddCall(size_t node, std::vector<int> inputs, size_t output_count) {
   const auto index = static_cast<int>(node);
   auto op = CreateOp(spec_.nodes[node].op, spec_.nodes[node].attrs);

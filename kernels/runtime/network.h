@@ -1,7 +1,8 @@
-// A checked network of ops, with what has been compiled from it. Thread-safe.
+// A checked network of ops, with the constants that have been folded from it. Thread-safe.
 #pragma once
 
 #include <memory>
+#include <mutex>
 #include <optional>
 #include <span>
 #include <vector>
@@ -9,7 +10,6 @@
 #include "kernels/core/network_spec.h"
 #include "kernels/ops/op.h"
 #include "kernels/runtime/constant_pool.h"
-#include "kernels/runtime/lru_cache.h"
 #include "kernels/runtime/plan.h"
 
 namespace opserve {
@@ -56,11 +56,9 @@ class Network {
   // Says in an error which of the nodes `origins` it is about.
   absl::Status Blame(const absl::Status& status, const std::vector<int>& origins) const;
 
-  // Later stages have room of their own, or a long run would evict its own plans.
-  LruCache<const Plan>& plans(bool is_first_stage) const {
-    return is_first_stage || is_one_op_ ? plans_ : later_stages_;
-  }
   ConstantPool& constants() const { return constants_; }
+  // Keeps `part` until the network dies, which is how a cache learns of that.
+  void Attach(std::shared_ptr<void> part) const;
 
  private:
   explicit Network(NetworkSpec spec) : spec_(std::move(spec)) {}
@@ -75,8 +73,9 @@ class Network {
   std::vector<Call> calls_;
   std::vector<Output> outputs_;
 
-  mutable LruCache<const Plan> plans_{kMaxPlans}, later_stages_{kMaxLaterStages};
   mutable ConstantPool constants_;
+  mutable std::mutex mutex_;
+  mutable std::vector<std::shared_ptr<void>> attached_;
 };
 
 }  // namespace opserve

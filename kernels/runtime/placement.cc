@@ -5,6 +5,7 @@
 #include <algorithm>
 
 #include "kernels/runtime/memory_plan.h"
+#include "kernels/runtime/step_work.h"
 
 namespace opserve {
 namespace {
@@ -203,6 +204,7 @@ class Placer {
     for (const Backend* backend : placement_.backends) {
       KernelOr kernel = backend->Prepare(request);
       if (kernel.ok()) {
+        RETURN_IF_ERROR(CheckStepWork(request, *backend, placement_.max_step_work));
         ++counters_.kernels_prepared;
         step.backend = backend;
         step.kernel = *std::move(kernel);
@@ -320,6 +322,7 @@ absl::StatusOr<Plan> Place(const Graph& graph, const Placement& placement, Count
   };
   Placer placer(graph, placement, counters);
   for (Value value = 0; value < graph.size(); ++value) {
+    RETURN_IF_ERROR(placement.interruption.Check());
     RETURN_IF_ERROR(blamed(placer.PlaceNode(value), value));
   }
   for (const Value output : graph.outputs) {

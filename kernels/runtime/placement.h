@@ -6,6 +6,7 @@
 
 #include "kernels/ir/graph.h"
 #include "kernels/runtime/counters.h"
+#include "kernels/runtime/interruption.h"
 #include "kernels/runtime/plan.h"
 
 namespace opserve {
@@ -17,6 +18,8 @@ struct Placement {
   bool forbid_fallback = false;
   bool allow_tf32 = false;
   bool allow_winograd = false;
+  int64_t max_step_work = INT64_MAX;  // As in EngineConfig.
+  Interruption interruption;          // Checked between nodes.
 };
 
 // Puts the network's nodes `origins` before the message of an error.

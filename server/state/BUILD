@@ -4,10 +4,23 @@ package(default_visibility = [
 ])
 
 cc_library(
+    name = "ledger",
+    srcs = ["ledger.cc"],
+    hdrs = ["ledger.h"],
+    deps = [
+        "//kernels/core:device",
+        "//kernels/core:shape",
+    ],
+)
+
+cc_library(
     name = "session",
     srcs = ["session.cc"],
     hdrs = ["session.h"],
-    deps = ["//kernels/runtime:network"],
+    deps = [
+        ":ledger",
+        "//kernels/runtime:network",
+    ],
 )
 
 cc_library(

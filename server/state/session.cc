@@ -5,6 +5,9 @@
 namespace opserve {
 namespace {
 
+// What a tensor's entry takes, with its type, its buffer's record and its charge.
+constexpr int64_t kEntryBytes = 768;
+
 absl::Status NoSuchNetwork(uint64_t id) {
   return Error(Reason::kNetworkNotFound, "the session has no network {}", id);
 }
@@ -20,7 +23,7 @@ int64_t Session::tensor_count() const {
   return std::ssize(tensors_);
 }
 
-absl::StatusOr<Session::Charge> Session::Reserve(int64_t bytes) {
+absl::StatusOr<Session::Charge> Session::Reserve(int64_t bytes, const Device& device) {
   const std::lock_guard lock(mutex_);
   const int64_t free_bytes = quota_bytes_ - used_bytes_;
   if (bytes > free_bytes) {
@@ -29,8 +32,10 @@ absl::StatusOr<Session::Charge> Session::Reserve(int64_t bytes) {
                  "--session-quota",
                  FormatBytes(bytes), FormatBytes(free_bytes), FormatBytes(quota_bytes_));
   }
+  ASSIGN_OR_RETURN(const Hold memory, account_.HoldMemory(bytes, device));
+  ASSIGN_OR_RETURN(const Hold metadata, account_.HoldMetadata(kEntryBytes));
   used_bytes_ += bytes;
-  return Charge(this, [this, bytes](void*) { used_bytes_ -= bytes; });
+  return Charge(this, [this, bytes, memory, metadata](void*) { used_bytes_ -= bytes; });
 }
 
 absl::StatusOr<uint64_t> Session::AddTensor(Tensor tensor, Charge charge,
@@ -47,7 +52,9 @@ absl::StatusOr<uint64_t> Session::AddTensor(Tensor tensor, Charge charge,
 
 void Session::AddFailure(uint64_t id, const absl::Status& error) {
   const std::lock_guard lock(mutex_);
-  if (tensors_.size() < kMaxTensors) tensors_.try_emplace(id, error);
+  if (tensors_.size() >= kMaxTensors) return;
+  absl::StatusOr<Hold> metadata = account_.HoldMetadata(kEntryBytes + std::ssize(error.message()));
+  if (metadata.ok()) tensors_.try_emplace(id, error, *std::move(metadata));
 }
 
 absl::Status Session::CheckFree(std::span<const uint64_t> ids) const {

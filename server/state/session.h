@@ -12,6 +12,7 @@
 #include <vector>
 
 #include "kernels/runtime/network.h"
+#include "server/state/ledger.h"
 
 namespace opserve {
 
@@ -26,14 +27,19 @@ class Session {
   using Charge = std::shared_ptr<void>;
 
   // The session picks ids from `first_own_id` up, and its client those below.
-  Session(int64_t quota_bytes, uint64_t first_own_id)
-      : quota_bytes_(quota_bytes), first_own_id_(first_own_id), next_id_(first_own_id) {}
+  Session(int64_t quota_bytes, uint64_t first_own_id, Account account = {})
+      : quota_bytes_(quota_bytes),
+        first_own_id_(first_own_id),
+        account_(std::move(account)),
+        next_id_(first_own_id) {}
 
   int64_t used_bytes() const { return used_bytes_; }
   int64_t tensor_count() const;
 
-  // Comes before the memory is allocated, so that a refusal is quick.
-  absl::StatusOr<Charge> Reserve(int64_t bytes);
+  // These come before the memory is allocated, so that a refusal is quick. The first is for one
+  // tensor, and the second for what describes a network.
+  absl::StatusOr<Charge> Reserve(int64_t bytes, const Device& device = UnmeteredHost());
+  absl::StatusOr<Charge> ReserveMetadata(int64_t bytes) { return account_.HoldMetadata(bytes); }
 
   // Returns the id, which is `id` if the client has picked one.
   absl::StatusOr<uint64_t> AddTensor(Tensor tensor, Charge charge, std::optional<uint64_t> id = {});
@@ -72,6 +78,7 @@ class Session {
 
   const int64_t quota_bytes_;
   const uint64_t first_own_id_;
+  const Account account_;
   std::atomic<int64_t> used_bytes_ = 0;
 
   mutable std::mutex mutex_;
