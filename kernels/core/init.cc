@@ -184,7 +184,8 @@ absl::StatusOr<Tensor> Constant(double value, TensorType type, Device& host) {
 
 }  // namespace
 
-absl::StatusOr<Tensor> Initialize(const Initializer& init, TensorType type, Device& host) {
+absl::StatusOr<Tensor> Initialize(const Initializer& init, TensorType type, Device& host,
+                                  const std::function<absl::Status()>& may_go_on) {
   const std::string kind = absl::AsciiStrToLower(init.kind);
   RETURN_IF_ERROR(CheckFields(init, kind));
   if (kind.starts_with("zero")) return Constant(0, std::move(type), host);
@@ -197,9 +198,19 @@ absl::StatusOr<Tensor> Initialize(const Initializer& init, TensorType type, Devi
   }
   ASSIGN_OR_RETURN(const Draw draw, RandomDraw(init, kind, type));
   Random random(init.seed);
-  return Filled(std::move(type), host, [&]<typename T>(std::span<T> elements) {
-    for (T& element : elements) element = Convert<T>(static_cast<float>(draw(random)));
-  });
+  absl::Status status;
+  absl::StatusOr<Tensor> tensor =
+      Filled(std::move(type), host, [&]<typename T>(std::span<T> elements) {
+        constexpr size_t kDrawsBetweenChecks = 1 << 20;
+        for (size_t i = 0; i < elements.size(); ++i) {
+          elements[i] = Convert<T>(static_cast<float>(draw(random)));
+          if ((i + 1) % kDrawsBetweenChecks != 0 || !may_go_on) continue;
+          status = may_go_on();
+          if (!status.ok()) return;
+        }
+      });
+  RETURN_IF_ERROR(status);
+  return tensor;
 }
 
 }  // namespace opserve

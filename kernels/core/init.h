@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstdint>
+#include <functional>
 #include <optional>
 #include <string>
 
@@ -16,8 +17,10 @@ struct Initializer {
   std::optional<double> value, sigma, mean, a, b, scale, negative_slope, gain;
 };
 
-// One initializer and type always give the same tensor.
+// One initializer and type always give the same tensor. `may_go_on`, if set, is asked now and then
+// while a large one is drawn at random.
 absl::StatusOr<Tensor> Initialize(const Initializer& init, TensorType type,
-                                  Device& host = UnmeteredHost());
+                                  Device& host = UnmeteredHost(),
+                                  const std::function<absl::Status()>& may_go_on = nullptr);
 
 }  // namespace opserve

@@ -1,5 +1,6 @@
 #include "kernels/ops/attributes.h"
 
+#include <absl/strings/ascii.h>
 #include <absl/strings/match.h>
 
 #include <algorithm>
@@ -101,10 +102,9 @@ std::string OneOf::Describe() const {
 std::optional<std::string> OneOf::Parse(const Attr& attr) const {
   const auto* text = std::get_if<std::string>(&attr.value);
   if (text == nullptr) return std::nullopt;
+  if (std::ranges::count(choices, *text) > 0) return *text;  // A plugin's may differ only in case.
   for (const std::string_view choice : choices) {
-    if (ignores_case ? absl::EqualsIgnoreCase(*text, choice) : *text == choice) {
-      return std::string(choice);
-    }
+    if (absl::EqualsIgnoreCase(*text, choice)) return std::string(choice);
   }
   return std::nullopt;
 }
@@ -115,7 +115,7 @@ std::string AnyDType::Describe() const {
 
 std::optional<DType> AnyDType::Parse(const Attr& attr) const {
   const auto* text = std::get_if<std::string>(&attr.value);
-  return text != nullptr ? DTypeNamed(*text) : std::nullopt;
+  return text != nullptr ? DTypeNamed(absl::AsciiStrToLower(*text)) : std::nullopt;
 }
 
 const Attr* AttrVisitor::Find(const AttrInfo& info) {

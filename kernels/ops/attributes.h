@@ -65,9 +65,9 @@ struct IntegerPairs {
   std::optional<std::vector<Dims>> Parse(const Attr& attr) const;
 };
 
+// These two take any letter case.
 struct OneOf {
   std::vector<std::string_view> choices;
-  bool ignores_case = false;
 
   std::string Describe() const;
   std::optional<std::string> Parse(const Attr& attr) const;

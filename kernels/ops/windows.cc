@@ -7,7 +7,7 @@
 namespace opserve {
 
 void WindowAttrs::VisitPadding(AttrVisitor& v) {
-  v.Optional("pad_mode", pad_mode, OneOf{{"valid", "same", "pad"}, true},
+  v.Optional("pad_mode", pad_mode, OneOf{{"valid", "same", "pad"}},
              "`same` puts an odd cell of padding at the end, and `pad` uses `padding`.");
   v.Optional(
       "padding", padding, Integers{{0}, 2 * rank, true},

@@ -25,6 +25,9 @@ struct RunControl {
   Blame blame;
   // If set, each step is waited for, and its milliseconds are appended.
   std::vector<double>* step_times = nullptr;
+  // If set, the engine shows it the plan that will give the outputs, before that is queued. An
+  // error ends the run.
+  std::function<absl::Status(const Plan&)> admit;
 };
 
 // A stream on each device, and the graphs captured on them. For one thread at a time.

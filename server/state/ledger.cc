@@ -107,8 +107,13 @@ Ledgers::Ledgers(const SharedCapacity& capacity, size_t max_sessions)
     : books_(std::make_shared<Books>(capacity, static_cast<int64_t>(max_sessions))) {}
 
 absl::StatusOr<Account> Ledgers::Open(const std::string& client) const {
-  Account account;
+  Account account = AccountOf(client);
   ASSIGN_OR_RETURN(account.session_, books_->HoldSession(client));
+  return account;
+}
+
+Account Ledgers::AccountOf(const std::string& client) const {
+  Account account;
   account.books_ = books_;
   account.client_ = client;
   return account;

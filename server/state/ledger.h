@@ -23,7 +23,7 @@ using Hold = std::shared_ptr<void>;
 
 class Books;
 
-// One session's way to its client's entries. Thread-safe. The default has no limits.
+// The way to one client's entries. Thread-safe. The default has no limits.
 class Account {
  public:
   Account() = default;
@@ -46,6 +46,8 @@ class Ledgers {
 
   // For a new session, which counts for as long as the account lives.
   absl::StatusOr<Account> Open(const std::string& client) const;
+  // For what a request holds outside any session.
+  Account AccountOf(const std::string& client) const;
 
  private:
   const std::shared_ptr<Books> books_;
