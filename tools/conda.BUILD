@@ -93,15 +93,10 @@ cc_toolchain_config(
 
 filegroup(name = "empty")
 
-filegroup(
-    name = "headers",
-    srcs = ["prebuilt_abi.h"],
-)
-
 cc_toolchain(
     name = "gcc",
-    all_files = ":headers",
-    compiler_files = ":headers",
+    all_files = ":empty",
+    compiler_files = ":empty",
     dwp_files = ":empty",
     linker_files = ":empty",
     objcopy_files = ":empty",
