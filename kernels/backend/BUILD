@@ -19,6 +19,12 @@ cc_library(
 )
 
 cc_library(
+    name = "combiner",
+    hdrs = ["combiner.h"],
+    deps = ["//kernels/ir:primitive"],
+)
+
+cc_library(
     name = "cuda_entry",
     hdrs = ["cuda_entry.h"],
     deps = [":backend"],

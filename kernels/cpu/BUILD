@@ -50,6 +50,7 @@ cc_library(
         ":evaluator",
         ":thread_pool",
         "//kernels/backend",
+        "//kernels/backend:combiner",
     ],
 )
 

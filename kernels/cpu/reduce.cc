@@ -8,6 +8,7 @@
 #include <cstring>
 #include <numeric>
 
+#include "kernels/backend/combiner.h"
 #include "kernels/cpu/evaluator.h"
 
 namespace opserve::cpu {
@@ -74,15 +75,6 @@ class Cascade {
   int depth_ = 0;
   uint64_t terms_ = 0;
 };
-
-Opcode OpcodeOf(prim::Reduction reduction) {
-  switch (reduction) {
-    case prim::Reduction::kProd: return Opcode::kMul;
-    case prim::Reduction::kMin: return Opcode::kMinimum;
-    case prim::Reduction::kMax: return Opcode::kMaximum;
-    default: return Opcode::kAdd;
-  }
-}
 
 Program Widened(Program program) {
   const DType wide = AccumulatorOf(program.result_dtype());
@@ -151,8 +143,8 @@ class TiledReduce {
         program_(widened, tiling_.tile),
         folds_rows_(tiling_.strides[output_].column == 0),
         folds_columns_(tiling_.strides[output_].row == 0),
-        folds_(FoldsFor(OpcodeOf(reduce.reduction), widened.result_dtype())),
-        combine_(LoopFor(OpcodeOf(reduce.reduction), widened.result_dtype())),
+        folds_(FoldsFor(CombinerOf(reduce.reduction), widened.result_dtype())),
+        combine_(LoopFor(CombinerOf(reduce.reduction), widened.result_dtype())),
         element_bytes_(ByteSize(request.output.dtype)),
         copy_(TileCopyFor(element_bytes_)) {
     const DType wide = widened.result_dtype();

@@ -35,6 +35,6 @@ cuda_library(
         ":kernels",
         "//kernels/cuda:device",
         "//kernels/cuda/copy:prepare",
-        "//kernels/cuda/program:prepare",
     ],
+    deps = ["//kernels/backend:combiner"],
 )

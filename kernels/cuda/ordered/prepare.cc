@@ -1,9 +1,9 @@
 #include "kernels/cuda/ordered/prepare.h"
 
+#include "kernels/backend/combiner.h"
 #include "kernels/cuda/copy/prepare.h"
 #include "kernels/cuda/error.h"
 #include "kernels/cuda/ordered/sort.h"
-#include "kernels/cuda/program/prepare.h"
 
 namespace opserve::cuda {
 namespace {

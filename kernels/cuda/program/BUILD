@@ -46,4 +46,5 @@ cuda_library(
         "//kernels/cuda:device",
         "//kernels/cuda/copy:prepare",
     ],
+    deps = ["//kernels/backend:combiner"],
 )

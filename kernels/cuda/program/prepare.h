@@ -10,7 +10,4 @@ KernelOr PrepareMap(const prim::Map& map, const KernelRequest& request);
 KernelOr PrepareReduce(const prim::Reduce& reduce, const KernelRequest& request,
                        const CudaDevice& device);
 
-// The opcode that combines two of a reduction's values.
-Opcode CombinerOf(prim::Reduction reduction);
-
 }  // namespace opserve::cuda

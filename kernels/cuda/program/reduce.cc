@@ -3,6 +3,7 @@
 #include <limits>
 #include <numeric>
 
+#include "kernels/backend/combiner.h"
 #include "kernels/cuda/error.h"
 #include "kernels/cuda/program/assemble.h"
 #include "kernels/cuda/program/kernels.h"
@@ -116,15 +117,6 @@ absl::Status RunStage(ReduceArgs args, std::span<const std::byte* const> inputs,
 }
 
 }  // namespace
-
-Opcode CombinerOf(prim::Reduction reduction) {
-  switch (reduction) {
-    case prim::Reduction::kProd: return Opcode::kMul;
-    case prim::Reduction::kMin: return Opcode::kMinimum;
-    case prim::Reduction::kMax: return Opcode::kMaximum;
-    default: return Opcode::kAdd;
-  }
-}
 
 KernelOr PrepareReduce(const prim::Reduce& reduce, const KernelRequest& request,
                        const CudaDevice& device) {
