@@ -17,9 +17,10 @@ SOURCES = [
     "opserve/v1/service.proto",
     "opserve/v1/diagnosis.proto",
     "opserve/models/v1/models.proto",
+    "opserve/infer/v1/infer.proto",
     "opserve/outline/v1/outline.proto",
 ]
-PACKAGES = ("opserve.v1", "opserve.models.v1")
+PACKAGES = ("opserve.v1", "opserve.models.v1", "opserve.infer.v1")
 SCALARS = {
     Field.TYPE_BOOL: "bool",
     Field.TYPE_BYTES: "bytes",

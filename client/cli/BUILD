@@ -2,10 +2,16 @@
 
 cc_binary(
     name = "opserve",
-    srcs = ["main.cc"],
+    srcs = [
+        "command_line.cc",
+        "command_line.h",
+        "main.cc",
+        "option_kinds.h",
+    ],
     visibility = ["//visibility:public"],
     deps = [
         ":commands",
+        "//client/completion",
         "//client/fuzz:command",
         "//client/models:commands",
         "//kernels/core:version",
@@ -21,9 +27,12 @@ cc_library(
         "bench_command.cc",
         "compare_command.cc",
         "explain_command.cc",
+        "health_command.cc",
         "reference_commands.cc",
         "run_commands.cc",
         "test_command.cc",
+        "test_runs.cc",
+        "test_runs.h",
         "trace.cc",
         "trace.h",
     ],
@@ -40,6 +49,7 @@ cc_library(
         ":network_file",
         ":timing",
         "//client",
+        "//client/lib:session",
         "//client/lib:values",
         "//client/workload",
         "//client/workload:discovery",
@@ -47,6 +57,7 @@ cc_library(
         "//client/workload:files",
         "//client/workload:runner",
         "//client/workload:writer",
+        "//proto/grpc/health/v1:health",
         "@conda//:json",
     ],
 )
@@ -99,8 +110,11 @@ cc_library(
     visibility = ["//client:__subpackages__"],
     deps = [
         ":console",
+        ":interrupt_guard",
         ":private_server",
         "//client",
+        "//client/lib:calls",
+        "//client/lib:credentials",
         "//client/lib:values",
         "@conda//:json",
     ],
@@ -124,6 +138,12 @@ cc_library(
         "//client/picture:to_array",
         "//client/workload",
     ],
+)
+
+cc_library(
+    name = "interrupt_guard",
+    srcs = ["interrupt_guard.cc"],
+    hdrs = ["interrupt_guard.h"],
 )
 
 cc_library(

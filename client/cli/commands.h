@@ -15,6 +15,7 @@ struct TestCommand {
   std::string mode;
   std::string filter;
   std::string junit;
+  std::optional<int> jobs;
 
   ExitCode Execute(Context& context) const;
 };
@@ -69,6 +70,10 @@ struct CompareCommand {
 struct OpsCommand {
   std::string name;
 
+  ExitCode Execute(Context& context) const;
+};
+
+struct HealthCommand {
   ExitCode Execute(Context& context) const;
 };
 

@@ -67,6 +67,7 @@ std::string Console::Paint(std::string_view text, Style style) const {
 
 void Console::Print(std::string_view line) {
   const std::lock_guard lock(mutex_);
+  if (is_silent_) return;
   EraseProgress();
   std::cout << line << '\n' << std::flush;
 }
@@ -94,15 +95,22 @@ void Console::Fail(std::string_view message) { Log("error", Style::kRed, message
 
 void Console::Log(std::string_view level, Style style, std::string_view message) {
   const std::lock_guard lock(mutex_);
+  if (is_silent_) return;
   EraseProgress();
   std::cerr << fmt::format("opserve: {}: {}\n", Styled(level, style, colour_errors_),
                            Printable(message));
 }
 
+void Console::Silence() {
+  const std::lock_guard lock(mutex_);
+  EraseProgress();
+  is_silent_ = true;
+}
+
 void Console::ShowProgress(int64_t done, int64_t total, std::string_view label) {
   if (!show_progress_) return;
   const std::lock_guard lock(mutex_);
-  if (done >= total) return EraseProgress();
+  if (is_silent_ || done >= total) return EraseProgress();
   const auto now = std::chrono::steady_clock::now();
   if (progress_visible_ && now - progress_drawn_ < kRedrawInterval) return;
   const std::string bar = fmt::format("[{:{}}] {}", std::string(kBarWidth * done / total, '='),

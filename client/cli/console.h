@@ -40,6 +40,9 @@ class Console {
   void Warn(std::string_view message);
   void Fail(std::string_view message);
 
+  // Shows nothing more, for a program that is being ended.
+  void Silence();
+
   // Shows a bar until `done` reaches `total`, or the next line is printed.
   void ShowProgress(int64_t done, int64_t total, std::string_view label);
 
@@ -52,6 +55,7 @@ class Console {
   const bool show_progress_;
 
   std::mutex mutex_;
+  bool is_silent_ = false;
   bool progress_visible_ = false;
   std::chrono::steady_clock::time_point progress_drawn_;
 };

@@ -2,8 +2,11 @@
 
 #include <nlohmann/json.hpp>
 #include <system_error>
+#include <thread>
 
 #include "client/lib/bridge.h"
+#include "client/lib/credentials.h"
+#include "client/lib/handles.h"
 
 namespace opserve::client::cli {
 namespace {
@@ -22,6 +25,21 @@ std::vector<std::string> ServerFlags(const SharedFlags& flags) {
   return result;
 }
 
+Credentials CredentialsOf(const CredentialFlags& flags) {
+  Credentials credentials = internal::CredentialsFromEnvironment();
+  const auto replace = [](auto& field, const std::string& flag) {
+    if (!flag.empty()) field = flag;
+  };
+  if (!flags.token_file.empty()) credentials.token.clear();
+  replace(credentials.token_file, flags.token_file);
+  credentials.tls |= flags.tls;
+  replace(credentials.tls_ca, flags.tls_ca);
+  replace(credentials.tls_cert, flags.tls_cert);
+  replace(credentials.tls_key, flags.tls_key);
+  replace(credentials.tls_server_name, flags.tls_server_name);
+  return credentials;
+}
+
 }  // namespace
 
 ExitCode ExitCodeFor(const Error& error) {
@@ -30,6 +48,8 @@ ExitCode ExitCodeFor(const Error& error) {
     case Code::kInvalidArgument:
     case Code::kNotFound:
     case Code::kAlreadyExists:
+    case Code::kPermissionDenied:
+    case Code::kUnauthenticated:
     case Code::kOutOfRange: return ExitCode::kInvalid;
     case Code::kInternal:
     case Code::kDataLoss: return ExitCode::kFailed;
@@ -37,8 +57,8 @@ ExitCode ExitCodeFor(const Error& error) {
   }
 }
 
-const Client& Context::Connect() {
-  if (client_) return *client_;
+const std::vector<Client>& Context::Connect(int sessions) {
+  if (!clients_.empty()) return clients_;
   if (flags_.server.empty()) {
     server_.emplace(ServerFlags(flags_));
   } else if (!flags_.plugins.empty()) {
@@ -48,17 +68,35 @@ const Client& Context::Connect() {
   } else if (flags_.threads) {
     console_.Warn("--threads is for a private server, and does not change " + flags_.server);
   }
+  const Replicas replicas(server_ ? server_->address() : flags_.server, MakeClientOptions());
+  while (std::ssize(clients_) < sessions) clients_.push_back(replicas.Connect());
+  if (server_) {
+    server_->StopListening();
+  } else {
+    interrupt_guard_.emplace([this] { DeleteSessions(); });
+  }
+  return clients_;
+}
+
+ClientOptions Context::MakeClientOptions() {
   const std::chrono::duration<double> timeout(flags_.timeout_seconds);
-  client_.emplace(
-      server_ ? server_->address() : flags_.server,
-      ClientOptions{.defaults = {.backend = flags_.backend,
-                                 .precision = flags_.precision,
-                                 .forbid_fallback = flags_.no_fallback,
-                                 .timeout = std::chrono::ceil<std::chrono::milliseconds>(timeout),
-                                 .exact = flags_.exact},
-                    .on_progress = [this](const Progress& progress) { ShowTransfer(progress); }});
-  if (server_) server_->StopListening();
-  return *client_;
+  return {.defaults = {.backend = flags_.backend,
+                       .precision = flags_.precision,
+                       .forbid_fallback = flags_.no_fallback,
+                       .timeout = std::chrono::ceil<std::chrono::milliseconds>(timeout),
+                       .exact = flags_.exact},
+          .on_progress = [this](const Progress& progress) { ShowTransfer(progress); },
+          .credentials = flags_.server.empty() ? Credentials() : CredentialsOf(flags_.credentials)};
+}
+
+// Otherwise a shared server would hold their tensors until the leases run out.
+void Context::DeleteSessions() {
+  console_.Silence();  // The calls that are running are about to fail.
+  std::vector<std::jthread> deletions;
+  deletions.reserve(clients_.size());
+  for (const Client& client : clients_) {
+    deletions.emplace_back([&client] { internal::Access::SessionOf(client)->Delete(); });
+  }
 }
 
 void Context::ShowTransfer(const Progress& progress) {

@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "client/cli/console.h"
+#include "client/cli/interrupt_guard.h"
 #include "client/cli/private_server.h"
 #include "opserve/client.h"
 
@@ -18,11 +19,18 @@ using Json = nlohmann::ordered_json;
 enum class ExitCode {
   kOk = 0,
   kFailed = 1,       // A result was wrong.
-  kInvalid = 2,      // Bad usage, an unreadable file, or a request refused as invalid.
+  kInvalid = 2,      // Bad usage, an unreadable file, or a request or token that was refused.
   kUnavailable = 3,  // The server is unreachable, or lacks the back end or the resources.
 };
 
 ExitCode ExitCodeFor(const Error& error);
+
+// Each takes the place of its variable.
+struct CredentialFlags {
+  std::string token_file;
+  bool tls = false;
+  std::string tls_ca, tls_cert, tls_key, tls_server_name;
+};
 
 struct SharedFlags {
   std::string server;
@@ -34,6 +42,7 @@ struct SharedFlags {
   bool json = false;
   std::optional<int> threads;
   std::vector<std::string> plugins;
+  CredentialFlags credentials;
 };
 
 class Context {
@@ -45,7 +54,12 @@ class Context {
 
   // The first call connects, after starting a private server if none is named. The flags are the
   // client's defaults.
-  const Client& Connect();
+  const Client& Connect() { return Connect(/*sessions=*/1).front(); }
+  // The first call opens so many sessions, which take turns between the replicas.
+  const std::vector<Client>& Connect(int sessions);
+
+  // What the flags and the environment ask of a client.
+  ClientOptions MakeClientOptions();
 
   // For a command whose transfers repeat, and whose timing a bar would disturb.
   void HideTransfers() { show_transfers_ = false; }
@@ -57,12 +71,14 @@ class Context {
 
  private:
   void ShowTransfer(const Progress& progress);
+  void DeleteSessions();
 
   const SharedFlags flags_;
   Console console_;
   bool show_transfers_ = true;
   std::optional<PrivateServer> server_;
-  std::optional<Client> client_;
+  std::vector<Client> clients_;
+  std::optional<InterruptGuard> interrupt_guard_;
 };
 
 // {"dtype": "float32", "shape": [2, 3]}, after the name.

@@ -5,6 +5,7 @@
 
 #include "client/cli/commands.h"
 #include "client/cli/junit.h"
+#include "client/cli/test_runs.h"
 #include "client/lib/bridge.h"
 #include "client/workload/discovery.h"
 
@@ -13,25 +14,9 @@ namespace {
 
 using workload::Verdict;
 
-// Whether every later file would fail in the same way.
-bool EndsTheRun(const Verdict& verdict) {
-  if (!verdict.error) return false;
-  const std::string reason = verdict.error->reason();
-  return verdict.error->code() == Code::kUnavailable || reason == "SESSION_EXPIRED" ||
-         reason == "BACKEND_UNAVAILABLE";
-}
-
 ExitCode ExitCodeOf(const Verdict& verdict) {
   if (verdict.passed) return ExitCode::kOk;
   return verdict.error ? ExitCodeFor(*verdict.error) : ExitCode::kFailed;
-}
-
-TestResult RunTimed(const Client& client, const std::filesystem::path& file,
-                    const workload::Overrides& overrides) {
-  const auto start = std::chrono::steady_clock::now();
-  TestResult result{file, RunWorkload(client, file, overrides)};
-  result.seconds = std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count();
-  return result;
 }
 
 void PrintResult(Console& console, const TestResult& result) {
@@ -84,23 +69,29 @@ ExitCode TestCommand::Execute(Context& context) const {
   if (!junit.empty()) report.open(junit);
   if (!report) internal::Throw(MakeError(Reason::kInvalidFile, CannotWrite(junit)));
 
-  const Client& client = context.Connect();
+  const std::vector<Client>& clients =
+      context.Connect(std::min<int64_t>(jobs.value_or(1), std::ssize(files)));
   const workload::Overrides overrides{workload::ModeNamed(mode), context.flags().precision};
   Console& console = context.console();
   std::vector<TestResult> results;
   ExitCode exit_code = ExitCode::kOk;
-  for (const std::filesystem::path& file : files) {
+  const auto show_progress = [&] {
+    const size_t done = results.size();
+    if (done == files.size()) return;
     console.ShowProgress(
         std::ssize(results), std::ssize(files),
-        fmt::format("{}/{} {}", results.size() + 1, files.size(), file.filename().string()));
-    const TestResult& result = results.emplace_back(RunTimed(client, file, overrides));
+        fmt::format("{}/{} {}", done + 1, files.size(), files[done].filename().string()));
+  };
+  show_progress();
+  RunInOrder(clients, files, overrides, [&](TestResult result) {
     if (!context.flags().json) PrintResult(console, result);
     exit_code = std::max(exit_code, ExitCodeOf(result.verdict));
-    if (EndsTheRun(result.verdict)) break;
-  }
+    results.push_back(std::move(result));
+    show_progress();
+  });
 
   if (const std::optional<Error> cause = results.back().verdict.error;
-      EndsTheRun(results.back().verdict)) {
+      EndsTheSession(results.back().verdict)) {
     console.Fail(fmt::format("stopped after {} of {} files: {}", results.size(), files.size(),
                              cause->what()));
     for (size_t i = results.size(); i < files.size(); ++i) {

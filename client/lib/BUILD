@@ -27,13 +27,50 @@ cc_library(
 )
 
 cc_library(
+    name = "address",
+    srcs = ["address.cc"],
+    hdrs = ["address.h"],
+    copts = HIDDEN,
+    visibility = ["//client:__subpackages__"],
+    deps = [":values"],
+)
+
+cc_library(
+    name = "credentials",
+    srcs = ["credentials.cc"],
+    hdrs = ["credentials.h"],
+    copts = HIDDEN,
+    visibility = ["//client:__subpackages__"],
+    deps = [
+        ":values",
+        "//client/workload:files",
+    ],
+)
+
+cc_library(
+    name = "retry",
+    srcs = [
+        "retry.cc",
+        "unreachable.cc",
+    ],
+    hdrs = [
+        "retry.h",
+        "unreachable.h",
+    ],
+    copts = HIDDEN,
+    deps = ["//kernels/core:status"],
+)
+
+cc_library(
     name = "session",
     srcs = [
+        "balancer.cc",
         "channel.cc",
         "op_pipeline.cc",
         "session.cc",
     ],
     hdrs = [
+        "balancer.h",
         "channel.h",
         "op_pipeline.h",
         "rpc.h",
@@ -42,6 +79,9 @@ cc_library(
     copts = HIDDEN,
     visibility = ["//client:__subpackages__"],
     deps = [
+        ":address",
+        ":credentials",
+        ":retry",
         ":values",
         "//proto/opserve/v1:service",
         "//proto/wire:convert",
@@ -73,6 +113,7 @@ cc_library(
         "open_model.cc",
         "operand_encoder.cc",
         "operand_encoder.h",
+        "replicas.cc",
         "tensor.cc",
         "transfer.cc",
         "transfer.h",
@@ -87,6 +128,7 @@ cc_library(
         ":onnx_files",
         ":session",
         ":values",
+        "//proto/opserve/infer/v1:infer",
         "//proto/opserve/models/v1:models",
         "//proto/opserve/v1:diagnosis",
         "//proto/opserve/v1:service",

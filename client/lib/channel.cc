@@ -1,32 +1,94 @@
 #include "client/lib/channel.h"
 
+#include <absl/random/random.h>
+#include <absl/strings/match.h>
 #include <grpcpp/create_channel.h>
-#include <grpcpp/security/credentials.h>
 
+#include "client/lib/credentials.h"
+#include "client/lib/unreachable.h"
 #include "proto/wire/convert.h"
 #include "proto/wire/status.h"
 
 namespace opserve::client::internal {
+namespace {
 
-Channel::Channel(std::string address) : address_(std::move(address)) {
-  if (address_.empty()) Throw(Reason::kInvalidRequest, "the server's address is empty");
+// Short enough that a call's retries see a server that has come back.
+constexpr int kFirstReconnectMs = 100;
+constexpr int kLongestReconnectMs = 500;
+constexpr int kStatelessConnectTimeoutMs = 5000;
+
+// The client cancels no call whose status it reads, so these come from a server or a proxy.
+bool IsTransportFailure(const absl::Status& status) {
+  return absl::IsUnavailable(status) || absl::IsCancelled(status) ||
+         absl::StrContains(status.message(), "RST_STREAM");
+}
+
+}  // namespace
+
+Security::Security(const Credentials& credentials)
+    : uses_tls(UsesTls(credentials)),
+      server_name(credentials.tls_server_name),
+      token(ReadToken(credentials)) {
+  if (credentials.tls_cert.empty() != credentials.tls_key.empty()) {
+    Throw(Reason::kInvalidRequest, "a client certificate needs both --tls-cert and --tls-key");
+  }
+  transport =
+      uses_tls
+          ? grpc::SslCredentials({.pem_root_certs = ReadPem(credentials.tls_ca, "CERTIFICATE"),
+                                  .pem_private_key = ReadPem(credentials.tls_key, "PRIVATE KEY"),
+                                  .pem_cert_chain = ReadPem(credentials.tls_cert, "CERTIFICATE")})
+          : grpc::InsecureChannelCredentials();
+}
+
+Channel::Channel(const Address& address, Security security, Use use)
+    : address_(address.label()), security_(std::move(security)) {
+  if (IsSocket(address.target)) {
+    security_.uses_tls = false;
+    security_.transport = grpc::InsecureChannelCredentials();
+  }
   grpc::ChannelArguments arguments;
   arguments.SetMaxReceiveMessageSize(wire::kMaxMessageBytes);
   arguments.SetMaxSendMessageSize(wire::kMaxMessageBytes);
   // Otherwise a new client inherits the reconnection delay of an earlier one that failed.
   arguments.SetInt(GRPC_ARG_USE_LOCAL_SUBCHANNEL_POOL, 1);
-  connection_ = grpc::CreateCustomChannel(address_, grpc::InsecureChannelCredentials(), arguments);
+  arguments.SetInt(GRPC_ARG_INITIAL_RECONNECT_BACKOFF_MS, kFirstReconnectMs);
+  arguments.SetInt(GRPC_ARG_MAX_RECONNECT_BACKOFF_MS, kLongestReconnectMs);
+  if (use == Use::kSession) {
+    affinity_ = fmt::format("{:016x}", absl::Uniform<uint64_t>(absl::BitGen()));
+  } else {
+    // Despite its name, this is how long an attempt to connect may take.
+    arguments.SetInt(GRPC_ARG_MIN_RECONNECT_BACKOFF_MS, kStatelessConnectTimeoutMs);
+  }
+  const bool was_looked_up = address.target != address.given;
+  // $no_proxy lists names, and would not match their numbers.
+  if (was_looked_up) arguments.SetInt(GRPC_ARG_ENABLE_HTTP_PROXY, 0);
+  if (was_looked_up || !security_.server_name.empty()) {
+    arguments.SetString(GRPC_ARG_DEFAULT_AUTHORITY,
+                        security_.server_name.empty() ? address.given : security_.server_name);
+  }
+  connection_ = grpc::CreateCustomChannel(address.target, security_.transport, arguments);
   stub_ = v1::OpService::NewStub(connection_);
+}
+
+void Channel::AddHeaders(grpc::ClientContext& context) const {
+  if (!security_.token.empty()) context.AddMetadata("authorization", "Bearer " + security_.token);
+  if (!affinity_.empty()) context.AddMetadata("opserve-affinity", affinity_);
 }
 
 absl::Status Channel::Translate(const grpc::Status& status) const {
   absl::Status result = wire::FromGrpc(status);
+  if (absl::IsUnauthenticated(result)) {
+    return opserve::Error(
+        Reason::kUnauthenticated, "the server at {} {} ({})", address_,
+        security_.token.empty()
+            ? "wants credentials; give a token with --token-file or OPSERVE_TOKEN_FILE"
+            : "refused this client's credentials",
+        result.message());
+  }
   if (result.ok() || Details(result).contains("reason")) return result;
   if (absl::IsDeadlineExceeded(result)) return TimedOut();
-  if (absl::IsUnavailable(result)) {
-    return WithDetail(WithContext(result, "cannot reach the server at " + address_), "reason",
-                      "SERVER_UNREACHABLE");
-  }
+  if (IsTransportFailure(result))
+    return Unreachable(address_, result.message(), security_.uses_tls);
   return WithContext(result, "the call to " + address_ + " failed");
 }
 

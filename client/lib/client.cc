@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "client/lib/balancer.h"
 #include "client/lib/handles.h"
 #include "client/lib/messages.h"
 #include "client/lib/operand_encoder.h"
@@ -93,7 +94,7 @@ std::vector<Tensor> MoveAxes(CallScope scope, const std::vector<Operand>& inputs
 }  // namespace
 
 Client::Client(const std::string& address, ClientOptions options)
-    : session_(std::make_shared<internal::Session>(address, std::move(options))) {}
+    : session_(internal::Balancer(address, std::move(options)).OpenSession()) {}
 
 ServerInfo Client::Info(const CallOptions& options) const {
   const CallScope scope(session_, options);

@@ -45,6 +45,7 @@ struct NetworkState {
 struct Access {
   static Tensor Wrap(std::shared_ptr<TensorState> state) { return Tensor(std::move(state)); }
   static Network Wrap(std::shared_ptr<NetworkState> state) { return Network(std::move(state)); }
+  static Client Wrap(std::shared_ptr<Session> session) { return Client(std::move(session)); }
   static const std::shared_ptr<Session>& SessionOf(const Client& client) { return client.session_; }
   static const NetworkState& StateOf(const Network& network) { return *network.state_; }
   static TensorState& StateOf(const Tensor& tensor) { return *tensor.state_; }

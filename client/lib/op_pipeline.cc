@@ -13,11 +13,14 @@ constexpr size_t kMaxBatchBytes = size_t{1} << 20;
 // Ops are held until someone waits, or there are this many, or for this long.
 constexpr size_t kMaxHeldOps = 48;
 constexpr std::chrono::milliseconds kMaxHold(1);
+constexpr std::chrono::seconds kIdleCheckInterval(1);
 
 }  // namespace
 
-OpPipeline::OpPipeline(Channel channel)
-    : channel_(std::move(channel)), thread_(&OpPipeline::HandleEvents, this) {}
+OpPipeline::OpPipeline(Channel channel, int max_attempts)
+    : channel_(std::move(channel)),
+      backoff_(max_attempts),
+      thread_(&OpPipeline::HandleEvents, this) {}
 
 OpPipeline::~OpPipeline() {
   while (!Cancel()) {
@@ -28,6 +31,9 @@ OpPipeline::~OpPipeline() {
 
 bool OpPipeline::Cancel() {
   std::unique_lock lock(mutex_);
+  is_cancelled_ = true;
+  if (is_watching_) idle_check_.Cancel();
+  if (is_reopening_) reopen_.Cancel();
   if (stream_) stream_->context.TryCancel();
   return changed_.wait_for(lock, kCancelGrace, [&] { return stream_ == nullptr; });
 }
@@ -44,7 +50,8 @@ PendingReply OpPipeline::Submit(v1::RunOpsRequest::Entry request, Deadline deadl
   unsent_bytes_ += request.ByteSizeLong();
   unsent_.push_back(std::move(request));
   PendingReply reply = unanswered_.emplace_back().get_future();
-  if (!stream_) Open();
+  was_used_ = true;
+  if (!stream_ && !is_reopening_) Open();
   if (!is_holding_ || unsent_.size() >= kMaxHeldOps || unsent_bytes_ >= kMaxBatchBytes) SendSoon();
   if (!std::exchange(is_holding_, true)) {
     hold_.Set(&events_, Clock::now() + kMaxHold, Tag(Event::kHeldLongEnough));
@@ -78,7 +85,8 @@ std::vector<uint64_t> OpPipeline::TakeSettledReleases() {
 }
 
 void* OpPipeline::Tag(Event event) {
-  static Event tags[] = {Event::kSent, Event::kReceived, Event::kFinished, Event::kHeldLongEnough};
+  static Event tags[] = {Event::kSent,           Event::kReceived,  Event::kFinished,
+                         Event::kHeldLongEnough, Event::kIdleCheck, Event::kReopen};
   return &tags[static_cast<int>(event)];
 }
 
@@ -99,16 +107,40 @@ void OpPipeline::HandleEvents() {
         is_holding_ = false;
         SendSoon();
         continue;
+      case Event::kIdleCheck:
+        is_watching_ = false;
+        if (stream_ && !is_cancelled_) CloseIfIdle();
+        continue;
+      case Event::kReopen:
+        is_reopening_ = false;
+        if (!is_cancelled_) Open();
+        continue;
     }
-    if (stream_->finished && !stream_->sending) Close();
+    if (stream_->finished && !stream_->sending) OnEnd();
     changed_.notify_all();
   }
 }
 
 void OpPipeline::Open() {
   stream_ = std::make_unique<Stream>();
+  channel_.AddHeaders(stream_->context);
   stream_->call = channel_.stub().AsyncRunOps(&stream_->context, &events_, Tag(Event::kSent));
   stream_->call->Read(&stream_->response, Tag(Event::kReceived));
+  WatchForIdleness();
+}
+
+void OpPipeline::WatchForIdleness() {
+  if (std::exchange(is_watching_, true)) return;
+  idle_check_.Set(&events_, Clock::now() + kIdleCheckInterval, Tag(Event::kIdleCheck));
+}
+
+void OpPipeline::CloseIfIdle() {
+  if (std::exchange(was_used_, false) || !unanswered_.empty() || stream_->sending) {
+    WatchForIdleness();
+  } else if (std::exchange(stream_->writable, false)) {
+    stream_->was_idle = stream_->sending = true;
+    stream_->call->WritesDone(Tag(Event::kSent));
+  }
 }
 
 void OpPipeline::SendSoon() {
@@ -117,7 +149,7 @@ void OpPipeline::SendSoon() {
 }
 
 void OpPipeline::SendNext() {
-  if (stream_->sending || !stream_->writable || !is_due_) return;
+  if (!stream_ || stream_->sending || !stream_->writable || !is_due_) return;
   stream_->sending = true;
   v1::RunOpsRequest batch;
   size_t batch_bytes = 0;
@@ -152,20 +184,29 @@ void OpPipeline::Answer(Reply reply) {
   unanswered_.front().set_value(std::move(reply));
   unanswered_.pop_front();
   ++answered_ops_;
+  backoff_.Reset();
 }
 
-void OpPipeline::Close() {
+void OpPipeline::OnEnd() {
+  const std::unique_ptr<Stream> ended = std::move(stream_);
   // A server that stops ends the stream with OK or CANCELLED.
-  grpc::Status status = stream_->status;
+  grpc::Status status = ended->status;
   if (status.ok() || status.error_code() == grpc::CANCELLED) {
     status = {grpc::UNAVAILABLE, "it closed the stream of ops"};
   }
   const absl::Status error = channel_.Translate(status);
+  const bool only_unsent_ops_wait = !unsent_.empty() && unsent_.size() == unanswered_.size();
+  if (only_unsent_ops_wait && !is_cancelled_) {
+    if (ended->was_idle) return Open();
+    if (const auto pause = IsPassing(error) ? backoff_.NextPause() : std::nullopt) {
+      is_reopening_ = true;
+      return reopen_.Set(&events_, Clock::now() + *pause, Tag(Event::kReopen));
+    }
+  }
   while (!unanswered_.empty()) Answer(error);
   unsent_.clear();
   is_due_ = false;
   unsent_bytes_ = 0;
-  stream_.reset();
 }
 
 }  // namespace opserve::client::internal

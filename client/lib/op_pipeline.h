@@ -14,6 +14,7 @@
 #include <vector>
 
 #include "client/lib/channel.h"
+#include "client/lib/retry.h"
 
 namespace opserve::client::internal {
 
@@ -21,11 +22,14 @@ using Reply = absl::StatusOr<v1::RunOpResponse>;
 using PendingReply = std::shared_future<Reply>;
 
 // It also orders releases: a tensor may be deleted only after every op sent so far, since any of
-// them may read or make it. Thread-safe. If the stream breaks, its unanswered ops fail, and the
-// next op opens another.
+// them may read or make it. Thread-safe.
+//
+// No op is sent twice. If a stream ends with all that it carried answered, the ops that wait go on
+// a new one. Otherwise they fail with the unanswered, and the next op opens another. An idle stream
+// is closed, so that it neither holds an aged connection open nor is cut by a proxy.
 class OpPipeline {
  public:
-  explicit OpPipeline(Channel channel);
+  OpPipeline(Channel channel, int max_attempts);
   // Cancels the stream, and waits for it to end.
   ~OpPipeline();
 
@@ -45,7 +49,7 @@ class OpPipeline {
 
  private:
   // The tags of the completion queue.
-  enum class Event { kSent, kReceived, kFinished, kHeldLongEnough };
+  enum class Event { kSent, kReceived, kFinished, kHeldLongEnough, kIdleCheck, kReopen };
 
   struct Stream {
     grpc::ClientContext context;
@@ -55,6 +59,7 @@ class OpPipeline {
     bool sending = true;  // gRPC takes one write at a time, and the call's start counts as one.
     bool writable = true;
     bool finished = false;
+    bool was_idle = false;  // Whether this side closed it.
   };
 
   struct Released {
@@ -67,11 +72,13 @@ class OpPipeline {
 
   // These need `mutex_`.
   void Open();
+  void WatchForIdleness();
+  void CloseIfIdle();
   void SendSoon();
   void SendNext();
   void OnReceived(bool ok);
   void Answer(Reply reply);
-  void Close();
+  void OnEnd();
 
   const Channel channel_;
   grpc::CompletionQueue events_;
@@ -87,6 +94,13 @@ class OpPipeline {
   grpc::Alarm hold_;
   bool is_holding_ = false;
   bool is_due_ = false;  // Whether the unsent ops go as soon as the stream takes them.
+  grpc::Alarm idle_check_;
+  bool is_watching_ = false;
+  bool was_used_ = false;  // Since the last idle check.
+  grpc::Alarm reopen_;
+  bool is_reopening_ = false;
+  Backoff backoff_;
+  bool is_cancelled_ = false;
 
   std::thread thread_;  // Last, since it uses the rest.
 };

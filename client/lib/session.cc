@@ -19,16 +19,33 @@ Deadline After(std::chrono::milliseconds timeout) {
   return Clock::now() + std::clamp(timeout, 0ms, kMaxTimeout);
 }
 
+// A server that cannot be reached is reported at once, so that another can be asked.
+v1::CreateSessionResponse Create(const Channel& channel, const ClientOptions& options) {
+  const Deadline deadline = After(ConnectTimeout(options));
+  for (Backoff backoff(options.max_attempts);;) {
+    auto created = channel.Invoke(&Stub::AsyncCreateSession, v1::CreateSessionRequest(), deadline);
+    if (!HasReason(created.status(), Reason::kQueueFull) || !backoff.Pause(deadline)) {
+      return Unwrap(std::move(created));
+    }
+  }
+}
+
 }  // namespace
 
-Session::Session(const std::string& address, ClientOptions options)
+std::chrono::milliseconds ConnectTimeout(const ClientOptions& client) {
+  return std::min(
+      {client.connect_timeout, client.defaults.timeout.value_or(kMaxTimeout), kMaxTimeout});
+}
+
+Deadline DeadlineOf(const CallOptions& call, const ClientOptions& client) {
+  return After(call.timeout.value_or(client.defaults.timeout.value_or(kDefaultTimeout)));
+}
+
+Session::Session(Channel channel, ClientOptions options)
     : options_(std::move(options)),
-      channel_(address),
-      pipeline_(std::make_unique<OpPipeline>(channel_)) {
-  const auto timeout =
-      std::min(options_.connect_timeout, options_.defaults.timeout.value_or(kMaxTimeout));
-  const v1::CreateSessionResponse created =
-      Unwrap(Invoke(&Stub::AsyncCreateSession, v1::CreateSessionRequest(), After(timeout)));
+      channel_(std::move(channel)),
+      pipeline_(std::make_unique<OpPipeline>(channel_, options_.max_attempts)) {
+  const v1::CreateSessionResponse created = Create(channel_, options_);
   id_ = created.session_id();
   // Two renewals in a row may then be lost.
   const std::chrono::duration<double> interval(std::clamp(created.lease_seconds() / 4, 0.01, 60.0));
@@ -44,9 +61,11 @@ Session::~Session() {
   wake_.notify_one();
   housekeeper_.join();
   if (!pipeline_->Cancel()) std::thread([stuck = std::move(pipeline_)] {}).detach();
-  // If this fails, the lease runs out.
-  Invoke(&Stub::AsyncDeleteSession, v1::DeleteSessionRequest(), After(kHousekeepingTimeout))
-      .IgnoreError();
+  Delete();
+}
+
+void Session::Delete() const {
+  TryOnce(&Stub::AsyncDeleteSession, v1::DeleteSessionRequest(), After(kHousekeepingTimeout));
 }
 
 void Session::ReleaseTensor(uint64_t id) {
@@ -68,7 +87,7 @@ void Session::FlushReleases(Deadline deadline) {
   if (const std::vector<uint64_t> ids = pipeline_->TakeSettledReleases(); !ids.empty()) {
     v1::DeleteTensorsRequest request;
     request.mutable_ids()->Assign(ids.begin(), ids.end());
-    Invoke(&Stub::AsyncDeleteTensors, std::move(request), deadline).IgnoreError();
+    TryOnce(&Stub::AsyncDeleteTensors, std::move(request), deadline);
   }
   std::vector<uint64_t> networks;
   {
@@ -78,7 +97,7 @@ void Session::FlushReleases(Deadline deadline) {
   for (const uint64_t id : networks) {
     v1::DeleteNetworkRequest request;
     request.set_network_id(id);
-    Invoke(&Stub::AsyncDeleteNetwork, std::move(request), deadline).IgnoreError();
+    TryOnce(&Stub::AsyncDeleteNetwork, std::move(request), deadline);
   }
 }
 
@@ -95,8 +114,7 @@ void Session::KeepHouse(Clock::duration renewal_interval) {
     if (const auto now = std::chrono::steady_clock::now(); now >= next_renewal) {
       next_renewal = now + renewal_interval;
       // If the session is lost, the caller's next call says so.
-      Invoke(&Stub::AsyncRenewSession, v1::RenewSessionRequest(), After(kHousekeepingTimeout))
-          .IgnoreError();
+      TryOnce(&Stub::AsyncRenewSession, v1::RenewSessionRequest(), After(kHousekeepingTimeout));
     }
     FlushReleases(After(kHousekeepingTimeout));
     const bool some_are_unsettled = pipeline_->HasReleases();
@@ -113,8 +131,8 @@ CallScope::CallScope(std::shared_ptr<Session> owner, const CallOptions& given)
   if (options.precision.empty()) options.precision = defaults.precision;
   if (!options.forbid_fallback) options.forbid_fallback = defaults.forbid_fallback;
   if (!options.exact) options.exact = defaults.exact;
-  if (!options.timeout) options.timeout = defaults.timeout.value_or(kDefaultTimeout);
-  deadline = After(*options.timeout);
+  if (!options.timeout) options.timeout = defaults.timeout;
+  deadline = DeadlineOf(options, session->options());
 }
 
 }  // namespace opserve::client::internal

@@ -10,16 +10,25 @@
 
 #include "client/lib/channel.h"
 #include "client/lib/op_pipeline.h"
+#include "client/lib/retry.h"
 #include "opserve/options.h"
 
 namespace opserve::client::internal {
+
+std::chrono::milliseconds ConnectTimeout(const ClientOptions& client);
+// Of a call that starts now.
+Deadline DeadlineOf(const CallOptions& call, const ClientOptions& client);
 
 // Shared by a Client, its tensors and its networks. A thread of its own renews the lease, and
 // deletes what was released and has not gone with a later call. Thread-safe.
 class Session {
  public:
-  Session(const std::string& address, ClientOptions options);
+  Session(Channel channel, ClientOptions options);
   ~Session();
+
+  // Frees all that the session holds, also while calls are running. If that fails, the lease runs
+  // out.
+  void Delete() const;
 
   const std::string& id() const { return id_; }
   const ClientOptions& options() const { return options_; }
@@ -36,16 +45,39 @@ class Session {
   // Deletes what was released, so that it does not count against the quota of the next call.
   void FlushReleases(Deadline deadline);
 
-  // Names this session in `request`, if it has a field for that, and sends it.
+  // Names this session in `request`, if it has a field for that, and sends it with retries.
   template <typename Request, typename Response, typename AnyStub>
   // NOLINTNEXTLINE(performance-unnecessary-value-param): most kinds of request are changed.
   absl::StatusOr<Response> Invoke(UnaryMethod<Request, Response, AnyStub> method, Request request,
                                   Deadline deadline) const {
     if constexpr (requires { request.session_id(); }) request.set_session_id(id_);
-    return channel_.Invoke(method, request, deadline);
+    return WithRetries<Request>(deadline,
+                                [&] { return channel_.Invoke(method, request, deadline); });
+  }
+
+  // Repeats `attempt`, which sends a Request and gives a StatusOr, while that is safe.
+  template <typename Request, typename Attempt>
+  auto WithRetries(Deadline deadline, const Attempt& attempt) const -> decltype(attempt()) {
+    absl::Status failure;
+    for (Backoff backoff(options_.max_attempts);;) {
+      auto result = attempt();
+      if (result.ok()) return result;
+      failure = MoreTelling(failure, result.status());
+      if (!IsSafeToRetry(Request::descriptor()->name(), result.status()) ||
+          !backoff.Pause(deadline)) {
+        return failure;
+      }
+    }
   }
 
  private:
+  // For housekeeping, whose failure no caller waits to hear of.
+  template <typename Request, typename Response>
+  void TryOnce(UnaryMethod<Request, Response> method, Request request, Deadline deadline) const {
+    request.set_session_id(id_);
+    channel_.Invoke(method, request, deadline).IgnoreError();
+  }
+
   void KeepHouse(Clock::duration renewal_interval);
 
   const ClientOptions options_;

@@ -46,12 +46,13 @@ grpc::ByteBuffer WithChunk(const v1::UploadTensorRequest& message, const Array& 
   return {slices.data(), slices.size()};
 }
 
-v1::Tensor UploadInChunks(const CallScope& scope, const Array& array) {
+absl::StatusOr<v1::Tensor> UploadInChunks(const CallScope& scope, const Array& array) {
   using Response = v1::UploadTensorResponse;
   const Channel& channel = scope.session->channel();
   v1::UploadTensorRequest message;
   *message.mutable_header() = CreateRequest(scope, array.type());
   Rpc<grpc::ClientAsyncReaderWriter<grpc::ByteBuffer, Response>, Response> rpc(scope.deadline);
+  channel.AddHeaders(rpc->context);
   rpc->stream = grpc::TemplatedGenericStub<grpc::ByteBuffer, Response>(channel.connection())
                     .PrepareCall(&rpc->context, "/opserve.v1.OpService/UploadTensor", &rpc->queue);
   rpc->stream->StartCall(&rpc);
@@ -74,11 +75,12 @@ v1::Tensor UploadInChunks(const CallScope& scope, const Array& array) {
     rpc->stream->Read(&rpc->response, &rpc);
     rpc.Await();
   }
-  Check(channel.Translate(rpc.Finish()));
+  RETURN_IF_ERROR(channel.Translate(rpc.Finish()));
   return rpc->response.tensor();
 }
 
-Array DownloadInChunks(const CallScope& scope, uint64_t id, const opserve::TensorType& type) {
+absl::StatusOr<Array> DownloadInChunks(const CallScope& scope, uint64_t id,
+                                       const opserve::TensorType& type) {
   const opserve::Tensor target = Unwrap(opserve::Tensor::Allocate(type));
   const Channel& channel = scope.session->channel();
   v1::DownloadTensorRequest request;
@@ -86,6 +88,7 @@ Array DownloadInChunks(const CallScope& scope, uint64_t id, const opserve::Tenso
   request.set_id(id);
   Rpc<grpc::ClientAsyncReader<v1::DownloadTensorResponse>, v1::DownloadTensorResponse> rpc(
       scope.deadline);
+  channel.AddHeaders(rpc->context);
   rpc->stream = channel.stub().AsyncDownloadTensor(&rpc->context, request, &rpc->queue, &rpc);
   const auto read = [&] {
     rpc->stream->Read(&rpc->response, &rpc);
@@ -103,7 +106,7 @@ Array DownloadInChunks(const CallScope& scope, uint64_t id, const opserve::Tenso
     done += std::ssize(chunk);
     Report(scope, {.is_upload = false, .done_bytes = done, .total_bytes = total});
   }
-  Check(channel.Translate(rpc.Finish()));
+  RETURN_IF_ERROR(channel.Translate(rpc.Finish()));
   if (done != total) {
     Throw(Reason::kInternal, "the server sent {} of the {} bytes of {}", done, total, type);
   }
@@ -114,7 +117,10 @@ Array DownloadInChunks(const CallScope& scope, uint64_t id, const opserve::Tenso
 
 v1::Tensor CreateResident(const CallScope& scope, const Array& array) {
   scope.session->FlushReleases(scope.deadline);
-  if (array.bytes().size() > kMaxInlineBytes) return UploadInChunks(scope, array);
+  if (array.bytes().size() > kMaxInlineBytes) {
+    return Unwrap(scope.session->WithRetries<v1::UploadTensorRequest>(
+        scope.deadline, [&] { return UploadInChunks(scope, array); }));
+  }
   return scope.Invoke(&Stub::AsyncCreateTensor, CreateRequest(scope, array)).tensor();
 }
 
@@ -126,7 +132,8 @@ v1::Tensor CreateResident(const CallScope& scope, const Init& init) {
 Array DownloadResident(const CallScope& scope, const v1::Tensor& resident) {
   const opserve::TensorType type = Unwrap(wire::TypeOf(resident));
   if (std::cmp_greater(type.byte_size(), kMaxInlineBytes)) {
-    return DownloadInChunks(scope, resident.id(), type);
+    return Unwrap(scope.session->WithRetries<v1::DownloadTensorRequest>(
+        scope.deadline, [&] { return DownloadInChunks(scope, resident.id(), type); }));
   }
   v1::GetTensorRequest request;
   request.set_id(resident.id());

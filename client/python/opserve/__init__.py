@@ -3,9 +3,11 @@
 from opserve import messages
 from opserve._client import Client
 from opserve._comparison import Comparison
+from opserve._credentials import Credentials
 from opserve._network import Network, Run
 from opserve._ops import Op, Ops
 from opserve._options import Options, options
+from opserve._replicas import Replicas
 from opserve._server import PrivateServer
 from opserve._tensor import Tensor
 from opserve._values import DType, Init
@@ -18,6 +20,7 @@ from opserve.errors import (
     InvalidArgumentError,
     NotFoundError,
     ResourceExhaustedError,
+    UnauthenticatedError,
     UnavailableError,
     UnimplementedError,
     UnknownOpError,
@@ -30,6 +33,7 @@ ops = Ops()
 __all__ = [
     "Client",
     "Comparison",
+    "Credentials",
     "DType",
     "DeadlineExceededError",
     "Error",
@@ -43,9 +47,11 @@ __all__ = [
     "Ops",
     "Options",
     "PrivateServer",
+    "Replicas",
     "ResourceExhaustedError",
     "Run",
     "Tensor",
+    "UnauthenticatedError",
     "UnavailableError",
     "UnimplementedError",
     "UnknownOpError",

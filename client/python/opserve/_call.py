@@ -2,17 +2,18 @@
 
 from __future__ import annotations
 
+import functools
 import time
-from collections.abc import Iterator, Sequence
-from typing import Protocol, TypeVar
-
-import grpc
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from typing import TypeVar
 
 from opserve import messages
+from opserve._channel import Channel, Method
 from opserve._options import Options
+from opserve._retry import is_safe_to_retry, with_retries
 from opserve._session import Resident, Session
 from opserve._values import Array, Init
-from opserve.errors import InternalError, from_grpc, timed_out
+from opserve.errors import InternalError, timed_out
 
 Value = Resident | Array | Init
 
@@ -22,12 +23,20 @@ _CHUNK_BYTES = 1 << 20
 _MAX_INLINE_BYTES = 4 << 20
 _MAX_INLINE_BYTES_PER_REQUEST = 32 << 20
 
-_Request = TypeVar("_Request", contravariant=True)
-_Response = TypeVar("_Response", covariant=True)
+_Request = TypeVar("_Request")
+_Response = TypeVar("_Response")
 
 
-class _Method(Protocol[_Request, _Response]):
-    def __call__(self, request: _Request, timeout: float, /) -> _Response: ...
+def deadline_of(options: Options) -> float:
+    """Of a call that starts now, on the monotonic clock."""
+    return time.monotonic() + min(options.get("timeout", _DEFAULT_TIMEOUT), _MAX_TIMEOUT)
+
+
+def time_left(deadline: float, channel: Channel) -> float:
+    seconds = deadline - time.monotonic()
+    if seconds <= 0:
+        raise timed_out(str(channel.address))
+    return seconds
 
 
 class Call:
@@ -35,8 +44,7 @@ class Call:
         session.check_open()
         self.session = session
         self._options = options
-        timeout = min(options.get("timeout", _DEFAULT_TIMEOUT), _MAX_TIMEOUT)
-        self._deadline = time.monotonic() + timeout
+        self._deadline = deadline_of(options)
         self._inline_bytes = 0
         self._kept: list[Resident] = []
 
@@ -49,15 +57,9 @@ class Call:
             vmap=vmap,
         )
 
-    def invoke(self, method: _Method[_Request, _Response], request: _Request) -> _Response:
+    def invoke(self, method: Method[_Request, _Response], request: _Request) -> _Response:
         """Frees what has been dropped first, so that the call has that room."""
-        self.session.flush(self._time_left())
-        # Not a generator's context manager: from Python 3.12 on, that ties an error into a cycle,
-        # which keeps the tensors of every frame that it passed until the next collection.
-        try:
-            return method(request, self._time_left())
-        except grpc.RpcError as failure:
-            raise from_grpc(failure, self.session.address) from None
+        return self._with_retries(type(request), lambda: self._send(method, request))
 
     def run_op(self, request: messages.RunOpRequest) -> messages.RunOpResponse:
         """Like `invoke`, but dropped tensors are freed by the same message."""
@@ -97,7 +99,10 @@ class Call:
         )
         if isinstance(value, Array) and value.stored.nbytes > _MAX_INLINE_BYTES:
             request.tensor.CopyFrom(value.header())
-            tensor = self.invoke(service.UploadTensor, _chunks(request, value.buffer)).tensor
+            tensor = self._with_retries(
+                messages.UploadTensorRequest,
+                lambda: self._send(service.UploadTensor, _chunks(request, value.buffer)),
+            ).tensor
         else:
             request.tensor.CopyFrom(_inline(value))
             tensor = self.invoke(service.CreateTensor, request).tensor
@@ -105,13 +110,10 @@ class Call:
 
     def download(self, resident: Resident) -> Array:
         array = Array.empty(resident.dtype, resident.shape)
-        buffer, done = array.buffer, 0
-        for chunk in self._chunks_of(resident, len(buffer)):
-            if done + len(chunk) <= len(buffer):
-                buffer[done : done + len(chunk)] = chunk
-            done += len(chunk)
-        if done != len(buffer):
-            raise InternalError(f"the server sent {done} bytes for {len(buffer)}", "INTERNAL")
+        self._with_retries(
+            messages.DownloadTensorRequest,
+            lambda: _fill(array.buffer, self._chunks_of(resident, array.stored.nbytes)),
+        )
         return array
 
     def receive(self, tensors: Sequence[messages.Tensor]) -> list[Array]:
@@ -123,19 +125,30 @@ class Call:
         service = self.session.service
         if size <= _MAX_INLINE_BYTES:
             whole = messages.GetTensorRequest(session_id=self.session.id, id=resident.id)
-            yield self.invoke(service.GetTensor, whole).tensor.data
+            yield self._send(service.GetTensor, whole).tensor.data
             return
         parts = messages.DownloadTensorRequest(session_id=self.session.id, id=resident.id)
-        try:
-            yield from (part.chunk for part in self.invoke(service.DownloadTensor, parts))
-        except grpc.RpcError as failure:
-            raise from_grpc(failure, self.session.address) from None
+        stream = self._send(service.DownloadTensor, parts)
+        yield from (part.chunk for part in self.session.channel.read(stream))
 
-    def _time_left(self) -> float:
-        seconds = self._deadline - time.monotonic()
-        if seconds <= 0:
-            raise timed_out(self.session.address)
-        return seconds
+    def _with_retries(self, request: type, attempt: Callable[[], _Response]) -> _Response:
+        self.session.flush(time_left(self._deadline, self.session.channel))
+        may_retry = functools.partial(is_safe_to_retry, request.__name__)
+        return with_retries(attempt, may_retry, self.session.max_attempts, self._deadline)
+
+    def _send(self, method: Method[_Request, _Response], request: _Request) -> _Response:
+        channel = self.session.channel
+        return channel.invoke(method, request, time_left(self._deadline, channel))
+
+
+def _fill(buffer: memoryview, chunks: Iterable[bytes]) -> None:
+    done = 0
+    for chunk in chunks:
+        if done + len(chunk) <= len(buffer):
+            buffer[done : done + len(chunk)] = chunk
+        done += len(chunk)
+    if done != len(buffer):
+        raise InternalError(f"the server sent {done} bytes for {len(buffer)}", "INTERNAL")
 
 
 def _decode(message: messages.Tensor) -> Array:

@@ -2,19 +2,23 @@
 
 from __future__ import annotations
 
+import contextlib
 import functools
 import os
 import weakref
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, cast
 
 from numpy.typing import DTypeLike
 
 from opserve import _onnx, _trace, messages
+from opserve._balancer import Balancer
 from opserve._call import Call
+from opserve._credentials import Credentials, take_credentials
 from opserve._network import Network
 from opserve._ops import Ops
 from opserve._options import Options, checked, merged
+from opserve._retry import DEFAULT_ATTEMPTS
 from opserve._server import PrivateServer
 from opserve._session import Session
 from opserve._tensor import Tensor
@@ -23,27 +27,45 @@ from opserve._values import Array, DType, Init
 if TYPE_CHECKING:
     from typing_extensions import Unpack
 
-_CONNECT_TIMEOUT = 10.0
+
+class Settings(Options, Credentials, total=False):
+    """A client's credentials, and the defaults of its calls."""
 
 
 class Client:
     """Connects to `address`, or else $OPSERVE_SERVER. With neither, it starts a private server.
 
+    Of several replicas, behind one name or in a list with commas, it picks one that answers and
+    stays with it. A call is tried up to `max_attempts` times, while that is safe.
+
     The session lasts until `close`, or until the client, its tensors and its networks are all
     collected. Threads may share all three.
     """
 
-    def __init__(self, address: str | None = None, **defaults: Unpack[Options]) -> None:
-        self._defaults = checked(defaults)
+    def __init__(
+        self,
+        address: str | None = None,
+        *,
+        max_attempts: int = DEFAULT_ATTEMPTS,
+        **settings: Unpack[Settings],
+    ) -> None:
+        credentials = take_credentials(cast(dict[str, Any], settings))
+        defaults = checked(cast(Options, settings))
         address = address or os.environ.get("OPSERVE_SERVER")
-        server = None
-        if not address:
-            server = PrivateServer()
-            address = server.address
-        self.address = address
-        timeout = min(_CONNECT_TIMEOUT, self._defaults.get("timeout", _CONNECT_TIMEOUT))
-        self._session = Session(address, timeout, server)
-        weakref.finalize(self, self._session.stop)
+        with contextlib.ExitStack() as on_failure:
+            server = None
+            if not address:
+                server = on_failure.enter_context(PrivateServer())
+                address, credentials = server.address, {"token": "", "tls": False}
+            balancer = Balancer(address, credentials, max_attempts, defaults.get("timeout"))
+            self._adopt(balancer.open_session(server), defaults)
+            on_failure.pop_all()
+
+    def _adopt(self, session: Session, defaults: Options) -> None:
+        self._session = session
+        self._defaults = defaults
+        self.address = session.channel.address.given
+        weakref.finalize(self, session.stop)
 
     def close(self) -> None:
         """Frees all that the session holds, and stops a private server."""

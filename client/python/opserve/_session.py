@@ -10,17 +10,12 @@ import threading
 import time
 from collections import deque
 
-import grpc
-
 from opserve import errors, messages
+from opserve._channel import Channel
+from opserve._retry import with_retries
 from opserve._server import PrivateServer
 from opserve._values import DType, Shape
 
-_CHANNEL_OPTIONS = [
-    ("grpc.max_receive_message_length", -1),
-    # Otherwise a new client inherits the reconnection delay of an earlier one that failed.
-    ("grpc.use_local_subchannel_pool", 1),
-]
 # Also the longest that a silent server can hold up `close`, per call.
 _HOUSEKEEPING_TIMEOUT = 2.0
 # Releases wait this long for an op to take them along, which saves a call.
@@ -34,9 +29,12 @@ class Session:
     So those take no lock and make no call: they leave the work to the housekeeping thread.
     """
 
-    def __init__(self, address: str, timeout: float, server: PrivateServer | None) -> None:
-        """Takes over `server`, and closes it last."""
-        self.address = address
+    def __init__(
+        self, channel: Channel, timeout: float, max_attempts: int, server: PrivateServer | None
+    ) -> None:
+        """Takes over `channel`. Once it has a session, it also takes over `server`."""
+        self.channel = channel
+        self.max_attempts = max_attempts
         self._process = os.getpid()
         self._stopping = False
         self._flush_wanted = False
@@ -46,17 +44,24 @@ class Session:
         self.dropped_networks: deque[int] = deque()
 
         with contextlib.ExitStack() as resources:
+            connection = resources.enter_context(channel.connection)
+            self.service = messages.OpService(connection)
+            self.diagnosis = messages.DiagnosisService(connection)
+            self.models = messages.ModelService(connection)
+            request, deadline = messages.CreateSessionRequest(), time.monotonic() + timeout
+            # A server that cannot be reached is reported at once, so that another can be asked.
+            created = with_retries(
+                lambda: channel.invoke(
+                    self.service.CreateSession, request, deadline - time.monotonic()
+                ),
+                lambda failure: failure.reason == "QUEUE_FULL",
+                max_attempts,
+                deadline,
+            )
+            self._resources = contextlib.ExitStack()
             if server is not None:
-                resources.enter_context(server)
-            channel = resources.enter_context(grpc.insecure_channel(address, _CHANNEL_OPTIONS))
-            self.service = messages.OpService(channel)
-            self.diagnosis = messages.DiagnosisService(channel)
-            self.models = messages.ModelService(channel)
-            try:
-                created = self.service.CreateSession(messages.CreateSessionRequest(), timeout)
-            except grpc.RpcError as failure:
-                raise errors.from_grpc(failure, address) from None
-            self._resources = resources.pop_all()
+                self._resources.enter_context(server)
+            self._resources.enter_context(resources.pop_all())
         self.id = created.session_id
 
         # Two renewals in a row may then be lost.
@@ -95,15 +100,15 @@ class Session:
             try:
                 if tensors:
                     request = messages.DeleteTensorsRequest(session_id=self.id, ids=tensors)
-                    self.service.DeleteTensors(request, timeout)
+                    self.channel.invoke(self.service.DeleteTensors, request, timeout)
                     tensors = []
                 while networks:
                     one = messages.DeleteNetworkRequest(
                         session_id=self.id, network_id=networks.pop()
                     )
-                    self.service.DeleteNetwork(one, timeout)
-            except grpc.RpcError as failure:
-                if failure.code() != grpc.StatusCode.NOT_FOUND:
+                    self.channel.invoke(self.service.DeleteNetwork, one, timeout)
+            except errors.Error as failure:
+                if not isinstance(failure, errors.NotFoundError):
                     self.dropped_tensors.extend(tensors)
                 self.dropped_networks.extend(networks)
 
@@ -131,16 +136,16 @@ class Session:
             if time.monotonic() >= renewal:
                 renewal = time.monotonic() + interval
                 # If the session is lost, the caller's next call says so.
-                with contextlib.suppress(grpc.RpcError):
+                with contextlib.suppress(errors.Error):
                     request = messages.RenewSessionRequest(session_id=self.id)
-                    self.service.RenewSession(request, _HOUSEKEEPING_TIMEOUT)
+                    self.channel.invoke(self.service.RenewSession, request, _HOUSEKEEPING_TIMEOUT)
             self._flush_wanted = False
             self.flush()
 
         # If this fails, the lease runs out.
-        with self._resources, contextlib.suppress(grpc.RpcError):
+        with self._resources, contextlib.suppress(errors.Error):
             farewell = messages.DeleteSessionRequest(session_id=self.id)
-            self.service.DeleteSession(farewell, _HOUSEKEEPING_TIMEOUT)
+            self.channel.invoke(self.service.DeleteSession, farewell, _HOUSEKEEPING_TIMEOUT)
         atexit.unregister(self.close)
 
 

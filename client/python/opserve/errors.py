@@ -4,26 +4,34 @@ from typing import Any
 
 import grpc
 
-from opserve import messages
+from opserve import _unreachable, messages
 
 
 class Error(Exception):
     """A failed call.
 
     `reason` is stable, such as SHAPE_MISMATCH. `node`, `op` and `attribute` say where the fault
-    lies, and are empty where they do not apply.
+    lies, and `cause` what lies behind SERVER_UNREACHABLE. Each is empty where it does not apply.
     """
 
     code = grpc.StatusCode.UNKNOWN
 
     def __init__(
-        self, message: str, reason: str = "", *, node: str = "", op: str = "", attribute: str = ""
+        self,
+        message: str,
+        reason: str = "",
+        *,
+        node: str = "",
+        op: str = "",
+        attribute: str = "",
+        cause: str = "",
     ) -> None:
         super().__init__(message)
         self.reason = reason
         self.node = node
         self.op = op
         self.attribute = attribute
+        self.cause = cause
 
 
 class InvalidArgumentError(Error, ValueError):
@@ -61,9 +69,15 @@ class UnimplementedError(Error):
 
 
 class UnavailableError(Error):
-    """The server cannot be reached or started, or has lost its device."""
+    """The server cannot be reached or started, is stopping, kept the call queued or lost its device."""
 
     code = grpc.StatusCode.UNAVAILABLE
+
+
+class UnauthenticatedError(Error):
+    """The server wants a token, or refuses this one."""
+
+    code = grpc.StatusCode.UNAUTHENTICATED
 
 
 class DeadlineExceededError(Error):
@@ -100,13 +114,22 @@ def _error_info(failure: grpc.RpcError) -> messages.ErrorInfo:
     return messages.ErrorInfo()
 
 
-def from_grpc(failure: grpc.RpcError, address: str) -> Error:
+def from_grpc(
+    failure: grpc.RpcError, address: str, *, uses_tls: bool = False, has_token: bool = False
+) -> Error:
     """Translates the failure of a call to `address`."""
     code, message, info = failure.code(), failure.details() or "", _error_info(failure)
+    if code == grpc.StatusCode.UNAUTHENTICATED:
+        missing = "wants credentials; give token, token_file or OPSERVE_TOKEN_FILE"
+        fault = "refused this client's credentials" if has_token else missing
+        return UnauthenticatedError(f"the server at {address} {fault} ({message})", code.name)
     if info.reason:
         reason = info.reason
-    elif code == grpc.StatusCode.UNAVAILABLE:
-        reason, message = "SERVER_UNREACHABLE", f"cannot reach the server at {address}: {message}"
+    elif (
+        code in (grpc.StatusCode.UNAVAILABLE, grpc.StatusCode.CANCELLED) or "RST_STREAM" in message
+    ):
+        cause, message = _unreachable.describe(address, message, uses_tls)
+        return UnavailableError(message, "SERVER_UNREACHABLE", cause=cause)
     elif code == grpc.StatusCode.DEADLINE_EXCEEDED:
         return timed_out(address)
     else:

@@ -43,7 +43,7 @@ def _definitions(file: descriptor_pb2.FileDescriptorProto) -> dict[str, object]:
 
 
 for _file in _FILES:
-    if _file.package in ("opserve.v1", "opserve.models.v1"):
+    if _file.package in ("opserve.v1", "opserve.models.v1", "opserve.infer.v1"):
         globals().update(_definitions(_file))
 
 OnnxOutline = _CLASSES["opserve.outline.v1.Model"]

@@ -520,3 +520,21 @@ class ModelService:
     SaveModel: grpc.UnaryUnaryMultiCallable[SaveModelRequest, SaveModelResponse]
     OpenModel: grpc.UnaryUnaryMultiCallable[OpenModelRequest, OpenModelResponse]
     def __init__(self, channel: grpc.Channel) -> None: ...
+
+class InferTensor(Message):
+    name: _b.str
+    datatype: _b.str
+    shape: containers.RepeatedScalarFieldContainer[_b.int]
+    def __init__(self, *, name: _b.str | None = ..., datatype: _b.str | None = ..., shape: Iterable[_b.int] | None = ...) -> None: ...
+
+class InferRequest(Message):
+    model_name: _b.str
+    model_version: _b.str
+    inputs: containers.RepeatedCompositeFieldContainer[InferTensor]
+    raw_input_contents: containers.RepeatedScalarFieldContainer[_b.bytes]
+    def __init__(self, *, model_name: _b.str | None = ..., model_version: _b.str | None = ..., inputs: Iterable[InferTensor] | None = ..., raw_input_contents: Iterable[_b.bytes] | None = ...) -> None: ...
+
+class InferResponse(Message):
+    outputs: containers.RepeatedCompositeFieldContainer[InferTensor]
+    raw_output_contents: containers.RepeatedScalarFieldContainer[_b.bytes]
+    def __init__(self, *, outputs: Iterable[InferTensor] | None = ..., raw_output_contents: Iterable[_b.bytes] | None = ...) -> None: ...

@@ -4,5 +4,8 @@ proto_cc_library(
     name = "health",
     srcs = ["health.proto"],
     grpc = True,
-    visibility = ["//server/main:__pkg__"],
+    visibility = [
+        "//client/cli:__pkg__",
+        "//server/main:__pkg__",
+    ],
 )

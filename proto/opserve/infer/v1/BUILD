@@ -1,0 +1,10 @@
+load("//tools:proto.bzl", "proto_cc_library")
+
+proto_cc_library(
+    name = "infer",
+    srcs = ["infer.proto"],
+    visibility = [
+        "//client/lib:__pkg__",
+        "//tests/python:__pkg__",
+    ],
+)
