@@ -55,7 +55,7 @@ std::string FormatBytes(int64_t bytes) {
 
 absl::Status ValidateType(const TensorType& type, Sizes sizes) {
   if (type.rank() > kMaxRank) {
-    return Error(Reason::kShapeMismatch, "the rank is {}, and the limit is {}", type.rank(),
+    return Error(Reason::kShapeMismatch, "the rank is {}, and the fixed limit is {}", type.rank(),
                  kMaxRank);
   }
   const int64_t lowest = sizes == Sizes::kStatic ? 0 : kDynamic;
@@ -71,7 +71,8 @@ absl::Status CheckSizeFits(const TensorType& type) {
   for (const int64_t size : type.shape) {
     if (size > 0 && (__builtin_mul_overflow(count, size, &count) || count > kMaxElements)) {
       return Error(Reason::kSizeOverflow,
-                   "the size of {} overflows: a tensor holds at most 2^48 elements", type);
+                   "the size of {} overflows: a tensor holds at most 2^48 elements, a fixed limit",
+                   type);
     }
   }
   return absl::OkStatus();

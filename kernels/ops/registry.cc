@@ -47,9 +47,7 @@ absl::StatusOr<std::unique_ptr<const Op>> CreateOp(std::string_view name, const 
   std::vector<std::string_view> names(AllOps().size());
   std::ranges::transform(AllOps(), names.begin(), OpName);
   const std::string as_onnx = fmt::format("onnx.{}", name);
-  const std::string otherwise = FindOp(as_onnx) != nullptr
-                                    ? fmt::format("did you mean {:?}?", as_onnx)
-                                    : "`opserve ops` lists them";
+  const std::string otherwise = DidYouMean(as_onnx, names).value_or("`opserve ops` lists them");
   return Error(Reason::kUnknownOp, "unknown op {:?}; {}", name,
                DidYouMean(name, names).value_or(otherwise));
 }

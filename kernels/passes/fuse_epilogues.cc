@@ -5,6 +5,9 @@
 namespace opserve {
 namespace {
 
+// Each node that joins a host copies it, so an endless chain of them would be quadratic.
+constexpr size_t kMaxFusedNodes = 32;
+
 // A convolution or a product that is being extended.
 class Host {
  public:
@@ -118,7 +121,7 @@ Graph FuseEpilogues(const Graph& graph) {
     for (size_t side = 0; side < (commutes ? 2 : 1); ++side) {
       const Node& producer = builder.graph()[node.inputs[side]];
       if (!EpilogueOf(producer.primitive) || uses[old_inputs[side]] > 1 ||
-          producer.type != node.type) {
+          producer.type != node.type || producer.origins.size() >= kMaxFusedNodes) {
         continue;
       }
       const size_t other = node.inputs.size() - 1 - side;

@@ -23,9 +23,10 @@ absl::StatusOr<int> ResolveAxis(std::string_view field, size_t index, int64_t ax
 absl::StatusOr<Value> Unroll(Builder& builder, const Node& node, std::span<const Batched> inputs,
                              int64_t count) {
   if (builder.graph().size() + count * (2 * std::ssize(inputs) + 2) > kMaxUnrolledNodes) {
-    return Error(Reason::kLimitExceeded,
-                 "vmap: {} runs once per slice here, and {} slices pass the limit of {} nodes",
-                 NameOf(node.primitive), count, kMaxUnrolledNodes);
+    return Error(
+        Reason::kLimitExceeded,
+        "vmap: {} runs once per slice here, and {} slices pass the fixed limit of {} nodes",
+        NameOf(node.primitive), count, kMaxUnrolledNodes);
   }
   std::vector<Value> results;
   for (int64_t i = 0; i < count; ++i) {

@@ -88,8 +88,14 @@ cc_library(
 
 cc_library(
     name = "network",
-    srcs = ["network.cc"],
-    hdrs = ["network.h"],
+    srcs = [
+        "network.cc",
+        "network_limits.cc",
+    ],
+    hdrs = [
+        "network.h",
+        "network_limits.h",
+    ],
     deps = [
         ":constant_pool",
         ":plan",
@@ -109,11 +115,21 @@ cc_library(
 )
 
 cc_library(
+    name = "compile_room",
+    srcs = ["compile_room.cc"],
+    hdrs = ["compile_room.h"],
+    deps = [
+        ":interruption",
+        "//kernels/core:shape",
+    ],
+)
+
+cc_library(
     name = "lower",
     srcs = ["lower.cc"],
     hdrs = ["lower.h"],
     deps = [
-        ":interruption",
+        ":compile_room",
         ":network",
         "//kernels/passes:fold",
         "//kernels/passes:rewrite",

@@ -75,13 +75,14 @@ absl::StatusOr<Tensor> EvaluateOnHost(const Graph& expression, const Target& tar
 
 absl::StatusOr<Stage> NextStage(const Network& network, std::span<const TensorType> inputs,
                                 const Progress& progress, const RunOptions& options,
-                                const Target& target, Counters& counters,
-                                const Interruption& interruption) {
+                                const Target& target, Counters& counters, CompileRoom& room) {
   const auto lower = [&](std::span<const TensorType> types) {
     return Lower(
         network, types, progress.answers, options.precision == Precision::kForceFp16,
-        [&](const Graph& known) { return EvaluateOnHost(known, target, counters, {interruption}); },
-        target.backends.front()->name(), interruption);
+        [&](const Graph& known) {
+          return EvaluateOnHost(known, target, counters, {room.interruption()});
+        },
+        target.backends.front()->name(), room);
   };
   if (!options.vmap) {
     ASSIGN_OR_RETURN(Lowered whole, lower(inputs));
@@ -100,24 +101,29 @@ absl::StatusOr<Plan> Compile(const Network& network, std::span<const TensorType>
                              const Target& target, Counters& counters,
                              const Interruption& interruption) {
   const Blame blame = std::bind_front(&Network::Blame, &network);
+  CompileRoom room(interruption);
   ASSIGN_OR_RETURN(Stage stage,
-                   NextStage(network, inputs, progress, options, target, counters, interruption));
+                   NextStage(network, inputs, progress, options, target, counters, room));
   if (stage.question && stage.question->input) return Plan{.question = std::move(stage.question)};
   Graph& graph = stage.graph;
+  RETURN_IF_ERROR(room.GrowTo(graph.size()));
   if (target.optimizes) {
-    const auto evaluate = [&](const Graph& expression) {
+    const auto evaluate = [&](const Graph& expression) -> absl::StatusOr<Tensor> {
+      RETURN_IF_ERROR(interruption.Check());
       return network.constants().GetOrEvaluate(expression, [&](const Graph& missing) {
         return EvaluateOnHost(missing, target, counters, {interruption, blame});
       });
     };
-    RETURN_IF_ERROR(interruption.Check());
     ASSIGN_OR_RETURN(graph, FoldConstants(FuseEpilogues(Simplify(graph)), evaluate));
     RETURN_IF_ERROR(interruption.Check());
     graph = FuseMaps(Simplify(graph));
   }
-  const Placement placement{
-      target.backends, options.forbid_fallback, options.precision == Precision::kTf32,
-      !options.exact,  target.max_step_work,    interruption};
+  const Placement placement{.backends = target.backends,
+                            .forbid_fallback = options.forbid_fallback,
+                            .allow_tf32 = options.precision == Precision::kTf32,
+                            .allow_winograd = !options.exact,
+                            .max_step_work = target.max_step_work,
+                            .interruption = interruption};
   ASSIGN_OR_RETURN(Plan plan, Place(graph, placement, counters, blame));
   plan.question = std::move(stage.question);
   ++counters.plans_compiled;

@@ -5,13 +5,14 @@
 
 #include "kernels/passes/vmap.h"
 #include "kernels/runtime/lane_pool.h"
+#include "kernels/runtime/network_limits.h"
 #include "kernels/runtime/plan_cache.h"
 
 namespace opserve {
 namespace {
 
-// From this length of its key on, an eager call is kept apart, and so cannot crowd memory.
-constexpr size_t kLargeEagerKey = 1024;
+// An eager call with a large key is cached among a few, and one with a huge key not at all.
+constexpr size_t kLargeEagerKey = 1 << 10, kHugeEagerKey = 1 << 17;
 
 Types TypesOf(const std::vector<Tensor>& tensors) {
   Types types(tensors.size());
@@ -34,6 +35,33 @@ std::string PlanKey(const CompiledPlan& compiled, std::span<const TensorType> in
     key.append(reinterpret_cast<const char*>(answer.data()), answer.type().byte_size());
   }
   return key;
+}
+
+// Calls `work`, which checks `interruption`, with what is left of `limit` after `spent_ms`.
+template <typename Work>
+auto Within(std::chrono::milliseconds limit, double spent_ms, Interruption& interruption,
+            const Work& work) -> decltype(work()) {
+  const std::chrono::milliseconds spent(static_cast<int64_t>(spent_ms));
+  const auto deadline = interruption.deadline, overdue = Interruption::Clock::now() + limit - spent;
+  if (deadline <= overdue) return work();
+  interruption.deadline = overdue;
+  auto result = work();
+  interruption.deadline = deadline;
+  if (!HasReason(result.status(), Reason::kDeadlineExceeded)) return result;
+  return Error(Reason::kLimitExceeded,
+               "the work was stopped at the limit of {:g} s (--run-timeout)",
+               std::chrono::duration<double>(limit).count());
+}
+
+// Whether it needs a block that its device could not give even when empty.
+bool CanNeverFit(const Plan& plan) {
+  const auto is_too_large = [](const auto& block) {
+    return block.bytes > block.device->limit_bytes();
+  };
+  return std::ranges::any_of(plan.arenas, is_too_large) ||
+         std::ranges::any_of(plan.storages, [&](const Storage& storage) {
+           return storage.kind == Storage::Kind::kOutput && is_too_large(storage);
+         });
 }
 
 }  // namespace
@@ -102,7 +130,10 @@ absl::Status Engine::Advance(CompiledPlan& compiled, const Network& network,
   const auto compile = [&] {
     compiled.was_cached = false;
     const Target& target = stations_.at(compiled.backend).target;
-    return Compile(network, inputs, progress, options, target, counters_, interruption);
+    Interruption limited = interruption;
+    return Within(config_.run_timeout, 0, limited, [&] {
+      return Compile(network, inputs, progress, options, target, counters_, limited);
+    });
   };
   const std::string key = PlanKey(compiled, inputs, progress, options);
   const bool is_later_stage = !progress.answers.empty() && !network.is_one_op();
@@ -136,22 +167,16 @@ absl::Status Engine::RunStage(std::vector<Tensor>& inputs, RunControl& control,
     ASSIGN_OR_RETURN(instrumented, instrument(*result.compiled.plan));
   }
   const Plan& plan = instrumented ? *instrumented : *result.compiled.plan;
+  // It fails before its first step, so it need not wait for a lane to learn that.
+  if (CanNeverFit(plan)) return Lane(counters_).Run(plan, inputs, control).status();
+  if (control.admit && !plan.question) RETURN_IF_ERROR(control.admit(*result.compiled.plan));
   LanePool& lanes = *stations_.at(instrument ? &reference() : &backend).lanes;
   ASSIGN_OR_RETURN(const LanePool::Loan lane, lanes.Borrow(control.interruption));
   ++counters_.runs;
   const auto start = std::chrono::steady_clock::now();
-  const auto overdue = start + config_.run_timeout -
-                       std::chrono::milliseconds(static_cast<int64_t>(result.compute_ms));
-  const auto deadline = control.interruption.deadline;
-  control.interruption.deadline = std::min(deadline, overdue);
-  absl::StatusOr<std::vector<Tensor>> outputs = lane->Run(plan, inputs, control);
-  control.interruption.deadline = deadline;
-  if (overdue < deadline && HasReason(outputs.status(), Reason::kDeadlineExceeded)) {
-    return Error(Reason::kLimitExceeded,
-                 "the run was stopped at the limit of {:g} s (--run-timeout)",
-                 std::chrono::duration<double>(config_.run_timeout).count());
-  }
-  ASSIGN_OR_RETURN(result.outputs, std::move(outputs));
+  const auto run = [&] { return lane->Run(plan, inputs, control); };
+  ASSIGN_OR_RETURN(result.outputs,
+                   Within(config_.run_timeout, result.compute_ms, control.interruption, run));
   result.compute_ms += MillisecondsSince(start);
   return absl::OkStatus();
 }
@@ -182,13 +207,18 @@ absl::StatusOr<RunResult> Engine::Run(const Network& network, std::vector<Tensor
     result.compiled.earlier_stages.push_back(result.compiled.plan);
   }
   return Error(Reason::kLimitExceeded,
-               "shapes depend on data so often that the run passes the limit of {} stages",
+               "shapes depend on data so often that the run passes the fixed limit of {} stages",
                kMaxStages);
 }
 
 absl::StatusOr<RunResult> Engine::RunOp(const std::string& op, const Attrs& attrs,
                                         std::vector<Tensor> inputs, const RunOptions& options,
                                         RunControl control, size_t output_count) {
+  RETURN_IF_ERROR(CheckNameLength(op));
+  RETURN_IF_ERROR(CheckNameCount(inputs.size()));
+  if (const absl::Status status = CheckAttributeSizes(attrs); !status.ok()) {
+    return WithContext(status, op);
+  }
   Types types = TypesOf(inputs);
   if (options.vmap) {
     ASSIGN_OR_RETURN(Slicing slicing, Slicing::Of(*options.vmap, types));
@@ -198,7 +228,8 @@ absl::StatusOr<RunResult> Engine::RunOp(const std::string& op, const Attrs& attr
   for (const auto& [name, attr] : attrs) key += fmt::format("{:?}{}", name, format_as(attr));
   const auto create = [&] { return Network::OfOneOp(op, attrs, types, output_count); };
   LruCache<const Network>& cache = key.size() < kLargeEagerKey ? eager_ops_ : large_eager_ops_;
-  ASSIGN_OR_RETURN(const std::shared_ptr<const Network> network, cache.GetOrCreate(key, create));
+  ASSIGN_OR_RETURN(const std::shared_ptr<const Network> network,
+                   key.size() < kHugeEagerKey ? cache.GetOrCreate(key, create) : create());
   return Run(*network, std::move(inputs), options, std::move(control));
 }
 

@@ -19,14 +19,13 @@ class NetworkLowering final : public Lowering {
         evaluate_(evaluate),
         backend_(backend) {}
 
-  absl::StatusOr<Lowered> Run(std::span<const TensorType> inputs,
-                              const Interruption& interruption) && {
+  absl::StatusOr<Lowered> Run(std::span<const TensorType> inputs, CompileRoom& room) && {
     for (const TensorType& input : inputs) Define(Input(input), input.dtype);
     for (const auto& [name, tensor] : network_.spec().parameters) {
       Define(Constant(tensor), tensor.dtype());
     }
+    int64_t table_bytes = 0;
     for (const Network::Call& call : network_.calls()) {
-      RETURN_IF_ERROR(interruption.Check());
       const Value first_node = graph().size();
       const absl::Status status = LowerCall(call);
       if (question_) {
@@ -34,6 +33,8 @@ class NetworkLowering final : public Lowering {
         return Lowered{std::move(*this).Finish({*question_}), call.node, std::move(read_later)};
       }
       if (!status.ok()) return network_.Blame(status, {call.node});
+      table_bytes += ConstantBytesFrom(first_node);
+      RETURN_IF_ERROR(room.GrowTo(graph().size(), table_bytes));
     }
     SetOrigins({});
     Values outputs;
@@ -77,6 +78,14 @@ class NetworkLowering final : public Lowering {
   }
 
   Value AsDeclared(const Slot& slot) { return Cast(slot.stored, slot.declared); }
+
+  int64_t ConstantBytesFrom(Value first) const {
+    int64_t bytes = 0;
+    for (const Node& node : std::span(graph().nodes).subspan(first)) {
+      if (Is<prim::Constant>(node.primitive)) bytes += node.type.byte_size();
+    }
+    return bytes;
+  }
 
   bool ReadsOnlyConstants() const {
     return std::ranges::all_of(call_->inputs,
@@ -189,11 +198,11 @@ class NetworkLowering final : public Lowering {
 
 absl::StatusOr<Lowered> Lower(const Network& network, std::span<const TensorType> inputs,
                               std::span<const Tensor> answers, bool force_fp16, Evaluate evaluate,
-                              std::string_view backend, const Interruption& interruption) {
+                              std::string_view backend, CompileRoom& room) {
   for (size_t i = 0; i < inputs.size(); ++i) {
     RETURN_IF_ERROR(CheckInput(network.spec().inputs[i], inputs[i]));
   }
-  return NetworkLowering(network, answers, force_fp16, evaluate, backend).Run(inputs, interruption);
+  return NetworkLowering(network, answers, force_fp16, evaluate, backend).Run(inputs, room);
 }
 
 }  // namespace opserve

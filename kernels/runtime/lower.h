@@ -5,7 +5,7 @@
 #include <vector>
 
 #include "kernels/passes/fold.h"
-#include "kernels/runtime/interruption.h"
+#include "kernels/runtime/compile_room.h"
 #include "kernels/runtime/network.h"
 
 namespace opserve {
@@ -24,6 +24,6 @@ struct Lowered {
 // the graph, for which plugins may have kernels.
 absl::StatusOr<Lowered> Lower(const Network& network, std::span<const TensorType> inputs,
                               std::span<const Tensor> answers, bool force_fp16, Evaluate evaluate,
-                              std::string_view backend, const Interruption& interruption);
+                              std::string_view backend, CompileRoom& room);
 
 }  // namespace opserve

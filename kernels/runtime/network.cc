@@ -6,6 +6,7 @@
 #include <algorithm>
 
 #include "kernels/ops/registry.h"
+#include "kernels/runtime/network_limits.h"
 
 namespace opserve {
 namespace {
@@ -23,10 +24,7 @@ absl::Status CheckOutputsDiffer(const std::vector<std::string>& outputs) {
 }  // namespace
 
 absl::StatusOr<std::shared_ptr<const Network>> Network::Create(NetworkSpec spec) {
-  if (spec.nodes.size() > kMaxNodes) {
-    return Error(Reason::kLimitExceeded, "the network has {} nodes, and the limit is {}",
-                 spec.nodes.size(), kMaxNodes);
-  }
+  RETURN_IF_ERROR(CheckDescriptionSize(spec));
   std::shared_ptr<Network> network(new Network(std::move(spec)));
   RETURN_IF_ERROR(network->Resolve());
   return network;
@@ -36,7 +34,7 @@ absl::StatusOr<std::shared_ptr<const Network>> Network::OfOneOp(std::string op, 
                                                                 std::span<const TensorType> inputs,
                                                                 size_t output_count) {
   if (output_count > kMaxEagerOutputs) {
-    return Error(Reason::kLimitExceeded, "the call asks for {} outputs, and the limit is {}",
+    return Error(Reason::kLimitExceeded, "the call asks for {} outputs, and the fixed limit is {}",
                  output_count, kMaxEagerOutputs);
   }
   std::shared_ptr<Network> network(

@@ -1,14 +1,19 @@
 cc_library(
     name = "options",
     srcs = [
+        "limit_flags.cc",
         "options.cc",
         "triton_flags.cc",
         "triton_flags.h",
     ],
-    hdrs = ["options.h"],
+    hdrs = [
+        "limit_flags.h",
+        "options.h",
+    ],
     deps = [
         "//kernels/core:version",
         "@conda//:cli11",
+        "@conda//:fmt",
         "@conda//:grpc",
     ],
 )
@@ -21,11 +26,24 @@ cc_library(
 )
 
 cc_library(
+    name = "budgets",
+    srcs = ["budgets.cc"],
+    hdrs = ["budgets.h"],
+    deps = [
+        ":machine",
+        ":options",
+        "//kernels/runtime:engine",
+        "//server/state:session_table",
+    ],
+)
+
+cc_library(
     name = "backends",
     srcs = ["backends.cc"],
     hdrs = ["backends.h"],
     linkopts = ["-ldl"],
     deps = [
+        ":budgets",
         ":machine",
         ":options",
         "//kernels/backend:cuda_entry",
@@ -79,8 +97,8 @@ cc_binary(
     deps = [
         ":addresses",
         ":backends",
+        ":budgets",
         ":listener",
-        ":machine",
         ":web",
         "//kernels/core:version",
         "//proto/wire:convert",

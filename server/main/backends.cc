@@ -9,6 +9,7 @@
 #include "kernels/cpu/backend.h"
 #include "kernels/plugin/loader.h"
 #include "kernels/reference/backend.h"
+#include "server/main/budgets.h"
 #include "server/main/machine.h"
 
 namespace opserve {
@@ -43,7 +44,7 @@ absl::StatusOr<std::unique_ptr<Backend>> LoadCuda(const ServerOptions& options) 
   if (entry == nullptr) return Error(Reason::kBackendUnavailable, "{}", dlerror());
   absl::StatusOr<std::unique_ptr<Backend>> backend;
   reinterpret_cast<CreateCudaBackendFunction*>(entry)(
-      {options.device, options.memory_limit, options.cuda_graphs}, backend);
+      {options.device, options.limits.memory_limit, options.cuda_graphs}, backend);
   return backend;
 }
 
@@ -59,7 +60,7 @@ absl::Status LoadPlugins(const ServerOptions& options) {
 
 absl::StatusOr<EngineConfig> CreateBackends(const ServerOptions& options, Device& host) {
   RETURN_IF_ERROR(LoadPlugins(options));
-  EngineConfig config{.max_queue = options.max_queue};
+  EngineConfig config = EngineLimits(options.limits, host);
   if (absl::StatusOr<std::unique_ptr<Backend>> cuda = LoadCuda(options); cuda.ok()) {
     config.backends.push_back(*std::move(cuda));
   } else if (options.backend == "cuda") {

@@ -16,8 +16,8 @@
 #include "server/log/log.h"
 #include "server/main/addresses.h"
 #include "server/main/backends.h"
+#include "server/main/budgets.h"
 #include "server/main/listener.h"
-#include "server/main/machine.h"
 #include "server/main/web.h"
 #include "server/metrics/exporter.h"
 #include "server/rpc/diagnosis_service.h"
@@ -76,19 +76,6 @@ void ExitAtTheLatestAfter(std::chrono::seconds delay, int exit_code) {
   }).detach();
 }
 
-MemoryBudget HostBudget(const ServerOptions& options) {
-  // The rest is for messages, plans and the libraries.
-  const int64_t limit =
-      options.memory_limit > 0 ? options.memory_limit : AvailableMemoryBytes() / 4 * 3;
-  return {limit, std::min(limit / 4, int64_t{4} << 30)};
-}
-
-SessionPolicy PolicyOf(const ServerOptions& options, const Engine& engine) {
-  const int64_t memory = engine.config().backends.front()->device().limit_bytes();
-  return {.lease = std::chrono::duration<double>(options.session_lease_seconds),
-          .quota_bytes = options.session_quota > 0 ? options.session_quota : memory};
-}
-
 void LogBackends(const EngineConfig& config) {
   for (const std::unique_ptr<Backend>& backend : config.backends) {
     spdlog::info("{}: {}; up to {}", backend->name(), backend->description(),
@@ -115,7 +102,7 @@ serving::ServingOptions ServingOptionsOf(const ServerOptions& options, metrics::
       .startup_models = options.load_models,
       .strict_readiness = options.strict_readiness,
       .allow_shared_memory = options.allow_client_shm,
-      .max_queue = options.max_queue,
+      .max_queue = options.limits.max_queue,
       .on_device_lost = on_device_lost};
   if (options.metrics.port != 0) {
     serving.on_request = [&exporter](const auto& request) { exporter.Observe(request); };
@@ -159,11 +146,11 @@ struct Listeners {
 absl::Status Serve(const ServerOptions& options) {
   const sigset_t stop_signals = BlockStopSignals();
   ASSIGN_OR_RETURN(const std::vector<std::string> addresses, ListeningAddresses(options));
-  HostDevice host(HostBudget(options));
+  HostDevice host(HostBudget(options.limits));
   ASSIGN_OR_RETURN(EngineConfig config, CreateBackends(options, host));
   LogBackends(config);
   Engine engine(std::move(config));
-  SessionTable sessions(PolicyOf(options, engine), wire::kFirstServerId);
+  SessionTable sessions(PolicyOf(options.limits, engine), wire::kFirstServerId);
 
   std::atomic<bool> device_lost = false;
   const auto on_device_lost = [&](const absl::Status& error) {

@@ -128,26 +128,7 @@ void AddComputeFlags(CLI::App& app, ServerOptions& options) {
 
 void AddLimitFlags(CLI::App& app, ServerOptions& options) {
   const CLI::AsSizeValue size(/*kb_is_1000=*/true);
-  const CLI::Range positive(int64_t{1}, INT64_MAX);
-  app.option_defaults()->group("Limits");
-  app.add_option("--memory-limit", options.memory_limit,
-                 "For tensors, on each device, such as 512MiB. Default: most of what there is")
-      ->transform(size)
-      ->check(positive)
-      ->option_text("BYTES");
-  app.add_option("--session-quota", options.session_quota,
-                 "What one session may keep resident. Default: the memory limit")
-      ->transform(size)
-      ->check(positive)
-      ->option_text("BYTES");
-  app.add_option("--session-lease", options.session_lease_seconds,
-                 "Seconds without a call after which a session is deleted")
-      ->check(CLI::Range(0.1, 86400.0))
-      ->capture_default_str();
-  app.add_option("--max-queue", options.max_queue,
-                 "Requests that may wait for each back end, and for each model")
-      ->check(CLI::Range(0, 1 << 16))
-      ->capture_default_str();
+  AddLimitFlags(app, options.limits);
   app.add_option("--http-max-input-size", options.http_max_input_size,
                  "Of a REST request's body, once decompressed. Default: 256MiB")
       ->transform(size)

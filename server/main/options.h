@@ -7,6 +7,8 @@
 #include <variant>
 #include <vector>
 
+#include "server/main/limit_flags.h"
+
 namespace opserve {
 
 // Exit codes.
@@ -45,10 +47,7 @@ struct ServerOptions {
   std::string cuda_library;
   std::vector<std::string> plugins;
 
-  int64_t memory_limit = 0;
-  int64_t max_queue = 256;
-  int64_t session_quota = 0;
-  double session_lease_seconds = 60;
+  LimitOptions limits;
   int64_t http_max_input_size = int64_t{256} << 20;
 
   std::string log_level = "info";

@@ -1,6 +1,11 @@
+#include <cmath>
+
 #include "kernels/core/version.h"
 #include "kernels/ops/registry.h"
 #include "kernels/passes/vmap.h"
+#include "kernels/runtime/compile_room.h"
+#include "kernels/runtime/network_limits.h"
+#include "kernels/runtime/plan_cache.h"
 #include "proto/wire/convert.h"
 #include "server/rpc/handlers.h"
 #include "server/rpc/paging.h"
@@ -25,6 +30,42 @@ void DescribeBackends(const EngineConfig& config, v1::GetServerInfoResponse& res
   }
 }
 
+// docs/limits.md has a row for each.
+void DescribeLimits(const Call& call, google::protobuf::Map<std::string, int64_t>& limits) {
+  limits["max_message_bytes"] = wire::kMaxMessageBytes;
+  limits["max_rank"] = kMaxRank;
+  limits["max_nodes"] = Network::kMaxNodes;
+  limits["max_names"] = kMaxNames;
+  limits["max_name_bytes"] = kMaxNameBytes;
+  limits["max_attribute_size"] = kMaxAttributeSize;
+  limits["max_attribute_depth"] = kMaxAttributeDepth;
+  limits["max_eager_outputs"] = Network::kMaxEagerOutputs;
+  limits["max_primitives"] = CompileRoom::kMaxPrimitives;
+  limits["max_table_bytes"] = CompileRoom::kMaxTableBytes;
+  limits["max_unrolled_nodes"] = kMaxUnrolledNodes;
+  limits["max_stages"] = Engine::kMaxStages;
+  limits["max_network_plans"] = Network::kMaxPlans;
+  limits["max_cached_eager_ops"] = Engine::kMaxEagerOps;
+
+  const EngineConfig& engine = call.engine().config();
+  limits["memory_limit_bytes"] = engine.backends.front()->device().limit_bytes();
+  limits["max_queue"] = engine.max_queue;
+  limits["queue_timeout_ms"] = engine.queue_timeout.count();
+  limits["run_timeout_ms"] = engine.run_timeout.count();
+  limits["max_step_work"] = engine.max_step_work;
+  limits["plan_cache_bytes"] = engine.plan_cache_bytes;
+
+  const SessionPolicy& sessions = call.sessions().policy();
+  limits["max_sessions"] = static_cast<int64_t>(sessions.max_sessions);
+  limits["max_session_networks"] = Session::kMaxNetworks;
+  limits["max_session_tensors"] = Session::kMaxTensors;
+  limits["session_quota_bytes"] = sessions.quota_bytes;
+  limits["session_lease_ms"] =
+      std::chrono::round<std::chrono::milliseconds>(sessions.lease).count();
+  limits["client_share_percent"] = std::lround(100 * sessions.shared.client_share);
+  limits["metadata_limit_bytes"] = sessions.shared.metadata_bytes;
+}
+
 void DescribeOp(const OpDef& op, v1::OpInfo& info) {
   info.set_name(op.signature.name);
   info.set_doc(op.signature.doc);
@@ -47,17 +88,7 @@ absl::Status Handle(Call& call, const v1::GetServerInfoRequest&,
   response.set_version(kVersion);
   DescribeBackends(engine.config(), response);
 
-  auto& limits = *response.mutable_limits();
-  limits["max_message_bytes"] = wire::kMaxMessageBytes;
-  limits["max_rank"] = kMaxRank;
-  limits["max_nodes"] = Network::kMaxNodes;
-  limits["max_unrolled_nodes"] = kMaxUnrolledNodes;
-  limits["max_stages"] = Engine::kMaxStages;
-  limits["max_queue"] = engine.config().max_queue;
-  limits["max_sessions"] = call.sessions().policy().max_sessions;
-  limits["max_session_networks"] = Session::kMaxNetworks;
-  limits["max_session_tensors"] = Session::kMaxTensors;
-  limits["session_quota_bytes"] = call.sessions().policy().quota_bytes;
+  DescribeLimits(call, *response.mutable_limits());
 
   auto& counters = *response.mutable_counters();
   counters["plans_compiled"] = engine.counters().plans_compiled;
@@ -68,6 +99,9 @@ absl::Status Handle(Call& call, const v1::GetServerInfoRequest&,
   counters["graphs_replayed"] = engine.counters().graphs_replayed;
   counters["runs"] = engine.counters().runs;
   counters["queued"] = engine.queue_length();
+  const PlanCache::Usage plans = engine.plans().usage();
+  counters["cached_plans"] = plans.plans;
+  counters["cached_plan_bytes"] = plans.bytes;
   const SessionTable::Usage usage = call.sessions().usage();
   counters["sessions"] = usage.sessions;
   counters["resident_tensors"] = usage.tensors;

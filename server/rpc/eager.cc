@@ -1,5 +1,6 @@
 #include <set>
 
+#include "kernels/runtime/network_limits.h"
 #include "proto/wire/convert.h"
 #include "server/rpc/handlers.h"
 #include "server/rpc/run_codec.h"
@@ -9,9 +10,10 @@ namespace opserve::rpc {
 namespace {
 
 absl::StatusOr<std::vector<Tensor>> ReadInputs(const Call& call, const v1::RunOpRequest& request) {
+  RETURN_IF_ERROR(CheckNameCount(request.inputs_size()));
   std::vector<Tensor> inputs;
   for (const v1::Tensor& proto : request.inputs()) {
-    absl::StatusOr<Tensor> input = ReadTensor(call, proto);
+    absl::StatusOr<Tensor> input = ReadInput(call, proto);
     // An error that an earlier op left under an id is passed on as it is.
     if (!input.ok() && proto.has_id()) return input.status();
     if (!input.ok()) {
@@ -44,7 +46,7 @@ absl::Status Run(const Call& call, const v1::RunOpRequest& request, v1::Delivery
   const size_t output_count = output_ids ? output_ids->size() : request.output_count();
   ASSIGN_OR_RETURN(const RunResult result,
                    call.engine().RunOp(request.op(), *attrs, std::move(inputs), options,
-                                       {call.interruption()}, output_count));
+                                       ControlFor(call, delivery), output_count));
   if (output_ids && output_ids->empty()) {
     return Error(Reason::kInvalidRequest, "{}: the call names 0 outputs, but the op gives {}",
                  request.op(), result.outputs.size());

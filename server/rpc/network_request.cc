@@ -47,7 +47,7 @@ absl::StatusOr<std::shared_ptr<const Network>> FindNetwork(const Call& call, uin
 
 absl::StatusOr<std::vector<Tensor>> ReadInputs(const Call& call, const Network& network,
                                                const TensorProtos& given) {
-  return ReadByName(call, network, given, ReadTensor);
+  return ReadByName(call, network, given, ReadInput);
 }
 
 absl::StatusOr<TimedPlan> PlanFor(const Call& call, const Network& network,
@@ -56,7 +56,8 @@ absl::StatusOr<TimedPlan> PlanFor(const Call& call, const Network& network,
   TimedPlan plan;
   if (!profile) {
     ASSIGN_OR_RETURN(const Types types, ReadByName(call, network, given, ReadType));
-    ASSIGN_OR_RETURN(plan.compiled, call.engine().GetPlan(network, types, options));
+    ASSIGN_OR_RETURN(plan.compiled,
+                     call.engine().GetPlan(network, types, options, call.interruption()));
     return plan;
   }
   ASSIGN_OR_RETURN(const std::vector<Tensor> inputs, ReadInputs(call, network, given));

@@ -1,3 +1,4 @@
+#include "kernels/runtime/network_limits.h"
 #include "proto/wire/convert.h"
 #include "server/rpc/handlers.h"
 #include "server/rpc/network_request.h"
@@ -17,20 +18,20 @@ absl::StatusOr<std::vector<Session::Charge>> ChargeParameters(const Call& call, 
     if (charge != nullptr) continue;
     ASSIGN_OR_RETURN(const TensorType type,
                      About("parameter", parameter, ReadType(call, parameter)));
-    ASSIGN_OR_RETURN(charge, About("parameter", parameter, session.Reserve(type.byte_size())));
+    ASSIGN_OR_RETURN(charge,
+                     About("parameter", parameter, session.Reserve(type.byte_size(), call.host())));
   }
   return charges;
 }
 
-absl::StatusOr<NetworkSpec> ReadNetwork(const Call& call, const v1::Network& proto) {
-  ASSIGN_OR_RETURN(NetworkSpec spec, wire::StructureOf(proto));
+absl::Status ReadParameters(const Call& call, const v1::Network& proto, NetworkSpec& spec) {
   for (const v1::Tensor& parameter : proto.parameters()) {
     RETURN_IF_ERROR(call.interruption().Check());
     ASSIGN_OR_RETURN(Tensor tensor, About("parameter", parameter, ReadTensor(call, parameter)));
     ASSIGN_OR_RETURN(tensor, tensor.To(call.host()));
     spec.parameters.push_back({parameter.name(), std::move(tensor)});
   }
-  return spec;
+  return absl::OkStatus();
 }
 
 void Describe(const Session::NetworkEntry& entry, v1::NetworkInfo& info) {
@@ -55,8 +56,16 @@ void Describe(const Session::NetworkEntry& entry, v1::NetworkInfo& info) {
 absl::Status Handle(Call& call, const v1::CreateNetworkRequest& request,
                     v1::CreateNetworkResponse& response) {
   ASSIGN_OR_RETURN(Session * session, call.session());
-  ASSIGN_OR_RETURN(auto charges, ChargeParameters(call, *session, request.network()));
-  ASSIGN_OR_RETURN(NetworkSpec spec, ReadNetwork(call, request.network()));
+  const v1::Network& proto = request.network();
+  RETURN_IF_ERROR(CheckNodeCount(proto.nodes_size()));
+  ASSIGN_OR_RETURN(NetworkSpec spec, wire::StructureOf(proto));
+  RETURN_IF_ERROR(CheckDescriptionSize(spec));
+  RETURN_IF_ERROR(CheckNameLength(request.request_id()));
+  ASSIGN_OR_RETURN(auto charges, ChargeParameters(call, *session, proto));
+  RETURN_IF_ERROR(ReadParameters(call, proto, spec));
+  ASSIGN_OR_RETURN(
+      charges.emplace_back(),
+      session->ReserveMetadata(MetadataBytes(spec) + std::ssize(request.request_id())));
   ASSIGN_OR_RETURN(std::shared_ptr<const Network> network, Network::Create(std::move(spec)));
   ASSIGN_OR_RETURN(
       const Session::NetworkEntry entry,
@@ -103,8 +112,8 @@ absl::Status Handle(Call& call, const v1::RunNetworkRequest& request,
   ASSIGN_OR_RETURN(const auto network, FindNetwork(call, request.network_id()));
   ASSIGN_OR_RETURN(const RunOptions options, ReadOptions(request.options()));
   ASSIGN_OR_RETURN(std::vector<Tensor> inputs, ReadInputs(call, *network, request.inputs()));
-  ASSIGN_OR_RETURN(const RunResult result,
-                   call.engine().Run(*network, std::move(inputs), options, {call.interruption()}));
+  ASSIGN_OR_RETURN(const RunResult result, call.engine().Run(*network, std::move(inputs), options,
+                                                             ControlFor(call, request.delivery())));
   RETURN_IF_ERROR(
       WriteOutputs(call, result.outputs, request.delivery(), {}, *response.mutable_outputs()));
   for (int i = 0; i < response.outputs_size(); ++i) {

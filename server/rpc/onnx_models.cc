@@ -13,7 +13,7 @@ absl::StatusOr<std::string_view> ReadFile(const Call& call, const v1::Tensor& pr
   if (type.dtype != DType::kUint8 || type.rank() != 1) {
     return Error(Reason::kInvalidRequest, "a file must be a uint8 vector, got {}", type);
   }
-  ASSIGN_OR_RETURN(Tensor bytes, ReadTensor(call, proto));
+  ASSIGN_OR_RETURN(Tensor bytes, ReadInput(call, proto));
   ASSIGN_OR_RETURN(bytes, bytes.To(call.host()));
   held.push_back(bytes);
   return std::string_view(reinterpret_cast<const char*>(bytes.data()), type.byte_size());
@@ -24,7 +24,7 @@ absl::StatusOr<NetworkSpec> Import(const Call& call, const v1::ImportOnnxRequest
   std::vector<Session::Charge> charges;
   onnx_import::Source source{.allocate = [&](const TensorType& type) -> absl::StatusOr<Tensor> {
                                ASSIGN_OR_RETURN(charges.emplace_back(),
-                                                session->Reserve(type.byte_size()));
+                                                session->Reserve(type.byte_size(), call.host()));
                                return Tensor::Allocate(type, call.host());
                              },
                              .may_go_on = [&] { return call.interruption().Check(); }};

@@ -4,8 +4,9 @@ namespace opserve::rpc {
 
 absl::Status Handle(Call& call, const v1::CreateSessionRequest&,
                     v1::CreateSessionResponse& response) {
-  ASSIGN_OR_RETURN(*response.mutable_session_id(),
-                   call.sessions().Create(std::chrono::steady_clock::now()));
+  ASSIGN_OR_RETURN(
+      *response.mutable_session_id(),
+      call.sessions().Create(std::chrono::steady_clock::now(), call.interruption().client));
   response.set_lease_seconds(call.sessions().policy().lease.count());
   response.set_quota_bytes(call.sessions().policy().quota_bytes);
   return absl::OkStatus();

@@ -14,10 +14,11 @@ constexpr int64_t kMaxInlineBytes = wire::kMaxMessageBytes - (int64_t{4} << 20);
 
 absl::Status CheckFitsInReply(int64_t bytes) {
   if (bytes <= kMaxInlineBytes) return absl::OkStatus();
-  return Error(Reason::kLimitExceeded,
-               "the reply would hold {}, and the limit is {}; keep the tensors resident and use "
-               "DownloadTensor",
-               FormatBytes(bytes), FormatBytes(kMaxInlineBytes));
+  return Error(
+      Reason::kLimitExceeded,
+      "the reply would hold {}, and the fixed limit is {}; keep the tensors resident and use "
+      "DownloadTensor",
+      FormatBytes(bytes), FormatBytes(kMaxInlineBytes));
 }
 
 absl::StatusOr<Tensor> FindResident(const Call& call, uint64_t id) {
@@ -28,9 +29,36 @@ absl::StatusOr<Tensor> FindResident(const Call& call, uint64_t id) {
 absl::Status WriteResident(const Call& call, const Tensor& tensor, std::optional<uint64_t> id,
                            v1::Tensor& proto) {
   ASSIGN_OR_RETURN(Session * session, call.session());
-  ASSIGN_OR_RETURN(Session::Charge charge, session->Reserve(tensor.type().byte_size()));
+  ASSIGN_OR_RETURN(Session::Charge charge,
+                   session->Reserve(tensor.type().byte_size(), tensor.device()));
   ASSIGN_OR_RETURN(id, session->AddTensor(tensor, std::move(charge), id));
   proto.set_id(*id);
+  return absl::OkStatus();
+}
+
+// Whether an output stays on the server, if with it the reply would hold `total` bytes.
+bool StaysResident(v1::Delivery delivery, int64_t total) {
+  return delivery == v1::DELIVERY_RESIDENT ||
+         (delivery == v1::DELIVERY_BY_SIZE && total > kInlineBytesBySize);
+}
+
+absl::Status CheckRoomFor(const Call& call, const Plan& plan, v1::Delivery delivery) {
+  // Smaller outputs cost too little to be worth a second look at the quota.
+  constexpr int64_t kWorthChecking = 1 << 20;
+  if (delivery == v1::DELIVERY_DISCARD) return absl::OkStatus();
+  std::vector<Session::Charge> charges;
+  int64_t inline_bytes = 0;
+  for (const Operand& output : plan.outputs) {
+    const int64_t bytes = output.layout.byte_size();
+    if (!StaysResident(delivery, inline_bytes + bytes)) {
+      inline_bytes += bytes;
+      RETURN_IF_ERROR(CheckFitsInReply(inline_bytes));
+    } else if (bytes >= kWorthChecking) {
+      ASSIGN_OR_RETURN(Session * session, call.session());
+      ASSIGN_OR_RETURN(charges.emplace_back(),
+                       session->Reserve(bytes, *plan.storages[output.storage].device));
+    }
+  }
   return absl::OkStatus();
 }
 
@@ -42,8 +70,7 @@ absl::Status WriteEach(const Call& call, std::span<const Tensor> outputs, v1::De
     wire::SetType(outputs[i].type(), proto);
     if (delivery == v1::DELIVERY_DISCARD) continue;
     const int64_t total = inline_bytes + outputs[i].type().byte_size();
-    if (delivery == v1::DELIVERY_RESIDENT ||
-        (delivery == v1::DELIVERY_BY_SIZE && total > kInlineBytesBySize)) {
+    if (StaysResident(delivery, total)) {
       const std::optional<uint64_t> id = ids.empty() ? std::nullopt : std::optional(ids[i]);
       RETURN_IF_ERROR(WriteResident(call, outputs[i], id, proto));
     } else {
@@ -60,7 +87,10 @@ absl::Status WriteEach(const Call& call, std::span<const Tensor> outputs, v1::De
 absl::StatusOr<Tensor> ReadTensor(const Call& call, const v1::Tensor& proto) {
   if (proto.has_id()) return FindResident(call, proto.id());
   ASSIGN_OR_RETURN(const TensorType type, wire::TypeOf(proto));
-  if (proto.has_init()) return Initialize(wire::FromProto(proto.init()), type, call.host());
+  if (proto.has_init()) {
+    return Initialize(wire::FromProto(proto.init()), type, call.host(),
+                      [&] { return call.interruption().Check(); });
+  }
   if (std::ssize(proto.data()) != type.byte_size()) {
     return Error(Reason::kShapeMismatch, "{} needs {} bytes of data, got {}", type,
                  type.byte_size(), proto.data().size());
@@ -71,10 +101,28 @@ absl::StatusOr<Tensor> ReadTensor(const Call& call, const v1::Tensor& proto) {
   return tensor;
 }
 
+absl::StatusOr<Tensor> ReadInput(const Call& call, const v1::Tensor& proto) {
+  if (!proto.has_init()) return ReadTensor(call, proto);
+  ASSIGN_OR_RETURN(const TensorType type, wire::TypeOf(proto));
+  // What cannot be allocated is refused for that, which says more.
+  if (type.byte_size() > call.host().limit_bytes()) return ReadTensor(call, proto);
+  const Account account = call.sessions().ledgers().AccountOf(call.interruption().client);
+  ASSIGN_OR_RETURN(Hold hold, account.HoldMemory(type.byte_size(), call.host()));
+  ASSIGN_OR_RETURN(const Tensor tensor, ReadTensor(call, proto));
+  auto both = std::make_shared<std::pair<Hold, Tensor>>(std::move(hold), tensor);
+  return Tensor(type, {std::move(both), tensor.buffer().get()});
+}
+
 absl::StatusOr<TensorType> ReadType(const Call& call, const v1::Tensor& proto) {
   if (!proto.has_id()) return wire::TypeOf(proto);
   ASSIGN_OR_RETURN(const Tensor tensor, FindResident(call, proto.id()));
   return tensor.type();
+}
+
+RunControl ControlFor(const Call& call, v1::Delivery delivery) {
+  return {.interruption = call.interruption(), .admit = [&call, delivery](const Plan& plan) {
+            return CheckRoomFor(call, plan, delivery);
+          }};
 }
 
 absl::Status WriteOutputs(const Call& call, std::span<const Tensor> outputs, v1::Delivery delivery,

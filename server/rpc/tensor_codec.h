@@ -14,8 +14,15 @@ using TensorProtos = google::protobuf::RepeatedPtrField<v1::Tensor>;
 // From its bytes, its initializer or its id.
 absl::StatusOr<Tensor> ReadTensor(const Call& call, const v1::Tensor& proto);
 
+// The same for what a request only holds while it runs. A few bytes can ask an initializer for all
+// the memory, so its tensor counts towards the client's share.
+absl::StatusOr<Tensor> ReadInput(const Call& call, const v1::Tensor& proto);
+
 // The type that ReadTensor would give, with nothing allocated. The message needs no contents.
 absl::StatusOr<TensorType> ReadType(const Call& call, const v1::Tensor& proto);
+
+// For a run whose outputs will go to WriteOutputs. One that it would refuse does not start.
+RunControl ControlFor(const Call& call, v1::Delivery delivery);
 
 // Appends the outputs in the form that `delivery` asks for. Resident ones take `ids`, if any are
 // given. After an error none of them is resident.

@@ -14,7 +14,7 @@ absl::Status MakeResident(const Call& call, const v1::CreateTensorRequest& reque
   ASSIGN_OR_RETURN(Session * session, call.session());
   ASSIGN_OR_RETURN(const Backend* backend, call.engine().FindBackend(request.backend()));
   ASSIGN_OR_RETURN(const TensorType type, ReadType(call, request.tensor()));
-  ASSIGN_OR_RETURN(Session::Charge charge, session->Reserve(type.byte_size()));
+  ASSIGN_OR_RETURN(Session::Charge charge, session->Reserve(type.byte_size(), backend->device()));
   ASSIGN_OR_RETURN(Tensor tensor, make(type));
   ASSIGN_OR_RETURN(tensor, tensor.To(backend->device()));
   RETURN_IF_ERROR(call.interruption().Check());  // Else nobody would learn the id.

@@ -41,7 +41,8 @@ cc_library(
         ":batch_policy",
         ":errors",
         "//kernels/core:tensor",
-        "//kernels/runtime:lane",
+        "//kernels/runtime:interruption",
+        "//kernels/runtime:turns",
     ],
 )
 
@@ -189,6 +190,7 @@ cc_library(
         ":model_files",
         ":saved_network",
         ":warm_up",
+        "//kernels/runtime:network",
         "//server/onnx:import",
         "@conda//:spdlog",
     ],

@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <bit>
 #include <numeric>
+#include <tuple>
 
 namespace opserve::serving {
 namespace {
@@ -34,7 +35,7 @@ std::vector<size_t> NextBatch(const BatchPolicy& policy, std::span<const Waiting
   std::vector<size_t> order(queue.size());
   std::iota(order.begin(), order.end(), 0);
   std::ranges::stable_sort(order, {}, [&](size_t place) {
-    return std::pair(queue[place]->level, now >= queue[place]->demotion);
+    return std::tuple(queue[place]->level, now >= queue[place]->demotion, queue[place]->round);
   });
   absl::flat_hash_map<std::string_view, std::vector<size_t>> by_kind;
   for (const size_t place : order) by_kind[queue[place]->kind].push_back(place);

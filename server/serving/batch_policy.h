@@ -26,6 +26,7 @@ struct Waiting {
   Clock::time_point arrival;
   // From then on, it goes behind the others of its level.
   Clock::time_point demotion = Clock::time_point::max();
+  uint64_t round = 0;  // Within a level, the lowest goes first: see kernels/runtime/turns.h.
 };
 
 // The places in `queue`, which is in order of arrival, of the batch to run now. None if all should

@@ -87,7 +87,8 @@ class Inference {
   absl::Status Run(const ModelInferRequest& message, const Interruption& interruption,
                    ModelInferResponse& response) {
     const Signature& signature = model_.signature();
-    ASSIGN_OR_RETURN(Request request, ReadRequest(message, signature, shared_memory_, host_));
+    ASSIGN_OR_RETURN(Request request,
+                     ReadRequest(message, signature, {shared_memory_, interruption.owner}, host_));
     rows_ = model_.RowsOf(request.inputs);
     const Clock::time_point read = Clock::now();
     ASSIGN_OR_RETURN(const Outcome outcome,
@@ -290,8 +291,9 @@ absl::StatusOr<RepositoryModelUnloadResponse> InferenceServer::Handle(
 }
 
 absl::StatusOr<SystemSharedMemoryStatusResponse> InferenceServer::Handle(
-    const SystemSharedMemoryStatusRequest& request, const Interruption&) {
-  ASSIGN_OR_RETURN(const std::vector<Region> regions, shared_memory_->List(request.name()));
+    const SystemSharedMemoryStatusRequest& request, const Interruption& interruption) {
+  ASSIGN_OR_RETURN(const std::vector<Region> regions,
+                   shared_memory_->List(interruption.owner, request.name()));
   SystemSharedMemoryStatusResponse response;
   for (const Region& region : regions) {
     SystemSharedMemoryStatusResponse::RegionStatus& status =
@@ -305,15 +307,15 @@ absl::StatusOr<SystemSharedMemoryStatusResponse> InferenceServer::Handle(
 }
 
 absl::StatusOr<SystemSharedMemoryRegisterResponse> InferenceServer::Handle(
-    const SystemSharedMemoryRegisterRequest& request, const Interruption&) {
-  RETURN_IF_ERROR(shared_memory_->Register(request.name(), request.key(), request.offset(),
-                                           request.byte_size()));
+    const SystemSharedMemoryRegisterRequest& request, const Interruption& interruption) {
+  RETURN_IF_ERROR(shared_memory_->Register(interruption.owner, request.name(), request.key(),
+                                           request.offset(), request.byte_size()));
   return SystemSharedMemoryRegisterResponse();
 }
 
 absl::StatusOr<SystemSharedMemoryUnregisterResponse> InferenceServer::Handle(
-    const SystemSharedMemoryUnregisterRequest& request, const Interruption&) {
-  shared_memory_->Unregister(request.name());
+    const SystemSharedMemoryUnregisterRequest& request, const Interruption& interruption) {
+  shared_memory_->Unregister(interruption.owner, request.name());
   return SystemSharedMemoryUnregisterResponse();
 }
 

@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <map>
 
+#include "kernels/runtime/network_limits.h"
 #include "server/onnx/import.h"
 #include "server/serving/classification.h"
 #include "server/serving/config_file.h"
@@ -40,6 +41,14 @@ absl::StatusOr<NetworkSpec> ImportOnnx(const ModelFiles& files, const fs::path& 
        .find_file = find_file,
        .allocate = [&](const TensorType& type) { return Tensor::Allocate(type, host); },
        .may_go_on = [&] { return interruption.Check(); }});
+}
+
+int64_t MetadataBytesOf(const Model::Parts& parts) {
+  size_t bytes = parts.config.SpaceUsedLong();
+  for (const Port& output : parts.signature.outputs) {
+    for (const std::string& label : output.labels) bytes += sizeof(std::string) + label.size();
+  }
+  return MetadataBytes(parts.network->spec()) + static_cast<int64_t>(bytes);
 }
 
 void CompleteInstanceGroups(inference::ModelConfig& config, const Backend& backend) {
@@ -112,6 +121,7 @@ absl::StatusOr<std::unique_ptr<Model>> Loader::Load(int64_t version,
                                   OutputsOf(*parts.network, *parts.backend), is_onnx));
   CompleteInstanceGroups(config, *parts.backend);
   RETURN_IF_ERROR(ReadLabels(parts));
+  ASSIGN_OR_RETURN(parts.metadata, runtime_.host.Allocate(MetadataBytesOf(parts)));
 
   auto model = std::make_unique<Model>(std::move(parts), runtime_);
   RETURN_IF_ERROR(WarmUp(*model, files_, runtime_.host, interruption_));
@@ -166,8 +176,8 @@ std::vector<NetworkTensor> Loader::OutputsOf(const Network& network, const Backe
     is_dynamic |= std::ranges::count(input.type.shape, kDynamic) > 0;
     std::ranges::replace(inputs.emplace_back(input.type).shape, kDynamic, 1);
   }
-  const absl::StatusOr<CompiledPlan> compiled =
-      runtime_.engine.GetPlan(network, inputs, {.backend = std::string(backend.name())});
+  const absl::StatusOr<CompiledPlan> compiled = runtime_.engine.GetPlan(
+      network, inputs, {.backend = std::string(backend.name())}, interruption_);
   for (size_t i = 0; compiled.ok() && i < outputs.size(); ++i) {
     if (outputs[i].type) continue;
     const Layout& layout = compiled->plan->outputs[i].layout;

@@ -90,7 +90,14 @@ Model::Model(Parts parts, const Runtime& runtime)
       runtime_(runtime),
       merges_requests_(Batches(config())),
       scheduler_(PolicyOf(config()), ConcurrencyOf(config(), *parts_.backend), runtime.max_queue,
-                 std::bind_front(&Model::Execute, this)) {}
+                 runtime.engine.config().queue_timeout, std::bind_front(&Model::Execute, this)) {
+  SetAside(network()->parameter_bytes());
+}
+
+void Model::SetAside(int64_t weight_bytes) const {
+  runtime_.host.SetAside(weight_bytes);
+  parts_.backend->device().SetAside(weight_bytes);
+}
 
 int64_t Model::RowsOf(std::span<const Tensor> inputs) const {
   return signature().has_batch_axis && !inputs.empty() ? inputs.front().type().dim(0) : 1;
@@ -112,12 +119,12 @@ absl::Status Model::RunDirectly(std::vector<Tensor> inputs,
   return runtime_.engine.Run(*network(), std::move(inputs), OptionsFor(1), {interruption}).status();
 }
 
-absl::Status Model::Compile(Types inputs, int64_t count) const {
+absl::Status Model::Compile(Types inputs, int64_t count, const Interruption& interruption) const {
   if (count > 1) {
     count = RunSizeFor(count, inputs.front().dim(0));
     for (TensorType& input : inputs) input = Stacked(input, count);
   }
-  return runtime_.engine.GetPlan(*network(), inputs, OptionsFor(count)).status();
+  return runtime_.engine.GetPlan(*network(), inputs, OptionsFor(count), interruption).status();
 }
 
 RunOptions Model::OptionsFor(int64_t count) const {

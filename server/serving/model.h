@@ -37,9 +37,11 @@ class Model {
     std::shared_ptr<const Network> network;
     const Backend* backend = nullptr;
     std::shared_ptr<Statistics> statistics;
+    std::shared_ptr<Buffer> metadata;  // Unused: it stands for the rest in the host's budget.
   };
 
   Model(Parts parts, const Runtime& runtime);
+  ~Model() { SetAside(-network()->parameter_bytes()); }
 
   const std::string& name() const { return parts_.config.name(); }
   int64_t version() const { return parts_.version; }
@@ -59,12 +61,14 @@ class Model {
   // For warming up: these two pass the queue and the statistics by.
   absl::Status RunDirectly(std::vector<Tensor> inputs, const Interruption& interruption) const;
   // For a batch of `count` requests.
-  absl::Status Compile(Types inputs, int64_t count) const;
+  absl::Status Compile(Types inputs, int64_t count, const Interruption& interruption) const;
 
   // No more requests will come, so none need wait for them.
   void Retire() { scheduler_.StopDelaying(); }
 
  private:
+  // Keeps clients' shares clear of the weights, and of one packed form of them.
+  void SetAside(int64_t weight_bytes) const;
   RunOptions OptionsFor(int64_t count) const;
   int64_t RunSizeFor(int64_t count, int64_t rows) const;
   absl::StatusOr<std::vector<Outcome>> Execute(std::span<const Job* const> jobs,

@@ -154,6 +154,7 @@ absl::Status Registry::Unload(const std::string& name, const Interruption& inter
     RETURN_IF_ERROR(interruption.Check());
     std::this_thread::sleep_for(kPoll);
   }
+  for (const auto& backend : runtime_.engine.config().backends) backend->device().Trim();
   ReturnFreedMemory();
   return absl::OkStatus();
 }

@@ -30,12 +30,14 @@ absl::StatusOr<uint64_t> ReadCount(const Parameters& parameters, std::string_vie
 }
 
 absl::StatusOr<std::optional<Region>> ReadRegion(const Parameters& parameters,
-                                                 const SharedMemory& shared_memory) {
+                                                 const OwnRegions& shared_memory) {
   const auto name = parameters.find("shared_memory_region");
   if (name == parameters.end()) return std::nullopt;
   ASSIGN_OR_RETURN(const uint64_t offset, ReadCount(parameters, "shared_memory_offset"));
   ASSIGN_OR_RETURN(const uint64_t size, ReadCount(parameters, "shared_memory_byte_size"));
-  ASSIGN_OR_RETURN(Region region, shared_memory.Find(name->second.string_param(), offset, size));
+  ASSIGN_OR_RETURN(
+      Region region,
+      shared_memory.all.Find(shared_memory.owner, name->second.string_param(), offset, size));
   return std::optional(std::move(region));
 }
 
@@ -94,7 +96,7 @@ absl::StatusOr<Tensor> FromValues(const TensorType& type, const InferTensorConte
 class InputReader {
  public:
   InputReader(const ModelInferRequest& message, const Signature& signature,
-              const SharedMemory& shared_memory, Device& host)
+              const OwnRegions& shared_memory, Device& host)
       : message_(message), signature_(signature), shared_memory_(shared_memory), host_(host) {}
 
   absl::StatusOr<std::vector<Tensor>> ReadAll() {
@@ -183,7 +185,7 @@ class InputReader {
 
   const ModelInferRequest& message_;
   const Signature& signature_;
-  const SharedMemory& shared_memory_;
+  const OwnRegions& shared_memory_;
   Device& host_;
 
   int raw_count_ = 0;
@@ -192,7 +194,7 @@ class InputReader {
 };
 
 absl::StatusOr<RequestedOutput> ReadOutput(const Parameters& parameters, const Port* port,
-                                           const SharedMemory& shared_memory) {
+                                           const OwnRegions& shared_memory) {
   RequestedOutput output{port};
   ASSIGN_OR_RETURN(const uint64_t class_count, ReadCount(parameters, "classification"));
   output.class_count = std::min<uint64_t>(class_count, INT64_MAX);
@@ -203,7 +205,7 @@ absl::StatusOr<RequestedOutput> ReadOutput(const Parameters& parameters, const P
 
 absl::StatusOr<std::vector<RequestedOutput>> ReadOutputs(const ModelInferRequest& message,
                                                          const Signature& signature,
-                                                         const SharedMemory& shared_memory) {
+                                                         const OwnRegions& shared_memory) {
   std::vector<RequestedOutput> outputs;
   for (const ModelInferRequest::InferRequestedOutputTensor& wanted : message.outputs()) {
     ASSIGN_OR_RETURN(const Port* port, FindPort("output", signature.outputs, wanted.name()));
@@ -224,7 +226,7 @@ absl::StatusOr<std::vector<RequestedOutput>> ReadOutputs(const ModelInferRequest
 }  // namespace
 
 absl::StatusOr<Request> ReadRequest(const ModelInferRequest& message, const Signature& signature,
-                                    const SharedMemory& shared_memory, Device& host) {
+                                    const OwnRegions& shared_memory, Device& host) {
   Request request;
   ASSIGN_OR_RETURN(request.urgency.priority, ReadCount(message.parameters(), "priority"));
   ASSIGN_OR_RETURN(request.urgency.timeout_microseconds,

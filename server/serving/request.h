@@ -25,7 +25,7 @@ struct Request {
 
 // Allocates no tensor that the message does not fill.
 absl::StatusOr<Request> ReadRequest(const inference::ModelInferRequest& message,
-                                    const Signature& signature, const SharedMemory& shared_memory,
+                                    const Signature& signature, const OwnRegions& shared_memory,
                                     Device& host);
 
 }  // namespace opserve::serving

@@ -4,23 +4,17 @@
 #include <atomic>
 #include <condition_variable>
 
+#include "kernels/runtime/turns.h"
 #include "server/serving/errors.h"
 
 namespace opserve::serving {
 namespace {
 
-// Nothing signals a cancellation, so waiters look for one this often.
-constexpr std::chrono::milliseconds kCancellationPoll(20);
-
-absl::Status QueueIsFull(int64_t limit, std::string_view setting) {
-  return Error(Reason::kQueueFull, "the model's queue is full with {} requests ({}); try again",
-               limit, setting);
-}
-
 // Whether the requests of a batch that failed so might succeed one by one.
 bool MayBeOneRequestsFault(const absl::Status& status) {
   return !absl::IsCancelled(status) && !absl::IsDeadlineExceeded(status) &&
-         !HasReason(status, Reason::kDeviceLost) && !HasReason(status, Reason::kQueueFull);
+         !HasReason(status, Reason::kDeviceLost) && !HasReason(status, Reason::kQueueFull) &&
+         !HasReason(status, Reason::kQueueTimeout);
 }
 
 }  // namespace
@@ -30,9 +24,18 @@ struct Scheduler::Ticket {
   enum class State { kQueued, kFollowing, kLeading, kDone };
 
   bool is_waiting() const { return state == State::kQueued || state == State::kFollowing; }
+  Turn turn() const { return {client, job.waiting.round}; }
+
+  // For one that has left the queue without running.
+  void Fail(absl::Status error) {
+    result = std::move(error);
+    state = State::kDone;
+    changed.notify_one();
+  }
 
   Job job;
-  Clock::time_point deadline;
+  std::string client;
+  Clock::time_point deadline, overdue;  // The caller's limit, and the server's.
   std::atomic<bool> is_abandoned = false;
   // Its leader sets it. Its own thread reads it once it is done.
   absl::StatusOr<Outcome> result;
@@ -46,17 +49,11 @@ struct Scheduler::Ticket {
 absl::StatusOr<Outcome> Scheduler::Run(Job job, const Interruption& interruption) {
   const auto ticket = std::make_shared<Ticket>();
   ticket->job = std::move(job);
+  ticket->client = interruption.client;
   ticket->deadline = interruption.deadline;
 
   std::unique_lock lock(mutex_);
-  queue_.push_back(ticket);
-  Dispatch(Clock::now());
-  if (ticket->state == Ticket::State::kQueued) {
-    if (absl::Status room = CheckRoom(ticket->job); !room.ok()) {
-      queue_.pop_back();
-      return room;
-    }
-  }
+  Enqueue(ticket);
   RETURN_IF_ERROR(Await(ticket, interruption, lock));
   if (ticket->state == Ticket::State::kDone) return std::move(ticket->result);
 
@@ -83,26 +80,46 @@ int64_t Scheduler::queue_length() const {
   return std::ssize(queue_);
 }
 
-absl::Status Scheduler::CheckRoom(const Job& newest) const {
-  if (std::ssize(queue_) > max_queue_) return QueueIsFull(max_queue_, "--max-queue");
-  const auto level_of = [](const auto& ticket) { return ticket->job.waiting.level; };
-  if (std::ranges::count(queue_, newest.waiting.level, level_of) > newest.max_queue_at_level) {
-    return QueueIsFull(newest.max_queue_at_level, "max_queue_size");
-  }
-  return absl::OkStatus();
+void Scheduler::Enqueue(const std::shared_ptr<Ticket>& ticket) {
+  Waiting& waiting = ticket->job.waiting;
+  std::vector<Turn> turns(queue_.size());
+  std::ranges::transform(queue_, turns.begin(), &Ticket::turn);
+  waiting.round = NextTurn(turns, ticket->client, round_).round;
+  ticket->overdue = waiting.arrival + policy_.max_delay + timeout_;
+  queue_.push_back(ticket);
+  Dispatch(Clock::now());
+  if (ticket->state != Ticket::State::kQueued) return;
+  RefuseSurplus(waiting.level, ticket->job.max_queue_at_level, "max_queue_size");
+  RefuseSurplus(std::nullopt, max_queue_, "--max-queue");
+}
+
+void Scheduler::RefuseSurplus(std::optional<uint64_t> level, int64_t limit,
+                              std::string_view setting) {
+  if (std::ssize(queue_) <= limit) return;
+  Tickets rivals = queue_;
+  std::erase_if(rivals,
+                [&](const auto& each) { return level && each->job.waiting.level != *level; });
+  if (std::ssize(rivals) <= limit) return;
+  std::vector<Turn> turns(rivals.size());
+  std::ranges::transform(rivals, turns.begin(), &Ticket::turn);
+  const std::shared_ptr<Ticket>& refused = rivals[PlaceToRefuse(turns)];
+  std::erase(queue_, refused);
+  refused->Fail(Error(Reason::kQueueFull,
+                      "the model's queue is full with {} requests ({}); try again", limit,
+                      setting));
 }
 
 void Scheduler::DropOverdue(Clock::time_point now) {
   std::erase_if(queue_, [&](const std::shared_ptr<Ticket>& ticket) {
     if (now >= ticket->deadline) {
-      ticket->result = Error(Reason::kDeadlineExceeded, "while queued: the deadline passed");
+      ticket->Fail(Error(Reason::kDeadlineExceeded, "while queued: the deadline passed"));
     } else if (now >= ticket->job.timeout) {
-      ticket->result = Unavailable("QUEUE_TIMEOUT", "the request's timeout expired in the queue");
+      ticket->Fail(Error(Reason::kQueueTimeout, "the request's timeout expired in the queue"));
+    } else if (now >= ticket->overdue) {
+      ticket->Fail(QueueTimedOut(timeout_));
     } else {
       return false;
     }
-    ticket->state = Ticket::State::kDone;
-    ticket->changed.notify_one();
     return true;
   });
 }
@@ -120,6 +137,7 @@ void Scheduler::Dispatch(Clock::time_point now) {
     Ticket& leader = *queue_[std::ranges::max(places)];
     leader.batch.reserve(places.size());
     for (const size_t place : places) {
+      round_ = std::max(round_, queue_[place]->job.waiting.round);
       leader.batch.emplace_back(std::move(queue_[place]))->state = Ticket::State::kFollowing;
     }
     std::erase(queue_, nullptr);
@@ -134,7 +152,7 @@ absl::Status Scheduler::Await(const std::shared_ptr<Ticket>& ticket,
                               std::unique_lock<std::mutex>& lock) {
   const Job& job = ticket->job;
   for (Clock::time_point looked = job.waiting.arrival; ticket->is_waiting();) {
-    Clock::time_point wake = std::min(ticket->deadline, Clock::now() + kCancellationPoll);
+    Clock::time_point wake = std::min(ticket->deadline, Clock::now() + Interruption::kPoll);
     for (const Clock::time_point event : {job.waiting.arrival + policy_.max_delay, job.timeout}) {
       if (event > looked && ticket->state == Ticket::State::kQueued) wake = std::min(wake, event);
     }
@@ -166,8 +184,8 @@ void Scheduler::Lead(std::span<const std::shared_ptr<Ticket>> batch, const Ticke
     const auto has_given_up = [&](const std::shared_ptr<Ticket>& ticket) {
       return ticket.get() == &leader ? !interruption.Check().ok() : ticket->is_abandoned.load();
     };
-    return execute_(jobs,
-                    {.is_cancelled = [&] { return std::ranges::all_of(batch, has_given_up); }});
+    return execute_(jobs, {.is_cancelled = [&] { return std::ranges::all_of(batch, has_given_up); },
+                           .client = leader.client});
   });
 
   for (size_t i = 0; i < batch.size(); ++i) {

@@ -4,6 +4,7 @@
 #include <functional>
 #include <memory>
 #include <mutex>
+#include <optional>
 #include <span>
 #include <vector>
 
@@ -32,7 +33,7 @@ struct Job {
   Clock::time_point timeout = Clock::time_point::max();  // It fails if it still waits then.
 };
 
-// Thread-safe.
+// Clients take turns within a priority level. Thread-safe.
 class Scheduler {
  public:
   // Gives an outcome for each job. If it fails on several, it is called on each of them alone, so
@@ -40,10 +41,13 @@ class Scheduler {
   using Execute = std::function<absl::StatusOr<std::vector<Outcome>>(std::span<const Job* const>,
                                                                      const Interruption&)>;
 
-  // Up to `concurrency` batches run at once, and up to `max_queue` jobs wait.
-  Scheduler(BatchPolicy policy, int64_t concurrency, int64_t max_queue, Execute execute)
+  // Up to `concurrency` batches run at once, and up to `max_queue` jobs wait, each for up to
+  // `timeout` beyond the policy's delay.
+  Scheduler(BatchPolicy policy, int64_t concurrency, int64_t max_queue, Clock::duration timeout,
+            Execute execute)
       : execute_(std::move(execute)),
         max_queue_(max_queue),
+        timeout_(timeout),
         policy_(std::move(policy)),
         free_slots_(concurrency) {}
 
@@ -60,7 +64,9 @@ class Scheduler {
   using Tickets = std::vector<std::shared_ptr<Ticket>>;
 
   // These need `mutex_`.
-  absl::Status CheckRoom(const Job& newest) const;
+  void Enqueue(const std::shared_ptr<Ticket>& ticket);
+  // If more than `limit` wait, at `level` or in all, one of the client with the most is refused.
+  void RefuseSurplus(std::optional<uint64_t> level, int64_t limit, std::string_view setting);
   void DropOverdue(Clock::time_point now);
   void Dispatch(Clock::time_point now);
   // Until the ticket is done, or is to lead a batch. Fails if its caller gives up first.
@@ -73,11 +79,13 @@ class Scheduler {
 
   const Execute execute_;
   const int64_t max_queue_;
+  const Clock::duration timeout_;
 
   mutable std::mutex mutex_;
   BatchPolicy policy_;
   int64_t free_slots_;
   Tickets queue_;  // In order of arrival.
+  uint64_t round_ = 0;
 };
 
 }  // namespace opserve::serving

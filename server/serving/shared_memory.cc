@@ -35,6 +35,11 @@ absl::Status Transfer(const Region& region, std::span<Byte> bytes, auto transfer
   return absl::OkStatus();
 }
 
+bool Matches(const std::pair<std::string, std::string>& place, const std::string& owner,
+             const std::string& name) {
+  return place.first == owner && (name.empty() || place.second == name);
+}
+
 absl::Status TurnedOff() {
   return Error(Reason::kInvalidRequest,
                "shared memory is off; start the server with --allow-client-shm");
@@ -50,9 +55,13 @@ absl::Status Region::Write(std::span<const std::byte> bytes) const {
   return Transfer(*this, bytes, pwrite);
 }
 
-absl::Status SharedMemory::Register(const std::string& name, const std::string& key,
-                                    uint64_t offset, uint64_t byte_size) {
+absl::Status SharedMemory::Register(const std::string& owner, const std::string& name,
+                                    const std::string& key, uint64_t offset, uint64_t byte_size) {
   if (!is_allowed_) return TurnedOff();
+  if (std::max(name.size(), key.size()) > kMaxNameBytes) {
+    return Error(Reason::kLimitExceeded,
+                 "a region's name or key passes the fixed limit of {} bytes", kMaxNameBytes);
+  }
   Region region{name, key, offset, byte_size};
   if (name.empty()) return Refused(region, "it needs a name");
   if (key.find('\0') != std::string::npos) return Refused(region, "its key holds a null byte");
@@ -66,36 +75,44 @@ absl::Status SharedMemory::Register(const std::string& name, const std::string& 
     return Refused(region, fmt::format("{:?} has {} bytes, and {} are asked for from byte {}", key,
                                        object.st_size, byte_size, offset));
   }
+  region.identity = {object.st_dev, object.st_ino};
 
   const std::lock_guard lock(mutex_);
-  if (regions_.contains(name)) return Refused(region, "it is already registered");
-  if (regions_.size() >= kMaxRegions) {
-    return Error(Reason::kLimitExceeded, "at most {} regions can be registered", kMaxRegions);
+  if (regions_.contains({owner, name})) return Refused(region, "it is already registered");
+  for (const auto& [place, other] : regions_) {
+    if (place.first != owner && other.identity == region.identity) {
+      return Refused(region, fmt::format("another client has registered {:?}", key));
+    }
   }
-  regions_.emplace(name, std::move(region));
+  if (regions_.size() >= kMaxRegions) {
+    return Error(Reason::kLimitExceeded, "at most {} regions can be registered, a fixed limit",
+                 kMaxRegions);
+  }
+  regions_.emplace(std::pair(owner, name), std::move(region));
   return absl::OkStatus();
 }
 
-void SharedMemory::Unregister(const std::string& name) {
+void SharedMemory::Unregister(const std::string& owner, const std::string& name) {
   const std::lock_guard lock(mutex_);
-  std::erase_if(regions_, [&](const auto& entry) { return name.empty() || entry.first == name; });
+  std::erase_if(regions_, [&](const auto& entry) { return Matches(entry.first, owner, name); });
 }
 
-absl::StatusOr<std::vector<Region>> SharedMemory::List(const std::string& name) const {
+absl::StatusOr<std::vector<Region>> SharedMemory::List(const std::string& owner,
+                                                       const std::string& name) const {
   const std::lock_guard lock(mutex_);
   std::vector<Region> regions;
-  for (const auto& [each, region] : regions_) {
-    if (name.empty() || each == name) regions.push_back(region);
+  for (const auto& [place, region] : regions_) {
+    if (Matches(place, owner, name)) regions.push_back(region);
   }
   if (name.empty() || !regions.empty()) return regions;
   return Error(Reason::kTensorNotFound, "no shared memory region {:?} is registered", name);
 }
 
-absl::StatusOr<Region> SharedMemory::Find(const std::string& name, uint64_t offset,
-                                          uint64_t byte_size) const {
+absl::StatusOr<Region> SharedMemory::Find(const std::string& owner, const std::string& name,
+                                          uint64_t offset, uint64_t byte_size) const {
   if (!is_allowed_) return TurnedOff();
   const std::lock_guard lock(mutex_);
-  const auto found = regions_.find(name);
+  const auto found = regions_.find({owner, name});
   if (found == regions_.end()) return Refused({.name = name}, "it is not registered");
   Region part = found->second;
   if (!Fits(offset, byte_size, part.byte_size)) {

@@ -39,12 +39,13 @@ bool EndsLoad(const absl::Status& status) {
 absl::Status RunOnZeros(const Model& model, Device& host, const Interruption& interruption) {
   const Signature& signature = model.signature();
   const Types types = SmallestInputs(signature, 1);
-  absl::Status compiled = model.Compile(types, 1);
+  absl::Status compiled = model.Compile(types, 1, interruption);
+  RETURN_IF_ERROR(interruption.Check());
   // kInvalidRequest says that shapes depend on data, so that only a run can compile.
   if (!compiled.ok() && !HasReason(compiled, Reason::kInvalidRequest)) {
     if (!HasFixedShapes(signature)) return absl::OkStatus();
     const Types largest = SmallestInputs(signature, model.config().max_batch_size());
-    return model.Compile(largest, 1).ok() ? absl::OkStatus() : compiled;
+    return model.Compile(largest, 1, interruption).ok() ? absl::OkStatus() : compiled;
   }
   std::vector<Tensor> inputs;
   for (const TensorType& type : types) {
@@ -63,7 +64,7 @@ absl::Status CompilePreferredBatches(const Model& model, const Interruption& int
   for (const int32_t count : model.config().dynamic_batching().preferred_batch_size()) {
     RETURN_IF_ERROR(interruption.Check());
     // Requests that cannot run together run one by one.
-    model.Compile(SmallestInputs(signature, 1), count).IgnoreError();
+    model.Compile(SmallestInputs(signature, 1), count, interruption).IgnoreError();
   }
   return absl::OkStatus();
 }

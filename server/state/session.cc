@@ -42,7 +42,8 @@ absl::StatusOr<uint64_t> Session::AddTensor(Tensor tensor, Charge charge,
                                             std::optional<uint64_t> id) {
   const std::lock_guard lock(mutex_);
   if (tensors_.size() >= kMaxTensors) {
-    return Error(Reason::kQuotaExceeded, "a session holds at most {} tensors", kMaxTensors);
+    return Error(Reason::kQuotaExceeded, "a session holds at most {} tensors, a fixed limit",
+                 kMaxTensors);
   }
   if (!id) id = next_id_++;
   if (!tensors_.emplace(*id, HeldTensor{std::move(tensor), std::move(charge)}).second)
@@ -96,7 +97,8 @@ absl::StatusOr<Session::NetworkEntry> Session::AddNetwork(std::shared_ptr<const 
     if (!request_id.empty() && held.request_id == request_id) return NetworkEntry{id, held.network};
   }
   if (networks_.size() >= kMaxNetworks) {
-    return Error(Reason::kQuotaExceeded, "a session holds at most {} networks", kMaxNetworks);
+    return Error(Reason::kQuotaExceeded, "a session holds at most {} networks, a fixed limit",
+                 kMaxNetworks);
   }
   const uint64_t id = next_id_++;
   networks_.emplace(id, HeldNetwork{network, std::move(charges), request_id});

@@ -18,14 +18,12 @@ absl::Status NoSuchSession() {
 
 }  // namespace
 
-absl::StatusOr<std::string> SessionTable::Create(Time now) {
+absl::StatusOr<std::string> SessionTable::Create(Time now, const std::string& client) {
   std::string id = RandomId();
+  ASSIGN_OR_RETURN(Account account, ledgers_.Open(client));
   const std::lock_guard lock(mutex_);
-  if (entries_.size() >= policy_.max_sessions) {
-    return Error(Reason::kLimitExceeded, "the server has its limit of {} sessions",
-                 policy_.max_sessions);
-  }
-  entries_[id] = {std::make_shared<Session>(policy_.quota_bytes, first_own_id_), now};
+  entries_[id] = {std::make_shared<Session>(policy_.quota_bytes, first_own_id_, std::move(account)),
+                  now};
   return id;
 }
 

@@ -15,6 +15,7 @@ struct SessionPolicy {
   std::chrono::duration<double> lease = std::chrono::minutes(1);
   int64_t quota_bytes = INT64_MAX;
   size_t max_sessions = 4096;
+  SharedCapacity shared;
 };
 
 // Thread-safe. It reads no clock: callers say what time it is.
@@ -31,9 +32,10 @@ class SessionTable {
       : policy_(policy), first_own_id_(first_own_id) {}
 
   const SessionPolicy& policy() const { return policy_; }
+  const Ledgers& ledgers() const { return ledgers_; }
 
-  // Returns an id that cannot be guessed.
-  absl::StatusOr<std::string> Create(Time now);
+  // Returns an id that cannot be guessed. The session counts towards the shares of `client`.
+  absl::StatusOr<std::string> Create(Time now, const std::string& client = {});
   // Renews the lease. It does not run out while the result is held, however long a call takes.
   absl::StatusOr<std::shared_ptr<Session>> Find(const std::string& id, Time now);
   absl::Status Delete(const std::string& id);
@@ -50,6 +52,7 @@ class SessionTable {
 
   const SessionPolicy policy_;
   const uint64_t first_own_id_;
+  const Ledgers ledgers_{policy_.shared, policy_.max_sessions};
   mutable std::mutex mutex_;
   std::map<std::string, Entry> entries_;
 };

@@ -65,7 +65,7 @@ struct RoiAlign {
       if (!std::isfinite(count)) return BadShape("the boxes of rois must have finite sizes");
       if (count <= kMaxSamples) continue;
       return Error(Reason::kLimitExceeded,
-                   "a box of rois needs {} samples along a bin, and the limit is {}", count,
+                   "a box of rois needs {} samples along a bin, and the fixed limit is {}", count,
                    kMaxSamples);
     }
     const auto covering = [&](int64_t i) {

@@ -8,7 +8,7 @@ namespace {
 absl::StatusOr<Tensor> KnownVector(std::string_view name, Expr operand) {
   RETURN_IF_ERROR(CheckRank(name, operand.type(), 0, 1));
   if (operand.count() > kMaxKnownValues) {
-    return Error(Reason::kLimitExceeded, "{} has {} values, and the limit is {}", name,
+    return Error(Reason::kLimitExceeded, "{} has {} values, and the fixed limit is {}", name,
                  operand.count(), kMaxKnownValues);
   }
   return operand.lowering().Known(operand.value());
