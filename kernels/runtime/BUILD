@@ -175,3 +175,13 @@ cc_library(
         "//kernels/passes:vmap",
     ],
 )
+
+cc_test(
+    name = "lane_pool_test",
+    size = "small",
+    srcs = ["lane_pool_test.cc"],
+    deps = [
+        ":lane_pool",
+        "//tests/support:status_testing",
+    ],
+)

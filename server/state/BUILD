@@ -39,3 +39,13 @@ cc_test(
         "//tests/support:status_testing",
     ],
 )
+
+cc_test(
+    name = "ledger_test",
+    size = "small",
+    srcs = ["ledger_test.cc"],
+    deps = [
+        ":ledger",
+        "//tests/support:status_testing",
+    ],
+)

@@ -223,6 +223,40 @@ TEST_F(BatchingTest, AFullQueueRefusesAtOnce) {
   }
 }
 
+TEST_F(BatchingTest, ClientsTakeTurnsAndTheOneThatFillsTheQueueIsRefused) {
+  options_.max_queue = 4;
+  Put("m", AddModel(1), "max_batch_size: 1");
+  ASSERT_OK(Start());
+  std::vector<std::future<Reply>> replies;
+  replies.push_back(Hold(Row(0)));
+  for (int i = 1; i <= 4; ++i) {
+    replies.push_back(InferLater(Row(i), {.client = "hog"}));
+    AwaitQueued("m", i);
+  }
+  std::future<Reply> last = std::exchange(replies.back(), InferLater(Row(9), {.client = "other"}));
+  EXPECT_THAT(last.get().status().message(), HasSubstr("--max-queue"));
+
+  std::vector<float> order;
+  gate_.on_pass = [&](const KernelArgs& args) { order.push_back(*args.input<float>(0)); };
+  gate_.is_open = true;
+  for (auto& reply : replies) EXPECT_OK(reply.get());
+  EXPECT_THAT(order, ElementsAre(0, 1, 9, 2, 3));
+}
+
+TEST_F(BatchingTest, ACancelledChainOf200NodesStopsAtTheNextOne) {
+  std::string chain = "(float[2,2] x) => (float[2,2] y200) { y1 = MatMul(x, x) ";
+  for (int i = 2; i <= 200; ++i) chain += fmt::format("y{} = MatMul(y{}, x) ", i, i - 1);
+  Put("m", Onnx(chain + "}"));
+  ASSERT_OK(Start());
+  const int64_t used = host_.used_bytes();
+  gate_.arrivals = 0;
+  EXPECT_THAT(Infer(RequestFor("m", {2, 2}, {1, 0, 0, 1}),
+                    {.is_cancelled = [&] { return gate_.arrivals >= 7; }}),
+              FailsWith(Reason::kCancelled, ""));
+  EXPECT_EQ(gate_.arrivals, 7);
+  EXPECT_EQ(host_.used_bytes(), used);
+}
+
 TEST_F(BatchingTest, ARequestMayShortenItsTimeout) {
   Put("m", AddModel(1), R"(max_batch_size: 4 dynamic_batching { default_queue_policy {
       default_timeout_microseconds: 18446744073709551615 allow_timeout_override: true } })");

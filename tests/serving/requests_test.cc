@@ -208,7 +208,7 @@ TEST_F(RequestsTest, PassesTensorsInSharedMemory) {
   EXPECT_EQ(server_->Handle(inference::SystemSharedMemoryStatusRequest())->regions().at("r").key(),
             key);
 
-  const auto infer = [&](int output_offset, int output_size) {
+  const auto infer = [&](int output_offset, int output_size, const Interruption& caller = {}) {
     const auto at = [](int offset, int size) {
       return fmt::format(
           R"(parameters [{{ key: "shared_memory_region" value {{ string_param: "r" }} }},
@@ -218,13 +218,22 @@ TEST_F(RequestsTest, PassesTensorsInSharedMemory) {
     };
     return Infer(ParseRequest(fmt::format(R"(model_name: "m" outputs {{ name: "y" {} }}
         inputs {{ name: "x" datatype: "FP32" shape: [1, 2] {} }})",
-                                          at(output_offset, output_size), at(0, 8))));
+                                          at(output_offset, output_size), at(0, 8))),
+                 caller);
   };
   EXPECT_THAT(infer(8, 8).value().raw_output_contents(), ElementsAre(""));
   EXPECT_THAT(infer(12, 8), FailsWith(Reason::kInvalidRequest, "it has 16 bytes"));
   EXPECT_THAT(infer(12, 4), FailsWith(Reason::kInvalidRequest, "the tensor has 8 bytes"));
   ASSERT_EQ(pread(object.number(), values.data(), sizeof values, 0), sizeof values);
   EXPECT_THAT(values, ElementsAre(9, 1, 2, 11, 12, 9));
+
+  const Interruption stranger{.owner = "another"};
+  EXPECT_THAT(server_->Handle(region, stranger),
+              FailsWith(Reason::kInvalidRequest, "another client"));
+  EXPECT_EQ(server_->Handle(inference::SystemSharedMemoryStatusRequest(), stranger)->regions_size(),
+            0);
+  ASSERT_OK(server_->Handle(inference::SystemSharedMemoryUnregisterRequest(), stranger));
+  EXPECT_THAT(infer(8, 8, stranger), FailsWith(Reason::kInvalidRequest, "not registered"));
 
   ASSERT_EQ(ftruncate(object.number(), 0), 0);
   EXPECT_THAT(infer(8, 8), FailsWith(Reason::kInvalidRequest, "shrunk"));

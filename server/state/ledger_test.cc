@@ -1,0 +1,58 @@
+#include "server/state/ledger.h"
+
+#include "tests/support/status_testing.h"
+
+namespace opserve {
+namespace {
+
+using testing::FailsWith;
+
+constexpr int64_t kKiB = 1024;
+
+class LedgerTest : public ::testing::Test {
+ protected:
+  absl::StatusOr<Hold> Take(const std::string& client, int64_t kibibytes) {
+    return ledgers_.AccountOf(client).HoldMemory(kibibytes * kKiB, host_);
+  }
+
+  HostDevice host_{{.limit_bytes = 64 * kKiB}};
+  Ledgers ledgers_{{.client_share = 0.75, .metadata_bytes = 1000}, /*max_sessions=*/4};
+};
+
+TEST_F(LedgerTest, AClientGetsItsShareOfWhatTheOthersLeave) {
+  ASSERT_OK_AND_ASSIGN(Hold first, Take("a", 40));
+  EXPECT_THAT(Take("a", 9), FailsWith(Reason::kQuotaExceeded, "8 KiB of this client's quota"));
+  ASSERT_OK_AND_ASSIGN(const Hold second, Take("a", 8));
+  EXPECT_THAT(Take("b", 13), FailsWith(Reason::kQuotaExceeded, "--client-share"));
+  EXPECT_OK(Take("b", 12));
+  first.reset();
+  EXPECT_OK(Take("b", 42));
+}
+
+TEST_F(LedgerTest, ServedModelsComeFirst) {
+  host_.SetAside(32 * kKiB);
+  EXPECT_THAT(Take("a", 25), FailsWith(Reason::kQuotaExceeded, "24 KiB"));
+  EXPECT_OK(Take("a", 24));
+}
+
+TEST_F(LedgerTest, EachDeviceAndTheMetadataAreCountedApart) {
+  ASSERT_OK_AND_ASSIGN(const Hold all, Take("a", 48));
+  const Account account = ledgers_.AccountOf("a");
+  const HostDevice other({.limit_bytes = 64 * kKiB});
+  EXPECT_OK(account.HoldMemory(48 * kKiB, other));
+  EXPECT_OK(account.HoldMetadata(750));
+  EXPECT_THAT(account.HoldMetadata(751), FailsWith(Reason::kQuotaExceeded, "--metadata-limit"));
+}
+
+TEST_F(LedgerTest, NoClientTakesTheLastSession) {
+  std::vector<Account> accounts(3);
+  for (Account& account : accounts) account = ledgers_.Open("a").value();
+  EXPECT_THAT(ledgers_.Open("a"), FailsWith(Reason::kLimitExceeded, "its share"));
+  ASSERT_OK_AND_ASSIGN(const Account other, ledgers_.Open("b"));
+  EXPECT_THAT(ledgers_.Open("c"), FailsWith(Reason::kLimitExceeded, "limit of 4 sessions"));
+  accounts.pop_back();
+  EXPECT_OK(ledgers_.Open("c"));
+}
+
+}  // namespace
+}  // namespace opserve
