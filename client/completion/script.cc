@@ -34,10 +34,10 @@ Words ChoicesOf(const CLI::Option& option) {
   return lists_words ? Words(absl::StrSplit(type, '|')) : Words();
 }
 
-// `command` comes with the flags of those above it, which work after it too.
-void Collect(const CLI::App& app, Command command, std::vector<Command>& commands) {
+void Collect(const CLI::App& app, const std::string& path, std::vector<Command>& commands) {
+  Command command{path, {}, {}};
+  // These include the shared flags that fall through to the program.
   for (const CLI::Option* option : app.get_options()) {
-    if (option == app.get_help_ptr() && app.get_parent() != nullptr) continue;
     if (option->get_positional()) {
       std::ranges::copy(ChoicesOf(*option), std::back_inserter(command.words));
       continue;
@@ -50,7 +50,7 @@ void Collect(const CLI::App& app, Command command, std::vector<Command>& command
   }
   for (const CLI::App* below : app.get_subcommands(/*filter=*/{})) {
     command.words.push_back(below->get_name());
-    Collect(*below, {command.path + " " + below->get_name(), command.flags, {}}, commands);
+    Collect(*below, path + " " + below->get_name(), commands);
   }
   commands.push_back(std::move(command));
 }
@@ -166,7 +166,7 @@ end)",
 
 std::string CompletionScript(const CLI::App& program, std::string_view shell) {
   std::vector<Command> commands;
-  Collect(program, {program.get_name(), {}, {}}, commands);
+  Collect(program, program.get_name(), commands);
   const auto write = shell == "bash" ? Bash : shell == "zsh" ? Zsh : Fish;
   return write(program.get_name(), commands);
 }

@@ -87,6 +87,10 @@ absl::Status Channel::Translate(const grpc::Status& status) const {
   }
   if (result.ok() || Details(result).contains("reason")) return result;
   if (absl::IsDeadlineExceeded(result)) return TimedOut();
+  // gRPC lets the server attach no reason where it ends an idle stream.
+  if (result.message() == "the server is shutting down") {
+    return opserve::Error(Reason::kShuttingDown, "the server at {} is shutting down", address_);
+  }
   if (IsTransportFailure(result))
     return Unreachable(address_, result.message(), security_.uses_tls);
   return WithContext(result, "the call to " + address_ + " failed");

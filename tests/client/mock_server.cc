@@ -68,6 +68,10 @@ grpc::Status MockServer::CreateNetwork(Context*, const v1::CreateNetworkRequest*
 }
 
 grpc::Status MockServer::RunOps(Context*, OpStream* stream) {
+  {
+    const std::lock_guard lock(mutex_);
+    ++record_.streams_opened;
+  }
   v1::RunOpsResponse response;
   for (v1::RunOpsRequest request; stream->Read(&request);) {
     for (const v1::RunOpsRequest::Entry& entry : request.entries()) {
@@ -81,6 +85,8 @@ grpc::Status MockServer::RunOps(Context*, OpStream* stream) {
       stream->Write(std::exchange(response, {}));
     }
   }
+  const std::lock_guard lock(mutex_);
+  ++record_.streams_closed;
   return grpc::Status::OK;
 }
 

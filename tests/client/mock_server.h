@@ -19,6 +19,7 @@ class MockServer final : public v1::OpService::Service {
   struct Record {
     std::vector<v1::RunOpsRequest::Entry> ops;
     int answered_ops = 0;
+    int streams_opened = 0, streams_closed = 0;  // Closed by the client.
     int renewals = 0;
     bool session_deleted = false;
     // By DeleteTensors, and not along with an op.

@@ -77,9 +77,24 @@ TEST(PipelineTest, ABrokenStreamFailsItsOpsAndTheNextOpOpensAnother) {
   const Client client(server.address());
   const Tensor lost = client.Call("Hangup", {kOne});
   EXPECT_THAT(ErrorOf([&] { lost.Wait(); }), FailsWith("SERVER_UNREACHABLE", "hung up"));
+  EXPECT_EQ(ErrorOf([&] { lost.Wait(); })->cause(), "CONNECTION_LOST");
+  EXPECT_EQ(server.record().streams_opened, 1);  // It may have run, so it is not sent again.
   EXPECT_THAT(ErrorOf([&] { client.Call("Neg", {lost}).Wait(); }),
               FailsWith("SERVER_UNREACHABLE", "hung up"));
   EXPECT_THAT(client.Call("Neg", {kOne}).Download().ToDoubles(), ElementsAre(0));
+}
+
+TEST(PipelineTest, AnIdleStreamIsClosedAndEachOpStillArrivesOnce) {
+  const MockServer server(/*batch_size=*/1);
+  const Client client(server.address());
+  const Tensor first = client.Call("First", {kOne});
+  ASSERT_TRUE(Eventually([&] { return server.record().streams_closed == 1; }));
+  client.Call("Second", {first}).Wait();
+
+  const MockServer::Record record = server.record();
+  EXPECT_EQ(record.streams_opened, 2);
+  ASSERT_EQ(record.ops.size(), 2);
+  EXPECT_EQ(record.ops[1].op().op(), "Second");
 }
 
 TEST(SessionTest, IsRenewedUntilItsLastHandleIsGone) {

@@ -1,5 +1,7 @@
 # Tests that run the real programs.
 
+load("//tests/harness:defs.bzl", "pytest_test")
+
 cc_library(
     name = "server_process",
     testonly = True,
@@ -69,4 +71,20 @@ cc_test(
     ],
     data = ["//tests/client/files"],
     deps = [":cli_fixture"],
+)
+
+cc_test(
+    name = "replicas_test",
+    srcs = ["replicas_test.cc"],
+    deps = [
+        ":cli_process",
+        ":server_process",
+        "//client/process",
+        "//tests/client:testing",
+    ],
+)
+
+pytest_test(
+    name = "clients_test",
+    srcs = glob(["*.py"]),
 )

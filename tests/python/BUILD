@@ -1,12 +1,13 @@
 load("@conda//:defs.bzl", "PREFIX")
+load("//tests/harness:defs.bzl", "pytest_test")
 
-sh_test(
+pytest_test(
     name = "python_test",
-    srcs = ["run_tests.sh"],
-    data = glob(["*.py"]) + [
-        "//:programs",
-        "//client/python",
+    srcs = glob(["*.py"]),
+    args = ["client/python/examples"],
+    data = [
         "//docs:python.md",
+        "//proto/opserve/infer/v1:infer_files",
         "//proto/opserve/models/v1:models_files",
         "//proto/opserve/outline/v1:outline_files",
         "//proto/opserve/v1:diagnosis_files",
@@ -15,6 +16,4 @@ sh_test(
         "//tools:python_stubs.py",
     ],
     env = {"PROTOC": PREFIX + "/bin/protoc"},
-    # Its path holds a hash of environment.yml, so a change there runs the tests again.
-    env_inherit = ["OPSERVE_PYTHON"],
 )

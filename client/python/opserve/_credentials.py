@@ -15,7 +15,7 @@ File = str | os.PathLike[str]
 
 
 class Credentials(TypedDict, total=False):
-    """One that is left out comes from its variable: OPSERVE_TOKEN_FILE, OPSERVE_TLS_CA and so on."""
+    """One that is left out comes from its variable, such as OPSERVE_TOKEN_FILE."""
 
     token: str | None
     """A bearer token."""

@@ -69,7 +69,7 @@ class UnimplementedError(Error):
 
 
 class UnavailableError(Error):
-    """The server cannot be reached or started, is stopping, kept the call queued or lost its device."""
+    """The server is unreachable or stopping, kept the call queued too long, or lost its device."""
 
     code = grpc.StatusCode.UNAVAILABLE
 
