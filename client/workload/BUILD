@@ -63,6 +63,7 @@ cc_library(
         ":files",
         ":safetensors",
         "//client/lib:values",
+        "//kernels/core:suggest",
         "//proto/opserve/v1:workload",
         "//proto/wire:convert",
         "@conda//:json",

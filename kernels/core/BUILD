@@ -13,6 +13,16 @@ cc_library(
 )
 
 cc_library(
+    name = "suggest",
+    srcs = ["suggest.cc"],
+    hdrs = ["suggest.h"],
+    deps = [
+        "@conda//:abseil",
+        "@conda//:fmt",
+    ],
+)
+
+cc_library(
     name = "dtype",
     srcs = ["dtype.cc"],
     hdrs = ["dtype.h"],

@@ -1,14 +1,4 @@
 cc_library(
-    name = "suggest",
-    srcs = ["suggest.cc"],
-    hdrs = ["suggest.h"],
-    deps = [
-        "@conda//:abseil",
-        "@conda//:fmt",
-    ],
-)
-
-cc_library(
     name = "op",
     srcs = [
         "attributes.cc",
@@ -26,8 +16,8 @@ cc_library(
         "//kernels/plugin:__pkg__",
     ],
     deps = [
-        ":suggest",
         "//kernels/core:network_spec",
+        "//kernels/core:suggest",
         "//kernels/ir:builder",
     ],
 )
@@ -76,7 +66,7 @@ cc_library(
     deps = [
         ":families",
         ":op",
-        ":suggest",
+        "//kernels/core:suggest",
         "//kernels/ops/onnx:families",
     ],
 )

@@ -6,7 +6,7 @@
 #include <algorithm>
 #include <cmath>
 
-#include "kernels/ops/suggest.h"
+#include "kernels/core/suggest.h"
 
 namespace opserve {
 namespace {

@@ -2,9 +2,9 @@
 
 #include <algorithm>
 
+#include "kernels/core/suggest.h"
 #include "kernels/ops/families.h"
 #include "kernels/ops/onnx/families.h"
-#include "kernels/ops/suggest.h"
 
 namespace opserve {
 namespace {

@@ -4,6 +4,7 @@ cc_library(
     name = "json",
     srcs = ["json.cc"],
     hdrs = ["json.h"],
+    visibility = ["//server/main:__pkg__", "//tests/fuzzers:__pkg__"],
     deps = [
         "//kernels/core:status",
         "@conda//:json",
@@ -43,16 +44,29 @@ cc_library(
 )
 
 cc_library(
-    name = "rest",
+    name = "infer_codec",
     srcs = [
         "infer_codec.cc",
-        "infer_codec.h",
-        "rest.cc",
         "tensor_json.cc",
         "tensor_json.h",
     ],
+    hdrs = ["infer_codec.h"],
+    visibility = ["//server/main:__pkg__", "//tests/fuzzers:__pkg__"],
+    deps = [
+        ":json",
+        ":message",
+        "//kernels/core:dtype",
+        "//proto/inference:messages",
+        "//server/serving:datatypes",
+    ],
+)
+
+cc_library(
+    name = "rest",
+    srcs = ["rest.cc"],
     hdrs = ["rest.h"],
     deps = [
+        ":infer_codec",
         ":json",
         ":message",
         "//kernels/core:dtype",

@@ -24,6 +24,7 @@ cc_library(
     visibility = [
         "//server/rpc:__pkg__",
         "//server/serving:__pkg__",
+        "//tests/fuzzers:__pkg__",
         "//tests/onnx:__pkg__",
     ],
     deps = [

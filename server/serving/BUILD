@@ -1,6 +1,6 @@
 # The models of a repository, served over the Open Inference Protocol by any transport.
 
-package(default_visibility = ["//tests/serving:__pkg__"])
+package(default_visibility = ["//:tests"])
 
 PUBLIC = [
     "//:tests",

@@ -1,3 +1,13 @@
+cc_library(
+    name = "models",
+    hdrs = ["models.h"],
+    visibility = ["//tests/fuzzers:__pkg__"],
+    deps = [
+        "@conda//:abseil",
+        "@conda//:onnx",
+    ],
+)
+
 cc_test(
     name = "import_test",
     srcs = [
@@ -7,6 +17,7 @@ cc_test(
     ],
     data = ["//server/main:opserved"],
     deps = [
+        ":models",
         "//server/onnx:import",
         "//tests/client:testing",
         "//tests/e2e:server_process",

@@ -1,25 +1,13 @@
-// Models are written in ONNX's text syntax, and go through the client library to a real server.
+// Models go through the client library to a real server.
 #pragma once
-
-#include <absl/strings/str_cat.h>
-#include <onnx/defs/parser.h>
 
 #include <numeric>
 
 #include "tests/client/testing.h"
 #include "tests/e2e/server_process.h"
+#include "tests/onnx/models.h"
 
 namespace opserve::client {
-
-// `text` is a graph, and then any functions, which are of the domain `local`.
-inline onnx::ModelProto Model(int opset, const std::string& text) {
-  const std::string whole =
-      absl::StrCat(R"(<ir_version: 10, opset_import: ["local": 1, "": )", opset, "]> g ", text);
-  onnx::ModelProto model;
-  const auto status = onnx::OnnxParser::Parse(model, whole.c_str());
-  EXPECT_TRUE(status.IsOK()) << status.ErrorMessage();
-  return model;
-}
 
 // 1, 2, 3 and so on.
 inline Array Counting(const TensorType& type) {

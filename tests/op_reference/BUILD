@@ -14,6 +14,7 @@ cc_library(
         "page.h",
         "samples.h",
     ],
+    visibility = ["//tests/runtime:__pkg__"],
     deps = [
         "//kernels/cpu:backend",
         "//kernels/cuda:backend_on_host",

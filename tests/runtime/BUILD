@@ -29,12 +29,25 @@ cc_test(
         "caching_test.cc",
         "fusion_test.cc",
         "onnx_operands_test.cc",
-        "random_network_test.cc",
         "stages_test.cc",
         "validation_test.cc",
     ],
     deps = [
         ":engine_testing",
         "//kernels/ops:registry",
+    ],
+)
+
+cc_test(
+    name = "property_test",
+    srcs = [
+        "every_op_network_test.cc",
+        "random_network_test.cc",
+    ],
+    deps = [
+        ":engine_testing",
+        "//kernels/ops:registry",
+        "//kernels/runtime:lower",
+        "//tests/op_reference:page",
     ],
 )

@@ -100,8 +100,11 @@ absl::StatusOr<std::vector<Tensor>> EngineTest::RunEagerly(const TestNetwork& ne
   };
   for (const NodeSpec& node : net.spec.nodes) {
     ASSIGN_OR_RETURN(const RunResult result,
-                     engine().RunOp(node.op, node.attrs, look_up(node.inputs), options));
-    values.emplace(node.outputs[0], result.outputs[0]);
+                     engine().RunOp(node.op, node.attrs, look_up(node.inputs), options, {},
+                                    node.outputs.size()));
+    for (size_t i = 0; i < node.outputs.size(); ++i) {
+      values.emplace(node.outputs[i], result.outputs[i]);
+    }
   }
   return OnHost(look_up(OutputsOf(net.spec)));
 }

@@ -37,6 +37,7 @@ class EngineTest : public ::testing::Test {
  protected:
   // With the default options it is called by the first use of engine().
   void Start(FakeAcceleratorOptions fake = {}, int64_t max_queue = 64);
+  void Start(std::unique_ptr<Engine> engine) { engine_ = std::move(engine); }
   Engine& engine();
 
   // The outputs, on the host.

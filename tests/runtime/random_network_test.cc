@@ -3,6 +3,7 @@
 
 #include <algorithm>
 #include <random>
+#include <set>
 
 #include "kernels/ops/registry.h"
 #include "tests/runtime/engine_testing.h"
@@ -56,6 +57,20 @@ class RandomNetwork {
     }
   }
 
+  // What a convolution or a product may take on as its epilogue, in any order.
+  void TryEpilogue() {
+    for (int64_t count = Between(0, 3); count > 0; --count) {
+      const NamedType x = values_.back();
+      const Dims& shape = x.type.shape;
+      const Dims operands[] = {{shape[1], 1, 1}, {shape[3]}, shape};
+      if (Between(0, 3) == 0) {
+        Try(OneOf({"ReLU", "ReLU6", "onnx.HardSwish"}), {x});
+      } else {
+        Try(OneOf({"Add", "Sub", "Mul"}), {x, Fresh(operands[Between(0, 2)])});
+      }
+    }
+  }
+
   // Every value is an image, so that most ops suit most values.
   void TryOp() {
     const NamedType x = Between(0, 2) > 0 ? values_.back() : Earlier();
@@ -66,7 +81,9 @@ class RandomNetwork {
     Dims other = shape;
     switch (Between(0, 13)) {
       case 0:
-      case 1: return Try(OneOf({"ReLU", "ReLU6", "Neg", "Abs", "Tanh", "Sigmoid"}), {x});
+      case 1:
+        return Try(OneOf({"ReLU", "ReLU6", "onnx.HardSwish", "Neg", "Abs", "Tanh", "Sigmoid"}),
+                   {x});
       case 2: return Try(OneOf({"Add", "Sub", "Maximum"}), {Earlier(), x});
       case 3:
         for (int64_t& size : other) size = Between(0, 1) == 0 ? 1 : size;
@@ -74,8 +91,8 @@ class RandomNetwork {
       case 4: return Try(OneOf({"Add", "Sub", "Mul"}), {x, Fresh({shape[1], 1, 1})});
       case 5:
       case 6:
-        return Try("Conv2D", {x, Fresh({Between(1, 5), shape[1], Between(1, 3), Between(1, 3)})},
-                   window);
+        Try("Conv2D", {x, Fresh({Between(1, 5), shape[1], Between(1, 3), Between(1, 3)})}, window);
+        return TryEpilogue();
       case 7: {
         Attrs pool = window;
         pool["kernel_size"] = Number(Between(1, 3));
@@ -92,7 +109,7 @@ class RandomNetwork {
         std::ranges::shuffle(other, random_);
         return Try("Reshape", {x}, {{"shape", List(other)}});
       case 11: return Try("Concat", {x, Earlier()}, {{"axis", axis}});
-      case 12: return Try("BatchMatMul", {x, Fresh({shape[3], Between(1, 6)})});
+      case 12: Try("BatchMatMul", {x, Fresh({shape[3], Between(1, 6)})}); return TryEpilogue();
       default: return Try("ResizeBilinear", {x}, {{"size", List({Between(1, 8), Between(1, 8)})}});
     }
   }
@@ -114,6 +131,19 @@ TEST_F(RandomNetworkTest, EagerAndGraphAgreeWithTheReference) {
     EXPECT_TRUE(AllMatch(RunEagerly(net, cpu), want, kTolerance)) << "seed " << seed;
     EXPECT_TRUE(AllMatch(RunGraph(net, {.backend = "fake"}), want, kTolerance)) << "seed " << seed;
   }
+}
+
+// An eager op has no neighbour to fuse with.
+TEST_F(RandomNetworkTest, FusedEpiloguesEqualSeparateOps) {
+  const RunOptions cpu{.backend = "cpu", .forbid_fallback = true};
+  std::set<std::string> epilogues;
+  for (int seed = kNetworks; seed < 2 * kNetworks; ++seed) {
+    const TestNetwork net = RandomNetwork(seed).Build();
+    EXPECT_TRUE(AllMatch(RunGraph(net, cpu), RunEagerly(net, cpu), kTolerance)) << "seed " << seed;
+    for (const std::string& step : StepNames(net)) epilogues.insert(step);
+  }
+  EXPECT_THAT(epilogues, ::testing::IsSupersetOf({"Conv+Add", "Conv+Add+Add", "Conv+Relu",
+                                                  "Conv+Relu6", "Conv+HardSwish", "MatMul+Add"}));
 }
 
 TEST_F(RandomNetworkTest, BatchingRulesAgreeWithALoop) {

@@ -40,3 +40,9 @@ cc_test(
         "@conda//:onnx",
     ],
 )
+
+filegroup(
+    name = "saved",
+    srcs = glob(["saved/**"]),
+    visibility = ["//tests/fuzzers:__pkg__"],
+)

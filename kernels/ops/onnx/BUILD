@@ -16,7 +16,10 @@ cc_library(
 cc_library(
     name = "dtypes",
     hdrs = ["dtypes.h"],
-    visibility = ["//server/onnx:__pkg__"],
+    visibility = [
+        "//server/onnx:__pkg__",
+        "//tests/fuzzers:__pkg__",
+    ],
     deps = ["//kernels/ops:op"],
 )
 

@@ -1,4 +1,4 @@
-#include "kernels/ops/suggest.h"
+#include "kernels/core/suggest.h"
 
 #include <absl/strings/ascii.h>
 #include <fmt/format.h>
