@@ -2,7 +2,10 @@
 
 load("//tools:cuda.bzl", "if_cuda")
 
-exports_files([".clang-tidy"])
+exports_files([
+    ".clang-tidy",
+    "buf.yaml",
+])
 
 # What `./dev opserve` builds.
 filegroup(

@@ -7,3 +7,9 @@ filegroup(
         "//tests/cuda:kernel_tests",
     ],
 )
+
+filegroup(
+    name = "scripts",
+    srcs = glob(["*.py"]),
+    visibility = ["//:tests"],
+)

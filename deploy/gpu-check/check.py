@@ -90,6 +90,7 @@ def main() -> int:
     for name, stage, ends_by in (
         ("start", stages.start, 45),
         ("workloads", stages.workloads, 110),
+        ("one server", stages.one_server, 125),
         ("kernel tests", stages.kernel_tests, 160),
         ("compute-sanitizer", stages.sanitizers, 265),
         ("benchmark", stages.benchmark, 465),

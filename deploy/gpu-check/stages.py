@@ -12,6 +12,7 @@ from typing import Any
 
 from commands import Finished, run
 from findings import Check, Verdict
+from served import served_checks
 
 SCRIPTS = Path(__file__).resolve().parent
 BUNDLE = SCRIPTS.parent
@@ -115,6 +116,10 @@ class Stages:
             )
             if not files:
                 return checks
+
+    def one_server(self, deadline: float) -> list[Check]:
+        workloads = BUNDLE / "workloads/pitfalls"
+        return served_checks(OPSERVE, OPSERVED, workloads, self.backend, deadline)
 
     def kernel_tests(self, deadline: float) -> list[Check]:
         """A crash ends the program, so it starts again with the tests that have not run."""

@@ -1,0 +1,1 @@
+"""What the last release promised its callers, and whether this tree still keeps it."""

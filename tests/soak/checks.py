@@ -1,0 +1,67 @@
+"""What is measured of the server, and what a run must show. Each check yields its failures."""
+
+import os
+import statistics
+import time
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from .load import Tally
+
+# How far above the first period's peak the last period's median may lie.
+TOLERANCE = 0.1
+GAUGES = ("memory_mib", "threads", "descriptors")
+
+
+@dataclass(frozen=True)
+class Sample:
+    time: float
+    memory_mib: float
+    threads: int
+    descriptors: int
+
+
+def sample(pid: int) -> Sample:
+    """As the kernel sees the process. Memory is what is resident or swapped out."""
+    lines = Path(f"/proc/{pid}/status").read_text().splitlines()
+    status = {name: value for name, _, value in (line.partition(":") for line in lines)}
+    kib = sum(int(status.get(name, "0").split()[0]) for name in ("VmRSS", "VmSwap"))
+    descriptors = len(os.listdir(f"/proc/{pid}/fd"))
+    return Sample(time.monotonic(), kib / 1024, int(status["Threads"]), descriptors)
+
+
+@dataclass(frozen=True)
+class Period:
+    start: float
+    end: float
+
+    def values(self, samples: Sequence[Sample], gauge: str) -> list[float]:
+        return [getattr(s, gauge) for s in samples if self.start <= s.time < self.end]
+
+
+def faults(tallies: Sequence[Tally]) -> Iterator[str]:
+    for tally in tallies:
+        yield from (f"a client of {tally.kind}: {fault}" for fault in tally.faults)
+
+
+def stalls(tallies: Sequence[Tally], periods: Sequence[Period]) -> Iterator[str]:
+    for tally in tallies:
+        for number, period in enumerate(periods, 1):
+            if not any(period.start <= moment < period.end for moment in tally.times):
+                yield f"a client of {tally.kind} made no progress in period {number}"
+                break
+
+
+def growth(samples: Sequence[Sample], periods: Sequence[Period]) -> Iterator[str]:
+    for gauge in GAUGES:
+        first = max(periods[0].values(samples, gauge))
+        last = statistics.median(periods[-1].values(samples, gauge))
+        if last > first * (1 + TOLERANCE):
+            yield f"{gauge} grew from a peak of {first:.0f} to a median of {last:.0f}"
+
+
+def leftovers(before: Mapping[str, float], after: Mapping[str, float]) -> Iterator[str]:
+    for name, amount in after.items():
+        if amount > before[name]:
+            yield f"{name} is {amount:.0f} with no client left, and was {before[name]:.0f}"

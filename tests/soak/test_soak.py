@@ -1,0 +1,102 @@
+"""Each kind of client works, and each of the soak's checks can fail."""
+
+import signal
+import socket
+from dataclasses import replace
+
+import numpy as np
+import pytest
+
+import opserve
+from tests.harness.models import add_model, plus
+from tests.harness.server import HOST, eventually
+
+from . import checks, expected, run
+from .checks import Period, Sample
+from .load import KINDS, Tally, run_client
+
+BY_NAME = {kind.name: kind for kind in KINDS}
+PERIODS = [Period(0, 3), Period(3, 6)]
+
+
+@pytest.fixture
+def soaked(tmp_path):
+    with run.soaked_server(tmp_path) as server_and_target:
+        yield server_and_target
+
+
+def tally_of(name, target, outcomes):
+    kind = replace(BY_NAME[name], pause_seconds=0)
+    return run_client(kind, target, 0, 0, lambda tally: len(tally.times) < outcomes)
+
+
+def test_there_are_64_clients():
+    assert sum(kind.clients for kind in KINDS) == 64
+
+
+@pytest.mark.parametrize("name", BY_NAME)
+def test_a_sound_server_satisfies(soaked, name):
+    outcomes = 2 if name in ("large tensors", "killed processes") else 16
+    tally = tally_of(name, soaked[1], outcomes)
+    assert (tally.faults, tally.outcomes.total()) == ([], outcomes)
+
+
+@pytest.mark.parametrize("name", ["grpc inferences", "rest inferences"])
+def test_wrong_weights_are_a_fault(soaked, name):
+    server, target = soaked
+    for model in expected.SWAPPED:
+        add_model(target.repository, model, None, plus(3))
+        token = {"authorization": f"Bearer {target.tokens[0]}"}
+        assert server.rest(f"/v2/repository/models/{model}/load", {}, token).status == 200
+    assert "WrongAnswer" in next(checks.faults([tally_of(name, target, 16)]))
+
+
+@pytest.mark.parametrize("got", [[1.0, 2.5], [1.0, np.nan], [1.0, 3.0], [[1.0, 2.0]], [1, 2]])
+def test_an_answer_must_be_wholly_one_of_the_right_ones(got):
+    with pytest.raises(expected.WrongAnswer):
+        expected.expect(got, np.array([1.0, 2.0]), np.array([2.0, 3.0]), atol=0.1)
+
+
+def test_a_request_that_should_have_been_refused_is_a_fault(soaked, start):
+    target = replace(soaked[1], grpc=start().grpc)  # It asks for no token.
+    assert "for UNAUTHENTICATED" in tally_of("wrong tokens", target, 4).faults[0]
+
+
+def test_a_crash_fails_the_soak(soaked):
+    server, target = soaked
+    server.stop(signal.SIGKILL)
+    (failure,) = run.soak(server, target, seconds=1, seed=0)
+    assert "ended with status -9" in failure
+
+
+def test_a_client_that_makes_no_progress_fails_it():
+    tallies = [Tally("busy", times=[1, 4]), Tally("starved", times=[1, 2, 7])]
+    assert list(checks.stalls(tallies, PERIODS)) == [
+        "a client of starved made no progress in period 2"
+    ]
+
+
+@pytest.mark.parametrize("gauge", checks.GAUGES)
+def test_growth_fails_it_and_a_spike_does_not(gauge):
+    def failures(*values):
+        samples = [replace(Sample(t, 1, 1, 1), **{gauge: v}) for t, v in enumerate(values)]
+        return list(checks.growth(samples, PERIODS))
+
+    assert failures(50, 100, 90, 105, 300, 105) == []
+    assert failures(50, 100, 90, 100, 115, 115) == [
+        f"{gauge} grew from a peak of 100 to a median of 115"
+    ]
+
+
+def test_whatever_is_left_behind_fails_it(soaked):
+    server, target = soaked
+    before = run.holdings(server)
+    with (
+        opserve.Client(target.grpc, token=target.tokens[0]) as client,
+        socket.create_connection((HOST, int(target.http.partition(":")[2]))),
+    ):
+        held = client.tensor(np.ones(1 << 20))
+        left = " ".join(checks.leftovers(before, run.holdings(server)))
+        assert all(word in left for word in ("descriptors", "sessions", "resident", "memory_used"))
+        del held
+    eventually(lambda: not list(checks.leftovers(before, run.holdings(server))))
