@@ -13,7 +13,7 @@ mkdir -p "$tree"/{bin,include/opserve,share/opserve} "$cmake_dir"
 install -m 644 {client,kernels/plugin}/include/opserve/*.h "$tree/include/opserve"
 install -D -m 644 -t "$tree/include/dlpack" "$OPSERVE_PREFIX/include/dlpack/dlpack.h"
 install -D -m 644 -t "$tree/share/opserve/plugins" kernels/plugin/examples/*.{c,cu}
-install -m 644 LICENSE "$tree/share/opserve"
+install -m 644 LICENSE deploy/Dockerfile "$tree/share/opserve"
 install -m 644 deploy/opserve-config.cmake "$cmake_dir"
 version=$(sed -n 's/.*kVersion = "\(.*\)";/\1/p' kernels/core/version.h)
 sed "s/@VERSION@/$version/" deploy/opserve-config-version.cmake.in \
@@ -21,11 +21,14 @@ sed "s/@VERSION@/$version/" deploy/opserve-config-version.cmake.in \
 
 # Every library that comes from the environment is bundled. Those already look for one another
 # through $ORIGIN. glibc and CUDA's libraries are left to the host.
-env -u LD_LIBRARY_PATH ldd "$@" | sed -n 's/.* => \(.*\) (0x.*/\1/p' | sort -u |
-  while read -r library; do
-    if [[ $library == "$OPSERVE_PREFIX"/* ]]; then install "$library" "$tree/lib"; fi
-  done
-"$strip" --strip-unneeded "$tree"/lib/lib{stdc++.so.6,gcc_s.so.1}
+libraries=() installed=()
+while read -r library; do
+  [[ $library == "$OPSERVE_PREFIX"/* ]] || continue
+  libraries+=("$library") installed+=("$tree/lib/${library##*/}")
+done < <(env -u LD_LIBRARY_PATH ldd "$@" | sed -n 's|/\(\./\)*|/|g; s/.* => \(.*\) (0x.*/\1/p' | sort -u)
+install -t "$tree/lib" "${libraries[@]}"
+deploy/copy_licences.sh "$tree/share/opserve/licenses" "${libraries[@]}"
+"$strip" --strip-unneeded "${installed[@]}"
 
 for file; do
   case $file in
@@ -42,4 +45,14 @@ for file; do
     if [[ $folder == /* && $folder != "$OPSERVE_PREFIX"/* ]]; then rpath+=:$folder; fi
   done
   "$tools/patchelf" --set-rpath "$rpath" "$target"
+  installed+=("$target")
 done
+deploy/make_private.sh "$tree/lib" "${installed[@]}"
+
+while read -r shell file; do
+  "$tree/bin/opserve" completion "$shell" | install -D -m 644 /dev/stdin "$tree/share/$file"
+done <<'EOF'
+bash bash-completion/completions/opserve
+fish fish/vendor_completions.d/opserve.fish
+zsh zsh/site-functions/_opserve
+EOF

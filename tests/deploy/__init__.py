@@ -1,0 +1,1 @@
+"""Checks of opserve as it ships. `./dev check` runs them."""
