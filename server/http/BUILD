@@ -31,12 +31,22 @@ cc_library(
 
 cc_library(
     name = "server",
-    srcs = ["server.cc"],
+    srcs = [
+        "connection.cc",
+        "connection.h",
+        "server.cc",
+        "socket.cc",
+        "socket.h",
+    ],
     hdrs = ["server.h"],
     deps = [
         ":compression",
         ":message",
         "//kernels/core:status",
+        "//server/access:connections",
+        "//server/access:policy",
+        "//server/access:port",
+        "//server/access:transport_limits",
         "@conda//:httplib",
         "@conda//:protobuf",
         "@conda//:spdlog",

@@ -16,6 +16,8 @@ struct Request {
   std::function<std::string(const std::string& name)> header;
   // Whether the caller has hung up, or the server can wait no longer.
   std::function<bool()> is_abandoned;
+  std::string_view owner;  // As Authenticator names it.
+  std::string_view peer;   // Names the connection.
 };
 
 struct Response {
@@ -28,6 +30,9 @@ struct Response {
 };
 
 using Handler = std::function<Response(Request)>;
+
+// A GET of such a path needs no credentials.
+bool IsHealthPath(std::string_view path);
 
 // Its body is {"error": message}.
 Response ErrorResponse(int status, std::string_view message);

@@ -26,7 +26,10 @@ struct Exchange {
 
   template <typename Message>
   auto Ask(const Message& message) const {
-    return server.Handle(message, {.is_cancelled = request.is_abandoned});
+    return server.Handle(
+        message, {.is_cancelled = request.is_abandoned,
+                  .client = std::string(request.owner.empty() ? request.peer : request.owner),
+                  .owner = std::string(request.owner)});
   }
 
   template <typename Message>

@@ -13,10 +13,10 @@ cc_library(
         "//proto/inference:service",
         "//proto/wire:convert",
         "//proto/wire:status",
+        "//server/access:allowance",
         "//server/log",
-        "//server/rpc:interruption",
+        "//server/rpc:service",
         "//server/serving:inference_server",
-        "@conda//:grpc",
     ],
 )
 

@@ -25,6 +25,8 @@ class OrderedStream {
     std::function<Response(const Request&)> handle;
     std::function<void(const Response&)> write;
     std::function<size_t(const Request&)> bytes_of;
+    // Asked before each thread starts, with their number. Its calls never overlap.
+    std::function<bool(size_t)> may_have_helpers = [](size_t) { return true; };
   };
 
   // Reading pauses while the requests without a reply reach either one.
@@ -80,6 +82,7 @@ class OrderedStream {
   }
 
   void TryToAddHelper() {
+    if (!steps_.may_have_helpers(helpers_.size() + 1)) return;
     try {
       helpers_.emplace_back([this] { Work(); });
     } catch (const std::system_error&) {  // NOLINT(bugprone-empty-catch): the others carry on.

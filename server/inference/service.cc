@@ -1,31 +1,28 @@
 #include "server/inference/service.h"
 
-#include <grpcpp/server_context.h>
-
-#include "proto/inference/service.grpc.pb.h"
 #include "proto/wire/convert.h"
 #include "proto/wire/status.h"
+#include "server/access/allowance.h"
 #include "server/inference/ordered_stream.h"
 #include "server/log/log.h"
-#include "server/rpc/interruption.h"
 #include "server/serving/inference_server.h"
 
 namespace opserve {
 namespace {
 
-using grpc::ServerContext;
 using inference::ModelInferRequest;
 using inference::ModelInferResponse;
 using inference::ModelStreamInferResponse;
-using Stream = grpc::ServerReaderWriter<ModelStreamInferResponse, ModelInferRequest>;
+using rpc::Exchange;
 
 constexpr size_t kMaxRequestsOfAStream = 128;
 
-std::string_view Metadata(const ServerContext& context, const char* key) {
-  const auto found = context.client_metadata().find(key);
-  if (found == context.client_metadata().end()) return {};
-  return {found->second.data(), found->second.size()};
-}
+// A message of a stream, with its room among the bytes in flight.
+template <typename Message>
+struct Ticketed {
+  Message message;
+  Exchange::Ticket ticket;
+};
 
 // Left to gRPC, an oversized reply would end a whole stream.
 absl::Status CheckFits(const ModelInferResponse& response) {
@@ -51,39 +48,38 @@ ModelStreamInferResponse StreamReply(const ModelInferRequest& request,
   return reply;
 }
 
-class InferenceService final : public inference::GRPCInferenceService::Service {
+class InferenceService {
  public:
-  explicit InferenceService(serving::InferenceServer& server) : server_(server) {}
+  InferenceService(serving::InferenceServer& server, int max_helpers)
+      : server_(server), helpers_(max_helpers, "threads", "--max-calls") {}
 
-#define UNARY_METHOD(Name)                                                                       \
-  grpc::Status Name(ServerContext* context, const inference::Name##Request* request,             \
-                    inference::Name##Response* response) override {                              \
-    auto result =                                                                                \
-        Ask(#Name, *request, Metadata(*context, "x-request-id"), rpc::InterruptionOf(*context)); \
-    if (!result.ok()) return wire::ToGrpc(result.status());                                      \
-    *response = *std::move(result);                                                              \
-    return grpc::Status::OK;                                                                     \
+  template <typename Request, typename Response>
+  static rpc::Method Unary(const std::shared_ptr<InferenceService>& service, const char* name) {
+    constexpr bool kIsProbe = std::is_same_v<Request, inference::ServerLiveRequest> ||
+                              std::is_same_v<Request, inference::ServerReadyRequest>;
+    const auto handle = [service, name](Exchange& exchange, const Request& request,
+                                        Response& response) -> absl::Status {
+      ASSIGN_OR_RETURN(response, service->Ask(name, request, exchange, exchange.interruption()));
+      return absl::OkStatus();
+    };
+    return rpc::Unary<Request, Response>(
+        name, handle, kIsProbe ? rpc::Admission::kProbe : rpc::Admission::kGuarded);
   }
-  OPSERVE_INFERENCE_METHODS(UNARY_METHOD)
-#undef UNARY_METHOD
 
-  grpc::Status ModelStreamInfer(ServerContext* context, Stream* stream) override {
-    const bool errors_end_it = Metadata(*context, "triton_grpc_error") == "true";
-    const std::string_view call_id = Metadata(*context, "x-request-id");
-    const Interruption interruption = rpc::InterruptionOf(*context);
-    if (errors_end_it) return wire::ToGrpc(ServeUntilError(*stream, call_id, interruption));
-    ServeSideBySide(*stream, call_id, interruption);
-    return grpc::Status::OK;
+  absl::Status ModelStreamInfer(Exchange& exchange) {
+    if (exchange.Metadata("triton_grpc_error") == "true") return ServeUntilError(exchange);
+    ServeSideBySide(exchange);
+    return absl::OkStatus();
   }
 
  private:
-  // `call_id` stands in for the id of a request that has none.
   template <typename Request>
-  auto Ask(std::string_view method, const Request& request, std::string_view call_id,
+  auto Ask(std::string_view method, const Request& request, const Exchange& exchange,
            const Interruption& interruption)
       -> decltype(std::declval<serving::InferenceServer&>().Handle(request)) {
     constexpr bool kInfers = std::is_same_v<Request, ModelInferRequest>;
-    LoggedRequest logged{method, "", call_id, std::chrono::steady_clock::now()};
+    LoggedRequest logged{method, "", exchange.Metadata("x-request-id"),
+                         std::chrono::steady_clock::now()};
     if constexpr (requires { request.model_name(); }) logged.model = request.model_name();
     auto result = server_.Handle(request, interruption);
     if constexpr (kInfers) {
@@ -96,41 +92,72 @@ class InferenceService final : public inference::GRPCInferenceService::Service {
     return result;
   }
 
-  // One request at a time: a call cannot end with a status while another thread reads from it.
-  absl::Status ServeUntilError(Stream& stream, std::string_view call_id,
-                               const Interruption& interruption) {
-    for (ModelInferRequest request; stream.Read(&request);) {
-      ASSIGN_OR_RETURN(auto response, Ask("ModelStreamInfer", request, call_id, interruption));
-      stream.Write(StreamReply(request, std::move(response)));
-    }
-    return absl::OkStatus();
+  absl::StatusOr<Ticketed<ModelStreamInferResponse>> Infer(const ModelInferRequest& request,
+                                                           Exchange& exchange,
+                                                           const Interruption& interruption) {
+    ASSIGN_OR_RETURN(auto response, Ask("ModelStreamInfer", request, exchange, interruption));
+    ASSIGN_OR_RETURN(auto room,
+                     exchange.MakeRoomForReply(static_cast<int64_t>(response.ByteSizeLong())));
+    return Ticketed<ModelStreamInferResponse>{StreamReply(request, std::move(response)),
+                                              std::move(room)};
   }
 
-  void ServeSideBySide(Stream& stream, std::string_view call_id, const Interruption& interruption) {
+  // One request at a time: a call cannot end with a status while another thread reads from it.
+  absl::Status ServeUntilError(Exchange& exchange) {
+    const Interruption interruption = exchange.interruption();
+    while (true) {
+      ModelInferRequest request;
+      const Exchange::Ticket ticket = exchange.Await(request);
+      if (ticket == nullptr) return absl::OkStatus();
+      ASSIGN_OR_RETURN(const auto reply, Infer(request, exchange, interruption));
+      exchange.Write(reply.message);
+    }
+  }
+
+  void ServeSideBySide(Exchange& exchange) {
+    using Request = Ticketed<ModelInferRequest>;
+    using Reply = Ticketed<ModelStreamInferResponse>;
     // gRPC lets only a few threads poll one call at once.
     std::mutex mutex;
-    const Interruption shared{interruption.deadline, [&] {
-                                const std::lock_guard lock(mutex);
-                                return interruption.is_cancelled();
-                              }};
-    OrderedStream<ModelInferRequest, ModelStreamInferResponse>::Serve(
-        {.read = [&](ModelInferRequest& request) { return stream.Read(&request); },
-         .handle =
-             [&](const ModelInferRequest& request) {
-               return StreamReply(request, Ask("ModelStreamInfer", request, call_id, shared));
+    Interruption shared = exchange.interruption();
+    shared.is_cancelled = [&mutex, is_cancelled = shared.is_cancelled] {
+      const std::lock_guard lock(mutex);
+      return is_cancelled();
+    };
+    access::Allowance::Share helpers(helpers_, shared.owner);
+    OrderedStream<Request, Reply>::Serve(
+        {.read =
+             [&](Request& request) {
+               request.ticket = exchange.Await(request.message);
+               return request.ticket != nullptr;
              },
-         .write = [&](const ModelStreamInferResponse& reply) { stream.Write(reply); },
-         .bytes_of = &ModelInferRequest::ByteSizeLong},
+         .handle =
+             [&](const Request& request) {
+               auto reply = Infer(request.message, exchange, shared);
+               return reply.ok() ? *std::move(reply)
+                                 : Reply{StreamReply(request.message, reply.status())};
+             },
+         .write = [&](const Reply& reply) { exchange.Write(reply.message); },
+         .bytes_of = [](const Request& request) { return request.message.ByteSizeLong(); },
+         .may_have_helpers =
+             [&](size_t count) { return helpers.GrowTo(static_cast<int64_t>(count)).ok(); }},
         {.requests = kMaxRequestsOfAStream, .bytes = wire::kMaxMessageBytes});
   }
 
   serving::InferenceServer& server_;
+  access::Allowance helpers_;
 };
 
 }  // namespace
 
-std::unique_ptr<grpc::Service> CreateInferenceService(serving::InferenceServer& server) {
-  return std::make_unique<InferenceService>(server);
+rpc::Service CreateInferenceService(serving::InferenceServer& server, int max_helpers) {
+  const auto service = std::make_shared<InferenceService>(server, max_helpers);
+#define UNARY(Name) \
+  InferenceService::Unary<inference::Name##Request, inference::Name##Response>(service, #Name),
+  return {"inference.GRPCInferenceService",
+          {{"ModelStreamInfer", std::bind_front(&InferenceService::ModelStreamInfer, service)},
+           OPSERVE_INFERENCE_METHODS(UNARY)}};
+#undef UNARY
 }
 
 }  // namespace opserve

@@ -1,11 +1,7 @@
 // The Open Inference Protocol over gRPC, with Triton's extensions.
 #pragma once
 
-#include <memory>
-
-namespace grpc {
-class Service;
-}
+#include "server/rpc/service.h"
 
 namespace opserve::serving {
 class InferenceServer;
@@ -13,7 +9,8 @@ class InferenceServer;
 
 namespace opserve {
 
-// inference.GRPCInferenceService. `server` outlives the result.
-std::unique_ptr<grpc::Service> CreateInferenceService(serving::InferenceServer& server);
+// inference.GRPCInferenceService. `server` outlives the result. Its streams may together start
+// `max_helpers` threads, to serve their requests side by side.
+rpc::Service CreateInferenceService(serving::InferenceServer& server, int max_helpers);
 
 }  // namespace opserve

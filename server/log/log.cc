@@ -8,6 +8,7 @@
 #include <spdlog/sinks/stdout_color_sinks.h>
 #include <spdlog/spdlog.h>
 
+#include <cstdlib>
 #include <nlohmann/json.hpp>
 
 namespace opserve {
@@ -50,8 +51,11 @@ std::string_view Head(std::string_view text) { return text.substr(0, 1024); }
 void StartLogging(LogFormat format, const std::string& level) {
   spdlog::set_default_logger(spdlog::stderr_color_mt("opserved"));
   spdlog::set_level(spdlog::level::from_str(level));
-  if (format == LogFormat::kText) return;
-  spdlog::set_formatter(std::make_unique<JsonFormatter>());
+  if (format == LogFormat::kJson) spdlog::set_formatter(std::make_unique<JsonFormatter>());
+  if (std::getenv("GRPC_TRACE") != nullptr) {
+    spdlog::warn("GRPC_TRACE has no effect, since it would log tokens and sessions' ids");
+    unsetenv("GRPC_TRACE");
+  }
   absl::InitializeLog();
   absl::SetStderrThreshold(absl::LogSeverityAtLeast::kFatal);
   absl::AddLogSink(new AbseilSink);

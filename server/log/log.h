@@ -11,7 +11,8 @@ namespace opserve {
 
 enum class LogFormat { kText, kJson };
 
-// `level` is one of spdlog's names. As JSON, a line is one object, and gRPC's lines are so too.
+// `level` is one of spdlog's names. As JSON, a line is one object. gRPC's lines join the log, so
+// this comes before any use of gRPC.
 void StartLogging(LogFormat format, const std::string& level);
 
 // All of it may be a caller's text.

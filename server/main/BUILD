@@ -1,6 +1,8 @@
 cc_library(
     name = "options",
     srcs = [
+        "access_flags.cc",
+        "access_flags.h",
         "limit_flags.cc",
         "options.cc",
         "triton_flags.cc",
@@ -12,6 +14,7 @@ cc_library(
     ],
     deps = [
         "//kernels/core:version",
+        "//server/access:transport_limits",
         "@conda//:cli11",
         "@conda//:fmt",
         "@conda//:grpc",
@@ -66,27 +69,56 @@ cc_library(
 )
 
 cc_library(
-    name = "web",
-    srcs = ["web.cc"],
-    hdrs = ["web.h"],
+    name = "access_policy",
+    srcs = ["access_policy.cc"],
+    hdrs = ["access_policy.h"],
     deps = [
         ":addresses",
+        ":machine",
         ":options",
-        "//server/http:server",
+        "//server/access:policy",
         "@conda//:spdlog",
     ],
 )
 
 cc_library(
-    name = "listener",
-    srcs = ["listener.cc"],
-    hdrs = ["listener.h"],
+    name = "listeners",
+    srcs = [
+        "listener.cc",
+        "listeners.cc",
+    ],
+    hdrs = [
+        "listener.h",
+        "listeners.h",
+    ],
     deps = [
+        ":addresses",
         ":options",
         "//kernels/core:status",
-        "//proto/grpc/health/v1:health",
         "//proto/wire:convert",
-        "@conda//:grpc_reflection",
+        "//server/access:policy",
+        "//server/access:port",
+        "//server/http:server",
+        "//server/rpc:gate",
+        "//server/rpc:service",
+        "@conda//:grpc",
+        "@conda//:spdlog",
+    ],
+)
+
+cc_library(
+    name = "drain",
+    srcs = [
+        "drain.cc",
+        "stop_signal.cc",
+    ],
+    hdrs = [
+        "drain.h",
+        "stop_signal.h",
+    ],
+    deps = [
+        ":listeners",
+        "@conda//:spdlog",
     ],
 )
 
@@ -95,11 +127,12 @@ cc_binary(
     srcs = ["main.cc"],
     visibility = ["//visibility:public"],
     deps = [
+        ":access_policy",
         ":addresses",
         ":backends",
         ":budgets",
-        ":listener",
-        ":web",
+        ":drain",
+        ":listeners",
         "//kernels/core:version",
         "//proto/wire:convert",
         "//server/http:rest",
@@ -107,7 +140,9 @@ cc_binary(
         "//server/log",
         "//server/metrics:exporter",
         "//server/rpc:diagnosis_service",
+        "//server/rpc:health_service",
         "//server/rpc:op_service",
+        "//server/rpc:reflection_service",
         "//server/serving:inference_server",
         "//server/serving:model_service",
         "@conda//:spdlog",

@@ -34,12 +34,14 @@ absl::Status CheckSocketIsFree(const std::string& path) {
 }
 
 absl::Status CheckIsAllowed(const std::string& address, int port, const ServerOptions& options) {
-  if (port == 0 || options.allow_unauthenticated || IsLoopback(BareHost(address))) {
+  const bool authenticates = !options.token_file.empty() || !options.tls_client_ca.empty();
+  if (!IsExposed(address, port) || authenticates || options.allow_unauthenticated) {
     return absl::OkStatus();
   }
   return Error(Reason::kInvalidRequest,
                "{:?} is not a loopback address, and anyone who can reach it could use the "
-               "server; if that is what you want, add --allow-unauthenticated",
+               "server; add --token-file or --tls-client-ca, or if that is what you want, "
+               "--allow-unauthenticated",
                BareHost(address));
 }
 
@@ -48,6 +50,10 @@ absl::Status CheckIsAllowed(const std::string& address, int port, const ServerOp
 std::string BareHost(const std::string& address) {
   const bool has_brackets = address.starts_with('[') && address.ends_with(']');
   return has_brackets ? address.substr(1, address.size() - 2) : address;
+}
+
+bool IsExposed(const std::string& address, int port) {
+  return port != 0 && !IsLoopback(BareHost(address));
 }
 
 std::string HostAndPort(const std::string& address, int port) {

@@ -21,6 +21,13 @@ TEST(AddressesTest, GoingBeyondLoopbackMustBeAskedFor) {
               ElementsAre("[::]:8001"));
 }
 
+TEST(AddressesTest, TokensOrClientCertificatesAllowItButTlsAloneDoesNot) {
+  EXPECT_TRUE(ListeningAddresses({.address = "0.0.0.0", .token_file = "t"}).ok());
+  EXPECT_TRUE(ListeningAddresses({.address = "0.0.0.0", .tls_client_ca = "a"}).ok());
+  EXPECT_THAT(ListeningAddresses({.address = "0.0.0.0", .tls_cert = "c", .tls_key = "k"}),
+              testing::FailsWith(Reason::kInvalidRequest, "--token-file"));
+}
+
 TEST(AddressesTest, HttpListenersObeyTheSameRule) {
   const WebPort anywhere{.port = 9, .address = "0.0.0.0"};
   for (ServerOptions options : {ServerOptions{.http = anywhere}, {.metrics = anywhere}}) {

@@ -1,43 +1,39 @@
-// The gRPC server, with health and reflection beside its services.
+// The gRPC server, on a TCP port, a Unix socket or both.
 #pragma once
 
-#include <chrono>
 #include <memory>
-#include <optional>
 #include <string>
 #include <vector>
 
 #include "kernels/core/status.h"
+#include "server/access/policy.h"
 #include "server/main/options.h"
-
-namespace grpc {
-class Server;
-class Service;
-}  // namespace grpc
+#include "server/rpc/service.h"
 
 namespace opserve {
 
 class Listener {
  public:
-  using Services = std::vector<std::unique_ptr<grpc::Service>>;
-
-  // `services` outlive the result.
-  static absl::StatusOr<std::unique_ptr<Listener>> Start(const std::vector<std::string>& addresses,
-                                                         const Services& services,
-                                                         const ServerOptions& options);
+  // `policy`, and whatever the services use, outlive the result.
+  static absl::StatusOr<std::unique_ptr<Listener>> Start(const ServerOptions& options,
+                                                         access::Policy& policy,
+                                                         const std::vector<rpc::Service>& services);
+  // Cancels the calls that are left, and waits for their handlers.
   ~Listener();
 
-  // What health checks say of the whole server, and of inference.
-  void SetReady(bool is_ready);
-  void TurnHealthOff();
-  // Refuses new calls, and cancels those that are left after `grace`.
-  void Stop(std::chrono::milliseconds grace);
+  // To be called a few times a second. It ends calls that have stalled, and moves a drain along.
+  void Sweep();
+  // Takes no more connections or calls, and tells clients to go elsewhere. Returns at once.
+  void BeginDrain();
+  // Whether every call and connection has ended since.
+  bool has_drained() const;
 
  private:
-  explicit Listener(std::unique_ptr<grpc::Server> server);
+  struct Parts;
 
-  std::unique_ptr<grpc::Server> server_;
-  std::optional<bool> is_ready_;
+  explicit Listener(std::unique_ptr<Parts> parts);
+
+  const std::unique_ptr<Parts> parts_;
 };
 
 }  // namespace opserve

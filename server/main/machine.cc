@@ -2,6 +2,7 @@
 
 #include <absl/strings/str_split.h>
 #include <sched.h>
+#include <sys/resource.h>
 #include <unistd.h>
 
 #include <algorithm>
@@ -68,6 +69,14 @@ int AvailableCpus() {
 int64_t AvailableMemoryBytes() {
   const int64_t installed = sysconf(_SC_PHYS_PAGES) * sysconf(_SC_PAGESIZE);
   return std::min(installed, ReadCgroupLimits().memory_bytes.value_or(installed));
+}
+
+int64_t RaiseDescriptorLimit() {
+  rlimit limit{};
+  getrlimit(RLIMIT_NOFILE, &limit);
+  const rlimit raised{limit.rlim_max, limit.rlim_max};
+  return static_cast<int64_t>(setrlimit(RLIMIT_NOFILE, &raised) == 0 ? raised.rlim_cur
+                                                                     : limit.rlim_cur);
 }
 
 }  // namespace opserve

@@ -19,4 +19,7 @@ CgroupLimits ReadCgroupLimits(const std::filesystem::path& root = "/");
 int AvailableCpus();
 int64_t AvailableMemoryBytes();
 
+// Lifts the soft limit on open files to the hard one, and returns it.
+int64_t RaiseDescriptorLimit();
+
 }  // namespace opserve

@@ -3,6 +3,7 @@
 #include <CLI/CLI.hpp>
 
 #include "kernels/core/version.h"
+#include "server/main/access_flags.h"
 #include "server/main/triton_flags.h"
 
 namespace opserve {
@@ -61,17 +62,10 @@ void AddListenerFlags(CLI::App& app, Listeners& listeners, ServerOptions& option
   app.add_option("--unix-socket", options.unix_socket,
                  "Also serve gRPC here; clients name it unix:PATH")
       ->type_name("PATH");
-  app.add_flag("--allow-unauthenticated", options.allow_unauthenticated,
-               "Let anyone who can reach an address beyond loopback use the server")
-      ->envname("OPSERVE_ALLOW_UNAUTHENTICATED");
   app.add_flag_callback(
       "--disable-native-api", [&] { options.native_api = false; },
       "Serve only the inference protocol: no tensors, ops or networks");
   AddSwitch(app, "--allow-gpu-metrics", options.gpu_metrics, "Report the GPUs' figures too");
-  app.add_option("--exit-timeout-secs", options.exit_timeout_seconds,
-                 "What running calls get to finish in, once the server stops")
-      ->check(CLI::Range(0, 86400))
-      ->capture_default_str();
 }
 
 void AddModelFlags(CLI::App& app, ServerOptions& options) {
@@ -146,6 +140,7 @@ std::variant<ServerOptions, int> ParseCommandLine(int argc, const char* const* a
   AddListenerFlags(app, listeners, options);
   AddModelFlags(app, options);
   AddComputeFlags(app, options);
+  AddAccessFlags(app, options);
   AddLimitFlags(app, options);
   AddLogFlags(app, options);
   AddTritonFlags(app, options);
@@ -153,6 +148,8 @@ std::variant<ServerOptions, int> ParseCommandLine(int argc, const char* const* a
   if (argc > 1 && std::string_view(argv[1]) == "tritonserver") --argc, ++argv;
   try {
     app.parse(argc, argv);
+    ApplyTritonsTlsFlags(app, options);
+    CheckAccessFlags(options);
     if (!options.load_models.empty() && options.model_control_mode != "explicit") {
       throw CLI::RequiresError("--load-model", "--model-control-mode explicit");
     }

@@ -7,6 +7,7 @@
 #include <variant>
 #include <vector>
 
+#include "server/access/transport_limits.h"
 #include "server/main/limit_flags.h"
 
 namespace opserve {
@@ -31,7 +32,10 @@ struct ServerOptions {
   bool native_api = true;
   bool gpu_metrics = true;
   std::map<std::string, int> grpc_settings;  // gRPC's channel arguments.
-  int exit_timeout_seconds = 5;
+  std::string token_file, tls_cert, tls_key, tls_client_ca;
+  access::TransportLimits transport;
+  double drain_delay_seconds = 0;
+  int exit_timeout_seconds = 30;
 
   std::vector<std::string> model_repositories;
   std::string model_control_mode = "none";

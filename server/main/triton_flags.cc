@@ -62,8 +62,8 @@ constexpr const char* kIgnoredFlags[] = {
 
 // Each turns on what opserve lacks, and command lines often spell out that it is off.
 constexpr const char* kAbsentFeatures[] = {
-    "--allow-sagemaker",   "--allow-vertex-ai", "--grpc-use-ssl",    "--grpc-use-ssl-mutual",
-    "--model-namespacing", "--reuse-grpc-port", "--reuse-http-port",
+    "--allow-sagemaker", "--allow-vertex-ai", "--model-namespacing",
+    "--reuse-grpc-port", "--reuse-http-port",
 };
 
 }  // namespace
@@ -86,6 +86,12 @@ void AddTritonFlags(CLI::App& app, ServerOptions& options) {
   app.add_option_function<bool>("--grpc-keepalive-permit-without-calls", [&](bool permit) {
     options.grpc_settings[GRPC_ARG_KEEPALIVE_PERMIT_WITHOUT_CALLS] = permit;
   });
+  for (const char* flag : {"--grpc-use-ssl", "--grpc-use-ssl-mutual"}) {
+    app.add_option_function<bool>(flag, [](bool) {});
+  }
+  for (const char* flag : {"--grpc-server-cert", "--grpc-server-key", "--grpc-root-cert"}) {
+    app.add_option(flag);
+  }
   // Triton takes a level, or true or false.
   app.add_option_function<std::string>("--log-verbose", [&](const std::string& level) {
     if (level != "0" && CLI::detail::to_lower(level) != "false") options.log_level = "debug";
@@ -101,6 +107,23 @@ void AddTritonFlags(CLI::App& app, ServerOptions& options) {
         ->expected(0, 1)
         ->take_last();
   }
+}
+
+void ApplyTritonsTlsFlags(const CLI::App& app, ServerOptions& options) {
+  const auto is_on = [&](const char* flag) { return app.count(flag) > 0 && app[flag]->as<bool>(); };
+  const bool is_mutual = is_on("--grpc-use-ssl-mutual");
+  const auto apply = [&](const char* flag, bool is_needed, std::string& path) {
+    const std::string given = app.count(flag) > 0 ? app[flag]->as<std::string>() : "";
+    if (!is_needed && !given.empty()) options.ignored_flags.emplace_back(flag);
+    if (!is_needed) return;
+    if (!given.empty()) path = given;
+    if (path.empty()) {
+      throw CLI::RequiresError(is_mutual ? "--grpc-use-ssl-mutual" : "--grpc-use-ssl", flag);
+    }
+  };
+  apply("--grpc-server-cert", is_mutual || is_on("--grpc-use-ssl"), options.tls_cert);
+  apply("--grpc-server-key", is_mutual || is_on("--grpc-use-ssl"), options.tls_key);
+  apply("--grpc-root-cert", is_mutual, options.tls_client_ca);
 }
 
 }  // namespace opserve

@@ -4,6 +4,7 @@ cc_library(
     hdrs = ["call.h"],
     deps = [
         "//kernels/runtime:engine",
+        "//server/access:transport_limits",
         "//server/state:session_table",
     ],
 )
@@ -44,13 +45,53 @@ cc_library(
 )
 
 cc_library(
-    name = "interruption",
-    srcs = ["interruption.cc"],
-    hdrs = ["interruption.h"],
+    name = "service",
+    hdrs = ["service.h"],
     visibility = ["//server:__subpackages__"],
+    deps = ["//kernels/runtime:lane"],
+)
+
+cc_library(
+    name = "gate",
+    srcs = [
+        "gate.cc",
+        "interruption.cc",
+        "interruption.h",
+    ],
+    hdrs = ["gate.h"],
+    visibility = ["//server/main:__pkg__"],
     deps = [
-        "//kernels/runtime:lane",
+        ":service",
+        "//proto/wire:convert",
+        "//proto/wire:status",
+        "//server/access:connections",
+        "//server/access:policy",
+        "//server/access:port",
+        "//server/serving:errors",
         "@conda//:grpc",
+        "@conda//:spdlog",
+    ],
+)
+
+cc_library(
+    name = "health_service",
+    srcs = ["health_service.cc"],
+    hdrs = ["health_service.h"],
+    visibility = ["//server/main:__pkg__"],
+    deps = [
+        ":service",
+        "//proto/grpc/health/v1:health",
+    ],
+)
+
+cc_library(
+    name = "reflection_service",
+    srcs = ["reflection_service.cc"],
+    hdrs = ["reflection_service.h"],
+    visibility = ["//server/main:__pkg__"],
+    deps = [
+        ":service",
+        "//proto/grpc/reflection/v1:reflection",
     ],
 )
 
@@ -60,8 +101,7 @@ cc_library(
     hdrs = ["dispatcher.h"],
     deps = [
         ":call",
-        ":interruption",
-        "//proto/wire:status",
+        ":service",
         "@conda//:spdlog",
     ],
 )
@@ -90,11 +130,9 @@ cc_library(
     deps = [
         ":dispatcher",
         ":handlers",
-        ":interruption",
         ":outbox",
         "//proto/opserve/v1:service",
         "//proto/wire:status",
-        "@conda//:grpc",
     ],
 )
 

@@ -5,6 +5,7 @@
 #include <string>
 
 #include "kernels/runtime/engine.h"
+#include "server/access/transport_limits.h"
 #include "server/state/session_table.h"
 
 namespace opserve::rpc {
@@ -13,6 +14,7 @@ struct ServerState {
   Device& host;
   Engine& engine;
   SessionTable& sessions;
+  const access::TransportLimits& transport_limits;
 };
 
 class Call {
@@ -23,6 +25,7 @@ class Call {
   Device& host() const { return server_.host; }
   Engine& engine() const { return server_.engine; }
   SessionTable& sessions() const { return server_.sessions; }
+  const access::TransportLimits& transport_limits() const { return server_.transport_limits; }
   const Interruption& interruption() const { return interruption_; }
 
   // Enters a session, which renews its lease and keeps it alive until the call ends. An empty

@@ -5,7 +5,7 @@
 #include "kernels/diagnosis/compare.h"
 #include "kernels/diagnosis/dot.h"
 #include "kernels/diagnosis/reproduce.h"
-#include "proto/opserve/v1/diagnosis.grpc.pb.h"
+#include "proto/opserve/v1/diagnosis.pb.h"
 #include "proto/wire/convert.h"
 #include "server/rpc/dispatcher.h"
 #include "server/rpc/network_request.h"
@@ -161,29 +161,14 @@ absl::Status Handle(Call& call, const v1::DrawPlanRequest& request,
   return absl::OkStatus();
 }
 
-class DiagnosisService final : public v1::DiagnosisService::Service {
- public:
-  explicit DiagnosisService(Dispatcher dispatcher) : dispatcher_(std::move(dispatcher)) {}
-
-  grpc::Status Compare(grpc::ServerContext* context, const v1::CompareRequest* request,
-                       v1::CompareResponse* response) override {
-    return dispatcher_.Unary("Compare", *context, *request, *response, Handle);
-  }
-
-  grpc::Status DrawPlan(grpc::ServerContext* context, const v1::DrawPlanRequest* request,
-                        v1::DrawPlanResponse* response) override {
-    return dispatcher_.Unary("DrawPlan", *context, *request, *response, Handle);
-  }
-
- private:
-  const Dispatcher dispatcher_;
-};
-
 }  // namespace
 
-std::unique_ptr<grpc::Service> CreateDiagnosisService(
-    const ServerState& server, std::function<void(const absl::Status&)> on_device_lost) {
-  return std::make_unique<DiagnosisService>(Dispatcher(server, std::move(on_device_lost)));
+Service CreateDiagnosisService(const ServerState& server,
+                               std::function<void(const absl::Status&)> on_device_lost) {
+  const Dispatcher dispatcher(server, std::move(on_device_lost));
+  return {"opserve.v1.DiagnosisService",
+          {dispatcher.Unary<v1::CompareRequest, v1::CompareResponse>("Compare", Handle),
+           dispatcher.Unary<v1::DrawPlanRequest, v1::DrawPlanResponse>("DrawPlan", Handle)}};
 }
 
 }  // namespace opserve::rpc

@@ -55,6 +55,12 @@ void DescribeLimits(const Call& call, google::protobuf::Map<std::string, int64_t
   limits["max_step_work"] = engine.max_step_work;
   limits["plan_cache_bytes"] = engine.plan_cache_bytes;
 
+  const access::TransportLimits& transport = call.transport_limits();
+  limits["max_connections"] = transport.max_connections;
+  limits["max_calls"] = transport.max_calls;
+  limits["max_bytes_in_flight"] = transport.max_bytes_in_flight;
+  limits["transfer_timeout_ms"] = std::llround(1000 * transport.transfer_timeout_seconds);
+
   const SessionPolicy& sessions = call.sessions().policy();
   limits["max_sessions"] = static_cast<int64_t>(sessions.max_sessions);
   limits["max_session_networks"] = Session::kMaxNetworks;

@@ -7,9 +7,8 @@
 #include <string_view>
 #include <type_traits>
 
-#include "proto/wire/status.h"
 #include "server/rpc/call.h"
-#include "server/rpc/interruption.h"
+#include "server/rpc/service.h"
 
 namespace opserve::rpc {
 
@@ -24,16 +23,18 @@ class Dispatcher {
   absl::Status Serve(std::string_view method, Interruption interruption,
                      absl::FunctionRef<absl::Status(Call&)> handle) const;
 
-  // Joins the request's session first.
+  // A method that joins the request's session first. It has a copy of this dispatcher.
   template <typename Request, typename Response>
-  grpc::Status Unary(std::string_view method, const grpc::ServerContext& context,
-                     const Request& request, Response& response,
-                     Handler<Request, Response> handle) const {
-    return wire::ToGrpc(Serve(method, InterruptionOf(context), [&](Call& call) {
-      if constexpr (requires { request.session_id(); })
-        RETURN_IF_ERROR(call.Join(request.session_id()));
-      return handle(call, request, response);
-    }));
+  Method Unary(const char* name, Handler<Request, Response> handle) const {
+    return rpc::Unary<Request, Response>(
+        name,
+        [*this, name, handle](Exchange& exchange, const Request& request, Response& response) {
+          return Serve(name, exchange.interruption(), [&](Call& call) {
+            if constexpr (requires { request.session_id(); })
+              RETURN_IF_ERROR(call.Join(request.session_id()));
+            return handle(call, request, response);
+          });
+        });
   }
 
  private:

@@ -1,8 +1,6 @@
 #pragma once
 
-#include <chrono>
-
-#include "kernels/runtime/interruption.h"
+#include "server/rpc/service.h"
 
 namespace grpc {
 class ServerContext;
@@ -10,10 +8,8 @@ class ServerContext;
 
 namespace opserve::rpc {
 
-using Seconds = std::chrono::duration<double>;
-
 // The call's deadline and cancellation, for as long as `context` lives. `limit` brings the deadline
 // forward, if it is positive.
-Interruption InterruptionOf(const grpc::ServerContext& context, Seconds limit = {});
+Interruption InterruptionOf(const grpc::ServerContext& context, Seconds limit);
 
 }  // namespace opserve::rpc

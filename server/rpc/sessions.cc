@@ -4,9 +4,10 @@ namespace opserve::rpc {
 
 absl::Status Handle(Call& call, const v1::CreateSessionRequest&,
                     v1::CreateSessionResponse& response) {
+  const Interruption& caller = call.interruption();
   ASSIGN_OR_RETURN(
       *response.mutable_session_id(),
-      call.sessions().Create(std::chrono::steady_clock::now(), call.interruption().client));
+      call.sessions().Create(caller.owner, std::chrono::steady_clock::now(), caller.client));
   response.set_lease_seconds(call.sessions().policy().lease.count());
   response.set_quota_bytes(call.sessions().policy().quota_bytes);
   return absl::OkStatus();
@@ -19,7 +20,7 @@ absl::Status Handle(Call& call, const v1::RenewSessionRequest&, v1::RenewSession
 
 absl::Status Handle(Call& call, const v1::DeleteSessionRequest& request,
                     v1::DeleteSessionResponse&) {
-  return call.sessions().Delete(request.session_id());
+  return call.sessions().Delete(request.session_id(), call.interruption().owner);
 }
 
 }  // namespace opserve::rpc

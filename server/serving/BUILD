@@ -103,6 +103,7 @@ cc_library(
     name = "text_file",
     srcs = ["text_file.cc"],
     hdrs = ["text_file.h"],
+    visibility = ["//server/access:__pkg__"],
     deps = ["//kernels/core:status"],
 )
 
@@ -259,13 +260,10 @@ cc_library(
     hdrs = ["model_service.h"],
     visibility = PUBLIC,
     deps = [
-        ":errors",
         ":inference_server",
         ":registry",
         "//proto/opserve/models/v1:models",
-        "//proto/wire:status",
-        "//server/rpc:interruption",
+        "//server/rpc:service",
         "//server/state:session_table",
-        "@conda//:grpc",
     ],
 )

@@ -6,40 +6,55 @@
 namespace opserve {
 namespace {
 
-std::string RandomId() {
-  std::random_device random;
-  return fmt::format("{:08x}{:08x}{:08x}{:08x}", random(), random(), random(), random());
-}
-
-absl::Status NoSuchSession() {
-  return Error(Reason::kSessionExpired,
-               "no such session: its lease ran out, it was deleted, or the server has restarted");
-}
+constexpr int kSecretWords = 4, kDigitsOfAWord = 8;
 
 }  // namespace
 
-absl::StatusOr<std::string> SessionTable::Create(Time now, const std::string& client) {
-  std::string id = RandomId();
+std::string SessionTable::RandomDigits(int words) {
+  std::random_device random;
+  std::string digits;
+  while (words-- > 0) digits += fmt::format("{:0{}x}", random(), kDigitsOfAWord);
+  return digits;
+}
+
+// It never quotes the id, since errors are logged.
+absl::Status SessionTable::NoSuchSession(const std::string& id) const {
+  if (id.starts_with(process_id_)) {
+    return Error(Reason::kSessionExpired,
+                 "no such session: its lease ran out, it was deleted, or it is not this caller's");
+  }
+  return Error(Reason::kSessionExpired,
+               "no such session: the server has restarted, or is another replica than the one "
+               "that made it");
+}
+
+absl::StatusOr<std::string> SessionTable::Create(const std::string& owner, Time now,
+                                                 const std::string& client) {
+  std::string id = process_id_ + RandomDigits(kSecretWords);
   ASSIGN_OR_RETURN(Account account, ledgers_.Open(client));
   const std::lock_guard lock(mutex_);
   entries_[id] = {std::make_shared<Session>(policy_.quota_bytes, first_own_id_, std::move(account)),
-                  now};
+                  now, owner};
   return id;
 }
 
-absl::StatusOr<std::shared_ptr<Session>> SessionTable::Find(const std::string& id, Time now) {
+absl::StatusOr<std::shared_ptr<Session>> SessionTable::Find(const std::string& id,
+                                                            const std::string& owner, Time now) {
   const std::lock_guard lock(mutex_);
   const auto found = entries_.find(id);
-  if (found == entries_.end()) return NoSuchSession();
+  if (found == entries_.end() || found->second.owner != owner) return NoSuchSession(id);
   found->second.last_used = now;
   return found->second.session;
 }
 
-absl::Status SessionTable::Delete(const std::string& id) {
-  std::unique_lock lock(mutex_);
-  const auto deleted = entries_.extract(id);
-  lock.unlock();  // Freeing its memory may be slow.
-  return deleted ? absl::OkStatus() : NoSuchSession();
+absl::Status SessionTable::Delete(const std::string& id, const std::string& owner) {
+  std::shared_ptr<Session> deleted;  // Freed once the lock is released.
+  const std::lock_guard lock(mutex_);
+  const auto found = entries_.find(id);
+  if (found == entries_.end() || found->second.owner != owner) return NoSuchSession(id);
+  deleted = std::move(found->second.session);
+  entries_.erase(found);
+  return absl::OkStatus();
 }
 
 int SessionTable::Expire(Time now) {

@@ -34,11 +34,14 @@ class SessionTable {
   const SessionPolicy& policy() const { return policy_; }
   const Ledgers& ledgers() const { return ledgers_; }
 
-  // Returns an id that cannot be guessed. The session counts towards the shares of `client`.
-  absl::StatusOr<std::string> Create(Time now, const std::string& client = {});
+  // Returns an id that cannot be guessed. To any other owner, the session does not exist. It counts
+  // towards the shares of `client`.
+  absl::StatusOr<std::string> Create(const std::string& owner, Time now,
+                                     const std::string& client = {});
   // Renews the lease. It does not run out while the result is held, however long a call takes.
-  absl::StatusOr<std::shared_ptr<Session>> Find(const std::string& id, Time now);
-  absl::Status Delete(const std::string& id);
+  absl::StatusOr<std::shared_ptr<Session>> Find(const std::string& id, const std::string& owner,
+                                                Time now);
+  absl::Status Delete(const std::string& id, const std::string& owner);
   // Deletes the sessions whose leases have run out, and returns how many.
   int Expire(Time now);
 
@@ -48,11 +51,16 @@ class SessionTable {
   struct Entry {
     std::shared_ptr<Session> session;
     Time last_used;
+    std::string owner;
   };
+
+  static std::string RandomDigits(int words);
+  absl::Status NoSuchSession(const std::string& id) const;
 
   const SessionPolicy policy_;
   const uint64_t first_own_id_;
   const Ledgers ledgers_{policy_.shared, policy_.max_sessions};
+  const std::string process_id_ = RandomDigits(1);  // Every session's id starts with it.
   mutable std::mutex mutex_;
   std::map<std::string, Entry> entries_;
 };

@@ -19,19 +19,19 @@ class SessionTableTest : public ::testing::Test {
   HostDevice host_;
   SessionTable table_{{.lease = 10s, .quota_bytes = 100, .max_sessions = 2}, /*first_own_id=*/1000};
   const SessionTable::Time start_{};
-  const std::string id_ = table_.Create(start_).value();
+  const std::string id_ = table_.Create("me", start_).value();
 };
 
 TEST_F(SessionTableTest, ALeaseRunsFromTheLastCallAndFreesAllThatItHeld) {
-  ASSERT_OK(Add(**table_.Find(id_, start_ + 9s), 60));
+  ASSERT_OK(Add(**table_.Find(id_, "me", start_ + 9s), 60));
   EXPECT_EQ(table_.Expire(start_ + 18s), 0);
   EXPECT_EQ(table_.Expire(start_ + 19s), 1);
   EXPECT_EQ(host_.used_bytes(), 0);
-  EXPECT_THAT(table_.Find(id_, start_ + 19s), FailsWith(Reason::kSessionExpired, "lease"));
+  EXPECT_THAT(table_.Find(id_, "me", start_ + 19s), FailsWith(Reason::kSessionExpired, "lease"));
 }
 
 TEST_F(SessionTableTest, ALongCallKeepsItsSession) {
-  std::shared_ptr<Session> in_call = table_.Find(id_, start_).value();
+  std::shared_ptr<Session> in_call = table_.Find(id_, "me", start_).value();
   EXPECT_EQ(table_.Expire(start_ + 60s), 0);
   in_call.reset();
   EXPECT_EQ(table_.Expire(start_ + 61s), 0);
@@ -39,7 +39,7 @@ TEST_F(SessionTableTest, ALongCallKeepsItsSession) {
 }
 
 TEST_F(SessionTableTest, DeletingReturnsQuotaButNotTheId) {
-  const std::shared_ptr<Session> session = table_.Find(id_, start_).value();
+  const std::shared_ptr<Session> session = table_.Find(id_, "me", start_).value();
   ASSERT_OK_AND_ASSIGN(const uint64_t first, Add(*session, 60));
   EXPECT_THAT(Add(*session, 60), FailsWith(Reason::kQuotaExceeded, "40 B of the session's 100 B"));
   session->DeleteTensors(std::array{first});
@@ -49,11 +49,17 @@ TEST_F(SessionTableTest, DeletingReturnsQuotaButNotTheId) {
 }
 
 TEST_F(SessionTableTest, SessionsAreSeparateAndLimited) {
-  ASSERT_OK_AND_ASSIGN(const uint64_t tensor, Add(**table_.Find(id_, start_), 1));
-  ASSERT_OK_AND_ASSIGN(const std::string other, table_.Create(start_));
-  EXPECT_THAT((*table_.Find(other, start_))->FindTensor(tensor),
+  ASSERT_OK_AND_ASSIGN(const uint64_t tensor, Add(**table_.Find(id_, "me", start_), 1));
+  ASSERT_OK_AND_ASSIGN(const std::string other, table_.Create("me", start_));
+  EXPECT_THAT((*table_.Find(other, "me", start_))->FindTensor(tensor),
               FailsWith(Reason::kTensorNotFound, ""));
-  EXPECT_THAT(table_.Create(start_), FailsWith(Reason::kLimitExceeded, "2 sessions"));
+  EXPECT_THAT(table_.Create("me", start_), FailsWith(Reason::kLimitExceeded, "2 sessions"));
+}
+
+TEST_F(SessionTableTest, AnotherOwnerCanNeitherRenewNorDelete) {
+  EXPECT_THAT(table_.Find(id_, "you", start_ + 9s), FailsWith(Reason::kSessionExpired, "lease"));
+  EXPECT_THAT(table_.Delete(id_, "you"), FailsWith(Reason::kSessionExpired, "lease"));
+  EXPECT_EQ(table_.Expire(start_ + 10s), 1);
 }
 
 }  // namespace

@@ -1,0 +1,294 @@
+#include "server/http/connection.h"
+
+#include <absl/strings/ascii.h>
+#include <spdlog/spdlog.h>
+#include <utf8_validity.h>
+
+#include "server/http/compression.h"
+#include "server/http/socket.h"
+
+#define CPPHTTPLIB_RECV_BUFSIZ (size_t{64} << 10)
+// A gateway's tokens and cookies can outgrow the library's 8 KiB.
+#define CPPHTTPLIB_HEADER_MAX_LENGTH 32768
+#include <httplib.h>
+
+namespace opserve::http {
+namespace {
+
+using access::Clock;
+using Routing = httplib::Server::HandlerResponse;
+
+// All that is read of a request until it is let in.
+constexpr int64_t kMaxHeadBytes = 64 << 10;
+
+// The library decides from a request's headers to parse forms, to cut ranges and to compress
+// replies, and has no switches for these. It lends out as const a request that is not.
+httplib::Request& Editable(const httplib::Request& request) {
+  return const_cast<httplib::Request&>(request);
+}
+
+void TreatBodyAsBytes(httplib::Request& request) {
+  request.headers.erase("Content-Type");
+  request.ranges.clear();
+  // The library knows encodings only in lower case, and "identity" not at all.
+  const std::string encoding = absl::AsciiStrToLower(request.get_header_value("Content-Encoding"));
+  request.headers.erase("Content-Encoding");
+  if (!encoding.empty() && encoding != "identity") request.set_header("Content-Encoding", encoding);
+  // Otherwise the connection's next request is discarded as this one's body.
+  if (!request.has_header("Content-Length") && !request.has_header("Transfer-Encoding")) {
+    request.set_header("Content-Length", "0");
+  }
+}
+
+void Send(Response response, const httplib::Request& request, httplib::Response& reply) {
+  const std::optional<Encoding> encoding =
+      PreferredEncoding(request.get_header_value("Accept-Encoding"));
+  Editable(request).headers.erase("Accept-Encoding");
+  if (encoding && response.may_compress) {
+    response.body = Compress(response.body, *encoding);
+    response.headers["Content-Encoding"] = NameOf(*encoding);
+  }
+  reply.status = response.status;
+  for (const auto& [name, value] : response.headers) reply.set_header(name, value);
+  reply.set_content(std::move(response.body), response.content_type);
+}
+
+// For what the library refuses by itself. It gives no cause, only a status.
+Response LibraryRefusal(int status) {
+  if (status != 400) return ErrorResponse(status, httplib::status_message(status));
+  return ErrorResponse(
+      400, fmt::format("the request is not plain HTTP/1, has a malformed header, or has more than "
+                       "{} headers, one over {} bytes, or {} bytes of them",
+                       CPPHTTPLIB_HEADER_MAX_COUNT, CPPHTTPLIB_HEADER_MAX_LENGTH, kMaxHeadBytes));
+}
+
+Response ExceptionResponse(const std::exception_ptr& exception) {
+  try {
+    std::rethrow_exception(exception);
+  } catch (const std::bad_alloc&) {
+    return ErrorResponse(503, "the server ran out of memory");
+  } catch (const std::exception& error) {
+    spdlog::error("an HTTP request failed: {:?}", error.what());
+    return ErrorResponse(500, error.what());
+  }
+}
+
+bool IsProbe(const httplib::Request& request) {
+  return (request.method == "GET" || request.method == "HEAD") && IsHealthPath(request.path);
+}
+
+Response Refusal(const absl::Status& status) {
+  if (!HasReason(status, Reason::kUnauthenticated)) return ErrorResponse(503, status.message());
+  Response response = ErrorResponse(401, status.message());
+  response.headers["WWW-Authenticate"] = "Bearer";
+  return response;
+}
+
+// The socket as the library wants it, with a limit on what may be read.
+class MeteredStream final : public httplib::Stream {
+ public:
+  explicit MeteredStream(Socket& socket) : socket_(socket) {}
+
+  void Allow(int64_t bytes) { allowed_bytes_ = bytes; }
+
+  ssize_t read(char* bytes, size_t count) override {
+    if (allowed_bytes_ <= 0) return -1;
+    const ssize_t received = socket_.Read({bytes, count});
+    allowed_bytes_ -= std::max<ssize_t>(received, 0);
+    return received;
+  }
+  ssize_t write(const char* bytes, size_t count) override { return socket_.Write({bytes, count}); }
+  socket_t socket() const override { return socket_.descriptor(); }
+
+  // Reads and writes do their own waiting, and only the library's client needs the rest.
+  bool is_readable() const override { return true; }
+  bool wait_readable() const override { return true; }
+  bool wait_writable() const override { return true; }
+  void get_remote_ip_and_port(std::string&, int&) const override {}
+  void get_local_ip_and_port(std::string&, int&) const override {}
+  time_t duration() const override { return 0; }
+
+ private:
+  Socket& socket_;
+  int64_t allowed_bytes_ = 0;
+};
+
+// What a request holds from when it is let in until its reply is sent.
+struct Admitted {
+  Admitted(Site& site, const std::string& owner, std::shared_ptr<void> connection)
+      : site(site),
+        owner(owner),
+        bytes(site.policy.bytes, owner),
+        connection(std::move(connection)) {
+    ++site.running_requests;
+  }
+  ~Admitted() { --site.running_requests; }
+
+  Site& site;
+  const std::string owner;
+  access::Allowance::Share bytes;
+  const std::shared_ptr<void> connection;
+};
+
+class Connection final : private httplib::Server {
+ public:
+  Connection(Site& site, int socket, const std::string& peer)
+      : site_(site),
+        peer_(peer),
+        socket_(socket, site.policy.tls ? site.policy.tls->context.get() : nullptr) {
+    set_keep_alive_max_count(INT32_MAX);
+    set_keep_alive_timeout(access::kIdleConnectionTimeout);
+    set_payload_max_length(SIZE_MAX);  // Receive has the limit.
+    Route();
+  }
+
+  void Serve() {
+    socket_.set_deadline(Clock::now() + access::kHandshakeTimeout);
+    if (socket_.Handshake()) {
+      certificate_ = socket_.PeerCertificate();
+      const double max_age = site_.policy.limits.max_connection_age_seconds;
+      const auto retirement =
+          max_age > 0 ? access::SecondsFromNow(max_age) : Clock::time_point::max();
+      // Only a reply ends an old connection: closing an idle one could cross a request on its way.
+      while (!is_ending_) {
+        socket_.set_deadline(Clock::now() + access::kIdleConnectionTimeout);
+        if (!socket_.AwaitInput()) return;
+        ServeRequest(/*is_last=*/!site_.keeps_alive || Clock::now() >= retirement);
+      }
+    }
+    socket_.Linger();
+  }
+
+ private:
+  void StartTransfer() {
+    socket_.set_deadline(access::SecondsFromNow(site_.policy.limits.transfer_timeout_seconds));
+  }
+
+  void ServeRequest(bool is_last) {
+    StartTransfer();
+    stream_.Allow(kMaxHeadBytes);
+    is_ending_ = is_last;
+    if (!process_request(stream_, "", 0, "", 0, is_last, is_ending_, nullptr)) is_ending_ = true;
+    admitted_.reset();
+  }
+
+  void Route() {
+    set_pre_routing_handler([this](const httplib::Request& request, httplib::Response& reply) {
+      TreatBodyAsBytes(Editable(request));
+      if (const absl::Status status = Admit(request); !status.ok()) {
+        Send(Refusal(status), request, reply);
+        return Routing::Handled;
+      }
+      path_ = request.path;
+      if (request.method != "POST") {
+        Send(Answer(request, ""), request, reply);
+        return Routing::Handled;
+      }
+      // Only a route gets to read a body, and only a slow regular expression would match all paths.
+      Editable(request).path = "/body";
+      return Routing::Unhandled;
+    });
+    Post("/:any", [this](const httplib::Request& request, httplib::Response& reply,
+                         const httplib::ContentReader& reader) {
+      Send(Receive(request, reader), request, reply);
+    });
+    set_exception_handler([](const auto& request, auto& reply, const auto& exception) {
+      Send(ExceptionResponse(exception), request, reply);
+    });
+    set_error_handler([this](const httplib::Request& request, httplib::Response& reply) {
+      // The library tells the caller that an error ends the connection, but would read on.
+      is_ending_ = true;
+      stream_.Allow(0);
+      if (!reply.body.empty()) return Routing::Unhandled;
+      Send(LibraryRefusal(reply.status), request, reply);
+      return Routing::Handled;
+    });
+    set_post_routing_handler([this](const auto&, auto&) { StartTransfer(); });
+  }
+
+  absl::Status Admit(const httplib::Request& request) {
+    if (IsProbe(request)) return absl::OkStatus();
+    const std::string authorization = request.get_header_value("Authorization");
+    ASSIGN_OR_RETURN(const std::string owner,
+                     site_.policy.authenticator.Identify({authorization, certificate_}));
+    ASSIGN_OR_RETURN(std::shared_ptr<void> connection, site_.connections.Use(peer_, owner));
+    admitted_.emplace(site_, owner, std::move(connection));
+    stream_.Allow(INT64_MAX);
+    return absl::OkStatus();
+  }
+
+  Response Receive(const httplib::Request& request, const httplib::ContentReader& reader) {
+    const auto too_large = [this] {
+      return ErrorResponse(
+          413,
+          fmt::format("the body is over the limit of {} bytes, which --http-max-input-size sets",
+                      site_.max_body_bytes));
+    };
+    const size_t announced = request.get_header_value_u64("Content-Length");
+    if (std::cmp_greater(announced, site_.max_body_bytes)) return too_large();
+
+    std::string body;
+    body.reserve(announced);  // Pages cost nothing until they are written.
+    std::optional<Response> refusal;
+    const bool is_whole = reader([&](const char* bytes, size_t count) {
+      const auto size = static_cast<int64_t>(body.size() + count);
+      if (size > site_.max_body_bytes) {
+        refusal = too_large();
+      } else if (const absl::Status room = admitted_->bytes.GrowTo(size); !room.ok()) {
+        refusal = Refusal(room);
+      } else {
+        body.append(bytes, count);
+      }
+      return !refusal;
+    });
+    if (refusal) return *std::move(refusal);
+    if (is_whole) return Answer(request, std::move(body));
+    if (socket_.has_timed_out()) {
+      return ErrorResponse(408, fmt::format("the body stalled, or took over the {} s of "
+                                            "--transfer-timeout",
+                                            site_.policy.limits.transfer_timeout_seconds));
+    }
+    const std::string encoding = request.get_header_value("Content-Encoding");
+    if (encoding.empty()) return ErrorResponse(400, "the body is cut short or malformed");
+    if (encoding == "gzip" || encoding == "deflate") {
+      return ErrorResponse(400, fmt::format("the body is not whole, valid {} data", encoding));
+    }
+    return ErrorResponse(
+        415, fmt::format("Content-Encoding may be gzip or deflate, got {:?}", encoding));
+  }
+
+  Response Answer(const httplib::Request& request, std::string body) {
+    if (!utf8_range::IsStructurallyValid(path_)) {
+      return ErrorResponse(400, "the path is not valid UTF-8");
+    }
+    Response response = site_.handler({
+        .method = request.method == "HEAD" ? "GET" : std::string_view(request.method),
+        .path = path_,
+        .body = std::move(body),
+        .header = [&](const std::string& name) { return request.get_header_value(name); },
+        .is_abandoned = [this] { return socket_.HasHungUp(); },
+        .owner = admitted_ ? std::string_view(admitted_->owner) : "",
+        .peer = peer_,
+    });
+    if (!admitted_) return response;
+    const absl::Status room = admitted_->bytes.GrowTo(std::ssize(response.body));
+    if (!room.ok()) return Refusal(access::NoRoomForReply(room));
+    return response;
+  }
+
+  Site& site_;
+  const std::string peer_;
+  Socket socket_;
+  MeteredStream stream_{socket_};
+  std::string certificate_, path_;
+  std::optional<Admitted> admitted_;  // Empty for a probe.
+  bool is_ending_ = false;
+};
+
+}  // namespace
+
+void ServeConnection(Site& site, int socket, const std::string& peer) {
+  Connection(site, socket, peer).Serve();
+}
+
+}  // namespace opserve::http

@@ -1,0 +1,15 @@
+load("//tests/harness:defs.bzl", "pytest_test")
+
+[pytest_test(
+    name = subject + "_test",
+    srcs = [
+        "calling.py",
+        "conftest.py",
+        "test_%s.py" % subject,
+    ],
+) for subject in [
+    "credentials",
+    "isolation",
+    "lifecycle",
+    "transport_limits",
+]]

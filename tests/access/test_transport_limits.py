@@ -1,0 +1,223 @@
+"""Connections, calls and bytes are bounded, and no caller can hold them for ever."""
+
+import json
+import os
+import re
+import resource
+import select
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack
+
+import numpy as np
+import pytest
+
+from opserve import messages as pb
+from tests.access.calling import (
+    ALICE,
+    BOB,
+    CHECK,
+    INFERENCE,
+    JSON_REQUEST,
+    OPS,
+    SERVING,
+    WATCH,
+    connect,
+    error_on,
+    infer_request,
+    pending,
+    refused,
+)
+from tests.harness.server import eventually
+
+INFER = f"{INFERENCE}/ModelInfer"
+MEBIBYTE = np.ones((1, 1 << 18), np.float32)
+
+
+def assert_probes_answer(newcomer):
+    for method in (CHECK, f"{INFERENCE}/ServerLive", f"{INFERENCE}/ServerReady"):
+        assert newcomer.call(method) == SERVING
+    assert newcomer.rest("/v2/health/ready").status == 200
+
+
+def is_served(user):
+    return user.start(f"{OPS}/GetServerInfo").code().name == "OK"
+
+
+def zeros(user, count):
+    session = user.native("CreateSession").session_id
+    recipe = {"dtype": "uint8", "shape": [count], "init": {"kind": "zero"}}
+    made = user.native("CreateTensor", session_id=session, tensor=recipe)
+    return {"session_id": session, "id": made.tensor.id}
+
+
+def test_calls(start, caller):
+    server = start("--max-calls=4")
+    user = caller(server)
+    streams = [user.open_ops() for _ in range(4)]
+    with refused("RESOURCE_EXHAUSTED", "limit of 4 running calls.*--max-calls", "QUEUE_FULL"):
+        user.native("GetServerInfo")
+    assert_probes_answer(caller(server))
+    streams[0].close()
+    eventually(lambda: is_served(user))
+
+
+@pytest.mark.parametrize("flag", ["--max-calls", "--max-connections"])
+def test_one_owner_leaves_some_for_the_next(start, caller, tokens, flag):
+    server = start(tokens, f"{flag}=4")
+    for _ in range(3):
+        caller(server, ALICE).open_ops()
+    with refused("RESOURCE_EXHAUSTED", f"kept for others.*{flag}", "QUEUE_FULL"):
+        caller(server, ALICE).open_ops()
+    caller(server, BOB).open_ops()
+    assert_probes_answer(caller(server))
+
+
+def test_strangers_take_nothing_from_owners(start, caller, tokens):
+    server = start(tokens, "--max-calls=1", "--max-connections=1")
+    stranger = caller(server)
+    for _ in range(32):
+        assert stranger.open(WATCH).receive() == SERVING
+    with refused("RESOURCE_EXHAUSTED", "limit of 32 health watches"):
+        stranger.open(WATCH).receive()
+    assert_probes_answer(stranger)
+    assert is_served(caller(server, ALICE))
+
+
+def test_http_connections_in_use(start, caller, models):
+    server = start(models, "--max-connections=1")
+    with ThreadPoolExecutor() as pool:
+        waiting = pool.submit(server.rest, "/v2/models/pairs/infer", JSON_REQUEST)
+        eventually(lambda: pending(server) == 1)
+        reply = server.rest("/v2")
+        assert reply.status == 503
+        assert "--max-connections" in reply.json()["error"]
+        assert_probes_answer(caller(server))
+        caller(server).infer("pairs", np.ones((1, 2)))
+        assert waiting.result().status == 200
+
+
+@pytest.mark.parametrize("port", ["grpc", "http", "metrics"])
+def test_idle_connections_give_way_and_busy_ones_stay(start, caller, port):
+    server = start("--max-connections=4")
+    stream = caller(server).open_ops()
+    with ExitStack() as stack:
+        idle = {stack.enter_context(connect(getattr(server, port))) for _ in range(200)}
+
+        def are_few_enough():
+            for connection in select.select(idle, [], [], 0)[0]:
+                if not connection.recv(1000):
+                    idle.remove(connection)
+            return len(idle) <= 4 + 64
+
+        eventually(are_few_enough)
+        assert len(idle) >= 32
+        assert_probes_answer(caller(server))
+        assert "opserve_sessions" in server.scrape()
+    assert stream.send(pb.RunOpsRequest(entries=[{}])).receive()
+
+
+def test_bytes_in_flight(start, caller, models):
+    server = start(models, "--max-bytes-in-flight=1500KiB")
+    user = caller(server)
+    large = zeros(user, 1 << 20)
+    assert user.infer("plus", np.tile(MEBIBYTE, 3)).sum() == 2 * 3 * MEBIBYTE.size  # It is alone.
+    eventually(lambda: user.start(INFER, infer_request("none", MEBIBYTE)).code().name == "NOT_FOUND")
+    holder = user.start(INFER, infer_request("pairs", MEBIBYTE))
+    eventually(lambda: pending(server) == 1)
+
+    with refused("RESOURCE_EXHAUSTED", "1536000 bytes.*--max-bytes-in-flight", "QUEUE_FULL"):
+        user.infer("plus", MEBIBYTE)
+    with refused("RESOURCE_EXHAUSTED", "reply.*--max-bytes-in-flight", "OUT_OF_MEMORY"):
+        user.native("GetTensor", **large)
+    reply = server.rest("/v2/models/plus/infer", MEBIBYTE.tobytes())
+    assert reply.status == 503
+    assert "--max-bytes-in-flight" in reply.json()["error"]
+    assert user.infer("plus", np.ones((1, 2))).tolist() == [2, 2]
+    assert_probes_answer(caller(server))
+
+    # A stream waits for room.
+    stream = user.open(f"{INFERENCE}/ModelStreamInfer").send(infer_request("plus", MEBIBYTE))
+    holder.cancel()
+    assert len(stream.receive()) > MEBIBYTE.nbytes
+
+
+def test_streams_share_a_bounded_number_of_threads(start, caller, models):
+    server = start(models, "--max-calls=4")
+    stream = caller(server).open(f"{INFERENCE}/ModelStreamInfer")
+    for width in range(1, 21):  # No two are a pair, so each waits.
+        stream.send(infer_request("pairs", np.ones((1, width))))
+    eventually(lambda: pending(server) >= 5)
+    assert_probes_answer(caller(server))
+    assert pending(server) == 5
+
+
+@pytest.mark.parametrize("stall", ["request", "upload", "download"])
+def test_a_stalled_grpc_call_gives_up_its_place(start, caller, stall):
+    server = start("--max-calls=2", "--transfer-timeout=2")
+    user = caller(server)
+    large = zeros(user, 200 << 20 if stall == "download" else 1)
+    header = {"session_id": large["session_id"], "tensor": {"dtype": "uint8", "shape": [2]}}
+    method, requests = {
+        "request": ("RunOp", []),
+        "upload": ("UploadTensor", [pb.UploadTensorRequest(header=header, chunk=b"1")]),
+        "download": ("DownloadTensor", [pb.DownloadTensorRequest(**large)]),
+    }[stall]
+    eventually(lambda: is_served(user))
+    stalled = caller(server).open(f"{OPS}/{method}")
+    for request in requests:
+        stalled.send(request)
+    assert stalled.call.code().name == "DEADLINE_EXCEEDED"
+    assert "--transfer-timeout" in stalled.call.details()
+
+
+def test_a_silent_stream_is_not_a_stall(start, caller):
+    user = caller(start("--transfer-timeout=0.2"))
+    silent = user.open_ops()
+    assert user.open(f"{OPS}/RunOp").call.code().name == "DEADLINE_EXCEEDED"
+    assert silent.send(pb.RunOpsRequest(entries=[{}])).receive()
+
+
+def test_a_body_that_trickles_in_is_cut_off(start):
+    server = start("--transfer-timeout=1")
+    with connect(server.http) as connection:
+        connection.sendall(b"POST /v2/repository/index HTTP/1.1\r\nContent-Length: 9999999\r\n\r\n")
+        eventually(lambda: select.select([connection], [], [], 0)[0] or not connection.send(b" "))
+        status, message = error_on(connection)
+    assert status == 408
+    assert "--transfer-timeout" in message
+
+
+def test_an_http_reply_that_is_not_read_gives_up_its_place(start, models):
+    server = start(models, "--transfer-timeout=3", "--max-connections=1")
+    x = {"name": "x", "datatype": "FP32", "shape": [1, 1 << 23]}
+    head = json.dumps(
+        {
+            "inputs": [x | {"parameters": {"binary_data_size": 4 << 23}}],
+            "parameters": {"binary_data_output": True},
+        }
+    )
+    with connect(server.http) as connection:
+        connection.sendall(
+            f"POST /v2/models/plus/infer HTTP/1.1\r\nContent-Length: {len(head) + (4 << 23)}\r\n"
+            f"Inference-Header-Content-Length: {len(head)}\r\n\r\n{head}".encode()
+            + bytes(4 << 23)
+        )
+        assert connection.recv(12) == b"HTTP/1.1 200"
+        eventually(lambda: server.rest("/v2").status == 200)
+
+
+def test_a_malformed_request_names_its_type(start, caller):
+    user = caller(start())
+    for method in ("RunOp", "RunOps", "UploadTensor"):
+        with refused("INVALID_ARGUMENT", f"opserve.v1.{method}Request", "INVALID_REQUEST"):
+            user.call(f"{OPS}/{method}", b"\xff\xff")
+
+
+def test_defaults_follow_the_processs_own_limits(start, caller):
+    def confine():
+        os.sched_setaffinity(0, [min(os.sched_getaffinity(0))])
+        resource.setrlimit(resource.RLIMIT_NOFILE, (256, 1000))
+
+    server = start(preexec_fn=confine)
+    assert caller(server).native("GetServerInfo").limits["max_connections"] == 250
+    assert re.search(r"cpu: .*\b1 thread", server.log())
