@@ -1,4 +1,4 @@
-# The compiler of the sanitizers and the fuzzers. The libraries and the sysroot are environment.yml's.
+# Clang and the linker. The libraries and the sysroot are environment.yml's.
 channels: [conda-forge, nodefaults]
 dependencies:
   - clang-22==22.1.0  # lint.yml's version, since clang-tidy reads the header that this precompiles

@@ -1,11 +1,12 @@
 """Turns Bazel's compile actions, as JSON on standard input, into compile_commands.json."""
 
 import json
+import os
 import sys
 from pathlib import Path
 
-# GCC's flags that clangd does not know.
-GCC_ONLY = {"-fno-canonical-system-headers"}
+# Editors cannot see through tools/compile.sh, and find the standard library from this path.
+COMPILER = os.environ["OPSERVE_PREFIX"] + "/bin/x86_64-conda-linux-gnu-gcc"
 
 
 def entry(arguments: list[str], root: Path, output_base: Path) -> dict[str, object]:
@@ -14,7 +15,7 @@ def entry(arguments: list[str], root: Path, output_base: Path) -> dict[str, obje
     return {
         "directory": str(root),
         "file": arguments[arguments.index("-c") + 1],
-        "arguments": [a for a in rooted if a not in GCC_ONLY],
+        "arguments": [COMPILER, *rooted[1:]],
     }
 
 

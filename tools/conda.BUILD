@@ -1,7 +1,6 @@
-# The C++ toolchain and the libraries of environment.yml.
+# The libraries of environment.yml.
 
-load("@bazel_tools//tools/cpp:unix_cc_toolchain_config.bzl", "cc_toolchain_config")
-load(":defs.bzl", "ABSEIL_LIBS", "PREFIX")
+load(":defs.bzl", "ABSEIL_LIBS")
 
 package(default_visibility = ["//visibility:public"])
 
@@ -49,63 +48,4 @@ USERS = {
 cc_library(
     name = "abseil",
     linkopts = ABSEIL_LIBS,
-)
-
-TOOL = PREFIX + "/bin/x86_64-conda-linux-gnu-"
-
-cc_toolchain_config(
-    name = "config",
-    abi_libc_version = "local",
-    abi_version = "local",
-    compile_flags = [
-        "-isystem" + PREFIX + "/include",
-        "-DNDEBUG",  # in every mode: the prebuilt Abseil lacks symbols that debug builds need
-        "-pthread",
-        "-Wall",
-        "-Wextra",
-        "-Wno-missing-field-initializers",  # designated initializers leave defaults out
-        "-fstack-protector-strong",
-    ],
-    compiler = "gcc",
-    cpu = "k8",
-    cxx_builtin_include_directories = [PREFIX],
-    cxx_flags = ["-std=c++20"],
-    dbg_compile_flags = ["-g"],
-    host_system_name = "local",
-    link_flags = [
-        "-pthread",
-        "-L" + PREFIX + "/lib",
-        "-Wl,-rpath," + PREFIX + "/lib",
-        "-Wl,--as-needed,-z,relro,-z,now",
-    ],
-    link_libs = ["-lstdc++", "-lm"],
-    opt_compile_flags = ["-O2", "-ffunction-sections", "-fdata-sections"],
-    opt_link_flags = ["-Wl,--gc-sections"],
-    target_libc = "local",
-    target_system_name = "local",
-    tool_paths = {
-        name: TOOL + name
-        for name in ["ar", "cpp", "gcc", "gcov", "ld", "llvm-cov", "nm", "objcopy", "objdump", "strip"]
-    },
-    toolchain_identifier = "conda-gcc",
-    unfiltered_compile_flags = ["-fno-canonical-system-headers"],
-)
-
-filegroup(name = "empty")
-
-cc_toolchain(
-    name = "gcc",
-    all_files = ":empty",
-    compiler_files = ":empty",
-    dwp_files = ":empty",
-    linker_files = ":empty",
-    objcopy_files = ":empty",
-    strip_files = ":empty",
-    toolchain_config = ":config",
-)
-
-toolchain(
-    name = "toolchain",
-    toolchain = ":gcc",
-    toolchain_type = "@bazel_tools//tools/cpp:toolchain_type",
 )

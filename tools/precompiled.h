@@ -1,5 +1,4 @@
 // What clang parses once, and puts before every file: most of a file's time goes on these headers.
-// GCC does not use it, so the ordinary build still finds a missing include.
 #include <absl/base/config.h>
 
 // Abseil's tables and protobuf's messages change layout when they detect a sanitizer, but the

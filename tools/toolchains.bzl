@@ -1,29 +1,31 @@
-"""The repository of clang, which builds for the sanitizers and the fuzzers."""
+"""The repository of the C++ toolchains: one for releases, and one for each sanitizer."""
 
 load("@conda//:defs.bzl", "PREFIX")
 
-_TARGET = [
+_CLANG_TARGET = [
     "--target=x86_64-conda-linux-gnu",
     "--gcc-toolchain=" + PREFIX,
     "--sysroot=%s/x86_64-conda-linux-gnu/sysroot" % PREFIX,
+]
+
+_COMPILE = [
+    "-isystem%s/include" % PREFIX,
+    "-DNDEBUG",  # in every mode: the prebuilt Abseil lacks symbols that debug builds need
     "-pthread",
 ]
 
-_COMPILE = _TARGET + ["-isystem%s/include" % PREFIX, "-DNDEBUG"]
-
-_CXX = [
+_CLANG_CXX = [
     "-std=c++20",
     "-fclang-abi-compat=17",  # Later versions mangle Abseil's templates otherwise than GCC.
-    "-D_GLIBCXX_ASSERTIONS",
 ]
 
 # Those that conda.BUILD gives the libraries in precompiled.h.
 _DEFINES = ["FMT_SHARED", "PROTOBUF_USE_DLLS", "SPDLOG_COMPILED_LIB", "SPDLOG_FMT_EXTERNAL", "SPDLOG_SHARED_LIB"]
 
-def _precompile(ctx, clang, sanitizer):
-    """Returns the flags that use precompiled.h, which is compiled once for all checkouts."""
+def _with_precompiled_header(ctx, clang, mode):
+    """Returns clang's C++ flags for a mode. precompiled.h is compiled once for all checkouts."""
     header = ctx.path(Label("//tools:precompiled.h"))
-    flags = _COMPILE + _CXX + ["-D" + name for name in _DEFINES] + ["-fPIC", "-fsanitize=" + sanitizer]
+    flags = _CLANG_TARGET + _COMPILE + _CLANG_CXX + mode + ["-D" + name for name in _DEFINES]
 
     # As with the libraries, a hash in the path is what invalidates cached actions.
     copy = "%s/precompiled/%d.h" % (clang, hash(ctx.read(header) + str(flags)) & 0xffffffff)
@@ -35,25 +37,34 @@ def _precompile(ctx, clang, sanitizer):
         header,
         copy,
         clang + "/bin/clang-22",
+        "-fPIC",
         "-fpch-instantiate-templates",
     ] + flags)
     if result.return_code != 0:
         fail(result.stderr)
 
     # Unvalidated, so that one serves every level of optimisation and visibility.
-    return ["-include-pch", copy + ".pch", "-Xclang", "-fno-validate-pch"]
+    return _CLANG_CXX + ["-include-pch", copy + ".pch", "-Xclang", "-fno-validate-pch"]
 
-def _clang_impl(ctx):
+def _toolchains_impl(ctx):
     clang = ctx.getenv("OPSERVE_CLANG")
     if not clang:
         fail("OPSERVE_CLANG is not set: run Bazel through ./dev")
+    cxx_flags = {"release": _with_precompiled_header(ctx, clang, ["-O2"])}
+    for name in ["address", "thread"]:
+        mode = ["-fsanitize=" + name, "-D_GLIBCXX_ASSERTIONS"]
+        cxx_flags[name] = mode + _with_precompiled_header(ctx, clang, mode)
     values = {
         "CLANG": clang,
+        "CLANG_CXX_FLAGS": cxx_flags,
+        "CLANG_TARGET_FLAGS": _CLANG_TARGET,
         "COMPILE_FLAGS": _COMPILE,
-        "CXX_FLAGS": {name: _CXX + _precompile(ctx, clang, name) for name in ["address", "thread"]},
-        "TARGET_FLAGS": _TARGET,
     }
     ctx.file("defs.bzl", "".join(["%s = %r\n" % item for item in values.items()]))
-    ctx.symlink(Label("//tools:clang.BUILD"), "BUILD")
+    ctx.template("compile", Label("//tools:compile.sh"), {
+        "@CLANG@": " ".join([clang + "/bin/clang-22"] + _CLANG_TARGET + cxx_flags["release"]),
+        "@GCC@": PREFIX + "/bin/x86_64-conda-linux-gnu-gcc -fno-canonical-system-headers",
+    })
+    ctx.symlink(Label("//tools:toolchains.BUILD"), "BUILD")
 
-clang_repository = repository_rule(implementation = _clang_impl)
+toolchains_repository = repository_rule(implementation = _toolchains_impl)
