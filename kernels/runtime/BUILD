@@ -148,7 +148,7 @@ cc_library(
     srcs = ["compile.cc"],
     hdrs = ["compile.h"],
     deps = [
-        ":lane",
+        ":lane_pool",
         ":lower",
         ":network",
         ":placement",

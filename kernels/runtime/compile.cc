@@ -8,7 +8,7 @@
 #include "kernels/passes/rewrite.h"
 #include "kernels/passes/simplify.h"
 #include "kernels/passes/vmap.h"
-#include "kernels/runtime/lane.h"
+#include "kernels/runtime/lane_pool.h"
 #include "kernels/runtime/lower.h"
 
 namespace opserve {
@@ -60,6 +60,18 @@ absl::StatusOr<Stage> MappedStage(const Network& network, const Lowered& lowered
   return Stage{std::move(slice), QuestionOf(lowered)};
 }
 
+// Other work takes no longer than making its operands did.
+bool MayTakeLong(const Graph& expression) {
+  constexpr int64_t kShortReduction = 1 << 20;
+  return std::ranges::any_of(expression.nodes, [](const Node& node) {
+    if (const auto* reduce = std::get_if<prim::Reduce>(&node.primitive)) {
+      return Product(reduce->domain) > kShortReduction;
+    }
+    return Is<prim::Conv, prim::DeformConv, prim::MatMul, prim::Pool, prim::Suppress>(
+        node.primitive);
+  });
+}
+
 absl::StatusOr<Tensor> EvaluateOnHost(const Graph& expression, const Target& target,
                                       Counters& counters, const RunControl& control) {
   Placement placement{.backends = target.backends,
@@ -68,6 +80,10 @@ absl::StatusOr<Tensor> EvaluateOnHost(const Graph& expression, const Target& tar
   std::erase_if(placement.backends, [](const Backend* b) { return !b->device().is_host(); });
   ASSIGN_OR_RETURN(const Plan plan,
                    Place(FuseMaps(expression), placement, counters, control.blame));
+  LanePool::Loan turn;
+  if (target.host_lanes != nullptr && MayTakeLong(expression)) {
+    ASSIGN_OR_RETURN(turn, target.host_lanes->Borrow(control.interruption));
+  }
   ASSIGN_OR_RETURN(const std::vector<Tensor> results, Lane(counters).Run(plan, {}, control));
   ++counters.constants_folded;
   return results[0];

@@ -9,6 +9,8 @@
 
 namespace opserve {
 
+class LanePool;
+
 // A back end, and how plans are made for it.
 struct Target {
   // The back end, then those that take what it declines. The last runs on the host.
@@ -16,6 +18,8 @@ struct Target {
   // Off for the reference, so that comparing with it tests the passes too.
   bool optimizes = true;
   int64_t max_step_work = INT64_MAX;  // As in EngineConfig.
+  // Where long work on constants waits its turn. Without it, none waits.
+  LanePool* host_lanes = nullptr;
 };
 
 // What the earlier stages of a run have given.

@@ -75,13 +75,18 @@ std::vector<const Plan*> CompiledPlan::Stages() const {
 Engine::Engine(EngineConfig config)
     : config_(std::move(config)), plans_(std::make_shared<PlanCache>(config_.plan_cache_bytes)) {
   std::vector<const Backend*> chain;
+  LanePool* host_lanes = nullptr;
   for (auto each = config_.backends.rbegin(); each != config_.backends.rend(); ++each) {
     const Backend* backend = each->get();
     chain.insert(chain.begin(), backend);
-    stations_[backend] = {
-        {.backends = chain, .optimizes = chain.size() > 1, .max_step_work = config_.max_step_work},
-        std::make_unique<LanePool>(backend->lane_count(), config_.max_queue, config_.queue_timeout,
-                                   counters_)};
+    auto lanes = std::make_unique<LanePool>(backend->lane_count(), config_.max_queue,
+                                            config_.queue_timeout, counters_);
+    if (backend->device().is_host()) host_lanes = lanes.get();
+    stations_[backend] = {{.backends = chain,
+                           .optimizes = chain.size() > 1,
+                           .max_step_work = config_.max_step_work,
+                           .host_lanes = host_lanes},
+                          std::move(lanes)};
   }
   // Constants are folded on the host.
   reference().device().OnShortage([this](int64_t bytes) { plans_->DropFolded(bytes); });

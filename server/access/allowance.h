@@ -33,6 +33,7 @@ class Allowance {
     Allowance& allowance_;
     const std::string owner_;
     int64_t amount_ = 0;
+    int64_t counted_ = 0;  // Less, if it is its owner's only share and would leave others nothing.
   };
 
   // `unit` is a plural noun. Shares of up to `trifle` cost nothing, so they are never refused.

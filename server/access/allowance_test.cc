@@ -41,8 +41,10 @@ TEST(AllowanceTest, ALoneShareMayPassTheLimitAndTriflesAreFree) {
   Allowance::Share large(bytes, "a");
   ASSERT_OK(large.GrowTo(90));
   ASSERT_OK(large.GrowTo(500));
-  ASSERT_OK(bytes.Take("b", 10).status());
-  EXPECT_THAT(bytes.Take("b", 11), FailsWith(Reason::kQueueFull, "limit of 100 bytes"));
+  ASSERT_OK(bytes.Take("a", 10).status());
+  EXPECT_THAT(bytes.Take("a", 11), FailsWith(Reason::kQueueFull, "kept for others"));
+  ASSERT_OK(bytes.Take("b", 25).status());
+  EXPECT_THAT(bytes.Take("b", 26), FailsWith(Reason::kQueueFull, "limit of 100 bytes"));
 }
 
 }  // namespace

@@ -4,7 +4,10 @@ cc_library(
     name = "json",
     srcs = ["json.cc"],
     hdrs = ["json.h"],
-    visibility = ["//server/main:__pkg__", "//tests/fuzzers:__pkg__"],
+    visibility = [
+        "//server/main:__pkg__",
+        "//tests/fuzzers:__pkg__",
+    ],
     deps = [
         "//kernels/core:status",
         "@conda//:json",
@@ -61,7 +64,10 @@ cc_library(
         "tensor_json.h",
     ],
     hdrs = ["infer_codec.h"],
-    visibility = ["//server/main:__pkg__", "//tests/fuzzers:__pkg__"],
+    visibility = [
+        "//server/main:__pkg__",
+        "//tests/fuzzers:__pkg__",
+    ],
     deps = [
         ":json",
         ":message",

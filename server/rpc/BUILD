@@ -57,6 +57,8 @@ cc_library(
         "gate.cc",
         "interruption.cc",
         "interruption.h",
+        "parsed_size.cc",
+        "parsed_size.h",
     ],
     hdrs = ["gate.h"],
     visibility = ["//server/main:__pkg__"],

@@ -1,6 +1,7 @@
 // What every handler works with: the server's parts, and one request's view of them.
 #pragma once
 
+#include <functional>
 #include <memory>
 #include <string>
 
@@ -19,8 +20,12 @@ struct ServerState {
 
 class Call {
  public:
-  Call(const ServerState& server, Interruption interruption)
-      : server_(server), interruption_(std::move(interruption)) {}
+  using RoomForReply = std::function<absl::Status(int64_t bytes)>;
+
+  Call(const ServerState& server, Interruption interruption, RoomForReply room_for_reply)
+      : server_(server),
+        interruption_(std::move(interruption)),
+        room_for_reply_(std::move(room_for_reply)) {}
 
   Device& host() const { return server_.host; }
   Engine& engine() const { return server_.engine; }
@@ -34,9 +39,13 @@ class Call {
   // The session that was joined. An error if none was.
   absl::StatusOr<Session*> session() const;
 
+  // To be called before tensors of this size in all are copied into the reply.
+  absl::Status ExpectReply(int64_t bytes) const { return room_for_reply_(bytes); }
+
  private:
   ServerState server_;
   Interruption interruption_;
+  RoomForReply room_for_reply_;
   std::shared_ptr<Session> session_;
 };
 

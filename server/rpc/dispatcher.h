@@ -21,20 +21,29 @@ class Dispatcher {
       : server_(server), on_device_lost_(std::move(on_device_lost)) {}
 
   absl::Status Serve(std::string_view method, Interruption interruption,
+                     Call::RoomForReply room_for_reply,
                      absl::FunctionRef<absl::Status(Call&)> handle) const;
+  // For a handler that has the whole exchange.
+  absl::Status Serve(std::string_view method, Exchange& exchange,
+                     absl::FunctionRef<absl::Status(Call&)> handle) const {
+    return Serve(method, exchange.interruption(),
+                 std::bind_front(&Exchange::ExpectReply, &exchange), handle);
+  }
 
   // A method that joins the request's session first. It has a copy of this dispatcher.
   template <typename Request, typename Response>
-  Method Unary(const char* name, Handler<Request, Response> handle) const {
+  Method Unary(const char* name, Handler<Request, Response> handle,
+               Admission admission = Admission::kGuarded) const {
     return rpc::Unary<Request, Response>(
         name,
         [*this, name, handle](Exchange& exchange, const Request& request, Response& response) {
-          return Serve(name, exchange.interruption(), [&](Call& call) {
+          return Serve(name, exchange, [&](Call& call) {
             if constexpr (requires { request.session_id(); })
               RETURN_IF_ERROR(call.Join(request.session_id()));
             return handle(call, request, response);
           });
-        });
+        },
+        admission);
   }
 
  private:

@@ -2,6 +2,8 @@
 
 #include <absl/cleanup/cleanup.h>
 #include <absl/strings/strip.h>
+#include <google/protobuf/message.h>
+#include <grpc/grpc_security_constants.h>
 #include <grpcpp/impl/proto_utils.h>
 #include <grpcpp/impl/service_type.h>
 #include <grpcpp/support/method_handler.h>
@@ -9,10 +11,12 @@
 
 #include <thread>
 
+#include "kernels/core/shape.h"
 #include "proto/wire/convert.h"
 #include "proto/wire/status.h"
 #include "server/access/port.h"
 #include "server/rpc/interruption.h"
+#include "server/rpc/parsed_size.h"
 #include "server/serving/errors.h"
 
 namespace opserve::rpc {
@@ -23,7 +27,9 @@ using Share = std::unique_ptr<access::Allowance::Share>;
 using Stream = grpc::ServerReaderWriter<grpc::ByteBuffer, grpc::ByteBuffer>;
 
 constexpr Clock::time_point kNever = Clock::time_point::max();
-constexpr int kMaxStrangersCalls = 32;
+// These three must leave some of the threads that the listener has beyond --max-calls.
+constexpr int kMaxStrangersCalls = 32, kMaxUpkeepCalls = 128, kMaxProbes = 512;
+constexpr double kProbeTransferSeconds = 5;
 // Ending a stream can take with it replies that the client has yet to read.
 constexpr std::chrono::milliseconds kIdleBeforeEnding(250);
 
@@ -49,6 +55,21 @@ grpc::ByteBuffer Serialize(const Exchange::Message& message) {
     throw std::length_error("a reply cannot be serialized");
   }
   return bytes;
+}
+
+// What the message will count for among the bytes in flight.
+absl::StatusOr<int64_t> Measure(grpc::ByteBuffer& bytes, const Exchange::Message& message) {
+  constexpr int64_t kWorthMeasuring = 4 << 10;
+  const auto length = static_cast<int64_t>(bytes.Length());
+  if (length < kWorthMeasuring) return length;
+  grpc::ProtoBufferReader reader(&bytes);
+  const int64_t parsed = EstimateParsedBytes(
+      reader,
+      *google::protobuf::DownCastMessage<google::protobuf::Message>(message).GetDescriptor());
+  if (parsed <= wire::kMaxMessageBytes) return std::max(length, parsed);
+  return Error(Reason::kLimitExceeded,
+               "the request's fields would take {} once parsed, over the fixed limit of {}",
+               FormatBytes(parsed), FormatBytes(wire::kMaxMessageBytes));
 }
 
 absl::Status ShuttingDown() { return Error(Reason::kShuttingDown, "the server is shutting down"); }
@@ -85,8 +106,8 @@ class Gate::Call final : public Exchange {
   void EndIfOverdue(Clock::time_point now) {
     if (now >= std::min(read_due_.load(), write_due_.load())) {
       End(GRPC_STATUS_DEADLINE_EXCEEDED,
-          fmt::format("a message took over {} s to travel, the limit of --transfer-timeout",
-                      policy_.limits.transfer_timeout_seconds));
+          fmt::format("a message took over {} s to travel, the limit of {}", transfer_seconds(),
+                      is_probe_ ? "a probe" : "--transfer-timeout"));
     } else if (is_draining() && open_requests_ == 0 &&
                now - kIdleBeforeEnding >= idle_since_.load()) {
       End(GRPC_STATUS_UNAVAILABLE, std::string(ShuttingDown().message()));
@@ -110,7 +131,7 @@ class Gate::Call final : public Exchange {
 
   bool Read(Message& message) override {
     if (is_stranger_) return true;
-    message_room_.reset();
+    message_room_->Release();
     grpc::ByteBuffer bytes;
     read_due_ = TransferDeadline();
     const bool has_come = stream_->Read(&bytes);
@@ -138,6 +159,11 @@ class Gate::Call final : public Exchange {
     return *std::move(room);
   }
 
+  absl::Status ExpectReply(int64_t bytes) override {
+    const absl::Status room = message_room_->GrowTo(bytes);
+    return room.ok() ? room : access::NoRoomForReply(room);
+  }
+
   bool Write(const Message& message) override {
     write_due_ = TransferDeadline();
     const bool is_open = stream_->Write(Serialize(message));
@@ -146,13 +172,12 @@ class Gate::Call final : public Exchange {
   }
 
   absl::Status Reply(const Message& response) override {
-    message_room_.reset();
     const auto bytes = static_cast<int64_t>(response.ByteSizeLong());
     if (bytes > wire::kMaxMessageBytes) {
       return Error(Reason::kLimitExceeded, "the reply has {} bytes, over gRPC's limit of {}", bytes,
                    wire::kMaxMessageBytes);
     }
-    ASSIGN_OR_RETURN(reply_room_, MakeRoomForReply(bytes));
+    RETURN_IF_ERROR(ExpectReply(bytes));
     stream_->WriteLast(Serialize(response), {});  // It leaves together with the status.
     return absl::OkStatus();
   }
@@ -164,11 +189,25 @@ class Gate::Call final : public Exchange {
       credentials.certificate = CertificateOf(context_);
     }
     absl::StatusOr<std::string> owner = policy_.authenticator.Identify(credentials);
-    if (admission == Admission::kGuarded) RETURN_IF_ERROR(owner.status());
+    if (admission == Admission::kGuarded || admission == Admission::kUpkeep) {
+      RETURN_IF_ERROR(owner.status());
+    }
     is_stranger_ = !owner.ok();
     owner_ = std::move(owner).value_or("");
-    if (admission == Admission::kProbe) return absl::OkStatus();
+    message_room_ = std::make_unique<access::Allowance::Share>(policy_.bytes, owner_);
+    if (admission == Admission::kProbe) {
+      is_probe_ = true;
+      ASSIGN_OR_RETURN(place_, gate_.probes_.Take(owner_.empty() ? peer_ : owner_));
+      return absl::OkStatus();
+    }
     if (is_draining()) return ShuttingDown();
+    const absl::Status place = TakePlace();
+    if (place.ok() || admission != Admission::kUpkeep) return place;
+    ASSIGN_OR_RETURN(place_, gate_.upkeep_calls_.Take(owner_));
+    return absl::OkStatus();
+  }
+
+  absl::Status TakePlace() {
     ASSIGN_OR_RETURN(place_, (is_stranger_ ? gate_.strangers_calls_ : gate_.calls_).Take(owner_));
     if (is_stranger_) return absl::OkStatus();
     ASSIGN_OR_RETURN(connection_, gate_.connections_.Use(peer_, owner_));
@@ -176,7 +215,8 @@ class Gate::Call final : public Exchange {
   }
 
   bool Accept(grpc::ByteBuffer& bytes, Message& message, Share& room) {
-    read_failure_ = MakeRoomForRequest(static_cast<int64_t>(bytes.Length()), room);
+    const absl::StatusOr<int64_t> size = Measure(bytes, message);
+    read_failure_ = size.ok() ? MakeRoomForRequest(*size, room) : size.status();
     is_under_way_ = true;
     if (read_failure_.ok() && !grpc::Deserialize(&bytes, &message).ok()) {
       read_failure_ =
@@ -198,9 +238,11 @@ class Gate::Call final : public Exchange {
     return status;
   }
 
-  Clock::time_point TransferDeadline() const {
-    return access::SecondsFromNow(policy_.limits.transfer_timeout_seconds);
+  double transfer_seconds() const {
+    return is_probe_ ? kProbeTransferSeconds : policy_.limits.transfer_timeout_seconds;
   }
+
+  Clock::time_point TransferDeadline() const { return access::SecondsFromNow(transfer_seconds()); }
 
   // This also ends a read or a write that is blocked.
   void End(grpc_status_code code, const std::string& message) {
@@ -217,10 +259,11 @@ class Gate::Call final : public Exchange {
   bool is_under_way_ = false;
   absl::Status read_failure_;
   Share place_, message_room_;
-  Ticket connection_, reply_room_;
+  Ticket connection_;
 
   std::atomic<Clock::time_point> read_due_ = kNever, write_due_ = kNever, idle_since_ = kNever;
   std::atomic<int> open_requests_ = 0;
+  std::atomic<bool> is_probe_ = false;
 };
 
 // The call lives on while gRPC sends the last of its reply, which is after the method has returned.
@@ -265,7 +308,9 @@ Gate::Gate(access::Policy& policy, access::Connections& connections)
       connections_(connections),
       calls_(policy.limits.max_calls, "running calls and open streams", "--max-calls"),
       strangers_calls_(kMaxStrangersCalls, "health watches without credentials",
-                       "it by sending credentials") {}
+                       "it by sending credentials"),
+      upkeep_calls_(kMaxUpkeepCalls, "renewals and deletions beyond its calls", "--max-calls"),
+      probes_(kMaxProbes, "probes", "it by ending the probes that are open") {}
 
 std::unique_ptr<grpc::Service> Gate::Guard(const Service& service) {
   return std::make_unique<GuardedService>(*this, service);

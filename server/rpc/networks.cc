@@ -9,13 +9,16 @@
 namespace opserve::rpc {
 namespace {
 
-// A resident parameter shares the charge that it has already.
+// A parameter that is resident on the host shares the charge that it has already.
 absl::StatusOr<std::vector<Session::Charge>> ChargeParameters(const Call& call, Session& session,
                                                               const v1::Network& proto) {
   std::vector<Session::Charge> charges;
   for (const v1::Tensor& parameter : proto.parameters()) {
     Session::Charge& charge = charges.emplace_back(session.ChargeOf(parameter.id()));
-    if (charge != nullptr) continue;
+    if (charge != nullptr) {
+      ASSIGN_OR_RETURN(const Tensor resident, session.FindTensor(parameter.id()));
+      if (resident.device().is_host()) continue;
+    }
     ASSIGN_OR_RETURN(const TensorType type,
                      About("parameter", parameter, ReadType(call, parameter)));
     ASSIGN_OR_RETURN(charge,

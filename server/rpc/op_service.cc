@@ -12,7 +12,7 @@ constexpr int kMaxEntriesPerMessage = 1024;
 
 absl::Status UploadTensor(const Dispatcher& dispatcher, Exchange& exchange) {
   v1::UploadTensorResponse response;
-  RETURN_IF_ERROR(dispatcher.Serve("UploadTensor", exchange.interruption(), [&](Call& call) {
+  RETURN_IF_ERROR(dispatcher.Serve("UploadTensor", exchange, [&](Call& call) {
     return Upload(call, [&](auto& message) { return exchange.Read(message); }, response);
   }));
   return exchange.Reply(response);
@@ -21,7 +21,7 @@ absl::Status UploadTensor(const Dispatcher& dispatcher, Exchange& exchange) {
 absl::Status DownloadTensor(const Dispatcher& dispatcher, Exchange& exchange) {
   v1::DownloadTensorRequest request;
   RETURN_IF_ERROR(exchange.Receive(request));
-  return dispatcher.Serve("DownloadTensor", exchange.interruption(), [&](Call& call) {
+  return dispatcher.Serve("DownloadTensor", exchange, [&](Call& call) {
     return Download(call, request, [&](const auto& message) { return exchange.Write(message); });
   });
 }
@@ -40,8 +40,13 @@ absl::Status RunOps(const Dispatcher& dispatcher, Exchange& exchange) {
     }
     for (const v1::RunOpsRequest::Entry& entry : request.entries()) {
       v1::RunOpsResponse::Outcome outcome;
+      Exchange::Ticket room;
+      const auto make_room = [&](int64_t bytes) -> absl::Status {
+        ASSIGN_OR_RETURN(room, exchange.MakeRoomForReply(bytes));
+        return absl::OkStatus();
+      };
       const absl::Status status = dispatcher.Serve(
-          "RunOps", exchange.interruption(Seconds(entry.timeout_seconds())),
+          "RunOps", exchange.interruption(Seconds(entry.timeout_seconds())), make_room,
           [&](Call& call) { return Handle(call, entry, *outcome.mutable_result()); });
       if (!status.ok()) *outcome.mutable_error() = wire::ToProto(status);
       const bool is_open =
@@ -56,23 +61,24 @@ absl::Status RunOps(const Dispatcher& dispatcher, Exchange& exchange) {
 Service CreateOpService(const ServerState& server,
                         std::function<void(const absl::Status&)> on_device_lost) {
   const Dispatcher dispatcher(server, std::move(on_device_lost));
-#define UNARY(Name) dispatcher.Unary<v1::Name##Request, v1::Name##Response>(#Name, Handle)
+#define UNARY(Name, ...) \
+  dispatcher.Unary<v1::Name##Request, v1::Name##Response>(#Name, Handle __VA_OPT__(, ) __VA_ARGS__)
   return {"opserve.v1.OpService",
           {
               UNARY(GetServerInfo),
               UNARY(ListOps),
               UNARY(CreateSession),
-              UNARY(RenewSession),
-              UNARY(DeleteSession),
+              UNARY(RenewSession, Admission::kUpkeep),
+              UNARY(DeleteSession, Admission::kUpkeep),
               UNARY(CreateTensor),
               UNARY(GetTensor),
-              UNARY(DeleteTensors),
+              UNARY(DeleteTensors, Admission::kUpkeep),
               UNARY(RunOp),
               UNARY(ImportOnnx),
               UNARY(CreateNetwork),
               UNARY(GetNetwork),
               UNARY(ListNetworks),
-              UNARY(DeleteNetwork),
+              UNARY(DeleteNetwork, Admission::kUpkeep),
               UNARY(ExplainNetwork),
               UNARY(RunNetwork),
               {"UploadTensor", std::bind_front(UploadTensor, dispatcher)},

@@ -35,7 +35,8 @@ class Exchange {
   // Whether the server waits for this call to end, so that it can stop.
   virtual bool is_draining() const = 0;
 
-  // Reads a message that is due now. It has its room until the next one, or the reply.
+  // Reads a message that is due now. It has its room until the next one, and the reply inherits
+  // that.
   virtual bool Read(Message& message) = 0;
   // Reads the next request of a stream that may be silent for any time, and gives null on failure.
   // The stream counts as idle while none of these tickets lives.
@@ -45,6 +46,8 @@ class Exchange {
   virtual absl::StatusOr<Ticket> MakeRoomForReply(int64_t bytes) = 0;
   // Says whether the stream is still open.
   virtual bool Write(const Message& message) = 0;
+  // Takes the room of the call's only reply, before that is made.
+  virtual absl::Status ExpectReply(int64_t bytes) = 0;
   // Sends the call's only reply.
   virtual absl::Status Reply(const Message& response) = 0;
 
@@ -61,8 +64,9 @@ class Exchange {
 // sees an empty one.
 enum class Admission {
   kGuarded,
+  kUpkeep,  // It keeps a session alive or frees something, so a full server still takes it.
   kOpen,
-  kProbe,  // It also passes every limit, so it must be quick.
+  kProbe,  // It has a limit of its own, and must be quick.
 };
 
 struct Method {

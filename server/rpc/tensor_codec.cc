@@ -62,8 +62,23 @@ absl::Status CheckRoomFor(const Call& call, const Plan& plan, v1::Delivery deliv
   return absl::OkStatus();
 }
 
+absl::Status MakeRoomInReply(const Call& call, int64_t tensor_bytes) {
+  // With this, a reply that has made tensors resident is not dropped for the sake of their ids.
+  constexpr int64_t kNamesAndShapes = 16 << 10;
+  RETURN_IF_ERROR(CheckFitsInReply(tensor_bytes));
+  return call.ExpectReply(tensor_bytes + kNamesAndShapes);
+}
+
+absl::Status CopyData(const Tensor& tensor, v1::Tensor& proto) {
+  const int64_t bytes = tensor.type().byte_size();
+  std::string& data = *proto.mutable_data();
+  data.resize(bytes);
+  return tensor.device().Download(tensor.data(), reinterpret_cast<std::byte*>(data.data()), bytes);
+}
+
 absl::Status WriteEach(const Call& call, std::span<const Tensor> outputs, v1::Delivery delivery,
                        std::span<const uint64_t> ids, TensorProtos& protos) {
+  std::vector<std::pair<const Tensor*, v1::Tensor*>> inlined;
   int64_t inline_bytes = 0;
   for (size_t i = 0; i < outputs.size(); ++i) {
     v1::Tensor& proto = *protos.Add();
@@ -74,11 +89,12 @@ absl::Status WriteEach(const Call& call, std::span<const Tensor> outputs, v1::De
       const std::optional<uint64_t> id = ids.empty() ? std::nullopt : std::optional(ids[i]);
       RETURN_IF_ERROR(WriteResident(call, outputs[i], id, proto));
     } else {
-      RETURN_IF_ERROR(CheckFitsInReply(total));
-      RETURN_IF_ERROR(WriteData(outputs[i], proto));
+      inlined.emplace_back(&outputs[i], &proto);
       inline_bytes = total;
     }
   }
+  RETURN_IF_ERROR(MakeRoomInReply(call, inline_bytes));
+  for (const auto& [tensor, proto] : inlined) RETURN_IF_ERROR(CopyData(*tensor, *proto));
   return absl::OkStatus();
 }
 
@@ -138,13 +154,10 @@ absl::Status WriteOutputs(const Call& call, std::span<const Tensor> outputs, v1:
   return status;
 }
 
-absl::Status WriteData(const Tensor& tensor, v1::Tensor& proto) {
-  const int64_t bytes = tensor.type().byte_size();
-  RETURN_IF_ERROR(CheckFitsInReply(bytes));
+absl::Status WriteData(const Call& call, const Tensor& tensor, v1::Tensor& proto) {
+  RETURN_IF_ERROR(MakeRoomInReply(call, tensor.type().byte_size()));
   wire::SetType(tensor.type(), proto);
-  std::string& data = *proto.mutable_data();
-  data.resize(bytes);
-  return tensor.device().Download(tensor.data(), reinterpret_cast<std::byte*>(data.data()), bytes);
+  return CopyData(tensor, proto);
 }
 
 }  // namespace opserve::rpc

@@ -30,6 +30,6 @@ absl::Status WriteOutputs(const Call& call, std::span<const Tensor> outputs, v1:
                           std::span<const uint64_t> ids, TensorProtos& protos);
 
 // Its type and its bytes. Refuses a tensor that would not fit in a message.
-absl::Status WriteData(const Tensor& tensor, v1::Tensor& proto);
+absl::Status WriteData(const Call& call, const Tensor& tensor, v1::Tensor& proto);
 
 }  // namespace opserve::rpc

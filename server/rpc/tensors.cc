@@ -60,7 +60,7 @@ absl::Status Handle(Call& call, const v1::GetTensorRequest& request,
                     v1::GetTensorResponse& response) {
   ASSIGN_OR_RETURN(const Session* session, call.session());
   ASSIGN_OR_RETURN(const Tensor tensor, session->FindTensor(request.id()));
-  return WriteData(tensor, *response.mutable_tensor());
+  return WriteData(call, tensor, *response.mutable_tensor());
 }
 
 absl::Status Handle(Call& call, const v1::DeleteTensorsRequest& request,

@@ -88,6 +88,14 @@ absl::Status SharedMemory::Register(const std::string& owner, const std::string&
     return Error(Reason::kLimitExceeded, "at most {} regions can be registered, a fixed limit",
                  kMaxRegions);
   }
+  const size_t owned =
+      std::ranges::count(regions_, owner, [](const auto& entry) { return entry.first.first; });
+  if (!owner.empty() && owned > 0 && owned >= 3 * (kMaxRegions - regions_.size())) {
+    return Error(Reason::kLimitExceeded,
+                 "this caller has {} of the fixed limit of {} regions, and the rest is kept for "
+                 "others",
+                 owned, kMaxRegions);
+  }
   regions_.emplace(std::pair(owner, name), std::move(region));
   return absl::OkStatus();
 }

@@ -93,7 +93,25 @@ def test_shared_memory_belongs_to_its_owner(owners, request):
     assert bob.rest("/v2/systemsharedmemory/unregister", {}).status == 200
     assert alice.rest("/v2/models/plus/infer", body).json()["outputs"][0]["data"] == [1235.5] * 4
     # She is the same owner on gRPC.
-    assert memory.name.encode() in alice.call("inference.GRPCInferenceService/SystemSharedMemoryStatus")
+    assert memory.name.encode() in alice.call(
+        "inference.GRPCInferenceService/SystemSharedMemoryStatus"
+    )
+
+
+def test_one_owner_leaves_regions_for_the_next(owners, request):
+    def register(owner, count):
+        memory = SharedMemory(create=True, size=16)
+        request.addfinalizer(memory.unlink)
+        request.addfinalizer(memory.close)
+        region = {"key": f"/{memory.name}", "offset": 0, "byte_size": 16}
+        paths = (f"/v2/systemsharedmemory/region/r{i}/register" for i in range(count))
+        return [owner.rest(path, region) for path in paths]
+
+    alice, _, bob = owners
+    *granted, refusal = register(alice, 385)
+    assert {reply.status for reply in granted} == {200}
+    assert "kept for others" in refusal.json()["error"]
+    assert register(bob, 1)[0].status == 200
 
 
 def with_external_weight(location):

@@ -41,7 +41,9 @@ def test_sigterm_lets_eight_seconds_of_requests_finish(start, caller, models):
     server = start(models)
     user, stream = caller(server), caller(server).open(f"{INFERENCE}/ModelStreamInfer")
     with ThreadPoolExecutor(8) as pool:
-        calls = [user.start(f"{INFERENCE}/ModelInfer", infer_request("slow", X + i)) for i in range(8)]
+        calls = [
+            user.start(f"{INFERENCE}/ModelInfer", infer_request("slow", X + i)) for i in range(8)
+        ]
         posts = [pool.submit(user.rest, "/v2/models/slow/infer", JSON_REQUEST) for _ in range(8)]
         for _ in range(8):
             stream.send(infer_request("slow", X))
@@ -184,7 +186,10 @@ def test_an_old_grpc_connection_loses_no_call_and_no_handle(start, caller, model
     eventually(has_reconnected_twice)
     assert user.infer("pairs", X + 1).tolist() == [3, 4]
     assert y_of(waiting.result()).tolist() == [2, 3]
-    entry = {"op": {"session_id": session, "op": "ReLU", "inputs": [{"id": held}]}, "output_ids": [1]}
+    entry = {
+        "op": {"session_id": session, "op": "ReLU", "inputs": [{"id": held}]},
+        "output_ids": [1],
+    }
     reply = stream.send(pb.RunOpsRequest(entries=[entry])).receive()
     assert pb.RunOpsResponse.FromString(reply).outcomes[0].result.outputs[0].id == 1
 

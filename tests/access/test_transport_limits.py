@@ -7,7 +7,9 @@ import resource
 import select
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
+from pathlib import Path
 
+import grpc
 import numpy as np
 import pytest
 
@@ -72,6 +74,31 @@ def test_one_owner_leaves_some_for_the_next(start, caller, tokens, flag):
     assert_probes_answer(caller(server))
 
 
+@pytest.mark.parametrize("flag", ["--max-calls", "--max-connections"])
+def test_a_full_server_still_renews_and_deletes(start, caller, flag):
+    server = start(f"{flag}=4")
+    user = caller(server)
+    made = zeros(user, 1)
+    for _ in range(4):
+        caller(server).open_ops()
+    assert not is_served(user)
+    session = {"session_id": made["session_id"]}
+    user.native("RenewSession", **session)
+    user.native("DeleteTensors", **session, ids=[made["id"]])
+    user.native("DeleteSession", **session)
+    with refused("NOT_FOUND"):
+        user.native("RenewSession", **session)
+
+
+def test_silent_probes_are_few_and_soon_ended(start, caller):
+    server = start()
+    hog = caller(server)
+    probes = [hog.open(CHECK).call for _ in range(400)]
+    assert_probes_answer(caller(server))
+    endings = {(probe.code().name, "probe" in probe.details()) for probe in probes}
+    assert endings == {("RESOURCE_EXHAUSTED", True), ("DEADLINE_EXCEEDED", True)}
+
+
 def test_strangers_take_nothing_from_owners(start, caller, tokens):
     server = start(tokens, "--max-calls=1", "--max-connections=1")
     stranger = caller(server)
@@ -121,7 +148,9 @@ def test_bytes_in_flight(start, caller, models):
     user = caller(server)
     large = zeros(user, 1 << 20)
     assert user.infer("plus", np.tile(MEBIBYTE, 3)).sum() == 2 * 3 * MEBIBYTE.size  # It is alone.
-    eventually(lambda: user.start(INFER, infer_request("none", MEBIBYTE)).code().name == "NOT_FOUND")
+    eventually(
+        lambda: user.start(INFER, infer_request("none", MEBIBYTE)).code().name == "NOT_FOUND"
+    )
     holder = user.start(INFER, infer_request("pairs", MEBIBYTE))
     eventually(lambda: pending(server) == 1)
 
@@ -139,6 +168,51 @@ def test_bytes_in_flight(start, caller, models):
     stream = user.open(f"{INFERENCE}/ModelStreamInfer").send(infer_request("plus", MEBIBYTE))
     holder.cancel()
     assert len(stream.receive()) > MEBIBYTE.nbytes
+
+
+def peak_mebibytes(server):
+    status = Path(f"/proc/{server.process.pid}/status").read_text()
+    return int(re.search(r"VmHWM:\s+(\d+)", status)[1]) >> 10
+
+
+@pytest.mark.parametrize(
+    ("method", "message"),
+    [
+        (f"{OPS}/RunOp", lambda: pb.RunOpRequest(inputs=[{}]).SerializeToString() * 10**7),
+        (f"{OPS}/RunOps", lambda: pb.RunOpsRequest(entries=[{}]).SerializeToString() * 10**7),
+        (f"{OPS}/DeleteTensors", lambda: b"\x12\x80\x80\x80\x14" + bytes(40 << 20)),
+        (INFER, lambda: b"\xf8\x07\x00" * 10**7),
+    ],
+    ids=["messages", "in a stream", "packed numbers", "unknown fields"],
+)
+def test_a_message_that_would_swell_is_not_parsed(start, caller, method, message):
+    server = start()
+    before = peak_mebibytes(server)
+    with refused("RESOURCE_EXHAUSTED", "once parsed.*256 MiB", "LIMIT_EXCEEDED"):
+        caller(server).call(method, message())
+    assert peak_mebibytes(server) - before < 200
+
+
+def test_a_compressed_message_is_not_inflated_past_the_limit(start, caller):
+    server = start()
+    before = peak_mebibytes(server)
+    infer = caller(server).channel.unary_unary(f"/{INFER}")
+    with pytest.raises(grpc.RpcError, match="RESOURCE_EXHAUSTED"):
+        infer(bytes(768 << 20), compression=grpc.Compression.Gzip)
+    assert peak_mebibytes(server) - before < 400
+
+
+def test_a_reply_without_room_is_never_made(start, caller, models):
+    server = start(models, "--max-bytes-in-flight=2MiB")
+    user = caller(server)
+    large = zeros(user, 200 << 20)
+    holder = user.start(INFER, infer_request("pairs", MEBIBYTE))
+    eventually(lambda: pending(server) == 1)
+    before = peak_mebibytes(server)
+    with refused("RESOURCE_EXHAUSTED", "reply.*--max-bytes-in-flight", "OUT_OF_MEMORY"):
+        user.native("GetTensor", **large)
+    assert peak_mebibytes(server) - before < 100
+    holder.cancel()
 
 
 def test_streams_share_a_bounded_number_of_threads(start, caller, models):

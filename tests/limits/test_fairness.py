@@ -71,6 +71,17 @@ def test_a_client_that_fills_the_queue_neither_refuses_nor_starves_another(start
     assert [call.cancel() for call in waiting[1:3]] == [True, True]
 
 
+def test_a_product_of_parameters_waits_its_turn_though_it_is_folded(start):
+    caller = Caller(start("--max-queue=0", "--threads=1"))
+    product = m.Node(op="MatMul", inputs=["w", "w"], outputs=["y"])
+    network = m.Network(parameters=[zeros(8, 8, name="w")], nodes=[product], outputs=["y"])
+    request = m.ExplainNetworkRequest(session_id=caller.session, network_id=caller.create(network))
+    running = caller.occupy_the_lane()
+    assert refusal(lambda: caller.service.ExplainNetwork(request)).reason == "QUEUE_FULL"
+    running.cancel()
+    eventually(lambda: caller.service.ExplainNetwork.future(request).exception() is None)
+
+
 def test_a_model_tells_a_full_queue_from_a_queue_timeout(start, tmp_path):
     add_model(tmp_path / "models", "m", "", plus(1))
     flags = "--threads=1", f"--model-repository={tmp_path / 'models'}"
