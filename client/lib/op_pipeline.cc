@@ -45,7 +45,10 @@ PendingReply OpPipeline::Submit(v1::RunOpsRequest::Entry request, Deadline deadl
   };
   if (!changed_.wait_until(lock, deadline, has_room)) Throw(channel_.TimedOut());
 
-  for (const Released& released : released_) request.mutable_op()->add_release_ids(released.id);
+  for (const Released& released : released_) {
+    request.mutable_op()->add_release_ids(released.id);
+    riding_.push_back({released.id, answered_ops_ + unanswered_.size() + 1});
+  }
   released_.clear();
   unsent_bytes_ += request.ByteSizeLong();
   unsent_.push_back(std::move(request));
@@ -177,6 +180,7 @@ void OpPipeline::OnReceived(bool ok) {
     const absl::Status error = wire::FromProto(outcome.error());
     Answer(error.ok() ? Reply(std::move(*outcome.mutable_result())) : Reply(error));
   }
+  while (!riding_.empty() && riding_.front().after_ops <= answered_ops_) riding_.pop_front();
   stream_->call->Read(&response, Tag(Event::kReceived));
 }
 
@@ -204,6 +208,8 @@ void OpPipeline::OnEnd() {
     }
   }
   while (!unanswered_.empty()) Answer(error);
+  released_.insert(released_.begin(), riding_.begin(), riding_.end());
+  riding_.clear();
   unsent_.clear();
   is_due_ = false;
   unsent_bytes_ = 0;

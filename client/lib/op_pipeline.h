@@ -91,6 +91,7 @@ class OpPipeline {
   std::deque<std::promise<Reply>> unanswered_;  // Oldest first, the unsent among them.
   uint64_t answered_ops_ = 0;
   std::deque<Released> released_;
+  std::deque<Released> riding_;  // Those that go with unanswered ops, in case the stream fails.
   grpc::Alarm hold_;
   bool is_holding_ = false;
   bool is_due_ = false;  // Whether the unsent ops go as soon as the stream takes them.

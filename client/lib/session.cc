@@ -65,7 +65,8 @@ Session::~Session() {
 }
 
 void Session::Delete() const {
-  TryOnce(&Stub::AsyncDeleteSession, v1::DeleteSessionRequest(), After(kHousekeepingTimeout));
+  TryOnce(&Stub::AsyncDeleteSession, v1::DeleteSessionRequest(), After(kHousekeepingTimeout))
+      .IgnoreError();
 }
 
 void Session::ReleaseTensor(uint64_t id) {
@@ -80,24 +81,29 @@ void Session::ReleaseNetwork(uint64_t id) {
   if (!std::exchange(flush_wanted_, true)) wake_.notify_one();
 }
 
-// A deletion that fails is no fault of the call at hand. What it leaves goes with the session.
+// A deletion that fails is no fault of the call at hand. The next flush tries it again.
 void Session::FlushReleases(Deadline deadline) {
   const std::unique_lock flushing(flush_mutex_, deadline);
   if (!flushing) return;
-  if (const std::vector<uint64_t> ids = pipeline_->TakeSettledReleases(); !ids.empty()) {
+  const auto is_over = [](const absl::Status& status) {
+    return status.ok() || absl::IsNotFound(status);
+  };
+  std::ranges::copy(pipeline_->TakeSettledReleases(), std::back_inserter(undeleted_tensors_));
+  if (!undeleted_tensors_.empty()) {
     v1::DeleteTensorsRequest request;
-    request.mutable_ids()->Assign(ids.begin(), ids.end());
-    TryOnce(&Stub::AsyncDeleteTensors, std::move(request), deadline);
+    request.mutable_ids()->Assign(undeleted_tensors_.begin(), undeleted_tensors_.end());
+    if (!is_over(TryOnce(&Stub::AsyncDeleteTensors, std::move(request), deadline))) return;
+    undeleted_tensors_.clear();
   }
-  std::vector<uint64_t> networks;
   {
     const std::lock_guard lock(mutex_);
-    networks.swap(released_networks_);
+    std::ranges::copy(std::exchange(released_networks_, {}),
+                      std::back_inserter(undeleted_networks_));
   }
-  for (const uint64_t id : networks) {
+  for (; !undeleted_networks_.empty(); undeleted_networks_.pop_back()) {
     v1::DeleteNetworkRequest request;
-    request.set_network_id(id);
-    TryOnce(&Stub::AsyncDeleteNetwork, std::move(request), deadline);
+    request.set_network_id(undeleted_networks_.back());
+    if (!is_over(TryOnce(&Stub::AsyncDeleteNetwork, std::move(request), deadline))) return;
   }
 }
 
@@ -114,7 +120,8 @@ void Session::KeepHouse(Clock::duration renewal_interval) {
     if (const auto now = std::chrono::steady_clock::now(); now >= next_renewal) {
       next_renewal = now + renewal_interval;
       // If the session is lost, the caller's next call says so.
-      TryOnce(&Stub::AsyncRenewSession, v1::RenewSessionRequest(), After(kHousekeepingTimeout));
+      TryOnce(&Stub::AsyncRenewSession, v1::RenewSessionRequest(), After(kHousekeepingTimeout))
+          .IgnoreError();
     }
     FlushReleases(After(kHousekeepingTimeout));
     const bool some_are_unsettled = pipeline_->HasReleases();

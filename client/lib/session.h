@@ -73,9 +73,10 @@ class Session {
  private:
   // For housekeeping, whose failure no caller waits to hear of.
   template <typename Request, typename Response>
-  void TryOnce(UnaryMethod<Request, Response> method, Request request, Deadline deadline) const {
+  absl::Status TryOnce(UnaryMethod<Request, Response> method, Request request,
+                       Deadline deadline) const {
     request.set_session_id(id_);
-    channel_.Invoke(method, request, deadline).IgnoreError();
+    return channel_.Invoke(method, request, deadline).status();
   }
 
   void KeepHouse(Clock::duration renewal_interval);
@@ -87,6 +88,7 @@ class Session {
   std::atomic<uint64_t> next_tensor_id_ = 1;
 
   std::timed_mutex flush_mutex_;  // Held while deletions are on their way.
+  std::vector<uint64_t> undeleted_tensors_, undeleted_networks_;  // These need it.
 
   std::mutex mutex_;
   std::condition_variable wake_;

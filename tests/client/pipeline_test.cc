@@ -84,6 +84,16 @@ TEST(PipelineTest, ABrokenStreamFailsItsOpsAndTheNextOpOpensAnother) {
   EXPECT_THAT(client.Call("Neg", {kOne}).Download().ToDoubles(), ElementsAre(0));
 }
 
+TEST(PipelineTest, WhatABrokenStreamWasToReleaseIsStillDeleted) {
+  const MockServer server(/*batch_size=*/2);
+  const Client client(server.address());
+  client.Call("Neg", {kOne});  // Unanswered, so only the next op can release it.
+  const Tensor lost = client.Call("Hangup", {kOne});
+  ASSERT_TRUE(Eventually([&] { return !server.record().deleted_ids.empty(); }));
+  const MockServer::Record record = server.record();
+  EXPECT_THAT(record.deleted_ids, ElementsAre(record.ops.at(0).output_ids(0)));
+}
+
 TEST(PipelineTest, AnIdleStreamIsClosedAndEachOpStillArrivesOnce) {
   const MockServer server(/*batch_size=*/1);
   const Client client(server.address());
