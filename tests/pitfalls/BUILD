@@ -23,6 +23,11 @@ pytest_test(
 )
 
 pytest_test(
+    name = "stopping_test",
+    srcs = ["test_stopping.py"],
+)
+
+pytest_test(
     name = "threads_test",
     srcs = ["test_threads.py"],
 )

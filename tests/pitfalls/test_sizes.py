@@ -61,7 +61,9 @@ def test_more_than_two_gibibytes_download_by_handle_but_fit_in_no_reply(start, t
             chunk = np.frombuffer(part.chunk, np.float32)
             firsts = chunk[-done % 1000 :: 1000]
             assert np.array_equal(firsts, x[-(-done // 1000) :, 0][: firsts.size])
-            assert np.count_nonzero(chunk.view(np.uint8)) == np.count_nonzero(firsts.copy().view(np.uint8))
+            assert np.count_nonzero(chunk.view(np.uint8)) == np.count_nonzero(
+                firsts.copy().view(np.uint8)
+            )
             done += chunk.size
         assert done == 600_000 * 1000
         service.DeleteSession(messages.DeleteSessionRequest(session_id=session))

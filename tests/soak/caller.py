@@ -88,7 +88,10 @@ class Caller:
 
     def infer_over_rest(self, model: str, x: np.ndarray) -> np.ndarray:
         """In JSON, or with the tensors in binary."""
-        path, tensor = f"/v2/models/{model}/infer", {"name": "x", "datatype": "FP32", "shape": x.shape}
+        path, tensor = (
+            f"/v2/models/{model}/infer",
+            {"name": "x", "datatype": "FP32", "shape": x.shape},
+        )
         if self.between(0, 1):
             body = json.dumps({"inputs": [tensor | {"data": x.tolist()}]}).encode()
             (y,) = _succeeded(self.post(path, body)).json()["outputs"]
@@ -126,7 +129,9 @@ def _succeeded(reply: Reply) -> Reply:
 
 
 def inline(array: np.ndarray, name: str = "") -> messages.Tensor:
-    return messages.Tensor(name=name, dtype=array.dtype.name, shape=array.shape, data=array.tobytes())
+    return messages.Tensor(
+        name=name, dtype=array.dtype.name, shape=array.shape, data=array.tobytes()
+    )
 
 
 def array_of(tensor: messages.Tensor) -> np.ndarray:

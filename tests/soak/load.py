@@ -16,7 +16,14 @@ from .caller import Caller, Target
 from .expected import SWAPPED
 
 # A server may give these to a good request when it is full. Any other error is a fault.
-_OVERLOAD = {"OUT_OF_MEMORY", "QUOTA_EXCEEDED", "QUEUE_FULL", "QUEUE_TIMEOUT", "HTTP 429", "HTTP 503"}
+_OVERLOAD = {
+    "OUT_OF_MEMORY",
+    "QUOTA_EXCEEDED",
+    "QUEUE_FULL",
+    "QUEUE_TIMEOUT",
+    "HTTP 429",
+    "HTTP 503",
+}
 _MOST_FAULTS_PER_CLIENT = 3
 
 

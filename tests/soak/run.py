@@ -20,7 +20,12 @@ from .checks import Period, Sample
 from .load import KINDS, Tally, run_clients
 
 _LEASE_SECONDS = 15
-_HOLDINGS = ("opserve_sessions", "opserve_resident_bytes", "opserve_queued_runs", "opserve_memory_used")
+_HOLDINGS = (
+    "opserve_sessions",
+    "opserve_resident_bytes",
+    "opserve_queued_runs",
+    "opserve_memory_used",
+)
 
 
 @contextmanager
@@ -46,7 +51,9 @@ def holdings(server: Server) -> dict[str, float]:
 
 def _settle(server: Server, before: dict[str, float]) -> list[str]:
     deadline = time.monotonic() + 2 * _LEASE_SECONDS
-    while (left := list(checks.leftovers(before, holdings(server)))) and time.monotonic() < deadline:
+    while (
+        left := list(checks.leftovers(before, holdings(server)))
+    ) and time.monotonic() < deadline:
         time.sleep(1)
     return left
 

@@ -56,7 +56,9 @@ def cancellations(caller: Caller) -> Iterator[str]:
                 expect(array_of(call.result().outputs[0]), x)
             yield "CANCELLED" if call.cancelled() else RIGHT
 
-            call = caller.call(caller.ops.RunNetwork.future, run, timeout=caller.between(1, 8) / 1e3)
+            call = caller.call(
+                caller.ops.RunNetwork.future, run, timeout=caller.between(1, 8) / 1e3
+            )
             if call.code() != grpc.StatusCode.DEADLINE_EXCEEDED:
                 expect(array_of(call.result().outputs[0]), x)
             yield "DEADLINE_EXCEEDED" if call.exception() else RIGHT
@@ -129,7 +131,9 @@ def killed_processes(caller: Caller) -> Iterator[str]:
     """A process holds tensors and a network, and gets SIGKILL in a run or a transfer."""
     context = processes()
     ours, theirs = context.Pipe(duplex=False)
-    process = context.Process(target=_work_until_killed, args=(caller.target, caller.number, theirs))
+    process = context.Process(
+        target=_work_until_killed, args=(caller.target, caller.number, theirs)
+    )
     with closing(ours), closing(process):
         with theirs:
             process.start()
@@ -181,7 +185,10 @@ def malformed_grpc(caller: Caller) -> Iterator[str]:
             (op("Padding", x, pad_dim_size=1 << 28), "OUT_OF_MEMORY", "QUOTA_EXCEEDED"),
             (inference(name, 1, 1), "NETWORK_NOT_FOUND"),
             (inference("dense", 1, 1), "SHAPE_MISMATCH"),
-            (partial(caller.call, caller.models.LoadModel, messages.LoadModelRequest(name=name)), "NETWORK_NOT_FOUND"),
+            (
+                partial(caller.call, caller.models.LoadModel, messages.LoadModelRequest(name=name)),
+                "NETWORK_NOT_FOUND",
+            ),
             (partial(caller.call, service.UploadTensor, short), "SHAPE_MISMATCH"),
             (partial(caller.call, service.CreateNetwork, network), "INVALID_NETWORK"),
             (partial(caller.call, service.ImportOnnx, onnx), "INVALID_FILE"),
