@@ -225,7 +225,7 @@ std::vector<RecipeEntry> ArithmeticRecipes() {
        "onnx.Reciprocal onnx.Round onnx.Sigmoid onnx.Sign onnx.Sin onnx.Size onnx.Softplus "
        "onnx.Sqrt onnx.Tanh",
        Unary},
-      {"ReLU ReLU6 onnx.Relu", Rectifier},
+      {"ReLU ReLU6 SoftShrink onnx.Relu", Rectifier},
       {"onnx.Add onnx.And onnx.Div onnx.Equal onnx.Greater onnx.GreaterOrEqual onnx.Less "
        "onnx.LessOrEqual onnx.Mod onnx.Mul onnx.Or onnx.Sub onnx.Xor",
        Binary},

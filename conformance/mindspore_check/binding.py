@@ -89,8 +89,8 @@ def run(call: Call) -> list[Tensor]:
         raise Unsupported("MindSpore is unreliable on empty tensors")
     renamed = _RENAMED.get(call.op, {})
     attrs = {renamed.get(name, name): _tuples(value) for name, value in call.attrs.items()}
-    if "epsilon" in attrs:  # JSON has one kind of number, and MindSpore refuses an int here.
-        attrs["epsilon"] = float(call.attrs["epsilon"])
+    # JSON has one kind of number, and MindSpore refuses an int for these.
+    attrs |= {name: float(call.attrs[name]) for name in ("epsilon", "lambd") if name in attrs}
     result = _apply(call.op, attrs, [ms.Tensor.from_numpy(x.array) for x in call.inputs])
     arrays = [each.asnumpy() for each in (result if isinstance(result, tuple) else [result])]
     return [Tensor(array.copy(), array.dtype.name) for array in arrays]

@@ -183,6 +183,11 @@ def _unary(d: Draw, op: str) -> Drawn:
     return [d.wild_tensor(d.shape(), dtype, nan=not op.startswith("ReLU"))], {}
 
 
+def _soft_shrink(d: Draw, op: str) -> Drawn:
+    x = d.wild_tensor(d.shape(), d.dtype(FLOATS), nan=False)
+    return [x], d.some(lambd=d.choice([0.0, 0.25, 1.5]))
+
+
 def _cast(d: Draw, op: str) -> Drawn:
     source, target = d.choices(DTYPES, k=2)
     if source in FLOATS and "int" in target:  # Out of range is unspecified.
@@ -271,6 +276,7 @@ _FAMILIES: dict[Callable[[Draw, str], Drawn], str] = {
     _reduction: "ReduceSum ReduceMean ReduceProd ReduceMin ReduceMax",
     _binary: "Add Sub Mul Div Maximum Minimum Pow",
     _unary: "Abs Neg Square ReLU ReLU6 Sqrt Exp Log Tanh Sigmoid GeLU",
+    _soft_shrink: "SoftShrink",
     _cast: "Cast",
     _one_input: "Identity Flatten",
     _pad_last_axis: "Padding",

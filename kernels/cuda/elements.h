@@ -98,15 +98,18 @@ __device__ __forceinline__ auto Transform(const Vector<T, kSize>& vector,
   return result;
 }
 
-// `address` is aligned to the whole vector, which UndefinedBehaviorSanitizer checks on the host.
+// `address` is aligned to the whole vector, which UndefinedBehaviorSanitizer checks on the host,
+// but only where a reference is bound.
 template <int kSize, typename T>
 __device__ Vector<T, kSize> LoadVector(const T* address) {
-  return *reinterpret_cast<const Vector<T, kSize>*>(address);
+  const auto& source = *reinterpret_cast<const Vector<T, kSize>*>(address);
+  return source;
 }
 
 template <int kSize, typename T>
 __device__ void StoreVector(T* address, const Vector<T, kSize>& vector) {
-  *reinterpret_cast<Vector<T, kSize>*>(address) = vector;
+  auto& target = *reinterpret_cast<Vector<T, kSize>*>(address);
+  target = vector;
 }
 
 __host__ __device__ inline bool IsAligned(const void* address, int bytes) {

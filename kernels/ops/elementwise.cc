@@ -50,6 +50,22 @@ struct Unary {
   }
 };
 
+struct SoftShrink {
+  double lambd = 0.5;
+
+  void Attrs(AttrVisitor& v) { v.Optional("lambd", lambd, Real(), "The distance, 0 or more."); }
+  absl::StatusOr<TensorType> Infer(const TensorType& x) const {
+    if (lambd < 0) return BadAttribute("lambd", "must be 0 or more, got {}", lambd);
+    return x;
+  }
+  Value Lower(Builder& b, Value x) const {
+    const DType dtype = b.type(x).dtype;
+    const Value raised = b.Binary(Opcode::kMaximum, x, b.Scalar(dtype, -lambd));
+    const Value clamped = b.Binary(Opcode::kMinimum, raised, b.Scalar(dtype, lambd));
+    return b.Binary(Opcode::kSub, x, clamped);
+  }
+};
+
 struct Cast {
   DType dtype = DType::kFloat32;
 
@@ -115,6 +131,8 @@ std::vector<OpDef> ElementwiseOps() {
       DefineUnary("Sigmoid", kSigmoid, FloatDTypes(), "1 / (1 + exp(-x))."),
       DefineUnary("GeLU", kGelu, FloatDTypes(),
                   "The Gaussian error linear unit, in its tanh form."),
+      DefineOp({"SoftShrink", {"x"}, FloatDTypes(), "Moves x toward 0 by lambd, and stops at 0."},
+               SoftShrink()),
       DefineOp({"Cast",
                 {"x"},
                 AnyDTypes(),

@@ -52,10 +52,9 @@ absl::Status Read(std::string_view input) {
   ASSIGN_OR_RETURN(const http::OutputForms forms,
                    http::ReadInferRequest(parts.first, parts.second, message));
   const serving::Signature signature = SignatureFor(message);
-  ASSIGN_OR_RETURN(
-      const serving::Request request,
-      serving::ReadRequest(message, signature, serving::SharedMemory(/*is_allowed=*/false),
-                           UnmeteredHost()));
+  const serving::SharedMemory regions(/*is_allowed=*/false);
+  ASSIGN_OR_RETURN(const serving::Request request,
+                   serving::ReadRequest(message, signature, {regions, ""}, UnmeteredHost()));
   ASSIGN_OR_RETURN(http::Response reply, http::WriteInferResponse(Echo(request), forms));
   const auto length = reply.headers.find(http::kJsonLengthHeader);
   if (length != reply.headers.end()) reply.body.resize(std::stoul(length->second));

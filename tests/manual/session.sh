@@ -13,7 +13,8 @@ stop_servers() {
 }
 trap stop_servers EXIT
 
-in_background() {
+# Returns once the server is ready, which is when a reader goes on.
+in_own_terminal() {
   local log
   log=$(mktemp -p .)
   "$@" 2>"$log" &
@@ -22,12 +23,6 @@ in_background() {
     kill -0 $! || { cat "$log" >&2; exit 1; }
     sleep 0.05
   done
-}
-
-# A server without `&` begins a new example, in a second terminal.
-in_foreground() {
-  stop_servers
-  in_background "$@"
 }
 
 finds_a_fault() {

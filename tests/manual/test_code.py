@@ -45,3 +45,9 @@ def test_the_plugin_compiles_and_agrees_with_the_reference(tmp_path):
 def test_the_workload_file_passes(tmp_path):
     (tmp_path / "example.json").write_text(blocks(ROOT / "docs/workloads.md", "json")[0])
     assert run(TREE / "bin/opserve", "test", tmp_path).endswith("1 passed, 0 failed\n")
+
+
+def test_the_guides_op_is_the_real_one():
+    snippets = blocks(ROOT / "docs/adding-an-op.md", "cpp")
+    source = (ROOT / "kernels/ops/elementwise.cc").read_text()
+    assert snippets and all(code in source for code in snippets)

@@ -1,4 +1,4 @@
-"""Runs each page's commands in order, in a folder with the files that they name.
+"""Runs each page's commands in order, in a folder that looks like a checkout.
 
 Each page has a network of its own with only loopback, so it can use the usual ports. The pages'
 `console` blocks are run by tests/diagnosis, and docs/python.md by tests/python.
@@ -15,7 +15,6 @@ import numpy as np
 import pytest
 
 from tests.deploy.tree import ROOT, TREE, run
-from tests.harness.certificates import Authority
 from tests.harness.models import add_model, model_bytes, node, plus
 from tests.manual.pages import PAGES, blocks, commands
 
@@ -27,7 +26,16 @@ CANNOT_RUN = {
     r"\brows/": "follows ./dev bench",
     r"\./dev (?!opserved?\b|install |python )": "is a build or a check of its own",
 }
-# docker run would have started the server that the last command asks.
+# These pages speak of the reader's own models and photos. The others need only a checkout.
+NEED_READERS_FILES = {
+    "cli.md",
+    "containers.md",
+    "metrics.md",
+    "scaling.md",
+    "serving.md",
+    "triton.md",
+}
+# docker run would have started the server that the last two commands ask.
 SERVER_OF = {"containers.md": "opserved --token-file tokens --model-repository models"}
 
 STAND_IN_FOR_DEV = f"""#!/bin/sh
@@ -44,15 +52,14 @@ def obstacle(command):
     return next((why for pattern, why in CANNOT_RUN.items() if re.search(pattern, command)), None)
 
 
-def lay_out(folder):
+def lay_out_checkout(folder):
     for name in ("bench", "client", "deploy", "docs", "tests"):
         (folder / name).symlink_to(ROOT / name)
     (folder / "dev").write_text(STAND_IN_FOR_DEV)
     (folder / "dev").chmod(0o755)
 
-    image = np.arange(3 * 32 * 32, dtype=np.float32).reshape(1, 3, 32, 32)
-    for name, array in {"x": image, "photo": image, "max": np.float32(6)}.items():
-        np.save(folder / f"{name}.npy", array)
+
+def lay_out_readers_files(folder):
     shutil.copy(ROOT / "tests/client/files/rgb.jpg", folder / "cat.jpg")
     nodes = [node("Conv", ["x", "w"], ["c"]), node("Flatten", ["c"], ["y"])]
     weight = np.ones((5, 3, 32, 32), np.float32)
@@ -61,19 +68,16 @@ def lay_out(folder):
     (folder / "labels.txt").write_text("a\nb\nc\nd\ne\n")
     add_model(folder / "models", "resnet", None, classifier)
     add_model(folder / "models", "simple", None, plus(1))
-    shutil.copy(ROOT / "tests/workloads/basics/max_pool_same.json", folder / "net.json")
-
-    authority = Authority(folder, "ca")
-    authority.issue("server")
-    authority.issue("client")
 
 
 def as_typed(command):
+    assert not command.endswith("&"), "the next command would race it"
     if "compare docs/loud_input.json" in command:
         return f"finds_a_fault {command}"
     if not re.match(r"(\S*/|\./dev )?opserved\b(?! --(help|version))", command):
         return command
-    return f"in_background {command[:-1]}" if command.endswith("&") else f"in_foreground {command}"
+    # A server on the default ports takes the place of those before it.
+    return ("" if "--grpc-port" in command else "stop_servers; ") + f"in_own_terminal {command}"
 
 
 def runnable(page):
@@ -82,10 +86,12 @@ def runnable(page):
 
 @pytest.mark.parametrize("page", [page for page in PAGES if runnable(page)], ids=lambda p: p.name)
 def test_a_pages_commands_succeed(page, tmp_path):
-    lay_out(tmp_path)
+    lay_out_checkout(tmp_path)
+    if page.name in NEED_READERS_FILES:
+        lay_out_readers_files(tmp_path)
     lines = runnable(page)
     if page.name in SERVER_OF:
-        lines.insert(-1, SERVER_OF[page.name])
+        lines.insert(-2, SERVER_OF[page.name])
     script = [f"source {shlex.quote(str(ROOT / 'tests/manual/session.sh'))}"]
     for line in lines:
         script += [f"echo {shlex.quote('$ ' + line)} >&2", as_typed(line)]
@@ -114,3 +120,12 @@ def test_the_commands_that_cannot_run_here_name_only_what_exists(page):
             assert (ROOT / path).exists(), command
     for name in re.findall(r"\./dev ([a-z-]+)", page.read_text()):
         assert name == "help" or re.search(rf"[ |]{name}\b", help_of(ROOT / "dev")), name
+
+
+def test_the_servers_table_has_the_flags_of_its_help():
+    section = (ROOT / "docs/server.md").read_text().partition("## Flags")[2].partition("\n## ")[0]
+    first_column = " ".join(re.findall(r"^\| (.*?) \|", section, re.M))
+    tabled = set(re.findall(r"--\w[\w-]*", first_column))
+    usage = help_of(TREE / "bin/opserved")
+    # Of a flag with several names, the first.
+    assert tabled == set(re.findall(r"^ +(?:-\w, +)?(--[\w-]+)", usage, re.M))

@@ -91,6 +91,7 @@ TEST_F(PlantedBugTest, SanitizersSeeBadAccesses) {
   EXPECT_DEATH(Run([](float* y) { y[threadIdx.x + 1] = 0; }), "heap-buffer-overflow");
   EXPECT_DEATH(Run([](float*) { DynamicShared<float>()[kThreads] = 0; }), "heap-buffer-overflow");
   EXPECT_DEATH(Run([](float* y) { StoreVector(y, LoadVector<4>(y + 1)); }), "misaligned address");
+  EXPECT_DEATH(Run([](float* y) { StoreVector(y + 1, LoadVector<4>(y)); }), "misaligned address");
   EXPECT_DEATH(*static_cast<volatile float*>(device_) = 0, "use-after-poison");
 }
 #endif
