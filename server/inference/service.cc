@@ -17,10 +17,9 @@ using rpc::Exchange;
 
 constexpr size_t kMaxRequestsOfAStream = 128;
 
-// A message of a stream, with its room among the bytes in flight.
-template <typename Message>
-struct Ticketed {
-  Message message;
+// A request of a stream, with its room among the bytes in flight, which its reply inherits.
+struct StreamRequest {
+  ModelInferRequest message;
   Exchange::Ticket ticket;
 };
 
@@ -51,7 +50,9 @@ ModelStreamInferResponse StreamReply(const ModelInferRequest& request,
 class InferenceService {
  public:
   InferenceService(serving::InferenceServer& server, int max_helpers)
-      : server_(server), helpers_(max_helpers, "threads", "--max-calls") {}
+      : server_(server),
+        max_helpers_(max_helpers),
+        helpers_(max_helpers, "threads", "--max-calls") {}
 
   template <typename Request, typename Response>
   static rpc::Method Unary(const std::shared_ptr<InferenceService>& service, const char* name) {
@@ -92,31 +93,28 @@ class InferenceService {
     return result;
   }
 
-  absl::StatusOr<Ticketed<ModelStreamInferResponse>> Infer(const ModelInferRequest& request,
-                                                           Exchange& exchange,
-                                                           const Interruption& interruption) {
-    ASSIGN_OR_RETURN(auto response, Ask("ModelStreamInfer", request, exchange, interruption));
-    ASSIGN_OR_RETURN(auto room,
-                     exchange.MakeRoomForReply(static_cast<int64_t>(response.ByteSizeLong())));
-    return Ticketed<ModelStreamInferResponse>{StreamReply(request, std::move(response)),
-                                              std::move(room)};
+  absl::StatusOr<ModelInferResponse> Infer(const StreamRequest& request, Exchange& exchange,
+                                           const Interruption& interruption) {
+    ASSIGN_OR_RETURN(auto response,
+                     Ask("ModelStreamInfer", request.message, exchange, interruption));
+    RETURN_IF_ERROR(
+        exchange.ExpectReplyTo(request.ticket, static_cast<int64_t>(response.ByteSizeLong())));
+    return response;
   }
 
   // One request at a time: a call cannot end with a status while another thread reads from it.
   absl::Status ServeUntilError(Exchange& exchange) {
     const Interruption interruption = exchange.interruption();
     while (true) {
-      ModelInferRequest request;
-      const Exchange::Ticket ticket = exchange.Await(request);
-      if (ticket == nullptr) return absl::OkStatus();
-      ASSIGN_OR_RETURN(const auto reply, Infer(request, exchange, interruption));
-      exchange.Write(reply.message);
+      StreamRequest request;
+      request.ticket = exchange.Await(request.message);
+      if (request.ticket == nullptr) return absl::OkStatus();
+      ASSIGN_OR_RETURN(auto response, Infer(request, exchange, interruption));
+      exchange.Write(StreamReply(request.message, std::move(response)));
     }
   }
 
   void ServeSideBySide(Exchange& exchange) {
-    using Request = Ticketed<ModelInferRequest>;
-    using Reply = Ticketed<ModelStreamInferResponse>;
     // gRPC lets only a few threads poll one call at once.
     std::mutex mutex;
     Interruption shared = exchange.interruption();
@@ -125,26 +123,28 @@ class InferenceService {
       return is_cancelled();
     };
     access::Allowance::Share helpers(helpers_, shared.owner);
-    OrderedStream<Request, Reply>::Serve(
+    OrderedStream<StreamRequest, ModelStreamInferResponse>::Serve(
         {.read =
-             [&](Request& request) {
+             [&](StreamRequest& request) {
                request.ticket = exchange.Await(request.message);
                return request.ticket != nullptr;
              },
          .handle =
-             [&](const Request& request) {
-               auto reply = Infer(request.message, exchange, shared);
-               return reply.ok() ? *std::move(reply)
-                                 : Reply{StreamReply(request.message, reply.status())};
+             [&](const StreamRequest& request) {
+               return StreamReply(request.message, Infer(request, exchange, shared));
              },
-         .write = [&](const Reply& reply) { exchange.Write(reply.message); },
-         .bytes_of = [](const Request& request) { return request.message.ByteSizeLong(); },
+         .write = [&](const ModelStreamInferResponse& reply) { exchange.Write(reply); },
+         .bytes_of = [](const StreamRequest& request) { return request.message.ByteSizeLong(); },
          .may_have_helpers =
-             [&](size_t count) { return helpers.GrowTo(static_cast<int64_t>(count)).ok(); }},
+             [&](size_t count) {
+               const auto wanted = static_cast<int64_t>(count);
+               return wanted <= max_helpers_ && helpers.GrowTo(wanted).ok();
+             }},
         {.requests = kMaxRequestsOfAStream, .bytes = wire::kMaxMessageBytes});
   }
 
   serving::InferenceServer& server_;
+  const int max_helpers_;  // An allowance would let a lone stream have more.
   access::Allowance helpers_;
 };
 

@@ -53,6 +53,7 @@ void SetLimits(const access::TransportLimits& limits, std::map<std::string, int>
   settings[GRPC_ARG_MAX_CONCURRENT_STREAMS] = limits.max_calls + kSpareCalls;
   // For the Unix socket. On TCP, Connections keeps the count well under this.
   settings[GRPC_ARG_MAX_ALLOWED_INCOMING_CONNECTIONS] = limits.max_connections + kSpareCalls;
+  settings[GRPC_ARG_ENABLE_PER_MESSAGE_DECOMPRESSION] = 0;  // Gate inflates, within a limit.
   for (const auto& [key, value] : settings) builder.AddChannelArgument(key, value);
   builder.SetMaxReceiveMessageSize(wire::kMaxMessageBytes);
   builder.SetMaxSendMessageSize(wire::kMaxMessageBytes);

@@ -59,6 +59,8 @@ cc_library(
         "interruption.h",
         "parsed_size.cc",
         "parsed_size.h",
+        "raw_request.cc",
+        "raw_request.h",
     ],
     hdrs = ["gate.h"],
     visibility = ["//server/main:__pkg__"],

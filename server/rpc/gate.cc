@@ -2,7 +2,6 @@
 
 #include <absl/cleanup/cleanup.h>
 #include <absl/strings/strip.h>
-#include <google/protobuf/message.h>
 #include <grpc/grpc_security_constants.h>
 #include <grpcpp/impl/proto_utils.h>
 #include <grpcpp/impl/service_type.h>
@@ -11,12 +10,11 @@
 
 #include <thread>
 
-#include "kernels/core/shape.h"
 #include "proto/wire/convert.h"
 #include "proto/wire/status.h"
 #include "server/access/port.h"
 #include "server/rpc/interruption.h"
-#include "server/rpc/parsed_size.h"
+#include "server/rpc/raw_request.h"
 #include "server/serving/errors.h"
 
 namespace opserve::rpc {
@@ -57,19 +55,9 @@ grpc::ByteBuffer Serialize(const Exchange::Message& message) {
   return bytes;
 }
 
-// What the message will count for among the bytes in flight.
-absl::StatusOr<int64_t> Measure(grpc::ByteBuffer& bytes, const Exchange::Message& message) {
-  constexpr int64_t kWorthMeasuring = 4 << 10;
-  const auto length = static_cast<int64_t>(bytes.Length());
-  if (length < kWorthMeasuring) return length;
-  grpc::ProtoBufferReader reader(&bytes);
-  const int64_t parsed = EstimateParsedBytes(
-      reader,
-      *google::protobuf::DownCastMessage<google::protobuf::Message>(message).GetDescriptor());
-  if (parsed <= wire::kMaxMessageBytes) return std::max(length, parsed);
-  return Error(Reason::kLimitExceeded,
-               "the request's fields would take {} once parsed, over the fixed limit of {}",
-               FormatBytes(parsed), FormatBytes(wire::kMaxMessageBytes));
+absl::Status GrowForReply(const Share& room, int64_t bytes) {
+  const absl::Status status = room->GrowTo(bytes);
+  return status.ok() ? status : access::NoRoomForReply(status);
 }
 
 absl::Status ShuttingDown() { return Error(Reason::kShuttingDown, "the server is shutting down"); }
@@ -153,16 +141,11 @@ class Gate::Call final : public Exchange {
     return Accept(bytes, request, *room) ? room : nullptr;
   }
 
-  absl::StatusOr<Ticket> MakeRoomForReply(int64_t bytes) override {
-    absl::StatusOr<Share> room = policy_.bytes.Take(owner_, bytes);
-    if (!room.ok()) return access::NoRoomForReply(room.status());
-    return *std::move(room);
+  absl::Status ExpectReplyTo(const Ticket& request, int64_t bytes) override {
+    return GrowForReply(*static_cast<Share*>(request.get()), bytes);
   }
 
-  absl::Status ExpectReply(int64_t bytes) override {
-    const absl::Status room = message_room_->GrowTo(bytes);
-    return room.ok() ? room : access::NoRoomForReply(room);
-  }
+  absl::Status ExpectReply(int64_t bytes) override { return GrowForReply(message_room_, bytes); }
 
   bool Write(const Message& message) override {
     write_due_ = TransferDeadline();
@@ -215,13 +198,10 @@ class Gate::Call final : public Exchange {
   }
 
   bool Accept(grpc::ByteBuffer& bytes, Message& message, Share& room) {
-    const absl::StatusOr<int64_t> size = Measure(bytes, message);
+    const absl::StatusOr<int64_t> size = MeasureRequest(bytes, message);
     read_failure_ = size.ok() ? MakeRoomForRequest(*size, room) : size.status();
     is_under_way_ = true;
-    if (read_failure_.ok() && !grpc::Deserialize(&bytes, &message).ok()) {
-      read_failure_ =
-          Error(Reason::kInvalidRequest, "the request is not a valid {}", message.GetTypeName());
-    }
+    if (read_failure_.ok()) read_failure_ = ParseRequest(bytes, message);
     return read_failure_.ok();
   }
 

@@ -38,13 +38,9 @@ absl::Status RunOps(const Dispatcher& dispatcher, Exchange& exchange) {
       return Error(Reason::kLimitExceeded, "a message holds {} ops, over the limit of {}", left,
                    kMaxEntriesPerMessage);
     }
+    const auto make_room = [&](int64_t bytes) { return exchange.ExpectReplyTo(ticket, bytes); };
     for (const v1::RunOpsRequest::Entry& entry : request.entries()) {
       v1::RunOpsResponse::Outcome outcome;
-      Exchange::Ticket room;
-      const auto make_room = [&](int64_t bytes) -> absl::Status {
-        ASSIGN_OR_RETURN(room, exchange.MakeRoomForReply(bytes));
-        return absl::OkStatus();
-      };
       const absl::Status status = dispatcher.Serve(
           "RunOps", exchange.interruption(Seconds(entry.timeout_seconds())), make_room,
           [&](Call& call) { return Handle(call, entry, *outcome.mutable_result()); });

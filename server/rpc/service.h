@@ -42,8 +42,8 @@ class Exchange {
   // The stream counts as idle while none of these tickets lives.
   virtual Ticket Await(Message& request) = 0;
 
-  // For a reply on a stream that must wait for its turn.
-  virtual absl::StatusOr<Ticket> MakeRoomForReply(int64_t bytes) = 0;
+  // Makes the room that Await gave a request large enough for its reply.
+  virtual absl::Status ExpectReplyTo(const Ticket& request, int64_t bytes) = 0;
   // Says whether the stream is still open.
   virtual bool Write(const Message& message) = 0;
   // Takes the room of the call's only reply, before that is made.

@@ -4,8 +4,10 @@ import ssl
 import subprocess
 import sys
 import tempfile
+from contextlib import suppress
 from pathlib import Path
 
+import grpc
 import numpy as np
 import pytest
 from google.protobuf.descriptor_pb2 import FileDescriptorProto
@@ -81,6 +83,8 @@ def test_every_method_but_the_probes_needs_a_token(start, caller, tokens):
             stranger.open(method).receive()  # It sends no request, and none is waited for.
         admitted = alice.open(method).send(b"")
         admitted.close()
+        with suppress(grpc.RpcError):
+            list(admitted.call)  # The status comes after the replies.
         assert admitted.call.code().name not in ("UNAUTHENTICATED", "UNIMPLEMENTED"), method
 
 

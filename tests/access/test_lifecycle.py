@@ -96,7 +96,8 @@ def test_what_is_idle_does_not_hold_up_the_exit(start, caller, models):
         assert server.stop() == 0
     assert watch.receive() == NOT_SERVING
     for stream in (ops, inference, reflection):
-        with refused("UNAVAILABLE", "shutting down"):
+        # gRPC may close the connection before it has sent the last stream's own message.
+        with refused("UNAVAILABLE", "shutting down|Server shutdown"):
             stream.receive()
 
 

@@ -28,6 +28,7 @@ from tests.access.calling import (
     infer_request,
     pending,
     refused,
+    y_of,
 )
 from tests.harness.server import eventually
 
@@ -193,13 +194,20 @@ def test_a_message_that_would_swell_is_not_parsed(start, caller, method, message
     assert peak_mebibytes(server) - before < 200
 
 
-def test_a_compressed_message_is_not_inflated_past_the_limit(start, caller):
-    server = start()
-    before = peak_mebibytes(server)
+@pytest.mark.parametrize("algorithm", [grpc.Compression.Gzip, grpc.Compression.Deflate])
+def test_a_compressed_message_is_inflated_only_within_the_limit(start, caller, models, algorithm):
+    server = start(models)
     infer = caller(server).channel.unary_unary(f"/{INFER}")
-    with pytest.raises(grpc.RpcError, match="RESOURCE_EXHAUSTED"):
-        infer(bytes(768 << 20), compression=grpc.Compression.Gzip)
-    assert peak_mebibytes(server) - before < 400
+    # The first would grow, so it travels as it is.
+    for x in (np.array([[1.5]], np.float32), np.ones((1, 100), np.float32), MEBIBYTE):
+        reply = infer(infer_request("plus", x).SerializeToString(), compression=algorithm)
+        assert np.array_equal(y_of(reply), x[0] + 1)
+    before = peak_mebibytes(server)
+    with refused("RESOURCE_EXHAUSTED", "inflates.*256 MiB", "LIMIT_EXCEEDED"):
+        infer(bytes(300 << 20), compression=algorithm)
+    with refused("RESOURCE_EXHAUSTED", "once parsed", "LIMIT_EXCEEDED"):
+        infer(b"\xf8\x07\x00" * 10**7, compression=algorithm)
+    assert peak_mebibytes(server) - before < 100
 
 
 def test_a_reply_without_room_is_never_made(start, caller, models):
@@ -225,23 +233,31 @@ def test_streams_share_a_bounded_number_of_threads(start, caller, models):
     assert pending(server) == 5
 
 
-@pytest.mark.parametrize("stall", ["request", "upload", "download"])
-def test_a_stalled_grpc_call_gives_up_its_place(start, caller, stall):
-    server = start("--max-calls=2", "--transfer-timeout=2")
+@pytest.mark.parametrize("method", ["RunOp", "UploadTensor"])
+def test_a_stalled_grpc_request_is_ended(start, caller, method):
+    user = caller(start("--transfer-timeout=1"))
+    header = {
+        "session_id": zeros(user, 1)["session_id"],
+        "tensor": {"dtype": "uint8", "shape": [2]},
+    }
+    stalled = user.open(f"{OPS}/{method}")
+    if method == "UploadTensor":
+        stalled.send(pb.UploadTensorRequest(header=header, chunk=b"1"))
+    with refused("DEADLINE_EXCEEDED", "--transfer-timeout"):
+        stalled.receive()
+
+
+def test_a_download_that_is_not_read_gives_up_its_place(start, caller):
+    server = start("--max-calls=3", "--transfer-timeout=2")
     user = caller(server)
-    large = zeros(user, 200 << 20 if stall == "download" else 1)
-    header = {"session_id": large["session_id"], "tensor": {"dtype": "uint8", "shape": [2]}}
-    method, requests = {
-        "request": ("RunOp", []),
-        "upload": ("UploadTensor", [pb.UploadTensorRequest(header=header, chunk=b"1")]),
-        "download": ("DownloadTensor", [pb.DownloadTensorRequest(**large)]),
-    }[stall]
+    large = zeros(user, 200 << 20)
+    stalled = caller(server).open(f"{OPS}/DownloadTensor").send(pb.DownloadTensorRequest(**large))
+    stalled.receive()
+    user.open_ops()
+    user.open_ops()
     eventually(lambda: is_served(user))
-    stalled = caller(server).open(f"{OPS}/{method}")
-    for request in requests:
-        stalled.send(request)
-    assert stalled.call.code().name == "DEADLINE_EXCEEDED"
-    assert "--transfer-timeout" in stalled.call.details()
+    with pytest.raises(grpc.RpcError):
+        list(stalled.call)
 
 
 def test_a_silent_stream_is_not_a_stall(start, caller):

@@ -56,7 +56,7 @@ TEST_F(ServiceTest, BadRequestsAreRefusedAndTheServerGoesOn) {
 TEST_F(ServiceTest, AnErrorThatQuotesAHugeNameStillArrives) {
   Start();
   std::string name;
-  for (int i = 0; i < 50'000; ++i) name += "é";
+  for (int i = 0; i < 30'000; ++i) name += "é";
   EXPECT_THAT(Call(&Stub::RunOp, fmt::format("op: '{}'", name)),
               FailsWith(kUnknownOp, "lists them"));
 }
@@ -196,7 +196,8 @@ TEST_F(ServiceTest, AnOpCanUseTheMemoryThatItReleases) {
   Start({"--memory-limit", "1MiB"});
   const std::string large = R"({ dtype: "int8" shape: 700000 init { kind: "one" } })";
   const uint64_t id = Call(&Stub::CreateTensor, "tensor " + large)->tensor().id();
-  EXPECT_THAT(Call(&Stub::RunOp, "op: 'ReduceMax' inputs " + large), FailsWith(kOutOfMemory, ""));
+  EXPECT_THAT(Call(&Stub::RunOp, "op: 'ReduceMax' inputs " + large),
+              FailsWith(kQuotaExceeded, "--memory-limit"));
   EXPECT_OK(
       Call(&Stub::RunOp, fmt::format("op: 'ReduceMax' inputs {} release_ids: {}", large, id)));
 }

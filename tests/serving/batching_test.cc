@@ -225,7 +225,7 @@ TEST_F(BatchingTest, AFullQueueRefusesAtOnce) {
 
 TEST_F(BatchingTest, ClientsTakeTurnsAndTheOneThatFillsTheQueueIsRefused) {
   options_.max_queue = 4;
-  Put("m", AddModel(1), "max_batch_size: 1");
+  Put("m", AddModel(1), "max_batch_size: 1 dynamic_batching {}");
   ASSERT_OK(Start());
   std::vector<std::future<Reply>> replies;
   replies.push_back(Hold(Row(0)));

@@ -62,9 +62,15 @@ def test_a_request_that_should_have_been_refused_is_a_fault(soaked, start):
     assert "for UNAUTHENTICATED" in tally_of("wrong tokens", target, 4).faults[0]
 
 
-def test_a_crash_fails_the_soak(soaked):
+def test_a_crash_fails_the_soak(soaked, monkeypatch):
     server, target = soaked
-    server.stop(signal.SIGKILL)
+    run_clients = run.run_clients
+
+    def kill_first(*arguments):
+        server.process.send_signal(signal.SIGKILL)
+        return run_clients(*arguments)
+
+    monkeypatch.setattr(run, "run_clients", kill_first)
     (failure,) = run.soak(server, target, seconds=1, seed=0)
     assert "ended with status -9" in failure
 

@@ -167,11 +167,16 @@ class GeneralMachine {
     }
   }
 
-  static __device__ double ComputeReal(Opcode opcode, double a, double b) {
+  // Narrower floats are computed as FloatMachine does, so that fusing changes no result.
+  static __device__ double ComputeReal(Opcode opcode, Kind kind, double a, double b) {
     if (opcode == Opcode::kSin || opcode == Opcode::kCos)
       return SineOrCosine(a, opcode == Opcode::kCos);
     if (opcode == Opcode::kRemainder) return fmod(a, b);
-    VisitOpcode<double>(opcode, [&](auto function) { a = function(a, b); });
+    if (kind == Kind::kFloat64) {
+      VisitOpcode<double>(opcode, [&](auto function) { a = function(a, b); });
+    } else {
+      VisitOpcode<float>(opcode, [&](auto function) { a = function(float(a), float(b)); });
+    }
     return a;
   }
 
@@ -181,8 +186,8 @@ class GeneralMachine {
     if (opcode == Opcode::kCast) {
       a = Cast(cast_from, format.kind, a);
     } else if (IsReal(format.kind)) {
-      a = ToLane(ComputeReal(opcode, Real(a), Real(b)));
-      // Narrower floats are computed as float32 before their own rounding.
+      a = ToLane(ComputeReal(opcode, format.kind, Real(a), Real(b)));
+      // Narrower floats are rounded to float32 before their own rounding.
       if (format.kind != Kind::kFloat64) a = ToLane(static_cast<float>(Real(a)));
     } else {
       a = ComputeInteger(opcode, format, a, b);

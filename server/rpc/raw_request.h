@@ -1,0 +1,18 @@
+// A request as it came from gRPC, which may be compressed. gRPC would inflate it without limit.
+#pragma once
+
+#include <google/protobuf/message_lite.h>
+#include <grpcpp/support/byte_buffer.h>
+
+#include "kernels/core/status.h"
+
+namespace opserve::rpc {
+
+// What `message` will count for among the bytes in flight, or the limit that it would pass.
+absl::StatusOr<int64_t> MeasureRequest(grpc::ByteBuffer& bytes,
+                                       const google::protobuf::MessageLite& message);
+
+// For bytes that have been measured. It empties them.
+absl::Status ParseRequest(grpc::ByteBuffer& bytes, google::protobuf::MessageLite& message);
+
+}  // namespace opserve::rpc
