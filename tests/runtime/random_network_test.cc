@@ -51,7 +51,9 @@ class RandomNetwork {
       names.push_back(name);
       types.push_back(type);
     }
-    const absl::StatusOr<Types> outputs = CreateOp(op, attrs).value()->Infer(types);
+    // ONNX's ops have no Infer, and the one used here keeps its input's type.
+    const absl::StatusOr<Types> outputs =
+        op == "onnx.HardSwish" ? types : CreateOp(op, attrs).value()->Infer(types);
     if (outputs.ok() && outputs->front().element_count() < 4000) {
       values_.push_back({net_.Op(op, names, attrs), outputs->front()});
     }
