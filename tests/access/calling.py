@@ -12,9 +12,9 @@ from typing import Any
 import grpc
 import numpy as np
 import pytest
+from opserve import messages as pb
 from tritonclient.grpc import service_pb2 as triton
 
-from opserve import messages as pb
 from tests.harness.certificates import Authority, Identity
 from tests.harness.server import PATIENCE_SECONDS, Reply, Server
 

@@ -7,8 +7,8 @@ from multiprocessing.shared_memory import SharedMemory
 import numpy as np
 import onnx
 import pytest
-
 from opserve import messages as pb
+
 from tests.access.calling import ALICE, BOB, OPS, refused, tensor
 from tests.harness.models import plus
 

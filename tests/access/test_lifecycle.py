@@ -10,15 +10,14 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from opserve import messages as pb
 from tritonclient.grpc import service_pb2 as triton
 
-from opserve import messages as pb
 from tests.access.calling import (
     CHECK,
     INFERENCE,
     JSON_REQUEST,
     NOT_SERVING,
-    OPS,
     REFLECTION,
     SERVING,
     WATCH,

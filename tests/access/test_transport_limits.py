@@ -12,8 +12,8 @@ from pathlib import Path
 import grpc
 import numpy as np
 import pytest
-
 from opserve import messages as pb
+
 from tests.access.calling import (
     ALICE,
     BOB,

@@ -8,9 +8,9 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import numpy as np
+import opserve
 import pytest
 
-import opserve
 from tests.harness.models import add_model, model_bytes, node
 from tests.harness.server import PATIENCE_SECONDS
 

@@ -6,10 +6,10 @@ import time
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
-import pytest
-
 import opserve
+import pytest
 from opserve import Init, ops
+
 from tests.harness.server import PATIENCE_SECONDS
 
 KILLS = 50

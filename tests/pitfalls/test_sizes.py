@@ -2,12 +2,12 @@
 
 import grpc
 import numpy as np
+import opserve
 import pytest
 import tritonclient.grpc as triton
 from numpy.testing import assert_array_equal
-
-import opserve
 from opserve import messages
+
 from tests.harness.models import add_model, model_bytes, node
 
 

@@ -144,7 +144,7 @@ TEST_F(RandomNetworkTest, FusedEpiloguesEqualSeparateOps) {
     EXPECT_TRUE(AllMatch(RunGraph(net, cpu), RunEagerly(net, cpu), kTolerance)) << "seed " << seed;
     for (const std::string& step : StepNames(net)) epilogues.insert(step);
   }
-  EXPECT_THAT(epilogues, ::testing::IsSupersetOf({"Conv+Add", "Conv+Add+Add", "Conv+Relu",
+  EXPECT_THAT(epilogues, ::testing::IsSupersetOf({"Conv+Add", "Conv+Bias+Add", "Conv+Relu",
                                                   "Conv+Relu6", "Conv+HardSwish", "MatMul+Add"}));
 }
 

@@ -5,9 +5,9 @@ import socket
 from dataclasses import replace
 
 import numpy as np
+import opserve
 import pytest
 
-import opserve
 from tests.harness.models import add_model, plus
 from tests.harness.server import HOST, eventually
 
