@@ -56,28 +56,32 @@ class Caller:
         return self.service.GetServerInfo(m.GetServerInfoRequest(), PATIENCE_SECONDS)
 
     def count(self, name: str) -> int:
-        return self.info().counters[name]
+        return int(self.info().counters[name])
 
     def used_bytes(self) -> int:
-        return self.info().backends[0].memory_used_bytes
+        return int(self.info().backends[0].memory_used_bytes)
 
     def keep(self, size: int) -> m.Tensor:
         request = m.CreateTensorRequest(session_id=self.session, tensor=zeros(size, dtype="uint8"))
         return self.service.CreateTensor(request).tensor
 
     def op_request(
-        self, op: str, *inputs: m.Tensor, attrs: object = (), **fields: object
+        self, op: str, *inputs: m.Tensor, attrs: dict[str, object] | None = None, **fields: object
     ) -> m.RunOpRequest:
         request = m.RunOpRequest(session_id=self.session, op=op, inputs=inputs, **fields)
-        request.attrs.update(dict(attrs))
+        request.attrs.update(attrs or {})
         return request
 
-    def op(self, op: str, *inputs: m.Tensor, **fields: object) -> m.RunOpResponse:
-        return self.service.RunOp(self.op_request(op, *inputs, **fields), PATIENCE_SECONDS)
+    def op(
+        self, op: str, *inputs: m.Tensor, attrs: dict[str, object] | None = None, **fields: object
+    ) -> m.RunOpResponse:
+        return self.service.RunOp(
+            self.op_request(op, *inputs, attrs=attrs, **fields), PATIENCE_SECONDS
+        )
 
     def create(self, network: m.Network) -> int:
         request = m.CreateNetworkRequest(session_id=self.session, network=network)
-        return self.service.CreateNetwork(request).network.id
+        return int(self.service.CreateNetwork(request).network.id)
 
     def run_request(
         self, network_id: int, *inputs: m.Tensor, **fields: object

@@ -60,7 +60,7 @@ def _settle(server: Server, before: dict[str, float]) -> list[str]:
 
 def _watch(server: Server, periods: Sequence[Period]) -> list[Sample]:
     """Ends early if the server does."""
-    samples = []
+    samples: list[Sample] = []
     print("period" + "".join(f"{gauge:>24}" for gauge in checks.GAUGES), "(median, peak)")
     for number, period in enumerate(periods, 1):
         while time.monotonic() < period.end:

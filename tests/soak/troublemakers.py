@@ -5,7 +5,7 @@ import json
 import multiprocessing.forkserver
 import socket
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import closing
 from functools import partial
 from multiprocessing.connection import Connection
@@ -175,7 +175,7 @@ def malformed_grpc(caller: Caller) -> Iterator[str]:
         missing = messages.GetTensorRequest(session_id=session, id=caller.between(1, 1 << 40))
         # A name is new each time, so whatever is kept under it shows as growth.
         name = caller.random.bytes(100).hex()
-        for attempt, *reasons in [
+        cases: list[tuple[Callable[[], object], *tuple[str, ...]]] = [
             (op(name, x), "UNKNOWN_OP"),
             (op("Padding", x, **{name: 1}), "INVALID_ATTRIBUTE"),
             (op("MatMul", x, x), "SHAPE_MISMATCH"),
@@ -193,7 +193,8 @@ def malformed_grpc(caller: Caller) -> Iterator[str]:
             (partial(caller.call, service.CreateNetwork, network), "INVALID_NETWORK"),
             (partial(caller.call, service.ImportOnnx, onnx), "INVALID_FILE"),
             (partial(caller.call, service.GetTensor, missing), "TENSOR_NOT_FOUND"),
-        ]:
+        ]
+        for attempt, *reasons in cases:
             yield caller.refused(attempt, *reasons)
     expect(array_of(op("Neg", x)().outputs[0]), -array_of(x))
     yield RIGHT
