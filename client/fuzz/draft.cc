@@ -72,7 +72,7 @@ Dims Draft::Shape(int min_rank, int max_rank, int64_t elements) {
 
 Dims Draft::Broadcasting(Dims shape) {
   if (!Chance("broadcasts")) return shape;
-  shape.erase(shape.begin(), shape.begin() + Size("axes dropped", std::ssize(shape) + 1) - 1);
+  shape.erase(shape.begin(), shape.begin() + (Size("axes dropped", std::ssize(shape) + 1) - 1));
   for (int64_t& size : shape) size = Chance("size of 1", 0.3) ? 1 : size;
   return shape;
 }

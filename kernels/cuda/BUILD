@@ -70,7 +70,11 @@ cuda_library(
     cuda_deps = [":backend"],
 )
 
-LINKOPTS = ["-Wl,--no-undefined,--version-script=$(location exports.lds)"]
+# A sanitizer's functions are in the program that loads the library.
+LINKOPTS = ["-Wl,--version-script=$(location exports.lds)"] + select({
+    "//tools:sanitized": [],
+    "//conditions:default": ["-Wl,--no-undefined"],
+})
 
 cc_binary(
     name = "libopserve_cuda.so",

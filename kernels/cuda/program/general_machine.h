@@ -115,7 +115,8 @@ class GeneralMachine {
     if (IsReal(from) == IsReal(to)) return a;
     if (IsReal(to)) return ToLane(IntegerToReal(from == Kind::kSigned, a, to));
     if (to == Kind::kBool) return Real(a) != 0;
-    return Real(a) < 0 ? static_cast<int64_t>(Real(a)) : static_cast<uint64_t>(Real(a));
+    const double fitting = fmin(fmax(Real(a), -0x1p63), 0x1.fffffffffffffp63);
+    return fitting < 0 ? static_cast<int64_t>(fitting) : static_cast<uint64_t>(fitting);
   }
 
   static __device__ bool IsLess(bool is_signed, Lane a, Lane b) {
