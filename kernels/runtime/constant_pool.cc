@@ -8,17 +8,24 @@ absl::StatusOr<Tensor> ConstantPool::GetOrEvaluate(const Graph& expression, Eval
   std::string key;
   for (const Node& node : expression.nodes) key += Signature(node);
 
-  const std::lock_guard lock(mutex_);
+  const auto find = [&]() -> std::optional<Tensor> {
+    std::shared_ptr<const Buffer> buffer = constants_[key].lock();
+    if (buffer == nullptr) return std::nullopt;
+    return Tensor(expression[expression.outputs[0]].type, std::move(buffer));
+  };
+
+  std::unique_lock lock(mutex_);
   if (constants_.size() >= next_sweep_) {
     absl::erase_if(constants_, [](const auto& entry) { return entry.second.expired(); });
     next_sweep_ = 2 * constants_.size() + kFirstSweep;
   }
-  std::weak_ptr<const Buffer>& entry = constants_[key];
-  if (std::shared_ptr<const Buffer> buffer = entry.lock()) {
-    return Tensor(expression[expression.outputs[0]].type, std::move(buffer));
-  }
+  if (std::optional<Tensor> known = find()) return *std::move(known);
+  // Evaluating may wait in a queue, and nothing could interrupt those who waited for the lock.
+  lock.unlock();
   ASSIGN_OR_RETURN(Tensor result, evaluate(expression));
-  entry = result.buffer();
+  lock.lock();
+  if (std::optional<Tensor> rivals = find()) return *std::move(rivals);
+  constants_[key] = result.buffer();
   return result;
 }
 

@@ -19,7 +19,8 @@ constexpr char kEnergy[] = "nvmlDeviceGetTotalEnergyConsumption";
 
 // Our structs are laid out as NVML's, but have other names, which the sanitizer would compare.
 template <typename... Arguments>
-[[clang::no_sanitize("function")]] bool Gpus::Call(const char* function, Arguments... arguments) const {
+[[clang::no_sanitize("function")]] bool Gpus::Call(const char* function,
+                                                   Arguments... arguments) const {
   void* address = dlsym(library_, function);
   return address != nullptr && reinterpret_cast<int (*)(Arguments...)>(address)(arguments...) == 0;
 }

@@ -55,6 +55,8 @@ cc_library(
     name = "gate",
     srcs = [
         "gate.cc",
+        "inflater.cc",
+        "inflater.h",
         "interruption.cc",
         "interruption.h",
         "parsed_size.cc",
@@ -74,6 +76,7 @@ cc_library(
         "//server/serving:errors",
         "@conda//:grpc",
         "@conda//:spdlog",
+        "@conda//:zlib",
     ],
 )
 

@@ -1,12 +1,12 @@
 #include "server/rpc/raw_request.h"
 
-#include <google/protobuf/io/gzip_stream.h>
 #include <google/protobuf/io/zero_copy_stream_impl_lite.h>
 #include <google/protobuf/message.h>
 #include <grpcpp/impl/proto_utils.h>
 
 #include "kernels/core/shape.h"
 #include "proto/wire/convert.h"
+#include "server/rpc/inflater.h"
 #include "server/rpc/parsed_size.h"
 
 namespace opserve::rpc {
@@ -48,8 +48,9 @@ bool Parse(grpc::ByteBuffer& bytes, MessageLite& message) {
   grpc::ByteBuffer taken;
   taken.Swap(&bytes);
   grpc::ProtoBufferReader reader(&taken);
-  io::GzipInputStream inflated(&reader);
-  return message.ParseFromZeroCopyStream(&inflated) && inflated.ZlibErrorCode() >= 0;
+  Inflater inflater(reader);
+  io::CopyingInputStreamAdaptor inflated(&inflater);
+  return message.ParseFromZeroCopyStream(&inflated) && inflater.is_whole();
 }
 
 }  // namespace
@@ -60,7 +61,8 @@ absl::StatusOr<int64_t> MeasureRequest(grpc::ByteBuffer& bytes, const MessageLit
   if (length < kWorthMeasuring && !IsCompressed(bytes)) return length;
   grpc::ProtoBufferReader reader(&bytes);
   if (!IsCompressed(bytes)) return Measure(reader, message);
-  io::GzipInputStream inflated(&reader);
+  Inflater inflater(reader);
+  io::CopyingInputStreamAdaptor inflated(&inflater);
   return Measure(inflated, message);
 }
 

@@ -1,10 +1,12 @@
 """Connections, calls and bytes are bounded, and no caller can hold them for ever."""
 
+import gzip
 import json
 import os
 import re
 import resource
 import select
+import struct
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
 from pathlib import Path
@@ -208,6 +210,32 @@ def test_a_compressed_message_is_inflated_only_within_the_limit(start, caller, m
     with refused("RESOURCE_EXHAUSTED", "once parsed", "LIMIT_EXCEEDED"):
         infer(b"\xf8\x07\x00" * 10**7, compression=algorithm)
     assert peak_mebibytes(server) - before < 100
+
+
+def exchange_compressed(server, method, body):
+    """Returns the frames of the answer. No client library would send these bodies."""
+
+    def frame(kind, flags, stream, payload):
+        return struct.pack(">IBI", len(payload) << 8 | kind, flags, stream) + payload
+
+    headers = {":method": "POST", ":scheme": "http", ":path": f"/{method}", ":authority": "x"}
+    headers |= {"content-type": "application/grpc", "te": "trailers", "grpc-encoding": "gzip"}
+    block = "".join(f"\0{chr(len(k))}{k}{chr(len(v))}{v}" for k, v in headers.items()).encode()
+    with connect(server.grpc) as connection, connection.makefile("rb") as replies:
+        connection.sendall(b"PRI * HTTP/2.0\r\n\r\nSM\r\n\r\n" + frame(4, 0, 0, b""))
+        connection.sendall(frame(1, 4, 1, block))
+        connection.sendall(frame(0, 1, 1, struct.pack(">BI", 1, len(body)) + body))
+        answer = b""
+        while b"grpc-status" not in answer:
+            answer += replies.read(int.from_bytes(replies.read(9)[:3]))
+        return answer
+
+
+def test_compressed_data_must_be_whole(start):
+    server, whole = start(), gzip.compress(pb.ListOpsRequest().SerializeToString())
+    assert b"MaxPool" in exchange_compressed(server, f"{OPS}/ListOps", whole)
+    for body in (whole[:-8], whole[:-1] + b"\1", whole + b"more", b"j"):
+        assert b"not a valid" in exchange_compressed(server, f"{OPS}/ListOps", body)
 
 
 def test_a_reply_without_room_is_never_made(start, caller, models):

@@ -82,6 +82,25 @@ def test_a_product_of_parameters_waits_its_turn_though_it_is_folded(start):
     eventually(lambda: caller.service.ExplainNetwork.future(request).exception() is None)
 
 
+def test_compiles_behind_a_waiting_fold_are_queued_and_can_be_cancelled(start):
+    caller = Caller(start("--threads=1"))
+    nodes = [
+        m.Node(op="MatMul", inputs=["w", "w"], outputs=["square"]),
+        m.Node(op="MatMul", inputs=["x", "square"], outputs=["y"]),
+    ]
+    x, w = m.Tensor(name="x", dtype="float32", shape=[-1, 8]), zeros(8, 8, name="w")
+    network = caller.create(m.Network(inputs=[x], parameters=[w], nodes=nodes, outputs=["y"]))
+    running = caller.occupy_the_lane()
+    requests = (caller.run_request(network, zeros(rows, 8, name="x")) for rows in (1, 2, 3))
+    first, *others = map(caller.service.RunNetwork.future, requests)
+    eventually(lambda: caller.count("queued") == 3)
+    for call in others:
+        call.cancel()
+    eventually(lambda: caller.count("queued") == 1)
+    running.cancel()
+    assert first.result().outputs[0].data == bytes(32)
+
+
 def test_a_model_tells_a_full_queue_from_a_queue_timeout(start, tmp_path):
     add_model(tmp_path / "models", "m", "", plus(1))
     flags = "--threads=1", f"--model-repository={tmp_path / 'models'}"
