@@ -78,7 +78,8 @@ Json ToJson(const ServerInfo& info) {
 Rows ToRows(const std::map<std::string, int64_t>& amounts) {
   Rows rows;
   for (const auto& [name, amount] : amounts) {
-    rows.push_back({name, name.ends_with("bytes") ? FormatBytes(amount) : std::to_string(amount)});
+    rows.push_back(
+        {name, absl::StrContains(name, "bytes") ? FormatBytes(amount) : std::to_string(amount)});
   }
   return rows;
 }

@@ -82,7 +82,7 @@ struct Service {
 
 // `handle` takes the exchange, the request and a response to fill in, and returns a status.
 template <typename Request, typename Response>
-Method Unary(std::string name, auto handle, Admission admission = Admission::kGuarded) {
+Method Unary(std::string name, const auto& handle, Admission admission = Admission::kGuarded) {
   const auto serve = [handle](Exchange& exchange) {
     Response response;
     {
