@@ -34,7 +34,9 @@ void Allowance::Share::Release() {
   if (amount_ == 0) return;
   const std::lock_guard lock(allowance_.mutex_);
   allowance_.used_ -= counted_;
-  if ((allowance_.used_by_owner_[owner_] -= counted_) == 0) allowance_.used_by_owner_.erase(owner_);
+  int64_t& owned = allowance_.used_by_owner_[owner_];
+  owned -= counted_;
+  if (owned == 0) allowance_.used_by_owner_.erase(owner_);
   amount_ = counted_ = 0;
 }
 

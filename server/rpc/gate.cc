@@ -184,7 +184,7 @@ class Gate::Call final : public Exchange {
       return absl::OkStatus();
     }
     if (is_draining()) return ShuttingDown();
-    const absl::Status place = TakePlace();
+    absl::Status place = TakePlace();
     if (place.ok() || admission != Admission::kUpkeep) return place;
     ASSIGN_OR_RETURN(place_, gate_.upkeep_calls_.Take(owner_));
     return absl::OkStatus();
