@@ -160,7 +160,7 @@ def test_as_pid_1_on_a_read_only_root_it_turns_healthy_and_stops_cleanly(cpu, la
     kind, *probe = cpu.config["Healthcheck"]["Test"]
     assert kind == "CMD"
     variables = ["env", "-i", *cpu.config["Env"]]
-    inside = ["nsenter", f"--target={pid}", "--net", "--mount", "--root", "--setuid=65532"]
+    inside = ["nsenter", f"--target={pid}", "--pid", "--net", "--mount", "--root", "--setuid=65532"]
     run(*inside, *variables, *probe)
     assert (
         subprocess.run(["unshare", "--net", "chroot", cpu.root, *variables, *probe]).returncode == 3
