@@ -133,6 +133,7 @@ cc_binary(
         ":budgets",
         ":drain",
         ":listeners",
+        ":machine",
         "//kernels/core:version",
         "//proto/wire:convert",
         "//server/http:rest",

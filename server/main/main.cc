@@ -17,6 +17,7 @@
 #include "server/main/budgets.h"
 #include "server/main/drain.h"
 #include "server/main/listeners.h"
+#include "server/main/machine.h"
 #include "server/metrics/exporter.h"
 #include "server/rpc/diagnosis_service.h"
 #include "server/rpc/health_service.h"
@@ -38,6 +39,8 @@ constexpr std::chrono::milliseconds kTick(250);
 void KeepFreedMemory() {
   mallopt(M_MMAP_THRESHOLD, 32 << 20);
   mallopt(M_TRIM_THRESHOLD, 128 << 20);
+  // Each arena then keeps up to that much, and glibc would make eight for each processor.
+  mallopt(M_ARENA_MAX, std::max(AvailableCpus() / 4, 1));
 }
 
 void ExpireSessions(SessionTable& sessions) {

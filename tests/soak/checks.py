@@ -9,7 +9,7 @@ from pathlib import Path
 
 from .load import Tally
 
-# How far above the first period's peak the last period's median may lie.
+# How far the last period may lie above the first.
 TOLERANCE = 0.1
 GAUGES = ("memory_mib", "threads", "descriptors")
 
@@ -55,10 +55,11 @@ def stalls(tallies: Sequence[Tally], periods: Sequence[Period]) -> Iterator[str]
 
 def growth(samples: Sequence[Sample], periods: Sequence[Period]) -> Iterator[str]:
     for gauge in GAUGES:
-        first = max(periods[0].values(samples, gauge))
-        last = statistics.median(periods[-1].values(samples, gauge))
-        if last > first * (1 + TOLERANCE):
-            yield f"{gauge} grew from a peak of {first:.0f} to a median of {last:.0f}"
+        first, last = (periods[i].values(samples, gauge) for i in (0, -1))
+        # Threads come and go with the calls, and gRPC's pool grows for as long as it falls behind.
+        level = max(first) if gauge == "threads" else statistics.median(first)
+        if statistics.median(last) > level * (1 + TOLERANCE):
+            yield f"{gauge} grew from {level:.0f} to {statistics.median(last):.0f}"
 
 
 def leftovers(before: Mapping[str, float], after: Mapping[str, float]) -> Iterator[str]:

@@ -49,7 +49,11 @@ def holdings(server: Server) -> dict[str, float]:
     return {"descriptors": descriptors} | {name: float(amount) for name, amount in lines}
 
 
-def _settle(server: Server, before: dict[str, float]) -> list[str]:
+def _settle(server: Server, target: Target, before: dict[str, float]) -> list[str]:
+    # A model keeps its weights packed for each kernel that its batch sizes have needed.
+    token = {"authorization": f"Bearer {target.tokens[0]}"}
+    for action in ("unload", "load"):
+        assert server.rest(f"/v2/repository/models/dense/{action}", {}, token).status == 200
     deadline = time.monotonic() + 2 * _LEASE_SECONDS
     while (
         left := list(checks.leftovers(before, holdings(server)))
@@ -102,7 +106,7 @@ def soak(server: Server, target: Target, seconds: float, seed: int) -> list[str]
         *checks.faults(tallies),
         *checks.stalls(tallies, periods),
         *checks.growth(watching.result(), periods),
-        *_settle(server, before),
+        *_settle(server, target, before),
     ]
 
 

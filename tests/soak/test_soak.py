@@ -88,10 +88,9 @@ def test_growth_fails_it_and_a_spike_does_not(gauge):
         samples = [replace(Sample(t, 1, 1, 1), **{gauge: v}) for t, v in enumerate(values)]
         return list(checks.growth(samples, PERIODS))
 
-    assert failures(50, 100, 90, 105, 300, 105) == []
-    assert failures(50, 100, 90, 100, 115, 115) == [
-        f"{gauge} grew from a peak of 100 to a median of 115"
-    ]
+    assert failures(50, 100, 100, 105, 300, 105) == []
+    assert failures(50, 100, 100, 100, 115, 115) == [f"{gauge} grew from 100 to 115"]
+    assert bool(failures(50, 50, 100, 100, 100, 100)) == (gauge != "threads")
 
 
 def test_whatever_is_left_behind_fails_it(soaked):
