@@ -132,7 +132,7 @@ BAD_BODIES = {
     "only 3 bytes are left": (BINARY + b"123", {JSON_LENGTH: str(len(BINARY))}),
     "4 bytes that belong to no input": (BINARY + bytes(20), {JSON_LENGTH: str(len(BINARY))}),
     f"{JSON_LENGTH} must give the JSON's length": (BINARY + b"\x80" * 16, {}),
-    "or one over 32768 bytes": (encoded(), {"Cookie": "a" * 33_000}),
+    "one over 32768 bytes": (encoded(), {"Cookie": "a" * 33_000}),
     'got "-1"': (BINARY, {JSON_LENGTH: "-1"}),
     'got "9999"': (BINARY, {JSON_LENGTH: "9999"}),
     "valid gzip data": (encoded(), {"Content-Encoding": "gzip"}),
