@@ -162,7 +162,17 @@ def test_as_pid_1_on_a_read_only_root_it_turns_healthy_and_stops_cleanly(cpu, la
     variables = ["env", "-i", *cpu.config["Env"]]
     inside = ["nsenter", f"--target={pid}", "--pid", "--net", "--mount", "--root", "--setuid=65532"]
     run(*inside, *variables, *probe)
-    alone = ["bwrap", "--ro-bind", cpu.root, "/", "--proc", "/proc", "--unshare-net"]
+    alone = [
+        "bwrap",
+        "--ro-bind",
+        cpu.root,
+        "/",
+        "--proc",
+        "/proc",
+        "--dev",
+        "/dev",
+        "--unshare-net",
+    ]
     assert subprocess.run([*alone, *variables, *probe]).returncode == 3
 
     assert stop_server_below(process) == 0
