@@ -8,6 +8,7 @@
 #include <grpcpp/support/method_handler.h>
 #include <spdlog/spdlog.h>
 
+#include <optional>
 #include <thread>
 
 #include "proto/wire/convert.h"
@@ -21,7 +22,7 @@ namespace opserve::rpc {
 namespace {
 
 using access::Clock;
-using Share = std::unique_ptr<access::Allowance::Share>;
+using Share = access::Allowance::Share;
 using Stream = grpc::ServerReaderWriter<grpc::ByteBuffer, grpc::ByteBuffer>;
 
 constexpr Clock::time_point kNever = Clock::time_point::max();
@@ -55,8 +56,8 @@ grpc::ByteBuffer Serialize(const Exchange::Message& message) {
   return bytes;
 }
 
-absl::Status GrowForReply(const Share& room, int64_t bytes) {
-  const absl::Status status = room->GrowTo(bytes);
+absl::Status GrowForReply(Share& room, int64_t bytes) {
+  const absl::Status status = room.GrowTo(bytes);
   return status.ok() ? status : access::NoRoomForReply(status);
 }
 
@@ -124,7 +125,7 @@ class Gate::Call final : public Exchange {
     read_due_ = TransferDeadline();
     const bool has_come = stream_->Read(&bytes);
     read_due_ = kNever;
-    return has_come && Accept(bytes, message, message_room_);
+    return has_come && Accept(bytes, message, *message_room_);
   }
 
   Ticket Await(Message& request) override {
@@ -133,11 +134,12 @@ class Gate::Call final : public Exchange {
     grpc::ByteBuffer bytes;
     if (!stream_->Read(&bytes)) return nullptr;
     ++open_requests_;
-    auto room = std::shared_ptr<Share>(new Share, [this](const Share* share) {
-      delete share;
-      idle_since_ = Clock::now();
-      --open_requests_;
-    });
+    auto room =
+        std::shared_ptr<Share>(new Share(policy_.bytes, owner_), [this](const Share* share) {
+          delete share;
+          idle_since_ = Clock::now();
+          --open_requests_;
+        });
     return Accept(bytes, request, *room) ? room : nullptr;
   }
 
@@ -145,7 +147,7 @@ class Gate::Call final : public Exchange {
     return GrowForReply(*static_cast<Share*>(request.get()), bytes);
   }
 
-  absl::Status ExpectReply(int64_t bytes) override { return GrowForReply(message_room_, bytes); }
+  absl::Status ExpectReply(int64_t bytes) override { return GrowForReply(*message_room_, bytes); }
 
   bool Write(const Message& message) override {
     write_due_ = TransferDeadline();
@@ -177,7 +179,7 @@ class Gate::Call final : public Exchange {
     }
     is_stranger_ = !owner.ok();
     owner_ = std::move(owner).value_or("");
-    message_room_ = std::make_unique<access::Allowance::Share>(policy_.bytes, owner_);
+    message_room_.emplace(policy_.bytes, owner_);
     if (admission == Admission::kProbe) {
       is_probe_ = true;
       ASSIGN_OR_RETURN(place_, gate_.probes_.Take(owner_.empty() ? peer_ : owner_));
@@ -207,12 +209,11 @@ class Gate::Call final : public Exchange {
 
   // A stream that is under way waits for room, since a refusal would lose more than this message.
   absl::Status MakeRoomForRequest(int64_t bytes, Share& room) {
-    room = std::make_unique<access::Allowance::Share>(policy_.bytes, owner_);
-    absl::Status status = room->GrowTo(bytes);
+    absl::Status status = room.GrowTo(bytes);
     if (status.ok() || !is_under_way_) return status;
     const Interruption patience =
         InterruptionOf(context_, Seconds(policy_.limits.transfer_timeout_seconds));
-    for (; !status.ok() && patience.Check().ok(); status = room->GrowTo(bytes)) {
+    for (; !status.ok() && patience.Check().ok(); status = room.GrowTo(bytes)) {
       std::this_thread::sleep_for(Interruption::kPoll);
     }
     return status;
@@ -238,7 +239,8 @@ class Gate::Call final : public Exchange {
   bool is_stranger_ = false;  // It has no valid credentials, and its method needs none.
   bool is_under_way_ = false;
   absl::Status read_failure_;
-  Share place_, message_room_;
+  std::unique_ptr<Share> place_;
+  std::optional<Share> message_room_;  // Once the owner is known.
   Ticket connection_;
 
   std::atomic<Clock::time_point> read_due_ = kNever, write_due_ = kNever, idle_since_ = kNever;
