@@ -40,7 +40,7 @@ SessionPolicy PolicyOf(const LimitOptions& limits, const Engine& engine) {
   return {.lease = std::chrono::duration<double>(limits.session_lease_seconds),
           .quota_bytes = GivenOr(limits.session_quota, device.limit_bytes()),
           .max_sessions = static_cast<size_t>(limits.max_sessions),
-          .shared = {.client_share = limits.client_share_percent / 100.0,
+          .shared = {.client_share_percent = limits.client_share_percent,
                      .metadata_bytes = GivenOr(limits.metadata_limit, SideBudget(host))}};
 }
 

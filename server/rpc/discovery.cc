@@ -68,7 +68,7 @@ void DescribeLimits(const Call& call, google::protobuf::Map<std::string, int64_t
   limits["session_quota_bytes"] = sessions.quota_bytes;
   limits["session_lease_ms"] =
       std::chrono::round<std::chrono::milliseconds>(sessions.lease).count();
-  limits["client_share_percent"] = std::lround(100 * sessions.shared.client_share);
+  limits["client_share_percent"] = sessions.shared.client_share_percent;
   limits["metadata_limit_bytes"] = sessions.shared.metadata_bytes;
 }
 

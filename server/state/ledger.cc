@@ -1,5 +1,7 @@
 #include "server/state/ledger.h"
 
+#include <absl/numeric/int128.h>
+
 #include <algorithm>
 #include <map>
 #include <mutex>
@@ -64,14 +66,19 @@ class Books : public std::enable_shared_from_this<Books> {
   }
 
  private:
+  // Rounds down, so that some is left, but not to nothing, or the last session would go unused.
+  int64_t ShareOf(int64_t amount) const {
+    const absl::int128 share = absl::int128(amount) * capacity_.client_share_percent / 100;
+    return std::max<int64_t>(static_cast<int64_t>(share), 1);
+  }
+
   // Needs `mutex_`. `amount` is positive.
   absl::StatusOr<Hold> Enter(Ledger& ledger, int64_t capacity, const std::string& client,
                              int64_t amount, Refuse refuse) {
     const auto found = ledger.by_client.find(client);
     const int64_t held = found != ledger.by_client.end() ? found->second : 0;
     const int64_t free = capacity - ledger.total;
-    const double kept_back = (1 - capacity_.client_share) * static_cast<double>(free + held);
-    const int64_t allowed = free - static_cast<int64_t>(std::max(kept_back, 0.0));
+    const int64_t allowed = std::min(free, ShareOf(free + held) - held);
     if (amount > allowed) return refuse(std::max<int64_t>(allowed, 0), free);
 
     const auto entry = ledger.by_client.try_emplace(found, client);

@@ -13,7 +13,7 @@
 namespace opserve {
 
 struct SharedCapacity {
-  double client_share = 1;
+  int client_share_percent = 100;
   // For what describes networks and tensors, which is outside every device's budget.
   int64_t metadata_bytes = INT64_MAX;
 };

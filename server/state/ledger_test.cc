@@ -16,7 +16,7 @@ class LedgerTest : public ::testing::Test {
   }
 
   HostDevice host_{{.limit_bytes = 64 * kKiB}};
-  Ledgers ledgers_{{.client_share = 0.75, .metadata_bytes = 1000}, /*max_sessions=*/4};
+  Ledgers ledgers_{{.client_share_percent = 75, .metadata_bytes = 1000}, /*max_sessions=*/4};
 };
 
 TEST_F(LedgerTest, AClientGetsItsShareOfWhatTheOthersLeave) {
@@ -52,6 +52,20 @@ TEST_F(LedgerTest, NoClientTakesTheLastSession) {
   EXPECT_THAT(ledgers_.Open("c"), FailsWith(Reason::kLimitExceeded, "limit of 4 sessions"));
   accounts.pop_back();
   EXPECT_OK(ledgers_.Open("c"));
+}
+
+TEST(LedgerShareTest, HoweverFewTheSessionsOneClientLeavesSome) {
+  const std::pair<size_t, size_t> limits_and_shares[] = {{1, 1},  {2, 1},  {5, 4},
+                                                         {10, 9}, {11, 9}, {20, 18}};
+  for (const auto& [limit, share] : limits_and_shares) {
+    const Ledgers ledgers({.client_share_percent = 90}, limit);
+    std::vector<Account> accounts;
+    for (auto next = ledgers.Open("a"); next.ok(); next = ledgers.Open("a")) {
+      accounts.push_back(*std::move(next));
+    }
+    EXPECT_EQ(accounts.size(), share) << "of " << limit;
+    EXPECT_EQ(ledgers.Open("b").ok(), limit > 1) << "of " << limit;
+  }
 }
 
 }  // namespace

@@ -26,9 +26,9 @@ def owners(request, start, caller, models, tokens, authority, mutual_tls):
     """Alice, Alice on another connection, and Bob."""
     flags = [models, "--model-control-mode=explicit", "--load-model=plus", "--allow-client-shm"]
     if request.param == "tokens":
-        server = start(*flags, tokens, "--max-sessions=20")
+        server = start(*flags, tokens, "--max-sessions=4")
         return [caller(server, token) for token in (ALICE, ALICE, BOB)]
-    server = start(*flags, *mutual_tls, "--max-sessions=20")
+    server = start(*flags, *mutual_tls, "--max-sessions=4")
     alice, bob = authority.issue("alice"), authority.issue("bob")
     return [caller(server, None, authority, shown) for shown in (alice, alice, bob)]
 
@@ -69,7 +69,7 @@ def test_a_session_exists_only_for_its_owner(owners):
 def test_one_owner_cannot_take_every_session(owners):
     alice, alice_again, bob = owners
     with refused("RESOURCE_EXHAUSTED", "--max-sessions"):
-        for _ in range(20):
+        for _ in range(4):
             alice.native("CreateSession")
     with refused("RESOURCE_EXHAUSTED", "--max-sessions"):
         alice_again.native("CreateSession")
