@@ -48,6 +48,7 @@ cc_library(
         "//client",
         "//client/lib:values",
         "//client/workload:compare",
+        "//kernels/core:kernel_labels",
     ],
 )
 
@@ -60,6 +61,7 @@ cc_library(
         "//client/cli:context",
         "//client/lib:values",
         "//client/workload:writer",
+        "//kernels/core:kernel_labels",
         "@conda//:json",
     ],
 )

@@ -5,6 +5,7 @@
 
 #include "client/lib/bridge.h"
 #include "client/workload/writer.h"
+#include "kernels/core/kernel_labels.h"
 
 namespace opserve::client::cli {
 namespace {
@@ -33,7 +34,7 @@ std::filesystem::path SaveFinding(const FuzzCommand& command, const fuzz::Report
 }
 
 bool IsPlugins(const std::pair<std::string, int>& kernel) {
-  return kernel.first.find(": plugin ") != std::string::npos;
+  return kernel.first.find(fmt::format(": {}", kPluginPrefix)) != std::string::npos;
 }
 
 void PrintKernels(Console& console, const fuzz::Report& report) {

@@ -5,6 +5,7 @@
 
 #include "client/lib/bridge.h"
 #include "client/workload/compare.h"
+#include "kernels/core/kernel_labels.h"
 
 namespace opserve::fuzz {
 namespace {
@@ -99,9 +100,9 @@ class Runner {
 std::optional<std::string> FindSelfComparison(const Runner& runner, const client::Plan& plan) {
   for (const client::Plan::Step& step : plan.steps) {
     if (step.backend == "reference") return step.fallback_reason;
-    if (step.backend != "cpu" || !step.kernel.starts_with("plugin ")) continue;
+    if (step.backend != "cpu" || !step.kernel.starts_with(kPluginPrefix)) continue;
     for (const client::Plan::Step& other : runner.PlanOn(OnReference()).steps) {
-      if (!other.kernel.ends_with("(the cpu kernel)")) continue;
+      if (!other.kernel.ends_with(kBorrowedSuffix)) continue;
       return fmt::format("no plugin has a reference kernel for {}", step.name);
     }
   }

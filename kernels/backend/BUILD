@@ -37,6 +37,12 @@ cc_library(
 )
 
 cc_library(
+    name = "scan",
+    hdrs = ["scan.h"],
+    deps = [":backend"],
+)
+
+cc_library(
     name = "sort_key",
     hdrs = ["sort_key.h"],
     deps = ["//kernels/core:dtype"],

@@ -91,6 +91,11 @@ cc_test(
 )
 
 cc_library(
+    name = "kernel_labels",
+    hdrs = ["kernel_labels.h"],
+)
+
+cc_library(
     name = "version",
     hdrs = ["version.h"],
 )

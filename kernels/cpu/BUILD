@@ -160,6 +160,7 @@ cc_library(
     deps = [
         ":thread_pool",
         "//kernels/backend",
+        "//kernels/backend:scan",
     ],
 )
 

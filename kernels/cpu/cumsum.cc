@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <array>
 
+#include "kernels/backend/scan.h"
+
 namespace opserve::cpu {
 namespace {
 
@@ -46,17 +48,14 @@ void SumStrips(const CumSumShape shape, const KernelArgs& args, int64_t begin, i
 }  // namespace
 
 KernelOr PrepareCumSum(const KernelRequest& request, ThreadPool& pool) {
-  const int axis = std::get<prim::CumSum>(request.primitive).axis;
-  const Layout& x = request.inputs[0];
-  // A dense input keeps its layout, and the output follows it.
-  const Layout layout = Layout::InOrder(x, (x.is_dense() ? x : request.output).AxisOrder());
-  const int64_t size = x.dim(axis), inner = layout.strides[axis];
-  const CumSumShape shape{x.element_count() / (size * inner), size, inner};
+  const auto [layout, outer, size, inner] =
+      ScanAlong(std::get<prim::CumSum>(request.primitive).axis, request);
+  const CumSumShape shape{outer, size, inner};
   const auto sum =
-      VisitDType(x.dtype, []<typename T>(std::type_identity<T>) { return SumStrips<T>; });
+      VisitDType(layout.dtype, []<typename T>(std::type_identity<T>) { return SumStrips<T>; });
   return MakeKernel({"cumsum", {{layout}}, layout}, [=, &pool](const KernelArgs& args, Stream&) {
     pool.ParallelFor(shape.outer * shape.strips(),
-                     static_cast<double>(size * std::min(inner, kStrip)),
+                     static_cast<double>(shape.size * std::min(shape.inner, kStrip)),
                      [&](int64_t begin, int64_t end, int) { sum(shape, args, begin, end); });
     return absl::OkStatus();
   });

@@ -81,6 +81,7 @@ cc_library(
         ":comparison",
         ":oracle",
         ":piece",
+        "//kernels/core:kernel_labels",
     ],
 )
 

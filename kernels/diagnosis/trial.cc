@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cmath>
 
+#include "kernels/core/kernel_labels.h"
 #include "kernels/diagnosis/audit.h"
 #include "kernels/diagnosis/oracle.h"
 
@@ -21,10 +22,7 @@ std::vector<const Step*> StepsOf(const CompiledPlan& compiled) {
 
 bool IsPlugin(const Step* step) { return Is<prim::Custom>(*step->primitive); }
 
-// For a plugin's new op with no reference kernel, the reference runs the cpu's, and says so.
-bool IsBorrowed(const Step* step) {
-  return step->kernel->spec().name.ends_with("(the cpu kernel)");
-}
+bool IsBorrowed(const Step* step) { return step->kernel->spec().name.ends_with(kBorrowedSuffix); }
 
 // Whether the error is the tensor's, and not that of a few elements on the edge of a step, or of a
 // lone sum that happens to cancel.

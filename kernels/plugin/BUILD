@@ -37,6 +37,7 @@ cc_library(
     deps = [
         ":header",
         "//kernels/backend:custom_call",
+        "//kernels/core:kernel_labels",
         "//kernels/ops:op",
         "//kernels/ops:registry",
         "@conda//:json",

@@ -4,6 +4,7 @@
 #include <memory>
 
 #include "kernels/backend/custom_call.h"
+#include "kernels/core/kernel_labels.h"
 #include "kernels/plugin/checked_run.h"
 
 namespace opserve::plugin {
@@ -73,7 +74,7 @@ class BoundCall final : public CustomCall {
     }
     const PluginKernel& kernel = found->second;
     KernelSpec spec = KernelSpec::RowMajor(kernel.label, request);
-    if (borrows) spec.name += " (the cpu kernel)";
+    if (borrows) spec.name += kBorrowedSuffix;
     for (InputSpec& input : spec.inputs) input.alignment = Device::kAlignment;
     ASSIGN_OR_RETURN(spec.scratch_bytes, Offer(kernel, *call_));
     return std::make_unique<PreparedKernel>(std::move(spec), kernel, call_, site);

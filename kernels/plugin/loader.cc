@@ -4,6 +4,7 @@
 
 #include <array>
 
+#include "kernels/core/kernel_labels.h"
 #include "kernels/ops/registry.h"
 #include "kernels/plugin/declaration.h"
 #include "kernels/plugin/ops.h"
@@ -96,7 +97,7 @@ absl::Status PluginSet::AddKernel(const char* plugin, const OpserveKernel& kerne
   if (entry.declared == nullptr) RETURN_IF_ERROR(CheckReplaceable(kernel));
   const auto [other, is_new] = entry.kernels.by_backend.emplace(
       kBackendNames[kernel.backend],
-      PluginKernel{fmt::format("plugin {}: {}", plugin, kernel.name), &kernel});
+      PluginKernel{fmt::format("{}{}: {}", kPluginPrefix, plugin, kernel.name), &kernel});
   if (is_new) return absl::OkStatus();
   return Error(Reason::kInvalidFile, "{} already runs {} on {}", other->second.label, kernel.op,
                other->first);

@@ -17,7 +17,7 @@ absl::Status Allowance::Share::GrowTo(int64_t amount) {
   }
   int64_t& owned = pool.used_by_owner_[owner_];
   const int64_t siblings = owned - counted_;
-  if (!owner_.empty() && siblings > 0 && siblings + amount > 3 * (free - amount)) {
+  if (!owner_.empty() && siblings > 0 && !LeavesEnough(siblings + amount, free - amount)) {
     return Error(Reason::kQueueFull,
                  "this caller has {} of the server's limit of {} {}, and the rest is kept for "
                  "others; try again, or raise {}",

@@ -11,9 +11,12 @@
 
 namespace opserve::access {
 
-// Thread-safe. An owner gets at most three times what it leaves free, so that however many owners
-// are greedy, a newcomer finds some. The empty owner, which is everyone on a server without
-// authentication, may have it all.
+// An owner gets at most three times what it leaves free, so that however many owners are greedy, a
+// newcomer finds some.
+constexpr bool LeavesEnough(int64_t owned, int64_t left_free) { return owned <= 3 * left_free; }
+
+// Thread-safe. Each owner must leave enough, but for the empty one, which is everyone on a server
+// without authentication.
 class Allowance {
  public:
   // Gives back what it holds when it dies, which must be before the allowance does.

@@ -96,6 +96,7 @@ cc_library(
     deps = [
         ":descriptor",
         "//kernels/core:status",
+        "//server/access:allowance",
     ],
 )
 

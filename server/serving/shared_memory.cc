@@ -6,6 +6,8 @@
 
 #include <system_error>
 
+#include "server/access/allowance.h"
+
 namespace opserve::serving {
 namespace {
 
@@ -88,9 +90,10 @@ absl::Status SharedMemory::Register(const std::string& owner, const std::string&
     return Error(Reason::kLimitExceeded, "at most {} regions can be registered, a fixed limit",
                  kMaxRegions);
   }
-  const size_t owned =
+  const int64_t owned =
       std::ranges::count(regions_, owner, [](const auto& entry) { return entry.first.first; });
-  if (!owner.empty() && owned > 0 && owned >= 3 * (kMaxRegions - regions_.size())) {
+  const auto free = static_cast<int64_t>(kMaxRegions - regions_.size());
+  if (!owner.empty() && owned > 0 && !access::LeavesEnough(owned + 1, free - 1)) {
     return Error(Reason::kLimitExceeded,
                  "this caller has {} of the fixed limit of {} regions, and the rest is kept for "
                  "others",

@@ -36,5 +36,8 @@ cuda_library(
         "//kernels/cuda:device",
         "//kernels/cuda/copy:prepare",
     ],
-    deps = ["//kernels/backend:combiner"],
+    deps = [
+        "//kernels/backend:combiner",
+        "//kernels/backend:scan",
+    ],
 )

@@ -1,6 +1,7 @@
 #include "kernels/cuda/ordered/prepare.h"
 
 #include "kernels/backend/combiner.h"
+#include "kernels/backend/scan.h"
 #include "kernels/cuda/copy/prepare.h"
 #include "kernels/cuda/error.h"
 #include "kernels/cuda/ordered/sort.h"
@@ -86,12 +87,9 @@ KernelOr PrepareSuppress(const KernelRequest& request) {
 }
 
 KernelOr PrepareCumSum(const prim::CumSum& sum, const KernelRequest& request) {
-  const Layout& x = request.inputs[0];
-  // A dense input keeps its layout, and the output follows it.
-  const Layout layout = Layout::InOrder(x, (x.is_dense() ? x : request.output).AxisOrder());
-  const int64_t size = x.dim(sum.axis), inner = layout.strides[sum.axis];
-  const CumSumArgs prepared{.dtype = x.dtype,
-                            .outer = static_cast<uint32_t>(x.element_count() / (size * inner)),
+  const auto [layout, outer, size, inner] = ScanAlong(sum.axis, request);
+  const CumSumArgs prepared{.dtype = layout.dtype,
+                            .outer = static_cast<uint32_t>(outer),
                             .size = static_cast<uint32_t>(size),
                             .inner = static_cast<uint32_t>(inner)};
   return MakeCudaKernel({"chunked cumsum", {{layout}}, layout, prepared.scratch_bytes()},
