@@ -33,16 +33,12 @@ ExitCode HealthCommand::Execute(Context& context) const {
   const auto timeout = internal::ConnectTimeout(options);
 
   std::vector<std::pair<std::string, std::future<absl::Status>>> probes;
-  for (const std::string& entry : internal::SplitAddresses(context.flags().server)) {
-    std::vector<internal::Address> addresses = internal::LookUp(entry, timeout);
-    if (addresses.empty()) addresses.push_back({entry, entry});
-    for (const internal::Address& address : addresses) {
-      probes.emplace_back(
-          address.label(),
-          std::async(std::launch::async, Probe,
-                     internal::Channel(address, security, internal::Channel::Use::kStateless),
-                     internal::Clock::now() + timeout));
-    }
+  for (const auto& address : internal::AddressBook(context.flags().server).LookUp(timeout)) {
+    probes.emplace_back(
+        address.label(),
+        std::async(std::launch::async, Probe,
+                   internal::Channel(address, security, internal::Channel::Use::kStateless),
+                   internal::Clock::now() + timeout));
   }
 
   bool is_any_ready = false;

@@ -151,3 +151,13 @@ cc_binary(
         ":calls",
     ],
 )
+
+cc_test(
+    name = "address_test",
+    size = "small",
+    srcs = ["address_test.cc"],
+    deps = [
+        ":address",
+        "@conda//:gtest",
+    ],
+)

@@ -2,6 +2,10 @@
 #pragma once
 
 #include <chrono>
+#include <functional>
+#include <future>
+#include <mutex>
+#include <set>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -22,11 +26,32 @@ struct Address {
 // Whether it is a Unix socket, which never uses TLS.
 bool IsSocket(std::string_view address);
 
-// The entries of a list with commas. Throws if there is none.
-std::vector<std::string> SplitAddresses(std::string_view list);
+// The numeric addresses of "HOST:PORT". None for an entry of another form, or an unknown name.
+std::set<std::string> Resolve(const std::string& entry);
 
-// The numeric addresses of "HOST:PORT". None for an entry of another form, or a name that is not
-// found in time; gRPC then connects to the entry as it is, or says why it cannot.
-std::vector<Address> LookUp(const std::string& entry, std::chrono::milliseconds timeout);
+// The replicas behind a list with commas, as its names change. Thread-safe.
+class AddressBook {
+ public:
+  // Runs on a thread of its own, which may outlive the book.
+  using Resolver = std::function<std::set<std::string>(const std::string& entry)>;
+
+  // Throws if the list is empty.
+  explicit AddressBook(std::string_view list, Resolver resolve = Resolve);
+
+  // An entry with no answer in time keeps its last addresses, and a late answer counts in the next
+  // call. One that has never had any is left to gRPC, which connects to it or says why it cannot.
+  std::vector<Address> LookUp(std::chrono::milliseconds timeout);
+
+ private:
+  struct Entry {
+    std::string given;
+    std::set<std::string> targets;
+    std::future<std::set<std::string>> answer = {};
+  };
+
+  const Resolver resolve_;
+  std::mutex mutex_;
+  std::vector<Entry> entries_;
+};
 
 }  // namespace opserve::client::internal

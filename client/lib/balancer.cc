@@ -23,7 +23,7 @@ constexpr size_t kMaxReplicasPerAttempt = 3;
 
 Balancer::Balancer(const std::string& addresses, ClientOptions options)
     : options_(std::move(options)),
-      entries_(SplitAddresses(addresses)),
+      book_(addresses),
       security_(options_.credentials ? *options_.credentials : CredentialsFromEnvironment()),
       // Clients that make one call each would otherwise all pick the same replica.
       turn_(absl::Uniform<uint32_t>(absl::BitGen())) {
@@ -70,26 +70,15 @@ void Balancer::LookUpIfDue(std::chrono::milliseconds timeout) {
   std::unique_lock lock(mutex_);
   if (steady_clock::now() < next_look_up_) return;
   next_look_up_ = steady_clock::now() + kLookUpInterval;
-  const ReplicaList known = replicas_;
   lock.unlock();
+  const std::vector<Address> addresses = book_.LookUp(timeout);
+  lock.lock();
 
   ReplicaList current;
-  for (const std::string& entry : entries_) {
-    std::vector<Address> found = LookUp(entry, timeout);
-    if (found.empty()) {  // A name server that is down takes no replica away.
-      for (const auto& replica : known) {
-        if (replica->address.given == entry) found.push_back(replica->address);
-      }
-    }
-    if (found.empty()) found.push_back({entry, entry});
-    for (const Address& address : found) {
-      const auto is_same = [&](const auto& replica) { return replica->address == address; };
-      if (std::ranges::any_of(current, is_same)) continue;
-      const auto same = std::ranges::find_if(known, is_same);
-      current.push_back(same != known.end() ? *same : std::make_shared<Replica>(address));
-    }
+  for (const Address& address : addresses) {
+    const auto known = std::ranges::find(replicas_, address, &Replica::address);
+    current.push_back(known != replicas_.end() ? *known : std::make_shared<Replica>(address));
   }
-  lock.lock();
   replicas_ = std::move(current);
 }
 

@@ -44,7 +44,7 @@ class Balancer {
   void Rest(Replica& replica);
 
   const ClientOptions options_;
-  const std::vector<std::string> entries_;
+  AddressBook book_;
   const Security security_;
 
   std::mutex mutex_;

@@ -16,6 +16,10 @@ namespace {
 constexpr int kFirstReconnectMs = 100;
 constexpr int kLongestReconnectMs = 500;
 constexpr int kStatelessConnectTimeoutMs = 5000;
+// How long sent bytes may go unacknowledged before a replica's machine counts as gone. gRPC tells
+// TCP so only with pings on, and servers hang up on those that come within five minutes.
+constexpr int kUnacknowledgedMs = 20'000;
+constexpr int kPingIntervalMs = 360'000;
 
 // The client cancels no call whose status it reads, so these come from a server or a proxy.
 bool IsTransportFailure(const absl::Status& status) {
@@ -58,6 +62,8 @@ Channel::Channel(const Address& address, Security security, Use use)
   } else {
     // Despite its name, this is how long an attempt to connect may take.
     arguments.SetInt(GRPC_ARG_MIN_RECONNECT_BACKOFF_MS, kStatelessConnectTimeoutMs);
+    arguments.SetInt(GRPC_ARG_KEEPALIVE_TIME_MS, kPingIntervalMs);
+    arguments.SetInt(GRPC_ARG_KEEPALIVE_TIMEOUT_MS, kUnacknowledgedMs);
   }
   const bool was_looked_up = address.target != address.given;
   // $no_proxy lists names, and would not match their numbers.

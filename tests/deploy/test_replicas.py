@@ -12,7 +12,7 @@ import opserve
 import pytest
 import tritonclient.grpc as triton
 
-from tests.deploy.tree import ALL_PASSED, ROOT, WORKLOADS
+from tests.deploy.tree import ALL_PASSED, ROOT, TREE, WORKLOADS, run
 from tests.harness.models import add_model, plus
 from tests.harness.server import HOST, eventually, exchange, reserved_port
 
@@ -156,3 +156,15 @@ def test_jobs_spread_a_suite_over_the_replicas(pool, cli, through_proxy):
     assert result.stdout.splitlines()[-1] == ALL_PASSED, result.stdout + result.stderr
     # A replica runs its model a few times to warm it up, so count only what sessions compile.
     assert all(count(server, "opserve_plans_compiled_total") > 10 for server in pool.servers)
+
+
+def test_jobs_spread_a_suite_over_the_addresses_of_a_name(start, tmp_path):
+    (tmp_path / "hosts").write_text("127.0.0.1 pool\n127.0.0.2 pool\n")
+    own_names = ["bwrap", "--dev-bind", "/", "/", "--ro-bind", tmp_path / "hosts", "/etc/hosts"]
+    with reserved_port() as port:
+        servers = [start(f"--grpc-address=127.0.0.{n}", f"--grpc-port={port}") for n in (1, 2)]
+        command = [TREE / "bin/opserve", "test", WORKLOADS, "--jobs=4", f"--server=pool:{port}"]
+
+        assert run(*own_names, *command).splitlines()[-1] == ALL_PASSED
+
+    assert all(count(server, "opserve_plans_compiled_total") > 10 for server in servers)

@@ -80,6 +80,7 @@ cc_test(
         ":cli_process",
         ":server_process",
         "//client/process",
+        "//proto/opserve/v1:service",
         "//tests/client:testing",
     ],
 )

@@ -1,10 +1,15 @@
 // The library against several real servers, which restart, and from many threads.
 
+#include <grpcpp/server_builder.h>
+#include <netinet/in.h>
+#include <netinet/tcp.h>
+
 #include <atomic>
 #include <csignal>
 #include <future>
 
 #include "client/process/unix_socket.h"
+#include "proto/opserve/v1/service.grpc.pb.h"
 #include "tests/client/sample_workload.h"
 #include "tests/client/testing.h"
 #include "tests/e2e/cli_process.h"
@@ -122,6 +127,33 @@ TEST(ReplicasTest, AHandleFromBeforeARestartSaysSo) {
   const auto says_so = FailsWith("SESSION_EXPIRED", "restarted");
   EXPECT_THAT(ErrorOf([&] { old.Download(); }), says_so);
   EXPECT_THAT(ErrorOf([&] { client.Call("Neg", {old}).Wait(); }), says_so);
+}
+
+// Of this process's connections to `port`.
+std::vector<int> TcpUserTimeouts(int port) {
+  std::vector<int> timeouts;
+  for (const auto& entry : fs::directory_iterator("/proc/self/fd")) {
+    const int descriptor = std::stoi(entry.path().filename());
+    sockaddr_in6 peer{};  // IPv4's has its port in the same place.
+    socklen_t size = sizeof(peer);
+    if (getpeername(descriptor, reinterpret_cast<sockaddr*>(&peer), &size) != 0) continue;
+    if (ntohs(peer.sin6_port) != port) continue;
+    size = sizeof(int);
+    getsockopt(descriptor, IPPROTO_TCP, TCP_USER_TIMEOUT, &timeouts.emplace_back(), &size);
+  }
+  return timeouts;
+}
+
+TEST(ReplicasTest, TcpGivesUpOnOneThatAcknowledgesNothing) {
+  v1::OpService::Service unimplemented;
+  int port = 0;
+  const auto server = grpc::ServerBuilder()
+                          .AddListeningPort("127.0.0.1:0", grpc::InsecureServerCredentials(), &port)
+                          .RegisterService(&unimplemented)
+                          .BuildAndStart();
+  const Replicas replicas("127.0.0.1:" + std::to_string(port));
+  EXPECT_THROW(Ask(replicas, 0), Error);
+  EXPECT_THAT(TcpUserTimeouts(port), ElementsAre(20'000));
 }
 
 TEST(ThreadsTest, SixteenThreadsShareOneClient) {

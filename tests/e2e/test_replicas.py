@@ -1,6 +1,8 @@
 """The Python client and the CLI against several real servers."""
 
+import contextlib
 import json
+import os
 import signal
 import socket
 import threading
@@ -36,7 +38,8 @@ def test_two_servers_share_a_hundred_inferences(start, repository):
                 replicas.infer("absent", {})
 
 
-def test_a_name_is_followed_as_its_addresses_change(start, repository, monkeypatch):
+@pytest.mark.parametrize("delay", [0, 0.3], ids=["quick", "slower_than_a_call_waits"])
+def test_a_name_is_followed_as_its_addresses_change(start, repository, monkeypatch, delay):
     first = start(repository(0))
     port = first.grpc.partition(":")[2]
     start(repository(1), "--address=127.0.0.2", f"--grpc-port={port}")
@@ -44,6 +47,7 @@ def test_a_name_is_followed_as_its_addresses_change(start, repository, monkeypat
 
     def resolve(host, port, **options):
         assert host == "localhost"
+        time.sleep(delay)
         return [found for ip in ips for found in real(ip, port, **options)]
 
     monkeypatch.setattr(socket, "getaddrinfo", resolve)
@@ -54,6 +58,23 @@ def test_a_name_is_followed_as_its_addresses_change(start, repository, monkeypat
         ips[:] = ["127.0.0.2"]
         eventually(lambda: {ask(replicas) for _ in range(4)} == {1})
         assert int(x) == 7
+        ips.clear()
+        assert {ask(replicas) for _ in range(4)} == {1}
+
+
+def test_tcp_gives_up_on_a_replica_that_acknowledges_nothing(start, repository):
+    server = start(repository(0))
+    timeouts = []
+    with opserve.Replicas(server.grpc) as replicas:
+        ask(replicas)
+        for name in os.listdir("/proc/self/fd"):
+            with (
+                contextlib.suppress(OSError),
+                socket.fromfd(int(name), socket.AF_INET6, socket.SOCK_STREAM) as own,
+            ):
+                if server.grpc.endswith(f":{own.getpeername()[1]}"):
+                    timeouts.append(own.getsockopt(socket.IPPROTO_TCP, socket.TCP_USER_TIMEOUT))
+    assert timeouts == [20_000]
 
 
 def test_no_inference_fails_while_they_restart_in_turn(start, repository):

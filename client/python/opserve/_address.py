@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
-import contextlib
 import dataclasses
 import re
 import socket
 import threading
+import time
 
 from opserve.errors import invalid
 
@@ -24,7 +24,7 @@ class Address:
         return self.given if self.given == self.target else f"{self.given} ({self.target})"
 
 
-def split(addresses: str) -> list[str]:
+def _split(addresses: str) -> list[str]:
     """The entries of a list with commas."""
     entries: list[str] = []
     for piece in filter(str.strip, addresses.split(",")):
@@ -37,25 +37,45 @@ def split(addresses: str) -> list[str]:
     return entries
 
 
-def look_up(entry: str, timeout: float) -> list[Address]:
-    """The numeric addresses of HOST:PORT.
-
-    None for an entry of another form, or a name that is not found in time. gRPC then connects to
-    the entry as it is, or says why it cannot.
-    """
+def _resolve(entry: str) -> list[str]:
+    """The numeric addresses of HOST:PORT. None for an entry of another form, or an unknown name."""
     host, _, port = entry.partition(":")
     if entry.startswith(SOCKETS) or not port.isdecimal():
         return []
-    targets: list[str] = []
+    try:
+        found = socket.getaddrinfo(host, port, type=socket.SOCK_STREAM)
+    except (OSError, UnicodeError):
+        return []
+    ips = sorted({str(ip) for *_, (ip, *_) in found})
+    return [f"[{ip}]:{port}" if ":" in ip else f"{ip}:{port}" for ip in ips]
 
-    def resolve() -> None:
-        with contextlib.suppress(OSError, UnicodeError):
-            found = socket.getaddrinfo(host, port, type=socket.SOCK_STREAM)
-            ips = sorted({str(ip) for *_, (ip, *_) in found})
-            targets.extend([f"[{ip}]:{port}" if ":" in ip else f"{ip}:{port}" for ip in ips])
 
-    # getaddrinfo takes no timeout, so it is left to a thread.
-    resolver = threading.Thread(target=resolve, name="opserve-look-up", daemon=True)
-    resolver.start()
-    resolver.join(timeout)
-    return [Address(entry, target) for target in targets.copy()]
+class AddressBook:
+    """The replicas behind a list with commas, as its names change. Threads may share it."""
+
+    def __init__(self, addresses: str) -> None:
+        self._targets = {entry: [entry] for entry in _split(addresses)}
+        self._resolvers: dict[str, threading.Thread] = {}
+        self._lock = threading.Lock()
+
+    def look_up(self, timeout: float) -> list[Address]:
+        """An entry with no answer in time keeps its last addresses until the answer comes.
+
+        One that has never had any is left to gRPC, which connects to it or says why it cannot.
+        """
+        deadline = time.monotonic() + timeout
+        with self._lock:
+            for entry in self._targets:
+                if entry not in self._resolvers or not self._resolvers[entry].is_alive():
+                    # getaddrinfo takes no timeout, so it is left to a thread.
+                    self._resolvers[entry] = threading.Thread(
+                        target=self._update, args=[entry], name="opserve-look-up", daemon=True
+                    )
+                    self._resolvers[entry].start()
+            for resolver in self._resolvers.values():
+                resolver.join(deadline - time.monotonic())
+            return [Address(entry, x) for entry, targets in self._targets.items() for x in targets]
+
+    def _update(self, entry: str) -> None:
+        # A name server that is down takes no replica away.
+        self._targets[entry] = _resolve(entry) or self._targets[entry]

@@ -10,8 +10,8 @@ import time
 from collections.abc import Callable, Iterator
 from typing import Any, TypeVar
 
-from opserve import _address, _retry
-from opserve._address import Address
+from opserve import _retry
+from opserve._address import Address, AddressBook
 from opserve._channel import Channel
 from opserve._credentials import Security
 from opserve._server import PrivateServer
@@ -47,7 +47,7 @@ class Balancer:
     ) -> None:
         if max_attempts < 1:
             raise invalid(f"max_attempts must be at least 1, got {max_attempts}")
-        self._entries = _address.split(addresses)
+        self._book = AddressBook(addresses)
         self._security = Security(credentials)
         self._max_attempts = max_attempts
         self._connect_timeout = (
@@ -136,14 +136,7 @@ class Balancer:
             if time.monotonic() < self._next_look_up:
                 return
             self._next_look_up = time.monotonic() + _LOOK_UP_INTERVAL
-            known = {replica.address: replica for replica in self._replicas}
-        current = {
-            address: known.get(address) or _Replica(address)
-            for entry in self._entries
-            # A name server that is down takes no replica away.
-            for address in _address.look_up(entry, timeout)
-            or [address for address in known if address.given == entry]
-            or [Address(entry, entry)]
-        }
+        addresses = self._book.look_up(timeout)
         with self._lock:
-            self._replicas = list(current.values())
+            known = {replica.address: replica for replica in self._replicas}
+            self._replicas = [known.get(address) or _Replica(address) for address in addresses]

@@ -20,6 +20,14 @@ _OPTIONS = [
     ("grpc.initial_reconnect_backoff_ms", 100),
     ("grpc.max_reconnect_backoff_ms", 500),
 ]
+_STATELESS_OPTIONS = [
+    # How long an attempt to connect may take, before another replica is asked.
+    ("grpc.min_reconnect_backoff_ms", 5000),
+    # How long sent bytes may go unacknowledged before a replica's machine counts as gone. gRPC
+    # tells TCP so only with pings on, and servers hang up on those that come within five minutes.
+    ("grpc.keepalive_timeout_ms", 20_000),
+    ("grpc.keepalive_time_ms", 360_000),
+]
 
 _Request = TypeVar("_Request", contravariant=True)
 _Response = TypeVar("_Response", covariant=True)
@@ -41,8 +49,7 @@ class Channel:
         self._headers = tuple(security.headers.items())
         options: list[tuple[str, int | str]] = list(_OPTIONS)
         if is_stateless:
-            # How long an attempt to connect may take, before another replica is asked.
-            options.append(("grpc.min_reconnect_backoff_ms", 5000))
+            options += _STATELESS_OPTIONS
         else:
             # By this, a proxy can keep a session's calls on one replica.
             self._headers += (("opserve-affinity", secrets.token_hex(8)),)
