@@ -2,6 +2,7 @@
 # usage: deploy/install.sh DIR FILE...
 # Lays built programs and libraries out as a relocatable tree. Run it through ./dev install.
 set -euo pipefail
+umask 022 # Other users run it, such as the one in an image.
 
 tree=$1
 shift

@@ -4,11 +4,11 @@
 set -euo pipefail
 
 declare -A debian=(
-  [package]="bubblewrap cmake g++ git libgrpc++-dev libprotobuf-dev make protobuf-compiler
-             protobuf-compiler-grpc xz-utils"
+  [package]="bubblewrap cmake fish g++ git libgrpc++-dev libprotobuf-dev make protobuf-compiler
+             protobuf-compiler-grpc xz-utils zsh"
   [image]="bubblewrap buildah debootstrap"
   [chart]=""
-  [replicas]="haproxy"
+  [replicas]="bubblewrap haproxy"
   [manual]="bubblewrap cmake curl g++ make openssl"
 )
 

@@ -8,7 +8,7 @@ from contextlib import ExitStack
 import pytest
 
 from tests.deploy.cluster import api_server
-from tests.deploy.tree import ROOT, TOOLS, run
+from tests.deploy.tree import ROOT, TOOLS, VERSION, run
 from tests.harness.certificates import Authority
 from tests.harness.models import add_model, plus
 from tests.harness.server import HOST, eventually, exchange, reserved_port
@@ -83,6 +83,24 @@ def test_the_api_server_refuses_a_misspelt_field_and_an_unsafe_pod(fault, admit)
 def test_values_that_would_leave_it_open_are_refused(value, message):
     with pytest.raises(AssertionError, match=f"(?s)ended with 1.*{message}"):
         render(f"--set={value}")
+
+
+@pytest.mark.parametrize(
+    ("values", "tag", "surge"),
+    [
+        ([], f":{VERSION}-cuda", 0),
+        (["--set=gpu.enabled=false"], f":{VERSION}-cpu", "25%"),
+        ([*PRODUCTION, "--set=image.tag=mine"], ":mine", "25%"),
+    ],
+)
+def test_an_upgrade_pulls_its_own_image_and_needs_no_spare_gpu_unasked(values, tag, surge, admit):
+    objects = admit(render(*values))
+    (deployment,), (container,) = (
+        all_of(objects, "Deployment"),
+        pod_of(objects)["spec"]["containers"],
+    )
+    assert container["image"].endswith(tag)
+    assert deployment["spec"]["strategy"]["rollingUpdate"]["maxSurge"] == surge
 
 
 def test_the_pools_objects_find_one_another(admit):

@@ -3,6 +3,7 @@
 import json
 import os
 import platform
+import re
 import shutil
 import signal
 import subprocess
@@ -50,14 +51,9 @@ class Container:
     def as_pid_1(self, *words, flags=()):
         """What buildah's chroot cannot give: a read-only root, and its own PIDs and network."""
         user, group = self.config["User"].split(":")
-        command = ["bwrap", "--ro-bind", self.root, "/", "--proc", "/proc", "--dev", "/dev", *flags]
-        command += [
-            "--unshare-pid",
-            "--as-pid-1",
-            "--unshare-net",
-            "--die-with-parent",
-            "--clearenv",
-        ]
+        command = ["bwrap", "--ro-bind", self.root, "/", "--proc", "/proc", "--dev", "/dev"]
+        command += ["--unshare-pid", "--as-pid-1", "--unshare-net", "--die-with-parent"]
+        command += ["--clearenv", *flags]
         for variable in self.config["Env"]:
             command += ["--setenv", *variable.split("=", 1)]
         command += ["setpriv", "--reuid", user, "--regid", group, "--clear-groups"]
@@ -178,10 +174,22 @@ def test_as_pid_1_on_a_read_only_root_it_turns_healthy_and_stops_cleanly(cpu, la
     assert stop_server_below(process) == 0
 
 
-def test_it_refuses_to_serve_everyone_unless_told_to(cpu):
-    done = subprocess.run(cpu.as_pid_1(), capture_output=True, text=True, timeout=PATIENCE_SECONDS)
+@pytest.mark.parametrize("flags", [[], ["--setenv", "OPSERVE_ALLOW_UNAUTHENTICATED", "0"]])
+def test_it_refuses_to_serve_everyone_unless_told_to(cpu, flags):
+    command = cpu.as_pid_1(flags=flags)
+    done = subprocess.run(command, capture_output=True, text=True, timeout=PATIENCE_SECONDS)
     assert done.returncode == 2
     assert "--allow-unauthenticated" in done.stderr
+
+
+def test_the_flag_or_kserves_variable_tells_it_to(cpu, launch):
+    runtime = (ROOT / "deploy/kserve/runtime.yaml").read_text()
+    variable = re.search(r'{name: (OPSERVE_\w+), value: "(.*)"}', runtime).groups()
+    for command in (
+        cpu.as_pid_1("--allow-unauthenticated"),
+        cpu.as_pid_1(flags=["--setenv", *variable]),
+    ):
+        assert stop_server_below(launch(command)) == 0
 
 
 @pytest.mark.skipif(not (TREE / "lib/libopserve_cuda.so").exists(), reason="built without CUDA")

@@ -2,12 +2,11 @@
 
 import re
 import shutil
+import subprocess
 
 import pytest
 
-from tests.deploy.tree import ALL_PASSED, CACHE, ROOT, TOOLS, TREE, WORKLOADS, run
-
-VERSION = re.search(r'kVersion = "(.*)"', (ROOT / "kernels/core/version.h").read_text())[1]
+from tests.deploy.tree import ALL_PASSED, CACHE, ROOT, TOOLS, TREE, VERSION, WORKLOADS, run
 
 
 @pytest.fixture(scope="module")
@@ -23,7 +22,7 @@ def shipped(tmp_path_factory):
     clone = folder / "clone"
     run("git", "clone", f"file://{folder}/origin.git", clone)
     try:
-        run(clone / "dev", "install", "first", cwd=folder)
+        run(clone / "dev", "install", "first", cwd=folder, umask=0o077)
         run(clone / "dev", "package")
     finally:
         run(clone / "dev", "bazel", "clean", "--expunge")
@@ -49,6 +48,21 @@ def test_passes_the_workloads_with_the_checkout_and_the_environments_gone(shippe
     assert output.splitlines()[-1] == ALL_PASSED
 
 
+def test_everyone_may_use_it_whatever_the_umask(shipped):
+    private = ["!", "-perm", "-o=r", "-o", "-perm", "-u=x", "!", "-perm", "-o=x"]
+    assert run("find", shipped / "installed", *private) == ""
+
+
+def test_a_folder_with_other_libraries_is_refused_untouched(tmp_path):
+    library = tmp_path / "lib/libz.so.1"
+    library.parent.mkdir()
+    library.write_text("theirs")
+    done = subprocess.run([ROOT / "dev", "install", tmp_path], capture_output=True, text=True)
+    assert done.returncode == 2 and "a folder of its own" in done.stderr
+    assert set(tmp_path.rglob("*")) == {library.parent, library}
+    assert library.read_text() == "theirs"
+
+
 def test_loads_nothing_from_the_build_environment():
     libraries = run("ldd", "-r", *TREE.glob("bin/*"), *TREE.glob("lib/libopserve_*.so"))
     assert not re.findall(rf".*(?:not found|undefined symbol|{re.escape(str(CACHE))}).*", libraries)
@@ -64,8 +78,27 @@ def test_bash_completes_a_command():
     script = 'source "$1"; COMP_WORDS=(opserve expl) COMP_CWORD=1; _opserve; echo "${COMPREPLY[@]}"'
     completion = TREE / "share/bash-completion/completions/opserve"
     assert run("bash", "-c", script, "bash", completion).split() == ["explain"]
-    for other in ("zsh/site-functions/_opserve", "fish/vendor_completions.d/opserve.fish"):
-        assert "explain" in (TREE / "share" / other).read_text()
+
+
+def test_fish_completes_a_command_and_a_value():
+    completion = TREE / "share/fish/vendor_completions.d/opserve.fish"
+    script = 'source $argv[1]; complete -C "opserve expl"; complete -C "opserve test --mode ea"'
+    offered = run("fish", "--no-config", "-c", script, completion).splitlines()
+    assert [line.split()[0] for line in offered] == ["explain", "eager"]
+
+
+def test_zsh_completes_a_command_and_a_value():
+    # It completes only at a terminal.
+    script = """
+        zmodload zsh/zpty
+        zpty shell zsh -fi
+        zpty -w shell "fpath+=(${(q)1}); autoload compinit; compinit -uD"
+        zpty -w shell 'opserve() { print "got <$*>"; exit }'
+        zpty -w shell $'opserve expl\\t--back\\trefe\\t'
+        zpty -r shell
+    """
+    output = run("zsh", "-fc", script, "zsh", TREE / "share/zsh/site-functions", timeout=60)
+    assert re.search("got <explain --backend[ =]reference>", output), output
 
 
 def test_every_library_that_ships_has_its_licence():

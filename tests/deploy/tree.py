@@ -1,6 +1,7 @@
 """A pytest plugin that puts the installed tree in the place of the checkout's programs."""
 
 import os
+import re
 import subprocess
 from pathlib import Path
 from typing import Any
@@ -9,6 +10,7 @@ ROOT = Path(__file__).resolve().parents[2]
 TREE = Path(os.environ["OPSERVE_TREE"])
 CACHE = Path(os.environ["OPSERVE_CACHE"])
 TOOLS = Path(os.environ["OPSERVE_CHECK_TOOLS"]) / "bin"
+(VERSION,) = re.findall(r'kVersion = "(.*)"', (ROOT / "kernels/core/version.h").read_text())
 WORKLOADS = ROOT / "tests/workloads"
 ALL_PASSED = f"{len(list(WORKLOADS.rglob('*.json')))} passed, 0 failed"
 

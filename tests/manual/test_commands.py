@@ -1,7 +1,8 @@
 """Runs each page's commands in order, in a folder that looks like a checkout.
 
-Each page has a network of its own with only loopback, so it can use the usual ports. The pages'
-`console` blocks are run by tests/diagnosis, and docs/python.md by tests/python.
+Each page has a network of its own with only loopback, so it can use the usual ports.
+tests/diagnosis runs the `console` blocks of diagnosis.md, and tests/python runs python.md.
+Of other `console` blocks, and of commands that cannot run here, the flags and paths must exist.
 """
 
 import functools
@@ -118,8 +119,8 @@ def test_the_commands_that_cannot_run_here_name_only_what_exists(page):
             assert re.search(rf"{flag}(?![\w-])", usage), command
         for path in re.findall(r"(?<= )(?:bench|conformance|deploy|docs|tests)/\S+", command):
             assert (ROOT / path).exists(), command
-    for name in re.findall(r"\./dev ([a-z-]+)", page.read_text()):
-        assert name == "help" or re.search(rf"[ |]{name}\b", help_of(ROOT / "dev")), name
+    offered = "|".join(["help", *re.findall(r"\./dev (\S+)", help_of(ROOT / "dev"))]).split("|")
+    assert set(re.findall(r"\./dev ([a-z-]+)", page.read_text())) <= set(offered)
 
 
 def test_the_servers_table_has_the_flags_of_its_help():

@@ -1,1 +1,1 @@
-"""Many mixed clients on one server for a long time. See docs/soak.md."""
+"""Many mixed clients on one server for a long time. See docs/robustness.md."""

@@ -1,7 +1,6 @@
 # One GPU that developers and their CI jobs share, each with a token of their own.
 
-# A second pod would wait for the GPU for ever.
-strategy: {type: Recreate}
+# There is no other pod to move to.
 drainSeconds: 0
 
 models:

@@ -1,12 +1,15 @@
 image:
   # Where you pushed the image of deploy/Dockerfile.
   repository: opserve
-  tag: cuda
+  # By default the chart's appVersion and "-cuda", or "-cpu" without a GPU. Nodes keep what they
+  # have pulled, so give each build a tag of its own.
+  tag: ""
   pullPolicy: IfNotPresent
   pullSecrets: []
 
 # Ignored with the autoscaler.
 replicas: 1
+# With GPUs, by default an old pod goes before a new one comes, since none may be spare.
 strategy: {}
 
 gpu:

@@ -7,7 +7,12 @@ spec:
   {{- if not .Values.autoscaler.enabled }}
   replicas: {{ int .Values.replicas }}
   {{- end }}
+  {{- if .Values.strategy }}
   strategy: {{- toYaml .Values.strategy | nindent 4 }}
+  {{- else if .Values.gpu.enabled }}
+  strategy:
+    rollingUpdate: {maxSurge: 0, maxUnavailable: 1}
+  {{- end }}
   # Kubernetes would call a rollout failed after 600 s, while its models may still be loading.
   progressDeadlineSeconds: {{ add .Values.startupSeconds 600 }}
   selector:
@@ -29,7 +34,8 @@ spec:
         seccompProfile: {type: RuntimeDefault}
       containers:
         - name: opserved
-          image: {{ printf "%s:%s" .Values.image.repository .Values.image.tag | quote }}
+          {{- $tag := printf "%s-%s" .Chart.AppVersion (ternary "cuda" "cpu" .Values.gpu.enabled) }}
+          image: {{ printf "%s:%s" .Values.image.repository (.Values.image.tag | default $tag) | quote }}
           imagePullPolicy: {{ .Values.image.pullPolicy }}
           args: {{- include "opserve.args" . | nindent 12 }}
           ports:
