@@ -18,7 +18,7 @@ EXPOSE 8000 8001 8002
 HEALTHCHECK --interval=10s --start-period=10m CMD ["opserve", "health", "--server", "127.0.0.1:8001"]
 ENTRYPOINT ["opserved"]
 
-# Last, since Docker's legacy builder builds every stage before its target.
+# After cpu, since Docker's legacy builder builds every stage before its target.
 FROM ${CUDA_BASE} AS cuda
 COPY bin /opt/opserve/bin
 COPY lib /opt/opserve/lib
@@ -29,3 +29,6 @@ USER 65532:65532
 EXPOSE 8000 8001 8002
 HEALTHCHECK --interval=10s --start-period=10m CMD ["opserve", "health", "--server", "127.0.0.1:8001"]
 ENTRYPOINT ["opserved"]
+
+# The default target.
+FROM cpu

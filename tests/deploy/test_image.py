@@ -75,7 +75,8 @@ def build(tmp_path_factory):
     run(*buildah, "commit", "--rm", base, "base")
 
     def build(target):
-        flags = ["--isolation=chroot", "--format=docker", "--pull-never", f"--target={target}"]
+        flags = ["--isolation=chroot", "--format=docker", "--pull-never"]
+        flags += [] if target == "default" else [f"--target={target}"]
         flags += ["--build-arg=BASE=localhost/base", "--build-arg=CUDA_BASE=localhost/base"]
         run(*buildah, "build", *flags, "-f", ROOT / "deploy/Dockerfile", "-t", target, TREE)
         name = run(*buildah, "from", "--pull-never", f"localhost/{target}").strip()
@@ -129,6 +130,12 @@ def test_the_cpu_image_is_small_and_has_no_cuda(cpu):
     assert megabytes < 250
     assert not run("find", cpu.root, "-regex", r".*/lib[^/]*\(cuda\|cudnn\|cublas\|nvidia\)[^/]*")
     assert (cpu.root / "opt/opserve/share/opserve/licenses/libgrpc/LICENSE").exists()
+
+
+def test_the_default_target_is_the_cpu_image(build, cpu):
+    default = build("default")
+    assert default.config["Healthcheck"] == cpu.config["Healthcheck"]
+    assert not (default.root / "opt/opserve/lib/libopserve_cuda.so").exists()
 
 
 def test_the_server_in_the_cpu_image_passes_the_workloads(cpu, launch, cli):
