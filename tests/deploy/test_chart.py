@@ -94,11 +94,8 @@ def test_values_that_would_leave_it_open_are_refused(value, message):
     ],
 )
 def test_an_upgrade_pulls_its_own_image_and_needs_no_spare_gpu_unasked(values, tag, surge, admit):
-    objects = admit(render(*values))
-    (deployment,), (container,) = (
-        all_of(objects, "Deployment"),
-        pod_of(objects)["spec"]["containers"],
-    )
+    (deployment,) = all_of(admit(render(*values)), "Deployment")
+    (container,) = deployment["spec"]["template"]["spec"]["containers"]
     assert container["image"].endswith(tag)
     assert deployment["spec"]["strategy"]["rollingUpdate"]["maxSurge"] == surge
 

@@ -48,12 +48,14 @@ class Container:
     def command(self, *words, flags=()):
         return [*self.buildah, "run", "--isolation=chroot", *flags, self.name, "--", *words]
 
+    def sandbox(self):
+        """What buildah's chroot cannot give: a read-only root, and a network of its own."""
+        root = ["--ro-bind", self.root, "/", "--proc", "/proc", "--dev", "/dev"]
+        return ["bwrap", *root, "--unshare-net", "--die-with-parent"]
+
     def as_pid_1(self, *words, flags=()):
-        """What buildah's chroot cannot give: a read-only root, and its own PIDs and network."""
         user, group = self.config["User"].split(":")
-        command = ["bwrap", "--ro-bind", self.root, "/", "--proc", "/proc", "--dev", "/dev"]
-        command += ["--unshare-pid", "--as-pid-1", "--unshare-net", "--die-with-parent"]
-        command += ["--clearenv", *flags]
+        command = [*self.sandbox(), "--unshare-pid", "--as-pid-1", "--clearenv", *flags]
         for variable in self.config["Env"]:
             command += ["--setenv", *variable.split("=", 1)]
         command += ["setpriv", "--reuid", user, "--regid", group, "--clear-groups"]
@@ -165,18 +167,7 @@ def test_as_pid_1_on_a_read_only_root_it_turns_healthy_and_stops_cleanly(cpu, la
     variables = ["env", "-i", *cpu.config["Env"]]
     inside = ["nsenter", f"--target={pid}", "--pid", "--net", "--mount", "--root", "--setuid=65532"]
     run(*inside, *variables, *probe)
-    alone = [
-        "bwrap",
-        "--ro-bind",
-        cpu.root,
-        "/",
-        "--proc",
-        "/proc",
-        "--dev",
-        "/dev",
-        "--unshare-net",
-    ]
-    assert subprocess.run([*alone, *variables, *probe]).returncode == 3
+    assert subprocess.run([*cpu.sandbox(), *variables, *probe]).returncode == 3
 
     assert stop_server_below(process) == 0
 
