@@ -1,6 +1,7 @@
 # One GPU that developers and their CI jobs share, each with a token of their own.
 
-# There is no other pod to move to.
+# A second pod would wait for the GPU for ever.
+strategy: {type: Recreate}
 drainSeconds: 0
 
 models:
