@@ -44,6 +44,9 @@ struct Packing {
   std::string format;
   int64_t bytes = 0;
   std::function<absl::Status(const std::byte* source, std::byte* packed, Stream&)> pack;
+  // If set, it writes every element of the source back, bit for bit. A served model then keeps
+  // only the packed form.
+  std::function<absl::Status(const std::byte* packed, std::byte* source, Stream&)> unpack;
 };
 
 // How a kernel wants an input. Where that is not how it lies, the runtime copies it first.

@@ -39,10 +39,20 @@ cc_library(
 )
 
 cc_library(
+    name = "block_cache",
+    srcs = ["block_cache.cc"],
+    hdrs = ["block_cache.h"],
+)
+
+cc_library(
     name = "device",
-    srcs = ["device.cc"],
+    srcs = [
+        "buffer.cc",
+        "device.cc",
+    ],
     hdrs = ["device.h"],
     deps = [
+        ":block_cache",
         ":shape",
         ":status",
     ],

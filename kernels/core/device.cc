@@ -1,6 +1,8 @@
 #include "kernels/core/device.h"
 
+#include <malloc.h>
 #include <sys/mman.h>
+#include <unistd.h>
 
 #include <algorithm>
 #include <bit>
@@ -12,6 +14,9 @@ namespace opserve {
 namespace {
 
 constexpr int64_t kHugeBlockBytes = 32 << 20;
+constexpr int64_t kSmallCacheBytes = 32 << 20;
+
+thread_local int loading_scopes = 0;
 
 class HostStream final : public Stream {
  public:
@@ -20,20 +25,51 @@ class HostStream final : public Stream {
 
 }  // namespace
 
-int64_t Device::used_bytes() const {
+Device::Reservation& Device::Reservation::operator=(Reservation&& other) noexcept {
+  std::swap(device_, other.device_);
+  std::swap(bytes_, other.bytes_);
+  return *this;
+}
+
+absl::Status Device::Reservation::GrowTo(int64_t bytes) {
+  if (bytes <= bytes_) return absl::OkStatus();
+  const int64_t more = bytes - bytes_;
+  RETURN_IF_ERROR(device_->WithRoomFor(more, [&] { return device_->AddReserved(more); }));
+  bytes_ = bytes;
+  return absl::OkStatus();
+}
+
+void Device::Reservation::ShrinkTo(int64_t bytes) {
+  const int64_t less = bytes_ - std::max<int64_t>(bytes, 0);
+  if (less <= 0) return;
+  const std::lock_guard lock(device_->mutex_);
+  device_->Refund(less);
+  device_->reserved_bytes_ -= less;
+  bytes_ -= less;
+}
+
+Device::LoadingScope::LoadingScope() { ++loading_scopes; }
+Device::LoadingScope::~LoadingScope() { --loading_scopes; }
+
+Device::Usage Device::usage() const {
   const std::lock_guard lock(mutex_);
-  return used_bytes_;
+  return {used_bytes_, reserved_bytes_, cache_.bytes(), set_aside_bytes_};
+}
+
+absl::StatusOr<Device::Reservation> Device::Reserve(int64_t bytes) {
+  Reservation reservation(*this);
+  RETURN_IF_ERROR(reservation.GrowTo(bytes));
+  return reservation;
 }
 
 absl::StatusOr<std::shared_ptr<Buffer>> Device::Allocate(int64_t bytes, const void* owner) {
-  const int64_t block_bytes = BlockSizeFor(bytes);
-  absl::StatusOr<std::byte*> block = TakeBlock({block_bytes, owner});
-  if (HasReason(block.status(), Reason::kOutOfMemory) && block_bytes <= budget_.limit_bytes) {
-    MakeRoomFor(block_bytes);
-    block = TakeBlock({block_bytes, owner});
-  }
-  RETURN_IF_ERROR(block.status());
-  return std::make_shared<Buffer>(*this, *block, bytes, owner);
+  const BlockCache::Key key{BlockSizeFor(bytes), owner};
+  std::byte* block = nullptr;
+  RETURN_IF_ERROR(WithRoomFor(key.bytes, [&]() -> absl::Status {
+    ASSIGN_OR_RETURN(block, TakeBlock(key));
+    return absl::OkStatus();
+  }));
+  return std::make_shared<Buffer>(*this, block, bytes, owner);
 }
 
 absl::Status Device::UploadParts(std::span<const std::span<const std::byte>> parts,
@@ -48,6 +84,15 @@ absl::Status Device::UploadParts(std::span<const std::span<const std::byte>> par
 void Device::OnShortage(std::function<void(int64_t)> relieve) {
   const std::lock_guard lock(mutex_);
   relieve_ = std::move(relieve);
+}
+
+absl::Status Device::WithRoomFor(int64_t bytes, absl::FunctionRef<absl::Status()> attempt) {
+  absl::Status status = attempt();
+  if (!HasReason(status, Reason::kOutOfMemory) || bytes > limit_bytes() || loading_scopes > 0) {
+    return status;
+  }
+  MakeRoomFor(bytes);
+  return attempt();
 }
 
 void Device::MakeRoomFor(int64_t bytes) {
@@ -86,97 +131,95 @@ int64_t Device::BlockSizeFor(int64_t bytes) const {
   return RoundUp(bytes, std::max<int64_t>(kAlignment, std::bit_floor<uint64_t>(bytes) / 16));
 }
 
-absl::StatusOr<std::byte*> Device::TakeBlock(BlockClass block_class) {
-  const int64_t bytes = block_class.bytes;
-  bool cache_is_in_the_way = false;
-  {
-    const std::lock_guard lock(mutex_);
-    const int64_t free_bytes = budget_.limit_bytes - used_bytes_;
-    if (bytes > free_bytes) {
-      return Error(Reason::kOutOfMemory,
-                   "{} of {} memory is needed, but {} of the {} limit is free (--memory-limit)",
-                   FormatBytes(bytes), name_, FormatBytes(free_bytes),
-                   FormatBytes(budget_.limit_bytes));
-    }
-    used_bytes_ += bytes;
-    if (const auto found = cached_blocks_.find(block_class);
-        found != cached_blocks_.end() && !found->second.empty()) {
-      std::byte* block = found->second.back();  // The last one freed may still be in a CPU cache.
-      found->second.pop_back();
-      cached_bytes_ -= bytes;
-      return block;
-    }
-    cache_is_in_the_way = cached_bytes_ > free_bytes - bytes;
+absl::Status Device::Charge(int64_t bytes) {
+  const int64_t free_bytes = limit_bytes() - used_bytes_;
+  if (bytes > free_bytes) {
+    return Error(Reason::kOutOfMemory,
+                 "{} of {} memory is needed, but {} of the {} limit is free (--memory-limit)",
+                 FormatBytes(bytes), name_, FormatBytes(free_bytes), FormatBytes(limit_bytes()));
   }
-  if (cache_is_in_the_way) Trim();
-  absl::StatusOr<std::byte*> block = AllocateBlock(bytes);
+  if (loading_scopes > 0 && bytes > free_bytes - headroom_bytes_) {
+    return Error(Reason::kOutOfMemory,
+                 "{} of {} memory is needed, but {} of the {} limit is free, and the requests of "
+                 "served models need {} of that (--memory-limit)",
+                 FormatBytes(bytes), name_, FormatBytes(free_bytes), FormatBytes(limit_bytes()),
+                 FormatBytes(headroom_bytes_));
+  }
+  used_bytes_ += bytes;
+  most_used_ = std::max(most_used_, used_bytes_);
+  return absl::OkStatus();
+}
+
+void Device::Refund(int64_t bytes) {
+  used_bytes_ -= bytes;
+  least_used_ = std::min(least_used_, used_bytes_);
+}
+
+// Requests of ever new sizes would fill the host's cache with blocks that never fit again. So it
+// gets what the runs of late have needed at once, and as much again.
+int64_t Device::CacheLimit() const {
+  const int64_t room = std::min(budget_.cache_bytes, limit_bytes() - used_bytes_);
+  if (!is_host()) return room;
+  const int64_t spare = std::max(most_used_ - least_used_, kSmallCacheBytes);
+  return std::min(room, most_used_ - used_bytes_ + spare);
+}
+
+absl::Status Device::AddReserved(int64_t bytes) {
+  std::unique_lock lock(mutex_);
+  RETURN_IF_ERROR(Charge(bytes));
+  reserved_bytes_ += bytes;
+  Free(cache_.ShrinkTo(limit_bytes() - used_bytes_), lock);
+  return absl::OkStatus();
+}
+
+absl::StatusOr<std::byte*> Device::TakeBlock(BlockCache::Key key) {
+  std::unique_lock lock(mutex_);
+  RETURN_IF_ERROR(Charge(key.bytes));
+  if (std::byte* cached = cache_.Take(key)) return cached;
+  Free(cache_.ShrinkTo(CacheLimit()), lock);
+  absl::StatusOr<std::byte*> block = AllocateBlock(key.bytes);
   if (HasReason(block.status(), Reason::kOutOfMemory)) {
     Trim();
-    block = AllocateBlock(bytes);
+    block = AllocateBlock(key.bytes);
   }
   if (!block.ok()) {
-    const std::lock_guard lock(mutex_);
-    used_bytes_ -= bytes;
+    lock.lock();
+    Refund(key.bytes);
   }
   return block;
 }
 
-void Device::ReturnBlock(std::byte* block, BlockClass block_class) {
-  const auto [bytes, owner] = block_class;
+void Device::ReturnBlock(std::byte* block, BlockCache::Key key) {
   std::unique_lock lock(mutex_);
-  used_bytes_ -= bytes;
-  // A huge size that has come only once, as a model's file does, is not worth its memory.
-  if (bytes > budget_.cache_bytes || (bytes >= kHugeBlockBytes && owner == nullptr &&
-                                      cached_blocks_.try_emplace(block_class).second)) {
+  // A huge size that has come only once, as an uploaded file does, is not worth its memory.
+  if (key.bytes > budget_.cache_bytes || (loading_scopes > 0 && key.owner == nullptr) ||
+      (key.bytes >= kHugeBlockBytes && key.owner == nullptr && cache_.IsNew(key))) {
     lock.unlock();
     FreeBlock(block);
+    lock.lock();
+    Refund(key.bytes);
     return;
   }
-  // Starting afresh drops the sizes that are no longer asked for.
-  while (cached_bytes_ + bytes > budget_.cache_bytes) {
-    lock.unlock();
-    Trim();
-    lock.lock();
-  }
-  cached_bytes_ += bytes;
-  cached_blocks_[block_class].push_back(block);
+  Refund(key.bytes);
+  cache_.Put(key, block);
+  Free(cache_.ShrinkTo(budget_.cache_bytes), lock);
+}
+
+void Device::Free(const BlockCache::Blocks& blocks, std::unique_lock<std::mutex>& lock) {
+  lock.unlock();
+  for (std::byte* block : blocks) FreeBlock(block);
 }
 
 void Device::Trim() {
   std::unique_lock lock(mutex_);
-  const auto cached = std::exchange(cached_blocks_, {});
-  cached_bytes_ = 0;
-  lock.unlock();
-  for (const auto& [block_class, blocks] : cached) {
-    for (std::byte* block : blocks) FreeBlock(block);
-  }
+  least_used_ = most_used_ = used_bytes_;
+  Free(cache_.ShrinkTo(0), lock);
 }
 
-Buffer::~Buffer() {
-  for (const auto& [name, weak] : derived_) {
-    const std::shared_ptr<const Buffer> form = weak.lock();
-    if (form == nullptr) continue;
-    const std::lock_guard lock(form->device_.mutex_);
-    form->device_.derived_.erase(form->id_);
-  }
-  device_.ReturnBlock(data_, {device_.BlockSizeFor(size_), owner_});
-}
-
-absl::StatusOr<std::shared_ptr<const Buffer>> Buffer::Derived(
-    const std::string& form,
-    absl::FunctionRef<absl::StatusOr<std::shared_ptr<const Buffer>>()> derive) const {
-  const std::lock_guard lock(mutex_);
-  if (const auto found = derived_.find(form); found != derived_.end()) {
-    if (std::shared_ptr<const Buffer> kept = found->second.lock()) return kept;
-  }
-  ASSIGN_OR_RETURN(std::shared_ptr<const Buffer> buffer, derive());
-  if (std::has_single_bit(derived_.size())) {  // Now and then, so that adding one stays cheap.
-    std::erase_if(derived_, [](const auto& entry) { return entry.second.expired(); });
-  }
-  derived_[form] = buffer;
-  const std::lock_guard device_lock(buffer->device_.mutex_);
-  buffer->device_.derived_.emplace(buffer->id_, buffer);
-  return buffer;
+void Device::TrimIdle() {
+  std::unique_lock lock(mutex_);
+  least_used_ = most_used_ = used_bytes_;
+  Free(cache_.TakeIdle(), lock);
 }
 
 absl::StatusOr<std::unique_ptr<Stream>> HostDevice::NewStream() {
@@ -205,7 +248,15 @@ absl::StatusOr<std::byte*> HostDevice::AllocateBlock(int64_t bytes) {
   return static_cast<std::byte*>(block);
 }
 
-void HostDevice::FreeBlock(std::byte* block) { std::free(block); }
+void HostDevice::FreeBlock(std::byte* block) {
+  // The heap would keep the pages as a second cache, which nothing counts.
+  static const int64_t kPageBytes = sysconf(_SC_PAGESIZE);
+  const auto start = static_cast<int64_t>(reinterpret_cast<uintptr_t>(block));
+  const int64_t skipped = RoundUp(start, kPageBytes) - start;
+  const int64_t pages = (static_cast<int64_t>(malloc_usable_size(block)) - skipped) / kPageBytes;
+  if (caches_blocks() && pages >= 16) madvise(block + skipped, pages * kPageBytes, MADV_DONTNEED);
+  std::free(block);
+}
 
 HostDevice& UnmeteredHost() {
   static HostDevice& device = *new HostDevice;  // Never destroyed: statics may hold its buffers.

@@ -37,6 +37,11 @@ std::vector<double> Tensor::ToValues() const {
   });
 }
 
+absl::StatusOr<Tensor> Tensor::WithContents() const {
+  ASSIGN_OR_RETURN(Buffer::Shared contents, Buffer::Contents(buffer_));
+  return Tensor(type_, std::move(contents));
+}
+
 absl::StatusOr<Tensor> Tensor::To(Device& target) const {
   ASSIGN_OR_RETURN(std::shared_ptr<const Buffer> moved, MoveTo(target, buffer_));
   return Tensor(type_, std::move(moved));

@@ -37,6 +37,9 @@ class Tensor {
   }
   std::vector<double> ToValues() const;
 
+  // This tensor, unless its buffer is a stand-in, whose elements cannot be read directly.
+  absl::StatusOr<Tensor> WithContents() const;
+
   // This tensor if it is already there, else a copy. One of the two devices is a host.
   absl::StatusOr<Tensor> To(Device& target) const;
 

@@ -51,7 +51,7 @@ std::vector<bool> FindFoldable(const Graph& graph) {
 
 absl::StatusOr<Tensor> EvaluateValue(const Graph& graph, Value value, Evaluate evaluate) {
   if (const auto* constant = std::get_if<prim::Constant>(&graph[value].primitive)) {
-    return constant->tensor;
+    return constant->tensor.WithContents();
   }
   Graph expression = Extract(graph, {value});
   expression.input_types.clear();

@@ -78,8 +78,14 @@ absl::StatusOr<Tensor> EvaluateOnHost(const Graph& expression, const Target& tar
                       .max_step_work = target.max_step_work,
                       .interruption = control.interruption};
   std::erase_if(placement.backends, [](const Backend* b) { return !b->device().is_host(); });
-  ASSIGN_OR_RETURN(const Plan plan,
-                   Place(FuseMaps(expression), placement, counters, control.blame));
+  Graph graph = FuseMaps(expression);
+  // Or stand-ins would take this for a run that recurs, and keep their contents for it.
+  for (Node& node : graph.nodes) {
+    if (auto* constant = std::get_if<prim::Constant>(&node.primitive)) {
+      ASSIGN_OR_RETURN(constant->tensor, constant->tensor.WithContents());
+    }
+  }
+  ASSIGN_OR_RETURN(const Plan plan, Place(graph, placement, counters, control.blame));
   LanePool::Loan turn;
   if (target.host_lanes != nullptr && MayTakeLong(expression)) {
     ASSIGN_OR_RETURN(turn, target.host_lanes->Borrow(control.interruption));

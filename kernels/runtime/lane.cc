@@ -1,5 +1,7 @@
 #include "kernels/runtime/lane.h"
 
+#include <absl/container/flat_hash_map.h>
+
 #include <algorithm>
 #include <chrono>
 #include <functional>
@@ -60,7 +62,7 @@ class Lane::Execution {
       const Storage& storage = plan_.storages[i];
       switch (storage.kind) {
         case Storage::Kind::kInput: Hold(i, inputs[i].buffer()); break;
-        case Storage::Kind::kConstant: Hold(i, storage.constant); break;
+        case Storage::Kind::kConstant: RETURN_IF_ERROR(HoldLasting(i, storage.constant)); break;
         case Storage::Kind::kDerived: break;
         case Storage::Kind::kIntermediate:
           addresses_[i] = arenas_[storage.arena]->data() + storage.arena_offset;
@@ -76,6 +78,17 @@ class Lane::Execution {
     buffers_[storage] = std::move(buffer);
   }
 
+  // For a constant or a derived form, which may be a stand-in.
+  absl::Status HoldLasting(size_t storage, Buffer::Shared buffer) {
+    if (buffer->is_stand_in() && !plan_.storages[storage].is_only_a_source) {
+      ASSIGN_OR_RETURN(Buffer::Shared contents,
+                       Buffer::Contents(buffer, Buffer::Reading::kInEveryRun));
+      stand_ins_[storage] = std::exchange(buffer, std::move(contents));
+    }
+    Hold(storage, std::move(buffer));
+    return absl::OkStatus();
+  }
+
   absl::Status Allocate(size_t index) {
     const Storage& storage = plan_.storages[index];
     ASSIGN_OR_RETURN(std::shared_ptr<Buffer> buffer, storage.device->Allocate(storage.bytes));
@@ -85,16 +98,21 @@ class Lane::Execution {
 
   absl::Status Derive(const Derivation& derivation) {
     const Step& step = derivation.step;
-    const auto derive = [&]() -> absl::StatusOr<std::shared_ptr<const Buffer>> {
+    const int input = step.inputs[0].storage;
+    const auto stand_in = stand_ins_.find(input);
+    const Buffer& source = stand_in != stand_ins_.end() ? *stand_in->second : *buffers_[input];
+    const auto derive = [&]() -> absl::StatusOr<Buffer::Shared> {
+      ASSIGN_OR_RETURN(const Buffer::Shared contents, Buffer::Contents(buffers_[input]));
+      addresses_[input] = contents->data();
       RETURN_IF_ERROR(Allocate(step.output.storage));
-      RETURN_IF_ERROR(RunStep(step, addresses_));
-      RETURN_IF_ERROR(Wait());  // Other lanes will read it.
+      absl::Status status = RunStep(step, addresses_);
+      status.Update(Wait());  // Other lanes will read the result, and `contents` may be freed.
+      RETURN_IF_ERROR(status);
       return buffers_[step.output.storage];
     };
-    ASSIGN_OR_RETURN(std::shared_ptr<const Buffer> derived,
-                     buffers_[step.inputs[0].storage]->Derived(derivation.form, derive));
-    Hold(step.output.storage, std::move(derived));
-    return absl::OkStatus();
+    ASSIGN_OR_RETURN(Buffer::Shared derived,
+                     source.Derived(derivation.form, derive, derivation.rebuild));
+    return HoldLasting(step.output.storage, std::move(derived));
   }
 
   absl::Status RunSteps(std::span<std::byte* const> addresses) {
@@ -146,9 +164,10 @@ class Lane::Execution {
 
   std::vector<std::shared_ptr<Buffer>> arenas_;
   std::shared_ptr<Buffer> staging_;
-  std::vector<std::shared_ptr<const Buffer>> buffers_;  // By storage. Null for intermediates.
-  std::vector<std::byte*> addresses_;                   // By storage.
-  std::vector<const std::byte*> inputs_;                // Of the current step.
+  std::vector<std::shared_ptr<const Buffer>> buffers_;     // By storage. Null for intermediates.
+  absl::flat_hash_map<size_t, Buffer::Shared> stand_ins_;  // Of those that hold their contents.
+  std::vector<std::byte*> addresses_;                      // By storage.
+  std::vector<const std::byte*> inputs_;                   // Of the current step.
   Stream* stream_ = nullptr;
 };
 

@@ -51,7 +51,7 @@ class NetworkLowering final : public Lowering {
 
   absl::StatusOr<Tensor> Known(Value value) override {
     if (const auto* constant = std::get_if<prim::Constant>(&graph()[value].primitive)) {
-      return constant->tensor;
+      return constant->tensor.WithContents();
     }
     if (type(value).element_count() == 0) return Tensor::Allocate(type(value));
     if (const auto found = known_.find(value); found != known_.end()) return found->second;

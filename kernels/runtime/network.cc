@@ -50,6 +50,15 @@ absl::StatusOr<std::shared_ptr<const Network>> Network::OfOneOp(std::string op, 
   return network;
 }
 
+int64_t Network::BytesHeldOn(const Device& device) const {
+  const std::vector<Buffer::Shared> folded = constants_.Live();
+  absl::flat_hash_set<Buffer::Shared> buffers(folded.begin(), folded.end());
+  for (const NamedTensor& parameter : spec_.parameters) buffers.insert(parameter.tensor.buffer());
+  int64_t bytes = 0;
+  for (const Buffer::Shared& buffer : buffers) bytes += buffer->BytesHeldOn(device);
+  return bytes;
+}
+
 int64_t Network::parameter_bytes() const {
   int64_t bytes = 0;
   for (const NamedTensor& parameter : spec_.parameters)

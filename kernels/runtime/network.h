@@ -50,6 +50,8 @@ class Network {
   const std::vector<Call>& calls() const { return calls_; }
   const std::vector<Output>& outputs() const { return outputs_; }
   int64_t parameter_bytes() const;
+  // What its parameters, its folded constants and all their forms now take on `device`.
+  int64_t BytesHeldOn(const Device& device) const;
 
   absl::Status CheckOutputCount(const Call& call, size_t count) const;
 

@@ -27,6 +27,7 @@ struct Storage {
   std::shared_ptr<const Buffer> constant;  // For kConstant.
   int arena = 0;                           // For kIntermediate: an index of Plan::arenas,
   int64_t arena_offset = 0;                // and the place in it.
+  bool is_only_a_source = false;           // Derivations read it, and no step or output does.
 };
 
 struct Operand {
@@ -53,6 +54,7 @@ struct Step {
 struct Derivation {
   std::string form;
   Step step;
+  Buffer::Rebuild rebuild;  // Null unless the result holds all of the source.
 };
 
 struct Arena {

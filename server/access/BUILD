@@ -9,13 +9,6 @@ cc_library(
 )
 
 cc_library(
-    name = "allowance",
-    srcs = ["allowance.cc"],
-    hdrs = ["allowance.h"],
-    deps = ["//kernels/core:status"],
-)
-
-cc_library(
     name = "policy",
     srcs = [
         "authenticator.cc",
@@ -33,9 +26,9 @@ cc_library(
         "-lcrypto",
     ],
     deps = [
-        ":allowance",
         ":transport_limits",
         "//kernels/core:status",
+        "//server/quota",
         "//server/serving:text_file",
     ],
 )
@@ -45,8 +38,8 @@ cc_library(
     srcs = ["connections.cc"],
     hdrs = ["connections.h"],
     deps = [
-        ":allowance",
         ":transport_limits",
+        "//server/quota",
     ],
 )
 
@@ -55,14 +48,4 @@ cc_library(
     srcs = ["port.cc"],
     hdrs = ["port.h"],
     deps = ["//kernels/core:status"],
-)
-
-cc_test(
-    name = "allowance_test",
-    size = "small",
-    srcs = ["allowance_test.cc"],
-    deps = [
-        ":allowance",
-        "//tests/support:status_testing",
-    ],
 )

@@ -66,14 +66,14 @@ absl::StatusOr<std::shared_ptr<void>> Connections::Use(const std::string& peer,
   const std::shared_ptr<Entry> entry = std::prev(end)->second;
   entry->owner = owner;
   if (entry->calls == 0) {
-    ASSIGN_OR_RETURN(entry->share, busy_.Take(owner));
+    ASSIGN_OR_RETURN(entry->reservation, busy_.Reserve(owner));
   }
   ++entry->calls;
   lock.unlock();
   return std::shared_ptr<void>(nullptr, [this, entry](void*) {
     const std::lock_guard lock(mutex_);
     entry->idle_since = Clock::now();
-    if (--entry->calls == 0) entry->share.reset();
+    if (--entry->calls == 0) entry->reservation.reset();
   });
 }
 

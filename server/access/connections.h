@@ -8,8 +8,8 @@
 #include <mutex>
 #include <string>
 
-#include "server/access/allowance.h"
 #include "server/access/transport_limits.h"
+#include "server/quota/quota.h"
 
 namespace opserve::access {
 
@@ -37,13 +37,13 @@ class Connections {
     std::string owner;  // Of its last call.
     Clock::time_point idle_since;
     int calls = 0;
-    std::unique_ptr<Allowance::Share> share;
+    std::unique_ptr<Quota::Reservation> reservation;
   };
 
   void MakeRoom();  // Needs `mutex_`.
 
   const size_t capacity_;
-  Allowance busy_;
+  Quota busy_;
   std::mutex mutex_;
   std::multimap<std::string, std::shared_ptr<Entry>> entries_;  // By peer, and then by age.
 };

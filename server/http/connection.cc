@@ -89,6 +89,12 @@ Response Refusal(const absl::Status& status) {
   return response;
 }
 
+// Null without TLS.
+std::shared_ptr<SSL_CTX> TlsContextOf(const access::Policy& policy) {
+  const auto credentials = policy.credentials();
+  return credentials->tls ? credentials->tls->context : nullptr;
+}
+
 // The socket as the library wants it, with a limit on what may be read, and each head rewritten.
 class MeteredStream final : public httplib::Stream {
  public:
@@ -163,16 +169,14 @@ struct Admitted {
 
   Site& site;
   const std::string owner;
-  access::Allowance::Share bytes;
+  Quota::Reservation bytes;
   const std::shared_ptr<void> connection;
 };
 
 class Connection final : private httplib::Server {
  public:
   Connection(Site& site, int socket, const std::string& peer)
-      : site_(site),
-        peer_(peer),
-        socket_(socket, site.policy.tls ? site.policy.tls->context.get() : nullptr) {
+      : site_(site), peer_(peer), socket_(socket, TlsContextOf(site.policy).get()) {
     set_keep_alive_max_count(INT32_MAX);
     set_keep_alive_timeout(access::kIdleConnectionTimeout);
     set_payload_max_length(SIZE_MAX);  // Receive has the limit.
@@ -250,8 +254,8 @@ class Connection final : private httplib::Server {
   absl::Status Admit(const httplib::Request& request) {
     if (IsProbe(request)) return absl::OkStatus();
     const std::string authorization = request.get_header_value("Authorization");
-    ASSIGN_OR_RETURN(const std::string owner,
-                     site_.policy.authenticator.Identify({authorization, certificate_}));
+    ASSIGN_OR_RETURN(const std::string owner, site_.policy.credentials()->authenticator.Identify(
+                                                  {authorization, certificate_}));
     ASSIGN_OR_RETURN(std::shared_ptr<void> connection, site_.connections.Use(peer_, owner));
     admitted_.emplace(site_, owner, std::move(connection));
     stream_.Allow(INT64_MAX);

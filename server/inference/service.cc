@@ -2,9 +2,9 @@
 
 #include "proto/wire/convert.h"
 #include "proto/wire/status.h"
-#include "server/access/allowance.h"
 #include "server/inference/ordered_stream.h"
 #include "server/log/log.h"
+#include "server/quota/quota.h"
 #include "server/serving/inference_server.h"
 
 namespace opserve {
@@ -60,7 +60,6 @@ class InferenceService {
   InferenceService(serving::InferenceServer& server, const access::TransportLimits& limits)
       : server_(server),
         max_reply_bytes_(limits.max_inference_bytes()),
-        max_helpers_(limits.max_calls),
         helpers_(limits.max_calls, "threads", "--max-calls") {}
 
   template <typename Request, typename Response>
@@ -132,7 +131,7 @@ class InferenceService {
       const std::lock_guard lock(mutex);
       return is_cancelled();
     };
-    access::Allowance::Share helpers(helpers_, shared.owner);
+    Quota::Reservation helpers(helpers_, shared.owner);
     OrderedStream<StreamRequest, ModelStreamInferResponse>::Serve(
         {.read =
              [&](StreamRequest& request) {
@@ -146,17 +145,13 @@ class InferenceService {
          .write = [&](const ModelStreamInferResponse& reply) { exchange.Write(reply); },
          .bytes_of = [](const StreamRequest& request) { return request.message.ByteSizeLong(); },
          .may_have_helpers =
-             [&](size_t count) {
-               const auto wanted = static_cast<int64_t>(count);
-               return wanted <= max_helpers_ && helpers.GrowTo(wanted).ok();
-             }},
+             [&](size_t count) { return helpers.GrowTo(static_cast<int64_t>(count)).ok(); }},
         {.requests = kMaxRequestsOfAStream, .bytes = wire::kMaxMessageBytes});
   }
 
   serving::InferenceServer& server_;
   const int max_reply_bytes_;
-  const int max_helpers_;  // An allowance would let a lone stream have more.
-  access::Allowance helpers_;
+  Quota helpers_;
 };
 
 }  // namespace

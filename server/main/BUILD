@@ -31,6 +31,16 @@ cc_library(
 )
 
 cc_library(
+    name = "heap",
+    srcs = ["heap.cc"],
+    hdrs = ["heap.h"],
+    deps = [
+        ":machine",
+        "//kernels/runtime:engine",
+    ],
+)
+
+cc_library(
     name = "budgets",
     srcs = ["budgets.cc"],
     hdrs = ["budgets.h"],
@@ -142,8 +152,8 @@ cc_library(
         ":backends",
         ":budgets",
         ":drain",
+        ":heap",
         ":listeners",
-        ":machine",
         "//kernels/core:version",
         "//proto/wire:convert",
         "//server/http:rest",

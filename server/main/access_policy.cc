@@ -25,7 +25,8 @@ access::TransportLimits WithDefaults(access::TransportLimits limits) {
 
 }  // namespace
 
-absl::StatusOr<std::unique_ptr<access::Policy>> LoadAccessPolicy(const ServerOptions& options) {
+absl::StatusOr<std::unique_ptr<access::Policy>> LoadAccessPolicy(const ServerOptions& options,
+                                                                 Device& host) {
   ASSIGN_OR_RETURN(
       access::Authenticator authenticator,
       access::Authenticator::Create(options.token_file, !options.tls_client_ca.empty()));
@@ -37,8 +38,9 @@ absl::StatusOr<std::unique_ptr<access::Policy>> LoadAccessPolicy(const ServerOpt
                                              IsExposed(options.http.address, options.http.port))) {
     spdlog::warn("tokens cross the network as plain text; add --tls-cert and --tls-key");
   }
-  return std::unique_ptr<access::Policy>(new access::Policy{
-      WithDefaults(options.transport), std::move(authenticator), std::move(tls)});
+  return std::make_unique<access::Policy>(
+      WithDefaults(options.transport), host,
+      access::ServerCredentials{std::move(authenticator), std::move(tls)});
 }
 
 }  // namespace opserve

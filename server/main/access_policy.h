@@ -8,6 +8,7 @@
 namespace opserve {
 
 // Reads the files of tokens and certificates, and fills in the limits that depend on the machine.
-absl::StatusOr<std::unique_ptr<access::Policy>> LoadAccessPolicy(const ServerOptions& options);
+absl::StatusOr<std::unique_ptr<access::Policy>> LoadAccessPolicy(const ServerOptions& options,
+                                                                 Device& host);
 
 }  // namespace opserve

@@ -29,8 +29,9 @@ constexpr std::chrono::minutes kKeepAlive(5);
 constexpr milliseconds kFarewell(500);
 
 std::shared_ptr<grpc::ServerCredentials> CredentialsOf(const access::Policy& policy) {
-  if (!policy.tls) return grpc::InsecureServerCredentials();
-  const access::TlsFiles& pem = policy.tls->pem;
+  const auto credentials = policy.credentials();
+  if (!credentials->tls) return grpc::InsecureServerCredentials();
+  const access::TlsFiles& pem = credentials->tls->pem;
   grpc::SslServerCredentialsOptions options(pem.client_ca.empty()
                                                 ? GRPC_SSL_DONT_REQUEST_CLIENT_CERTIFICATE
                                                 : GRPC_SSL_REQUEST_CLIENT_CERTIFICATE_AND_VERIFY);

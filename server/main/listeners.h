@@ -24,7 +24,7 @@ class Listeners {
  public:
   // `policy` outlives it.
   explicit Listeners(access::Policy& policy)
-      : policy_(policy), open_policy_{.limits = policy.limits} {}
+      : policy_(policy), open_policy_(policy.limits, policy.host) {}
 
   // Returns where it listens, such as "REST on 127.0.0.1:8000". If an HTTP port is only a default
   // and is busy, it warns.

@@ -1,6 +1,5 @@
 // opserved: puts the engine behind gRPC and REST, and serves until it is told to stop.
 
-#include <malloc.h>
 #include <spdlog/spdlog.h>
 
 #include <atomic>
@@ -16,8 +15,8 @@
 #include "server/main/backends.h"
 #include "server/main/budgets.h"
 #include "server/main/drain.h"
+#include "server/main/heap.h"
 #include "server/main/listeners.h"
-#include "server/main/machine.h"
 #include "server/metrics/exporter.h"
 #include "server/rpc/diagnosis_service.h"
 #include "server/rpc/health_service.h"
@@ -34,14 +33,6 @@ using DeviceLostHandler = std::function<void(const absl::Status&)>;
 // Once the device has failed. In the delay, calls that are on their way learn the cause.
 constexpr DrainTimes kDrainAfterFault{.delay_seconds = 0.25, .timeout_seconds = 1};
 constexpr std::chrono::milliseconds kTick(250);
-
-// gRPC allocates and frees each large message anew, and fresh pages cost more than most ops.
-void KeepFreedMemory() {
-  mallopt(M_MMAP_THRESHOLD, 32 << 20);
-  mallopt(M_TRIM_THRESHOLD, 128 << 20);
-  // Each arena then keeps up to that much, and glibc would make eight for each processor.
-  mallopt(M_ARENA_MAX, std::max(AvailableCpus() / 4, 1));
-}
 
 void ExpireSessions(SessionTable& sessions) {
   if (const int count = sessions.Expire(std::chrono::steady_clock::now()); count > 0) {
@@ -114,8 +105,8 @@ std::vector<rpc::Service> CreateServices(const ServerOptions& options,
 
 absl::Status Serve(const ServerOptions& options, StopSignal& stop) {
   RETURN_IF_ERROR(ListeningAddresses(options).status());  // Before models take their time to load.
-  ASSIGN_OR_RETURN(const std::unique_ptr<access::Policy> policy, LoadAccessPolicy(options));
   HostDevice host(HostBudget(options.limits));
+  ASSIGN_OR_RETURN(const std::unique_ptr<access::Policy> policy, LoadAccessPolicy(options, host));
   ASSIGN_OR_RETURN(EngineConfig config, CreateBackends(options, host));
   LogBackends(config);
   Engine engine(std::move(config));
@@ -139,12 +130,14 @@ absl::Status Serve(const ServerOptions& options, StopSignal& stop) {
 
   stop.DeferStops();
   Listeners listeners(*policy);
-  const Offerings offerings{CreateServices(options, {host, engine, sessions, policy->limits},
-                                           *models, stop, on_device_lost),
-                            http::RestHandler(*models),
-                            [&] { return exporter.Scrape(*models, engine, sessions); }};
+  const Offerings offerings{
+      CreateServices(options, {host, engine, sessions, policy->limits, policy->bytes}, *models,
+                     stop, on_device_lost),
+      http::RestHandler(*models),
+      [&] { return exporter.Scrape(*models, engine, sessions, policy->bytes); }};
   ASSIGN_OR_RETURN(const std::vector<std::string> places, listeners.Start(options, offerings));
   spdlog::info("opserved {} is ready: {}", kVersion, fmt::join(places, ", "));
+  const IdleMemoryTrimmer trimmer(engine);
   while (!stop.Await(kTick)) {
     listeners.Sweep();
     ExpireSessions(sessions);

@@ -76,16 +76,26 @@ void ReportEngine(const Engine& engine, Sheet& sheet) {
     }
   }
   for (const auto& [name, device] : devices) {
-    sheet.Gauge("opserve_memory_used_bytes", "What tensors take on a device", {{"device", name}},
-                device->used_bytes());
-    sheet.Gauge("opserve_memory_limit_bytes", "What they may take", {{"device", name}},
-                device->limit_bytes());
+    const Labels labels = {{"device", name}};
+    const Device::Usage usage = device->usage();
+    sheet.Gauge("opserve_memory_used_bytes", "What tensors and reservations take on a device",
+                labels, usage.used);
+    sheet.Gauge("opserve_memory_limit_bytes", "What they may take", labels, device->limit_bytes());
+    sheet.Gauge("opserve_memory_reserved_bytes", "The part of it for loads and large messages",
+                labels, usage.reserved);
+    sheet.Gauge("opserve_memory_served_model_bytes", "The part of it for served models' weights",
+                labels, usage.set_aside);
+    sheet.Gauge("opserve_memory_cached_bytes", "Freed blocks that wait to be reused", labels,
+                usage.cached);
   }
 }
 
-void ReportSessions(const SessionTable::Usage& usage, Sheet& sheet) {
+void ReportSessions(const SessionTable& sessions, Sheet& sheet) {
+  const SessionTable::Usage usage = sessions.usage();
   sheet.Gauge("opserve_sessions", "Sessions of the native API", {}, usage.sessions);
   sheet.Gauge("opserve_resident_bytes", "What they keep resident", {}, usage.bytes);
+  sheet.Gauge("opserve_metadata_bytes", "What describes their networks and tensors", {},
+              sessions.quotas().metadata_bytes());
 }
 
 }  // namespace
@@ -104,7 +114,7 @@ void Exporter::Observe(const serving::RequestRecord& request) {
 }
 
 std::string Exporter::Scrape(const serving::InferenceServer& server, const Engine& engine,
-                             const SessionTable& sessions) {
+                             const SessionTable& sessions, const Quota& bytes_in_flight) {
   Sheet sheet;
   const std::vector<serving::ModelMetrics> models = server.Metrics();
   std::unique_lock lock(mutex_);
@@ -125,7 +135,9 @@ std::string Exporter::Scrape(const serving::InferenceServer& server, const Engin
   lock.unlock();
 
   ReportEngine(engine, sheet);
-  ReportSessions(sessions.usage(), sheet);
+  ReportSessions(sessions, sheet);
+  sheet.Gauge("opserve_bytes_in_flight", "What requests and replies take on their way", {},
+              bytes_in_flight.used());
   host_.Report(sheet);
   if (gpus_) gpus_->Report(sheet);
   return sheet.Text();

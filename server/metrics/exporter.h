@@ -15,6 +15,7 @@
 
 namespace opserve {
 class Engine;
+class Quota;
 class SessionTable;
 namespace serving {
 class InferenceServer;
@@ -32,7 +33,7 @@ class Exporter {
 
   // In Prometheus's text format.
   std::string Scrape(const serving::InferenceServer& server, const Engine& engine,
-                     const SessionTable& sessions);
+                     const SessionTable& sessions, const Quota& bytes_in_flight);
 
  private:
   struct Latencies {

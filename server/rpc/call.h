@@ -16,6 +16,7 @@ struct ServerState {
   Engine& engine;
   SessionTable& sessions;
   const access::TransportLimits& transport_limits;
+  const Quota& bytes_in_flight;
 };
 
 class Call {
@@ -31,6 +32,7 @@ class Call {
   Engine& engine() const { return server_.engine; }
   SessionTable& sessions() const { return server_.sessions; }
   const access::TransportLimits& transport_limits() const { return server_.transport_limits; }
+  const Quota& bytes_in_flight() const { return server_.bytes_in_flight; }
   const Interruption& interruption() const { return interruption_; }
 
   // Enters a session, which renews its lease and keeps it alive until the call ends. An empty

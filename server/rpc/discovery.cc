@@ -1,4 +1,5 @@
 #include <cmath>
+#include <set>
 
 #include "kernels/core/version.h"
 #include "kernels/ops/registry.h"
@@ -75,6 +76,19 @@ void DescribeLimits(const Call& call, google::protobuf::Map<std::string, int64_t
   limits["metadata_limit_bytes"] = sessions.shared.metadata_bytes;
 }
 
+void DescribeMemory(const Call& call, google::protobuf::Map<std::string, int64_t>& counters) {
+  std::set<const Device*> devices;  // Back ends may share one.
+  for (const auto& backend : call.engine().config().backends) devices.insert(&backend->device());
+  for (const Device* device : devices) {
+    const Device::Usage usage = device->usage();
+    counters["cached_block_bytes"] += usage.cached;
+    counters["reserved_bytes"] += usage.reserved;
+    counters["served_model_bytes"] += usage.set_aside;
+  }
+  counters["bytes_in_flight"] = call.bytes_in_flight().used();
+  counters["metadata_bytes"] = call.sessions().quotas().metadata_bytes();
+}
+
 void DescribeOp(const OpDef& op, v1::OpInfo& info) {
   info.set_name(op.signature.name);
   info.set_doc(op.signature.doc);
@@ -116,6 +130,7 @@ absl::Status Handle(Call& call, const v1::GetServerInfoRequest&,
   counters["sessions"] = usage.sessions;
   counters["resident_tensors"] = usage.tensors;
   counters["resident_bytes"] = usage.bytes;
+  DescribeMemory(call, counters);
   return absl::OkStatus();
 }
 

@@ -22,7 +22,7 @@ namespace opserve::rpc {
 namespace {
 
 using access::Clock;
-using Share = access::Allowance::Share;
+using Reservation = Quota::Reservation;
 using Stream = grpc::ServerReaderWriter<grpc::ByteBuffer, grpc::ByteBuffer>;
 
 constexpr Clock::time_point kNever = Clock::time_point::max();
@@ -56,7 +56,7 @@ grpc::ByteBuffer Serialize(const Exchange::Message& message) {
   return bytes;
 }
 
-absl::Status GrowForReply(Share& room, int64_t bytes) {
+absl::Status GrowForReply(Reservation& room, int64_t bytes) {
   const absl::Status status = room.GrowTo(bytes);
   return status.ok() ? status : access::NoRoomForReply(status);
 }
@@ -138,17 +138,17 @@ class Gate::Call final : public Exchange {
     grpc::ByteBuffer bytes;
     if (!stream_->Read(&bytes)) return nullptr;
     ++open_requests_;
-    auto room =
-        std::shared_ptr<Share>(new Share(policy_.bytes, owner_), [this](const Share* share) {
-          delete share;
-          idle_since_ = Clock::now();
-          --open_requests_;
-        });
+    auto room = std::shared_ptr<Reservation>(new Reservation(policy_.bytes, owner_),
+                                             [this](const Reservation* reservation) {
+                                               delete reservation;
+                                               idle_since_ = Clock::now();
+                                               --open_requests_;
+                                             });
     return Accept(bytes, request, *room) ? room : nullptr;
   }
 
   absl::Status ExpectReplyTo(const Ticket& request, int64_t bytes) override {
-    return GrowForReply(*static_cast<Share*>(request.get()), bytes);
+    return GrowForReply(*static_cast<Reservation*>(request.get()), bytes);
   }
 
   absl::Status ExpectReply(int64_t bytes) override { return GrowForReply(*message_room_, bytes); }
@@ -174,10 +174,11 @@ class Gate::Call final : public Exchange {
  private:
   absl::Status Admit(Admission admission) {
     access::Credentials credentials{Metadata("authorization")};
-    if (policy_.authenticator.needs_certificate() && peer_ != "unix") {
+    const auto known = policy_.credentials();
+    if (known->authenticator.needs_certificate() && peer_ != "unix") {
       credentials.certificate = CertificateOf(context_);
     }
-    absl::StatusOr<std::string> owner = policy_.authenticator.Identify(credentials);
+    absl::StatusOr<std::string> owner = known->authenticator.Identify(credentials);
     if (admission == Admission::kGuarded || admission == Admission::kUpkeep) {
       RETURN_IF_ERROR(owner.status());
     }
@@ -186,24 +187,25 @@ class Gate::Call final : public Exchange {
     message_room_.emplace(policy_.bytes, owner_);
     if (admission == Admission::kProbe) {
       is_probe_ = true;
-      ASSIGN_OR_RETURN(place_, gate_.probes_.Take(owner_.empty() ? peer_ : owner_));
+      ASSIGN_OR_RETURN(place_, gate_.probes_.Reserve(owner_.empty() ? peer_ : owner_));
       return absl::OkStatus();
     }
     if (is_draining()) return ShuttingDown();
     absl::Status place = TakePlace();
     if (place.ok() || admission != Admission::kUpkeep) return place;
-    ASSIGN_OR_RETURN(place_, gate_.upkeep_calls_.Take(owner_));
+    ASSIGN_OR_RETURN(place_, gate_.upkeep_calls_.Reserve(owner_));
     return absl::OkStatus();
   }
 
   absl::Status TakePlace() {
-    ASSIGN_OR_RETURN(place_, (is_stranger_ ? gate_.strangers_calls_ : gate_.calls_).Take(owner_));
+    ASSIGN_OR_RETURN(place_,
+                     (is_stranger_ ? gate_.strangers_calls_ : gate_.calls_).Reserve(owner_));
     if (is_stranger_) return absl::OkStatus();
     ASSIGN_OR_RETURN(connection_, gate_.connections_.Use(peer_, owner_));
     return absl::OkStatus();
   }
 
-  bool Accept(grpc::ByteBuffer& bytes, Message& message, Share& room) {
+  bool Accept(grpc::ByteBuffer& bytes, Message& message, Reservation& room) {
     const absl::StatusOr<int64_t> size = MeasureRequest(bytes, message, max_message_bytes_);
     read_failure_ = size.ok() ? MakeRoomForRequest(*size, room) : size.status();
     is_under_way_ = true;
@@ -212,7 +214,7 @@ class Gate::Call final : public Exchange {
   }
 
   // A stream that is under way waits for room, since a refusal would lose more than this message.
-  absl::Status MakeRoomForRequest(int64_t bytes, Share& room) {
+  absl::Status MakeRoomForRequest(int64_t bytes, Reservation& room) {
     absl::Status status = room.GrowTo(bytes);
     if (status.ok() || !is_under_way_) return status;
     const Interruption patience =
@@ -244,8 +246,8 @@ class Gate::Call final : public Exchange {
   bool is_stranger_ = false;  // It has no valid credentials, and its method needs none.
   bool is_under_way_ = false;
   absl::Status read_failure_;
-  std::unique_ptr<Share> place_;
-  std::optional<Share> message_room_;  // Once the owner is known.
+  std::unique_ptr<Reservation> place_;
+  std::optional<Reservation> message_room_;  // Once the owner is known.
   Ticket connection_;
 
   std::atomic<Clock::time_point> read_due_ = kNever, write_due_ = kNever, idle_since_ = kNever;

@@ -41,7 +41,7 @@ class Gate {
 
   access::Policy& policy_;
   access::Connections& connections_;
-  access::Allowance calls_, strangers_calls_, upkeep_calls_, probes_;
+  Quota calls_, strangers_calls_, upkeep_calls_, probes_;
   std::atomic<bool> is_draining_ = false;
 
   mutable std::mutex mutex_;

@@ -122,7 +122,7 @@ absl::StatusOr<Tensor> ReadInput(const Call& call, const v1::Tensor& proto) {
   ASSIGN_OR_RETURN(const TensorType type, wire::TypeOf(proto));
   // What cannot be allocated is refused for that, which says more.
   if (type.byte_size() > call.host().limit_bytes()) return ReadTensor(call, proto);
-  const Account account = call.sessions().ledgers().AccountOf(call.interruption().client);
+  const Account account = call.sessions().quotas().AccountOf(call.interruption().client);
   ASSIGN_OR_RETURN(Hold hold, account.HoldMemory(type.byte_size(), call.host()));
   ASSIGN_OR_RETURN(const Tensor tensor, ReadTensor(call, proto));
   auto both = std::make_shared<std::pair<Hold, Tensor>>(std::move(hold), tensor);

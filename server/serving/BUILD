@@ -97,7 +97,7 @@ cc_library(
     deps = [
         ":descriptor",
         "//kernels/core:status",
-        "//server/access:allowance",
+        "//server/quota",
     ],
 )
 

@@ -6,8 +6,6 @@
 
 #include <system_error>
 
-#include "server/access/allowance.h"
-
 namespace opserve::serving {
 namespace {
 
@@ -47,7 +45,22 @@ absl::Status TurnedOff() {
                "shared memory is off; start the server with --allow-client-shm");
 }
 
+absl::Status TooManyRegions(const Quota::Shortage& at) {
+  if (at.is_full()) {
+    return Error(Reason::kLimitExceeded, "at most {} regions can be registered, a fixed limit",
+                 at.limit);
+  }
+  return Error(Reason::kLimitExceeded,
+               "this caller has {} of the fixed limit of {} regions, and the rest is kept for "
+               "others",
+               at.owned, at.limit);
+}
+
 }  // namespace
+
+SharedMemory::SharedMemory(bool is_allowed)
+    : is_allowed_(is_allowed),
+      places_({.limit = [] { return kMaxRegions; }, .refuse = TooManyRegions}) {}
 
 absl::Status Region::Read(std::span<std::byte> bytes) const {
   return Transfer(*this, bytes, pread);
@@ -82,24 +95,12 @@ absl::Status SharedMemory::Register(const std::string& owner, const std::string&
   const std::lock_guard lock(mutex_);
   if (regions_.contains({owner, name})) return Refused(region, "it is already registered");
   for (const auto& [place, other] : regions_) {
-    if (place.first != owner && other.identity == region.identity) {
+    if (place.first != owner && other.region.identity == region.identity) {
       return Refused(region, fmt::format("another client has registered {:?}", key));
     }
   }
-  if (regions_.size() >= kMaxRegions) {
-    return Error(Reason::kLimitExceeded, "at most {} regions can be registered, a fixed limit",
-                 kMaxRegions);
-  }
-  const int64_t owned =
-      std::ranges::count(regions_, owner, [](const auto& entry) { return entry.first.first; });
-  const auto free = static_cast<int64_t>(kMaxRegions - regions_.size());
-  if (!owner.empty() && owned > 0 && !access::LeavesEnough(owned + 1, free - 1)) {
-    return Error(Reason::kLimitExceeded,
-                 "this caller has {} of the fixed limit of {} regions, and the rest is kept for "
-                 "others",
-                 owned, kMaxRegions);
-  }
-  regions_.emplace(std::pair(owner, name), std::move(region));
+  ASSIGN_OR_RETURN(auto place, places_.Reserve(owner));
+  regions_.emplace(std::pair(owner, name), Entry{std::move(region), std::move(place)});
   return absl::OkStatus();
 }
 
@@ -112,8 +113,8 @@ absl::StatusOr<std::vector<Region>> SharedMemory::List(const std::string& owner,
                                                        const std::string& name) const {
   const std::lock_guard lock(mutex_);
   std::vector<Region> regions;
-  for (const auto& [place, region] : regions_) {
-    if (Matches(place, owner, name)) regions.push_back(region);
+  for (const auto& [place, entry] : regions_) {
+    if (Matches(place, owner, name)) regions.push_back(entry.region);
   }
   if (name.empty() || !regions.empty()) return regions;
   return Error(Reason::kTensorNotFound, "no shared memory region {:?} is registered", name);
@@ -125,7 +126,7 @@ absl::StatusOr<Region> SharedMemory::Find(const std::string& owner, const std::s
   const std::lock_guard lock(mutex_);
   const auto found = regions_.find({owner, name});
   if (found == regions_.end()) return Refused({.name = name}, "it is not registered");
-  Region part = found->second;
+  Region part = found->second.region;
   if (!Fits(offset, byte_size, part.byte_size)) {
     return Refused(part, fmt::format("it has {} bytes, and {} are asked for from byte {}",
                                      part.byte_size, byte_size, offset));

@@ -10,6 +10,7 @@
 #include <vector>
 
 #include "kernels/core/status.h"
+#include "server/quota/quota.h"
 #include "server/serving/descriptor.h"
 
 namespace opserve::serving {
@@ -33,7 +34,7 @@ class SharedMemory {
   static constexpr size_t kMaxRegions = 512;
   static constexpr size_t kMaxNameBytes = 4096;
 
-  explicit SharedMemory(bool is_allowed) : is_allowed_(is_allowed) {}
+  explicit SharedMemory(bool is_allowed);
 
   absl::Status Register(const std::string& owner, const std::string& name, const std::string& key,
                         uint64_t offset, uint64_t byte_size);
@@ -46,9 +47,15 @@ class SharedMemory {
                               uint64_t byte_size) const;
 
  private:
+  struct Entry {
+    Region region;
+    std::unique_ptr<Quota::Reservation> place;
+  };
+
   const bool is_allowed_;
+  Quota places_;
   mutable std::mutex mutex_;
-  std::map<std::pair<std::string, std::string>, Region> regions_;  // By owner and name.
+  std::map<std::pair<std::string, std::string>, Entry> regions_;  // By owner and name.
 };
 
 // The regions that one request may use.

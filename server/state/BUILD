@@ -4,12 +4,12 @@ package(default_visibility = [
 ])
 
 cc_library(
-    name = "ledger",
-    srcs = ["ledger.cc"],
-    hdrs = ["ledger.h"],
+    name = "account",
+    srcs = ["account.cc"],
+    hdrs = ["account.h"],
     deps = [
-        "//kernels/core:device",
         "//kernels/core:shape",
+        "//server/quota",
     ],
 )
 
@@ -18,7 +18,7 @@ cc_library(
     srcs = ["session.cc"],
     hdrs = ["session.h"],
     deps = [
-        ":ledger",
+        ":account",
         "//kernels/runtime:network",
         "//kernels/runtime:run_options",
     ],
@@ -42,11 +42,11 @@ cc_test(
 )
 
 cc_test(
-    name = "ledger_test",
+    name = "account_test",
     size = "small",
-    srcs = ["ledger_test.cc"],
+    srcs = ["account_test.cc"],
     deps = [
-        ":ledger",
+        ":account",
         "//tests/support:status_testing",
     ],
 )

@@ -13,7 +13,7 @@
 
 #include "kernels/runtime/network.h"
 #include "kernels/runtime/run_options.h"
-#include "server/state/ledger.h"
+#include "server/state/account.h"
 
 namespace opserve {
 

@@ -31,7 +31,7 @@ absl::Status SessionTable::NoSuchSession(const std::string& id) const {
 absl::StatusOr<std::string> SessionTable::Create(const std::string& owner, Time now,
                                                  const std::string& client) {
   std::string id = process_id_ + RandomDigits(kSecretWords);
-  ASSIGN_OR_RETURN(Account account, ledgers_.Open(client));
+  ASSIGN_OR_RETURN(Account account, quotas_->Open(client));
   const std::lock_guard lock(mutex_);
   entries_[id] = {std::make_shared<Session>(policy_.quota_bytes, first_own_id_, std::move(account)),
                   now, owner};

@@ -32,7 +32,7 @@ class SessionTable {
       : policy_(policy), first_own_id_(first_own_id) {}
 
   const SessionPolicy& policy() const { return policy_; }
-  const Ledgers& ledgers() const { return ledgers_; }
+  SharedQuotas& quotas() const { return *quotas_; }
 
   // Returns an id that cannot be guessed. To any other owner, the session does not exist. It counts
   // towards the shares of `client`.
@@ -59,7 +59,8 @@ class SessionTable {
 
   const SessionPolicy policy_;
   const uint64_t first_own_id_;
-  const Ledgers ledgers_{policy_.shared, policy_.max_sessions};
+  const std::shared_ptr<SharedQuotas> quotas_ =
+      std::make_shared<SharedQuotas>(policy_.shared, policy_.max_sessions);
   const std::string process_id_ = RandomDigits(1);  // Every session's id starts with it.
   mutable std::mutex mutex_;
   std::map<std::string, Entry> entries_;

@@ -1,0 +1,89 @@
+// An amount of something, such as calls, sessions or bytes, that owners draw on together.
+#pragma once
+
+#include <cstdint>
+#include <functional>
+#include <map>
+#include <memory>
+#include <mutex>
+#include <optional>
+#include <string>
+
+#include "kernels/core/device.h"
+
+namespace opserve {
+
+// An owner may hold a share of what the others leave. One that is alone gets most of it, and
+// however many are greedy, a newcomer finds some. The empty owner, which is everyone on a server
+// without authentication, may hold all of it. Thread-safe, and outlives its reservations.
+class Quota {
+ public:
+  // The state in which a reservation could not grow.
+  struct Shortage {
+    int64_t wanted;   // More than it has.
+    int64_t allowed;  // How much more its owner may hold.
+    int64_t owned, used, limit;
+
+    bool is_full() const { return wanted > limit - used; }
+  };
+  using Refuse = std::function<absl::Status(const Shortage&)>;
+
+  struct Rules {
+    std::function<int64_t()> limit;
+    Refuse refuse;
+    int share_percent = 75;
+    // Reservations of up to this much are not counted, and so never refused.
+    int64_t exempt = 0;
+    // For a quota of bytes. If set, an owner's only reservation may outgrow its share, and the
+    // limit too if it is the only one of all. The excess is reserved on this device.
+    Device* overdraft = nullptr;
+  };
+
+  // For one thread at a time. It gives back what it holds when it dies.
+  class Reservation {
+   public:
+    Reservation(Quota& quota, std::string owner) : quota_(quota), owner_(std::move(owner)) {}
+    Reservation(const Reservation&) = delete;
+    Reservation& operator=(const Reservation&) = delete;
+    ~Reservation() { Release(); }
+
+    int64_t amount() const { return amount_; }
+
+    // After a failure it holds what it did.
+    absl::Status GrowTo(int64_t amount);
+    // For what is held already, and so cannot be refused. Its owner may end up over its share.
+    void Force(int64_t amount);
+    void ShrinkTo(int64_t amount);
+    void Release() { ShrinkTo(0); }
+
+   private:
+    void SetCounted(int64_t counted);  // Needs the quota's mutex.
+
+    Quota& quota_;
+    const std::string owner_;
+    int64_t amount_ = 0;
+    int64_t counted_ = 0;  // Less if it is exempt, or has an overdraft.
+    std::optional<Device::Reservation> overdraft_;
+  };
+
+  explicit Quota(Rules rules) : rules_(std::move(rules)) {}
+  // A fixed limit, whose refusals are QUEUE_FULL. `unit` is a plural noun.
+  Quota(int64_t limit, std::string unit, std::string flag, int64_t exempt = 0,
+        Device* overdraft = nullptr);
+
+  absl::StatusOr<std::unique_ptr<Reservation>> Reserve(const std::string& owner,
+                                                       int64_t amount = 1);
+
+  // Without overdrafts.
+  int64_t used() const;
+
+ private:
+  int64_t ShareOf(int64_t amount, const std::string& owner) const;
+
+  const Rules rules_;
+  mutable std::mutex mutex_;
+  int64_t used_ = 0;
+  std::map<std::string, int64_t> used_by_owner_;
+};
+
+}  // namespace opserve

@@ -1,0 +1,71 @@
+#include "server/quota/quota.h"
+
+#include <vector>
+
+#include "tests/support/status_testing.h"
+
+namespace opserve {
+namespace {
+
+using testing::FailsWith;
+using Reservations = std::vector<std::unique_ptr<Quota::Reservation>>;
+
+Reservations TakeAll(Quota& quota, const std::string& owner) {
+  Reservations held;
+  for (auto next = quota.Reserve(owner); next.ok(); next = quota.Reserve(owner)) {
+    held.push_back(*std::move(next));
+  }
+  return held;
+}
+
+TEST(QuotaTest, EachGreedyOwnerLeavesAQuarterOfWhatItFound) {
+  Quota calls(64, "calls", "--max-calls");
+  const Reservations first = TakeAll(calls, "a"), second = TakeAll(calls, "b");
+  EXPECT_EQ(first.size(), 48);
+  EXPECT_EQ(second.size(), 12);
+  EXPECT_THAT(calls.Reserve("a"), FailsWith(Reason::kQueueFull, "kept for others"));
+  EXPECT_EQ(TakeAll(calls, "c").size(), 3);
+}
+
+TEST(QuotaTest, WithoutOwnersAllOfItIsUsedAndComesBack) {
+  Quota calls(64, "calls", "--max-calls");
+  Reservations all = TakeAll(calls, "");
+  EXPECT_EQ(all.size(), 64);
+  EXPECT_THAT(calls.Reserve(""), FailsWith(Reason::kQueueFull, "--max-calls"));
+  all.clear();
+  EXPECT_EQ(TakeAll(calls, "").size(), 64);
+}
+
+TEST(QuotaTest, ALoneReservationOverdrawsTheHostAndSmallOnesAreExempt) {
+  HostDevice host({.limit_bytes = 1000});
+  Quota bytes(100, "bytes", "--max-bytes", /*exempt=*/10, &host);
+  Quota::Reservation large(bytes, "a");
+  ASSERT_OK(large.GrowTo(90));
+  ASSERT_OK(large.GrowTo(500));
+  EXPECT_EQ(bytes.used(), 75);
+  EXPECT_EQ(host.used_bytes(), 425);
+  EXPECT_THAT(large.GrowTo(1076), FailsWith(Reason::kQueueFull, "--memory-limit"));
+  EXPECT_EQ(large.amount(), 500);
+
+  ASSERT_OK(bytes.Reserve("a", 10).status());
+  EXPECT_THAT(bytes.Reserve("a", 11), FailsWith(Reason::kQueueFull, "kept for others"));
+  ASSERT_OK(bytes.Reserve("b", 25).status());
+  EXPECT_THAT(bytes.Reserve("b", 26), FailsWith(Reason::kQueueFull, "limit of 100 bytes"));
+
+  large.ShrinkTo(80);
+  EXPECT_EQ(host.used_bytes(), 5);
+  large.ShrinkTo(20);
+  EXPECT_EQ(host.used_bytes(), 0);
+  EXPECT_EQ(bytes.used(), 20);
+}
+
+TEST(QuotaTest, AnOwnerThatIsForcedOverItsShareGetsNoMore) {
+  Quota bytes(100, "bytes", "--max-bytes");
+  Quota::Reservation held(bytes, "a");
+  held.Force(90);
+  EXPECT_THAT(bytes.Reserve("a"), FailsWith(Reason::kQueueFull, "kept for others"));
+  EXPECT_OK(bytes.Reserve("b", 7));
+}
+
+}  // namespace
+}  // namespace opserve
