@@ -33,8 +33,8 @@ class Auditor {
     const auto note_source = [&](const Step& step) {
       if (step.inputs.size() == 1) sources.emplace(step.output.storage, step.inputs[0]);
     };
-    for (const auto& [form, step] : plan.derivations) {
-      watched.derivations.push_back({form, CopyOf(step)});
+    for (const auto& [form, step, rebuild] : plan.derivations) {
+      watched.derivations.push_back({form, CopyOf(step), rebuild});
       note_source(step);
     }
     for (const Step& step : plan.steps) {

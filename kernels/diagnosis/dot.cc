@@ -31,7 +31,7 @@ class Drawing {
   void AddStage(const Plan& plan, std::span<const double>& step_times) {
     sources_.clear();
     for (size_t i = 0; i < stage_inputs_.size(); ++i) sources_[i] = stage_inputs_[i];
-    for (const auto& [form, step] : plan.derivations) {
+    for (const auto& [form, step, rebuild] : plan.derivations) {
       sources_[step.output.storage] = sources_[step.inputs[0].storage];
     }
     for (const Step& step : plan.steps) {
