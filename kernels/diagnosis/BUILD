@@ -96,6 +96,13 @@ cc_library(
 )
 
 cc_library(
+    name = "nudge",
+    srcs = ["nudge.cc"],
+    hdrs = ["nudge.h"],
+    deps = [":comparison"],
+)
+
+cc_library(
     name = "compare",
     srcs = ["compare.cc"],
     hdrs = ["compare.h"],
@@ -103,6 +110,7 @@ cc_library(
     deps = [
         ":audit",
         ":comparison",
+        ":nudge",
         ":suspect",
         ":trial",
         "//kernels/passes:vmap",

@@ -90,9 +90,7 @@ class Auditor {
     allowance.atol += also_allowed_.atol;
     Difference difference = Measure(got, want, allowance);
     if (difference.is_over()) {
-      if (is_product) {
-        ASSIGN_OR_RETURN(got, WithoutOverflows(step, inputs, got, want, oracle_));
-      }
+      ASSIGN_OR_RETURN(got, WithoutOverflows(step, inputs, got, want, oracle_));
       ASSIGN_OR_RETURN(allowance.slack, SlackOf(step, inputs, liberties_, oracle_));
       difference = Measure(got, want, allowance);
     }

@@ -5,6 +5,7 @@
 #include <set>
 
 #include "kernels/diagnosis/audit.h"
+#include "kernels/diagnosis/nudge.h"
 #include "kernels/diagnosis/suspect.h"
 #include "kernels/diagnosis/trial.h"
 #include "kernels/passes/vmap.h"
@@ -14,6 +15,8 @@ namespace {
 
 // The real plan rounds in other places than the walk does, but not this many times as much.
 constexpr double kFusionMargin = 64;
+// Nor does it move an output this many times as far as a last place in every operand does.
+constexpr double kNudgeMargin = 4;
 // A node whose error is this many times that of its inputs magnifies it.
 constexpr double kMagnification = 16;
 
@@ -303,6 +306,25 @@ class Comparer {
     return stacked.outputs[0];
   }
 
+  absl::StatusOr<Difference> MeasureOutput(size_t index, const Tensor& got, const Tensor& want,
+                                           double expected) {
+    if (subject_.tolerance) return Measure(got, want, subject_.GivenAllowance());
+    // A tensor of zeros has no scale, so its errors are absolute.
+    const auto within = [&](double error) {
+      return Measure(got, want,
+                     PeakOf(want) > 0 ? Allowance{.normwise = error} : Allowance{.atol = error});
+    };
+    Difference difference = within(expected);
+    if (!difference.is_over() || !result_.findings.empty()) return difference;
+    // The walk rounds 16-bit floats just where the reference does, so its error says nothing of
+    // what a fused step changes by skipping a rounding.
+    if (!nudged_) {
+      ASSIGN_OR_RETURN(nudged_, NudgedOutputs(subject_, OnReference(subject_.options.vmap)));
+    }
+    const double noise = nudged_->empty() ? 0 : Measure((*nudged_)[index], want, {}).error;
+    return std::isfinite(noise) ? within(expected + kNudgeMargin * noise) : difference;
+  }
+
   // What no single node or step shows: a fault of the compiler's, or errors that add up.
   absl::Status CompareOutputs(const RunResult& real) {
     const bool jumps = std::ranges::any_of(real.compiled.Stages(), [](const Plan* stage) {
@@ -319,9 +341,8 @@ class Comparer {
       const bool has_measure = std::isfinite(history.total_error);
       const double expected = std::max(history.tolerance, least) +
                               (has_measure ? kFusionMargin * history.total_error : 0);
-      const Difference& difference = result_.outputs.emplace_back(Measure(
-          got, want,
-          subject_.tolerance ? subject_.GivenAllowance() : Allowance{.normwise = expected}));
+      ASSIGN_OR_RETURN(const Difference difference, MeasureOutput(i, got, want, expected));
+      result_.outputs.push_back(difference);
       if (!difference.is_over() || !result_.findings.empty()) continue;
       if (subject_.tolerance) {
         AddFinding({Verdict::kImprecise,
@@ -379,6 +400,7 @@ class Comparer {
 
   Scope reference_, chain_;
   absl::flat_hash_map<std::string, History> histories_;
+  std::optional<std::vector<Tensor>> nudged_;  // Once an output looks wrong.
   Comparison result_{};
 };
 

@@ -122,6 +122,33 @@ absl::StatusOr<Tensor> MagnitudesOf(Primitive primitive, std::span<const Tensor>
   return oracle.Evaluate(b, b.Add(std::move(primitive), std::move(values), {kSlack, shape}));
 }
 
+bool AddsTerms(const Primitive& primitive) {
+  if (const auto* reduce = std::get_if<prim::Reduce>(&primitive)) {
+    return reduce->reduction == prim::Reduction::kSum ||
+           reduce->reduction == prim::Reduction::kMean;
+  }
+  const auto* pool = std::get_if<prim::Pool>(&primitive);
+  return pool != nullptr ? pool->pooling != prim::Pooling::kMax
+                         : Is<prim::Conv, prim::MatMul>(primitive);
+}
+
+// Before a mean divides them.
+absl::StatusOr<Tensor> SumsOfMagnitudes(Primitive primitive, std::span<const Tensor> inputs,
+                                        const Dims& shape, const Oracle& oracle) {
+  if (const auto* reduce = std::get_if<prim::Reduce>(&primitive)) {
+    const Dissection producer(reduce->producer, inputs, reduce->domain, oracle);
+    ASSIGN_OR_RETURN(const Tensor terms, producer.ResultOf(producer.last(), {}));
+    Builder b;
+    const Value sizes = b.Unary(Opcode::kAbs, b.Constant(terms));
+    return oracle.Evaluate(b, b.Reduce(prim::Reduction::kSum, sizes, reduce->axes));
+  }
+  if (auto* pool = std::get_if<prim::Pool>(&primitive)) {
+    pool->pooling = prim::Pooling::kSumOverDivisor;
+    pool->divisor = 1;
+  }
+  return MagnitudesOf(std::move(primitive), inputs, shape, oracle);
+}
+
 }  // namespace
 
 absl::StatusOr<Tensor> SlackOf(const Step& step, std::span<const Tensor> inputs,
@@ -187,10 +214,12 @@ absl::StatusOr<Tensor> WindowSlackOf(const Step& step, std::span<const Tensor> i
 absl::StatusOr<Tensor> WithoutOverflows(const Step& step, std::span<const Tensor> inputs,
                                         const Tensor& got, const Tensor& want,
                                         const Oracle& oracle) {
-  if (AccumulatorOf(want.dtype()) != DType::kFloat32) return got;
-  ASSIGN_OR_RETURN(const Tensor sums, MagnitudesOf(*step.primitive, inputs, want.shape(), oracle));
+  if (AccumulatorOf(want.dtype()) != DType::kFloat32 || !AddsTerms(*step.primitive)) return got;
+  ASSIGN_OR_RETURN(const Tensor sums,
+                   SumsOfMagnitudes(*step.primitive, inputs, want.shape(), oracle));
   // A ReLU makes a number of an infinity.
-  const bool is_activated = EpilogueOf(*step.primitive)->activation != Activation::kNone;
+  const Epilogue* epilogue = EpilogueOf(*step.primitive);
+  const bool is_activated = epilogue != nullptr && epilogue->activation != Activation::kNone;
   const std::vector<double> wanted = want.ToValues();
   std::vector<double> values = got.ToValues();
   for (size_t i = 0; i < values.size(); ++i) {

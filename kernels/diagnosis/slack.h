@@ -21,8 +21,8 @@ absl::StatusOr<Tensor> SlackOf(const Step& step, std::span<const Tensor> inputs,
 absl::StatusOr<Tensor> WindowSlackOf(const Step& step, std::span<const Tensor> inputs,
                                      const Liberties& liberties, const Oracle& oracle);
 
-// For a Conv or a MatMul: `got`, with `want` in each place where the two differ by an overflow that
-// the order of the sum decides. That takes finite terms whose magnitudes add up to more than
+// `got`, with `want` in each place where the two differ by an overflow that the order of a sum
+// decides. That takes finite terms whose magnitudes add up to more than
 // float32 holds.
 absl::StatusOr<Tensor> WithoutOverflows(const Step& step, std::span<const Tensor> inputs,
                                         const Tensor& got, const Tensor& want,

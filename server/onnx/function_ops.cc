@@ -42,6 +42,30 @@ bool HasBody(const onnx::OpSchema& schema) {
   return schema.HasFunction() || schema.HasContextDependentFunction();
 }
 
+std::vector<OnnxNode> WidenToFloat32(const onnx::OpSchema& schema, OnnxNode& node,
+                                     NetworkWriter& writer) {
+  const auto constraint = [](const auto& formals, size_t i) {
+    return formals[std::min(i, formals.size() - 1)].GetTypeStr();
+  };
+  std::map<std::string, std::string> narrow_inputs;  // By their type constraint.
+  for (size_t i = 0; i < node.inputs.size(); ++i) {
+    if (!IsFloat16Bit(writer.DTypeOf(node.inputs[i]).value_or(DType::kFloat32))) continue;
+    const std::string narrow = narrow_inputs[constraint(schema.inputs(), i)] = node.inputs[i];
+    node.inputs[i] = writer.Op("Cast", {narrow}, {{"to", {double{onnx::TensorProto::FLOAT}}}});
+    if (const auto shape = writer.DeclaredShape(narrow))
+      writer.DeclareShape(node.inputs[i], *shape);
+  }
+  std::vector<OnnxNode> narrowings;
+  for (size_t i = 0; i < node.outputs.size(); ++i) {
+    const auto alike = narrow_inputs.find(constraint(schema.outputs(), i));
+    if (!node.HasOutput(i) || alike == narrow_inputs.end()) continue;
+    const std::string wide = writer.NewName(node.outputs[i] + "/float32");
+    narrowings.push_back(
+        {"CastLike", {wide, alike->second}, {std::exchange(node.outputs[i], wide)}});
+  }
+  return narrowings;
+}
+
 // All bodies of one version of an op mean the same, and each names the opset that it is written in.
 std::optional<onnx::FunctionProto> BodyFor(const onnx::OpSchema& schema, const OnnxNode& node,
                                            const NetworkWriter& writer) {

@@ -12,4 +12,9 @@ bool HasBody(const onnx::OpSchema& schema);
 std::optional<onnx::FunctionProto> BodyFor(const onnx::OpSchema& schema, const OnnxNode& node,
                                            const NetworkWriter& writer);
 
+// A body rounds after each of its nodes, where an op on 16-bit floats must round once. So this
+// gives `node` float32 operands in place of those, and returns the nodes that narrow its results.
+std::vector<OnnxNode> WidenToFloat32(const onnx::OpSchema& schema, OnnxNode& node,
+                                     NetworkWriter& writer);
+
 }  // namespace opserve::onnx_import

@@ -197,7 +197,12 @@ absl::Status Translator::Translate(const onnx::NodeProto& proto, Scope& scope) {
     }
   }
   if (!CheckAgainst(*schema, node, writer_.refusals())) return absl::OkStatus();
-  if (!is_ours) return ExpandOp(*schema, node, scope);
+  if (!is_ours) {
+    const std::vector<OnnxNode> narrowings = WidenToFloat32(*schema, node, writer_);
+    RETURN_IF_ERROR(ExpandOp(*schema, node, scope));
+    for (const OnnxNode& narrowing : narrowings) writer_.Add(narrowing);
+    return writer_.status();
+  }
   Rewrite(std::move(node), schema->since_version(), writer_);
   return writer_.status();
 }

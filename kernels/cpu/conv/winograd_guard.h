@@ -6,6 +6,9 @@
 //
 // Even trained weights hold single taps that are next to 0, so one large cell proves nothing. Each
 // row of a window must have one, and a cell counts for as much as its channel's weights.
+//
+// Each place in a tile also rounds in its own way. So a flat tile is rejected too: a norm would
+// make full-size noise of the differences between outputs that should be equal.
 #pragma once
 
 #include <cstdint>
