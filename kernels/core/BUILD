@@ -114,6 +114,7 @@ cc_test(
     name = "core_test",
     size = "small",
     srcs = [
+        "device_test.cc",
         "init_test.cc",
         "tensor_test.cc",
     ],

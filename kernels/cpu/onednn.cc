@@ -115,17 +115,24 @@ dnnl::memory::desc Primitive::DescriptionOf(int argument) const {
 
 Packing Primitive::WeightPacking(const Layout& source) const {
   const dnnl::memory::desc target = DescriptionOf(DNNL_ARG_WEIGHTS);
-  const auto pack = [pool = pool_, source, target](const std::byte* from, std::byte* to, Stream&) {
-    return Call(*pool, Reason::kInternal, [&] {
-      const dnnl::memory plain = MemoryAt(Describe(source), from);
-      const dnnl::memory packed = MemoryAt(target, to);
-      Execute(*pool, dnnl::reorder(plain, packed), {{DNNL_ARG_FROM, plain}, {DNNL_ARG_TO, packed}});
-    });
+  const auto reorder = [pool = pool_](const dnnl::memory::desc& from,
+                                      const dnnl::memory::desc& to) {
+    return [=](const std::byte* read, std::byte* written, Stream&) {
+      return Call(*pool, Reason::kInternal, [&] {
+        const dnnl::memory in = MemoryAt(from, read), out = MemoryAt(to, written);
+        Execute(*pool, dnnl::reorder(in, out), {{DNNL_ARG_FROM, in}, {DNNL_ARG_TO, out}});
+      });
+    };
   };
+  const dnnl::memory::desc plain = Describe(source);
+  // Narrower floats may pass through float32, and lose their subnormals on the way.
+  const bool is_lossless =
+      source.dtype == DType::kFloat32 && target.get_data_type() == plain.get_data_type();
   return {fmt::format("oneDNN type {} sizes {} strides {} blocks {} on {}",
                       static_cast<int>(target.get_data_type()), target.get_padded_dims(),
                       target.get_strides(), target.get_inner_blks(), target.get_inner_idxs()),
-          static_cast<int64_t>(target.get_size()), pack};
+          static_cast<int64_t>(target.get_size()), reorder(plain, target),
+          is_lossless ? decltype(Packing::unpack)(reorder(target, plain)) : nullptr};
 }
 
 absl::Status Primitive::Run(std::span<const Argument> arguments, std::byte* scratch) const {

@@ -40,6 +40,13 @@ cc_library(
 )
 
 cc_library(
+    name = "rebuild",
+    srcs = ["rebuild.cc"],
+    hdrs = ["rebuild.h"],
+    deps = [":plan"],
+)
+
+cc_library(
     name = "placement",
     srcs = ["placement.cc"],
     hdrs = ["placement.h"],
@@ -48,6 +55,7 @@ cc_library(
         ":layout_choice",
         ":memory_plan",
         ":plan",
+        ":rebuild",
         ":step_work",
         "//kernels/ir:graph",
     ],

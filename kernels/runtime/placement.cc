@@ -1,11 +1,13 @@
 #include "kernels/runtime/placement.h"
 
 #include <absl/container/flat_hash_map.h>
+#include <absl/container/flat_hash_set.h>
 
 #include <algorithm>
 
 #include "kernels/runtime/layout_choice.h"
 #include "kernels/runtime/memory_plan.h"
+#include "kernels/runtime/rebuild.h"
 #include "kernels/runtime/step_work.h"
 
 namespace opserve {
@@ -76,6 +78,13 @@ class Placer {
   absl::StatusOr<Plan> Finish() && {
     static std::atomic<uint64_t> next_id = 1;
     plan_.id = next_id++;
+    for (const Derivation& derivation : plan_.derivations) {
+      storage(derivation.step.inputs[0]).is_only_a_source = true;
+    }
+    for (const Step& step : plan_.steps) {
+      for (const Operand& input : step.inputs) storage(input).is_only_a_source = false;
+    }
+    for (const Operand& output : plan_.outputs) storage(output).is_only_a_source = false;
     RETURN_IF_ERROR(AssignArenas(plan_));
     return std::move(plan_);
   }
@@ -100,6 +109,7 @@ class Placer {
       const int index =
           AddStorage(Kind::kConstant, constant->tensor.device(), node.type.byte_size());
       plan_.storages[index].constant = constant->tensor.buffer();
+      if (constant->tensor.buffer()->is_stand_in()) stand_ins_.insert(index);
       return Operand{index, 0, Layout::RowMajor(node.type)};
     }
     if (IsView(node.primitive)) return View(node, operands_[node.inputs[0]]);
@@ -208,6 +218,9 @@ class Placer {
       return found->second;
     const prim::Map copy{Program::Copy(source.layout.dtype, layout.dtype)};
     ASSIGN_OR_RETURN(Operand result, Compute(copy, {source}, layout, reuse));
+    if (Derivation* made = FromStandIn(result)) {
+      made->rebuild = UndoCopy(made->step, storage(made->step.inputs[0]).bytes);
+    }
     return conversions_[key] = std::move(result);
   }
 
@@ -220,6 +233,9 @@ class Placer {
     });
     Operand packed = Emit(std::move(step), backend.device(), ReuseOf(source, is_weight),
                           fmt::format("{} {}", backend.name(), packing.format));
+    if (Derivation* made = FromStandIn(packed)) {
+      made->rebuild = UndoPacking(packing, source, storage(source).bytes, backend.device());
+    }
     packed.layout = source.layout;
     return packed;
   }
@@ -242,6 +258,9 @@ class Placer {
                                   : from.Download(args.inputs[0], args.output, bytes);
           });
       entry->second = Emit(std::move(step), to, reuse, to.name());
+      if (Derivation* made = FromStandIn(entry->second)) {
+        made->rebuild = UndoTransfer(from, to, whole.layout.byte_size());
+      }
     }
     operand.storage = entry->second.storage;
     return operand;
@@ -259,11 +278,17 @@ class Placer {
       std::string form =
           fmt::format("{}: {}+{} to {}", how, source.layout, source.byte_offset, layout);
       step.packs_weights = true;
+      if (stand_ins_.contains(source.storage)) stand_ins_.insert(output.storage);
       plan_.derivations.push_back({std::move(form), std::move(step)});
     } else {
       plan_.steps.push_back(std::move(step));
     }
     return output;
+  }
+
+  // The derivation that has just been emitted for `result`, if its source is a stand-in.
+  Derivation* FromStandIn(const Operand& result) {
+    return stand_ins_.contains(result.storage) ? &plan_.derivations.back() : nullptr;
   }
 
   static Layout Bytes(int64_t count) { return Layout::RowMajor({DType::kUint8, {count}}); }
@@ -277,6 +302,7 @@ class Placer {
   Plan plan_;
   std::vector<Operand> operands_;                          // By value.
   absl::flat_hash_map<std::string, Operand> conversions_;  // So that none is made twice.
+  absl::flat_hash_set<int> stand_ins_;                     // Storages.
   std::vector<int> origins_;                               // Of the node being placed.
 };
 

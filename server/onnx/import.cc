@@ -4,29 +4,14 @@
 #include <utf8_validity.h>
 
 #include <algorithm>
-#include <climits>
 
+#include "server/onnx/model_file.h"
 #include "server/onnx/translator.h"
 
 namespace opserve::onnx_import {
 namespace {
 
 using Kind = Refusals::Kind;
-
-absl::Status Parse(std::string_view bytes, onnx::ModelProto& model) {
-  if (bytes.empty()) return Error(Reason::kInvalidFile, "it is empty");
-  if (bytes.starts_with("version https://git-lfs")) {
-    return Error(Reason::kInvalidFile, "it is a Git LFS pointer; `git lfs pull` gets the model");
-  }
-  if (bytes.size() > INT_MAX) {
-    return Error(Reason::kInvalidFile, "an ONNX file must be under 2 GiB");
-  }
-  // The opsets follow the graph, so a file that ends between the two still parses.
-  if (!model.ParseFromString(bytes) || !model.has_graph() || model.opset_import().empty()) {
-    return Error(Reason::kInvalidFile, "it is not an ONNX model, or it is cut off or corrupt");
-  }
-  return absl::OkStatus();
-}
 
 Dims SizesOf(const onnx::TensorShapeProto& shape) {
   Dims sizes;
@@ -110,7 +95,7 @@ Names ChooseNames(const std::vector<std::string>& given, const NodeProtos& nodes
 
 absl::StatusOr<NetworkSpec> Import(const Source& source) {
   onnx::ModelProto model;
-  RETURN_IF_ERROR(Parse(source.model, model));
+  RETURN_IF_ERROR(ParseModel(source, model));
   const onnx::GraphProto& graph = model.graph();
 
   std::vector<std::string> given, outputs;
@@ -137,7 +122,7 @@ absl::StatusOr<NetworkSpec> Import(const Source& source) {
     const std::string& name = names.at(output.name());
     writer.AddOutput(name, DeclaredType(output.type(), fmt::format("output {:?}", name), writer));
   }
-  for (onnx::TensorProto& tensor : *model.mutable_graph()->mutable_initializer()) {
+  for (const onnx::TensorProto& tensor : graph.initializer()) {
     RETURN_IF_ERROR(source.may_go_on());
     RETURN_IF_ERROR(writer.status());
     const std::string& name = names.at(tensor.name());
@@ -149,7 +134,6 @@ absl::StatusOr<NetworkSpec> Import(const Source& source) {
     } else {
       writer.AddParameter(name, tensor);
     }
-    delete tensor.release_raw_data();  // Or the weights would be in memory three times.
   }
   for (const onnx::SparseTensorProto& sparse : graph.sparse_initializer()) {
     writer.AddParameter(names.at(sparse.values().name()), sparse);

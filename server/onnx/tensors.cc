@@ -8,6 +8,7 @@
 #include <filesystem>
 
 #include "kernels/ops/onnx/dtypes.h"
+#include "server/onnx/model_file.h"
 
 namespace opserve::onnx_import {
 namespace {
@@ -25,19 +26,25 @@ absl::StatusOr<TensorType> TypeOf(int number,
   return type;
 }
 
-absl::StatusOr<std::string_view> FindFile(const std::string& location, const Source& source) {
+absl::StatusOr<ByteSource> FindFile(const std::string& location, const Source& source) {
   const auto file = source.files.find(location);
   if (file != source.files.end()) return file->second;
   if (source.find_file) return source.find_file(location);
   return Error(Reason::kInvalidFile, "its external data {:?} was not sent", location);
 }
 
-absl::StatusOr<std::string_view> ExternalBytes(const Proto& proto, uint64_t needed,
-                                               const Source& source) {
+struct Extent {
+  ByteSource file;
+  int64_t offset, size;
+};
+
+absl::StatusOr<Extent> ExternalBytes(const Proto& proto, uint64_t needed, const Source& source) {
   std::string location;
+  bool is_in_model = false;
   uint64_t offset = 0, length = 0;
   for (const onnx::StringStringEntryProto& entry : proto.external_data()) {
     if (entry.key() == "location") location = entry.value();
+    is_in_model |= entry.key() == kInModelFile;
     uint64_t* number = entry.key() == "offset"   ? &offset
                        : entry.key() == "length" ? &length
                                                  : nullptr;
@@ -51,25 +58,26 @@ absl::StatusOr<std::string_view> ExternalBytes(const Proto& proto, uint64_t need
     return Error(Reason::kInvalidFile, "its external data {:?} lies outside the model's folder",
                  location);
   }
-  ASSIGN_OR_RETURN(const std::string_view bytes, FindFile(location, source));
+  ASSIGN_OR_RETURN(ByteSource file, is_in_model ? source.model : FindFile(location, source));
+  const auto size = static_cast<uint64_t>(file.size());
   if (length == 0) length = needed;
-  if (offset > bytes.size() || length > bytes.size() - offset) {
+  if (offset > size || length > size - offset) {
     return Error(
         Reason::kInvalidFile,
         "its external data {:?} is cut off: it has {} bytes, and {} are needed from byte {}",
-        location, bytes.size(), length, offset);
+        location, size, length, offset);
   }
-  return bytes.substr(offset, length);
+  return Extent{std::move(file), static_cast<int64_t>(offset), static_cast<int64_t>(length)};
 }
 
-absl::StatusOr<Tensor> FromBytes(const TensorType& type, std::string_view bytes,
+absl::StatusOr<Tensor> FromBytes(const TensorType& type, const Extent& bytes,
                                  const Source& source) {
-  if (std::ssize(bytes) != type.byte_size()) {
+  if (bytes.size != type.byte_size()) {
     return Error(Reason::kInvalidFile, "{} needs {} bytes, got {}", type, type.byte_size(),
-                 bytes.size());
+                 bytes.size);
   }
   ASSIGN_OR_RETURN(Tensor tensor, source.allocate(type));
-  std::ranges::copy(std::as_bytes(std::span(bytes)), tensor.data());
+  RETURN_IF_ERROR(bytes.file.Read(bytes.offset, {tensor.data(), static_cast<size_t>(bytes.size)}));
   if (type.dtype == DType::kBool) {
     for (uint8_t& byte : tensor.elements<uint8_t>()) byte = byte != 0;
   }
@@ -101,14 +109,21 @@ std::string ElementTypeName(int64_t number) {
   return absl::AsciiStrToLower(Proto::DataType_Name(static_cast<int>(number)));
 }
 
+int64_t ByteSizeOf(const Proto& proto) {
+  const absl::StatusOr<TensorType> type = TypeOf(proto.data_type(), proto.dims());
+  return type.ok() ? type->byte_size() : 0;
+}
+
 absl::StatusOr<Tensor> ReadTensor(const Proto& proto, const Source& source) {
   ASSIGN_OR_RETURN(const TensorType type, TypeOf(proto.data_type(), proto.dims()));
   if (proto.has_segment()) return Error(Reason::kInvalidFile, "it is only a segment of a tensor");
   if (proto.data_location() == Proto::EXTERNAL) {
-    ASSIGN_OR_RETURN(const std::string_view bytes, ExternalBytes(proto, type.byte_size(), source));
+    ASSIGN_OR_RETURN(const Extent bytes, ExternalBytes(proto, type.byte_size(), source));
     return FromBytes(type, bytes, source);
   }
-  if (!proto.raw_data().empty()) return FromBytes(type, proto.raw_data(), source);
+  if (const std::string_view raw = proto.raw_data(); !raw.empty()) {
+    return FromBytes(type, {raw, 0, std::ssize(raw)}, source);
+  }
   switch (type.dtype) {
     case DType::kFloat32: return FromNumbers(type, proto.float_data(), source);
     case DType::kFloat64: return FromNumbers(type, proto.double_data(), source);

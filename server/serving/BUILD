@@ -15,11 +15,6 @@ cc_library(
 )
 
 cc_library(
-    name = "descriptor",
-    hdrs = ["descriptor.h"],
-)
-
-cc_library(
     name = "options",
     hdrs = ["options.h"],
     visibility = PUBLIC,
@@ -61,7 +56,8 @@ cc_library(
     srcs = ["model_files.cc"],
     hdrs = ["model_files.h"],
     deps = [
-        "//kernels/core:shape",
+        "//kernels/core:device",
+        "//server/files:byte_source",
         "@conda//:protobuf",
     ],
 )
@@ -71,8 +67,8 @@ cc_library(
     srcs = ["repository.cc"],
     hdrs = ["repository.h"],
     deps = [
-        ":descriptor",
         ":model_files",
+        "//server/files:descriptor",
     ],
 )
 
@@ -95,8 +91,8 @@ cc_library(
     hdrs = ["shared_memory.h"],
     linkopts = ["-lrt"],
     deps = [
-        ":descriptor",
         "//kernels/core:status",
+        "//server/files:descriptor",
         "//server/quota",
     ],
 )
@@ -157,10 +153,21 @@ cc_library(
 )
 
 cc_library(
+    name = "footprint",
+    srcs = ["footprint.cc"],
+    hdrs = ["footprint.h"],
+    deps = [
+        "//kernels/runtime:engine",
+        "//server/quota",
+    ],
+)
+
+cc_library(
     name = "model",
     srcs = ["model.cc"],
     hdrs = ["model.h"],
     deps = [
+        ":footprint",
         ":options",
         ":scheduler",
         ":signature",

@@ -25,23 +25,24 @@ bool IsSavedNetwork(const fs::path& file) {
   return file.extension() == fs::path(kSavedNetworkFile).extension();
 }
 
-// `defaults` gets the initializers that the configuration makes optional inputs.
+// `defaults` gets the initializers that the configuration makes optional inputs. What the weights
+// will take is in `reserved` until each is allocated.
 absl::StatusOr<NetworkSpec> ImportOnnx(const ModelFiles& files, const fs::path& file,
-                                       std::string_view bytes, const inference::ModelConfig& config,
-                                       Device& host, const Interruption& interruption,
+                                       const ByteSource& model,
+                                       const inference::ModelConfig& config, Device& host,
+                                       Device::Reservation& reserved,
+                                       const Interruption& interruption,
                                        std::vector<NamedTensor>& defaults) {
-  std::map<std::string, FileContents> external_data;
-  const auto find_file = [&](const std::string& location) -> absl::StatusOr<std::string_view> {
-    if (!external_data.contains(location)) {
-      ASSIGN_OR_RETURN(FileContents contents, files.Read(file.parent_path() / location));
-      external_data.emplace(location, std::move(contents));
-    }
-    return external_data.at(location).bytes();
-  };
   onnx_import::Source source{
-      .model = bytes,
-      .find_file = find_file,
-      .allocate = [&](const TensorType& type) { return Tensor::Allocate(type, host); },
+      .model = model,
+      .find_file =
+          [&](const std::string& location) { return files.Open(file.parent_path() / location); },
+      .allocate =
+          [&](const TensorType& type) {
+            reserved.ShrinkTo(reserved.bytes() - type.byte_size());
+            return Tensor::Allocate(type, host);
+          },
+      .expect = [&](int64_t bytes) { return reserved.GrowTo(bytes); },
       .may_go_on = [&] { return interruption.Check(); },
       .assume_shape = [&](const std::string& input) { return AssumedShape(config, input); },
       .take_default = [&](const std::string& input,
@@ -55,6 +56,7 @@ absl::StatusOr<NetworkSpec> ImportOnnx(const ModelFiles& files, const fs::path& 
 // The last inputs of `spec` have these `defaults`.
 absl::Status SetNetworks(NetworkSpec spec, const std::vector<NamedTensor>& defaults,
                          Model::Parts& parts) {
+  for (NamedTensor& parameter : spec.parameters) parameter.tensor = AsWeight(parameter.tensor);
   if (!defaults.empty()) {
     ASSIGN_OR_RETURN(parts.overridable, Network::Create(spec));
     spec.inputs.resize(spec.inputs.size() - defaults.size());
@@ -104,9 +106,9 @@ absl::Status Loader::ReadConfig(const std::string& name, std::optional<std::stri
       ASSIGN_OR_RETURN(config_, ParseConfigJson(*json));
       suits_gpu_ = CheckForGpu(config_, *json);
     } else if (files_.Has(kConfigFile)) {
-      ASSIGN_OR_RETURN(const FileContents file, files_.Read(kConfigFile));
-      ASSIGN_OR_RETURN(config_, ParseConfigText(file.bytes()));
-      suits_gpu_ = CheckForGpu(config_, file.bytes());
+      ASSIGN_OR_RETURN(const FileContents file, files_.Read(kConfigFile, runtime_.host));
+      ASSIGN_OR_RETURN(config_, ParseConfigText(file.bytes));
+      suits_gpu_ = CheckForGpu(config_, file.bytes);
     }
     return CheckConfig(config_, name);
   };
@@ -121,7 +123,8 @@ absl::Status Loader::ReadConfig(const std::string& name, std::optional<std::stri
 }
 
 absl::StatusOr<std::vector<int64_t>> Loader::Versions() const {
-  return SelectVersions(config_.version_policy(), files_.Versions());
+  ASSIGN_OR_RETURN(const std::vector<int64_t> present, files_.Versions());
+  return SelectVersions(config_.version_policy(), present);
 }
 
 absl::StatusOr<std::unique_ptr<Model>> Loader::Load(int64_t version,
@@ -187,15 +190,16 @@ absl::StatusOr<fs::path> Loader::FindNetworkFile(int64_t version) const {
 }
 
 absl::Status Loader::ReadNetwork(const fs::path& file, Model::Parts& parts) const {
-  ASSIGN_OR_RETURN(const FileContents contents, files_.Read(file));
+  ASSIGN_OR_RETURN(const ByteSource source, files_.Open(file));
+  ASSIGN_OR_RETURN(Device::Reservation reserved, runtime_.host.Reserve(source.size()));
   if (IsSavedNetwork(file)) {
-    ASSIGN_OR_RETURN(SavedNetwork saved, ReadSavedNetwork(contents.bytes(), runtime_.host));
+    ASSIGN_OR_RETURN(SavedNetwork saved, ReadSavedNetwork(source, runtime_.host, &reserved));
     CompleteParameters(parts.config, saved.options);
     return SetNetworks(std::move(saved.spec), {}, parts);
   }
   std::vector<NamedTensor> defaults;
-  ASSIGN_OR_RETURN(NetworkSpec spec, ImportOnnx(files_, file, contents.bytes(), config_,
-                                                runtime_.host, interruption_, defaults));
+  ASSIGN_OR_RETURN(NetworkSpec spec, ImportOnnx(files_, file, source, config_, runtime_.host,
+                                                reserved, interruption_, defaults));
   return SetNetworks(std::move(spec), defaults, parts);
 }
 
@@ -232,10 +236,10 @@ absl::Status Loader::ReadLabels(Model::Parts& parts) const {
   for (int i = 0; i < parts.config.output_size(); ++i) {
     const std::string& name = parts.config.output(i).label_filename();
     if (name.empty()) continue;
-    ASSIGN_OR_RETURN(const FileContents file,
-                     About("output", parts.config.output(i).name(), files_.Read(name)));
+    ASSIGN_OR_RETURN(const FileContents file, About("output", parts.config.output(i).name(),
+                                                    files_.Read(name, runtime_.host)));
     ASSIGN_OR_RETURN(parts.signature.outputs[i].labels,
-                     About("label file", name, ParseLabels(file.bytes())));
+                     About("label file", name, ParseLabels(file.bytes)));
   }
   return absl::OkStatus();
 }

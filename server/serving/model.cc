@@ -98,16 +98,11 @@ OutputPart SliceOf(const Tensor& stack, int64_t index) {
 Model::Model(Parts parts, const Runtime& runtime)
     : parts_(std::move(parts)),
       runtime_(runtime),
+      footprint_(runtime.engine, *network(), {&runtime.host, &parts_.backend->device()},
+                 ConcurrencyOf(config(), *parts_.backend)),
       merges_requests_(Batches(config())),
       scheduler_(PolicyOf(config()), ConcurrencyOf(config(), *parts_.backend), runtime.max_queue,
-                 runtime.engine.config().queue_timeout, std::bind_front(&Model::Execute, this)) {
-  SetAside(network()->parameter_bytes());
-}
-
-void Model::SetAside(int64_t weight_bytes) const {
-  runtime_.host.SetAside(weight_bytes);
-  parts_.backend->device().SetAside(weight_bytes);
-}
+                 runtime.engine.config().queue_timeout, std::bind_front(&Model::Execute, this)) {}
 
 int64_t Model::RowsOf(std::span<const Tensor> inputs) const {
   return signature().has_batch_axis ? RowsAmong(inputs | std::views::transform(&Tensor::type)) : 1;
@@ -127,7 +122,10 @@ absl::StatusOr<Outcome> Model::Run(std::vector<Tensor> inputs, Urgency urgency,
 absl::Status Model::RunDirectly(std::vector<Tensor> inputs,
                                 const Interruption& interruption) const {
   const Network& chosen = NetworkFor(inputs.size());
-  return runtime_.engine.Run(chosen, std::move(inputs), OptionsFor(1), {interruption}).status();
+  absl::Status status =
+      runtime_.engine.Run(chosen, std::move(inputs), OptionsFor(1), {interruption}).status();
+  footprint_.Remeasure();
+  return status;
 }
 
 absl::Status Model::Compile(Types inputs, int64_t count, const Interruption& interruption) const {
@@ -167,6 +165,8 @@ absl::StatusOr<std::vector<Outcome>> Model::Execute(std::span<const Job* const> 
     ASSIGN_OR_RETURN(inputs, Stack(jobs, RunSizeFor(count, rows), parts_.backend->device()));
   }
   const Clock::time_point stacked = Clock::now();
+  int64_t input_bytes = 0;
+  for (const Tensor& input : inputs) input_bytes += input.type().byte_size();
   const Network& chosen = NetworkFor(inputs.size());
   const absl::StatusOr<RunResult> result =
       runtime_.engine.Run(chosen, std::move(inputs), OptionsFor(count), {interruption});
@@ -175,6 +175,7 @@ absl::StatusOr<std::vector<Outcome>> Model::Execute(std::span<const Job* const> 
                  name());
   }
   RETURN_IF_ERROR(result.status());
+  footprint_.NoteRun(*result, input_bytes);
 
   const Outcome times{.compute_input = stacked - start, .compute_infer = Clock::now() - stacked};
   statistics()->AddExecution(count * rows, times.compute_input, times.compute_infer,

@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "kernels/runtime/engine.h"
+#include "server/serving/footprint.h"
 #include "server/serving/options.h"
 #include "server/serving/scheduler.h"
 #include "server/serving/signature.h"
@@ -47,7 +48,6 @@ class Model {
   };
 
   Model(Parts parts, const Runtime& runtime);
-  ~Model() { SetAside(-network()->parameter_bytes()); }
 
   const std::string& name() const { return parts_.config.name(); }
   int64_t version() const { return parts_.version; }
@@ -56,6 +56,7 @@ class Model {
   const std::shared_ptr<const Network>& network() const { return parts_.network; }
   const RunOptions& options() const { return parts_.options; }
   const std::shared_ptr<Statistics>& statistics() const { return parts_.statistics; }
+  Footprint& footprint() const { return footprint_; }
   int64_t queue_length() const { return scheduler_.queue_length(); }
 
   // Of `inputs` in the network's order and shapes. 1 if the model has no batch axis.
@@ -74,8 +75,6 @@ class Model {
   void Retire() { scheduler_.StopDelaying(); }
 
  private:
-  // Keeps clients' shares clear of the weights, and of one packed form of them.
-  void SetAside(int64_t weight_bytes) const;
   const Network& NetworkFor(size_t input_count) const;
   RunOptions OptionsFor(int64_t count) const;
   int64_t RunSizeFor(int64_t count, int64_t rows) const;
@@ -84,6 +83,7 @@ class Model {
 
   const Parts parts_;
   const Runtime runtime_;
+  mutable Footprint footprint_;
   std::atomic<bool> merges_requests_;
   Scheduler scheduler_;
 };

@@ -6,10 +6,7 @@
 
 #include <algorithm>
 #include <climits>
-#include <fstream>
 #include <set>
-
-#include "kernels/core/shape.h"
 
 namespace opserve::serving {
 namespace {
@@ -23,10 +20,6 @@ absl::Status CheckStaysInside(const fs::path& file) {
                  file.string());
   }
   return absl::OkStatus();
-}
-
-absl::Status CannotRead(const fs::path& file, std::string_view cause) {
-  return Error(Reason::kInvalidFile, "cannot read {:?}: {}", file.string(), cause);
 }
 
 }  // namespace
@@ -55,19 +48,19 @@ std::optional<int64_t> ParseVersion(std::string_view text) {
   return version;
 }
 
-std::vector<std::string> Subfolders(const fs::path& folder) {
+absl::StatusOr<std::vector<std::string>> Subfolders(const fs::path& folder) {
   std::vector<std::string> names;
   std::error_code error, ignored;
   for (fs::directory_iterator entry(folder, error), end; entry != end; entry.increment(error)) {
     if (entry->is_directory(ignored)) names.push_back(entry->path().filename());
   }
-  return names;
+  if (!error || error == std::errc::no_such_file_or_directory) return names;
+  return CannotRead(folder.filename().string(), error.message());
 }
 
-ModelFiles ModelFiles::InFolder(fs::path folder, int64_t max_bytes) {
+ModelFiles ModelFiles::InFolder(fs::path folder) {
   ModelFiles files;
   files.folder_ = std::move(folder);
-  files.max_bytes_ = max_bytes;
   return files;
 }
 
@@ -92,33 +85,27 @@ bool ModelFiles::Has(const fs::path& file) const {
          !fs::is_directory(folder_ / file, ignored);
 }
 
-absl::StatusOr<FileContents> ModelFiles::Read(const fs::path& file) const {
+absl::StatusOr<ByteSource> ModelFiles::Open(const fs::path& file) const {
   RETURN_IF_ERROR(CheckStaysInside(file));
-  if (folder_.empty()) {
-    const auto found = uploads_.find(file.lexically_normal());
-    if (found == uploads_.end()) return CannotRead(file, "it was not sent");
-    return FileContents(found->second);
-  }
-  // Not mapped: that would crash the server if the file were overwritten meanwhile.
-  std::error_code error;
-  const auto size = static_cast<int64_t>(fs::file_size(folder_ / file, error));
-  if (error) return CannotRead(file, error.message());
-  if (size > max_bytes_) {
-    return Error(Reason::kOutOfMemory, "{:?} has {}, and the memory limit is {}", file.string(),
-                 FormatBytes(size), FormatBytes(max_bytes_));
-  }
-  std::ifstream stream(folder_ / file, std::ios::binary);
-  if (!stream) return CannotRead(file, std::generic_category().message(errno));
-  std::string bytes(size, '\0');
-  if (!stream.read(bytes.data(), size)) {
-    return CannotRead(file, fmt::format("got {} of its {} bytes", stream.gcount(), size));
-  }
-  return FileContents(std::move(bytes));
+  if (!folder_.empty()) return ByteSource::Open(folder_ / file, file.string());
+  const auto found = uploads_.find(file.lexically_normal());
+  if (found == uploads_.end()) return CannotRead(file.string(), "it was not sent");
+  return ByteSource(found->second);
 }
 
-std::vector<int64_t> ModelFiles::Versions() const {
+absl::StatusOr<FileContents> ModelFiles::Read(const fs::path& file, Device& host) const {
+  ASSIGN_OR_RETURN(const ByteSource source, Open(file));
+  absl::StatusOr<Device::Reservation> memory = host.Reserve(source.size());
+  if (!memory.ok()) return WithContext(memory.status(), fmt::format("{:?}", file.string()));
+  ASSIGN_OR_RETURN(std::string bytes, source.ReadString(0, source.size()));
+  return FileContents{*std::move(memory), std::move(bytes)};
+}
+
+absl::StatusOr<std::vector<int64_t>> ModelFiles::Versions() const {
   std::vector<std::string> names;
-  if (!folder_.empty()) names = Subfolders(folder_);
+  if (!folder_.empty()) {
+    ASSIGN_OR_RETURN(names, Subfolders(folder_));
+  }
   for (const auto& [file, bytes] : uploads_) {
     if (file.has_parent_path()) names.push_back(*file.begin());
   }
@@ -126,7 +113,7 @@ std::vector<int64_t> ModelFiles::Versions() const {
   for (const std::string& name : names) {
     if (const std::optional<int64_t> version = ParseVersion(name)) versions.insert(*version);
   }
-  return {versions.begin(), versions.end()};
+  return std::vector<int64_t>(versions.begin(), versions.end());
 }
 
 }  // namespace opserve::serving

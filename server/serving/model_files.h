@@ -8,7 +8,8 @@
 #include <string_view>
 #include <vector>
 
-#include "kernels/core/status.h"
+#include "kernels/core/device.h"
+#include "server/files/byte_source.h"
 
 namespace opserve::serving {
 
@@ -19,17 +20,10 @@ absl::Status CheckModelName(std::string_view name);
 // it.
 std::optional<int64_t> ParseVersion(std::string_view text);
 
-// A file's bytes, which are borrowed from an upload or owned.
-class FileContents {
- public:
-  explicit FileContents(std::string_view borrowed) : borrowed_(borrowed) {}
-  explicit FileContents(std::string owned) : owned_(std::move(owned)) {}
-
-  std::string_view bytes() const { return owned_.empty() ? borrowed_ : owned_; }
-
- private:
-  std::string_view borrowed_;
-  std::string owned_;
+// A whole file, in memory that counts towards the host's limit.
+struct FileContents {
+  Device::Reservation memory;
+  std::string bytes;
 };
 
 // Paths are relative to the model's folder. One that is absolute or holds ".." names no file.
@@ -37,25 +31,24 @@ class ModelFiles {
  public:
   using Uploads = std::map<std::filesystem::path, std::string_view>;
 
-  // A file of more than `max_bytes` is refused unread.
-  static ModelFiles InFolder(std::filesystem::path folder, int64_t max_bytes);
+  static ModelFiles InFolder(std::filesystem::path folder);
   // The bytes must outlive the result.
   static absl::StatusOr<ModelFiles> Uploaded(const Uploads& uploads);
 
   bool Has(const std::filesystem::path& file) const;
-  absl::StatusOr<FileContents> Read(const std::filesystem::path& file) const;
+  absl::StatusOr<ByteSource> Open(const std::filesystem::path& file) const;
+  absl::StatusOr<FileContents> Read(const std::filesystem::path& file, Device& host) const;
   // Ascending.
-  std::vector<int64_t> Versions() const;
+  absl::StatusOr<std::vector<int64_t>> Versions() const;
 
  private:
   ModelFiles() = default;
 
   std::filesystem::path folder_;  // Empty for uploads.
-  int64_t max_bytes_ = 0;
   Uploads uploads_;
 };
 
-// The names of the folders in `folder`, or of none if it cannot be read.
-std::vector<std::string> Subfolders(const std::filesystem::path& folder);
+// The names of the folders in `folder`, of which there are none if it does not exist.
+absl::StatusOr<std::vector<std::string>> Subfolders(const std::filesystem::path& folder);
 
 }  // namespace opserve::serving

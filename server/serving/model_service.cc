@@ -16,6 +16,21 @@ void Describe(const ModelState& state, api::Model& model) {
   model.set_reason(state.reason);
 }
 
+// The weights count in the session's quota at once. They count in its client's share only once the
+// model no longer serves, since until then they cost the others nothing.
+absl::StatusOr<std::vector<Session::Charge>> ChargeFor(const Model& model, Session& session) {
+  std::vector<Session::Charge> charges = session.ChargesOf(*model.network());
+  if (!charges.empty()) return charges;
+  ASSIGN_OR_RETURN(charges.emplace_back(),
+                   session.ReserveQuota(model.network()->parameter_bytes()));
+  for (const Device* device : model.footprint().devices()) {
+    ASSIGN_OR_RETURN(const Hold share, session.account().HoldMemory(0, *device));
+    model.footprint().AddHolder(*device, share);
+    charges.push_back(share);
+  }
+  return charges;
+}
+
 class ModelService {
  public:
   ModelService(Registry& registry, SessionTable& sessions)
@@ -71,8 +86,9 @@ class ModelService {
                      sessions_.Find(request.session_id(), interruption.owner, Clock::now()));
     const std::string version = request.version() == 0 ? "" : std::to_string(request.version());
     ASSIGN_OR_RETURN(const auto model, registry_.Find(request.name(), version));
-    ASSIGN_OR_RETURN(const auto entry,
-                     session->AddNetwork(model->network(), {}, {}, model->options()));
+    ASSIGN_OR_RETURN(std::vector<Session::Charge> charges, ChargeFor(*model, *session));
+    ASSIGN_OR_RETURN(const auto entry, session->AddNetwork(model->network(), std::move(charges), {},
+                                                           model->options()));
     response.set_network_id(entry.id);
     return absl::OkStatus();
   }

@@ -28,8 +28,32 @@ std::string ReasonOf(const absl::Status& failure) {
                                                   : absl::CHexEscape(message);
 }
 
-// A model's files pass through the heap, which would otherwise keep that much.
-void ReturnFreedMemory() { malloc_trim(0); }
+// A model's description passes through the heap, which would otherwise keep that much.
+void ReturnFreedMemory(Device& host) {
+  host.TrimIdle();
+  malloc_trim(0);
+}
+
+// While it lives, this thread takes no memory that the requests of `served` need.
+class LoadBeside {
+ public:
+  explicit LoadBeside(const std::vector<std::shared_ptr<Model>>& served) {
+    for (const std::shared_ptr<Model>& model : served) {
+      const Footprint& footprint = model->footprint();
+      for (Device* device : footprint.devices()) headroom_[device] += footprint.RecentRunBytes();
+    }
+    for (const auto [device, bytes] : headroom_) device->AddHeadroom(bytes);
+  }
+  LoadBeside(const LoadBeside&) = delete;
+  LoadBeside& operator=(const LoadBeside&) = delete;
+  ~LoadBeside() {
+    for (const auto [device, bytes] : headroom_) device->AddHeadroom(-bytes);
+  }
+
+ private:
+  std::map<Device*, int64_t> headroom_;
+  const Device::LoadingScope scope_;
+};
 
 }  // namespace
 
@@ -155,7 +179,7 @@ absl::Status Registry::Unload(const std::string& name, const Interruption& inter
     std::this_thread::sleep_for(kPoll);
   }
   for (const auto& backend : runtime_.engine.config().backends) backend->device().Trim();
-  ReturnFreedMemory();
+  ReturnFreedMemory(runtime_.host);
   return absl::OkStatus();
 }
 
@@ -200,7 +224,7 @@ absl::StatusOr<ModelFiles> Registry::FilesOf(const std::string& name,
                                              const Overrides& overrides) const {
   if (!overrides.files.empty()) return ModelFiles::Uploaded(overrides.files);
   ASSIGN_OR_RETURN(std::filesystem::path folder, repository_.Find(name));
-  return ModelFiles::InFolder(std::move(folder), runtime_.host.limit_bytes());
+  return ModelFiles::InFolder(std::move(folder));
 }
 
 absl::Status Registry::Reload(const std::string& name, const Overrides& overrides,
@@ -209,6 +233,7 @@ absl::Status Registry::Reload(const std::string& name, const Overrides& override
     const std::lock_guard lock(mutex_);
     entries_[name].is_loading = true;
   }
+  const LoadBeside beside(Served());
   absl::StatusOr<Versions> versions =
       Catching([&] { return LoadVersions(name, overrides, saved, interruption); });
   {
@@ -228,7 +253,7 @@ absl::Status Registry::Reload(const std::string& name, const Overrides& override
     spdlog::warn("model {:?} failed to load: {:?}", name, versions.status().message());
     NoticeFault(versions.status());
   }
-  ReturnFreedMemory();
+  ReturnFreedMemory(runtime_.host);
   return About("model", name, versions.status());
 }
 
@@ -267,9 +292,10 @@ absl::StatusOr<Registry::Versions> Registry::LoadVersions(const std::string& nam
 absl::StatusOr<int64_t> Registry::Write(const std::string& name, const NetworkToSave& saved,
                                         const Interruption& interruption) {
   ASSIGN_OR_RETURN(const std::filesystem::path folder, repository_.FindOrPlace(name));
-  const ModelFiles files = ModelFiles::InFolder(folder, runtime_.host.limit_bytes());
+  const ModelFiles files = ModelFiles::InFolder(folder);
   Loader loader(files, runtime_, interruption);
   RETURN_IF_ERROR(loader.ReadConfig(name));
+  const LoadBeside beside(Served());
   const absl::Status trial = loader.Load(0, nullptr, saved).status();
   NoticeFault(trial);
   RETURN_IF_ERROR(trial);

@@ -7,7 +7,7 @@
 
 #include <cstdio>
 
-#include "server/serving/descriptor.h"
+#include "server/files/descriptor.h"
 #include "server/serving/model_files.h"
 
 namespace opserve::serving {
@@ -55,7 +55,7 @@ absl::Status WriteAndSync(const fs::path& path,
 std::set<std::string> Repository::ModelNames() const {
   std::set<std::string> names;
   for (const fs::path& root : roots_) {
-    for (std::string& name : Subfolders(root)) {
+    for (std::string& name : Subfolders(root).value_or(std::vector<std::string>())) {
       if (CheckModelName(name).ok()) names.insert(std::move(name));
     }
   }
@@ -92,7 +92,8 @@ absl::StatusOr<int64_t> AddVersion(const fs::path& model_folder, std::string_vie
   if (!lock.is_open()) return CannotWrite();
   RETURN_IF_ERROR(Check(TEMP_FAILURE_RETRY(flock(lock.number(), LOCK_EX))));
 
-  const std::vector<int64_t> versions = ModelFiles::InFolder(model_folder, 0).Versions();
+  ASSIGN_OR_RETURN(const std::vector<int64_t> versions,
+                   ModelFiles::InFolder(model_folder).Versions());
   if (!versions.empty() && versions.back() == INT64_MAX) {
     return Error(Reason::kInvalidFile, "no version can follow {}", versions.back());
   }

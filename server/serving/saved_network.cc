@@ -6,7 +6,6 @@
 #include <array>
 #include <bit>
 #include <climits>
-#include <cstring>
 
 #include "proto/wire/convert.h"
 #include "server/serving/errors.h"
@@ -44,36 +43,63 @@ v1::Network Describe(const NetworkSpec& spec) {
 
 absl::Status Corrupt() { return Error(Reason::kInvalidFile, "it is cut off or corrupt"); }
 
-// Gives the format's version, and leaves in `file` what lies between that and the checksum.
-absl::StatusOr<uint32_t> Unwrap(std::string_view& file) {
-  if (!file.starts_with(BytesOf(kMagic))) {
-    return Error(Reason::kInvalidFile, "it is not a saved network");
-  }
-  Preamble preamble;
-  uint32_t checksum = 0;
-  if (file.size() < sizeof preamble + sizeof checksum) return Corrupt();
-  std::memcpy(&preamble, file.data(), sizeof preamble);
-  if (preamble.version < 1 || preamble.version > kFormatVersion) {
-    return Error(Reason::kInvalidFile, "its format has version {}, and this release reads up to {}",
-                 preamble.version, kFormatVersion);
-  }
-  std::memcpy(&checksum, file.data() + file.size() - sizeof checksum, sizeof checksum);
-  file.remove_suffix(sizeof checksum);
-  if (absl::ComputeCrc32c(file) != absl::crc32c_t(checksum)) return Corrupt();
-  file.remove_prefix(sizeof preamble);
-  return preamble.version;
-}
+// Reads the parts of a file in turn, up to its checksum.
+class Reader {
+ public:
+  explicit Reader(const ByteSource& file) : file_(file), end_(file.size() - kChecksumBytes) {}
 
-// A length, and then a message.
-absl::Status TakeMessage(std::string_view& file, google::protobuf::MessageLite& message) {
-  uint32_t length = 0;
-  if (file.size() < sizeof length) return Corrupt();
-  std::memcpy(&length, file.data(), sizeof length);
-  file.remove_prefix(sizeof length);
-  if (length > file.size() || !message.ParseFromString(file.substr(0, length))) return Corrupt();
-  file.remove_prefix(length);
-  return absl::OkStatus();
-}
+  int64_t bytes_left() const { return end_ - at_; }
+
+  // Comes first. Gives the format's version, once the checksum has vouched for the file.
+  absl::StatusOr<uint32_t> Begin() {
+    ASSIGN_OR_RETURN(const std::string magic, file_.ReadString(0, sizeof kMagic));
+    if (magic != BytesOf(kMagic)) return Error(Reason::kInvalidFile, "it is not a saved network");
+    ASSIGN_OR_RETURN(const auto preamble, Take<Preamble>());
+    if (preamble.version < 1 || preamble.version > kFormatVersion) {
+      return Error(Reason::kInvalidFile,
+                   "its format has version {}, and this release reads up to {}", preamble.version,
+                   kFormatVersion);
+    }
+    constexpr int64_t kPartBytes = 1 << 20;
+    absl::crc32c_t checksum(0);
+    for (int64_t at = 0; at < end_; at += kPartBytes) {
+      ASSIGN_OR_RETURN(const std::string part,
+                       file_.ReadString(at, std::min(kPartBytes, end_ - at)));
+      checksum = absl::ExtendCrc32c(checksum, part);
+    }
+    ASSIGN_OR_RETURN(const std::string stored, file_.ReadString(end_, kChecksumBytes));
+    if (stored != BytesOf(static_cast<uint32_t>(checksum))) return Corrupt();
+    return preamble.version;
+  }
+
+  absl::Status Take(std::span<std::byte> to) {
+    if (std::ssize(to) > bytes_left()) return Corrupt();
+    return file_.Read(std::exchange(at_, at_ + std::ssize(to)), to);
+  }
+
+  template <typename T>
+  absl::StatusOr<T> Take() {
+    T value;
+    RETURN_IF_ERROR(Take(std::as_writable_bytes(std::span(&value, 1))));
+    return value;
+  }
+
+  // A length, and then a message.
+  absl::Status TakeMessage(google::protobuf::MessageLite& message) {
+    ASSIGN_OR_RETURN(const uint32_t length, Take<uint32_t>());
+    if (length > bytes_left()) return Corrupt();
+    std::string bytes(length, '\0');
+    RETURN_IF_ERROR(Take(std::as_writable_bytes(std::span(bytes))));
+    return message.ParseFromString(bytes) ? absl::OkStatus() : Corrupt();
+  }
+
+ private:
+  static constexpr int64_t kChecksumBytes = sizeof(uint32_t);
+
+  const ByteSource& file_;
+  const int64_t end_;
+  int64_t at_ = 0;
+};
 
 absl::Status AppendMessage(const google::protobuf::MessageLite& message, Append append) {
   std::string bytes;
@@ -84,21 +110,21 @@ absl::Status AppendMessage(const google::protobuf::MessageLite& message, Append 
   return append(bytes);
 }
 
-absl::StatusOr<RunOptions> TakeOptions(std::string_view& file) {
+absl::StatusOr<RunOptions> TakeOptions(Reader& file) {
   v1::RunOptions proto;
-  RETURN_IF_ERROR(TakeMessage(file, proto));
+  RETURN_IF_ERROR(file.TakeMessage(proto));
   const absl::StatusOr<Precision> precision = ParsePrecision(proto.precision());
   if (!precision.ok()) return Error(Reason::kInvalidFile, "{}", precision.status().message());
   return RunOptions{.precision = *precision, .exact = proto.exact()};
 }
 
-absl::StatusOr<Tensor> TakeParameter(const v1::Tensor& proto, std::string_view& file,
-                                     Device& host) {
+absl::StatusOr<Tensor> TakeParameter(const v1::Tensor& proto, Reader& file, Device& host,
+                                     Device::Reservation* reserved) {
   ASSIGN_OR_RETURN(const TensorType type, wire::TypeOf(proto));
-  if (type.byte_size() > std::ssize(file)) return Corrupt();
+  if (type.byte_size() > file.bytes_left()) return Corrupt();
+  if (reserved != nullptr) reserved->ShrinkTo(file.bytes_left() - type.byte_size());
   ASSIGN_OR_RETURN(Tensor tensor, Tensor::Allocate(type, host));
-  std::ranges::copy(std::as_bytes(std::span(file).first(type.byte_size())), tensor.data());
-  file.remove_prefix(type.byte_size());
+  RETURN_IF_ERROR(file.Take({tensor.data(), static_cast<size_t>(type.byte_size())}));
   wire::NormalizeBools(tensor);
   return tensor;
 }
@@ -117,28 +143,31 @@ absl::Status WriteSavedNetwork(const NetworkSpec& spec, const RunOptions& option
   RETURN_IF_ERROR(add(BytesOf(Preamble())));
   RETURN_IF_ERROR(AppendMessage(Describe(spec), add));
   RETURN_IF_ERROR(AppendMessage(kept, add));
-  for (const auto& [name, tensor] : spec.parameters) {
+  for (const auto& [name, parameter] : spec.parameters) {
+    ASSIGN_OR_RETURN(const Tensor tensor, parameter.WithContents());
     const auto size = static_cast<size_t>(tensor.type().byte_size());
     RETURN_IF_ERROR(add({reinterpret_cast<const char*>(tensor.data()), size}));
   }
   return append(BytesOf(static_cast<uint32_t>(checksum)));
 }
 
-absl::StatusOr<SavedNetwork> ReadSavedNetwork(std::string_view file, Device& host) {
-  ASSIGN_OR_RETURN(const uint32_t version, Unwrap(file));
+absl::StatusOr<SavedNetwork> ReadSavedNetwork(const ByteSource& source, Device& host,
+                                              Device::Reservation* reserved) {
+  Reader file(source);
+  ASSIGN_OR_RETURN(const uint32_t version, file.Begin());
   v1::Network proto;
-  RETURN_IF_ERROR(TakeMessage(file, proto));
+  RETURN_IF_ERROR(file.TakeMessage(proto));
   RunOptions options;
   if (version >= 2) {
     ASSIGN_OR_RETURN(options, TakeOptions(file));
   }
   ASSIGN_OR_RETURN(NetworkSpec spec, wire::StructureOf(proto));
   for (const v1::Tensor& parameter : proto.parameters()) {
-    ASSIGN_OR_RETURN(Tensor tensor,
-                     About("parameter", parameter.name(), TakeParameter(parameter, file, host)));
+    ASSIGN_OR_RETURN(Tensor tensor, About("parameter", parameter.name(),
+                                          TakeParameter(parameter, file, host, reserved)));
     spec.parameters.push_back({parameter.name(), std::move(tensor)});
   }
-  if (!file.empty()) return Corrupt();
+  if (file.bytes_left() > 0) return Corrupt();
   return SavedNetwork{std::move(spec), std::move(options)};
 }
 

@@ -5,6 +5,7 @@
 
 #include "kernels/core/network_spec.h"
 #include "kernels/runtime/run_options.h"
+#include "server/files/byte_source.h"
 #include "server/serving/repository.h"
 
 namespace opserve::serving {
@@ -19,7 +20,9 @@ struct SavedNetwork {
 // The parameters are on the host.
 absl::Status WriteSavedNetwork(const NetworkSpec& spec, const RunOptions& options, Append append);
 
-// Copies the parameters to `host`. A fault of the file is kInvalidFile.
-absl::StatusOr<SavedNetwork> ReadSavedNetwork(std::string_view file, Device& host);
+// Reads the parameters to `host`, and takes their memory out of `reserved`, if that is given.
+// A fault of the file is kInvalidFile.
+absl::StatusOr<SavedNetwork> ReadSavedNetwork(const ByteSource& source, Device& host,
+                                              Device::Reservation* reserved = nullptr);
 
 }  // namespace opserve::serving

@@ -10,8 +10,8 @@
 #include <vector>
 
 #include "kernels/core/status.h"
+#include "server/files/descriptor.h"
 #include "server/quota/quota.h"
-#include "server/serving/descriptor.h"
 
 namespace opserve::serving {
 

@@ -94,17 +94,17 @@ absl::StatusOr<Tensor> MakeInput(const Port& port, const Sample::Input& input,
     return Initialize({.kind = is_random ? "uniform" : "zero"}, type, host);
   }
 
-  ASSIGN_OR_RETURN(const FileContents file,
-                   files.Read(std::filesystem::path("warmup") / input.input_data_file()));
+  ASSIGN_OR_RETURN(const ByteSource file,
+                   files.Open(std::filesystem::path("warmup") / input.input_data_file()));
   const int64_t row_bytes = type.byte_size() / rows.value_or(1);
-  if (std::ssize(file.bytes()) < row_bytes) {
+  if (file.size() < row_bytes) {
     return Error(Reason::kInvalidFile, "it needs {} bytes, and {:?} has {}", row_bytes,
-                 input.input_data_file(), file.bytes().size());
+                 input.input_data_file(), file.size());
   }
   ASSIGN_OR_RETURN(Tensor tensor, Tensor::Allocate(type, host));
   for (int64_t row = 0; row < rows.value_or(1); ++row) {
-    std::ranges::copy(std::as_bytes(std::span(file.bytes()).first(row_bytes)),
-                      tensor.data() + row * row_bytes);
+    RETURN_IF_ERROR(
+        file.Read(0, {tensor.data() + row * row_bytes, static_cast<size_t>(row_bytes)}));
   }
   wire::NormalizeBools(tensor);
   return tensor;

@@ -1,5 +1,6 @@
 #include "server/state/session.h"
 
+#include <array>
 #include <set>
 
 namespace opserve {
@@ -24,6 +25,14 @@ int64_t Session::tensor_count() const {
 }
 
 absl::StatusOr<Session::Charge> Session::Reserve(int64_t bytes, const Device& device) {
+  ASSIGN_OR_RETURN(Charge quota, ReserveQuota(bytes));
+  ASSIGN_OR_RETURN(Hold memory, account_.HoldMemory(bytes, device));
+  ASSIGN_OR_RETURN(Hold metadata, account_.HoldMetadata(kEntryBytes));
+  return std::make_shared<std::array<Charge, 3>>(
+      std::array<Charge, 3>{std::move(quota), std::move(memory), std::move(metadata)});
+}
+
+absl::StatusOr<Session::Charge> Session::ReserveQuota(int64_t bytes) {
   const std::lock_guard lock(mutex_);
   const int64_t free_bytes = quota_bytes_ - used_bytes_;
   if (bytes > free_bytes) {
@@ -32,10 +41,8 @@ absl::StatusOr<Session::Charge> Session::Reserve(int64_t bytes, const Device& de
                  "--session-quota",
                  FormatBytes(bytes), FormatBytes(free_bytes), FormatBytes(quota_bytes_));
   }
-  ASSIGN_OR_RETURN(const Hold memory, account_.HoldMemory(bytes, device));
-  ASSIGN_OR_RETURN(const Hold metadata, account_.HoldMetadata(kEntryBytes));
   used_bytes_ += bytes;
-  return Charge(this, [this, bytes, memory, metadata](void*) { used_bytes_ -= bytes; });
+  return Charge(this, [this, bytes](void*) { used_bytes_ -= bytes; });
 }
 
 absl::StatusOr<uint64_t> Session::AddTensor(Tensor tensor, Charge charge,
@@ -111,6 +118,14 @@ absl::StatusOr<Session::NetworkEntry> Session::FindNetwork(uint64_t id) const {
   const auto found = networks_.find(id);
   if (found == networks_.end()) return NoSuchNetwork(id);
   return found->second.entry;
+}
+
+std::vector<Session::Charge> Session::ChargesOf(const Network& network) const {
+  const std::lock_guard lock(mutex_);
+  for (const auto& [id, held] : networks_) {
+    if (held.entry.network.get() == &network) return held.charges;
+  }
+  return {};
 }
 
 std::vector<Session::NetworkEntry> Session::ListNetworks() const {

@@ -37,10 +37,13 @@ class Session {
   int64_t used_bytes() const { return used_bytes_; }
   int64_t tensor_count() const;
 
+  const Account& account() const { return account_; }
+
   // These come before the memory is allocated, so that a refusal is quick. The first is for one
-  // tensor, and the second for what describes a network.
+  // tensor, the second for what describes a network, and the third for weights that others own.
   absl::StatusOr<Charge> Reserve(int64_t bytes, const Device& device = UnmeteredHost());
   absl::StatusOr<Charge> ReserveMetadata(int64_t bytes) { return account_.HoldMetadata(bytes); }
+  absl::StatusOr<Charge> ReserveQuota(int64_t bytes);
 
   // Returns the id, which is `id` if the client has picked one.
   absl::StatusOr<uint64_t> AddTensor(Tensor tensor, Charge charge, std::optional<uint64_t> id = {});
@@ -64,6 +67,8 @@ class Session {
                                           std::vector<Charge> charges,
                                           const std::string& request_id, RunOptions defaults = {});
   absl::StatusOr<NetworkEntry> FindNetwork(uint64_t id) const;
+  // None unless the session has this very network.
+  std::vector<Charge> ChargesOf(const Network& network) const;
   std::vector<NetworkEntry> ListNetworks() const;
   absl::Status DeleteNetwork(uint64_t id);
 

@@ -24,7 +24,7 @@ constexpr char kSideFile[] = "w.bin";
 absl::StatusOr<NetworkSpec> Import(std::string_view model) {
   return onnx_import::Import(
       {.model = model,
-       .files = {{kSideFile, "some bytes that are weights"}},
+       .files = {{kSideFile, std::string_view("some bytes that are weights")}},
        .allocate = [](const TensorType& type) { return Tensor::Allocate(type, SmallHost()); }});
 }
 

@@ -65,7 +65,7 @@ void CheckSurvivesSaving(const serving::SavedNetwork& saved) {
     file += bytes;
     return absl::OkStatus();
   }));
-  const auto read = serving::ReadSavedNetwork(file, UnmeteredHost());
+  const auto read = serving::ReadSavedNetwork(std::string_view(file), UnmeteredHost());
   CHECK_OK(read);
   CHECK(read->options.precision == options.precision && read->options.exact == options.exact);
   const NetworkSpec* again = &read->spec;

@@ -126,7 +126,10 @@ TEST_F(ImportTest, RefusesExternalDataOutsideTheFolder) {
 TEST(ImporterTest, ChecksLocationsItself) {
   const auto error = [](const std::string& location) {
     const std::string model = External({{"location", location}}).SerializeAsString();
-    return onnx_import::Import({model, {{"../w.bin", "ab"}, {"/w.bin", "ab"}}}).status().ToString();
+    const std::string_view bytes = "ab";
+    return onnx_import::Import({std::string_view(model), {{"../w.bin", bytes}, {"/w.bin", bytes}}})
+        .status()
+        .ToString();
   };
   EXPECT_THAT(error("../w.bin"), HasSubstr("outside the model's folder"));
   EXPECT_THAT(error("/w.bin"), HasSubstr("outside the model's folder"));

@@ -4,7 +4,7 @@
 
 #include <random>
 
-#include "server/serving/descriptor.h"
+#include "server/files/descriptor.h"
 #include "tests/serving/serving_fixture.h"
 
 namespace opserve::serving {

@@ -68,13 +68,14 @@ TEST_F(SavingTest, OpensTheSampleOfFormat2) {
 
 TEST_F(SavingTest, RefusesEveryCutAndEveryChangedByte) {
   const std::string sample = SampleOfFormat(2);
-  ASSERT_OK(ReadSavedNetwork(sample, host_));
+  const auto read = [&](std::string_view file) { return ReadSavedNetwork(file, host_); };
+  ASSERT_OK(read(sample));
   for (size_t at = 0; at < sample.size(); ++at) {
     std::string changed = sample;
     changed[at] ^= 2;
     const char* cause = at < 8 ? "not a saved network" : at < 12 ? "reads up to 2" : "corrupt";
-    EXPECT_THAT(ReadSavedNetwork(changed, host_), FailsWith(Reason::kInvalidFile, cause)) << at;
-    EXPECT_THAT(ReadSavedNetwork(sample.substr(0, at), host_), FailsWith(Reason::kInvalidFile, ""));
+    EXPECT_THAT(read(changed), FailsWith(Reason::kInvalidFile, cause)) << at;
+    EXPECT_THAT(read(sample.substr(0, at)), FailsWith(Reason::kInvalidFile, ""));
   }
 }
 

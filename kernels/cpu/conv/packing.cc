@@ -1,5 +1,7 @@
 #include "kernels/cpu/conv/packing.h"
 
+#include <algorithm>
+
 #include "kernels/cpu/conv/winograd_points.h"
 
 namespace opserve::cpu {
@@ -20,15 +22,16 @@ Dims FilterPlaces(const ConvGeometry& g, FilterOrder order) {
   return places;
 }
 
-template <typename T>
-void Pack(const T* source, T* packed, const Dims& places, int64_t groups, int64_t channels,
-          int block) {
+// Calls `visit` for each element of the packed filters in turn, with its place among the row-major
+// weights, or -1 where it only fills a block.
+void ForEachPackedWeight(const Dims& places, int64_t groups, int64_t channels, int block,
+                         auto visit) {
   for (int64_t group = 0; group < groups; ++group) {
     for (int64_t first = 0; first < channels; first += block) {
       for (const int64_t place : places) {
         for (int64_t channel = first; channel < first + block; ++channel) {
-          *packed++ =
-              channel < channels ? source[(group * channels + channel) * places.size() + place] : 0;
+          visit(channel < channels ? (group * channels + channel) * std::ssize(places) + place
+                                   : -1);
         }
       }
     }
@@ -67,8 +70,10 @@ InputSpec BlockedWeights(const TensorType& weight, const ConvGeometry& geometry,
   const auto pack = [=](const std::byte* source, std::byte* packed, Stream&) {
     const Dims places = FilterPlaces(geometry, order);
     const auto pack_as = [&]<typename T>(T) {
-      Pack(reinterpret_cast<const T*>(source), reinterpret_cast<T*>(packed), places, groups,
-           channels, block);
+      T* next = reinterpret_cast<T*>(packed);
+      ForEachPackedWeight(places, groups, channels, block, [&](int64_t place) {
+        *next++ = place >= 0 ? reinterpret_cast<const T*>(source)[place] : 0;
+      });
     };
     if (has_points) {
       PackPoints(reinterpret_cast<const float*>(source), reinterpret_cast<float*>(packed), places,
@@ -76,6 +81,14 @@ InputSpec BlockedWeights(const TensorType& weight, const ConvGeometry& geometry,
     } else {
       wide.dtype == DType::kFloat64 ? pack_as(double{}) : pack_as(float{});
     }
+    return absl::OkStatus();
+  };
+  const auto unpack = [=](const std::byte* packed, std::byte* source, Stream&) {
+    const int64_t width = ByteSize(wide.dtype);
+    ForEachPackedWeight(FilterPlaces(geometry, order), groups, channels, block, [&](int64_t place) {
+      if (place >= 0) std::copy_n(packed, width, source + place * width);
+      packed += width;
+    });
     return absl::OkStatus();
   };
   return {.layout = Layout::RowMajor(wide),
@@ -86,18 +99,26 @@ InputSpec BlockedWeights(const TensorType& weight, const ConvGeometry& geometry,
               .bytes = wide.WithDim(0, groups * RoundUp(channels, block)).byte_size() *
                        (has_points ? 2 : 1),
               .pack = pack,
+              .unpack = has_points ? nullptr : decltype(Packing::unpack)(unpack),
           }};
 }
 
 Packing Joined(Packing first, Packing second) {
   const int64_t offset = OffsetAfter(first);
+  if (!first.unpack && second.unpack) {
+    first.unpack = [offset, unpack = std::move(second.unpack)](const std::byte* packed,
+                                                               std::byte* source, Stream& stream) {
+      return unpack(packed + offset, source, stream);
+    };
+  }
   return {.format = fmt::format("{}; {}", first.format, second.format),
           .bytes = offset + second.bytes,
           .pack = [offset, first = std::move(first.pack), second = std::move(second.pack)](
                       const std::byte* source, std::byte* packed, Stream& stream) -> absl::Status {
             RETURN_IF_ERROR(first(source, packed, stream));
             return second(source, packed + offset, stream);
-          }};
+          },
+          .unpack = std::move(first.unpack)};
 }
 
 }  // namespace opserve::cpu

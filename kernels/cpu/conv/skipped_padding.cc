@@ -20,10 +20,11 @@ int64_t OffsetOf(const Layout& layout, int64_t index) {
 
 Packing AsItIs(const Layout& weights) {
   const int64_t bytes = weights.byte_size();
-  return {"copy", bytes, [bytes](const std::byte* source, std::byte* packed, Stream&) {
-            std::memcpy(packed, source, bytes);
-            return absl::OkStatus();
-          }};
+  const auto copy = [bytes](const std::byte* from, std::byte* to, Stream&) {
+    std::memcpy(to, from, bytes);
+    return absl::OkStatus();
+  };
+  return {"copy", bytes, copy, copy};
 }
 
 // A flag for whether any weight is not finite. If so, flags for [filter][tap] follow.

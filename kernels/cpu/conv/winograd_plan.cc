@@ -77,24 +77,48 @@ void TransformFilters(const FilterTransform& transform, const float* filters, in
   }
 }
 
-void PackWeights(const WinogradPlan& plan, const float* source, float* packed) {
+// The 3x3 taps of a panel's filters over one input channel and plane.
+struct SlicePlace {
+  int64_t source, filter_pitch, filters;  // Among the row-major weights.
+  int64_t packed, point_pitch;
+};
+
+void ForEachSlice(const WinogradPlan& plan, auto visit) {
   const ConvGeometry& g = plan.geometry;
-  const FilterTransform transform =
-      plan.tile > 1 ? FilterTransformFor(plan.tile) : FilterTransform();
   const int64_t depth = plan.depth(), filter_size = 9 * depth;
   for (int64_t first = 0; first < g.out_channels; first += plan.panel_width) {
     const int64_t block = first - first % WinogradPlan::kBlockChannels;
     const int64_t block_width =
         std::min(WinogradPlan::kBlockChannels, plan.packed_channels() - block);
-    float* const panel = packed + (block * plan.points() + first - block) * depth;
+    const int64_t panel = (block * plan.points() + first - block) * depth;
     for (int64_t k = 0; k < depth; ++k) {
       const int64_t plane = k / g.in_channels, channel = k % g.in_channels;
-      TransformFilters(transform,
-                       source + first * filter_size + (channel * g.depth.taps + plane) * 9,
-                       filter_size, g.out_channels - first, plan.panel_width,
-                       panel + k * plan.panel_width, block_width * depth);
+      visit(SlicePlace{first * filter_size + (channel * g.depth.taps + plane) * 9, filter_size,
+                       std::min(g.out_channels - first, plan.panel_width),
+                       panel + k * plan.panel_width, block_width * depth});
     }
   }
+}
+
+void PackWeights(const WinogradPlan& plan, const float* source, float* packed) {
+  const FilterTransform transform =
+      plan.tile > 1 ? FilterTransformFor(plan.tile) : FilterTransform();
+  ForEachSlice(plan, [&](const SlicePlace& at) {
+    TransformFilters(transform, source + at.source, at.filter_pitch, at.filters, plan.panel_width,
+                     packed + at.packed, at.point_pitch);
+  });
+}
+
+// For tiles of 1, whose points are the taps themselves.
+void UnpackWeights(const WinogradPlan& plan, const float* packed, float* source) {
+  ForEachSlice(plan, [&](const SlicePlace& at) {
+    for (int64_t i = 0; i < at.filters; ++i) {
+      for (int tap = 0; tap < 9; ++tap) {
+        source[at.source + i * at.filter_pitch + tap] =
+            packed[at.packed + tap * at.point_pitch + i];
+      }
+    }
+  });
 }
 
 }  // namespace
@@ -132,10 +156,15 @@ Packing WinogradPlan::Weights(const TensorType& weight) const {
     PackWeights(plan, reinterpret_cast<const float*>(source), reinterpret_cast<float*>(packed));
     return absl::OkStatus();
   };
+  const auto unpack = [plan = *this](const std::byte* packed, std::byte* source, Stream&) {
+    UnpackWeights(plan, reinterpret_cast<const float*>(packed), reinterpret_cast<float*>(source));
+    return absl::OkStatus();
+  };
   return {.format = fmt::format("Winograd filters {}: tiles of {}, panels of {}", weight.shape,
                                 tile, panel_width),
           .bytes = packed_weights() * int64_t{sizeof(float)},
-          .pack = pack};
+          .pack = pack,
+          .unpack = tile > 1 ? nullptr : decltype(Packing::unpack)(unpack)};
 }
 
 }  // namespace opserve::cpu

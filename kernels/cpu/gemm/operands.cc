@@ -40,10 +40,22 @@ Packing PanelPacking(int64_t taps, int64_t tap_stride, int64_t run, int64_t colu
     }
     return absl::OkStatus();
   };
+  const auto unpack = [=](const std::byte* panel, std::byte* source, Stream&) {
+    constexpr int64_t kBytes = sizeof(float);
+    for (int64_t column = 0; column < columns; column += width) {
+      for (int64_t tap = 0; tap < taps; ++tap, panel += run * width * kBytes) {
+        TileCopyFor(kBytes)(panel, {width, 1},
+                            source + (tap * tap_stride + column * strides.column) * kBytes, strides,
+                            {run, std::min(width, columns - column)});
+      }
+    }
+    return absl::OkStatus();
+  };
   return {.format = fmt::format("panels of {}: {} runs of {} by {}, strides {},{},{}", width, taps,
                                 run, columns, tap_stride, strides.row, strides.column),
           .bytes = taps * run * RoundUp(columns, width) * int64_t{sizeof(float)},
-          .pack = pack};
+          .pack = pack,
+          .unpack = unpack};
 }
 
 }  // namespace opserve::cpu

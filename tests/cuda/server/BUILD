@@ -65,6 +65,7 @@ cc_test(
 ) for name in [
     "counts",
     "self_check",
+    "weights",
 ]]
 
 sh_test(

@@ -2,7 +2,7 @@
 
 #include <unistd.h>
 
-namespace opserve::serving {
+namespace opserve {
 
 // Owns a file descriptor, or the -1 of a call that failed.
 class Descriptor {
@@ -21,4 +21,4 @@ class Descriptor {
   const int number_;
 };
 
-}  // namespace opserve::serving
+}  // namespace opserve
