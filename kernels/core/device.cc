@@ -176,7 +176,12 @@ absl::StatusOr<std::byte*> Device::TakeBlock(BlockCache::Key key) {
   std::unique_lock lock(mutex_);
   RETURN_IF_ERROR(Charge(key.bytes));
   if (std::byte* cached = cache_.Take(key)) return cached;
-  Free(cache_.ShrinkTo(CacheLimit()), lock);
+  int64_t kept = CacheLimit();
+  // At a new peak the block takes the place of cached ones, so that they do not add to it.
+  if (is_host() && used_bytes_ == most_used_) {
+    kept = std::min(kept, std::max(cache_.bytes() - key.bytes, kSmallCacheBytes / 4));
+  }
+  Free(cache_.ShrinkTo(kept), lock);
   absl::StatusOr<std::byte*> block = AllocateBlock(key.bytes);
   if (HasReason(block.status(), Reason::kOutOfMemory)) {
     Trim();
