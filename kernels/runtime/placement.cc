@@ -43,6 +43,15 @@ std::vector<bool> FindWeights(const Graph& graph) {
   return weights;
 }
 
+// A vmap adds such axes to a weight, whose forms must still be found.
+Layout WithoutLeadingOnes(Layout layout) {
+  while (layout.rank() > 1 && layout.dim(0) == 1) {
+    layout.shape.erase(layout.shape.begin());
+    layout.strides.erase(layout.strides.begin());
+  }
+  return layout;
+}
+
 class Placer {
  public:
   Placer(const Graph& graph, const Placement& placement, Counters& counters)
@@ -163,7 +172,7 @@ class Placer {
     for (size_t i = 0; i < inputs.size(); ++i) {
       const bool is_weight = reuse == Reuse::kWithSource || IsWeight(primitive, i);
       ASSIGN_OR_RETURN(step.inputs.emplace_back(),
-                       Conform(inputs[i], spec.inputs[i], *step.backend, is_weight));
+                       Conform(inputs[i], spec.inputs[i], step, is_weight));
     }
     if (spec.scratch_bytes > 0) {
       step.scratch = AddStorage(Kind::kIntermediate, step.backend->device(), spec.scratch_bytes);
@@ -197,9 +206,10 @@ class Placer {
     return Error(Reason::kUnsupported, "{}, and there is no fallback", step.fallback_reason);
   }
 
-  // Makes an operand what a kernel of `backend` asks for.
-  absl::StatusOr<Operand> Conform(Operand operand, const InputSpec& wanted, const Backend& backend,
+  // Makes an operand what the kernel of `reader` asks for.
+  absl::StatusOr<Operand> Conform(Operand operand, const InputSpec& wanted, const Step& reader,
                                   bool is_weight) {
+    const Backend& backend = *reader.backend;
     operand = Transfer(operand, backend.device(), is_weight);
     if (!operand.layout.SameAs(wanted.layout) || operand.byte_offset % wanted.alignment != 0) {
       if (!wanted.layout.is_dense()) {
@@ -208,7 +218,7 @@ class Placer {
       ASSIGN_OR_RETURN(operand, Copy(operand, wanted.layout, ReuseOf(operand, is_weight)));
       operand = Transfer(operand, backend.device(), is_weight);
     }
-    return wanted.packing ? Pack(operand, *wanted.packing, backend, is_weight) : operand;
+    return wanted.packing ? Pack(operand, *wanted.packing, reader, is_weight) : operand;
   }
 
   absl::StatusOr<Operand> Copy(const Operand& source, const Layout& layout, Reuse reuse) {
@@ -224,15 +234,17 @@ class Placer {
     return conversions_[key] = std::move(result);
   }
 
-  Operand Pack(const Operand& source, const Packing& packing, const Backend& backend,
-               bool is_weight) {
+  Operand Pack(const Operand& source, const Packing& packing, const Step& reader, bool is_weight) {
+    const Backend& backend = *reader.backend;
+    // Only a matrix means the same whatever its rank.
+    const int rank = Is<prim::MatMul>(*reader.primitive) ? 2 : source.layout.rank();
     const KernelSpec spec{.name = packing.format, .output = Bytes(packing.bytes)};
     Step step{.name = "Pack", .backend = &backend, .inputs = {source}, .packs_weights = true};
     step.kernel = MakeKernel(spec, [pack = packing.pack](const KernelArgs& args, Stream& stream) {
       return pack(args.inputs[0], args.output, stream);
     });
     Operand packed = Emit(std::move(step), backend.device(), ReuseOf(source, is_weight),
-                          fmt::format("{} {}", backend.name(), packing.format));
+                          fmt::format("{} {} {}", backend.name(), rank, packing.format));
     if (Derivation* made = FromStandIn(packed)) {
       made->rebuild = UndoPacking(packing, source, storage(source).bytes, backend.device());
     }
@@ -275,8 +287,8 @@ class Placer {
     step.origins = origins_;
     if (kind == Kind::kDerived) {
       const Operand& source = step.inputs[0];
-      std::string form =
-          fmt::format("{}: {}+{} to {}", how, source.layout, source.byte_offset, layout);
+      std::string form = fmt::format("{}: {}+{} to {}", how, WithoutLeadingOnes(source.layout),
+                                     source.byte_offset, WithoutLeadingOnes(layout));
       step.packs_weights = true;
       if (stand_ins_.contains(source.storage)) stand_ins_.insert(output.storage);
       plan_.derivations.push_back({std::move(form), std::move(step)});

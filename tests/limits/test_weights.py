@@ -104,6 +104,17 @@ def test_weights_are_in_memory_once_from_the_start_of_loading(serve, repository,
     assert 64 * MIB <= Caller(server).count("served_model_bytes") < 65 * MIB
 
 
+def test_a_dynamic_batch_runs_on_the_same_packed_weights(serve, repository):
+    batching = "dynamic_batching {preferred_batch_size: 3 max_queue_delay_microseconds: 60000000}"
+    add_model(repository, "m", f"max_batch_size: 3 {batching}", layers(2))
+    server = serve()
+    assert load(server).status == 200
+    with ThreadPoolExecutor(3) as pool:
+        for y in pool.map(lambda _: infer(server, rows(1)), range(3)):
+            assert_array_equal(y, rows(1))
+    assert Caller(server).count("served_model_bytes") == 8 * MIB
+
+
 @pytest.mark.parametrize("write", [write_raw, write_external])
 def test_a_load_that_cannot_fit_reads_no_weight(serve, repository, write):
     write(repository, layers(8))
