@@ -1,13 +1,32 @@
 package(default_visibility = ["//server/main:__pkg__"])
 
+FUZZED = [
+    "//server/main:__pkg__",
+    "//tests/fuzzers:__pkg__",
+]
+
+cc_library(
+    name = "account",
+    srcs = ["account.cc"],
+    hdrs = ["account.h"],
+    deps = ["//server/quota"],
+)
+
+cc_library(
+    name = "body",
+    srcs = ["body.cc"],
+    hdrs = ["body.h"],
+    deps = [
+        ":account",
+        "@conda//:abseil",
+    ],
+)
+
 cc_library(
     name = "json",
     srcs = ["json.cc"],
     hdrs = ["json.h"],
-    visibility = [
-        "//server/main:__pkg__",
-        "//tests/fuzzers:__pkg__",
-    ],
+    visibility = FUZZED,
     deps = [
         "//kernels/core:status",
         "@conda//:json",
@@ -16,10 +35,37 @@ cc_library(
 )
 
 cc_library(
+    name = "json_source",
+    srcs = ["json_source.cc"],
+    hdrs = ["json_source.h"],
+    deps = [
+        ":account",
+        "//kernels/core:shape",
+        "@conda//:abseil",
+    ],
+)
+
+cc_library(
+    name = "json_document",
+    srcs = ["json_document.cc"],
+    hdrs = ["json_document.h"],
+    visibility = FUZZED,
+    deps = [
+        ":account",
+        ":json",
+        ":json_source",
+    ],
+)
+
+cc_library(
     name = "message",
     srcs = ["message.cc"],
     hdrs = ["message.h"],
-    deps = [":json"],
+    deps = [
+        ":account",
+        ":body",
+        ":json",
+    ],
 )
 
 cc_library(
@@ -27,6 +73,7 @@ cc_library(
     srcs = ["compression.cc"],
     hdrs = ["compression.h"],
     deps = [
+        ":body",
         "@conda//:abseil",
         "@conda//:zlib",
     ],
@@ -72,16 +119,16 @@ cc_library(
         "tensor_json.h",
     ],
     hdrs = ["infer_codec.h"],
-    visibility = [
-        "//server/main:__pkg__",
-        "//tests/fuzzers:__pkg__",
-    ],
+    visibility = FUZZED,
     deps = [
-        ":json",
+        ":body",
+        ":json_document",
+        ":json_source",
         ":message",
         "//kernels/core:dtype",
         "//proto/inference:messages",
         "//server/serving:datatypes",
+        "//server/serving:response",
     ],
 )
 
@@ -91,10 +138,11 @@ cc_library(
     hdrs = ["rest.h"],
     deps = [
         ":infer_codec",
-        ":json",
+        ":json_document",
         ":message",
         "//kernels/core:dtype",
         "//proto/inference:messages",
+        "//server/access:policy",
         "//server/log",
         "//server/serving:datatypes",
         "//server/serving:inference_server",

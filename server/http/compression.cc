@@ -1,12 +1,13 @@
 #include "server/http/compression.h"
 
+#include <absl/cleanup/cleanup.h>
 #include <absl/log/check.h>
 #include <absl/strings/ascii.h>
 #include <absl/strings/numbers.h>
 #include <absl/strings/str_split.h>
 
+#include <array>
 #include <climits>
-#include <new>
 #include <utility>
 
 #define ZLIB_CONST
@@ -41,24 +42,34 @@ std::optional<Encoding> PreferredEncoding(std::string_view accept_encoding) {
   return best;
 }
 
-std::string Compress(std::string_view bytes, Encoding encoding) {
+absl::StatusOr<Body> Compress(const Body& body, Encoding encoding, Account& account) {
+  RETURN_IF_ERROR(account.Expect(body.size()));
   constexpr int kGzipFraming = 16, kMemoryLevel = 8;
-  constexpr size_t kMoreThanZlibFraming = 32;
-  std::string packed(compressBound(bytes.size()) + kMoreThanZlibFraming, '\0');
-  CHECK_LE(packed.size(), UINT_MAX);
-  z_stream stream{.next_in = reinterpret_cast<const Bytef*>(bytes.data()),
-                  .avail_in = static_cast<uInt>(bytes.size()),
-                  .next_out = reinterpret_cast<Bytef*>(packed.data()),
-                  .avail_out = static_cast<uInt>(packed.size())};
+  z_stream stream{};
   // Higher levels take several times as long, and gain little on tensors.
   if (deflateInit2(&stream, Z_BEST_SPEED, Z_DEFLATED,
                    MAX_WBITS + (encoding == Encoding::kGzip ? kGzipFraming : 0), kMemoryLevel,
                    Z_DEFAULT_STRATEGY) != Z_OK) {
-    throw std::bad_alloc();
+    return Error(Reason::kOutOfMemory, "the server ran out of memory");
   }
-  CHECK_EQ(deflate(&stream, Z_FINISH), Z_STREAM_END);
-  packed.resize(stream.total_out);
-  deflateEnd(&stream);
+  const absl::Cleanup end_stream = [&stream] { deflateEnd(&stream); };
+
+  Body packed;
+  const auto pack = [&](std::string_view bytes, int flush) -> absl::Status {
+    CHECK_LE(bytes.size(), UINT_MAX);
+    stream.next_in = reinterpret_cast<const Bytef*>(bytes.data());
+    stream.avail_in = static_cast<uInt>(bytes.size());
+    std::array<char, 16 << 10> out;
+    do {
+      stream.next_out = reinterpret_cast<Bytef*>(out.data());
+      stream.avail_out = out.size();
+      CHECK_NE(deflate(&stream, flush), Z_STREAM_ERROR);
+      RETURN_IF_ERROR(packed.Append({out.data(), out.size() - stream.avail_out}, account));
+    } while (stream.avail_out == 0);
+    return absl::OkStatus();
+  };
+  for (const std::string_view piece : body.Pieces()) RETURN_IF_ERROR(pack(piece, Z_NO_FLUSH));
+  RETURN_IF_ERROR(pack({}, Z_FINISH));
   return packed;
 }
 

@@ -2,8 +2,9 @@
 #pragma once
 
 #include <optional>
-#include <string>
 #include <string_view>
+
+#include "server/http/body.h"
 
 namespace opserve::http {
 
@@ -15,6 +16,7 @@ std::string_view NameOf(Encoding encoding);
 // The one that an Accept-Encoding header likes best, unless that is no compression.
 std::optional<Encoding> PreferredEncoding(std::string_view accept_encoding);
 
-std::string Compress(std::string_view bytes, Encoding encoding);
+// Fails at once unless `account` has room for as much again as `body`.
+absl::StatusOr<Body> Compress(const Body& body, Encoding encoding, Account& account);
 
 }  // namespace opserve::http

@@ -46,16 +46,45 @@ std::optional<Response> CheckTransferEncoding(const httplib::Request& request) {
 }
 
 void Send(Response response, const httplib::Request& request, httplib::Response& reply) {
-  const std::optional<Encoding> encoding =
-      PreferredEncoding(request.get_header_value("Accept-Encoding"));
   Editable(request).headers.erase("Accept-Encoding");
-  if (encoding && response.may_compress) {
-    response.body = Compress(response.body, *encoding);
-    response.headers["Content-Encoding"] = NameOf(*encoding);
-  }
   reply.status = response.status;
   for (const auto& [name, value] : response.headers) reply.set_header(name, value);
-  reply.set_content(std::move(response.body), response.content_type);
+  // The library copies a plain content, to write it together with the headers.
+  if (response.body.size() < Body::kPieceBytes) {
+    reply.set_content(response.body.Join(), response.content_type);
+    return;
+  }
+  const auto body = std::make_shared<const Body>(std::move(response.body));
+  reply.set_content_provider(
+      body->size(), response.content_type, [body](size_t, size_t, httplib::DataSink& sink) {
+        return std::ranges::all_of(body->Pieces(), [&](std::string_view piece) {
+          return sink.write(piece.data(), piece.size());
+        });
+      });
+}
+
+// Without room for a compressed copy, the response goes as it is.
+void CompressIfAsked(const httplib::Request& request, Response& response, Account& account) {
+  if (!response.may_compress) return;
+  const std::optional<Encoding> encoding =
+      PreferredEncoding(request.get_header_value("Accept-Encoding"));
+  if (!encoding) return;
+  absl::StatusOr<Body> packed = Compress(response.body, *encoding, account);
+  if (!packed.ok()) return;
+  response.body = *std::move(packed);
+  response.headers["Content-Encoding"] = NameOf(*encoding);
+}
+
+absl::Status AppendToBody(std::string_view bytes, std::string& body, Account& account) {
+  RETURN_IF_ERROR(account.Charge(std::ssize(bytes)));
+  // A body that is chunked or compressed outgrows its buffer, and is then there twice for a moment.
+  Device::Reservation copy(account.host());
+  if (body.size() + bytes.size() > body.capacity() &&
+      std::ssize(body) > access::Policy::kSmallMessageBytes) {
+    RETURN_IF_ERROR(copy.GrowTo(std::ssize(body)));
+  }
+  body += bytes;
+  return absl::OkStatus();
 }
 
 // For what the library refuses by itself. It gives no cause, only a status.
@@ -159,17 +188,13 @@ class MeteredStream final : public httplib::Stream {
 // What a request holds from when it is let in until its reply is sent.
 struct Admitted {
   Admitted(Site& site, const std::string& owner, std::shared_ptr<void> connection)
-      : site(site),
-        owner(owner),
-        bytes(site.policy.bytes, owner),
-        connection(std::move(connection)) {
+      : site(site), owner(owner), connection(std::move(connection)) {
     ++site.running_requests;
   }
   ~Admitted() { --site.running_requests; }
 
   Site& site;
   const std::string owner;
-  Quota::Reservation bytes;
   const std::shared_ptr<void> connection;
 };
 
@@ -180,6 +205,7 @@ class Connection final : private httplib::Server {
     set_keep_alive_max_count(INT32_MAX);
     set_keep_alive_timeout(access::kIdleConnectionTimeout);
     set_payload_max_length(SIZE_MAX);  // Receive has the limit.
+    svr_sock_ = socket;  // Without one, the library takes itself to be stopping, and cuts replies.
     Route();
   }
 
@@ -210,6 +236,7 @@ class Connection final : private httplib::Server {
     stream_.BeginRequest();
     is_ending_ = is_last;
     if (!process_request(stream_, "", 0, "", 0, is_last, is_ending_, nullptr)) is_ending_ = true;
+    account_.reset();
     admitted_.reset();
   }
 
@@ -224,6 +251,8 @@ class Connection final : private httplib::Server {
         Send(*refusal, request, reply);
         return Routing::Handled;
       }
+      account_.emplace(site_.policy.bytes, site_.policy.limits.max_bytes_in_flight,
+                       site_.policy.host, admitted_ ? admitted_->owner : "");
       path_ = request.path;
       if (request.method != "POST") {
         Send(Answer(request, ""), request, reply);
@@ -244,7 +273,7 @@ class Connection final : private httplib::Server {
       // The library tells the caller that an error ends the connection, but would read on.
       is_ending_ = true;
       stream_.Allow(0);
-      if (!reply.body.empty()) return Routing::Unhandled;
+      if (reply.has_header("Content-Type")) return Routing::Unhandled;
       Send(LibraryRefusal(reply.status), request, reply);
       return Routing::Handled;
     });
@@ -279,10 +308,9 @@ class Connection final : private httplib::Server {
       const auto size = static_cast<int64_t>(body.size() + count);
       if (size > site_.max_body_bytes) {
         refusal = too_large();
-      } else if (const absl::Status room = admitted_->bytes.GrowTo(size); !room.ok()) {
+      } else if (const absl::Status room = AppendToBody({bytes, count}, body, *account_);
+                 !room.ok()) {
         refusal = Refusal(room);
-      } else {
-        body.append(bytes, count);
       }
       return !refusal;
     });
@@ -314,9 +342,11 @@ class Connection final : private httplib::Server {
         .is_abandoned = [this] { return socket_.HasHungUp(); },
         .owner = admitted_ ? std::string_view(admitted_->owner) : "",
         .peer = peer_,
+        .account = *account_,
     });
-    if (!admitted_) return response;
-    const absl::Status room = admitted_->bytes.GrowTo(std::ssize(response.body));
+    CompressIfAsked(request, response, *account_);
+    const absl::Status room =
+        account_->Settle(response.body.text_bytes(), response.body.tensor_bytes());
     if (!room.ok()) return Refusal(access::NoRoomForReply(room));
     return response;
   }
@@ -327,6 +357,7 @@ class Connection final : private httplib::Server {
   MeteredStream stream_{socket_};
   std::string certificate_, path_;
   std::optional<Admitted> admitted_;  // Empty for a probe.
+  std::optional<Account> account_;
   bool is_ending_ = false;
 };
 

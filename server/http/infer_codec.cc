@@ -5,6 +5,8 @@
 
 #include <algorithm>
 
+#include "server/http/json_document.h"
+#include "server/http/json_source.h"
 #include "server/http/tensor_json.h"
 #include "server/serving/datatypes.h"
 
@@ -68,9 +70,17 @@ absl::Status ReadShape(const Json& tensor, std::string_view what,
   return absl::OkStatus();
 }
 
+absl::Status AddRawInput(std::string_view bytes, Device& host, InferRequest& request) {
+  ASSIGN_OR_RETURN(std::shared_ptr<Buffer> raw, host.Allocate(std::ssize(bytes)));
+  std::ranges::copy(std::as_bytes(std::span(bytes)), raw->data());
+  request.raw_inputs.push_back(std::move(raw));
+  return absl::OkStatus();
+}
+
 // Takes the input's bytes, if it has any, off the front of `binary`.
-absl::Status ReadInput(const Json& tensor, std::string_view& binary, ModelInferRequest& request) {
-  ModelInferRequest::InferInputTensor& input = *request.add_inputs();
+absl::Status ReadInput(const Json& tensor, const Document& document, std::string_view& binary,
+                       Device& host, InferRequest& request) {
+  ModelInferRequest::InferInputTensor& input = *request.message.add_inputs();
   ASSIGN_OR_RETURN(*input.mutable_name(), NameOfTensor(tensor, "an input"));
   const std::string what = fmt::format("input {:?}", input.name());
   ASSIGN_OR_RETURN(*input.mutable_datatype(), StringMember(tensor, "datatype", what));
@@ -93,14 +103,14 @@ absl::Status ReadInput(const Json& tensor, std::string_view& binary, ModelInferR
                    "whose length is in the header {}",
                    what, size, binary.size(), kJsonLengthHeader);
     }
-    request.add_raw_input_contents(binary.substr(0, size));
+    RETURN_IF_ERROR(AddRawInput(binary.substr(0, size), host, request));
     binary.remove_prefix(size);
   } else if (!data->is_null()) {
-    std::string& raw = *request.add_raw_input_contents();
+    const std::optional<DType> dtype = DTypeOf(input.datatype());
     // The model refuses any other datatype, and can say which it takes.
-    if (const std::optional<DType> dtype = DTypeOf(input.datatype())) {
-      ASSIGN_OR_RETURN(raw, ReadElements(*data, *dtype, what));
-    }
+    if (!dtype) return AddRawInput({}, host, request);
+    ASSIGN_OR_RETURN(request.raw_inputs.emplace_back(),
+                     ReadElements(document.excerpts.at(data), *dtype, what, host));
   }
   return absl::OkStatus();
 }
@@ -121,79 +131,147 @@ absl::Status ReadOutput(const Json& tensor, ModelInferRequest& request, OutputFo
 }
 
 // A proxy may have dropped the header that says where the JSON ends.
-absl::StatusOr<Json> ParseRequest(std::string_view json) {
-  absl::StatusOr<Json> body = ParseObject(json);
-  if (body.ok() || !absl::StrContains(json, "\"binary_data_size\"")) return body;
+absl::StatusOr<Document> ParseRequest(std::string_view json, Account& account) {
+  absl::StatusOr<Document> body = ParseObject(json, account, Bulk::kTensorData);
+  if (!absl::IsInvalidArgument(body.status()) || !absl::StrContains(json, "\"binary_data_size\"")) {
+    return body;
+  }
   return WithContext(body.status(),
                      fmt::format("with binary data, the header {} must give the JSON's length",
                                  kJsonLengthHeader));
 }
 
-// Without its closing brace, so that more members can follow.
-std::string OpenObject(const Json& object) {
-  std::string text = Dump(object);
-  text.pop_back();
-  return text;
-}
-
-absl::Status WriteOutput(const inference::ModelInferResponse::InferOutputTensor& output,
-                         std::string_view raw, Form form, std::string& text) {
-  Json head = {{"name", output.name()},
-               {"datatype", output.datatype()},
-               {"shape", Json::array_t(output.shape().begin(), output.shape().end())}};
-  // Triton's C++ client takes an output with any parameter at all for a binary one.
-  if (form == Form::kBinary) head["parameters"]["binary_data_size"] = raw.size();
-  text += OpenObject(head);
-  if (form == Form::kJson) {
-    text += ",\"data\":";
-    const std::optional<DType> dtype = DTypeOf(output.datatype());
-    if (!dtype) {
-      WriteStrings(raw, text);
-    } else if (const int64_t count = std::ssize(raw) / ByteSize(*dtype); count <= kMaxJsonValues) {
-      WriteElements(raw, *dtype, text);
-    } else {
-      return Error(Reason::kLimitExceeded,
-                   "output {:?} has {} elements, over the limit of {} for JSON; ask for it with "
-                   "the parameter binary_data",
-                   output.name(), count, kMaxJsonValues);
+class ResponseWriter {
+ public:
+  ResponseWriter(serving::Response response, const OutputForms& forms, Account& account)
+      : response_(std::move(response)), account_(account) {
+    for (const auto& output : response_.head.outputs()) {
+      const auto chosen = forms.by_name.find(output.name());
+      forms_.push_back(chosen == forms.by_name.end() ? forms.otherwise : chosen->second);
     }
   }
-  text += '}';
-  return absl::OkStatus();
-}
+
+  absl::StatusOr<Response> Write(const std::string& id) && {
+    RETURN_IF_ERROR(Reserve());
+    const inference::ModelInferResponse& head = response_.head;
+    RETURN_IF_ERROR(Append(fmt::format(R"({{{}"model_name":{},"model_version":{},"outputs":[)",
+                                       id.empty() ? "" : fmt::format(R"("id":{},)", Dump(id)),
+                                       Dump(head.model_name()), Dump(head.model_version()))));
+    for (int i = 0; i < head.outputs_size(); ++i) RETURN_IF_ERROR(WriteOutput(i));
+    RETURN_IF_ERROR(Append("]}"));
+    if (std::ranges::count(forms_, Form::kBinary) > 0) {
+      reply_.content_type = "application/octet-stream";
+      reply_.headers[kJsonLengthHeader] = std::to_string(reply_.body.size());
+    }
+    for (int i = 0; i < head.outputs_size(); ++i) {
+      if (forms_[i] == Form::kBinary) RETURN_IF_ERROR(WriteBinary(i));
+    }
+    return std::move(reply_);
+  }
+
+ private:
+  static bool IsSentInPlace(int64_t bytes) { return bytes >= Body::kPieceBytes; }
+
+  // Refuses what is sure not to fit. How long numbers are as text shows only as they are written.
+  absl::Status Reserve() {
+    constexpr int64_t kMinNumberBytes = 2;
+    int64_t tensor_bytes = 0, min_text_bytes = 0;
+    for (int i = 0; i < response_.head.outputs_size(); ++i) {
+      const auto& output = response_.head.outputs(i);
+      const int64_t bytes = response_.contents[i].size();
+      if (forms_[i] == Form::kBinary) {
+        (IsSentInPlace(bytes) ? tensor_bytes : min_text_bytes) += bytes;
+      } else if (const std::optional<DType> dtype = DTypeOf(output.datatype())) {
+        const int64_t count = bytes / ByteSize(*dtype);
+        if (count > kMaxJsonValues) {
+          return Error(Reason::kLimitExceeded,
+                       "output {:?} has {} elements, over the limit of {} for JSON; ask for it "
+                       "with the parameter binary_data",
+                       output.name(), count, kMaxJsonValues);
+        }
+        min_text_bytes += count * kMinNumberBytes;
+      } else {
+        min_text_bytes += bytes / 7 * 6;  // Quotes and a comma are one byte less than a length.
+      }
+    }
+    RETURN_IF_ERROR(account_.ChargeTensors(tensor_bytes));
+    return account_.Expect(min_text_bytes);
+  }
+
+  absl::Status WriteOutput(int index) {
+    const auto& output = response_.head.outputs(index);
+    // Triton's C++ client takes an output with any parameter at all for a binary one.
+    const std::string parameters = forms_[index] == Form::kBinary
+                                       ? fmt::format(R"("parameters":{{"binary_data_size":{}}},)",
+                                                     response_.contents[index].size())
+                                       : "";
+    RETURN_IF_ERROR(Append(fmt::format(R"({}{{"datatype":"{}","name":{},{}"shape":[{}])",
+                                       index > 0 ? "," : "", output.datatype(), Dump(output.name()),
+                                       parameters, fmt::join(output.shape(), ","))));
+    if (forms_[index] == Form::kJson) {
+      RETURN_IF_ERROR(Append(R"(,"data":)"));
+      ASSIGN_OR_RETURN(const auto raw, TakeContents(index));
+      const std::optional<DType> dtype = DTypeOf(output.datatype());
+      RETURN_IF_ERROR(dtype ? WriteElements(BytesOf(*raw), *dtype, reply_.body, account_)
+                            : WriteStrings(BytesOf(*raw), reply_.body, account_));
+    }
+    return Append("}");
+  }
+
+  absl::Status WriteBinary(int index) {
+    ASSIGN_OR_RETURN(auto raw, TakeContents(index));
+    if (!IsSentInPlace(raw->size())) return Append(BytesOf(*raw));
+    reply_.body.Append(std::move(raw));
+    return absl::OkStatus();
+  }
+
+  absl::StatusOr<std::shared_ptr<const Buffer>> TakeContents(int index) {
+    return std::exchange(response_.contents[index], {}).OnHost(account_.host());
+  }
+
+  absl::Status Append(std::string_view text) { return reply_.body.Append(text, account_); }
+
+  serving::Response response_;
+  std::vector<Form> forms_;  // Of each output.
+  Account& account_;
+  Response reply_{.may_compress = true};
+};
 
 }  // namespace
 
-absl::StatusOr<OutputForms> ReadInferRequest(std::string_view json, std::string_view binary,
-                                             ModelInferRequest& request) {
+absl::Status ReadInferRequest(std::string_view json, std::string_view binary, Account& account,
+                              InferRequest& request) {
   constexpr std::string_view kWhat = "the request";
-  ASSIGN_OR_RETURN(const Json body, ParseRequest(json));
-  ASSIGN_OR_RETURN(*request.mutable_id(), StringMember(body, "id", kWhat));
+  ASSIGN_OR_RETURN(const Document document, ParseRequest(json, account));
+  const Json& body = document.root;
+  ModelInferRequest& message = request.message;
+  ASSIGN_OR_RETURN(*message.mutable_id(), StringMember(body, "id", kWhat));
   ASSIGN_OR_RETURN(const Json* parameters,
-                   ReadParameters(body, kWhat, *request.mutable_parameters()));
+                   ReadParameters(body, kWhat, *message.mutable_parameters()));
   ASSIGN_OR_RETURN(const bool all_binary, BoolMember(*parameters, "binary_data_output", kWhat));
   ASSIGN_OR_RETURN(const Json* inputs, ArrayMember(body, "inputs", kWhat));
   ASSIGN_OR_RETURN(const Json* outputs, ArrayMember(body, "outputs", kWhat));
 
-  for (const Json& input : *inputs) RETURN_IF_ERROR(ReadInput(input, binary, request));
+  for (const Json& input : *inputs) {
+    RETURN_IF_ERROR(ReadInput(input, document, binary, account.host(), request));
+  }
   if (!binary.empty()) {
     return Error(Reason::kInvalidRequest, "the body has {} bytes that belong to no input",
                  binary.size());
   }
-  OutputForms forms{.otherwise = all_binary ? Form::kBinary : Form::kJson};
-  for (const Json& output : *outputs) RETURN_IF_ERROR(ReadOutput(output, request, forms));
-  return forms;
+  request.forms.otherwise = all_binary ? Form::kBinary : Form::kJson;
+  for (const Json& output : *outputs) RETURN_IF_ERROR(ReadOutput(output, message, request.forms));
+  return absl::OkStatus();
 }
 
-absl::StatusOr<OutputForms> ReadRawInferRequest(std::string body,
-                                                const inference::ModelConfig& config,
-                                                ModelInferRequest& request) {
+absl::Status ReadRawInferRequest(std::string_view body, const inference::ModelConfig& config,
+                                 Device& host, InferRequest& request) {
   if (config.input_size() != 1 || std::ranges::count(config.input(0).dims(), -1) > 1) {
     return Error(Reason::kInvalidRequest,
                  "a body with no JSON needs a model with one input, of at most one dynamic size");
   }
   const inference::ModelInput& declared = config.input(0);
-  ModelInferRequest::InferInputTensor& input = *request.add_inputs();
+  ModelInferRequest::InferInputTensor& input = *request.message.add_inputs();
   input.set_name(declared.name());
   input.set_datatype(absl::StripPrefix(inference::DataType_Name(declared.data_type()), "TYPE_"));
 
@@ -202,32 +280,13 @@ absl::StatusOr<OutputForms> ReadRawInferRequest(std::string body,
   for (const int64_t size : declared.dims()) dynamic_size /= std::max<int64_t>(size, 1);
   if (config.max_batch_size() > 0) input.add_shape(1);
   for (const int64_t size : declared.dims()) input.add_shape(size < 0 ? dynamic_size : size);
-  request.add_raw_input_contents(std::move(body));
-  return OutputForms{.otherwise = Form::kBinary};
+  request.forms.otherwise = Form::kBinary;
+  return AddRawInput(body, host, request);
 }
 
-absl::StatusOr<Response> WriteInferResponse(const inference::ModelInferResponse& response,
-                                            const OutputForms& forms) {
-  Json head = {{"model_name", response.model_name()}, {"model_version", response.model_version()}};
-  if (!response.id().empty()) head["id"] = response.id();
-
-  Response reply{.body = OpenObject(head) + ",\"outputs\":[", .may_compress = true};
-  std::vector<std::string_view> binary;
-  for (int i = 0; i < response.outputs_size(); ++i) {
-    const auto chosen = forms.by_name.find(response.outputs(i).name());
-    const Form form = chosen == forms.by_name.end() ? forms.otherwise : chosen->second;
-    const std::string_view raw = response.raw_output_contents(i);
-    if (i > 0) reply.body += ',';
-    RETURN_IF_ERROR(WriteOutput(response.outputs(i), raw, form, reply.body));
-    if (form == Form::kBinary) binary.push_back(raw);
-  }
-  reply.body += "]}";
-  if (!binary.empty()) {
-    reply.content_type = "application/octet-stream";
-    reply.headers[kJsonLengthHeader] = std::to_string(reply.body.size());
-  }
-  for (const std::string_view raw : binary) reply.body += raw;
-  return reply;
+absl::StatusOr<Response> WriteInferResponse(serving::Response response, const InferRequest& request,
+                                            Account& account) {
+  return ResponseWriter(std::move(response), request.forms, account).Write(request.message.id());
 }
 
 }  // namespace opserve::http

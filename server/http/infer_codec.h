@@ -2,13 +2,15 @@
 #pragma once
 
 #include <map>
-#include <optional>
+#include <memory>
 #include <string>
 #include <string_view>
+#include <vector>
 
 #include "kernels/core/status.h"
 #include "proto/inference/messages.pb.h"
 #include "server/http/message.h"
+#include "server/serving/response.h"
 
 namespace opserve::http {
 
@@ -23,16 +25,22 @@ struct OutputForms {
   Form otherwise = Form::kJson;
 };
 
+struct InferRequest {
+  inference::ModelInferRequest message;
+  std::vector<std::shared_ptr<Buffer>> raw_inputs;  // In place of its raw_input_contents.
+  OutputForms forms;
+};
+
 // Fills all of `request` but the model's name and version.
-absl::StatusOr<OutputForms> ReadInferRequest(std::string_view json, std::string_view binary,
-                                             inference::ModelInferRequest& request);
+absl::Status ReadInferRequest(std::string_view json, std::string_view binary, Account& account,
+                              InferRequest& request);
 
 // The same for a body with no JSON, which is one sample of the model's one input.
-absl::StatusOr<OutputForms> ReadRawInferRequest(std::string body,
-                                                const inference::ModelConfig& config,
-                                                inference::ModelInferRequest& request);
+absl::Status ReadRawInferRequest(std::string_view body, const inference::ModelConfig& config,
+                                 Device& host, InferRequest& request);
 
-absl::StatusOr<Response> WriteInferResponse(const inference::ModelInferResponse& response,
-                                            const OutputForms& forms);
+// It lets go of each output once it is copied. Large binary ones are sent without a copy.
+absl::StatusOr<Response> WriteInferResponse(serving::Response response, const InferRequest& request,
+                                            Account& account);
 
 }  // namespace opserve::http

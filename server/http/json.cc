@@ -9,52 +9,6 @@ namespace {
 using google::protobuf::FieldDescriptor;
 using google::protobuf::Message;
 
-// Checks the limits before the parser allocates anything, and puts quotes around the numbers that
-// JSON lacks. The result is empty if there are none.
-absl::StatusOr<std::string> Prepare(std::string_view text) {
-  std::string quoted;
-  size_t copied = 0;
-  int64_t values = 0;
-  int depth = 0;
-  for (size_t at = 0; at < text.size(); ++at) {
-    switch (text[at]) {
-      case '"':
-        for (++at; at < text.size() && text[at] != '"'; ++at) {
-          if (text[at] == '\\') ++at;
-        }
-        break;
-      case '[':
-      case '{': ++depth, ++values; break;
-      case ']':
-      case '}': --depth; break;
-      case ',': ++values; break;
-      case '-':
-      case 'I':
-      case 'N':
-        for (const std::string_view word : {"NaN", "Infinity", "-Infinity"}) {
-          if (!text.substr(at).starts_with(word)) continue;
-          quoted.append(text, copied, at - copied).append("\"").append(word).append("\"");
-          copied = at + word.size();
-          at = copied - 1;
-          break;
-        }
-        break;
-      default: break;
-    }
-    if (depth > kMaxJsonDepth) {
-      return Error(Reason::kInvalidRequest, "the JSON is nested over the limit of {} deep",
-                   kMaxJsonDepth);
-    }
-    if (values > kMaxJsonValues) {
-      return Error(Reason::kLimitExceeded,
-                   "the JSON has over the limit of {} values; send tensors as binary data",
-                   kMaxJsonValues);
-    }
-  }
-  if (copied > 0) quoted.append(text, copied);
-  return quoted;
-}
-
 // One value of a field. `index` counts only if the field is repeated.
 Json ValueOf(const Message& message, const FieldDescriptor* field, int index = 0) {
   const google::protobuf::Reflection& reflection = *message.GetReflection();
@@ -100,21 +54,6 @@ absl::StatusOr<const Json*> TypedMember(const Json& object, std::string_view key
 }
 
 }  // namespace
-
-absl::StatusOr<Json> ParseObject(std::string_view text) {
-  if (text.empty()) return Json::object();
-  ASSIGN_OR_RETURN(const std::string quoted, Prepare(text));
-  Json value;
-  try {
-    value = Json::parse(quoted.empty() ? text : std::string_view(quoted));
-  } catch (const Json::exception& error) {
-    std::string_view cause = error.what();
-    cause.remove_prefix(cause.find(' ') + 1);  // The exception's name.
-    return Error(Reason::kInvalidRequest, "the body is not valid JSON: {:.300}", cause);
-  }
-  if (!value.is_object()) return Mismatch("the body", "a JSON object", value);
-  return value;
-}
 
 std::string Dump(const Json& value) {
   return value.dump(-1, ' ', /*ensure_ascii=*/false, Json::error_handler_t::replace);

@@ -15,14 +15,6 @@ namespace opserve::http {
 
 using Json = nlohmann::json;
 
-// A parsed value takes many times the memory of its text.
-inline constexpr int64_t kMaxJsonValues = int64_t{1} << 24;
-inline constexpr int kMaxJsonDepth = 32;
-
-// An empty text is an empty object. NaN, Infinity and -Infinity, which Python writes although JSON
-// lacks them, become strings.
-absl::StatusOr<Json> ParseObject(std::string_view text);
-
 // Bytes that are not UTF-8 are replaced.
 std::string Dump(const Json& value);
 

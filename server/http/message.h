@@ -6,23 +6,27 @@
 #include <string>
 #include <string_view>
 
+#include "server/http/account.h"
+#include "server/http/body.h"
+
 namespace opserve::http {
 
 struct Request {
   std::string_view method;  // HEAD arrives as GET.
   std::string_view path;    // Percent-decoded, and valid UTF-8.
-  std::string body;         // Decompressed.
+  std::string body;         // Decompressed, and charged to the account.
   // Empty if there is no such header. Letter case does not matter.
   std::function<std::string(const std::string& name)> header;
   // Whether the caller has hung up, or the server can wait no longer.
   std::function<bool()> is_abandoned;
   std::string_view owner;  // As Authenticator names it.
   std::string_view peer;   // Names the connection.
+  Account& account;        // It lasts until the response has been sent.
 };
 
 struct Response {
   int status = 200;
-  std::string body;
+  Body body;
   std::string content_type = "application/json";
   std::map<std::string, std::string> headers;
   // tritonclient's asyncio form accepts gzip on every request, but decodes only inference results.

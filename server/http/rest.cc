@@ -1,12 +1,15 @@
 #include "server/http/rest.h"
 
+#include <absl/cleanup/cleanup.h>
 #include <absl/strings/escaping.h>
+#include <absl/strings/match.h>
 #include <absl/strings/numbers.h>
 #include <absl/strings/str_split.h>
 #include <absl/strings/strip.h>
 
+#include "server/access/policy.h"
 #include "server/http/infer_codec.h"
-#include "server/http/json.h"
+#include "server/http/json_document.h"
 #include "server/log/log.h"
 #include "server/serving/inference_server.h"
 
@@ -24,12 +27,15 @@ struct Exchange {
   std::string name, version;
   std::string request_id;
 
+  Interruption interruption() const {
+    return {.is_cancelled = request.is_abandoned,
+            .client = std::string(request.owner.empty() ? request.peer : request.owner),
+            .owner = std::string(request.owner)};
+  }
+
   template <typename Message>
   auto Ask(const Message& message) const {
-    return server.Handle(
-        message, {.is_cancelled = request.is_abandoned,
-                  .client = std::string(request.owner.empty() ? request.peer : request.owner),
-                  .owner = std::string(request.owner)});
+    return server.Handle(message, interruption());
   }
 
   template <typename Message>
@@ -41,14 +47,28 @@ struct Exchange {
   }
 };
 
+// For a failure to count a reply, by when the request has run.
+absl::Status AboutReply(const absl::Status& status) {
+  return HasReason(status, Reason::kQueueFull) ? access::NoRoomForReply(status) : status;
+}
+
 Response Reply(const Json& body, bool is_true = true) {
   return {.status = is_true ? 200 : 400, .body = Dump(body)};
 }
 
+// Charges the tree and its text first.
+absl::StatusOr<Json> ChargedJson(const google::protobuf::Message& message, Exchange& exchange) {
+  constexpr int64_t kExpansion = 16;  // A field of 8 bytes becomes a node with its name.
+  RETURN_IF_ERROR(AboutReply(
+      exchange.request.account.Charge(static_cast<int64_t>(message.SpaceUsedLong()) * kExpansion)));
+  return ToJson(message);
+}
+
 template <typename Message>
-Outcome Reply(const absl::StatusOr<Message>& message) {
+Outcome Reply(const absl::StatusOr<Message>& message, Exchange& exchange) {
   RETURN_IF_ERROR(message.status());
-  return Reply(ToJson(*message));
+  ASSIGN_OR_RETURN(const Json body, ChargedJson(*message, exchange));
+  return Reply(body);
 }
 
 Outcome Live(Exchange& exchange) {
@@ -62,7 +82,7 @@ Outcome Ready(Exchange& exchange) {
 }
 
 Outcome ServerMetadata(Exchange& exchange) {
-  return Reply(exchange.Ask(inference::ServerMetadataRequest()));
+  return Reply(exchange.Ask(inference::ServerMetadataRequest()), exchange);
 }
 
 Outcome ModelReady(Exchange& exchange) {
@@ -71,21 +91,23 @@ Outcome ModelReady(Exchange& exchange) {
 }
 
 Outcome ModelMetadata(Exchange& exchange) {
-  return Reply(exchange.AskAboutModel<inference::ModelMetadataRequest>());
+  return Reply(exchange.AskAboutModel<inference::ModelMetadataRequest>(), exchange);
 }
 
 Outcome ModelConfig(Exchange& exchange) {
   ASSIGN_OR_RETURN(const auto response, exchange.AskAboutModel<inference::ModelConfigRequest>());
-  return Reply(ToJson(response.config()));
+  ASSIGN_OR_RETURN(const Json config, ChargedJson(response.config(), exchange));
+  return Reply(config);
 }
 
 Outcome Statistics(Exchange& exchange) {
-  return Reply(exchange.AskAboutModel<inference::ModelStatisticsRequest>());
+  return Reply(exchange.AskAboutModel<inference::ModelStatisticsRequest>(), exchange);
 }
 
-absl::StatusOr<OutputForms> ReadInferBody(Exchange& exchange,
-                                          inference::ModelInferRequest& request) {
-  std::string body = std::move(exchange.request.body);  // Freed before the request waits.
+absl::Status ReadInferBody(Exchange& exchange, InferRequest& request) {
+  const std::string body = std::move(exchange.request.body);  // Freed before the request waits.
+  Account& account = exchange.request.account;
+  const absl::Cleanup refund = [&] { account.Refund(std::ssize(body)); };
   const std::string header = exchange.request.header(kJsonLengthHeader);
   size_t json_length = body.size();
   if (!header.empty() && (!absl::SimpleAtoi(header, &json_length) || json_length > body.size())) {
@@ -94,39 +116,60 @@ absl::StatusOr<OutputForms> ReadInferBody(Exchange& exchange,
   }
   if (header.empty() || json_length > 0) {
     const std::string_view bytes = body;
-    return ReadInferRequest(bytes.substr(0, json_length), bytes.substr(json_length), request);
+    return ReadInferRequest(bytes.substr(0, json_length), bytes.substr(json_length), account,
+                            request);
   }
   ASSIGN_OR_RETURN(const auto model, exchange.AskAboutModel<inference::ModelConfigRequest>());
-  return ReadRawInferRequest(std::move(body), model.config(), request);
+  return ReadRawInferRequest(body, model.config(), account.host(), request);
 }
 
 Outcome Infer(Exchange& exchange) {
-  inference::ModelInferRequest request;
-  request.set_model_name(exchange.name);
-  request.set_model_version(exchange.version);
-  const absl::StatusOr<OutputForms> forms = ReadInferBody(exchange, request);
-  exchange.request_id = request.id();
-  RETURN_IF_ERROR(forms.status());
-  ASSIGN_OR_RETURN(const auto response, exchange.Ask(request));
-  return WriteInferResponse(response, *forms);
+  InferRequest request;
+  request.message.set_model_name(exchange.name);
+  request.message.set_model_version(exchange.version);
+  const absl::Status status = ReadInferBody(exchange, request);
+  exchange.request_id = request.message.id();
+  RETURN_IF_ERROR(status);
+  Outcome reply;
+  RETURN_IF_ERROR(exchange.server.Infer(request.message, std::move(request.raw_inputs),
+                                        exchange.interruption(), [&](serving::Response response) {
+                                          reply = WriteInferResponse(std::move(response), request,
+                                                                     exchange.request.account);
+                                          return AboutReply(reply.status());
+                                        }));
+  return reply;
 }
 
 Outcome Index(Exchange& exchange) {
-  ASSIGN_OR_RETURN(const Json body, ParseObject(exchange.request.body));
-  ASSIGN_OR_RETURN(const bool only_ready, BoolMember(body, "ready", kBody));
+  ASSIGN_OR_RETURN(const Document body,
+                   ParseObject(exchange.request.body, exchange.request.account));
+  ASSIGN_OR_RETURN(const bool only_ready, BoolMember(body.root, "ready", kBody));
   inference::RepositoryIndexRequest request;
   request.set_ready(only_ready);
   ASSIGN_OR_RETURN(const auto response, exchange.Ask(request));
-  return Reply(Member(ToJson(response), "models"));
+  ASSIGN_OR_RETURN(const Json index, ChargedJson(response, exchange));
+  return Reply(Member(index, "models"));
 }
 
-absl::Status ReadParameter(const std::string& name, const Json& value,
+// `text` is the excerpt of a string. `copies` grows by what is made of it.
+absl::Status ReadFile(const std::string& name, std::string_view text, Device::Reservation& copies,
+                      std::string& bytes) {
+  const bool has_escapes = absl::StrContains(text, '\\');
+  RETURN_IF_ERROR(copies.GrowTo(copies.bytes() + std::ssize(text) * (has_escapes ? 2 : 1)));
+  const std::optional<std::string> plain = has_escapes ? Unescape(text) : std::nullopt;
+  if (absl::Base64Unescape(plain ? *plain : text, &bytes)) return absl::OkStatus();
+  return Mismatch(fmt::format("parameter {:?}", name), "base64", text.substr(0, 60));
+}
+
+absl::Status ReadParameter(const std::string& name, const Json& value, const Document& body,
+                           Device::Reservation& copies,
                            inference::ModelRepositoryParameter& parameter) {
   if (name.starts_with("file:")) {
-    if (!value.is_string() || !absl::Base64Unescape(value.get_ref<const std::string&>(),
-                                                    parameter.mutable_bytes_param())) {
+    const auto file = body.excerpts.find(&value);
+    if (!value.is_string() || file == body.excerpts.end()) {
       return Mismatch(fmt::format("parameter {:?}", name), "base64", value);
     }
+    RETURN_IF_ERROR(ReadFile(name, file->second.text, copies, *parameter.mutable_bytes_param()));
   } else if (value.is_boolean()) {
     parameter.set_bool_param(value.get<bool>());
   } else if (value.is_number_integer()) {
@@ -140,16 +183,28 @@ absl::Status ReadParameter(const std::string& name, const Json& value,
   return absl::OkStatus();
 }
 
+// It frees the body, whose charge then stands for the files, which are smaller.
+template <typename Message>
+absl::Status ReadParameters(Exchange& exchange, Message& request) {
+  Account& account = exchange.request.account;
+  Device::Reservation copies(account.host());
+  const std::string text = std::move(exchange.request.body);
+  ASSIGN_OR_RETURN(const Document body, ParseObject(text, account, Bulk::kFiles));
+  ASSIGN_OR_RETURN(const Json* parameters, ObjectMember(body.root, "parameters", kBody));
+  for (const auto& [name, value] : parameters->items()) {
+    RETURN_IF_ERROR(
+        ReadParameter(name, value, body, copies, (*request.mutable_parameters())[name]));
+  }
+  return absl::OkStatus();
+}
+
 template <typename Message>
 Outcome LoadOrUnload(Exchange& exchange) {
-  ASSIGN_OR_RETURN(const Json body, ParseObject(exchange.request.body));
-  ASSIGN_OR_RETURN(const Json* parameters, ObjectMember(body, "parameters", kBody));
   Message request;
   request.set_model_name(exchange.name);
-  for (const auto& [name, value] : parameters->items()) {
-    RETURN_IF_ERROR(ReadParameter(name, value, (*request.mutable_parameters())[name]));
-  }
-  return Reply(exchange.Ask(request));
+  RETURN_IF_ERROR(ReadParameters(exchange, request));
+  RETURN_IF_ERROR(exchange.Ask(request).status());
+  return Reply(Json::object());
 }
 
 Outcome RegionStatus(Exchange& exchange) {
@@ -157,12 +212,16 @@ Outcome RegionStatus(Exchange& exchange) {
   request.set_name(exchange.name);
   ASSIGN_OR_RETURN(const auto response, exchange.Ask(request));
   Json regions = Json::array();
-  for (const auto& [name, region] : response.regions()) regions.push_back(ToJson(region));
+  for (const auto& [name, region] : response.regions()) {
+    ASSIGN_OR_RETURN(regions.emplace_back(), ChargedJson(region, exchange));
+  }
   return Reply(regions);
 }
 
 Outcome RegisterRegion(Exchange& exchange) {
-  ASSIGN_OR_RETURN(const Json body, ParseObject(exchange.request.body));
+  ASSIGN_OR_RETURN(const Document document,
+                   ParseObject(exchange.request.body, exchange.request.account));
+  const Json& body = document.root;
   inference::SystemSharedMemoryRegisterRequest request;
   request.set_name(exchange.name);
   ASSIGN_OR_RETURN(*request.mutable_key(), StringMember(body, "key", kBody));
@@ -170,14 +229,14 @@ Outcome RegisterRegion(Exchange& exchange) {
   ASSIGN_OR_RETURN(const uint64_t byte_size, SizeMember(body, "byte_size", kBody));
   request.set_offset(offset);
   request.set_byte_size(byte_size);
-  return Reply(exchange.Ask(request));
+  return Reply(exchange.Ask(request), exchange);
 }
 
 template <typename Message>
 Outcome Unregister(Exchange& exchange) {
   Message request;
   request.set_name(exchange.name);
-  return Reply(exchange.Ask(request));
+  return Reply(exchange.Ask(request), exchange);
 }
 
 Outcome NoCudaRegions(Exchange&) { return Reply(Json::array()); }

@@ -18,6 +18,7 @@ cc_library(
         "//server/quota",
         "//server/rpc:service",
         "//server/serving:inference_server",
+        "//server/serving:response",
     ],
 )
 

@@ -22,7 +22,7 @@ class OrderedStream {
   struct Steps {
     // Reads never overlap, and neither do writes. Nothing is read after the first false.
     std::function<bool(Request&)> read;
-    std::function<Response(const Request&)> handle;
+    std::function<Response(Request&)> handle;
     std::function<void(const Response&)> write;
     std::function<size_t(const Request&)> bytes_of;
     // Asked before each thread starts, with their number. Its calls never overlap.

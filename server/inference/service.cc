@@ -6,6 +6,7 @@
 #include "server/log/log.h"
 #include "server/quota/quota.h"
 #include "server/serving/inference_server.h"
+#include "server/serving/response.h"
 
 namespace opserve {
 namespace {
@@ -30,18 +31,24 @@ struct StreamRequest {
   Exchange::Ticket ticket;
 };
 
+// At least what the message will have, also within a stream's.
+int64_t WireBytes(const serving::Response& response, const std::string& id) {
+  constexpr int64_t kFieldBytes = 6, kStreamFields = 64;
+  return static_cast<int64_t>(response.head.ByteSizeLong() + id.size()) +
+         response.contents_bytes() + kFieldBytes * (std::ssize(response.contents) + 1) +
+         kStreamFields;
+}
+
 // Left to gRPC, an oversized reply would end a whole stream.
-absl::Status CheckFits(const ModelInferResponse& response, size_t max_bytes) {
-  constexpr size_t kStreamFields = 64;
-  const size_t bytes = response.ByteSizeLong();
-  if (bytes + kStreamFields <= max_bytes) return absl::OkStatus();
+absl::Status CheckFits(int64_t bytes, int64_t max_bytes) {
+  if (bytes <= max_bytes) return absl::OkStatus();
   return Error(Reason::kLimitExceeded,
                "the reply has {} bytes, over gRPC's limit of {}; raise --max-bytes-in-flight, or "
                "use REST or shared memory",
                bytes, max_bytes);
 }
 
-ModelStreamInferResponse StreamReply(const ModelInferRequest& request,
+ModelStreamInferResponse StreamReply(ModelInferRequest& request,
                                      absl::StatusOr<ModelInferResponse> result) {
   ModelStreamInferResponse reply;
   ModelInferResponse& response = *reply.mutable_infer_response();
@@ -49,10 +56,14 @@ ModelStreamInferResponse StreamReply(const ModelInferRequest& request,
     response = *std::move(result);
   } else {
     reply.set_error_message(wire::ToProto(result.status()).message());
-    response.set_id(request.id());
+    response.set_id(std::move(*request.mutable_id()));
   }
   (*response.mutable_parameters())["triton_final_response"].set_bool_param(true);
   return reply;
+}
+
+LoggedRequest StartLog(std::string_view method, const Exchange& exchange) {
+  return {method, "", exchange.Metadata("x-request-id"), std::chrono::steady_clock::now()};
 }
 
 class InferenceService {
@@ -68,11 +79,20 @@ class InferenceService {
                               std::is_same_v<Request, inference::ServerReadyRequest>;
     const auto handle = [service, name](Exchange& exchange, const Request& request,
                                         Response& response) -> absl::Status {
-      ASSIGN_OR_RETURN(response, service->Ask(name, request, exchange, exchange.interruption()));
+      ASSIGN_OR_RETURN(response, service->Ask(name, request, exchange));
       return absl::OkStatus();
     };
     return rpc::Unary<Request, Response>(
         name, handle, kIsProbe ? rpc::Admission::kProbe : rpc::Admission::kGuarded);
+  }
+
+  absl::Status ModelInfer(Exchange& exchange) {
+    ModelInferRequest request;
+    RETURN_IF_ERROR(exchange.Receive(request));
+    ASSIGN_OR_RETURN(const auto reply,
+                     Infer("ModelInfer", request, exchange, exchange.interruption(),
+                           [&](int64_t bytes) { return exchange.ExpectReply(bytes); }));
+    return exchange.Reply(reply);
   }
 
   absl::Status ModelStreamInfer(Exchange& exchange) {
@@ -83,32 +103,42 @@ class InferenceService {
 
  private:
   template <typename Request>
-  auto Ask(std::string_view method, const Request& request, const Exchange& exchange,
-           const Interruption& interruption)
+  auto Ask(std::string_view method, const Request& request, const Exchange& exchange)
       -> decltype(std::declval<serving::InferenceServer&>().Handle(request)) {
-    constexpr bool kInfers = std::is_same_v<Request, ModelInferRequest>;
-    LoggedRequest logged{method, "", exchange.Metadata("x-request-id"),
-                         std::chrono::steady_clock::now()};
+    LoggedRequest logged = StartLog(method, exchange);
     if constexpr (requires { request.model_name(); }) logged.model = request.model_name();
-    auto result = server_.Handle(request, interruption);
-    if constexpr (kInfers) {
-      if (!request.id().empty()) logged.id = request.id();
-      if (result.ok()) {
-        if (absl::Status fits = CheckFits(*result, max_reply_bytes_); !fits.ok())
-          result = std::move(fits);
-      }
-    }
-    if (kInfers || !result.ok()) LogRequest(logged, result.status());
+    auto result = server_.Handle(request, exchange.interruption());
+    if (!result.ok()) LogRequest(logged, result.status());
     return result;
   }
 
-  absl::StatusOr<ModelInferResponse> Infer(const StreamRequest& request, Exchange& exchange,
+  // The reply is counted by `expect_reply` before it is built, and takes over the request's id.
+  absl::StatusOr<ModelInferResponse> Infer(std::string_view method, ModelInferRequest& request,
+                                           const Exchange& exchange,
+                                           const Interruption& interruption,
+                                           absl::FunctionRef<absl::Status(int64_t)> expect_reply) {
+    LoggedRequest logged = StartLog(method, exchange);
+    ModelInferResponse reply;
+    const absl::Status status =
+        server_.Infer(request, {}, interruption, [&](serving::Response response) -> absl::Status {
+          const int64_t bytes = WireBytes(response, request.id());
+          RETURN_IF_ERROR(CheckFits(bytes, max_reply_bytes_));
+          RETURN_IF_ERROR(expect_reply(bytes));
+          ASSIGN_OR_RETURN(reply, serving::ToMessage(std::move(response)));
+          return absl::OkStatus();
+        });
+    logged.model = request.model_name();
+    if (!request.id().empty()) logged.id = request.id();
+    LogRequest(logged, status);
+    RETURN_IF_ERROR(status);
+    reply.set_id(std::move(*request.mutable_id()));
+    return reply;
+  }
+
+  absl::StatusOr<ModelInferResponse> Infer(StreamRequest& request, Exchange& exchange,
                                            const Interruption& interruption) {
-    ASSIGN_OR_RETURN(auto response,
-                     Ask("ModelStreamInfer", request.message, exchange, interruption));
-    RETURN_IF_ERROR(
-        exchange.ExpectReplyTo(request.ticket, static_cast<int64_t>(response.ByteSizeLong())));
-    return response;
+    return Infer("ModelStreamInfer", request.message, exchange, interruption,
+                 [&](int64_t bytes) { return exchange.ExpectReplyTo(request.ticket, bytes); });
   }
 
   // One request at a time: a call cannot end with a status while another thread reads from it.
@@ -139,7 +169,7 @@ class InferenceService {
                return request.ticket != nullptr;
              },
          .handle =
-             [&](const StreamRequest& request) {
+             [&](StreamRequest& request) {
                return StreamReply(request.message, Infer(request, exchange, shared));
              },
          .write = [&](const ModelStreamInferResponse& reply) { exchange.Write(reply); },
@@ -163,7 +193,8 @@ rpc::Service CreateInferenceService(serving::InferenceServer& server,
   InferenceService::Unary<inference::Name##Request, inference::Name##Response>(service, #Name),
   rpc::Service result{
       "inference.GRPCInferenceService",
-      {{"ModelStreamInfer", std::bind_front(&InferenceService::ModelStreamInfer, service)},
+      {{"ModelInfer", std::bind_front(&InferenceService::ModelInfer, service)},
+       {"ModelStreamInfer", std::bind_front(&InferenceService::ModelStreamInfer, service)},
        OPSERVE_INFERENCE_METHODS(UNARY)},
       /*is_inference=*/true};
 #undef UNARY

@@ -253,11 +253,14 @@ cc_library(
     name = "response",
     srcs = ["response.cc"],
     hdrs = ["response.h"],
+    visibility = PUBLIC,
     deps = [
         ":classification",
         ":datatypes",
         ":errors",
         ":request",
+        ":scheduler",
+        "//proto/inference:messages",
     ],
 )
 
@@ -271,6 +274,7 @@ cc_library(
         ":errors",
         ":options",
         ":registry",
+        ":request",
         ":response",
         "//kernels/core:version",
         "//kernels/runtime:lane",

@@ -5,40 +5,33 @@
 
 #include <algorithm>
 #include <cmath>
-#include <numeric>
+#include <cstring>
+#include <ranges>
 
 #include "server/serving/text_file.h"
 
 namespace opserve::serving {
 namespace {
 
-void AppendElement(std::string_view text, std::string& contents) {
-  const auto length = static_cast<uint32_t>(text.size());
-  contents.append(reinterpret_cast<const char*>(&length), sizeof length).append(text);
-}
+using Length = uint32_t;  // It comes before each element of BYTES.
 
 template <typename T>
-void AppendRow(std::span<const T> scores, int64_t count, std::span<const std::string> labels,
-               std::string& contents) {
-  std::vector<size_t> order(scores.size());
-  std::iota(order.begin(), order.end(), 0);
-  std::ranges::partial_sort(order, order.begin() + count, [&](size_t a, size_t b) {
-    const auto is_nan = [&](size_t index) {
+void RankRow(std::span<const T> scores, std::span<int64_t> best) {
+  const auto is_better = [&](int64_t a, int64_t b) {
+    const auto is_nan = [&](int64_t index) {
       return std::isnan(static_cast<double>(scores[index]));
     };
     if (is_nan(a) != is_nan(b)) return is_nan(b);
     return scores[a] > scores[b] || (!(scores[a] < scores[b]) && a < b);
-  });
-  for (const size_t index : std::span(order).first(count)) {
-    std::string text;
-    if constexpr (std::is_integral_v<T>) {
-      text = fmt::format("{}:{}", +scores[index], index);
-    } else {
-      text = fmt::format("{:f}:{}", static_cast<double>(scores[index]), index);
-    }
-    if (index < labels.size() && !labels[index].empty()) text.append(":").append(labels[index]);
-    AppendElement(text, contents);
-  }
+  };
+  std::ranges::partial_sort_copy(std::views::iota(int64_t{0}, std::ssize(scores)), best, is_better);
+}
+
+template <typename T>
+std::span<T> RowOf(const Tensor& tensor, int64_t row, int64_t rows) {
+  const std::span<T> all = tensor.elements<T>();
+  const size_t width = all.size() / rows;
+  return all.subspan(row * width, width);
 }
 
 }  // namespace
@@ -51,17 +44,51 @@ absl::StatusOr<std::vector<std::string>> ParseLabels(std::string_view file) {
   return labels;
 }
 
-std::string Classify(const Tensor& scores, int64_t rows, int64_t count,
-                     std::span<const std::string> labels) {
-  std::string contents;
+absl::StatusOr<Classes> Classes::Rank(Tensor scores, int64_t rows, int64_t count,
+                                      std::span<const std::string> labels) {
+  ASSIGN_OR_RETURN(Tensor best, Tensor::Allocate({DType::kInt64, {rows, count}}, scores.device()));
   VisitDType(scores.dtype(), [&]<typename T>(std::type_identity<T>) {
-    const std::span<const T> all = scores.elements<const T>();
     for (int64_t row = 0; row < rows; ++row) {
-      const size_t classes = all.size() / rows;
-      AppendRow(all.subspan(row * classes, classes), count, labels, contents);
+      RankRow(RowOf<const T>(scores, row, rows), RowOf<int64_t>(best, row, rows));
     }
   });
-  return contents;
+  return Classes(std::move(scores), std::move(best), labels);
+}
+
+Classes::Classes(Tensor scores, Tensor best, std::span<const std::string> labels)
+    : scores_(std::move(scores)), best_(std::move(best)), labels_(labels) {
+  ForEachElement([this](std::string_view text) {
+    byte_size_ += static_cast<int64_t>(sizeof(Length) + text.size());
+  });
+}
+
+void Classes::CopyTo(std::byte* target) const {
+  ForEachElement([&](std::string_view text) {
+    const auto length = static_cast<Length>(text.size());
+    std::memcpy(target, &length, sizeof length);
+    target = std::ranges::copy(std::as_bytes(std::span(text)), target + sizeof length).out;
+  });
+}
+
+void Classes::ForEachElement(absl::FunctionRef<void(std::string_view)> take) const {
+  const int64_t rows = best_.type().dim(0);
+  std::string text;
+  VisitDType(scores_.dtype(), [&]<typename T>(std::type_identity<T>) {
+    for (int64_t row = 0; row < rows; ++row) {
+      const std::span<const T> scores = RowOf<const T>(scores_, row, rows);
+      for (const int64_t index : RowOf<const int64_t>(best_, row, rows)) {
+        if constexpr (std::is_integral_v<T>) {
+          text = fmt::format("{}:{}", +scores[index], index);
+        } else {
+          text = fmt::format("{:f}:{}", static_cast<double>(scores[index]), index);
+        }
+        if (index < std::ssize(labels_) && !labels_[index].empty()) {
+          text.append(":").append(labels_[index]);
+        }
+        take(text);
+      }
+    }
+  });
 }
 
 }  // namespace opserve::serving

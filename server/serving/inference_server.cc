@@ -6,6 +6,7 @@
 #include "server/serving/datatypes.h"
 #include "server/serving/errors.h"
 #include "server/serving/registry.h"
+#include "server/serving/request.h"
 #include "server/serving/response.h"
 
 namespace opserve::serving {
@@ -63,6 +64,17 @@ ModelMetrics MetricsOf(const Model& model) {
   return metrics;
 }
 
+using RawInputs = std::vector<std::shared_ptr<Buffer>>;
+using Write = absl::FunctionRef<absl::Status(Response)>;
+
+// Leaves only what names the request. Clearing its fields would keep their memory.
+void Strip(ModelInferRequest& message) {
+  ModelInferRequest names;
+  names.set_model_name(std::move(*message.mutable_model_name()));
+  names.set_id(std::move(*message.mutable_id()));
+  message.Swap(&names);
+}
+
 // One request on its way through a model.
 class Inference {
  public:
@@ -70,10 +82,12 @@ class Inference {
       : model_(model), shared_memory_(shared_memory), host_(host) {}
 
   // Counts the request in the model's statistics.
-  RequestRecord Serve(const ModelInferRequest& message, const Interruption& interruption,
-                      ModelInferResponse& response) {
-    record_ = {.model = model_.name(), .version = model_.version(), .id = message.id()};
-    const absl::Status status = Catching([&] { return Run(message, interruption, response); });
+  RequestRecord Serve(ModelInferRequest& message, RawInputs raw_inputs,
+                      const Interruption& interruption, Write write) {
+    record_ = {.model = model_.name(), .version = model_.version()};
+    const absl::Status status =
+        Catching([&] { return Run(message, std::move(raw_inputs), interruption, write); });
+    record_.id = message.id();
     record_.status = About("model", model_.name(), status);
     if (HasReason(status, Reason::kQueueFull)) {
       record_.status = Unavailable("QUEUE_FULL", record_.status.message());
@@ -84,20 +98,22 @@ class Inference {
   }
 
  private:
-  absl::Status Run(const ModelInferRequest& message, const Interruption& interruption,
-                   ModelInferResponse& response) {
+  absl::Status Run(ModelInferRequest& message, RawInputs raw_inputs,
+                   const Interruption& interruption, Write write) {
     const Signature& signature = model_.signature();
-    ASSIGN_OR_RETURN(Request request,
-                     ReadRequest(message, signature, {shared_memory_, interruption.owner}, host_));
+    ASSIGN_OR_RETURN(Request request, ReadRequest(message, std::move(raw_inputs), signature,
+                                                  {shared_memory_, interruption.owner}, host_));
+    Strip(message);
     rows_ = model_.RowsOf(request.inputs);
     const Clock::time_point read = Clock::now();
-    ASSIGN_OR_RETURN(const Outcome outcome,
+    ASSIGN_OR_RETURN(Outcome outcome,
                      model_.Run(std::move(request.inputs), request.urgency, interruption));
     const Clock::time_point computed = Clock::now();
-    RETURN_IF_ERROR(WriteOutputs(request.outputs, outcome.outputs, signature, host_, response));
-    response.set_model_name(model_.name());
-    response.set_model_version(std::to_string(model_.version()));
-    response.set_id(message.id());
+    ASSIGN_OR_RETURN(Response response, MakeResponse(request, outcome.outputs, signature, host_));
+    outcome.outputs.clear();  // So that the response can free each tensor once it is copied.
+    response.head.set_model_name(model_.name());
+    response.head.set_model_version(std::to_string(model_.version()));
+    RETURN_IF_ERROR(write(std::move(response)));
 
     record_.queue = outcome.queue;
     record_.compute_input = read - start_ + outcome.compute_input;
@@ -174,6 +190,17 @@ std::vector<ModelMetrics> InferenceServer::Metrics() const {
   return metrics;
 }
 
+absl::Status InferenceServer::Infer(ModelInferRequest& request, RawInputs raw_inputs,
+                                    const Interruption& interruption, Write write) {
+  ASSIGN_OR_RETURN(const auto model,
+                   registry_->Find(request.model_name(), request.model_version()));
+  const RequestRecord record = Inference(*model, *shared_memory_, registry_->runtime().host)
+                                   .Serve(request, std::move(raw_inputs), interruption, write);
+  if (options_.on_request) options_.on_request(record);
+  registry_->NoticeFault(record.status);
+  return record.status;
+}
+
 absl::StatusOr<ServerLiveResponse> InferenceServer::Handle(const ServerLiveRequest&,
                                                            const Interruption&) {
   ServerLiveResponse response;
@@ -221,19 +248,6 @@ absl::StatusOr<ModelMetadataResponse> InferenceServer::Handle(const ModelMetadat
   response.set_platform(model->config().platform());
   for (const Port& port : model->signature().inputs) Describe(port, *response.add_inputs());
   for (const Port& port : model->signature().outputs) Describe(port, *response.add_outputs());
-  return response;
-}
-
-absl::StatusOr<ModelInferResponse> InferenceServer::Handle(const ModelInferRequest& request,
-                                                           const Interruption& interruption) {
-  ASSIGN_OR_RETURN(const auto model,
-                   registry_->Find(request.model_name(), request.model_version()));
-  ModelInferResponse response;
-  const RequestRecord record = Inference(*model, *shared_memory_, registry_->runtime().host)
-                                   .Serve(request, interruption, response);
-  if (options_.on_request) options_.on_request(record);
-  registry_->NoticeFault(record.status);
-  RETURN_IF_ERROR(record.status);
   return response;
 }
 

@@ -1,6 +1,8 @@
 // The Open Inference Protocol and Triton's extensions, whatever the transport.
 #pragma once
 
+#include <absl/functional/function_ref.h>
+
 #include <atomic>
 #include <memory>
 #include <vector>
@@ -10,6 +12,7 @@
 #include "server/serving/options.h"
 
 namespace opserve {
+class Buffer;
 class Device;
 class Engine;
 }  // namespace opserve
@@ -18,6 +21,7 @@ namespace opserve::serving {
 
 class Registry;
 class SharedMemory;
+struct Response;
 
 // One version that is ready. Its totals last through reloads, until it is unloaded.
 struct ModelMetrics {
@@ -52,16 +56,24 @@ class InferenceServer {
   std::vector<ModelMetrics> Metrics() const;
   Registry& registry() { return *registry_; }
 
-  // Handle(XRequest, interruption) gives an XResponse. The interruption is only asked on the
-  // calling thread. Requests are batched when they are in Handle together, so a stream needs
-  // several threads.
+  // Runs `request`, and gives the response to `write`, whose failure is the request's. It frees the
+  // request's inputs once it has read them. If there are `raw_inputs`, which are on the host, they
+  // stand for raw_input_contents and become the tensors without a copy.
+  //
+  // Requests are batched when they are in here together, so a stream needs several threads.
+  absl::Status Infer(inference::ModelInferRequest& request,
+                     std::vector<std::shared_ptr<Buffer>> raw_inputs,
+                     const Interruption& interruption,
+                     absl::FunctionRef<absl::Status(Response)> write);
+
+  // Handle(XRequest, interruption) gives an XResponse. Here and in Infer, the interruption is only
+  // asked on the calling thread.
 #define OPSERVE_INFERENCE_METHODS(METHOD) \
   METHOD(ServerLive)                      \
   METHOD(ServerReady)                     \
   METHOD(ModelReady)                      \
   METHOD(ServerMetadata)                  \
   METHOD(ModelMetadata)                   \
-  METHOD(ModelInfer)                      \
   METHOD(ModelConfig)                     \
   METHOD(ModelStatistics)                 \
   METHOD(RepositoryIndex)                 \

@@ -105,11 +105,21 @@ absl::StatusOr<Tensor> SoleValue(const Tensor& rows, Device& host) {
   return scalar;
 }
 
+absl::Status CheckSize(const TensorType& type, uint64_t bytes) {
+  if (std::cmp_equal(bytes, type.byte_size())) return absl::OkStatus();
+  return Error(Reason::kShapeMismatch, "its shape and datatype need {} bytes, got {}",
+               type.byte_size(), bytes);
+}
+
 class InputReader {
  public:
-  InputReader(const ModelInferRequest& message, const Signature& signature,
-              const OwnRegions& shared_memory, Device& host)
-      : message_(message), signature_(signature), shared_memory_(shared_memory), host_(host) {}
+  InputReader(const ModelInferRequest& message, std::vector<std::shared_ptr<Buffer>> raw_inputs,
+              const Signature& signature, const OwnRegions& shared_memory, Device& host)
+      : message_(message),
+        raw_inputs_(std::move(raw_inputs)),
+        signature_(signature),
+        shared_memory_(shared_memory),
+        host_(host) {}
 
   absl::StatusOr<std::vector<Tensor>> ReadAll() {
     std::vector<std::optional<Tensor>> given(signature_.inputs.size());
@@ -173,30 +183,42 @@ class InputReader {
   absl::StatusOr<Tensor> Read(const Input& input, const Port& port) {
     ASSIGN_OR_RETURN(const TensorType type, TypeOf(input, port));
     ASSIGN_OR_RETURN(const auto region, ReadRegion(input.parameters(), shared_memory_));
-    if (!region && message_.raw_input_contents().empty()) {
+    if (!region && raw_inputs_.empty() && message_.raw_input_contents().empty()) {
       return FromValues(type, input.contents(), host_);
     }
     if (input.contents().ByteSizeLong() > 0) {
       return Invalid("it cannot have `contents` beside raw or shared bytes");
     }
-    if (!region && raw_count_ == message_.raw_input_contents_size()) {
-      return Invalid("raw_input_contents has no entry for it");
-    }
-    const std::string_view raw =
-        region ? std::string_view() : message_.raw_input_contents(raw_count_++);
-    const uint64_t size = region ? region->byte_size : raw.size();
-    if (std::cmp_not_equal(size, type.byte_size())) {
-      return Error(Reason::kShapeMismatch, "its shape and datatype need {} bytes, got {}",
-                   type.byte_size(), size);
-    }
-    ASSIGN_OR_RETURN(Tensor tensor, Tensor::Allocate(type, host_));
-    if (region) RETURN_IF_ERROR(region->Read({tensor.data(), size}));
-    std::ranges::copy(std::as_bytes(std::span(raw)), tensor.data());
+    ASSIGN_OR_RETURN(Tensor tensor, region ? FromRegion(type, *region) : FromRaw(type));
     wire::NormalizeBools(tensor);
     return tensor;
   }
 
+  absl::StatusOr<Tensor> FromRegion(const TensorType& type, const Region& region) const {
+    RETURN_IF_ERROR(CheckSize(type, region.byte_size));
+    ASSIGN_OR_RETURN(Tensor tensor, Tensor::Allocate(type, host_));
+    RETURN_IF_ERROR(region.Read({tensor.data(), region.byte_size}));
+    return tensor;
+  }
+
+  absl::StatusOr<Tensor> FromRaw(const TensorType& type) {
+    if (raw_count_ < std::ssize(raw_inputs_)) {
+      std::shared_ptr<Buffer> buffer = std::move(raw_inputs_[raw_count_++]);
+      RETURN_IF_ERROR(CheckSize(type, buffer->size()));
+      return Tensor(type, std::move(buffer));
+    }
+    if (raw_count_ >= message_.raw_input_contents_size()) {
+      return Invalid("raw_input_contents has no entry for it");
+    }
+    const std::string& raw = message_.raw_input_contents(raw_count_++);
+    RETURN_IF_ERROR(CheckSize(type, raw.size()));
+    ASSIGN_OR_RETURN(Tensor tensor, Tensor::Allocate(type, host_));
+    std::ranges::copy(std::as_bytes(std::span(raw)), tensor.data());
+    return tensor;
+  }
+
   const ModelInferRequest& message_;
+  std::vector<std::shared_ptr<Buffer>> raw_inputs_;
   const Signature& signature_;
   const OwnRegions& shared_memory_;
   Device& host_;
@@ -242,14 +264,16 @@ absl::StatusOr<std::vector<RequestedOutput>> ReadOutputs(const ModelInferRequest
 
 }  // namespace
 
-absl::StatusOr<Request> ReadRequest(const ModelInferRequest& message, const Signature& signature,
-                                    const OwnRegions& shared_memory, Device& host) {
+absl::StatusOr<Request> ReadRequest(const ModelInferRequest& message,
+                                    std::vector<std::shared_ptr<Buffer>> raw_inputs,
+                                    const Signature& signature, const OwnRegions& shared_memory,
+                                    Device& host) {
   Request request;
   ASSIGN_OR_RETURN(request.urgency.priority, ReadCount(message.parameters(), "priority"));
   ASSIGN_OR_RETURN(request.urgency.timeout_microseconds,
                    ReadCount(message.parameters(), "timeout"));
   ASSIGN_OR_RETURN(request.outputs, ReadOutputs(message, signature, shared_memory));
-  InputReader reader(message, signature, shared_memory, host);
+  InputReader reader(message, std::move(raw_inputs), signature, shared_memory, host);
   ASSIGN_OR_RETURN(request.inputs, reader.ReadAll());
   for (RequestedOutput& output : request.outputs) {
     output.is_reshaped = !(reader.saw_bare_scalar() && output.port->is_wrapped_scalar);

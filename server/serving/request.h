@@ -1,6 +1,7 @@
 // An inference request, checked against its model.
 #pragma once
 
+#include <memory>
 #include <optional>
 #include <vector>
 
@@ -23,8 +24,10 @@ struct Request {
   Urgency urgency;
 };
 
-// Allocates no tensor that the message does not fill.
+// Allocates no tensor that the message does not fill. `raw_inputs` are as for
+// InferenceServer::Infer.
 absl::StatusOr<Request> ReadRequest(const inference::ModelInferRequest& message,
+                                    std::vector<std::shared_ptr<Buffer>> raw_inputs,
                                     const Signature& signature, const OwnRegions& shared_memory,
                                     Device& host);
 

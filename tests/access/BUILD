@@ -8,6 +8,7 @@ load("//tests/harness:defs.bzl", "pytest_test")
         "test_%s.py" % subject,
     ],
 ) for subject in [
+    "bodies_and_replies",
     "credentials",
     "http",
     "isolation",

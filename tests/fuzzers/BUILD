@@ -106,9 +106,11 @@ fuzzer(
     name = "rest",
     deps = [
         "//server/http:infer_codec",
-        "//server/http:json",
+        "//server/http:json_document",
+        "//server/quota",
         "//server/serving:datatypes",
         "//server/serving:request",
+        "//server/serving:response",
     ],
 )
 

@@ -5,9 +5,11 @@
 #include <absl/strings/str_split.h>
 
 #include "server/http/infer_codec.h"
-#include "server/http/json.h"
+#include "server/http/json_document.h"
+#include "server/quota/quota.h"
 #include "server/serving/datatypes.h"
 #include "server/serving/request.h"
+#include "server/serving/response.h"
 #include "tests/fuzzers/target.h"
 
 namespace opserve::fuzzers {
@@ -29,18 +31,16 @@ serving::Signature SignatureFor(const ModelInferRequest& request) {
   return signature;
 }
 
-inference::ModelInferResponse Echo(const serving::Request& request) {
-  inference::ModelInferResponse response;
-  for (const serving::RequestedOutput& wanted : request.outputs) {
-    const Tensor& tensor = request.inputs[wanted.port->index];
-    auto& output = *response.add_outputs();
-    output.set_name(wanted.port->name);
-    output.set_datatype(serving::DatatypeName(tensor.dtype()));
-    output.mutable_shape()->Assign(tensor.shape().begin(), tensor.shape().end());
-    response.add_raw_output_contents(
-        std::string_view(reinterpret_cast<const char*>(tensor.data()), tensor.type().byte_size()));
-  }
-  return response;
+std::vector<serving::OutputPart> Echo(const serving::Request& request) {
+  std::vector<serving::OutputPart> outputs;
+  outputs.reserve(request.inputs.size());
+  for (const Tensor& input : request.inputs) outputs.push_back({input.type(), input});
+  return outputs;
+}
+
+http::Account UnlimitedAccount() {
+  static Quota& quota = *new Quota(INT64_MAX, "bytes", "");
+  return {quota, INT64_MAX, UnmeteredHost(), ""};
 }
 
 }  // namespace
@@ -48,17 +48,22 @@ inference::ModelInferResponse Echo(const serving::Request& request) {
 absl::Status Read(std::string_view input) {
   const std::pair<std::string_view, std::string_view> parts =
       absl::StrSplit(input, absl::MaxSplits('\0', 1));
-  ModelInferRequest message;
-  ASSIGN_OR_RETURN(const http::OutputForms forms,
-                   http::ReadInferRequest(parts.first, parts.second, message));
-  const serving::Signature signature = SignatureFor(message);
+  http::Account account = UnlimitedAccount();
+  http::InferRequest read;
+  RETURN_IF_ERROR(http::ReadInferRequest(parts.first, parts.second, account, read));
+  const serving::Signature signature = SignatureFor(read.message);
   const serving::SharedMemory regions(/*is_allowed=*/false);
   ASSIGN_OR_RETURN(const serving::Request request,
-                   serving::ReadRequest(message, signature, {regions, ""}, UnmeteredHost()));
-  ASSIGN_OR_RETURN(http::Response reply, http::WriteInferResponse(Echo(request), forms));
+                   serving::ReadRequest(read.message, std::move(read.raw_inputs), signature,
+                                        {regions, ""}, account.host()));
+  ASSIGN_OR_RETURN(serving::Response response,
+                   serving::MakeResponse(request, Echo(request), signature, account.host()));
+  ASSIGN_OR_RETURN(const http::Response reply,
+                   http::WriteInferResponse(std::move(response), read, account));
+  std::string text = reply.body.Join();
   const auto length = reply.headers.find(http::kJsonLengthHeader);
-  if (length != reply.headers.end()) reply.body.resize(std::stoul(length->second));
-  CHECK_OK(http::ParseObject(reply.body)) << reply.body;
+  if (length != reply.headers.end()) text.resize(std::stoul(length->second));
+  CHECK_OK(http::ParseObject(text, account)) << text;
   return absl::OkStatus();
 }
 
@@ -87,9 +92,11 @@ void Mutate(std::string& input, Mutator& mutator) {
                                      "{}",        R"("")",        R"("y")",
                                      R"("INT8")", R"("Infinity")"};
   const size_t end = std::min(input.find('\0'), input.size());
-  absl::StatusOr<http::Json> body = http::ParseObject(std::string_view(input).substr(0, end));
-  if (!body.ok() || body->empty() || mutator.OneIn(2)) return mutator.MutateBytes(input);
-  http::Json* value = &*body;
+  http::Account account = UnlimitedAccount();
+  absl::StatusOr<http::Document> body =
+      http::ParseObject(std::string_view(input).substr(0, end), account);
+  if (!body.ok() || body->root.empty() || mutator.OneIn(2)) return mutator.MutateBytes(input);
+  http::Json* value = &body->root;
   do {
     value = &*std::next(value->begin(), static_cast<int>(mutator.Below(value->size())));
   } while (value->is_structured() && !value->empty() && !mutator.OneIn(6));
@@ -98,7 +105,7 @@ void Mutate(std::string& input, Mutator& mutator) {
   } else {
     *value = http::Json::parse(mutator.Pick(kValues));
   }
-  input.replace(0, end, http::Dump(*body));
+  input.replace(0, end, http::Dump(body->root));
 }
 
 }  // namespace opserve::fuzzers

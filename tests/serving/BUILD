@@ -37,6 +37,7 @@ cc_test(
         "//server/serving:descriptor",
         "//server/serving:inference_server",
         "//server/serving:registry",
+        "//server/serving:response",
         "//server/serving:saved_network",
         "//tests/support:forwarding_backend",
         "//tests/support:status_testing",

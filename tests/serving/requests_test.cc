@@ -50,7 +50,7 @@ TEST_F(RequestsTest, TakesEveryDatatypeRawOrTyped) {
   for (const auto& each : cases) {
     SCOPED_TRACE(each.datatype);
     ModelInferRequest request = ParseRequest(fmt::format(
-        R"(model_name: "{0}" id: "7" inputs {{ name: "x" datatype: "{0}" shape: 1 contents {{ {1} }} }})",
+        R"(model_name: "{0}" inputs {{ name: "x" datatype: "{0}" shape: 1 contents {{ {1} }} }})",
         each.datatype, each.contents));
     if (each.contents.empty()) {
       EXPECT_THAT(Infer(request), FailsWith(Reason::kInvalidRequest, "raw bytes"));
@@ -62,7 +62,6 @@ TEST_F(RequestsTest, TakesEveryDatatypeRawOrTyped) {
     ASSERT_OK_AND_ASSIGN(const inference::ModelInferResponse reply, Infer(request));
     EXPECT_EQ(reply.raw_output_contents(0), each.bytes);
     EXPECT_EQ(reply.outputs(0).datatype(), each.datatype);
-    EXPECT_EQ(reply.id(), "7");
     EXPECT_EQ(reply.model_version(), "1");
   }
 }

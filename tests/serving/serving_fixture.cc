@@ -8,6 +8,7 @@
 
 #include "kernels/cpu/backend.h"
 #include "kernels/reference/backend.h"
+#include "server/serving/response.h"
 #include "tests/support/forwarding_backend.h"
 
 namespace opserve::serving {
@@ -137,7 +138,13 @@ absl::Status ServingTest::Unload(const std::string& name) {
 }
 
 Reply ServingTest::Infer(const ModelInferRequest& request, const Interruption& interruption) {
-  return server_->Handle(request, interruption);
+  ModelInferRequest message = request;
+  Reply reply;
+  RETURN_IF_ERROR(server_->Infer(message, {}, interruption, [&](Response response) {
+    reply = ToMessage(std::move(response));
+    return reply.status();
+  }));
+  return reply;
 }
 
 std::future<Reply> ServingTest::InferLater(ModelInferRequest request, Interruption interruption) {

@@ -42,6 +42,8 @@ def test_json_in_and_out(server):
     ("body", "headers"),
     [
         (encoded(data=[[1, 2], [3, 4.5]]), {}),
+        (json.dumps(request(), sort_keys=True).encode(), {}),
+        (encoded(data=[[], 1, [[2], 3], [4.5]]).replace(b"data", b"d\\u0061ta", 2), {}),
         (encoded(parameters=None), {}),
         (b"\xef\xbb\xbf" + encoded().replace(b" ", b"\r\n"), {}),
         (encoded() + b" " * 20_000, {"Content-Type": "application/x-www-form-urlencoded"}),
@@ -54,6 +56,8 @@ def test_json_in_and_out(server):
     ],
     ids=[
         "nested",
+        "data first",
+        "ragged and escaped",
         "null",
         "bom",
         "curl",
@@ -78,6 +82,16 @@ def test_only_results_are_compressed(server, encoding, decode):
     assert reply.headers["Content-Encoding"] == encoding
     assert decode(reply.body) == server.rest(INFER, request()).body
     assert server.rest("/v2", headers=headers).json()["name"] == "opserve"
+
+
+def test_numbers_in_every_spelling(server):
+    text = '[NaN,"NaN", Infinity ,"-Infinity",-Infinity,1e39,1E+2,-25e-2,-0,1e-999,1%s]' % (
+        "0" * 20
+    )
+    body = encoded(shape=[1, 11], data="DATA").replace(b'"DATA"', text.encode())
+    expected = np.array([float(value) for value in json.loads(text)]) + 2
+    expected[5] = np.inf
+    np.testing.assert_array_equal(data_of(server.rest(INFER, body)), expected.astype(np.float32))
 
 
 def test_json_and_binary_tensors_mix(server):
@@ -123,6 +137,10 @@ BAD_BODIES = {
     "must be an integer of 0 or more, got -1": (request(shape=[-1, 2]), {}),
     "need 16 bytes, got 12": (request(data=[1, 2, 3]), {}),
     'element 1 of input "x" must be a number, got "2"': (request(data=[1, "2", 3, 4]), {}),
+    "must be a number, got an object": (request(data=[1, {"a": [2]}]), {}),
+    "range of FP64, got -1e999": (encoded().replace(b"4.5", b"-1e999"), {}),
+    "line 2, column 3: syntax error": (encoded().replace(b"4.5", b"\n4.]"), {}),
+    "unexpected number literal": (encoded().replace(b"4.5", b"04"), {}),
     "from -128 to 127, got 128": (request(datatype="INT8", data=[128]), {}),
     "from 0 to 18446744073709551615, got -1": (request(datatype="UINT64", data=[-1]), {}),
     "2147483647, got 4.5": (request(datatype="INT32"), {}),
