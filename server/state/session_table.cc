@@ -1,10 +1,13 @@
 #include "server/state/session_table.h"
 
+#include <algorithm>
 #include <random>
 #include <vector>
 
 namespace opserve {
 namespace {
+
+using Seconds = std::chrono::duration<double>;
 
 constexpr int kSecretWords = 4, kDigitsOfAWord = 8;
 
@@ -34,7 +37,7 @@ absl::StatusOr<std::string> SessionTable::Create(const std::string& owner, Time 
   ASSIGN_OR_RETURN(Account account, quotas_->Open(client));
   const std::lock_guard lock(mutex_);
   entries_[id] = {std::make_shared<Session>(policy_.quota_bytes, first_own_id_, std::move(account)),
-                  now, owner};
+                  owner, now};
   return id;
 }
 
@@ -43,7 +46,8 @@ absl::StatusOr<std::shared_ptr<Session>> SessionTable::Find(const std::string& i
   const std::lock_guard lock(mutex_);
   const auto found = entries_.find(id);
   if (found == entries_.end() || found->second.owner != owner) return NoSuchSession(id);
-  found->second.last_used = now;
+  found->second.counted_until = now;
+  found->second.silence = {};
   return found->second.session;
 }
 
@@ -59,11 +63,17 @@ absl::Status SessionTable::Delete(const std::string& id, const std::string& owne
 
 int SessionTable::Expire(Time now) {
   std::vector<std::shared_ptr<Session>> expired;  // Freed once the lock is released.
+  // More than nothing, so that sessions also end on a server whose sweeps are always late.
+  const auto cost_of_pause = std::min<Seconds>(kMaxSweepInterval, policy_.lease / 10);
   const std::lock_guard lock(mutex_);
   for (auto each = entries_.begin(); each != entries_.end();) {
     Entry& entry = each->second;
-    if (entry.session.use_count() > 1) entry.last_used = now;
-    if (now - entry.last_used < policy_.lease) {
+    if (const Seconds gap = now - entry.counted_until; gap > Seconds::zero()) {
+      entry.silence += gap <= kMaxSweepInterval ? gap : cost_of_pause;
+      entry.counted_until = now;
+    }
+    if (entry.session.use_count() > 1) entry.silence = {};
+    if (entry.silence < policy_.lease) {
       ++each;
     } else {
       expired.push_back(std::move(entry.session));

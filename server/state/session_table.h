@@ -23,6 +23,8 @@ class SessionTable {
  public:
   using Time = std::chrono::steady_clock::time_point;
 
+  static constexpr std::chrono::milliseconds kMaxSweepInterval{500};
+
   struct Usage {
     int64_t sessions = 0, tensors = 0, bytes = 0;
   };
@@ -42,7 +44,9 @@ class SessionTable {
   absl::StatusOr<std::shared_ptr<Session>> Find(const std::string& id, const std::string& owner,
                                                 Time now);
   absl::Status Delete(const std::string& id, const std::string& owner);
-  // Deletes the sessions whose leases have run out, and returns how many.
+  // Deletes the sessions whose leases have run out, and returns how many. To be called at least
+  // every kMaxSweepInterval: a longer gap is taken for a pause of the server, in which no renewal
+  // could be heard, and uses up next to nothing of a lease.
   int Expire(Time now);
 
   Usage usage() const;
@@ -50,8 +54,9 @@ class SessionTable {
  private:
   struct Entry {
     std::shared_ptr<Session> session;
-    Time last_used;
     std::string owner;
+    Time counted_until;
+    std::chrono::duration<double> silence{};  // Since its last use, without the server's pauses.
   };
 
   static std::string RandomDigits(int words);

@@ -16,6 +16,14 @@ class SessionTableTest : public ::testing::Test {
                              std::move(charge));
   }
 
+  // Sweeps as the server does, from the last sweep to `end`. Returns how many sessions expired.
+  int SweepUntil(std::chrono::milliseconds end) {
+    int count = 0;
+    while (swept_ < end) count += table_.Expire(start_ + (swept_ += 250ms));
+    return count;
+  }
+
+  std::chrono::milliseconds swept_{};
   HostDevice host_;
   SessionTable table_{{.lease = 10s, .quota_bytes = 100, .max_sessions = 2}, /*first_own_id=*/1000};
   const SessionTable::Time start_{};
@@ -23,19 +31,33 @@ class SessionTableTest : public ::testing::Test {
 };
 
 TEST_F(SessionTableTest, ALeaseRunsFromTheLastCallAndFreesAllThatItHeld) {
+  EXPECT_EQ(SweepUntil(9s), 0);
   ASSERT_OK(Add(**table_.Find(id_, "me", start_ + 9s), 60));
-  EXPECT_EQ(table_.Expire(start_ + 18s), 0);
-  EXPECT_EQ(table_.Expire(start_ + 19s), 1);
+  EXPECT_EQ(SweepUntil(18s), 0);
+  EXPECT_EQ(SweepUntil(19s), 1);
   EXPECT_EQ(host_.used_bytes(), 0);
   EXPECT_THAT(table_.Find(id_, "me", start_ + 19s), FailsWith(Reason::kSessionExpired, "lease"));
 }
 
 TEST_F(SessionTableTest, ALongCallKeepsItsSession) {
   std::shared_ptr<Session> in_call = table_.Find(id_, "me", start_).value();
-  EXPECT_EQ(table_.Expire(start_ + 60s), 0);
+  EXPECT_EQ(SweepUntil(60s), 0);
   in_call.reset();
-  EXPECT_EQ(table_.Expire(start_ + 61s), 0);
-  EXPECT_EQ(table_.Expire(start_ + 70s), 1);
+  EXPECT_EQ(SweepUntil(69s), 0);
+  EXPECT_EQ(SweepUntil(70s), 1);
+}
+
+TEST_F(SessionTableTest, ALeaseGoesOnAfterAPauseFromWhereItWas) {
+  EXPECT_EQ(SweepUntil(4s), 0);
+  swept_ = 100s;
+  EXPECT_EQ(SweepUntil(105s), 0);
+  EXPECT_EQ(SweepUntil(106s), 1);
+}
+
+TEST_F(SessionTableTest, ALeaseEndsEvenIfEverySweepIsLate) {
+  int count = 0;
+  for (auto time = 1s; time <= 20s; ++time) count += table_.Expire(start_ + time);
+  EXPECT_EQ(count, 1);
 }
 
 TEST_F(SessionTableTest, DeletingReturnsQuotaButNotTheId) {
@@ -59,7 +81,7 @@ TEST_F(SessionTableTest, SessionsAreSeparateAndLimited) {
 TEST_F(SessionTableTest, AnotherOwnerCanNeitherRenewNorDelete) {
   EXPECT_THAT(table_.Find(id_, "you", start_ + 9s), FailsWith(Reason::kSessionExpired, "lease"));
   EXPECT_THAT(table_.Delete(id_, "you"), FailsWith(Reason::kSessionExpired, "lease"));
-  EXPECT_EQ(table_.Expire(start_ + 10s), 1);
+  EXPECT_EQ(SweepUntil(10s), 1);
 }
 
 }  // namespace
