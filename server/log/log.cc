@@ -5,16 +5,28 @@
 #include <absl/log/log_sink.h>
 #include <absl/log/log_sink_registry.h>
 #include <fmt/chrono.h>
-#include <spdlog/sinks/stdout_color_sinks.h>
+#include <spdlog/details/os.h>
 #include <spdlog/spdlog.h>
 
+#include <algorithm>
+#include <array>
 #include <cstdlib>
+#include <ctime>
 #include <nlohmann/json.hpp>
+
+#include "server/log/stderr_sink.h"
 
 namespace opserve {
 namespace {
 
 using Json = nlohmann::ordered_json;
+
+constexpr const char* kLoggerName = "opserved";
+
+// For `LogCrash`, which can use neither spdlog nor the time zone's rules.
+StderrSink* sink = nullptr;
+bool is_json = false;
+std::chrono::seconds utc_offset;
 
 // More members for the line that this thread is logging.
 thread_local const Json* line_fields = nullptr;
@@ -49,9 +61,17 @@ std::string_view Head(std::string_view text) { return text.substr(0, 1024); }
 }  // namespace
 
 void StartLogging(LogFormat format, const std::string& level) {
-  spdlog::set_default_logger(spdlog::stderr_color_mt("opserved"));
+  sink = new StderrSink(kLoggerName);
+  spdlog::set_default_logger(
+      std::make_shared<spdlog::logger>(kLoggerName, spdlog::sink_ptr(sink, [](auto*) {})));
+  std::atexit([] { sink->AwaitQueued(); });
   spdlog::set_level(spdlog::level::from_str(level));
-  if (format == LogFormat::kJson) spdlog::set_formatter(std::make_unique<JsonFormatter>());
+  is_json = format == LogFormat::kJson;
+  if (is_json) {
+    spdlog::set_formatter(std::make_unique<JsonFormatter>());
+  } else {
+    utc_offset = std::chrono::seconds(spdlog::details::os::localtime().tm_gmtoff);
+  }
   if (std::getenv("GRPC_TRACE") != nullptr) {
     spdlog::warn("GRPC_TRACE has no effect, since it would log tokens and sessions' ids");
     unsetenv("GRPC_TRACE");
@@ -59,6 +79,25 @@ void StartLogging(LogFormat format, const std::string& level) {
   absl::InitializeLog();
   absl::SetStderrThreshold(absl::LogSeverityAtLeast::kFatal);
   absl::AddLogSink(new AbseilSink);
+}
+
+void LogCrash(std::string_view message) {
+  using std::chrono::floor;
+  const auto now = floor<std::chrono::milliseconds>(std::chrono::system_clock::now()) + utc_offset;
+  const std::chrono::year_month_day date(floor<std::chrono::days>(now));
+  const std::chrono::hh_mm_ss time(now - floor<std::chrono::days>(now));
+  std::array<char, 2048> line;  // Within PIPE_BUF, so a pipe that is not full takes it at once.
+  char* end = fmt::format_to(line.data(), "{}{}-{:02}-{:02}{}{:02}:{:02}:{:02}.{:03}",
+                             is_json ? R"({"time":")" : "[", static_cast<int>(date.year()),
+                             static_cast<unsigned>(date.month()), static_cast<unsigned>(date.day()),
+                             is_json ? 'T' : ' ', time.hours().count(), time.minutes().count(),
+                             time.seconds().count(), time.subseconds().count());
+  end = is_json ? fmt::format_to(end, R"(Z","level":"critical","message":")")
+                : fmt::format_to(end, "] [{}] [critical] ", kLoggerName);
+  const auto plain = [](char c) { return c >= ' ' && c <= '~' && c != '"' && c != '\\' ? c : '?'; };
+  end = std::ranges::transform(Head(message), end, plain).out;
+  end = fmt::format_to(end, "{}\n", is_json ? R"("})" : "");
+  sink->WriteLast({line.data(), end});
 }
 
 void LogRequest(const LoggedRequest& request, const absl::Status& status) {

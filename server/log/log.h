@@ -12,8 +12,12 @@ namespace opserve {
 enum class LogFormat { kText, kJson };
 
 // `level` is one of spdlog's names. As JSON, a line is one object. gRPC's lines join the log, so
-// this comes before any use of gRPC.
+// this comes before any use of gRPC. No line waits for the log's reader, but `exit` waits for
+// the last ones while they are being read.
 void StartLogging(LogFormat format, const std::string& level);
+
+// A critical line from a signal handler, after `StartLogging`. Async-signal-safe.
+void LogCrash(std::string_view message);
 
 // All of it may be a caller's text.
 struct LoggedRequest {

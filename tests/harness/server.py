@@ -146,13 +146,14 @@ def serve(
     prefix: Sequence[Argument] = (),
     ready: bool = True,
     defaults: bool = True,
+    stderr: int | None = None,
     **options: Any,  # noqa: ANN401
 ) -> Iterator[Server]:
     """Runs $OPSERVE_SERVER_PROGRAM: on the CPU and on three free ports, unless `flags` differ.
 
     Without `defaults` it gets only `flags`. `env` adds to the environment, `prefix` is a command
-    that executes the server, and `options` go to Popen. Leaving the block stops the server, and
-    fails on a crash or a sanitizer's report.
+    that executes the server, `stderr` takes the place of `log_file`, and `options` go to Popen.
+    Leaving the block stops the server, and fails on a crash or a sanitizer's report.
     """
     with ExitStack() as stack:
         words = [os.fspath(flag) for flag in flags]
@@ -165,7 +166,9 @@ def serve(
         command = [*prefix, os.environ["OPSERVE_SERVER_PROGRAM"], *words]
         log = stack.enter_context(log_file.open("w"))
         process = stack.enter_context(
-            subprocess.Popen(command, stderr=log, env={**os.environ, **(env or {})}, **options)
+            subprocess.Popen(
+                command, env={**os.environ, **(env or {})}, stderr=stderr or log, **options
+            )
         )
         stack.callback(process.kill)
         grpc, rest, metrics = (f"{HOST}:{_value_of(flag, words)}" for flag in ports)

@@ -17,6 +17,11 @@ pytest_test(
 )
 
 pytest_test(
+    name = "log_test",
+    srcs = ["test_log.py"],
+)
+
+pytest_test(
     name = "sizes_test",
     size = "large",
     srcs = ["test_sizes.py"],
