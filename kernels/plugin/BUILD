@@ -15,6 +15,14 @@ exports_files(
 )
 
 cc_library(
+    name = "crash_report",
+    srcs = ["crash_report.cc"],
+    hdrs = ["crash_report.h"],
+    visibility = ["//:backend_users"],
+    deps = ["@conda//:fmt"],
+)
+
+cc_library(
     name = "loader",
     srcs = [
         "call.cc",
@@ -35,6 +43,7 @@ cc_library(
     linkopts = ["-ldl"],
     visibility = ["//:backend_users"],
     deps = [
+        ":crash_report",
         ":header",
         "//kernels/backend:custom_call",
         "//kernels/core:kernel_labels",

@@ -53,7 +53,7 @@ Call::Call(Attrs attrs, std::span<const TensorType> inputs, const TensorType& ou
   }
 }
 
-Complaint Call::PassTo(const Place& place,
+Complaint Call::PassTo(const CrashSite& site, const Place& place,
                        absl::FunctionRef<const char*(const OpserveCall*)> function) const {
   const KernelArgs* args = place.args;
   absl::InlinedVector<DLTensor, 4> inputs;
@@ -68,6 +68,7 @@ Complaint Call::PassTo(const Place& place,
       .attr_count = static_cast<int32_t>(c_attrs_.size()),
       .scratch = args != nullptr ? args->scratch : nullptr,
       .stream = place.stream};
+  const CrashSite::Scope scope(site);
   try {
     const char* message = function(&call);
     return message != nullptr ? Complaint(message) : std::nullopt;

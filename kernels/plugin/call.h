@@ -10,6 +10,7 @@
 
 #include "kernels/backend/backend.h"
 #include "kernels/core/network_spec.h"
+#include "kernels/plugin/crash_report.h"
 #include "opserve/plugin.h"
 
 namespace opserve::plugin {
@@ -31,8 +32,8 @@ class Call {
   Call(const Call&) = delete;
   Call& operator=(const Call&) = delete;
 
-  // An exception from `function` is a complaint too.
-  Complaint PassTo(const Place& place,
+  // An exception from `function` is a complaint too, and a crash is reported as `site`'s.
+  Complaint PassTo(const CrashSite& site, const Place& place,
                    absl::FunctionRef<const char*(const OpserveCall*)> function) const;
 
   // Equal only for equal attributes and inputs.

@@ -19,7 +19,7 @@ absl::StatusOr<int64_t> Offer(const PluginKernel& kernel, const Call& call) {
   const auto accept = kernel.functions->accept;
   int64_t bytes = 0;
   if (accept == nullptr) return bytes;
-  const Complaint complaint = call.PassTo({{DeviceTypeOf(kernel), 0}},
+  const Complaint complaint = call.PassTo(*kernel.crash_site, {{DeviceTypeOf(kernel), 0}},
                                           [&](const OpserveCall* c) { return accept(c, &bytes); });
   if (complaint) return Error(Reason::kUnsupported, "{} says {:?}", kernel.label, *complaint);
   if (const absl::Status fits = ValidateType({DType::kUint8, {bytes}}); !fits.ok()) {
@@ -41,7 +41,7 @@ class PreparedKernel final : public Kernel {
     }
     const DLDevice device{DeviceTypeOf(kernel_), site_.device};
     const auto run = [&](const KernelArgs& actual) {
-      return call_->PassTo({device, &actual, handle}, kernel_.functions->run);
+      return call_->PassTo(*kernel_.crash_site, {device, &actual, handle}, kernel_.functions->run);
     };
     const bool checks = device.device_type == kDLCPU && !has_run_well_;
     if (const Complaint complaint = checks ? RunChecked(spec(), args, run) : run(args)) {

@@ -14,6 +14,7 @@ namespace opserve::plugin {
 struct PluginKernel {
   std::string label;  // "plugin pools: max_2d"
   const OpserveKernel* functions;
+  const CrashSite* crash_site;
 };
 
 struct KernelSet {

@@ -16,6 +16,8 @@ namespace {
 constexpr std::array kBackendNames = {"cpu", "cuda", "reference"};
 
 absl::StatusOr<const OpservePlugin*> Open(const std::filesystem::path& file) {
+  const CrashSite::Scope scope(
+      CrashSite::Create(fmt::format("the loading of plugin {}", file.native())));
   // dlopen would look for a bare name among the system's libraries.
   void* library = dlopen(("." / file).c_str(), RTLD_NOW | RTLD_LOCAL);
   if (library == nullptr) return Error(Reason::kInvalidFile, "cannot load it: {}", dlerror());
@@ -95,9 +97,12 @@ absl::Status PluginSet::AddKernel(const char* plugin, const OpserveKernel& kerne
   }
   Entry& entry = ops_.emplace(kernel.op, Entry{{kernel.op}}).first->second;
   if (entry.declared == nullptr) RETURN_IF_ERROR(CheckReplaceable(kernel));
-  const auto [other, is_new] = entry.kernels.by_backend.emplace(
-      kBackendNames[kernel.backend],
-      PluginKernel{fmt::format("{}{}: {}", kPluginPrefix, plugin, kernel.name), &kernel});
+  const char* backend = kBackendNames[kernel.backend];
+  const std::string label = fmt::format("{}{}: {}", kPluginPrefix, plugin, kernel.name);
+  const CrashSite& site =
+      CrashSite::Create(fmt::format("{}, the kernel of {} on {}", label, kernel.op, backend));
+  const auto [other, is_new] =
+      entry.kernels.by_backend.emplace(backend, PluginKernel{label, &kernel, &site});
   if (is_new) return absl::OkStatus();
   return Error(Reason::kInvalidFile, "{} already runs {} on {}", other->second.label, kernel.op,
                other->first);
@@ -116,8 +121,9 @@ std::vector<std::string> PluginSet::Describe() const {
 
 void PluginSet::Register() const {
   for (const auto& [op, entry] : ops_) {
-    RegisterOp(entry.declared != nullptr ? DefineNewOp(*entry.declared, entry.kernels)
-                                         : ReplaceKernels(*FindOp(op), entry.kernels));
+    RegisterOp(entry.declared != nullptr
+                   ? DefineNewOp(entry.declared_by, *entry.declared, entry.kernels)
+                   : ReplaceKernels(*FindOp(op), entry.kernels));
   }
 }
 

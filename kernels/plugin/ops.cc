@@ -41,9 +41,10 @@ class ReplacedOp final : public Op {
 
 class NewOp final : public Op {
  public:
-  NewOp(const OpserveOp& declared, Attrs attrs, KernelSet kernels)
+  NewOp(const OpserveOp& declared, const CrashSite& infer_site, Attrs attrs, KernelSet kernels)
       : signature_(SignatureOf(declared)),
         infer_(declared.infer),
+        infer_site_(infer_site),
         attrs_(std::move(attrs)),
         kernels_(std::move(kernels)) {}
 
@@ -57,9 +58,10 @@ class NewOp final : public Op {
       if (std::ranges::count(input.shape, kDynamic) > 0) return Types();
     }
     OpserveType output = ToC(inputs[0]);
-    const Complaint complaint = Call(attrs_, inputs).PassTo({}, [&](const OpserveCall* call) {
-      return infer_(call, &output);
-    });
+    const Complaint complaint =
+        Call(attrs_, inputs).PassTo(infer_site_, {}, [&](const OpserveCall* call) {
+          return infer_(call, &output);
+        });
     if (complaint) {
       return Error(Reason::kInvalidRequest, "its plugin refuses {}: {:?}", fmt::join(inputs, ", "),
                    *complaint);
@@ -84,6 +86,7 @@ class NewOp final : public Op {
  private:
   const OpSignature signature_;
   const decltype(OpserveOp::infer) infer_;
+  const CrashSite& infer_site_;
   const Attrs attrs_;
   const KernelSet kernels_;
 };
@@ -99,17 +102,19 @@ OpDef ReplaceKernels(const OpDef& built_in, KernelSet kernels) {
   return replaced;
 }
 
-OpDef DefineNewOp(const OpserveOp& declared, KernelSet kernels) {
+OpDef DefineNewOp(std::string_view plugin, const OpserveOp& declared, KernelSet kernels) {
+  const CrashSite& infer_site = CrashSite::Create(
+      fmt::format("plugin {}, inferring the output of {}", plugin, declared.name));
   const DeclaredAttrs defaults(declared);
   AttrVisitor describer;
   defaults.Attrs(describer);
-  const auto create = [&declared, defaults,
+  const auto create = [&declared, &infer_site, defaults,
                        kernels = std::move(kernels)](const Attrs& attrs) -> OpOr {
     Attrs resolved;
     AttrVisitor parser(attrs, &resolved);
     defaults.Attrs(parser);
     RETURN_IF_ERROR(parser.Finish());
-    return std::make_unique<NewOp>(declared, std::move(resolved), kernels);
+    return std::make_unique<NewOp>(declared, infer_site, std::move(resolved), kernels);
   };
   return {SignatureOf(declared), describer.infos(), create, ResolverOf(defaults)};
 }

@@ -12,6 +12,6 @@ namespace opserve::plugin {
 OpDef ReplaceKernels(const OpDef& built_in, KernelSet kernels);
 
 // An op that has only these kernels. `declared` has been checked, and lives as long as the process.
-OpDef DefineNewOp(const OpserveOp& declared, KernelSet kernels);
+OpDef DefineNewOp(std::string_view plugin, const OpserveOp& declared, KernelSet kernels);
 
 }  // namespace opserve::plugin

@@ -63,9 +63,11 @@ cc_library(
         ":options",
         "//kernels/backend:cuda_entry",
         "//kernels/cpu:backend",
+        "//kernels/plugin:crash_report",
         "//kernels/plugin:loader",
         "//kernels/reference",
         "//kernels/runtime:engine",
+        "//server/log",
         "@conda//:spdlog",
     ],
 )

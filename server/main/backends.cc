@@ -8,8 +8,10 @@
 
 #include "kernels/backend/cuda_entry.h"
 #include "kernels/cpu/backend.h"
+#include "kernels/plugin/crash_report.h"
 #include "kernels/plugin/loader.h"
 #include "kernels/reference/backend.h"
+#include "server/log/log.h"
 #include "server/main/budgets.h"
 #include "server/main/machine.h"
 
@@ -53,6 +55,7 @@ absl::StatusOr<std::unique_ptr<Backend>> LoadCuda(const ServerOptions& options,
 }
 
 absl::Status LoadPlugins(const ServerOptions& options) {
+  if (!options.plugins.empty()) plugin::CrashSite::ReportCrashesTo(LogCrash);
   plugin::PluginSet plugins;
   for (const std::string& file : options.plugins) RETURN_IF_ERROR(plugins.Load(file));
   plugins.Register();

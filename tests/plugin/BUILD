@@ -1,3 +1,5 @@
+load("//tests/harness:defs.bzl", "pytest_test")
+
 package(default_testonly = True)
 
 cc_binary(
@@ -13,6 +15,13 @@ cc_binary(
     srcs = ["new_ops.cc"],
     linkshared = True,
     visibility = ["//:tests"],
+    deps = ["//kernels/plugin:header"],
+)
+
+cc_binary(
+    name = "crashing.so",
+    srcs = ["crashing.cc"],
+    linkshared = True,
     deps = ["//kernels/plugin:header"],
 )
 
@@ -88,4 +97,10 @@ cc_test(
         "@conda//:gtest",
         "@conda//:json",
     ],
+)
+
+pytest_test(
+    name = "crashes_test",
+    srcs = ["test_crashes.py"],
+    data = [":crashing.so"],
 )
