@@ -149,6 +149,7 @@ cc_library(
         ":errors",
         "//kernels/core:network_spec",
         "//proto/inference:messages",
+        "@conda//:abseil",
     ],
 )
 

@@ -1,5 +1,7 @@
 #include "server/serving/signature.h"
 
+#include <absl/container/flat_hash_set.h>
+
 #include <algorithm>
 
 #include "server/serving/datatypes.h"
@@ -22,11 +24,12 @@ const auto& InnerDims(const auto& declared) {
 
 // Whether every tensor starts with a dynamic axis that the configuration does not list.
 bool SeemsToBatch(std::span<const NetworkTensor> tensors, const auto& declarations) {
+  absl::flat_hash_map<std::string_view, int> ranks;
+  for (const auto& declared : declarations) ranks[declared.name()] = InnerDims(declared).size();
   return std::ranges::all_of(tensors, [&](const NetworkTensor& tensor) {
     if (!tensor.type || tensor.type->rank() == 0 || tensor.type->dim(0) != kDynamic) return false;
-    return std::ranges::none_of(declarations, [&](const auto& declared) {
-      return declared.name() == tensor.name && InnerDims(declared).size() == tensor.type->rank();
-    });
+    const auto declared = ranks.find(tensor.name);
+    return declared == ranks.end() || declared->second != tensor.type->rank();
   });
 }
 
@@ -36,22 +39,26 @@ class Completion {
       : max_batch_size_(config.max_batch_size()), wraps_scalars_(wraps_scalars) {}
 
   // `declarations` are the configuration's inputs or outputs.
+  // `places` gets the position of each port in the result.
   absl::StatusOr<std::vector<Port>> Ports(std::string_view role,
                                           std::span<const NetworkTensor> tensors,
-                                          auto& declarations) const {
+                                          auto& declarations, PlacesByName& places) const {
+    absl::flat_hash_map<std::string_view, size_t> indices;
+    for (size_t i = 0; i < tensors.size(); ++i) indices.emplace(tensors[i].name, i);
     std::vector<Port> ports;
     for (auto& declared : declarations) {
-      const auto tensor = std::ranges::find(tensors, declared.name(), &NetworkTensor::name);
-      if (tensor == tensors.end()) {
+      const auto index = indices.find(declared.name());
+      if (index == indices.end()) {
         std::vector<std::string> names(tensors.size());
         std::ranges::transform(tensors, names.begin(), &NetworkTensor::name);
         return Mismatch("the model has no {} {:?}; it has {}", role, declared.name(), names);
       }
-      if (std::ranges::count(ports, declared.name(), &Port::name) > 0) {
+      if (!places.emplace(declared.name(), ports.size()).second) {
         return Mismatch("{} {:?} is listed twice", role, declared.name());
       }
-      ASSIGN_OR_RETURN(Port port, About(role, declared.name(), PortOf(declared, *tensor)));
-      port.index = tensor - tensors.begin();
+      ASSIGN_OR_RETURN(Port port,
+                       About(role, declared.name(), PortOf(declared, tensors[index->second])));
+      port.index = index->second;
       ports.push_back(std::move(port));
     }
     return ports;
@@ -72,7 +79,8 @@ class Completion {
     }
     const auto dtype = std::ranges::find(kAllDTypes, declared.data_type(), ConfigTypeOf);
     if (dtype == kAllDTypes.end()) return Mismatch("it needs a data_type and dims");
-    if (known && declared.dims().empty() && !declared.has_reshape()) {
+    const bool has_dims = !declared.dims().empty();
+    if (known && !has_dims && !declared.has_reshape()) {
       const int skipped = max_batch_size_ > 0 && known->rank() > 0 ? 1 : 0;
       declared.mutable_dims()->Assign(known->shape.begin() + skipped, known->shape.end());
       port.is_wrapped_scalar = wraps_scalars_ && declared.dims().empty();
@@ -85,10 +93,17 @@ class Completion {
     if (!known) return port;
     const Dims sizes(InnerDims(declared).begin(), InnerDims(declared).end());
     constexpr bool kIsInput = std::is_same_v<decltype(declared), inference::ModelInput&>;
-    if (known->dtype == *dtype && known->rank() == 0 && HasOnlyOnes(sizes) &&
-        (kIsInput || max_batch_size_ == 0)) {
+    const bool is_scalar = known->dtype == *dtype && known->rank() == 0 && HasOnlyOnes(sizes);
+    if (is_scalar && (kIsInput || max_batch_size_ == 0)) {
       port.inner_shape.clear();
       port.is_repeated_scalar = max_batch_size_ > 0;
+      return port;
+    }
+    if (is_scalar && has_dims && !tensor.is_guessed) {
+      // Triton returns it in its `dims`, and adds a batch axis only when it undoes a reshape.
+      port.type.shape.erase(port.type.shape.begin());
+      if (declared.has_reshape()) port.type.shape.insert(port.type.shape.begin(), 1);
+      port.inner_shape.clear();
       return port;
     }
     // Triton makes an output of no declared rank say [1], and returns it in whatever shape it has.
@@ -127,9 +142,10 @@ class Completion {
 };
 
 void DeclareMissing(std::span<const NetworkTensor> tensors, auto& declarations) {
+  absl::flat_hash_set<std::string> names;
+  for (const auto& declared : declarations) names.insert(declared.name());
   for (const NetworkTensor& tensor : tensors) {
-    const auto is_it = [&](const auto& declared) { return declared.name() == tensor.name; };
-    if (std::ranges::none_of(declarations, is_it)) declarations.Add()->set_name(tensor.name);
+    if (names.insert(tensor.name).second) declarations.Add()->set_name(tensor.name);
   }
 }
 
@@ -175,9 +191,10 @@ absl::StatusOr<Signature> CompleteConfig(ModelConfig& config, std::span<const Ne
   DeclareMissing(inputs, *config.mutable_input());
   if (config.output().empty()) DeclareMissing(outputs, *config.mutable_output());
   const Completion completion(config, wraps_scalars);
-  ASSIGN_OR_RETURN(signature.inputs, completion.Ports("input", inputs, *config.mutable_input()));
-  ASSIGN_OR_RETURN(signature.outputs,
-                   completion.Ports("output", outputs, *config.mutable_output()));
+  ASSIGN_OR_RETURN(signature.inputs, completion.Ports("input", inputs, *config.mutable_input(),
+                                                      signature.input_places));
+  ASSIGN_OR_RETURN(signature.outputs, completion.Ports("output", outputs, *config.mutable_output(),
+                                                       signature.output_places));
   return signature;
 }
 

@@ -2,6 +2,8 @@
 // from it.
 #pragma once
 
+#include <absl/container/flat_hash_map.h>
+
 #include <optional>
 #include <span>
 #include <string>
@@ -26,8 +28,11 @@ struct Port {
   std::optional<Tensor> default_value;  // Of an input that a request may leave out.
 };
 
+using PlacesByName = absl::flat_hash_map<std::string, size_t>;
+
 struct Signature {
-  std::vector<Port> inputs, outputs;  // In the configuration's order.
+  std::vector<Port> inputs, outputs;         // In the configuration's order.
+  PlacesByName input_places, output_places;  // In those two.
   bool has_batch_axis = false;
   // Unset if the configuration gives no limit, so that the batch axis is only a guess.
   std::optional<int64_t> max_rows;

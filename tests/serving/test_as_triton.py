@@ -98,6 +98,21 @@ def test_a_model_that_batches_takes_a_scalar_once_for_each_row(serve_model):
     assert reply.status == 400 and "the same value" in reply.json()["error"]
 
 
+@pytest.mark.parametrize(
+    ("dims", "reshape", "shape"),
+    [([1], "", [1]), ([1, 1], "", [1, 1]), ([1], "reshape { shape: [] }", [1, 1])],
+)
+def test_a_model_that_batches_gives_each_request_its_scalar(serve_model, dims, reshape, shape):
+    nodes = [node("ReduceSum", ["x"], ["y"], keepdims=0)]
+    config = f"""max_batch_size: 4 {declare("input", "x", [1])}
+        {declare("output", "y", dims, reshape)}
+        dynamic_batching {{ preferred_batch_size: 4 max_queue_delay_microseconds: 3600000000 }}"""
+    server = serve_model(config, model_bytes(nodes, {"x": ["n", 1]}, {"y": []}))
+    with ThreadPoolExecutor(2) as pool:
+        replies = pool.map(lambda x: infer(server, x=x)["y"], [[[1], [2]], [[3], [4]]])
+        assert list(replies) == [np.full(shape, total).tolist() for total in (3, 7)]
+
+
 def test_a_scalar_has_no_other_size(serve_model):
     assert "the model has float32[]" in failure(
         serve_model(declare("input", "x", [2]), negation([], []))
