@@ -1,6 +1,7 @@
 #include <absl/strings/ascii.h>
 #include <absl/strings/strip.h>
 
+#include <bit>
 #include <optional>
 
 #include "client/picture/codecs.h"
@@ -10,6 +11,18 @@ namespace {
 
 constexpr uint32_t kOrientationTag = 0x112;
 constexpr size_t kEntryBytes = 12;  // A tag, a type, a count and a value.
+
+// TIFF's types other than integers, and the size of a value of each type. 0 is for an unknown one.
+enum : size_t {
+  kByte = 1,
+  kAscii = 2,
+  kRational = 5,
+  kUndefined = 7,
+  kSignedRational = 10,
+  kFloat = 11,
+  kDouble = 12
+};
+constexpr size_t kTypeBytes[] = {0, 1, 1, 2, 4, 8, 1, 1, 2, 4, 8, 4, 8, 4, 0, 0, 8};
 
 // By the tag's value, less 1.
 constexpr Orientation kOrientations[] = {
@@ -24,45 +37,48 @@ constexpr Orientation kOrientations[] = {
 };
 
 // In the byte order that the header gives, "II" or "MM". Past the end, 0.
-uint32_t ReadNumber(std::string_view exif, size_t at, size_t width) {
+uint64_t ReadNumber(std::string_view exif, size_t at, size_t width) {
   if (at + width > exif.size()) return 0;
-  uint32_t number = 0;
+  uint64_t number = 0;
   for (size_t i = 0; i < width; ++i) {
     number = number << 8 | static_cast<uint8_t>(exif[at + (exif[0] == 'M' ? i : width - 1 - i)]);
   }
   return number;
 }
 
-// The first of an entry's values, or 0 if that is not a whole number. The standard asks for one
-// SHORT, but writers differ.
-uint32_t ReadValue(std::string_view exif, size_t entry) {
-  enum : uint32_t { kShort = 3, kLong = 4, kRational = 5, kSignedShort = 8, kSignedLong = 9 };
-  const uint32_t type = ReadNumber(exif, entry + 2, 2);
-  const size_t count = ReadNumber(exif, entry + 4, 4), offset = ReadNumber(exif, entry + 8, 4);
-  const auto first = [&](size_t width) {
-    return ReadNumber(exif, count * width <= 4 ? entry + 8 : offset, width);
-  };
+// The first of the values at `at`, or 0 if they are not numbers. The standard asks for one SHORT,
+// but writers differ. A negative integer comes out large, and is no orientation either way.
+double ReadValue(std::string_view exif, size_t type, size_t at) {
+  const uint64_t bits = ReadNumber(exif, at, kTypeBytes[type]);
+  const auto half = [&](size_t offset) { return ReadNumber(exif, at + offset, 4); };
+  const auto ratio = [](double above, double below) { return below != 0 ? above / below : 0; };
   switch (type) {
-    case kShort:
-    case kSignedShort: return first(2);
-    case kLong:
-    case kSignedLong: return first(4);
-    case kRational: {
-      const uint32_t above = ReadNumber(exif, offset, 4), below = ReadNumber(exif, offset + 4, 4);
-      return below > 0 && above % below == 0 ? above / below : 0;
-    }
-    default: return 0;
+    case kByte:
+    case kAscii:
+    case kUndefined: return 0;
+    case kRational: return ratio(half(0), half(4));
+    case kSignedRational:
+      return ratio(static_cast<int32_t>(half(0)), static_cast<int32_t>(half(4)));
+    case kFloat: return std::bit_cast<float>(static_cast<uint32_t>(bits));
+    case kDouble: return std::bit_cast<double>(bits);
+    default: return static_cast<double>(bits);
   }
 }
 
-std::optional<uint32_t> FindInExif(std::string_view exif) {
+std::optional<double> FindInExif(std::string_view exif) {
   while (absl::ConsumePrefix(&exif, kExifPrefix)) continue;
   const size_t directory = ReadNumber(exif, 4, 4);
   const size_t entry_count = ReadNumber(exif, directory, 2);
-  std::optional<uint32_t> value;
+  std::optional<double> value;
   for (size_t i = 0; i < entry_count; ++i) {
-    const size_t entry = directory + 2 + i * kEntryBytes;
-    if (ReadNumber(exif, entry, 2) == kOrientationTag) value = ReadValue(exif, entry);
+    const size_t entry = directory + 2 + i * kEntryBytes, type = ReadNumber(exif, entry + 2, 2);
+    const size_t bytes =
+        type < std::size(kTypeBytes) ? kTypeBytes[type] * ReadNumber(exif, entry + 4, 4) : 0;
+    const size_t at = bytes <= 4 ? entry + 8 : ReadNumber(exif, entry + 8, 4);
+    if (at + bytes > exif.size()) break;
+    if (bytes > 0 && ReadNumber(exif, entry, 2) == kOrientationTag) {
+      value = ReadValue(exif, type, at);
+    }
   }
   return value;
 }
@@ -81,8 +97,11 @@ uint32_t FindInXmp(std::string_view xmp) {
 }  // namespace
 
 Orientation OrientationOf(std::string_view exif, std::string_view xmp) {
-  const uint32_t value = FindInExif(exif).value_or(FindInXmp(xmp));
-  return value >= 1 && value <= std::size(kOrientations) ? kOrientations[value - 1] : Orientation();
+  const double value = FindInExif(exif).value_or(FindInXmp(xmp));
+  for (size_t i = 0; i < std::size(kOrientations); ++i) {
+    if (value == static_cast<double>(i + 1)) return kOrientations[i];
+  }
+  return {};
 }
 
 }  // namespace opserve::client::picture

@@ -2,10 +2,12 @@
 #include <absl/strings/ascii.h>
 #include <absl/strings/escaping.h>
 #include <absl/strings/str_split.h>
+#include <absl/strings/strip.h>
 #include <png.h>
 
 #include <algorithm>
 #include <bit>
+#include <optional>
 
 #include "client/lib/bridge.h"
 #include "client/picture/codecs.h"
@@ -37,7 +39,23 @@ std::string DecodeRawProfile(std::string_view text) {
   return absl::HexStringToBytes(digits, &bytes) ? bytes : "";
 }
 
-Orientation FindOrientation(png_structp png, png_infop info) {
+// The last chunk that is eXIf, or tEXt with the key "exif". libpng would end that text at a NUL.
+std::optional<std::string_view> FindExif(Bytes file) {
+  constexpr size_t kSignatureBytes = 8, kFrameBytes = 12;  // A length, a type and a checksum.
+  const std::string_view all(reinterpret_cast<const char*>(file.data()), file.size());
+  std::optional<std::string_view> exif;
+  for (size_t at = kSignatureBytes; at + kFrameBytes <= file.size();) {
+    const size_t length = png_get_uint_32(&file[at]);
+    std::string_view chunk = all.substr(at + 4, 4 + length);
+    if (absl::ConsumePrefix(&chunk, "eXIf") || absl::ConsumePrefix(&chunk, {"tEXtexif\0", 9})) {
+      exif = chunk;
+    }
+    at += kFrameBytes + length;
+  }
+  return exif;
+}
+
+Orientation FindOrientation(png_structp png, png_infop info, Bytes file) {
   png_textp texts = nullptr;
   const int text_count = png_get_text(png, info, &texts, nullptr);
   std::string_view profile, xmp;
@@ -47,11 +65,8 @@ Orientation FindOrientation(png_structp png, png_infop info) {
     if (key == "Raw profile type exif") profile = text.text;
     if (key == "XML:com.adobe.xmp") xmp = text.text;
   }
-  uint8_t* exif = nullptr;
-  png_uint_32 exif_bytes = 0;
-  png_get_eXIf_1(png, info, &exif_bytes, &exif);
-  if (exif == nullptr) return OrientationOf(DecodeRawProfile(profile), xmp);
-  return OrientationOf({reinterpret_cast<const char*>(exif), exif_bytes}, xmp);
+  const std::optional<std::string_view> exif = FindExif(file);
+  return exif ? OrientationOf(*exif, xmp) : OrientationOf(DecodeRawProfile(profile), xmp);
 }
 
 }  // namespace
@@ -61,7 +76,8 @@ Picture DecodePng(Bytes file) {
   png_infop info = png_create_info_struct(png);
   const absl::Cleanup destroy = [&] { png_destroy_read_struct(&png, &info, nullptr); };
   if (info == nullptr) throw std::bad_alloc();
-  png_set_read_fn(png, &file, OnRead);
+  Bytes unread = file;
+  png_set_read_fn(png, &unread, OnRead);
   png_set_user_limits(png, PNG_UINT_31_MAX, PNG_UINT_31_MAX);  // CheckSize gives the cause.
   png_read_info(png, info);
   Picture picture{.size = {png_get_image_width(png, info), png_get_image_height(png, info)}};
@@ -81,7 +97,7 @@ Picture DecodePng(Bytes file) {
   }
   png_read_image(png, rows.data());
   png_read_end(png, info);  // Exif may follow the pixels.
-  picture.orientation = FindOrientation(png, info);
+  picture.orientation = FindOrientation(png, info, file.first(file.size() - unread.size()));
   return picture;
 }
 

@@ -39,7 +39,7 @@ Picture TwoPixels() { return {{2, 1}, 3, {}, {kWhite, 0, 0, 0, 0, kWhite}}; }
 
 TEST(PictureTest, DecodesEveryKindUpright) {
   const Safetensors decoded(TestFile("decoded.safetensors"));
-  ASSERT_EQ(decoded.Names().size(), 24);
+  ASSERT_EQ(decoded.Names().size(), 33);
   for (const std::string& name : decoded.Names()) {
     const Array got = Pixels(BytesOf(name)), want = decoded.Read(name);
     ASSERT_EQ(got.type(), want.type()) << name;

@@ -52,16 +52,28 @@ def exif(orientation: int) -> Image.Exif:
 def write_other_orientations(picture: Image.Image) -> None:
     """In the places and types that Pillow reads besides the standard's."""
 
-    def big_endian(kind: int, value: bytes, rest: bytes = b"") -> bytes:
-        entry = struct.pack(">HHI", ORIENTATION_TAG, kind, 1) + value
+    def big_endian(kind: int, value: bytes, rest: bytes = b"", count: int = 1) -> bytes:
+        entry = struct.pack(">HHI", ORIENTATION_TAG, kind, count) + value
         return b"Exif\0\0MM\0*" + struct.pack(">IH", 8, 1) + entry + bytes(4) + rest
 
-    picture.save(FOLDER / "exif_long.jpg", exif=big_endian(4, struct.pack(">I", 6)))
-    fraction = big_endian(5, struct.pack(">I", 26), struct.pack(">II", 16, 2))
-    picture.save(FOLDER / "exif_rational.jpg", exif=fraction)
+    offset = struct.pack(">I", 26)
+    for name, tags in {
+        "long": big_endian(4, struct.pack(">I", 6)),
+        "rational": big_endian(5, offset, struct.pack(">II", 16, 2)),
+        "signed_byte": big_endian(6, struct.pack(">b3x", 3)),
+        "signed_rational": big_endian(10, offset, struct.pack(">ii", -12, -2)),
+        "float": big_endian(11, struct.pack(">f", 5)),
+        "fraction": big_endian(11, struct.pack(">f", 6.5)),
+        "double": big_endian(12, offset, struct.pack(">d", 7)),
+        "ifd": big_endian(13, struct.pack(">I", 2)),
+        "long8": big_endian(16, offset, struct.pack(">Q", 4)),
+    }.items():
+        picture.save(FOLDER / f"exif_{name}.jpg", exif=tags)
     attribute = b'<rdf:Description tiff:Orientation="8"/>'
     picture.save(FOLDER / "xmp.jpg", xmp=attribute)
     picture.save(FOLDER / "exif_before_xmp.jpg", xmp=attribute, exif=exif(1))
+    no_value = big_endian(3, struct.pack(">H2x", 6), count=0)
+    picture.save(FOLDER / "exif_count_0.jpg", xmp=attribute, exif=no_value)
 
     data = exif(5).tobytes()
     lines = data.hex("\n", -36)
@@ -70,6 +82,9 @@ def write_other_orientations(picture: Image.Image) -> None:
     element.add_itxt("XML:com.adobe.xmp", "<tiff:Orientation>7</tiff:Orientation>")
     picture.save(FOLDER / "raw_profile.png", pnginfo=profile)
     picture.save(FOLDER / "xmp.png", pnginfo=element)
+    text = PngImagePlugin.PngInfo()
+    text.add_text("exif", exif(6).tobytes())
+    picture.save(FOLDER / "exif_text.png", pnginfo=text)
 
 
 def write_pictures() -> None:
