@@ -40,6 +40,11 @@ def plus(amount: float) -> bytes:
     return model_bytes(nodes, {"x": ["n", "m"]}, {"y": ["n", "m"]}, amount=constant)
 
 
+def maximum() -> bytes:
+    """y holds the largest element of the float32 vector x."""
+    return model_bytes([node("ReduceMax", ["x"], ["y"])], {"x": ["n"]}, {"y": [1]})
+
+
 def add_model(repository: Path, name: str, config: str | None, *versions: bytes) -> None:
     """Writes versions 1, 2 and so on, each in one step, so also under a running server."""
     for number, model in enumerate(versions, 1):

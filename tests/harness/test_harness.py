@@ -3,12 +3,14 @@ import signal
 import socket
 import ssl
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
 
 import pytest
 
 from tests.harness.certificates import Authority
 from tests.harness.models import add_model, plus
-from tests.harness.server import serve
+from tests.harness.server import eventually, exchange, serve
+from tests.harness.slow_link import SlowLink
 
 
 def test_a_server_serves_its_models_on_all_three_ports(start, cli, tmp_path):
@@ -72,3 +74,16 @@ def test_an_authority_vouches_for_its_own_current_certificates(tmp_path):
     ]:
         with pytest.raises(ssl.SSLCertVerificationError, match=words):
             shake_hands(identity, authority.context())
+
+
+def test_a_slow_link_stalls_in_a_request_and_then_passes_the_rest(start):
+    server, body = start(), b"{" + b" " * (1 << 20) + b"}"
+    with (
+        ThreadPoolExecutor(1) as pool,
+        closing(SlowLink(server.http, 8 << 20, stall_after=len(body) // 2)) as link,
+    ):
+        reply = pool.submit(exchange, link.address, "/v2/repository/index", body)
+        eventually(link.stalled.is_set)
+        assert server.rest("/v2/health/live").status == 200 and not reply.done()
+        link.resume()
+        assert reply.result().json() == []

@@ -28,6 +28,8 @@ class Target:
     http: str
     repository: Path
     tokens: tuple[str, ...]
+    # The size of the heavy model's weights, and of the greedy clients' largest messages.
+    large_bytes: int = 0
 
 
 class Caller:
@@ -69,13 +71,7 @@ class Caller:
             self.call(self.ops.DeleteSession, messages.DeleteSessionRequest(session_id=session))
 
     def infer(self, model: str, x: np.ndarray) -> np.ndarray:
-        request = service_pb2.ModelInferRequest(
-            model_name=model,
-            inputs=[{"name": "x", "datatype": "FP32", "shape": x.shape}],
-            raw_input_contents=[x.tobytes()],
-        )
-        reply = self.call(self.inference.ModelInfer, request)
-        return np.frombuffer(reply.raw_output_contents[0], "<f4").reshape(reply.outputs[0].shape)
+        return result_of(self.call(self.inference.ModelInfer, inference_request(model, x)))
 
     def post(self, path: str, body: bytes, headers: Mapping[str, str] | None = None) -> Reply:
         """On one connection, for as long as the server keeps it."""
@@ -88,15 +84,18 @@ class Caller:
 
     def infer_over_rest(self, model: str, x: np.ndarray) -> np.ndarray:
         """In JSON, or with the tensors in binary."""
-        path, tensor = (
-            f"/v2/models/{model}/infer",
-            {"name": "x", "datatype": "FP32", "shape": x.shape},
-        )
         if self.between(0, 1):
-            body = json.dumps({"inputs": [tensor | {"data": x.tolist()}]}).encode()
-            (y,) = _succeeded(self.post(path, body)).json()["outputs"]
-            return np.array(y["data"], np.float32).reshape(y["shape"])
-        tensor["parameters"] = {"binary_data_size": x.nbytes}
+            return self.infer_in_binary(model, x)
+        body = json.dumps({"inputs": [_declared(x) | {"data": x.tolist()}]})
+        return self.infer_in_json(model, body.encode())
+
+    def infer_in_json(self, model: str, body: bytes) -> np.ndarray:
+        (y,) = _succeeded(self.post(f"/v2/models/{model}/infer", body)).json()["outputs"]
+        return np.array(y["data"], np.float32).reshape(y["shape"])
+
+    def infer_in_binary(self, model: str, x: np.ndarray) -> np.ndarray:
+        path = f"/v2/models/{model}/infer"
+        tensor = _declared(x) | {"parameters": {"binary_data_size": x.nbytes}}
         head = json.dumps({"inputs": [tensor], "parameters": {"binary_data_output": True}}).encode()
         reply = _succeeded(self.post(path, head + x.tobytes(), {_HEAD_LENGTH: str(len(head))}))
         length = int(reply.headers[_HEAD_LENGTH])
@@ -126,6 +125,20 @@ def _succeeded(reply: Reply) -> Reply:
     if reply.status != 200:
         raise WrongAnswer(f"got HTTP {reply.status}: {reply.body[:200]!r}")
     return reply
+
+
+def _declared(x: np.ndarray) -> dict[str, object]:
+    return {"name": "x", "datatype": "FP32", "shape": x.shape}
+
+
+def inference_request(model: str, x: np.ndarray) -> service_pb2.ModelInferRequest:
+    return service_pb2.ModelInferRequest(
+        model_name=model, inputs=[_declared(x)], raw_input_contents=[x.tobytes()]
+    )
+
+
+def result_of(reply: service_pb2.ModelInferResponse) -> np.ndarray:
+    return np.frombuffer(reply.raw_output_contents[0], "<f4").reshape(reply.outputs[0].shape)
 
 
 def inline(array: np.ndarray, name: str = "") -> messages.Tensor:

@@ -3,6 +3,7 @@
 import os
 import statistics
 import time
+from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -11,6 +12,8 @@ from .load import Tally
 
 # How far the last period may lie above the first.
 TOLERANCE = 0.1
+# What a container of 2 GiB leaves for the program, its threads and its caches.
+UNCOUNTED_MIB = 256
 GAUGES = ("memory_mib", "threads", "descriptors")
 
 
@@ -22,10 +25,18 @@ class Sample:
     descriptors: int
 
 
+def _status(pid: int) -> dict[str, str]:
+    lines = Path(f"/proc/{pid}/status").read_text().splitlines()
+    return {name: value for name, _, value in (line.partition(":") for line in lines)}
+
+
+def peak_mib(pid: int) -> float:
+    return int(_status(pid)["VmHWM"].split()[0]) / 1024
+
+
 def sample(pid: int) -> Sample:
     """As the kernel sees the process. Memory is what is resident or swapped out."""
-    lines = Path(f"/proc/{pid}/status").read_text().splitlines()
-    status = {name: value for name, _, value in (line.partition(":") for line in lines)}
+    status = _status(pid)
     kib = sum(int(status.get(name, "0").split()[0]) for name in ("VmRSS", "VmSwap"))
     descriptors = len(os.listdir(f"/proc/{pid}/fd"))
     return Sample(time.monotonic(), kib / 1024, int(status["Threads"]), descriptors)
@@ -43,6 +54,17 @@ class Period:
 def faults(tallies: Sequence[Tally]) -> Iterator[str]:
     for tally in tallies:
         yield from (f"a client of {tally.kind}: {fault}" for fault in tally.faults)
+
+
+def lost_calls(tallies: Sequence[Tally]) -> Iterator[str]:
+    lost = Counter((t.kind, reason) for t in tallies for reason in t.lost.elements())
+    for (kind, reason), count in lost.items():
+        yield f"the clients of {kind} lost {count} calls to {reason}"
+
+
+def overshoot(peak: float, limit_mib: float) -> Iterator[str]:
+    if peak > limit_mib + UNCOUNTED_MIB:
+        yield f"the resident set peaked at {peak:.0f} MiB, under limits of {limit_mib:.0f} MiB"
 
 
 def stalls(tallies: Sequence[Tally], periods: Sequence[Period]) -> Iterator[str]:

@@ -6,11 +6,12 @@ from pathlib import Path
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
-from tests.harness.models import add_model, model_bytes, node, plus
+from tests.harness.models import add_model, maximum, model_bytes, node, plus
 
 # Models that are reloaded all the time, as x + 1 and x + 2 in turn.
 SWAPPED = ["swapped0", "swapped1"]
 DENSE_WEIGHT = np.arange(32 * 16, dtype=np.float32).reshape(32, 16) % 7 - 3
+HEAVY_INPUTS = 4096
 
 
 class WrongAnswer(Exception):
@@ -43,10 +44,26 @@ def dense(x: np.ndarray) -> np.ndarray:
     return np.maximum(x @ DENSE_WEIGHT, 0)
 
 
-def fill(repository: Path, dense_weight: np.ndarray = DENSE_WEIGHT) -> None:
+def _heavy_factors(weight_bytes: int) -> tuple[np.ndarray, np.ndarray]:
+    """The heavy model's weight is their product, so that no client has to hold it."""
+    column = np.arange(HEAVY_INPUTS, dtype=np.float32)[:, None] % 5 - 2
+    return column, np.arange(weight_bytes // column.nbytes, dtype=np.float32)[None] % 7 - 3
+
+
+def heavy(x: np.ndarray, weight_bytes: int) -> np.ndarray:
+    column, row = _heavy_factors(weight_bytes)
+    return x @ column @ row
+
+
+def fill(repository: Path, heavy_bytes: int) -> None:
     nodes = [node("MatMul", ["x", "w"], ["product"]), node("Relu", ["product"], ["y"])]
-    model = model_bytes(nodes, {"x": ["n", 32]}, {"y": ["n", 16]}, w=dense_weight)
+    model = model_bytes(nodes, {"x": ["n", 32]}, {"y": ["n", 16]}, w=DENSE_WEIGHT)
     batching = "max_batch_size: 32 dynamic_batching { max_queue_delay_microseconds: 2000 }"
     add_model(repository, "dense", batching, model)
     for name in SWAPPED:
         add_model(repository, name, None, plus(1))
+    add_model(repository, "maximum", None, maximum())
+    weight = np.multiply(*_heavy_factors(heavy_bytes))
+    shapes = {"x": [1, HEAVY_INPUTS]}, {"y": [1, weight.shape[1]]}
+    product = model_bytes([node("MatMul", ["x", "w"], ["y"])], *shapes, w=weight)
+    add_model(repository, "heavy", None, product)

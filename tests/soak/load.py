@@ -6,25 +6,41 @@ from collections import Counter
 from collections.abc import Callable, Iterator
 from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
 from contextlib import closing
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from enum import Enum
 from pathlib import Path
 
 import numpy as np
 
-from . import troublemakers, workers
+from . import neighbours, troublemakers, workers
 from .caller import Caller, Target
 from .expected import SWAPPED
 
 # A server may give these to a good request when it is full. Any other error is a fault.
-_OVERLOAD = {
-    "OUT_OF_MEMORY",
-    "QUOTA_EXCEEDED",
+_NO_MEMORY = {"OUT_OF_MEMORY", "QUOTA_EXCEEDED"}
+_OVERLOAD = _NO_MEMORY | {
     "QUEUE_FULL",
     "QUEUE_TIMEOUT",
+    "RESOURCE_EXHAUSTED",
     "HTTP 429",
     "HTTP 503",
 }
 _MOST_FAULTS_PER_CLIENT = 3
+
+
+class Role(Enum):
+    """Each has tokens of its own, and its value is the part of the target's that they are."""
+
+    # Some of these fill the memory, so they may be refused for that, but for nothing else.
+    ORDINARY = (0, 8)
+    # May be refused for any overload, and that counts as progress.
+    GREEDY = (8, 9)
+    # May never be refused.
+    BYSTANDER = (9, 10)
+
+
+TOKEN_COUNT = 10
+_EXCUSED = {Role.ORDINARY: _NO_MEMORY, Role.GREEDY: _OVERLOAD, Role.BYSTANDER: set()}
 
 
 @dataclass(frozen=True)
@@ -33,6 +49,7 @@ class Kind:
     clients: int
     # The mean pause after an answer. Without it, Python would take the processors from the server.
     pause_seconds: float
+    role: Role = Role.ORDINARY
 
     @property
     def name(self) -> str:
@@ -54,6 +71,12 @@ KINDS = [
     Kind(troublemakers.malformed_grpc, 2, 0.03),
     Kind(troublemakers.malformed_rest, 2, 0.03),
     Kind(troublemakers.wrong_tokens, 2, 0.03),
+    Kind(neighbours.slow_links, 5, 0.5, Role.GREEDY),
+    Kind(neighbours.stalled_streams, 3, 1, Role.GREEDY),
+    Kind(neighbours.large_json, 3, 3, Role.GREEDY),
+    Kind(neighbours.tight_reloads, 1, 2, Role.GREEDY),
+    Kind(neighbours.bystanders, 2, 0.1, Role.BYSTANDER),
+    Kind(neighbours.probes, 2, 0.05, Role.BYSTANDER),
 ]
 
 
@@ -67,6 +90,8 @@ class Tally:
     # When each came, by the monotonic clock.
     times: list[float] = field(default_factory=list)
     overloads: Counter[str] = field(default_factory=Counter)
+    # Refusals for an overload that the client had no part in.
+    lost: Counter[str] = field(default_factory=Counter)
     faults: list[str] = field(default_factory=list)
 
 
@@ -81,7 +106,7 @@ def run_client(
     kind: Kind, target: Target, number: int, seed: int, goes_on: Callable[[Tally], bool]
 ) -> Tally:
     """Repeats the kind's work, and asks `goes_on` after each outcome."""
-    tally = Tally(kind.name)
+    tally, target = Tally(kind.name), replace(target, tokens=target.tokens[slice(*kind.role.value)])
     random = np.random.default_rng([seed, *kind.name.encode(), number])
     while goes_on(tally) and len(tally.faults) < _MOST_FAULTS_PER_CLIENT:
         with closing(Caller(target, number, random)) as caller:
@@ -93,8 +118,13 @@ def run_client(
                         break
                     time.sleep(random.uniform(0, 2 * kind.pause_seconds))
             except Exception as failure:
-                if (reason := caller.reason_of(failure)) in _OVERLOAD:
+                reason = caller.reason_of(failure)
+                if reason in _EXCUSED[kind.role]:
                     tally.overloads[reason] += 1
+                    if kind.role is Role.GREEDY:
+                        tally.times.append(time.monotonic())
+                elif reason in _OVERLOAD:
+                    tally.lost[reason] += 1
                 else:
                     tally.faults.append(_described(failure, reason))
                 time.sleep(kind.pause_seconds)

@@ -1,4 +1,4 @@
-"""Runs 64 mixed clients on one server, checks every reply, and watches the server's resources."""
+"""Runs mixed and greedy clients on one server, checks every reply, and watches its resources."""
 
 import argparse
 import secrets
@@ -12,12 +12,14 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from pathlib import Path
 
+import opserve
+
 from tests.harness.server import Server, serve
 
 from . import checks, expected, figures
 from .caller import Target
 from .checks import Period, Sample
-from .load import KINDS, Tally, run_clients
+from .load import KINDS, TOKEN_COUNT, Tally, run_clients
 
 _LEASE_SECONDS = 15
 _HOLDINGS = (
@@ -25,21 +27,28 @@ _HOLDINGS = (
     "opserve_resident_bytes",
     "opserve_queued_runs",
     "opserve_memory_used",
+    "opserve_bytes_in_flight",
 )
 
 
 @contextmanager
-def soaked_server(folder: Path, *flags: str) -> Iterator[tuple[Server, Target]]:
-    repository, tokens = folder / "models", tuple(secrets.token_hex(16) for _ in range(8))
-    expected.fill(repository)
+def soaked_server(
+    folder: Path, *flags: str, large_bytes: int = 128 << 20
+) -> Iterator[tuple[Server, Target]]:
+    repository, tokens = folder / "models", tuple(secrets.token_hex(16) for _ in range(TOKEN_COUNT))
+    expected.fill(repository, large_bytes)
     (folder / "tokens").write_text("\n".join(tokens))
     with serve(
-        *("--memory-limit=1GiB", f"--session-lease={_LEASE_SECONDS}"),
+        *(
+            "--memory-limit=1GiB",
+            "--max-bytes-in-flight=256MiB",
+            f"--session-lease={_LEASE_SECONDS}",
+        ),
         *(f"--model-repository={repository}", "--model-control-mode=explicit", "--load-model=*"),
         *(f"--token-file={folder / 'tokens'}", *flags),
         log_file=folder / "opserved.log",
     ) as server:
-        yield server, Target(server.grpc, server.http, repository, tokens)
+        yield server, Target(server.grpc, server.http, repository, tokens, large_bytes)
 
 
 def holdings(server: Server) -> dict[str, float]:
@@ -47,6 +56,13 @@ def holdings(server: Server) -> dict[str, float]:
     descriptors = checks.sample(server.pid).descriptors
     lines = (line.split() for line in server.scrape().splitlines() if line.startswith(_HOLDINGS))
     return {"descriptors": descriptors} | {name: float(amount) for name, amount in lines}
+
+
+def _limit_mib(target: Target) -> float:
+    """Of all the memory that the server counts."""
+    with opserve.Client(target.grpc, token=target.tokens[0]) as client:
+        info = client.info()
+    return float(info.backends[0].memory_limit_bytes + info.limits["max_bytes_in_flight"]) / 2**20
 
 
 def _settle(server: Server, target: Target, before: dict[str, float]) -> list[str]:
@@ -104,6 +120,8 @@ def soak(server: Server, target: Target, seconds: float, seed: int) -> list[str]
         return [f"the server ended with status {server.wait()}:\n{server.log()[-4000:]}"]
     return [
         *checks.faults(tallies),
+        *checks.lost_calls(tallies),
+        *checks.overshoot(checks.peak_mib(server.pid), _limit_mib(target)),
         *checks.stalls(tallies, periods),
         *checks.growth(watching.result(), periods),
         *_settle(server, target, before),

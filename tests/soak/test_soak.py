@@ -13,7 +13,7 @@ from tests.harness.server import HOST, eventually
 
 from . import checks, expected, run
 from .checks import Period, Sample
-from .load import KINDS, Tally, run_client
+from .load import KINDS, Kind, Role, Tally, run_client
 
 BY_NAME = {kind.name: kind for kind in KINDS}
 PERIODS = [Period(0, 3), Period(3, 6)]
@@ -21,7 +21,7 @@ PERIODS = [Period(0, 3), Period(3, 6)]
 
 @pytest.fixture
 def soaked(tmp_path):
-    with run.soaked_server(tmp_path) as server_and_target:
+    with run.soaked_server(tmp_path, large_bytes=1 << 20) as server_and_target:
         yield server_and_target
 
 
@@ -30,8 +30,8 @@ def tally_of(name, target, outcomes):
     return run_client(kind, target, 0, 0, lambda tally: len(tally.times) < outcomes)
 
 
-def test_there_are_64_clients():
-    assert sum(kind.clients for kind in KINDS) == 64
+def test_there_are_64_ordinary_clients():
+    assert sum(kind.clients for kind in KINDS if kind.role is Role.ORDINARY) == 64
 
 
 @pytest.mark.parametrize("name", BY_NAME)
@@ -73,6 +73,31 @@ def test_a_crash_fails_the_soak(soaked, monkeypatch):
     monkeypatch.setattr(run, "run_clients", kill_first)
     (failure,) = run.soak(server, target, seconds=1, seed=0)
     assert "ended with status -9" in failure
+
+
+@pytest.mark.parametrize(
+    ("role", "lost"),
+    [
+        (Role.GREEDY, []),
+        (Role.ORDINARY, ["QUEUE_FULL"]),
+        (Role.BYSTANDER, ["OUT_OF_MEMORY", "QUEUE_FULL"]),
+    ],
+)
+def test_a_refusal_that_a_client_has_not_earned_fails_it(soaked, role, lost):
+    reasons = ["QUEUE_FULL", "OUT_OF_MEMORY"]
+
+    def refused(_):
+        raise opserve.Error("no room", reasons.pop())
+
+    tally = run_client(Kind(refused, 1, 0, role), soaked[1], 0, 0, lambda _: bool(reasons))
+    assert list(checks.lost_calls([tally])) == [
+        f"the clients of refused lost 1 calls to {reason}" for reason in lost
+    ]
+
+
+def test_a_peak_far_past_the_limits_fails_it():
+    assert not list(checks.overshoot(1500, 1280))
+    assert "peaked at 1600 MiB" in next(checks.overshoot(1600, 1280))
 
 
 def test_a_client_that_makes_no_progress_fails_it():

@@ -1,0 +1,106 @@
+"""A relay on loopback, through which a caller's bytes pass slowly, or stop."""
+
+import math
+import socket
+import struct
+import threading
+import time
+from collections.abc import Callable
+from contextlib import suppress
+
+from .server import HOST
+
+_CHUNK_BYTES = 1 << 16
+
+
+class SlowLink:
+    """Callers connect to `address` in place of the server's. Replies pass at full speed.
+
+    All its connections share the rate. Once `stall_after` bytes have passed, it sets `stalled`
+    and passes no more until `resume`. Closing it cuts the connections.
+    """
+
+    def __init__(
+        self, server: str, bytes_per_second: float = math.inf, stall_after: float = math.inf
+    ) -> None:
+        host, _, port = server.partition(":")
+        self._server = (host, int(port))
+        self._rate = bytes_per_second
+        self._listener = socket.create_server((HOST, 0))
+        self.address = f"{HOST}:{self._listener.getsockname()[1]}"
+        self.stalled = threading.Event()
+        self._resumed = threading.Event()
+        self._lock = threading.Lock()
+        self._bytes_until_stall, self._free_at = stall_after, 0.0
+        # Only the accepting thread adds to these.
+        self._sockets: list[socket.socket] = []
+        self._pumps: list[threading.Thread] = []
+        self._accepting = _started(self._accept)
+
+    def resume(self) -> None:
+        self._resumed.set()
+
+    def close(self) -> None:
+        _cut(self._listener)
+        self._accepting.join()
+        _cut(*self._sockets)
+        self.resume()
+        for pump in self._pumps:
+            pump.join()
+        for each in (self._listener, *self._sockets):
+            # Only a reset wakes a caller that waits to send into a full window.
+            each.setsockopt(socket.SOL_SOCKET, socket.SO_LINGER, struct.pack("ii", 1, 0))
+            each.close()
+
+    def _accept(self) -> None:
+        while True:
+            try:
+                caller = self._listener.accept()[0]
+            except OSError:
+                return
+            server = socket.socket()
+            self._sockets += [caller, server]
+            if server.connect_ex(self._server) != 0:
+                _cut(caller)
+                continue
+            for each in (caller, server):
+                each.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+            self._pumps.append(_started(_pump, caller, server, self._await_turn))
+            self._pumps.append(_started(_pump, server, caller, lambda _: None))
+
+    def _await_turn(self, size: int) -> None:
+        with self._lock:
+            self._bytes_until_stall -= size
+            must_stall = self._bytes_until_stall < 0
+            # A sleep that overran is made up for, but an idle link saves nothing up.
+            self._free_at = max(self._free_at, time.monotonic() - 0.05) + size / self._rate
+            delay = self._free_at - time.monotonic()
+        if must_stall:
+            self.stalled.set()
+            self._resumed.wait()
+        if delay > 0:
+            time.sleep(delay)
+
+
+def _started(work: Callable[..., None], *arguments: object) -> threading.Thread:
+    thread = threading.Thread(target=work, args=arguments, daemon=True)
+    thread.start()
+    return thread
+
+
+def _cut(*sockets: socket.socket) -> None:
+    """Unlike closing them, it wakes the threads that wait on them."""
+    for each in sockets:
+        with suppress(OSError):
+            each.shutdown(socket.SHUT_RDWR)
+
+
+def _pump(source: socket.socket, target: socket.socket, await_turn: Callable[[int], None]) -> None:
+    """Once the target has gone it discards, so that the source can go on to read its last words."""
+    with suppress(OSError):
+        while data := source.recv(_CHUNK_BYTES):
+            await_turn(len(data))
+            with suppress(OSError):
+                target.sendall(data)
+    with suppress(OSError):
+        target.shutdown(socket.SHUT_WR)
