@@ -21,6 +21,13 @@ class Field(nn.Module):  # type: ignore[misc, unused-ignore]  # Any, where PyTor
         return y
 
 
+class Unpadded(Field):
+    """Adds a mask of ones. Without one, `transformers` uses an op that has no ONNX export."""
+
+    def forward(self, *inputs: Tensor) -> Tensor:
+        return super().forward(*inputs, torch.ones_like(inputs[0]))
+
+
 def resnet(name: str, batch: int) -> Workload:
     """With BatchNorm folded into the convolutions, and the pool in "same" mode."""
     from torch.fx.experimental.optimization import fuse
@@ -80,6 +87,15 @@ def unmasked_vit(batch: int) -> Workload:
 
     AttentionInterface.register("unmasked", sdpa_attention_forward)
     return vit(batch, "unmasked")
+
+
+def distilgpt2() -> Workload:
+    """GPT-2 with six layers. It gives the logits of every position, and no cache of keys."""
+    from transformers import GPT2Config, GPT2LMHeadModel
+
+    config = GPT2Config(n_layer=6, use_cache=False)
+    module = Unpadded(GPT2LMHeadModel(config), "logits", "input_ids", "attention_mask").eval()
+    return Workload(module, [torch.randint(config.vocab_size, (2, 16))])
 
 
 def minilm(batch: int = 1) -> Workload:

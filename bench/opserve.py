@@ -23,6 +23,12 @@ class OpserveError(Exception):
     """opserve failed, or gave a wrong result."""
 
 
+def peak_bytes(pid: int) -> int:
+    """The most memory that the process has had resident."""
+    (kib,) = re.findall(r"VmHWM:\s*(\d+)", Path(f"/proc/{pid}/status").read_text())
+    return int(kib) * 1024
+
+
 @dataclass
 class Server:
     cli: Path
@@ -39,9 +45,7 @@ class Server:
         return Timing(compute["min_ms"], compute["median_ms"])
 
     def peak_bytes(self) -> int:
-        """The most memory that the process has had resident."""
-        (kib,) = re.findall(r"VmHWM:\s*(\d+)", Path(f"/proc/{self.pid}/status").read_text())
-        return int(kib) * 1024
+        return peak_bytes(self.pid)
 
     def call(self, *arguments: str | Path) -> Any:  # noqa: ANN401  # Parsed JSON.
         shared = ["--server", self.address, "--backend", self.backend, "--no-fallback", "--json"]

@@ -1,5 +1,5 @@
 # mypy: disable-error-code="import-not-found, import-untyped"
-"""opserve.v1 for Python, compiled from the .proto files on import."""
+"""opserve.v1 and opserve.models.v1 for Python, compiled from the .proto files on import."""
 
 import subprocess
 import sys
@@ -22,11 +22,12 @@ def compile_messages() -> SimpleNamespace:
         # In a process of its own: it deadlocks beside the protobuf library that PyTorch loads.
         protoc = [sys.executable, "-m", "grpc_tools.protoc", f"-I{PROTO_FOLDER}"]
         flags = ["--include_imports", f"-o{output.name}", "opserve/v1/service.proto"]
+        flags.append("opserve/models/v1/models.proto")
         subprocess.run([*protoc, *flags], check=True)
         classes = message_factory.GetMessages(
             descriptor_pb2.FileDescriptorSet.FromString(output.read()).file
         )
-    return SimpleNamespace(**{name.removeprefix("opserve.v1."): c for name, c in classes.items()})
+    return SimpleNamespace(**{name.rpartition(".v1.")[2]: c for name, c in classes.items()})
 
 
 v1 = compile_messages()

@@ -7,6 +7,7 @@ The exit code is 1 if a contestant fails or disagrees. A missed bar only shows i
 
 import argparse
 import json
+import os
 import re
 import sys
 from collections.abc import Iterator
@@ -25,6 +26,7 @@ from report import Result, results_table, roofline_sentences, summarize_sweep
 from roofline import Meter
 
 ROW_SECONDS, SWEEP_SECONDS, WIRE_SECONDS = 1, 0.25, 9
+FAIRNESS_PARTS = ["runs", "uploads", "container", "models"]
 
 
 def roofline_meter(device: str) -> Meter | None:
@@ -96,6 +98,13 @@ def parse_arguments() -> argparse.Namespace:
     add(
         "--serving", action="store_true", help="batching's gain, and ResNet-50 through tritonclient"
     )
+    add(
+        "--fairness",
+        nargs="*",
+        choices=FAIRNESS_PARTS,
+        metavar="PART",
+        help=f"one client beside greedy ones, and peaks of memory: {', '.join(FAIRNESS_PARTS)}",
+    )
     add("--threads", action="append", type=int, metavar="N", help="repeatable; 1 and 2 by default")
     add("--seconds", type=float, metavar="S", help="per contestant and row")
     add("--device", choices=["cpu", "cuda"], default="cpu")
@@ -115,6 +124,10 @@ def parse_arguments() -> argparse.Namespace:
     of_rows = args.only or args.neighbours or args.sweep or args.keep or args.chart
     if (args.wire or args.cost or args.serving) and (of_rows or args.device != "cpu"):
         parser.error("--wire, --cost and --serving run on the CPU, and take no flag of the rows")
+    if args.fairness is not None and (
+        of_rows or args.device != "cpu" or args.wire or args.cost or args.serving
+    ):
+        parser.error("--fairness runs on the CPU, and takes no other choice of what to measure")
     if args.chart and not args.chart.parent.is_dir():
         parser.error(f"--chart: there is no folder {args.chart.parent}")
     if args.device == "cuda" and not torch.cuda.is_available():
@@ -148,6 +161,20 @@ def main() -> None:
     def print_json(**parts: list[dict[str, object]]) -> None:
         document = {"device": args.device, "processor": machine, "versions": versions}
         print(json.dumps(document | parts, indent=2))
+
+    if args.fairness is not None:
+        sys.path.append(str(Path(__file__).parents[1]))  # For tests.harness.
+        os.environ.setdefault("GRPC_VERBOSITY", "error")  # Or it logs each lost connection.
+        import fairness
+
+        parts = args.fairness or FAIRNESS_PARTS
+        readings = fairness.measure(args.opserved, parts, args.threads or [2], args.seconds)
+        if args.json:
+            print_json(figures=[reading._asdict() for reading in readings])
+        else:
+            print(f"On {machine}.\n")
+            fairness.print_readings(readings)
+        return
 
     if of_figures:
         if args.json:
