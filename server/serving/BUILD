@@ -137,6 +137,7 @@ cc_library(
         "//kernels/core:status",
         "//kernels/runtime:run_options",
         "//proto/inference:messages",
+        "@conda//:spdlog",
     ],
 )
 
@@ -247,6 +248,7 @@ cc_library(
         ":shared_memory",
         "//proto/inference:messages",
         "//proto/wire:convert",
+        "@conda//:abseil",
     ],
 )
 

@@ -7,6 +7,7 @@
 #include <google/protobuf/struct.pb.h>
 #include <google/protobuf/text_format.h>
 #include <google/protobuf/util/json_util.h>
+#include <spdlog/spdlog.h>
 
 #include <algorithm>
 #include <array>
@@ -281,20 +282,24 @@ std::vector<std::string> IgnoredFields(const ModelConfig& config) {
   return ignored;
 }
 
-absl::StatusOr<std::vector<int64_t>> SelectVersions(const inference::ModelVersionPolicy& policy,
+absl::StatusOr<std::vector<int64_t>> SelectVersions(const ModelConfig& config,
                                                     std::span<const int64_t> present) {
   if (present.empty()) {
     return Invalid(
         "it has no version: a folder named by a plain number, such as 1 but not 01 or v1");
   }
+  const inference::ModelVersionPolicy& policy = config.version_policy();
   if (policy.has_specific()) {
     const std::set<int64_t> wanted(policy.specific().versions().begin(),
                                    policy.specific().versions().end());
     std::vector<int64_t> versions;
     std::ranges::set_intersection(wanted, present, std::back_inserter(versions));
-    if (!versions.empty()) return versions;
-    return Invalid("version_policy asks for [{}], but its versions are {}", fmt::join(wanted, ", "),
-                   present);
+    if (versions.size() == wanted.size() && !versions.empty()) return versions;
+    const absl::Status lack = Invalid("version_policy asks for [{}], but its versions are {}",
+                                      fmt::join(wanted, ", "), present);
+    if (versions.empty()) return lack;
+    spdlog::warn("model {:?}: {}", config.name(), lack.message());
+    return versions;
   }
   const size_t count = policy.has_all() ? present.size() : policy.latest().num_versions();
   present = present.last(std::clamp<size_t>(count, 1, present.size()));

@@ -34,8 +34,9 @@ void CompleteParameters(inference::ModelConfig& config, const RunOptions& saved)
 // The fields and parameters that are set and change nothing here.
 std::vector<std::string> IgnoredFields(const inference::ModelConfig& config);
 
-// Those of the ascending `present` that the policy serves. There is at least one.
-absl::StatusOr<std::vector<int64_t>> SelectVersions(const inference::ModelVersionPolicy& policy,
+// Those of the ascending `present` that its policy serves. There is at least one. As Triton does,
+// it logs those that the policy names and that are missing.
+absl::StatusOr<std::vector<int64_t>> SelectVersions(const inference::ModelConfig& config,
                                                     std::span<const int64_t> present);
 
 }  // namespace opserve::serving

@@ -44,7 +44,7 @@ absl::StatusOr<NetworkSpec> ImportOnnx(const ModelFiles& files, const fs::path& 
           },
       .expect = [&](int64_t bytes) { return reserved.GrowTo(bytes); },
       .may_go_on = [&] { return interruption.Check(); },
-      .assume_shape = [&](const std::string& input) { return AssumedShape(config, input); },
+      .assume_shape = AssumedShapes(config),
       .take_default = [&](const std::string& input,
                           const Tensor& value) { defaults.push_back({input, value}); }};
   for (const inference::ModelInput& input : config.input()) {
@@ -72,9 +72,11 @@ std::vector<NetworkTensor> InputsOf(const Model::Parts& parts) {
   for (const auto& [name, type] :
        parts.overridable ? parts.overridable->spec().inputs : bound.inputs) {
     inputs.push_back({name, type});
-    if (inputs.size() <= bound.inputs.size()) continue;
-    inputs.back().default_value =
-        std::ranges::find(bound.parameters, name, &NamedTensor::name)->tensor;
+  }
+  // SetNetworks has made the last inputs the last parameters.
+  for (size_t back = 1; back <= inputs.size() - bound.inputs.size(); ++back) {
+    inputs[inputs.size() - back].default_value =
+        bound.parameters[bound.parameters.size() - back].tensor;
   }
   return inputs;
 }
@@ -124,7 +126,7 @@ absl::Status Loader::ReadConfig(const std::string& name, std::optional<std::stri
 
 absl::StatusOr<std::vector<int64_t>> Loader::Versions() const {
   ASSIGN_OR_RETURN(const std::vector<int64_t> present, files_.Versions());
-  return SelectVersions(config_.version_policy(), present);
+  return SelectVersions(config_, present);
 }
 
 absl::StatusOr<std::unique_ptr<Model>> Loader::Load(int64_t version,

@@ -1,5 +1,7 @@
 #include "server/serving/request.h"
 
+#include <absl/container/flat_hash_set.h>
+
 #include <algorithm>
 
 #include "proto/wire/convert.h"
@@ -42,9 +44,8 @@ absl::StatusOr<std::optional<Region>> ReadRegion(const Parameters& parameters,
 }
 
 absl::StatusOr<const Port*> FindPort(std::string_view role, const std::vector<Port>& ports,
-                                     const std::string& name) {
-  const auto found = std::ranges::find(ports, name, &Port::name);
-  if (found != ports.end()) return &*found;
+                                     const PlacesByName& places, const std::string& name) {
+  if (const auto place = places.find(name); place != places.end()) return &ports[place->second];
   std::vector<std::string> names(ports.size());
   std::ranges::transform(ports, names.begin(), &Port::name);
   return Invalid("the model has no {0} {1:?}; its {0}s are {2}", role, name, names);
@@ -124,7 +125,8 @@ class InputReader {
   absl::StatusOr<std::vector<Tensor>> ReadAll() {
     std::vector<std::optional<Tensor>> given(signature_.inputs.size());
     for (const Input& input : message_.inputs()) {
-      ASSIGN_OR_RETURN(const Port* port, FindPort("input", signature_.inputs, input.name()));
+      ASSIGN_OR_RETURN(const Port* port,
+                       FindPort("input", signature_.inputs, signature_.input_places, input.name()));
       if (given[port->index]) return Invalid("input {:?} is given twice", input.name());
       ASSIGN_OR_RETURN(given[port->index], About("input", input.name(), Read(input, *port)));
       if (!port->is_repeated_scalar) continue;
@@ -242,9 +244,11 @@ absl::StatusOr<std::vector<RequestedOutput>> ReadOutputs(const ModelInferRequest
                                                          const Signature& signature,
                                                          const OwnRegions& shared_memory) {
   std::vector<RequestedOutput> outputs;
+  absl::flat_hash_set<const Port*> asked;
   for (const ModelInferRequest::InferRequestedOutputTensor& wanted : message.outputs()) {
-    ASSIGN_OR_RETURN(const Port* port, FindPort("output", signature.outputs, wanted.name()));
-    if (std::ranges::count(outputs, port, &RequestedOutput::port) > 0) {
+    ASSIGN_OR_RETURN(const Port* port,
+                     FindPort("output", signature.outputs, signature.output_places, wanted.name()));
+    if (!asked.insert(port).second) {
       return Invalid("output {:?} is asked for twice", wanted.name());
     }
     ASSIGN_OR_RETURN(

@@ -198,13 +198,17 @@ absl::StatusOr<Signature> CompleteConfig(ModelConfig& config, std::span<const Ne
   return signature;
 }
 
-Dims AssumedShape(const ModelConfig& config, const std::string& input) {
-  const auto declared = std::ranges::find(config.input(), input, &inference::ModelInput::name);
-  Dims shape(config.max_batch_size() > 0 ? 1 : 0, kDynamic);
-  if (declared != config.input().end()) {
-    shape.insert(shape.end(), InnerDims(*declared).begin(), InnerDims(*declared).end());
-  }
-  return HasOnlyOnes(shape) ? Dims() : shape;
+std::function<Dims(const std::string& input)> AssumedShapes(const ModelConfig& config) {
+  absl::flat_hash_map<std::string_view, const inference::ModelInput*> inputs;
+  for (const inference::ModelInput& input : config.input()) inputs.emplace(input.name(), &input);
+  return [&config, inputs = std::move(inputs)](const std::string& input) {
+    Dims shape(config.max_batch_size() > 0 ? 1 : 0, kDynamic);
+    if (const auto declared = inputs.find(input); declared != inputs.end()) {
+      const auto& dims = InnerDims(*declared->second);
+      shape.insert(shape.end(), dims.begin(), dims.end());
+    }
+    return HasOnlyOnes(shape) ? Dims() : shape;
+  };
 }
 
 absl::StatusOr<std::vector<Tensor>> CompleteInputs(const Signature& signature,

@@ -4,6 +4,7 @@
 
 #include <absl/container/flat_hash_map.h>
 
+#include <functional>
 #include <optional>
 #include <span>
 #include <string>
@@ -53,8 +54,9 @@ absl::StatusOr<Signature> CompleteConfig(inference::ModelConfig& config,
                                          std::span<const NetworkTensor> outputs,
                                          int default_max_batch_size, bool wraps_scalars);
 
-// For an input whose rank the model leaves open. Like Triton, it takes sizes of 1 for a scalar.
-Dims AssumedShape(const inference::ModelConfig& config, const std::string& input);
+// Gives the shape of an input whose rank the model leaves open. Like Triton, it takes sizes of 1
+// for a scalar. The result must not outlive `config`.
+std::function<Dims(const std::string& input)> AssumedShapes(const inference::ModelConfig& config);
 
 // The network's inputs, from those that are `given` at their ports' indices. Optional ones come
 // last: if none of them is given they are left out, and else the others get their defaults.

@@ -169,3 +169,9 @@ def test_an_empty_label_gets_no_colon(serve_model, repository):
     }
     (y,) = server.rest("/v2/models/m/infer", body).json()["outputs"]
     assert y["data"] == ["3.000000:2:dog", "2.000000:1", "1.000000:0:cat"]
+
+
+def test_a_missing_version_is_left_out_with_a_warning(serve_model):
+    server = serve_model("version_policy { specific { versions: [1, 5] } }", plus(1))
+    assert server.rest("/v2/models/m").json()["versions"] == ["1"]
+    assert 'model "m": version_policy asks for [1, 5], but its versions are [1]' in server.log()

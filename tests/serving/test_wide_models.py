@@ -39,3 +39,19 @@ def load(server, count):
 
 def test_loading_is_linear(server):
     assert MOST_GROWTH * load(server, FEW) > load(server, MANY)
+
+
+def test_answering_is_linear(server):
+    def answer(count):
+        load(server, count)
+        numbers = range(count)
+        x = {"datatype": "FP32", "shape": [1]}
+        body = {
+            "inputs": [x | {"name": f"x{i:05}", "data": [i]} for i in numbers],
+            "outputs": [{"name": f"y{i:05}"} for i in numbers],
+        }
+        ticks, reply = ticks_of(server, f"/v2/models/{count}/infer", body)
+        assert [y["data"] for y in reply["outputs"]] == [[-i] for i in numbers]
+        return ticks
+
+    assert MOST_GROWTH * answer(FEW) > answer(MANY)
