@@ -79,6 +79,7 @@ package_group(
         "//server/metrics",
         "//server/rpc",
         "//server/serving",
+        "//server/transport",
     ],
 )
 

@@ -30,6 +30,7 @@ cc_library(
         "//kernels/core:status",
         "//server/quota",
         "//server/serving:text_file",
+        "@conda//:spdlog",
     ],
 )
 

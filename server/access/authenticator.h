@@ -1,7 +1,10 @@
 // Decides who a caller is, in the same way for every transport.
 #pragma once
 
+#include <openssl/types.h>
+
 #include <array>
+#include <memory>
 #include <optional>
 #include <string>
 #include <string_view>
@@ -15,35 +18,38 @@ using Digest = std::array<unsigned char, 32>;
 
 struct Credentials {
   std::string_view authorization;  // The header's value.
-  // In PEM, once TLS has verified it; empty if none was shown. A Unix socket has no place for one,
-  // and its file's permissions stand in.
+  // As PeerCertificate gives it. A Unix socket has no place for one, and its file's permissions
+  // stand in.
   std::optional<std::string> certificate;
 };
 
-// Immutable. It keeps the tokens' digests, and never the tokens.
+// Thread-safe. It keeps the tokens' digests, and never the tokens.
 class Authenticator {
  public:
-  // With an empty `token_file`, no token is needed.
+  // With an empty `token_file`, no token is needed. With a null `client_authorities`, no
+  // certificate is.
   static absl::StatusOr<Authenticator> Create(const std::string& token_file,
-                                              bool needs_certificate);
+                                              std::shared_ptr<SSL_CTX> client_authorities);
 
-  // The caller's name as an owner, which is no secret: "token 3", after its line in the file, or
-  // else "certificate" and a digest. It is empty where neither is needed.
+  // The caller's name as an owner: "token" or else "certificate", and a digest. It is no secret,
+  // and is the same from every authenticator of this process. It is empty where neither is needed.
   absl::StatusOr<std::string> Identify(const Credentials& credentials) const;
 
-  bool needs_certificate() const { return needs_certificate_; }
+  bool needs_certificate() const { return certificates_ != nullptr; }
 
  private:
+  class Certificates;
+
   struct Token {
     Digest digest;
-    int line;
+    std::string owner;
   };
 
   absl::Status ReadTokens(const std::string& file);
   absl::StatusOr<std::string> OwnerOfToken(std::string_view authorization) const;
 
   std::vector<Token> tokens_;
-  bool needs_certificate_ = false;
+  std::shared_ptr<Certificates> certificates_;
 };
 
 }  // namespace opserve::access

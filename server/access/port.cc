@@ -6,9 +6,13 @@
 #include <netinet/in.h>
 #include <netinet/tcp.h>
 #include <sys/socket.h>
+#include <sys/stat.h>
+#include <sys/un.h>
 #include <unistd.h>
 
+#include <cstring>
 #include <set>
+#include <system_error>
 
 namespace opserve::access {
 namespace {
@@ -18,10 +22,17 @@ void SetOption(int socket, int level, int name, int value) {
 }
 
 std::string NameOf(const sockaddr* address, socklen_t length) {
+  if (address->sa_family == AF_UNIX) return std::string(Port::kUnixPeer);
   char host[NI_MAXHOST] = "", port[NI_MAXSERV] = "";
   getnameinfo(address, length, host, sizeof host, port, sizeof port,
               NI_NUMERICHOST | NI_NUMERICSERV);
-  return PeerName(host, port);
+  const std::string_view without_zone(host, std::strcspn(host, "%"));
+  return fmt::format("{}:{}", absl::StripPrefix(without_zone, "::ffff:"), port);
+}
+
+void RemoveSocketFile(const std::string& path) {
+  struct stat status{};
+  if (stat(path.c_str(), &status) == 0 && S_ISSOCK(status.st_mode)) unlink(path.c_str());
 }
 
 // The socket, or minus errno.
@@ -76,11 +87,6 @@ void AcceptUntil(const std::stop_token& stop, int listener, const Port::Receiver
 
 }  // namespace
 
-std::string PeerName(std::string_view numeric_host, std::string_view port) {
-  const std::string_view without_zone = numeric_host.substr(0, numeric_host.find('%'));
-  return fmt::format("{}:{}", absl::StripPrefix(without_zone, "::ffff:"), port);
-}
-
 absl::StatusOr<std::unique_ptr<Port>> Port::Open(const std::string& host, int number) {
   std::unique_ptr<Port> port(new Port);
   const bool is_any = host.empty() || host == "0.0.0.0" || host == "::";
@@ -92,7 +98,23 @@ absl::StatusOr<std::unique_ptr<Port>> Port::Open(const std::string& host, int nu
   return port;
 }
 
+absl::StatusOr<std::unique_ptr<Port>> Port::OpenUnix(const std::string& path) {
+  sockaddr_un address{.sun_family = AF_UNIX};
+  if (path.size() >= sizeof address.sun_path) return absl::UnavailableError("the path is too long");
+  path.copy(address.sun_path, path.size());
+  RemoveSocketFile(path);
+  const int result = Listen({.ai_family = AF_UNIX,
+                             .ai_addrlen = sizeof address,
+                             .ai_addr = reinterpret_cast<sockaddr*>(&address)});
+  if (result < 0) return absl::UnavailableError(std::generic_category().message(-result));
+  std::unique_ptr<Port> port(new Port);
+  port->path_ = path;
+  port->sockets_.push_back(result);
+  return port;
+}
+
 Port::~Port() {
+  if (!path_.empty()) RemoveSocketFile(path_);
   for (std::jthread& acceptor : acceptors_) acceptor.request_stop();
   for (const int socket : sockets_) shutdown(socket, SHUT_RDWR);  // Ends a wait in accept.
   acceptors_.clear();

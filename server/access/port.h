@@ -1,4 +1,5 @@
-// A TCP port. Both transports accept their own connections, so that Connections can bound them.
+// A TCP port or a Unix socket. Both transports accept their own connections, so that Connections
+// can bound them.
 #pragma once
 
 #include <functional>
@@ -11,16 +12,19 @@
 
 namespace opserve::access {
 
-// Names the other end of a connection. An IPv4 host has one name, even on an IPv6 socket.
-std::string PeerName(std::string_view numeric_host, std::string_view port);
-
 class Port {
  public:
-  // It takes over the socket, which does not block. It is called on the port's own threads.
+  // The name of every peer of a Unix socket.
+  static constexpr std::string_view kUnixPeer = "unix";
+
+  // It takes over the socket, which does not block. It is called on the port's own threads. An IPv4
+  // peer has one name, even on an IPv6 socket.
   using Receiver = std::function<void(int socket, const std::string& peer)>;
 
   // Listens on every address of `host`. "0.0.0.0" and "::" both mean all of IPv4 and IPv6.
   static absl::StatusOr<std::unique_ptr<Port>> Open(const std::string& host, int number);
+  // Replaces a socket's file that is there, and removes its own at the end.
+  static absl::StatusOr<std::unique_ptr<Port>> OpenUnix(const std::string& path);
   // Refuses new connections, and waits for any call of the receiver.
   ~Port();
 
@@ -29,6 +33,7 @@ class Port {
  private:
   Port() = default;
 
+  std::string path_;
   std::vector<int> sockets_;
   std::vector<std::jthread> acceptors_;
 };

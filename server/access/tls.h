@@ -15,8 +15,7 @@ struct TlsFiles {
 };
 
 struct Tls {
-  TlsFiles pem;                      // The files' contents, for gRPC.
-  std::shared_ptr<SSL_CTX> context;  // For HTTP.
+  std::shared_ptr<SSL_CTX> context;
 };
 
 // Fails, naming the flag and the file, on whatever would fail every handshake. A client's
@@ -24,7 +23,13 @@ struct Tls {
 // none.
 absl::StatusOr<Tls> LoadTls(const TlsFiles& paths);
 
-// In PEM. Empty if the client showed none.
+// Makes `session` answer a client's offer of HTTP/2, as gRPC's clients demand.
+void OfferHttp2(SSL& session);
+
+// The client's certificate and then the chain that it sent, in PEM. Empty if it showed none.
 std::string PeerCertificate(const SSL& session);
+
+// Whether such a certificate, which has passed a handshake, is from an authority of `context`.
+bool IsFromAuthority(const std::string& certificate, const SSL_CTX& context);
 
 }  // namespace opserve::access

@@ -41,6 +41,12 @@ cc_library(
 )
 
 cc_library(
+    name = "hangup_signal",
+    srcs = ["hangup_signal.cc"],
+    hdrs = ["hangup_signal.h"],
+)
+
+cc_library(
     name = "budgets",
     srcs = ["budgets.cc"],
     hdrs = ["budgets.h"],
@@ -108,14 +114,16 @@ cc_library(
     ],
     deps = [
         ":addresses",
+        ":machine",
         ":options",
         "//kernels/core:status",
-        "//proto/wire:convert",
         "//server/access:policy",
         "//server/access:port",
         "//server/http:server",
         "//server/rpc:gate",
         "//server/rpc:service",
+        "//server/rpc:unknown_methods",
+        "//server/transport:acceptor",
         "@conda//:grpc",
         "@conda//:spdlog",
     ],
@@ -154,6 +162,7 @@ cc_library(
         ":backends",
         ":budgets",
         ":drain",
+        ":hangup_signal",
         ":heap",
         ":listeners",
         "//kernels/core:version",

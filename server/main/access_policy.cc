@@ -23,24 +23,44 @@ access::TransportLimits WithDefaults(access::TransportLimits limits) {
   return limits;
 }
 
+absl::StatusOr<access::ServerCredentials> LoadCredentials(const ServerOptions& options) {
+  access::ServerCredentials credentials;
+  if (!options.tls_cert.empty()) {
+    ASSIGN_OR_RETURN(credentials.tls,
+                     access::LoadTls({options.tls_cert, options.tls_key, options.tls_client_ca}));
+  }
+  ASSIGN_OR_RETURN(
+      credentials.authenticator,
+      access::Authenticator::Create(
+          options.token_file, options.tls_client_ca.empty() ? nullptr : credentials.tls->context));
+  return credentials;
+}
+
 }  // namespace
 
 absl::StatusOr<std::unique_ptr<access::Policy>> LoadAccessPolicy(const ServerOptions& options,
                                                                  Device& host) {
-  ASSIGN_OR_RETURN(
-      access::Authenticator authenticator,
-      access::Authenticator::Create(options.token_file, !options.tls_client_ca.empty()));
-  std::optional<access::Tls> tls;
-  if (!options.tls_cert.empty()) {
-    ASSIGN_OR_RETURN(tls,
-                     access::LoadTls({options.tls_cert, options.tls_key, options.tls_client_ca}));
-  } else if (!options.token_file.empty() && (IsExposed(options.address, options.grpc_port) ||
-                                             IsExposed(options.http.address, options.http.port))) {
+  ASSIGN_OR_RETURN(access::ServerCredentials credentials, LoadCredentials(options));
+  if (!credentials.tls && !options.token_file.empty() &&
+      (IsExposed(options.address, options.grpc_port) ||
+       IsExposed(options.http.address, options.http.port))) {
     spdlog::warn("tokens cross the network as plain text; add --tls-cert and --tls-key");
   }
-  return std::make_unique<access::Policy>(
-      WithDefaults(options.transport), host,
-      access::ServerCredentials{std::move(authenticator), std::move(tls)});
+  return std::make_unique<access::Policy>(WithDefaults(options.transport), host,
+                                          std::move(credentials));
+}
+
+void ReloadCredentials(const ServerOptions& options, access::Policy& policy) {
+  if (options.token_file.empty() && options.tls_cert.empty()) {
+    return spdlog::info("SIGHUP: there are no tokens or certificates to reload");
+  }
+  absl::StatusOr<access::ServerCredentials> credentials = LoadCredentials(options);
+  if (!credentials.ok()) {
+    return spdlog::error("SIGHUP: keeping the old tokens and certificates: {}",
+                         credentials.status().message());
+  }
+  policy.SetCredentials(*std::move(credentials));
+  spdlog::info("SIGHUP: reloaded the tokens and certificates");
 }
 
 }  // namespace opserve

@@ -11,4 +11,7 @@ namespace opserve {
 absl::StatusOr<std::unique_ptr<access::Policy>> LoadAccessPolicy(const ServerOptions& options,
                                                                  Device& host);
 
+// Reads those files again, and logs the outcome. If any is bad, nothing changes.
+void ReloadCredentials(const ServerOptions& options, access::Policy& policy);
+
 }  // namespace opserve

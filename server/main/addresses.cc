@@ -10,7 +10,7 @@
 namespace opserve {
 namespace {
 
-// gRPC replaces a socket file without asking whether a server is behind it.
+// The listener replaces a socket file without asking whether a server is behind it.
 absl::Status CheckSocketIsFree(const std::string& path) {
   sockaddr_un address{.sun_family = AF_UNIX};
   if (path.size() >= sizeof address.sun_path) {

@@ -15,6 +15,7 @@
 #include "server/main/backends.h"
 #include "server/main/budgets.h"
 #include "server/main/drain.h"
+#include "server/main/hangup_signal.h"
 #include "server/main/heap.h"
 #include "server/main/listeners.h"
 #include "server/metrics/exporter.h"
@@ -107,6 +108,7 @@ absl::Status Serve(const ServerOptions& options, StopSignal& stop) {
   RETURN_IF_ERROR(ListeningAddresses(options).status());  // Before models take their time to load.
   HostDevice host(HostBudget(options.limits));
   ASSIGN_OR_RETURN(const std::unique_ptr<access::Policy> policy, LoadAccessPolicy(options, host));
+  const HangupSignal hangup([&] { ReloadCredentials(options, *policy); });
   ASSIGN_OR_RETURN(EngineConfig config, CreateBackends(options, host));
   LogBackends(config);
   Engine engine(std::move(config));
@@ -155,6 +157,7 @@ absl::Status Serve(const ServerOptions& options, StopSignal& stop) {
 }  // namespace opserve
 
 int main(int argc, char** argv) {
+  opserve::HangupSignal::Block();
   opserve::StopSignal& stop = opserve::StopSignal::Install();
   const auto parsed = opserve::ParseCommandLine(argc, argv);
   if (const int* exit_code = std::get_if<int>(&parsed)) return *exit_code;

@@ -60,12 +60,16 @@ cc_library(
         "inflater.h",
         "interruption.cc",
         "interruption.h",
+        "message_budget.cc",
         "parsed_size.cc",
         "parsed_size.h",
         "raw_request.cc",
         "raw_request.h",
     ],
-    hdrs = ["gate.h"],
+    hdrs = [
+        "gate.h",
+        "message_budget.h",
+    ],
     visibility = ["//server/main:__pkg__"],
     deps = [
         ":service",
@@ -75,9 +79,22 @@ cc_library(
         "//server/access:policy",
         "//server/access:port",
         "//server/serving:errors",
+        "//server/transport:streams",
         "@conda//:grpc",
         "@conda//:spdlog",
         "@conda//:zlib",
+    ],
+)
+
+cc_library(
+    name = "unknown_methods",
+    srcs = ["unknown_methods.cc"],
+    hdrs = ["unknown_methods.h"],
+    visibility = ["//server/main:__pkg__"],
+    deps = [
+        "//kernels/core:status",
+        "//proto/wire:status",
+        "@conda//:grpc",
     ],
 )
 

@@ -10,6 +10,7 @@
 
 #include "server/access/connections.h"
 #include "server/access/policy.h"
+#include "server/rpc/message_budget.h"
 #include "server/rpc/service.h"
 
 namespace grpc {
@@ -21,8 +22,8 @@ namespace opserve::rpc {
 // Thread-safe.
 class Gate {
  public:
-  // Both outlive it.
-  Gate(access::Policy& policy, access::Connections& connections);
+  // All three outlive it.
+  Gate(access::Policy& policy, access::Connections& connections, transport::StreamTable& streams);
 
   // What to register with gRPC. This gate outlives the result.
   std::unique_ptr<grpc::Service> Guard(const Service& service);
@@ -41,6 +42,8 @@ class Gate {
 
   access::Policy& policy_;
   access::Connections& connections_;
+  transport::StreamTable& streams_;
+  MessageBudget budget_;
   Quota calls_, strangers_calls_, upkeep_calls_, probes_;
   std::atomic<bool> is_draining_ = false;
 

@@ -69,6 +69,12 @@ absl::StatusOr<int64_t> MeasureRequest(grpc::ByteBuffer& bytes, const MessageLit
   return Measure(inflated, message, max_bytes);
 }
 
+int64_t BytesForParsing(int64_t measure) {
+  // Protobuf grows a longer string by doubling, so for a moment there are two.
+  constexpr int64_t kReservedAtOnce = 50'000'000;
+  return measure <= kReservedAtOnce ? measure : 2 * measure;
+}
+
 absl::Status ParseRequest(grpc::ByteBuffer& bytes, MessageLite& message) {
   if (Parse(bytes, message)) return absl::OkStatus();
   return Error(Reason::kInvalidRequest, "the request is not a valid {}", message.GetTypeName());

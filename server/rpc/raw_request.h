@@ -14,6 +14,9 @@ absl::StatusOr<int64_t> MeasureRequest(grpc::ByteBuffer& bytes,
                                        const google::protobuf::MessageLite& message,
                                        int64_t max_bytes);
 
+// What parsing a request of that measure takes at most, beside the bytes themselves.
+int64_t BytesForParsing(int64_t measure);
+
 // For bytes that have been measured. It empties them.
 absl::Status ParseRequest(grpc::ByteBuffer& bytes, google::protobuf::MessageLite& message);
 

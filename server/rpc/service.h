@@ -38,8 +38,8 @@ class Exchange {
   // Reads a message that is due now. It has its room until the next one, and the reply inherits
   // that.
   virtual bool Read(Message& message) = 0;
-  // Reads the next request of a stream that may be silent for any time, and gives null on failure.
-  // The stream counts as idle while none of these tickets lives.
+  // Reads the next request of a stream that may be silent for any time before it, and gives null on
+  // failure. The stream counts as idle while none of these tickets lives.
   virtual Ticket Await(Message& request) = 0;
 
   // Makes the room that Await gave a request large enough for its reply.
@@ -81,7 +81,7 @@ struct Service {
   bool is_inference = false;  // Its messages have a limit of their own: see TransportLimits.
 };
 
-// gRPC's own refusal of a method that is missing has no message.
+// A method that is missing for a reason worth telling.
 inline Method Unsupported(std::string name, const std::string& why) {
   return {std::move(name), [why](Exchange&) { return Error(Reason::kUnsupported, "{}", why); }};
 }

@@ -5,13 +5,16 @@ load("//tests/harness:defs.bzl", "pytest_test")
     srcs = [
         "calling.py",
         "conftest.py",
+        "links.py",
         "test_%s.py" % subject,
     ],
 ) for subject in [
     "bodies_and_replies",
     "credentials",
+    "hangup",
     "http",
     "isolation",
     "lifecycle",
     "transport_limits",
+    "uploads",
 ]]

@@ -70,7 +70,7 @@ class Caller:
         if trusts:
             own = (shows.key.read_bytes(), shows.cert.read_bytes()) if shows else ()
             credentials = grpc.ssl_channel_credentials(trusts.cert.read_bytes(), *own)
-            self.channel = grpc.secure_channel(server.grpc, credentials, options)
+            self.channel = grpc.secure_channel(address or server.grpc, credentials, options)
         else:
             self.channel = grpc.insecure_channel(address or server.grpc, options)
         self._streams: list[Stream] = []

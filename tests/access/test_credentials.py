@@ -128,6 +128,14 @@ def test_a_strangers_request_is_not_waited_for(start, caller, tokens):
         assert caller(server).open(method).receive() == SERVING
 
 
+@pytest.mark.parametrize(
+    "method", [f"{OPS}/RunOpp", "opserve.v2.OpService/RunOp", "x/" + "y" * 9000]
+)
+def test_an_unknown_method_is_named(start, caller, tokens, method):
+    with refused("UNIMPLEMENTED", f'no gRPC method "/{method[:100]}', "UNSUPPORTED"):
+        caller(start(tokens), ALICE).call(method)
+
+
 def test_a_token_file_may_come_from_any_editor(start, caller, tmp_path):
     file = tmp_path / "my tökens.txt"
     file.write_bytes(f"\ufeff{ALICE}\r\n\r\n#ours\r\n \t{BOB} ".encode())

@@ -6,9 +6,8 @@ import os
 import re
 import resource
 import select
-import struct
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack
+from contextlib import ExitStack, closing
 from pathlib import Path
 
 import grpc
@@ -32,6 +31,7 @@ from tests.access.calling import (
     refused,
     y_of,
 )
+from tests.access.links import RawConnection, prefix
 from tests.harness.server import eventually
 
 INFER = f"{INFERENCE}/ModelInfer"
@@ -235,21 +235,10 @@ def test_a_compressed_message_is_inflated_only_within_the_limit(start, caller, m
 
 def exchange_compressed(server, method, body):
     """Returns the frames of the answer. No client library would send these bodies."""
-
-    def frame(kind, flags, stream, payload):
-        return struct.pack(">IBI", len(payload) << 8 | kind, flags, stream) + payload
-
-    headers = {":method": "POST", ":scheme": "http", ":path": f"/{method}", ":authority": "x"}
-    headers |= {"content-type": "application/grpc", "te": "trailers", "grpc-encoding": "gzip"}
-    block = "".join(f"\0{chr(len(k))}{k}{chr(len(v))}{v}" for k, v in headers.items()).encode()
-    with connect(server.grpc) as connection, connection.makefile("rb") as replies:
-        connection.sendall(b"PRI * HTTP/2.0\r\n\r\nSM\r\n\r\n" + frame(4, 0, 0, b""))
-        connection.sendall(frame(1, 4, 1, block))
-        connection.sendall(frame(0, 1, 1, struct.pack(">BI", 1, len(body)) + body))
-        answer = b""
-        while b"grpc-status" not in answer:
-            answer += replies.read(int.from_bytes(replies.read(9)[:3]))
-        return answer
+    with closing(RawConnection(server.grpc)) as connection:
+        stream = connection.open(method, {"grpc-encoding": "gzip"})
+        connection.send(stream, prefix(len(body), is_compressed=True) + body, is_last=True)
+        return connection.answer(stream)
 
 
 def test_compressed_data_must_be_whole(start):
