@@ -53,6 +53,13 @@ cc_library(
     deps = ["//kernels/core:dtype"],
 )
 
+cc_library(
+    name = "yield_point",
+    srcs = ["yield_point.cc"],
+    hdrs = ["yield_point.h"],
+    deps = ["@conda//:abseil"],
+)
+
 cc_test(
     name = "layout_test",
     size = "small",

@@ -51,6 +51,7 @@ cc_library(
         ":thread_pool",
         "//kernels/backend",
         "//kernels/backend:combiner",
+        "//kernels/backend:yield_point",
     ],
 )
 
@@ -174,6 +175,7 @@ cc_library(
         ":thread_pool",
         "//kernels/backend",
         "//kernels/backend:sort_key",
+        "//kernels/backend:yield_point",
     ],
 )
 
@@ -185,6 +187,7 @@ cc_library(
         ":rows_with_scratch",
         ":thread_pool",
         "//kernels/backend",
+        "//kernels/backend:yield_point",
     ],
 )
 
@@ -307,6 +310,7 @@ cc_library(
     hdrs = ["thread_pool.h"],
     visibility = SHARED,
     deps = [
+        "//kernels/backend:yield_point",
         "@conda//:abseil",
         "@conda//:highway",
     ],

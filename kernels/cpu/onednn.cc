@@ -1,5 +1,7 @@
 #include "kernels/cpu/onednn.h"
 
+#include <algorithm>
+#include <cmath>
 #include <oneapi/dnnl/dnnl_threadpool.hpp>
 #include <unordered_map>
 
@@ -11,27 +13,28 @@ constexpr int kCachedPrimitives = 64;
 
 class PoolAdapter final : public dnnl::threadpool_interop::threadpool_iface {
  public:
-  explicit PoolAdapter(ThreadPool& pool) : pool_(pool) {}
+  PoolAdapter(ThreadPool& pool, int task_count) : pool_(pool), task_count_(task_count) {}
 
-  int get_num_threads() const override { return pool_.thread_count(); }
+  int get_num_threads() const override { return task_count_; }
   bool get_in_parallel() const override { return ThreadPool::InLoop(); }
   uint64_t get_flags() const override { return 0; }
   void wait() override {}
 
   void parallel_for(int count, const std::function<void(int, int)>& task) override {
-    constexpr double kAlwaysWorthSharing = 1e6;
-    pool_.ParallelFor(count, kAlwaysWorthSharing, [&](int64_t begin, int64_t end, int) {
+    constexpr double kTaskCost = 1e8;  // Unknown, so each is shared, and followed by a yield.
+    pool_.ParallelFor(count, kTaskCost, [&](int64_t begin, int64_t end, int) {
       for (int64_t i = begin; i < end; ++i) task(static_cast<int>(i), count);
     });
   }
 
  private:
   ThreadPool& pool_;
+  int task_count_;
 };
 
-// Calls into oneDNN for the pool's threads. An exception becomes an error with the given reason.
-absl::Status Call(const ThreadPool& pool, Reason reason, absl::FunctionRef<void()> call) {
-  dnnl_threadpool_interop_set_max_concurrency(pool.thread_count());  // Per calling thread.
+// Calls into oneDNN for that many threads. An exception becomes an error with the given reason.
+absl::Status Call(int task_count, Reason reason, absl::FunctionRef<void()> call) {
+  dnnl_threadpool_interop_set_max_concurrency(task_count);  // Per calling thread.
   try {
     call();
     return absl::OkStatus();
@@ -41,9 +44,9 @@ absl::Status Call(const ThreadPool& pool, Reason reason, absl::FunctionRef<void(
   }
 }
 
-void Execute(ThreadPool& pool, const dnnl::primitive& primitive,
+void Execute(ThreadPool& pool, int task_count, const dnnl::primitive& primitive,
              const std::unordered_map<int, dnnl::memory>& arguments) {
-  PoolAdapter adapter(pool);
+  PoolAdapter adapter(pool, task_count);
   dnnl::stream stream = dnnl::threadpool_interop::make_stream(Engine(), &adapter);
   primitive.execute(stream, arguments);
   stream.wait();
@@ -60,6 +63,29 @@ dnnl::memory::data_type DataTypeOf(DType dtype) {
     case DType::kFloat32: return dnnl::memory::data_type::f32;
     default: return dnnl::memory::data_type::undef;
   }
+}
+
+// oneDNN cuts its work into one task for each thread, and a run can yield only between tasks. So a
+// long convolution or product is planned for more threads than there are.
+int TasksPerThread(const dnnl::primitive_desc& descriptor, int thread_count) {
+  constexpr double kLongTask = 1e10, kTask = 2e9, kMaxTasks = 512;  // The first two: multiply-adds.
+  const dnnl::memory::dims output = descriptor.dst_desc().get_dims();
+  const int64_t depth = descriptor.get_kind() == dnnl::primitive::kind::matmul
+                            ? descriptor.src_desc().get_dims().back()
+                            : Product(descriptor.weights_desc().get_dims()) / output[1];
+  const double share =
+      static_cast<double>(Product(output)) * static_cast<double>(depth) / thread_count;
+  if (share < kLongTask) return 1;
+  return static_cast<int>(std::ceil(std::min(share / kTask, kMaxTasks / thread_count)));
+}
+
+// Scratch grows with the threads, and their number may also sway the choice of kernel.
+bool IsAsGood(const dnnl::primitive_desc& finer, const dnnl::primitive_desc& plain) {
+  constexpr size_t kMaxExtraScratch = 32 << 20;
+  return std::string_view(finer.impl_info_str()) == plain.impl_info_str() &&
+         finer.weights_desc() == plain.weights_desc() &&
+         finer.scratchpad_desc().get_size() <=
+             plain.scratchpad_desc().get_size() + kMaxExtraScratch;
 }
 
 }  // namespace
@@ -100,8 +126,19 @@ dnnl::primitive_attr Attributes(const Epilogue& epilogue, const Layout& residual
 absl::StatusOr<Primitive> Primitive::Create(ThreadPool& pool,
                                             absl::FunctionRef<dnnl::primitive_desc()> describe) {
   std::optional<Primitive> primitive;
-  RETURN_IF_ERROR(
-      Call(pool, Reason::kUnsupported, [&] { primitive = Primitive(pool, describe()); }));
+  const int threads = pool.thread_count();
+  int each = 1;
+  RETURN_IF_ERROR(Call(threads, Reason::kUnsupported, [&] {
+    primitive = Primitive(pool, threads, describe());
+    each = TasksPerThread(primitive->descriptor_, threads);
+  }));
+  for (; each > 1 && primitive->task_count_ == threads; each /= 2) {
+    Call(each * threads, Reason::kUnsupported, [&] {
+      const dnnl::primitive_desc finer = describe();
+      if (IsAsGood(finer, primitive->descriptor_))
+        primitive = Primitive(pool, each * threads, finer);
+    }).IgnoreError();  // The plain one will do.
+  }
   return *std::move(primitive);
 }
 
@@ -118,9 +155,9 @@ Packing Primitive::WeightPacking(const Layout& source) const {
   const auto reorder = [pool = pool_](const dnnl::memory::desc& from,
                                       const dnnl::memory::desc& to) {
     return [=](const std::byte* read, std::byte* written, Stream&) {
-      return Call(*pool, Reason::kInternal, [&] {
+      return Call(pool->thread_count(), Reason::kInternal, [&] {
         const dnnl::memory in = MemoryAt(from, read), out = MemoryAt(to, written);
-        Execute(*pool, dnnl::reorder(in, out), {{DNNL_ARG_FROM, in}, {DNNL_ARG_TO, out}});
+        Execute(*pool, pool->thread_count(), dnnl::reorder(in, out), {{DNNL_ARG_FROM, in}, {DNNL_ARG_TO, out}});
       });
     };
   };
@@ -136,7 +173,7 @@ Packing Primitive::WeightPacking(const Layout& source) const {
 }
 
 absl::Status Primitive::Run(std::span<const Argument> arguments, std::byte* scratch) const {
-  return Call(*pool_, Reason::kInternal, [&] {
+  return Call(task_count_, Reason::kInternal, [&] {
     std::unordered_map<int, dnnl::memory> memories;
     for (const auto& [id, data] : arguments) {
       memories.emplace(id, MemoryAt(DescriptionOf(id), data));
@@ -144,7 +181,7 @@ absl::Status Primitive::Run(std::span<const Argument> arguments, std::byte* scra
     if (scratch_bytes() > 0) {
       memories.emplace(DNNL_ARG_SCRATCHPAD, MemoryAt(descriptor_.scratchpad_desc(), scratch));
     }
-    Execute(*pool_, primitive_, memories);
+    Execute(*pool_, task_count_, primitive_, memories);
   });
 }
 

@@ -56,10 +56,14 @@ class Primitive {
   absl::Status Run(std::span<const Argument> arguments, std::byte* scratch) const;
 
  private:
-  Primitive(ThreadPool& pool, dnnl::primitive_desc descriptor)
-      : pool_(&pool), descriptor_(std::move(descriptor)), primitive_(descriptor_) {}
+  Primitive(ThreadPool& pool, int task_count, dnnl::primitive_desc descriptor)
+      : pool_(&pool),
+        task_count_(task_count),
+        descriptor_(std::move(descriptor)),
+        primitive_(descriptor_) {}
 
   ThreadPool* pool_;
+  int task_count_;  // How many threads oneDNN believes that it has.
   dnnl::primitive_desc descriptor_;
   dnnl::primitive primitive_;
 };

@@ -9,6 +9,7 @@
 #include <numeric>
 
 #include "kernels/backend/combiner.h"
+#include "kernels/backend/yield_point.h"
 #include "kernels/cpu/evaluator.h"
 
 namespace opserve::cpu {
@@ -16,6 +17,7 @@ namespace {
 
 // With fewer output tiles than this, their terms are split into parts that threads can share.
 constexpr int64_t kEnoughTasks = 64;
+constexpr int64_t kTermsPerYield = 4096;
 constexpr double kMinPartNanoseconds = 5'000;
 
 // Combines arrays as a binary counter carries, so that rounding errors grow with the logarithm of
@@ -207,6 +209,7 @@ class TiledReduce {
       cascade.Start(size.count());
       for (int64_t term = first_term; term < end_term; ++term, tile.Next()) {
         cascade.Add(Term(evaluator, tile, scratch, cascade.spare()));
+        if ((term + 1) % kTermsPerYield == 0 && !Yield()) return;
       }
       first_term = end_term == terms_ ? 0 : end_term;
       if (parts_ == 1) {

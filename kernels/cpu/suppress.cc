@@ -2,10 +2,13 @@
 
 #include <algorithm>
 
+#include "kernels/backend/yield_point.h"
 #include "kernels/cpu/rows_with_scratch.h"
 
 namespace opserve::cpu {
 namespace {
+
+constexpr size_t kComparisonsPerYield = 1 << 16;
 
 struct Box {
   // A corner that is NaN makes the area NaN.
@@ -46,8 +49,13 @@ void SuppressRow(const float* corners, std::span<const float> scores, float max_
   std::make_heap(heap, end, IsWorse);
 
   Box* const kept = reinterpret_cast<Box*>(heap + scores.size());
-  size_t count = 0;
+  size_t count = 0, comparisons = 0;
   while (end != heap && count < result.size()) {
+    // In the worst case, each candidate is kept, and meets all those before it.
+    if ((comparisons += count) >= kComparisonsPerYield) {
+      if (!Yield()) return;
+      comparisons = 0;
+    }
     std::pop_heap(heap, end--, IsWorse);
     const Box box(corners + 4 * end->position);
     const auto overlaps = [&](const Box& other) {

@@ -12,12 +12,17 @@
 #include <utility>
 #include <vector>
 
+#include "kernels/backend/yield_point.h"
+
 namespace opserve::cpu {
 namespace {
 
 // Sharing a loop costs about a microsecond while the workers spin, and several once they sleep.
 constexpr double kMinSharedNanoseconds = 12'000;
 constexpr double kMinRangeNanoseconds = 3'000;
+// A run yields between ranges, in loops that are long enough to hide the cost of that.
+constexpr double kMaxRangeNanoseconds = 10'000'000, kMinYieldingNanoseconds = 1'000'000;
+constexpr std::chrono::milliseconds kYieldInterval{5};
 // Long enough to bridge the gap between two steps of a plan.
 constexpr std::chrono::microseconds kSpinTime{200};
 
@@ -46,25 +51,48 @@ bool SpinUntil(Predicate ready) {
   return false;
 }
 
+int64_t ItemsIn(double nanoseconds, double item_cost, int64_t count) {
+  return static_cast<int64_t>(
+      std::clamp(std::ceil(nanoseconds / item_cost), 1.0, static_cast<double>(count)));
+}
+
 // Lives on its caller's stack.
 struct Loop {
   absl::FunctionRef<void(int64_t, int64_t, int)> body;
   int64_t count;
-  int64_t min_range;
+  int64_t min_range, max_range;
   int thread_count;
+  YieldPoint* yield_point;  // Or null.
+  bool yields;
   std::atomic<int64_t> next = 0;
-  std::atomic<int> helpers = 0;  // Changed only with the pool's mutex held.
+  // Changed only with the pool's mutex held.
+  std::atomic<int> helpers = 0;
+  std::atomic<bool> is_open = false;
+
+  bool has_items_left() const { return next.load(std::memory_order_relaxed) < count; }
 
   // Ranges shrink towards the end, so that a thread that starts late or is preempted delays little.
-  void Drain(int worker) {
-    const LoopScope scope;
+  // False if none was left.
+  bool RunRange(int worker) {
     int64_t begin = next.load(std::memory_order_relaxed);
     while (begin < count) {
       const int64_t share = (count - begin) / (int64_t{2} * thread_count);
-      const int64_t end = std::min(count, begin + std::max(min_range, share));
+      const int64_t end = std::min(count, begin + std::clamp(share, min_range, max_range));
       if (!next.compare_exchange_weak(begin, end, std::memory_order_relaxed)) continue;
       body(begin, end, worker);
-      begin = next.load(std::memory_order_relaxed);
+      return true;
+    }
+    return false;
+  }
+
+  // A worker leaves the loop of a suspended run, so that it is free for others.
+  void Help(int worker) {
+    const LoopScope scope;
+    const YieldPoint::Scope yielding(yield_point);
+    const auto is_wanted = [&] {
+      return !yields || !(yield_point->is_suspended() || yield_point->is_stopped());
+    };
+    while (is_wanted() && RunRange(worker)) {
     }
   }
 };
@@ -92,26 +120,24 @@ class ThreadPool::Impl {
 
   // The caller works too, and never waits for a worker that has not begun.
   void Run(Loop& loop) {
-    {
-      const auto lock = Lock();
-      open_loops_.push_back(&loop);
-      has_work_ = true;
+    Open(loop);
+    while (loop.RunRange(0)) {
+      if (!loop.yields) continue;
+      if (!loop.yield_point->Pass()) break;
+      if (!loop.is_open && loop.has_items_left()) Open(loop);  // The run has been suspended.
     }
-    const int64_t spare_ranges = (loop.count - 1) / loop.min_range;
-    if (std::cmp_greater_equal(spare_ranges, workers_.size())) {
-      work_arrived_.notify_all();
-    } else {
-      for (int64_t i = 0; i < spare_ranges; ++i) work_arrived_.notify_one();
-    }
-    loop.Drain(0);
     {
       const auto lock = Lock();
       Close(loop);
     }
     const auto alone = [&] { return loop.helpers == 0; };
     if (SpinUntil(alone)) return;
-    auto lock = Lock();
-    helper_left_.wait(lock, alone);
+    // Only this thread can learn of a cancellation, which helpers in long tiles then see.
+    for (auto lock = Lock(); !helper_left_.wait_for(lock, kYieldInterval, alone);) {
+      lock.unlock();
+      if (loop.yield_point != nullptr) loop.yield_point->Pass();
+      lock.lock();
+    }
   }
 
  private:
@@ -124,8 +150,24 @@ class ThreadPool::Impl {
     return std::unique_lock(mutex_);
   }
 
+  void Open(Loop& loop) {
+    {
+      const auto lock = Lock();
+      open_loops_.push_back(&loop);
+      loop.is_open.store(true, std::memory_order_relaxed);
+      has_work_ = true;
+    }
+    const int64_t spare_ranges = (loop.count - 1) / loop.min_range;
+    if (std::cmp_greater_equal(spare_ranges, workers_.size())) {
+      work_arrived_.notify_all();
+    } else {
+      for (int64_t i = 0; i < spare_ranges; ++i) work_arrived_.notify_one();
+    }
+  }
+
   // Needs the mutex.
   void Close(Loop& loop) {
+    loop.is_open.store(false, std::memory_order_relaxed);
     std::erase(open_loops_, &loop);
     has_work_ = !open_loops_.empty();
   }
@@ -142,7 +184,7 @@ class ThreadPool::Impl {
       ++loop.helpers;
       lock.unlock();
 
-      loop.Drain(worker);
+      loop.Help(worker);
 
       lock = Lock();
       Close(loop);
@@ -167,16 +209,25 @@ bool ThreadPool::InLoop() { return in_loop; }
 
 void ThreadPool::ParallelFor(int64_t count, double item_cost,
                              absl::FunctionRef<void(int64_t, int64_t, int)> body) {
-  if (count <= 0) return;
-  if (count == 1 || in_loop || thread_count() == 1 ||
-      static_cast<double>(count) * item_cost < kMinSharedNanoseconds) {
-    const LoopScope scope;
-    body(0, count, 0);
+  YieldPoint* const yield_point = YieldPoint::Current();
+  // An earlier loop of a stopped kernel may not have written what this one reads.
+  if (count <= 0 || (yield_point != nullptr && yield_point->is_stopped())) return;
+  const double cost = static_cast<double>(count) * item_cost;
+  const bool is_shared =
+      count > 1 && !in_loop && thread_count() > 1 && cost >= kMinSharedNanoseconds;
+  const bool yields = yield_point != nullptr && cost >= kMinYieldingNanoseconds;
+  const int64_t max_range = yields ? ItemsIn(kMaxRangeNanoseconds, item_cost, count) : count;
+  const LoopScope scope;
+  if (is_shared) {
+    const int64_t min_range = ItemsIn(kMinRangeNanoseconds, item_cost, count);
+    Loop loop{body, count, min_range, max_range, thread_count(), yield_point, yields};
+    impl_->Run(loop);
     return;
   }
-  const auto min_range = static_cast<int64_t>(std::ceil(kMinRangeNanoseconds / item_cost));
-  Loop loop{body, count, std::max<int64_t>(min_range, 1), thread_count()};
-  impl_->Run(loop);
+  for (int64_t begin = 0; begin < count; begin += max_range) {
+    body(begin, std::min(count, begin + max_range), 0);
+    if (yields && !yield_point->Pass()) return;
+  }
 }
 
 }  // namespace opserve::cpu

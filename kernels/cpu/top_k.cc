@@ -6,12 +6,14 @@
 #include <ranges>
 
 #include "kernels/backend/sort_key.h"
+#include "kernels/backend/yield_point.h"
 #include "kernels/cpu/rows_with_scratch.h"
 
 namespace opserve::cpu {
 namespace {
 
 constexpr int kDigitBits = 8, kDigitValues = 1 << kDigitBits;
+constexpr int64_t kLongRow = 1 << 16;  // A longer one yields between its passes.
 
 // Ranks rows of elements whose bits are Words.
 template <typename Word>
@@ -56,6 +58,7 @@ class Ranker {
   void RadixSort(const Word* row, int64_t* best, int64_t* scratch) const {
     const int64_t* from = nullptr;
     for (int pass = 0; pass < kDigits; ++pass) {
+      if (size_ > kLongRow && !Yield()) return;
       const auto digit_at = [&, key = key_](int64_t i) {
         return key(row[i]) >> (pass * kDigitBits) & (kDigitValues - 1);
       };

@@ -16,5 +16,6 @@ cc_library(
     deps = [
         "//kernels/backend",
         "//kernels/backend:custom_call",
+        "//kernels/backend:yield_point",
     ],
 )

@@ -5,6 +5,7 @@
 #include <memory>
 
 #include "kernels/backend/backend.h"
+#include "kernels/backend/yield_point.h"
 
 namespace opserve::reference {
 
@@ -26,12 +27,14 @@ std::unique_ptr<Kernel> Prepare(const prim::Suppress& suppress, const KernelRequ
 // result once.
 KernelSpec Widened(const KernelRequest& request, DType dtype = DType::kFloat64);
 
-// Calls `visit(index)` for each index of `shape`, in row-major order.
-template <typename Visit>
+// Calls `visit(index)` for each index of `shape`, in row-major order, unless the run is stopped.
+// It yields after every kInterval visits.
+template <int64_t kInterval = 256, typename Visit>
 void ForEachIndex(const Dims& shape, Visit visit) {
   Dims index(shape.size());
   for (int64_t left = Product(shape); left > 0; --left) {
     visit(std::as_const(index));
+    if (left % kInterval == 0 && !Yield()) return;
     for (int axis = static_cast<int>(shape.size()) - 1; axis >= 0; --axis) {
       if (++index[axis] < shape[axis]) break;
       index[axis] = 0;

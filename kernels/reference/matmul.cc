@@ -12,7 +12,7 @@ std::unique_ptr<Kernel> PrepareIn(DType dtype, const Epilogue& epilogue,
     const Layout &a = spec.inputs[0].layout, &b = spec.inputs[1].layout;
     const int64_t inner = a.dim(-1), columns = b.dim(-1);
     int64_t offset = 0;
-    ForEachIndex(spec.output.WithDim(-1, 1).shape, [&](const Dims& row_index) {
+    ForEachIndex<1>(spec.output.WithDim(-1, 1).shape, [&](const Dims& row_index) {
       Dims matrix_index = row_index;
       matrix_index[row_index.size() - 2] = 0;
       const auto* row = reinterpret_cast<const T*>(args.inputs[0] + ByteOffset(a, row_index));

@@ -42,7 +42,7 @@ std::unique_ptr<Kernel> Prepare(const prim::TopK& top, const KernelRequest& requ
     const Layout& x = spec.inputs[0].layout;
     const int64_t size = x.dim(-1), k = spec.output.dim(-1);
     std::vector<Scalar> values(size);
-    for (int64_t row = 0; row < x.element_count() / size; ++row) {
+    for (int64_t row = 0; row < x.element_count() / size && Yield(); ++row) {
       for (int64_t i = 0; i < size; ++i) {
         values[i] = Load(x.dtype, args.inputs[0] + (row * size + i) * ByteSize(x.dtype));
       }
@@ -56,7 +56,7 @@ std::unique_ptr<Kernel> Prepare(const prim::Suppress& /*suppress*/, const Kernel
   return MakeKernel(KernelSpec::RowMajor("loops", request), [=](const KernelArgs& args, Stream&) {
     const int64_t classes = request.output.dim(1), size = request.inputs[0].dim(1);
     const float max_overlap = args.input<float>(2)[0], min_score = args.input<float>(2)[1];
-    for (int64_t row = 0; row < request.output.dim(0) * classes; ++row) {
+    for (int64_t row = 0; row < request.output.dim(0) * classes && Yield(); ++row) {
       const float* boxes = args.input<float>(0) + row / classes * size * 4;
       const float* scores = args.input<float>(1) + row * size;
       std::vector<int64_t> kept;
@@ -64,7 +64,9 @@ std::unique_ptr<Kernel> Prepare(const prim::Suppress& /*suppress*/, const Kernel
         const auto overlaps = [&](int64_t other) {
           return IntersectionOverUnion(boxes + 4 * box, boxes + 4 * other) > max_overlap;
         };
-        if (scores[box] > min_score && std::ranges::none_of(kept, overlaps)) kept.push_back(box);
+        if (!(scores[box] > min_score)) continue;
+        if (!Yield()) break;
+        if (std::ranges::none_of(kept, overlaps)) kept.push_back(box);
         if (std::ssize(kept) == request.output.dim(2)) break;
       }
       kept.resize(request.output.dim(2), -1);

@@ -122,7 +122,7 @@ std::unique_ptr<Kernel> Prepare(const prim::Conv& conv, const KernelRequest& req
   return MakeKernel(Widened(request), [=](const KernelArgs& args, Stream&) {
     const std::vector<std::set<int64_t>> non_finite = NonFiniteTaps(s, args.input<double>(1));
     int64_t cell_offset = 0;
-    ForEachIndex(s.out_plane, [&](const Dims& cell) {
+    ForEachIndex<1>(s.out_plane, [&](const Dims& cell) {
       const std::vector<Tap> taps = TapsOf(conv.window, s.in_plane, cell);
       for (int64_t plane = 0; plane < s.batch * s.out_channels; ++plane) {
         const int64_t n = plane / s.out_channels, o = plane % s.out_channels;
@@ -146,7 +146,7 @@ std::unique_ptr<Kernel> Prepare(const prim::DeformConv& conv, const KernelReques
   const ConvSizes s(request, conv.groups);
   return MakeKernel(Widened(request), [=](const KernelArgs& args, Stream&) {
     const int64_t terms = s.in_per_group * s.taps;
-    ForEachIndex({s.batch, s.out_plane[0], s.out_plane[1]}, [&](const Dims& at) {
+    ForEachIndex<1>({s.batch, s.out_plane[0], s.out_plane[1]}, [&](const Dims& at) {
       const std::vector<double> samples = DeformedSamples(conv, s, args, at[0], {at[1], at[2]});
       for (int64_t o = 0; o < s.out_channels; ++o) {
         double sum = 0;
@@ -168,7 +168,7 @@ std::unique_ptr<Kernel> Prepare(const prim::Pool& pool, const KernelRequest& req
     const int64_t in_cells = Product(in_plane), out_cells = Product(out_plane);
     const bool is_max = pool.pooling == prim::Pooling::kMax;
     double* y = args.output_as<double>();
-    ForEachIndex(out_plane, [&](const Dims& cell) {
+    ForEachIndex<1>(out_plane, [&](const Dims& cell) {
       const std::vector<Tap> taps = TapsOf(pool.window, in_plane, cell);
       const double divisor = is_max ? 1 : DivisorOf(pool, in_plane, cell, taps.size());
       for (int64_t plane = 0; plane < request.output.dim(0) * request.output.dim(1); ++plane) {

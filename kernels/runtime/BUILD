@@ -26,7 +26,13 @@ cc_library(
     name = "step_work",
     srcs = ["step_work.cc"],
     hdrs = ["step_work.h"],
-    deps = ["//kernels/backend"],
+    deps = [":plan"],
+)
+
+cc_library(
+    name = "run_clock",
+    srcs = ["run_clock.cc"],
+    hdrs = ["run_clock.h"],
 )
 
 cc_library(
@@ -86,6 +92,9 @@ cc_library(
         ":interruption",
         ":placement",
         ":replayer",
+        ":run_clock",
+        ":step_work",
+        "//kernels/backend:yield_point",
     ],
 )
 
@@ -102,7 +111,10 @@ cc_library(
     hdrs = ["lane_pool.h"],
     deps = [
         ":lane",
+        ":run_clock",
+        ":step_work",
         ":turns",
+        "//kernels/backend:yield_point",
     ],
 )
 
@@ -202,6 +214,7 @@ cc_library(
         ":lane_pool",
         ":lru_cache",
         ":plan_cache",
+        ":run_clock",
         "//kernels/passes:vmap",
     ],
 )
@@ -212,6 +225,7 @@ cc_test(
     srcs = ["lane_pool_test.cc"],
     deps = [
         ":lane_pool",
+        ":run_clock",
         "//tests/support:status_testing",
     ],
 )

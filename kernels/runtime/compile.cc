@@ -88,9 +88,11 @@ absl::StatusOr<Tensor> EvaluateOnHost(const Graph& expression, const Target& tar
   ASSIGN_OR_RETURN(const Plan plan, Place(graph, placement, counters, control.blame));
   LanePool::Loan turn;
   if (target.host_lanes != nullptr && MayTakeLong(expression)) {
-    ASSIGN_OR_RETURN(turn, target.host_lanes->Borrow(control.interruption));
+    ASSIGN_OR_RETURN(
+        turn, target.host_lanes->Borrow(control.interruption, [&] { return RunCost::Of(plan); }));
   }
-  ASSIGN_OR_RETURN(const std::vector<Tensor> results, Lane(counters).Run(plan, {}, control));
+  ASSIGN_OR_RETURN(const std::vector<Tensor> results,
+                   turn ? turn->Run(plan, {}, control) : Lane(counters).Run(plan, {}, control));
   ++counters.constants_folded;
   return results[0];
 }

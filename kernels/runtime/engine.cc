@@ -7,6 +7,7 @@
 #include "kernels/runtime/lane_pool.h"
 #include "kernels/runtime/network_limits.h"
 #include "kernels/runtime/plan_cache.h"
+#include "kernels/runtime/run_clock.h"
 
 namespace opserve {
 namespace {
@@ -37,17 +38,23 @@ std::string PlanKey(const CompiledPlan& compiled, std::span<const TensorType> in
   return key;
 }
 
-// Calls `work`, which checks `interruption`, with what is left of `limit` after `spent_ms`.
+// Calls `work`, which checks `interruption`, with what is left of `limit` after `spent_ms`. The
+// time for which it is suspended does not count.
 template <typename Work>
 auto Within(std::chrono::milliseconds limit, double spent_ms, Interruption& interruption,
             const Work& work) -> decltype(work()) {
   const std::chrono::milliseconds spent(static_cast<int64_t>(spent_ms));
-  const auto deadline = interruption.deadline, overdue = Interruption::Clock::now() + limit - spent;
-  if (deadline <= overdue) return work();
-  interruption.deadline = overdue;
+  const auto overdue = RunClock::Now() + limit - spent;
+  std::function<bool()> is_cancelled = std::move(interruption.is_cancelled);
+  bool is_overdue = false;
+  const auto must_stop = [&] {
+    is_overdue = RunClock::Now() >= overdue;
+    return is_overdue || (is_cancelled && is_cancelled());
+  };
+  interruption.is_cancelled = std::ref(must_stop);
   auto result = work();
-  interruption.deadline = deadline;
-  if (!HasReason(result.status(), Reason::kDeadlineExceeded)) return result;
+  interruption.is_cancelled = std::move(is_cancelled);
+  if (!is_overdue || !HasReason(result.status(), Reason::kCancelled)) return result;
   return Error(Reason::kLimitExceeded,
                "the work was stopped at the limit of {:g} s (--run-timeout)",
                std::chrono::duration<double>(limit).count());
@@ -176,14 +183,23 @@ absl::Status Engine::RunStage(std::vector<Tensor>& inputs, RunControl& control,
   if (CanNeverFit(plan)) return Lane(counters_).Run(plan, inputs, control).status();
   if (control.admit && !plan.question) RETURN_IF_ERROR(control.admit(*result.compiled.plan));
   LanePool& lanes = *stations_.at(instrument ? &reference() : &backend).lanes;
-  ASSIGN_OR_RETURN(const LanePool::Loan lane, lanes.Borrow(control.interruption));
+  ASSIGN_OR_RETURN(LanePool::Loan lane,
+                   lanes.Borrow(control.interruption, [&] { return RunCost::Of(plan); }));
   ++counters_.runs;
-  const auto start = std::chrono::steady_clock::now();
-  const auto run = [&] { return lane->Run(plan, inputs, control); };
-  ASSIGN_OR_RETURN(result.outputs,
-                   Within(config_.run_timeout, result.compute_ms, control.interruption, run));
-  result.compute_ms += MillisecondsSince(start);
-  return absl::OkStatus();
+  const auto run = [&]() -> absl::Status {
+    const auto start = RunClock::Now();
+    ASSIGN_OR_RETURN(result.outputs,
+                     Within(config_.run_timeout, result.compute_ms, control.interruption,
+                            [&] { return lane->Run(plan, inputs, control); }));
+    result.compute_ms += RunClock::MillisecondsSince(start);
+    return absl::OkStatus();
+  };
+  absl::Status status = run();
+  if (!lane->is_extra() || !HasReason(status, Reason::kOutOfMemory)) return status;
+  // Suspended runs may hold what it lacks, such as room for packed weights, so it waits for them.
+  lane.reset();
+  ASSIGN_OR_RETURN(lane, lanes.Borrow(control.interruption));
+  return run();
 }
 
 absl::StatusOr<RunResult> Engine::Run(const Network& network, std::vector<Tensor> inputs,

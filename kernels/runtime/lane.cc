@@ -3,8 +3,11 @@
 #include <absl/container/flat_hash_map.h>
 
 #include <algorithm>
-#include <chrono>
 #include <functional>
+
+#include "kernels/backend/yield_point.h"
+#include "kernels/runtime/run_clock.h"
+#include "kernels/runtime/step_work.h"
 
 namespace opserve {
 
@@ -25,6 +28,7 @@ class Lane::Execution {
     if (HasReason(waited, Reason::kDeviceLost)) return waited;
     status.Update(waited);
     RETURN_IF_ERROR(status);
+    if (IsStopped()) return yield_point_->status();
 
     std::vector<Tensor> outputs;
     outputs.reserve(plan_.outputs.size());
@@ -36,19 +40,30 @@ class Lane::Execution {
 
  private:
   absl::Status Enqueue(std::span<const Tensor> inputs) {
+    RETURN_IF_ERROR(Prepare(inputs));
+    if (control_.step_times != nullptr) return TimeSteps();
+    if (plan_.id == 0 || plan_.steps.size() < 2 || plan_.has_fallbacks) return RunSegments();
+    RETURN_IF_ERROR(UseStreamOf(plan_.steps.front()));
+    Recorder* recorder = stream_->recorder();
+    if (recorder == nullptr) return RunSegments();
+    const auto enqueue = [&](std::span<std::byte* const> at) { return RunSteps(plan_.steps, at); };
+    return lane_.replayer_.Enqueue(plan_, addresses_, *recorder, enqueue, staging_);
+  }
+
+  absl::Status Prepare(std::span<const Tensor> inputs) {
+    // Weights are packed and rebuilt under their buffer's lock, and kept for other runs. So that
+    // work is neither suspended nor cut short, and the run yields only between two weights.
+    const YieldPoint::Scope uninterrupted(nullptr);
     if (const absl::Status bound = Bind(inputs); !bound.ok()) {
       const auto output_bytes = [](const Step& step) { return step.output.layout.byte_size(); };
       const auto largest = std::ranges::max_element(plan_.steps, {}, output_bytes);
       return largest == plan_.steps.end() ? bound : Blamed(bound, *largest);
     }
-    for (const Derivation& derivation : plan_.derivations) RETURN_IF_ERROR(Derive(derivation));
-    if (control_.step_times != nullptr) return TimeSteps();
-    if (plan_.id == 0 || plan_.steps.size() < 2 || plan_.has_fallbacks) return RunSteps(addresses_);
-    RETURN_IF_ERROR(UseStreamOf(plan_.steps.front()));
-    Recorder* recorder = stream_->recorder();
-    if (recorder == nullptr) return RunSteps(addresses_);
-    return lane_.replayer_.Enqueue(plan_, addresses_, *recorder,
-                                   std::bind_front(&Execution::RunSteps, this), staging_);
+    for (const Derivation& derivation : plan_.derivations) {
+      RETURN_IF_ERROR(Derive(derivation));
+      RETURN_IF_ERROR(WaitWhileSuspended());
+    }
+    return absl::OkStatus();
   }
 
   // The arenas too come from the device's cache of freed blocks, so an idle lane holds no memory.
@@ -115,17 +130,42 @@ class Lane::Execution {
     return HoldLasting(step.output.storage, std::move(derived));
   }
 
-  absl::Status RunSteps(std::span<std::byte* const> addresses) {
-    for (const Step& step : plan_.steps) RETURN_IF_ERROR(RunStep(step, addresses));
+  absl::Status RunSegments() {
+    for (std::span<const Step> left = plan_.steps; !left.empty();) {
+      if (left.size() < plan_.steps.size()) RETURN_IF_ERROR(FinishSegment());
+      const size_t length = SegmentLength(left);
+      RETURN_IF_ERROR(RunSteps(left.first(length), addresses_));
+      left = left.subspan(length);
+    }
+    return absl::OkStatus();
+  }
+
+  // Without the wait, the host would enqueue a whole plan long before the device had run it.
+  absl::Status FinishSegment() {
+    RETURN_IF_ERROR(Wait());
+    return WaitWhileSuspended();
+  }
+
+  absl::Status WaitWhileSuspended() {
+    if (yield_point_ == nullptr) return absl::OkStatus();
+    if (yield_point_->is_suspended()) yield_point_->Pass();
+    return yield_point_->status();
+  }
+
+  // If so, the last kernel may have left its output unfinished.
+  bool IsStopped() const { return yield_point_ != nullptr && yield_point_->is_stopped(); }
+
+  absl::Status RunSteps(std::span<const Step> steps, std::span<std::byte* const> addresses) {
+    for (const Step& step : steps) RETURN_IF_ERROR(RunStep(step, addresses));
     return absl::OkStatus();
   }
 
   absl::Status TimeSteps() {
     for (const Step& step : plan_.steps) {
-      const auto start = std::chrono::steady_clock::now();
+      const auto start = RunClock::Now();
       RETURN_IF_ERROR(RunStep(step, addresses_));
-      RETURN_IF_ERROR(Wait());
-      control_.step_times->push_back(MillisecondsSince(start));
+      RETURN_IF_ERROR(FinishSegment());
+      control_.step_times->push_back(RunClock::MillisecondsSince(start));
     }
     return absl::OkStatus();
   }
@@ -161,6 +201,7 @@ class Lane::Execution {
   Lane& lane_;
   const Plan& plan_;
   const RunControl& control_;
+  YieldPoint* const yield_point_ = YieldPoint::Current();
 
   std::vector<std::shared_ptr<Buffer>> arenas_;
   std::shared_ptr<Buffer> staging_;

@@ -3,6 +3,7 @@
 #include <future>
 #include <thread>
 
+#include "kernels/runtime/run_clock.h"
 #include "tests/support/status_testing.h"
 
 namespace opserve {
@@ -61,6 +62,78 @@ TEST_F(LanePoolTest, TheServersTimeoutAndTheCallersDeadlineDiffer) {
   EXPECT_THAT(patient.Borrow({.deadline = Interruption::Clock::now() + 1ms}),
               FailsWith(Reason::kDeadlineExceeded, "while queued"));
   EXPECT_EQ(hasty.queue_length() + patient.queue_length(), 0);
+}
+
+class PreemptionTest : public ::testing::Test {
+ protected:
+  absl::StatusOr<LanePool::Loan> Borrow(const std::string& client, RunCost cost,
+                                        Interruption::Clock::duration patience = 1min) {
+    return pool_.Borrow({.deadline = Interruption::Clock::now() + patience, .client = client},
+                        [cost] { return cost; });
+  }
+
+  // Long enough for any slice to end.
+  static constexpr auto kAWhile = 2 * LanePool::kSlice;
+
+  Counters counters_;
+  LanePool pool_{1, /*max_queue=*/2, 1h, counters_};
+};
+
+TEST_F(PreemptionTest, ASuspendedRunWaitsOutsideTheQueueAndOffItsClock) {
+  const LanePool::Loan running = Borrow("a", {1h}).value();
+  LanePool::Loan brief = Borrow("b", {1ms}).value();
+  EXPECT_EQ(pool_.queue_length(), 0);
+
+  std::vector<RunClock::TimePoint> readings;
+  const auto end_the_brief_one_soon = [&] {
+    if (brief != nullptr) readings.push_back(RunClock::Now());
+    if (readings.size() == 2) brief.reset();
+    return false;
+  };
+  EXPECT_OK(running->Yield({.is_cancelled = end_the_brief_one_soon}));
+  ASSERT_EQ(readings.size(), 2);
+  EXPECT_EQ(readings[0], readings[1]);
+}
+
+TEST_F(PreemptionTest, ASuspendedRunCanBeCancelled) {
+  const LanePool::Loan running = Borrow("a", {1h}).value(), brief = Borrow("b", {1ms}).value();
+  EXPECT_THAT(running->Yield({.is_cancelled = [] { return true; }}),
+              FailsWith(Reason::kCancelled, ""));
+}
+
+TEST_F(PreemptionTest, ASuspendedRunGetsAnotherSlice) {
+  const LanePool::Loan first = Borrow("a", {1h}).value(), second = Borrow("b", {1h}).value();
+  const Interruption patient{.deadline = Interruption::Clock::now() + 1min};
+  EXPECT_OK(first->Yield(patient));
+  EXPECT_OK(second->Yield(patient));
+}
+
+TEST_F(PreemptionTest, AClientDoesNotSuspendItsOwnRun) {
+  const LanePool::Loan running = Borrow("a", {1h}).value();
+  EXPECT_THAT(Borrow("a", {1ms}, kAWhile), FailsWith(Reason::kDeadlineExceeded, "while queued"));
+}
+
+TEST_F(PreemptionTest, FewLongRunsAreSuspendedAndABriefOneStillPasses) {
+  std::vector<LanePool::Loan> loans;
+  for (int i = 0; i <= LanePool::kMaxSuspendedPeers; ++i) {
+    loans.push_back(Borrow(std::to_string(i), {1h}).value());
+  }
+  EXPECT_THAT(Borrow("long", {1h}, kAWhile), FailsWith(Reason::kDeadlineExceeded, "while queued"));
+  EXPECT_OK(Borrow("brief", {1ms}));
+}
+
+TEST_F(PreemptionTest, LongRunsStopPassingALargeOneWhoseTurnHasCome) {
+  const HostDevice device({.limit_bytes = 1000});
+  LanePool::Loan first = Borrow("a", {1h}).value();
+  auto large = std::async(std::launch::async, [&] { return Borrow("b", {1h, {{&device, 600}}}); });
+  while (pool_.queue_length() == 0) std::this_thread::sleep_for(1ms);
+  LanePool::Loan passing = Borrow("c", {1h, {{&device, 100}}}).value();
+  first.reset();
+  EXPECT_THAT(Borrow("d", {1h}, kAWhile), FailsWith(Reason::kDeadlineExceeded, "while queued"));
+  EXPECT_OK(Borrow("d", {1ms}));
+  EXPECT_EQ(pool_.queue_length(), 1);
+  passing.reset();
+  EXPECT_FALSE(large.get().value()->is_extra());
 }
 
 TEST(TurnsTest, AClientThatKeepsComingBackStarvesNoOther) {

@@ -5,49 +5,65 @@
 namespace opserve {
 namespace {
 
+using Seconds = std::chrono::duration<double>;
+
 // Roughly how much slower a plain loop is than a tuned product, and a processor than a GPU.
 constexpr double kSlowdown = 64;
 
 // In doubles, since these products may overflow.
-double Count(const Dims& sizes) {
+double Count(std::span<const int64_t> sizes) {
   double count = 1;
   for (const int64_t size : sizes) count *= static_cast<double>(size);
   return count;
 }
 
-// Rounds of the innermost loop.
-double Rounds(const KernelRequest& request) {
-  const Primitive& primitive = request.primitive;
-  const double outputs = Count(request.output.shape);
+const Dims& ShapeOf(const Layout& layout) { return layout.shape; }
+const Dims& ShapeOf(const Operand& operand) { return operand.layout.shape; }
+
+// Rounds of the innermost loop, at most.
+template <typename Input>
+double Rounds(const Primitive& primitive, const std::vector<Input>& inputs, const Dims& output) {
+  const double outputs = Count(output);
   const auto length = [](const Program& program) {
-    return Count({std::ssize(program.instructions)});
+    return static_cast<double>(program.instructions.size());
   };
   if (const auto* map = std::get_if<prim::Map>(&primitive)) return outputs * length(map->program);
   if (const auto* reduce = std::get_if<prim::Reduce>(&primitive)) {
     return Count(reduce->domain) * length(reduce->producer);
   }
   if (const auto* pool = std::get_if<prim::Pool>(&primitive)) {
-    return outputs * Count(pool->window.size);
+    double cells = 1;  // Kernels clip a window to the input, so its padding costs nothing.
+    for (int axis = 0; axis < pool->window.rank(); ++axis) {
+      cells *= static_cast<double>(std::min(pool->window.size[axis], ShapeOf(inputs[0])[2 + axis]));
+    }
+    return outputs * cells;
   }
   if (Is<prim::Conv, prim::DeformConv>(primitive)) {
-    const Dims& weight = request.inputs[1].shape;
-    return outputs * Count({weight.begin() + 1, weight.end()});
+    return outputs * Count(std::span(ShapeOf(inputs[1])).subspan(1));
   }
-  if (Is<prim::MatMul>(primitive)) return outputs * Count({request.inputs[0].dim(-1)});
-  if (Is<prim::Suppress>(primitive)) return outputs * Count({request.inputs[0].dim(1)});
+  if (Is<prim::MatMul>(primitive)) return outputs * static_cast<double>(ShapeOf(inputs[0]).back());
+  if (Is<prim::Suppress>(primitive)) return outputs * static_cast<double>(ShapeOf(inputs[0])[1]);
+  if (Is<prim::Gather>(primitive)) return outputs;
   double largest = outputs;
-  for (const Layout& input : request.inputs) largest = std::max(largest, Count(input.shape));
+  for (const Input& input : inputs) largest = std::max(largest, Count(ShapeOf(input)));
   return largest;
+}
+
+bool IsTuned(const Primitive& primitive, DType dtype, const Backend& backend) {
+  return Is<prim::Conv, prim::DeformConv, prim::MatMul>(primitive) && IsFloat(dtype) &&
+         backend.name() != "reference";
 }
 
 }  // namespace
 
 absl::Status CheckStepWork(const KernelRequest& request, const Backend& backend, int64_t limit) {
-  const bool is_tuned = Is<prim::Conv, prim::DeformConv, prim::MatMul>(request.primitive) &&
-                        IsFloat(request.output.dtype) && backend.name() != "reference";
-  double work = Rounds(request);
-  if (!is_tuned) work *= kSlowdown;
-  if (!backend.device().is_host()) work /= kSlowdown;
+  const bool is_on_host = backend.device().is_host();
+  // Suppression seldom comes near its worst case, and on the host it can be stopped when it does.
+  double work = is_on_host && Is<prim::Suppress>(request.primitive)
+                    ? Count(request.inputs[1].shape)
+                    : Rounds(request.primitive, request.inputs, request.output.shape);
+  if (!IsTuned(request.primitive, request.output.dtype, backend)) work *= kSlowdown;
+  if (!is_on_host) work /= kSlowdown;
   // What cannot be allocated is refused for that, which says more.
   const bool fits = request.output.byte_size() <= backend.device().limit_bytes();
   if (limit == INT64_MAX || work <= static_cast<double>(limit) || !fits) return absl::OkStatus();
@@ -55,6 +71,32 @@ absl::Status CheckStepWork(const KernelRequest& request, const Backend& backend,
                "one {} step would take {:.3g} operations on the {} back end, and the limit is "
                "{:.3g} (--max-step-work)",
                NameOf(request.primitive), work, backend.name(), static_cast<double>(limit));
+}
+
+Seconds EstimatedTime(const Step& step) {
+  // Of a tuned multiply-add, of a round of a vectorized loop, and of a round of the reference.
+  constexpr Seconds kMultiplyAdd{2e-11}, kRound{3e-10}, kPlainRound{4e-9};
+  constexpr double kGpuSpeedup = 500;
+
+  const Layout& output = step.output.layout;
+  if (!step.primitive) return Count(output.shape) * kRound;
+  const double rounds = Rounds(*step.primitive, step.inputs, output.shape);
+  Seconds time = rounds * (step.backend->name() == "reference" ? kPlainRound : kRound);
+  if (IsTuned(*step.primitive, output.dtype, *step.backend)) {
+    // With few rows, a product mostly waits for its weights.
+    time = rounds * kMultiplyAdd + Count(ShapeOf(step.inputs[1])) * kRound;
+  }
+  return step.backend->device().is_host() ? time : time / kGpuSpeedup;
+}
+
+size_t SegmentLength(std::span<const Step> steps) {
+  constexpr Seconds kSegmentTime{0.1};
+  size_t length = 0;
+  for (Seconds time{}; length < steps.size() && time < kSegmentTime; ++length) {
+    if (steps[length].backend->device().is_host()) return std::max<size_t>(length, 1);
+    time += EstimatedTime(steps[length]);
+  }
+  return length;
 }
 
 }  // namespace opserve

@@ -3,12 +3,18 @@
 #include <algorithm>
 #include <atomic>
 #include <condition_variable>
+#include <functional>
 
 #include "kernels/runtime/turns.h"
 #include "server/serving/errors.h"
 
 namespace opserve::serving {
 namespace {
+
+// A job may overtake a batch that has run this long, if each job of that is this many times larger.
+// Under shorter batches the queue fills as usual, whatever the mix of sizes.
+constexpr std::chrono::milliseconds kLongBatch{10};
+constexpr int64_t kMuchLarger = 4;
 
 // Whether the requests of a batch that failed so might succeed one by one.
 bool MayBeOneRequestsFault(const absl::Status& status) {
@@ -34,6 +40,7 @@ struct Scheduler::Ticket {
   }
 
   Job job;
+  int64_t input_bytes = 0;  // Taken as at least 1, so that sizes have ratios.
   std::string client;
   Clock::time_point deadline, overdue;  // The caller's limit, and the server's.
   std::atomic<bool> is_abandoned = false;
@@ -42,14 +49,17 @@ struct Scheduler::Ticket {
 
   // These need the scheduler's mutex.
   State state = State::kQueued;
-  Tickets batch;  // For a leader, itself included.
+  Tickets batch;            // For a leader, itself included.
+  Clock::time_point start;  // Of a leader's batch.
   std::condition_variable changed;
 };
 
 absl::StatusOr<Outcome> Scheduler::Run(Job job, const Interruption& interruption) {
   const auto ticket = std::make_shared<Ticket>();
   ticket->job = std::move(job);
+  for (const Tensor& input : ticket->job.inputs) ticket->input_bytes += input.type().byte_size();
   ticket->client = interruption.client;
+  ticket->input_bytes = std::max<int64_t>(ticket->input_bytes, 1);
   ticket->deadline = interruption.deadline;
 
   std::unique_lock lock(mutex_);
@@ -61,7 +71,7 @@ absl::StatusOr<Outcome> Scheduler::Run(Job job, const Interruption& interruption
   lock.unlock();
   Lead(batch, *ticket, interruption);
   lock.lock();
-  ++free_slots_;
+  std::erase(leaders_, ticket.get());
   Dispatch(Clock::now());
   for (const std::shared_ptr<Ticket>& member : batch) member->state = Ticket::State::kDone;
   lock.unlock();
@@ -124,24 +134,47 @@ void Scheduler::DropOverdue(Clock::time_point now) {
   });
 }
 
+int64_t Scheduler::LargestToStart(Clock::time_point now) const {
+  const int64_t surplus = std::ssize(leaders_) - concurrency_;
+  if (surplus < 0) return INT64_MAX;
+  std::vector<int64_t> sizes;  // The jobs of a batch are of one size.
+  for (const Ticket* leader : leaders_) {
+    if (now - leader->start >= kLongBatch) sizes.push_back(leader->input_bytes);
+  }
+  if (std::ssize(sizes) <= surplus) return 0;
+  // Without the batches that are much larger than the job, a slot must be free.
+  std::ranges::sort(sizes, std::greater());
+  return sizes[surplus] / kMuchLarger;
+}
+
 void Scheduler::Dispatch(Clock::time_point now) {
   DropOverdue(now);
-  while (free_slots_ > 0 && !queue_.empty()) {
+  while (!queue_.empty()) {
+    const int64_t largest = LargestToStart(now);
+    if (largest == 0) return;
+    std::vector<std::shared_ptr<Ticket>*> candidates;
     std::vector<const Waiting*> waiting;
+    candidates.reserve(queue_.size());
     waiting.reserve(queue_.size());
-    for (const std::shared_ptr<Ticket>& ticket : queue_) waiting.push_back(&ticket->job.waiting);
+    for (std::shared_ptr<Ticket>& ticket : queue_) {
+      if (ticket->input_bytes > largest) continue;
+      candidates.push_back(&ticket);
+      waiting.push_back(&ticket->job.waiting);
+    }
     const std::vector<size_t> places = NextBatch(policy_, waiting, now);
     if (places.empty()) return;
 
     // The newest is the likeliest to be awake.
-    Ticket& leader = *queue_[std::ranges::max(places)];
+    Ticket& leader = **candidates[std::ranges::max(places)];
+    const bool is_in_turn = candidates.size() == queue_.size();
     leader.batch.reserve(places.size());
     for (const size_t place : places) {
-      round_ = std::max(round_, queue_[place]->job.waiting.round);
-      leader.batch.emplace_back(std::move(queue_[place]))->state = Ticket::State::kFollowing;
+      if (is_in_turn) round_ = std::max(round_, waiting[place]->round);
+      leader.batch.emplace_back(std::move(*candidates[place]))->state = Ticket::State::kFollowing;
     }
     std::erase(queue_, nullptr);
-    --free_slots_;
+    leaders_.push_back(&leader);
+    leader.start = now;
     leader.state = Ticket::State::kLeading;
     leader.changed.notify_one();
   }
@@ -178,14 +211,20 @@ void Scheduler::Lead(std::span<const std::shared_ptr<Ticket>> batch, const Ticke
     std::vector<const Job*> jobs;
     jobs.reserve(batch.size());
     for (const std::shared_ptr<Ticket>& ticket : batch) jobs.push_back(&ticket->job);
-    if (batch.size() == 1 && batch[0].get() == &leader) return execute_(jobs, interruption);
-
+    // Clients have taken their turns here. At the back end each batch is a client of its own, or it
+    // would wait for its leader's other runs, and hold its slot against everyone meanwhile.
+    Interruption shared{.client = fmt::to_string(fmt::ptr(&leader))};
     // A batch stops only once nobody waits for it.
     const auto has_given_up = [&](const std::shared_ptr<Ticket>& ticket) {
       return ticket.get() == &leader ? !interruption.Check().ok() : ticket->is_abandoned.load();
     };
-    return execute_(jobs, {.is_cancelled = [&] { return std::ranges::all_of(batch, has_given_up); },
-                           .client = leader.client});
+    if (batch.size() == 1 && batch[0].get() == &leader) {
+      shared.deadline = interruption.deadline;
+      if (interruption.is_cancelled) shared.is_cancelled = std::ref(interruption.is_cancelled);
+    } else {
+      shared.is_cancelled = [&] { return std::ranges::all_of(batch, has_given_up); };
+    }
+    return execute_(jobs, shared);
   });
 
   for (size_t i = 0; i < batch.size(); ++i) {

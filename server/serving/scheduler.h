@@ -33,7 +33,8 @@ struct Job {
   Clock::time_point timeout = Clock::time_point::max();  // It fails if it still waits then.
 };
 
-// Clients take turns within a priority level. Thread-safe.
+// Clients take turns within a priority level. A long batch does not hold up requests whose inputs
+// are much smaller: they start beside it, and the back end lets them overtake. Thread-safe.
 class Scheduler {
  public:
   // Gives an outcome for each job. If it fails on several, it is called on each of them alone, so
@@ -41,15 +42,15 @@ class Scheduler {
   using Execute = std::function<absl::StatusOr<std::vector<Outcome>>(std::span<const Job* const>,
                                                                      const Interruption&)>;
 
-  // Up to `concurrency` batches run at once, and up to `max_queue` jobs wait, each for up to
+  // Up to `concurrency` alike batches run at once, and up to `max_queue` jobs wait, each for up to
   // `timeout` beyond the policy's delay.
   Scheduler(BatchPolicy policy, int64_t concurrency, int64_t max_queue, Clock::duration timeout,
             Execute execute)
       : execute_(std::move(execute)),
+        concurrency_(concurrency),
         max_queue_(max_queue),
         timeout_(timeout),
-        policy_(std::move(policy)),
-        free_slots_(concurrency) {}
+        policy_(std::move(policy)) {}
 
   // Blocks until the job has run or has given up. `interruption` is asked only on this thread.
   absl::StatusOr<Outcome> Run(Job job, const Interruption& interruption);
@@ -68,6 +69,8 @@ class Scheduler {
   // If more than `limit` wait, at `level` or in all, one of the client with the most is refused.
   void RefuseSurplus(std::optional<uint64_t> level, int64_t limit, std::string_view setting);
   void DropOverdue(Clock::time_point now);
+  // The most bytes of inputs with which a job may start now. 0 lets none start.
+  int64_t LargestToStart(Clock::time_point now) const;
   void Dispatch(Clock::time_point now);
   // Until the ticket is done, or is to lead a batch. Fails if its caller gives up first.
   absl::Status Await(const std::shared_ptr<Ticket>& ticket, const Interruption& interruption,
@@ -78,13 +81,13 @@ class Scheduler {
             const Interruption& interruption) const;
 
   const Execute execute_;
-  const int64_t max_queue_;
+  const int64_t concurrency_, max_queue_;
   const Clock::duration timeout_;
 
   mutable std::mutex mutex_;
   BatchPolicy policy_;
-  int64_t free_slots_;
-  Tickets queue_;  // In order of arrival.
+  std::vector<const Ticket*> leaders_;  // Of the batches that run.
+  Tickets queue_;                       // In order of arrival.
   uint64_t round_ = 0;
 };
 

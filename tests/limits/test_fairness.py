@@ -9,7 +9,7 @@ import numpy as np
 import opserve
 from opserve import messages as m
 
-from tests.harness.models import add_model, model_bytes, node, plus
+from tests.harness.models import add_model, model_bytes, node
 from tests.harness.server import PATIENCE_SECONDS, eventually
 from tests.limits.calls import MIB, Caller, refusal, zeros
 
@@ -102,8 +102,11 @@ def test_compiles_behind_a_waiting_fold_are_queued_and_can_be_cancelled(start):
 
 
 def test_a_model_tells_a_full_queue_from_a_queue_timeout(start, tmp_path):
-    add_model(tmp_path / "models", "m", "", plus(1))
-    flags = "--threads=1", f"--model-repository={tmp_path / 'models'}"
+    # Its output is too large for it to start beside the run that has the lane.
+    nodes, shape = [node("Expand", ["x", "shape"], ["y"])], np.array([2048, 2048])
+    model = model_bytes(nodes, {"x": [1, 1]}, {"y": [2048, 2048]}, shape=shape)
+    add_model(tmp_path / "models", "m", "", model)
+    flags = "--threads=1", "--memory-limit=48MiB", f"--model-repository={tmp_path / 'models'}"
     for flag, value in ("--max-queue", 0), ("--queue-timeout", 0.01):
         server = start(*flags, f"{flag}={value}")
         running = Caller(server).occupy_the_lane()

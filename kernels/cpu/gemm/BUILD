@@ -30,6 +30,7 @@ simd_library(
     deps = [
         ":product_tile",
         "//kernels/backend",
+        "//kernels/backend:yield_point",
         "//kernels/cpu:caches",
         "//kernels/cpu:copy_tile",
         "//kernels/cpu:thread_pool",

@@ -1,5 +1,6 @@
 #include "kernels/cpu/gemm/gemm.h"
 
+#include "kernels/backend/yield_point.h"
 #include "kernels/cpu/gemm/blocking.h"
 
 #undef HWY_TARGET_INCLUDE
@@ -93,6 +94,7 @@ class Gemm {
 
  private:
   static constexpr int64_t kPanelSize = kMaxChunkDepth * kPanelWidth;
+  static constexpr int64_t kLongDepth = 4096;  // From there on, a task yields between its chunks.
 
   static Range Part(int64_t first, int64_t size, int64_t end) {
     return {first, std::min(size, end - first)};
@@ -112,6 +114,7 @@ class Gemm {
     const ProductOutput whole_output(epilogue_, args);
 
     for (int64_t k = 0; k < shape.depth; k += blocking_.chunk_depth) {
+      if (k >= kLongDepth && !Yield()) return;
       const Range chunk = Part(k, blocking_.chunk_depth, shape.depth);
       const bool is_last = chunk.end() == shape.depth;
       const ProductOutput output = whole_output.ForPass(is_last);

@@ -161,6 +161,31 @@ struct NonMaxSuppression {
     return threshold.Cast(DType::kFloat32).Flat();
   }
 
+  // Room for the boxes that one class keeps. Where a loose bound would waste much time and memory,
+  // a stage first counts the scores above the threshold.
+  static absl::StatusOr<int64_t> Capacity(int64_t bound, Expr scores, OptionalExpr threshold) {
+    constexpr int64_t kSmallest = 64, kFewResults = 1 << 15;
+    constexpr int64_t kExactFloats = 1 << 24;  // Counting is quickest in float32.
+    const int64_t size = scores.dim(2), most = std::min(bound, size);
+    const bool is_loose =
+        most > std::max(kSmallest, size / 16) && scores.count() / size * most > kFewResults;
+    if (!threshold || !is_loose) return most;
+
+    // Each answer has plans of its own, so the question is only which of a few sizes will do.
+    Dims sizes;
+    for (int64_t each = kSmallest; each < std::min(most, kExactFloats); each *= 4)
+      sizes.push_back(each);
+    const Expr candidates = Less(threshold->AlongAxis(0, 3), scores)
+                                .Reduce(Reduction::kSum, {2})
+                                .Reduce(Reduction::kMax, {0, 1});
+    const Expr is_too_small =
+        Less(Ints(scores.lowering(), sizes).Cast(DType::kFloat32), candidates.Flat())
+            .Cast(DType::kInt64);
+    ASSIGN_OR_RETURN(const int64_t choice,
+                     KnownInt("the capacity", is_too_small.Reduce(Reduction::kSum, {0})));
+    return choice < std::ssize(sizes) ? sizes[choice] : most;
+  }
+
   // From the primitive's [B,C,K] to a row for each box that is kept.
   static absl::StatusOr<Expr> Listed(Expr kept) {
     const Expr is_box = AtMost(0, kept.Flat());
@@ -190,8 +215,9 @@ struct NonMaxSuppression {
     }
     if (most <= 0 || scores.count() == 0) return Ints(boxes.lowering(), {}).Reshape({0, 3});
 
-    const TensorType kept{DType::kInt64,
-                          {scores.dim(0), scores.dim(1), std::min(most, scores.dim(2))}};
+    ASSIGN_OR_RETURN(most,
+                     Capacity(most, scores, score_threshold ? OptionalExpr(score) : std::nullopt));
+    const TensorType kept{DType::kInt64, {scores.dim(0), scores.dim(1), most}};
     const Values inputs = {Corners(boxes).value(), scores.value(),
                            Concat(Exprs{overlap, score}, 0).value()};
     return Listed(boxes.Beside(boxes.lowering().Add(prim::Suppress{}, inputs, kept)));
