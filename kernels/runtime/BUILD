@@ -80,6 +80,7 @@ cc_library(
     deps = [
         ":lru_cache",
         ":plan",
+        ":step_work",
         "@conda//:spdlog",
     ],
 )

@@ -25,7 +25,7 @@ struct EngineConfig {
   std::map<std::string, std::string, std::less<>> unavailable;
   int64_t max_queue = 256;  // Per back end.
   std::chrono::milliseconds queue_timeout = std::chrono::minutes(10);
-  // How long the steps of one run may take, which is checked between them.
+  // How long the steps of one run may take, not counting the time for which it is suspended.
   std::chrono::milliseconds run_timeout = std::chrono::hours(1);
   int64_t max_step_work = int64_t{1} << 43;  // See step_work.h.
   int64_t plan_cache_bytes = int64_t{1} << 30;
@@ -45,7 +45,7 @@ struct CompiledPlan {
 struct RunResult {
   std::vector<Tensor> outputs;  // In the network's order, on any device.
   CompiledPlan compiled;
-  double compute_ms = 0;  // From inputs on the device to outputs there.
+  double compute_ms = 0;  // From inputs on the device to outputs there, less any suspension.
 };
 
 // Makes the plan that runs in place of a stage's own, so as to watch its steps.

@@ -8,8 +8,8 @@
 
 namespace opserve {
 
-// The reasons to give up on a request. They are checked while it compiles and queues, and between
-// steps.
+// The reasons to give up on a request. They are checked while it compiles and queues, between
+// steps, and at the yield points of long kernels.
 struct Interruption {
   using Clock = std::chrono::steady_clock;
 

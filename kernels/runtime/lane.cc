@@ -46,8 +46,15 @@ class Lane::Execution {
     RETURN_IF_ERROR(UseStreamOf(plan_.steps.front()));
     Recorder* recorder = stream_->recorder();
     if (recorder == nullptr) return RunSegments();
-    const auto enqueue = [&](std::span<std::byte* const> at) { return RunSteps(plan_.steps, at); };
-    return lane_.replayer_.Enqueue(plan_, addresses_, *recorder, enqueue, staging_);
+    const auto yield = [&] {
+      RETURN_IF_ERROR(FinishSegment());
+      return control_.interruption.Check();
+    };
+    ASSIGN_OR_RETURN(
+        const bool was_replayed,
+        lane_.replayer_.TryReplay(plan_, addresses_, *recorder,
+                                  std::bind_front(&Execution::RunSteps, this), yield, staging_));
+    return was_replayed ? absl::OkStatus() : RunSegments();
   }
 
   absl::Status Prepare(std::span<const Tensor> inputs) {

@@ -1,7 +1,6 @@
 // Runs plans, one at a time.
 #pragma once
 
-#include <chrono>
 #include <map>
 #include <memory>
 #include <span>
@@ -14,11 +13,6 @@
 #include "kernels/runtime/replayer.h"
 
 namespace opserve {
-
-inline double MillisecondsSince(std::chrono::steady_clock::time_point start) {
-  return std::chrono::duration<double, std::milli>(std::chrono::steady_clock::now() - start)
-      .count();
-}
 
 struct RunControl {
   Interruption interruption;
@@ -36,7 +30,7 @@ class Lane {
   explicit Lane(Counters& counters) : counters_(counters), replayer_(counters) {}
 
   // `inputs` are on the device of the plan's first back end. The work is finished on return, also
-  // after an error, so the outputs can be used on any stream.
+  // after an error, so the outputs can be used on any stream. It yields at the thread's YieldPoint.
   absl::StatusOr<std::vector<Tensor>> Run(const Plan& plan, std::span<const Tensor> inputs,
                                           const RunControl& control = {});
 

@@ -4,6 +4,9 @@
 
 #include <algorithm>
 #include <map>
+#include <optional>
+
+#include "kernels/runtime/step_work.h"
 
 namespace opserve {
 namespace {
@@ -62,17 +65,19 @@ struct Staging {
   int64_t bytes = 0;
 };
 
-// Where the steps find each storage, once those of `staging` are in `block`. Null where none looks.
-std::vector<std::byte*> FixedAddresses(const Plan& plan, std::span<std::byte* const> addresses,
-                                       const Staging& staging, const Buffer* block) {
-  std::vector<std::byte*> fixed(addresses.size());
+// The storages that the steps use where they lie.
+std::vector<int> UnstagedStorages(const Plan& plan, const Staging& staging) {
+  std::vector<bool> is_used(plan.storages.size());
   for (const Step& step : plan.steps) {
-    for (const Operand& input : step.inputs) fixed[input.storage] = addresses[input.storage];
-    fixed[step.output.storage] = addresses[step.output.storage];
-    if (step.scratch) fixed[*step.scratch] = addresses[*step.scratch];
+    for (const Operand& input : step.inputs) is_used[input.storage] = true;
+    is_used[step.output.storage] = true;
+    if (step.scratch) is_used[*step.scratch] = true;
   }
-  for (const auto [storage, offset] : staging.offsets) fixed[storage] = block->data() + offset;
-  return fixed;
+  std::vector<int> storages;
+  for (int storage = 0; storage < std::ssize(is_used); ++storage) {
+    if (is_used[storage] && !staging.offsets.contains(storage)) storages.push_back(storage);
+  }
+  return storages;
 }
 
 }  // namespace
@@ -80,81 +85,119 @@ std::vector<std::byte*> FixedAddresses(const Plan& plan, std::span<std::byte* co
 struct Replayer::Entry {
   // Waits twice as long each time, so that a plan which never settles costs few captures.
   void Postpone() {
-    recording.reset();
+    recordings.clear();
     runs_until_capture = std::exchange(backoff, std::min(2 * backoff, kMaxRunsBetweenCaptures));
   }
 
-  std::vector<int> callers_storages;
+  // A larger staging, if more of the caller's tensors have moved since the capture.
+  std::optional<Staging> GrownStaging(const Plan& plan, std::span<std::byte* const> now) const {
+    std::optional<Staging> grown;
+    if (recordings.empty()) return grown;
+    for (const int storage : callers_storages) {
+      if (now[storage] == addresses[storage] || staging.offsets.contains(storage)) continue;
+      if (!grown) grown = staging;
+      grown->Add(plan, storage);
+    }
+    return grown;
+  }
+
+  bool IsStillAt(std::span<std::byte* const> now, const std::byte* staging_block) const {
+    const auto has_stayed = [&](int storage) { return now[storage] == addresses[storage]; };
+    return staging_block == block && std::ranges::all_of(unstaged_storages, has_stayed);
+  }
+
+  absl::Status Capture(const Plan& plan, std::span<std::byte* const> now, std::byte* staging_block,
+                       Recorder& recorder, EnqueueSteps enqueue_steps) {
+    block = staging_block;
+    addresses.assign(now.begin(), now.end());
+    for (const auto [storage, offset] : staging.offsets) addresses[storage] = block + offset;
+    unstaged_storages = UnstagedStorages(plan, staging);
+
+    std::vector<std::unique_ptr<Recording>> captured;
+    for (std::span<const Step> left = plan.steps; !left.empty();) {
+      const std::span<const Step> segment = left.first(SegmentLength(left));
+      ASSIGN_OR_RETURN(captured.emplace_back(),
+                       recorder.Capture([&] { return enqueue_steps(segment, addresses); }));
+      left = left.subspan(segment.size());
+    }
+    recordings = std::move(captured);
+    return absl::OkStatus();
+  }
+
+  std::vector<int> callers_storages, unstaged_storages;
   Staging staging;
   // The first run lets libraries load their kernels, which cannot happen in a capture.
   int runs_until_capture = 1;
   int backoff = 1;
-  std::unique_ptr<Recording> recording;
-  std::vector<std::byte*> addresses;  // That it froze.
+  std::vector<std::unique_ptr<Recording>> recordings;  // Of all segments, or none.
+  // What they froze: the address of each storage, and of the staging block.
+  std::vector<std::byte*> addresses;
+  std::byte* block = nullptr;
 };
 
-absl::Status Replayer::Enqueue(const Plan& plan, std::span<std::byte* const> addresses,
-                               Recorder& recorder, EnqueueSteps enqueue_steps,
-                               std::shared_ptr<Buffer>& block) {
-  const auto launch = [&] { return enqueue_steps(addresses); };
+absl::StatusOr<bool> Replayer::TryReplay(const Plan& plan, std::span<std::byte* const> addresses,
+                                         Recorder& recorder, EnqueueSteps enqueue_steps,
+                                         absl::FunctionRef<absl::Status()> yield,
+                                         std::shared_ptr<Buffer>& block) {
   ASSIGN_OR_RETURN(const std::shared_ptr<Entry> entry,
                    entries_.GetOrCreate(fmt::to_string(plan.id), [&] {
                      return std::make_shared<Entry>(CallersStorages(plan));
                    }));
   if (entry->runs_until_capture > 0) {
     --entry->runs_until_capture;
-    return launch();
+    return false;
   }
-  Staging staging = entry->staging;
-  for (const int storage : entry->callers_storages) {
-    if (entry->recording && addresses[storage] != entry->addresses[storage])
-      staging.Add(plan, storage);
-  }
+  std::optional<Staging> grown = entry->GrownStaging(plan, addresses);
+  const Staging& wanted = grown ? *grown : entry->staging;
   Device& device = plan.steps.front().backend->device();
-  if (!staging.Pays(plan) || !staging.Fits(plan, device)) return launch();
-  if (!staging.offsets.empty()) {
-    auto allocated = device.Allocate(staging.bytes, this);
-    if (HasReason(allocated.status(), Reason::kOutOfMemory)) return launch();
+  if (!wanted.Pays(plan) || !wanted.Fits(plan, device)) return false;
+  if (!wanted.offsets.empty()) {
+    auto allocated = device.Allocate(wanted.bytes, this);
+    if (HasReason(allocated.status(), Reason::kOutOfMemory)) return false;
     ASSIGN_OR_RETURN(block, std::move(allocated));
   }
-  if (staging.offsets.size() > entry->staging.offsets.size()) {
-    entry->staging = staging;
-    entry->recording.reset();
+  if (grown) {
+    entry->staging = *std::move(grown);
+    entry->recordings.clear();
   }
 
-  std::vector<std::byte*> fixed = FixedAddresses(plan, addresses, staging, block.get());
-  if (entry->recording == nullptr) {
-    auto recording = recorder.Capture([&] { return enqueue_steps(fixed); });
-    if (!recording.ok()) {
-      RETURN_IF_ERROR(NoteFailure(recording.status(), *entry));
-      return launch();
+  std::byte* const staging_block = block == nullptr ? nullptr : block->data();
+  if (entry->recordings.empty()) {
+    const absl::Status captured =
+        entry->Capture(plan, addresses, staging_block, recorder, enqueue_steps);
+    if (!captured.ok()) {
+      RETURN_IF_ERROR(NoteFailure(captured, *entry));
+      return false;
     }
-    entry->recording = *std::move(recording);
-    entry->addresses = std::move(fixed);
-    ++counters_.graphs_captured;
-  } else if (fixed != entry->addresses) {
+    counters_.graphs_captured += std::ssize(entry->recordings);
+  } else if (!entry->IsStillAt(addresses, staging_block)) {
     // The device ran short of memory, and gave up a block or a packed weight.
     entry->Postpone();
-    return launch();
+    return false;
   } else {
     entry->backoff = 1;
   }
 
   const auto copy = [&](bool outputs, std::span<std::byte* const> from,
                         std::span<std::byte* const> to) {
-    for (const auto [storage, offset] : staging.offsets) {
+    for (const auto [storage, offset] : entry->staging.offsets) {
       if ((plan.storages[storage].kind == Kind::kOutput) != outputs) continue;
       RETURN_IF_ERROR(recorder.Copy(from[storage], to[storage], plan.storages[storage].bytes));
     }
     return absl::OkStatus();
   };
   RETURN_IF_ERROR(copy(/*outputs=*/false, addresses, entry->addresses));
-  if (const absl::Status replayed = entry->recording->Replay(); !replayed.ok()) {
-    RETURN_IF_ERROR(NoteFailure(replayed, *entry));
-    return launch();
+  for (size_t i = 0; i < entry->recordings.size(); ++i) {
+    if (i > 0) RETURN_IF_ERROR(yield());
+    if (const absl::Status replayed = entry->recordings[i]->Replay(); !replayed.ok()) {
+      // No step changes an input, so launching may start over.
+      RETURN_IF_ERROR(NoteFailure(replayed, *entry));
+      return false;
+    }
+    ++counters_.graphs_replayed;
   }
-  ++counters_.graphs_replayed;
-  return copy(/*outputs=*/true, entry->addresses, addresses);
+  RETURN_IF_ERROR(copy(/*outputs=*/true, entry->addresses, addresses));
+  return true;
 }
 
 absl::Status Replayer::NoteFailure(const absl::Status& failure, Entry& entry) {

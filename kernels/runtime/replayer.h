@@ -13,20 +13,25 @@
 
 namespace opserve {
 
-// The recordings of one lane, one for each plan. A recording freezes addresses. The device keeps a
-// lane's arenas for it, but callers' tensors may lie anywhere, so those that have been seen to move
-// are copied to and from a staging block, which the device also keeps. For one thread at a time.
+// The recordings of one lane, one for each segment of a plan: see step_work.h. A recording freezes
+// addresses. The device keeps a lane's arenas for it, but callers' tensors may lie anywhere, so
+// those that have been seen to move are copied to and from a staging block, which the device also
+// keeps. For one thread at a time.
 class Replayer {
  public:
-  // Enqueues the plan's steps, given the address of each storage.
-  using EnqueueSteps = absl::FunctionRef<absl::Status(std::span<std::byte* const>)>;
+  // Enqueues some steps, given the address of each storage. It must not wait: it is being captured.
+  using EnqueueSteps =
+      absl::FunctionRef<absl::Status(std::span<const Step>, std::span<std::byte* const>)>;
 
   explicit Replayer(Counters& counters) : counters_(counters) {}
 
-  // Enqueues one run of a plan that lies wholly on the device of `recorder`, replayed if that pays.
-  // The caller keeps the staging `block` until the stream has finished.
-  absl::Status Enqueue(const Plan& plan, std::span<std::byte* const> addresses, Recorder& recorder,
-                       EnqueueSteps enqueue_steps, std::shared_ptr<Buffer>& block);
+  // Enqueues one run of a plan that lies wholly on the device of `recorder`, and calls `yield`
+  // between its segments. False if replaying does not pay or has failed: the caller then launches
+  // all the steps. Either way, it keeps the staging `block` until the stream has finished.
+  absl::StatusOr<bool> TryReplay(const Plan& plan, std::span<std::byte* const> addresses,
+                                 Recorder& recorder, EnqueueSteps enqueue_steps,
+                                 absl::FunctionRef<absl::Status()> yield,
+                                 std::shared_ptr<Buffer>& block);
 
  private:
   struct Entry;

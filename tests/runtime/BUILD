@@ -53,3 +53,16 @@ cc_test(
         "//tests/support:awkward_values",
     ],
 )
+
+cc_test(
+    name = "segments_test",
+    size = "small",
+    srcs = ["segments_test.cc"],
+    deps = [
+        ":fake_accelerator",
+        "//kernels/backend:yield_point",
+        "//kernels/ir:builder",
+        "//kernels/runtime:lane",
+        "//tests/support:status_testing",
+    ],
+)
