@@ -8,6 +8,7 @@
 namespace opserve::cpu {
 namespace {
 
+constexpr int64_t kBlock = 64;
 constexpr size_t kComparisonsPerYield = 1 << 16;
 
 struct Box {
@@ -43,8 +44,14 @@ void SuppressRow(const float* corners, std::span<const float> scores, float max_
   // A heap, since the result is often full long before the worst candidate.
   Candidate* const heap = reinterpret_cast<Candidate*>(scratch);
   Candidate* end = heap;
-  for (int64_t i = 0; i < std::ssize(scores); ++i) {
-    if (scores[i] > min_score) *end++ = {scores[i], i};
+  for (int64_t first = 0; first < std::ssize(scores); first += kBlock) {
+    const int64_t last = std::min(first + kBlock, std::ssize(scores));
+    // Most blocks have no candidate, and counting is vectorized.
+    int found = 0;
+    for (int64_t i = first; i < last; ++i) found += scores[i] > min_score ? 1 : 0;
+    for (int64_t i = first; found > 0 && i < last; ++i) {
+      if (scores[i] > min_score) *end++ = {scores[i], i};
+    }
   }
   std::make_heap(heap, end, IsWorse);
 

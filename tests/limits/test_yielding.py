@@ -130,6 +130,17 @@ def test_large_runs_wait_for_memory_while_small_ones_pass(start):
     assert waiting.result(PATIENCE_SECONDS).outputs[0].data == bytes(4)
 
 
+def test_a_run_with_no_room_to_pack_its_weights_waits_for_the_suspended_one(start):
+    server = start("--threads=1", "--memory-limit=100MiB")
+    hog, other = Caller(server), Caller(server)
+    running = convolution(hog, (1, 1, 2560, 2560), (1, 1, 1023, 1023))
+    eventually(lambda: hog.used_bytes() > 50 * MIB)
+    waiting = convolution(other, (1, 3072, 1, 1), (2048, 3072, 1, 1))  # 24 MiB, and as much packed.
+    eventually(lambda: hog.count("runs") == 2 and (hog.count("queued") == 1 or waiting.done()))
+    running.cancel()
+    assert waiting.result(PATIENCE_SECONDS).outputs[0].data == bytes(4 * 2048)
+
+
 @pytest.mark.parametrize("config", ["", "max_batch_size: 4 dynamic_batching {}"])
 def test_a_small_request_overtakes_its_own_clients_large_ones(start, tmp_path, config):
     nodes = [onnx_node("Conv", ["x", "x"], ["y"], auto_pad="SAME_UPPER")]
