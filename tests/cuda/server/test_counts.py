@@ -66,6 +66,18 @@ def test_a_batch_of_requests_takes_no_more_calls(client, tmp_path):
     assert 0 < len(names) <= MOST_CALLS[minilm]
 
 
+@pytest.mark.parametrize("network", [resnet50, vit, minilm])
+def test_a_batch_of_64_is_one_graph(start_on_harness, tmp_path, network):
+    server = start_on_harness(EMU_DRY_RUN=tmp_path / "dry")
+    (tmp_path / "dry").touch()
+    with opserve.Client(server.grpc) as client:
+        loaded, inputs = client.load_onnx(network(np.float16)), inputs_of(network, np.float16, 64)
+        before = client.info().counters["graphs_replayed"]
+        for _ in range(2):  # The first run is launched.
+            loaded.run(*inputs)
+        assert client.info().counters["graphs_replayed"] == before + 1
+
+
 def share_replayed(server, call, calls_each):
     with opserve.Client(server.grpc) as client, ThreadPoolExecutor(16) as pool:
         before = dict(client.info().counters)
