@@ -157,7 +157,8 @@ Packing Primitive::WeightPacking(const Layout& source) const {
     return [=](const std::byte* read, std::byte* written, Stream&) {
       return Call(pool->thread_count(), Reason::kInternal, [&] {
         const dnnl::memory in = MemoryAt(from, read), out = MemoryAt(to, written);
-        Execute(*pool, pool->thread_count(), dnnl::reorder(in, out), {{DNNL_ARG_FROM, in}, {DNNL_ARG_TO, out}});
+        Execute(*pool, pool->thread_count(), dnnl::reorder(in, out),
+                {{DNNL_ARG_FROM, in}, {DNNL_ARG_TO, out}});
       });
     };
   };

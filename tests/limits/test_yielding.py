@@ -157,9 +157,10 @@ def test_a_small_request_overtakes_its_own_clients_large_ones(start, tmp_path, c
         )
 
     with ThreadPoolExecutor() as pool, opserve.Client(server.grpc, token="secret") as client:
+        runs = client.info().counters["runs"]
         large = pool.submit(infer, 1500)
         try:
-            eventually(lambda: client.info().counters["runs"] == 1)
+            eventually(lambda: client.info().counters["runs"] > runs)
             assert infer(1).json()["outputs"][0]["data"] == [9]
             assert not large.done()
         finally:
