@@ -90,6 +90,8 @@ absl::Status Download(Call& call, const v1::DownloadTensorRequest& request,
   RETURN_IF_ERROR(call.Join(request.session_id()));
   ASSIGN_OR_RETURN(const Session* session, call.session());
   ASSIGN_OR_RETURN(const Tensor tensor, session->FindTensor(request.id()));
+  RETURN_IF_ERROR(
+      call.ExpectReply(std::min<int64_t>(wire::kChunkBytes, tensor.type().byte_size())));
   v1::DownloadTensorResponse message;
   wire::SetType(tensor.type(), *message.mutable_header());
   int64_t sent = 0;
