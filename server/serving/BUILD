@@ -175,6 +175,7 @@ cc_library(
         ":signature",
         ":statistics",
         "//kernels/runtime:engine",
+        "//kernels/runtime:run_clock",
         "@conda//:spdlog",
     ],
 )

@@ -5,6 +5,8 @@
 #include <algorithm>
 #include <ranges>
 
+#include "kernels/runtime/run_clock.h"
+
 namespace opserve::serving {
 namespace {
 
@@ -165,6 +167,7 @@ absl::StatusOr<std::vector<Outcome>> Model::Execute(std::span<const Job* const> 
     ASSIGN_OR_RETURN(inputs, Stack(jobs, RunSizeFor(count, rows), parts_.backend->device()));
   }
   const Clock::time_point stacked = Clock::now();
+  const auto run_start = RunClock::Now();
   int64_t input_bytes = 0;
   for (const Tensor& input : inputs) input_bytes += input.type().byte_size();
   const Network& chosen = NetworkFor(inputs.size());
@@ -177,7 +180,8 @@ absl::StatusOr<std::vector<Outcome>> Model::Execute(std::span<const Job* const> 
   RETURN_IF_ERROR(result.status());
   footprint_.NoteRun(*result, input_bytes);
 
-  const Outcome times{.compute_input = stacked - start, .compute_infer = Clock::now() - stacked};
+  const Outcome times{.compute_input = stacked - start,
+                      .compute_infer = RunClock::Now() - run_start};
   statistics()->AddExecution(count * rows, times.compute_input, times.compute_infer,
                              std::ranges::any_of(result->compiled.Stages(), &Plan::has_fallbacks));
   std::vector<Outcome> outcomes(count, times);

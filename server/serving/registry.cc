@@ -227,6 +227,12 @@ absl::StatusOr<ModelFiles> Registry::FilesOf(const std::string& name,
   return ModelFiles::InFolder(std::move(folder));
 }
 
+bool Registry::HasRetiredVersion(const std::string& name) {
+  const std::lock_guard lock(mutex_);
+  const Entry& entry = entries_[name];
+  return entry.in_use.use_count() > std::ssize(entry.versions);
+}
+
 absl::Status Registry::Reload(const std::string& name, const Overrides& overrides,
                               const SavedVersion& saved, const Interruption& interruption) {
   {
@@ -234,8 +240,15 @@ absl::Status Registry::Reload(const std::string& name, const Overrides& override
     entries_[name].is_loading = true;
   }
   const LoadBeside beside(Served());
-  absl::StatusOr<Versions> versions =
-      Catching([&] { return LoadVersions(name, overrides, saved, interruption); });
+  const auto load = [&] {
+    return Catching([&] { return LoadVersions(name, overrides, saved, interruption); });
+  };
+  const bool was_crowded = HasRetiredVersion(name);
+  absl::StatusOr<Versions> versions = load();
+  if (was_crowded && HasReason(versions.status(), Reason::kOutOfMemory)) {
+    while (HasRetiredVersion(name) && interruption.Check().ok()) std::this_thread::sleep_for(kPoll);
+    versions = load();
+  }
   {
     const std::lock_guard lock(mutex_);
     Entry& entry = entries_[name];

@@ -87,7 +87,8 @@ class Registry {
   absl::StatusOr<Turn> TakeTurn(const std::string& name, const Interruption& interruption);
   absl::StatusOr<ModelFiles> FilesOf(const std::string& name, const Overrides& overrides) const;
 
-  // These need the model's turn.
+  // These need the model's turn. The first says whether requests still use a replaced version.
+  bool HasRetiredVersion(const std::string& name);
   absl::Status Reload(const std::string& name, const Overrides& overrides,
                       const SavedVersion& saved, const Interruption& interruption);
   absl::StatusOr<Versions> LoadVersions(const std::string& name, const Overrides& overrides,
