@@ -1,5 +1,7 @@
 #include "kernels/core/device.h"
 
+#include <algorithm>
+
 #include "tests/support/status_testing.h"
 
 namespace opserve {
@@ -9,7 +11,71 @@ using testing::FailsWith;
 
 constexpr int64_t kMiB = 1 << 20;
 
-class DeviceTest : public ::testing::Test {
+TEST(DeviceTest, RefusesWhatPassesTheBudgetAndRecovers) {
+  HostDevice device({.limit_bytes = 4096, .cache_bytes = 4096});
+  ASSERT_OK_AND_ASSIGN(std::shared_ptr<Buffer> held, device.Allocate(3072));
+  EXPECT_THAT(device.Allocate(2048), FailsWith(Reason::kOutOfMemory, "1 KiB of the 4 KiB"));
+  held.reset();
+  EXPECT_OK(device.Allocate(4096));
+  EXPECT_EQ(device.used_bytes(), 0);
+}
+
+TEST(DeviceTest, ReusesAFreedBlockUnderANewId) {
+  HostDevice device({.cache_bytes = 1 << 20});
+  std::shared_ptr<Buffer> first = device.Allocate(100'000).value();
+  const auto [address, id] = std::pair(first->data(), first->id());
+  first.reset();
+  const std::shared_ptr<Buffer> second = device.Allocate(99'000).value();
+  EXPECT_EQ(second->data(), address);
+  EXPECT_NE(second->id(), id);
+}
+
+// Counts its blocks, and gives them no memory.
+class CountingDevice final : public Device {
+ public:
+  explicit CountingDevice(MemoryBudget budget) : Device("counting", budget) {}
+  ~CountingDevice() override { Trim(); }
+
+  bool is_host() const override { return false; }
+  absl::StatusOr<std::unique_ptr<Stream>> NewStream() override { return nullptr; }
+  absl::Status Upload(const std::byte*, std::byte*, int64_t) override { return absl::OkStatus(); }
+  absl::Status Download(const std::byte*, std::byte*, int64_t) override { return absl::OkStatus(); }
+
+  int blocks = 0;
+
+ private:
+  absl::StatusOr<std::byte*> AllocateBlock(int64_t) override {
+    ++blocks;
+    return nullptr;
+  }
+  void FreeBlock(std::byte*) override { --blocks; }
+};
+
+TEST(DeviceTest, KeepsAHugeBlockOnlyOnceItsSizeHasComeAgain) {
+  CountingDevice device({.cache_bytes = 1 << 30});
+  EXPECT_OK(device.Allocate(100 << 20));
+  EXPECT_EQ(device.blocks, 0);
+  EXPECT_OK(device.Allocate(100 << 20));
+  EXPECT_EQ(device.blocks, 1);
+}
+
+TEST(DeviceTest, ADerivedFormIsMadeOnceAndDiesWithItsSource) {
+  HostDevice device;
+  std::shared_ptr<Buffer> source = device.Allocate(10).value();
+  int made = 0;
+  const auto derive = [&]() -> absl::StatusOr<std::shared_ptr<const Buffer>> {
+    ++made;
+    return device.Allocate(20);
+  };
+  EXPECT_OK(source->Derived("packed", derive));
+  EXPECT_OK(source->Derived("packed", derive));
+  EXPECT_EQ(made, 1);
+  EXPECT_EQ(device.used_bytes(), 30);
+  source.reset();
+  EXPECT_EQ(device.used_bytes(), 0);
+}
+
+class SmallHostTest : public ::testing::Test {
  protected:
   Buffer::Shared Filled(int64_t bytes, int value) {
     Buffer::Shared buffer = host_.Allocate(bytes).value();
@@ -20,7 +86,7 @@ class DeviceTest : public ::testing::Test {
   HostDevice host_{{.limit_bytes = 16 * kMiB, .cache_bytes = 8 * kMiB}};
 };
 
-TEST_F(DeviceTest, OnlyBlocksThatGoUnusedForAWholePeriodAreFreed) {
+TEST_F(SmallHostTest, OnlyBlocksThatGoUnusedForAWholePeriodAreFreed) {
   Filled(kMiB, 0);
   Filled(2 * kMiB, 0);
   host_.TrimIdle();
@@ -32,7 +98,7 @@ TEST_F(DeviceTest, OnlyBlocksThatGoUnusedForAWholePeriodAreFreed) {
   EXPECT_EQ(host_.usage().cached, 0);
 }
 
-TEST_F(DeviceTest, AReservationCountsAsUsedAndDisplacesCachedBlocks) {
+TEST_F(SmallHostTest, AReservationCountsAsUsedAndDisplacesCachedBlocks) {
   Filled(4 * kMiB, 0);
   ASSERT_OK_AND_ASSIGN(Device::Reservation reserved, host_.Reserve(14 * kMiB));
   EXPECT_EQ(host_.usage().cached, 0);
@@ -41,7 +107,7 @@ TEST_F(DeviceTest, AReservationCountsAsUsedAndDisplacesCachedBlocks) {
   EXPECT_OK(host_.Allocate(3 * kMiB));
 }
 
-TEST_F(DeviceTest, LoadingEvictsNothingAndLeavesTheHeadroom) {
+TEST_F(SmallHostTest, LoadingEvictsNothingAndLeavesTheHeadroom) {
   const Buffer::Shared weights = Filled(4 * kMiB, 0);
   ASSERT_OK(weights->Derived("packed", [&] { return Filled(4 * kMiB, 0); }));
   host_.AddHeadroom(2 * kMiB);
@@ -54,7 +120,7 @@ TEST_F(DeviceTest, LoadingEvictsNothingAndLeavesTheHeadroom) {
   EXPECT_OK(host_.Allocate(10 * kMiB));
 }
 
-TEST_F(DeviceTest, AStandInKeepsOnlyALosslessFormAndNeverLosesThat) {
+TEST_F(SmallHostTest, AStandInKeepsOnlyALosslessFormAndNeverLosesThat) {
   const Buffer::Shared weights = Buffer::StandIn(Filled(4 * kMiB, 7));
   ASSERT_OK(weights->Derived("lossy", [&] { return Filled(kMiB, 0); }));
   EXPECT_EQ(weights->BytesHeldOn(host_), 5 * kMiB);

@@ -1,4 +1,4 @@
-// Types, tensors and the device's budget.
+// Types and tensors.
 
 #include "kernels/core/tensor.h"
 
@@ -49,70 +49,6 @@ TEST(TensorTest, RefusesValuesThatAnIntegerCannotHold) {
                 FailsWith(Reason::kDtypeMismatch, "cannot hold"));
   }
   EXPECT_THAT(Rounded(DType::kInt8, {127, -128}), ElementsAre(127, -128));
-}
-
-TEST(DeviceTest, RefusesWhatPassesTheBudgetAndRecovers) {
-  HostDevice device({.limit_bytes = 4096, .cache_bytes = 4096});
-  ASSERT_OK_AND_ASSIGN(std::shared_ptr<Buffer> held, device.Allocate(3072));
-  EXPECT_THAT(device.Allocate(2048), FailsWith(Reason::kOutOfMemory, "1 KiB of the 4 KiB"));
-  held.reset();
-  EXPECT_OK(device.Allocate(4096));
-  EXPECT_EQ(device.used_bytes(), 0);
-}
-
-TEST(DeviceTest, ReusesAFreedBlockUnderANewId) {
-  HostDevice device({.cache_bytes = 1 << 20});
-  std::shared_ptr<Buffer> first = device.Allocate(100'000).value();
-  const auto [address, id] = std::pair(first->data(), first->id());
-  first.reset();
-  const std::shared_ptr<Buffer> second = device.Allocate(99'000).value();
-  EXPECT_EQ(second->data(), address);
-  EXPECT_NE(second->id(), id);
-}
-
-// Counts its blocks, and gives them no memory.
-class CountingDevice final : public Device {
- public:
-  explicit CountingDevice(MemoryBudget budget) : Device("counting", budget) {}
-  ~CountingDevice() override { Trim(); }
-
-  bool is_host() const override { return false; }
-  absl::StatusOr<std::unique_ptr<Stream>> NewStream() override { return nullptr; }
-  absl::Status Upload(const std::byte*, std::byte*, int64_t) override { return absl::OkStatus(); }
-  absl::Status Download(const std::byte*, std::byte*, int64_t) override { return absl::OkStatus(); }
-
-  int blocks = 0;
-
- private:
-  absl::StatusOr<std::byte*> AllocateBlock(int64_t) override {
-    ++blocks;
-    return nullptr;
-  }
-  void FreeBlock(std::byte*) override { --blocks; }
-};
-
-TEST(DeviceTest, KeepsAHugeBlockOnlyOnceItsSizeHasComeAgain) {
-  CountingDevice device({.cache_bytes = 1 << 30});
-  EXPECT_OK(device.Allocate(100 << 20));
-  EXPECT_EQ(device.blocks, 0);
-  EXPECT_OK(device.Allocate(100 << 20));
-  EXPECT_EQ(device.blocks, 1);
-}
-
-TEST(DeviceTest, ADerivedFormIsMadeOnceAndDiesWithItsSource) {
-  HostDevice device;
-  std::shared_ptr<Buffer> source = device.Allocate(10).value();
-  int made = 0;
-  const auto derive = [&]() -> absl::StatusOr<std::shared_ptr<const Buffer>> {
-    ++made;
-    return device.Allocate(20);
-  };
-  EXPECT_OK(source->Derived("packed", derive));
-  EXPECT_OK(source->Derived("packed", derive));
-  EXPECT_EQ(made, 1);
-  EXPECT_EQ(device.used_bytes(), 30);
-  source.reset();
-  EXPECT_EQ(device.used_bytes(), 0);
 }
 
 }  // namespace

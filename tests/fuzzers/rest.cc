@@ -24,9 +24,11 @@ serving::Signature SignatureFor(const ModelInferRequest& request) {
     const auto dtype = std::ranges::find(kAllDTypes, input.datatype(), serving::DatatypeName);
     if (dtype == kAllDTypes.end()) continue;
     const Dims shape(2, kDynamic);
+    signature.input_places.emplace(input.name(), signature.inputs.size());
     signature.inputs.push_back({input.name(), signature.inputs.size(), {*dtype, shape}, shape});
   }
   signature.outputs = signature.inputs;
+  signature.output_places = signature.input_places;
   signature.max_rows = 8;
   return signature;
 }

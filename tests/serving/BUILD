@@ -34,7 +34,7 @@ cc_test(
         "//kernels/cpu:backend",
         "//kernels/reference",
         "//kernels/runtime:engine",
-        "//server/serving:descriptor",
+        "//server/files:descriptor",
         "//server/serving:inference_server",
         "//server/serving:registry",
         "//server/serving:response",

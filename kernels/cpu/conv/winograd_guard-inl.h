@@ -34,7 +34,7 @@ template <typename D, typename V = hn::Vec<D>>
 HWY_INLINE hn::Mask<D> Rejects(D d, const WinogradGuard& guard, V tile, V row) {
   const auto is_tiny = hn::And(hn::Gt(tile, hn::Zero(d)), hn::Lt(tile, hn::Set(d, guard.least)));
   const auto is_uneven = hn::Gt(hn::Sub(tile, hn::Set(d, guard.spread)), row);
-  const auto is_flat = hn::And(hn::Gt(tile, hn::Zero(d)), hn::Eq(tile, row));
+  const auto is_flat = hn::And(hn::Gt(tile, hn::Set(d, guard.most_flat)), hn::Eq(tile, row));
   return hn::Or(hn::Or(hn::Or(is_tiny, is_flat), is_uneven), hn::Gt(tile, hn::Set(d, guard.most)));
 }
 

@@ -42,7 +42,7 @@ bool IsOrdinarySlice(std::span<const float> taps, const FilterSummary& slice) {
 
 WinogradGuard GuardFor(const TensorType& type, const float* weights, std::span<int32_t> discounts) {
   std::ranges::fill(discounts, 0);
-  if (unguarded) return {0, INT32_MAX, INT32_MAX};
+  if (unguarded) return {0, INT32_MAX, INT32_MAX, INT32_MAX};
   // A kernel of 3x1x1 is one slice.
   const int64_t plane_size = type.dim(-2) * type.dim(-1);
   const int64_t slice_size = plane_size > 1 ? plane_size : type.dim(2);

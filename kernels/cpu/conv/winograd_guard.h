@@ -28,6 +28,8 @@ struct WinogradGuard {
   int32_t least, most;
   // How far the peak of a window's row may be below the tile's.
   int32_t spread;
+  // A flat tile is admitted up to this peak.
+  int32_t most_flat = 0;
 };
 
 // Whether a row of the input needs no peak: it is padding, in windows that have two other rows.
