@@ -46,9 +46,11 @@ class CountingDevice final : public Device {
  private:
   absl::StatusOr<std::byte*> AllocateBlock(int64_t) override {
     ++blocks;
-    return nullptr;
+    return &byte_;
   }
   void FreeBlock(std::byte*) override { --blocks; }
+
+  std::byte byte_{};
 };
 
 TEST(DeviceTest, KeepsAHugeBlockOnlyOnceItsSizeHasComeAgain) {

@@ -1,4 +1,7 @@
-package(default_visibility = ["//server:__subpackages__"])
+package(default_visibility = [
+    "//:tests",
+    "//server:__subpackages__",
+])
 
 cc_library(
     name = "descriptor",
