@@ -40,8 +40,9 @@ absl::StatusOr<Buffer::Shared> Buffer::Derived(const std::string& form,
     made = StandIn(std::move(made));
     Shared released;  // Freed once the lock is released.
     const std::lock_guard lock(mutex_);
-    if (rebuild && contents_ != nullptr && !is_read_by_runs_) {
-      released.swap(contents_);
+    // The form before it can then give way, so a new shape needs no room for both.
+    if (rebuild && (contents_ == nullptr || !is_read_by_runs_)) {
+      released = contents_ != nullptr ? std::exchange(contents_, nullptr) : lossless_form_;
       lossless_form_ = made;
       rebuild_ = rebuild;
     }
@@ -61,11 +62,14 @@ int64_t Buffer::BytesHeldOn(const Device& device) const {
   return bytes;
 }
 
-// The two members that it reads never change once the contents are gone.
 absl::StatusOr<Buffer::Shared> Buffer::Rebuilt() const {
-  ASSIGN_OR_RETURN(const Shared form, Contents(lossless_form_));
+  std::unique_lock lock(mutex_);
+  const Shared source = lossless_form_;
+  const Rebuild rebuild = rebuild_;
+  lock.unlock();
+  ASSIGN_OR_RETURN(const Shared form, Contents(source));
   ASSIGN_OR_RETURN(Shared contents, device_.Allocate(size_));
-  RETURN_IF_ERROR(rebuild_(form->data(), contents->data()));
+  RETURN_IF_ERROR(rebuild(form->data(), contents->data()));
   return contents;
 }
 

@@ -95,6 +95,12 @@ absl::Status Device::WithRoomFor(int64_t bytes, absl::FunctionRef<absl::Status()
   return attempt();
 }
 
+bool Device::Evict(int64_t bytes) {
+  const int64_t before = used_bytes();
+  MakeRoomFor(limit_bytes() - before + bytes);
+  return used_bytes() < before;
+}
+
 void Device::MakeRoomFor(int64_t bytes) {
   std::vector<std::shared_ptr<const Buffer>> dropped;  // Freed once the lock is released.
   std::unique_lock lock(mutex_);

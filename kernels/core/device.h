@@ -140,6 +140,8 @@ class Device {
   void Trim();
   // Frees those that have not been reused since the last call.
   void TrimIdle();
+  // Drops that much of what can be made again, if there is enough. Says whether memory came free.
+  bool Evict(int64_t bytes);
 
   // `relieve` may free buffers that can be made again. It is told how many bytes an allocation
   // lacks, on that thread, before the allocation fails. Null removes it.
@@ -216,7 +218,7 @@ class Buffer {
 
   // Another form of the contents, such as packed weights or a copy on another device. `derive`
   // runs once per `form`. The result dies with this buffer, or sooner if its device runs short of
-  // memory, and is then derived again. A stand-in's forms are stand-ins, and the first that comes
+  // memory, and is then derived again. A stand-in's forms are stand-ins, and the last that came
   // with `rebuild` is never dropped. Thread-safe.
   absl::StatusOr<Shared> Derived(const std::string& form,
                                  absl::FunctionRef<absl::StatusOr<Shared>()> derive,

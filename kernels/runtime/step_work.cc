@@ -80,7 +80,9 @@ Seconds EstimatedTime(const Step& step) {
 
   const Layout& output = step.output.layout;
   if (!step.primitive) return Count(output.shape) * kRound;
-  const double rounds = Rounds(*step.primitive, step.inputs, output.shape);
+  const double rounds = Is<prim::Suppress>(*step.primitive)
+                            ? Count(ShapeOf(step.inputs[1]))
+                            : Rounds(*step.primitive, step.inputs, output.shape);
   Seconds time = rounds * (step.backend->name() == "reference" ? kPlainRound : kRound);
   if (IsTuned(*step.primitive, output.dtype, *step.backend)) {
     // With few rows, a product mostly waits for its weights.

@@ -28,3 +28,11 @@ cc_library(
         "@conda//:grpc",
     ],
 )
+
+cc_library(
+    name = "parsed_size",
+    srcs = ["parsed_size.cc"],
+    hdrs = ["parsed_size.h"],
+    visibility = ["//server:__subpackages__"],
+    deps = ["@conda//:protobuf"],
+)

@@ -251,8 +251,9 @@ class Connection final : private httplib::Server {
         Send(*refusal, request, reply);
         return Routing::Handled;
       }
+      const std::string owner = admitted_ ? admitted_->owner : "";
       account_.emplace(site_.policy.bytes, site_.policy.limits.max_bytes_in_flight,
-                       site_.policy.host, admitted_ ? admitted_->owner : "");
+                       site_.policy.host, owner, owner.empty() ? peer_ : "");
       path_ = request.path;
       if (request.method != "POST") {
         Send(Answer(request, ""), request, reply);

@@ -35,6 +35,7 @@ cc_library(
         "//kernels/core:network_spec",
         "//kernels/ops:registry",
         "//kernels/ops/onnx:dtypes",
+        "//proto/wire:parsed_size",
         "//server/files:byte_source",
         "@conda//:onnx",
         "@conda//:protobuf",

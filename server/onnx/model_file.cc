@@ -6,6 +6,7 @@
 #include <algorithm>
 #include <climits>
 
+#include "proto/wire/parsed_size.h"
 #include "server/onnx/tensors.h"
 
 namespace opserve::onnx_import {
@@ -19,8 +20,6 @@ using Proto = onnx::TensorProto;
 
 // A shorter field is parsed along with its neighbours.
 constexpr int kLongFieldBytes = 16 << 10;
-// Of a parsed field together with the tensor that is made of it, for each byte in the file.
-constexpr int64_t kParsedExpansion = 3;
 
 struct Range {
   int64_t begin, end;
@@ -36,7 +35,7 @@ class RangeStream final : private io::CopyingInputStream {
  public:
   RangeStream(const ByteSource& file, Range range) : file_(file), rest_(range) {}
 
-  io::CodedInputStream& input() { return input_; }
+  io::ZeroCopyInputStream& bytes() { return adaptor_; }
   // Why the input gave out.
   absl::Status failure() const { return status_.ok() ? Corrupt() : status_; }
   const absl::Status& status() const { return status_; }
@@ -60,7 +59,6 @@ class RangeStream final : private io::CopyingInputStream {
   Range rest_;
   absl::Status status_;
   io::CopyingInputStreamAdaptor adaptor_{this};
-  io::CodedInputStream input_{&adaptor_};
 };
 
 bool LeadsToWeights(const FieldDescriptor& field) {
@@ -105,7 +103,7 @@ class Parser {
     auto* const tensor = google::protobuf::DynamicCastMessage<Proto>(&message);
     std::vector<std::pair<int, Range>> payloads;
     RangeStream stream(source_.model, range);
-    io::CodedInputStream& input = stream.input();
+    io::CodedInputStream input(&stream.bytes());
     const auto position = [&] { return range.begin + input.CurrentPosition(); };
     int64_t unparsed = range.begin;
     for (int64_t start = unparsed; start < range.end; start = position()) {
@@ -158,11 +156,14 @@ class Parser {
  private:
   absl::Status Merge(Range range, Message& message) {
     if (range.size() == 0) return absl::OkStatus();
-    expected_bytes_ += kParsedExpansion * range.size();
-    RETURN_IF_ERROR(source_.expect(expected_bytes_));
+    const int64_t parts = wire::EstimateParsedBytes(RangeStream(source_.model, range).bytes(),
+                                                    *message.GetDescriptor());
+    // The bytes may become a string and then a tensor. A list is copied as it grows.
+    expected_bytes_ += parts + int64_t{2} * range.size();
+    RETURN_IF_ERROR(source_.expect(expected_bytes_ + 2 * parts));
     RangeStream stream(source_.model, range);
-    const bool is_parsed =
-        message.MergeFromCodedStream(&stream.input()) && stream.input().ConsumedEntireMessage();
+    io::CodedInputStream input(&stream.bytes());
+    const bool is_parsed = message.MergeFromCodedStream(&input) && input.ConsumedEntireMessage();
     return is_parsed ? stream.status() : stream.failure();
   }
 

@@ -64,6 +64,10 @@ std::vector<std::string> Named(const google::protobuf::RepeatedPtrField<std::str
 absl::StatusOr<std::vector<size_t>> Sort(const std::vector<std::string>& given,
                                          const NodeProtos& nodes,
                                          const std::vector<std::string>& outputs) {
+  if (nodes.size() > kMaxNodes) {
+    return Error(Reason::kLimitExceeded, "it has {} nodes, over the limit of {}", nodes.size(),
+                 kMaxNodes);
+  }
   std::vector<NodeSpec> specs;
   specs.reserve(nodes.size());
   for (const onnx::NodeProto& node : nodes) {

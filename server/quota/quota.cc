@@ -20,9 +20,22 @@ absl::Status QueueFull(std::string_view unit, std::string_view flag, const Quota
                at.owned, at.limit, unit, flag);
 }
 
+using Amounts = std::map<std::string, int64_t>;
+
+int64_t AmountOf(const Amounts& amounts, const std::string& name) {
+  const auto found = amounts.find(name);
+  return found != amounts.end() ? found->second : 0;
+}
+
+void Add(Amounts& amounts, const std::string& name, int64_t change) {
+  const auto entry = amounts.try_emplace(name).first;
+  entry->second += change;
+  if (entry->second == 0) amounts.erase(entry);
+}
+
 }  // namespace
 
-absl::Status Quota::Reservation::GrowTo(int64_t amount) {
+absl::Status Quota::Reservation::GrowTo(int64_t amount, int64_t credit) {
   if (amount <= amount_) return absl::OkStatus();
   const Rules& rules = quota_.rules_;
   if (amount <= rules.exempt) {
@@ -30,25 +43,30 @@ absl::Status Quota::Reservation::GrowTo(int64_t amount) {
     return absl::OkStatus();
   }
   std::unique_lock lock(quota_.mutex_);
-  const auto found = quota_.used_by_owner_.find(owner_);
-  const int64_t owned = found != quota_.used_by_owner_.end() ? found->second : 0;
+  const int64_t owned = AmountOf(quota_.used_by_owner_, owner_);
   const int64_t limit = rules.limit(), used = quota_.used_, free = limit - used;
   const int64_t allowed =
       std::max<int64_t>(std::min(free, quota_.ShareOf(free + owned, owner_) - owned), 0);
-  const int64_t before = counted_, wanted = amount - before;
-  const bool may_overdraw =
-      rules.overdraft != nullptr && owned == before && (wanted <= free || used == before);
-  if (wanted > allowed && !may_overdraw) return rules.refuse({wanted, allowed, owned, used, limit});
-  SetCounted(before + std::min(wanted, allowed));
+  const Cover before = cover_;
+  const int64_t wanted = amount - before.counted;
+  const auto refuse = [&] { return rules.refuse({wanted, allowed, owned, used, limit}); };
+  const bool is_only = owned == before.counted && (wanted <= free || used == before.counted);
+  if (wanted <= allowed || (rules.overdraft != nullptr && is_only)) {
+    SetCover({before.counted + std::min(wanted, allowed)});
+  } else if (rules.overdraft != nullptr && MayBorrow(amount, credit)) {
+    SetCover({before.counted, wanted});
+  } else {
+    return refuse();
+  }
   lock.unlock();
 
-  if (const int64_t excess = amount - counted_; excess > 0 || overdraft_) {
+  if (const int64_t excess = amount - cover_.counted; excess > 0 || overdraft_) {
     if (!overdraft_) overdraft_.emplace(*rules.overdraft);
     if (const absl::Status status = overdraft_->GrowTo(excess); !status.ok()) {
       lock.lock();
-      SetCounted(before);
-      return Error(Reason::kQueueFull, "{}; beyond that limit, {}",
-                   rules.refuse({wanted, allowed, owned, used, limit}).message(), status.message());
+      SetCover(before);
+      return Error(Reason::kQueueFull, "{}; beyond that limit, {}", refuse().message(),
+                   status.message());
     }
     overdraft_->ShrinkTo(excess);
   }
@@ -60,23 +78,35 @@ void Quota::Reservation::Force(int64_t amount) {
   overdraft_.reset();
   amount_ = amount;
   const std::lock_guard lock(quota_.mutex_);
-  SetCounted(amount);
+  SetCover({amount});
 }
 
 void Quota::Reservation::ShrinkTo(int64_t amount) {
   amount_ = std::min(amount_, amount);
-  if (overdraft_) overdraft_->ShrinkTo(amount_ - counted_);
-  if (amount_ >= counted_) return;
+  if (overdraft_) overdraft_->ShrinkTo(amount_ - cover_.counted);
+  if (amount_ >= cover_.counted + cover_.borrowed) return;
+  const int64_t counted = std::min(amount_, cover_.counted);
   const std::lock_guard lock(quota_.mutex_);
-  SetCounted(amount_);
+  SetCover({counted, amount_ - counted});
 }
 
-void Quota::Reservation::SetCounted(int64_t counted) {
-  const int64_t change = counted - std::exchange(counted_, counted);
-  quota_.used_ += change;
-  const auto entry = quota_.used_by_owner_.try_emplace(owner_).first;
-  entry->second += change;
-  if (entry->second == 0) quota_.used_by_owner_.erase(entry);
+// A borrower too leaves a quarter of what it finds, so a smaller one after it still gets some.
+bool Quota::Reservation::MayBorrow(int64_t amount, int64_t credit) const {
+  const int64_t wanted = amount - cover_.counted;
+  const int64_t others =
+      AmountOf(quota_.held_by_client_, client_) - cover_.counted - cover_.borrowed;
+  const int64_t left = quota_.rules_.limit() - quota_.borrowed_ + cover_.borrowed;
+  return (others <= amount / 4 || wanted <= credit) && wanted <= left - left / 4;
+}
+
+void Quota::Reservation::SetCover(Cover cover) {
+  const Cover before = std::exchange(cover_, cover);
+  const int64_t counted = cover.counted - before.counted,
+                borrowed = cover.borrowed - before.borrowed;
+  quota_.used_ += counted;
+  quota_.borrowed_ += borrowed;
+  Add(quota_.used_by_owner_, owner_, counted);
+  if (quota_.rules_.overdraft != nullptr) Add(quota_.held_by_client_, client_, counted + borrowed);
 }
 
 Quota::Quota(int64_t limit, std::string unit, std::string flag, int64_t exempt, Device* overdraft)

@@ -35,34 +35,47 @@ class Quota {
     // Reservations of up to this much are not counted, and so never refused.
     int64_t exempt = 0;
     // For a quota of bytes. If set, an owner's only reservation may outgrow its share, and the
-    // limit too if it is the only one of all. The excess is reserved on this device.
+    // limit too if it is the only one of all. Where others are in the way, a client that holds
+    // little else may borrow, from a pool as large as the limit. All excess is reserved on this
+    // device.
     Device* overdraft = nullptr;
   };
 
   // For one thread at a time. It gives back what it holds when it dies.
   class Reservation {
    public:
-    Reservation(Quota& quota, std::string owner) : quota_(quota), owner_(std::move(owner)) {}
+    // Several clients may have one owner. By default the owner is the client.
+    Reservation(Quota& quota, std::string owner, std::string client = {})
+        : quota_(quota),
+          owner_(std::move(owner)),
+          client_(client.empty() ? owner_ : std::move(client)) {}
     Reservation(const Reservation&) = delete;
     Reservation& operator=(const Reservation&) = delete;
     ~Reservation() { Release(); }
 
     int64_t amount() const { return amount_; }
 
-    // After a failure it holds what it did.
-    absl::Status GrowTo(int64_t amount);
+    // After a failure it holds what it did. It may borrow `credit`, whatever else its client holds.
+    absl::Status GrowTo(int64_t amount, int64_t credit = 0);
     // For what is held already, and so cannot be refused. Its owner may end up over its share.
     void Force(int64_t amount);
     void ShrinkTo(int64_t amount);
     void Release() { ShrinkTo(0); }
 
    private:
-    void SetCounted(int64_t counted);  // Needs the quota's mutex.
+    // How the amount is covered. Any rest is exempt, or is the excess of an only reservation.
+    struct Cover {
+      int64_t counted = 0, borrowed = 0;
+    };
+
+    // These need the quota's mutex.
+    bool MayBorrow(int64_t amount, int64_t credit) const;
+    void SetCover(Cover cover);
 
     Quota& quota_;
-    const std::string owner_;
+    const std::string owner_, client_;
     int64_t amount_ = 0;
-    int64_t counted_ = 0;  // Less if it is exempt, or has an overdraft.
+    Cover cover_;
     std::optional<Device::Reservation> overdraft_;
   };
 
@@ -82,8 +95,8 @@ class Quota {
 
   const Rules rules_;
   mutable std::mutex mutex_;
-  int64_t used_ = 0;
-  std::map<std::string, int64_t> used_by_owner_;
+  int64_t used_ = 0, borrowed_ = 0;
+  std::map<std::string, int64_t> used_by_owner_, held_by_client_;
 };
 
 }  // namespace opserve

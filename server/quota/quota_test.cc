@@ -50,13 +50,31 @@ TEST(QuotaTest, ALoneReservationOverdrawsTheHostAndSmallOnesAreExempt) {
   ASSERT_OK(bytes.Reserve("a", 10).status());
   EXPECT_THAT(bytes.Reserve("a", 11), FailsWith(Reason::kQueueFull, "kept for others"));
   ASSERT_OK(bytes.Reserve("b", 25).status());
-  EXPECT_THAT(bytes.Reserve("b", 26), FailsWith(Reason::kQueueFull, "limit of 100 bytes"));
+  EXPECT_THAT(bytes.Reserve("b", 76), FailsWith(Reason::kQueueFull, "limit of 100 bytes"));
 
   large.ShrinkTo(80);
   EXPECT_EQ(host.used_bytes(), 5);
   large.ShrinkTo(20);
   EXPECT_EQ(host.used_bytes(), 0);
   EXPECT_EQ(bytes.used(), 20);
+}
+
+TEST(QuotaTest, OnlyAClientThatHoldsLittleElseBorrows) {
+  HostDevice host;
+  Quota bytes(100, "bytes", "--max-bytes", /*exempt=*/0, &host);
+  Quota::Reservation first(bytes, "all", "a"), second(bytes, "all", "a");
+  ASSERT_OK(first.GrowTo(70));
+  ASSERT_OK(second.GrowTo(5));
+  EXPECT_THAT(second.GrowTo(10), FailsWith(Reason::kQueueFull, "kept for others"));
+  ASSERT_OK(second.GrowTo(10, /*credit=*/5));
+
+  Quota::Reservation large(bytes, "all", "b"), late(bytes, "all", "c");
+  ASSERT_OK(large.GrowTo(70));
+  EXPECT_EQ(bytes.used(), 75);
+  EXPECT_EQ(host.used_bytes(), 75);
+  EXPECT_THAT(late.GrowTo(20), FailsWith(Reason::kQueueFull, ""));
+  large.Release();
+  EXPECT_OK(late.GrowTo(20));
 }
 
 TEST(QuotaTest, AnOwnerThatIsForcedOverItsShareGetsNoMore) {

@@ -61,8 +61,6 @@ cc_library(
         "interruption.cc",
         "interruption.h",
         "message_budget.cc",
-        "parsed_size.cc",
-        "parsed_size.h",
         "raw_request.cc",
         "raw_request.h",
     ],
@@ -74,6 +72,7 @@ cc_library(
     deps = [
         ":service",
         "//proto/wire:convert",
+        "//proto/wire:parsed_size",
         "//proto/wire:status",
         "//server/access:connections",
         "//server/access:policy",

@@ -59,6 +59,12 @@ bool HoldsRoom(const Reservation& room) {
   return room.amount() > access::Policy::kSmallMessageBytes;
 }
 
+// Requests that wait keep their owner's share full, so one that is under way may borrow as much
+// again as it has.
+absl::Status GrowAdmitted(Reservation& room, int64_t bytes) {
+  return room.GrowTo(bytes, /*credit=*/bytes / 2);
+}
+
 absl::Status Cancelled() { return Error(Reason::kCancelled, "the call was cancelled"); }
 
 absl::Status ShuttingDown() { return Error(Reason::kShuttingDown, "the server is shutting down"); }
@@ -133,7 +139,7 @@ class Gate::Call final : public Exchange {
     read_due_ = TransferDeadline();
     const std::optional<int64_t> length = AwaitLength();
     if (!length) return false;
-    message_room_.emplace(policy_.bytes, MessageBudget::PayerOf(caller_, *length));
+    message_room_.emplace(policy_.bytes, MessageBudget::PayerOf(caller_, *length), client());
     return ReadMessage(*length, message, *message_room_);
   }
 
@@ -145,7 +151,7 @@ class Gate::Call final : public Exchange {
     if (!length) return nullptr;
     ++open_requests_;
     auto room = std::shared_ptr<Reservation>(
-        new Reservation(policy_.bytes, MessageBudget::PayerOf(caller_, *length)),
+        new Reservation(policy_.bytes, MessageBudget::PayerOf(caller_, *length), client()),
         [this](const Reservation* reservation) {
           delete reservation;
           idle_since_ = Clock::now();
@@ -155,11 +161,11 @@ class Gate::Call final : public Exchange {
   }
 
   absl::Status ExpectReplyTo(const Ticket& request, int64_t bytes) override {
-    return ForReply(static_cast<Reservation*>(request.get())->GrowTo(bytes));
+    return ForReply(GrowAdmitted(*static_cast<Reservation*>(request.get()), bytes));
   }
 
   absl::Status ExpectReply(int64_t bytes) override {
-    const auto grow = [&] { return message_room_->GrowTo(bytes); };
+    const auto grow = [&] { return GrowAdmitted(*message_room_, bytes); };
     // A larger one would keep its tensors in memory meanwhile.
     const bool may_wait = bytes <= 2 * wire::kChunkBytes && !HoldsRoom(*message_room_);
     return ForReply(may_wait ? AwaitRoom(grow) : grow());
@@ -292,7 +298,7 @@ class Gate::Call final : public Exchange {
     }
     ASSIGN_OR_RETURN(const int64_t size, MeasureRequest(bytes, message, max_message_bytes_));
     const bool is_patient = is_under_way_ && !HoldsRoom(room);
-    RETURN_IF_ERROR(AwaitRoom([&] { return room.GrowTo(size); },
+    RETURN_IF_ERROR(AwaitRoom([&] { return GrowAdmitted(room, size); },
                               is_patient ? Patience::kFull : Patience::kWhileOthersMove));
     MessageBudget::Copy parsed(gate_.budget_, caller_, BytesForParsing(size));
     RETURN_IF_ERROR(parsed.Reserve());

@@ -16,9 +16,9 @@ using access::Policy;
 
 // The least is about what TCP has in flight, with Linux's default buffers.
 constexpr int64_t kLeastWindowBytes = 4 << 20, kMostWindowBytes = 64 << 20;
-// Full windows that may wait to be read. A few are outside the memory limit, or an upload in chunks
-// could not fill that.
-constexpr int64_t kMaxWindows = 64, kFreeWindows = 8;
+// Full windows that may wait to be read, however small the memory limit. A few are outside the
+// memory limit, or an upload in chunks could not fill that.
+constexpr int64_t kMinWindows = 64, kFreeWindows = 8;
 
 constexpr std::chrono::seconds kLeastWait(3);
 // A request that has arrived must run before its room is free.
@@ -29,7 +29,8 @@ constexpr std::chrono::seconds kWarningInterval(10);
 
 MessageBudget::Copy::Copy(MessageBudget& budget, const Caller& caller, int64_t bytes)
     : bytes_(bytes),
-      in_flight_(budget.policy_.bytes, PayerOf(caller, bytes)),
+      in_flight_(budget.policy_.bytes, PayerOf(caller, bytes),
+                 caller.owner.empty() ? caller.peer : ""),
       on_host_(budget.policy_.host) {}
 
 absl::Status MessageBudget::Copy::Reserve() {
@@ -78,14 +79,14 @@ void MessageBudget::Warning::Log(const Caller& caller, const absl::Status& cause
 
 int MessageBudget::WindowBytes(const access::TransportLimits& limits) {
   return static_cast<int>(
-      std::clamp(limits.max_bytes_in_flight / kMaxWindows, kLeastWindowBytes, kMostWindowBytes));
+      std::clamp(limits.max_bytes_in_flight / kMinWindows, kLeastWindowBytes, kMostWindowBytes));
 }
 
 MessageBudget::MessageBudget(Policy& policy, const transport::StreamTable& streams)
     : policy_(policy),
       streams_(streams),
-      read_ahead_(kMaxWindows * WindowBytes(policy.limits), "bytes that wait to be read",
-                  "--max-bytes-in-flight"),
+      read_ahead_(std::max(kMinWindows * WindowBytes(policy.limits), policy.host.limit_bytes() / 2),
+                  "bytes that wait to be read", "--max-bytes-in-flight"),
       read_ahead_on_host_(policy.host) {}
 
 std::string MessageBudget::PayerOf(const Caller& caller, int64_t bytes) {

@@ -22,11 +22,14 @@ absl::StatusOr<std::string_view> ReadFile(const Call& call, const v1::Tensor& pr
 absl::StatusOr<NetworkSpec> Import(const Call& call, const v1::ImportOnnxRequest& request) {
   ASSIGN_OR_RETURN(Session * session, call.session());
   std::vector<Session::Charge> charges;
+  Device::Reservation expected(call.host());
   onnx_import::Source source{.allocate = [&](const TensorType& type) -> absl::StatusOr<Tensor> {
                                ASSIGN_OR_RETURN(charges.emplace_back(),
                                                 session->Reserve(type.byte_size(), call.host()));
+                               expected.ShrinkTo(expected.bytes() - type.byte_size());
                                return Tensor::Allocate(type, call.host());
                              },
+                             .expect = [&](int64_t bytes) { return expected.GrowTo(bytes); },
                              .may_go_on = [&] { return call.interruption().Check(); }};
   std::vector<Tensor> held;
   ASSIGN_OR_RETURN(source.model, ReadFile(call, request.model(), held));

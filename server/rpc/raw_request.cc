@@ -6,8 +6,8 @@
 
 #include "kernels/core/shape.h"
 #include "proto/wire/convert.h"
+#include "proto/wire/parsed_size.h"
 #include "server/rpc/inflater.h"
-#include "server/rpc/parsed_size.h"
 
 namespace opserve::rpc {
 namespace {
@@ -27,7 +27,7 @@ bool IsCompressed(const grpc::ByteBuffer& bytes) {
 absl::StatusOr<int64_t> Measure(io::ZeroCopyInputStream& plain, const MessageLite& message,
                                 int64_t max_bytes) {
   io::LimitingInputStream limited(&plain, max_bytes + 1);
-  const int64_t parsed = EstimateParsedBytes(
+  const int64_t parsed = wire::EstimateParsedBytes(
       limited,
       *google::protobuf::DownCastMessage<google::protobuf::Message>(message).GetDescriptor());
   const void* rest = nullptr;

@@ -124,10 +124,10 @@ absl::StatusOr<Outcome> Model::Run(std::vector<Tensor> inputs, Urgency urgency,
 absl::Status Model::RunDirectly(std::vector<Tensor> inputs,
                                 const Interruption& interruption) const {
   const Network& chosen = NetworkFor(inputs.size());
-  absl::Status status =
-      runtime_.engine.Run(chosen, std::move(inputs), OptionsFor(1), {interruption}).status();
-  footprint_.Remeasure();
-  return status;
+  ASSIGN_OR_RETURN(const RunResult result,
+                   runtime_.engine.Run(chosen, std::move(inputs), OptionsFor(1), {interruption}));
+  footprint_.Remeasure(result);
+  return absl::OkStatus();
 }
 
 absl::Status Model::Compile(Types inputs, int64_t count, const Interruption& interruption) const {

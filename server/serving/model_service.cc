@@ -25,8 +25,7 @@ absl::StatusOr<std::vector<Session::Charge>> ChargeFor(const Model& model, Sessi
                    session.ReserveQuota(model.network()->parameter_bytes()));
   for (const Device* device : model.footprint().devices()) {
     ASSIGN_OR_RETURN(const Hold share, session.account().HoldMemory(0, *device));
-    model.footprint().AddHolder(*device, share);
-    charges.push_back(share);
+    charges.push_back(model.footprint().AddHolder(*device, share));
   }
   return charges;
 }

@@ -34,6 +34,19 @@ void ReturnFreedMemory(Device& host) {
   malloc_trim(0);
 }
 
+// Evicts as much as the models hold for shapes beyond their largest, and says whether it could.
+// Whichever forms go, their runs still find enough that can give way.
+bool DropSpareForms(const std::vector<std::shared_ptr<Model>>& served) {
+  std::map<Device*, int64_t> spare;
+  for (const std::shared_ptr<Model>& model : served) {
+    const Footprint& footprint = model->footprint();
+    for (Device* device : footprint.devices()) spare[device] += footprint.SpareBytes(*device);
+  }
+  bool has_dropped = false;
+  for (const auto [device, bytes] : spare) has_dropped |= bytes > 0 && device->Evict(bytes);
+  return has_dropped;
+}
+
 // While it lives, this thread takes no memory that the requests of `served` need.
 class LoadBeside {
  public:
@@ -239,15 +252,15 @@ absl::Status Registry::Reload(const std::string& name, const Overrides& override
     const std::lock_guard lock(mutex_);
     entries_[name].is_loading = true;
   }
-  const LoadBeside beside(Served());
   const auto load = [&] {
+    const LoadBeside beside(Served());
     return Catching([&] { return LoadVersions(name, overrides, saved, interruption); });
   };
   const bool was_crowded = HasRetiredVersion(name);
   absl::StatusOr<Versions> versions = load();
-  if (was_crowded && HasReason(versions.status(), Reason::kOutOfMemory)) {
+  if (HasReason(versions.status(), Reason::kOutOfMemory)) {
     while (HasRetiredVersion(name) && interruption.Check().ok()) std::this_thread::sleep_for(kPoll);
-    versions = load();
+    if (DropSpareForms(Served()) || was_crowded) versions = load();
   }
   {
     const std::lock_guard lock(mutex_);
@@ -260,6 +273,7 @@ absl::Status Registry::Reload(const std::string& name, const Overrides& override
   }
   if (versions.ok()) {
     for (const auto& [version, old] : *versions) old->Retire();
+    const Device::LoadingScope frees_at_once;
     versions->clear();
     spdlog::info("model {:?} serves version {}", name, fmt::join(StateOf(name).versions, ", "));
   } else {

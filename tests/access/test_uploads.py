@@ -105,6 +105,26 @@ def test_a_stalled_request_holds_only_its_owners_share(start, caller, keep, mode
     eventually(lambda: in_flight(bob) == 0)
 
 
+@pytest.mark.parametrize("has_tokens", [True, False])
+def test_a_stalled_request_holds_up_no_large_one_of_another_client(
+    start, caller, keep, models, tokens, has_tokens
+):
+    server = start(models, "--max-bytes-in-flight=8MiB", *([tokens] if has_tokens else []))
+    stalled, bob = keep(RawConnection(server.grpc)), caller(server, BOB)
+    stalled.send(stalled.open(INFER, bearer(ALICE)), prefix(200 * MIB) + bytes(100))
+    eventually(lambda: in_flight(bob) == 6 * MIB)
+    assert np.array_equal(bob.infer("plus", ramp(5)), ramp(5)[0] + 1)
+    assert "waits for room" not in server.log()
+
+
+def test_replies_as_large_as_their_requests_are_never_dropped(start, caller, models, tokens):
+    server = start(models, tokens, "--max-bytes-in-flight=8MiB")
+    alice, bob, request = caller(server, ALICE), caller(server, BOB), infer_request("plus", ramp(1))
+    calls = [user.start(INFER, request) for user in [alice, alice, alice, bob] * 15]
+    for call in calls:
+        assert np.array_equal(y_of(call.result()), ramp(1)[0] + 1)
+
+
 def test_a_stream_may_not_stall_within_a_message(start, caller, keep):
     server = start("--transfer-timeout=0.5")
     connection = keep(RawConnection(server.grpc))

@@ -175,6 +175,70 @@ def test_a_replaced_version_counts_for_the_client_that_keeps_it_open(serve, repo
         assert_array_equal(kept[0].run(rows(2)).outputs["v7"], rows(2))
 
 
+def test_the_last_holder_of_a_replaced_version_is_charged_all_of_it(serve, repository):
+    add_model(repository, "m", "", layers(8))
+    server = serve("--memory-limit=132MiB", "--client-share=50")
+    assert load(server).status == 200
+    opening = [(Caller(server), opserve.messages.OpenModelRequest(name="m")) for _ in range(4)]
+    for caller, request in opening:
+        request.session_id = caller.session
+        opserve.messages.ModelService(caller.channel).OpenModel(request)
+    assert load(server).status == 200
+    for caller, _ in opening[1:]:
+        caller.service.DeleteSession(
+            opserve.messages.DeleteSessionRequest(session_id=caller.session)
+        )
+    assert "18 MiB of this client's quota" in str(refusal(lambda: opening[0][0].keep(20 * MIB)))
+
+
+def test_forms_for_many_shapes_give_way_to_sessions_and_loads(serve, repository):
+    nodes = [
+        node("Shape", ["x"], ["end"], start=1),
+        node("Slice", ["w", "start", "end"], ["part"]),
+        node("MatMul", ["x", "part"], ["y"]),
+    ]
+    constants = {"w": np.ones((1024, 1024), np.float32), "start": np.array([0])}
+    add_model(
+        repository, "m", "", model_bytes(nodes, {"x": [1, "k"]}, {"y": [1, 1024]}, **constants)
+    )
+    add_model(repository, "other", "", layers(4))
+    server = serve("--memory-limit=64MiB")
+    assert load(server).status == 200
+    for length in range(1000, 1020):
+        assert_array_equal(infer(server, np.ones((1, length))), length)
+    assert load(server, "other").status == 200
+    assert Caller(server).keep(24 * MIB).id
+    assert_array_equal(infer(server, np.ones((1, 1000))), 1000)
+
+
+def test_a_new_shape_needs_no_room_for_two_forms(serve, repository):
+    """The kernel for a single cell packs in another way than that for more."""
+    weights = {f"w{i}": np.ones((256, 256, 3, 3), np.float32) for i in range(8)}
+    nodes = [node("Conv", ["x", name], [f"y{name}"], pads=[1] * 4) for name in weights]
+    nodes.append(node("Max", [f"y{name}" for name in weights], ["y"]))
+    shape = [1, 256, "h", "w"]
+    add_model(repository, "m", "", model_bytes(nodes, {"x": shape}, {"y": shape}, **weights))
+    server = serve("--memory-limit=28MiB")
+    assert load(server).status == 200
+    for size, most in (3, 9), (1, 1), (2, 4):
+        assert infer(server, np.ones((1, 256, size, size))).max() == 256 * most
+
+
+@pytest.mark.parametrize("kind", ["numbers", "nodes"])
+def test_a_file_that_swells_when_it_is_parsed_is_refused_first(serve, repository, kind):
+    model = onnx.load_from_string(layers(1))
+    if kind == "numbers":
+        count = 4 * MIB
+        model.graph.initializer.add(name="t", dims=[count], data_type=7, int64_data=[0] * count)
+    else:
+        model.graph.MergeFromString(b"\x0a\0" * (MIB // 2))
+    add_model(repository, "m", "", model.SerializeToString())
+    server = serve("--memory-limit=24MiB")
+    idle = figure(server, "status", "VmHWM")
+    assert b"--memory-limit" in load(server).body
+    assert (figure(server, "status", "VmHWM") - idle) * 1024 < 24 * MIB or is_sanitized(server)
+
+
 def conv(weight_shape, **attributes):
     return [node("Conv", ["x", "w"], ["y"], **attributes)], weight_shape
 

@@ -1,9 +1,9 @@
-#include "server/rpc/parsed_size.h"
+#include "proto/wire/parsed_size.h"
 
 #include <google/protobuf/io/coded_stream.h>
 #include <google/protobuf/wire_format_lite.h>
 
-namespace opserve::rpc {
+namespace opserve::wire {
 namespace {
 
 using google::protobuf::Descriptor;
@@ -81,4 +81,4 @@ int64_t EstimateParsedBytes(google::protobuf::io::ZeroCopyInputStream& wire,
   return estimator.bytes();
 }
 
-}  // namespace opserve::rpc
+}  // namespace opserve::wire

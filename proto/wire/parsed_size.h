@@ -7,7 +7,7 @@
 
 #include <cstdint>
 
-namespace opserve::rpc {
+namespace opserve::wire {
 
 // What a nested message, a string or an unknown field counts for.
 inline constexpr int64_t kBytesPerPart = 64;
@@ -17,4 +17,4 @@ inline constexpr int64_t kBytesPerPart = 64;
 int64_t EstimateParsedBytes(google::protobuf::io::ZeroCopyInputStream& wire,
                             const google::protobuf::Descriptor& type);
 
-}  // namespace opserve::rpc
+}  // namespace opserve::wire
