@@ -161,7 +161,7 @@ def test_bytes_in_flight(start, caller, models):
         user.infer("plus", MEBIBYTE)
     with refused("RESOURCE_EXHAUSTED", "reply.*--max-bytes-in-flight", "OUT_OF_MEMORY"):
         user.native("GetTensor", **large)
-    reply = server.rest("/v2/models/plus/infer", MEBIBYTE.tobytes())
+    reply = server.rest("/v2/models/plus/infer", 2 * MEBIBYTE.tobytes())  # Too much to borrow.
     assert reply.status == 503
     assert "--max-bytes-in-flight" in reply.json()["error"]
     assert user.infer("plus", np.ones((1, 2))).tolist() == [2, 2]
