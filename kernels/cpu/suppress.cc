@@ -59,7 +59,8 @@ void SuppressRow(const float* corners, std::span<const float> scores, float max_
   size_t count = 0, comparisons = 0;
   while (end != heap && count < result.size()) {
     // In the worst case, each candidate is kept, and meets all those before it.
-    if ((comparisons += count) >= kComparisonsPerYield) {
+    comparisons += count;
+    if (comparisons >= kComparisonsPerYield) {
       if (!Yield()) return;
       comparisons = 0;
     }

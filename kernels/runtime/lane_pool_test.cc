@@ -66,7 +66,7 @@ TEST_F(LanePoolTest, TheServersTimeoutAndTheCallersDeadlineDiffer) {
 
 class PreemptionTest : public ::testing::Test {
  protected:
-  absl::StatusOr<LanePool::Loan> Borrow(const std::string& client, RunCost cost,
+  absl::StatusOr<LanePool::Loan> Borrow(const std::string& client, const RunCost& cost,
                                         Interruption::Clock::duration patience = 1min) {
     return pool_.Borrow({.deadline = Interruption::Clock::now() + patience, .client = client},
                         [cost] { return cost; });

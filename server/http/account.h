@@ -13,8 +13,9 @@ namespace opserve::http {
 class Account {
  public:
   // `limit` is that of `in_flight`. The quota and the host outlive the account.
-  Account(Quota& in_flight, int64_t limit, Device& host, std::string owner, std::string client = {})
-      : reservation_(in_flight, std::move(owner), std::move(client)), limit_(limit), host_(host) {}
+  Account(Quota& in_flight, int64_t limit, Device& host, std::string owner,
+          const std::string& client = {})
+      : reservation_(in_flight, std::move(owner), client), limit_(limit), host_(host) {}
 
   // For tensors, and for copies that live only a moment.
   Device& host() const { return host_; }

@@ -32,15 +32,16 @@ std::optional<T> TakeInteger(std::string_view& text) {
 }
 
 std::optional<double> TakeFloat(std::string_view& text) {
-  const char* const end = text.data() + text.size();
+  const char* const begin = std::to_address(text.begin());
+  const char* const end = begin + text.size();
   double value = 0;
-  if (const auto [next, error] = std::from_chars(text.data(), end, value);
+  if (const auto [next, error] = std::from_chars(begin, end, value);
       error != std::errc::invalid_argument) {
     if (error == std::errc::result_out_of_range) {
-      absl::from_chars(text.data(), next, value);  // It tells an underflow from an overflow.
+      absl::from_chars(begin, next, value);  // It tells an underflow from an overflow.
       if (std::abs(value) > 1) return std::nullopt;
     }
-    if (std::string_view(text.data(), next) == "-0") value = 0;  // An integer has no such sign.
+    if (std::string_view(begin, next) == "-0") value = 0;  // An integer has no such sign.
     text = {next, end};
     return value;
   }

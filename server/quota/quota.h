@@ -45,10 +45,8 @@ class Quota {
   class Reservation {
    public:
     // Several clients may have one owner. By default the owner is the client.
-    Reservation(Quota& quota, std::string owner, std::string client = {})
-        : quota_(quota),
-          owner_(std::move(owner)),
-          client_(client.empty() ? owner_ : std::move(client)) {}
+    Reservation(Quota& quota, std::string owner, const std::string& client = {})
+        : quota_(quota), owner_(std::move(owner)), client_(client.empty() ? owner_ : client) {}
     Reservation(const Reservation&) = delete;
     Reservation& operator=(const Reservation&) = delete;
     ~Reservation() { Release(); }

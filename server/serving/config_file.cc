@@ -295,8 +295,8 @@ absl::StatusOr<std::vector<int64_t>> SelectVersions(const ModelConfig& config,
     std::vector<int64_t> versions;
     std::ranges::set_intersection(wanted, present, std::back_inserter(versions));
     if (versions.size() == wanted.size() && !versions.empty()) return versions;
-    const absl::Status lack = Invalid("version_policy asks for [{}], but its versions are {}",
-                                      fmt::join(wanted, ", "), present);
+    absl::Status lack = Invalid("version_policy asks for [{}], but its versions are {}",
+                                fmt::join(wanted, ", "), present);
     if (versions.empty()) return lack;
     spdlog::warn("model {:?}: {}", config.name(), lack.message());
     return versions;

@@ -68,9 +68,10 @@ void FrameFilter::Receive(const Slice& block, size_t count, SliceBuffer& for_grp
     const bool is_data = frame.type == FrameHeader::kData;
     const size_t kept = is_data ? ReceiveData(*piece) : piece->bytes.size();
     if (kept > 0) {
+      const std::string_view part = piece->bytes.substr(0, kept);
       for_grpc.Append(is_data && shares_block
-                          ? block.RefSubSlice(piece->bytes.data() - all.data(), kept)
-                          : Slice::FromCopiedBuffer(piece->bytes.data(), kept));
+                          ? block.RefSubSlice(part.begin() - all.begin(), part.size())
+                          : Slice::FromCopiedBuffer(part.data(), part.size()));
     }
     AppendZeros(piece->bytes.size() - kept, for_grpc);
 
