@@ -1,3 +1,5 @@
+load("//tests/harness:defs.bzl", "pytest_test")
+
 cc_library(
     name = "models",
     hdrs = ["models.h"],
@@ -25,4 +27,9 @@ cc_test(
         "@conda//:onnx",
         "@conda//:protobuf",
     ],
+)
+
+pytest_test(
+    name = "numerics_test",
+    srcs = ["test_numerics.py"],
 )

@@ -10,7 +10,7 @@ BACKENDS = ["cpu", "reference"]
 
 
 @pytest.fixture
-def load(client):
+def load(opserve_client):
     def load_model(nodes, inputs, **constants):
         declared = [
             helper.make_tensor_value_info(name, helper.np_dtype_to_tensor_dtype(x.dtype), x.shape)
@@ -20,7 +20,7 @@ def load(client):
         y = helper.make_empty_tensor_value_info("y")
         graph = helper.make_graph(nodes, "test", declared, [y], weights)
         model = helper.make_model(graph, opset_imports=[helper.make_opsetid("", 23)])
-        return client.load_onnx(model.SerializeToString())
+        return opserve_client.load_onnx(model.SerializeToString())
 
     return load_model
 
