@@ -23,6 +23,13 @@ def start(tmp_path: Path) -> Iterator[Callable[..., Server]]:
         )
 
 
+@pytest.fixture
+def repository(tmp_path: Path) -> Path:
+    """An empty model repository."""
+    (tmp_path / "models").mkdir()
+    return tmp_path / "models"
+
+
 @pytest.fixture(scope="session")
 def cli() -> Callable[..., subprocess.CompletedProcess[str]]:
     """Runs $OPSERVE_PROGRAM to its end, and keeps its output. `options` go to subprocess.run."""

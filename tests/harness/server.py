@@ -81,6 +81,9 @@ class Server:
     def pid(self) -> int:
         return self.process.pid
 
+    def is_sanitized(self) -> bool:
+        return bool(re.search("lib[at]san", Path(f"/proc/{self.pid}/maps").read_text()))
+
     def log(self) -> str:
         return self.log_file.read_text(errors="replace")
 

@@ -14,12 +14,6 @@ from tests.limits.calls import MIB, Caller
 
 
 @pytest.fixture
-def repository(tmp_path):
-    (tmp_path / "models").mkdir()
-    return tmp_path / "models"
-
-
-@pytest.fixture
 def server(start, repository):
     return start(f"--model-repository={repository}", "--model-control-mode=explicit")
 
@@ -89,4 +83,4 @@ def test_nothing_of_a_model_is_left_when_unload_returns(server, repository):
     assert (caller.used_bytes(), caller.count("cached_plans")) == (0, 0)
     assert 'model="m"' not in server.scrape()
     # A sanitizer holds freed memory back.
-    assert freed > 90 * MIB or re.search("lib[at]san", Path(f"/proc/{server.pid}/maps").read_text())
+    assert freed > 90 * MIB or server.is_sanitized()

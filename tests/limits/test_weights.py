@@ -18,12 +18,6 @@ from tests.limits.calls import MIB, Caller, refusal, zeros
 
 
 @pytest.fixture
-def repository(tmp_path):
-    (tmp_path / "models").mkdir()
-    return tmp_path / "models"
-
-
-@pytest.fixture
 def serve(start, repository):
     control = "--model-control-mode=explicit"
     return lambda *flags: start(f"--model-repository={repository}", control, *flags)
@@ -44,10 +38,6 @@ def infer(server, x):
 def figure(server, file, name):
     text = Path(f"/proc/{server.pid}/{file}").read_text()
     return int(re.search(rf"{name}:\s*(\d+)", text)[1])
-
-
-def is_sanitized(server):
-    return re.search("lib[at]san", Path(f"/proc/{server.pid}/maps").read_text())
 
 
 def layers(count):
@@ -99,7 +89,7 @@ def test_weights_are_in_memory_once_from_the_start_of_loading(serve, repository,
     assert load(server).status == 200
     for count in 1, 5, 40:
         assert_array_equal(infer(server, rows(count)), rows(count))
-    if not is_sanitized(server):
+    if not server.is_sanitized():
         assert (figure(server, "status", "VmHWM") - idle) * 1024 < 104 * MIB
     assert 64 * MIB <= Caller(server).count("served_model_bytes") < 65 * MIB
 
@@ -236,7 +226,7 @@ def test_a_file_that_swells_when_it_is_parsed_is_refused_first(serve, repository
     server = serve("--memory-limit=24MiB")
     idle = figure(server, "status", "VmHWM")
     assert b"--memory-limit" in load(server).body
-    assert (figure(server, "status", "VmHWM") - idle) * 1024 < 24 * MIB or is_sanitized(server)
+    assert (figure(server, "status", "VmHWM") - idle) * 1024 < 24 * MIB or server.is_sanitized()
 
 
 def conv(weight_shape, **attributes):

@@ -4,12 +4,6 @@ from tests.harness.models import add_model
 
 
 @pytest.fixture
-def repository(tmp_path):
-    (tmp_path / "models").mkdir()
-    return tmp_path / "models"
-
-
-@pytest.fixture
 def serve_model(start, repository):
     """Starts a server with one model, "m"."""
 
