@@ -35,14 +35,15 @@ package_group(
     ],
 )
 
-# Who may use kernels/ops, kernels/passes and kernels/runtime. No back end may.
+# Who may use kernels/ops, kernels/compiler, kernels/runtime and kernels/engine. No back end may.
 package_group(
     name = "runtime_users",
     includes = [":tests"],
     packages = [
+        "//kernels/compiler/...",
         "//kernels/diagnosis",
+        "//kernels/engine",
         "//kernels/plugin",
-        "//kernels/runtime",
         "//server/...",
     ],
 )
@@ -69,17 +70,16 @@ package_group(
     name = "grpc_users",
     includes = [":tests"],
     packages = [
-        "//client/fuzz",
+        "//client/cli/fuzz",
+        "//client/cli/models",
         "//client/lib",
-        "//client/models",
         "//proto/...",
-        "//server/http",
-        "//server/inference",
+        "//server/inference/...",
         "//server/main",
         "//server/metrics",
-        "//server/rpc",
-        "//server/serving",
-        "//server/transport",
+        "//server/models/...",
+        "//server/native",
+        "//server/transport/...",
     ],
 )
 
@@ -88,6 +88,6 @@ package_group(
     includes = [":grpc_users"],
     packages = [
         "//client/...",
-        "//server/onnx",
+        "//server/import/onnx",
     ],
 )

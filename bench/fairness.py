@@ -33,7 +33,7 @@ from protocol import DELIVERY_DISCARD, Message
 from table import Table, format_number
 from workloads import Workload
 
-from tests.harness.models import add_model, maximum, model_bytes, node
+from tests.support.models import add_model, maximum, model_bytes, node
 
 # A name, the runs at once, the products in each, and the side of the matrices.
 LONG_RUNS = [

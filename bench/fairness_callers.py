@@ -17,8 +17,8 @@ from opserve import free_loopback_port, peak_bytes, started
 from protocol import CHANNEL_OPTIONS, SERVICE, Message, v1
 from tritonclient.grpc import service_pb2
 
-from tests.harness.server import HOST, exchange
-from tests.harness.slow_link import SlowLink
+from tests.support.server import HOST, exchange
+from tests.support.slow_link import SlowLink
 
 MIB = 1 << 20
 CONTAINER_LIMITS = ["--memory-limit=1536MiB", "--max-bytes-in-flight=256MiB"]

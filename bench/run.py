@@ -163,7 +163,7 @@ def main() -> None:
         print(json.dumps(document | parts, indent=2))
 
     if args.fairness is not None:
-        sys.path.append(str(Path(__file__).parents[1]))  # For tests.harness.
+        sys.path.append(str(Path(__file__).parents[1]))  # For tests.support.
         os.environ.setdefault("GRPC_VERBOSITY", "error")  # Or it logs each lost connection.
         import fairness
 

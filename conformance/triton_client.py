@@ -8,13 +8,13 @@ import pytest
 from harness import argument_parser
 
 ROOT = Path(__file__).parents[1]
-TESTS = ROOT / "tests" / "triton"
+TESTS = ROOT / "tests/server/inference"
 
 
 def run_tests(folder: Path, opserved: Path, *arguments: str) -> int:
     os.environ["OPSERVE_SERVER_PROGRAM"] = str(opserved)
     sys.path.append(str(ROOT))
-    flags = ["--quiet", "-p", "no:cacheprovider", "-p", "tests.harness.fixtures"]
+    flags = ["--quiet", "-p", "no:cacheprovider", "-p", "tests.support.fixtures"]
     return int(pytest.main([str(folder), *flags, *arguments]))
 
 

@@ -11,9 +11,9 @@ cc_binary(
     visibility = ["//visibility:public"],
     deps = [
         ":commands",
-        "//client/completion",
-        "//client/fuzz:command",
-        "//client/models:commands",
+        "//client/cli/completion",
+        "//client/cli/fuzz:command",
+        "//client/cli/models:commands",
         "//kernels/core:version",
         "@conda//:abseil",
         "@conda//:cli11",

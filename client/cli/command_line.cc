@@ -4,10 +4,10 @@
 #include <memory>
 
 #include "client/cli/commands.h"
+#include "client/cli/completion/script.h"
+#include "client/cli/fuzz/command.h"
+#include "client/cli/models/commands.h"
 #include "client/cli/option_kinds.h"
-#include "client/completion/script.h"
-#include "client/fuzz/command.h"
-#include "client/models/commands.h"
 #include "kernels/core/version.h"
 
 namespace opserve::client::cli {

@@ -4,7 +4,7 @@ filegroup(
     testonly = True,
     srcs = [
         "//deploy:release",
-        "//tests/cuda:kernel_tests",
+        "//tests/kernels/cuda:kernel_tests",
     ],
 )
 

@@ -23,16 +23,16 @@ cc_library(
     hdrs = ["oracle.h"],
     deps = [
         "//kernels/backend",
+        "//kernels/compiler/passes:rewrite",
         "//kernels/ir:builder",
-        "//kernels/passes:rewrite",
-        "//kernels/runtime:lane",
+        "//kernels/runtime:execution_slot",
     ],
 )
 
 cc_library(
-    name = "slack",
-    srcs = ["slack.cc"],
-    hdrs = ["slack.h"],
+    name = "error_bound",
+    srcs = ["error_bound.cc"],
+    hdrs = ["error_bound.h"],
     deps = [
         ":oracle",
         ":rounding",
@@ -45,20 +45,20 @@ cc_library(
     hdrs = ["audit.h"],
     deps = [
         ":difference",
+        ":error_bound",
         ":rounding",
-        ":slack",
-        "//kernels/runtime:engine",
-        "//kernels/runtime:memory_plan",
+        "//kernels/compiler/memory_plan",
+        "//kernels/engine",
     ],
 )
 
 cc_library(
-    name = "piece",
-    srcs = ["piece.cc"],
-    hdrs = ["piece.h"],
+    name = "subgraph",
+    srcs = ["subgraph.cc"],
+    hdrs = ["subgraph.h"],
     deps = [
-        "//kernels/passes:vmap",
-        "//kernels/runtime:engine",
+        "//kernels/compiler/passes:vmap",
+        "//kernels/engine",
     ],
 )
 
@@ -68,7 +68,7 @@ cc_library(
     visibility = ["//:runtime_users"],
     deps = [
         ":difference",
-        "//kernels/runtime:engine",
+        "//kernels/engine",
     ],
 )
 
@@ -80,15 +80,15 @@ cc_library(
         ":audit",
         ":comparison",
         ":oracle",
-        ":piece",
+        ":subgraph",
         "//kernels/core:kernel_labels",
     ],
 )
 
 cc_library(
-    name = "suspect",
-    srcs = ["suspect.cc"],
-    hdrs = ["suspect.h"],
+    name = "candidate",
+    srcs = ["candidate.cc"],
+    hdrs = ["candidate.h"],
     deps = [
         ":rounding",
         ":trial",
@@ -109,11 +109,11 @@ cc_library(
     visibility = ["//:runtime_users"],
     deps = [
         ":audit",
+        ":candidate",
         ":comparison",
         ":nudge",
-        ":suspect",
         ":trial",
-        "//kernels/passes:vmap",
+        "//kernels/compiler/passes:vmap",
     ],
 )
 
@@ -124,7 +124,7 @@ cc_library(
     visibility = ["//:runtime_users"],
     deps = [
         ":comparison",
-        ":piece",
+        ":subgraph",
     ],
 )
 
@@ -135,6 +135,6 @@ cc_library(
     visibility = ["//:runtime_users"],
     deps = [
         ":audit",
-        "//kernels/runtime:engine",
+        "//kernels/engine",
     ],
 )

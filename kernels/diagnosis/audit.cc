@@ -2,8 +2,8 @@
 
 #include <map>
 
-#include "kernels/diagnosis/slack.h"
-#include "kernels/runtime/memory_plan.h"
+#include "kernels/compiler/memory_plan/memory_plan.h"
+#include "kernels/diagnosis/error_bound.h"
 
 namespace opserve::diagnosis {
 namespace {

@@ -8,7 +8,7 @@
 
 #include "kernels/diagnosis/difference.h"
 #include "kernels/diagnosis/rounding.h"
-#include "kernels/runtime/engine.h"
+#include "kernels/engine/engine.h"
 
 namespace opserve::diagnosis {
 

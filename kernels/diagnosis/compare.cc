@@ -4,11 +4,11 @@
 #include <cmath>
 #include <set>
 
+#include "kernels/compiler/passes/vmap.h"
 #include "kernels/diagnosis/audit.h"
+#include "kernels/diagnosis/candidate.h"
 #include "kernels/diagnosis/nudge.h"
-#include "kernels/diagnosis/suspect.h"
 #include "kernels/diagnosis/trial.h"
-#include "kernels/passes/vmap.h"
 
 namespace opserve::diagnosis {
 namespace {

@@ -6,7 +6,7 @@
 #include <vector>
 
 #include "kernels/diagnosis/difference.h"
-#include "kernels/runtime/engine.h"
+#include "kernels/engine/engine.h"
 
 namespace opserve::diagnosis {
 

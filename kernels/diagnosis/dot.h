@@ -3,7 +3,7 @@
 #include <span>
 #include <string>
 
-#include "kernels/runtime/engine.h"
+#include "kernels/engine/engine.h"
 
 namespace opserve::diagnosis {
 

@@ -1,7 +1,7 @@
 #include "kernels/diagnosis/oracle.h"
 
-#include "kernels/passes/rewrite.h"
-#include "kernels/runtime/lane.h"
+#include "kernels/compiler/passes/rewrite.h"
+#include "kernels/runtime/execution_slot.h"
 
 namespace opserve::diagnosis {
 namespace {

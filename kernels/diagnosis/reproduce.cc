@@ -4,7 +4,7 @@
 
 #include <algorithm>
 
-#include "kernels/diagnosis/piece.h"
+#include "kernels/diagnosis/subgraph.h"
 
 namespace opserve::diagnosis {
 namespace {

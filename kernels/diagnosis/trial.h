@@ -6,7 +6,7 @@
 #include <vector>
 
 #include "kernels/diagnosis/comparison.h"
-#include "kernels/diagnosis/piece.h"
+#include "kernels/diagnosis/subgraph.h"
 
 namespace opserve::diagnosis {
 

@@ -10,15 +10,8 @@ cc_library(
 )
 
 cc_library(
-    name = "memory_plan",
-    srcs = ["memory_plan.cc"],
-    hdrs = ["memory_plan.h"],
-    deps = [":plan"],
-)
-
-cc_library(
-    name = "interruption",
-    hdrs = ["interruption.h"],
+    name = "request_context",
+    hdrs = ["request_context.h"],
     deps = ["//kernels/core:status"],
 )
 
@@ -33,38 +26,6 @@ cc_library(
     name = "run_clock",
     srcs = ["run_clock.cc"],
     hdrs = ["run_clock.h"],
-)
-
-cc_library(
-    name = "layout_choice",
-    srcs = ["layout_choice.cc"],
-    hdrs = ["layout_choice.h"],
-    deps = [
-        "//kernels/backend:layout",
-        "//kernels/ir:graph",
-    ],
-)
-
-cc_library(
-    name = "rebuild",
-    srcs = ["rebuild.cc"],
-    hdrs = ["rebuild.h"],
-    deps = [":plan"],
-)
-
-cc_library(
-    name = "placement",
-    srcs = ["placement.cc"],
-    hdrs = ["placement.h"],
-    deps = [
-        ":interruption",
-        ":layout_choice",
-        ":memory_plan",
-        ":plan",
-        ":rebuild",
-        ":step_work",
-        "//kernels/ir:graph",
-    ],
 )
 
 cc_library(
@@ -86,13 +47,12 @@ cc_library(
 )
 
 cc_library(
-    name = "lane",
-    srcs = ["lane.cc"],
-    hdrs = ["lane.h"],
+    name = "execution_slot",
+    srcs = ["execution_slot.cc"],
+    hdrs = ["execution_slot.h"],
     deps = [
-        ":interruption",
-        ":placement",
         ":replayer",
+        ":request_context",
         ":run_clock",
         ":step_work",
         "//kernels/backend:yield_point",
@@ -100,133 +60,32 @@ cc_library(
 )
 
 cc_library(
-    name = "turns",
-    srcs = ["turns.cc"],
-    hdrs = ["turns.h"],
+    name = "fair_queuing",
+    srcs = ["fair_queuing.cc"],
+    hdrs = ["fair_queuing.h"],
     deps = ["//kernels/core:status"],
 )
 
 cc_library(
-    name = "lane_pool",
-    srcs = ["lane_pool.cc"],
-    hdrs = ["lane_pool.h"],
+    name = "slot_pool",
+    srcs = ["slot_pool.cc"],
+    hdrs = ["slot_pool.h"],
     deps = [
-        ":lane",
+        ":execution_slot",
+        ":fair_queuing",
         ":run_clock",
         ":step_work",
-        ":turns",
         "//kernels/backend:yield_point",
     ],
 )
 
-cc_library(
-    name = "constant_pool",
-    srcs = ["constant_pool.cc"],
-    hdrs = ["constant_pool.h"],
-    deps = [
-        "//kernels/passes:fold",
-        "//kernels/passes:simplify",
-    ],
-)
-
-cc_library(
-    name = "network",
-    srcs = [
-        "network.cc",
-        "network_limits.cc",
-    ],
-    hdrs = [
-        "network.h",
-        "network_limits.h",
-    ],
-    deps = [
-        ":constant_pool",
-        ":plan",
-        "//kernels/core:network_spec",
-        "//kernels/ops:registry",
-    ],
-)
-
-cc_library(
-    name = "plan_cache",
-    srcs = ["plan_cache.cc"],
-    hdrs = ["plan_cache.h"],
-    deps = [
-        ":interruption",
-        ":network",
-    ],
-)
-
-cc_library(
-    name = "compile_room",
-    srcs = ["compile_room.cc"],
-    hdrs = ["compile_room.h"],
-    deps = [
-        ":interruption",
-        "//kernels/core:shape",
-    ],
-)
-
-cc_library(
-    name = "lower",
-    srcs = ["lower.cc"],
-    hdrs = ["lower.h"],
-    deps = [
-        ":compile_room",
-        ":network",
-        "//kernels/passes:fold",
-        "//kernels/passes:rewrite",
-    ],
-)
-
-cc_library(
-    name = "run_options",
-    srcs = ["run_options.cc"],
-    hdrs = ["run_options.h"],
-    deps = ["//kernels/core:network_spec"],
-)
-
-cc_library(
-    name = "compile",
-    srcs = ["compile.cc"],
-    hdrs = ["compile.h"],
-    deps = [
-        ":lane_pool",
-        ":lower",
-        ":network",
-        ":placement",
-        ":run_options",
-        "//kernels/passes:carry",
-        "//kernels/passes:fuse_epilogues",
-        "//kernels/passes:fuse_maps",
-        "//kernels/passes:rewrite",
-        "//kernels/passes:simplify",
-        "//kernels/passes:vmap",
-    ],
-)
-
-cc_library(
-    name = "engine",
-    srcs = ["engine.cc"],
-    hdrs = ["engine.h"],
-    deps = [
-        ":compile",
-        ":lane",
-        ":lane_pool",
-        ":lru_cache",
-        ":plan_cache",
-        ":run_clock",
-        "//kernels/passes:vmap",
-    ],
-)
-
 cc_test(
-    name = "lane_pool_test",
+    name = "slot_pool_test",
     size = "small",
-    srcs = ["lane_pool_test.cc"],
+    srcs = ["slot_pool_test.cc"],
     deps = [
-        ":lane_pool",
         ":run_clock",
+        ":slot_pool",
         "//tests/support:status_testing",
     ],
 )

@@ -36,6 +36,9 @@ struct Operand {
   Layout layout;
 };
 
+// Puts the network's nodes `origins` before the message of an error.
+using Blame = std::function<absl::Status(const absl::Status&, const std::vector<int>& origins)>;
+
 struct Step {
   std::string name;
   const Backend* backend;

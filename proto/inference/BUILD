@@ -18,5 +18,5 @@ proto_cc_library(
     name = "service",
     srcs = ["service.proto"],
     grpc = True,
-    deps = ["//proto/inference:messages"],
+    deps = [":messages"],
 )

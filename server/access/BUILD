@@ -1,7 +1,4 @@
-package(default_visibility = [
-    "//:tests",
-    "//server:__subpackages__",
-])
+package(default_visibility = ["//server:above_access"])
 
 cc_library(
     name = "transport_limits",
@@ -28,8 +25,8 @@ cc_library(
     deps = [
         ":transport_limits",
         "//kernels/core:status",
+        "//server/files:text_file",
         "//server/quota",
-        "//server/serving:text_file",
         "@conda//:spdlog",
     ],
 )

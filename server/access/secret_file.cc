@@ -3,7 +3,7 @@
 #include <fstream>
 #include <system_error>
 
-#include "server/serving/text_file.h"
+#include "server/files/text_file.h"
 
 namespace opserve::access {
 

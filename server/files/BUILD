@@ -1,7 +1,4 @@
-package(default_visibility = [
-    "//:tests",
-    "//server:__subpackages__",
-])
+package(default_visibility = ["//server:above_files"])
 
 cc_library(
     name = "descriptor",
@@ -16,4 +13,16 @@ cc_library(
         ":descriptor",
         "//kernels/core:status",
     ],
+)
+
+PUBLIC = [
+    "//:tests",
+    "//server:__subpackages__",
+]
+
+cc_library(
+    name = "text_file",
+    srcs = ["text_file.cc"],
+    hdrs = ["text_file.h"],
+    deps = ["//kernels/core:status"],
 )

@@ -1,3 +1,5 @@
+package(default_visibility = ["//server:above_log"])
+
 cc_library(
     name = "stderr_sink",
     srcs = ["stderr_sink.cc"],
@@ -9,7 +11,6 @@ cc_library(
     name = "log",
     srcs = ["log.cc"],
     hdrs = ["log.h"],
-    visibility = ["//server:__subpackages__"],
     deps = [
         ":stderr_sink",
         "@conda//:abseil",

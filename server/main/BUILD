@@ -36,7 +36,7 @@ cc_library(
     hdrs = ["heap.h"],
     deps = [
         ":machine",
-        "//kernels/runtime:engine",
+        "//kernels/engine",
     ],
 )
 
@@ -53,8 +53,8 @@ cc_library(
     deps = [
         ":machine",
         ":options",
-        "//kernels/runtime:engine",
-        "//server/state:session_table",
+        "//kernels/engine",
+        "//server/native/sessions:session_table",
     ],
 )
 
@@ -69,10 +69,10 @@ cc_library(
         ":options",
         "//kernels/backend:cuda_entry",
         "//kernels/cpu:backend",
+        "//kernels/engine",
         "//kernels/plugin:crash_report",
         "//kernels/plugin:loader",
         "//kernels/reference",
-        "//kernels/runtime:engine",
         "//server/log",
         "@conda//:spdlog",
     ],
@@ -105,11 +105,11 @@ cc_library(
 cc_library(
     name = "listeners",
     srcs = [
-        "listener.cc",
+        "grpc_server.cc",
         "listeners.cc",
     ],
     hdrs = [
-        "listener.h",
+        "grpc_server.h",
         "listeners.h",
     ],
     deps = [
@@ -119,11 +119,11 @@ cc_library(
         "//kernels/core:status",
         "//server/access:policy",
         "//server/access:port",
-        "//server/http:server",
-        "//server/rpc:gate",
-        "//server/rpc:service",
-        "//server/rpc:unknown_methods",
-        "//server/transport:acceptor",
+        "//server/transport/grpc:acceptor",
+        "//server/transport/grpc:admission",
+        "//server/transport/grpc:service",
+        "//server/transport/grpc:unknown_methods",
+        "//server/transport/http:server",
         "@conda//:grpc",
         "@conda//:spdlog",
     ],
@@ -167,16 +167,16 @@ cc_library(
         ":listeners",
         "//kernels/core:version",
         "//proto/wire:convert",
-        "//server/http:rest",
-        "//server/inference:service",
+        "//server/inference/core:inference_server",
+        "//server/inference/grpc:service",
+        "//server/inference/rest",
         "//server/log",
         "//server/metrics:exporter",
-        "//server/rpc:diagnosis_service",
-        "//server/rpc:health_service",
-        "//server/rpc:op_service",
-        "//server/rpc:reflection_service",
-        "//server/serving:inference_server",
-        "//server/serving:model_service",
+        "//server/native:diagnosis_service",
+        "//server/native:model_service",
+        "//server/native:op_service",
+        "//server/transport/grpc:health_service",
+        "//server/transport/grpc:reflection_service",
         "@conda//:spdlog",
     ],
 )

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "kernels/runtime/engine.h"
+#include "kernels/engine/engine.h"
 #include "server/main/options.h"
 
 namespace opserve {

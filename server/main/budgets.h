@@ -1,9 +1,9 @@
 // From the flags and the machine to what the engine and the sessions may use.
 #pragma once
 
-#include "kernels/runtime/engine.h"
+#include "kernels/engine/engine.h"
 #include "server/main/limit_flags.h"
-#include "server/state/session_table.h"
+#include "server/native/sessions/session_table.h"
 
 namespace opserve {
 

@@ -5,7 +5,7 @@
 #include <condition_variable>
 #include <set>
 
-#include "kernels/runtime/engine.h"
+#include "kernels/engine/engine.h"
 #include "server/main/machine.h"
 
 namespace opserve {

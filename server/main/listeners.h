@@ -6,9 +6,9 @@
 #include <string>
 #include <vector>
 
-#include "server/http/server.h"
-#include "server/main/listener.h"
+#include "server/main/grpc_server.h"
 #include "server/main/options.h"
+#include "server/transport/http/server.h"
 
 namespace opserve {
 

@@ -7,8 +7,9 @@
 
 #include "kernels/core/version.h"
 #include "proto/wire/convert.h"
-#include "server/http/rest.h"
-#include "server/inference/service.h"
+#include "server/inference/core/inference_server.h"
+#include "server/inference/grpc/service.h"
+#include "server/inference/rest/rest.h"
 #include "server/log/log.h"
 #include "server/main/access_policy.h"
 #include "server/main/addresses.h"
@@ -19,12 +20,11 @@
 #include "server/main/heap.h"
 #include "server/main/listeners.h"
 #include "server/metrics/exporter.h"
-#include "server/rpc/diagnosis_service.h"
-#include "server/rpc/health_service.h"
-#include "server/rpc/op_service.h"
-#include "server/rpc/reflection_service.h"
-#include "server/serving/inference_server.h"
-#include "server/serving/model_service.h"
+#include "server/native/diagnosis_service.h"
+#include "server/native/model_service.h"
+#include "server/native/op_service.h"
+#include "server/transport/grpc/health_service.h"
+#include "server/transport/grpc/reflection_service.h"
 
 namespace opserve {
 namespace {

@@ -1,3 +1,5 @@
+package(default_visibility = ["//server:above_metrics"])
+
 cc_library(
     name = "sheet",
     srcs = ["sheet.cc"],
@@ -27,13 +29,12 @@ cc_library(
     name = "exporter",
     srcs = ["exporter.cc"],
     hdrs = ["exporter.h"],
-    visibility = ["//server/main:__pkg__"],
     deps = [
         ":gpus",
         ":host",
-        "//kernels/runtime:engine",
-        "//server/serving:inference_server",
-        "//server/state:session_table",
+        "//kernels/engine",
+        "//server/inference/core:inference_server",
+        "//server/native/sessions:session_table",
         "@conda//:prometheus",
     ],
 )

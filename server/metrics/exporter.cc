@@ -1,8 +1,8 @@
 #include "server/metrics/exporter.h"
 
-#include "kernels/runtime/engine.h"
-#include "server/serving/inference_server.h"
-#include "server/state/session_table.h"
+#include "kernels/engine/engine.h"
+#include "server/inference/core/inference_server.h"
+#include "server/native/sessions/session_table.h"
 
 namespace opserve::metrics {
 namespace {

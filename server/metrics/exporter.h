@@ -11,7 +11,7 @@
 
 #include "server/metrics/gpus.h"
 #include "server/metrics/host.h"
-#include "server/serving/options.h"
+#include "server/models/repository/options.h"
 
 namespace opserve {
 class Engine;

@@ -1,7 +1,4 @@
-package(default_visibility = [
-    "//:tests",
-    "//server:__subpackages__",
-])
+package(default_visibility = ["//server:above_quota"])
 
 cc_library(
     name = "quota",

@@ -8,8 +8,8 @@ from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
-from tests.harness.certificates import Authority
-from tests.harness.server import HOST, eventually, reserved_port
+from tests.support.certificates import Authority
+from tests.support.server import HOST, eventually, reserved_port
 
 from .tree import ROOT, TOOLS, run
 

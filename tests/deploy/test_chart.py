@@ -9,9 +9,9 @@ import pytest
 
 from tests.deploy.cluster import api_server
 from tests.deploy.tree import ROOT, TOOLS, VERSION, run
-from tests.harness.certificates import Authority
-from tests.harness.models import add_model, plus
-from tests.harness.server import HOST, eventually, exchange, reserved_port
+from tests.support.certificates import Authority
+from tests.support.models import add_model, plus
+from tests.support.server import HOST, eventually, exchange, reserved_port
 
 CHART = ROOT / "deploy/helm/opserve"
 PRODUCTION = ["-f", CHART / "values-production.yaml"]

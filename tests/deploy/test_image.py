@@ -14,8 +14,8 @@ from pathlib import Path
 import pytest
 
 from tests.deploy.tree import ALL_PASSED, CACHE, ROOT, TOOLS, TREE, WORKLOADS, run
-from tests.harness.models import add_model, plus
-from tests.harness.server import PATIENCE_SECONDS, eventually, reserved_port
+from tests.support.models import add_model, plus
+from tests.support.server import PATIENCE_SECONDS, eventually, reserved_port
 
 # What Debian's slim images leave out too.
 UNNEEDED = ["var/cache/apt/*", "var/lib/apt/lists/*", "usr/share/locale/*", "usr/share/man/*"]

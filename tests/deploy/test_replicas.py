@@ -13,8 +13,8 @@ import pytest
 import tritonclient.grpc as triton
 
 from tests.deploy.tree import ALL_PASSED, ROOT, TREE, WORKLOADS, run
-from tests.harness.models import add_model, plus
-from tests.harness.server import HOST, eventually, exchange, reserved_port
+from tests.support.models import add_model, plus
+from tests.support.server import HOST, eventually, exchange, reserved_port
 
 # Each request waits for its batch, so some are always under way and the load costs little.
 CONFIG = "max_batch_size: 64 dynamic_batching { max_queue_delay_microseconds: 50000 }"

@@ -1,6 +1,6 @@
 # Tests that run the real programs.
 
-load("//tests/harness:defs.bzl", "pytest_test")
+load("//tests/support:defs.bzl", "pytest_test")
 
 cc_library(
     name = "server_process",
@@ -33,7 +33,7 @@ cc_library(
     deps = [
         ":cli_process",
         ":server_process",
-        "//tests/client:testing",
+        "//tests/client/lib:testing",
         "@conda//:json",
     ],
 )
@@ -57,7 +57,7 @@ cc_test(
     deps = [
         ":cli_process",
         ":server_process",
-        "//tests/client:testing",
+        "//tests/client/lib:testing",
     ],
 )
 
@@ -69,7 +69,7 @@ cc_test(
         "private_server_test.cc",
         "test_command_test.cc",
     ],
-    data = ["//tests/client/files"],
+    data = ["//tests/client/lib/files"],
     deps = [":cli_fixture"],
 )
 
@@ -81,7 +81,7 @@ cc_test(
         ":server_process",
         "//client/process",
         "//proto/opserve/v1:service",
-        "//tests/client:testing",
+        "//tests/client/lib:testing",
     ],
 )
 

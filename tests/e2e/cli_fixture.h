@@ -3,8 +3,8 @@
 
 #include <nlohmann/json.hpp>
 
-#include "tests/client/sample_workload.h"
-#include "tests/client/testing.h"
+#include "tests/client/lib/sample_workload.h"
+#include "tests/client/lib/testing.h"
 #include "tests/e2e/cli_process.h"
 #include "tests/e2e/server_process.h"
 

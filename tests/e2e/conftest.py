@@ -2,7 +2,7 @@ import json
 import os
 
 import pytest
-from tests.harness.models import add_model, plus
+from tests.support.models import add_model, plus
 
 
 @pytest.fixture(autouse=True)

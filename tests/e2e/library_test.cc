@@ -6,7 +6,7 @@
 #include <future>
 #include <numeric>
 
-#include "tests/client/testing.h"
+#include "tests/client/lib/testing.h"
 #include "tests/e2e/cli_process.h"
 #include "tests/e2e/server_process.h"
 

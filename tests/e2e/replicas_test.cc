@@ -10,8 +10,8 @@
 
 #include "client/process/unix_socket.h"
 #include "proto/opserve/v1/service.grpc.pb.h"
-#include "tests/client/sample_workload.h"
-#include "tests/client/testing.h"
+#include "tests/client/lib/sample_workload.h"
+#include "tests/client/lib/testing.h"
 #include "tests/e2e/cli_process.h"
 #include "tests/e2e/server_process.h"
 

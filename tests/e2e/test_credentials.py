@@ -9,9 +9,9 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from tests.harness.certificates import Authority
-from tests.harness.models import add_model, plus
-from tests.harness.server import serve
+from tests.support.certificates import Authority
+from tests.support.models import add_model, plus
+from tests.support.server import serve
 
 import opserve
 

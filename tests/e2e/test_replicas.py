@@ -12,8 +12,8 @@ from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
-from tests.harness.models import add_model, model_bytes, node
-from tests.harness.server import eventually, reserved_port
+from tests.support.models import add_model, model_bytes, node
+from tests.support.server import eventually, reserved_port
 
 import opserve
 

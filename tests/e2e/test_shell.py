@@ -6,7 +6,7 @@ import signal
 import subprocess
 
 import pytest
-from tests.harness.server import PATIENCE_SECONDS, eventually
+from tests.support.server import PATIENCE_SECONDS, eventually
 
 import opserve
 

@@ -8,7 +8,7 @@ import pytest
 from findings import Verdict
 from served import callers_check, self_check_time, serving, start_check
 
-from tests.harness.server import PATIENCE_SECONDS
+from tests.support.server import PATIENCE_SECONDS
 
 ROOT = Path(__file__).parents[2]
 CUDA_ON_HOST = ROOT / "kernels/cuda/libopserve_cuda_on_host.so"

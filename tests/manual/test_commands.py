@@ -1,7 +1,7 @@
 """Runs each page's commands in order, in a folder that looks like a checkout.
 
 Each page has a network of its own with only loopback, so it can use the usual ports.
-tests/diagnosis runs the `console` blocks of diagnosis.md, and tests/python runs python.md.
+tests/kernels/diagnosis runs the `console` blocks of diagnosis.md, and tests/client/python runs python.md.
 Of other `console` blocks, and of commands that cannot run here, the flags and paths must exist.
 """
 
@@ -16,7 +16,7 @@ import numpy as np
 import pytest
 
 from tests.deploy.tree import ROOT, TREE, run
-from tests.harness.models import add_model, model_bytes, node, plus
+from tests.support.models import add_model, model_bytes, node, plus
 from tests.manual.pages import PAGES, blocks, commands
 
 CANNOT_RUN = {
@@ -61,7 +61,7 @@ def lay_out_checkout(folder):
 
 
 def lay_out_readers_files(folder):
-    shutil.copy(ROOT / "tests/client/files/rgb.jpg", folder / "cat.jpg")
+    shutil.copy(ROOT / "tests/client/lib/files/rgb.jpg", folder / "cat.jpg")
     nodes = [node("Conv", ["x", "w"], ["c"]), node("Flatten", ["c"], ["y"])]
     weight = np.ones((5, 3, 32, 32), np.float32)
     classifier = model_bytes(nodes, {"x": [1, 3, 32, 32]}, {"y": [1, 5]}, w=weight)

@@ -1,4 +1,4 @@
-load("//tests/harness:defs.bzl", "pytest_test")
+load("//tests/support:defs.bzl", "pytest_test")
 load("//tools:cuda.bzl", "if_cuda")
 
 pytest_test(

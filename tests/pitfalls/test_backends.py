@@ -11,8 +11,8 @@ import numpy as np
 import opserve
 import pytest
 
-from tests.harness.models import add_model, model_bytes, node
-from tests.harness.server import PATIENCE_SECONDS
+from tests.support.models import add_model, model_bytes, node
+from tests.support.server import PATIENCE_SECONDS
 
 ROOT = Path(__file__).parents[2]
 WORKLOADS = ROOT / "tests/workloads/pitfalls"

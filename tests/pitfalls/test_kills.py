@@ -10,7 +10,7 @@ import opserve
 import pytest
 from opserve import Init, ops
 
-from tests.harness.server import PATIENCE_SECONDS
+from tests.support.server import PATIENCE_SECONDS
 
 KILLS = 50
 WIDTH = 1 << 18  # A megabyte, so that writing takes a while.

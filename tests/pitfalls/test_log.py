@@ -10,8 +10,8 @@ from contextlib import suppress
 
 import pytest
 
-from tests.harness.models import add_model, plus
-from tests.harness.server import eventually
+from tests.support.models import add_model, plus
+from tests.support.server import eventually
 
 # With their ids, the lines of that many requests are more than the server and a pipe hold.
 REQUESTS = 1500

@@ -8,7 +8,7 @@ import tritonclient.grpc as triton
 from numpy.testing import assert_array_equal
 from opserve import messages
 
-from tests.harness.models import add_model, model_bytes, node
+from tests.support.models import add_model, model_bytes, node
 
 
 def infer(server, model, x):

@@ -5,8 +5,8 @@ from concurrent.futures import ThreadPoolExecutor
 import numpy as np
 import opserve
 
-from tests.harness.models import add_model, model_bytes, node
-from tests.harness.server import eventually
+from tests.support.models import add_model, model_bytes, node
+from tests.support.server import eventually
 
 SIZE, PRODUCTS = 512, 40
 

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from tests.harness.models import add_model, plus
+from tests.support.models import add_model, plus
 
 # The server alone sees these files, in a mount namespace of its own.
 UNSHARE = ["unshare", "--map-root-user", "--mount", "sh", "-c"]

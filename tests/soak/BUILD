@@ -1,4 +1,4 @@
-load("//tests/harness:defs.bzl", "pytest_test")
+load("//tests/support:defs.bzl", "pytest_test")
 
 # The soak itself is `./dev soak`. This checks its clients and its checks.
 pytest_test(

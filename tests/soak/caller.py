@@ -15,7 +15,7 @@ from opserve import messages
 from opserve.errors import from_grpc
 from tritonclient.grpc import service_pb2, service_pb2_grpc
 
-from tests.harness.server import PATIENCE_SECONDS, Reply
+from tests.support.server import PATIENCE_SECONDS, Reply
 
 from .expected import WrongAnswer
 

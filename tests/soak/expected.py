@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
-from tests.harness.models import add_model, maximum, model_bytes, node, plus
+from tests.support.models import add_model, maximum, model_bytes, node, plus
 
 # Models that are reloaded all the time, as x + 1 and x + 2 in turn.
 SWAPPED = ["swapped0", "swapped1"]

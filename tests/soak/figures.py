@@ -9,8 +9,8 @@ from pathlib import Path
 import numpy as np
 import opserve
 
-from tests.harness.models import add_model, model_bytes, node
-from tests.harness.server import serve
+from tests.support.models import add_model, model_bytes, node
+from tests.support.server import serve
 
 from .caller import Caller, Target
 from .checks import sample

@@ -9,8 +9,8 @@ import numpy as np
 from opserve import Init, messages
 from tritonclient.grpc import service_pb2
 
-from tests.harness.server import eventually, exchange
-from tests.harness.slow_link import SlowLink
+from tests.support.server import eventually, exchange
+from tests.support.slow_link import SlowLink
 
 from .caller import Caller, inference_request, result_of
 from .expected import HEAVY_INPUTS, WrongAnswer, expect, heavy, small_integers

@@ -14,7 +14,7 @@ from pathlib import Path
 
 import opserve
 
-from tests.harness.server import Server, serve
+from tests.support.server import Server, serve
 
 from . import checks, expected, figures
 from .caller import Target

@@ -8,8 +8,8 @@ import numpy as np
 import opserve
 import pytest
 
-from tests.harness.models import add_model, plus
-from tests.harness.server import HOST, eventually
+from tests.support.models import add_model, plus
+from tests.support.server import HOST, eventually
 
 from . import checks, expected, run
 from .checks import Period, Sample

@@ -17,7 +17,7 @@ import numpy as np
 from opserve import Init, messages
 from tritonclient.grpc import service_pb2
 
-from tests.harness.server import PATIENCE_SECONDS, exchange
+from tests.support.server import PATIENCE_SECONDS, exchange
 
 from .caller import Caller, Target, array_of, inline
 from .expected import WrongAnswer, dense, expect, small_integers

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from opserve import Init, messages, ops
 
-from tests.harness.models import add_model, plus
+from tests.support.models import add_model, plus
 
 from .caller import Caller, array_of, inline
 from .expected import SWAPPED, WrongAnswer, convolved, dense, expect, small_integers

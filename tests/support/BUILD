@@ -1,6 +1,24 @@
+load(":defs.bzl", "pytest_test")
+
 package(
     default_testonly = True,
     default_visibility = ["//visibility:public"],
+)
+
+exports_files(["run_pytest.sh"])
+
+filegroup(
+    name = "python",
+    srcs = glob(
+        ["*.py"],
+        exclude = ["test_*.py"],
+    ),
+    visibility = ["//:tests"],
+)
+
+pytest_test(
+    name = "python_test",
+    srcs = ["test_support.py"],
 )
 
 cc_library(
@@ -33,8 +51,9 @@ cc_library(
         ":guarded_backend",
         "//kernels/backend",
         "//kernels/ir:builder",
+        "//kernels/compiler/placement",
         "//kernels/reference",
-        "//kernels/runtime:lane",
+        "//kernels/runtime:execution_slot",
         "@conda//:gtest",
     ],
 )

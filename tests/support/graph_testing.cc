@@ -4,8 +4,9 @@
 #include <cmath>
 #include <random>
 
+#include "kernels/compiler/placement/placement.h"
 #include "kernels/reference/backend.h"
-#include "kernels/runtime/lane.h"
+#include "kernels/runtime/execution_slot.h"
 #include "tests/support/guarded_backend.h"
 
 namespace opserve::testing {

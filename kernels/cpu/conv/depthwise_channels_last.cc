@@ -6,7 +6,7 @@
 #define HWY_TARGET_INCLUDE "kernels/cpu/conv/depthwise_channels_last.cc"
 #include <hwy/foreach_target.h>  // Before the headers that are read once per target.
 
-#include "kernels/cpu/gemm/output-inl.h"
+#include "kernels/cpu/matmul/output-inl.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace opserve::cpu::HWY_NAMESPACE {

@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "kernels/cpu/gemm/operands.h"
+#include "kernels/cpu/matmul/operands.h"
 
 namespace opserve::cpu {
 namespace {

@@ -11,7 +11,7 @@
 #include <hwy/foreach_target.h>  // Before the headers that are read once per target.
 
 #include "kernels/cpu/conv/winograd_transforms-inl.h"
-#include "kernels/cpu/gemm/output-inl.h"
+#include "kernels/cpu/matmul/output-inl.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace opserve::cpu::HWY_NAMESPACE {

@@ -14,7 +14,7 @@ cuda_library(
     ],
     cuda_deps = ["//kernels/cuda:device"],
     gpu_deps = ["@cuda//:cudnn"],
-    host_deps = ["//tests/cuda/doubles:cudnn"],
+    host_deps = ["//tests/kernels/cuda/doubles:cudnn"],
 )
 
 cuda_library(

@@ -40,5 +40,5 @@ cuda_library(
         "//kernels/cuda:candidates",
     ],
     gpu_deps = ["@cuda//:cublas_lt"],
-    host_deps = ["//tests/cuda/doubles:cublas_lt"],
+    host_deps = ["//tests/kernels/cuda/doubles:cublas_lt"],
 )

@@ -17,8 +17,8 @@ cc_library(
     name = "dtypes",
     hdrs = ["dtypes.h"],
     visibility = [
-        "//server/onnx:__pkg__",
-        "//tests/fuzzers:__pkg__",
+        "//server/import/onnx:__pkg__",
+        "//tests/parser_fuzz:__pkg__",
     ],
     deps = ["//kernels/ops:op"],
 )

@@ -16,7 +16,7 @@ proto_cc_library(
     srcs = ["service.proto"],
     grpc = True,
     visibility = ["//:grpc_users"],
-    deps = ["//proto/opserve/v1:messages"],
+    deps = [":messages"],
 )
 
 proto_cc_library(
@@ -24,11 +24,11 @@ proto_cc_library(
     srcs = ["diagnosis.proto"],
     grpc = True,
     visibility = ["//:grpc_users"],
-    deps = ["//proto/opserve/v1:messages"],
+    deps = [":messages"],
 )
 
 proto_cc_library(
     name = "workload",
     srcs = ["workload.proto"],
-    deps = ["//proto/opserve/v1:messages"],
+    deps = [":messages"],
 )

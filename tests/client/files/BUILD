@@ -1,12 +1,8 @@
-# Files that other programs wrote. make.py makes them again.
+# Files as people and other programs save them.
 
-filegroup(
-    name = "files",
-    srcs = glob([
-        "*.jpg",
-        "*.onnx",
-        "*.png",
-        "*.safetensors",
-    ]),
-    visibility = ["//:tests"],
+load("//tests/support:defs.bzl", "pytest_test")
+
+pytest_test(
+    name = "files_test",
+    srcs = glob(["*.py"]),
 )

@@ -6,6 +6,6 @@ proto_cc_library(
     grpc = True,
     visibility = [
         "//client/cli:__pkg__",
-        "//server/rpc:__pkg__",
+        "//server/transport/grpc:__pkg__",
     ],
 )

@@ -3,5 +3,5 @@ load("//tools:proto.bzl", "proto_cc_library")
 proto_cc_library(
     name = "reflection",
     srcs = ["reflection.proto"],
-    visibility = ["//server/rpc:__pkg__"],
+    visibility = ["//server/transport/grpc:__pkg__"],
 )

@@ -5,6 +5,6 @@ proto_cc_library(
     srcs = ["infer.proto"],
     visibility = [
         "//client/lib:__pkg__",
-        "//tests/python:__pkg__",
+        "//tests/client/python:__pkg__",
     ],
 )

@@ -1,0 +1,256 @@
+// Elementwise ops, reductions, products and norms.
+
+#include <algorithm>
+
+#include "client/cli/fuzz/recipes.h"
+
+namespace opserve::fuzz {
+namespace {
+
+constexpr Range kAnything{.edges = Edges::kAll};
+constexpr Range kPositive{0.25, 4};
+
+void Unary(Draft& d) { d.Data(d.Shape(0, 5), kAnything); }
+
+void Rectifier(Draft& d) { d.Data(d.Shape(0, 5), {-8, 8, Edges::kAll}); }
+
+void Binary(Draft& d) {
+  const Dims shape = d.Shape(0, 5);
+  d.Data(d.Broadcasting(shape), kAnything);
+  d.Data(d.Broadcasting(shape), kAnything);
+  if (d.Is("onnx.Mod") && IsFloat(d.dtype())) d.Set("fmod", true);
+}
+
+// MindSpore's binary ops promote, and take a bool only beside a number.
+void Promoting(Draft& d) {
+  const Dims shape = d.Shape(0, 5);
+  const bool mixes = d.dtype() == DType::kBool || d.Chance("mixed dtypes", 0.2);
+  const DType other = mixes ? d.Among<DType>("other dtype", {DType::kFloat32, DType::kFloat16,
+                                                             DType::kInt32, DType::kUint8})
+                            : d.dtype();
+  d.Data(d.Broadcasting(shape), kAnything);
+  d.Random({other, d.Broadcasting(shape)}, kAnything);
+}
+
+void Pow(Draft& d) {
+  const Dims shape = d.Shape(0, 5);
+  d.Data(d.Broadcasting(shape));
+  d.Data(d.Broadcasting(shape), {-3, 3});
+}
+
+void Variadic(Draft& d) {
+  const Dims shape = d.Shape(0, 4);
+  for (int64_t left = d.Between("inputs", 1, 4); left > 0; --left)
+    d.Data(d.Broadcasting(shape), kWeights);
+  d.SetMagnitude(4);
+}
+
+void PRelu(Draft& d) {
+  const Dims shape = d.Shape(1, 5);
+  d.Data(shape);
+  d.Data(d.Broadcasting(shape));
+}
+
+void Where(Draft& d) {
+  const Dims shape = d.Shape(0, 5);
+  d.Random({DType::kBool, d.Broadcasting(shape)});
+  d.Data(d.Broadcasting(shape), kAnything);
+  d.Data(d.Broadcasting(shape), kAnything);
+}
+
+void Clip(Draft& d) {
+  d.Data(d.Shape(0, 5), kAnything);
+  d.Chance("min", 0.8) ? d.Data({}) : d.LeaveOut();
+  if (d.Chance("max", 0.8)) d.Data({});
+}
+
+void Cast(Draft& d) {
+  const DType to = d.Among<DType>("to", {kAllDTypes.rbegin(), kAllDTypes.rend()});
+  d.Data(d.Shape(0, 4), IsFloat(d.dtype()) ? Range{-300, 300, Edges::kAll} : kAnything);
+  if (d.Is("onnx.CastLike")) return d.Random({to, {1}});
+  d.Set(d.is_onnx() ? "to" : "dtype", std::string(NameOf(to)));
+}
+
+void Dropout(Draft& d) {
+  Unary(d);
+  d.SetOutputCount(d.Between("outputs", 1, 2));
+}
+
+void ReduceOver(Draft& d, const Dims& shape, Range range) {
+  d.Data(shape, range);
+  Dims axes;
+  int64_t terms = 1;
+  for (int64_t axis = 0; axis < std::ssize(shape); ++axis) {
+    if (!d.Chance("reduced")) continue;
+    axes.push_back(d.Spelt(axis, shape));
+    terms *= shape[axis];
+  }
+  if (!axes.empty()) d.is_onnx() ? d.Indices(axes) : d.Set("axis", axes);
+  if (d.op().name.ends_with("Sum"))
+    d.SetMagnitude(SumMagnitude(axes.empty() ? Product(shape) : terms));
+}
+
+void Reduce(Draft& d) { ReduceOver(d, d.Shape(1, 5), kTerms); }
+
+void ReduceExtreme(Draft& d) { ReduceOver(d, d.Shape(1, 5), kAnything); }
+
+// Near 1, so that no order of the factors overflows.
+void ReduceProd(Draft& d) {
+  const Range floats = d.Chance("negative") ? Range{-1.05, -0.95} : Range{0.95, 1.05};
+  ReduceOver(d, d.Shape(1, 4, 400), IsFloat(d.dtype()) ? floats : Range{1, 3});
+}
+
+void AlongAxis(Draft& d, Range range) {
+  const Dims shape = d.Shape(1, 4);
+  d.Data(shape, range);
+  d.Set("axis", d.Spelt(d.Axis(shape), shape));
+}
+
+void Softmax(Draft& d) {
+  AlongAxis(d, d.Chance("large", 0.2) ? Range{-100, 100} : kTerms);
+  d.SetMagnitude(d.Is("onnx.LogSoftmax") ? 4 : 0.01);
+}
+
+void ArgExtreme(Draft& d) { AlongAxis(d, kAnything); }
+
+void CumSum(Draft& d) {
+  const Dims shape = d.Shape(1, 4, 8192);
+  const int64_t axis = d.Axis(shape);
+  d.Data(shape, kTerms);
+  d.Index(d.Spelt(axis, shape));
+  d.SetMagnitude(SumMagnitude(shape[axis]));
+}
+
+void TopK(Draft& d) {
+  const Dims shape = d.Shape(1, 4, 8192);
+  const int64_t axis = d.Axis(shape);
+  d.Data(shape, kAnything);
+  d.Indices({d.Size("k", shape[axis])});
+  d.Set("axis", d.Spelt(axis, shape));
+  d.KeepDefault("sorted");
+  d.SetOutputCount(2);
+}
+
+void MatMul(Draft& d) {
+  const bool is_batched = d.Is("BatchMatMul") || d.Is("onnx.MatMul");
+  const Dims batch = is_batched ? d.Shape(d.is_onnx() ? 0 : 1, 2, 6) : Dims();
+  const int64_t most = is_batched ? 80 : 140;
+  const int64_t m = d.Size("m", most), n = d.Size("n", most), k = d.Size("k", 2 * most);
+  const auto matrix = [&](int64_t rows, int64_t columns, bool is_transposed, Range range) {
+    Dims shape = d.Broadcasting(batch);
+    shape.insert(shape.end(), {is_transposed ? columns : rows, is_transposed ? rows : columns});
+    d.Data(d.Is("onnx.MatMul") && d.Chance("vector", 0.1) ? Dims{k} : shape, range);
+  };
+  matrix(m, k, d.Flag(d.is_onnx() ? "transA" : "transpose_a"), kTerms);
+  matrix(k, n, d.Flag(d.is_onnx() ? "transB" : "transpose_b"), kWeights);
+  if (d.Is("onnx.Gemm")) {
+    if (d.Chance("C")) d.Data(d.Broadcasting({m, n}));
+    // Scaled integers might leave their dtype's range.
+    if (!IsFloat(d.dtype())) {
+      d.KeepDefault("alpha");
+      d.KeepDefault("beta");
+    }
+  }
+  d.SumProducts(ProductMagnitude(k));
+}
+
+// Sometimes all equal and far from 0, where the rounding of a mean would show.
+Range NormalisedRange(Draft& d) {
+  return d.Chance("flat", 0.15) ? Range{1777.77, 1777.77} : kTerms;
+}
+
+// With a smaller epsilon, nearly equal values would magnify the rounding of their mean.
+void Normalises(Draft& d) {
+  d.Set("epsilon", d.Among<double>("epsilon", {0.5, 0.1, 0.01}));
+  d.SetMagnitude(16);
+}
+
+int64_t ChannelsOf(Draft& d, const Dims& shape) {
+  return d.Word("data_format") == "NHWC" ? shape.back() : shape[1];
+}
+
+void BiasAdd(Draft& d) {
+  const Dims shape = d.Shape(2, 5);
+  d.Data(shape, kAnything);
+  d.Data({ChannelsOf(d, shape)}, kAnything);
+}
+
+void BatchNorm(Draft& d) {
+  const Dims shape = d.Shape(2, 4);
+  const int64_t channels = ChannelsOf(d, shape);
+  d.Data(shape, kTerms);
+  for (const Range range : {Range{}, Range{}, Range{}, kPositive}) d.Data({channels}, range);
+  d.KeepDefault("training_mode");
+  Normalises(d);
+}
+
+void LayerNorm(Draft& d) {
+  const Dims shape = d.Shape(1, 4);
+  const int64_t axis = d.Axis(shape);
+  const Dims tail(shape.begin() + axis, shape.end());
+  d.Data(shape, NormalisedRange(d));
+  d.Data(tail);
+  if (!d.is_onnx() || d.Chance("bias")) d.Data(tail);
+  if (d.is_onnx()) {
+    d.Set("axis", d.Spelt(axis, shape));
+    d.SetOutputCount(d.Between("outputs", 1, 3));
+  } else {
+    d.Set("begin_norm_axis", axis);
+    d.Set("begin_params_axis", axis);
+  }
+  Normalises(d);
+}
+
+void ChannelNorm(Draft& d) {
+  Dims shape = d.Shape(3, 5, Draft::kElements / 4);
+  if (d.Has("num_groups")) {
+    const int64_t groups = d.Size("groups", 4);
+    shape[1] *= groups;
+    d.Set("num_groups", groups);
+  }
+  d.Data(shape, NormalisedRange(d));
+  d.Data({shape[1]});
+  d.Data({shape[1]});
+  Normalises(d);
+}
+
+}  // namespace
+
+std::vector<RecipeEntry> ArithmeticRecipes() {
+  return {
+      {"Abs Exp GeLU Log Neg Sigmoid Sqrt Square Tanh onnx.Abs onnx.Ceil onnx.Cos onnx.Elu "
+       "onnx.Erf onnx.Exp onnx.Floor onnx.Gelu onnx.HardSigmoid onnx.HardSwish onnx.Identity "
+       "onnx.IsNaN onnx.LeakyRelu onnx.Log onnx.Mish onnx.Neg onnx.NonZero onnx.Not "
+       "onnx.Reciprocal onnx.Round onnx.Sigmoid onnx.Sign onnx.Sin onnx.Size onnx.Softplus "
+       "onnx.Sqrt onnx.Tanh",
+       Unary},
+      {"ReLU ReLU6 SoftShrink onnx.Relu", Rectifier},
+      {"onnx.Add onnx.And onnx.Div onnx.Equal onnx.Greater onnx.GreaterOrEqual onnx.Less "
+       "onnx.LessOrEqual onnx.Mod onnx.Mul onnx.Or onnx.Sub onnx.Xor",
+       Binary},
+      {"Add Div Maximum Minimum Mul Sub", Promoting},
+      {"Pow onnx.Pow", Pow},
+      {"onnx.Max onnx.Mean onnx.Min onnx.Sum", Variadic},
+      {"onnx.PRelu", PRelu},
+      {"onnx.Where", Where},
+      {"onnx.Clip", Clip},
+      {"Cast onnx.Cast onnx.CastLike", Cast},
+      {"onnx.Dropout", Dropout},
+      {"ReduceMean ReduceSum onnx.ReduceL1 onnx.ReduceL2 onnx.ReduceLogSumExp onnx.ReduceMean "
+       "onnx.ReduceSum onnx.ReduceSumSquare",
+       Reduce},
+      {"ReduceMax ReduceMin onnx.ReduceMax onnx.ReduceMin", ReduceExtreme},
+      {"ReduceProd onnx.ReduceProd", ReduceProd},
+      {"Softmax onnx.LogSoftmax onnx.Softmax", Softmax},
+      {"onnx.ArgMax onnx.ArgMin", ArgExtreme},
+      {"onnx.CumSum", CumSum},
+      {"onnx.TopK", TopK},
+      {"BatchMatMul MatMul onnx.Gemm onnx.MatMul", MatMul},
+      {"BiasAdd", BiasAdd},
+      {"BatchNorm onnx.BatchNormalization", BatchNorm},
+      {"LayerNorm onnx.LayerNormalization", LayerNorm},
+      {"onnx.GroupNormalization onnx.InstanceNormalization", ChannelNorm},
+  };
+}
+
+}  // namespace opserve::fuzz

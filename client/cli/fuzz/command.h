@@ -1,0 +1,18 @@
+// `opserve fuzz`
+#pragma once
+
+#include <string>
+
+#include "client/cli/context.h"
+#include "client/cli/fuzz/fuzzer.h"
+
+namespace opserve::client::cli {
+
+struct FuzzCommand {
+  fuzz::Options options;
+  std::string repro_dir = ".";
+
+  ExitCode Execute(Context& context) const;
+};
+
+}  // namespace opserve::client::cli

@@ -1,0 +1,188 @@
+#include "client/cli/fuzz/draft.h"
+
+#include <absl/strings/match.h>
+#include <absl/strings/str_split.h>
+#include <absl/strings/strip.h>
+
+#include <algorithm>
+#include <numeric>
+
+#include "client/lib/bridge.h"
+
+namespace opserve::fuzz {
+namespace {
+
+using Attribute = client::OpInfo::Attribute;
+
+constexpr int64_t kLargestSize = 300;
+
+const std::vector<double>& Reals() {
+  static const std::vector<double> reals = {1, 0.5, 2, 0.125, -0.75};
+  return reals;
+}
+
+bool IsFlag(const Attribute& attribute) {
+  return attribute.type == "true or false" || attribute.type == "0 or 1";
+}
+
+// float32 first, and in about a third of the calls.
+std::vector<DType> Weighted(std::vector<DType> dtypes) {
+  if (std::ranges::count(dtypes, DType::kFloat32) > 0) {
+    dtypes.insert(dtypes.begin(), (dtypes.size() + 2) / 3, DType::kFloat32);
+  }
+  return dtypes;
+}
+
+}  // namespace
+
+std::vector<std::string> WordsOf(std::string_view description) {
+  std::vector<std::string> words = absl::StrSplit(absl::StripPrefix(description, "one of "), ", ");
+  std::erase_if(words, [](const std::string& word) { return absl::StrContains(word, ' '); });
+  return absl::StartsWith(description, "one of ") || words.size() == 1 ? words
+                                                                       : std::vector<std::string>();
+}
+
+Draft::Draft(Choices choices, const client::OpInfo& op, const std::vector<DType>& dtypes,
+             uint64_t value_seed)
+    : Choices(std::move(choices)),
+      op_(op),
+      value_seed_(value_seed),
+      dtype_(Among<DType>("dtype", Weighted(dtypes))),
+      style_(Among<Style>("style",
+                          {Style::kWhole, Style::kFractions, Style::kFractions, Style::kLowerHalf,
+                           Style::kMask, Style::kWithEdges, Style::kWithEdges})),
+      call_{op.name} {}
+
+const Attribute* Draft::Find(std::string_view attribute) const {
+  const auto found = std::ranges::find(op_.attributes, attribute, &Attribute::name);
+  return found != op_.attributes.end() ? &*found : nullptr;
+}
+
+bool Draft::Has(std::string_view attribute) const { return Find(attribute) != nullptr; }
+
+// From the last axis, whose size matters most to vector code.
+Dims Draft::Shape(int min_rank, int max_rank, int64_t elements) {
+  Dims shape(Between("rank", min_rank, max_rank));
+  for (int axis = static_cast<int>(shape.size()) - 1; axis >= 0; --axis) {
+    const int64_t most = shape.size() == 1 ? elements : std::min(elements >> axis, kLargestSize);
+    shape[axis] = Size("size", most);
+    elements /= shape[axis];
+  }
+  return shape;
+}
+
+Dims Draft::Broadcasting(Dims shape) {
+  if (!Chance("broadcasts")) return shape;
+  shape.erase(shape.begin(), shape.begin() + (Size("axes dropped", std::ssize(shape) + 1) - 1));
+  for (int64_t& size : shape) size = Chance("size of 1", 0.3) ? 1 : size;
+  return shape;
+}
+
+int64_t Draft::Axis(const Dims& shape) { return Between("axis", 0, std::ssize(shape) - 1); }
+
+int64_t Draft::Spelt(int64_t axis, const Dims& shape) {
+  return Chance("from the end", 0.3) ? axis - std::ssize(shape) : axis;
+}
+
+Dims Draft::Permutation(int64_t rank) {
+  Dims axes(rank);
+  std::iota(axes.begin(), axes.end(), 0);
+  for (int64_t i = 0; i + 1 < rank; ++i) std::swap(axes[i], axes[Between("swap", i, rank - 1)]);
+  return axes;
+}
+
+void Draft::Random(const TensorType& type, Range range) {
+  std::mt19937_64 random(value_seed_ * 64 + call_.operands.size());
+  Given(type, RandomValues(type, range, style_, random));
+}
+
+void Draft::RandomIndices(const Dims& shape, int64_t size, bool from_end) {
+  const DType dtype = Chance("int32 indices") ? DType::kInt32 : DType::kInt64;
+  Random({dtype, shape}, {from_end && Chance("negative indices") ? -1.0 * size : 0, size - 1.0});
+}
+
+// With parameters alone, the call would be folded to a constant.
+void Draft::Given(const TensorType& type, const std::vector<double>& values) {
+  const bool is_parameter = !call_.operands.empty() && Chance("parameter");
+  call_.operands.push_back(
+      {client::Array::FromDoubles(client::internal::FromCore(type), values), is_parameter});
+}
+
+void Draft::Indices(const Dims& values) {
+  Given({DType::kInt64, {std::ssize(values)}}, {values.begin(), values.end()});
+}
+
+void Draft::Set(const std::string& attribute, client::Attr value) {
+  call_.attrs.insert_or_assign(attribute, std::move(value));
+}
+
+bool Draft::Flag(const std::string& attribute) {
+  const Attribute* info = Find(attribute);
+  if (info == nullptr) return false;
+  const bool is_flipped = Chance(attribute, 0.4);
+  const bool value = (info->default_value == "true") != is_flipped;
+  if (is_flipped || info->default_value.empty()) Set(attribute, value);
+  decided_.push_back(attribute);
+  return value;
+}
+
+std::string Draft::Word(const std::string& attribute) {
+  const Attribute* info = Find(attribute);
+  if (info == nullptr) return "";
+  std::vector<std::string> words = WordsOf(info->type);
+  const auto is_default = [&](const std::string& word) {
+    return '"' + word + '"' == info->default_value;
+  };
+  std::ranges::stable_partition(words, is_default);
+  std::string word = Among<std::string>(attribute, words);
+  if (!is_default(word)) Set(attribute, word);
+  decided_.push_back(attribute);
+  return word;
+}
+
+bool Draft::Draws(const Attribute& attribute) {
+  return attribute.default_value.empty() || Chance(attribute.name + " is given", 0.7);
+}
+
+void Draft::GuessIntegers(const Dims& shape) {
+  const auto guess = [&](const std::string& name) {
+    return Among(name, {1, 1, 2, 2, 0, 0, 3, 4, 5, 8, -1, -2});
+  };
+  for (const Attribute& attribute : op_.attributes) {
+    const std::string& name = attribute.name;
+    const bool is_list = absl::StrContains(attribute.type, "a list of");
+    if (!(is_list || attribute.type.starts_with("an integer")) || !Draws(attribute)) continue;
+    if (!is_list) {
+      Set(name, guess(name));
+      continue;
+    }
+    const int64_t as_default = std::ranges::count(attribute.default_value, ',') + 1;
+    Dims items(Among(name + " length", {as_default, as_default, std::ssize(shape), 1, 2, 3, 4}));
+    for (int64_t& item : items) item = guess(name);
+    Set(name, items);
+  }
+}
+
+void Draft::SumProducts(double magnitude) {
+  SetMagnitude(magnitude);
+  call_.sums_whole_numbers = IsWhole(style_);
+  if (IsFloat(dtype_))
+    call_.activation = Among<std::string>("activation", {"", "", "ReLU", "ReLU6"});
+}
+
+Call Draft::Finish() {
+  for (const Attribute& attribute : op_.attributes) {
+    const std::string& name = attribute.name;
+    if (call_.attrs.contains(name) || std::ranges::count(decided_, name) > 0) continue;
+    if (IsFlag(attribute)) {
+      Flag(name);
+    } else if (attribute.type == "a number") {
+      if (Draws(attribute)) Set(name, Among<double>(name, Reals()));
+    } else if (!WordsOf(attribute.type).empty()) {
+      Word(name);
+    }
+  }
+  return std::move(call_);
+}
+
+}  // namespace opserve::fuzz

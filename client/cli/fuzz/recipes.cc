@@ -1,0 +1,70 @@
+#include "client/cli/fuzz/recipes.h"
+
+#include <absl/strings/match.h>
+#include <absl/strings/str_split.h>
+
+#include <algorithm>
+#include <cmath>
+
+namespace opserve::fuzz {
+namespace {
+
+// The ways in which a second input usually fits the first.
+Dims GuessPartner(Draft& d, const Dims& first) {
+  if (first.empty()) return d.Shape(0, 2, 64);
+  switch (d.Among("fit", {0, 0, 0, 1, 2, 3, 4, 5})) {
+    case 0: return first;
+    case 1: return {first[d.Axis(first)]};
+    case 2: return d.Broadcasting(first);
+    case 3: return {first.back(), d.Size("columns", 32)};
+    case 4: {
+      Dims filters = {d.Size("filters", 8), first[first.size() > 1 ? 1 : 0]};
+      while (filters.size() < first.size()) filters.push_back(d.Size("taps", 3));
+      return filters;
+    }
+    default: return d.Shape(0, 3, 64);
+  }
+}
+
+}  // namespace
+
+Recipe FindRecipe(std::string_view op) {
+  for (const auto family : {ArithmeticRecipes, ShapeRecipes, WindowRecipes}) {
+    for (const auto& [ops, recipe] : family()) {
+      for (const std::string_view name : absl::StrSplit(ops, ' ')) {
+        if (name == op) return recipe;
+      }
+    }
+  }
+  return nullptr;
+}
+
+void GuessCall(Draft& d) {
+  const Dims first = d.Shape(0, 5, 4096);
+  const int64_t smallest = first.empty() ? 1 : std::ranges::min(first);
+  bool is_first = true;
+  for (const std::string& input : d.op().inputs) {
+    if (input.starts_with('[') && !d.Chance("optional input")) break;
+    for (int64_t left = input.ends_with("...") ? d.Between("inputs", 1, 4) : 1; left > 0; --left) {
+      const Dims shape = std::exchange(is_first, false) ? first : GuessPartner(d, first);
+      if (absl::StrContains(input, ": index")) {
+        d.RandomIndices(shape, smallest, /*from_end=*/false);
+      } else if (absl::StrContains(input, ": bool")) {
+        d.Random({DType::kBool, shape});
+      } else if (absl::StrContains(input, ": ") && !IsFloat(d.dtype())) {
+        d.Random({DType::kFloat32, shape});
+      } else {
+        d.Data(shape);
+      }
+    }
+  }
+  d.GuessIntegers(first);
+  d.SetMagnitude(SumMagnitude(Product(first)));
+  d.FollowResult();
+}
+
+double SumMagnitude(int64_t terms) { return 2 * std::sqrt(terms); }
+
+double ProductMagnitude(int64_t terms) { return 8 * std::sqrt(terms); }
+
+}  // namespace opserve::fuzz

@@ -1,0 +1,65 @@
+package(default_visibility = ["//:runtime_users"])
+
+cc_library(
+    name = "constant_pool",
+    srcs = ["constant_pool.cc"],
+    hdrs = ["constant_pool.h"],
+    deps = [
+        "//kernels/compiler/passes:fold",
+        "//kernels/compiler/passes:simplify",
+    ],
+)
+
+cc_library(
+    name = "network",
+    srcs = [
+        "network.cc",
+        "network_limits.cc",
+    ],
+    hdrs = [
+        "network.h",
+        "network_limits.h",
+    ],
+    deps = [
+        ":constant_pool",
+        "//kernels/core:network_spec",
+        "//kernels/ops:registry",
+        "//kernels/runtime:plan",
+    ],
+)
+
+cc_library(
+    name = "compile_reservation",
+    srcs = ["compile_reservation.cc"],
+    hdrs = ["compile_reservation.h"],
+    deps = [
+        "//kernels/core:shape",
+        "//kernels/runtime:request_context",
+    ],
+)
+
+cc_library(
+    name = "run_options",
+    srcs = ["run_options.cc"],
+    hdrs = ["run_options.h"],
+    deps = ["//kernels/core:network_spec"],
+)
+
+cc_library(
+    name = "compile",
+    srcs = ["compile.cc"],
+    hdrs = ["compile.h"],
+    deps = [
+        ":network",
+        ":run_options",
+        "//kernels/compiler/lower",
+        "//kernels/compiler/passes:carry",
+        "//kernels/compiler/passes:fuse_epilogues",
+        "//kernels/compiler/passes:fuse_maps",
+        "//kernels/compiler/passes:rewrite",
+        "//kernels/compiler/passes:simplify",
+        "//kernels/compiler/passes:vmap",
+        "//kernels/compiler/placement",
+        "//kernels/runtime:slot_pool",
+    ],
+)

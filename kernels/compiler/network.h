@@ -1,0 +1,83 @@
+// A checked network of ops, with the constants that have been folded from it. Thread-safe.
+#pragma once
+
+#include <memory>
+#include <mutex>
+#include <optional>
+#include <span>
+#include <vector>
+
+#include "kernels/compiler/constant_pool.h"
+#include "kernels/core/network_spec.h"
+#include "kernels/ops/op.h"
+#include "kernels/runtime/plan.h"
+
+namespace opserve {
+
+class Network {
+ public:
+  static constexpr size_t kMaxNodes = 100'000;
+  static constexpr size_t kMaxPlans = 64;
+  static constexpr size_t kMaxLaterStages = 1024;
+  static constexpr size_t kMaxEagerOutputs = 1 << 16;
+
+  // A node, with its values numbered: the inputs, the parameters, then each node's outputs.
+  struct Call {
+    int node;
+    std::unique_ptr<const Op> op;
+    std::vector<int> inputs;
+    size_t output_count;
+  };
+
+  struct Output {
+    std::string name;
+    int value;
+    std::optional<TensorType> type;  // Unless only compiling can tell it.
+  };
+
+  // Checks all that the declared sizes allow. Parameters are host tensors.
+  static absl::StatusOr<std::shared_ptr<const Network>> Create(NetworkSpec spec);
+
+  // The network of one eager call. Its outputs have no names: they are all that the op gives, and a
+  // count of 0 leaves their number to it. Its errors name only the op.
+  static absl::StatusOr<std::shared_ptr<const Network>> OfOneOp(std::string op, Attrs attrs,
+                                                                std::span<const TensorType> inputs,
+                                                                size_t output_count = 0);
+
+  const NetworkSpec& spec() const { return spec_; }
+  bool is_one_op() const { return is_one_op_; }
+  // Each comes after those that it reads from.
+  const std::vector<Call>& calls() const { return calls_; }
+  const std::vector<Output>& outputs() const { return outputs_; }
+  int64_t parameter_bytes() const;
+  // What its parameters, its folded constants and all their forms now take on `device`.
+  int64_t BytesHeldOn(const Device& device) const;
+
+  absl::Status CheckOutputCount(const Call& call, size_t count) const;
+
+  // Says in an error which of the nodes `origins` it is about.
+  absl::Status Blame(const absl::Status& status, const std::vector<int>& origins) const;
+
+  ConstantPool& constants() const { return constants_; }
+  // Keeps `part` until the network dies, which is how a cache learns of that.
+  void Attach(std::shared_ptr<void> part) const;
+
+ private:
+  explicit Network(NetworkSpec spec) : spec_(std::move(spec)) {}
+
+  absl::Status AddCall(size_t node, std::vector<int> inputs, size_t output_count);
+  absl::Status Resolve();
+  // The type of every value, as far as the ops can tell it.
+  absl::StatusOr<std::vector<std::optional<TensorType>>> Infer() const;
+
+  NetworkSpec spec_;
+  bool is_one_op_ = false;
+  std::vector<Call> calls_;
+  std::vector<Output> outputs_;
+
+  mutable ConstantPool constants_;
+  mutable std::mutex mutex_;
+  mutable std::vector<std::shared_ptr<void>> attached_;
+};
+
+}  // namespace opserve

@@ -1,0 +1,15 @@
+#pragma once
+
+#include "kernels/compiler/passes/fold.h"
+
+namespace opserve {
+
+// Moves what follows a convolution or a float product into it, where nothing else reads the value
+// between them: a bias, a residual and an activation go into its epilogue. With `may_regroup`, and
+// where regrouping.h finds it safe, a constant scale per channel, such as a batch norm's, also goes
+// into its weights, and further shifts into its bias. Runs before FuseMaps and FoldConstants.
+//
+// `evaluate` is only for looking at constants: none of its results enters the graph.
+absl::StatusOr<Graph> FuseEpilogues(const Graph& graph, bool may_regroup, Evaluate evaluate);
+
+}  // namespace opserve

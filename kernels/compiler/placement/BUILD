@@ -1,0 +1,33 @@
+package(default_visibility = ["//:runtime_users"])
+
+cc_library(
+    name = "layout_choice",
+    srcs = ["layout_choice.cc"],
+    hdrs = ["layout_choice.h"],
+    deps = [
+        "//kernels/backend:layout",
+        "//kernels/ir:graph",
+    ],
+)
+
+cc_library(
+    name = "rebuild",
+    srcs = ["rebuild.cc"],
+    hdrs = ["rebuild.h"],
+    deps = ["//kernels/runtime:plan"],
+)
+
+cc_library(
+    name = "placement",
+    srcs = ["placement.cc"],
+    hdrs = ["placement.h"],
+    deps = [
+        ":layout_choice",
+        ":rebuild",
+        "//kernels/compiler/memory_plan",
+        "//kernels/ir:graph",
+        "//kernels/runtime:plan",
+        "//kernels/runtime:request_context",
+        "//kernels/runtime:step_work",
+    ],
+)

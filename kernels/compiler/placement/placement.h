@@ -1,0 +1,28 @@
+// Turns a graph into a plan: picks a back end and a kernel for each node, and inserts the copies
+// and transfers that they need.
+#pragma once
+
+#include <vector>
+
+#include "kernels/ir/graph.h"
+#include "kernels/runtime/counters.h"
+#include "kernels/runtime/plan.h"
+#include "kernels/runtime/request_context.h"
+
+namespace opserve {
+
+struct Placement {
+  // A node goes to the first that takes it. The plan's inputs are on the first one's device, and
+  // all the others run on the host.
+  std::vector<const Backend*> backends;
+  bool forbid_fallback = false;
+  bool allow_tf32 = false;
+  bool allow_winograd = false;
+  int64_t max_step_work = INT64_MAX;  // As in EngineConfig.
+  Interruption interruption;          // Checked between nodes.
+};
+
+absl::StatusOr<Plan> Place(const Graph& graph, const Placement& placement, Counters& counters,
+                           const Blame& blame = nullptr);
+
+}  // namespace opserve

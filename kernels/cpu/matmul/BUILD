@@ -1,0 +1,86 @@
+load("//kernels/cpu:simd.bzl", "simd_library")
+
+package(default_visibility = [
+    "//:cpu_backend",
+    "//:tests",
+])
+
+cc_library(
+    name = "matmul",
+    srcs = ["matmul.cc"],
+    hdrs = ["matmul.h"],
+    deps = [
+        ":gemm_matmul",
+        ":tiled_matmul",
+        "//kernels/backend",
+        "//kernels/cpu:onednn",
+        "//kernels/cpu:rectify",
+        "//kernels/cpu:thread_pool",
+    ],
+)
+
+cc_library(
+    name = "gemm_matmul",
+    srcs = ["gemm_matmul.cc"],
+    hdrs = ["gemm_matmul.h"],
+    deps = [
+        ":gemm",
+        "//kernels/backend",
+        "//kernels/cpu:thread_pool",
+        "//kernels/cpu:tiling",
+    ],
+)
+
+simd_library(
+    name = "tiled_matmul",
+    srcs = ["tiled_matmul.cc"],
+    hdrs = ["tiled_matmul.h"],
+    deps = [
+        "//kernels/backend",
+        "//kernels/cpu:thread_pool",
+        "//kernels/cpu:tiling",
+        "//kernels/cpu/copy:copy_tile",
+    ],
+)
+
+# What all kernels share, the convolutions included.
+
+SHARED = [
+    "//:cpu_backend",
+    "//:tests",
+]
+
+cc_library(
+    name = "product_tile",
+    textual_hdrs = [
+        "output-inl.h",
+        "product_tile-inl.h",
+    ],
+    deps = [
+        "//kernels/cpu:activation",
+        "//kernels/cpu:epilogue_args",
+        "//kernels/cpu:simd",
+    ],
+)
+
+simd_library(
+    name = "gemm",
+    srcs = [
+        "blocking.cc",
+        "blocking.h",
+        "gemm.cc",
+        "operands.cc",
+    ],
+    hdrs = [
+        "gemm.h",
+        "operands.h",
+    ],
+    deps = [
+        ":product_tile",
+        "//kernels/backend",
+        "//kernels/backend:yield_point",
+        "//kernels/cpu:caches",
+        "//kernels/cpu:thread_pool",
+        "//kernels/cpu/copy:copy_tile",
+    ],
+)

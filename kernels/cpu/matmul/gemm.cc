@@ -1,0 +1,183 @@
+#include "kernels/cpu/matmul/gemm.h"
+
+#include "kernels/backend/yield_point.h"
+#include "kernels/cpu/matmul/blocking.h"
+
+#undef HWY_TARGET_INCLUDE
+#define HWY_TARGET_INCLUDE "kernels/cpu/matmul/gemm.cc"
+#include <hwy/foreach_target.h>  // Before the headers that are read once per target.
+
+#include "kernels/cpu/matmul/output-inl.h"
+
+HWY_BEFORE_NAMESPACE();
+namespace opserve::cpu::HWY_NAMESPACE {
+namespace {
+
+// One chunk of a band, by one panel.
+struct PanelWork {
+  Rows left;
+  int64_t rows, depth;
+  const float *panel, *next_panel;
+  bool continues_sums;
+  const float* row_bias;  // Or null.
+  Range columns;
+  int64_t place, output_pitch;
+};
+
+template <int kVectors, bool kIsWhole>
+HWY_NOINLINE HWY_FLATTEN void MultiplyPanel(const PanelWork work, const ProductOutput output) {
+  const auto lanes = [&](int i) {
+    return kIsWhole || i + 1 < kVectors ? kFloatLanes : work.columns.count - i * kFloatLanes;
+  };
+  // A shallow tile is done before its own outputs could arrive, so it fetches a later panel's.
+  const int64_t lead =
+      work.depth <= 64 && work.output_pitch > 8 * kPanelWidth ? 2 * kPanelWidth : 0;
+  PanelPrefetcher prefetcher(work.next_panel, work.rows);
+  ForEachRowTile(work.rows, [&](auto rows, int64_t first) HWY_ATTR {
+    const int64_t place = work.place + first * work.output_pitch;
+    OPSERVE_UNROLL
+    for (int row = 0; row < rows; ++row)
+      output.Fetch<kVectors>(place + lead + row * work.output_pitch);
+
+    FloatVector sums[rows][kVectors];
+    MultiplyTile(work.left.first + first * work.left.pitch, work.left.pitch, work.panel, work.depth,
+                 prefetcher, sums);
+    const auto place_of = [&](int row, int i) {
+      return place + row * work.output_pitch + i * kFloatLanes;
+    };
+    if (work.continues_sums) {
+      OPSERVE_UNROLL
+      for (int n = 0; n < rows * kVectors; ++n) {
+        const int row = n / kVectors, i = n % kVectors;
+        sums[row][i] = hn::Add(sums[row][i], output.PartialSum(place_of(row, i), lanes(i)));
+      }
+    }
+    if (work.row_bias != nullptr) {
+      OPSERVE_UNROLL
+      for (int n = 0; n < rows * kVectors; ++n) {
+        FloatVector& sum = sums[n / kVectors][n % kVectors];
+        sum = hn::Add(sum, hn::Set(Floats(), work.row_bias[first + n / kVectors]));
+      }
+    }
+    output.Write(
+        sums, lanes, [&](int i) { return work.columns.first + i * kFloatLanes; }, place_of);
+  });
+}
+
+void MultiplyAnyPanel(const PanelWork& work, const ProductOutput& output) {
+  if (work.columns.count == kPanelWidth) return MultiplyPanel<kPanelVectors, true>(work, output);
+  VisitVectorCount(work.columns.count,
+                   [&](auto vectors) { MultiplyPanel<vectors, false>(work, output); });
+}
+
+class Gemm {
+ public:
+  Gemm(const GemmShape& shape, GemmOperands operands, const Epilogue& epilogue, int thread_count)
+      : blocking_(shape, /*is_right_packed=*/!operands.right, kPanelWidth, thread_count),
+        operands_(std::move(operands)),
+        epilogue_(epilogue) {}
+
+  // A worker's, in floats: a panel, then the spare rows.
+  int64_t scratch_size() const {
+    return RoundUp(kPanelSize + blocking_.band_rows * kSparePitch, Device::kAlignment);
+  }
+
+  void Run(const KernelArgs& args, ThreadPool& pool) const {
+    // Few rows wait for the right matrix to arrive.
+    const double rows = std::max<int64_t>(blocking_.band_rows, kFloatLanes);
+    const double cost = 0.17 / kFloatLanes * rows * blocking_.block_columns * blocking_.shape.depth;
+    pool.ParallelFor(blocking_.tasks(), 100 + cost, [&](int64_t begin, int64_t end, int worker) {
+      float* const scratch = reinterpret_cast<float*>(args.scratch) + worker * scratch_size();
+      for (int64_t task = begin; task < end; ++task) RunTask(args, task, scratch);
+    });
+  }
+
+ private:
+  static constexpr int64_t kPanelSize = kMaxChunkDepth * kPanelWidth;
+  static constexpr int64_t kLongDepth = 4096;  // From there on, a task yields between its chunks.
+
+  static Range Part(int64_t first, int64_t size, int64_t end) {
+    return {first, std::min(size, end - first)};
+  }
+
+  void RunTask(const KernelArgs& args, int64_t task, float* scratch) const {
+    const GemmShape& shape = blocking_.shape;
+    const int64_t blocks = blocking_.blocks(), bands = blocking_.bands();
+    const int64_t matrix = task / blocks / bands;
+    const Range band =
+        Part(task / blocks % bands * blocking_.band_rows, blocking_.band_rows, shape.rows);
+    const Range block =
+        Part(task % blocks * blocking_.block_columns, blocking_.block_columns, shape.columns);
+    const auto packed = [&](int64_t column, int64_t k) {
+      return args.input<float>(1) + column * shape.depth + k * kPanelWidth;
+    };
+    const ProductOutput whole_output(epilogue_, args);
+
+    for (int64_t k = 0; k < shape.depth; k += blocking_.chunk_depth) {
+      if (k >= kLongDepth && !Yield()) return;
+      const Range chunk = Part(k, blocking_.chunk_depth, shape.depth);
+      const bool is_last = chunk.end() == shape.depth;
+      const ProductOutput output = whole_output.ForPass(is_last);
+      PanelWork work{.left = operands_.left(args, matrix, band, chunk, scratch + kPanelSize),
+                     .rows = band.count,
+                     .depth = chunk.count,
+                     .panel = scratch,
+                     .next_panel = scratch,
+                     .continues_sums = k > 0,
+                     .output_pitch = shape.columns};
+      if (operands_.row_bias && is_last)
+        work.row_bias = operands_.row_bias(args, matrix) + band.first;
+      for (int64_t column = block.first; column < block.end(); column += kPanelWidth) {
+        work.columns = Part(column, kPanelWidth, block.end());
+        work.place = (matrix * shape.rows + band.first) * shape.columns + column;
+        if (operands_.right) {
+          operands_.right(args, matrix, chunk, work.columns, scratch);
+        } else {
+          work.panel = packed(column, k);
+          work.next_panel = work.columns.end() < block.end() ? packed(work.columns.end(), k)
+                                                             : packed(block.first, chunk.end());
+        }
+        MultiplyAnyPanel(work, output);
+      }
+    }
+  }
+
+  GemmBlocking blocking_;
+  GemmOperands operands_;
+  Epilogue epilogue_;
+};
+
+std::unique_ptr<Kernel> MakeGemm(KernelSpec spec, const GemmShape& shape, GemmOperands operands,
+                                 const Epilogue& epilogue, ThreadPool& pool) {
+  Gemm gemm(shape, std::move(operands), epilogue, pool.thread_count());
+  spec.scratch_bytes = gemm.scratch_size() * pool.thread_count() * int64_t{sizeof(float)};
+  return MakeKernel(std::move(spec),
+                    [gemm = std::move(gemm), &pool](const KernelArgs& args, Stream&) {
+                      gemm.Run(args, pool);
+                      return absl::OkStatus();
+                    });
+}
+
+int64_t TargetPanelWidth() { return kPanelWidth; }
+
+}  // namespace
+}  // namespace opserve::cpu::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#if HWY_ONCE
+namespace opserve::cpu {
+
+HWY_EXPORT(MakeGemm);
+HWY_EXPORT(TargetPanelWidth);
+
+int64_t PanelWidth() { return HWY_DYNAMIC_DISPATCH(TargetPanelWidth)(); }
+
+std::unique_ptr<Kernel> MakeGemmKernel(KernelSpec spec, const GemmShape& shape,
+                                       GemmOperands operands, const Epilogue& epilogue,
+                                       ThreadPool& pool) {
+  return HWY_DYNAMIC_DISPATCH(MakeGemm)(std::move(spec), shape, std::move(operands), epilogue,
+                                        pool);
+}
+
+}  // namespace opserve::cpu
+#endif  // HWY_ONCE

@@ -1,0 +1,68 @@
+#include "kernels/cpu/matmul/gemm_matmul.h"
+
+#include <array>
+#include <numeric>
+
+#include "kernels/cpu/matmul/operands.h"
+#include "kernels/cpu/tiling.h"
+
+namespace opserve::cpu {
+namespace {
+
+constexpr int64_t kMinColumns = 6, kMinRowsPerPacking = 12;
+
+bool IsOneMatrix(const Layout& operand) {
+  return operand.element_count() == operand.dim(-2) * operand.dim(-1);
+}
+
+}  // namespace
+
+std::unique_ptr<Kernel> PrepareGemmMatMul(const KernelRequest& request, ThreadPool& pool) {
+  KernelSpec spec = KernelSpec::RowMajor("product", request);
+  for (InputSpec& input : spec.inputs) input.layout.dtype = DType::kFloat32;
+  spec.output.dtype = DType::kFloat32;
+  for (const int i : {0, 1}) {
+    if (request.inputs[i].dtype == DType::kFloat32) spec.inputs[i].layout = request.inputs[i];
+  }
+  Layout a = spec.inputs[0].layout;
+  const Layout b = spec.inputs[1].layout;
+  GemmShape shape{.rows = a.dim(-2), .columns = b.dim(-1), .depth = a.dim(-1)};
+  shape.matrices = spec.output.element_count() / (shape.rows * shape.columns);
+
+  LoopNest batch{{1}, {{0}, {0}}};
+  if (IsOneMatrix(b)) {
+    // The left matrices are one tall matrix.
+    shape.rows *= std::exchange(shape.matrices, 1);
+    if (!a.Reshaped({shape.rows, shape.depth})) a = spec.inputs[0].layout = Layout::RowMajor(a);
+    a = *a.Reshaped({shape.rows, shape.depth});
+  } else {
+    Dims leading(spec.output.rank() - 2);
+    std::iota(leading.begin(), leading.end(), 0);
+    batch = LoopsOver(spec.output.shape, leading, std::array{a, b}).Collapsed();
+  }
+  const bool packs_once = request.is_constant[1] && IsOneMatrix(b);
+  if (shape.columns < kMinColumns || (!packs_once && shape.rows < kMinRowsPerPacking))
+    return nullptr;
+
+  GemmOperands operands;
+  operands.left =
+      [batch, columns = shape.columns, reader = MatrixReader(TileStrides::OfMatrices(a))](
+          const KernelArgs& args, int64_t matrix, Range rows, Range depth, float* spare) {
+        return reader.Left(args.input<float>(0) + Walker(batch, matrix).offset(0), rows, depth,
+                           columns, spare);
+      };
+  if (packs_once) {
+    spec.inputs[1].packing =
+        PanelPacking(1, 0, shape.depth, shape.columns, TileStrides::OfMatrices(b));
+  } else {
+    operands.right = [batch, reader = MatrixReader(TileStrides::OfMatrices(b))](
+                         const KernelArgs& args, int64_t matrix, Range depth, Range columns,
+                         float* panel) {
+      reader.Right(args.input<float>(1) + Walker(batch, matrix).offset(1), depth, columns, panel);
+    };
+  }
+  const Epilogue epilogue = std::get<prim::MatMul>(request.primitive).epilogue;
+  return MakeGemmKernel(std::move(spec), shape, std::move(operands), epilogue, pool);
+}
+
+}  // namespace opserve::cpu

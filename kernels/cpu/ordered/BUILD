@@ -1,0 +1,69 @@
+load("//kernels/cpu:simd.bzl", "simd_library")
+
+package(default_visibility = [
+    "//:cpu_backend",
+    "//:tests",
+])
+
+cc_library(
+    name = "scatter",
+    srcs = ["scatter.cc"],
+    hdrs = ["scatter.h"],
+    deps = [
+        "//kernels/backend",
+        "//kernels/cpu:thread_pool",
+        "//kernels/cpu/copy:strided_copy",
+    ],
+)
+
+cc_library(
+    name = "cumsum",
+    srcs = ["cumsum.cc"],
+    hdrs = ["cumsum.h"],
+    deps = [
+        "//kernels/backend",
+        "//kernels/backend:scan",
+        "//kernels/cpu:thread_pool",
+    ],
+)
+
+cc_library(
+    name = "top_k",
+    srcs = ["top_k.cc"],
+    hdrs = ["top_k.h"],
+    deps = [
+        ":rows_with_scratch",
+        "//kernels/backend",
+        "//kernels/backend:sort_key",
+        "//kernels/backend:yield_point",
+        "//kernels/cpu:thread_pool",
+    ],
+)
+
+cc_library(
+    name = "suppress",
+    srcs = ["suppress.cc"],
+    hdrs = ["suppress.h"],
+    deps = [
+        ":rows_with_scratch",
+        "//kernels/backend",
+        "//kernels/backend:yield_point",
+        "//kernels/cpu:thread_pool",
+    ],
+)
+
+cc_library(
+    name = "rows_with_scratch",
+    hdrs = ["rows_with_scratch.h"],
+    deps = [
+        "//kernels/backend",
+        "//kernels/cpu:thread_pool",
+    ],
+)
+
+# What all kernels share, the convolutions included.
+
+SHARED = [
+    "//:cpu_backend",
+    "//:tests",
+]

@@ -1,0 +1,56 @@
+#include "kernels/cpu/ordered/cumsum.h"
+
+#include <algorithm>
+#include <array>
+
+#include "kernels/backend/scan.h"
+
+namespace opserve::cpu {
+namespace {
+
+// A task sums this many neighbouring columns.
+constexpr int64_t kStrip = 256;
+
+template <typename T>
+void SumStrips(const ScanShape& scan, const KernelArgs& args, int64_t begin, int64_t end) {
+  const int64_t size = scan.size, inner = scan.inner, strips = CeilDiv(inner, kStrip);
+  // Integers wrap, and in float64 a long sum does not drift.
+  using Sum = std::conditional_t<std::is_integral_v<T>, uint64_t, double>;
+  constexpr Sum kNothing = -Sum{0};  // Adding to -0 keeps the sign of a zero.
+  for (int64_t task = begin; task < end; ++task) {
+    const int64_t column = task % strips * kStrip;
+    const int64_t offset = task / strips * size * inner + column;
+    const T* from = args.input<T>(0) + offset;
+    T* to = args.output_as<T>() + offset;
+    if (inner == 1) {
+      Sum sum = kNothing;
+      for (int64_t i = 0; i < size; ++i) to[i] = static_cast<T>(sum += static_cast<Sum>(from[i]));
+      continue;
+    }
+    const int64_t width = std::min(kStrip, inner - column);
+    std::array<Sum, kStrip> sums;
+    std::fill_n(sums.begin(), width, kNothing);
+    for (int64_t row = 0; row < size * inner; row += inner) {
+      for (int64_t i = 0; i < width; ++i) {
+        to[row + i] = static_cast<T>(sums[i] += static_cast<Sum>(from[row + i]));
+      }
+    }
+  }
+}
+
+}  // namespace
+
+KernelOr PrepareCumSum(const KernelRequest& request, ThreadPool& pool) {
+  const ScanShape scan = ScanAlong(std::get<prim::CumSum>(request.primitive).axis, request);
+  const Layout& layout = scan.layout;
+  const auto sum =
+      VisitDType(layout.dtype, []<typename T>(std::type_identity<T>) { return SumStrips<T>; });
+  return MakeKernel({"cumsum", {{layout}}, layout}, [=, &pool](const KernelArgs& args, Stream&) {
+    pool.ParallelFor(scan.outer * CeilDiv(scan.inner, kStrip),
+                     static_cast<double>(scan.size * std::min(scan.inner, kStrip)),
+                     [&](int64_t begin, int64_t end, int) { sum(scan, args, begin, end); });
+    return absl::OkStatus();
+  });
+}
+
+}  // namespace opserve::cpu

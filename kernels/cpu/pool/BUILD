@@ -1,0 +1,31 @@
+load("//kernels/cpu:simd.bzl", "simd_library")
+
+package(default_visibility = [
+    "//:cpu_backend",
+    "//:tests",
+])
+
+cc_library(
+    name = "pool",
+    srcs = ["pool.cc"],
+    hdrs = ["pool.h"],
+    deps = [
+        ":pool_loops",
+        "//kernels/backend",
+        "//kernels/cpu:thread_pool",
+    ],
+)
+
+simd_library(
+    name = "pool_loops",
+    srcs = ["pool_loops.cc"],
+    hdrs = ["pool_loops.h"],
+    deps = ["//kernels/core:dtype"],
+)
+
+# What all kernels share, the convolutions included.
+
+SHARED = [
+    "//:cpu_backend",
+    "//:tests",
+]

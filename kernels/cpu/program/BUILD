@@ -1,0 +1,99 @@
+load("//kernels/cpu:simd.bzl", "simd_library")
+
+# A kernel per primitive.
+
+package(default_visibility = [
+    "//:cpu_backend",
+    "//:tests",
+])
+
+cc_library(
+    name = "map",
+    srcs = ["map.cc"],
+    hdrs = ["map.h"],
+    deps = [
+        ":evaluator",
+        "//kernels/backend",
+        "//kernels/cpu:thread_pool",
+        "//kernels/cpu/copy:strided_copy",
+    ],
+)
+
+cc_library(
+    name = "reduce",
+    srcs = ["reduce.cc"],
+    hdrs = ["reduce.h"],
+    deps = [
+        ":evaluator",
+        "//kernels/backend",
+        "//kernels/backend:combiner",
+        "//kernels/backend:yield_point",
+        "//kernels/cpu:thread_pool",
+    ],
+)
+
+# Programs and copies, tile by tile.
+
+cc_library(
+    name = "evaluator",
+    srcs = ["evaluator.cc"],
+    hdrs = ["evaluator.h"],
+    deps = [
+        ":chain",
+        ":loops",
+        "//kernels/cpu:tiling",
+        "//kernels/cpu/copy:copy_tile",
+        "@conda//:abseil",
+    ],
+)
+
+cc_library(
+    name = "loops",
+    srcs = ["loops.cc"],
+    hdrs = ["loops.h"],
+    copts = ["-ftree-vectorize"],  # -O2 alone passes over most loops.
+    deps = [
+        ":vector_loops",
+        "//kernels/ir:program",
+    ],
+)
+
+simd_library(
+    name = "vector_loops",
+    srcs = [
+        "loops.h",
+        "vector_loops.cc",
+    ],
+    hdrs = ["vector_loops.h"],
+    deps = [":apply"],
+)
+
+simd_library(
+    name = "chain",
+    srcs = ["chain.cc"],
+    hdrs = ["chain.h"],
+    deps = [
+        ":apply",
+        ":loops",
+    ],
+)
+
+cc_library(
+    name = "apply",
+    textual_hdrs = [
+        "apply-inl.h",
+        "math-inl.h",
+    ],
+    deps = [
+        "//kernels/cpu:activation",
+        "//kernels/cpu:simd",
+        "//kernels/ir:program",
+    ],
+)
+
+# What all kernels share, the convolutions included.
+
+SHARED = [
+    "//:cpu_backend",
+    "//:tests",
+]

@@ -1,0 +1,201 @@
+#include "kernels/cpu/program/evaluator.h"
+
+#include <absl/log/check.h>
+
+#include <algorithm>
+#include <utility>
+
+namespace opserve::cpu {
+namespace {
+
+// A typical program has four or five tiles alive at once.
+constexpr int64_t kTileBytes = 4 << 10;
+
+int64_t WidestElement(const Program& program) {
+  int64_t bytes = 1;
+  for (const Instruction& instruction : program.instructions) {
+    bytes = std::max(bytes, ByteSize(instruction.dtype));
+  }
+  return bytes;
+}
+
+// In nanoseconds per element, roughly.
+double CostOf(const Instruction& instruction) {
+  const Opcode opcode = instruction.opcode;
+  if (opcode >= Opcode::kExp && opcode <= Opcode::kCos) {
+    return instruction.dtype == DType::kFloat64 ? 6 : 0.6;
+  }
+  if (opcode == Opcode::kPow || opcode == Opcode::kRemainder ||
+      (opcode == Opcode::kDiv && !IsFloat(instruction.dtype)))
+    return 3;
+  return opcode == Opcode::kConstant ? 0 : 0.07;
+}
+
+bool IsLeaf(Opcode opcode) { return OperandCount(opcode) == 0; }
+
+bool IsWholeArray(TileStrides strides, TileSize size) {
+  return strides.is_dense(size) && size.count() >= kBlock;
+}
+
+}  // namespace
+
+UniformBlock::UniformBlock(double value, DType dtype) {
+  std::array<double, kBlock> values;
+  values.fill(value);
+  const Operand source{reinterpret_cast<const std::byte*>(values.data())};
+  CastLoopFor(DType::kFloat64, dtype)(source, source, bytes_.data(), kBlock);
+}
+
+int64_t TileProgram::Capacity(const Program& program) {
+  return kTileBytes / WidestElement(program);
+}
+
+TileProgram::TileProgram(const Program& program, TileSize tile)
+    : buffer_bytes_(RoundUp(RoundUp(tile.count(), kBlock) * WidestElement(program), 64)) {
+  CHECK_LE(program.instructions.size(), Program::kMaxInstructions + size_t{1});
+  for (const Instruction& instruction : program.instructions) {
+    const auto& [opcode, dtype, a, b, constant] = instruction;
+    Step step{opcode, a, OperandCount(opcode) == 2 ? b : a, ByteSize(dtype)};
+    if (IsLeaf(opcode)) {
+      step.copy = TileCopyFor(step.element_bytes);
+    } else {
+      step.loop = opcode == Opcode::kCast ? CastLoopFor(program.instructions[a].dtype, dtype)
+                                          : LoopFor(opcode, dtype);
+      CHECK(step.loop != nullptr) << NameOf(opcode) << " on " << NameOf(dtype);
+    }
+    if (opcode == Opcode::kConstant) {
+      step.a = static_cast<int>(constants_.size());
+      constants_.emplace_back(constant, dtype);
+    }
+    steps_.push_back(step);
+    tile_cost_ += CostOf(instruction) * static_cast<double>(tile.count());
+  }
+  FindChains(program);
+  AssignBuffers();
+}
+
+void TileProgram::FindChains(const Program& program) {
+  std::vector<int> users(steps_.size());
+  for (const Step& step : steps_) {
+    if (IsLeaf(step.opcode)) continue;
+    ++users[step.a];
+    if (step.b != step.a) ++users[step.b];
+  }
+  int previous = -1;
+  for (int i = 0; i < std::ssize(steps_); ++i) {
+    if (IsLeaf(steps_[i].opcode)) continue;
+    if (steps_[i].a == previous || steps_[i].b == previous) {
+      steps_[previous].chains = users[previous] == 1 &&
+                                Link::Suits(program.instructions[previous]) &&
+                                Link::Suits(program.instructions[i]);
+    }
+    previous = i;
+  }
+}
+
+// Results reuse the buffers of dead results, to stay in L1. Inputs keep theirs from tile to tile.
+void TileProgram::AssignBuffers() {
+  const int last = static_cast<int>(steps_.size()) - 1;
+  std::vector<int> last_use(steps_.size());
+  for (int i = last, chain_end = last; i >= 0; --i) {
+    const Step& step = steps_[i];
+    if (IsLeaf(step.opcode)) continue;
+    if (!step.chains) chain_end = i;  // A chain reads all its operands at its end.
+    for (const int operand : {step.a, step.b}) {
+      last_use[operand] = std::max(last_use[operand], chain_end);
+    }
+  }
+  std::vector<int> unused;
+  for (int i = 0; i < last; ++i) {
+    Step& step = steps_[i];
+    if (step.opcode == Opcode::kInput) step.buffer = buffer_count_++;
+    if (IsLeaf(step.opcode)) continue;
+    if (unused.empty()) unused.push_back(buffer_count_++);
+    step.buffer = unused.back();
+    unused.pop_back();
+    for (int earlier = 0; earlier < i; ++earlier) {
+      if (last_use[earlier] == i && !IsLeaf(steps_[earlier].opcode)) {
+        unused.push_back(steps_[earlier].buffer);
+      }
+    }
+  }
+}
+
+const std::byte* Evaluator::Evaluate(const TileWalker& tile, std::byte* destination) {
+  const Step& last = program_.steps_.back();
+  if (IsLeaf(last.opcode)) return Expand(last, tile, destination);
+
+  const TileSize size = tile.size();
+  const int64_t count = std::max(size.count(), kBlock);
+  Operand* value = values_.data();
+  for (const Step* step = program_.steps_.data(); step != &last; ++step, ++value) {
+    if (step->opcode == Opcode::kInput) {
+      *value = Load(*step, tile, size);
+    } else if (step->opcode == Opcode::kConstant) {
+      *value = program_.constants_[step->a].operand();
+    } else {
+      *value = Compute(*step, BufferOf(*step), count, /*may_be_uniform=*/true);
+    }
+  }
+  return Compute(last, destination, count, /*may_be_uniform=*/false).data;
+}
+
+Operand Evaluator::Compute(const Step& step, std::byte* result, int64_t count,
+                           bool may_be_uniform) {
+  const Operand a = values_[step.a], b = values_[step.b];
+  const bool is_uniform = a.is_uniform() && b.is_uniform();
+  if (link_count_ == 0 && (!step.chains || is_uniform)) {
+    step.loop(a, b, result, is_uniform && may_be_uniform ? kBlock : count);
+    return {result, is_uniform ? 0 : 1};
+  }
+
+  const bool runs_through_b = link_count_ == 0 ? a.is_uniform() : a.data != nullptr;
+  if (link_count_ == 0) chain_start_ = runs_through_b ? b.data : a.data;
+  links_[link_count_++] = step.a == step.b
+                              ? Link(step.opcode)
+                              : Link(step.opcode, runs_through_b ? a : b, runs_through_b);
+  if (step.chains) return {nullptr};
+  program_.chain_loop_(chain_start_, {links_.data(), std::exchange(link_count_, 0)}, result, count);
+  return {result};
+}
+
+std::byte* Evaluator::BufferOf(const Step& step) const {
+  return scratch_ + step.buffer * program_.buffer_bytes_;
+}
+
+const std::byte* Evaluator::SourceOf(const Step& step, const TileWalker& tile) const {
+  return inputs_[step.a] + tile.offset(step.a) * step.element_bytes;
+}
+
+Operand Evaluator::Load(const Step& step, const TileWalker& tile, TileSize size) {
+  const std::byte* source = SourceOf(step, tile);
+  TileStrides strides = tile.strides(step.a);
+  if (IsWholeArray(strides, size)) return {source};
+
+  const bool is_uniform = strides.is_uniform(size);
+  Loaded& loaded = loaded_[step.a];
+  if (loaded.source != source || loaded.size.rows != size.rows ||
+      loaded.size.columns != size.columns) {
+    loaded = {source, size};
+    if (is_uniform) {
+      strides = {0, 0};
+      size = {1, kBlock};
+    }
+    step.copy(source, strides, BufferOf(step), TileStrides::Dense(size), size);
+  }
+  return {BufferOf(step), is_uniform ? 0 : 1};
+}
+
+const std::byte* Evaluator::Expand(const Step& leaf, const TileWalker& tile,
+                                   std::byte* destination) const {
+  const TileSize size = tile.size();
+  const bool is_input = leaf.opcode == Opcode::kInput;
+  const std::byte* source =
+      is_input ? SourceOf(leaf, tile) : program_.constants_[leaf.a].operand().data;
+  const TileStrides strides = is_input ? tile.strides(leaf.a) : TileStrides{0, 0};
+  if (IsWholeArray(strides, size)) return source;
+  leaf.copy(source, strides, destination, TileStrides::Dense(size), size);
+  return destination;
+}
+
+}  // namespace opserve::cpu

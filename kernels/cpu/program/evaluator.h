@@ -1,0 +1,106 @@
+// Runs a program over tiles that fit L1, a loop per instruction, so that dispatch is paid per tile.
+#pragma once
+
+#include <array>
+#include <span>
+#include <vector>
+
+#include "kernels/cpu/copy/copy_tile.h"
+#include "kernels/cpu/program/chain.h"
+#include "kernels/cpu/program/loops.h"
+#include "kernels/cpu/tiling.h"
+
+namespace opserve::cpu {
+
+// A block of equal elements, for a uniform operand.
+class UniformBlock {
+ public:
+  UniformBlock(double value, DType dtype);
+
+  Operand operand() const { return {bytes_.data(), 0}; }
+
+ private:
+  alignas(64) std::array<std::byte, kBlock * sizeof(double)> bytes_{};
+};
+
+// A program made ready for tiles of one size. Thread-safe.
+class TileProgram {
+ public:
+  // How many elements the tiles for `program` should hold at most.
+  static int64_t Capacity(const Program& program);
+
+  TileProgram(const Program& program, TileSize tile);
+
+  // Of a buffer for one tile of any of the program's values. A multiple of 64.
+  int64_t buffer_bytes() const { return buffer_bytes_; }
+  int64_t scratch_bytes() const { return buffer_count_ * buffer_bytes_; }
+  // In nanoseconds, roughly.
+  double tile_cost() const { return tile_cost_; }
+
+ private:
+  friend class Evaluator;
+
+  struct Step {
+    Opcode opcode;
+    int a, b;  // Earlier steps. For a leaf, `a` is the number of its input or constant.
+    int64_t element_bytes;
+    int buffer = 0;
+    // Whether only the next step that computes uses this one, and the two can share a chain.
+    bool chains = false;
+    Loop loop = nullptr;
+    TileCopy copy = nullptr;  // For leaves.
+  };
+
+  void FindChains(const Program& program);
+  void AssignBuffers();
+
+  std::vector<Step> steps_;
+  std::vector<UniformBlock> constants_;
+  ChainLoop chain_loop_ = BestChainLoop();
+  int64_t buffer_bytes_;
+  int buffer_count_ = 0;
+  double tile_cost_ = 20;
+};
+
+// One thread's use of a program, in one run.
+class Evaluator {
+ public:
+  // `scratch` holds the program's scratch_bytes().
+  Evaluator(const TileProgram& program, std::span<const std::byte* const> inputs,
+            std::byte* scratch)
+      : program_(program), inputs_(inputs), scratch_(scratch) {}
+
+  // The program's values in a tile whose first tensors are its inputs, as a dense array at least a
+  // block long. They are in `destination`, which has room for that, unless an input already is such
+  // an array.
+  const std::byte* Evaluate(const TileWalker& tile, std::byte* destination);
+
+ private:
+  using Step = TileProgram::Step;
+
+  // What an input's buffer holds. A broadcast input often shows the same elements to every tile.
+  struct Loaded {
+    const std::byte* source = nullptr;
+    TileSize size{};
+  };
+
+  std::byte* BufferOf(const Step& step) const;
+  const std::byte* SourceOf(const Step& step, const TileWalker& tile) const;
+  Operand Compute(const Step& step, std::byte* result, int64_t count, bool may_be_uniform);
+  Operand Load(const Step& step, const TileWalker& tile, TileSize size);
+  const std::byte* Expand(const Step& leaf, const TileWalker& tile, std::byte* destination) const;
+
+  const TileProgram& program_;
+  std::span<const std::byte* const> inputs_;
+  std::byte* scratch_;
+  std::array<Loaded, Program::kMaxInputs> loaded_;
+  // A reduction may add a cast to a program of the greatest length.
+  std::array<Operand, Program::kMaxInstructions + 1> values_;
+
+  // The chain that is being gathered. Until it runs, the value of its last link has no data.
+  const std::byte* chain_start_ = nullptr;
+  std::array<Link, Program::kMaxInstructions> links_;
+  size_t link_count_ = 0;
+};
+
+}  // namespace opserve::cpu

@@ -1,0 +1,83 @@
+#include "kernels/cpu/program/map.h"
+
+#include "kernels/cpu/copy/strided_copy.h"
+#include "kernels/cpu/program/evaluator.h"
+
+namespace opserve::cpu {
+namespace {
+
+std::unique_ptr<Kernel> CopyKernel(const KernelRequest& request, ThreadPool& pool) {
+  return MakeKernel(KernelSpec::AsOffered("copy", request),
+                    [&pool, copy = StridedCopy(request.inputs[0], request.output)](
+                        const KernelArgs& args, Stream&) {
+                      pool.ParallelFor(copy.piece_count(), copy.piece_cost(),
+                                       [&](int64_t begin, int64_t end, int) {
+                                         copy.Run(args.inputs[0], args.output, begin, end);
+                                       });
+                      return absl::OkStatus();
+                    });
+}
+
+class TiledMap {
+ public:
+  TiledMap(const Program& program, const KernelRequest& request)
+      : tiling_(LoopsOf(request), TileProgram::Capacity(program)),
+        program_(program, tiling_.tile),
+        element_bytes_(ByteSize(request.output.dtype)),
+        copy_(TileCopyFor(element_bytes_)) {}
+
+  int64_t scratch_bytes_per_worker() const {
+    return program_.buffer_bytes() + program_.scratch_bytes();
+  }
+
+  void Run(const KernelArgs& args, ThreadPool& pool) const {
+    pool.ParallelFor(
+        tiling_.tile_count(), program_.tile_cost(), [&](int64_t begin, int64_t end, int worker) {
+          RunTiles(args, begin, end, args.scratch + worker * scratch_bytes_per_worker());
+        });
+  }
+
+ private:
+  static LoopNest LoopsOf(const KernelRequest& request) {
+    std::vector<Layout> tensors = request.inputs;
+    tensors.push_back(request.output);
+    return LoopsOver(request.output.shape, request.output.AxisOrder(), tensors);
+  }
+
+  void RunTiles(const KernelArgs& args, int64_t begin, int64_t end, std::byte* scratch) const {
+    const size_t output = args.inputs.size();
+    const TileStrides strides = tiling_.strides[output];
+    Evaluator evaluator(program_, args.inputs, scratch + program_.buffer_bytes());
+    TileWalker tile(tiling_, begin);
+    for (int64_t i = begin; i < end; ++i, tile.Next()) {
+      const TileSize size = tile.size();
+      std::byte* target = args.output + tile.offset(output) * element_bytes_;
+      const bool in_place = strides.is_dense(size) && size.count() >= kBlock;
+      const std::byte* values = evaluator.Evaluate(tile, in_place ? target : scratch);
+      if (values != target) copy_(values, TileStrides::Dense(size), target, strides, size);
+    }
+  }
+
+  Tiling tiling_;
+  TileProgram program_;
+  int64_t element_bytes_;
+  TileCopy copy_;
+};
+
+}  // namespace
+
+KernelOr PrepareMap(const KernelRequest& request, ThreadPool& pool) {
+  const Program& program = std::get<prim::Map>(request.primitive).program;
+  if (program.is_identity()) return CopyKernel(request, pool);
+
+  TiledMap map(program, request);
+  KernelSpec spec = KernelSpec::AsOffered("tiled map", request);
+  spec.scratch_bytes = pool.thread_count() * map.scratch_bytes_per_worker();
+  return MakeKernel(std::move(spec),
+                    [&pool, map = std::move(map)](const KernelArgs& args, Stream&) {
+                      map.Run(args, pool);
+                      return absl::OkStatus();
+                    });
+}
+
+}  // namespace opserve::cpu

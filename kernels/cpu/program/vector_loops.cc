@@ -1,0 +1,210 @@
+#include "kernels/cpu/program/vector_loops.h"
+
+#undef HWY_TARGET_INCLUDE
+#define HWY_TARGET_INCLUDE "kernels/cpu/program/vector_loops.cc"
+#include <hwy/foreach_target.h>  // Must precede the per-target headers.
+
+#include "kernels/cpu/program/apply-inl.h"
+#include "kernels/cpu/simd-inl.h"
+
+HWY_BEFORE_NAMESPACE();
+namespace opserve::cpu::HWY_NAMESPACE {
+namespace {
+
+using enum Opcode;
+
+template <Opcode kOpcode, typename From, typename To = From>
+void VectorLoop(Operand a, Operand b, std::byte* result, int64_t count) {
+  using D = hn::ScalableTag<Wide<From>>;
+  static_assert(kBlock % kLanes<D> == 0);
+  const D d;
+  Blocks<From, To> block(a, b, result, count);
+  do {
+#pragma GCC unroll 4
+    for (int64_t i = 0; i < kBlock; i += kLanes<D>) {
+      const auto value = Apply<kOpcode>(d, LoadWide(d, block.a() + i), LoadWide(d, block.b() + i));
+      StoreNarrow(value, d, block.result() + i);
+    }
+  } while (block.Next());
+}
+
+template <typename T, Opcode... kOpcodes>
+Loop FindLoop(Opcode opcode) {
+  Loop loop = nullptr;
+  ((loop = opcode == kOpcodes ? VectorLoop<kOpcodes, T> : loop), ...);
+  return loop;
+}
+
+template <typename T>
+Loop FloatLoop(Opcode opcode) {
+  if constexpr (std::is_same_v<Wide<T>, float>) {
+    if (const Loop loop = FindLoop<T, kExp, kLog, kTanh, kSigmoid, kGelu, kErf, kSin, kCos>(opcode))
+      return loop;
+  }
+  return FindLoop<T, kNeg, kAbs, kRelu, kRelu6, kHardSwish, kSqrt, kFloor, kRound, kAdd, kSub, kMul,
+                  kDiv, kMaximum, kMinimum, kEqual, kLess, kLessEqual, kKeep>(opcode);
+}
+
+Loop SelectLoop(Opcode opcode, DType dtype) {
+  switch (dtype) {
+    case DType::kFloat16: return FloatLoop<Float16>(opcode);
+    case DType::kBFloat16: return FloatLoop<BFloat16>(opcode);
+    case DType::kFloat32: return FloatLoop<float>(opcode);
+    case DType::kFloat64: return FloatLoop<double>(opcode);
+    default: return nullptr;
+  }
+}
+
+template <typename From>
+Loop CastLoopFrom(DType to) {
+  switch (to) {
+    case DType::kFloat16: return VectorLoop<kCast, From, Float16>;
+    case DType::kBFloat16: return VectorLoop<kCast, From, BFloat16>;
+    case DType::kFloat32: return VectorLoop<kCast, From, float>;
+    default: return nullptr;
+  }
+}
+
+Loop SelectCastLoop(DType from, DType to) {
+  switch (from) {
+    case DType::kFloat16: return CastLoopFrom<Float16>(to);
+    case DType::kBFloat16: return CastLoopFrom<BFloat16>(to);
+    case DType::kFloat32: return CastLoopFrom<float>(to);
+    default: return nullptr;
+  }
+}
+
+// The value that changes no other.
+template <Opcode kOpcode, typename D>
+HWY_INLINE hn::Vec<D> Neutral(D d) {
+  if constexpr (kOpcode == kAdd) return hn::Zero(d);
+  if constexpr (kOpcode == kMul) return hn::Set(d, 1);
+  if constexpr (kOpcode == kMaximum) return hn::Neg(hn::Inf(d));
+  if constexpr (kOpcode == kMinimum) return hn::Inf(d);
+}
+
+template <Opcode kOpcode, typename D>
+HWY_INLINE hn::TFromD<D> FoldLanes(D /*d*/, hn::Vec<D> v) {
+  if constexpr (kLanes<D> == 1) {
+    return hn::GetLane(v);
+  } else {
+    const hn::Half<D> half;
+    return FoldLanes<kOpcode>(half,
+                              Apply<kOpcode>(half, hn::LowerHalf(half, v), hn::UpperHalf(half, v)));
+  }
+}
+
+// Combines `count` whole vectors that lie `stride` apart, in four chains to hide the latency.
+template <Opcode kOpcode, typename D, typename T>
+HWY_INLINE hn::Vec<D> FoldVectors(D d, const T* from, int64_t stride, int64_t count) {
+  hn::Vec<D> a = Neutral<kOpcode>(d);
+  if (count >= 4) {
+    hn::Vec<D> b = a, c = a, e = a;
+    for (; count >= 4; count -= 4, from += 4 * stride) {
+      a = Apply<kOpcode>(d, a, hn::LoadU(d, from));
+      b = Apply<kOpcode>(d, b, hn::LoadU(d, from + stride));
+      c = Apply<kOpcode>(d, c, hn::LoadU(d, from + 2 * stride));
+      e = Apply<kOpcode>(d, e, hn::LoadU(d, from + 3 * stride));
+    }
+    a = Apply<kOpcode>(d, Apply<kOpcode>(d, a, b), Apply<kOpcode>(d, c, e));
+  }
+  for (; count > 0; --count, from += stride) a = Apply<kOpcode>(d, a, hn::LoadU(d, from));
+  return a;
+}
+
+template <typename T, Opcode kOpcode>
+void FoldEachRow(const std::byte* values, int64_t rows, int64_t columns, std::byte* result) {
+  using D = hn::ScalableTag<T>;
+  const D d;
+  const T* row = reinterpret_cast<const T*>(values);
+  const T* end = row + rows * columns;
+  const int64_t vectors = columns / kLanes<D>, rest = columns % kLanes<D>;
+  const auto in_rest = hn::FirstN(d, rest);
+  for (int64_t r = 0; r < rows; ++r, row += columns) {
+    auto total = FoldVectors<kOpcode>(d, row, kLanes<D>, vectors);
+    if (rest > 0) {
+      const auto tail = LoadWideBefore(d, row + columns - rest, end);
+      total = Apply<kOpcode>(d, total, hn::IfThenElse(in_rest, tail, Neutral<kOpcode>(d)));
+    }
+    reinterpret_cast<T*>(result)[r] = FoldLanes<kOpcode>(d, total);
+  }
+}
+
+// Lanes past the last column read into the next row, and land in the slack of `result`.
+template <typename T, Opcode kOpcode>
+void FoldEachColumn(const std::byte* values, int64_t rows, int64_t columns, std::byte* result) {
+  using D = hn::ScalableTag<T>;
+  const D d;
+  const T* first = reinterpret_cast<const T*>(values);
+  const T* end = first + rows * columns;
+  constexpr int kVectors = 8;
+  int64_t i = 0;
+  // A few long rows are read in runs, with a chain for each vector of the run.
+  for (; rows <= 32 && i + kVectors * kLanes<D> <= columns; i += kVectors * kLanes<D>) {
+    hn::Vec<D> totals[kVectors];
+    OPSERVE_UNROLL
+    for (auto& total : totals) total = Neutral<kOpcode>(d);
+    for (const T* run = first + i; run < end; run += columns) {
+      OPSERVE_UNROLL
+      for (int v = 0; v < kVectors; ++v)
+        totals[v] = Apply<kOpcode>(d, totals[v], hn::LoadU(d, run + v * kLanes<D>));
+    }
+    OPSERVE_UNROLL
+    for (int v = 0; v < kVectors; ++v)
+      hn::StoreU(totals[v], d, reinterpret_cast<T*>(result) + i + v * kLanes<D>);
+  }
+  for (; i < columns; i += kLanes<D>) {
+    int64_t whole = rows;  // The rows in which a whole vector ends inside the matrix.
+    while (whole > 0 && (whole - 1) * columns + i + kLanes<D> > rows * columns) --whole;
+    auto total = FoldVectors<kOpcode>(d, first + i, columns, whole);
+    for (int64_t r = whole; r < rows; ++r) {
+      total = Apply<kOpcode>(d, total, LoadWideBefore(d, first + r * columns + i, end));
+    }
+    hn::StoreU(total, d, reinterpret_cast<T*>(result) + i);
+  }
+}
+
+template <typename T>
+Folds FloatFolds(Opcode opcode) {
+  switch (opcode) {
+    case kAdd: return {FoldEachRow<T, kAdd>, FoldEachColumn<T, kAdd>};
+    case kMul: return {FoldEachRow<T, kMul>, FoldEachColumn<T, kMul>};
+    case kMaximum: return {FoldEachRow<T, kMaximum>, FoldEachColumn<T, kMaximum>};
+    case kMinimum: return {FoldEachRow<T, kMinimum>, FoldEachColumn<T, kMinimum>};
+    default: return {};
+  }
+}
+
+Folds SelectFolds(Opcode opcode, DType dtype) {
+  switch (dtype) {
+    case DType::kFloat32: return FloatFolds<float>(opcode);
+    case DType::kFloat64: return FloatFolds<double>(opcode);
+    default: return {};
+  }
+}
+
+}  // namespace
+}  // namespace opserve::cpu::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#if HWY_ONCE
+namespace opserve::cpu {
+
+HWY_EXPORT(SelectLoop);
+HWY_EXPORT(SelectCastLoop);
+HWY_EXPORT(SelectFolds);
+
+Loop VectorLoopFor(Opcode opcode, DType dtype) {
+  return HWY_DYNAMIC_DISPATCH(SelectLoop)(opcode, dtype);
+}
+
+Loop VectorCastLoopFor(DType from, DType to) {
+  return HWY_DYNAMIC_DISPATCH(SelectCastLoop)(from, to);
+}
+
+Folds VectorFoldsFor(Opcode opcode, DType dtype) {
+  return HWY_DYNAMIC_DISPATCH(SelectFolds)(opcode, dtype);
+}
+
+}  // namespace opserve::cpu
+#endif

@@ -1,0 +1,12 @@
+// The Highway loops, which cover most work on floats. Each function gives null for the rest.
+#pragma once
+
+#include "kernels/cpu/program/loops.h"
+
+namespace opserve::cpu {
+
+Loop VectorLoopFor(Opcode opcode, DType dtype);
+Loop VectorCastLoopFor(DType from, DType to);
+Folds VectorFoldsFor(Opcode opcode, DType dtype);
+
+}  // namespace opserve::cpu

@@ -1,0 +1,236 @@
+#include "kernels/diagnosis/error_bound.h"
+
+#include <algorithm>
+#include <cmath>
+#include <limits>
+
+namespace opserve::diagnosis {
+namespace {
+
+constexpr DType kSlack = DType::kFloat64;
+// Winograd's guard admits an output whose terms are 16 times below its tile's, under weak taps.
+constexpr double kOwnTermsMargin = 256;
+
+absl::StatusOr<Tensor> Zeros(const Dims& shape, const Oracle& oracle) {
+  ASSIGN_OR_RETURN(Tensor zeros, Tensor::Allocate({kSlack, shape}, oracle.host()));
+  std::ranges::fill(zeros.elements<double>(), 0);
+  return zeros;
+}
+
+// A program on given inputs, taken apart so that any instruction's result can be seen or changed.
+class Dissection {
+ public:
+  // The result of `instruction` becomes `result * factor + shift`.
+  struct Nudge {
+    int instruction = -1;
+    double factor = 1, shift = 0;
+  };
+
+  Dissection(const Program& program, std::span<const Tensor> inputs, Dims domain,
+             const Oracle& oracle)
+      : program_(program), inputs_(inputs), domain_(std::move(domain)), oracle_(oracle) {}
+
+  int last() const { return static_cast<int>(program_.instructions.size()) - 1; }
+
+  // As float64, over the whole domain.
+  absl::StatusOr<Tensor> ResultOf(int instruction, const Nudge& nudge) const {
+    Builder b;
+    std::vector<Value> results;
+    for (const auto& [opcode, dtype, x, y, constant] : program_.instructions) {
+      Value result = opcode == Opcode::kInput      ? b.Constant(inputs_[x])
+                     : opcode == Opcode::kConstant ? b.Scalar(dtype, constant)
+                     : opcode == Opcode::kCast     ? b.Cast(results[x], dtype)
+                     : OperandCount(opcode) == 1   ? b.Unary(opcode, results[x])
+                                                   : b.Binary(opcode, results[x], results[y]);
+      if (std::ssize(results) == nudge.instruction) {
+        result = b.Binary(Opcode::kMul, b.Cast(result, kSlack), b.Scalar(kSlack, nudge.factor));
+        result = b.Cast(b.Binary(Opcode::kAdd, result, b.Scalar(kSlack, nudge.shift)), dtype);
+      }
+      results.push_back(result);
+    }
+    const Value wanted = b.ExpandRank(b.Cast(results[instruction], kSlack), std::ssize(domain_));
+    return oracle_.Evaluate(b, b.Broadcast(wanted, domain_));
+  }
+
+  absl::StatusOr<Tensor> Slack() const {
+    ASSIGN_OR_RETURN(const Tensor result, ResultOf(last(), {}));
+    ASSIGN_OR_RETURN(Tensor slack, Zeros(domain_, oracle_));
+    for (int i = 0; i <= last(); ++i) {
+      if (IsApproximate(program_.instructions[i])) RETURN_IF_ERROR(AddEffectOf(i, result, slack));
+    }
+    return slack;
+  }
+
+ private:
+  // How far the program's result moves when an approximation is at either end of its range.
+  absl::Status AddEffectOf(int index, const Tensor& result, const Tensor& slack) const {
+    const auto& [opcode, dtype, x, y, constant] = program_.instructions[index];
+    // Near their zeros, these are only as good as they are elsewhere.
+    const bool is_absolute = opcode == Opcode::kGelu || opcode == Opcode::kHardSwish ||
+                             opcode == Opcode::kSin || opcode == Opcode::kCos;
+    const double relative = ApproximationError(dtype);
+    const double absolute =
+        Underflow(dtype) + (is_absolute ? ApproximationError(AccumulatorOf(dtype)) : 0);
+    for (const Nudge& nudge : {Nudge{index, 1 + relative}, Nudge{index, 1 - relative},
+                               Nudge{index, 1, absolute}, Nudge{index, 1, -absolute}}) {
+      ASSIGN_OR_RETURN(const Tensor moved, ResultOf(last(), nudge));
+      const double *from = result.elements<double>().data(), *to = moved.elements<double>().data();
+      for (double& each : slack.elements<double>()) each += Gap(*from++, *to++);
+    }
+    return absl::OkStatus();
+  }
+
+  const Program& program_;
+  const std::span<const Tensor> inputs_;
+  const Dims domain_;
+  const Oracle& oracle_;
+};
+
+absl::StatusOr<Tensor> SlackOfReduce(const prim::Reduce& reduce, std::span<const Tensor> inputs,
+                                     double spread, const Oracle& oracle) {
+  using enum prim::Reduction;
+  const Dissection producer(reduce.producer, inputs, reduce.domain, oracle);
+  ASSIGN_OR_RETURN(const Tensor terms, producer.ResultOf(producer.last(), {}));
+  ASSIGN_OR_RETURN(const Tensor of_terms, producer.Slack());
+  Builder b;
+  const Value size = b.Unary(Opcode::kAbs, b.Constant(terms)), slack = b.Constant(of_terms);
+  if (reduce.reduction == kMin || reduce.reduction == kMax) {
+    return oracle.Evaluate(b, b.Reduce(kMax, slack, reduce.axes));
+  }
+  // With a NaN or an infinity among its terms, the result has to be the reference's.
+  for (double& term : terms.elements<double>()) term = std::isfinite(term) ? term : 0;
+  if (reduce.reduction == kProd) {
+    const Value largest = b.Reduce(kProd, b.Binary(Opcode::kAdd, size, slack), reduce.axes);
+    return oracle.Evaluate(b, b.Binary(Opcode::kSub, largest, b.Reduce(kProd, size, reduce.axes)));
+  }
+  const Value rounding = b.Binary(Opcode::kMul, size, b.Scalar(kSlack, spread));
+  return oracle.Evaluate(
+      b, b.Reduce(reduce.reduction, b.Binary(Opcode::kAdd, rounding, slack), reduce.axes));
+}
+
+// The primitive on the magnitudes of its inputs, where nothing cancels.
+absl::StatusOr<Tensor> MagnitudesOf(Primitive primitive, std::span<const Tensor> inputs,
+                                    const Dims& shape, const Oracle& oracle) {
+  if (Epilogue* epilogue = EpilogueOf(primitive)) epilogue->activation = Activation::kNone;
+  Builder b;
+  std::vector<Value> values;
+  for (const Tensor& input : inputs) {
+    const bool is_offsets = Is<prim::DeformConv>(primitive) && values.size() == 2;
+    const Value wide = b.Cast(b.Constant(input), kSlack);
+    values.push_back(is_offsets ? wide : b.Unary(Opcode::kAbs, wide));
+  }
+  return oracle.Evaluate(b, b.Add(std::move(primitive), std::move(values), {kSlack, shape}));
+}
+
+bool AddsTerms(const Primitive& primitive) {
+  if (const auto* reduce = std::get_if<prim::Reduce>(&primitive)) {
+    return reduce->reduction == prim::Reduction::kSum ||
+           reduce->reduction == prim::Reduction::kMean;
+  }
+  const auto* pool = std::get_if<prim::Pool>(&primitive);
+  return pool != nullptr ? pool->pooling != prim::Pooling::kMax
+                         : Is<prim::Conv, prim::MatMul>(primitive);
+}
+
+// Before a mean divides them.
+absl::StatusOr<Tensor> SumsOfMagnitudes(Primitive primitive, std::span<const Tensor> inputs,
+                                        const Dims& shape, const Oracle& oracle) {
+  if (const auto* reduce = std::get_if<prim::Reduce>(&primitive)) {
+    const Dissection producer(reduce->producer, inputs, reduce->domain, oracle);
+    ASSIGN_OR_RETURN(const Tensor terms, producer.ResultOf(producer.last(), {}));
+    Builder b;
+    const Value sizes = b.Unary(Opcode::kAbs, b.Constant(terms));
+    return oracle.Evaluate(b, b.Reduce(prim::Reduction::kSum, sizes, reduce->axes));
+  }
+  if (auto* pool = std::get_if<prim::Pool>(&primitive)) {
+    pool->pooling = prim::Pooling::kSumOverDivisor;
+    pool->divisor = 1;
+  }
+  return MagnitudesOf(std::move(primitive), inputs, shape, oracle);
+}
+
+}  // namespace
+
+absl::StatusOr<Tensor> SlackOf(const Step& step, std::span<const Tensor> inputs,
+                               const Liberties& liberties, const Oracle& oracle) {
+  const Primitive& primitive = *step.primitive;
+  const Layout& output = step.output.layout;
+  const double spread = SumErrorOf(step, output.dtype, liberties).spread;
+  if (const auto* map = std::get_if<prim::Map>(&primitive)) {
+    return Dissection(map->program, inputs, output.shape, oracle).Slack();
+  }
+  if (const auto* reduce = std::get_if<prim::Reduce>(&primitive)) {
+    return SlackOfReduce(*reduce, inputs, spread, oracle);
+  }
+  if (spread == 0) return Zeros(output.shape, oracle);
+
+  ASSIGN_OR_RETURN(Tensor slack, MagnitudesOf(primitive, inputs, output.shape, oracle));
+  const bool is_product = EpilogueOf(primitive) != nullptr;
+  const double peak = PeakOf(slack);
+  // In whatever order it is added, a NaN or an infinity gives the same sum.
+  for (double& each : slack.elements<double>()) {
+    each = std::isfinite(each) ? spread * (is_product ? peak : each) : 0;
+  }
+  return slack;
+}
+
+absl::StatusOr<Tensor> WindowSlackOf(const Step& step, std::span<const Tensor> inputs,
+                                     const Liberties& liberties, const Oracle& oracle) {
+  using enum prim::Reduction;
+  Builder b;
+  std::vector<Value> sizes;
+  for (const Tensor& input : inputs) {
+    sizes.push_back(b.Unary(Opcode::kAbs, b.Cast(b.Constant(input), kSlack)));
+  }
+  const TensorType x = b.type(sizes[0]), weight = b.type(sizes[1]);
+  const auto* conv = std::get_if<prim::Conv>(&*step.primitive);
+  if (conv == nullptr) {
+    sizes[0] = b.Reduce(kMax, sizes[0], {x.rank() - 1});
+    sizes[1] = b.Reduce(kSum, sizes[1], {x.rank() - 2});
+  } else {
+    Dims grouped = x.WithDim(1, conv->groups).shape, filter_axes = Iota(weight.rank());
+    grouped.insert(grouped.begin() + 2, weight.dim(1));
+    filter_axes.erase(filter_axes.begin());
+    sizes[0] = b.Reshape(b.Reduce(kMax, b.Reshape(sizes[0], grouped), {2}),
+                         x.WithDim(1, conv->groups).shape);
+    sizes[1] = b.Broadcast(b.Reduce(kSum, sizes[1], filter_axes), weight.WithDim(1, 1).shape);
+  }
+  Primitive primitive = *step.primitive;
+  EpilogueOf(primitive)->activation = Activation::kNone;
+  const Layout& output = step.output.layout;
+  const Value largest = b.Add(primitive, std::move(sizes), {kSlack, output.shape});
+  ASSIGN_OR_RETURN(Tensor slack, oracle.Evaluate(b, largest));
+  ASSIGN_OR_RETURN(const Tensor sums, MagnitudesOf(primitive, inputs, output.shape, oracle));
+
+  const double spread = SumErrorOf(step, output.dtype, liberties).spread;
+  const double last_place = 2 * UnitRoundoff(output.dtype);
+  const double* own = sums.elements<double>().data();
+  for (double& each : slack.elements<double>()) {
+    each = std::min((spread + last_place) * each, (kOwnTermsMargin * spread + last_place) * *own++);
+  }
+  return slack;
+}
+
+absl::StatusOr<Tensor> WithoutOverflows(const Step& step, std::span<const Tensor> inputs,
+                                        const Tensor& got, const Tensor& want,
+                                        const Oracle& oracle) {
+  if (AccumulatorOf(want.dtype()) != DType::kFloat32 || !AddsTerms(*step.primitive)) return got;
+  ASSIGN_OR_RETURN(const Tensor sums,
+                   SumsOfMagnitudes(*step.primitive, inputs, want.shape(), oracle));
+  // A ReLU makes a number of an infinity.
+  const Epilogue* epilogue = EpilogueOf(*step.primitive);
+  const bool is_activated = epilogue != nullptr && epilogue->activation != Activation::kNone;
+  const std::vector<double> wanted = want.ToValues();
+  std::vector<double> values = got.ToValues();
+  for (size_t i = 0; i < values.size(); ++i) {
+    const double sum = sums.elements<double>()[i];
+    const bool may_overflow = std::isfinite(sum) && sum > std::numeric_limits<float>::max();
+    const bool is_clamped = is_activated && (values[i] == 0 || values[i] == 6);
+    if (may_overflow && (is_clamped || !std::isfinite(values[i]) || !std::isfinite(wanted[i]))) {
+      values[i] = wanted[i];
+    }
+  }
+  return Tensor::FromValues(got.type(), values, oracle.host());
+}
+
+}  // namespace opserve::diagnosis

@@ -1,0 +1,112 @@
+// The one way to compute. An eager op is a network of one node, so both modes share every step.
+#pragma once
+
+#include <chrono>
+#include <functional>
+#include <map>
+#include <memory>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "kernels/compiler/compile.h"
+#include "kernels/runtime/execution_slot.h"
+#include "kernels/runtime/lru_cache.h"
+
+namespace opserve {
+
+class LanePool;
+class PlanCache;
+
+struct EngineConfig {
+  // From the most preferred to the reference, which is last. Each falls back on those after it.
+  std::vector<std::unique_ptr<Backend>> backends;
+  // By name, why each other back end is not among them.
+  std::map<std::string, std::string, std::less<>> unavailable;
+  int64_t max_queue = 256;  // Per back end.
+  std::chrono::milliseconds queue_timeout = std::chrono::minutes(10);
+  // How long the steps of one run may take, not counting the time for which it is suspended.
+  std::chrono::milliseconds run_timeout = std::chrono::hours(1);
+  int64_t max_step_work = int64_t{1} << 43;  // See step_work.h.
+  int64_t plan_cache_bytes = int64_t{1} << 30;
+};
+
+struct CompiledPlan {
+  std::shared_ptr<const Plan> plan;
+  // Where shapes depend on data, the plans that ran before it.
+  std::vector<std::shared_ptr<const Plan>> earlier_stages;
+  const Backend* backend;
+  Precision precision;  // What really applies: the host has no TF32.
+  bool was_cached;
+
+  std::vector<const Plan*> Stages() const;
+};
+
+struct RunResult {
+  std::vector<Tensor> outputs;  // In the network's order, on any device.
+  CompiledPlan compiled;
+  double compute_ms = 0;  // From inputs on the device to outputs there, less any suspension.
+};
+
+// Makes the plan that runs in place of a stage's own, so as to watch its steps.
+using Instrument = std::function<absl::StatusOr<Plan>(const Plan&)>;
+
+// Thread-safe. It outlives the networks that it has run, and the tensors on its devices.
+class Engine {
+ public:
+  static constexpr size_t kMaxEagerOps = 1024;
+  static constexpr size_t kMaxLargeEagerOps = 16;  // With long attributes, or very many inputs.
+  static constexpr size_t kMaxStages = Network::kMaxLaterStages;
+
+  explicit Engine(EngineConfig config);
+  ~Engine();
+
+  const EngineConfig& config() const { return config_; }
+  const Counters& counters() const { return counters_; }
+  const PlanCache& plans() const { return *plans_; }
+  int64_t queue_length() const;
+
+  const Backend& reference() const { return *config_.backends.back(); }
+  // An empty name or "auto" is the most preferred one.
+  absl::StatusOr<const Backend*> FindBackend(std::string_view name) const;
+
+  // `inputs` are in the network's order. Callers that miss on one key together compile it once.
+  // Fails if shapes depend on data: only a run gives those plans.
+  absl::StatusOr<CompiledPlan> GetPlan(const Network& network, std::span<const TensorType> inputs,
+                                       const RunOptions& options,
+                                       const Interruption& interruption = {});
+
+  // These block until the work is done. Inputs may be on any device. An instrumented run is slow,
+  // so it takes a lane of the reference, and keeps no other request waiting.
+  absl::StatusOr<RunResult> Run(const Network& network, std::vector<Tensor> inputs,
+                                const RunOptions& options, RunControl control = {},
+                                const Instrument& instrument = nullptr);
+  absl::StatusOr<RunResult> RunOp(const std::string& op, const Attrs& attrs,
+                                  std::vector<Tensor> inputs, const RunOptions& options,
+                                  RunControl control = {}, size_t output_count = 0);
+
+ private:
+  struct Station {
+    Target target;
+    std::unique_ptr<LanePool> lanes;
+  };
+
+  // All of a CompiledPlan but the plans.
+  absl::StatusOr<CompiledPlan> Begin(const Network& network, size_t input_count,
+                                     const RunOptions& options) const;
+  // Sets `compiled.plan` to that of the next stage.
+  absl::Status Advance(CompiledPlan& compiled, const Network& network,
+                       std::span<const TensorType> inputs, const Progress& progress,
+                       const RunOptions& options, const Interruption& interruption);
+  // Runs `result.compiled.plan`. The inputs are left on its device.
+  absl::Status RunStage(std::vector<Tensor>& inputs, RunControl& control,
+                        const Instrument& instrument, RunResult& result);
+
+  const EngineConfig config_;
+  Counters counters_;
+  std::map<const Backend*, Station> stations_;
+  std::shared_ptr<PlanCache> plans_;
+  LruCache<const Network> eager_ops_{kMaxEagerOps}, large_eager_ops_{kMaxLargeEagerOps};
+};
+
+}  // namespace opserve

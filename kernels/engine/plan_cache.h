@@ -1,0 +1,79 @@
+// The plans of all networks, within one budget of bytes.
+#pragma once
+
+#include <absl/functional/function_ref.h>
+
+#include <condition_variable>
+#include <list>
+#include <map>
+#include <memory>
+#include <mutex>
+#include <set>
+#include <string>
+#include <string_view>
+
+#include "kernels/compiler/network.h"
+#include "kernels/runtime/request_context.h"
+
+namespace opserve {
+
+// The least recently used plan goes first, and a network's plans go when it dies. A plan lives on
+// for those who hold it. Thread-safe, and owned through a shared_ptr.
+class PlanCache : public std::enable_shared_from_this<PlanCache> {
+ public:
+  struct Key {
+    const Network* network;
+    // Later stages have room of their own, or a long run would evict its own plans.
+    bool is_later_stage;
+    std::string_view text;
+
+    auto operator<=>(const Key&) const = default;
+  };
+
+  struct Usage {
+    int64_t plans = 0, bytes = 0;
+  };
+
+  explicit PlanCache(int64_t limit_bytes) : limit_bytes_(limit_bytes) {}
+
+  // Callers that miss on one key together compile it once. An error is not kept.
+  absl::StatusOr<std::shared_ptr<const Plan>> GetOrCompile(
+      const Key& key, const Interruption& interruption,
+      absl::FunctionRef<absl::StatusOr<Plan>()> compile);
+
+  // Drops plans whose folded constants take `bytes` of their device's memory, if there are such.
+  void DropFolded(int64_t bytes);
+
+  Usage usage() const;
+
+ private:
+  struct Entry {
+    Key key;  // Its text is a view of `text`.
+    std::string text;
+    std::shared_ptr<const Plan> plan;
+    int64_t bytes = 0;         // Outside any device's budget. An estimate.
+    int64_t folded_bytes = 0;  // Inside one. Other plans of the network may share them.
+    uint64_t last_use = 0;
+  };
+  using Entries = std::list<Entry>;
+
+  static void Weigh(Entry& entry);
+  void Add(const Key& key, std::shared_ptr<const Plan> plan);
+  void Forget(const Network* network);
+  // These need `mutex_`. The caller destroys `dropped` once it has released that.
+  void Drop(Entries::iterator entry, Entries& dropped);
+  void TrimNetwork(const Key& newest, Entries& dropped);
+
+  const int64_t limit_bytes_;
+
+  mutable std::mutex mutex_;
+  Entries entries_;  // The least recently used first.
+  std::map<Key, Entries::iterator> index_;
+  std::set<const Network*> watched_;
+  std::set<Key> compiling_;
+  std::condition_variable compiled_;
+  int64_t bytes_ = 0;
+  uint64_t uses_ = 0;
+};
+
+}  // namespace opserve

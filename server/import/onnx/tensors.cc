@@ -1,0 +1,165 @@
+#include "server/import/onnx/tensors.h"
+
+#include <absl/strings/ascii.h>
+#include <absl/strings/numbers.h>
+
+#include <algorithm>
+#include <bit>
+#include <filesystem>
+
+#include "kernels/ops/onnx/dtypes.h"
+#include "server/import/onnx/model_file.h"
+
+namespace opserve::onnx_import {
+namespace {
+
+using Proto = onnx::TensorProto;
+
+static_assert(std::endian::native == std::endian::little, "ONNX's bytes are used as they are");
+
+absl::StatusOr<TensorType> TypeOf(int number,
+                                  const google::protobuf::RepeatedField<int64_t>& dims) {
+  const std::optional<DType> dtype = onnx_ops::DTypeNumbered(number);
+  if (!dtype) return Error(Reason::kInvalidFile, "it cannot be {}", ElementTypeName(number));
+  TensorType type{*dtype, {dims.begin(), dims.end()}};
+  RETURN_IF_ERROR(ValidateType(type));
+  return type;
+}
+
+absl::StatusOr<ByteSource> FindFile(const std::string& location, const Source& source) {
+  const auto file = source.files.find(location);
+  if (file != source.files.end()) return file->second;
+  if (source.find_file) return source.find_file(location);
+  return Error(Reason::kInvalidFile, "its external data {:?} was not sent", location);
+}
+
+struct Extent {
+  ByteSource file;
+  int64_t offset, size;
+};
+
+absl::StatusOr<Extent> ExternalBytes(const Proto& proto, uint64_t needed, const Source& source) {
+  std::string location;
+  bool is_in_model = false;
+  uint64_t offset = 0, length = 0;
+  for (const onnx::StringStringEntryProto& entry : proto.external_data()) {
+    if (entry.key() == "location") location = entry.value();
+    is_in_model |= entry.key() == kInModelFile;
+    uint64_t* number = entry.key() == "offset"   ? &offset
+                       : entry.key() == "length" ? &length
+                                                 : nullptr;
+    if (number != nullptr && !absl::SimpleAtoi(entry.value(), number)) {
+      return Error(Reason::kInvalidFile, "the {} of its external data is {:?}, not a byte count",
+                   entry.key(), entry.value());
+    }
+  }
+  const std::filesystem::path path = location;
+  if (path.is_absolute() || std::ranges::count(path, "..") > 0) {
+    return Error(Reason::kInvalidFile, "its external data {:?} lies outside the model's folder",
+                 location);
+  }
+  ASSIGN_OR_RETURN(ByteSource file, is_in_model ? source.model : FindFile(location, source));
+  const auto size = static_cast<uint64_t>(file.size());
+  if (length == 0) length = needed;
+  if (offset > size || length > size - offset) {
+    return Error(
+        Reason::kInvalidFile,
+        "its external data {:?} is cut off: it has {} bytes, and {} are needed from byte {}",
+        location, size, length, offset);
+  }
+  return Extent{std::move(file), static_cast<int64_t>(offset), static_cast<int64_t>(length)};
+}
+
+absl::StatusOr<Tensor> FromBytes(const TensorType& type, const Extent& bytes,
+                                 const Source& source) {
+  if (bytes.size != type.byte_size()) {
+    return Error(Reason::kInvalidFile, "{} needs {} bytes, got {}", type, type.byte_size(),
+                 bytes.size);
+  }
+  ASSIGN_OR_RETURN(Tensor tensor, source.allocate(type));
+  RETURN_IF_ERROR(bytes.file.Read(bytes.offset, {tensor.data(), static_cast<size_t>(bytes.size)}));
+  if (type.dtype == DType::kBool) {
+    for (uint8_t& byte : tensor.elements<uint8_t>()) byte = byte != 0;
+  }
+  return tensor;
+}
+
+// A narrow element lies in the low bits of a wider number.
+template <typename T>
+absl::StatusOr<Tensor> FromNumbers(const TensorType& type,
+                                   const google::protobuf::RepeatedField<T>& numbers,
+                                   const Source& source) {
+  if (numbers.size() != type.element_count()) {
+    return Error(Reason::kInvalidFile, "{} needs {} values, got {}", type, type.element_count(),
+                 numbers.size());
+  }
+  ASSIGN_OR_RETURN(Tensor tensor, source.allocate(type));
+  std::byte* next = tensor.data();
+  for (T number : numbers) {
+    if (type.dtype == DType::kBool) number = number != 0;
+    next = std::copy_n(reinterpret_cast<const std::byte*>(&number), ByteSize(type.dtype), next);
+  }
+  return tensor;
+}
+
+}  // namespace
+
+std::string ElementTypeName(int64_t number) {
+  if (number < 0 || number > Proto::DataType_MAX) return fmt::format("element type {}", number);
+  return absl::AsciiStrToLower(Proto::DataType_Name(static_cast<int>(number)));
+}
+
+int64_t ByteSizeOf(const Proto& proto) {
+  const absl::StatusOr<TensorType> type = TypeOf(proto.data_type(), proto.dims());
+  return type.ok() ? type->byte_size() : 0;
+}
+
+absl::StatusOr<Tensor> ReadTensor(const Proto& proto, const Source& source) {
+  ASSIGN_OR_RETURN(const TensorType type, TypeOf(proto.data_type(), proto.dims()));
+  if (proto.has_segment()) return Error(Reason::kInvalidFile, "it is only a segment of a tensor");
+  if (proto.data_location() == Proto::EXTERNAL) {
+    ASSIGN_OR_RETURN(const Extent bytes, ExternalBytes(proto, type.byte_size(), source));
+    return FromBytes(type, bytes, source);
+  }
+  if (const std::string_view raw = proto.raw_data(); !raw.empty()) {
+    return FromBytes(type, {raw, 0, std::ssize(raw)}, source);
+  }
+  switch (type.dtype) {
+    case DType::kFloat32: return FromNumbers(type, proto.float_data(), source);
+    case DType::kFloat64: return FromNumbers(type, proto.double_data(), source);
+    case DType::kInt64: return FromNumbers(type, proto.int64_data(), source);
+    case DType::kUint32:
+    case DType::kUint64: return FromNumbers(type, proto.uint64_data(), source);
+    default: return FromNumbers(type, proto.int32_data(), source);
+  }
+}
+
+absl::StatusOr<Tensor> ReadTensor(const onnx::SparseTensorProto& proto, const Source& source) {
+  ASSIGN_OR_RETURN(const TensorType type, TypeOf(proto.values().data_type(), proto.dims()));
+  ASSIGN_OR_RETURN(const Tensor values, ReadTensor(proto.values(), source));
+  ASSIGN_OR_RETURN(const Tensor indices, ReadTensor(proto.indices(), source));
+  const int64_t count = values.type().element_count(), width = ByteSize(type.dtype);
+  const bool is_flat = indices.shape() == Dims{count};
+  if (indices.dtype() != DType::kInt64 ||
+      (!is_flat && indices.shape() != Dims{count, type.rank()})) {
+    return Error(Reason::kInvalidFile, "its indices must be int64[{0}] or int64[{0},{1}], got {2}",
+                 count, type.rank(), indices.type());
+  }
+  ASSIGN_OR_RETURN(Tensor dense, source.allocate(type));
+  std::fill_n(dense.data(), type.byte_size(), std::byte{0});
+  const Dims sizes = is_flat ? Dims{type.element_count()} : type.shape;
+  const int64_t* index = indices.elements<int64_t>().data();
+  for (int64_t i = 0; i < count; ++i) {
+    int64_t position = 0;
+    for (const int64_t size : sizes) {
+      if (*index < 0 || *index >= size) {
+        return Error(Reason::kInvalidFile, "its index {} lies outside {}", *index, type);
+      }
+      position = position * size + *index++;
+    }
+    std::copy_n(values.data() + i * width, width, dense.data() + position * width);
+  }
+  return dense;
+}
+
+}  // namespace opserve::onnx_import

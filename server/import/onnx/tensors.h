@@ -1,0 +1,22 @@
+// ONNX's element types, and its tensors in every form of storage.
+#pragma once
+
+#include <onnx/onnx_pb.h>
+
+#include <string>
+
+#include "server/import/onnx/source.h"
+
+namespace opserve::onnx_import {
+
+// "float8e4m3fn", also for what is no dtype of ours.
+std::string ElementTypeName(int64_t number);
+
+// 0 if its type is not valid.
+int64_t ByteSizeOf(const onnx::TensorProto& proto);
+
+absl::StatusOr<Tensor> ReadTensor(const onnx::TensorProto& proto, const Source& source);
+// Gives it dense.
+absl::StatusOr<Tensor> ReadTensor(const onnx::SparseTensorProto& proto, const Source& source);
+
+}  // namespace opserve::onnx_import

@@ -1,0 +1,289 @@
+#include "server/import/onnx/translator.h"
+
+#include <algorithm>
+
+#include "server/import/onnx/function_ops.h"
+#include "server/import/onnx/rewrites.h"
+
+namespace opserve::onnx_import {
+namespace {
+
+using Kind = Refusals::Kind;
+using Registry = onnx::OpSchemaRegistry;
+
+// An op of an older opset is taken only if it had not changed by this one.
+constexpr int kOldestOpset = 6;
+
+// A few lines of functions that call each other could otherwise fill the server's memory.
+constexpr int kMaxDepth = 64;
+constexpr int64_t kMaxNodes = 200'000;
+constexpr int64_t kMaxNodeBytes = int64_t{64} << 20;
+
+std::string_view Domain(std::string_view spelling) { return spelling == "ai.onnx" ? "" : spelling; }
+
+// 0 for a domain that libonnx does not know.
+int NewestOpset(std::string_view domain) {
+  const auto& ranges = Registry::DomainToVersionRange::Instance().Map();
+  const auto found = ranges.find(std::string(domain));
+  return found == ranges.end() ? 0 : found->second.second;
+}
+
+std::string NameOf(const onnx::NodeProto& proto) {
+  const std::string_view domain = Domain(proto.domain());
+  return Printable(fmt::format("{}{}{}", domain, domain.empty() ? "" : ".", proto.op_type()));
+}
+
+bool IsFromMmcv(const onnx::NodeProto& proto) {
+  return proto.op_type() == "MMCVModulatedDeformConv2d" &&
+         (proto.domain() == "mmcv" || proto.domain() == "mmdeploy");
+}
+
+template <typename Opsets>
+void ReadOpsets(const google::protobuf::RepeatedPtrField<onnx::OperatorSetIdProto>& imports,
+                Opsets& opsets, Refusals& refusals) {
+  for (const onnx::OperatorSetIdProto& entry : imports) {
+    const std::string domain(Domain(entry.domain()));
+    // Exporters list domains that they do not use, so a known one only has to be near enough.
+    if (!domain.empty() && NewestOpset(domain) == 0) continue;
+    opsets[domain] = std::clamp<int64_t>(entry.version(), 1, NewestOpset(domain));
+    if (domain.empty() && opsets[domain] != entry.version()) {
+      refusals.Add(Kind::kOpset, fmt::to_string(entry.version()),
+                   fmt::format("the newest is {}", NewestOpset(domain)));
+    }
+  }
+}
+
+std::vector<std::string> Named(const google::protobuf::RepeatedPtrField<std::string>& names) {
+  std::vector<std::string> named(names.begin(), names.end());
+  std::erase(named, "");
+  return named;
+}
+
+}  // namespace
+
+absl::StatusOr<std::vector<size_t>> Sort(const std::vector<std::string>& given,
+                                         const NodeProtos& nodes,
+                                         const std::vector<std::string>& outputs) {
+  if (nodes.size() > kMaxNodes) {
+    return Error(Reason::kLimitExceeded, "it has {} nodes, over the limit of {}", nodes.size(),
+                 kMaxNodes);
+  }
+  std::vector<NodeSpec> specs;
+  specs.reserve(nodes.size());
+  for (const onnx::NodeProto& node : nodes) {
+    specs.push_back({NameOf(node), Named(node.input()), Named(node.output())});
+  }
+  return ExecutionOrder(given, specs, outputs);
+}
+
+Translator::Translator(const onnx::ModelProto& model, const Source& source, NetworkWriter& writer)
+    : model_(model), source_(source), writer_(writer) {
+  for (const onnx::FunctionProto& function : model.functions()) {
+    functions_[{Domain(function.domain()), function.name(), function.overload()}] = &function;
+  }
+}
+
+absl::Status Translator::TranslateGraph(std::span<const size_t> order, Names names) {
+  Scope scope{.names = std::move(names)};
+  ReadOpsets(model_.opset_import(), scope.opsets, writer_.refusals());
+  for (const size_t index : order) {
+    RETURN_IF_ERROR(Translate(model_.graph().node(static_cast<int>(index)), scope));
+  }
+  return absl::OkStatus();
+}
+
+// Refuses an op that means nothing to us.
+Translator::Meaning Translator::Resolve(const onnx::NodeProto& proto, const Scope& scope) {
+  const std::string domain(Domain(proto.domain()));
+  const std::string& op = proto.op_type();
+  std::string note;
+  const auto opset = scope.opsets.find(domain);
+  if (opset != scope.opsets.end()) {
+    const auto version = static_cast<int>(opset->second);
+    const onnx::OpSchema* schema = Registry::Schema(op, version, domain);
+    const bool is_ours = domain.empty() && CanRewrite(op) && Registry::Schema(op) != nullptr;
+    if (is_ours && schema == nullptr) {
+      note = fmt::format("not in opset {}", version);
+    } else if (is_ours && schema != Registry::Schema(op, std::max(version, kOldestOpset), domain)) {
+      note = fmt::format("opset {} is too old", version);
+    } else if (is_ours || (schema != nullptr && HasBody(*schema))) {
+      return {.schema = schema, .is_ours = is_ours};
+    }
+  } else if (NewestOpset(domain) > 0) {
+    note = "the model names no opset for it";
+  }
+  if (const auto found = functions_.find({domain, op, proto.overload()});
+      found != functions_.end()) {
+    return {.function = found->second};
+  }
+  if (IsFromMmcv(proto)) return {.is_ours = true};
+
+  if (scope.function_op.empty()) {
+    writer_.refusals().Add(Kind::kOp, NameOf(proto), note);
+  } else {
+    writer_.refusals().Add(Kind::kOp, scope.function_op, "it needs " + NameOf(proto));
+  }
+  return {};
+}
+
+// The branches and bodies of control flow never run, but the error is to be complete.
+void Translator::RefuseWithin(const onnx::NodeProto& proto, const Scope& scope) {
+  for (const onnx::AttributeProto& attribute : proto.attribute()) {
+    for (const onnx::NodeProto& inner : attribute.g().node()) {
+      ++node_count_;
+      Resolve(inner, scope);
+      RefuseWithin(inner, scope);
+    }
+  }
+}
+
+absl::Status Translator::Charge(int64_t bytes) {
+  node_bytes_ += bytes;
+  if (node_count_ <= kMaxNodes && node_bytes_ <= kMaxNodeBytes) return absl::OkStatus();
+  return Error(Reason::kLimitExceeded,
+               "with its functions expanded, the model passes the limit of {} nodes, or of {} for "
+               "their names and attributes",
+               kMaxNodes, FormatBytes(kMaxNodeBytes));
+}
+
+absl::StatusOr<OnnxNode> Translator::Bind(const onnx::NodeProto& proto, Scope& scope) {
+  constexpr int64_t kBytesPerEntry = 8;
+  OnnxNode node{proto.op_type()};
+  for (const std::string& name : proto.input()) {
+    node.inputs.push_back(name.empty() ? "" : scope.names.at(name));
+    RETURN_IF_ERROR(Charge(kBytesPerEntry + std::ssize(name) + std::ssize(node.inputs.back())));
+  }
+  for (const std::string& name : proto.output()) {
+    if (!name.empty() && !scope.names.contains(name)) {
+      scope.names[name] = writer_.NewName(fmt::format("{}/{}", scope.function, Printable(name)));
+    }
+    node.outputs.push_back(name.empty() ? "" : scope.names.at(name));
+    RETURN_IF_ERROR(Charge(kBytesPerEntry + std::ssize(name) + std::ssize(node.outputs.back())));
+  }
+  for (const onnx::AttributeProto& attribute : proto.attribute()) {
+    RETURN_IF_ERROR(Charge(kBytesPerEntry + std::ssize(attribute.name())));
+    const onnx::AttributeProto* value = &attribute;
+    if (!attribute.ref_attr_name().empty()) {
+      const auto argument = scope.arguments.find(attribute.ref_attr_name());
+      if (argument == scope.arguments.end()) continue;
+      value = argument->second;
+    }
+    if (!node.attributes.emplace(attribute.name(), value).second) {
+      return Error(Reason::kInvalidNetwork, "a {} node has the attribute {:?} twice", NameOf(proto),
+                   attribute.name());
+    }
+    RETURN_IF_ERROR(Charge(std::ssize(value->s()) +
+                           kBytesPerEntry * (int64_t{value->ints_size()} + value->floats_size())));
+  }
+  return node;
+}
+
+absl::Status Translator::Translate(const onnx::NodeProto& proto, Scope& scope) {
+  RETURN_IF_ERROR(source_.may_go_on());
+  ++node_count_;
+  RETURN_IF_ERROR(Charge(std::ssize(proto.op_type()) + std::ssize(proto.domain())));
+  ASSIGN_OR_RETURN(OnnxNode node, Bind(proto, scope));
+  const auto [schema, function, is_ours] = Resolve(proto, scope);
+  if (function != nullptr) {
+    return Expand(*function, node, {.opsets = scope.opsets, .depth = scope.depth + 1});
+  }
+  if (schema == nullptr) {
+    is_ours ? writer_.Add(std::move(node)) : RefuseWithin(proto, scope);
+    return writer_.status();
+  }
+
+  // Optional operands that are left out at the end may as well not be listed.
+  for (auto [names, formal] :
+       {std::pair(&node.inputs, &schema->inputs()), std::pair(&node.outputs, &schema->outputs())}) {
+    while (!names->empty() && names->back().empty() && names->size() <= formal->size() &&
+           (*formal)[names->size() - 1].GetOption() == onnx::OpSchema::Optional) {
+      names->pop_back();
+    }
+  }
+  if (!CheckAgainst(*schema, node, writer_.refusals())) return absl::OkStatus();
+  if (!is_ours) {
+    const std::vector<OnnxNode> narrowings = WidenToFloat32(*schema, node, writer_);
+    RETURN_IF_ERROR(ExpandOp(*schema, node, scope));
+    for (const OnnxNode& narrowing : narrowings) writer_.Add(narrowing);
+    return writer_.status();
+  }
+  Rewrite(std::move(node), schema->since_version(), writer_);
+  return writer_.status();
+}
+
+absl::Status Translator::ExpandOp(const onnx::OpSchema& schema, const OnnxNode& node,
+                                  const Scope& caller) {
+  Scope scope{.opsets = caller.opsets,
+              .function_op = caller.function_op.empty() ? node.op : caller.function_op,
+              .depth = caller.depth + 1};
+  const std::optional<onnx::FunctionProto> body = BodyFor(schema, node, writer_);
+  if (!body) {
+    writer_.refusals().Add(Kind::kOp, scope.function_op,
+                           "ONNX cannot expand it with these attributes and declared shapes");
+    return absl::OkStatus();
+  }
+  for (const auto& [name, attribute] : schema.attributes()) {
+    if (attribute.default_value.has_type()) scope.arguments[name] = &attribute.default_value;
+  }
+  return Expand(*body, node, std::move(scope));
+}
+
+absl::Status Translator::Expand(const onnx::FunctionProto& function, const OnnxNode& call,
+                                Scope scope) {
+  scope.function = Printable(call.op);
+  const std::string context = fmt::format("function {}", scope.function);
+  if (scope.depth > kMaxDepth) {
+    return Error(Reason::kInvalidNetwork, "{}: it calls itself, or calls nest more than {} deep",
+                 context, kMaxDepth);
+  }
+  if (std::ssize(call.inputs) > function.input_size() ||
+      std::ssize(call.outputs) > function.output_size()) {
+    return Error(Reason::kInvalidNetwork,
+                 "{}: it has {} inputs and {} outputs, but is called with {} and {}", context,
+                 function.input_size(), function.output_size(), call.inputs.size(),
+                 call.outputs.size());
+  }
+  ReadOpsets(function.opset_import(), scope.opsets, writer_.refusals());
+
+  absl::flat_hash_set<std::string_view> declared(function.attribute().begin(),
+                                                 function.attribute().end());
+  for (const onnx::AttributeProto& attribute : function.attribute_proto()) {
+    scope.arguments[attribute.name()] = &attribute;
+    declared.insert(attribute.name());
+  }
+  for (const auto& [name, attribute] : call.attributes) {
+    scope.arguments[name] = attribute;
+    if (!scope.function_op.empty() || declared.contains(name)) continue;
+    writer_.refusals().Add(Kind::kAttribute, fmt::format("{}.{}", scope.function, Printable(name)),
+                           "the function does not declare it");
+  }
+  RETURN_IF_ERROR(Charge(function.opset_import_size() + function.attribute_size() +
+                         function.attribute_proto_size() + function.input_size() +
+                         function.output_size()));
+
+  const std::vector<std::string> inputs(function.input().begin(), function.input().end());
+  for (size_t i = 0; i < inputs.size(); ++i) {
+    scope.names[inputs[i]] = i < call.inputs.size() ? call.inputs[i] : "";
+  }
+  std::vector<std::pair<std::string, std::string>> results;  // Its names, and the caller's.
+  std::vector<std::string> wanted;
+  for (size_t i = 0; i < call.outputs.size(); ++i) {
+    if (call.outputs[i].empty()) continue;
+    wanted.push_back(function.output(static_cast<int>(i)));
+    results.emplace_back(wanted.back(), call.outputs[i]);
+    scope.names.insert(results.back());
+  }
+
+  const absl::StatusOr<std::vector<size_t>> order = Sort(inputs, function.node(), wanted);
+  if (!order.ok()) return WithContext(order.status(), context);
+  for (const size_t index : *order) {
+    RETURN_IF_ERROR(Translate(function.node(static_cast<int>(index)), scope));
+  }
+  // An output may be an input, or come twice.
+  for (const auto& [own, name] : results) {
+    if (scope.names.at(own) != name) writer_.Add({"Identity", {scope.names.at(own)}, {name}});
+  }
+  return writer_.status();
+}
+
+}  // namespace opserve::onnx_import

@@ -1,0 +1,192 @@
+# The models of a repository, served over the Open Inference Protocol by any transport.
+
+PUBLIC = [
+    "//:tests",
+    "//server:__subpackages__",
+]
+
+package(default_visibility = ["//server:above_models_repository"])
+
+cc_library(
+    name = "options",
+    hdrs = ["options.h"],
+    visibility = PUBLIC,
+    deps = ["@conda//:abseil"],
+)
+
+cc_library(
+    name = "statistics",
+    srcs = ["statistics.cc"],
+    hdrs = ["statistics.h"],
+    deps = [
+        ":options",
+        "//kernels/core:status",
+    ],
+)
+
+cc_library(
+    name = "model_files",
+    srcs = ["model_files.cc"],
+    hdrs = ["model_files.h"],
+    deps = [
+        "//kernels/core:device",
+        "//server/files:byte_source",
+        "@conda//:protobuf",
+    ],
+)
+
+cc_library(
+    name = "repository",
+    srcs = ["repository.cc"],
+    hdrs = ["repository.h"],
+    deps = [
+        ":model_files",
+        "//server/files:descriptor",
+    ],
+)
+
+cc_library(
+    name = "saved_network",
+    srcs = ["saved_network.cc"],
+    hdrs = ["saved_network.h"],
+    deps = [
+        ":repository",
+        "//kernels/compiler:run_options",
+        "//kernels/core:network_spec",
+        "//proto/wire:convert",
+        "//server/errors",
+    ],
+)
+
+cc_library(
+    name = "classification",
+    srcs = ["classification.cc"],
+    hdrs = ["classification.h"],
+    deps = [
+        "//kernels/core:tensor",
+        "//server/files:text_file",
+        "@conda//:protobuf",
+    ],
+)
+
+cc_library(
+    name = "datatypes",
+    srcs = ["datatypes.cc"],
+    hdrs = ["datatypes.h"],
+    visibility = PUBLIC,
+    deps = [
+        "//kernels/core:dtype",
+        "//proto/inference:messages",
+    ],
+)
+
+cc_library(
+    name = "config_file",
+    srcs = ["config_file.cc"],
+    hdrs = ["config_file.h"],
+    deps = [
+        "//kernels/compiler:run_options",
+        "//kernels/core:status",
+        "//proto/inference:messages",
+        "//server/errors",
+        "//server/files:text_file",
+        "@conda//:spdlog",
+    ],
+)
+
+cc_library(
+    name = "signature",
+    srcs = ["signature.cc"],
+    hdrs = ["signature.h"],
+    deps = [
+        ":datatypes",
+        "//kernels/core:network_spec",
+        "//proto/inference:messages",
+        "//server/errors",
+        "@conda//:abseil",
+    ],
+)
+
+cc_library(
+    name = "footprint",
+    srcs = ["footprint.cc"],
+    hdrs = ["footprint.h"],
+    deps = [
+        "//kernels/engine",
+        "//server/quota",
+    ],
+)
+
+cc_library(
+    name = "model",
+    srcs = ["model.cc"],
+    hdrs = ["model.h"],
+    deps = [
+        ":footprint",
+        ":options",
+        ":signature",
+        ":statistics",
+        "//kernels/engine",
+        "//kernels/runtime:run_clock",
+        "//server/models/batching:scheduler",
+        "@conda//:spdlog",
+    ],
+)
+
+cc_library(
+    name = "warm_up",
+    srcs = ["warm_up.cc"],
+    hdrs = ["warm_up.h"],
+    deps = [
+        ":datatypes",
+        ":model",
+        ":model_files",
+        "//kernels/core:init",
+        "//proto/wire:convert",
+        "//server/errors",
+    ],
+)
+
+cc_library(
+    name = "instance_groups",
+    srcs = ["instance_groups.cc"],
+    hdrs = ["instance_groups.h"],
+    deps = [
+        "//kernels/engine",
+        "//proto/inference:messages",
+        "//server/errors",
+    ],
+)
+
+cc_library(
+    name = "loader",
+    srcs = ["loader.cc"],
+    hdrs = ["loader.h"],
+    deps = [
+        ":classification",
+        ":config_file",
+        ":instance_groups",
+        ":model",
+        ":model_files",
+        ":saved_network",
+        ":warm_up",
+        "//kernels/compiler:network",
+        "//server/errors",
+        "//server/import/onnx:import",
+        "@conda//:spdlog",
+    ],
+)
+
+cc_library(
+    name = "registry",
+    srcs = ["registry.cc"],
+    hdrs = ["registry.h"],
+    deps = [
+        ":loader",
+        ":options",
+        ":repository",
+        ":saved_network",
+        "//server/errors",
+        "@conda//:spdlog",
+    ],
+)

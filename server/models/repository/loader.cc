@@ -1,0 +1,249 @@
+#include "server/models/repository/loader.h"
+
+#include <spdlog/spdlog.h>
+
+#include <algorithm>
+#include <map>
+
+#include "kernels/compiler/network_limits.h"
+#include "server/errors/errors.h"
+#include "server/import/onnx/import.h"
+#include "server/models/repository/classification.h"
+#include "server/models/repository/config_file.h"
+#include "server/models/repository/instance_groups.h"
+#include "server/models/repository/saved_network.h"
+#include "server/models/repository/warm_up.h"
+
+namespace opserve::serving {
+namespace {
+
+namespace fs = std::filesystem;
+
+constexpr std::string_view kOnnxFile = "model.onnx";
+
+bool IsSavedNetwork(const fs::path& file) {
+  return file.extension() == fs::path(kSavedNetworkFile).extension();
+}
+
+// `defaults` gets the initializers that the configuration makes optional inputs. What the weights
+// will take is in `reserved` until each is allocated.
+absl::StatusOr<NetworkSpec> ImportOnnx(const ModelFiles& files, const fs::path& file,
+                                       const ByteSource& model,
+                                       const inference::ModelConfig& config, Device& host,
+                                       Device::Reservation& reserved,
+                                       const Interruption& interruption,
+                                       std::vector<NamedTensor>& defaults) {
+  onnx_import::Source source{
+      .model = model,
+      .find_file =
+          [&](const std::string& location) { return files.Open(file.parent_path() / location); },
+      .allocate =
+          [&](const TensorType& type) {
+            reserved.ShrinkTo(reserved.bytes() - type.byte_size());
+            return Tensor::Allocate(type, host);
+          },
+      .expect = [&](int64_t bytes) { return reserved.GrowTo(bytes); },
+      .may_go_on = [&] { return interruption.Check(); },
+      .assume_shape = AssumedShapes(config),
+      .take_default = [&](const std::string& input,
+                          const Tensor& value) { defaults.push_back({input, value}); }};
+  for (const inference::ModelInput& input : config.input()) {
+    if (input.optional()) source.overridable.insert(input.name());
+  }
+  return onnx_import::Import(source);
+}
+
+// The last inputs of `spec` have these `defaults`.
+absl::Status SetNetworks(NetworkSpec spec, const std::vector<NamedTensor>& defaults,
+                         Model::Parts& parts) {
+  for (NamedTensor& parameter : spec.parameters) parameter.tensor = AsWeight(parameter.tensor);
+  if (!defaults.empty()) {
+    ASSIGN_OR_RETURN(parts.overridable, Network::Create(spec));
+    spec.inputs.resize(spec.inputs.size() - defaults.size());
+    spec.parameters.insert(spec.parameters.end(), defaults.begin(), defaults.end());
+  }
+  ASSIGN_OR_RETURN(parts.network, Network::Create(std::move(spec)));
+  return absl::OkStatus();
+}
+
+std::vector<NetworkTensor> InputsOf(const Model::Parts& parts) {
+  const NetworkSpec& bound = parts.network->spec();
+  std::vector<NetworkTensor> inputs;
+  for (const auto& [name, type] :
+       parts.overridable ? parts.overridable->spec().inputs : bound.inputs) {
+    inputs.push_back({name, type});
+  }
+  // SetNetworks has made the last inputs the last parameters.
+  for (size_t back = 1; back <= inputs.size() - bound.inputs.size(); ++back) {
+    inputs[inputs.size() - back].default_value =
+        bound.parameters[bound.parameters.size() - back].tensor;
+  }
+  return inputs;
+}
+
+absl::Status CheckKeeps(const RunOptions& served, const RunOptions& saved) {
+  if (served.precision != saved.precision) {
+    return Error(Reason::kInvalidRequest, "the network's precision is {}, but {} sets {}",
+                 NameOf(saved.precision), kConfigFile, NameOf(served.precision));
+  }
+  if (!saved.exact || served.exact) return absl::OkStatus();
+  return Error(Reason::kInvalidRequest, "the network is exact, but {} sets exact to false",
+               kConfigFile);
+}
+
+int64_t MetadataBytesOf(const Model::Parts& parts) {
+  size_t bytes = parts.config.SpaceUsedLong();
+  for (const Port& output : parts.signature.outputs) {
+    for (const std::string& label : output.labels) bytes += sizeof(std::string) + label.size();
+  }
+  return MetadataBytes(parts.network->spec()) * (parts.overridable ? 2 : 1) +
+         static_cast<int64_t>(bytes);
+}
+
+}  // namespace
+
+absl::Status Loader::ReadConfig(const std::string& name, std::optional<std::string_view> json) {
+  const auto read = [&]() -> absl::Status {
+    if (json) {
+      ASSIGN_OR_RETURN(config_, ParseConfigJson(*json));
+      suits_gpu_ = CheckForGpu(config_, *json);
+    } else if (files_.Has(kConfigFile)) {
+      ASSIGN_OR_RETURN(const FileContents file, files_.Read(kConfigFile, runtime_.host));
+      ASSIGN_OR_RETURN(config_, ParseConfigText(file.bytes));
+      suits_gpu_ = CheckForGpu(config_, file.bytes);
+    }
+    return CheckConfig(config_, name);
+  };
+  if (const absl::Status status = read(); !status.ok()) {
+    return WithContext(status, json ? "config" : kConfigFile);
+  }
+  config_.set_name(name);
+  if (const std::vector<std::string> fields = IgnoredFields(config_); !fields.empty()) {
+    spdlog::warn("model {:?}: these settings have no effect: {}", name, fmt::join(fields, ", "));
+  }
+  return absl::OkStatus();
+}
+
+absl::StatusOr<std::vector<int64_t>> Loader::Versions() const {
+  ASSIGN_OR_RETURN(const std::vector<int64_t> present, files_.Versions());
+  return SelectVersions(config_, present);
+}
+
+absl::StatusOr<std::unique_ptr<Model>> Loader::Load(int64_t version,
+                                                    std::shared_ptr<Statistics> statistics,
+                                                    const NetworkToSave& saved) const {
+  Model::Parts parts{.config = config_,
+                     .version = version,
+                     .network = saved.network,
+                     .statistics = std::move(statistics)};
+  CompleteParameters(parts.config, saved.options);
+  const ConfigRules& rules = runtime_.config_rules;
+  ASSIGN_OR_RETURN(parts.backend, ChooseBackend(config_, runtime_.engine, rules.gpu));
+  if (parts.backend->name() == "cuda") RETURN_IF_ERROR(suits_gpu_);
+  fs::path file = kSavedNetworkFile;
+  if (parts.network == nullptr) {
+    ASSIGN_OR_RETURN(file, FindNetworkFile(version));
+    RETURN_IF_ERROR(About("file", file.string(), ReadNetwork(file, parts)));
+  }
+
+  ASSIGN_OR_RETURN(parts.options, RunOptionsOf(parts.config));
+  if (saved.network != nullptr) RETURN_IF_ERROR(CheckKeeps(parts.options, saved.options));
+
+  const bool is_onnx = !IsSavedNetwork(file);
+  inference::ModelConfig& config = parts.config;
+  const bool must_be_whole = is_onnx && !rules.auto_completes;
+  if (must_be_whole && (config.input().empty() || config.output().empty())) {
+    return Error(Reason::kInvalidFile,
+                 "with --disable-auto-complete-config, {} must list the inputs and the outputs",
+                 kConfigFile);
+  }
+  config.set_platform(is_onnx ? "onnxruntime_onnx" : "opserve_network");
+  config.set_backend(is_onnx ? "onnxruntime" : "opserve");
+  if (config.default_model_filename().empty())
+    config.set_default_model_filename(file.filename().string());
+  if (config.version_policy().policy_choice_case() ==
+      inference::ModelVersionPolicy::POLICY_CHOICE_NOT_SET) {
+    config.mutable_version_policy()->mutable_latest()->set_num_versions(1);
+  }
+  ASSIGN_OR_RETURN(parts.signature,
+                   CompleteConfig(config, InputsOf(parts), OutputsOf(parts),
+                                  must_be_whole ? 0 : rules.default_max_batch_size, is_onnx));
+  CompleteInstanceGroups(config, *parts.backend);
+  RETURN_IF_ERROR(ReadLabels(parts));
+  ASSIGN_OR_RETURN(parts.metadata, runtime_.host.Allocate(MetadataBytesOf(parts)));
+
+  auto model = std::make_unique<Model>(std::move(parts), runtime_);
+  RETURN_IF_ERROR(WarmUp(*model, files_, runtime_.host, interruption_));
+  return model;
+}
+
+absl::StatusOr<fs::path> Loader::FindNetworkFile(int64_t version) const {
+  const fs::path folder = std::to_string(version);
+  const fs::path name =
+      config_.default_model_filename().empty() ? kOnnxFile : config_.default_model_filename();
+  // A model with external data may be a folder of that name.
+  for (const fs::path& file :
+       {folder / name, folder / name / kOnnxFile, folder / kSavedNetworkFile}) {
+    if (files_.Has(file)) return file;
+  }
+  return Error(Reason::kInvalidFile,
+               "there is no file {:?}; opserve serves ONNX models and saved networks",
+               (folder / name).string());
+}
+
+absl::Status Loader::ReadNetwork(const fs::path& file, Model::Parts& parts) const {
+  ASSIGN_OR_RETURN(const ByteSource source, files_.Open(file));
+  ASSIGN_OR_RETURN(Device::Reservation reserved, runtime_.host.Reserve(source.size()));
+  if (IsSavedNetwork(file)) {
+    ASSIGN_OR_RETURN(SavedNetwork saved, ReadSavedNetwork(source, runtime_.host, &reserved));
+    CompleteParameters(parts.config, saved.options);
+    return SetNetworks(std::move(saved.spec), {}, parts);
+  }
+  std::vector<NamedTensor> defaults;
+  ASSIGN_OR_RETURN(NetworkSpec spec, ImportOnnx(files_, file, source, config_, runtime_.host,
+                                                reserved, interruption_, defaults));
+  return SetNetworks(std::move(spec), defaults, parts);
+}
+
+// Where a network does not declare a type, a plan shows the dtype and the rank.
+std::vector<NetworkTensor> Loader::OutputsOf(const Model::Parts& parts) const {
+  const Network& network = *parts.network;
+  std::vector<NetworkTensor> outputs;
+  for (const Network::Output& output : network.outputs()) {
+    outputs.push_back({output.name, output.type});
+  }
+  if (std::ranges::all_of(outputs, [](const auto& output) { return output.type.has_value(); })) {
+    return outputs;
+  }
+  Types inputs;
+  bool is_dynamic = false;
+  for (const NamedType& input : network.spec().inputs) {
+    is_dynamic |= std::ranges::count(input.type.shape, kDynamic) > 0;
+    std::ranges::replace(inputs.emplace_back(input.type).shape, kDynamic, 1);
+  }
+  RunOptions options = parts.options;
+  options.backend = parts.backend->name();
+  const absl::StatusOr<CompiledPlan> compiled =
+      runtime_.engine.GetPlan(network, inputs, options, interruption_);
+  for (size_t i = 0; compiled.ok() && i < outputs.size(); ++i) {
+    if (outputs[i].type) continue;
+    const Layout& layout = compiled->plan->outputs[i].layout;
+    outputs[i].is_guessed = true;
+    outputs[i].type = {layout.dtype, is_dynamic ? Dims(layout.rank(), kDynamic) : layout.shape};
+  }
+  return outputs;
+}
+
+absl::Status Loader::ReadLabels(Model::Parts& parts) const {
+  for (int i = 0; i < parts.config.output_size(); ++i) {
+    const std::string& name = parts.config.output(i).label_filename();
+    if (name.empty()) continue;
+    ASSIGN_OR_RETURN(const FileContents file, About("output", parts.config.output(i).name(),
+                                                    files_.Read(name, runtime_.host)));
+    ASSIGN_OR_RETURN(parts.signature.outputs[i].labels,
+                     About("label file", name, ParseLabels(file.bytes)));
+  }
+  return absl::OkStatus();
+}
+
+}  // namespace opserve::serving

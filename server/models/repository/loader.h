@@ -1,0 +1,51 @@
+// From a model's files to versions that are ready to serve.
+#pragma once
+
+#include <memory>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "server/models/repository/model.h"
+#include "server/models/repository/model_files.h"
+
+namespace opserve::serving {
+
+// A session's network, on its way into the repository.
+struct NetworkToSave {
+  std::shared_ptr<const Network> network;
+  RunOptions options;  // Only the precision and `exact` count.
+};
+
+// For one load of one model, on one thread. Its arguments outlive it.
+class Loader {
+ public:
+  Loader(const ModelFiles& files, const Runtime& runtime, const Interruption& interruption)
+      : files_(files), runtime_(runtime), interruption_(interruption) {}
+
+  // Comes first. The configuration is `json` if that is given, else the file's, else empty.
+  absl::Status ReadConfig(const std::string& name, std::optional<std::string_view> json = {});
+
+  // Those that the configuration serves, ascending.
+  absl::StatusOr<std::vector<int64_t>> Versions() const;
+
+  // Reads a version and warms it up. A `saved` network takes the place of its file.
+  absl::StatusOr<std::unique_ptr<Model>> Load(int64_t version,
+                                              std::shared_ptr<Statistics> statistics,
+                                              const NetworkToSave& saved = {}) const;
+
+ private:
+  absl::StatusOr<std::filesystem::path> FindNetworkFile(int64_t version) const;
+  absl::Status ReadNetwork(const std::filesystem::path& file, Model::Parts& parts) const;
+  std::vector<NetworkTensor> OutputsOf(const Model::Parts& parts) const;
+  absl::Status ReadLabels(Model::Parts& parts) const;
+
+  const ModelFiles& files_;
+  const Runtime& runtime_;
+  const Interruption& interruption_;
+  inference::ModelConfig config_;
+  absl::Status suits_gpu_;
+};
+
+}  // namespace opserve::serving

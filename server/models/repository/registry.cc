@@ -1,0 +1,337 @@
+#include "server/models/repository/registry.h"
+
+#include <absl/strings/escaping.h>
+#include <malloc.h>
+#include <spdlog/spdlog.h>
+#include <utf8_validity.h>
+
+#include <algorithm>
+#include <ranges>
+#include <thread>
+
+#include "server/errors/errors.h"
+#include "server/models/repository/saved_network.h"
+
+namespace opserve::serving {
+namespace {
+
+constexpr std::chrono::milliseconds kPoll(5);
+
+absl::Status UnknownModel(const std::string& name) {
+  return Error(Reason::kNetworkNotFound, "unknown model {:?}: none of that name is loaded", name);
+}
+
+// A parser's message may quote any bytes of a file.
+std::string ReasonOf(const absl::Status& failure) {
+  const std::string_view message = failure.message();
+  return utf8_range::IsStructurallyValid(message) ? std::string(message)
+                                                  : absl::CHexEscape(message);
+}
+
+// A model's description passes through the heap, which would otherwise keep that much.
+void ReturnFreedMemory(Device& host) {
+  host.TrimIdle();
+  malloc_trim(0);
+}
+
+// Evicts as much as the models hold for shapes beyond their largest, and says whether it could.
+// Whichever forms go, their runs still find enough that can give way.
+bool DropSpareForms(const std::vector<std::shared_ptr<Model>>& served) {
+  std::map<Device*, int64_t> spare;
+  for (const std::shared_ptr<Model>& model : served) {
+    const Footprint& footprint = model->footprint();
+    for (Device* device : footprint.devices()) spare[device] += footprint.SpareBytes(*device);
+  }
+  bool has_dropped = false;
+  for (const auto [device, bytes] : spare) has_dropped |= bytes > 0 && device->Evict(bytes);
+  return has_dropped;
+}
+
+// While it lives, this thread takes no memory that the requests of `served` need.
+class LoadBeside {
+ public:
+  explicit LoadBeside(const std::vector<std::shared_ptr<Model>>& served) {
+    for (const std::shared_ptr<Model>& model : served) {
+      const Footprint& footprint = model->footprint();
+      for (Device* device : footprint.devices()) headroom_[device] += footprint.RecentRunBytes();
+    }
+    for (const auto [device, bytes] : headroom_) device->AddHeadroom(bytes);
+  }
+  LoadBeside(const LoadBeside&) = delete;
+  LoadBeside& operator=(const LoadBeside&) = delete;
+  ~LoadBeside() {
+    for (const auto [device, bytes] : headroom_) device->AddHeadroom(-bytes);
+  }
+
+ private:
+  std::map<Device*, int64_t> headroom_;
+  const Device::LoadingScope scope_;
+};
+
+}  // namespace
+
+absl::StatusOr<std::shared_ptr<Model>> Registry::Find(const std::string& name,
+                                                      std::string_view version) const {
+  const std::lock_guard lock(mutex_);
+  const auto found = entries_.find(name);
+  if (found == entries_.end()) return UnknownModel(name);
+  const Entry& entry = found->second;
+  if (!entry.versions.empty()) {
+    if (version.empty()) return entry.versions.rbegin()->second;
+    const auto model = entry.versions.find(ParseVersion(version).value_or(-1));
+    if (model != entry.versions.end()) return model->second;
+    return Error(Reason::kNetworkNotFound, "model {:?} has no version {:?}; it serves {}", name,
+                 version, fmt::join(std::views::keys(entry.versions), ", "));
+  }
+  if (entry.is_loading)
+    return Unavailable("MODEL_NOT_READY", fmt::format("model {:?} is loading", name));
+  if (entry.last_load.ok()) return Error(Reason::kNetworkNotFound, "model {:?} was unloaded", name);
+  return Unavailable("MODEL_NOT_READY",
+                     fmt::format("model {:?} failed to load: {}", name, ReasonOf(entry.last_load)));
+}
+
+std::vector<std::shared_ptr<Model>> Registry::Served(const std::string& name) const {
+  const std::lock_guard lock(mutex_);
+  std::vector<std::shared_ptr<Model>> models;
+  for (const auto& [each, entry] : entries_) {
+    if (name.empty() || each == name) {
+      std::ranges::copy(std::views::values(entry.versions), std::back_inserter(models));
+    }
+  }
+  return models;
+}
+
+std::vector<ModelState> Registry::Index() const {
+  std::set<std::string> names = repository_.ModelNames();
+  {
+    const std::lock_guard lock(mutex_);
+    for (const auto& [name, entry] : entries_) names.insert(name);
+  }
+  std::vector<ModelState> index;
+  index.reserve(names.size());
+  for (const std::string& name : names) index.push_back(StateOf(name));
+  return index;
+}
+
+ModelState Registry::StateOf(const std::string& name) const {
+  const std::lock_guard lock(mutex_);
+  const auto found = entries_.find(name);
+  if (found == entries_.end()) return {name, {}, "UNAVAILABLE", "not loaded"};
+  const Entry& entry = found->second;
+  const std::string failure = ReasonOf(entry.last_load);
+  if (entry.versions.empty()) {
+    if (entry.is_loading) return {name, {}, "LOADING", ""};
+    return {name, {}, "UNAVAILABLE", failure.empty() ? "unloaded" : failure};
+  }
+  const auto versions = std::views::keys(entry.versions);
+  return {name,
+          {versions.begin(), versions.end()},
+          "READY",
+          failure.empty() ? "" : "the last reload failed: " + failure};
+}
+
+bool Registry::has_failed_model() const {
+  const std::lock_guard lock(mutex_);
+  return std::ranges::any_of(std::views::values(entries_), [](const Entry& entry) {
+    return entry.versions.empty() && !entry.last_load.ok();
+  });
+}
+
+void Registry::NoticeFault(const absl::Status& status) {
+  if (!HasReason(status, Reason::kDeviceLost)) return;
+  has_lost_device_ = true;
+  if (on_device_lost_) on_device_lost_(status);
+}
+
+absl::Status Registry::LoadAtStart(const std::vector<std::string>& names,
+                                   const Interruption& interruption) {
+  std::set<std::string> wanted(names.begin(), names.end());
+  if (wanted.erase("*") > 0 || control_mode_ == ControlMode::kNone) {
+    wanted.merge(repository_.ModelNames());
+  }
+  for (const std::string& name : wanted) {
+    const std::lock_guard lock(mutex_);
+    if (CheckModelName(name).ok()) entries_[name].is_loading = true;
+  }
+  absl::Status first_failure;
+  for (const std::string& name : wanted) {
+    const absl::StatusOr<Turn> turn = TakeTurn(name, interruption);
+    first_failure.Update(turn.ok() ? Reload(name, {}, {}, interruption) : turn.status());
+  }
+  return first_failure;
+}
+
+absl::Status Registry::Load(const std::string& name, const Overrides& overrides,
+                            const Interruption& interruption) {
+  RETURN_IF_ERROR(CheckControl());
+  ASSIGN_OR_RETURN(const Turn turn, TakeTurn(name, interruption));
+  // So that a request for what is nowhere leaves no entry behind.
+  RETURN_IF_ERROR(About("model", name, FilesOf(name, overrides).status()));
+  return Reload(name, overrides, {}, interruption);
+}
+
+absl::Status Registry::Unload(const std::string& name, const Interruption& interruption) {
+  RETURN_IF_ERROR(CheckControl());
+  ASSIGN_OR_RETURN(const Turn turn, TakeTurn(name, interruption));
+  const bool is_on_disk = !absl::IsNotFound(repository_.Find(name).status());
+  Entry old;
+  {
+    const std::lock_guard lock(mutex_);
+    const auto found = entries_.find(name);
+    if (found == entries_.end()) {
+      return is_on_disk ? absl::OkStatus() : UnknownModel(name);
+    }
+    old = std::exchange(found->second, {.in_use = found->second.in_use});
+    if (!is_on_disk) entries_.erase(found);
+  }
+  for (const auto& [version, model] : old.versions) model->Retire();
+  old.versions.clear();
+  spdlog::info("model {:?} is unloaded", name);
+  while (!old.in_use.expired()) {
+    RETURN_IF_ERROR(interruption.Check());
+    std::this_thread::sleep_for(kPoll);
+  }
+  for (const auto& backend : runtime_.engine.config().backends) backend->device().Trim();
+  ReturnFreedMemory(runtime_.host);
+  return absl::OkStatus();
+}
+
+absl::StatusOr<int64_t> Registry::Save(const std::string& name, const NetworkToSave& saved,
+                                       const Interruption& interruption) {
+  RETURN_IF_ERROR(CheckControl());
+  ASSIGN_OR_RETURN(const Turn turn, TakeTurn(name, interruption));
+  ASSIGN_OR_RETURN(const int64_t version, About("model", name, Write(name, saved, interruption)));
+  // The version is there now, so it is loaded even if the caller has gone.
+  absl::Status served = Reload(name, {}, {version, saved}, {});
+  if (served.ok() && !Find(name, std::to_string(version)).ok()) {
+    served = Error(Reason::kInvalidRequest, "the model's version_policy leaves it out");
+  }
+  if (served.ok()) return version;
+  return WithContext(served, fmt::format("saved as version {}, but not served", version));
+}
+
+absl::Status Registry::CheckControl() const {
+  if (control_mode_ == ControlMode::kExplicit) return absl::OkStatus();
+  return Error(Reason::kInvalidRequest,
+               "loading, unloading and saving models need a server that was started with "
+               "--model-control-mode explicit");
+}
+
+absl::StatusOr<Registry::Turn> Registry::TakeTurn(const std::string& name,
+                                                  const Interruption& interruption) {
+  RETURN_IF_ERROR(CheckModelName(name));
+  for (;;) {
+    RETURN_IF_ERROR(interruption.Check());
+    std::unique_lock lock(mutex_);
+    if (turn_ended_.wait_for(lock, 10 * kPoll, [&] { return changing_.insert(name).second; }))
+      break;
+  }
+  return Turn(nullptr, [this, name](void*) {
+    const std::lock_guard lock(mutex_);
+    changing_.erase(name);
+    turn_ended_.notify_all();
+  });
+}
+
+absl::StatusOr<ModelFiles> Registry::FilesOf(const std::string& name,
+                                             const Overrides& overrides) const {
+  if (!overrides.files.empty()) return ModelFiles::Uploaded(overrides.files);
+  ASSIGN_OR_RETURN(std::filesystem::path folder, repository_.Find(name));
+  return ModelFiles::InFolder(std::move(folder));
+}
+
+bool Registry::HasRetiredVersion(const std::string& name) {
+  const std::lock_guard lock(mutex_);
+  const Entry& entry = entries_[name];
+  return entry.in_use.use_count() > std::ssize(entry.versions);
+}
+
+absl::Status Registry::Reload(const std::string& name, const Overrides& overrides,
+                              const SavedVersion& saved, const Interruption& interruption) {
+  {
+    const std::lock_guard lock(mutex_);
+    entries_[name].is_loading = true;
+  }
+  const auto load = [&] {
+    const LoadBeside beside(Served());
+    return Catching([&] { return LoadVersions(name, overrides, saved, interruption); });
+  };
+  const bool was_crowded = HasRetiredVersion(name);
+  absl::StatusOr<Versions> versions = load();
+  if (HasReason(versions.status(), Reason::kOutOfMemory)) {
+    while (HasRetiredVersion(name) && interruption.Check().ok()) std::this_thread::sleep_for(kPoll);
+    if (DropSpareForms(Served()) || was_crowded) versions = load();
+  }
+  {
+    const std::lock_guard lock(mutex_);
+    Entry& entry = entries_[name];
+    entry.is_loading = false;
+    entry.last_load = versions.status();
+    if (versions.ok()) entry.versions.swap(*versions);
+    // Nothing is left of an upload that failed.
+    if (entry.versions.empty() && !overrides.files.empty()) entries_.erase(name);
+  }
+  if (versions.ok()) {
+    for (const auto& [version, old] : *versions) old->Retire();
+    const Device::LoadingScope frees_at_once;
+    versions->clear();
+    spdlog::info("model {:?} serves version {}", name, fmt::join(StateOf(name).versions, ", "));
+  } else {
+    spdlog::warn("model {:?} failed to load: {:?}", name, versions.status().message());
+    NoticeFault(versions.status());
+  }
+  ReturnFreedMemory(runtime_.host);
+  return About("model", name, versions.status());
+}
+
+absl::StatusOr<Registry::Versions> Registry::LoadVersions(const std::string& name,
+                                                          const Overrides& overrides,
+                                                          const SavedVersion& saved,
+                                                          const Interruption& interruption) {
+  ASSIGN_OR_RETURN(const ModelFiles files, FilesOf(name, overrides));
+  Loader loader(files, runtime_, interruption);
+  RETURN_IF_ERROR(loader.ReadConfig(name, overrides.config_json));
+  ASSIGN_OR_RETURN(const std::vector<int64_t> numbers, loader.Versions());
+
+  std::shared_ptr<void> in_use;
+  Versions old;
+  {
+    const std::lock_guard lock(mutex_);
+    Entry& entry = entries_[name];
+    in_use = entry.in_use.lock();
+    if (in_use == nullptr) entry.in_use = in_use = std::make_shared<int>();
+    old = entry.versions;
+  }
+  Versions versions;
+  for (const int64_t number : numbers) {
+    absl::StatusOr<std::unique_ptr<Model>> model = loader.Load(
+        number, old.contains(number) ? old[number]->statistics() : std::make_shared<Statistics>(),
+        number == saved.first ? saved.second : NetworkToSave());
+    if (!model.ok()) return WithContext(model.status(), fmt::format("version {}", number));
+    versions[number] = std::shared_ptr<Model>(model->release(), [in_use](Model* unused) mutable {
+      delete unused;
+      in_use.reset();
+    });
+  }
+  return versions;
+}
+
+absl::StatusOr<int64_t> Registry::Write(const std::string& name, const NetworkToSave& saved,
+                                        const Interruption& interruption) {
+  ASSIGN_OR_RETURN(const std::filesystem::path folder, repository_.FindOrPlace(name));
+  const ModelFiles files = ModelFiles::InFolder(folder);
+  Loader loader(files, runtime_, interruption);
+  RETURN_IF_ERROR(loader.ReadConfig(name));
+  const LoadBeside beside(Served());
+  const absl::Status trial = loader.Load(0, nullptr, saved).status();
+  NoticeFault(trial);
+  RETURN_IF_ERROR(trial);
+  return AddVersion(folder, kSavedNetworkFile, [&](Append append) {
+    return WriteSavedNetwork(saved.network->spec(), saved.options, [&](std::string_view bytes) {
+      RETURN_IF_ERROR(interruption.Check());
+      return append(bytes);
+    });
+  });
+}
+
+}  // namespace opserve::serving

@@ -1,0 +1,112 @@
+// The models that are served, and the loading, unloading and saving that changes them.
+#pragma once
+
+#include <atomic>
+#include <condition_variable>
+#include <map>
+#include <memory>
+#include <mutex>
+#include <optional>
+#include <set>
+#include <string>
+#include <vector>
+
+#include "server/models/repository/loader.h"
+#include "server/models/repository/options.h"
+#include "server/models/repository/repository.h"
+
+namespace opserve::serving {
+
+struct ModelState {
+  std::string name;
+  std::vector<int64_t> versions;  // Those that are served, ascending.
+  std::string_view state;         // READY, LOADING or UNAVAILABLE.
+  std::string reason;             // UTF-8.
+};
+
+// What a load request sends in place of the repository's files.
+struct Overrides {
+  std::optional<std::string_view> config_json;
+  ModelFiles::Uploads files;
+};
+
+// Thread-safe. Changes to one model take turns, and requests never wait for them: a request holds
+// its Model, and a load publishes all its versions at once, when they are warm.
+class Registry {
+ public:
+  Registry(const ServingOptions& options, const Runtime& runtime)
+      : repository_(options.repositories),
+        control_mode_(options.control_mode),
+        on_device_lost_(options.on_device_lost),
+        runtime_(runtime) {}
+
+  const Runtime& runtime() const { return runtime_; }
+
+  // An empty version is the highest.
+  absl::StatusOr<std::shared_ptr<Model>> Find(const std::string& name,
+                                              std::string_view version) const;
+  // Every version of a model, ascending, or of all models for an empty name.
+  std::vector<std::shared_ptr<Model>> Served(const std::string& name = {}) const;
+  // By name, with the models of the repository that are not loaded.
+  std::vector<ModelState> Index() const;
+  ModelState StateOf(const std::string& name) const;
+  // Whether a model is unavailable because its load failed.
+  bool has_failed_model() const;
+
+  // Tells the server if `status` is a fatal device error.
+  void NoticeFault(const absl::Status& status);
+  bool has_lost_device() const { return has_lost_device_; }
+
+  // Loads those that the control mode asks for, and gives the first failure.
+  absl::Status LoadAtStart(const std::vector<std::string>& names, const Interruption& interruption);
+
+  // These three need explicit control. After a failed load, what served before still does.
+  absl::Status Load(const std::string& name, const Overrides& overrides,
+                    const Interruption& interruption);
+  // Returns once the last request has finished, and the model's memory is free.
+  absl::Status Unload(const std::string& name, const Interruption& interruption);
+  // Writes a new version, gives its number and loads the model. A network that does not suit the
+  // model's configuration is refused before anything is written.
+  absl::StatusOr<int64_t> Save(const std::string& name, const NetworkToSave& saved,
+                               const Interruption& interruption);
+
+ private:
+  using Versions = std::map<int64_t, std::shared_ptr<Model>>;
+  using SavedVersion = std::pair<int64_t, NetworkToSave>;
+  using Turn = std::shared_ptr<void>;
+
+  struct Entry {
+    Versions versions;
+    bool is_loading = false;
+    absl::Status last_load;
+    // Every Model of this name holds it, also one that only its last requests still use.
+    std::weak_ptr<void> in_use;
+  };
+
+  absl::Status CheckControl() const;
+  absl::StatusOr<Turn> TakeTurn(const std::string& name, const Interruption& interruption);
+  absl::StatusOr<ModelFiles> FilesOf(const std::string& name, const Overrides& overrides) const;
+
+  // These need the model's turn. The first says whether requests still use a replaced version.
+  bool HasRetiredVersion(const std::string& name);
+  absl::Status Reload(const std::string& name, const Overrides& overrides,
+                      const SavedVersion& saved, const Interruption& interruption);
+  absl::StatusOr<Versions> LoadVersions(const std::string& name, const Overrides& overrides,
+                                        const SavedVersion& saved,
+                                        const Interruption& interruption);
+  absl::StatusOr<int64_t> Write(const std::string& name, const NetworkToSave& saved,
+                                const Interruption& interruption);
+
+  const Repository repository_;
+  const ControlMode control_mode_;
+  const std::function<void(const absl::Status&)> on_device_lost_;
+  const Runtime runtime_;
+  std::atomic<bool> has_lost_device_ = false;
+
+  mutable std::mutex mutex_;
+  std::map<std::string, Entry> entries_;
+  std::set<std::string> changing_;  // The names whose turn is taken.
+  std::condition_variable turn_ended_;
+};
+
+}  // namespace opserve::serving

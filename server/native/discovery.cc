@@ -1,0 +1,143 @@
+#include <cmath>
+#include <set>
+
+#include "kernels/compiler/compile_reservation.h"
+#include "kernels/compiler/network_limits.h"
+#include "kernels/compiler/passes/vmap.h"
+#include "kernels/core/version.h"
+#include "kernels/engine/plan_cache.h"
+#include "kernels/ops/registry.h"
+#include "proto/wire/convert.h"
+#include "server/native/handlers.h"
+#include "server/native/paging.h"
+
+namespace opserve::rpc {
+namespace {
+
+void DescribeBackends(const EngineConfig& config, v1::GetServerInfoResponse& response) {
+  response.set_default_backend(config.backends.front()->name());
+  for (const std::unique_ptr<Backend>& backend : config.backends) {
+    v1::GetServerInfoResponse::Backend& info = *response.add_backends();
+    info.set_name(backend->name());
+    info.set_description(backend->description());
+    info.set_available(true);
+    info.set_memory_limit_bytes(backend->device().limit_bytes());
+    info.set_memory_used_bytes(backend->device().used_bytes());
+    for (const auto& [family, reason] : backend->disabled_kernels()) {
+      (*info.mutable_disabled_kernels())[family] = reason;
+    }
+  }
+  for (const auto& [name, reason] : config.unavailable) {
+    v1::GetServerInfoResponse::Backend& info = *response.add_backends();
+    info.set_name(name);
+    info.set_description(reason);
+  }
+}
+
+// docs/limits.md has a row for each.
+void DescribeLimits(const Call& call, google::protobuf::Map<std::string, int64_t>& limits) {
+  limits["max_message_bytes"] = wire::kMaxMessageBytes;
+  limits["max_rank"] = kMaxRank;
+  limits["max_nodes"] = Network::kMaxNodes;
+  limits["max_names"] = kMaxNames;
+  limits["max_name_bytes"] = kMaxNameBytes;
+  limits["max_attribute_size"] = kMaxAttributeSize;
+  limits["max_attribute_depth"] = kMaxAttributeDepth;
+  limits["max_eager_outputs"] = Network::kMaxEagerOutputs;
+  limits["max_primitives"] = CompileRoom::kMaxPrimitives;
+  limits["max_table_bytes"] = CompileRoom::kMaxTableBytes;
+  limits["max_unrolled_nodes"] = kMaxUnrolledNodes;
+  limits["max_stages"] = Engine::kMaxStages;
+  limits["max_network_plans"] = Network::kMaxPlans;
+  limits["max_cached_eager_ops"] = Engine::kMaxEagerOps;
+
+  const EngineConfig& engine = call.engine().config();
+  limits["memory_limit_bytes"] = engine.backends.front()->device().limit_bytes();
+  limits["max_queue"] = engine.max_queue;
+  limits["queue_timeout_ms"] = engine.queue_timeout.count();
+  limits["run_timeout_ms"] = engine.run_timeout.count();
+  limits["max_step_work"] = engine.max_step_work;
+  limits["plan_cache_bytes"] = engine.plan_cache_bytes;
+
+  const access::TransportLimits& transport = call.transport_limits();
+  limits["max_connections"] = transport.max_connections;
+  limits["max_calls"] = transport.max_calls;
+  limits["max_bytes_in_flight"] = transport.max_bytes_in_flight;
+  limits["transfer_timeout_ms"] = std::llround(1000 * transport.transfer_timeout_seconds);
+
+  const SessionPolicy& sessions = call.sessions().policy();
+  limits["max_sessions"] = static_cast<int64_t>(sessions.max_sessions);
+  limits["max_session_networks"] = Session::kMaxNetworks;
+  limits["max_session_tensors"] = Session::kMaxTensors;
+  limits["session_quota_bytes"] = sessions.quota_bytes;
+  limits["session_lease_ms"] =
+      std::chrono::round<std::chrono::milliseconds>(sessions.lease).count();
+  limits["client_share_percent"] = sessions.shared.client_share_percent;
+  limits["metadata_limit_bytes"] = sessions.shared.metadata_bytes;
+}
+
+void DescribeMemory(const Call& call, google::protobuf::Map<std::string, int64_t>& counters) {
+  std::set<const Device*> devices;  // Back ends may share one.
+  for (const auto& backend : call.engine().config().backends) devices.insert(&backend->device());
+  for (const Device* device : devices) {
+    const Device::Usage usage = device->usage();
+    counters["cached_block_bytes"] += usage.cached;
+    counters["reserved_bytes"] += usage.reserved;
+    counters["served_model_bytes"] += usage.set_aside;
+  }
+  counters["bytes_in_flight"] = call.bytes_in_flight().used();
+  counters["metadata_bytes"] = call.sessions().quotas().metadata_bytes();
+}
+
+void DescribeOp(const OpDef& op, v1::OpInfo& info) {
+  info.set_name(op.signature.name);
+  info.set_doc(op.signature.doc);
+  for (const std::string_view input : op.signature.inputs) info.add_inputs(input);
+  for (const DType dtype : op.signature.dtypes) info.add_dtypes(NameOf(dtype));
+  for (const AttrInfo& attribute : op.attributes) {
+    v1::OpInfo::Attribute& described = *info.add_attributes();
+    described.set_name(attribute.name);
+    described.set_type(attribute.accepts);
+    described.set_default_value(attribute.default_value);
+    described.set_doc(attribute.doc);
+  }
+}
+
+}  // namespace
+
+absl::Status Handle(Call& call, const v1::GetServerInfoRequest&,
+                    v1::GetServerInfoResponse& response) {
+  const Engine& engine = call.engine();
+  response.set_version(kVersion);
+  DescribeBackends(engine.config(), response);
+
+  DescribeLimits(call, *response.mutable_limits());
+
+  auto& counters = *response.mutable_counters();
+  counters["plans_compiled"] = engine.counters().plans_compiled;
+  counters["kernels_prepared"] = engine.counters().kernels_prepared;
+  counters["constants_folded"] = engine.counters().constants_folded;
+  counters["weights_packed"] = engine.counters().weights_packed;
+  counters["graphs_captured"] = engine.counters().graphs_captured;
+  counters["graphs_failed"] = engine.counters().graphs_failed;
+  counters["graphs_replayed"] = engine.counters().graphs_replayed;
+  counters["runs"] = engine.counters().runs;
+  counters["queued"] = engine.queue_length();
+  const PlanCache::Usage plans = engine.plans().usage();
+  counters["cached_plans"] = plans.plans;
+  counters["cached_plan_bytes"] = plans.bytes;
+  const SessionTable::Usage usage = call.sessions().usage();
+  counters["sessions"] = usage.sessions;
+  counters["resident_tensors"] = usage.tensors;
+  counters["resident_bytes"] = usage.bytes;
+  DescribeMemory(call, counters);
+  return absl::OkStatus();
+}
+
+absl::Status Handle(Call&, const v1::ListOpsRequest& request, v1::ListOpsResponse& response) {
+  return FillPage(
+      request, response, AllOps(), [](const OpDef& op) { return op.signature.name; },
+      [&](const OpDef& op) { DescribeOp(op, *response.add_ops()); });
+}
+
+}  // namespace opserve::rpc

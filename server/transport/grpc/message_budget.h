@@ -1,0 +1,91 @@
+// The memory of gRPC's messages, from their first bytes until their last copies are freed.
+#pragma once
+
+#include <absl/functional/function_ref.h>
+
+#include <memory>
+#include <mutex>
+#include <string>
+#include <string_view>
+
+#include "server/access/policy.h"
+#include "server/transport/grpc/stream_table.h"
+
+namespace opserve::rpc {
+
+// Thread-safe.
+class MessageBudget {
+ public:
+  struct Caller {
+    std::string owner;  // Empty without authentication.
+    std::string peer;
+  };
+
+  // A message's second copy, while it is parsed or serialized. It counts among the bytes in flight
+  // if they have room, and otherwise towards the host's memory limit.
+  class Copy {
+   public:
+    Copy(MessageBudget& budget, const Caller& caller, int64_t bytes);
+    absl::Status Reserve();
+
+   private:
+    const int64_t bytes_;
+    Quota::Reservation in_flight_;
+    Device::Reservation on_host_;
+  };
+
+  enum class Patience {
+    kWhileOthersMove,  // For as long as large messages travel, which then give up their room.
+    kFull,             // For a stream that is under way, which would lose more than one message.
+  };
+
+  // HTTP/2's flow-control window: how much a stream may send ahead.
+  static int WindowBytes(const access::TransportLimits& limits);
+
+  // Both outlive it.
+  MessageBudget(access::Policy& policy, const transport::StreamTable& streams);
+
+  // Whose share a message of that length counts in. Without authentication, a request that is slow
+  // to arrive must still leave room for others.
+  static std::string PayerOf(const Caller& caller, int64_t bytes);
+
+  // Counts what a stream has sent ahead of the messages that have room, which flow control allows.
+  // It is to be freed before this is.
+  transport::InboundStream::Meter ReadAheadMeter(const Caller& caller);
+
+  // Repeats `reserve` until it works, for --transfer-timeout at most. `check` can end the wait.
+  absl::Status AwaitRoom(const Caller& caller, Patience patience,
+                         absl::FunctionRef<absl::Status()> reserve,
+                         absl::FunctionRef<absl::Status()> check);
+
+ private:
+  class ReadAhead;
+
+  // Keeps a warning from being logged more than once in a while.
+  class Warning {
+   public:
+    explicit Warning(std::string_view event) : event_(event) {}
+    void Log(const Caller& caller, const absl::Status& cause);
+
+   private:
+    const std::string_view event_;
+    std::mutex mutex_;
+    access::Clock::time_point quiet_until_;
+    int64_t omitted_ = 0;
+  };
+
+  absl::Status AddReadAhead(int64_t change);
+
+  access::Policy& policy_;
+  const transport::StreamTable& streams_;
+  Warning waits_{"waits for room"}, refusals_{"was refused"};
+
+  // It is apart from the bytes in flight, or the messages that wait could hold the room that they
+  // wait for. It divides among callers what `read_ahead_on_host_` counts.
+  Quota read_ahead_;
+  std::mutex mutex_;
+  int64_t read_ahead_bytes_ = 0;
+  Device::Reservation read_ahead_on_host_;
+};
+
+}  // namespace opserve::rpc

@@ -1,0 +1,12 @@
+# Files that other programs wrote. make.py makes them again.
+
+filegroup(
+    name = "files",
+    srcs = glob([
+        "*.jpg",
+        "*.onnx",
+        "*.png",
+        "*.safetensors",
+    ]),
+    visibility = ["//:tests"],
+)

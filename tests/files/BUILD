@@ -1,8 +1,0 @@
-# Files as people and other programs save them.
-
-load("//tests/harness:defs.bzl", "pytest_test")
-
-pytest_test(
-    name = "files_test",
-    srcs = glob(["*.py"]),
-)

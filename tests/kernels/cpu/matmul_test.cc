@@ -1,0 +1,137 @@
+#include <cmath>
+
+#include "tests/kernels/cpu/cpu_test.h"
+#include "tests/kernels/cpu/random_cases.h"
+#include "tests/support/awkward_values.h"
+
+namespace opserve::testing {
+namespace {
+
+using MatMulTest = CpuTest;
+INSTANTIATE_CPU_TESTS(MatMulTest);
+
+constexpr DType kFloat = DType::kFloat32;
+
+TEST_P(MatMulTest, RandomOperandsAndEpilogues) {
+  constexpr std::array kDTypes = {kFloat,          DType::kFloat16, DType::kBFloat16, kFloat,
+                                  DType::kFloat64, DType::kInt32,   DType::kInt64};
+  RandomCases random;
+  for (int i = 0; i < 140; ++i) {
+    const DType dtype = kDTypes[i % kDTypes.size()];
+    const Dims batch = random.Shape(random.Between(0, 3), 8), sizes = random.Shape(3, 20'000);
+    const int64_t m = sizes[0], k = sizes[1], n = sizes[2];
+    const auto matrices = [&](int64_t rows, int64_t columns) {
+      TensorType type{dtype, random.Broadcastable(batch)};
+      type.shape.insert(type.shape.end(), {rows, columns});
+      return type;
+    };
+    TestGraph graph;
+    std::vector inputs{random.View(graph, matrices(m, k))};
+    const int rank = graph.type(inputs[0]).rank();
+    switch (random.Between(0, 3)) {
+      case 0: inputs.push_back(graph.RandomConstant(matrices(k, n))); break;
+      case 1:
+        inputs.push_back(graph.MoveAxis(graph.RandomConstant(matrices(n, k)), rank - 1, rank - 2));
+        break;
+      default: inputs.push_back(random.View(graph, matrices(k, n)));
+    }
+    Builder plain = graph;
+    const TensorType result = plain.type(plain.MatMul(inputs[0], inputs[1]));
+    Epilogue epilogue;  // Only products of floats are given one.
+    if (IsFloat(dtype)) {
+      epilogue = {random.OneIn(2), random.OneIn(3), static_cast<Activation>(random.Between(0, 3))};
+    }
+    if (epilogue.bias) inputs.push_back(random.View(graph, {dtype, {n}}));
+    if (epilogue.residual) inputs.push_back(random.View(graph, result));
+    const Value y = graph.Add(prim::MatMul{epilogue}, inputs, result);
+    ASSERT_TRUE(MatchesReference(backend(), graph, y, ToleranceFor(dtype, k))) << "case " << i;
+  }
+}
+
+TEST_P(MatMulTest, SpansSeveralBlocks) {
+  for (const auto& [dtype, kernel] :
+       {std::pair{kFloat, "product"}, {DType::kFloat64, "tiled"}, {DType::kInt32, "tiled"}}) {
+    TestGraph graph;
+    const Value a = graph.RandomInput({dtype, {103, 261}});
+    const Value y = graph.MatMul(a, graph.RandomInput({dtype, {261, 41}}));
+    EXPECT_TRUE(MatchesReference(backend(), graph, y, ToleranceFor(dtype, 261), kernel));
+  }
+}
+
+// The activation must wait for the last chunk, and the bias and the residual must come once.
+TEST_P(MatMulTest, DeepProductsAddUpTheirChunks) {
+  for (const auto [m, k, n] : {std::array{1, 700, 1100}, {13, 1024, 150}, {290, 513, 139}}) {
+    for (const bool is_constant : {true, false}) {
+      TestGraph graph;
+      const TensorType right{kFloat, {k, n}}, result{kFloat, {m, n}};
+      const Value y =
+          graph.Add(prim::MatMul{{true, true, Activation::kRelu}},
+                    {graph.RandomInput({kFloat, {m, k}}),
+                     is_constant ? graph.RandomConstant(right) : graph.RandomInput(right),
+                     graph.RandomInput({kFloat, {n}}), graph.RandomInput(result)},
+                    result);
+      const bool is_thin = m == 1 && !is_constant;
+      EXPECT_TRUE(MatchesReference(backend(), graph, y, ToleranceFor(kFloat, k),
+                                   is_thin ? "oneDNN" : "product"));
+    }
+  }
+}
+
+TEST_P(MatMulTest, EveryCountOfRowsAndColumnsFindsItsTiles) {
+  for (int64_t size = 1; size <= 70; ++size) {
+    TestGraph graph;
+    const Value a = graph.RandomInput({kFloat, {size, 5}});
+    const Value y = graph.MatMul(a, graph.RandomConstant({kFloat, {5, 5 + size}}));
+    ASSERT_TRUE(MatchesReference(backend(), graph, y, ToleranceFor(kFloat, 5), "product")) << size;
+  }
+}
+
+TEST_P(MatMulTest, TakesMoreLeadingAxesThanOneDnn) {
+  Dims a_shape, b_shape;
+  for (int axis = 0; axis < kMaxRank - 2; ++axis) {
+    a_shape.push_back(1 + axis % 2);
+    b_shape.push_back(2 - axis % 2);
+  }
+  a_shape.insert(a_shape.end(), {1, 3});
+  b_shape.insert(b_shape.end(), {3, 2});
+  TestGraph graph;
+  const Value a = graph.RandomInput({kFloat, a_shape});
+  const Value y = graph.MatMul(a, graph.RandomInput({kFloat, b_shape}));
+  EXPECT_TRUE(MatchesReference(backend(), graph, y, ToleranceFor(kFloat, 3), "tiled"));
+}
+
+// A zero is not skipped, and no special value leaks into a neighbour through a padded tile.
+TEST_P(MatMulTest, NanAndInfinityPropagate) {
+  constexpr int64_t kSide = 19;
+  std::vector<double> a(kSide * kSide, 1), b = a;
+  a[3] = b[2 * kSide + 5] = NAN;
+  a[4 * kSide] = b.back() = INFINITY;
+  a.back() = b[7] = 0;
+  for (const DType dtype : kFloatDTypes) {
+    for (const bool is_constant : {false, true}) {
+      TestGraph graph;
+      const Value x = graph.Feed(TensorOf({dtype, {kSide, kSide}}, a));
+      const Tensor weight = TensorOf({dtype, {kSide, kSide}}, b);
+      const Value y = graph.MatMul(x, is_constant ? graph.Constant(weight) : graph.Feed(weight));
+      EXPECT_TRUE(MatchesReference(backend(), graph, y, {}));
+    }
+  }
+}
+
+TEST_P(MatMulTest, NanPassesThroughEveryActivationInEveryKernel) {
+  for (const auto& [dtype, columns, kernel] :
+       {std::tuple{kFloat, 40, "product"}, {kFloat, 3, "oneDNN"}, {DType::kFloat64, 9, "tiled"}}) {
+    for (const auto activation : {Activation::kRelu, Activation::kRelu6, Activation::kHardSwish}) {
+      TestGraph graph;
+      const Value y =
+          graph.Add(prim::MatMul{{.activation = activation}},
+                    {graph.Feed(AwkwardTensor({dtype, {21, 300}}, Awkward::kNonFinite, 1)),
+                     graph.RandomConstant({dtype, {300, columns}})},
+                    {dtype, {21, columns}});
+      EXPECT_TRUE(MatchesReference(backend(), graph, y, ToleranceFor(dtype, 300), kernel));
+    }
+  }
+}
+
+}  // namespace
+}  // namespace opserve::testing

@@ -1,0 +1,242 @@
+// Seeded random networks in which every op takes a turn, on every back end. Their tensors are tiny:
+// random_network_test.cc has the odd sizes and layouts.
+
+#include <absl/strings/match.h>
+
+#include <algorithm>
+#include <cmath>
+#include <random>
+
+#include "kernels/compiler/lower/lower.h"
+#include "kernels/ops/registry.h"
+#include "tests/kernels/engine/engine_testing.h"
+#include "tests/kernels/ops/all_backends.h"
+#include "tests/kernels/ops/samples.h"
+
+namespace opserve::testing {
+namespace {
+
+using op_reference::Sample;
+using Tensors = std::vector<Tensor>;
+
+constexpr Tolerance kTolerance = {1e-3, 1e-3};
+
+bool Takes(const OpSignature& op, DType dtype) { return std::ranges::count(op.dtypes, dtype) > 0; }
+
+// Whether one rounding in an operand may change the result by much.
+bool Jumps(std::string_view op) {
+  return std::ranges::any_of(std::array{"Arg", "Cast", "Ceil", "Equal", "Floor", "Greater", "Less",
+                                        "onnx.MaxPool", "Mod", "Norm", "Round", "TopK"},
+                             [&](std::string_view word) { return absl::StrContains(op, word); });
+}
+
+// Joins the samples of ops. It runs each on the reference, to learn what may be fed to the next.
+class Chain {
+ public:
+  Chain(Engine& engine, uint64_t seed) : engine_(engine), random_(seed) {}
+
+  TestNetwork Around(const OpSignature& op) && {
+    for (int place = 0; place < 5; ++place) {
+      Add(place == 2 ? op : AllOps()[random_() % AllOps().size()].signature);
+    }
+    return std::move(net_);
+  }
+
+ private:
+  void Add(const OpSignature& op) {
+    const Sample sample =
+        op_reference::SampleOf(op, Takes(op, DType::kFloat32) ? DType::kFloat32 : op.dtypes[0],
+                               static_cast<int>(random_() % 5));
+    std::vector<NamedTensor> operands;
+    for (const Tensor& tensor : sample.inputs) {
+      const bool is_free = sample.is_free[operands.size()], is_first = operands.empty();
+      if (is_free && !Jumps(op.name) && !results_.empty() && (is_first || random_() % 2 == 0)) {
+        operands.push_back(Fit(results_[random_() % results_.size()], tensor.type()));
+      } else if (is_free && (is_first || random_() % 2 == 0)) {
+        operands.push_back({net_.Feed(tensor), tensor});
+      } else {
+        operands.push_back(Parameter(tensor));
+      }
+    }
+    for (const NamedTensor& result : Apply(std::string(op.name), operands, sample.attrs)) {
+      net_.spec.outputs.push_back(result.name);
+      if (result.tensor.type().element_count() > 0) results_.push_back(result);
+    }
+  }
+
+  // `value` as `type`, with small positive elements, for which every op is well conditioned.
+  NamedTensor Fit(NamedTensor value, const TensorType& type) {
+    const auto as = [&](DType dtype) {
+      if (value.tensor.dtype() == dtype) return value;
+      return Apply("onnx.Cast", {value}, {{"to", Text(std::string(NameOf(dtype)))}})[0];
+    };
+    const auto is_tame = [](double element) { return element > 0.25 && element < 4; };
+    if (value.tensor.dtype() != DType::kBool || type.dtype != DType::kBool) {
+      value = as(DType::kFloat32);
+      if (!std::ranges::all_of(value.tensor.ToValues(), is_tame)) {
+        value = Apply("Exp", {Apply("Tanh", {value})[0]})[0];
+      }
+    }
+    if (value.tensor.shape() != type.shape) {
+      std::vector<double> places(type.element_count());
+      for (double& place : places) place = random_() % value.tensor.type().element_count();
+      const NamedTensor flat = Apply("Reshape", {value}, {{"shape", List({-1})}})[0];
+      value =
+          Apply("onnx.Gather", {flat, Parameter(Literal({DType::kInt64, type.shape}, places))})[0];
+    }
+    return as(type.dtype);
+  }
+
+  NamedTensor Parameter(const Tensor& tensor) { return {net_.Parameter(tensor), tensor}; }
+
+  std::vector<NamedTensor> Apply(const std::string& op, const std::vector<NamedTensor>& operands,
+                                 const Attrs& attrs = {}) {
+    NodeSpec node{.op = op, .attrs = attrs};
+    Tensors inputs;
+    for (const auto& [name, tensor] : operands) {
+      node.inputs.push_back(name);
+      inputs.push_back(tensor);
+    }
+    const RunResult run = engine_.RunOp(op, attrs, inputs, {.backend = "reference"}).value();
+    std::vector<NamedTensor> results;
+    for (const Tensor& output : run.outputs) {
+      node.outputs.push_back(fmt::format("v{}.{}", net_.spec.nodes.size(), results.size()));
+      results.push_back({node.outputs.back(), output});
+    }
+    net_.spec.nodes.push_back(std::move(node));
+    return results;
+  }
+
+  Engine& engine_;
+  std::mt19937_64 random_;
+  TestNetwork net_;
+  std::vector<NamedTensor> results_;
+};
+
+Tensor Reversed(const Tensor& tensor) {
+  std::vector<double> values = tensor.ToValues();
+  std::ranges::reverse(values);
+  return Literal(tensor.type(), values);
+}
+
+// Each pair, along a new last axis.
+Tensors Stacked(const Tensors& first, const Tensors& second) {
+  Tensors stacked;
+  for (size_t i = 0; i < first.size(); ++i) {
+    const std::vector<double> even = first[i].ToValues(), odd = second[i].ToValues();
+    std::vector<double> values(2 * even.size());
+    for (size_t j = 0; j < values.size(); ++j) values[j] = (j % 2 == 0 ? even : odd)[j / 2];
+    TensorType type = first[i].type();
+    type.shape.push_back(2);
+    stacked.push_back(Literal(type, values));
+  }
+  return stacked;
+}
+
+// Whether its sample lowers to arithmetic on each element alone.
+bool IsElementwise(const OpSignature& op, const Sample& sample) {
+  Types types;
+  for (const Tensor& input : sample.inputs) types.push_back(input.type());
+  if (types.empty() || std::ranges::count(sample.is_free, false) > 0 ||
+      std::ranges::count(types, types[0].dtype, &TensorType::dtype) != std::ssize(types) ||
+      types[0].shape != Dims{2, 3}) {
+    return false;
+  }
+  const auto network = Network::OfOneOp(std::string(op.name), sample.attrs, types, 1);
+  if (!network.ok()) return false;
+  const auto refuse = [](const Graph&) { return absl::UnknownError(""); };
+  const Interruption never;
+  CompileRoom room(never);
+  const absl::StatusOr<Lowered> lowered = Lower(**network, types, {}, false, refuse, "", room);
+  return lowered.ok() && lowered->graph[lowered->graph.outputs[0]].type == types[0] &&
+         std::ranges::all_of(lowered->graph.nodes, [](const Node& node) {
+           return Is<prim::Input, prim::Constant, prim::Map, prim::Broadcast, prim::Reshape>(
+               node.primitive);
+         });
+}
+
+class EveryOpNetworkTest : public EngineTest {
+ protected:
+  EveryOpNetworkTest() {
+    Start(std::unique_ptr<Engine>(new auto(op_reference::EngineOfAllBackends())));
+  }
+
+  void ForEachNetwork(uint64_t seed, const std::function<void(TestNetwork)>& check) {
+    for (const OpDef& op : AllOps()) {
+      SCOPED_TRACE(fmt::format("around {}, seed {}", op.signature.name, ++seed));
+      check(Chain(engine(), seed).Around(op.signature));
+    }
+  }
+};
+
+TEST_F(EveryOpNetworkTest, BackEndsAgree) {
+  ForEachNetwork(1000, [&](const TestNetwork& net) {
+    EXPECT_TRUE(AgreesWithReference(net, "cpu", kTolerance));
+    EXPECT_TRUE(AgreesWithReference(net, "cuda", kTolerance));
+  });
+}
+
+TEST_F(EveryOpNetworkTest, EagerEqualsGraph) {
+  ForEachNetwork(2000, [&](const TestNetwork& net) {
+    const RunOptions cpu{.backend = "cpu"};
+    EXPECT_TRUE(AllMatch(RunEagerly(net, cpu), RunGraph(net, cpu), kTolerance));
+  });
+}
+
+TEST_F(EveryOpNetworkTest, VmapEqualsALoop) {
+  ForEachNetwork(3000, [&](TestNetwork net) {
+    TestNetwork second = net;
+    std::ranges::transform(net.inputs, second.inputs.begin(), Reversed);
+    ASSERT_OK_AND_ASSIGN(const Tensors of_first, RunGraph(net, {.backend = "cpu"}));
+    ASSERT_OK_AND_ASSIGN(const Tensors of_second, RunGraph(second, {.backend = "cpu"}));
+
+    net.inputs = Stacked(net.inputs, second.inputs);
+    const Vmap vmap{std::vector(net.inputs.size(), std::optional<int64_t>(-1)),
+                    Dims(of_first.size(), -1), 2};
+    EXPECT_TRUE(AllMatch(RunGraph(net, {.backend = "cpu", .vmap = vmap}),
+                         Stacked(of_first, of_second), kTolerance));
+  });
+}
+
+// Each instruction of a fused program still rounds, so not one bit may change.
+TEST_F(EveryOpNetworkTest, FusedMapsEqualSeparateOpsExactly) {
+  using enum DType;
+  for (const DType dtype : {kFloat32, kFloat16, kBFloat16, kFloat64, kInt32, kUint8}) {
+    std::vector<NodeSpec> calls;
+    for (const OpDef& def : AllOps()) {
+      if (!Takes(def.signature, dtype)) continue;
+      const Sample sample = op_reference::SampleOf(def.signature, dtype);
+      if (!IsElementwise(def.signature, sample)) continue;
+      calls.push_back({std::string(def.signature.name),
+                       std::vector(sample.inputs.size(), std::string()),
+                       {},
+                       sample.attrs});
+    }
+    ASSERT_GT(calls.size(), IsFloat(dtype) ? 50 : 15) << NameOf(dtype);
+
+    std::mt19937_64 random(calls.size());
+    size_t steps = 0, nodes = 0;
+    for (const NodeSpec& first : calls) {
+      TestNetwork net;
+      std::vector values = {net.Input({dtype, {3, 37}}), net.Parameter({dtype, {37}}),
+                            net.Input({dtype, {3, 37}})};
+      for (int i = 0; i < 4; ++i) {
+        NodeSpec call = i == 0 ? first : calls[random() % calls.size()];
+        for (std::string& name : call.inputs) name = values[random() % values.size()];
+        call.inputs[random() % call.inputs.size()] = values.back();
+        values.push_back(net.Op(call.op, call.inputs, call.attrs));
+      }
+      for (const char* backend : {"cpu", "cuda"}) {
+        EXPECT_TRUE(AllMatch(RunGraph(net, {.backend = backend}),
+                             RunEagerly(net, {.backend = backend}), {}))
+            << NameOf(dtype) << " on " << backend << ", from " << first.op;
+      }
+      steps += StepNames(net).size();
+      nodes += net.spec.nodes.size();
+    }
+    EXPECT_LT(steps, nodes / 2) << "little was fused in " << NameOf(dtype);
+  }
+}
+
+}  // namespace
+}  // namespace opserve::testing

@@ -1,0 +1,127 @@
+#include <cmath>
+
+#include "tests/kernels/engine/engine_testing.h"
+
+namespace opserve::testing {
+namespace {
+
+using ::testing::ElementsAre;
+using FusionTest = EngineTest;
+
+std::string BatchNorm(TestNetwork& net, const std::string& x, int64_t channels) {
+  const TensorType vector = Float32({channels});
+  const auto full = [&](double value) {
+    return net.Parameter(Literal(vector, std::vector<double>(channels, value)));
+  };
+  return net.Op("BatchNorm", {x, full(0.9), net.Parameter(vector), net.Parameter(vector), full(2)});
+}
+
+TEST_F(FusionTest, AResidualBlockIsOneStep) {
+  TestNetwork net;
+  const auto x = net.Input(Float32({2, 13, 9, 7}));
+  const auto conv =
+      net.Op("Conv2D", {x, net.Parameter(Float32({13, 13, 3, 3}))}, {{"pad_mode", Text("same")}});
+  net.Op("ReLU", {net.Op("Add", {x, BatchNorm(net, conv, 13)})});
+  EXPECT_THAT(StepNames(net), ElementsAre("Conv+Bias+Add+Relu"));
+  EXPECT_TRUE(AgreesWithReference(net, "cpu"));
+}
+
+TEST_F(FusionTest, ExactRegroupsNoConstant) {
+  TestNetwork net;
+  const auto conv =
+      net.Op("Conv2D", {net.Input(Float32({1, 13, 9, 7})), net.Parameter(Float32({13, 13, 3, 3}))});
+  net.Op("Add", {BatchNorm(net, conv, 13), net.Parameter(Float32({13, 1, 1}))});
+  const auto one_by_one = RunEagerly(net, {.backend = "cpu"});
+  EXPECT_TRUE(AllMatch(RunGraph(net, {.backend = "cpu", .exact = true}), one_by_one, {}));
+  EXPECT_FALSE(AllMatch(RunGraph(net, {.backend = "cpu"}), one_by_one, {}));
+}
+
+TEST_F(FusionTest, AScaleThatCouldTakeATermOutOfRangeStaysApart) {
+  for (const double scale : {1.5, -2.0, 1e-4, 0.0}) {
+    TestNetwork net;
+    const auto conv =
+        net.Op("Conv2D", {net.Input(Float32({1, 9, 5, 5})), net.Parameter(Float32({2, 9, 3, 3}))});
+    net.Op("Mul", {conv, net.Parameter(Literal(Float32({2, 1, 1}), {0.7, scale}))});
+    EXPECT_THAT(StepNames(net), ElementsAre("Conv", "Mul")) << scale;
+    EXPECT_TRUE(AgreesWithReference(net, "cpu"));
+  }
+}
+
+TEST_F(FusionTest, ADenseLayerIsOneStep) {
+  TestNetwork net;
+  const auto product =
+      net.Op("MatMul", {net.Input(Float32({5, 7})), net.Parameter(Float32({7, 5}))});
+  net.Op("ReLU6", {net.Op("BiasAdd", {product, net.Parameter(Float32({5}))})});
+  EXPECT_THAT(StepNames(net), ElementsAre("MatMul+Bias+Relu6"));
+  EXPECT_TRUE(AgreesWithReference(net, "cpu"));
+}
+
+TEST_F(FusionTest, HardSwishJoinsAConvolution) {
+  TestNetwork net;
+  const auto conv =
+      net.Op("Conv2D", {net.Input(Float32({1, 11, 9, 7})), net.Parameter(Float32({13, 11, 1, 1}))});
+  net.Op("onnx.HardSwish", {conv});
+  EXPECT_THAT(StepNames(net), ElementsAre("Conv+HardSwish"));
+  EXPECT_TRUE(AgreesWithReference(net, "cpu"));
+}
+
+TEST_F(FusionTest, AValueThatIsAlsoAnOutputIsKept) {
+  TestNetwork net;
+  const auto conv =
+      net.Op("Conv2D", {net.Input(Float32({1, 2, 5, 5})), net.Parameter(Float32({3, 2, 1, 1}))});
+  net.spec.outputs = {conv, net.Op("ReLU", {conv})};
+  EXPECT_THAT(StepNames(net), ElementsAre("Conv", "Relu"));
+  EXPECT_TRUE(AgreesWithReference(net, "cpu"));
+}
+
+TEST_F(FusionTest, ADiamondComputesItsTopOnce) {
+  TestNetwork net;
+  const auto top = net.Op("Exp", {net.Input(Float32({33}))});
+  net.Op("Mul", {top, net.Op("Sigmoid", {top})});
+  EXPECT_THAT(StepNames(net), ElementsAre("Exp+Sigmoid+Mul"));
+  EXPECT_TRUE(AgreesWithReference(net, "cpu"));
+}
+
+TEST_F(FusionTest, CommonSubexpressionsMergeAndOnlyCheapWorkIsRepeated) {
+  for (const std::string shared : {"Neg", "Exp"}) {
+    TestNetwork net;
+    const auto x = net.Input(Float32({4, 9}));
+    net.spec.outputs = {net.Op("ReduceSum", {net.Op(shared, {x})}),
+                        net.Op("ReduceMin", {net.Op(shared, {x})})};
+    const std::vector<std::string> repeated = {"Neg+ReduceSum", "Neg+ReduceMin"};
+    const std::vector<std::string> stored = {"Exp", "ReduceSum", "ReduceMin"};
+    EXPECT_EQ(StepNames(net), shared == "Neg" ? repeated : stored);
+    EXPECT_TRUE(AgreesWithReference(net, "cpu"));
+  }
+}
+
+TEST_F(FusionTest, ALongChainIsCutAtTheProgramLimitAndSharesTwoBuffers) {
+  TestNetwork net;
+  auto x = net.Input(Float32({64}));
+  for (int i = 0; i < 31 * 10; ++i) x = net.Op(i % 2 == 0 ? "Tanh" : "Neg", {x});
+  ASSERT_OK_AND_ASSIGN(const RunResult result,
+                       engine().Run(**net.Create(), net.inputs, {.backend = "fake"}));
+  EXPECT_EQ(result.compiled.plan->steps.size(), 10);
+  EXPECT_EQ(result.compiled.plan->arenas.at(0).bytes, 2 * 64 * 4);
+  EXPECT_TRUE(AgreesWithReference(net, "cpu"));
+}
+
+TEST_F(FusionTest, FusingHidesNoOverflow) {
+  TestNetwork net;
+  net.Op("Sqrt", {net.Op("Square", {net.Feed(Literal(Float32({2}), {300, 3}))})});
+  ASSERT_OK_AND_ASSIGN(const auto y,
+                       RunGraph(net, {.backend = "cpu", .precision = Precision::kForceFp16}));
+  EXPECT_THAT(y[0].ToValues(), ElementsAre(INFINITY, 3));
+}
+
+TEST_F(FusionTest, ALargeIntegerConstantStaysExact) {
+  const Tensor large = Tensor::Allocate({DType::kInt64, {}}).value();
+  large.elements<int64_t>()[0] = (int64_t{1} << 60) + 1;
+  TestNetwork net;
+  net.Op("Add", {net.Feed(Literal({DType::kInt64, {1}}, {2})), net.Parameter(large)});
+  ASSERT_OK_AND_ASSIGN(const auto y, RunGraph(net, {.backend = "cpu"}));
+  EXPECT_EQ(y[0].elements<int64_t>()[0], (int64_t{1} << 60) + 3);
+}
+
+}  // namespace
+}  // namespace opserve::testing

@@ -1,0 +1,42 @@
+# Generates docs/op-reference.md. It lives among the tests because it needs the CUDA harness.
+
+package(default_testonly = True)
+
+cc_library(
+    name = "page",
+    srcs = [
+        "all_backends.cc",
+        "page.cc",
+        "samples.cc",
+    ],
+    hdrs = [
+        "all_backends.h",
+        "page.h",
+        "samples.h",
+    ],
+    visibility = ["//tests/kernels/engine:__pkg__"],
+    deps = [
+        "//kernels/cpu:backend",
+        "//kernels/cuda:backend_on_host",
+        "//kernels/engine",
+        "//kernels/ops:registry",
+        "//kernels/reference",
+    ],
+)
+
+cc_binary(
+    name = "update",
+    srcs = ["update.cc"],
+    deps = [":page"],
+)
+
+cc_test(
+    name = "op_reference_test",
+    srcs = ["op_reference_test.cc"],
+    data = ["//docs:op-reference.md"],
+    deps = [
+        ":page",
+        "//tests/support:graph_testing",
+        "//tests/support:status_testing",
+    ],
+)

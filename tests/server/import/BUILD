@@ -1,0 +1,35 @@
+load("//tests/support:defs.bzl", "pytest_test")
+
+cc_library(
+    name = "models",
+    hdrs = ["models.h"],
+    visibility = ["//tests/parser_fuzz:__pkg__"],
+    deps = [
+        "@conda//:abseil",
+        "@conda//:onnx",
+    ],
+)
+
+cc_test(
+    name = "import_test",
+    srcs = [
+        "files_test.cc",
+        "import_fixture.h",
+        "models_test.cc",
+    ],
+    data = ["//server/main:opserved"],
+    deps = [
+        ":models",
+        "//server/import/onnx:import",
+        "//tests/client/lib:testing",
+        "//tests/e2e:server_process",
+        "@conda//:abseil",
+        "@conda//:onnx",
+        "@conda//:protobuf",
+    ],
+)
+
+pytest_test(
+    name = "numerics_test",
+    srcs = ["test_numerics.py"],
+)
