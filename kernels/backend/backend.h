@@ -15,7 +15,8 @@
 
 namespace opserve {
 
-// A node to prepare a kernel for. It is never a leaf or a view, and no tensor of it is empty.
+// A node to prepare a kernel for. It is never a leaf or a view. No tensor of it is empty, unless it
+// is a plugin's.
 struct KernelRequest {
   Primitive primitive;
   // As they lie now, which may be any view: transposed, sliced or broadcast.
@@ -35,6 +36,8 @@ struct KernelRequest {
   // Per input, how many bytes it starts after an address aligned to Device::kAlignment. Inputs
   // beyond the end of the list start at one.
   std::vector<int64_t> byte_offsets;
+  // The results after the first. They are row-major, and a kernel must write exactly these.
+  std::vector<Layout> extra_outputs;
 };
 
 // Rearranges weights for a kernel. The result is kept with the tensor that it came from, so all
@@ -72,12 +75,13 @@ struct KernelSpec {
   static KernelSpec RowMajor(std::string name, const KernelRequest& request);
 };
 
-// Addresses on the back end's device. The output and the scratch overlap nothing, are aligned to
+// Addresses on the back end's device. The outputs and the scratch overlap nothing, are aligned to
 // Device::kAlignment and start with arbitrary contents. No byte outside a tensor may be touched.
 struct KernelArgs {
   std::span<const std::byte* const> inputs;
   std::byte* output = nullptr;
   std::byte* scratch = nullptr;
+  std::span<std::byte* const> extra_outputs;
 
   template <typename T>
   const T* input(size_t index) const {
@@ -123,12 +127,14 @@ class Backend {
   virtual std::string description() const = 0;
   virtual Device& device() const = 0;
   // How many plans may run at once.
-  virtual int lane_count() const = 0;
+  virtual int slot_count() const = 0;
   // The families of its kernels that are switched off, each with the reason.
   virtual std::map<std::string, std::string> disabled_kernels() const { return {}; }
 
   // Does all the work that depends only on shapes. Reason::kUnsupported declines the node and says
-  // why, which hands it to the next back end. Any other error fails the compile.
+  // why, which hands it to the next back end. Any other error fails the compile. A declined
+  // composite is inlined instead, so only its types may decide that, and not its layouts. Equal
+  // requests may share one kernel.
   virtual KernelOr Prepare(const KernelRequest& request) const = 0;
 };
 

@@ -38,7 +38,7 @@ Layout Layout::InOrder(TensorType type, const Dims& order) {
 Dims Layout::AxisOrder() const {
   Dims order = Ascending(rank());
   Dims moving = order;
-  std::erase_if(moving, [&](int64_t axis) { return shape[axis] == 1; });
+  EraseIf(moving, [&](int64_t axis) { return shape[axis] == 1; });
   std::ranges::stable_sort(moving, std::greater(), [&](int64_t axis) { return strides[axis]; });
   auto next = moving.begin();
   for (int64_t& axis : order) {

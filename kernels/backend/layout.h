@@ -3,6 +3,7 @@
 
 #include <optional>
 #include <string>
+#include <tuple>
 #include <vector>
 
 #include "kernels/core/shape.h"
@@ -19,6 +20,7 @@ struct Layout : TensorType {
   // Dense, with the axes in `order` from the outermost to the innermost.
   static Layout InOrder(TensorType type, const Dims& order);
 
+  auto Fields() const { return std::tie(dtype, shape, strides); }
   bool is_row_major() const { return SameAs(RowMajor(*this)); }
   bool is_channels_last() const { return rank() >= 2 && SameAs(ChannelsLast(*this)); }
   // Whether the elements fill a block of memory, in whatever order.

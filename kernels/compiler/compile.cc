@@ -16,11 +16,11 @@ namespace {
 
 struct Stage {
   Graph graph;
-  std::optional<Question> question;
+  std::optional<ShapeRequest> question;
 };
 
-Question QuestionOf(const Lowered& lowered) {
-  Question question{.asker = *lowered.asker};
+ShapeRequest QuestionOf(const Lowered& lowered) {
+  ShapeRequest question{.consumer = *lowered.consumer};
   const Node& asked = lowered.graph[lowered.graph.outputs[0]];
   if (const auto* input = std::get_if<prim::Input>(&asked.primitive)) question.input = input->index;
   return question;
@@ -29,8 +29,8 @@ Question QuestionOf(const Lowered& lowered) {
 Stage WholeStage(Lowered lowered, const Progress& progress) {
   TakeAsInputs(lowered.graph, progress.carried);
   Values outputs = lowered.graph.outputs;
-  std::optional<Question> question;
-  if (lowered.asker) {
+  std::optional<ShapeRequest> question;
+  if (lowered.consumer) {
     question = QuestionOf(lowered);
     question->carried = FindCarried(lowered.graph, lowered.read_later);
     outputs.insert(outputs.end(), question->carried.begin(), question->carried.end());
@@ -42,7 +42,7 @@ Stage WholeStage(Lowered lowered, const Progress& progress) {
 absl::StatusOr<Stage> MappedStage(const Network& network, const Lowered& lowered,
                                   const Slicing& slicing, const Target& target) {
   Graph slice = Extract(lowered.graph, lowered.graph.outputs);
-  if (!lowered.asker) {
+  if (!lowered.consumer) {
     const Batching batching = target.optimizes ? Batching::kByRule : Batching::kByLoop;
     ASSIGN_OR_RETURN(Graph whole, ApplyVmap(slice, slicing, batching));
     return Stage{std::move(whole)};
@@ -54,7 +54,7 @@ absl::StatusOr<Stage> MappedStage(const Network& network, const Lowered& lowered
                                "vmap: a shape in it depends on the values of input {}, so "
                                "in_axes cannot map it",
                                input->index),
-                         {*lowered.asker});
+                         {*lowered.consumer});
   }
   slice.input_types = slicing.whole_types;
   return Stage{std::move(slice), QuestionOf(lowered)};
@@ -76,7 +76,7 @@ absl::StatusOr<Tensor> EvaluateOnHost(const Graph& expression, const Target& tar
                                       Counters& counters, const RunControl& control) {
   Placement placement{.backends = target.backends,
                       .max_step_work = target.max_step_work,
-                      .interruption = control.interruption};
+                      .request_context = control.request_context};
   std::erase_if(placement.backends, [](const Backend* b) { return !b->device().is_host(); });
   Graph graph = FuseMaps(expression);
   // Or stand-ins would take this for a run that recurs, and keep their contents for it.
@@ -86,25 +86,27 @@ absl::StatusOr<Tensor> EvaluateOnHost(const Graph& expression, const Target& tar
     }
   }
   ASSIGN_OR_RETURN(const Plan plan, Place(graph, placement, counters, control.blame));
-  LanePool::Loan turn;
-  if (target.host_lanes != nullptr && MayTakeLong(expression)) {
-    ASSIGN_OR_RETURN(
-        turn, target.host_lanes->Borrow(control.interruption, [&] { return RunCost::Of(plan); }));
+  SlotPool::Loan turn;
+  if (target.host_slots != nullptr && MayTakeLong(expression)) {
+    ASSIGN_OR_RETURN(turn, target.host_slots->Borrow(control.request_context,
+                                                     [&] { return RunCost::Of(plan); }));
   }
-  ASSIGN_OR_RETURN(const std::vector<Tensor> results,
-                   turn ? turn->Run(plan, {}, control) : Lane(counters).Run(plan, {}, control));
+  ASSIGN_OR_RETURN(
+      const std::vector<Tensor> results,
+      turn ? turn->Run(plan, {}, control) : ExecutionSlot(counters).Run(plan, {}, control));
   ++counters.constants_folded;
   return results[0];
 }
 
 absl::StatusOr<Stage> NextStage(const Network& network, std::span<const TensorType> inputs,
                                 const Progress& progress, const RunOptions& options,
-                                const Target& target, Counters& counters, CompileRoom& room) {
+                                const Target& target, Counters& counters,
+                                CompileReservation& room) {
   const auto lower = [&](std::span<const TensorType> types) {
     return Lower(
         network, types, progress.answers, options.precision == Precision::kForceFp16,
         [&](const Graph& known) {
-          return EvaluateOnHost(known, target, counters, {room.interruption()});
+          return EvaluateOnHost(known, target, counters, {room.request_context()});
         },
         target.backends.front()->name(), room);
   };
@@ -123,9 +125,9 @@ absl::StatusOr<Stage> NextStage(const Network& network, std::span<const TensorTy
 absl::StatusOr<Plan> Compile(const Network& network, std::span<const TensorType> inputs,
                              const Progress& progress, const RunOptions& options,
                              const Target& target, Counters& counters,
-                             const Interruption& interruption) {
+                             const RequestContext& request_context) {
   const Blame blame = std::bind_front(&Network::Blame, &network);
-  CompileRoom room(interruption);
+  CompileReservation room(request_context);
   ASSIGN_OR_RETURN(Stage stage,
                    NextStage(network, inputs, progress, options, target, counters, room));
   if (stage.question && stage.question->input) return Plan{.question = std::move(stage.question)};
@@ -133,18 +135,18 @@ absl::StatusOr<Plan> Compile(const Network& network, std::span<const TensorType>
   RETURN_IF_ERROR(room.GrowTo(graph.size()));
   if (target.optimizes) {
     const auto evaluate = [&](const Graph& expression) -> absl::StatusOr<Tensor> {
-      RETURN_IF_ERROR(interruption.Check());
+      RETURN_IF_ERROR(request_context.Check());
       return network.constants().GetOrEvaluate(expression, [&](const Graph& missing) {
-        return EvaluateOnHost(missing, target, counters, {interruption, blame});
+        return EvaluateOnHost(missing, target, counters, {request_context, blame});
       });
     };
     const auto inspect = [&](const Graph& expression) {
       Counters uncounted;  // Nothing of this becomes part of a plan.
-      return EvaluateOnHost(expression, target, uncounted, {interruption, blame});
+      return EvaluateOnHost(expression, target, uncounted, {request_context, blame});
     };
     ASSIGN_OR_RETURN(graph, FuseEpilogues(Simplify(graph), !options.exact, inspect));
     ASSIGN_OR_RETURN(graph, FoldConstants(graph, evaluate));
-    RETURN_IF_ERROR(interruption.Check());
+    RETURN_IF_ERROR(request_context.Check());
     graph = FuseMaps(Simplify(graph));
   }
   const Placement placement{.backends = target.backends,
@@ -152,7 +154,7 @@ absl::StatusOr<Plan> Compile(const Network& network, std::span<const TensorType>
                             .allow_tf32 = options.precision == Precision::kTf32,
                             .allow_winograd = !options.exact,
                             .max_step_work = target.max_step_work,
-                            .interruption = interruption};
+                            .request_context = request_context};
   ASSIGN_OR_RETURN(Plan plan, Place(graph, placement, counters, blame));
   plan.question = std::move(stage.question);
   ++counters.plans_compiled;

@@ -9,7 +9,7 @@
 
 namespace opserve {
 
-class LanePool;
+class SlotPool;
 
 // A back end, and how plans are made for it.
 struct Target {
@@ -19,7 +19,7 @@ struct Target {
   bool optimizes = true;
   int64_t max_step_work = INT64_MAX;  // As in EngineConfig.
   // Where long work on constants waits its turn. Without it, none waits.
-  LanePool* host_lanes = nullptr;
+  SlotPool* host_slots = nullptr;
 };
 
 // What the earlier stages of a run have given.
@@ -32,6 +32,6 @@ struct Progress {
 absl::StatusOr<Plan> Compile(const Network& network, std::span<const TensorType> inputs,
                              const Progress& progress, const RunOptions& options,
                              const Target& target, Counters& counters,
-                             const Interruption& interruption);
+                             const RequestContext& request_context);
 
 }  // namespace opserve

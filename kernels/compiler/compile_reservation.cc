@@ -9,15 +9,15 @@ namespace {
 
 constexpr int64_t kLargePrimitives = 10'000, kLargeTableBytes = int64_t{8} << 20;
 
-std::counting_semaphore<> large_places(CompileRoom::kMaxLargeCompiles);
+std::counting_semaphore<> large_places(CompileReservation::kMaxLargeCompiles);
 
 }  // namespace
 
-CompileRoom::~CompileRoom() {
+CompileReservation::~CompileReservation() {
   if (is_large_) large_places.release();
 }
 
-absl::Status CompileRoom::GrowTo(int64_t primitives, int64_t table_bytes) {
+absl::Status CompileReservation::GrowTo(int64_t primitives, int64_t table_bytes) {
   if (primitives > kMaxPrimitives) {
     return Error(Reason::kLimitExceeded,
                  "the ops become more primitives than the fixed limit of {}", kMaxPrimitives);
@@ -27,10 +27,10 @@ absl::Status CompileRoom::GrowTo(int64_t primitives, int64_t table_bytes) {
                  FormatBytes(kMaxTableBytes));
   }
   while (!is_large_ && (primitives > kLargePrimitives || table_bytes > kLargeTableBytes)) {
-    RETURN_IF_ERROR(interruption_.Check());
-    is_large_ = large_places.try_acquire_for(Interruption::kPoll);
+    RETURN_IF_ERROR(request_context_.Check());
+    is_large_ = large_places.try_acquire_for(RequestContext::kPoll);
   }
-  return interruption_.Check();
+  return request_context_.Check();
 }
 
 }  // namespace opserve

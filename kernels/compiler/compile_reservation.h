@@ -9,7 +9,7 @@
 namespace opserve {
 
 // For one compile, on one thread.
-class CompileRoom {
+class CompileReservation {
  public:
   static constexpr int64_t kMaxPrimitives = 1'000'000;
   // Of the constants that ops make from their attributes, such as a resize's positions.
@@ -17,19 +17,20 @@ class CompileRoom {
   // In the whole process, since they share its heap.
   static constexpr int kMaxLargeCompiles = 2;
 
-  explicit CompileRoom(const Interruption& interruption) : interruption_(interruption) {}
-  CompileRoom(const CompileRoom&) = delete;
-  CompileRoom& operator=(const CompileRoom&) = delete;
-  ~CompileRoom();
+  explicit CompileReservation(const RequestContext& request_context)
+      : request_context_(request_context) {}
+  CompileReservation(const CompileReservation&) = delete;
+  CompileReservation& operator=(const CompileReservation&) = delete;
+  ~CompileReservation();
 
-  const Interruption& interruption() const { return interruption_; }
+  const RequestContext& request_context() const { return request_context_; }
 
   // Called as the graph grows. It waits for a place once the graph is large, and fails past a limit
   // or if the caller has given up.
   absl::Status GrowTo(int64_t primitives, int64_t table_bytes = 0);
 
  private:
-  const Interruption& interruption_;
+  const RequestContext& request_context_;
   bool is_large_ = false;
 };
 

@@ -2,8 +2,6 @@
 
 #include <algorithm>
 
-#include "kernels/compiler/passes/simplify.h"
-
 namespace opserve {
 namespace {
 
@@ -16,7 +14,8 @@ bool IsStandIn(const Node& node) {
 
 absl::StatusOr<Tensor> ConstantPool::GetOrEvaluate(const Graph& expression, Evaluate evaluate) {
   std::string key;
-  for (const Node& node : expression.nodes) key += Signature(node);
+  KeyWriter writer(key);
+  for (const Node& node : expression.nodes) WriteKey(node, writer);
 
   const auto find = [&]() -> std::optional<Tensor> {
     std::shared_ptr<const Buffer> buffer = constants_[key].lock();

@@ -141,7 +141,7 @@ absl::Status Network::CheckOutputCount(const Call& call, size_t count) const {
                call.output_count, count);
 }
 
-absl::Status Network::Blame(const absl::Status& status, const std::vector<int>& origins) const {
+absl::Status Network::Blame(const absl::Status& status, const Origins& origins) const {
   if (origins.empty()) return status;
   const int index = origins.front();
   const NodeSpec& node = spec_.nodes[index];

@@ -56,7 +56,7 @@ class Network {
   absl::Status CheckOutputCount(const Call& call, size_t count) const;
 
   // Says in an error which of the nodes `origins` it is about.
-  absl::Status Blame(const absl::Status& status, const std::vector<int>& origins) const;
+  absl::Status Blame(const absl::Status& status, const Origins& origins) const;
 
   ConstantPool& constants() const { return constants_; }
   // Keeps `part` until the network dies, which is how a cache learns of that.

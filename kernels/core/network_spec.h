@@ -22,11 +22,23 @@ using Attrs = std::map<std::string, Attr, std::less<>>;
 // As JSON.
 std::string format_as(const Attr& attr);
 
+struct NodeSpec;
+
+// A branch of onnx.If, or the body of onnx.Loop. Its names are its own, so whatever it reads from
+// outside is an input of its node. See docs/ops.md.
+struct Subgraph {
+  std::string name;  // then_branch, else_branch or body.
+  std::vector<std::string> inputs;
+  std::vector<NodeSpec> nodes;  // In any order.
+  std::vector<std::string> outputs;
+};
+
 struct NodeSpec {
   std::string op;
   std::vector<std::string> inputs;
   std::vector<std::string> outputs;
   Attrs attrs;
+  std::vector<Subgraph> subgraphs;
 };
 
 struct NamedType {

@@ -1,6 +1,9 @@
 // Shapes, and the type of a tensor: its dtype and shape.
 #pragma once
 
+#include <absl/container/inlined_vector.h>
+
+#include <algorithm>
 #include <cstdint>
 #include <string>
 #include <string_view>
@@ -11,8 +14,22 @@
 
 namespace opserve {
 
-// One integer per axis: sizes, strides, paddings or a list of axes.
-using Dims = std::vector<int64_t>;
+// One integer per axis: sizes, strides, paddings or a list of axes. Usual ranks need no allocation,
+// which would otherwise be half the cost of a compile.
+using Dims = absl::InlinedVector<int64_t, 6>;
+
+// As std::erase_if, which takes only the standard's containers.
+template <typename T, size_t kInline, typename Predicate>
+size_t EraseIf(absl::InlinedVector<T, kInline>& items, Predicate predicate) {
+  const auto removed = std::ranges::remove_if(items, predicate);
+  const size_t count = removed.size();
+  items.erase(removed.begin(), removed.end());
+  return count;
+}
+
+inline size_t Erase(Dims& items, int64_t value) {
+  return EraseIf(items, [&](int64_t item) { return item == value; });
+}
 
 // A size that a network's declaration leaves to each run.
 inline constexpr int64_t kDynamic = -1;

@@ -34,8 +34,8 @@ class CpuBackend final : public Backend {
 
   Device& device() const override { return host_; }
 
-  // A second lane keeps small requests from waiting behind a large one.
-  int lane_count() const override { return pool_.thread_count() == 1 ? 1 : 2; }
+  // A second slot keeps small requests from waiting behind a large one.
+  int slot_count() const override { return pool_.thread_count() == 1 ? 1 : 2; }
 
   KernelOr Prepare(const KernelRequest& request) const override {
     return std::visit(

@@ -42,7 +42,7 @@ class CudaBackend final : public Backend {
 
   std::string_view name() const override { return "cuda"; }
   CudaDevice& device() const override { return library_->device(); }
-  int lane_count() const override { return kLaneCount; }
+  int slot_count() const override { return kSlotCount; }
 
   std::string description() const override {
     const cudaDeviceProp& gpu = device().properties();

@@ -7,8 +7,8 @@
 
 namespace opserve::cuda {
 
-// One lane's kernels run while the other lane copies.
-inline constexpr int kLaneCount = 2;
+// One slot's kernels run while the other slot copies.
+inline constexpr int kSlotCount = 2;
 
 // It takes its kernels from those of `families` that are on.
 std::unique_ptr<Backend> CreateBackend(std::unique_ptr<KernelLibrary> library, Families families);

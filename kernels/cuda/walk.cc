@@ -4,7 +4,8 @@
 
 namespace opserve::cuda {
 
-std::optional<Walk> WalkTable::Add(const Dims& sizes, const Dims& strides, const Dims& order) {
+std::optional<Walk> WalkTable::Add(std::span<const int64_t> sizes, std::span<const int64_t> strides,
+                                   std::span<const int64_t> order) {
   LoopNest nest{{}, {{}}};
   for (const int64_t axis : order) {
     nest.sizes.push_back(sizes[axis]);

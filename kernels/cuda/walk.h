@@ -4,7 +4,7 @@
 
 #include <cstdint>
 #include <optional>
-#include <vector>
+#include <span>
 
 #include "kernels/cuda/divisor.h"
 
@@ -31,8 +31,8 @@ class WalkTable {
   static constexpr int kCapacity = 64;
 
   // The view's loops are its axes in `order`, the outermost first. Empty if the table is full.
-  std::optional<Walk> Add(const std::vector<int64_t>& sizes, const std::vector<int64_t>& strides,
-                          const std::vector<int64_t>& order);
+  std::optional<Walk> Add(std::span<const int64_t> sizes, std::span<const int64_t> strides,
+                          std::span<const int64_t> order);
 
   // The run that starts at element `number`. Past the last element, numbers wrap around.
   __host__ __device__ Run Locate(Walk walk, uint32_t number) const {

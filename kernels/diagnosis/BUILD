@@ -23,7 +23,9 @@ cc_library(
     hdrs = ["oracle.h"],
     deps = [
         "//kernels/backend",
+        "//kernels/compiler/passes:inline_composites",
         "//kernels/compiler/passes:rewrite",
+        "//kernels/compiler/placement",
         "//kernels/ir:builder",
         "//kernels/runtime:execution_slot",
     ],

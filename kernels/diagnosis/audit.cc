@@ -127,13 +127,13 @@ Liberties LibertiesOf(const RunOptions& options, const Backend& backend) {
 
 absl::StatusOr<Audit> AuditPlan(Engine& engine, const Network& network, std::vector<Tensor> inputs,
                                 const RunOptions& options, const Allowance& also_allowed,
-                                const Interruption& interruption) {
+                                const RequestContext& request_context) {
   ASSIGN_OR_RETURN(const Backend* backend, engine.FindBackend(options.backend));
   Auditor auditor(engine.reference(), LibertiesOf(options, *backend), also_allowed);
   std::vector<double> times;  // A timed run is never captured as a graph, which could not wait.
   ASSIGN_OR_RETURN(RunResult result,
                    engine.Run(network, std::move(inputs), options,
-                              {.interruption = interruption, .step_times = &times},
+                              {.request_context = request_context, .step_times = &times},
                               std::bind_front(&Auditor::Instrument, &auditor)));
   for (Tensor& output : result.outputs) {
     ASSIGN_OR_RETURN(output, output.To(engine.reference().device()));

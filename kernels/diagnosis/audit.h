@@ -17,7 +17,7 @@ inline constexpr size_t kMaxHeatMaps = 16;
 struct WrongStep {
   std::string name;
   std::string kernel;
-  std::vector<int> origins;
+  Origins origins;
   Difference difference;
   std::optional<HeatMap> heat_map;
 };
@@ -37,6 +37,6 @@ Liberties LibertiesOf(const RunOptions& options, const Backend& backend);
 // `also_allowed` widens every step's allowance.
 absl::StatusOr<Audit> AuditPlan(Engine& engine, const Network& network, std::vector<Tensor> inputs,
                                 const RunOptions& options, const Allowance& also_allowed,
-                                const Interruption& interruption);
+                                const RequestContext& request_context);
 
 }  // namespace opserve::diagnosis

@@ -86,7 +86,7 @@ class Comparer {
  private:
   absl::StatusOr<RunResult> RunWhole(const RunOptions& options) const {
     ASSIGN_OR_RETURN(std::vector<Tensor> inputs, Clone(subject_.inputs));
-    return engine_.Run(network_, std::move(inputs), options, {subject_.interruption});
+    return engine_.Run(network_, std::move(inputs), options, {subject_.request_context});
   }
 
   RunOptions OnReference(std::optional<Vmap> vmap) const {
@@ -133,7 +133,7 @@ class Comparer {
   absl::Status Visit(const Stop& stop) {
     const History before = HistoryBefore(network_.spec().nodes[stop.node]);
     ASSIGN_OR_RETURN(const Piece piece, Piece::Cut(engine_, network_, {&stop.node, 1}, stop.outputs,
-                                                   reference_, subject_.interruption));
+                                                   reference_, subject_.request_context));
     ASSIGN_OR_RETURN(Trial trial, Try(subject_, piece, reference_, before.is_out_of_range));
     ASSIGN_OR_RETURN(const std::vector<Tensor> chained, RunInChain(piece, trial, before));
     std::vector<Tensor> wanted;
@@ -251,7 +251,7 @@ class Comparer {
     if (result_.backend == &engine_.reference()) return absl::OkStatus();
     ASSIGN_OR_RETURN(std::vector<Tensor> inputs, Clone(subject_.inputs));
     absl::StatusOr<Audit> audit = AuditPlan(engine_, network_, std::move(inputs), subject_.options,
-                                            subject_.GivenAllowance(), subject_.interruption);
+                                            subject_.GivenAllowance(), subject_.request_context);
     if (!result_.plan && absl::IsInvalidArgument(audit.status())) return absl::OkStatus();
     RETURN_IF_ERROR(audit.status());
 
@@ -302,7 +302,7 @@ class Comparer {
     const Vmap stacking{{value.mapped_axis}, {vmap->out_axes[index]}, slicing.count};
     ASSIGN_OR_RETURN(
         const RunResult stacked,
-        engine_.Run(*identity, {value.tensor}, OnReference(stacking), {subject_.interruption}));
+        engine_.Run(*identity, {value.tensor}, OnReference(stacking), {subject_.request_context}));
     return stacked.outputs[0];
   }
 

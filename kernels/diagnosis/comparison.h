@@ -21,7 +21,7 @@ struct Subject {
   std::vector<Tensor> inputs;
   RunOptions options;
   std::optional<Tolerance> tolerance;  // In place of the default ones.
-  Interruption interruption;
+  RequestContext request_context;
 
   Allowance GivenAllowance() const {
     return tolerance ? Allowance{.rtol = tolerance->rtol, .atol = tolerance->atol} : Allowance();

@@ -52,8 +52,8 @@ class Drawing {
       if (!plan.question) {
         AddEdge(plan.outputs[i], AddVertex({network_.outputs()[i].name}, "shape=ellipse"));
       } else if (i == 0) {
-        const std::string& asker = network_.spec().nodes[plan.question->asker].outputs[0];
-        AddEdge(plan.outputs[i], AddVertex({"the shape of", asker}, "shape=note"));
+        const std::string& consumer = network_.spec().nodes[plan.question->consumer].outputs[0];
+        AddEdge(plan.outputs[i], AddVertex({"the shape of", consumer}, "shape=note"));
       } else {
         stage_inputs_.push_back(sources_[plan.outputs[i].storage]);
       }

@@ -35,7 +35,7 @@ class Dissection {
   // As float64, over the whole domain.
   absl::StatusOr<Tensor> ResultOf(int instruction, const Nudge& nudge) const {
     Builder b;
-    std::vector<Value> results;
+    Values results;
     for (const auto& [opcode, dtype, x, y, constant] : program_.instructions) {
       Value result = opcode == Opcode::kInput      ? b.Constant(inputs_[x])
                      : opcode == Opcode::kConstant ? b.Scalar(dtype, constant)
@@ -113,7 +113,7 @@ absl::StatusOr<Tensor> MagnitudesOf(Primitive primitive, std::span<const Tensor>
                                     const Dims& shape, const Oracle& oracle) {
   if (Epilogue* epilogue = EpilogueOf(primitive)) epilogue->activation = Activation::kNone;
   Builder b;
-  std::vector<Value> values;
+  Values values;
   for (const Tensor& input : inputs) {
     const bool is_offsets = Is<prim::DeformConv>(primitive) && values.size() == 2;
     const Value wide = b.Cast(b.Constant(input), kSlack);
@@ -178,7 +178,7 @@ absl::StatusOr<Tensor> WindowSlackOf(const Step& step, std::span<const Tensor> i
                                      const Liberties& liberties, const Oracle& oracle) {
   using enum prim::Reduction;
   Builder b;
-  std::vector<Value> sizes;
+  Values sizes;
   for (const Tensor& input : inputs) {
     sizes.push_back(b.Unary(Opcode::kAbs, b.Cast(b.Constant(input), kSlack)));
   }

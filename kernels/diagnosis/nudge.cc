@@ -38,7 +38,7 @@ absl::StatusOr<std::vector<Tensor>> NudgedOutputs(const Subject& subject,
 
   ASSIGN_OR_RETURN(const auto network, Network::Create(std::move(spec)));
   absl::StatusOr<RunResult> run =
-      subject.engine.Run(*network, std::move(inputs), options, {subject.interruption});
+      subject.engine.Run(*network, std::move(inputs), options, {subject.request_context});
   if (absl::IsInvalidArgument(run.status())) return std::vector<Tensor>();
   RETURN_IF_ERROR(run.status());
   return std::move(run->outputs);

@@ -1,6 +1,8 @@
 #include "kernels/diagnosis/oracle.h"
 
+#include "kernels/compiler/passes/inline_composites.h"
 #include "kernels/compiler/passes/rewrite.h"
+#include "kernels/compiler/placement/placement.h"
 #include "kernels/runtime/execution_slot.h"
 
 namespace opserve::diagnosis {
@@ -20,15 +22,16 @@ int64_t ExtentOf(const Layout& layout) {
 absl::StatusOr<Tensor> Oracle::Evaluate(const Builder& builder, Value value) const {
   Counters uncounted;
   ASSIGN_OR_RETURN(const Plan plan,
-                   Place(Extract(builder.graph(), {value}), {{&reference_}}, uncounted));
-  ASSIGN_OR_RETURN(const std::vector<Tensor> results, Lane(uncounted).Run(plan, {}));
+                   Place(InlineComposites(Extract(builder.graph(), {value}), reference_),
+                         {{&reference_}}, uncounted));
+  ASSIGN_OR_RETURN(const std::vector<Tensor> results, ExecutionSlot(uncounted).Run(plan, {}));
   return results[0];
 }
 
 absl::StatusOr<Tensor> Oracle::Apply(const Primitive& primitive, std::span<const Tensor> inputs,
                                      const TensorType& type) const {
   Builder builder;
-  std::vector<Value> values;
+  Values values;
   for (const Tensor& input : inputs) values.push_back(builder.Constant(input));
   return Evaluate(builder, builder.Add(primitive, std::move(values), type));
 }

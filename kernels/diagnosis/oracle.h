@@ -8,7 +8,7 @@
 
 namespace opserve::diagnosis {
 
-// It works on the caller's thread, and takes no lane. Tensors are on the host.
+// It works on the caller's thread, and takes no slot. Tensors are on the host.
 class Oracle {
  public:
   explicit Oracle(const Backend& reference) : reference_(reference) {}

@@ -42,7 +42,7 @@ absl::StatusOr<Scope> Recompute(const Subject& subject, std::span<const std::str
                                         subject.engine.reference().device()));
   for (const Stop& stop : WalkTo(subject.network, wanted)) {
     ASSIGN_OR_RETURN(const Piece piece, Piece::Cut(subject.engine, subject.network, {&stop.node, 1},
-                                                   stop.outputs, scope, subject.interruption));
+                                                   stop.outputs, scope, subject.request_context));
     ASSIGN_OR_RETURN(const RunResult result, piece.RunReference(scope));
     piece.Store(result.outputs, scope);
     for (const std::string& name : stop.last_read) scope.erase(name);
@@ -65,7 +65,7 @@ absl::StatusOr<Reproducer> TryOut(const Subject& subject, const Comparison& comp
   const std::string& output = comparison.findings.front().output;
   const Tensor& want = scope.at(output).tensor;
   ASSIGN_OR_RETURN(const Piece piece, Piece::Cut(subject.engine, subject.network, nodes, {output},
-                                                 scope, subject.interruption));
+                                                 scope, subject.request_context));
   Reproducer result{.network = piece.network().spec(),
                     .expected = {want},
                     .options = piece.Adapt(subject.options),

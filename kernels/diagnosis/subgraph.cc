@@ -92,8 +92,8 @@ std::vector<std::string> BoundaryOf(const Network& network, std::span<const int>
 
 absl::StatusOr<Piece> Piece::Cut(Engine& engine, const Network& whole, std::span<const int> nodes,
                                  std::vector<std::string> outputs, const Scope& scope,
-                                 const Interruption& interruption) {
-  RETURN_IF_ERROR(interruption.Check());
+                                 const RequestContext& request_context) {
+  RETURN_IF_ERROR(request_context.Check());
   Vmap vmap{.out_axes = Dims(outputs.size(), 0)};
   NetworkSpec spec{.outputs = std::move(outputs)};
   for (const int node : nodes) spec.nodes.push_back(whole.spec().nodes[node]);
@@ -111,7 +111,7 @@ absl::StatusOr<Piece> Piece::Cut(Engine& engine, const Network& whole, std::span
     }
   }
 
-  Piece piece(engine, interruption);
+  Piece piece(engine, request_context);
   ASSIGN_OR_RETURN(piece.network_, Network::Create(std::move(spec)));
   // There is no plan if shapes depend on the inputs. Any other error shows again in a run.
   const absl::StatusOr<CompiledPlan> slice =
@@ -151,7 +151,7 @@ absl::StatusOr<RunResult> Piece::Run(const Scope& scope, const RunOptions& optio
 
 absl::StatusOr<RunResult> Piece::Run(std::vector<Tensor> inputs, const RunOptions& options) const {
   ASSIGN_OR_RETURN(RunResult result,
-                   engine_->Run(*network_, std::move(inputs), Adapt(options), {*interruption_}));
+                   engine_->Run(*network_, std::move(inputs), Adapt(options), {*request_context_}));
   for (Tensor& output : result.outputs) {
     ASSIGN_OR_RETURN(output, output.To(engine_->reference().device()));
   }

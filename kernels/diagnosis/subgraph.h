@@ -53,7 +53,7 @@ class Piece {
   // outlive the piece.
   static absl::StatusOr<Piece> Cut(Engine& engine, const Network& whole, std::span<const int> nodes,
                                    std::vector<std::string> outputs, const Scope& scope,
-                                   const Interruption& interruption);
+                                   const RequestContext& request_context);
 
   const Network& network() const { return *network_; }
   bool is_constant() const { return is_constant_; }
@@ -73,11 +73,11 @@ class Piece {
   void Store(std::span<const Tensor> outputs, Scope& scope) const;
 
  private:
-  Piece(Engine& engine, const Interruption& interruption)
-      : engine_(&engine), interruption_(&interruption) {}
+  Piece(Engine& engine, const RequestContext& request_context)
+      : engine_(&engine), request_context_(&request_context) {}
 
   Engine* engine_;
-  const Interruption* interruption_;
+  const RequestContext* request_context_;
   std::shared_ptr<const Network> network_;
   std::optional<Vmap> vmap_;
   bool is_constant_ = false;  // As Shape is: it reads no more than the types of its inputs.

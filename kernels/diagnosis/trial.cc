@@ -119,7 +119,7 @@ class Court {
     }
     ASSIGN_OR_RETURN(const auto network, Network::Create(std::move(spec)));
     return AuditPlan(subject_.engine, *network, std::move(inputs), options,
-                     subject_.GivenAllowance(), subject_.interruption);
+                     subject_.GivenAllowance(), subject_.request_context);
   }
 
   // Tells a fault from rounding that the node magnifies, and from the precision's limits.
@@ -196,7 +196,7 @@ class Court {
     const RunOptions options{.backend = std::string(want_.compiled.backend->name())};
     ASSIGN_OR_RETURN(const RunResult magnitudes,
                      subject_.engine.Run(*network, std::move(inputs), piece_.Adapt(options),
-                                         {subject_.interruption}));
+                                         {subject_.request_context}));
     allowance.atol += allowance.normwise * PeakOf(magnitudes.outputs[index]);
     return !Measure(got, want, allowance).is_over();
   }

@@ -38,22 +38,22 @@ std::string PlanKey(const CompiledPlan& compiled, std::span<const TensorType> in
   return key;
 }
 
-// Calls `work`, which checks `interruption`, with what is left of `limit` after `spent_ms`. The
+// Calls `work`, which checks `request_context`, with what is left of `limit` after `spent_ms`. The
 // time for which it is suspended does not count.
 template <typename Work>
-auto Within(std::chrono::milliseconds limit, double spent_ms, Interruption& interruption,
+auto Within(std::chrono::milliseconds limit, double spent_ms, RequestContext& request_context,
             const Work& work) -> decltype(work()) {
   const std::chrono::milliseconds spent(static_cast<int64_t>(spent_ms));
   const auto overdue = RunClock::Now() + limit - spent;
-  std::function<bool()> is_cancelled = std::move(interruption.is_cancelled);
+  std::function<bool()> is_cancelled = std::move(request_context.is_cancelled);
   bool is_overdue = false;
   const auto must_stop = [&] {
     is_overdue = RunClock::Now() >= overdue;
     return is_overdue || (is_cancelled && is_cancelled());
   };
-  interruption.is_cancelled = std::ref(must_stop);
+  request_context.is_cancelled = std::ref(must_stop);
   auto result = work();
-  interruption.is_cancelled = std::move(is_cancelled);
+  request_context.is_cancelled = std::move(is_cancelled);
   if (!is_overdue || !HasReason(result.status(), Reason::kCancelled)) return result;
   return Error(Reason::kLimitExceeded,
                "the work was stopped at the limit of {:g} s (--run-timeout)",
@@ -82,18 +82,18 @@ std::vector<const Plan*> CompiledPlan::Stages() const {
 Engine::Engine(EngineConfig config)
     : config_(std::move(config)), plans_(std::make_shared<PlanCache>(config_.plan_cache_bytes)) {
   std::vector<const Backend*> chain;
-  LanePool* host_lanes = nullptr;
+  SlotPool* host_slots = nullptr;
   for (auto each = config_.backends.rbegin(); each != config_.backends.rend(); ++each) {
     const Backend* backend = each->get();
     chain.insert(chain.begin(), backend);
-    auto lanes = std::make_unique<LanePool>(backend->lane_count(), config_.max_queue,
+    auto slots = std::make_unique<SlotPool>(backend->slot_count(), config_.max_queue,
                                             config_.queue_timeout, counters_);
-    if (backend->device().is_host()) host_lanes = lanes.get();
-    stations_[backend] = {{.backends = chain,
-                           .optimizes = chain.size() > 1,
-                           .max_step_work = config_.max_step_work,
-                           .host_lanes = host_lanes},
-                          std::move(lanes)};
+    if (backend->device().is_host()) host_slots = slots.get();
+    states_[backend] = {{.backends = chain,
+                         .optimizes = chain.size() > 1,
+                         .max_step_work = config_.max_step_work,
+                         .host_slots = host_slots},
+                        std::move(slots)};
   }
   // Constants are folded on the host.
   reference().device().OnShortage([this](int64_t bytes) { plans_->DropFolded(bytes); });
@@ -103,8 +103,16 @@ Engine::~Engine() { reference().device().OnShortage(nullptr); }
 
 int64_t Engine::queue_length() const {
   int64_t length = 0;
-  for (const auto& [backend, station] : stations_) length += station.lanes->queue_length();
+  for (const auto& [backend, state] : states_) length += state.slots->queue_length();
   return length;
+}
+
+std::vector<Device*> Engine::devices() const {
+  std::vector<Device*> devices;
+  for (const std::unique_ptr<Backend>& backend : config_.backends) {
+    if (std::ranges::count(devices, &backend->device()) == 0) devices.push_back(&backend->device());
+  }
+  return devices;
 }
 
 absl::StatusOr<const Backend*> Engine::FindBackend(std::string_view name) const {
@@ -138,11 +146,11 @@ absl::StatusOr<CompiledPlan> Engine::Begin(const Network& network, size_t input_
 
 absl::Status Engine::Advance(CompiledPlan& compiled, const Network& network,
                              std::span<const TensorType> inputs, const Progress& progress,
-                             const RunOptions& options, const Interruption& interruption) {
+                             const RunOptions& options, const RequestContext& request_context) {
   const auto compile = [&] {
     compiled.was_cached = false;
-    const Target& target = stations_.at(compiled.backend).target;
-    Interruption limited = interruption;
+    const Target& target = states_.at(compiled.backend).target;
+    RequestContext limited = request_context;
     return Within(config_.run_timeout, 0, limited, [&] {
       return Compile(network, inputs, progress, options, target, counters_, limited);
     });
@@ -150,27 +158,27 @@ absl::Status Engine::Advance(CompiledPlan& compiled, const Network& network,
   const std::string key = PlanKey(compiled, inputs, progress, options);
   const bool is_later_stage = !progress.answers.empty() && !network.is_one_op();
   ASSIGN_OR_RETURN(compiled.plan,
-                   plans_->GetOrCompile({&network, is_later_stage, key}, interruption, compile));
+                   plans_->GetOrCompile({&network, is_later_stage, key}, request_context, compile));
   return absl::OkStatus();
 }
 
 absl::StatusOr<CompiledPlan> Engine::GetPlan(const Network& network,
                                              std::span<const TensorType> inputs,
                                              const RunOptions& options,
-                                             const Interruption& interruption) {
+                                             const RequestContext& request_context) {
   ASSIGN_OR_RETURN(CompiledPlan compiled, Begin(network, inputs.size(), options));
-  RETURN_IF_ERROR(Advance(compiled, network, inputs, {}, options, interruption));
+  RETURN_IF_ERROR(Advance(compiled, network, inputs, {}, options, request_context));
   if (!compiled.plan->question) return compiled;
   return network.Blame(Error(Reason::kInvalidRequest,
                              "its shapes depend on data, so only a profile, which runs the "
                              "network, can show the plan"),
-                       {compiled.plan->question->asker});
+                       {compiled.plan->question->consumer});
 }
 
 absl::Status Engine::RunStage(std::vector<Tensor>& inputs, RunControl& control,
                               const Instrument& instrument, RunResult& result) {
   const Backend& backend = *result.compiled.backend;
-  // Before taking a lane, so that these copies overlap the work of other requests.
+  // Before taking a slot, so that these copies overlap the work of other requests.
   for (Tensor& input : inputs) {
     ASSIGN_OR_RETURN(input, input.To(backend.device()));
   }
@@ -179,26 +187,26 @@ absl::Status Engine::RunStage(std::vector<Tensor>& inputs, RunControl& control,
     ASSIGN_OR_RETURN(instrumented, instrument(*result.compiled.plan));
   }
   const Plan& plan = instrumented ? *instrumented : *result.compiled.plan;
-  // It fails before its first step, so it need not wait for a lane to learn that.
-  if (CanNeverFit(plan)) return Lane(counters_).Run(plan, inputs, control).status();
+  // It fails before its first step, so it need not wait for a slot to learn that.
+  if (CanNeverFit(plan)) return ExecutionSlot(counters_).Run(plan, inputs, control).status();
   if (control.admit && !plan.question) RETURN_IF_ERROR(control.admit(*result.compiled.plan));
-  LanePool& lanes = *stations_.at(instrument ? &reference() : &backend).lanes;
-  ASSIGN_OR_RETURN(LanePool::Loan lane,
-                   lanes.Borrow(control.interruption, [&] { return RunCost::Of(plan); }));
+  SlotPool& slots = *states_.at(instrument ? &reference() : &backend).slots;
+  ASSIGN_OR_RETURN(SlotPool::Loan slot,
+                   slots.Borrow(control.request_context, [&] { return RunCost::Of(plan); }));
   ++counters_.runs;
   const auto run = [&]() -> absl::Status {
     const auto start = RunClock::Now();
     ASSIGN_OR_RETURN(result.outputs,
-                     Within(config_.run_timeout, result.compute_ms, control.interruption,
-                            [&] { return lane->Run(plan, inputs, control); }));
+                     Within(config_.run_timeout, result.compute_ms, control.request_context,
+                            [&] { return slot->Run(plan, inputs, control); }));
     result.compute_ms += RunClock::MillisecondsSince(start);
     return absl::OkStatus();
   };
   absl::Status status = run();
-  if (!lane->is_extra() || !HasReason(status, Reason::kOutOfMemory)) return status;
+  if (!slot->is_extra() || !HasReason(status, Reason::kOutOfMemory)) return status;
   // Suspended runs may hold what it lacks, such as room for packed weights, so it waits for them.
-  lane.reset();
-  ASSIGN_OR_RETURN(lane, lanes.Borrow(control.interruption));
+  slot.reset();
+  ASSIGN_OR_RETURN(slot, slots.Borrow(control.request_context));
   return run();
 }
 
@@ -211,8 +219,8 @@ absl::StatusOr<RunResult> Engine::Run(const Network& network, std::vector<Tensor
   ASSIGN_OR_RETURN(result.compiled, Begin(network, inputs.size(), options));
   for (Progress progress; progress.answers.size() < kMaxStages;) {
     RETURN_IF_ERROR(
-        Advance(result.compiled, network, types, progress, options, control.interruption));
-    const std::optional<Question>& question = result.compiled.plan->question;
+        Advance(result.compiled, network, types, progress, options, control.request_context));
+    const std::optional<ShapeRequest>& question = result.compiled.plan->question;
     if (question && question->input) {
       result.outputs = {inputs[*question->input]};
     } else {
@@ -220,7 +228,7 @@ absl::StatusOr<RunResult> Engine::Run(const Network& network, std::vector<Tensor
     }
     if (!question) return result;
 
-    RETURN_IF_ERROR(control.interruption.Check());
+    RETURN_IF_ERROR(control.request_context.Check());
     ASSIGN_OR_RETURN(Tensor answer, result.outputs[0].To(UnmeteredHost()));
     progress.answers.push_back(std::move(answer));
     std::ranges::copy(question->carried, std::back_inserter(progress.carried));

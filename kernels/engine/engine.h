@@ -15,7 +15,7 @@
 
 namespace opserve {
 
-class LanePool;
+class SlotPool;
 class PlanCache;
 
 struct EngineConfig {
@@ -67,6 +67,8 @@ class Engine {
   int64_t queue_length() const;
 
   const Backend& reference() const { return *config_.backends.back(); }
+  // Of all back ends, each once.
+  std::vector<Device*> devices() const;
   // An empty name or "auto" is the most preferred one.
   absl::StatusOr<const Backend*> FindBackend(std::string_view name) const;
 
@@ -74,10 +76,10 @@ class Engine {
   // Fails if shapes depend on data: only a run gives those plans.
   absl::StatusOr<CompiledPlan> GetPlan(const Network& network, std::span<const TensorType> inputs,
                                        const RunOptions& options,
-                                       const Interruption& interruption = {});
+                                       const RequestContext& request_context = {});
 
   // These block until the work is done. Inputs may be on any device. An instrumented run is slow,
-  // so it takes a lane of the reference, and keeps no other request waiting.
+  // so it takes a slot of the reference, and keeps no other request waiting.
   absl::StatusOr<RunResult> Run(const Network& network, std::vector<Tensor> inputs,
                                 const RunOptions& options, RunControl control = {},
                                 const Instrument& instrument = nullptr);
@@ -86,9 +88,9 @@ class Engine {
                                   RunControl control = {}, size_t output_count = 0);
 
  private:
-  struct Station {
+  struct BackendState {
     Target target;
-    std::unique_ptr<LanePool> lanes;
+    std::unique_ptr<SlotPool> slots;
   };
 
   // All of a CompiledPlan but the plans.
@@ -97,14 +99,14 @@ class Engine {
   // Sets `compiled.plan` to that of the next stage.
   absl::Status Advance(CompiledPlan& compiled, const Network& network,
                        std::span<const TensorType> inputs, const Progress& progress,
-                       const RunOptions& options, const Interruption& interruption);
+                       const RunOptions& options, const RequestContext& request_context);
   // Runs `result.compiled.plan`. The inputs are left on its device.
   absl::Status RunStage(std::vector<Tensor>& inputs, RunControl& control,
                         const Instrument& instrument, RunResult& result);
 
   const EngineConfig config_;
   Counters counters_;
-  std::map<const Backend*, Station> stations_;
+  std::map<const Backend*, BackendState> states_;
   std::shared_ptr<PlanCache> plans_;
   LruCache<const Network> eager_ops_{kMaxEagerOps}, large_eager_ops_{kMaxLargeEagerOps};
 };

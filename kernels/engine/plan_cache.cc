@@ -18,7 +18,7 @@ int64_t BytesOf(const Step& step) {
 }  // namespace
 
 absl::StatusOr<std::shared_ptr<const Plan>> PlanCache::GetOrCompile(
-    const Key& key, const Interruption& interruption,
+    const Key& key, const RequestContext& request_context,
     absl::FunctionRef<absl::StatusOr<Plan>()> compile) {
   for (std::unique_lock lock(mutex_);;) {
     if (const auto found = index_.find(key); found != index_.end()) {
@@ -27,9 +27,9 @@ absl::StatusOr<std::shared_ptr<const Plan>> PlanCache::GetOrCompile(
       return found->second->plan;
     }
     if (compiling_.insert(key).second) break;
-    compiled_.wait_for(lock, Interruption::kPoll);
+    compiled_.wait_for(lock, RequestContext::kPoll);
     lock.unlock();
-    RETURN_IF_ERROR(interruption.Check());
+    RETURN_IF_ERROR(request_context.Check());
     lock.lock();
   }
   const absl::Cleanup let_others_go_on = [&] {

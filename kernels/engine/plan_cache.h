@@ -38,7 +38,7 @@ class PlanCache : public std::enable_shared_from_this<PlanCache> {
 
   // Callers that miss on one key together compile it once. An error is not kept.
   absl::StatusOr<std::shared_ptr<const Plan>> GetOrCompile(
-      const Key& key, const Interruption& interruption,
+      const Key& key, const RequestContext& request_context,
       absl::FunctionRef<absl::StatusOr<Plan>()> compile);
 
   // Drops plans whose folded constants take `bytes` of their device's memory, if there are such.

@@ -11,10 +11,22 @@ cc_library(
 )
 
 cc_library(
+    name = "key",
+    hdrs = ["key.h"],
+    deps = ["//kernels/core:shape"],
+)
+
+cc_library(
+    name = "composites",
+    hdrs = ["composites.h"],
+)
+
+cc_library(
     name = "primitive",
     srcs = ["primitive.cc"],
     hdrs = ["primitive.h"],
     deps = [
+        ":key",
         ":program",
         "//kernels/core:tensor",
     ],

@@ -19,11 +19,26 @@ Dims Iota(int count) {
   return axes;
 }
 
-Value Builder::Add(Primitive primitive, std::vector<Value> inputs, TensorType type) {
-  if (IsEmpty(type) && !Is<prim::Input, prim::Constant>(primitive)) {
-    return Constant(std::move(type), {});
+Value Builder::Add(Primitive primitive, Values inputs, TensorType type) {
+  return Add({std::move(primitive), std::move(inputs), std::move(type)});
+}
+
+Values Builder::AddMany(Primitive primitive, Values inputs, Types types) {
+  Values results = {Add(
+      {std::move(primitive), std::move(inputs), types[0], {}, {types.begin() + 1, types.end()}})};
+  for (int index = 1; index < std::ssize(types); ++index) {
+    results.push_back(Add(prim::Result{index}, {results[0]}, std::move(types[index])));
   }
-  graph_.nodes.push_back({std::move(primitive), std::move(inputs), std::move(type), origins_});
+  return results;
+}
+
+Value Builder::Add(Node node) {
+  if (IsEmpty(node.type) && std::ranges::all_of(node.extra_types, IsEmpty) &&
+      TraitsOf(node.primitive).work != Traits::Work::kLeaf) {
+    return Constant(std::move(node.type), {});
+  }
+  node.origins = origins_;
+  graph_.nodes.push_back(std::move(node));
   return graph_.size() - 1;
 }
 
@@ -92,7 +107,7 @@ Value Builder::AlongAxis(Value vector, int axis, int rank) {
   return Reshape(vector, std::move(shape));
 }
 
-Value Builder::Map(Program program, std::vector<Value> inputs) {
+Value Builder::Map(Program program, Values inputs) {
   TensorType result{program.result_dtype(), {}};
   for (const Value input : inputs) {
     result.shape = BroadcastShapes(result.shape, graph_[input].type.shape).value();
@@ -122,7 +137,7 @@ Value Builder::Reduce(prim::Reduction reduction, Value x, Dims axes) {
   const TensorType input = type(x);
   std::ranges::sort(axes);
   axes.erase(std::ranges::unique(axes).begin(), axes.end());
-  std::erase_if(axes, [&](int64_t axis) { return input.dim(axis) == 1; });
+  EraseIf(axes, [&](int64_t axis) { return input.dim(axis) == 1; });
   if (axes.empty()) return x;
   TensorType result = input;
   for (const int64_t axis : axes) result.shape[axis] = 1;
@@ -145,12 +160,12 @@ TensorType Builder::ConvType(const Window& window, Value x, Value weight) const 
   return result;
 }
 
-Value Builder::Conv(prim::Conv conv, std::vector<Value> inputs) {
+Value Builder::Conv(prim::Conv conv, Values inputs) {
   TensorType result = ConvType(conv.window, inputs[0], inputs[1]);
   return Add(std::move(conv), std::move(inputs), std::move(result));
 }
 
-Value Builder::DeformConv(prim::DeformConv conv, std::vector<Value> inputs) {
+Value Builder::DeformConv(prim::DeformConv conv, Values inputs) {
   TensorType result = ConvType(conv.window, inputs[0], inputs[1]);
   return Add(std::move(conv), std::move(inputs), std::move(result));
 }
@@ -184,10 +199,10 @@ Value Builder::Pad(Value x, Dims before, Dims after, Dims between) {
              std::move(result));
 }
 
-Value Builder::Concat(std::vector<Value> inputs, int axis) {
+Value Builder::Concat(Values inputs, int axis) {
   TensorType result = type(inputs[0]).WithDim(axis, 0);
   for (const Value input : inputs) result.shape[axis] += graph_[input].type.dim(axis);
-  std::erase_if(inputs, [&](Value input) { return IsEmpty(graph_[input].type); });
+  EraseIf(inputs, [&](Value input) { return IsEmpty(graph_[input].type); });
   if (inputs.size() == 1) return inputs[0];
   return Add(prim::Concat{axis}, std::move(inputs), std::move(result));
 }
@@ -196,7 +211,7 @@ Value Builder::Gather(Value x, Value indices, int axis) {
   return Add(prim::Gather{axis}, {x, indices}, type(x).WithDim(axis, type(indices).dim(0)));
 }
 
-Graph Builder::Finish(std::vector<Value> outputs) && {
+Graph Builder::Finish(Values outputs) && {
   graph_.outputs = std::move(outputs);
   return std::move(graph_);
 }

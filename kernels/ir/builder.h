@@ -24,9 +24,13 @@ class Builder {
   const Graph& graph() const { return graph_; }
 
   // Attributes the nodes that follow to these nodes of the network.
-  void SetOrigins(std::vector<int> origins) { origins_ = std::move(origins); }
+  void SetOrigins(Origins origins) { origins_ = std::move(origins); }
 
-  Value Add(Primitive primitive, std::vector<Value> inputs, TensorType type);
+  Value Add(Primitive primitive, Values inputs, TensorType type);
+  // A node with one or more results.
+  Values AddMany(Primitive primitive, Values inputs, Types types);
+  // A node of another graph, whose inputs are already values of this one.
+  Value Add(Node node);
 
   Value Input(TensorType type);
   Value Constant(Tensor tensor);
@@ -45,7 +49,7 @@ class Builder {
   Value AlongAxis(Value vector, int axis, int rank);
 
   // These broadcast as NumPy does.
-  Value Map(Program program, std::vector<Value> inputs);
+  Value Map(Program program, Values inputs);
   Value Binary(Opcode opcode, Value x, Value y);
   Value Unary(Opcode opcode, Value x);
   Value Cast(Value x, DType dtype);
@@ -54,23 +58,23 @@ class Builder {
   Value Reduce(prim::Reduction reduction, Value x, Dims axes);
 
   // `inputs` are in the primitive's order, with those of its epilogue.
-  Value Conv(prim::Conv conv, std::vector<Value> inputs);
-  Value DeformConv(prim::DeformConv conv, std::vector<Value> inputs);
+  Value Conv(prim::Conv conv, Values inputs);
+  Value DeformConv(prim::DeformConv conv, Values inputs);
   Value MatMul(Value a, Value b);
   Value Pool(prim::Pool pool, Value x, const Dims& output_sizes);
 
   // An empty `between` is all zeros.
   Value Pad(Value x, Dims before, Dims after, Dims between = {});
-  Value Concat(std::vector<Value> inputs, int axis);
+  Value Concat(Values inputs, int axis);
   Value Gather(Value x, Value indices, int axis);
 
-  Graph Finish(std::vector<Value> outputs) &&;
+  Graph Finish(Values outputs) &&;
 
  private:
   TensorType ConvType(const Window& window, Value x, Value weight) const;
 
   Graph graph_;
-  std::vector<int> origins_;
+  Origins origins_;
 };
 
 // 0, 1, ..., count - 1

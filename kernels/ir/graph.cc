@@ -2,6 +2,11 @@
 
 namespace opserve {
 
+void WriteKey(const Node& node, KeyWriter& writer) {
+  WriteKey(node.primitive, writer);
+  writer.Write(node.inputs, node.type, node.extra_types);
+}
+
 std::vector<int> Graph::UseCounts() const {
   std::vector<int> counts(nodes.size());
   for (const Node& node : nodes) {

@@ -7,20 +7,21 @@
 
 namespace opserve {
 
-// The result of a node: its index in the graph.
-using Value = int;
-
 struct Node {
   Primitive primitive;
-  std::vector<Value> inputs;
+  Values inputs;
   TensorType type;
-  std::vector<int> origins;  // The network's nodes whose work this does, ascending.
+  Origins origins;
+  Types extra_types;  // Of its results after the first, which prim::Result reads.
 };
+
+// Equal keys mean that two nodes of one graph compute the same thing.
+void WriteKey(const Node& node, KeyWriter& writer);
 
 struct Graph {
   std::vector<TensorType> input_types;  // By prim::Input::index.
   std::vector<Node> nodes;              // Each comes after its inputs.
-  std::vector<Value> outputs;
+  Values outputs;
 
   Value size() const { return static_cast<Value>(nodes.size()); }
   const Node& operator[](Value value) const { return nodes[value]; }

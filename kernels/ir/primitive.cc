@@ -1,7 +1,5 @@
 #include "kernels/ir/primitive.h"
 
-#include <absl/strings/escaping.h>
-
 namespace opserve {
 namespace {
 
@@ -14,18 +12,14 @@ std::string Suffix(const Epilogue& epilogue) {
                      kActivations[static_cast<size_t>(epilogue.activation)]);
 }
 
-std::string Text(const Window& w) {
-  return fmt::format("{}{}{}{}{}", w.size, w.stride, w.dilation, w.pad_before, w.pad_after);
-}
-
-std::string Text(const Tensor& tensor) {
+void WriteKey(const Tensor& tensor, KeyWriter& writer) {
   const int64_t bytes = tensor.type().byte_size();
+  writer.Write(tensor.type());
   if (bytes > kMaxLiteralBytes) {
-    return fmt::format("{}@{}#{}", tensor.type(), fmt::ptr(&tensor.device()),
-                       tensor.buffer()->id());
+    writer.Write(reinterpret_cast<uintptr_t>(&tensor.device()), tensor.buffer()->id());
+  } else {
+    writer.Write(std::string_view(reinterpret_cast<const char*>(tensor.data()), bytes));
   }
-  const std::string_view contents(reinterpret_cast<const char*>(tensor.data()), bytes);
-  return fmt::format("{}={}", tensor.type(), absl::BytesToHexString(contents));
 }
 
 }  // namespace
@@ -49,6 +43,7 @@ std::string NameOf(const Primitive& primitive) {
   return std::visit(
       Overloaded{[](const Input&) -> Name { return "Input"; },
                  [](const Constant&) -> Name { return "Constant"; },
+                 [](const Result&) -> Name { return "Result"; },
                  [](const Reshape&) -> Name { return "Reshape"; },
                  [](const Broadcast&) -> Name { return "Broadcast"; },
                  [](const Transpose&) -> Name { return "Transpose"; },
@@ -77,42 +72,16 @@ std::string NameOf(const Primitive& primitive) {
                  [](const CumSum&) -> Name { return "CumSum"; },
                  [](const TopK&) -> Name { return "TopK"; },
                  [](const Suppress&) -> Name { return "Suppress"; },
+                 [](const Composite& composite) { return composite.name; },
                  [](const Custom& custom) { return custom.name; }},
       primitive);
 }
 
-std::string Signature(const Primitive& primitive) {
-  using namespace prim;
-  const std::string attributes = std::visit(
-      Overloaded{
-          [](const Input& p) { return fmt::to_string(p.index); },
-          [](const Constant& p) { return Text(p.tensor); },
-          [](const Reshape&) { return std::string(); },
-          [](const Broadcast&) { return std::string(); },
-          [](const Transpose& p) { return fmt::to_string(p.permutation); },
-          [](const Slice& p) { return fmt::format("{},{}", p.axis, p.start); },
-          [](const Map& p) { return format_as(p.program); },
-          [](const Reduce& p) { return fmt::format("{}{}{}", p.axes, p.domain, p.producer); },
-          [](const Conv& p) { return fmt::format("{}{}", Text(p.window), p.groups); },
-          [](const DeformConv& p) {
-            return fmt::format("{}{},{}", Text(p.window), p.groups, p.offset_groups);
-          },
-          [](const MatMul&) { return std::string(); },
-          [](const Pool& p) {
-            return fmt::format("{}{}{}", fmt::underlying(p.pooling), Text(p.window), p.divisor);
-          },
-          [](const Pad& p) { return fmt::format("{}{}{}", p.before, p.after, p.between); },
-          [](const Concat& p) { return fmt::to_string(p.axis); },
-          [](const Gather& p) { return fmt::to_string(p.axis); },
-          [](const Scatter& p) {
-            return p.reduction ? fmt::to_string(fmt::underlying(*p.reduction)) : "";
-          },
-          [](const CumSum& p) { return fmt::to_string(p.axis); },
-          [](const TopK& p) { return fmt::to_string(p.largest); },
-          [](const Suppress&) { return std::string(); },
-          [](const Custom& p) { return p.attributes; }},
-      primitive);
-  return fmt::format("{}<{}>", NameOf(primitive), attributes);
+void WriteKey(const Primitive& primitive, KeyWriter& writer) {
+  writer.Write(primitive.index());
+  std::visit(Overloaded{[&](const prim::Constant& constant) { WriteKey(constant.tensor, writer); },
+                        [&](const auto& other) { writer.Write(other); }},
+             primitive);
 }
 
 }  // namespace opserve

@@ -2,19 +2,32 @@
 //
 // Attributes are resolved: paddings are explicit and axes are never negative. Shapes are logical,
 // with channels on axis 1; how they lie in memory is a matter of strides, settled later. Unless a
-// primitive says otherwise, its inputs and its one output share a dtype. Sums of 16-bit floats are
-// kept in float32 and rounded once.
+// primitive says otherwise, it has one result, which shares a dtype with its inputs. Sums of 16-bit
+// floats are kept in float32 and rounded once.
+//
+// Each primitive states its Traits, and its Fields() ties all that tells two of its kind apart.
 #pragma once
 
+#include <functional>
 #include <memory>
 #include <optional>
+#include <span>
 #include <string>
+#include <tuple>
 #include <variant>
 
 #include "kernels/core/tensor.h"
+#include "kernels/ir/key.h"
 #include "kernels/ir/program.h"
 
 namespace opserve {
+
+// The first result of a node: its index in the graph.
+using Value = int;
+using Values = absl::InlinedVector<Value, 4>;
+using Types = std::vector<TensorType>;
+// The network's nodes whose work something does, ascending.
+using Origins = absl::InlinedVector<int, 4>;
 
 // A window that slides over the spatial axes: those after the first two. Each member has one entry
 // per spatial axis, and there are two or three. Output cell `o` reads, through tap `t`, input cell
@@ -25,6 +38,7 @@ struct Window {
   int rank() const { return static_cast<int>(size.size()); }
   // How many input cells lie from the first tap to the last.
   int64_t span(int axis) const { return (size[axis] - 1) * dilation[axis] + 1; }
+  auto Fields() const { return std::tie(size, stride, dilation, pad_before, pad_after); }
 };
 
 enum class Activation { kNone, kRelu, kRelu6, kHardSwish };
@@ -40,35 +54,78 @@ struct Epilogue {
   bool bias = false;      // A vector along the channels; for a product, along the columns.
   bool residual = false;  // Of the output's shape.
   Activation activation = Activation::kNone;
+
+  auto Fields() const { return std::tie(bias, residual, activation); }
 };
 
+// What the compiler knows of every primitive.
+struct Traits {
+  enum class Work {
+    kLeaf,
+    kView,         // It changes only strides, so no back end sees it.
+    kElementwise,  // It runs a Program, so it fuses, and is cheap to compute again.
+    kLinear,       // About one pass over its operands.
+    kSuperlinear,  // It may read each element many times.
+    kContraction,  // Sums of products with its second input, which kernels may prepack.
+  };
+
+  Work work;
+  bool folds = true;  // Whether the host may compute it from constants, while compiling.
+};
+
+class Builder;
 class CustomCall;
 
 namespace prim {
+
+using Work = Traits::Work;
 
 // Leaves.
 
 struct Input {
   int index;
+
+  static constexpr Traits kTraits{.work = Work::kLeaf, .folds = false};
+  auto Fields() const { return std::tie(index); }
 };
 
 struct Constant {
   Tensor tensor;  // On the host.
+
+  static constexpr Traits kTraits{Work::kLeaf};
 };
 
-// Views. They change only strides, so no back end sees them. The node's type gives the new shape.
+// Views. The node's type gives the new shape.
 
-struct Reshape {};
+// A result of its input's node other than the first, which is number 0.
+struct Result {
+  int index;
 
-struct Broadcast {};
+  static constexpr Traits kTraits{Work::kView};
+  auto Fields() const { return std::tie(index); }
+};
+
+struct Reshape {
+  static constexpr Traits kTraits{Work::kView};
+};
+
+struct Broadcast {
+  static constexpr Traits kTraits{Work::kView};
+};
 
 struct Transpose {
   Dims permutation;  // Output axis `a` is input axis `permutation[a]`.
+
+  static constexpr Traits kTraits{Work::kView};
+  auto Fields() const { return std::tie(permutation); }
 };
 
 struct Slice {
   int axis;
   int64_t start;
+
+  static constexpr Traits kTraits{Work::kView};
+  auto Fields() const { return std::tie(axis, start); }
 };
 
 // Work.
@@ -77,6 +134,9 @@ struct Slice {
 // broadcast.
 struct Map {
   Program program;
+
+  static constexpr Traits kTraits{Work::kElementwise};
+  auto Fields() const { return std::tie(program); }
 };
 
 enum class Reduction { kSum, kMean, kProd, kMin, kMax };
@@ -89,6 +149,9 @@ struct Reduce {
   Dims axes;  // Ascending, and at least one.
   Dims domain;
   Program producer;
+
+  static constexpr Traits kTraits{Work::kElementwise};
+  auto Fields() const { return std::tie(reduction, axes, domain, producer); }
 };
 
 // Floats. x [N,C,...] and weight [O,C/groups,...] give [N,O,...]. The kernel is not flipped.
@@ -97,6 +160,9 @@ struct Conv {
   Window window;
   int64_t groups = 1;
   Epilogue epilogue;
+
+  static constexpr Traits kTraits{Work::kContraction};
+  auto Fields() const { return std::tie(window, groups, epilogue); }
 };
 
 // Floats. A 2-D Conv whose taps are shifted and scaled by a third input, [N,3*G*kh*kw,Ho,Wo]. Its
@@ -108,12 +174,18 @@ struct DeformConv {
   int64_t groups = 1;
   int64_t offset_groups = 1;
   Epilogue epilogue;
+
+  static constexpr Traits kTraits{Work::kContraction};
+  auto Fields() const { return std::tie(window, groups, offset_groups, epilogue); }
 };
 
 // Floats, int32 and int64. [...,M,K] and [...,K,N], of one rank, give [...,M,N]. Leading sizes of 1
 // broadcast. A transposed operand shows in its strides.
 struct MatMul {
   Epilogue epilogue;
+
+  static constexpr Traits kTraits{Work::kContraction};
+  auto Fields() const { return std::tie(epilogue); }
 };
 
 enum class Pooling {
@@ -129,16 +201,25 @@ struct Pool {
   Pooling pooling;
   Window window;
   int64_t divisor = 1;
+
+  static constexpr Traits kTraits{Work::kSuperlinear};
+  auto Fields() const { return std::tie(pooling, window, divisor); }
 };
 
 // Any dtype. Puts zeros before, after and between the elements along each axis. None is negative.
 struct Pad {
   Dims before, after, between;
+
+  static constexpr Traits kTraits{Work::kLinear};
+  auto Fields() const { return std::tie(before, after, between); }
 };
 
 // Any dtype, and any number of inputs.
 struct Concat {
   int axis;
+
+  static constexpr Traits kTraits{Work::kLinear};
+  auto Fields() const { return std::tie(axis); }
 };
 
 // x of any dtype, and a vector of int32 or int64 indices that replaces its `axis`. An index in
@@ -146,6 +227,9 @@ struct Concat {
 // message that says "indices".
 struct Gather {
   int axis;
+
+  static constexpr Traits kTraits{Work::kLinear};
+  auto Fields() const { return std::tie(axis); }
 };
 
 // x [N,M], a vector of K int64 indices in [0, N), and updates [K,M]. Gives x after each update in
@@ -153,11 +237,17 @@ struct Gather {
 // is not kMean, and rounds to the dtype at each update.
 struct Scatter {
   std::optional<Reduction> reduction;
+
+  static constexpr Traits kTraits{Work::kLinear};
+  auto Fields() const { return std::tie(reduction); }
 };
 
 // Numbers. Each element becomes the sum of itself and those before it on `axis`.
 struct CumSum {
   int axis;
+
+  static constexpr Traits kTraits{Work::kLinear};
+  auto Fields() const { return std::tie(axis); }
 };
 
 // Numbers. The int64 positions on the last axis of its largest or smallest elements, from the most
@@ -165,28 +255,50 @@ struct CumSum {
 // is larger than any number.
 struct TopK {
   bool largest;
+
+  static constexpr Traits kTraits{Work::kLinear};
+  auto Fields() const { return std::tie(largest); }
 };
 
 // Greedy non-maximum suppression, in float32. Boxes [B,N,4] hold two opposite corners as y, x, y,
 // x. With scores [B,C,N] and two thresholds [2], of overlap and of score, it gives int64 [B,C,K]:
 // the boxes kept, best first, then -1. Of equal scores the earlier is better. A box is kept if its
 // score is above the threshold, and its intersection over union with no kept box is.
-struct Suppress {};
+struct Suppress {
+  static constexpr Traits kTraits{Work::kSuperlinear};
+};
 
-// Work that a plugin's kernel does. Passes leave it as it is.
+// A function that a back end may claim whole; composites.h lists them. Otherwise `body` is inlined
+// on the same back end. The body is also its definition: it gives all the results, and depends only
+// on the name, the attributes and the types of the inputs.
+struct Composite {
+  std::string name;
+  absl::InlinedVector<double, 2> attributes;
+  std::function<Values(Builder&, std::span<const Value> inputs)> body;
+  // Whether, given more leading axes on its first input, it treats each index of them alike.
+  bool is_rowwise = false;
+
+  static constexpr Traits kTraits{Work::kLinear};
+  auto Fields() const { return std::tie(name, attributes); }
+};
+
+// Work that a plugin's kernel does, with any number of results. Passes leave it as it is.
 struct Custom {
   std::string name;
   std::string attributes;  // Text that is equal only for calls that compute the same thing.
   std::shared_ptr<const CustomCall> call;
+
+  static constexpr Traits kTraits{.work = Work::kLinear, .folds = false};
+  auto Fields() const { return std::tie(name, attributes); }
 };
 
 }  // namespace prim
 
-using Primitive =
-    std::variant<prim::Input, prim::Constant, prim::Reshape, prim::Broadcast, prim::Transpose,
-                 prim::Slice, prim::Map, prim::Reduce, prim::Conv, prim::DeformConv, prim::MatMul,
-                 prim::Pool, prim::Pad, prim::Concat, prim::Gather, prim::Scatter, prim::CumSum,
-                 prim::TopK, prim::Suppress, prim::Custom>;
+using Primitive = std::variant<prim::Input, prim::Constant, prim::Result, prim::Reshape,
+                               prim::Broadcast, prim::Transpose, prim::Slice, prim::Map,
+                               prim::Reduce, prim::Conv, prim::DeformConv, prim::MatMul, prim::Pool,
+                               prim::Pad, prim::Concat, prim::Gather, prim::Scatter, prim::CumSum,
+                               prim::TopK, prim::Suppress, prim::Composite, prim::Custom>;
 
 // For std::visit with a lambda per alternative.
 template <typename... Visitors>
@@ -199,8 +311,15 @@ bool Is(const Primitive& primitive) {
   return (std::holds_alternative<Kinds>(primitive) || ...);
 }
 
+inline Traits TraitsOf(const Primitive& primitive) {
+  static constexpr auto kTable = []<typename... Kinds>(std::type_identity<std::variant<Kinds...>>) {
+    return std::array{Kinds::kTraits...};
+  }(std::type_identity<Primitive>());
+  return kTable[primitive.index()];
+}
+
 inline bool IsView(const Primitive& primitive) {
-  return Is<prim::Reshape, prim::Broadcast, prim::Transpose, prim::Slice>(primitive);
+  return TraitsOf(primitive).work == Traits::Work::kView;
 }
 
 // Null if the primitive has none.
@@ -210,7 +329,7 @@ const Epilogue* EpilogueOf(const Primitive& primitive);
 // For people, with what has been fused into it: "Conv+Add+Relu".
 std::string NameOf(const Primitive& primitive);
 
-// Text that is equal only for primitives that compute the same thing.
-std::string Signature(const Primitive& primitive);
+// Equal keys mean that two primitives compute the same thing.
+void WriteKey(const Primitive& primitive, KeyWriter& writer);
 
 }  // namespace opserve

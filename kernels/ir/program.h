@@ -4,6 +4,7 @@
 #include <cstdint>
 #include <string>
 #include <string_view>
+#include <tuple>
 #include <vector>
 
 #include "kernels/core/dtype.h"
@@ -65,6 +66,8 @@ struct Instruction {
   DType dtype;
   int a = 0, b = 0;  // The earlier instructions that are its operands.
   double constant = 0;
+
+  auto Fields() const { return std::tie(opcode, dtype, a, b, constant); }
 };
 
 // A straight list of instructions, whose result is the last one's. Each input is read by exactly
@@ -81,6 +84,7 @@ struct Program {
   // Copies its one input, converting it if the dtypes differ.
   static Program Copy(DType from, DType to);
 
+  auto Fields() const { return std::tie(instructions); }
   DType result_dtype() const { return instructions.back().dtype; }
   bool is_identity() const {
     return instructions.size() == 1 && instructions[0].opcode == Opcode::kInput;

@@ -18,13 +18,13 @@ std::string RangeOf(const Integer& rule) {
 }
 
 // The items of a list, if `rule` accepts them all.
-template <typename T, typename Rule>
-std::optional<std::vector<T>> ParseEach(const Attr& attr, const Rule& rule) {
+template <typename Items, typename Rule>
+std::optional<Items> ParseEach(const Attr& attr, const Rule& rule) {
   const auto* list = std::get_if<Attr::List>(&attr.value);
   if (list == nullptr) return std::nullopt;
-  std::vector<T> items;
+  Items items;
   for (const Attr& item : *list) {
-    std::optional<T> parsed = rule.Parse(item);
+    auto parsed = rule.Parse(item);
     if (!parsed) return std::nullopt;
     items.push_back(*std::move(parsed));
   }
@@ -65,7 +65,7 @@ std::optional<double> Real::Parse(const Attr& attr) const {
 std::string Reals::Describe() const { return "a list of numbers"; }
 
 std::optional<std::vector<double>> Reals::Parse(const Attr& attr) const {
-  return ParseEach<double>(attr, Real());
+  return ParseEach<std::vector<double>>(attr, Real());
 }
 
 std::string Fraction::Describe() const { return "a number in (0, 1]"; }
@@ -84,7 +84,7 @@ std::optional<Dims> Integers::Parse(const Attr& attr) const {
   if (const std::optional<int64_t> one = each.Parse(attr); one && or_one) {
     return Dims(std::max(count, 1), *one);
   }
-  std::optional<Dims> items = ParseEach<int64_t>(attr, each);
+  std::optional<Dims> items = ParseEach<Dims>(attr, each);
   if (items && count > 0 && std::ssize(*items) != count) return std::nullopt;
   return items;
 }
@@ -92,7 +92,7 @@ std::optional<Dims> Integers::Parse(const Attr& attr) const {
 std::string IntegerPairs::Describe() const { return "a list of pairs of integers" + RangeOf(each); }
 
 std::optional<std::vector<Dims>> IntegerPairs::Parse(const Attr& attr) const {
-  return ParseEach<Dims>(attr, Integers{each, 2});
+  return ParseEach<std::vector<Dims>>(attr, Integers{each, 2});
 }
 
 std::string OneOf::Describe() const {

@@ -13,9 +13,6 @@
 
 namespace opserve {
 
-using Types = std::vector<TensorType>;
-using Values = std::vector<Value>;
-
 // A graph in the making, and what the op that is being lowered may ask about it.
 class Lowering : public Builder {
  public:

@@ -115,7 +115,7 @@ struct Reshape {
   }
   absl::StatusOr<TensorType> Infer(const TensorType& x) const {
     Dims given = shape;
-    const size_t left_open = std::erase(given, -1);
+    const size_t left_open = Erase(given, -1);
     if (left_open > 1) return BadAttribute("shape", "may hold only one -1, got {}", shape);
     TensorType result{x.dtype, shape};
     const int64_t count = ProductOrDynamic(x.shape), known = ProductOrDynamic(given);

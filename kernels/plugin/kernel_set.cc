@@ -97,7 +97,7 @@ Value KernelSet::Lower(Builder& builder, std::span<const Value> inputs, const At
                        const TensorType& output) const {
   const auto call = std::make_shared<const Call>(attrs, TypesOf(builder, inputs), output);
   // The runtime passes no empty tensor to a kernel, so a scalar gives each its address.
-  std::vector<Value> operands;
+  Values operands;
   for (const Value input : inputs) {
     const TensorType type = builder.type(input);
     operands.push_back(type.element_count() > 0 ? input : builder.Scalar(type.dtype, 0));

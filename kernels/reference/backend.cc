@@ -8,16 +8,19 @@ namespace {
 
 class ReferenceBackend final : public Backend {
  public:
-  ReferenceBackend(Device& host, int lane_count) : host_(host), lane_count_(lane_count) {}
+  ReferenceBackend(Device& host, int slot_count) : host_(host), slot_count_(slot_count) {}
 
   std::string_view name() const override { return "reference"; }
   std::string description() const override { return "plain loops with float64 sums"; }
   Device& device() const override { return host_; }
-  int lane_count() const override { return lane_count_; }
+  int slot_count() const override { return slot_count_; }
 
   KernelOr Prepare(const KernelRequest& request) const override {
     if (const auto* custom = std::get_if<prim::Custom>(&request.primitive)) {
       return custom->call->Prepare(request, {name()});
+    }
+    if (Is<prim::Composite>(request.primitive)) {
+      return Error(Reason::kUnsupported, "the reference runs a composite's body");
     }
     return std::visit(
         [&](const auto& primitive) -> KernelOr {
@@ -32,7 +35,7 @@ class ReferenceBackend final : public Backend {
 
  private:
   Device& host_;
-  int lane_count_;
+  int slot_count_;
 };
 
 }  // namespace
@@ -44,8 +47,8 @@ KernelSpec Widened(const KernelRequest& request, DType dtype) {
   return spec;
 }
 
-std::unique_ptr<Backend> CreateBackend(Device& host, int lane_count) {
-  return std::make_unique<ReferenceBackend>(host, lane_count);
+std::unique_ptr<Backend> CreateBackend(Device& host, int slot_count) {
+  return std::make_unique<ReferenceBackend>(host, slot_count);
 }
 
 }  // namespace opserve::reference

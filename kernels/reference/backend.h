@@ -8,6 +8,6 @@
 
 namespace opserve::reference {
 
-std::unique_ptr<Backend> CreateBackend(Device& host, int lane_count = 1);
+std::unique_ptr<Backend> CreateBackend(Device& host, int slot_count = 1);
 
 }  // namespace opserve::reference

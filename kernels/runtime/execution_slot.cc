@@ -12,10 +12,10 @@
 namespace opserve {
 
 // The state of one run.
-class Lane::Execution {
+class ExecutionSlot::Execution {
  public:
-  Execution(Lane& lane, const Plan& plan, const RunControl& control)
-      : lane_(lane),
+  Execution(ExecutionSlot& slot, const Plan& plan, const RunControl& control)
+      : slot_(slot),
         plan_(plan),
         control_(control),
         buffers_(plan.storages.size()),
@@ -48,11 +48,11 @@ class Lane::Execution {
     if (recorder == nullptr) return RunSegments();
     const auto yield = [&] {
       RETURN_IF_ERROR(FinishSegment());
-      return control_.interruption.Check();
+      return control_.request_context.Check();
     };
     ASSIGN_OR_RETURN(
         const bool was_replayed,
-        lane_.replayer_.TryReplay(plan_, addresses_, *recorder,
+        slot_.replayer_.TryReplay(plan_, addresses_, *recorder,
                                   std::bind_front(&Execution::RunSteps, this), yield, staging_));
     return was_replayed ? absl::OkStatus() : RunSegments();
   }
@@ -73,12 +73,12 @@ class Lane::Execution {
     return absl::OkStatus();
   }
 
-  // The arenas too come from the device's cache of freed blocks, so an idle lane holds no memory.
-  // An accelerator keeps them for this lane, whose recordings need the same addresses again.
+  // The arenas too come from the device's cache of freed blocks, so an idle slot holds no memory.
+  // An accelerator keeps them for this slot, whose recordings need the same addresses again.
   absl::Status Bind(std::span<const Tensor> inputs) {
     for (const auto [device, bytes] : plan_.arenas) {
       ASSIGN_OR_RETURN(arenas_.emplace_back(),
-                       device->Allocate(bytes, device->is_host() ? nullptr : &lane_));
+                       device->Allocate(bytes, device->is_host() ? nullptr : &slot_));
     }
     for (size_t i = 0; i < plan_.storages.size(); ++i) {
       const Storage& storage = plan_.storages[i];
@@ -128,7 +128,7 @@ class Lane::Execution {
       addresses_[input] = contents->data();
       RETURN_IF_ERROR(Allocate(step.output.storage));
       absl::Status status = RunStep(step, addresses_);
-      status.Update(Wait());  // Other lanes will read the result, and `contents` may be freed.
+      status.Update(Wait());  // Other slots will read the result, and `contents` may be freed.
       RETURN_IF_ERROR(status);
       return buffers_[step.output.storage];
     };
@@ -178,16 +178,20 @@ class Lane::Execution {
   }
 
   absl::Status RunStep(const Step& step, std::span<std::byte* const> addresses) {
-    // Whoever lent the lane has just checked, which serves for the first step.
-    if (&step != plan_.steps.data()) RETURN_IF_ERROR(control_.interruption.Check());
+    // Whoever lent the slot has just checked, which serves for the first step.
+    if (&step != plan_.steps.data()) RETURN_IF_ERROR(control_.request_context.Check());
     RETURN_IF_ERROR(UseStreamOf(step));
     inputs_.clear();
     for (const Operand& input : step.inputs) {
       inputs_.push_back(addresses[input.storage] + input.byte_offset);
     }
-    lane_.counters_.weights_packed += step.packs_weights;
+    extra_outputs_.clear();
+    for (const Operand& output : step.extra_outputs) {
+      extra_outputs_.push_back(addresses[output.storage]);
+    }
+    slot_.counters_.weights_packed += step.packs_weights;
     const KernelArgs args{inputs_, addresses[step.output.storage],
-                          step.scratch ? addresses[*step.scratch] : nullptr};
+                          step.scratch ? addresses[*step.scratch] : nullptr, extra_outputs_};
     return Blamed(step.kernel->Run(args, *stream_), step);
   }
 
@@ -197,7 +201,7 @@ class Lane::Execution {
 
   // Only one stream has work at a time, which orders the steps of different devices.
   absl::Status UseStreamOf(const Step& step) {
-    ASSIGN_OR_RETURN(Stream * stream, lane_.StreamOn(step.backend->device()));
+    ASSIGN_OR_RETURN(Stream * stream, slot_.StreamOn(step.backend->device()));
     if (stream != stream_) RETURN_IF_ERROR(Wait());
     stream_ = stream;
     return absl::OkStatus();
@@ -205,7 +209,7 @@ class Lane::Execution {
 
   absl::Status Wait() { return stream_ == nullptr ? absl::OkStatus() : stream_->Synchronize(); }
 
-  Lane& lane_;
+  ExecutionSlot& slot_;
   const Plan& plan_;
   const RunControl& control_;
   YieldPoint* const yield_point_ = YieldPoint::Current();
@@ -216,15 +220,17 @@ class Lane::Execution {
   absl::flat_hash_map<size_t, Buffer::Shared> stand_ins_;  // Of those that hold their contents.
   std::vector<std::byte*> addresses_;                      // By storage.
   std::vector<const std::byte*> inputs_;                   // Of the current step.
+  std::vector<std::byte*> extra_outputs_;                  // Likewise.
   Stream* stream_ = nullptr;
 };
 
-absl::StatusOr<std::vector<Tensor>> Lane::Run(const Plan& plan, std::span<const Tensor> inputs,
-                                              const RunControl& control) {
+absl::StatusOr<std::vector<Tensor>> ExecutionSlot::Run(const Plan& plan,
+                                                       std::span<const Tensor> inputs,
+                                                       const RunControl& control) {
   return Execution(*this, plan, control).Run(inputs);
 }
 
-absl::StatusOr<Stream*> Lane::StreamOn(Device& device) {
+absl::StatusOr<Stream*> ExecutionSlot::StreamOn(Device& device) {
   std::unique_ptr<Stream>& stream = streams_[&device];
   if (stream == nullptr) {
     ASSIGN_OR_RETURN(stream, device.NewStream());

@@ -14,7 +14,7 @@
 namespace opserve {
 
 struct RunControl {
-  Interruption interruption;
+  RequestContext request_context;
   Blame blame;
   // If set, each step is waited for, and its milliseconds are appended.
   std::vector<double>* step_times = nullptr;
@@ -24,9 +24,9 @@ struct RunControl {
 };
 
 // A stream on each device, and the graphs captured on them. For one thread at a time.
-class Lane {
+class ExecutionSlot {
  public:
-  explicit Lane(Counters& counters) : counters_(counters), replayer_(counters) {}
+  explicit ExecutionSlot(Counters& counters) : counters_(counters), replayer_(counters) {}
 
   // `inputs` are on the device of the plan's first back end. The work is finished on return, also
   // after an error, so the outputs can be used on any stream. It yields at the thread's YieldPoint.

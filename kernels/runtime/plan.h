@@ -1,5 +1,5 @@
 // A graph made ready for one set of input shapes: its kernels, and where their arguments lie.
-// A plan is immutable and holds no state of a run, so any number of lanes may run it at once.
+// A plan is immutable and holds no state of a run, so any number of slots may run it at once.
 #pragma once
 
 #include <memory>
@@ -37,16 +37,17 @@ struct Operand {
 };
 
 // Puts the network's nodes `origins` before the message of an error.
-using Blame = std::function<absl::Status(const absl::Status&, const std::vector<int>& origins)>;
+using Blame = std::function<absl::Status(const absl::Status&, const Origins& origins)>;
 
 struct Step {
   std::string name;
   const Backend* backend;
-  std::unique_ptr<Kernel> kernel;
+  std::shared_ptr<const Kernel> kernel;
   std::vector<Operand> inputs;
   Operand output;
+  std::vector<Operand> extra_outputs;
   std::optional<int> scratch;  // A storage.
-  std::vector<int> origins;    // As in Node.
+  Origins origins;             // As in Node.
   std::string fallback_reason;
   bool packs_weights = false;
   std::optional<Primitive> primitive;  // What it computes, unless it only packs or transfers.
@@ -66,11 +67,11 @@ struct Arena {
 };
 
 // A value that decides later shapes, and that a stage of a run ends with.
-struct Question {
-  int asker;  // A node of the network.
+struct ShapeRequest {
+  int consumer;  // A node of the network.
   // If set, the answer is this input and there is nothing to run. Else it is the first output.
   std::optional<int> input;
-  std::vector<int> carried;  // The values of the lowered graph that the other outputs hold.
+  Values carried;  // The values of the lowered graph that the other outputs hold.
 };
 
 struct Plan {
@@ -81,7 +82,7 @@ struct Plan {
   std::vector<Step> steps;
   std::vector<Operand> outputs;  // Each is row-major and fills its storage.
   bool has_fallbacks = false;
-  std::optional<Question> question;  // Unless the plan gives the network's outputs.
+  std::optional<ShapeRequest> question;  // Unless the plan gives the network's outputs.
 };
 
 }  // namespace opserve

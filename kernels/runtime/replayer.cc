@@ -38,6 +38,7 @@ std::vector<int> CallersStorages(const Plan& plan) {
     };
     std::ranges::for_each(step.inputs, note);
     note(step.output);
+    std::ranges::for_each(step.extra_outputs, note);
   }
   return touched;
 }
@@ -71,6 +72,7 @@ std::vector<int> UnstagedStorages(const Plan& plan, const Staging& staging) {
   for (const Step& step : plan.steps) {
     for (const Operand& input : step.inputs) is_used[input.storage] = true;
     is_used[step.output.storage] = true;
+    for (const Operand& output : step.extra_outputs) is_used[output.storage] = true;
     if (step.scratch) is_used[*step.scratch] = true;
   }
   std::vector<int> storages;

@@ -13,8 +13,8 @@
 
 namespace opserve {
 
-// The recordings of one lane, one for each segment of a plan: see step_work.h. A recording freezes
-// addresses. The device keeps a lane's arenas for it, but callers' tensors may lie anywhere, so
+// The recordings of one slot, one for each segment of a plan: see step_work.h. A recording freezes
+// addresses. The device keeps a slot's arenas for it, but callers' tensors may lie anywhere, so
 // those that have been seen to move are copied to and from a staging block, which the device also
 // keeps. For one thread at a time.
 class Replayer {

@@ -10,7 +10,7 @@ namespace opserve {
 
 // The reasons to give up on a request. They are checked while it compiles and queues, between
 // steps, and at the yield points of long kernels.
-struct Interruption {
+struct RequestContext {
   using Clock = std::chrono::steady_clock;
 
   // Nothing signals a cancellation, so whoever waits looks for one this often.

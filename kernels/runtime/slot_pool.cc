@@ -10,7 +10,7 @@ namespace opserve {
 namespace {
 
 using Seconds = std::chrono::duration<double>;
-using Clock = LanePool::Clock;
+using Clock = SlotPool::Clock;
 
 // A run that starts beside suspended ones leaves room for this many of its size.
 constexpr int64_t kHeadroom = 3;
@@ -22,7 +22,7 @@ Clock::duration SliceOf(const RunCost& running, const RunCost& waiting) {
   // Alike runs gain nothing by taking turns, unless one takes far longer than was estimated.
   const Seconds slice = IsMuchShorter(waiting.time, running.time) ? waiting.time : 8 * waiting.time;
   return std::chrono::duration_cast<Clock::duration>(
-      std::clamp<Seconds>(slice, LanePool::kMinSlice, LanePool::kSlice));
+      std::clamp<Seconds>(slice, SlotPool::kMinSlice, SlotPool::kSlice));
 }
 
 }  // namespace
@@ -41,75 +41,75 @@ RunCost RunCost::Of(const Plan& plan) {
   return cost;
 }
 
-absl::StatusOr<std::vector<Tensor>> LanePool::Borrower::Run(const Plan& plan,
+absl::StatusOr<std::vector<Tensor>> SlotPool::Borrower::Run(const Plan& plan,
                                                             std::span<const Tensor> inputs,
                                                             const RunControl& control) {
-  const auto yield = [&] { return Yield(control.interruption); };
+  const auto yield = [&] { return Yield(control.request_context); };
   YieldPoint point(is_suspended_, yield);
   const YieldPoint::Scope scope(&point);
-  return lane_->Run(plan, inputs, control);
+  return slot_->Run(plan, inputs, control);
 }
 
-absl::Status LanePool::Borrower::Yield(const Interruption& interruption) {
-  if (is_suspended_) RETURN_IF_ERROR(pool_.AwaitResumption(*this, interruption));
-  return interruption.Check();
+absl::Status SlotPool::Borrower::Yield(const RequestContext& request_context) {
+  if (is_suspended_) RETURN_IF_ERROR(pool_.AwaitResumption(*this, request_context));
+  return request_context.Check();
 }
 
-const RunCost& LanePool::Borrower::cost() {
+const RunCost& SlotPool::Borrower::cost() {
   if (!cost_) cost_ = estimate_ ? estimate_() : RunCost{Seconds::max()};
   return *cost_;
 }
 
-bool LanePool::Borrower::FitsBesideOthers() {
+bool SlotPool::Borrower::FitsBesideOthers() {
   return estimate_ && std::ranges::all_of(cost().bytes, [](const auto& need) {
            const auto& [device, bytes] = need;
            return bytes <= (device->limit_bytes() - device->used_bytes()) / kHeadroom;
          });
 }
 
-absl::StatusOr<LanePool::Loan> LanePool::Borrow(const Interruption& interruption,
+absl::StatusOr<SlotPool::Loan> SlotPool::Borrow(const RequestContext& request_context,
                                                 std::function<RunCost()> estimate) {
-  Loan loan = std::make_unique<Borrower>(*this, interruption.client, std::move(estimate));
+  Loan loan = std::make_unique<Borrower>(*this, request_context.client, std::move(estimate));
   {
     std::unique_lock lock(mutex_);
     const Clock::time_point now = Clock::now();
     loan->arrival_ = arrivals_++;
-    if (std::ssize(running_) < lane_count_) {
+    if (std::ssize(running_) < slot_count_) {
       Grant(*loan, now);
     } else {
       Enqueue(*loan);
-      RETURN_IF_ERROR(Await(*loan, interruption, now + timeout_, lock));
+      RETURN_IF_ERROR(Await(*loan, request_context, now + timeout_, lock));
     }
   }
-  RETURN_IF_ERROR(interruption.Check());
+  RETURN_IF_ERROR(request_context.Check());
   return loan;
 }
 
-int64_t LanePool::queue_length() const {
+int64_t SlotPool::queue_length() const {
   const std::lock_guard lock(mutex_);
   return std::ssize(queue_);
 }
 
-absl::Status LanePool::AwaitResumption(Borrower& borrower, const Interruption& interruption) {
+absl::Status SlotPool::AwaitResumption(Borrower& borrower, const RequestContext& request_context) {
   const RunClock::Pause pause;
   std::unique_lock lock(mutex_);
-  return Await(borrower, interruption, Clock::time_point::max(), lock);
+  return Await(borrower, request_context, Clock::time_point::max(), lock);
 }
 
-void LanePool::Return(Borrower& borrower) {
+void SlotPool::Return(Borrower& borrower) {
   const std::lock_guard lock(mutex_);
   if (!borrower.has_started()) {
     std::erase(queue_, &borrower);
     return;
   }
-  idle_.push_back(borrower.lane_);
+  idle_.push_back(borrower.slot_);
   std::erase(suspended_, &borrower);
   if (std::erase(running_, &borrower) == 0 || (queue_.empty() && suspended_.empty())) return;
   const Clock::time_point now = Clock::now();
   if (Borrower* next = Next(now)) Grant(*next, now);
 }
 
-void LanePool::Enqueue(Borrower& borrower) {
+void SlotPool::Enqueue(Borrower& borrower) {
   std::vector<Turn> turns(queue_.size());
   std::ranges::transform(queue_, turns.begin(), &Borrower::turn);
   borrower.round_ = NextTurn(turns, borrower.client_, round_).round;
@@ -124,17 +124,17 @@ void LanePool::Enqueue(Borrower& borrower) {
   refused->changed_.notify_one();
 }
 
-absl::Status LanePool::Await(Borrower& waiter, const Interruption& interruption,
+absl::Status SlotPool::Await(Borrower& waiter, const RequestContext& request_context,
                              Clock::time_point overdue, std::unique_lock<std::mutex>& lock) {
   const auto is_answered = [&] { return !waiter.is_waiting(); };
   while (!is_answered()) {
     const Clock::time_point now = Clock::now();
     if (now >= overdue) return QueueTimedOut(timeout_);
-    const Clock::time_point wake =
-        std::min({interruption.deadline, overdue, now + Interruption::kPoll, Preempt(waiter, now)});
+    const Clock::time_point wake = std::min(
+        {request_context.deadline, overdue, now + RequestContext::kPoll, Preempt(waiter, now)});
     if (waiter.changed_.wait_until(lock, wake, is_answered)) break;
     lock.unlock();
-    const absl::Status status = interruption.Check();
+    const absl::Status status = request_context.Check();
     lock.lock();
     if (status.ok() || is_answered()) continue;
     return waiter.has_started() ? status : WithContext(status, "while queued");
@@ -142,7 +142,7 @@ absl::Status LanePool::Await(Borrower& waiter, const Interruption& interruption,
   return waiter.refusal_;
 }
 
-Clock::time_point LanePool::Preempt(Borrower& waiter, Clock::time_point now) {
+Clock::time_point SlotPool::Preempt(Borrower& waiter, Clock::time_point now) {
   Borrower* victim = nullptr;
   Clock::time_point due = Clock::time_point::max();
   for (Borrower* running : running_) {
@@ -169,7 +169,7 @@ Clock::time_point LanePool::Preempt(Borrower& waiter, Clock::time_point now) {
   return Clock::time_point::max();
 }
 
-LanePool::Borrower* LanePool::Next(Clock::time_point now) {
+SlotPool::Borrower* SlotPool::Next(Clock::time_point now) {
   if (now < brief_until_) {
     if (Borrower* brief = NextInQueue(/*only_brief=*/true)) return brief;
   }
@@ -182,7 +182,7 @@ LanePool::Borrower* LanePool::Next(Clock::time_point now) {
   return next;
 }
 
-LanePool::Borrower* LanePool::NextInQueue(bool only_brief) {
+SlotPool::Borrower* SlotPool::NextInQueue(bool only_brief) {
   Borrower* next = nullptr;
   for (Borrower* waiter : queue_) {
     if (next != nullptr && waiter->round_ >= next->round_) continue;
@@ -191,12 +191,12 @@ LanePool::Borrower* LanePool::NextInQueue(bool only_brief) {
   return next;
 }
 
-void LanePool::Grant(Borrower& borrower, Clock::time_point now) {
+void SlotPool::Grant(Borrower& borrower, Clock::time_point now) {
   if (!borrower.has_started()) {
     std::erase(queue_, &borrower);
-    borrower.is_extra_ = started_count() >= lane_count_;
-    if (idle_.empty()) idle_.push_back(&lanes_.emplace_back(counters_));
-    borrower.lane_ = idle_.back();
+    borrower.is_extra_ = started_count() >= slot_count_;
+    if (idle_.empty()) idle_.push_back(&slots_.emplace_back(counters_));
+    borrower.slot_ = idle_.back();
     idle_.pop_back();
   }
   std::erase(suspended_, &borrower);
@@ -207,30 +207,30 @@ void LanePool::Grant(Borrower& borrower, Clock::time_point now) {
 }
 
 // Much longer runs do not count against a waiter, so long ones cannot take all the places.
-bool LanePool::MayStart(Borrower& waiter) {
-  if (started_count() < lane_count_) return true;
+bool SlotPool::MayStart(Borrower& waiter) {
+  if (started_count() < slot_count_) return true;
   const auto is_own = [&](const Borrower& other) { return other.client_ == waiter.client_; };
   const auto is_peer = [&](Borrower& other) {
     const Seconds length = std::max<Seconds>(other.cost().time, other.earlier_slices_);
     return !IsMuchShorter(waiter.cost().time, length);
   };
-  return started_count() < lane_count_ + kMaxSuspended && CountStarted(is_own) < lane_count_ &&
-         CountStarted(is_peer) < lane_count_ + kMaxSuspendedPeers && waiter.FitsBesideOthers() &&
+  return started_count() < slot_count_ + kMaxSuspended && CountStarted(is_own) < slot_count_ &&
+         CountStarted(is_peer) < slot_count_ + kMaxSuspendedPeers && waiter.FitsBesideOthers() &&
          !IsHeldBack(waiter);
 }
 
 // A run that is too large to start beside suspended ones would starve if long runs kept passing it.
 // So they stop once it would have started, had none passed it.
-bool LanePool::IsHeldBack(Borrower& waiter) {
+bool SlotPool::IsHeldBack(Borrower& waiter) {
   if (IsMuchShorter(waiter.cost().time, kSlice)) return false;
   return std::ranges::any_of(queue_, [&](Borrower* large) {
     const auto is_earlier = [&](const Borrower& other) { return other.arrival_ < large->arrival_; };
-    return large->arrival_ < waiter.arrival_ && CountStarted(is_earlier) < lane_count_ &&
+    return large->arrival_ < waiter.arrival_ && CountStarted(is_earlier) < slot_count_ &&
            !large->FitsBesideOthers();
   });
 }
 
-int64_t LanePool::CountStarted(absl::FunctionRef<bool(Borrower&)> predicate) const {
+int64_t SlotPool::CountStarted(absl::FunctionRef<bool(Borrower&)> predicate) const {
   const auto holds = [&](Borrower* borrower) { return predicate(*borrower); };
   return std::ranges::count_if(running_, holds) + std::ranges::count_if(suspended_, holds);
 }

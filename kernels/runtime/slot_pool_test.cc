@@ -12,10 +12,10 @@ namespace {
 using namespace std::chrono_literals;
 using testing::FailsWith;
 
-class LanePoolTest : public ::testing::Test {
+class SlotPoolTest : public ::testing::Test {
  protected:
   // Returns once the request has joined the queue, or has made another leave it.
-  std::future<absl::Status> Ask(LanePool& pool, const std::string& client) {
+  std::future<absl::Status> Ask(SlotPool& pool, const std::string& client) {
     auto is_waiting = std::make_shared<std::atomic<bool>>(false);
     const auto note_waiting = [is_waiting] { return is_waiting->store(true), false; };
     auto reply = std::async(std::launch::async, [=, this, &pool] {
@@ -29,12 +29,12 @@ class LanePoolTest : public ::testing::Test {
   }
 
   Counters counters_;
-  std::string served_;  // The one lane guards it.
+  std::string served_;  // The one slot guards it.
 };
 
-TEST_F(LanePoolTest, ClientsTakeTurns) {
-  LanePool pool(1, 16, 1h, counters_);
-  LanePool::Loan running = pool.Borrow({}).value();
+TEST_F(SlotPoolTest, ClientsTakeTurns) {
+  SlotPool pool(1, 16, 1h, counters_);
+  SlotPool::Loan running = pool.Borrow({}).value();
   std::vector<std::future<absl::Status>> replies;
   for (const char client : std::string("aaaabbc")) replies.push_back(Ask(pool, {client}));
   running.reset();
@@ -42,9 +42,9 @@ TEST_F(LanePoolTest, ClientsTakeTurns) {
   EXPECT_EQ(served_, "abcabaa");
 }
 
-TEST_F(LanePoolTest, AFullQueueRefusesTheClientThatFilledIt) {
-  LanePool pool(1, 3, 1h, counters_);
-  LanePool::Loan running = pool.Borrow({}).value();
+TEST_F(SlotPoolTest, AFullQueueRefusesTheClientThatFilledIt) {
+  SlotPool pool(1, 3, 1h, counters_);
+  SlotPool::Loan running = pool.Borrow({}).value();
   std::vector<std::future<absl::Status>> replies;
   for (const char client : std::string("aaaabcd")) replies.push_back(Ask(pool, {client}));
   running.reset();
@@ -55,33 +55,33 @@ TEST_F(LanePoolTest, AFullQueueRefusesTheClientThatFilledIt) {
   EXPECT_EQ(served_, "abc");
 }
 
-TEST_F(LanePoolTest, TheServersTimeoutAndTheCallersDeadlineDiffer) {
-  LanePool hasty(1, 1, 1ms, counters_), patient(1, 1, 1h, counters_);
-  const LanePool::Loan first = hasty.Borrow({}).value(), second = patient.Borrow({}).value();
+TEST_F(SlotPoolTest, TheServersTimeoutAndTheCallersDeadlineDiffer) {
+  SlotPool hasty(1, 1, 1ms, counters_), patient(1, 1, 1h, counters_);
+  const SlotPool::Loan first = hasty.Borrow({}).value(), second = patient.Borrow({}).value();
   EXPECT_THAT(hasty.Borrow({}), FailsWith(Reason::kQueueTimeout, "--queue-timeout"));
-  EXPECT_THAT(patient.Borrow({.deadline = Interruption::Clock::now() + 1ms}),
+  EXPECT_THAT(patient.Borrow({.deadline = RequestContext::Clock::now() + 1ms}),
               FailsWith(Reason::kDeadlineExceeded, "while queued"));
   EXPECT_EQ(hasty.queue_length() + patient.queue_length(), 0);
 }
 
 class PreemptionTest : public ::testing::Test {
  protected:
-  absl::StatusOr<LanePool::Loan> Borrow(const std::string& client, const RunCost& cost,
-                                        Interruption::Clock::duration patience = 1min) {
-    return pool_.Borrow({.deadline = Interruption::Clock::now() + patience, .client = client},
+  absl::StatusOr<SlotPool::Loan> Borrow(const std::string& client, const RunCost& cost,
+                                        RequestContext::Clock::duration patience = 1min) {
+    return pool_.Borrow({.deadline = RequestContext::Clock::now() + patience, .client = client},
                         [cost] { return cost; });
   }
 
   // Long enough for any slice to end.
-  static constexpr auto kAWhile = 2 * LanePool::kSlice;
+  static constexpr auto kAWhile = 2 * SlotPool::kSlice;
 
   Counters counters_;
-  LanePool pool_{1, /*max_queue=*/2, 1h, counters_};
+  SlotPool pool_{1, /*max_queue=*/2, 1h, counters_};
 };
 
 TEST_F(PreemptionTest, ASuspendedRunWaitsOutsideTheQueueAndOffItsClock) {
-  const LanePool::Loan running = Borrow("a", {1h}).value();
-  LanePool::Loan brief = Borrow("b", {1ms}).value();
+  const SlotPool::Loan running = Borrow("a", {1h}).value();
+  SlotPool::Loan brief = Borrow("b", {1ms}).value();
   EXPECT_EQ(pool_.queue_length(), 0);
 
   std::vector<RunClock::TimePoint> readings;
@@ -96,26 +96,26 @@ TEST_F(PreemptionTest, ASuspendedRunWaitsOutsideTheQueueAndOffItsClock) {
 }
 
 TEST_F(PreemptionTest, ASuspendedRunCanBeCancelled) {
-  const LanePool::Loan running = Borrow("a", {1h}).value(), brief = Borrow("b", {1ms}).value();
+  const SlotPool::Loan running = Borrow("a", {1h}).value(), brief = Borrow("b", {1ms}).value();
   EXPECT_THAT(running->Yield({.is_cancelled = [] { return true; }}),
               FailsWith(Reason::kCancelled, ""));
 }
 
 TEST_F(PreemptionTest, ASuspendedRunGetsAnotherSlice) {
-  const LanePool::Loan first = Borrow("a", {1h}).value(), second = Borrow("b", {1h}).value();
-  const Interruption patient{.deadline = Interruption::Clock::now() + 1min};
+  const SlotPool::Loan first = Borrow("a", {1h}).value(), second = Borrow("b", {1h}).value();
+  const RequestContext patient{.deadline = RequestContext::Clock::now() + 1min};
   EXPECT_OK(first->Yield(patient));
   EXPECT_OK(second->Yield(patient));
 }
 
 TEST_F(PreemptionTest, AClientDoesNotSuspendItsOwnRun) {
-  const LanePool::Loan running = Borrow("a", {1h}).value();
+  const SlotPool::Loan running = Borrow("a", {1h}).value();
   EXPECT_THAT(Borrow("a", {1ms}, kAWhile), FailsWith(Reason::kDeadlineExceeded, "while queued"));
 }
 
 TEST_F(PreemptionTest, FewLongRunsAreSuspendedAndABriefOneStillPasses) {
-  std::vector<LanePool::Loan> loans;
-  for (int i = 0; i <= LanePool::kMaxSuspendedPeers; ++i) {
+  std::vector<SlotPool::Loan> loans;
+  for (int i = 0; i <= SlotPool::kMaxSuspendedPeers; ++i) {
     loans.push_back(Borrow(std::to_string(i), {1h}).value());
   }
   EXPECT_THAT(Borrow("long", {1h}, kAWhile), FailsWith(Reason::kDeadlineExceeded, "while queued"));
@@ -124,10 +124,10 @@ TEST_F(PreemptionTest, FewLongRunsAreSuspendedAndABriefOneStillPasses) {
 
 TEST_F(PreemptionTest, LongRunsStopPassingALargeOneWhoseTurnHasCome) {
   const HostDevice device({.limit_bytes = 1000});
-  LanePool::Loan first = Borrow("a", {1h}).value();
+  SlotPool::Loan first = Borrow("a", {1h}).value();
   auto large = std::async(std::launch::async, [&] { return Borrow("b", {1h, {{&device, 600}}}); });
   while (pool_.queue_length() == 0) std::this_thread::sleep_for(1ms);
-  LanePool::Loan passing = Borrow("c", {1h, {{&device, 100}}}).value();
+  SlotPool::Loan passing = Borrow("c", {1h, {{&device, 100}}}).value();
   first.reset();
   EXPECT_THAT(Borrow("d", {1h}, kAWhile), FailsWith(Reason::kDeadlineExceeded, "while queued"));
   EXPECT_OK(Borrow("d", {1ms}));

@@ -4,8 +4,8 @@ namespace opserve::rpc {
 
 absl::Status Call::Join(const std::string& session_id) {
   if (session_id.empty()) return absl::OkStatus();
-  ASSIGN_OR_RETURN(
-      session_, sessions().Find(session_id, interruption_.owner, std::chrono::steady_clock::now()));
+  ASSIGN_OR_RETURN(session_, sessions().Find(session_id, request_context_.owner,
+                                             std::chrono::steady_clock::now()));
   return absl::OkStatus();
 }
 

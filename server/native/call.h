@@ -23,9 +23,9 @@ class Call {
  public:
   using RoomForReply = std::function<absl::Status(int64_t bytes)>;
 
-  Call(const ServerState& server, Interruption interruption, RoomForReply room_for_reply)
+  Call(const ServerState& server, RequestContext request_context, RoomForReply room_for_reply)
       : server_(server),
-        interruption_(std::move(interruption)),
+        request_context_(std::move(request_context)),
         room_for_reply_(std::move(room_for_reply)) {}
 
   Device& host() const { return server_.host; }
@@ -33,7 +33,7 @@ class Call {
   SessionTable& sessions() const { return server_.sessions; }
   const access::TransportLimits& transport_limits() const { return server_.transport_limits; }
   const Quota& bytes_in_flight() const { return server_.bytes_in_flight; }
-  const Interruption& interruption() const { return interruption_; }
+  const RequestContext& request_context() const { return request_context_; }
 
   // Enters a session, which renews its lease and keeps it alive until the call ends. An empty
   // id enters none.
@@ -46,7 +46,7 @@ class Call {
 
  private:
   ServerState server_;
-  Interruption interruption_;
+  RequestContext request_context_;
   RoomForReply room_for_reply_;
   std::shared_ptr<Session> session_;
 };

@@ -155,7 +155,7 @@ absl::Status Handle(Call& call, const v1::CompareRequest& request, v1::CompareRe
   const auto& [kept, options] = found;
   ASSIGN_OR_RETURN(const std::shared_ptr<const Network> network, WithPlainWeights(kept));
   diagnosis::Subject subject{
-      .engine = call.engine(), .network = *network, .interruption = call.interruption()};
+      .engine = call.engine(), .network = *network, .request_context = call.request_context()};
   subject.options = options;
   ASSIGN_OR_RETURN(subject.tolerance, ReadTolerance(request));
   ASSIGN_OR_RETURN(subject.inputs, ReadInputs(call, *network, request.inputs()));

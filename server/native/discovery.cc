@@ -44,8 +44,8 @@ void DescribeLimits(const Call& call, google::protobuf::Map<std::string, int64_t
   limits["max_attribute_size"] = kMaxAttributeSize;
   limits["max_attribute_depth"] = kMaxAttributeDepth;
   limits["max_eager_outputs"] = Network::kMaxEagerOutputs;
-  limits["max_primitives"] = CompileRoom::kMaxPrimitives;
-  limits["max_table_bytes"] = CompileRoom::kMaxTableBytes;
+  limits["max_primitives"] = CompileReservation::kMaxPrimitives;
+  limits["max_table_bytes"] = CompileReservation::kMaxTableBytes;
   limits["max_unrolled_nodes"] = kMaxUnrolledNodes;
   limits["max_stages"] = Engine::kMaxStages;
   limits["max_network_plans"] = Network::kMaxPlans;

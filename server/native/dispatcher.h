@@ -20,13 +20,13 @@ class Dispatcher {
   Dispatcher(const ServerState& server, std::function<void(const absl::Status&)> on_device_lost)
       : server_(server), on_device_lost_(std::move(on_device_lost)) {}
 
-  absl::Status Serve(std::string_view method, Interruption interruption,
+  absl::Status Serve(std::string_view method, RequestContext request_context,
                      Call::RoomForReply room_for_reply,
                      absl::FunctionRef<absl::Status(Call&)> handle) const;
   // For a handler that has the whole exchange.
   absl::Status Serve(std::string_view method, Exchange& exchange,
                      absl::FunctionRef<absl::Status(Call&)> handle) const {
-    return Serve(method, exchange.interruption(),
+    return Serve(method, exchange.request_context(),
                  std::bind_front(&Exchange::ExpectReply, &exchange), handle);
   }
 

@@ -39,33 +39,33 @@ class ModelService {
   rpc::Method Unary(const char* name) const {
     return rpc::Unary<Request, Response>(
         name, [*this](rpc::Exchange& exchange, const Request& request, Response& response) {
-          return Handle(request, exchange.interruption(), response);
+          return Handle(request, exchange.request_context(), response);
         });
   }
 
  private:
-  absl::Status Handle(const api::ListModelsRequest&, const Interruption&,
+  absl::Status Handle(const api::ListModelsRequest&, const RequestContext&,
                       api::ListModelsResponse& response) const {
     for (const ModelState& state : registry_.Index()) Describe(state, *response.add_models());
     return absl::OkStatus();
   }
 
-  absl::Status Handle(const api::LoadModelRequest& request, const Interruption& interruption,
+  absl::Status Handle(const api::LoadModelRequest& request, const RequestContext& request_context,
                       api::LoadModelResponse& response) const {
-    RETURN_IF_ERROR(registry_.Load(request.name(), {}, interruption));
+    RETURN_IF_ERROR(registry_.Load(request.name(), {}, request_context));
     Describe(registry_.StateOf(request.name()), *response.mutable_model());
     return absl::OkStatus();
   }
 
-  absl::Status Handle(const api::UnloadModelRequest& request, const Interruption& interruption,
+  absl::Status Handle(const api::UnloadModelRequest& request, const RequestContext& request_context,
                       api::UnloadModelResponse&) const {
-    return registry_.Unload(request.name(), interruption);
+    return registry_.Unload(request.name(), request_context);
   }
 
-  absl::Status Handle(const api::SaveModelRequest& request, const Interruption& interruption,
+  absl::Status Handle(const api::SaveModelRequest& request, const RequestContext& request_context,
                       api::SaveModelResponse& response) const {
     ASSIGN_OR_RETURN(const auto session,
-                     sessions_.Find(request.session_id(), interruption.owner, Clock::now()));
+                     sessions_.Find(request.session_id(), request_context.owner, Clock::now()));
     ASSIGN_OR_RETURN(const auto entry, session->FindNetwork(request.network_id()));
     if (request.options().has_vmap()) {
       return Error(Reason::kInvalidVmap,
@@ -74,15 +74,15 @@ class ModelService {
     }
     ASSIGN_OR_RETURN(const RunOptions options, rpc::ReadOptions(request.options(), entry.defaults));
     ASSIGN_OR_RETURN(const int64_t version,
-                     registry_.Save(request.name(), {entry.network, options}, interruption));
+                     registry_.Save(request.name(), {entry.network, options}, request_context));
     response.set_version(version);
     return absl::OkStatus();
   }
 
-  absl::Status Handle(const api::OpenModelRequest& request, const Interruption& interruption,
+  absl::Status Handle(const api::OpenModelRequest& request, const RequestContext& request_context,
                       api::OpenModelResponse& response) const {
     ASSIGN_OR_RETURN(const auto session,
-                     sessions_.Find(request.session_id(), interruption.owner, Clock::now()));
+                     sessions_.Find(request.session_id(), request_context.owner, Clock::now()));
     const std::string version = request.version() == 0 ? "" : std::to_string(request.version());
     ASSIGN_OR_RETURN(const auto model, registry_.Find(request.name(), version));
     ASSIGN_OR_RETURN(std::vector<Session::Charge> charges, ChargeFor(*model, *session));

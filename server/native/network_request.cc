@@ -62,13 +62,13 @@ absl::StatusOr<TimedPlan> PlanFor(const Call& call, const Network& network,
   if (!profile) {
     ASSIGN_OR_RETURN(const Types types, ReadByName(call, network, given, ReadType));
     ASSIGN_OR_RETURN(plan.compiled,
-                     call.engine().GetPlan(network, types, options, call.interruption()));
+                     call.engine().GetPlan(network, types, options, call.request_context()));
     return plan;
   }
   ASSIGN_OR_RETURN(const std::vector<Tensor> inputs, ReadInputs(call, network, given));
   for (int run = 0; run < kProfileRuns; ++run) {
     std::vector<double> times;
-    const RunControl control{.interruption = call.interruption(), .step_times = &times};
+    const RunControl control{.request_context = call.request_context(), .step_times = &times};
     ASSIGN_OR_RETURN(RunResult result, call.engine().Run(network, inputs, options, control));
     if (run > 0) std::ranges::transform(times, plan.step_times, times.begin(), std::ranges::min);
     plan = {std::move(result.compiled), std::move(times)};

@@ -29,7 +29,7 @@ absl::StatusOr<std::vector<Session::Charge>> ChargeParameters(const Call& call, 
 
 absl::Status ReadParameters(const Call& call, const v1::Network& proto, NetworkSpec& spec) {
   for (const v1::Tensor& parameter : proto.parameters()) {
-    RETURN_IF_ERROR(call.interruption().Check());
+    RETURN_IF_ERROR(call.request_context().Check());
     ASSIGN_OR_RETURN(Tensor tensor, About("parameter", parameter, ReadTensor(call, parameter)));
     ASSIGN_OR_RETURN(tensor, tensor.To(call.host()));
     spec.parameters.push_back({parameter.name(), std::move(tensor)});

@@ -30,7 +30,7 @@ absl::StatusOr<NetworkSpec> Import(const Call& call, const v1::ImportOnnxRequest
                                return Tensor::Allocate(type, call.host());
                              },
                              .expect = [&](int64_t bytes) { return expected.GrowTo(bytes); },
-                             .may_go_on = [&] { return call.interruption().Check(); }};
+                             .may_go_on = [&] { return call.request_context().Check(); }};
   std::vector<Tensor> held;
   ASSIGN_OR_RETURN(source.model, ReadFile(call, request.model(), held));
   for (const v1::Tensor& file : request.files()) {

@@ -42,7 +42,7 @@ absl::Status RunOps(const Dispatcher& dispatcher, Exchange& exchange) {
     for (const v1::RunOpsRequest::Entry& entry : request.entries()) {
       v1::RunOpsResponse::Outcome outcome;
       const absl::Status status = dispatcher.Serve(
-          "RunOps", exchange.interruption(Seconds(entry.timeout_seconds())), make_room,
+          "RunOps", exchange.request_context(Seconds(entry.timeout_seconds())), make_room,
           [&](Call& call) { return Handle(call, entry, *outcome.mutable_result()); });
       if (!status.ok()) *outcome.mutable_error() = wire::ToProto(status);
       const bool is_open =

@@ -4,7 +4,7 @@ namespace opserve::rpc {
 
 absl::Status Handle(Call& call, const v1::CreateSessionRequest&,
                     v1::CreateSessionResponse& response) {
-  const Interruption& caller = call.interruption();
+  const RequestContext& caller = call.request_context();
   ASSIGN_OR_RETURN(
       *response.mutable_session_id(),
       call.sessions().Create(caller.owner, std::chrono::steady_clock::now(), caller.client));
@@ -20,7 +20,7 @@ absl::Status Handle(Call& call, const v1::RenewSessionRequest&, v1::RenewSession
 
 absl::Status Handle(Call& call, const v1::DeleteSessionRequest& request,
                     v1::DeleteSessionResponse&) {
-  return call.sessions().Delete(request.session_id(), call.interruption().owner);
+  return call.sessions().Delete(request.session_id(), call.request_context().owner);
 }
 
 }  // namespace opserve::rpc

@@ -105,7 +105,7 @@ absl::StatusOr<Tensor> ReadTensor(const Call& call, const v1::Tensor& proto) {
   ASSIGN_OR_RETURN(const TensorType type, wire::TypeOf(proto));
   if (proto.has_init()) {
     return Initialize(wire::FromProto(proto.init()), type, call.host(),
-                      [&] { return call.interruption().Check(); });
+                      [&] { return call.request_context().Check(); });
   }
   if (std::ssize(proto.data()) != type.byte_size()) {
     return Error(Reason::kShapeMismatch, "{} needs {} bytes of data, got {}", type,
@@ -122,7 +122,7 @@ absl::StatusOr<Tensor> ReadInput(const Call& call, const v1::Tensor& proto) {
   ASSIGN_OR_RETURN(const TensorType type, wire::TypeOf(proto));
   // What cannot be allocated is refused for that, which says more.
   if (type.byte_size() > call.host().limit_bytes()) return ReadTensor(call, proto);
-  const Account account = call.sessions().quotas().AccountOf(call.interruption().client);
+  const Account account = call.sessions().quotas().AccountOf(call.request_context().client);
   ASSIGN_OR_RETURN(Hold hold, account.HoldMemory(type.byte_size(), call.host()));
   ASSIGN_OR_RETURN(const Tensor tensor, ReadTensor(call, proto));
   auto both = std::make_shared<std::pair<Hold, Tensor>>(std::move(hold), tensor);
@@ -136,7 +136,7 @@ absl::StatusOr<TensorType> ReadType(const Call& call, const v1::Tensor& proto) {
 }
 
 RunControl ControlFor(const Call& call, v1::Delivery delivery) {
-  return {.interruption = call.interruption(), .admit = [&call, delivery](const Plan& plan) {
+  return {.request_context = call.request_context(), .admit = [&call, delivery](const Plan& plan) {
             return CheckRoomFor(call, plan, delivery);
           }};
 }

@@ -17,7 +17,7 @@ absl::Status MakeResident(const Call& call, const v1::CreateTensorRequest& reque
   ASSIGN_OR_RETURN(Session::Charge charge, session->Reserve(type.byte_size(), backend->device()));
   ASSIGN_OR_RETURN(Tensor tensor, make(type));
   ASSIGN_OR_RETURN(tensor, tensor.To(backend->device()));
-  RETURN_IF_ERROR(call.interruption().Check());  // Else nobody would learn the id.
+  RETURN_IF_ERROR(call.request_context().Check());  // Else nobody would learn the id.
   ASSIGN_OR_RETURN(const uint64_t id, session->AddTensor(std::move(tensor), std::move(charge)));
   wire::SetType(type, created);
   created.set_id(id);

@@ -50,8 +50,9 @@ cc_library(
     deps = [
         ":guarded_backend",
         "//kernels/backend",
-        "//kernels/ir:builder",
+        "//kernels/compiler/passes:inline_composites",
         "//kernels/compiler/placement",
+        "//kernels/ir:builder",
         "//kernels/reference",
         "//kernels/runtime:execution_slot",
         "@conda//:gtest",

@@ -12,7 +12,7 @@ class ForwardingBackend : public Backend {
   std::string_view name() const override { return inner_.name(); }
   std::string description() const override { return inner_.description(); }
   Device& device() const override { return inner_.device(); }
-  int lane_count() const override { return inner_.lane_count(); }
+  int slot_count() const override { return inner_.slot_count(); }
   KernelOr Prepare(const KernelRequest& request) const override { return inner_.Prepare(request); }
 
  private:

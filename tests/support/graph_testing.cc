@@ -4,6 +4,7 @@
 #include <cmath>
 #include <random>
 
+#include "kernels/compiler/passes/inline_composites.h"
 #include "kernels/compiler/placement/placement.h"
 #include "kernels/reference/backend.h"
 #include "kernels/runtime/execution_slot.h"
@@ -78,6 +79,16 @@ AssertionResult TensorsMatch(const Tensor& got, const Tensor& want, Tolerance to
                                            got.ToValues()[wrong[0]], want.ToValues()[wrong[0]]);
 }
 
+std::string Describe(const Primitive& primitive) {
+  if (const auto* conv = std::get_if<prim::Conv>(&primitive)) {
+    return fmt::format("{} {} in {} groups", NameOf(primitive), conv->window.Fields(),
+                       conv->groups);
+  }
+  const auto* scatter = std::get_if<prim::Scatter>(&primitive);
+  if (scatter == nullptr || !scatter->reduction) return NameOf(primitive);
+  return fmt::format("Scatter with reduction {}", fmt::underlying(*scatter->reduction));
+}
+
 Value TestGraph::Feed(Tensor tensor) {
   return Input(inputs_.emplace_back(std::move(tensor)).type());
 }
@@ -96,8 +107,7 @@ Value TestGraph::RandomConstant(const TensorType& type) {
   return Constant(RandomTensor(type, next_seed_++));
 }
 
-absl::StatusOr<GraphRun> RunGraph(const Backend& backend, const TestGraph& graph,
-                                  std::vector<Value> outputs) {
+absl::StatusOr<GraphRun> RunGraph(const Backend& backend, const TestGraph& graph, Values outputs) {
   const std::unique_ptr<Backend> guarded = Guarded(backend);
   const Placement placement{
       .backends = {backend.device().is_host() ? guarded.get() : &backend, &Reference()},
@@ -105,13 +115,14 @@ absl::StatusOr<GraphRun> RunGraph(const Backend& backend, const TestGraph& graph
       .allow_winograd = graph.allow_winograd};
   Counters counters;
   ASSIGN_OR_RETURN(const Plan plan,
-                   Place(Builder(graph).Finish(std::move(outputs)), placement, counters));
+                   Place(InlineComposites(Builder(graph).Finish(std::move(outputs)), backend),
+                         placement, counters));
   std::vector<Tensor> inputs = graph.inputs();
   for (Tensor& input : inputs) {
     ASSIGN_OR_RETURN(input, input.To(backend.device()));
   }
   GraphRun run;
-  ASSIGN_OR_RETURN(run.outputs, Lane(counters).Run(plan, inputs));
+  ASSIGN_OR_RETURN(run.outputs, ExecutionSlot(counters).Run(plan, inputs));
   for (Tensor& output : run.outputs) {
     ASSIGN_OR_RETURN(output, output.To(UnmeteredHost()));
   }
@@ -129,8 +140,11 @@ AssertionResult MatchesReference(const Backend& backend, const TestGraph& graph,
     return AssertionFailure() << "no kernel is named " << kernel << ran;
   }
   Counters counters;
-  const Plan plan = Place(Builder(graph).Finish({output}), {{&Reference()}}, counters).value();
-  const absl::StatusOr<std::vector<Tensor>> want = Lane(counters).Run(plan, graph.inputs());
+  const Plan plan = Place(InlineComposites(Builder(graph).Finish({output}), Reference()),
+                          {{&Reference()}}, counters)
+                        .value();
+  const absl::StatusOr<std::vector<Tensor>> want =
+      ExecutionSlot(counters).Run(plan, graph.inputs());
   if (!want.ok()) return AssertionFailure() << "the reference failed: " << want.status();
   return TensorsMatch(got->outputs[0], want->front(), tolerance) << ran;
 }

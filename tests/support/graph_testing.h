@@ -25,6 +25,9 @@ Tolerance ToleranceFor(DType dtype, int64_t terms = 1);
 
 ::testing::AssertionResult TensorsMatch(const Tensor& got, const Tensor& want, Tolerance tolerance);
 
+// Its name and its attributes, for the message of a failure.
+std::string Describe(const Primitive& primitive);
+
 // A builder that also holds the values of its inputs.
 class TestGraph : public Builder {
  public:
@@ -51,8 +54,7 @@ struct GraphRun {
 // Compiles the graph as it is written, with no rewrites and no fallback, and runs it. On the host,
 // every argument of every kernel ends at a guard page or starts after one, and outputs and scratch
 // start as NaN.
-absl::StatusOr<GraphRun> RunGraph(const Backend& backend, const TestGraph& graph,
-                                  std::vector<Value> outputs);
+absl::StatusOr<GraphRun> RunGraph(const Backend& backend, const TestGraph& graph, Values outputs);
 
 // If `kernel` is given, some step's kernel must have that in its name.
 ::testing::AssertionResult MatchesReference(const Backend& backend, const TestGraph& graph,

@@ -1,10 +1,18 @@
 package(default_visibility = ["//:runtime_users"])
 
 cc_library(
+    name = "call",
+    srcs = ["call.cc"],
+    hdrs = ["call.h"],
+    deps = ["//kernels/ops:registry"],
+)
+
+cc_library(
     name = "lower",
     srcs = ["lower.cc"],
     hdrs = ["lower.h"],
     deps = [
+        ":call",
         "//kernels/compiler:compile_reservation",
         "//kernels/compiler:network",
         "//kernels/compiler/passes:fold",

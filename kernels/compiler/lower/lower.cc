@@ -4,6 +4,7 @@
 
 #include <algorithm>
 
+#include "kernels/compiler/lower/call.h"
 #include "kernels/compiler/passes/rewrite.h"
 
 namespace opserve {
@@ -19,7 +20,7 @@ class NetworkLowering final : public Lowering {
         evaluate_(evaluate),
         backend_(backend) {}
 
-  absl::StatusOr<Lowered> Run(std::span<const TensorType> inputs, CompileRoom& room) && {
+  absl::StatusOr<Lowered> Run(std::span<const TensorType> inputs, CompileReservation& room) && {
     for (const TensorType& input : inputs) Define(Input(input), input.dtype);
     for (const auto& [name, tensor] : network_.spec().parameters) {
       Define(Constant(tensor), tensor.dtype());
@@ -67,18 +68,13 @@ class NetworkLowering final : public Lowering {
   std::string_view backend() const override { return ReadsOnlyConstants() ? "" : backend_; }
 
  private:
-  // A value of the network.
-  struct Slot {
-    DType declared;  // Its dtype without force_fp16.
-    Value produced, stored;
-  };
+  using Slot = NetworkValue;
 
   void Define(Value value, DType declared) {
-    const bool is_narrowed = force_fp16_ && declared == DType::kFloat32;
-    slots_.push_back({declared, value, is_narrowed ? Cast(value, DType::kFloat16) : value});
+    slots_.push_back(NetworkValue::Of(*this, value, declared, force_fp16_));
   }
 
-  Value AsDeclared(const Slot& slot) { return Cast(slot.stored, slot.declared); }
+  Value AsDeclared(const Slot& slot) { return slot.AsDeclared(*this); }
 
   int64_t ConstantBytesFrom(Value first) const {
     int64_t bytes = 0;
@@ -97,46 +93,14 @@ class NetworkLowering final : public Lowering {
     call_ = &call;
     SetOrigins({call.node});
     RETURN_IF_ERROR(VisitNewNodes());
-    std::vector<Slot> inputs;
-    Types types;
-    for (const int index : call.inputs) {
-      const Slot& slot = inputs.emplace_back(slots_[index]);
-      types.push_back(type(slot.stored).WithDType(slot.declared));
-    }
-    ASSIGN_OR_RETURN(const Types inferred, call.op->Infer(types));
-    const Values arguments = inferred.empty() ? OnnxArguments(inputs) : Arguments(inputs);
-    ASSIGN_OR_RETURN(const Values outputs, call.op->Lower(*this, arguments));
+    NetworkValues inputs;
+    for (const int index : call.inputs) inputs.push_back(slots_[index]);
+    ASSIGN_OR_RETURN(
+        const NetworkValues outputs,
+        opserve::LowerCall(*this, *call.op, inputs, ReadsOnlyConstants(), force_fp16_));
     RETURN_IF_ERROR(network_.CheckOutputCount(call, outputs.size()));
-
-    bool ran_narrow = false;
-    for (size_t i = 0; i < inputs.size(); ++i) ran_narrow |= type(arguments[i]) != types[i];
-    for (size_t i = 0; i < outputs.size(); ++i) {
-      const DType dtype = inferred.empty() ? type(outputs[i]).dtype : inferred[i].dtype;
-      const bool is_narrow = inferred.empty() && ran_narrow && dtype == DType::kFloat16;
-      Define(outputs[i], is_narrow ? DType::kFloat32 : dtype);
-    }
+    slots_.insert(slots_.end(), outputs.begin(), outputs.end());
     return VisitNewNodes();
-  }
-
-  // Beside another dtype, a narrowed float32 must still promote as float32 does.
-  Values Arguments(const std::vector<Slot>& inputs) {
-    const bool all_float32 = std::ranges::all_of(
-        inputs, [](const Slot& slot) { return slot.declared == DType::kFloat32; });
-    Values arguments;
-    for (const Slot& slot : inputs)
-      arguments.push_back(all_float32 ? slot.stored : AsDeclared(slot));
-    return arguments;
-  }
-
-  // Only data is narrowed. Scales and the arithmetic on shapes that gives them must stay exact.
-  Values OnnxArguments(const std::vector<Slot>& inputs) {
-    const bool all_constant = ReadsOnlyConstants();
-    Values arguments;
-    for (const Slot& slot : inputs) {
-      const bool is_data = !all_constant && call_->op->signature().IsData(arguments.size());
-      arguments.push_back(is_data ? slot.stored : Cast(slot.produced, slot.declared));
-    }
-    return arguments;
   }
 
   // The passes count elements, and ops check only their own inputs and outputs.
@@ -157,14 +121,14 @@ class NetworkLowering final : public Lowering {
     return Error(Reason::kInternal, "the run has to compute a value first");
   }
 
-  // What `asker` and the calls after it read, and the costly work that it has done so far.
-  Values ReadAfter(const Network::Call& asker, Value its_first_node) const {
+  // What `consumer` and the calls after it read, and the costly work that it has done so far.
+  Values ReadAfter(const Network::Call& consumer, Value its_first_node) const {
     Values values;
     const auto read = [&](size_t index) {
       if (index < slots_.size()) values.push_back(slots_[index].produced);
     };
     const std::span calls(network_.calls());
-    for (const Network::Call& call : calls.subspan(&asker - calls.data())) {
+    for (const Network::Call& call : calls.subspan(&consumer - calls.data())) {
       std::ranges::for_each(call.inputs, read);
     }
     for (const Network::Output& output : network_.outputs()) read(output.value);
@@ -193,7 +157,7 @@ class NetworkLowering final : public Lowering {
 
 absl::StatusOr<Lowered> Lower(const Network& network, std::span<const TensorType> inputs,
                               std::span<const Tensor> answers, bool force_fp16, Evaluate evaluate,
-                              std::string_view backend, CompileRoom& room) {
+                              std::string_view backend, CompileReservation& room) {
   for (size_t i = 0; i < inputs.size(); ++i) {
     RETURN_IF_ERROR(CheckInput(network.spec().inputs[i], inputs[i]));
   }

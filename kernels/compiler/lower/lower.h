@@ -15,7 +15,7 @@ struct Lowered {
   // With dead nodes, so that a value has the same number whatever the number of answers.
   Graph graph;
   // If there is a question, it is the graph's one output, and this is the node that asks it.
-  std::optional<int> asker;
+  std::optional<int> consumer;
   Values read_later;  // After the question.
 };
 
@@ -24,6 +24,6 @@ struct Lowered {
 // the graph, for which plugins may have kernels.
 absl::StatusOr<Lowered> Lower(const Network& network, std::span<const TensorType> inputs,
                               std::span<const Tensor> answers, bool force_fp16, Evaluate evaluate,
-                              std::string_view backend, CompileRoom& room);
+                              std::string_view backend, CompileReservation& room);
 
 }  // namespace opserve

@@ -62,6 +62,7 @@ class Heap {
 std::set<int> IntermediatesOf(const Step& step, const Plan& plan) {
   std::set<int> storages = {step.output.storage};
   for (const Operand& input : step.inputs) storages.insert(input.storage);
+  for (const Operand& output : step.extra_outputs) storages.insert(output.storage);
   if (step.scratch) storages.insert(*step.scratch);
   std::erase_if(storages, [&](int index) {
     return plan.storages[index].kind != Storage::Kind::kIntermediate;
@@ -93,7 +94,7 @@ absl::Status AssignArenas(Plan& plan) {
   for (const Step* step : steps) {
     const std::set<int> used = IntermediatesOf(*step, plan);
     for (const int index : used) {
-      if (index != step->output.storage && index != step->scratch) continue;
+      if (std::ranges::count(step->inputs, index, &Operand::storage) > 0) continue;
       Storage& storage = plan.storages[index];
       storage.arena = ArenaOf(storage.device, plan);
       Heap& heap = heaps[storage.arena];

@@ -73,3 +73,13 @@ cc_library(
         "//kernels/core:network_spec",
     ],
 )
+
+cc_library(
+    name = "inline_composites",
+    srcs = ["inline_composites.cc"],
+    hdrs = ["inline_composites.h"],
+    deps = [
+        ":rewrite",
+        "//kernels/backend",
+    ],
+)

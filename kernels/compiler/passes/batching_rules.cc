@@ -34,6 +34,7 @@ class Rules {
   Result operator()(const prim::Input&) { return std::nullopt; }
   Result operator()(const prim::Constant&) { return std::nullopt; }
 
+  Result operator()(const prim::Result&) { return std::nullopt; }
   Result operator()(const prim::Reshape&) { return b_.Reshape(x(), type_.shape); }
   Result operator()(const prim::Broadcast&) { return b_.Broadcast(x(), type_.shape); }
   Result operator()(const prim::Transpose& transpose) {
@@ -46,7 +47,7 @@ class Rules {
   // Broadcasting shares the inputs that are not mapped.
   Result operator()(const prim::Map& map) {
     if (!CanStayFolded()) return b_.Map(map.program, node_.inputs);
-    std::vector<Value> inputs;
+    Values inputs;
     inputs.reserve(inputs_.size());
     for (const auto& [value, is_mapped] : inputs_) {
       inputs.push_back(is_mapped ? b_.Reshape(value, Folded(b_.type(value).shape)) : value);
@@ -55,7 +56,7 @@ class Rules {
   }
   Result operator()(const prim::MatMul& product) {
     if (product.epilogue.bias && inputs_[2].is_mapped) return std::nullopt;
-    std::vector<Value> inputs = node_.inputs;
+    Values inputs = node_.inputs;
     for (const int side : {0, 1}) inputs[side] = b_.ExpandRank(inputs[side], type_.rank());
     return b_.Add(product, std::move(inputs), type_);
   }
@@ -74,11 +75,11 @@ class Rules {
 
   Result operator()(const prim::Concat& concat) {
     if (concat.axis > 0 && std::ranges::all_of(inputs_, &Batched::is_mapped) && CanStayFolded()) {
-      std::vector<Value> parts = node_.inputs;
+      Values parts = node_.inputs;
       for (Value& part : parts) part = b_.Reshape(part, Folded(b_.type(part).shape));
       return b_.Reshape(b_.Concat(std::move(parts), concat.axis), type_.shape);
     }
-    std::vector<Value> parts;
+    Values parts;
     parts.reserve(inputs_.size());
     for (const Batched& input : inputs_) parts.push_back(Stack(b_, input, count_));
     return b_.Concat(std::move(parts), concat.axis + 1);
@@ -100,6 +101,7 @@ class Rules {
   }
   Result operator()(const prim::TopK& top) { return b_.Add(top, {x()}, type_); }
   Result operator()(const prim::Suppress&) { return FoldIntoBatch({0, 1}); }
+  Result operator()(const prim::Composite&) { return std::nullopt; }
   Result operator()(const prim::Custom&) { return std::nullopt; }
 
  private:
@@ -122,7 +124,7 @@ class Rules {
   // Treats the slices as more images. Only the inputs that have a batch axis may be mapped.
   Result FoldIntoBatch(std::initializer_list<size_t> with_batch_axis) {
     const int64_t images = count_ * node_.type.dim(0);
-    std::vector<Value> inputs = node_.inputs;
+    Values inputs = node_.inputs;
     for (size_t i = 0; i < inputs.size(); ++i) {
       if (std::ranges::count(with_batch_axis, i) > 0) {
         const Value stacked = Stack(b_, inputs_[i], count_);

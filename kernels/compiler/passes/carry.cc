@@ -4,13 +4,13 @@
 
 namespace opserve {
 
-std::vector<Value> FindCarried(const Graph& graph, std::span<const Value> read_later) {
+Values FindCarried(const Graph& graph, std::span<const Value> read_later) {
   const std::vector<bool> is_constant = FindConstants(graph);
   std::vector<bool> now(graph.size()), later(graph.size());
   for (const Value value : graph.outputs) now[value] = true;
   for (const Value value : read_later) later[value] = true;
 
-  std::vector<Value> carried;
+  Values carried;
   for (Value value = graph.size() - 1; value >= 0; --value) {
     const Node& node = graph[value];
     const bool is_work = !node.inputs.empty() && !IsView(node.primitive) && !is_constant[value];

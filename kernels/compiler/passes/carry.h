@@ -9,7 +9,7 @@
 namespace opserve {
 
 // The values that are computed on the way to the graph's outputs, and that `read_later` needs too.
-std::vector<Value> FindCarried(const Graph& graph, std::span<const Value> read_later);
+Values FindCarried(const Graph& graph, std::span<const Value> read_later);
 
 // Makes these values further inputs, in this order. Every value keeps its number.
 void TakeAsInputs(Graph& graph, std::span<const Value> carried);

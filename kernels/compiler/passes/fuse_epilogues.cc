@@ -164,7 +164,7 @@ absl::StatusOr<Graph> FuseEpilogues(const Graph& graph, bool may_regroup, Evalua
   Inspector inspector(evaluate);
 
   Graph fused_graph = Rewrite(graph, [&](Builder& builder, Value value, Node node) {
-    const std::vector<Value>& old_inputs = graph[value].inputs;
+    const Values& old_inputs = graph[value].inputs;
     if (const Epilogue* epilogue = EpilogueOf(node.primitive)) {
       // Rewriting 16-bit weights or biases would round them a second time.
       weights[value].may_regroup =
@@ -172,7 +172,7 @@ absl::StatusOr<Graph> FuseEpilogues(const Graph& graph, bool may_regroup, Evalua
           is_constant[old_inputs[1]] && (!epilogue->bias || is_constant[old_inputs.back()]);
     }
     const std::optional<Opcode> opcode = SoleOperation(node);
-    if (!opcode || !IsFloat(node.type.dtype)) return Keep(builder, std::move(node));
+    if (!opcode || !IsFloat(node.type.dtype)) return builder.Add(std::move(node));
 
     const bool commutes = opcode == Opcode::kAdd || opcode == Opcode::kMul;
     for (size_t side = 0; side < (commutes ? 2 : 1); ++side) {
@@ -188,9 +188,9 @@ absl::StatusOr<Graph> FuseEpilogues(const Graph& graph, bool may_regroup, Evalua
       weights[value] = std::move(known);
       Node fused = std::move(host).Finish();
       builder.SetOrigins(MergeOrigins(fused.origins, node.origins));
-      return Keep(builder, std::move(fused));
+      return builder.Add(std::move(fused));
     }
-    return Keep(builder, std::move(node));
+    return builder.Add(std::move(node));
   });
   RETURN_IF_ERROR(inspector.status());
   return fused_graph;

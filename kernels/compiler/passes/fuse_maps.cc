@@ -70,7 +70,7 @@ class Splicer {
   }
 
   Program program;
-  std::vector<Value> inputs;
+  Values inputs;
 
  private:
   int Read(Value value) {
@@ -118,7 +118,7 @@ class Fuser {
   static constexpr Value kCaller = -1;
 
   bool InlineOneInput(Value reader) {
-    std::vector<Value> inputs = graph_[reader].inputs;
+    Values inputs = graph_[reader].inputs;
     std::ranges::sort(inputs, std::greater());
     return std::ranges::any_of(
         inputs, [&](Value input) { return IsWorthInlining(input) && Splice(reader, input); });

@@ -9,7 +9,7 @@ namespace opserve {
 
 Graph Rewrite(const Graph& graph, absl::FunctionRef<Value(Builder&, Value, Node)> rewrite) {
   Builder builder(graph.input_types);
-  std::vector<Value> replacements;
+  Values replacements;
   replacements.reserve(graph.size());
   for (Value value = 0; value < graph.size(); ++value) {
     Node node = graph[value];
@@ -17,18 +17,14 @@ Graph Rewrite(const Graph& graph, absl::FunctionRef<Value(Builder&, Value, Node)
     builder.SetOrigins(node.origins);
     replacements.push_back(rewrite(builder, value, std::move(node)));
   }
-  std::vector<Value> outputs = graph.outputs;
+  Values outputs = graph.outputs;
   for (Value& output : outputs) output = replacements[output];
   return Extract(builder.graph(), std::move(outputs));
 }
 
-Value Keep(Builder& builder, Node node) {
-  return builder.Add(std::move(node.primitive), std::move(node.inputs), std::move(node.type));
-}
-
-Graph Extract(const Graph& graph, std::vector<Value> outputs) {
+Graph Extract(const Graph& graph, Values outputs) {
   absl::flat_hash_map<Value, Value> renumbered;
-  std::vector<Value> needed;
+  Values needed;
   const auto need = [&](Value value) {
     if (renumbered.try_emplace(value).second) needed.push_back(value);
   };
@@ -56,8 +52,8 @@ std::vector<bool> FindConstants(const Graph& graph) {
   return constant;
 }
 
-std::vector<int> MergeOrigins(const std::vector<int>& a, const std::vector<int>& b) {
-  std::vector<int> merged;
+Origins MergeOrigins(const Origins& a, const Origins& b) {
+  Origins merged;
   std::ranges::set_union(a, b, std::back_inserter(merged));
   return merged;
 }

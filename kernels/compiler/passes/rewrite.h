@@ -13,16 +13,13 @@ namespace opserve {
 // its node, whose inputs are already values of the new graph, and returns what replaces it.
 Graph Rewrite(const Graph& graph, absl::FunctionRef<Value(Builder&, Value, Node)> rewrite);
 
-// Adds a node unchanged.
-Value Keep(Builder& builder, Node node);
-
 // The part of a graph that `outputs` need, in time proportional to that part.
-Graph Extract(const Graph& graph, std::vector<Value> outputs);
+Graph Extract(const Graph& graph, Values outputs);
 
 // For each value, whether it depends on no input.
 std::vector<bool> FindConstants(const Graph& graph);
 
 // The union of two ascending lists.
-std::vector<int> MergeOrigins(const std::vector<int>& a, const std::vector<int>& b);
+Origins MergeOrigins(const Origins& a, const Origins& b);
 
 }  // namespace opserve

@@ -8,6 +8,8 @@ namespace opserve {
 
 Graph Simplify(const Graph& graph) {
   absl::flat_hash_map<std::string, Value> seen;
+  std::string key;
+  KeyWriter writer(key);
   return Rewrite(graph, [&](Builder& builder, Value, Node node) {
     if (Is<prim::Reshape>(node.primitive)) {
       const Primitive& source = builder.graph()[node.inputs[0]].primitive;
@@ -16,14 +18,12 @@ Graph Simplify(const Graph& graph) {
         node.inputs.clear();
       }
     }
-    const auto [entry, is_new] = seen.try_emplace(Signature(node));
-    if (is_new) entry->second = Keep(builder, std::move(node));
+    key.clear();
+    WriteKey(node, writer);
+    const auto [entry, is_new] = seen.try_emplace(key);
+    if (is_new) entry->second = builder.Add(std::move(node));
     return entry->second;
   });
-}
-
-std::string Signature(const Node& node) {
-  return fmt::format("{}{}{}", Signature(node.primitive), node.inputs, node.type);
 }
 
 }  // namespace opserve

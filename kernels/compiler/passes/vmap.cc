@@ -28,7 +28,7 @@ absl::StatusOr<Value> Unroll(Builder& builder, const Node& node, std::span<const
         "vmap: {} runs once per slice here, and {} slices pass the fixed limit of {} nodes",
         NameOf(node.primitive), count, kMaxUnrolledNodes);
   }
-  std::vector<Value> results;
+  Values results;
   for (int64_t i = 0; i < count; ++i) {
     Node slice = node;
     for (size_t j = 0; j < inputs.size(); ++j) {
@@ -38,7 +38,7 @@ absl::StatusOr<Value> Unroll(Builder& builder, const Node& node, std::span<const
                                                     {shape.begin() + 1, shape.end()})
                                   : value;
     }
-    results.push_back(builder.ExpandRank(Keep(builder, std::move(slice)), node.type.rank() + 1));
+    results.push_back(builder.ExpandRank(builder.Add(std::move(slice)), node.type.rank() + 1));
   }
   return builder.Concat(std::move(results), 0);
 }
@@ -101,7 +101,7 @@ absl::StatusOr<Graph> ApplyVmap(const Graph& slice_graph, const Slicing& slicing
       const std::optional<int> axis = slicing.in_axes[input->index];
       values.push_back({axis ? builder.MoveAxis(whole, *axis, 0) : whole, axis.has_value()});
     } else if (!is_mapped) {
-      values.push_back({Keep(builder, std::move(node)), false});
+      values.push_back({builder.Add(std::move(node)), false});
     } else if (slicing.count == 0) {
       values.push_back({builder.Constant(stacked, {}), true});
     } else {
@@ -114,7 +114,7 @@ absl::StatusOr<Graph> ApplyVmap(const Graph& slice_graph, const Slicing& slicing
     }
   }
 
-  std::vector<Value> outputs;
+  Values outputs;
   for (size_t i = 0; i < slice_graph.outputs.size(); ++i) {
     const Value stacked = Stack(builder, values[slice_graph.outputs[i]], slicing.count);
     RETURN_IF_ERROR(ValidateType(builder.type(stacked)));

@@ -50,7 +50,7 @@ std::vector<bool> FindSequenceMajor(const Graph& graph) {
   for (const Node& reader : graph.nodes) {
     if (!Is<prim::MatMul>(reader.primitive)) continue;
     for (Value value : std::span(reader.inputs).first(2)) {
-      std::vector<Value> chain;
+      Values chain;
       while (uses[value] == 1) {
         const Node& node = graph[value];
         const auto lead = std::ranges::find_if(node.inputs, [&](Value input) {

@@ -121,6 +121,9 @@ class Placer {
       if (constant->tensor.buffer()->is_stand_in()) stand_ins_.insert(index);
       return Operand{index, 0, Layout::RowMajor(node.type)};
     }
+    if (const auto* result = std::get_if<prim::Result>(&node.primitive)) {
+      return extra_results_.at(node.inputs[0])[result->index - 1];
+    }
     if (IsView(node.primitive)) return View(node, operands_[node.inputs[0]]);
 
     std::vector<Operand> inputs;
@@ -132,8 +135,15 @@ class Placer {
     }
     const Reuse reuse =
         weights_[value] && IsCast(node) ? ReuseOf(inputs[0], true) : Reuse::kThisRun;
-    return Compute(node.primitive, std::move(inputs), layouts_.OutputOf(value, layouts), reuse,
-                   layouts_.is_output_bound(value));
+    std::vector<Operand> extra_outputs;
+    for (const TensorType& type : node.extra_types) {
+      extra_outputs.push_back({.layout = Layout::RowMajor(type)});
+    }
+    ASSIGN_OR_RETURN(Operand first,
+                     Compute(node.primitive, std::move(inputs), layouts_.OutputOf(value, layouts),
+                             reuse, layouts_.is_output_bound(value), extra_outputs));
+    if (!extra_outputs.empty()) extra_results_[value] = std::move(extra_outputs);
+    return first;
   }
 
   absl::StatusOr<Operand> View(const Node& node, Operand base) {
@@ -159,7 +169,8 @@ class Placer {
   }
 
   absl::StatusOr<Operand> Compute(const Primitive& primitive, std::vector<Operand> inputs,
-                                  const Layout& output, Reuse reuse, bool is_last = false) {
+                                  const Layout& output, Reuse reuse, bool is_last = false,
+                                  std::span<Operand> extra_outputs = {}) {
     KernelRequest request{
         primitive, {}, output, {}, placement_.allow_tf32, placement_.allow_winograd, is_last};
     for (const Operand& input : inputs) {
@@ -167,7 +178,13 @@ class Placer {
       request.byte_offsets.push_back(input.byte_offset);
       request.is_constant.push_back(ReuseOf(input, false) == Reuse::kWithSource);
     }
+    for (const Operand& extra : extra_outputs) request.extra_outputs.push_back(extra.layout);
     ASSIGN_OR_RETURN(Step step, PrepareStep(request));
+    for (Operand& extra : extra_outputs) {
+      extra.storage =
+          AddStorage(Kind::kIntermediate, step.backend->device(), extra.layout.byte_size());
+      step.extra_outputs.push_back(extra);
+    }
     const KernelSpec& spec = step.kernel->spec();
     for (size_t i = 0; i < inputs.size(); ++i) {
       const bool is_weight = reuse == Reuse::kWithSource || IsWeight(primitive, i);
@@ -314,8 +331,9 @@ class Placer {
   Plan plan_;
   std::vector<Operand> operands_;                          // By value.
   absl::flat_hash_map<std::string, Operand> conversions_;  // So that none is made twice.
-  absl::flat_hash_set<int> stand_ins_;                     // Storages.
-  std::vector<int> origins_;                               // Of the node being placed.
+  absl::flat_hash_map<Value, std::vector<Operand>> extra_results_;
+  absl::flat_hash_set<int> stand_ins_;  // Storages.
+  Origins origins_;                     // Of the node being placed.
 };
 
 }  // namespace
@@ -327,7 +345,7 @@ absl::StatusOr<Plan> Place(const Graph& graph, const Placement& placement, Count
   };
   Placer placer(graph, placement, counters);
   for (Value value = 0; value < graph.size(); ++value) {
-    RETURN_IF_ERROR(placement.interruption.Check());
+    RETURN_IF_ERROR(placement.request_context.Check());
     RETURN_IF_ERROR(blamed(placer.PlaceNode(value), value));
   }
   for (const Value output : graph.outputs) {

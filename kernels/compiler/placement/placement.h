@@ -19,7 +19,7 @@ struct Placement {
   bool allow_tf32 = false;
   bool allow_winograd = false;
   int64_t max_step_work = INT64_MAX;  // As in EngineConfig.
-  Interruption interruption;          // Checked between nodes.
+  RequestContext request_context;     // Checked between nodes.
 };
 
 absl::StatusOr<Plan> Place(const Graph& graph, const Placement& placement, Counters& counters,

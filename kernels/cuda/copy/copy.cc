@@ -66,7 +66,7 @@ std::optional<TransposeArgs> AsTranspose(const Layout& input, const Layout& outp
   }
   Dims others(down);
   std::iota(others.begin(), others.end(), 0);
-  std::erase(others, across);
+  Erase(others, across);
   TransposeArgs args{.element_bytes = static_cast<int>(ByteSize(output.dtype)),
                      .rows = static_cast<uint32_t>(nest.sizes[down]),
                      .columns = static_cast<uint32_t>(nest.sizes[across]),

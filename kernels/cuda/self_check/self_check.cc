@@ -128,10 +128,10 @@ class Checker {
 
 }  // namespace
 
-absl::Status SelfCheck(const KernelLibrary& library, const Backend& reference, int lane_count,
+absl::Status SelfCheck(const KernelLibrary& library, const Backend& reference, int slot_count,
                        Families& families) {
   const auto start = std::chrono::steady_clock::now();
-  std::vector<std::unique_ptr<CudaStream>> streams(lane_count);
+  std::vector<std::unique_ptr<CudaStream>> streams(slot_count);
   for (std::unique_ptr<CudaStream>& stream : streams) {
     ASSIGN_OR_RETURN(stream, CudaStream::Create(library.device()));
   }

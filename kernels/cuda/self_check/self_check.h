@@ -7,9 +7,9 @@ namespace opserve::cuda {
 
 // Runs small cases of those `families` that are on, launched and replayed, and switches off any
 // that disagree with `reference` or write outside their output and workspace. That also loads the
-// libraries, and leaves the device with `lane_count` streams that are ready for work. Fails only if
+// libraries, and leaves the device with `slot_count` streams that are ready for work. Fails only if
 // the device is lost or full.
-absl::Status SelfCheck(const KernelLibrary& library, const Backend& reference, int lane_count,
+absl::Status SelfCheck(const KernelLibrary& library, const Backend& reference, int slot_count,
                        Families& families);
 
 }  // namespace opserve::cuda

@@ -88,7 +88,7 @@ struct Squeeze {
   absl::StatusOr<Expr> Lower(Expr data, std::optional<Expr> axes) const {
     Dims shape = data.shape();
     if (!axes) {
-      std::erase(shape, 1);
+      Erase(shape, 1);
       return data.Reshape(std::move(shape));
     }
     ASSIGN_OR_RETURN(Dims removed, KnownInts("axes", *axes));

@@ -83,10 +83,10 @@ class Inference {
 
   // Counts the request in the model's statistics.
   RequestRecord Serve(ModelInferRequest& message, RawInputs raw_inputs,
-                      const Interruption& interruption, Write write) {
+                      const RequestContext& request_context, Write write) {
     record_ = {.model = model_.name(), .version = model_.version()};
     const absl::Status status =
-        Catching([&] { return Run(message, std::move(raw_inputs), interruption, write); });
+        Catching([&] { return Run(message, std::move(raw_inputs), request_context, write); });
     record_.id = message.id();
     record_.status = About("model", model_.name(), status);
     if (HasReason(status, Reason::kQueueFull)) {
@@ -99,15 +99,15 @@ class Inference {
 
  private:
   absl::Status Run(ModelInferRequest& message, RawInputs raw_inputs,
-                   const Interruption& interruption, Write write) {
+                   const RequestContext& request_context, Write write) {
     const Signature& signature = model_.signature();
     ASSIGN_OR_RETURN(Request request, ReadRequest(message, std::move(raw_inputs), signature,
-                                                  {shared_memory_, interruption.owner}, host_));
+                                                  {shared_memory_, request_context.owner}, host_));
     Strip(message);
     rows_ = model_.RowsOf(request.inputs);
     const Clock::time_point read = Clock::now();
     ASSIGN_OR_RETURN(Outcome outcome,
-                     model_.Run(std::move(request.inputs), request.urgency, interruption));
+                     model_.Run(std::move(request.inputs), request.urgency, request_context));
     const Clock::time_point computed = Clock::now();
     ASSIGN_OR_RETURN(Response response, MakeResponse(request, outcome.outputs, signature, host_));
     outcome.outputs.clear();  // So that the response can free each tensor once it is copied.
@@ -173,8 +173,8 @@ InferenceServer::InferenceServer(ServingOptions options, Engine& engine, Device&
 
 InferenceServer::~InferenceServer() = default;
 
-absl::Status InferenceServer::Start(const Interruption& interruption) {
-  absl::Status status = registry_->LoadAtStart(options_.startup_models, interruption);
+absl::Status InferenceServer::Start(const RequestContext& request_context) {
+  absl::Status status = registry_->LoadAtStart(options_.startup_models, request_context);
   has_started_ = true;
   return status;
 }
@@ -191,39 +191,39 @@ std::vector<ModelMetrics> InferenceServer::Metrics() const {
 }
 
 absl::Status InferenceServer::Infer(ModelInferRequest& request, RawInputs raw_inputs,
-                                    const Interruption& interruption, Write write) {
+                                    const RequestContext& request_context, Write write) {
   ASSIGN_OR_RETURN(const auto model,
                    registry_->Find(request.model_name(), request.model_version()));
   const RequestRecord record = Inference(*model, *shared_memory_, registry_->runtime().host)
-                                   .Serve(request, std::move(raw_inputs), interruption, write);
+                                   .Serve(request, std::move(raw_inputs), request_context, write);
   if (options_.on_request) options_.on_request(record);
   registry_->NoticeFault(record.status);
   return record.status;
 }
 
 absl::StatusOr<ServerLiveResponse> InferenceServer::Handle(const ServerLiveRequest&,
-                                                           const Interruption&) {
+                                                           const RequestContext&) {
   ServerLiveResponse response;
   response.set_live(!registry_->has_lost_device());
   return response;
 }
 
 absl::StatusOr<ServerReadyResponse> InferenceServer::Handle(const ServerReadyRequest&,
-                                                            const Interruption&) {
+                                                            const RequestContext&) {
   ServerReadyResponse response;
   response.set_ready(is_ready());
   return response;
 }
 
 absl::StatusOr<ModelReadyResponse> InferenceServer::Handle(const ModelReadyRequest& request,
-                                                           const Interruption&) {
+                                                           const RequestContext&) {
   ModelReadyResponse response;
   response.set_ready(registry_->Find(request.name(), request.version()).ok());
   return response;
 }
 
 absl::StatusOr<ServerMetadataResponse> InferenceServer::Handle(const ServerMetadataRequest&,
-                                                               const Interruption&) {
+                                                               const RequestContext&) {
   ServerMetadataResponse response;
   response.set_name("opserve");
   response.set_version(kVersion);
@@ -237,7 +237,7 @@ absl::StatusOr<ServerMetadataResponse> InferenceServer::Handle(const ServerMetad
 }
 
 absl::StatusOr<ModelMetadataResponse> InferenceServer::Handle(const ModelMetadataRequest& request,
-                                                              const Interruption&) {
+                                                              const RequestContext&) {
   ASSIGN_OR_RETURN(const auto model, registry_->Find(request.name(), request.version()));
   ModelMetadataResponse response;
   response.set_name(model->name());
@@ -252,7 +252,7 @@ absl::StatusOr<ModelMetadataResponse> InferenceServer::Handle(const ModelMetadat
 }
 
 absl::StatusOr<ModelConfigResponse> InferenceServer::Handle(const ModelConfigRequest& request,
-                                                            const Interruption&) {
+                                                            const RequestContext&) {
   ASSIGN_OR_RETURN(const auto model, registry_->Find(request.name(), request.version()));
   ModelConfigResponse response;
   *response.mutable_config() = model->config();
@@ -260,7 +260,7 @@ absl::StatusOr<ModelConfigResponse> InferenceServer::Handle(const ModelConfigReq
 }
 
 absl::StatusOr<ModelStatisticsResponse> InferenceServer::Handle(
-    const ModelStatisticsRequest& request, const Interruption&) {
+    const ModelStatisticsRequest& request, const RequestContext&) {
   if (!request.name().empty()) {
     RETURN_IF_ERROR(registry_->Find(request.name(), request.version()).status());
   }
@@ -274,7 +274,7 @@ absl::StatusOr<ModelStatisticsResponse> InferenceServer::Handle(
 }
 
 absl::StatusOr<RepositoryIndexResponse> InferenceServer::Handle(
-    const RepositoryIndexRequest& request, const Interruption&) {
+    const RepositoryIndexRequest& request, const RequestContext&) {
   RepositoryIndexResponse response;
   for (const ModelState& model : registry_->Index()) {
     const auto add = [&](const std::string& version) {
@@ -291,24 +291,24 @@ absl::StatusOr<RepositoryIndexResponse> InferenceServer::Handle(
 }
 
 absl::StatusOr<RepositoryModelLoadResponse> InferenceServer::Handle(
-    const RepositoryModelLoadRequest& request, const Interruption& interruption) {
+    const RepositoryModelLoadRequest& request, const RequestContext& request_context) {
   ASSIGN_OR_RETURN(const Overrides overrides, OverridesOf(request));
-  RETURN_IF_ERROR(registry_->Load(request.model_name(), overrides, interruption));
+  RETURN_IF_ERROR(registry_->Load(request.model_name(), overrides, request_context));
   return RepositoryModelLoadResponse();
 }
 
 absl::StatusOr<RepositoryModelUnloadResponse> InferenceServer::Handle(
-    const RepositoryModelUnloadRequest& request, const Interruption& interruption) {
-  const absl::Status status = registry_->Unload(request.model_name(), interruption);
+    const RepositoryModelUnloadRequest& request, const RequestContext& request_context) {
+  const absl::Status status = registry_->Unload(request.model_name(), request_context);
   // Triton's callers unload what may not be there.
   if (!absl::IsNotFound(status)) RETURN_IF_ERROR(status);
   return RepositoryModelUnloadResponse();
 }
 
 absl::StatusOr<SystemSharedMemoryStatusResponse> InferenceServer::Handle(
-    const SystemSharedMemoryStatusRequest& request, const Interruption& interruption) {
+    const SystemSharedMemoryStatusRequest& request, const RequestContext& request_context) {
   ASSIGN_OR_RETURN(const std::vector<Region> regions,
-                   shared_memory_->List(interruption.owner, request.name()));
+                   shared_memory_->List(request_context.owner, request.name()));
   SystemSharedMemoryStatusResponse response;
   for (const Region& region : regions) {
     SystemSharedMemoryStatusResponse::RegionStatus& status =
@@ -322,21 +322,21 @@ absl::StatusOr<SystemSharedMemoryStatusResponse> InferenceServer::Handle(
 }
 
 absl::StatusOr<SystemSharedMemoryRegisterResponse> InferenceServer::Handle(
-    const SystemSharedMemoryRegisterRequest& request, const Interruption& interruption) {
-  RETURN_IF_ERROR(shared_memory_->Register(interruption.owner, request.name(), request.key(),
+    const SystemSharedMemoryRegisterRequest& request, const RequestContext& request_context) {
+  RETURN_IF_ERROR(shared_memory_->Register(request_context.owner, request.name(), request.key(),
                                            request.offset(), request.byte_size()));
   return SystemSharedMemoryRegisterResponse();
 }
 
 absl::StatusOr<SystemSharedMemoryUnregisterResponse> InferenceServer::Handle(
-    const SystemSharedMemoryUnregisterRequest& request, const Interruption& interruption) {
-  shared_memory_->Unregister(interruption.owner, request.name());
+    const SystemSharedMemoryUnregisterRequest& request, const RequestContext& request_context) {
+  shared_memory_->Unregister(request_context.owner, request.name());
   return SystemSharedMemoryUnregisterResponse();
 }
 
 // No such region can be registered, but perf_analyzer unregisters them all.
 absl::StatusOr<CudaSharedMemoryUnregisterResponse> InferenceServer::Handle(
-    const CudaSharedMemoryUnregisterRequest&, const Interruption&) {
+    const CudaSharedMemoryUnregisterRequest&, const RequestContext&) {
   return CudaSharedMemoryUnregisterResponse();
 }
 

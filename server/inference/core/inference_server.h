@@ -48,7 +48,7 @@ class InferenceServer {
 
   // Loads the models of the start, then turns ready. Calls may come meanwhile. A model that fails
   // is logged and shown in the index, and the others serve: the result is the first such failure.
-  absl::Status Start(const Interruption& interruption = {});
+  absl::Status Start(const RequestContext& request_context = {});
   // Turns unready for good, and goes on serving.
   void BeginShutdown() { is_stopping_ = true; }
   bool is_ready() const;
@@ -63,7 +63,7 @@ class InferenceServer {
   // Requests are batched when they are in here together, so a stream needs several threads.
   absl::Status Infer(inference::ModelInferRequest& request,
                      std::vector<std::shared_ptr<Buffer>> raw_inputs,
-                     const Interruption& interruption,
+                     const RequestContext& request_context,
                      absl::FunctionRef<absl::Status(Response)> write);
 
   // Handle(XRequest, interruption) gives an XResponse. Here and in Infer, the interruption is only
@@ -85,7 +85,7 @@ class InferenceServer {
   METHOD(CudaSharedMemoryUnregister)
 #define OPSERVE_DECLARE_HANDLE(Name)                                                        \
   absl::StatusOr<inference::Name##Response> Handle(const inference::Name##Request& request, \
-                                                   const Interruption& interruption = {});
+                                                   const RequestContext& request_context = {});
   OPSERVE_INFERENCE_METHODS(OPSERVE_DECLARE_HANDLE)
 #undef OPSERVE_DECLARE_HANDLE
 

@@ -90,7 +90,7 @@ class InferenceService {
     ModelInferRequest request;
     RETURN_IF_ERROR(exchange.Receive(request));
     ASSIGN_OR_RETURN(const auto reply,
-                     Infer("ModelInfer", request, exchange, exchange.interruption(),
+                     Infer("ModelInfer", request, exchange, exchange.request_context(),
                            [&](int64_t bytes) { return exchange.ExpectReply(bytes); }));
     return exchange.Reply(reply);
   }
@@ -107,7 +107,7 @@ class InferenceService {
       -> decltype(std::declval<serving::InferenceServer&>().Handle(request)) {
     LoggedRequest logged = StartLog(method, exchange);
     if constexpr (requires { request.model_name(); }) logged.model = request.model_name();
-    auto result = server_.Handle(request, exchange.interruption());
+    auto result = server_.Handle(request, exchange.request_context());
     if (!result.ok()) LogRequest(logged, result.status());
     return result;
   }
@@ -115,12 +115,12 @@ class InferenceService {
   // The reply is counted by `expect_reply` before it is built, and takes over the request's id.
   absl::StatusOr<ModelInferResponse> Infer(std::string_view method, ModelInferRequest& request,
                                            const Exchange& exchange,
-                                           const Interruption& interruption,
+                                           const RequestContext& request_context,
                                            absl::FunctionRef<absl::Status(int64_t)> expect_reply) {
     LoggedRequest logged = StartLog(method, exchange);
     ModelInferResponse reply;
-    const absl::Status status =
-        server_.Infer(request, {}, interruption, [&](serving::Response response) -> absl::Status {
+    const absl::Status status = server_.Infer(
+        request, {}, request_context, [&](serving::Response response) -> absl::Status {
           const int64_t bytes = WireBytes(response, request.id());
           RETURN_IF_ERROR(CheckFits(bytes, max_reply_bytes_));
           RETURN_IF_ERROR(expect_reply(bytes));
@@ -136,19 +136,19 @@ class InferenceService {
   }
 
   absl::StatusOr<ModelInferResponse> Infer(StreamRequest& request, Exchange& exchange,
-                                           const Interruption& interruption) {
-    return Infer("ModelStreamInfer", request.message, exchange, interruption,
+                                           const RequestContext& request_context) {
+    return Infer("ModelStreamInfer", request.message, exchange, request_context,
                  [&](int64_t bytes) { return exchange.ExpectReplyTo(request.ticket, bytes); });
   }
 
   // One request at a time: a call cannot end with a status while another thread reads from it.
   absl::Status ServeUntilError(Exchange& exchange) {
-    const Interruption interruption = exchange.interruption();
+    const RequestContext request_context = exchange.request_context();
     while (true) {
       StreamRequest request;
       request.ticket = exchange.Await(request.message);
       if (request.ticket == nullptr) return absl::OkStatus();
-      ASSIGN_OR_RETURN(auto response, Infer(request, exchange, interruption));
+      ASSIGN_OR_RETURN(auto response, Infer(request, exchange, request_context));
       exchange.Write(StreamReply(request.message, std::move(response)));
     }
   }
@@ -156,7 +156,7 @@ class InferenceService {
   void ServeSideBySide(Exchange& exchange) {
     // gRPC lets only a few threads poll one call at once.
     std::mutex mutex;
-    Interruption shared = exchange.interruption();
+    RequestContext shared = exchange.request_context();
     shared.is_cancelled = [&mutex, is_cancelled = shared.is_cancelled] {
       const std::lock_guard lock(mutex);
       return is_cancelled();

@@ -27,7 +27,7 @@ struct Exchange {
   std::string name, version;
   std::string request_id;
 
-  Interruption interruption() const {
+  RequestContext request_context() const {
     return {.is_cancelled = request.is_abandoned,
             .client = std::string(request.owner.empty() ? request.peer : request.owner),
             .owner = std::string(request.owner)};
@@ -35,7 +35,7 @@ struct Exchange {
 
   template <typename Message>
   auto Ask(const Message& message) const {
-    return server.Handle(message, interruption());
+    return server.Handle(message, request_context());
   }
 
   template <typename Message>
@@ -131,12 +131,12 @@ Outcome Infer(Exchange& exchange) {
   exchange.request_id = request.message.id();
   RETURN_IF_ERROR(status);
   Outcome reply;
-  RETURN_IF_ERROR(exchange.server.Infer(request.message, std::move(request.raw_inputs),
-                                        exchange.interruption(), [&](serving::Response response) {
-                                          reply = WriteInferResponse(std::move(response), request,
-                                                                     exchange.request.account);
-                                          return AboutReply(reply.status());
-                                        }));
+  RETURN_IF_ERROR(exchange.server.Infer(
+      request.message, std::move(request.raw_inputs), exchange.request_context(),
+      [&](serving::Response response) {
+        reply = WriteInferResponse(std::move(response), request, exchange.request.account);
+        return AboutReply(reply.status());
+      }));
   return reply;
 }
 

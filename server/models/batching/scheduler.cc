@@ -54,22 +54,22 @@ struct Scheduler::Ticket {
   std::condition_variable changed;
 };
 
-absl::StatusOr<Outcome> Scheduler::Run(Job job, const Interruption& interruption) {
+absl::StatusOr<Outcome> Scheduler::Run(Job job, const RequestContext& request_context) {
   const auto ticket = std::make_shared<Ticket>();
   ticket->job = std::move(job);
   for (const Tensor& input : ticket->job.inputs) ticket->input_bytes += input.type().byte_size();
-  ticket->client = interruption.client;
+  ticket->client = request_context.client;
   ticket->input_bytes = std::max<int64_t>(ticket->input_bytes, 1);
-  ticket->deadline = interruption.deadline;
+  ticket->deadline = request_context.deadline;
 
   std::unique_lock lock(mutex_);
   Enqueue(ticket);
-  RETURN_IF_ERROR(Await(ticket, interruption, lock));
+  RETURN_IF_ERROR(Await(ticket, request_context, lock));
   if (ticket->state == Ticket::State::kDone) return std::move(ticket->result);
 
   const Tickets batch = std::exchange(ticket->batch, {});
   lock.unlock();
-  Lead(batch, *ticket, interruption);
+  Lead(batch, *ticket, request_context);
   lock.lock();
   std::erase(leaders_, ticket.get());
   Dispatch(Clock::now());
@@ -181,18 +181,18 @@ void Scheduler::Dispatch(Clock::time_point now) {
 }
 
 absl::Status Scheduler::Await(const std::shared_ptr<Ticket>& ticket,
-                              const Interruption& interruption,
+                              const RequestContext& request_context,
                               std::unique_lock<std::mutex>& lock) {
   const Job& job = ticket->job;
   for (Clock::time_point looked = job.waiting.arrival; ticket->is_waiting();) {
-    Clock::time_point wake = std::min(ticket->deadline, Clock::now() + Interruption::kPoll);
+    Clock::time_point wake = std::min(ticket->deadline, Clock::now() + RequestContext::kPoll);
     for (const Clock::time_point event : {job.waiting.arrival + policy_.max_delay, job.timeout}) {
       if (event > looked && ticket->state == Ticket::State::kQueued) wake = std::min(wake, event);
     }
     if (ticket->changed.wait_until(lock, wake, [&] { return !ticket->is_waiting(); })) break;
 
     lock.unlock();
-    const absl::Status status = interruption.Check();
+    const absl::Status status = request_context.Check();
     lock.lock();
     if (!status.ok() && ticket->is_waiting()) {
       ticket->is_abandoned = true;
@@ -205,7 +205,7 @@ absl::Status Scheduler::Await(const std::shared_ptr<Ticket>& ticket,
 }
 
 void Scheduler::Lead(std::span<const std::shared_ptr<Ticket>> batch, const Ticket& leader,
-                     const Interruption& interruption) const {
+                     const RequestContext& request_context) const {
   const Clock::time_point start = Clock::now();
   absl::StatusOr<std::vector<Outcome>> outcomes = Catching([&] {
     std::vector<const Job*> jobs;
@@ -213,14 +213,15 @@ void Scheduler::Lead(std::span<const std::shared_ptr<Ticket>> batch, const Ticke
     for (const std::shared_ptr<Ticket>& ticket : batch) jobs.push_back(&ticket->job);
     // Clients have taken their turns here. At the back end each batch is a client of its own, or it
     // would wait for its leader's other runs, and hold its slot against everyone meanwhile.
-    Interruption shared{.client = fmt::to_string(fmt::ptr(&leader))};
+    RequestContext shared{.client = fmt::to_string(fmt::ptr(&leader))};
     // A batch stops only once nobody waits for it.
     const auto has_given_up = [&](const std::shared_ptr<Ticket>& ticket) {
-      return ticket.get() == &leader ? !interruption.Check().ok() : ticket->is_abandoned.load();
+      return ticket.get() == &leader ? !request_context.Check().ok() : ticket->is_abandoned.load();
     };
     if (batch.size() == 1 && batch[0].get() == &leader) {
-      shared.deadline = interruption.deadline;
-      if (interruption.is_cancelled) shared.is_cancelled = std::ref(interruption.is_cancelled);
+      shared.deadline = request_context.deadline;
+      if (request_context.is_cancelled)
+        shared.is_cancelled = std::ref(request_context.is_cancelled);
     } else {
       shared.is_cancelled = [&] { return std::ranges::all_of(batch, has_given_up); };
     }
@@ -233,7 +234,7 @@ void Scheduler::Lead(std::span<const std::shared_ptr<Ticket>> batch, const Ticke
       ticket.result = std::move((*outcomes)[i]);
       ticket.result->queue = start - ticket.job.waiting.arrival;
     } else if (batch.size() > 1 && MayBeOneRequestsFault(outcomes.status())) {
-      Lead(batch.subspan(i, 1), leader, interruption);
+      Lead(batch.subspan(i, 1), leader, request_context);
     } else {
       ticket.result = outcomes.status();
     }

@@ -40,7 +40,7 @@ class Scheduler {
   // Gives an outcome for each job. If it fails on several, it is called on each of them alone, so
   // that a bad request fails no other.
   using Execute = std::function<absl::StatusOr<std::vector<Outcome>>(std::span<const Job* const>,
-                                                                     const Interruption&)>;
+                                                                     const RequestContext&)>;
 
   // Up to `concurrency` alike batches run at once, and up to `max_queue` jobs wait, each for up to
   // `timeout` beyond the policy's delay.
@@ -52,8 +52,8 @@ class Scheduler {
         timeout_(timeout),
         policy_(std::move(policy)) {}
 
-  // Blocks until the job has run or has given up. `interruption` is asked only on this thread.
-  absl::StatusOr<Outcome> Run(Job job, const Interruption& interruption);
+  // Blocks until the job has run or has given up. `request_context` is asked only on this thread.
+  absl::StatusOr<Outcome> Run(Job job, const RequestContext& request_context);
 
   // From now on, no job waits for company.
   void StopDelaying();
@@ -73,12 +73,12 @@ class Scheduler {
   int64_t LargestToStart(Clock::time_point now) const;
   void Dispatch(Clock::time_point now);
   // Until the ticket is done, or is to lead a batch. Fails if its caller gives up first.
-  absl::Status Await(const std::shared_ptr<Ticket>& ticket, const Interruption& interruption,
+  absl::Status Await(const std::shared_ptr<Ticket>& ticket, const RequestContext& request_context,
                      std::unique_lock<std::mutex>& lock);
 
   // Runs `batch` on the thread of `leader`, and sets the result of each ticket.
   void Lead(std::span<const std::shared_ptr<Ticket>> batch, const Ticket& leader,
-            const Interruption& interruption) const;
+            const RequestContext& request_context) const;
 
   const Execute execute_;
   const int64_t concurrency_, max_queue_;

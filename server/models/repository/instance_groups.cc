@@ -42,7 +42,7 @@ void CompleteInstanceGroups(inference::ModelConfig& config, const Backend& backe
   if (config.instance_group().empty()) {
     // One batch at a time gives the queue the time to fill.
     config.add_instance_group()->set_count(config.has_dynamic_batching() ? 1
-                                                                         : backend.lane_count());
+                                                                         : backend.slot_count());
   }
   for (Group& group : *config.mutable_instance_group()) {
     if (group.name().empty()) group.set_name(config.name());

@@ -31,7 +31,7 @@ absl::StatusOr<NetworkSpec> ImportOnnx(const ModelFiles& files, const fs::path& 
                                        const ByteSource& model,
                                        const inference::ModelConfig& config, Device& host,
                                        Device::Reservation& reserved,
-                                       const Interruption& interruption,
+                                       const RequestContext& request_context,
                                        std::vector<NamedTensor>& defaults) {
   onnx_import::Source source{
       .model = model,
@@ -43,7 +43,7 @@ absl::StatusOr<NetworkSpec> ImportOnnx(const ModelFiles& files, const fs::path& 
             return Tensor::Allocate(type, host);
           },
       .expect = [&](int64_t bytes) { return reserved.GrowTo(bytes); },
-      .may_go_on = [&] { return interruption.Check(); },
+      .may_go_on = [&] { return request_context.Check(); },
       .assume_shape = AssumedShapes(config),
       .take_default = [&](const std::string& input,
                           const Tensor& value) { defaults.push_back({input, value}); }};
@@ -173,7 +173,7 @@ absl::StatusOr<std::unique_ptr<Model>> Loader::Load(int64_t version,
   ASSIGN_OR_RETURN(parts.metadata, runtime_.host.Allocate(MetadataBytesOf(parts)));
 
   auto model = std::make_unique<Model>(std::move(parts), runtime_);
-  RETURN_IF_ERROR(WarmUp(*model, files_, runtime_.host, interruption_));
+  RETURN_IF_ERROR(WarmUp(*model, files_, runtime_.host, request_context_));
   return model;
 }
 
@@ -201,7 +201,7 @@ absl::Status Loader::ReadNetwork(const fs::path& file, Model::Parts& parts) cons
   }
   std::vector<NamedTensor> defaults;
   ASSIGN_OR_RETURN(NetworkSpec spec, ImportOnnx(files_, file, source, config_, runtime_.host,
-                                                reserved, interruption_, defaults));
+                                                reserved, request_context_, defaults));
   return SetNetworks(std::move(spec), defaults, parts);
 }
 
@@ -224,7 +224,7 @@ std::vector<NetworkTensor> Loader::OutputsOf(const Model::Parts& parts) const {
   RunOptions options = parts.options;
   options.backend = parts.backend->name();
   const absl::StatusOr<CompiledPlan> compiled =
-      runtime_.engine.GetPlan(network, inputs, options, interruption_);
+      runtime_.engine.GetPlan(network, inputs, options, request_context_);
   for (size_t i = 0; compiled.ok() && i < outputs.size(); ++i) {
     if (outputs[i].type) continue;
     const Layout& layout = compiled->plan->outputs[i].layout;

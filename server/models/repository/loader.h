@@ -21,8 +21,8 @@ struct NetworkToSave {
 // For one load of one model, on one thread. Its arguments outlive it.
 class Loader {
  public:
-  Loader(const ModelFiles& files, const Runtime& runtime, const Interruption& interruption)
-      : files_(files), runtime_(runtime), interruption_(interruption) {}
+  Loader(const ModelFiles& files, const Runtime& runtime, const RequestContext& request_context)
+      : files_(files), runtime_(runtime), request_context_(request_context) {}
 
   // Comes first. The configuration is `json` if that is given, else the file's, else empty.
   absl::Status ReadConfig(const std::string& name, std::optional<std::string_view> json = {});
@@ -43,7 +43,7 @@ class Loader {
 
   const ModelFiles& files_;
   const Runtime& runtime_;
-  const Interruption& interruption_;
+  const RequestContext& request_context_;
   inference::ModelConfig config_;
   absl::Status suits_gpu_;
 };

@@ -35,7 +35,7 @@ int64_t ConcurrencyOf(const ModelConfig& config, const Backend& backend) {
   for (const inference::ModelInstanceGroup& group : config.instance_group()) {
     if (!group.passive()) instances += group.count();
   }
-  return std::clamp<int64_t>(instances, 1, backend.lane_count());
+  return std::clamp<int64_t>(instances, 1, backend.slot_count());
 }
 
 void ApplyQueuePolicy(const inference::ModelDynamicBatching& batching, Urgency urgency, Job& job) {
@@ -111,31 +111,32 @@ int64_t Model::RowsOf(std::span<const Tensor> inputs) const {
 }
 
 absl::StatusOr<Outcome> Model::Run(std::vector<Tensor> inputs, Urgency urgency,
-                                   const Interruption& interruption) {
+                                   const RequestContext& request_context) {
   Job job{.waiting = {.rows = RowsOf(inputs), .arrival = Clock::now()}};
   if (merges_requests_ && job.waiting.rows > 0) {
     for (const Tensor& input : inputs) job.waiting.kind += format_as(input.type());
   }
   job.inputs = std::move(inputs);
   ApplyQueuePolicy(config().dynamic_batching(), urgency, job);
-  return scheduler_.Run(std::move(job), interruption);
+  return scheduler_.Run(std::move(job), request_context);
 }
 
 absl::Status Model::RunDirectly(std::vector<Tensor> inputs,
-                                const Interruption& interruption) const {
+                                const RequestContext& request_context) const {
   const Network& chosen = NetworkFor(inputs.size());
-  ASSIGN_OR_RETURN(const RunResult result,
-                   runtime_.engine.Run(chosen, std::move(inputs), OptionsFor(1), {interruption}));
+  ASSIGN_OR_RETURN(const RunResult result, runtime_.engine.Run(chosen, std::move(inputs),
+                                                               OptionsFor(1), {request_context}));
   footprint_.Remeasure(result);
   return absl::OkStatus();
 }
 
-absl::Status Model::Compile(Types inputs, int64_t count, const Interruption& interruption) const {
+absl::Status Model::Compile(Types inputs, int64_t count,
+                            const RequestContext& request_context) const {
   if (count > 1) {
     count = RunSizeFor(count, RowsAmong(inputs));
     for (TensorType& input : inputs) input = Stacked(input, count);
   }
-  return runtime_.engine.GetPlan(*network(), inputs, OptionsFor(count), interruption).status();
+  return runtime_.engine.GetPlan(*network(), inputs, OptionsFor(count), request_context).status();
 }
 
 const Network& Model::NetworkFor(size_t input_count) const {
@@ -159,7 +160,7 @@ int64_t Model::RunSizeFor(int64_t count, int64_t rows) const {
 }
 
 absl::StatusOr<std::vector<Outcome>> Model::Execute(std::span<const Job* const> jobs,
-                                                    const Interruption& interruption) {
+                                                    const RequestContext& request_context) {
   const Clock::time_point start = Clock::now();
   const int64_t count = std::ssize(jobs), rows = jobs.front()->waiting.rows;
   std::vector<Tensor> inputs = jobs.front()->inputs;
@@ -172,7 +173,7 @@ absl::StatusOr<std::vector<Outcome>> Model::Execute(std::span<const Job* const> 
   for (const Tensor& input : inputs) input_bytes += input.type().byte_size();
   const Network& chosen = NetworkFor(inputs.size());
   const absl::StatusOr<RunResult> result =
-      runtime_.engine.Run(chosen, std::move(inputs), OptionsFor(count), {interruption});
+      runtime_.engine.Run(chosen, std::move(inputs), OptionsFor(count), {request_context});
   if (HasReason(result.status(), Reason::kInvalidVmap) && merges_requests_.exchange(false)) {
     spdlog::info("the requests of model {:?} run one by one, since its shapes depend on data",
                  name());

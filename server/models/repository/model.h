@@ -64,12 +64,12 @@ class Model {
 
   // Queues such inputs, and blocks until they have run.
   absl::StatusOr<Outcome> Run(std::vector<Tensor> inputs, Urgency urgency,
-                              const Interruption& interruption);
+                              const RequestContext& request_context);
 
   // For warming up: these two pass the queue and the statistics by.
-  absl::Status RunDirectly(std::vector<Tensor> inputs, const Interruption& interruption) const;
+  absl::Status RunDirectly(std::vector<Tensor> inputs, const RequestContext& request_context) const;
   // For a batch of `count` requests.
-  absl::Status Compile(Types inputs, int64_t count, const Interruption& interruption) const;
+  absl::Status Compile(Types inputs, int64_t count, const RequestContext& request_context) const;
 
   // No more requests will come, so none need wait for them.
   void Retire() { scheduler_.StopDelaying(); }
@@ -79,7 +79,7 @@ class Model {
   RunOptions OptionsFor(int64_t count) const;
   int64_t RunSizeFor(int64_t count, int64_t rows) const;
   absl::StatusOr<std::vector<Outcome>> Execute(std::span<const Job* const> jobs,
-                                               const Interruption& interruption);
+                                               const RequestContext& request_context);
 
   const Parts parts_;
   const Runtime runtime_;

@@ -144,7 +144,7 @@ void Registry::NoticeFault(const absl::Status& status) {
 }
 
 absl::Status Registry::LoadAtStart(const std::vector<std::string>& names,
-                                   const Interruption& interruption) {
+                                   const RequestContext& request_context) {
   std::set<std::string> wanted(names.begin(), names.end());
   if (wanted.erase("*") > 0 || control_mode_ == ControlMode::kNone) {
     wanted.merge(repository_.ModelNames());
@@ -155,24 +155,24 @@ absl::Status Registry::LoadAtStart(const std::vector<std::string>& names,
   }
   absl::Status first_failure;
   for (const std::string& name : wanted) {
-    const absl::StatusOr<Turn> turn = TakeTurn(name, interruption);
-    first_failure.Update(turn.ok() ? Reload(name, {}, {}, interruption) : turn.status());
+    const absl::StatusOr<Turn> turn = TakeTurn(name, request_context);
+    first_failure.Update(turn.ok() ? Reload(name, {}, {}, request_context) : turn.status());
   }
   return first_failure;
 }
 
 absl::Status Registry::Load(const std::string& name, const Overrides& overrides,
-                            const Interruption& interruption) {
+                            const RequestContext& request_context) {
   RETURN_IF_ERROR(CheckControl());
-  ASSIGN_OR_RETURN(const Turn turn, TakeTurn(name, interruption));
+  ASSIGN_OR_RETURN(const Turn turn, TakeTurn(name, request_context));
   // So that a request for what is nowhere leaves no entry behind.
   RETURN_IF_ERROR(About("model", name, FilesOf(name, overrides).status()));
-  return Reload(name, overrides, {}, interruption);
+  return Reload(name, overrides, {}, request_context);
 }
 
-absl::Status Registry::Unload(const std::string& name, const Interruption& interruption) {
+absl::Status Registry::Unload(const std::string& name, const RequestContext& request_context) {
   RETURN_IF_ERROR(CheckControl());
-  ASSIGN_OR_RETURN(const Turn turn, TakeTurn(name, interruption));
+  ASSIGN_OR_RETURN(const Turn turn, TakeTurn(name, request_context));
   const bool is_on_disk = !absl::IsNotFound(repository_.Find(name).status());
   Entry old;
   {
@@ -188,7 +188,7 @@ absl::Status Registry::Unload(const std::string& name, const Interruption& inter
   old.versions.clear();
   spdlog::info("model {:?} is unloaded", name);
   while (!old.in_use.expired()) {
-    RETURN_IF_ERROR(interruption.Check());
+    RETURN_IF_ERROR(request_context.Check());
     std::this_thread::sleep_for(kPoll);
   }
   for (const auto& backend : runtime_.engine.config().backends) backend->device().Trim();
@@ -197,10 +197,11 @@ absl::Status Registry::Unload(const std::string& name, const Interruption& inter
 }
 
 absl::StatusOr<int64_t> Registry::Save(const std::string& name, const NetworkToSave& saved,
-                                       const Interruption& interruption) {
+                                       const RequestContext& request_context) {
   RETURN_IF_ERROR(CheckControl());
-  ASSIGN_OR_RETURN(const Turn turn, TakeTurn(name, interruption));
-  ASSIGN_OR_RETURN(const int64_t version, About("model", name, Write(name, saved, interruption)));
+  ASSIGN_OR_RETURN(const Turn turn, TakeTurn(name, request_context));
+  ASSIGN_OR_RETURN(const int64_t version,
+                   About("model", name, Write(name, saved, request_context)));
   // The version is there now, so it is loaded even if the caller has gone.
   absl::Status served = Reload(name, {}, {version, saved}, {});
   if (served.ok() && !Find(name, std::to_string(version)).ok()) {
@@ -218,10 +219,10 @@ absl::Status Registry::CheckControl() const {
 }
 
 absl::StatusOr<Registry::Turn> Registry::TakeTurn(const std::string& name,
-                                                  const Interruption& interruption) {
+                                                  const RequestContext& request_context) {
   RETURN_IF_ERROR(CheckModelName(name));
   for (;;) {
-    RETURN_IF_ERROR(interruption.Check());
+    RETURN_IF_ERROR(request_context.Check());
     std::unique_lock lock(mutex_);
     if (turn_ended_.wait_for(lock, 10 * kPoll, [&] { return changing_.insert(name).second; }))
       break;
@@ -247,19 +248,20 @@ bool Registry::HasRetiredVersion(const std::string& name) {
 }
 
 absl::Status Registry::Reload(const std::string& name, const Overrides& overrides,
-                              const SavedVersion& saved, const Interruption& interruption) {
+                              const SavedVersion& saved, const RequestContext& request_context) {
   {
     const std::lock_guard lock(mutex_);
     entries_[name].is_loading = true;
   }
   const auto load = [&] {
     const LoadBeside beside(Served());
-    return Catching([&] { return LoadVersions(name, overrides, saved, interruption); });
+    return Catching([&] { return LoadVersions(name, overrides, saved, request_context); });
   };
   const bool was_crowded = HasRetiredVersion(name);
   absl::StatusOr<Versions> versions = load();
   if (HasReason(versions.status(), Reason::kOutOfMemory)) {
-    while (HasRetiredVersion(name) && interruption.Check().ok()) std::this_thread::sleep_for(kPoll);
+    while (HasRetiredVersion(name) && request_context.Check().ok())
+      std::this_thread::sleep_for(kPoll);
     if (DropSpareForms(Served()) || was_crowded) versions = load();
   }
   {
@@ -287,9 +289,9 @@ absl::Status Registry::Reload(const std::string& name, const Overrides& override
 absl::StatusOr<Registry::Versions> Registry::LoadVersions(const std::string& name,
                                                           const Overrides& overrides,
                                                           const SavedVersion& saved,
-                                                          const Interruption& interruption) {
+                                                          const RequestContext& request_context) {
   ASSIGN_OR_RETURN(const ModelFiles files, FilesOf(name, overrides));
-  Loader loader(files, runtime_, interruption);
+  Loader loader(files, runtime_, request_context);
   RETURN_IF_ERROR(loader.ReadConfig(name, overrides.config_json));
   ASSIGN_OR_RETURN(const std::vector<int64_t> numbers, loader.Versions());
 
@@ -317,10 +319,10 @@ absl::StatusOr<Registry::Versions> Registry::LoadVersions(const std::string& nam
 }
 
 absl::StatusOr<int64_t> Registry::Write(const std::string& name, const NetworkToSave& saved,
-                                        const Interruption& interruption) {
+                                        const RequestContext& request_context) {
   ASSIGN_OR_RETURN(const std::filesystem::path folder, repository_.FindOrPlace(name));
   const ModelFiles files = ModelFiles::InFolder(folder);
-  Loader loader(files, runtime_, interruption);
+  Loader loader(files, runtime_, request_context);
   RETURN_IF_ERROR(loader.ReadConfig(name));
   const LoadBeside beside(Served());
   const absl::Status trial = loader.Load(0, nullptr, saved).status();
@@ -328,7 +330,7 @@ absl::StatusOr<int64_t> Registry::Write(const std::string& name, const NetworkTo
   RETURN_IF_ERROR(trial);
   return AddVersion(folder, kSavedNetworkFile, [&](Append append) {
     return WriteSavedNetwork(saved.network->spec(), saved.options, [&](std::string_view bytes) {
-      RETURN_IF_ERROR(interruption.Check());
+      RETURN_IF_ERROR(request_context.Check());
       return append(bytes);
     });
   });

@@ -58,17 +58,18 @@ class Registry {
   bool has_lost_device() const { return has_lost_device_; }
 
   // Loads those that the control mode asks for, and gives the first failure.
-  absl::Status LoadAtStart(const std::vector<std::string>& names, const Interruption& interruption);
+  absl::Status LoadAtStart(const std::vector<std::string>& names,
+                           const RequestContext& request_context);
 
   // These three need explicit control. After a failed load, what served before still does.
   absl::Status Load(const std::string& name, const Overrides& overrides,
-                    const Interruption& interruption);
+                    const RequestContext& request_context);
   // Returns once the last request has finished, and the model's memory is free.
-  absl::Status Unload(const std::string& name, const Interruption& interruption);
+  absl::Status Unload(const std::string& name, const RequestContext& request_context);
   // Writes a new version, gives its number and loads the model. A network that does not suit the
   // model's configuration is refused before anything is written.
   absl::StatusOr<int64_t> Save(const std::string& name, const NetworkToSave& saved,
-                               const Interruption& interruption);
+                               const RequestContext& request_context);
 
  private:
   using Versions = std::map<int64_t, std::shared_ptr<Model>>;
@@ -84,18 +85,18 @@ class Registry {
   };
 
   absl::Status CheckControl() const;
-  absl::StatusOr<Turn> TakeTurn(const std::string& name, const Interruption& interruption);
+  absl::StatusOr<Turn> TakeTurn(const std::string& name, const RequestContext& request_context);
   absl::StatusOr<ModelFiles> FilesOf(const std::string& name, const Overrides& overrides) const;
 
   // These need the model's turn. The first says whether requests still use a replaced version.
   bool HasRetiredVersion(const std::string& name);
   absl::Status Reload(const std::string& name, const Overrides& overrides,
-                      const SavedVersion& saved, const Interruption& interruption);
+                      const SavedVersion& saved, const RequestContext& request_context);
   absl::StatusOr<Versions> LoadVersions(const std::string& name, const Overrides& overrides,
                                         const SavedVersion& saved,
-                                        const Interruption& interruption);
+                                        const RequestContext& request_context);
   absl::StatusOr<int64_t> Write(const std::string& name, const NetworkToSave& saved,
-                                const Interruption& interruption);
+                                const RequestContext& request_context);
 
   const Repository repository_;
   const ControlMode control_mode_;

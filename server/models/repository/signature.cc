@@ -117,7 +117,7 @@ class Completion {
     RETURN_IF_ERROR(ValidateType(port.type, Sizes::kMayBeDynamic));
     RETURN_IF_ERROR(ValidateType({port.type.dtype, port.inner_shape}, Sizes::kMayBeDynamic));
     const auto measure = [](Dims shape) {
-      const size_t dynamic_count = std::erase(shape, kDynamic);
+      const size_t dynamic_count = Erase(shape, kDynamic);
       return std::pair(dynamic_count, Product(shape));
     };
     if (measure(port.type.shape) == measure(port.inner_shape)) return absl::OkStatus();

@@ -39,35 +39,35 @@ bool EndsLoad(const absl::Status& status) {
          HasReason(status, Reason::kDeviceLost) || HasReason(status, Reason::kOutOfMemory);
 }
 
-absl::Status RunOnZeros(const Model& model, Device& host, const Interruption& interruption) {
+absl::Status RunOnZeros(const Model& model, Device& host, const RequestContext& request_context) {
   const Signature& signature = model.signature();
   const Types types = SmallestInputs(signature, 1);
-  absl::Status compiled = model.Compile(types, 1, interruption);
-  RETURN_IF_ERROR(interruption.Check());
+  absl::Status compiled = model.Compile(types, 1, request_context);
+  RETURN_IF_ERROR(request_context.Check());
   // kInvalidRequest says that shapes depend on data, so that only a run can compile.
   if (!compiled.ok() && !HasReason(compiled, Reason::kInvalidRequest)) {
     if (!HasFixedShapes(signature)) return absl::OkStatus();
     const Types largest = SmallestInputs(signature, model.config().max_batch_size());
-    return model.Compile(largest, 1, interruption).ok() ? absl::OkStatus() : compiled;
+    return model.Compile(largest, 1, request_context).ok() ? absl::OkStatus() : compiled;
   }
   std::vector<Tensor> inputs;
   for (const TensorType& type : types) {
     ASSIGN_OR_RETURN(Tensor zeros, Initialize({.kind = "zero"}, type, host));
     inputs.push_back(std::move(zeros));
   }
-  const absl::Status ran = model.RunDirectly(std::move(inputs), interruption);
+  const absl::Status ran = model.RunDirectly(std::move(inputs), request_context);
   return EndsLoad(ran) ? ran : absl::OkStatus();
 }
 
-absl::Status CompilePreferredBatches(const Model& model, const Interruption& interruption) {
+absl::Status CompilePreferredBatches(const Model& model, const RequestContext& request_context) {
   const Signature& signature = model.signature();
   if (!signature.has_batch_axis || signature.inputs.empty() || !HasFixedShapes(signature)) {
     return absl::OkStatus();
   }
   for (const int32_t count : model.config().dynamic_batching().preferred_batch_size()) {
-    RETURN_IF_ERROR(interruption.Check());
+    RETURN_IF_ERROR(request_context.Check());
     // Requests that cannot run together run one by one.
-    model.Compile(SmallestInputs(signature, 1), count, interruption).IgnoreError();
+    model.Compile(SmallestInputs(signature, 1), count, request_context).IgnoreError();
   }
   return absl::OkStatus();
 }
@@ -111,7 +111,7 @@ absl::StatusOr<Tensor> MakeInput(const Port& port, const Sample::Input& input,
 }
 
 absl::Status RunSample(const Model& model, const Sample& sample, const ModelFiles& files,
-                       Device& host, const Interruption& interruption) {
+                       Device& host, const RequestContext& request_context) {
   std::optional<int64_t> rows;
   if (model.signature().has_batch_axis) rows = std::max(sample.batch_size(), 1U);
   std::vector<std::optional<Tensor>> given(model.signature().inputs.size());
@@ -124,7 +124,7 @@ absl::Status RunSample(const Model& model, const Sample& sample, const ModelFile
   ASSIGN_OR_RETURN(const std::vector<Tensor> inputs,
                    CompleteInputs(model.signature(), std::move(given)));
   for (uint32_t run = 0; run < std::max(sample.count(), 1U); ++run) {
-    RETURN_IF_ERROR(model.RunDirectly(inputs, interruption));
+    RETURN_IF_ERROR(model.RunDirectly(inputs, request_context));
   }
   return absl::OkStatus();
 }
@@ -132,12 +132,12 @@ absl::Status RunSample(const Model& model, const Sample& sample, const ModelFile
 }  // namespace
 
 absl::Status WarmUp(const Model& model, const ModelFiles& files, Device& host,
-                    const Interruption& interruption) {
-  RETURN_IF_ERROR(RunOnZeros(model, host, interruption));
-  RETURN_IF_ERROR(CompilePreferredBatches(model, interruption));
+                    const RequestContext& request_context) {
+  RETURN_IF_ERROR(RunOnZeros(model, host, request_context));
+  RETURN_IF_ERROR(CompilePreferredBatches(model, request_context));
   for (const Sample& sample : model.config().model_warmup()) {
-    RETURN_IF_ERROR(
-        About("model_warmup", sample.name(), RunSample(model, sample, files, host, interruption)));
+    RETURN_IF_ERROR(About("model_warmup", sample.name(),
+                          RunSample(model, sample, files, host, request_context)));
   }
   return absl::OkStatus();
 }

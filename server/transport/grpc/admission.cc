@@ -71,11 +71,11 @@ absl::Status ShuttingDown() { return Error(Reason::kShuttingDown, "the server is
 
 }  // namespace
 
-class Gate::Call final : public Exchange {
+class Admission::Call final : public Exchange {
  public:
-  Call(Gate& gate, grpc::ServerContext& context, std::shared_ptr<transport::InboundStream> inbound,
-       bool is_inference)
-      : gate_(gate),
+  Call(Admission& gate, grpc::ServerContext& context,
+       std::shared_ptr<transport::InboundStream> inbound, bool is_inference)
+      : admission_(gate),
         policy_(gate.policy_),
         context_(context),
         inbound_(std::move(inbound)),
@@ -83,14 +83,14 @@ class Gate::Call final : public Exchange {
         max_message_bytes_(is_inference ? policy_.limits.max_inference_bytes()
                                         : wire::kMaxMessageBytes),
         caller_{.peer = inbound_->peer().name} {
-    const std::lock_guard lock(gate_.mutex_);
-    gate_.running_.insert(this);
+    const std::lock_guard lock(admission_.mutex_);
+    admission_.running_.insert(this);
   }
 
   ~Call() {
     inbound_->SetMeter(nullptr);
-    const std::lock_guard lock(gate_.mutex_);
-    gate_.running_.erase(this);
+    const std::lock_guard lock(admission_.mutex_);
+    admission_.running_.erase(this);
   }
 
   absl::Status Serve(const Method& method, Stream& stream) {
@@ -118,11 +118,11 @@ class Gate::Call final : public Exchange {
     }
   }
 
-  Interruption interruption(Seconds limit) const override {
-    Interruption interruption = InterruptionOf(context_, limit);
-    interruption.client = client();
-    interruption.owner = caller_.owner;
-    return interruption;
+  RequestContext request_context(Seconds limit) const override {
+    RequestContext request_context = RequestContextOf(context_, limit);
+    request_context.client = client();
+    request_context.owner = caller_.owner;
+    return request_context;
   }
 
   std::string_view Metadata(const char* key) const override {
@@ -131,7 +131,7 @@ class Gate::Call final : public Exchange {
     return {found->second.data(), found->second.size()};
   }
 
-  bool is_draining() const override { return gate_.is_draining_; }
+  bool is_draining() const override { return admission_.is_draining_; }
 
   bool Read(Message& message) override {
     if (is_stranger_) return true;
@@ -173,7 +173,7 @@ class Gate::Call final : public Exchange {
 
   bool Write(const Message& message) override {
     const auto bytes = static_cast<int64_t>(message.ByteSizeLong());
-    MessageBudget::Copy serialized(gate_.budget_, caller_, bytes);
+    MessageBudget::Copy serialized(admission_.budget_, caller_, bytes);
     absl::Status status;
     if (!has_tickets_) status = AwaitRoom([&] { return message_room_->GrowTo(bytes); });
     if (status.ok()) status = AwaitRoom([&] { return serialized.Reserve(); }, Patience::kFull);
@@ -195,7 +195,7 @@ class Gate::Call final : public Exchange {
     }
     RETURN_IF_ERROR(ExpectReply(bytes));
     // The serialized copy inherits the room of `response`, which is freed before anything is sent.
-    MessageBudget::Copy serialized(gate_.budget_, caller_, bytes);
+    MessageBudget::Copy serialized(admission_.budget_, caller_, bytes);
     RETURN_IF_ERROR(ForReply(serialized.Reserve()));
     stream_->WriteLast(Serialize(response), {});  // It leaves together with the status.
     return absl::OkStatus();
@@ -227,25 +227,26 @@ class Gate::Call final : public Exchange {
     if (is_stranger_) {
       inbound_->Discard();
     } else {
-      inbound_->SetMeter(gate_.budget_.ReadAheadMeter(caller_));
+      inbound_->SetMeter(admission_.budget_.ReadAheadMeter(caller_));
     }
     if (admission == Admission::kProbe) {
       is_probe_ = true;
-      ASSIGN_OR_RETURN(place_, gate_.probes_.Reserve(client()));
+      ASSIGN_OR_RETURN(place_, admission_.probes_.Reserve(client()));
       return absl::OkStatus();
     }
     if (is_draining()) return ShuttingDown();
     absl::Status place = TakePlace();
     if (place.ok() || admission != Admission::kUpkeep) return place;
-    ASSIGN_OR_RETURN(place_, gate_.upkeep_calls_.Reserve(caller_.owner));
+    ASSIGN_OR_RETURN(place_, admission_.upkeep_calls_.Reserve(caller_.owner));
     return absl::OkStatus();
   }
 
   absl::Status TakePlace() {
-    ASSIGN_OR_RETURN(place_,
-                     (is_stranger_ ? gate_.strangers_calls_ : gate_.calls_).Reserve(caller_.owner));
+    ASSIGN_OR_RETURN(
+        place_,
+        (is_stranger_ ? admission_.strangers_calls_ : admission_.calls_).Reserve(caller_.owner));
     if (is_stranger_) return absl::OkStatus();
-    ASSIGN_OR_RETURN(connection_, gate_.connections_.Use(caller_.peer, caller_.owner));
+    ASSIGN_OR_RETURN(connection_, admission_.connections_.Use(caller_.peer, caller_.owner));
     return absl::OkStatus();
   }
 
@@ -286,7 +287,7 @@ class Gate::Call final : public Exchange {
                    is_inference_ ? "raise --max-bytes-in-flight, or use REST or shared memory"
                                  : "larger tensors travel in chunks");
     }
-    return gate_.budget_.AwaitRoom(
+    return admission_.budget_.AwaitRoom(
         caller_, is_under_way_ ? Patience::kFull : Patience::kWhileOthersMove,
         [&] { return room.GrowTo(length); },
         [this] { return inbound_->is_closed() ? Cancelled() : inbound_->Postpone(); });
@@ -300,14 +301,14 @@ class Gate::Call final : public Exchange {
     const bool is_patient = is_under_way_ && !HoldsRoom(room);
     RETURN_IF_ERROR(AwaitRoom([&] { return GrowAdmitted(room, size); },
                               is_patient ? Patience::kFull : Patience::kWhileOthersMove));
-    MessageBudget::Copy parsed(gate_.budget_, caller_, BytesForParsing(size));
+    MessageBudget::Copy parsed(admission_.budget_, caller_, BytesForParsing(size));
     RETURN_IF_ERROR(parsed.Reserve());
     return ParseRequest(bytes, message);
   }
 
   absl::Status AwaitRoom(absl::FunctionRef<absl::Status()> reserve,
                          Patience patience = Patience::kWhileOthersMove) {
-    return gate_.budget_.AwaitRoom(caller_, patience, reserve, [this] {
+    return admission_.budget_.AwaitRoom(caller_, patience, reserve, [this] {
       return inbound_->is_closed() ? Cancelled() : absl::OkStatus();
     });
   }
@@ -324,7 +325,7 @@ class Gate::Call final : public Exchange {
     inbound_->Close();
   }
 
-  Gate& gate_;
+  Admission& admission_;
   access::Policy& policy_;
   grpc::ServerContext& context_;
   Stream* stream_ = nullptr;
@@ -347,10 +348,10 @@ class Gate::Call final : public Exchange {
 };
 
 // The call lives on while gRPC sends the last of its reply, which is after the method has returned.
-class Gate::Handler final : public grpc::internal::MethodHandler {
+class Admission::Handler final : public grpc::internal::MethodHandler {
  public:
-  Handler(Gate& gate, const Service& service, Method method)
-      : gate_(gate),
+  Handler(Admission& gate, const Service& service, Method method)
+      : admission_(gate),
         path_(fmt::format("/{}/{}", service.name, method.name)),
         method_(std::move(method)),
         is_inference_(service.is_inference) {}
@@ -360,8 +361,8 @@ class Gate::Handler final : public grpc::internal::MethodHandler {
   void RunHandler(const HandlerParameter& parameter) override {
     auto& context = static_cast<grpc::ServerContext&>(*parameter.server_context);
     std::optional<Call> call;
-    if (auto inbound = ClaimStream(gate_.streams_, context)) {
-      call.emplace(gate_, context, std::move(inbound), is_inference_);
+    if (auto inbound = ClaimStream(admission_.streams_, context)) {
+      call.emplace(admission_, context, std::move(inbound), is_inference_);
     }
     grpc::internal::TemplatedBidiStreamingHandler<Stream, false>([&](grpc::ServerContext*,
                                                                      Stream* stream) {
@@ -370,7 +371,7 @@ class Gate::Handler final : public grpc::internal::MethodHandler {
   }
 
  private:
-  Gate& gate_;
+  Admission& admission_;
   const std::string path_;
   const Method method_;
   const bool is_inference_;
@@ -378,9 +379,9 @@ class Gate::Handler final : public grpc::internal::MethodHandler {
 
 // On the wire every method is a stream both ways, and only for such does gRPC wait to be asked for
 // the request.
-class Gate::GuardedService final : public grpc::Service {
+class Admission::GuardedService final : public grpc::Service {
  public:
-  GuardedService(Gate& gate, const rpc::Service& service) {
+  GuardedService(Admission& gate, const rpc::Service& service) {
     for (const Method& method : service.methods) {
       auto* handler = new Handler(gate, service, method);
       AddMethod(new grpc::internal::RpcServiceMethod(
@@ -389,8 +390,8 @@ class Gate::GuardedService final : public grpc::Service {
   }
 };
 
-Gate::Gate(access::Policy& policy, access::Connections& connections,
-           transport::StreamTable& streams)
+Admission::Admission(access::Policy& policy, access::Connections& connections,
+                     transport::StreamTable& streams)
     : policy_(policy),
       connections_(connections),
       streams_(streams),
@@ -401,17 +402,17 @@ Gate::Gate(access::Policy& policy, access::Connections& connections,
       upkeep_calls_(kMaxUpkeepCalls, "renewals and deletions beyond its calls", "--max-calls"),
       probes_(kMaxProbes, "probes", "it by ending the probes that are open") {}
 
-std::unique_ptr<grpc::Service> Gate::Guard(const Service& service) {
+std::unique_ptr<grpc::Service> Admission::Guard(const Service& service) {
   return std::make_unique<GuardedService>(*this, service);
 }
 
-void Gate::Sweep() {
+void Admission::Sweep() {
   const Clock::time_point now = Clock::now();
   const std::lock_guard lock(mutex_);
   for (Call* call : running_) call->EndIfOverdue(now);
 }
 
-bool Gate::is_busy() const {
+bool Admission::is_busy() const {
   const std::lock_guard lock(mutex_);
   return !running_.empty();
 }

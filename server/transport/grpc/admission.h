@@ -20,10 +20,11 @@ class Service;
 namespace opserve::rpc {
 
 // Thread-safe.
-class Gate {
+class Admission {
  public:
   // All three outlive it.
-  Gate(access::Policy& policy, access::Connections& connections, transport::StreamTable& streams);
+  Admission(access::Policy& policy, access::Connections& connections,
+            transport::StreamTable& streams);
 
   // What to register with gRPC. This gate outlives the result.
   std::unique_ptr<grpc::Service> Guard(const Service& service);

@@ -21,9 +21,9 @@ Response::ServingStatus StatusOf(const HealthChecks& checks, const Request& requ
 absl::Status Watch(const HealthChecks& checks, Exchange& exchange) {
   Request request;
   RETURN_IF_ERROR(exchange.Receive(request));
-  const Interruption interruption = exchange.interruption();
+  const RequestContext request_context = exchange.request_context();
   for (Response sent;; std::this_thread::sleep_for(kWatchInterval)) {
-    RETURN_IF_ERROR(interruption.Check());
+    RETURN_IF_ERROR(request_context.Check());
     const bool is_last = exchange.is_draining();
     if (const auto status = StatusOf(checks, request); status != sent.status()) {
       sent.set_status(status);

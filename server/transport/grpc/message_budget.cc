@@ -127,7 +127,7 @@ absl::Status MessageBudget::AwaitRoom(const Caller& caller, Patience patience,
   };
   for (; !status.ok() && Clock::now() < deadline(); status = reserve()) {
     RETURN_IF_ERROR(check());
-    std::this_thread::sleep_for(Interruption::kPoll);
+    std::this_thread::sleep_for(RequestContext::kPoll);
   }
   if (!status.ok()) refusals_.Log(caller, status);
   return status;

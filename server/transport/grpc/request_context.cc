@@ -6,12 +6,12 @@
 
 namespace opserve::rpc {
 
-Interruption InterruptionOf(const grpc::ServerContext& context, Seconds limit) {
+RequestContext RequestContextOf(const grpc::ServerContext& context, Seconds limit) {
   constexpr Seconds kNoDeadline = std::chrono::years(1);
   Seconds left =
       std::min<Seconds>(context.deadline() - std::chrono::system_clock::now(), kNoDeadline);
   if (limit > Seconds::zero()) left = std::min(left, limit);
-  using Clock = Interruption::Clock;
+  using Clock = RequestContext::Clock;
   const Clock::time_point start = Clock::now();
   // Asking gRPC polls its sockets, which takes some 60 microseconds: more than many a step.
   auto is_cancelled = [&context, asked = start, answer = false]() mutable {

@@ -10,6 +10,6 @@ namespace opserve::rpc {
 
 // The call's deadline and cancellation, for as long as `context` lives. `limit` brings the deadline
 // forward, if it is positive.
-Interruption InterruptionOf(const grpc::ServerContext& context, Seconds limit);
+RequestContext RequestContextOf(const grpc::ServerContext& context, Seconds limit);
 
 }  // namespace opserve::rpc

@@ -1,5 +1,5 @@
-// A gRPC service, as a list of methods for Gate to serve. gRPC's generated classes would not do:
-// they receive a whole request before anything can ask who sent it.
+// A gRPC service, as a list of methods for Admission to serve. gRPC's generated classes would not
+// do: they receive a whole request before anything can ask who sent it.
 #pragma once
 
 #include <chrono>
@@ -29,7 +29,7 @@ class Exchange {
 
   // The call's deadline and cancellation, and who made it. A positive `limit` brings the deadline
   // forward.
-  virtual Interruption interruption(Seconds limit = {}) const = 0;
+  virtual RequestContext request_context(Seconds limit = {}) const = 0;
   // Empty if there is no such key.
   virtual std::string_view Metadata(const char* key) const = 0;
   // Whether the server waits for this call to end, so that it can stop.

@@ -182,7 +182,7 @@ TEST_P(MapTest, RandomProgramsOnRandomViews) {
         i % 2 == 0 ? DType::kFloat32 : kAllDTypes[1 + i / 2 % (kAllDTypes.size() - 1)];
     const Dims shape = random.Shape(random.Between(1, 5), 5000);
     TestGraph graph;
-    std::vector<Value> inputs(random.OneIn(4) ? Program::kMaxInputs : random.Between(1, 3));
+    Values inputs(random.OneIn(4) ? Program::kMaxInputs : random.Between(1, 3));
     for (Value& input : inputs) {
       input = random.View(graph, {dtype, random.OneIn(2) ? shape : random.Broadcastable(shape)});
     }

@@ -68,7 +68,7 @@ TEST_P(MoveTest, ConcatenatesRandomViews) {
     const TensorType type{random.OneOf(kSizedDTypes), random.Shape(rank, 20'000)};
     const int axis = static_cast<int>(random.Between(0, rank - 1));
     TestGraph graph;
-    std::vector<Value> inputs(random.Between(2, 5));
+    Values inputs(random.Between(2, 5));
     for (Value& input : inputs) {
       input = random.View(graph, type.WithDim(axis, random.Between(1, type.dim(axis))));
     }
@@ -78,7 +78,7 @@ TEST_P(MoveTest, ConcatenatesRandomViews) {
 
 TEST_P(MoveTest, ConcatenatesThousandsOfInputs) {
   TestGraph graph;
-  std::vector<Value> inputs(3000);
+  Values inputs(3000);
   for (size_t i = 0; i < inputs.size(); ++i) {
     inputs[i] = graph.RandomInput({DType::kBool, {2, 1 + static_cast<int64_t>(i % 3)}});
   }

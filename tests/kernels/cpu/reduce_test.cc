@@ -16,7 +16,7 @@ constexpr DType kFloat = DType::kFloat32;
 Dims RandomAxes(RandomCases& random, int rank) {
   Dims axes = Iota(rank);
   const int64_t certain = random.Between(0, rank - 1);
-  std::erase_if(axes, [&](int64_t axis) { return axis != certain && random.OneIn(2); });
+  EraseIf(axes, [&](int64_t axis) { return axis != certain && random.OneIn(2); });
   return axes;
 }
 

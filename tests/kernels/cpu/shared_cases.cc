@@ -45,7 +45,7 @@ void ExpectScatter(const Backend& backend, RandomCases& random, prim::Scatter sc
       Drawn(graph, {kIndex, {count}}, [&] { return random.Between(0, type.dim(0) - 1); });
   const Value updates = AnyInput(random, graph, type.WithDim(0, count));
   EXPECT_TRUE(MatchesReference(backend, graph, graph.Add(scatter, {x, indices, updates}, type), {}))
-      << Signature(scatter) << " of " << count << " updates";
+      << Describe(scatter) << " of " << count << " updates";
 }
 
 void ExpectCumSum(const Backend& backend, TestGraph& graph, Value x, int axis) {
@@ -164,7 +164,7 @@ void CheckSelections(const Backend& backend) {
                            {kAdd, chosen, 9, 10}}};
       const Dims shape = random.Shape(2, 300);
       TestGraph graph;
-      std::vector<Value> inputs;
+      Values inputs;
       for (const DType dtype : {compared, compared, chosen, chosen}) {
         inputs.push_back(AnyInput(random, graph, {dtype, random.Broadcastable(shape)}));
       }

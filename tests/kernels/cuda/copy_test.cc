@@ -68,7 +68,7 @@ TEST_F(CopyTest, PadsAChannelsLastImageAndAColumn) {
 TEST_F(CopyTest, ConcatenatesMoreInputsThanOneLaunchTakes) {
   ForRandomViews(
       [&](RandomCases& random, TestGraph& graph, Value x, const TensorType& type, int axis) {
-        std::vector<Value> inputs(random.OneIn(10) ? 70 : 3, x);
+        Values inputs(random.OneIn(10) ? 70 : 3, x);
         std::generate(inputs.begin() + 1, inputs.end(),
                       [&] { return random.View(graph, type.WithDim(axis, random.Between(1, 2))); });
         EXPECT_TRUE(MatchesReference(backend(), graph, graph.Concat(inputs, axis), {}, "concat"));

@@ -1,5 +1,6 @@
 // What happens when cuDNN or cuBLASLt accepts a plan and then fails to execute it.
 
+#include "kernels/compiler/placement/placement.h"
 #include "kernels/reference/backend.h"
 #include "kernels/runtime/execution_slot.h"
 #include "tests/kernels/cuda/backend_fixture.h"
@@ -39,7 +40,7 @@ class CandidatesTest : public CudaBackendTest, public ::testing::WithParamInterf
   }
 
   absl::Status RunLayer() {
-    ASSIGN_OR_RETURN(const std::vector<Tensor> outputs, lane_.Run(plan_, {}));
+    ASSIGN_OR_RETURN(const std::vector<Tensor> outputs, slot_.Run(plan_, {}));
     EXPECT_THAT(outputs[0].To(UnmeteredHost())->ToValues(), Each(64 + 1 + 2));
     return absl::OkStatus();
   }
@@ -54,7 +55,7 @@ class CandidatesTest : public CudaBackendTest, public ::testing::WithParamInterf
   std::unique_ptr<Backend> reference_ = reference::CreateBackend(UnmeteredHost());
   Counters counters_;
   Plan plan_;
-  Lane lane_{counters_};
+  ExecutionSlot slot_{counters_};
 };
 
 TEST_P(CandidatesTest, TheNextOneTakesOverForGood) {

@@ -109,7 +109,7 @@ Program RandomDag(RandomCases& random, DType dtype, int inputs) {
     program.instructions.push_back(instruction);
   };
   const auto use = [&](int value) {
-    std::erase(unused, value);
+    EraseIf(unused, [&](Value other) { return other == value; });
     return value;
   };
   const auto any = [&] { return use(random.Between(0, std::ssize(program.instructions) - 1)); };
@@ -137,7 +137,7 @@ TEST_F(MapTest, BranchingProgramsOnRandomViews) {
                                                 DType::kFloat64, DType::kInt8, DType::kUint32});
     const Dims shape = random.Shape(random.Between(1, 4), 2500);
     TestGraph graph;
-    std::vector<Value> inputs(random.Between(1, Program::kMaxInputs));
+    Values inputs(random.Between(1, Program::kMaxInputs));
     std::ranges::generate(inputs,
                           [&] { return random.View(graph, {dtype, random.Broadcastable(shape)}); });
     const Program program = RandomDag(random, dtype, std::ssize(inputs));

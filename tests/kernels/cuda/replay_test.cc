@@ -1,5 +1,6 @@
 // Hot plans, replayed as CUDA graphs by the real runtime.
 
+#include "kernels/compiler/placement/placement.h"
 #include "kernels/cuda/backend.h"
 #include "kernels/runtime/execution_slot.h"
 #include "tests/kernels/cpu/random_cases.h"
@@ -31,7 +32,7 @@ class ReplayTest : public ::testing::Test {
     const std::vector inputs{
         TensorOf({DType::kFloat32, {kRows, kColumns}}, x).To(backend_->device()).value(),
         TensorOf({DType::kInt32, {1}}, {index}).To(backend_->device()).value()};
-    ASSIGN_OR_RETURN(const std::vector<Tensor> outputs, lane_.Run(*plan_, inputs));
+    ASSIGN_OR_RETURN(const std::vector<Tensor> outputs, slot_.Run(*plan_, inputs));
     if (keeps_tensors) kept_.insert(kept_.end(), {inputs[0], inputs[1], outputs[0]});
     return outputs[0].To(UnmeteredHost())->ToValues()[0];
   }
@@ -53,7 +54,7 @@ class ReplayTest : public ::testing::Test {
   std::vector<Tensor> kept_;
   Counters counters_;
   std::optional<Plan> plan_;
-  Lane lane_{counters_};
+  ExecutionSlot slot_{counters_};
 };
 
 TEST_F(ReplayTest, AHotPlanIsOneLaunchAndAllocatesNothing) {
@@ -107,7 +108,7 @@ TEST_F(ReplayTest, AGraphIsCapturedAgainOnceItsMemoryHasMoved) {
   Compile({.device = 1});
   RunOften();
   device().Trim();
-  // These take what the lane gave up.
+  // These take what the slot gave up.
   std::vector<std::shared_ptr<Buffer>> others;
   for (int64_t bytes = 1 << 14; bytes <= 1 << 18; bytes += 1 << 12) {
     others.push_back(device().Allocate(bytes).value());

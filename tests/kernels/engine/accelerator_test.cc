@@ -23,8 +23,8 @@ class AcceleratorTest : public EngineTest {
 
   void TearDown() override { network_.reset(); }
 
-  absl::StatusOr<RunResult> RunOnce(Interruption interruption = {}) {
-    return engine().Run(*network_, net_.inputs, {}, {std::move(interruption)});
+  absl::StatusOr<RunResult> RunOnce(RequestContext request_context = {}) {
+    return engine().Run(*network_, net_.inputs, {}, {std::move(request_context)});
   }
 
   TestNetwork net_;
@@ -108,7 +108,7 @@ TEST_F(AcceleratorTest, TheQueueIsBoundedAndDropsWhatExpires) {
         /*max_queue=*/1);
   auto running = std::async(std::launch::async, [&] { return RunOnce().status(); });
   launched.acquire();
-  EXPECT_THAT(RunOnce({.deadline = Interruption::Clock::now() + 10ms}),
+  EXPECT_THAT(RunOnce({.deadline = RequestContext::Clock::now() + 10ms}),
               FailsWith(Reason::kDeadlineExceeded, "while queued"));
   auto queued = std::async(std::launch::async, [&] { return RunOnce().status(); });
   while (engine().queue_length() == 0) std::this_thread::sleep_for(1ms);

@@ -145,8 +145,8 @@ bool IsElementwise(const OpSignature& op, const Sample& sample) {
   const auto network = Network::OfOneOp(std::string(op.name), sample.attrs, types, 1);
   if (!network.ok()) return false;
   const auto refuse = [](const Graph&) { return absl::UnknownError(""); };
-  const Interruption never;
-  CompileRoom room(never);
+  const RequestContext never;
+  CompileReservation room(never);
   const absl::StatusOr<Lowered> lowered = Lower(**network, types, {}, false, refuse, "", room);
   return lowered.ok() && lowered->graph[lowered->graph.outputs[0]].type == types[0] &&
          std::ranges::all_of(lowered->graph.nodes, [](const Node& node) {

@@ -90,7 +90,7 @@ class FakeAccelerator final : public Backend {
   std::string_view name() const override { return "fake"; }
   std::string description() const override { return "a test double"; }
   Device& device() const override { return device_; }
-  int lane_count() const override { return 1; }
+  int slot_count() const override { return 1; }
 
   KernelOr Prepare(const KernelRequest& request) const override {
     if (options_.declines && options_.declines(request.primitive)) {

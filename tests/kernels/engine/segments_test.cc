@@ -3,6 +3,7 @@
 #include <cmath>
 
 #include "kernels/backend/yield_point.h"
+#include "kernels/compiler/placement/placement.h"
 #include "kernels/ir/builder.h"
 #include "kernels/runtime/execution_slot.h"
 #include "tests/kernels/engine/fake_accelerator.h"
@@ -32,7 +33,7 @@ class SegmentsTest : public ::testing::Test {
     input.elements<double>()[0] = x;
     kept_.push_back(input.To(backend_->device()).value());
     ASSIGN_OR_RETURN(const std::vector<Tensor> outputs,
-                     lane_.Run(plan_, std::span(kept_).last(1), control));
+                     slot_.Run(plan_, std::span(kept_).last(1), control));
     return outputs[0].To(UnmeteredHost())->ToValues()[0];
   }
 
@@ -41,7 +42,7 @@ class SegmentsTest : public ::testing::Test {
   std::vector<Tensor> kept_;  // So that each run's input lies elsewhere, and is staged.
   Counters counters_;
   Plan plan_;
-  Lane lane_{counters_};
+  ExecutionSlot slot_{counters_};
 };
 
 TEST_F(SegmentsTest, AShortPlanIsOneGraph) {

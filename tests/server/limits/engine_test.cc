@@ -36,7 +36,7 @@ class EngineLimitsTest : public ::testing::Test {
 
 TEST_F(EngineLimitsTest, ACancelledCompileStopsAtTheNextNode) {
   const TestNetwork net = Products(200);
-  const Interruption after_ten{
+  const RequestContext after_ten{
       .is_cancelled = [&] { return engine_.counters().kernels_prepared >= 10; }};
   EXPECT_THAT(engine_.Run(**net.Create(), net.inputs, {}, {after_ten}),
               FailsWith(Reason::kCancelled, ""));
@@ -57,7 +57,7 @@ TEST_F(EngineLimitsTest, ACallerMayStopWaitingForAnothersCompile) {
     return engine_.Run(*network, net.inputs, {}, {{.is_cancelled = pause_once}}).status();
   });
   has_begun.wait();
-  EXPECT_THAT(engine_.Run(*network, net.inputs, {}, {{.deadline = Interruption::Clock::now()}}),
+  EXPECT_THAT(engine_.Run(*network, net.inputs, {}, {{.deadline = RequestContext::Clock::now()}}),
               FailsWith(Reason::kDeadlineExceeded, ""));
   may_go_on.count_down();
   EXPECT_OK(first.get());

@@ -207,7 +207,7 @@ TEST_F(RequestsTest, PassesTensorsInSharedMemory) {
   EXPECT_EQ(server_->Handle(inference::SystemSharedMemoryStatusRequest())->regions().at("r").key(),
             key);
 
-  const auto infer = [&](int output_offset, int output_size, const Interruption& caller = {}) {
+  const auto infer = [&](int output_offset, int output_size, const RequestContext& caller = {}) {
     const auto at = [](int offset, int size) {
       return fmt::format(
           R"(parameters [{{ key: "shared_memory_region" value {{ string_param: "r" }} }},
@@ -226,7 +226,7 @@ TEST_F(RequestsTest, PassesTensorsInSharedMemory) {
   ASSERT_EQ(pread(object.number(), values.data(), sizeof values, 0), sizeof values);
   EXPECT_THAT(values, ElementsAre(9, 1, 2, 11, 12, 9));
 
-  const Interruption stranger{.owner = "another"};
+  const RequestContext stranger{.owner = "another"};
   EXPECT_THAT(server_->Handle(region, stranger),
               FailsWith(Reason::kInvalidRequest, "another client"));
   EXPECT_EQ(server_->Handle(inference::SystemSharedMemoryStatusRequest(), stranger)->regions_size(),

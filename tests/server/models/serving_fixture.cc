@@ -18,27 +18,28 @@ namespace fs = std::filesystem;
 
 class GatedBackend final : public testing::ForwardingBackend {
  public:
-  GatedBackend(const Backend& inner, Gate& gate) : ForwardingBackend(inner), gate_(gate) {}
+  GatedBackend(const Backend& inner, Admission& gate)
+      : ForwardingBackend(inner), admission_(gate) {}
 
-  int lane_count() const override { return 2; }
+  int slot_count() const override { return 2; }
 
   KernelOr Prepare(const KernelRequest& request) const override {
     ASSIGN_OR_RETURN(const std::shared_ptr<Kernel> kernel, ForwardingBackend::Prepare(request));
     return MakeKernel(kernel->spec(), [this, kernel](const KernelArgs& args, Stream& stream) {
-      const bool is_held = !gate_.is_open;
-      ++gate_.arrivals;
-      if (is_held) Await([&] { return gate_.is_open.load(); });
-      if (gate_.loses_device) return Error(Reason::kDeviceLost, "an illegal address");
-      if (gate_.on_pass) gate_.on_pass(args);
+      const bool is_held = !admission_.is_open;
+      ++admission_.arrivals;
+      if (is_held) Await([&] { return admission_.is_open.load(); });
+      if (admission_.loses_device) return Error(Reason::kDeviceLost, "an illegal address");
+      if (admission_.on_pass) admission_.on_pass(args);
       return kernel->Run(args, stream);
     });
   }
 
  private:
-  Gate& gate_;
+  Admission& admission_;
 };
 
-EngineConfig GatedEngine(const Backend& cpu, Gate& gate) {
+EngineConfig GatedEngine(const Backend& cpu, Admission& gate) {
   EngineConfig config{.unavailable = {{"cuda", "there is no GPU"}}};
   config.backends.push_back(std::make_unique<GatedBackend>(cpu, gate));
   config.backends.push_back(reference::CreateBackend(cpu.device()));
@@ -102,7 +103,7 @@ void Await(const std::function<bool()>& condition) {
 }
 
 ServingTest::ServingTest()
-    : cpu_(cpu::CreateBackend(host_, /*thread_count=*/2)), engine_(GatedEngine(*cpu_, gate_)) {
+    : cpu_(cpu::CreateBackend(host_, /*thread_count=*/2)), engine_(GatedEngine(*cpu_, admission_)) {
   const char* test = ::testing::UnitTest::GetInstance()->current_test_info()->name();
   options_.repositories = {fs::path(::testing::TempDir()) / test / "modèles à servir"};
   fs::remove_all(root().parent_path());
@@ -137,26 +138,27 @@ absl::Status ServingTest::Unload(const std::string& name) {
   return server_->Handle(request).status();
 }
 
-Reply ServingTest::Infer(const ModelInferRequest& request, const Interruption& interruption) {
+Reply ServingTest::Infer(const ModelInferRequest& request, const RequestContext& request_context) {
   ModelInferRequest message = request;
   Reply reply;
-  RETURN_IF_ERROR(server_->Infer(message, {}, interruption, [&](Response response) {
+  RETURN_IF_ERROR(server_->Infer(message, {}, request_context, [&](Response response) {
     reply = ToMessage(std::move(response));
     return reply.status();
   }));
   return reply;
 }
 
-std::future<Reply> ServingTest::InferLater(ModelInferRequest request, Interruption interruption) {
+std::future<Reply> ServingTest::InferLater(ModelInferRequest request,
+                                           RequestContext request_context) {
   return std::async(std::launch::async, &ServingTest::Infer, this, std::move(request),
-                    std::move(interruption));
+                    std::move(request_context));
 }
 
 std::future<Reply> ServingTest::Hold(ModelInferRequest request) {
-  gate_.is_open = false;
-  const int before = gate_.arrivals;
+  admission_.is_open = false;
+  const int before = admission_.arrivals;
   std::future<Reply> reply = InferLater(std::move(request));
-  Await([&] { return gate_.arrivals > before; });
+  Await([&] { return admission_.arrivals > before; });
   return reply;
 }
 

@@ -38,7 +38,7 @@ Dims ShapeOf(const Reply& reply, int output = 0);
 void Await(const std::function<bool()>& condition);
 
 // Every kernel of the cpu back end passes it first.
-struct Gate {
+struct Admission {
   std::atomic<bool> is_open = true;
   std::atomic<int> arrivals = 0;
   std::atomic<bool> loses_device = false;
@@ -59,8 +59,8 @@ class ServingTest : public ::testing::Test {
   absl::Status Start();
   absl::Status Load(const std::string& name);
   absl::Status Unload(const std::string& name);
-  Reply Infer(const ModelInferRequest& request, const Interruption& interruption = {});
-  std::future<Reply> InferLater(ModelInferRequest request, Interruption interruption = {});
+  Reply Infer(const ModelInferRequest& request, const RequestContext& request_context = {});
+  std::future<Reply> InferLater(ModelInferRequest request, RequestContext request_context = {});
   // Closes the gate, and returns once the request is held there.
   std::future<Reply> Hold(ModelInferRequest request);
 
@@ -70,7 +70,7 @@ class ServingTest : public ::testing::Test {
   ModelMetrics MetricsOf(const std::string& name);
   void AwaitQueued(const std::string& name, int64_t count);
 
-  Gate gate_;
+  Admission admission_;
   HostDevice host_{{.limit_bytes = int64_t{256} << 20}};
   std::unique_ptr<Backend> cpu_;
   Engine engine_;

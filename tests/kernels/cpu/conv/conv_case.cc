@@ -47,7 +47,7 @@ TensorType ConvCase::offsets_type() const {
   };
   const TensorType weight = weight_type();
 
-  std::vector<Value> inputs = {input(input_type(), x), constant(weight, weights)};
+  Values inputs = {input(input_type(), x), constant(weight, weights)};
   if (offset_groups > 0) inputs.push_back(input(offsets_type(), offsets));
   if (epilogue.bias) inputs.push_back(constant({dtype, {weight.dim(0)}}, bias));
   if (epilogue.residual) inputs.push_back(input(output_type(), {}));
@@ -60,7 +60,7 @@ TensorType ConvCase::offsets_type() const {
   if (allow_winograd) usual.atol *= 4;
   return MatchesReference(backend, graph, y, tolerance.value_or(usual), kernel)
          << "\n"
-         << Signature(graph.graph()[y].primitive)
+         << Describe(graph.graph()[y].primitive)
          << fmt::format(" of {}{} and {}", input_type(), channels_last ? " channels-last" : "",
                         weight);
 }

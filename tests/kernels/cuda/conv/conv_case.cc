@@ -29,8 +29,7 @@ Value ConvCase::AddX(TestGraph& graph) const {
   return channels_last ? graph.RandomChannelsLastInput({dtype, x}) : graph.RandomInput({dtype, x});
 }
 
-Value ConvCase::AddConv(TestGraph& graph, std::vector<Value> operands,
-                        int64_t offset_groups) const {
+Value ConvCase::AddConv(TestGraph& graph, Values operands, int64_t offset_groups) const {
   if (epilogue.bias) operands.push_back(graph.RandomConstant({dtype, {weight[0]}}));
   if (epilogue.residual) operands.push_back(graph.RandomInput(output()));
   if (offset_groups == 0) return graph.Conv({window(), groups(), epilogue}, std::move(operands));
@@ -40,7 +39,7 @@ Value ConvCase::AddConv(TestGraph& graph, std::vector<Value> operands,
 std::string format_as(const ConvCase& conv) {
   return fmt::format("{} {}{} by {}: {}", conv.dtype, conv.x,
                      conv.channels_last ? " channels-last" : "", conv.weight,
-                     Signature(prim::Conv{conv.window(), conv.groups(), conv.epilogue}));
+                     Describe(prim::Conv{conv.window(), conv.groups(), conv.epilogue}));
 }
 
 ::testing::AssertionResult ConvMatchesReference(const Backend& backend, const ConvCase& conv,

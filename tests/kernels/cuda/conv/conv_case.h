@@ -19,7 +19,7 @@ struct ConvCase {
   // A random x, in this layout.
   Value AddX(TestGraph& graph) const;
   // Of `operands`, and of a random bias and residual where it has them. Offset groups deform it.
-  Value AddConv(TestGraph& graph, std::vector<Value> operands, int64_t offset_groups = 0) const;
+  Value AddConv(TestGraph& graph, Values operands, int64_t offset_groups = 0) const;
 
   DType dtype = DType::kFloat32;
   Dims x, weight;
