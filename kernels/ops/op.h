@@ -9,7 +9,7 @@
 
 #include "kernels/ir/builder.h"
 #include "kernels/ops/attributes.h"
-#include "kernels/ops/signature.h"
+#include "kernels/ops/schema.h"
 
 namespace opserve {
 

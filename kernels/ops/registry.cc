@@ -3,7 +3,7 @@
 #include <algorithm>
 
 #include "kernels/core/suggest.h"
-#include "kernels/ops/families.h"
+#include "kernels/ops/mindspore/families.h"
 #include "kernels/ops/onnx/families.h"
 
 namespace opserve {

@@ -6,7 +6,7 @@
 #include <vector>
 
 #include "kernels/ops/attributes.h"
-#include "kernels/ops/signature.h"
+#include "kernels/ops/schema.h"
 #include "opserve/plugin.h"
 
 namespace opserve::plugin {

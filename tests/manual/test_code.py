@@ -49,5 +49,5 @@ def test_the_workload_file_passes(tmp_path):
 
 def test_the_guides_op_is_the_real_one():
     snippets = blocks(ROOT / "docs/adding-an-op.md", "cpp")
-    source = (ROOT / "kernels/ops/elementwise.cc").read_text()
+    source = (ROOT / "kernels/ops/mindspore/elementwise.cc").read_text()
     assert snippets and all(code in source for code in snippets)

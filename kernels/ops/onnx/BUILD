@@ -2,15 +2,11 @@ cc_library(
     name = "define_op",
     srcs = [
         "define_op.cc",
-        "expr.cc",
-        "operands.cc",
     ],
     hdrs = [
         "define_op.h",
-        "expr.h",
-        "operands.h",
     ],
-    deps = ["//kernels/ops:op"],
+    deps = ["//kernels/ops/lib"],
 )
 
 cc_library(
@@ -37,13 +33,11 @@ cc_library(
         "grid_sample.cc",
         "index.cc",
         "logic.cc",
+        "matmul.cc",
         "norm.cc",
         "pool.cc",
-        "product.cc",
         "reduce.cc",
         "resize.cc",
-        "sampling.cc",
-        "sampling.h",
         "search.cc",
         "shape.cc",
         "sliding.cc",
@@ -54,6 +48,5 @@ cc_library(
     deps = [
         ":define_op",
         ":dtypes",
-        "//kernels/ops:layers",
     ],
 )

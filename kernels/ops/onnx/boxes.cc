@@ -3,9 +3,9 @@
 #include <cmath>
 #include <map>
 
+#include "kernels/ops/lib/sampling.h"
 #include "kernels/ops/onnx/define_op.h"
 #include "kernels/ops/onnx/families.h"
-#include "kernels/ops/onnx/sampling.h"
 #include "kernels/ops/onnx/sliding.h"
 
 namespace opserve::onnx_ops {

@@ -1,9 +1,10 @@
+#include "kernels/ops/lib/conv.h"
+
 #include <algorithm>
 
-#include "kernels/ops/convolution.h"
+#include "kernels/ops/lib/sampling.h"
 #include "kernels/ops/onnx/define_op.h"
 #include "kernels/ops/onnx/families.h"
-#include "kernels/ops/onnx/sampling.h"
 #include "kernels/ops/onnx/sliding.h"
 
 namespace opserve::onnx_ops {

@@ -13,7 +13,7 @@
 #include <optional>
 #include <utility>
 
-#include "kernels/ops/onnx/operands.h"
+#include "kernels/ops/lib/operands.h"
 
 namespace opserve::onnx_ops {
 namespace internal {

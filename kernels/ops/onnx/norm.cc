@@ -1,5 +1,6 @@
-#include "kernels/ops/convolution.h"
-#include "kernels/ops/normalization.h"
+#include "kernels/ops/lib/norm.h"
+
+#include "kernels/ops/lib/conv.h"
 #include "kernels/ops/onnx/define_op.h"
 #include "kernels/ops/onnx/dtypes.h"
 #include "kernels/ops/onnx/families.h"

@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "kernels/ops/checks.h"
+#include "kernels/ops/lib/checks.h"
 
 namespace opserve::onnx_ops {
 

@@ -4,8 +4,8 @@
 #include <optional>
 #include <string>
 
-#include "kernels/ops/onnx/expr.h"
-#include "kernels/ops/windows.h"
+#include "kernels/ops/lib/expr.h"
+#include "kernels/ops/lib/windows.h"
 
 namespace opserve::onnx_ops {
 

@@ -4,7 +4,7 @@
 #include <vector>
 
 #include "kernels/core/network_spec.h"
-#include "kernels/ops/signature.h"
+#include "kernels/ops/schema.h"
 
 namespace opserve::op_reference {
 

@@ -1,9 +1,9 @@
-#include "kernels/ops/onnx/sampling.h"
+#include "kernels/ops/lib/sampling.h"
 
 #include <algorithm>
 #include <cmath>
 
-#include "kernels/ops/onnx/operands.h"
+#include "kernels/ops/lib/operands.h"
 
 namespace opserve::onnx_ops {
 namespace {

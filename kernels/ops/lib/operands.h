@@ -6,8 +6,8 @@
 #include <string_view>
 #include <vector>
 
-#include "kernels/ops/checks.h"
-#include "kernels/ops/onnx/expr.h"
+#include "kernels/ops/lib/checks.h"
+#include "kernels/ops/lib/expr.h"
 
 namespace opserve::onnx_ops {
 

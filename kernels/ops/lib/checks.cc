@@ -1,4 +1,4 @@
-#include "kernels/ops/checks.h"
+#include "kernels/ops/lib/checks.h"
 
 #include <algorithm>
 

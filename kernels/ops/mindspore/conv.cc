@@ -1,10 +1,11 @@
+#include "kernels/ops/lib/conv.h"
+
 #include <algorithm>
 
-#include "kernels/ops/checks.h"
-#include "kernels/ops/convolution.h"
 #include "kernels/ops/define_op.h"
-#include "kernels/ops/families.h"
-#include "kernels/ops/windows.h"
+#include "kernels/ops/lib/checks.h"
+#include "kernels/ops/lib/windows.h"
+#include "kernels/ops/mindspore/families.h"
 
 namespace opserve {
 namespace {

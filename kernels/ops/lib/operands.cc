@@ -1,4 +1,4 @@
-#include "kernels/ops/onnx/operands.h"
+#include "kernels/ops/lib/operands.h"
 
 #include <algorithm>
 

@@ -1,9 +1,9 @@
-#include "kernels/ops/convolution.h"
+#include "kernels/ops/lib/conv.h"
 
 #include <algorithm>
 
-#include "kernels/ops/checks.h"
-#include "kernels/ops/windows.h"
+#include "kernels/ops/lib/checks.h"
+#include "kernels/ops/lib/windows.h"
 
 namespace opserve {
 namespace {

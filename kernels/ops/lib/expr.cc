@@ -1,4 +1,4 @@
-#include "kernels/ops/onnx/expr.h"
+#include "kernels/ops/lib/expr.h"
 
 #include <algorithm>
 

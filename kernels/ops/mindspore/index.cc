@@ -4,10 +4,10 @@
 #include <array>
 #include <cmath>
 
-#include "kernels/ops/checks.h"
 #include "kernels/ops/define_op.h"
-#include "kernels/ops/families.h"
-#include "kernels/ops/windows.h"
+#include "kernels/ops/lib/checks.h"
+#include "kernels/ops/lib/windows.h"
+#include "kernels/ops/mindspore/families.h"
 
 namespace opserve {
 namespace {

@@ -1,8 +1,8 @@
 #include <algorithm>
 
-#include "kernels/ops/checks.h"
 #include "kernels/ops/define_op.h"
-#include "kernels/ops/families.h"
+#include "kernels/ops/lib/checks.h"
+#include "kernels/ops/mindspore/families.h"
 
 namespace opserve {
 namespace {

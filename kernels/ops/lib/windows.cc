@@ -1,8 +1,8 @@
-#include "kernels/ops/windows.h"
+#include "kernels/ops/lib/windows.h"
 
 #include <algorithm>
 
-#include "kernels/ops/checks.h"
+#include "kernels/ops/lib/checks.h"
 
 namespace opserve {
 

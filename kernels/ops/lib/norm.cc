@@ -1,4 +1,4 @@
-#include "kernels/ops/normalization.h"
+#include "kernels/ops/lib/norm.h"
 
 namespace opserve {
 namespace {

@@ -3,7 +3,7 @@
 
 #include <span>
 
-#include "kernels/ops/onnx/expr.h"
+#include "kernels/ops/lib/expr.h"
 
 namespace opserve::onnx_ops {
 

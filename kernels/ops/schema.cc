@@ -1,4 +1,4 @@
-#include "kernels/ops/signature.h"
+#include "kernels/ops/schema.h"
 
 #include <absl/strings/str_split.h>
 

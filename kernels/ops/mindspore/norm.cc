@@ -1,7 +1,8 @@
-#include "kernels/ops/checks.h"
+#include "kernels/ops/lib/norm.h"
+
 #include "kernels/ops/define_op.h"
-#include "kernels/ops/families.h"
-#include "kernels/ops/normalization.h"
+#include "kernels/ops/lib/checks.h"
+#include "kernels/ops/mindspore/families.h"
 
 namespace opserve {
 namespace {
