@@ -109,7 +109,7 @@ simd_library(
     deps = [
         ":geometry",
         "//kernels/cpu:thread_pool",
-        "//kernels/cpu/matmul:product_tile",
+        "//kernels/cpu/matmul:gemm_tile",
     ],
 )
 
@@ -149,7 +149,7 @@ cc_library(
     textual_hdrs = ["winograd_transforms-inl.h"],
     deps = [
         ":winograd_points",
-        "//kernels/cpu/matmul:product_tile",
+        "//kernels/cpu/matmul:gemm_tile",
     ],
 )
 
@@ -175,7 +175,7 @@ simd_library(
         ":winograd_transforms",
         ":winograd_triage",
         "//kernels/cpu:thread_pool",
-        "//kernels/cpu/matmul:product_tile",
+        "//kernels/cpu/matmul:gemm_tile",
         "@conda//:abseil",
     ],
 )

@@ -9,7 +9,7 @@
 #endif
 
 #include "kernels/cpu/conv/winograd_points.h"
-#include "kernels/cpu/matmul/product_tile-inl.h"
+#include "kernels/cpu/matmul/gemm_tile-inl.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace opserve::cpu::HWY_NAMESPACE {

@@ -51,10 +51,10 @@ SHARED = [
 ]
 
 cc_library(
-    name = "product_tile",
+    name = "gemm_tile",
     textual_hdrs = [
         "output-inl.h",
-        "product_tile-inl.h",
+        "gemm_tile-inl.h",
     ],
     deps = [
         "//kernels/cpu:activation",
@@ -76,7 +76,7 @@ simd_library(
         "operands.h",
     ],
     deps = [
-        ":product_tile",
+        ":gemm_tile",
         "//kernels/backend",
         "//kernels/backend:yield_point",
         "//kernels/cpu:caches",

@@ -10,7 +10,7 @@
 
 #include "kernels/cpu/activation-inl.h"
 #include "kernels/cpu/epilogue_args.h"
-#include "kernels/cpu/matmul/product_tile-inl.h"
+#include "kernels/cpu/matmul/gemm_tile-inl.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace opserve::cpu::HWY_NAMESPACE {

@@ -2,7 +2,7 @@
 // memory. No matrix of samples is stored, and none is rounded to 16 bits.
 #include "kernels/cuda/conv/kernels.h"
 #include "kernels/cuda/matmul/finish.h"
-#include "kernels/cuda/matmul/tile_product.h"
+#include "kernels/cuda/matmul/gemm_tile.h"
 
 namespace opserve::cuda {
 namespace {

@@ -3,7 +3,7 @@
 #include "kernels/cuda/conv/halo_tile.h"
 #include "kernels/cuda/conv/halo_tiling.h"
 #include "kernels/cuda/matmul/finish.h"
-#include "kernels/cuda/matmul/tile_product.h"
+#include "kernels/cuda/matmul/gemm_tile.h"
 
 namespace opserve::cuda {
 namespace {

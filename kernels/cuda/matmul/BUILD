@@ -13,7 +13,7 @@ cuda_library(
         "epilogue.h",
         "epilogue_args.h",
         "finish.h",
-        "tile_product.h",
+        "gemm_tile.h",
     ],
     cuda_deps = [
         "//kernels/cuda:device",

@@ -1,5 +1,5 @@
 #include "kernels/cuda/matmul/finish.h"
-#include "kernels/cuda/matmul/tile_product.h"
+#include "kernels/cuda/matmul/gemm_tile.h"
 #include "kernels/cuda/matmul/tiled.h"
 
 namespace opserve::cuda {

@@ -1,11 +1,11 @@
 // The register tile of float32 products: a few rows of the left matrix times a panel of the right.
 //
 // Like Highway's headers, it is read once per target.
-#if defined(OPSERVE_CPU_GEMM_PRODUCT_TILE_INL_H_) == defined(HWY_TARGET_TOGGLE)
-#ifdef OPSERVE_CPU_GEMM_PRODUCT_TILE_INL_H_
-#undef OPSERVE_CPU_GEMM_PRODUCT_TILE_INL_H_
+#if defined(OPSERVE_CPU_MATMUL_GEMM_TILE_INL_H_) == defined(HWY_TARGET_TOGGLE)
+#ifdef OPSERVE_CPU_MATMUL_GEMM_TILE_INL_H_
+#undef OPSERVE_CPU_MATMUL_GEMM_TILE_INL_H_
 #else
-#define OPSERVE_CPU_GEMM_PRODUCT_TILE_INL_H_
+#define OPSERVE_CPU_MATMUL_GEMM_TILE_INL_H_
 #endif
 
 #include "kernels/core/shape.h"
@@ -90,4 +90,4 @@ HWY_INLINE void ForEachRowTile(int64_t rows, Visitor visit) {
 }  // namespace opserve::cpu::HWY_NAMESPACE
 HWY_AFTER_NAMESPACE();
 
-#endif  // OPSERVE_CPU_GEMM_PRODUCT_TILE_INL_H_
+#endif  // OPSERVE_CPU_MATMUL_GEMM_TILE_INL_H_
