@@ -19,15 +19,15 @@ namespace opserve {
 // is a plugin's.
 struct KernelRequest {
   Primitive primitive;
-  // As they lie now, which may be any view: transposed, sliced or broadcast.
+  // With their current strides, so any view: transposed, sliced or broadcast.
   std::vector<Layout> inputs;
-  // Dense. A Map must write exactly this, from the inputs as they lie: it is how the runtime
+  // Dense. A Map must write exactly this, from inputs of any strides: it is how the runtime
   // changes layouts and dtypes. For any other primitive it is the layout that would need no copy
   // afterwards.
   Layout output;
   // Per input, whether it is the same in every run.
   std::vector<bool> is_constant;
-  // Whether float32 products may be computed in TF32.
+  // Whether float32 matmuls and convolutions may be computed in TF32.
   bool allow_tf32 = false;
   // Whether a convolution may use Winograd's method.
   bool allow_winograd = false;
@@ -40,7 +40,7 @@ struct KernelRequest {
   std::vector<Layout> extra_outputs;
 };
 
-// Rearranges weights for a kernel. The result is kept with the tensor that it came from, so all
+// Prepacks a weight for a kernel. The result is kept with the tensor that it came from, so all
 // plans and eager calls share it. Weights that are computed during a run are packed in each run.
 struct Packing {
   // Packings of equally laid out inputs that share a format must give the same bytes.
@@ -52,7 +52,7 @@ struct Packing {
   std::function<absl::Status(const std::byte* packed, std::byte* source, Stream&)> unpack;
 };
 
-// How a kernel wants an input. Where that is not how it lies, the runtime copies it first.
+// How a kernel wants an input. If its layout is different, the runtime copies it first.
 struct InputSpec {
   // The offered layout, or a dense one of the same shape, in any dtype.
   Layout layout;
@@ -69,7 +69,7 @@ struct KernelSpec {
   Layout output;
   int64_t scratch_bytes = 0;
 
-  // A kernel that takes its inputs as they lie and writes the requested layout.
+  // A kernel that takes its inputs with their strides and writes the requested layout.
   static KernelSpec AsOffered(std::string name, const KernelRequest& request);
   // A kernel that reads and writes row-major tensors.
   static KernelSpec RowMajor(std::string name, const KernelRequest& request);

@@ -1,4 +1,4 @@
-// How a tensor lies in memory.
+// A tensor's type and strides.
 #pragma once
 
 #include <optional>

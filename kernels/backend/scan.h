@@ -7,7 +7,7 @@ namespace opserve {
 
 struct ScanShape {
   Layout layout;               // Dense, for the input and the output alike.
-  int64_t outer, size, inner;  // It lies as [outer, size, inner].
+  int64_t outer, size, inner;  // Laid out as [outer, size, inner].
 };
 
 // Of the request's first input, which keeps its layout if that is dense.

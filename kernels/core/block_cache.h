@@ -36,7 +36,7 @@ class BlockCache {
  private:
   struct Bin {
     Blocks blocks;    // The oldest first.
-    size_t idle = 0;  // How many of them have lain here since the last TakeIdle.
+    size_t idle = 0;  // How many of them have been unused since the last TakeIdle.
     uint64_t last_use = 0;
   };
 

@@ -40,7 +40,7 @@ absl::StatusOr<Buffer::Shared> Buffer::Derived(const std::string& form,
     made = StandIn(std::move(made));
     Shared released;  // Freed once the lock is released.
     const std::lock_guard lock(mutex_);
-    // The form before it can then give way, so a new shape needs no room for both.
+    // The previous form can then be evicted, so a new shape needs no memory for both.
     if (rebuild && (contents_ == nullptr || !is_read_by_runs_)) {
       released = contents_ != nullptr ? std::exchange(contents_, nullptr) : lossless_form_;
       lossless_form_ = made;

@@ -161,8 +161,8 @@ void Device::Refund(int64_t bytes) {
   least_used_ = std::min(least_used_, used_bytes_);
 }
 
-// Requests of ever new sizes would fill the host's cache with blocks that never fit again. So it
-// gets what the runs of late have needed at once, and as much again.
+// Requests of ever new sizes would fill the host's cache with blocks that never fit again. So the
+// cache is limited to twice what recent runs have needed at once.
 int64_t Device::CacheLimit() const {
   const int64_t room = std::min(budget_.cache_bytes, limit_bytes() - used_bytes_);
   if (!is_host()) return room;

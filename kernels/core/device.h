@@ -110,7 +110,7 @@ class Device {
   int64_t used_bytes() const { return usage().used; }
   Usage usage() const;
 
-  // The limit, less what has been set aside for served models: what clients' shares are parts of.
+  // The limit, less what has been set aside for served models: the base of the clients' quotas.
   int64_t shared_bytes() const { return budget_.limit_bytes - set_aside_bytes_; }
   // A negative amount gives it back. It changes nothing about allocation.
   void SetAside(int64_t bytes) { set_aside_bytes_ += bytes; }
@@ -140,7 +140,7 @@ class Device {
   void Trim();
   // Frees those that have not been reused since the last call.
   void TrimIdle();
-  // Drops that much of what can be made again, if there is enough. Says whether memory came free.
+  // Evicts that much recomputable data, if there is enough. Returns whether memory was freed.
   bool Evict(int64_t bytes);
 
   // `relieve` may free buffers that can be made again. It is told how many bytes an allocation
@@ -162,7 +162,7 @@ class Device {
   absl::Status AddReserved(int64_t bytes);
   // Calls `attempt`, and once more if it is out of memory and `bytes` can be freed.
   absl::Status WithRoomFor(int64_t bytes, absl::FunctionRef<absl::Status()> attempt);
-  // Drops derived forms that no run is using, if that leaves `bytes` free.
+  // Evicts idle prepacked weights and device copies (Buffer::Derived), if that leaves `bytes` free.
   void MakeRoomFor(int64_t bytes);
   // Unlocks, and frees the blocks.
   void Free(const BlockCache::Blocks& blocks, std::unique_lock<std::mutex>& lock);
@@ -179,7 +179,7 @@ class Device {
 
   mutable std::mutex mutex_;
   int64_t used_bytes_ = 0, reserved_bytes_ = 0;
-  int64_t least_used_ = 0, most_used_ = 0;  // Lately.
+  int64_t least_used_ = 0, most_used_ = 0;  // In the recent past.
   BlockCache cache_;
   std::map<uint64_t, std::shared_ptr<const Buffer>> derived_;  // By id, so the oldest first.
   std::function<void(int64_t)> relieve_;
@@ -187,8 +187,8 @@ class Device {
 
 // A block of a device's memory. Whoever allocates it fills it; once shared, it never changes.
 //
-// A stand-in is a buffer for weights that need not stay in memory as they are. It has no address,
-// and lets go of its contents once it has a form from which they can be rebuilt exactly.
+// A stand-in is a placeholder for a weight that is kept only in prepacked form. It has no address,
+// and frees the original bytes once it has a form from which they can be rebuilt exactly.
 class Buffer {
  public:
   using Shared = std::shared_ptr<const Buffer>;
@@ -216,7 +216,7 @@ class Buffer {
   // Never reused on its device, unlike the address.
   uint64_t id() const { return id_; }
 
-  // Another form of the contents, such as packed weights or a copy on another device. `derive`
+  // Another form of the contents, such as a prepacked weight or a copy on another device. `derive`
   // runs once per `form`. The result dies with this buffer, or sooner if its device runs short of
   // memory, and is then derived again. A stand-in's forms are stand-ins, and the last that came
   // with `rebuild` is never dropped. Thread-safe.

@@ -8,8 +8,8 @@
 
 namespace opserve::cpu {
 
-// Of one core. Where the system does not say, it is the least that any recent processor has.
-inline int64_t SecondCacheBytes() {
+// Per core. If the system does not report it, the smallest that any recent processor has.
+inline int64_t L2CacheBytes() {
   static const int64_t bytes = std::max<int64_t>(sysconf(_SC_LEVEL2_CACHE_SIZE), 256 << 10);
   return bytes;
 }

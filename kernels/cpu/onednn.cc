@@ -66,7 +66,7 @@ dnnl::memory::data_type DataTypeOf(DType dtype) {
 }
 
 // oneDNN cuts its work into one task for each thread, and a run can yield only between tasks. So a
-// long convolution or product is planned for more threads than there are.
+// long convolution or matmul is planned for more threads than there are.
 int TasksPerThread(const dnnl::primitive_desc& descriptor, int thread_count) {
   constexpr double kLongTask = 1e10, kTask = 2e9, kMaxTasks = 512;  // The first two: multiply-adds.
   const dnnl::memory::dims output = descriptor.dst_desc().get_dims();

@@ -23,7 +23,7 @@ dnnl::memory::desc Describe(const Layout& layout);
 // Leaves the layout to the primitive.
 dnnl::memory::desc DescribeAny(const TensorType& type);
 // Scratch from the caller, and the residual and hard-swish of `epilogue` as post-ops. The residual
-// lies as `residual` says. The bias is an argument of the primitive, and ReLU is left to Rectify.
+// has the layout `residual`. The bias is an argument of the primitive, and ReLU is left to Rectify.
 dnnl::primitive_attr Attributes(const Epilogue& epilogue, const Layout& residual);
 
 // The id of the residual among a primitive's arguments.
@@ -49,7 +49,7 @@ class Primitive {
   int64_t scratch_bytes() const;
   dnnl::memory::desc DescriptionOf(int argument) const;
 
-  // Brings weights that lie as `source` says into the form that this primitive chose.
+  // Prepacks weights from the layout `source` into the format that this primitive chose.
   Packing WeightPacking(const Layout& source) const;
 
   // `scratch` holds scratch_bytes().

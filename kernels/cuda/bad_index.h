@@ -5,7 +5,7 @@
 
 namespace opserve::cuda {
 
-// It lies in host memory that the device can write, so a run with good indices pays nothing.
+// It is in host memory that the device can write, so a run with good indices pays nothing.
 struct BadIndex {
   int64_t index = 0;
   int64_t size = 0;  // Of the axis. 0 until an index is bad.

@@ -16,7 +16,7 @@ absl::StatusOr<std::unique_ptr<Backend>> CreateCheckedBackend(const CudaOptions&
     families.Disable(static_cast<Family>(family), "--disable-kernel names it");
   }
   auto library = std::make_unique<KernelLibrary>(std::move(device));
-  RETURN_IF_ERROR(SelfCheck(*library, reference, kLaneCount, families));
+  RETURN_IF_ERROR(SelfCheck(*library, reference, kSlotCount, families));
   return CreateBackend(std::move(library), std::move(families));
 }
 

@@ -1,4 +1,4 @@
-// Loads and stores of a thread's few consecutive elements, wherever they lie. Each thread sees for
+// Loads and stores of a thread's few consecutive elements, at any strides. Each thread sees for
 // itself whether they make one aligned vector, so no kernel has a variant for odd sizes or
 // addresses. For .cu files.
 #pragma once

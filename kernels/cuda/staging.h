@@ -13,7 +13,7 @@
 
 namespace opserve::cuda {
 
-// Each copy borrows a channel: a stream of its own, so that it overlaps the lanes' kernels, and two
+// Each copy borrows a channel: a stream of its own, so that it overlaps running kernels, and two
 // buffers, so that the host fills or drains one while the other is on the bus. Thread-safe. Callers
 // make the device current first.
 class StagingPool {

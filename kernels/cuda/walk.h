@@ -10,9 +10,9 @@
 
 namespace opserve::cuda {
 
-// Elements with consecutive numbers that lie evenly spaced.
+// Elements with consecutive numbers that are evenly spaced in memory.
 struct Run {
-  // As the offset, with a stride of 0: the elements are zeros that lie nowhere.
+  // As the offset, with a stride of 0: the elements are implicit zeros.
   static constexpr uint32_t kZeros = UINT32_MAX;
 
   uint32_t offset, stride, length;

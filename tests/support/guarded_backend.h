@@ -1,4 +1,4 @@
-// Makes a host kernel's stray memory access a crash, and a cell that it forgets a NaN.
+// Makes a host kernel's stray memory access a crash, and an element that it forgets a NaN.
 #pragma once
 
 #include <memory>

@@ -19,9 +19,9 @@ using Rule = std::function<double(const Element&)>;
 
 Tensor Made(const TensorType& type, uint64_t seed, const Rule& rule) {
   std::vector<double> values = RandomTensor(type, seed).ToValues();
-  const int64_t cells = type.element_count() / type.dim(0) / type.dim(1), width = type.dim(-1);
+  const int64_t pixels = type.element_count() / type.dim(0) / type.dim(1), width = type.dim(-1);
   for (int64_t i = 0; i < std::ssize(values); ++i) {
-    values[i] = rule({values[i], i / cells / type.dim(1), i / cells % type.dim(1),
+    values[i] = rule({values[i], i / pixels / type.dim(1), i / pixels % type.dim(1),
                       i / width % type.dim(-2), i % width});
   }
   return Tensor::FromValues(type, values).value();

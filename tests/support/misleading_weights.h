@@ -1,4 +1,4 @@
-// Convolutions in which the largest cells of a window add little or nothing to its sum, or whose
+// Convolutions in which the largest pixels of a window add little or nothing to its sum, or whose
 // sums are exact though the weights do not look it.
 #pragma once
 

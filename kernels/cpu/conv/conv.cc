@@ -19,13 +19,13 @@ constexpr int64_t kFewChannels = 8;
 bool PrefersChannelsLast(const Layout& x, const ConvGeometry& g) {
   const bool lies_channels_last = x.dim(1) > 1 && x.strides[1] == 1;
   // Rows this short would leave our own vectors mostly idle.
-  const bool is_tiny = g.width.out < 8 && g.out_cells() < 64 && x.dim(1) >= 2 * kFewChannels;
+  const bool is_tiny = g.width.out < 8 && g.out_pixels() < 64 && x.dim(1) >= 2 * kFewChannels;
   if (lies_channels_last || (is_tiny && !SuitsDepthwiseKernel(g, x.dtype))) {
     if (g.is_depthwise()) return true;
     // oneDNN's vectors do not span groups, so small ones would leave most lanes idle.
     return g.out_channels >= kFewChannels || (g.groups == 1 && g.in_channels >= kFewChannels);
   }
-  // A patch embedding has few input channels, but the cells of a patch serve as more.
+  // A patch embedding has few input channels, but the pixels of a patch serve as more.
   const bool embeds_patches = g.width.stride > 4 && g.out_channels >= 4 * kFewChannels;
   return embeds_patches || std::min(g.in_channels, g.out_channels) > kFewChannels;
 }

@@ -1,6 +1,6 @@
-// Deformable convolution. Tensors lie channels-last, so that a sample's four corners and their
+// Deformable convolution. Tensors are channels-last, so that a sample's four corners and their
 // weights are worked out once and then blend whole vectors of channels. The samples of a few dozen
-// output cells are multiplied by the weights at once, so no full column matrix ever exists.
+// output pixels are multiplied by the weights at once, so no full column matrix ever exists.
 #include <cmath>
 
 #include "kernels/cpu/conv/conv.h"
@@ -17,11 +17,11 @@ HWY_BEFORE_NAMESPACE();
 namespace opserve::cpu::HWY_NAMESPACE {
 namespace {
 
-// A register tile is kTileCells output cells by kTileVectors vectors of output channels.
-constexpr int kTileCells = 6;
+// A register tile is kTilePixels output pixels by kTileVectors vectors of output channels.
+constexpr int kTilePixels = 6;
 constexpr int kTileVectors = 2;
-// A strip is the output cells that are sampled together, in one image.
-constexpr int kStripCells = 8 * kTileCells;
+// A strip is the output pixels that are sampled together, in one image.
+constexpr int kStripPixels = 8 * kTilePixels;
 
 template <typename T>
 class DeformKernel final : public Kernel {
@@ -37,15 +37,15 @@ class DeformKernel final : public Kernel {
         pool_(pool) {}
 
   absl::Status Run(const KernelArgs& args, Stream& /*stream*/) const override {
-    const int64_t strips = CeilDiv(g_.out_cells(), kStripCells);
+    const int64_t strips = CeilDiv(g_.out_pixels(), kStripPixels);
     const double cost =
-        0.2 * kStripCells * static_cast<double>(pitch_ * (g_.out_channels + 16)) / kLanes<D>;
+        0.2 * kStripPixels * static_cast<double>(pitch_ * (g_.out_channels + 16)) / kLanes<D>;
     pool_.ParallelFor(g_.batch * strips, cost, [&](int64_t begin, int64_t end, int worker) {
-      T* const samples = reinterpret_cast<T*>(args.scratch) + worker * pitch_ * kStripCells;
+      T* const samples = reinterpret_cast<T*>(args.scratch) + worker * pitch_ * kStripPixels;
       for (int64_t i = begin; i < end; ++i) {
-        const int64_t first = i % strips * kStripCells;
+        const int64_t first = i % strips * kStripPixels;
         const Strip strip{i / strips, first,
-                          std::min<int64_t>(kStripCells, g_.out_cells() - first)};
+                          std::min<int64_t>(kStripPixels, g_.out_pixels() - first)};
         SampleStrip(args, strip, samples);
         MultiplyStrip(args, strip, samples);
       }
@@ -60,16 +60,16 @@ class DeformKernel final : public Kernel {
   static constexpr int kTileChannels = kTileVectors * kLanes<D>;
 
   struct Strip {
-    int64_t image, first_cell, cells;
+    int64_t image, first_pixel, pixels;
   };
 
   // A corner outside the image reads zeros: a weight of 0 would let an infinity through as NaN.
   struct Corners {
-    const T* cells[4];
+    const T* pixels[4];
     T weights[4];
   };
 
-  // The samples of one output cell are [tap][channel], with room for a last vector to overhang.
+  // The samples of one output pixel are [tap][channel], with room for a last vector to overhang.
   static int64_t SamplePitch(const KernelRequest& request, const prim::DeformConv& conv) {
     return RoundUp(Product(conv.window.size) * request.inputs[0].dim(1), kLanes<D>) + kLanes<D>;
   }
@@ -86,7 +86,7 @@ class DeformKernel final : public Kernel {
     spec.output = Layout::ChannelsLast(request.output.WithDType(kDType));
     if (conv.epilogue.residual) spec.inputs.back().layout = spec.output;
     spec.scratch_bytes =
-        SamplePitch(request, conv) * kStripCells * ByteSize(kDType) * pool.thread_count();
+        SamplePitch(request, conv) * kStripPixels * ByteSize(kDType) * pool.thread_count();
     return spec;
   }
 
@@ -99,7 +99,7 @@ class DeformKernel final : public Kernel {
     }
     const double top = std::floor(y), left = std::floor(x);
     const auto row = static_cast<int64_t>(top), column = static_cast<int64_t>(left);
-    const auto cell = [&](int64_t r, int64_t c, bool is_inside) {
+    const auto pixel = [&](int64_t r, int64_t c, bool is_inside) {
       return is_inside ? image + (r * width + c) * channels_ : zeros;
     };
     const bool has_top = row >= 0, has_bottom = row + 1 < height;
@@ -107,9 +107,9 @@ class DeformKernel final : public Kernel {
     const T down = static_cast<T>(y - top), across = static_cast<T>(x - left);
     const T upper = mask * static_cast<T>(1 - (y - top)), lower = mask * down;
     const T back = static_cast<T>(1 - (x - left));
-    return {{cell(row, column, has_top && has_left), cell(row, column + 1, has_top && has_right),
-             cell(row + 1, column, has_bottom && has_left),
-             cell(row + 1, column + 1, has_bottom && has_right)},
+    return {{pixel(row, column, has_top && has_left), pixel(row, column + 1, has_top && has_right),
+             pixel(row + 1, column, has_bottom && has_left),
+             pixel(row + 1, column + 1, has_bottom && has_right)},
             {upper * back, upper * across, lower * back, lower * across}};
   }
 
@@ -117,16 +117,16 @@ class DeformKernel final : public Kernel {
   static HWY_INLINE void Blend(const Corners& corners, int64_t channels, T* to) {
     const D d;
     V weights[4];
-    const T* cells[4];
+    const T* pixels[4];
     OPSERVE_UNROLL
     for (int i = 0; i < 4; ++i) {
       weights[i] = hn::Set(d, corners.weights[i]);
-      cells[i] = corners.cells[i];
+      pixels[i] = corners.pixels[i];
     }
     const auto blend = [&](int64_t channel, auto load) HWY_ATTR {
-      V sum = hn::Mul(weights[0], load(cells[0] + channel));
+      V sum = hn::Mul(weights[0], load(pixels[0] + channel));
       OPSERVE_UNROLL
-      for (int i = 1; i < 4; ++i) sum = hn::MulAdd(weights[i], load(cells[i] + channel), sum);
+      for (int i = 1; i < 4; ++i) sum = hn::MulAdd(weights[i], load(pixels[i] + channel), sum);
       hn::StoreU(sum, d, to + channel);
     };
     int64_t channel = 0;
@@ -139,34 +139,34 @@ class DeformKernel final : public Kernel {
 
   HWY_NOINLINE void SampleStrip(const KernelArgs& args, const Strip& strip, T* samples) const {
     const int64_t taps = g_.taps(), channels = channels_ / offset_groups_;
-    const int64_t part = offset_groups_ * taps * g_.out_cells();  // A third of an image's offsets.
-    const T* const image = args.input<T>(0) + strip.image * g_.in_cells() * channels_;
-    const T* const offsets = args.input<T>(2) + strip.image * 3 * part + strip.first_cell;
+    const int64_t part = offset_groups_ * taps * g_.out_pixels();  // A third of an image's offsets.
+    const T* const image = args.input<T>(0) + strip.image * g_.in_pixels() * channels_;
+    const T* const offsets = args.input<T>(2) + strip.image * 3 * part + strip.first_pixel;
 
-    double tops[kStripCells], lefts[kStripCells];
-    for (int64_t i = 0; i < strip.cells; ++i) {
-      tops[i] = static_cast<double>(g_.height.origin((strip.first_cell + i) / g_.width.out));
-      lefts[i] = static_cast<double>(g_.width.origin((strip.first_cell + i) % g_.width.out));
+    double tops[kStripPixels], lefts[kStripPixels];
+    for (int64_t i = 0; i < strip.pixels; ++i) {
+      tops[i] = static_cast<double>(g_.height.origin((strip.first_pixel + i) / g_.width.out));
+      lefts[i] = static_cast<double>(g_.width.origin((strip.first_pixel + i) % g_.width.out));
     }
     for (int64_t tap = 0; tap < taps; ++tap) {
       const int64_t tap_row = tap / g_.width.taps, tap_column = tap % g_.width.taps;
       const auto down = static_cast<double>(tap_row * g_.height.dilation);
       const auto across = static_cast<double>(tap_column * g_.width.dilation);
       for (int64_t group = 0; group < offset_groups_; ++group) {
-        const T* const shifts = offsets + (group * taps + tap) * g_.out_cells();
+        const T* const shifts = offsets + (group * taps + tap) * g_.out_pixels();
         // In two loops, so that the loads of one sample need not wait for the next one's corners.
-        Corners corners[kStripCells];
-        for (int64_t i = 0; i < strip.cells; ++i) {
+        Corners corners[kStripPixels];
+        for (int64_t i = 0; i < strip.pixels; ++i) {
           corners[i] = Locate(image + group * channels, tops[i] + down + shifts[part + i],
                               lefts[i] + across + shifts[i], shifts[2 * part + i]);
         }
         T* const to = samples + tap * channels_ + group * channels;
-        for (int64_t i = 0; i < strip.cells; ++i) Blend(corners[i], channels, to + i * pitch_);
+        for (int64_t i = 0; i < strip.pixels; ++i) Blend(corners[i], channels, to + i * pitch_);
       }
     }
     // The spare rows of a last tile.
-    std::fill(samples + strip.cells * pitch_, samples + RoundUp(strip.cells, kTileCells) * pitch_,
-              T{0});
+    std::fill(samples + strip.pixels * pitch_,
+              samples + RoundUp(strip.pixels, kTilePixels) * pitch_, T{0});
   }
 
   HWY_NOINLINE void MultiplyStrip(const KernelArgs& args, const Strip& strip,
@@ -182,15 +182,16 @@ class DeformKernel final : public Kernel {
         T tile_bias[kTileChannels] = {};
         if (bias != nullptr) std::copy_n(bias + channel, count, tile_bias);
 
-        for (int64_t cell = 0; cell < strip.cells; cell += kTileCells) {
-          V sums[kTileVectors][kTileCells];
-          MultiplyTile(samples + cell * pitch_ + group * g_.in_channels, weights, tile_bias, sums);
+        for (int64_t pixel = 0; pixel < strip.pixels; pixel += kTilePixels) {
+          V sums[kTileVectors][kTilePixels];
+          MultiplyTile(samples + pixel * pitch_ + group * g_.in_channels, weights, tile_bias, sums);
           const int64_t place =
-              (strip.image * g_.out_cells() + strip.first_cell + cell) * all_out_channels + channel;
+              (strip.image * g_.out_pixels() + strip.first_pixel + pixel) * all_out_channels +
+              channel;
           OPSERVE_UNROLL
           for (int v = 0; v < kTileVectors; ++v) {
             if (v * kLanes<D> >= count) break;
-            output.Write(sums[v], strip.cells - cell, std::min(kLanes<D>, count - v * kLanes<D>),
+            output.Write(sums[v], strip.pixels - pixel, std::min(kLanes<D>, count - v * kLanes<D>),
                          [&](int i) { return place + i * all_out_channels + v * kLanes<D>; });
           }
         }
@@ -200,7 +201,7 @@ class DeformKernel final : public Kernel {
   }
 
   HWY_INLINE void MultiplyTile(const T* samples, const T* weights, const T* bias,
-                               V (&sums)[kTileVectors][kTileCells]) const {
+                               V (&sums)[kTileVectors][kTilePixels]) const {
     const D d;
     OPSERVE_UNROLL
     for (int v = 0; v < kTileVectors; ++v) {
@@ -216,7 +217,7 @@ class DeformKernel final : public Kernel {
         OPSERVE_UNROLL
         for (int v = 0; v < kTileVectors; ++v) w[v] = hn::LoadU(d, weights + v * kLanes<D>);
         OPSERVE_UNROLL
-        for (int i = 0; i < kTileCells; ++i) {
+        for (int i = 0; i < kTilePixels; ++i) {
           const V sample = hn::Set(d, samples[i * pitch_ + k]);
           OPSERVE_UNROLL
           for (int v = 0; v < kTileVectors; ++v) sums[v][i] = hn::MulAdd(sample, w[v], sums[v][i]);

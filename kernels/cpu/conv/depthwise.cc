@@ -12,8 +12,8 @@ namespace {
 
 using depthwise::D;
 
-// A band's input and output stay in the first cache while it is worked on.
-constexpr int64_t kBandCells = 4096;
+// A band's input and output stay in L1 while it is worked on.
+constexpr int64_t kBandPixels = 4096;
 constexpr int64_t kMinBandRows = 8;
 // How far loads and stores stray beyond a band's rows, at most.
 constexpr int64_t kMargin = kMaxDepthwiseStride * (kLanes<D> + 1);
@@ -26,7 +26,7 @@ class DepthwiseKernel final : public Kernel {
         dtype_(request.output.dtype),
         epilogue_(*EpilogueOf(request.primitive)),
         cut_(geometry),
-        masks_(depthwise::CellMasks(geometry.width)),
+        masks_(depthwise::PixelMasks(geometry.width)),
         pool_(pool) {}
 
   absl::Status Run(const KernelArgs& args, Stream& /*stream*/) const override {
@@ -34,7 +34,7 @@ class DepthwiseKernel final : public Kernel {
     pool_.ParallelFor(g_.batch * g_.groups * cut_.bands, cost,
                       [&](int64_t begin, int64_t end, int worker) {
                         auto* const scratch = reinterpret_cast<float*>(args.scratch);
-                        RunBands(args, scratch + worker * cut_.scratch_cells, begin, end);
+                        RunBands(args, scratch + worker * cut_.scratch_pixels, begin, end);
                       });
     return absl::OkStatus();
   }
@@ -44,12 +44,12 @@ class DepthwiseKernel final : public Kernel {
   struct Cut {
     explicit Cut(const ConvGeometry& g)
         : bands(CeilDiv(g.height.out,
-                        std::max(kMinBandRows, kBandCells / (g.width.in * g.height.stride)))),
+                        std::max(kMinBandRows, kBandPixels / (g.width.in * g.height.stride)))),
           rows(CeilDiv(g.height.out, bands)),
           sums_offset(((rows - 1) * g.height.stride + g.height.taps) * g.width.in + 2 * kMargin),
-          scratch_cells(RoundUp(sums_offset + rows * g.width.out + kMargin, Device::kAlignment)) {}
+          scratch_pixels(RoundUp(sums_offset + rows * g.width.out + kMargin, Device::kAlignment)) {}
 
-    int64_t bands, rows, sums_offset, scratch_cells;
+    int64_t bands, rows, sums_offset, scratch_pixels;
   };
 
   static KernelSpec SpecFor(const KernelRequest& request, const ConvGeometry& geometry,
@@ -59,14 +59,15 @@ class DepthwiseKernel final : public Kernel {
         request);
     spec.inputs[1].layout.dtype = DType::kFloat32;
     if (EpilogueOf(request.primitive)->bias) spec.inputs[2].layout.dtype = DType::kFloat32;
-    spec.scratch_bytes = Cut(geometry).scratch_cells * pool.thread_count() * int64_t{sizeof(float)};
+    spec.scratch_bytes =
+        Cut(geometry).scratch_pixels * pool.thread_count() * int64_t{sizeof(float)};
     return spec;
   }
 
   void RunBands(const KernelArgs& args, float* scratch, int64_t begin, int64_t end) const {
     const ConvOutput<float> output(dtype_, epilogue_, args);
     const auto* const bias = reinterpret_cast<const float*>(EpilogueArgs(epilogue_, args).bias);
-    const int64_t x_size = g_.batch * g_.groups * g_.in_cells();
+    const int64_t x_size = g_.batch * g_.groups * g_.in_pixels();
     const bool stores_in_place = output.is_plain() && g_.width.out >= kLanes<D> &&
                                  epilogue_.activation != Activation::kHardSwish;
     const bool clamps = stores_in_place && Rectifies(epilogue_.activation);
@@ -156,7 +157,7 @@ HWY_EXPORT(MakeDepthwiseKernel);
 bool SuitsDepthwiseKernel(const ConvGeometry& geometry, DType dtype) {
   constexpr int64_t kMaxWidth = 640;  // In wider images, a band would not fit the cache.
   const ConvAxis &rows = geometry.height, &columns = geometry.width;
-  // Every window holds a cell of the input, and that of a 3x3 holds its middle one.
+  // Every window holds a pixel of the input, and that of a 3x3 holds its middle one.
   const auto stays_close = [](const ConvAxis& axis, int64_t overhang) {
     return axis.dilation == 1 && axis.stride <= kMaxDepthwiseStride && axis.pad <= overhang &&
            axis.origin(axis.out - 1) + axis.taps <= axis.in + overhang;

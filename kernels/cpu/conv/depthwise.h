@@ -1,6 +1,6 @@
 // Light depthwise windows on row-major tensors: 3x3, and those that are no wider than their stride.
 // They do so little arithmetic that the direct kernel's staging would take a third of the time, so
-// this kernel reads the input where it lies.
+// this kernel reads the input in place.
 #pragma once
 
 #include "kernels/cpu/conv/geometry.h"

@@ -30,7 +30,7 @@ struct Band {
   int64_t y_rows;
   const float* weights;
   float bias;
-  const uint32_t* masks;  // From CellMasks.
+  const uint32_t* masks;  // From PixelMasks.
   // Where the next band reads and writes, for prefetching.
   const std::byte *next_x, *next_y;
 };
@@ -133,8 +133,8 @@ HWY_NOINLINE void RollBand(Band band, const ConvGeometry& g, const ConvOutput<fl
   }
 }
 
-// Which cells under each strip of a row its windows hold: all ones for those, and else zeros.
-inline std::vector<uint32_t> CellMasks(const ConvAxis& columns) {
+// Which pixels under each strip of a row its windows hold: all ones for those, and else zeros.
+inline std::vector<uint32_t> PixelMasks(const ConvAxis& columns) {
   std::vector<uint32_t> masks;
   for (int64_t start = 0; start < columns.out; start += kLanes<D>) {
     const int64_t left = columns.origin(StripColumn(start, columns));
@@ -150,11 +150,11 @@ template <int kStride>
 HWY_INLINE V SumRuns(const V (&v)[kStride]) {
   const D d;
   if constexpr (kStride == 3) {
-    HWY_ALIGN float cells[kStride * kLanes<D>];
+    HWY_ALIGN float pixels[kStride * kLanes<D>];
     OPSERVE_UNROLL
-    for (int i = 0; i < kStride; ++i) hn::Store(v[i], d, cells + i * kLanes<D>);
+    for (int i = 0; i < kStride; ++i) hn::Store(v[i], d, pixels + i * kLanes<D>);
     V phases[kStride];
-    LoadPhases(d, cells, phases);
+    LoadPhases(d, pixels, phases);
     return hn::Add(hn::Add(phases[0], phases[1]), phases[2]);
   } else {
     // Sums within blocks of four lanes are the cheapest, and one shuffle puts them in order.
@@ -173,8 +173,8 @@ HWY_INLINE V SumRuns(const V (&v)[kStride]) {
   }
 }
 
-// For windows that are no wider than their stride, so that each cell of a row is read at most once.
-// It touches only the rows that windows hold. Cells are multiplied where they lie, by weights that
+// For windows that are no wider than their stride, so that each pixel of a row is read at most
+// once. It touches only the rows that windows hold. Pixels are multiplied in place, by weights that
 // repeat along the vector, so the shuffles are paid once for a window and not for each of its rows.
 template <int kStride, bool kClamps>
 HWY_NOINLINE void SkipBand(Band band, const ConvGeometry& g, const ConvOutput<float> output) {
@@ -202,13 +202,13 @@ HWY_NOINLINE void SkipBand(Band band, const ConvGeometry& g, const ConvOutput<fl
     const int64_t top = band.top + i * rows.stride;
     const int64_t first_tap = std::max<int64_t>(0, -top);
     const int64_t end_tap = std::min(rows.taps, band.x_rows - top);
-    const int64_t first_cell = (top + first_tap) * columns.in - columns.pad;
+    const int64_t first_pixel = (top + first_tap) * columns.in - columns.pad;
     const uint32_t* masks = band.masks;
-    // A window's rows lie together, and are fetched in order.
-    const std::byte* next_x = band.next_x + first_cell * element_bytes;
+    // A window's rows are contiguous, and are fetched in order.
+    const std::byte* next_x = band.next_x + first_pixel * element_bytes;
     for (int64_t start = 0; start < columns.out; start += kLanes<D>, masks += kStride * kLanes<D>) {
       const int64_t column = StripColumn(start, columns);
-      const float* x = band.x + first_cell + column * kStride;
+      const float* x = band.x + first_pixel + column * kStride;
       V sums[kStride];
       OPSERVE_UNROLL
       for (V& sum : sums) sum = hn::Zero(d);

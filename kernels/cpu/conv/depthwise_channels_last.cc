@@ -14,8 +14,8 @@ namespace {
 
 // A tile is one vector of channels, of this many outputs along a row. With a row of weights, it
 // fits 16 registers, and it divides the widths that an image of 224 is halved to.
-constexpr int kTileCells = 7;
-// The rows that a block's tiles share stay in the first cache.
+constexpr int kTilePixels = 7;
+// The rows that a block's tiles share stay in L1.
 constexpr int64_t kBlockChannels = 128, kBlockRows = 14;
 
 // One tile wide.
@@ -27,31 +27,31 @@ struct Block {
 // Adds a row of the window. `left` is the input column under the tile's first tap.
 template <int kTaps, int kStride>
 HWY_INLINE void AddTapRow(const float* x, const float* weights, int64_t channels, int64_t left,
-                          int64_t width, FloatVector (&sums)[kTileCells][1]) {
+                          int64_t width, FloatVector (&sums)[kTilePixels][1]) {
   const Floats d;
   FloatVector w[kTaps];
   OPSERVE_UNROLL
   for (int tap = 0; tap < kTaps; ++tap) w[tap] = hn::LoadU(d, weights + tap * channels);
   OPSERVE_UNROLL
-  for (int cell = 0; cell < (kTileCells - 1) * kStride + kTaps; ++cell, x += channels) {
+  for (int pixel = 0; pixel < (kTilePixels - 1) * kStride + kTaps; ++pixel, x += channels) {
     // Padding is narrower than the window.
-    if (cell < kTaps - 1 && left + cell < 0) continue;
-    if (cell > (kTileCells - 1) * kStride && left + cell >= width) break;
+    if (pixel < kTaps - 1 && left + pixel < 0) continue;
+    if (pixel > (kTilePixels - 1) * kStride && left + pixel >= width) break;
     const FloatVector value = hn::LoadU(d, x);
     OPSERVE_UNROLL
-    for (int tap = cell % kStride; tap < kTaps; tap += kStride) {
-      const int out = (cell - tap) / kStride;
-      if (out >= 0 && out < kTileCells) sums[out][0] = hn::MulAdd(value, w[tap], sums[out][0]);
+    for (int tap = pixel % kStride; tap < kTaps; tap += kStride) {
+      const int out = (pixel - tap) / kStride;
+      if (out >= 0 && out < kTilePixels) sums[out][0] = hn::MulAdd(value, w[tap], sums[out][0]);
     }
   }
 }
 
 template <int kTaps, int kStride>
 HWY_NOINLINE HWY_FLATTEN void RunBlock(const ConvGeometry& g, const KernelArgs& args,
-                                       const Block block, const ProductOutput output) {
+                                       const Block block, const GemmOutput output) {
   const ConvAxis rows = g.height;
   const int64_t channels = g.groups, width = g.width.in, left = g.width.origin(block.column);
-  const float* const x = args.input<float>(0) + (block.image * g.in_cells() + left) * channels;
+  const float* const x = args.input<float>(0) + (block.image * g.in_pixels() + left) * channels;
   const float* const weights = args.input<float>(1);
 
   for (int64_t row = block.first_row; row < block.end_row; ++row) {
@@ -61,7 +61,7 @@ HWY_NOINLINE HWY_FLATTEN void RunBlock(const ConvGeometry& g, const KernelArgs& 
     const int64_t place = ((block.image * rows.out + row) * g.width.out + block.column) * channels;
     for (int64_t next = block.first_channel; next < block.end_channel; next += kFloatLanes) {
       const int64_t channel = std::min(next, block.end_channel - kFloatLanes);
-      FloatVector sums[kTileCells][1];
+      FloatVector sums[kTilePixels][1];
       OPSERVE_UNROLL
       for (auto& sum : sums) sum[0] = hn::Zero(Floats());
       for (int64_t tap = first_tap; tap < end_tap; ++tap) {
@@ -71,7 +71,7 @@ HWY_NOINLINE HWY_FLATTEN void RunBlock(const ConvGeometry& g, const KernelArgs& 
       }
       output.Write(
           sums, [](int) { return kFloatLanes; }, [&](int) { return channel; },
-          [&](int cell, int) { return place + cell * channels + channel; });
+          [&](int pixel, int) { return place + pixel * channels + channel; });
     }
   }
 }
@@ -83,7 +83,7 @@ int64_t PartStart(int64_t total, int64_t index, int64_t count, int64_t step) {
 
 std::unique_ptr<Kernel> MakeChannelsLastDepthwise(const KernelRequest& request,
                                                   const ConvGeometry& g, ThreadPool& pool) {
-  if (g.groups < kFloatLanes || g.width.out < kTileCells) return nullptr;
+  if (g.groups < kFloatLanes || g.width.out < kTilePixels) return nullptr;
   const auto run_block = g.width.taps == 3
                              ? (g.width.stride == 1 ? RunBlock<3, 1> : RunBlock<3, 2>)
                              : (g.width.stride == 1 ? RunBlock<5, 1> : RunBlock<5, 2>);
@@ -97,7 +97,7 @@ std::unique_ptr<Kernel> MakeChannelsLastDepthwise(const KernelRequest& request,
                 parts = CeilDiv(g.groups, kBlockChannels);
   const int64_t tasks = g.batch * bands * parts;
   const double cost =
-      0.3 / kFloatLanes * g.products_per_image() / static_cast<double>(bands * parts);
+      0.3 / kFloatLanes * g.multiplies_per_image() / static_cast<double>(bands * parts);
   const auto run_task = [=, epilogue = *EpilogueOf(request.primitive)](const KernelArgs& args,
                                                                        int64_t task) {
     const int64_t part = task % parts, band = task / parts % bands;
@@ -107,9 +107,9 @@ std::unique_ptr<Kernel> MakeChannelsLastDepthwise(const KernelRequest& request,
                 .first_channel = PartStart(g.groups, part, parts, 16),
                 .end_channel = PartStart(g.groups, part + 1, parts, 16)};
     // The last tile of a row, like the last vector of a block, moves back over the one before.
-    for (int64_t column = 0; column < g.width.out; column += kTileCells) {
-      block.column = std::min(column, g.width.out - kTileCells);
-      run_block(g, args, block, ProductOutput(epilogue, args));
+    for (int64_t column = 0; column < g.width.out; column += kTilePixels) {
+      block.column = std::min(column, g.width.out - kTilePixels);
+      run_block(g, args, block, GemmOutput(epilogue, args));
     }
   };
   return MakeKernel(std::move(spec), [=, &pool](const KernelArgs& args, Stream&) {

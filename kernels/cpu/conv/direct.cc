@@ -51,7 +51,7 @@ class BoxWorker {
         work_{.row_pitch = plan.row_pitch(),
               .slots = slots_,
               .output_row_pitch = plan.geometry.width.out,
-              .output_channel_pitch = plan.geometry.out_cells()} {}
+              .output_channel_pitch = plan.geometry.out_pixels()} {}
 
   // Boxes are numbered as [column][image][plane][row], so their width seldom changes.
   void Run(int64_t begin, int64_t end) {
@@ -63,7 +63,7 @@ class BoxWorker {
                    .column = begin / boxes.height / boxes.depth / images * box.width};
     // Lanes that are never stored still read this, and stray subnormals would slow them.
     std::fill_n(read_ + plan_.geometry.in_channels * plan_.read_channel_pitch(), plan_.lanes, T{0});
-    if (is_winograd()) std::fill_n(staged_ + plan_.staged_cells(), plan_.lanes, T{0});
+    if (is_winograd()) std::fill_n(staged_ + plan_.staged_pixels(), plan_.lanes, T{0});
 
     for (int64_t i = begin; i < end; ++i) {
       ListSlots(place);
@@ -100,12 +100,12 @@ class BoxWorker {
   // Roughly where in x a box's input starts, for prefetching.
   int64_t InputIndex(const BoxPlace& place) const {
     const ConvGeometry& g = plan_.geometry;
-    const auto cell = [](const ConvAxis& axis, int64_t output) {
+    const auto pixel = [](const ConvAxis& axis, int64_t output) {
       return std::min(output * axis.stride, axis.in);
     };
-    const int64_t plane = place.image * g.in_channels * g.depth.in + cell(g.depth, place.plane);
-    return (plane * g.height.in + cell(g.height, place.row)) * g.width.in +
-           cell(g.width, place.column);
+    const int64_t plane = place.image * g.in_channels * g.depth.in + pixel(g.depth, place.plane);
+    return (plane * g.height.in + pixel(g.height, place.row)) * g.width.in +
+           pixel(g.width, place.column);
   }
 
   // A row's last vector moves back to overlap the one before, so only narrow boxes need masks.
@@ -127,8 +127,8 @@ class BoxWorker {
          row += is_winograd() ? kWinogradRows : 1) {
       const int64_t read_row = is_winograd() ? row / kWinogradRows * kWinogradPoints : row;
       for (int64_t start = 0; start < width; start += plan_.lanes) {
-        const int64_t cell = std::min(start, width - work_.lanes);
-        *slot++ = {read_row * work_.row_pitch + cell, row * work_.output_row_pitch + cell, row};
+        const int64_t pixel = std::min(start, width - work_.lanes);
+        *slot++ = {read_row * work_.row_pitch + pixel, row * work_.output_row_pitch + pixel, row};
       }
     }
   }
@@ -194,14 +194,14 @@ class BoxWorker {
       fast.slot_count = plain.slot_count = 0;
       for (const Slot& slot : std::span(slots_, work_.slot_count)) {
         const int64_t rows = std::min<int64_t>(kWinogradRows, work_.rows - slot.row);
-        const int64_t cell = slot.output + slot.row * (pitch - work_.output_row_pitch);
-        if (!RejectsAny(guard, peaks + start + cell, offsets, pitch, plan_.geometry.height,
+        const int64_t pixel = slot.output + slot.row * (pitch - work_.output_row_pitch);
+        if (!RejectsAny(guard, peaks + start + pixel, offsets, pitch, plan_.geometry.height,
                         place.row + slot.row, work_.lanes)) {
           admitted[fast.slot_count++] = slot;
           continue;
         }
         for (int64_t i = 0; i < rows; ++i) {
-          rejected[plain.slot_count++] = {cell + i * pitch,
+          rejected[plain.slot_count++] = {pixel + i * pitch,
                                           slot.output + i * work_.output_row_pitch, slot.row + i};
         }
       }

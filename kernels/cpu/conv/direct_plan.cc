@@ -7,8 +7,8 @@
 namespace opserve::cpu {
 namespace {
 
-// A box whose cells are each read only a few times must stay in the first cache. One with more
-// work per cell can live in the second, where its halo is a smaller share.
+// A box whose pixels are each read only a few times must stay in L1. One with more
+// work per pixel can live in L2, where its halo is a smaller fraction.
 constexpr int64_t kLightBoxBytes = 20 << 10;
 constexpr int64_t kHeavyBoxBytes = 128 << 10;
 
@@ -42,16 +42,16 @@ Tile ChooseTile(const ConvGeometry& geometry) {
   return rows_share_loads ? Tile::kRows : Tile::kVectors;
 }
 
-// The transforms must be small beside the products that are left, and few rows of tiles idle.
+// The transforms must be small beside the multiplies that are left, and few rows of tiles idle.
 bool SuitsWinograd(const ConvGeometry& g) {
   return g.height.suits_winograd() && g.height.out >= int64_t{3} * kWinogradRows &&
          g.out_channels >= int64_t{2} * kTileChannels && g.in_channels * g.taps() >= 27 &&
-         g.products_per_image() >= kMinWinogradProducts;
+         g.multiplies_per_image() >= kMinWinogradMultiplies;
 }
 
 int64_t Halved(int64_t size, int64_t multiple) { return RoundUp(CeilDiv(size, 2), multiple); }
 
-// Worth it where a tenth of the lanes would idle, and each staged cell feeds many products.
+// Worth it where a tenth of the lanes would idle, and each staged pixel feeds many multiplies.
 bool JoinsRows(const ConvGeometry& geometry, int lanes) {
   const int64_t width = geometry.width.out;
   return geometry.out_channels >= int64_t{2} * kTileChannels && geometry.height.out > 1 &&
@@ -62,7 +62,7 @@ StagedAxis RunPerTap(const ConvAxis& axis, int64_t length) {
   StagedAxis staged{.length = length};
   for (int64_t tap = 0; tap < axis.taps; ++tap) {
     staged.run_starts.push_back(tap * axis.dilation);
-    staged.tap_cells.push_back(tap * length);
+    staged.tap_pixels.push_back(tap * length);
   }
   return staged;
 }
@@ -73,12 +73,12 @@ StagedAxis StagedAxis::For(const ConvAxis& axis, int64_t outputs, int64_t length
   StagedAxis apart = RunPerTap(axis, RoundUp(outputs, length_multiple));
   const Dims& taps = apart.run_starts;
   StagedAxis shared{.length = RoundUp(outputs + taps.back() / axis.stride, length_multiple)};
-  for (const int64_t cell : taps) shared.phases = std::max(shared.phases, cell % axis.stride + 1);
-  if (shared.phases > apart.cells() / shared.length) return apart;
+  for (const int64_t pixel : taps) shared.phases = std::max(shared.phases, pixel % axis.stride + 1);
+  if (shared.phases > apart.pixels() / shared.length) return apart;
 
   for (int64_t phase = 0; phase < shared.phases; ++phase) shared.run_starts.push_back(phase);
-  for (const int64_t cell : taps) {
-    shared.tap_cells.push_back(cell % axis.stride * shared.length + cell / axis.stride);
+  for (const int64_t pixel : taps) {
+    shared.tap_pixels.push_back(pixel % axis.stride * shared.length + pixel / axis.stride);
   }
   return shared;
 }
@@ -97,7 +97,7 @@ DirectPlan::DirectPlan(const ConvGeometry& geometry, DType dtype, Epilogue epilo
       tile(may_use_winograd && SuitsWinograd(this->geometry) ? Tile::kWinograd
                                                              : ChooseTile(this->geometry)),
       joins_rows(tile != Tile::kWinograd && JoinsRows(this->geometry, lanes)),
-      input_size(geometry.batch * geometry.groups * geometry.in_channels * geometry.in_cells()) {
+      input_size(geometry.batch * geometry.groups * geometry.in_channels * geometry.in_pixels()) {
   ChooseBox(thread_count);
   ListTaps();
   LayOutScratch();
@@ -107,7 +107,7 @@ double DirectPlan::box_cost() const {
   const double products = static_cast<double>(box.count()) *
                           static_cast<double>(geometry.out_channels * geometry.in_channels) *
                           static_cast<double>(geometry.taps());
-  return (0.2 * products + static_cast<double>(staged_cells())) / lanes;
+  return (0.2 * products + static_cast<double>(staged_pixels())) / lanes;
 }
 
 void DirectPlan::SetBox(Extent extent) {
@@ -156,17 +156,17 @@ void DirectPlan::ChooseBox(int thread_count) {
 }
 
 void DirectPlan::ListTaps() {
-  for (const int64_t plane : depth.tap_cells) {
+  for (const int64_t plane : depth.tap_pixels) {
     for (int64_t channel = 0; channel < geometry.in_channels; ++channel) {
-      for (const int64_t column : width.tap_cells) {
-        const int64_t run = column / width.length, cell = column % width.length;
+      for (const int64_t column : width.tap_pixels) {
+        const int64_t run = column / width.length, pixel = column % width.length;
         const int64_t top =
-            channel * channel_pitch() + plane * plane_pitch() + run * run_pitch() + cell;
-        for (const int64_t row : height.tap_cells) tap_offsets.push_back(top + row * row_pitch());
+            channel * channel_pitch() + plane * plane_pitch() + run * run_pitch() + pixel;
+        for (const int64_t row : height.tap_pixels) tap_offsets.push_back(top + row * row_pitch());
         if (tile != Tile::kWinograd) continue;
         if (channel == 0) peak_offsets.push_back(top);
         point_offsets.push_back(channel * read_channel_pitch() + plane * read_plane_pitch() +
-                                run * read_run_pitch() + cell);
+                                run * read_run_pitch() + pixel);
       }
     }
   }
@@ -174,13 +174,13 @@ void DirectPlan::ListTaps() {
 
 void DirectPlan::LayOutScratch() {
   // The spare lanes of a box that is narrower than a vector read past the last row.
-  const auto bytes = [&](int64_t cells) {
-    return RoundUp((cells + lanes) * ByteSize(AccumulatorOf(dtype)), Device::kAlignment);
+  const auto bytes = [&](int64_t pixels) {
+    return RoundUp((pixels + lanes) * ByteSize(AccumulatorOf(dtype)), Device::kAlignment);
   };
   const bool is_winograd = tile == Tile::kWinograd;
   const int64_t slots = box.height * CeilDiv(box.width, lanes);
   const int64_t list = RoundUp(slots * int64_t{sizeof(Slot)}, Device::kAlignment);
-  scratch.transformed = is_winograd ? bytes(staged_cells()) : 0;
+  scratch.transformed = is_winograd ? bytes(staged_pixels()) : 0;
   scratch.peaks = scratch.transformed + bytes(geometry.in_channels * read_channel_pitch());
   scratch.slots = scratch.peaks + (is_winograd ? bytes(channel_pitch()) : 0);
   scratch.admitted = scratch.slots + list;

@@ -1,7 +1,7 @@
 // How the direct convolution cuts up its work.
 //
 // It keeps tensors row-major and puts vectors along the width. The output is cut into boxes. For
-// each box, the input cells that it reads are first staged: copied to a buffer that fits a cache,
+// each box, the input pixels that it reads are first staged: copied to a buffer that fits a cache,
 // with the padding written out, 16-bit floats widened and strides undone. After that every tap of
 // every window is one unaligned load at a fixed offset, so the same few register tiles serve all
 // strides, dilations, paddings and dtypes.
@@ -11,24 +11,24 @@
 
 namespace opserve::cpu {
 
-// One axis of a staged box: runs of `length` cells, one after another. Cell `j` of run `r` is the
-// input cell `j * stride + run_starts[r]`, counted from the origin of the box's first output.
-// Output `o` of the box reads staged cell `o + tap_cells[t]` through tap `t`.
+// One axis of a staged box: runs of `length` pixels, one after another. Pixel `j` of run `r` is the
+// input pixel `j * stride + run_starts[r]`, counted from the origin of the box's first output.
+// Output `o` of the box reads staged pixel `o + tap_pixels[t]` through tap `t`.
 struct StagedAxis {
   // Taps share a run where they can, unless a run per tap is smaller, as under a wide dilation. So
   // the size never exceeds `taps` runs of `outputs`, whatever the attributes are.
   static StagedAxis For(const ConvAxis& axis, int64_t outputs, int64_t length_multiple = 1);
-  // With runs of exactly `outputs` cells.
+  // With runs of exactly `outputs` pixels.
   static StagedAxis WithoutHalo(const ConvAxis& axis, int64_t outputs);
 
   int64_t length = 0;
-  // Runs come in sets of this many, which start at neighbouring cells and can be read together.
+  // Runs come in sets of this many, which start at neighbouring pixels and can be read together.
   int64_t phases = 1;
   Dims run_starts;
-  Dims tap_cells;
+  Dims tap_pixels;
 
   int64_t runs() const { return std::ssize(run_starts); }
-  int64_t cells() const { return runs() * length; }
+  int64_t pixels() const { return runs() * length; }
 };
 
 // The register tiles.
@@ -94,19 +94,19 @@ struct DirectPlan {
   }
   // The output channels of a group, rounded up to whole tiles.
   int64_t packed_channels() const { return RoundUp(geometry.out_channels, tile_channels()); }
-  // In staged cells, which lie as [channel][plane][run of the width][row][cell of the run].
+  // In staged pixels, laid out as [channel][plane][run of the width][row][pixel of the run].
   int64_t row_pitch() const { return width.length; }
-  int64_t run_pitch() const { return height.cells() * row_pitch(); }
+  int64_t run_pitch() const { return height.pixels() * row_pitch(); }
   int64_t plane_pitch() const { return width.runs() * run_pitch(); }
-  int64_t channel_pitch() const { return depth.cells() * plane_pitch(); }
-  int64_t staged_cells() const { return geometry.in_channels * channel_pitch(); }
+  int64_t channel_pitch() const { return depth.pixels() * plane_pitch(); }
+  int64_t staged_pixels() const { return geometry.in_channels * channel_pitch(); }
   // Of the box that the tiles read. A transformed one has kWinogradPoints rows for each tile.
   int64_t read_run_pitch() const {
     return tile == Tile::kWinograd ? box.height / kWinogradRows * kWinogradPoints * row_pitch()
                                    : run_pitch();
   }
   int64_t read_plane_pitch() const { return width.runs() * read_run_pitch(); }
-  int64_t read_channel_pitch() const { return depth.cells() * read_plane_pitch(); }
+  int64_t read_channel_pitch() const { return depth.pixels() * read_plane_pitch(); }
   // A rough time for one box, in nanoseconds.
   double box_cost() const;
 

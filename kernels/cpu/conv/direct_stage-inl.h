@@ -27,8 +27,8 @@ class Stager {
  public:
   using T = Wide<Stored>;
 
-  // Planes of padding are left out, since no tile reads them. Meanwhile, the cells that lie `ahead`
-  // elements further on are fetched into the cache.
+  // Planes of padding are left out, since no tile reads them. Meanwhile, the pixels that lie
+  // `ahead` elements further on are fetched into the cache.
   static void Stage(const DirectPlan& plan, const std::byte* x, const BoxPlace& place,
                     int64_t ahead, T* to) {
     const Stager stager(plan, reinterpret_cast<const Stored*>(x), place, ahead);
@@ -68,10 +68,11 @@ class Stager {
         ahead_(ahead) {}
 
   // The `j` below `length` for which `start + j * stride` is inside the input.
-  static HWY_INLINE Range CellsInside(const ConvAxis& axis, int64_t start, int64_t length) {
-    const auto first_at = [&](int64_t cell) {
-      if (cell <= start) return int64_t{0};
-      return std::min(length, axis.stride == 1 ? cell - start : CeilDiv(cell - start, axis.stride));
+  static HWY_INLINE Range PixelsInside(const ConvAxis& axis, int64_t start, int64_t length) {
+    const auto first_at = [&](int64_t pixel) {
+      if (pixel <= start) return int64_t{0};
+      return std::min(length,
+                      axis.stride == 1 ? pixel - start : CeilDiv(pixel - start, axis.stride));
     };
     return {first_at(0), first_at(axis.in)};
   }
@@ -81,7 +82,7 @@ class Stager {
     const ConvGeometry& g = plan_.geometry;
     const int64_t pitch = plan_.row_pitch(), length = plan_.height.length;
     for (const int64_t start : plan_.height.run_starts) {
-      const auto [begin, end] = CellsInside(g.height, top_ + start, length);
+      const auto [begin, end] = PixelsInside(g.height, top_ + start, length);
       for (int64_t run = 0; end - begin < length && run < plan_.width.runs(); ++run) {
         T* const rows = to + run * plan_.run_pitch();
         std::fill(rows, rows + begin * pitch, T{0});
@@ -112,8 +113,8 @@ class Stager {
     }
   }
 
-  // Stages one set of runs, whose first cell is `left` in each row. Loads stray into other rows,
-  // where masks clear them. Only rows at the two ends of the tensor have to go cell by cell.
+  // Stages one set of runs, whose first pixel is `left` in each row. Loads stray into other rows,
+  // where masks clear them. Only rows at the two ends of the tensor have to go pixel by pixel.
   template <int kStride>
   HWY_NOINLINE void LoadRuns(Rows rows, int64_t left) const {
     const int64_t pitch = plan_.row_pitch(), length = std::max(pitch, kLanes<D>);
@@ -132,12 +133,12 @@ class Stager {
     constexpr int64_t kSpan = kStride * kLanes<D>;
     const int64_t phases = plan_.width.phases, run_pitch = plan_.run_pitch(), ahead = ahead_;
     for (int64_t start = 0; start < length; start += kLanes<D>) {
-      const int64_t j = std::min(start, length - kLanes<D>), cell = left + j * kStride;
+      const int64_t j = std::min(start, length - kLanes<D>), pixel = left + j * kStride;
       V masks[kStride];
       OPSERVE_UNROLL
       for (int phase = 0; phase < kStride; ++phase)
-        masks[phase] = InsideRow<kStride>(D(), cell + phase, plan_.geometry.width.in);
-      const Stored* from = x_ + (rows.first + cell);
+        masks[phase] = InsideRow<kStride>(D(), pixel + phase, plan_.geometry.width.in);
+      const Stored* from = x_ + (rows.first + pixel);
       for (T *to = rows.to + j, *end = to + rows.count * pitch; to != end; to += pitch) {
         Prefetch<kSpan * sizeof(Stored)>(from + ahead);
         V v[kStride];
@@ -146,11 +147,11 @@ class Stager {
         OPSERVE_UNROLL
         for (int phase = 0; phase < kStride; ++phase) {
           if (phase > 0 && phase >= phases) break;
-          const V cells = hn::And(v[phase], masks[phase]);
+          const V pixels = hn::And(v[phase], masks[phase]);
           if (pitch >= kLanes<D>) [[likely]] {
-            hn::StoreU(cells, D(), to + phase * run_pitch);
+            hn::StoreU(pixels, D(), to + phase * run_pitch);
           } else {
-            hn::StoreN(cells, D(), to + phase * run_pitch, pitch);
+            hn::StoreN(pixels, D(), to + phase * run_pitch, pitch);
           }
         }
       }
@@ -162,7 +163,7 @@ class Stager {
     const ConvAxis axis = plan_.geometry.width;
     const int64_t length = plan_.width.length, ahead = ahead_;
     for (int64_t phase = 0; phase < plan_.width.phases; ++phase) {
-      const auto [begin, end] = CellsInside(axis, left + phase, length);
+      const auto [begin, end] = PixelsInside(axis, left + phase, length);
       for (int64_t row = 0; row < rows.count; ++row) {
         T* const to = rows.to + phase * plan_.run_pitch() + row * length;
         const int64_t first = rows.first + row * rows.step + left + phase;
@@ -178,7 +179,7 @@ class Stager {
 
   const DirectPlan& plan_;
   const Stored* const x_;
-  const int64_t top_, left_;  // The input cell under the first tap of the box's first output.
+  const int64_t top_, left_;  // The input pixel under the first tap of the box's first output.
   const int64_t ahead_;
 };
 

@@ -43,14 +43,14 @@ template <int kChannels, int kVectors, typename T, typename V>
 HWY_INLINE void AddTaps(const PlaneWork<T>& work, const T* staged, const T* weights, int64_t first,
                         int64_t slot_count, V (&sums)[kChannels * kVectors]) {
   const hn::ScalableTag<T> d;
-  const T* cells[kVectors];
+  const T* pixels[kVectors];
   OPSERVE_UNROLL
   for (int i = 0; i < kVectors; ++i)
-    cells[i] = staged + work.slots[std::min(first + i, slot_count - 1)].staged;
+    pixels[i] = staged + work.slots[std::min(first + i, slot_count - 1)].staged;
   for (const int64_t offset : work.tap_offsets) {
     V x[kVectors];
     OPSERVE_UNROLL
-    for (int i = 0; i < kVectors; ++i) x[i] = hn::LoadU(d, cells[i] + offset);
+    for (int i = 0; i < kVectors; ++i) x[i] = hn::LoadU(d, pixels[i] + offset);
     OPSERVE_UNROLL
     for (int channel = 0; channel < kChannels; ++channel) {
       const V weight = hn::Set(d, *weights++);
@@ -89,14 +89,14 @@ HWY_NOINLINE void ConvolveSlots(const PlaneWork<T>& work, const ConvOutput<T>& o
 // Adds one column of kTaps taps to a tile of rows. Each pass takes every kTaps-th input row, and
 // so adds to each sum once: neighbouring rows would make the additions wait for one another.
 template <int kTaps, typename T, typename V>
-HWY_INLINE void AddColumn(const T* cells, int64_t pitch, const T* column, V (&sums)[kTileRows]) {
+HWY_INLINE void AddColumn(const T* pixels, int64_t pitch, const T* column, V (&sums)[kTileRows]) {
   const hn::ScalableTag<T> d;
   V weights[kTaps];
   OPSERVE_UNROLL
   for (int tap = 0; tap < kTaps; ++tap) weights[tap] = hn::Set(d, column[tap]);
   OPSERVE_UNROLL
-  for (int pass = 0; pass < kTaps; ++pass, cells += pitch) {
-    const T* from = cells;
+  for (int pass = 0; pass < kTaps; ++pass, pixels += pitch) {
+    const T* from = pixels;
     OPSERVE_UNROLL
     for (int row = pass; row < kTileRows + kTaps - 1; row += kTaps, from += kTaps * pitch) {
       const V x = hn::LoadU(d, from);

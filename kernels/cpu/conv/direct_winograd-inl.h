@@ -20,42 +20,42 @@ namespace opserve::cpu::HWY_NAMESPACE {
 // and what this makes of them is never read.
 HWY_NOINLINE inline void TransformRows(const DirectPlan& plan, const float* staged, float* to) {
   const int64_t pitch = plan.row_pitch(), tiles = plan.box.height / kWinogradRows;
-  for (const float* const end = staged + plan.staged_cells(); staged < end;
+  for (const float* const end = staged + plan.staged_pixels(); staged < end;
        staged += plan.run_pitch()) {
     for (int64_t tile = 0; tile < tiles; ++tile, to += kWinogradPoints * pitch) {
       const float* const from = staged + tile * kWinogradRows * pitch;
-      for (int64_t cell = 0; cell < pitch; cell += kFloatLanes) {
+      for (int64_t pixel = 0; pixel < pitch; pixel += kFloatLanes) {
         FloatVector rows[kWinogradPoints], points[kWinogradPoints];
         OPSERVE_UNROLL
         for (int i = 0; i < kWinogradPoints; ++i)
-          rows[i] = hn::Load(Floats(), from + i * pitch + cell);
+          rows[i] = hn::Load(Floats(), from + i * pitch + pixel);
         ToPoints(rows, points);
         OPSERVE_UNROLL
         for (int i = 0; i < kWinogradPoints; ++i)
-          hn::Store(points[i], Floats(), to + i * pitch + cell);
+          hn::Store(points[i], Floats(), to + i * pitch + pixel);
       }
     }
   }
 }
 
-// For each staged cell, over the channels. They lie as one channel does.
+// For each staged pixel, over the channels. They have the layout of one channel.
 HWY_NOINLINE inline void FindPeaks(const DirectPlan& plan, const WinogradGuard& guard,
                                    const float* staged, int32_t* peaks) {
   const Peaks d;
   const int64_t pitch = plan.channel_pitch(), channels = plan.geometry.in_channels;
-  for (int64_t cell = 0; cell < pitch; cell += kFloatLanes) {
+  for (int64_t pixel = 0; pixel < pitch; pixel += kFloatLanes) {
     PeakVector plain = hn::Zero(d), discounted = plain;
     for (int64_t i = 0; i < channels; ++i) {
-      const PeakVector peak = LoadPeaks(staged + i * pitch + cell);
+      const PeakVector peak = LoadPeaks(staged + i * pitch + pixel);
       plain = hn::Max(plain, peak);
       discounted = hn::Max(discounted, hn::Sub(peak, hn::Set(d, guard.discounts()[i])));
     }
-    hn::Store(CellPeak(d, guard, plain, discounted), d, peaks + cell);
+    hn::Store(PixelPeak(d, guard, plain, discounted), d, peaks + pixel);
   }
 }
 
 // Whether the guard rejects any of `lanes` tiles side by side, whose outputs start at `first_row`.
-// `peaks` is at their first cell.
+// `peaks` is at their first pixel.
 HWY_INLINE bool RejectsAny(const WinogradGuard& guard, const int32_t* peaks,
                            std::span<const int64_t> offsets, int64_t pitch, const ConvAxis& height,
                            int64_t first_row, int64_t lanes) {
@@ -108,7 +108,7 @@ HWY_NOINLINE HWY_FLATTEN inline void ConvolvePoints(const PlaneWork<float>& work
     }
 
     for (int64_t i = 0; i < kVectors && first + i < slot_count; ++i) {
-      const int64_t cell = work.slots[first + i].output;
+      const int64_t pixel = work.slots[first + i].output;
       const int64_t rows = std::min<int64_t>(kWinogradRows, work.rows - work.slots[first + i].row);
       FloatVector sums[kWinogradRows * kTileChannels];
       OPSERVE_UNROLL
@@ -122,7 +122,7 @@ HWY_NOINLINE HWY_FLATTEN inline void ConvolvePoints(const PlaneWork<float>& work
         }
       }
       const auto place = [&](int n) {
-        return work.output + cell + n / kWinogradRows * channel_pitch +
+        return work.output + pixel + n / kWinogradRows * channel_pitch +
                n % kWinogradRows * row_pitch;
       };
       if (rows == kWinogradRows) {

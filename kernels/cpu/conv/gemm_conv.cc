@@ -7,12 +7,12 @@
 namespace opserve::cpu {
 namespace {
 
-// The share of an axis's taps that fall inside the input.
+// The fraction of an axis's taps that fall inside the input.
 double ShareInside(const ConvAxis& axis) {
   double inside = 0;
   for (int64_t tap = 0; tap < axis.taps; ++tap) {
-    const auto outputs_before = [&](int64_t cell) {
-      const int64_t distance = std::max<int64_t>(cell - axis.origin(0) - tap * axis.dilation, 0);
+    const auto outputs_before = [&](int64_t pixel) {
+      const int64_t distance = std::max<int64_t>(pixel - axis.origin(0) - tap * axis.dilation, 0);
       return std::min(CeilDiv(distance, axis.stride), axis.out);
     };
     inside += outputs_before(axis.in) - outputs_before(0);
@@ -20,9 +20,9 @@ double ShareInside(const ConvAxis& axis) {
   return inside / axis.taps / axis.out;
 }
 
-// Writes out part of the windows of some output cells. A window is [plane][row][column][channel],
+// Writes out part of the windows of some output pixels. A window is [plane][row][column][channel],
 // and is copied in runs that are neighbours in the input too.
-void CopyWindows(const ConvGeometry& g, const float* x, Range cells, Range depth, float* spare) {
+void CopyWindows(const ConvGeometry& g, const float* x, Range pixels, Range depth, float* spare) {
   const int64_t channels = g.in_channels, line_size = g.width.in * channels;
   const int64_t run_taps = g.width.dilation == 1 ? g.width.taps : 1, run_size = run_taps * channels;
   for (int64_t k = depth.first; k < depth.end();) {
@@ -33,15 +33,15 @@ void CopyWindows(const ConvGeometry& g, const float* x, Range cells, Range depth
     const int64_t shift = tap % g.width.taps * g.width.dilation * channels + skipped;
 
     float* to = spare + (k - depth.first);
-    for (int64_t cell = cells.first; cell < cells.end();) {
-      const int64_t line = cell / g.width.out, out_plane = line / g.height.out;
+    for (int64_t pixel = pixels.first; pixel < pixels.end();) {
+      const int64_t line = pixel / g.width.out, out_plane = line / g.height.out;
       const int64_t row = g.height.origin(line % g.height.out) + row_shift;
       const int64_t plane = g.depth.origin(out_plane % g.depth.out) + plane_shift;
       const bool is_inside = g.depth.contains(plane) && g.height.contains(row);
       const int64_t in_line = (out_plane / g.depth.out * g.depth.in + plane) * g.height.in + row;
-      const int64_t end = std::min(cells.end(), (line + 1) * g.width.out);
-      for (; cell < end; ++cell, to += kSparePitch) {
-        const int64_t start = g.width.origin(cell - line * g.width.out) * channels + shift;
+      const int64_t end = std::min(pixels.end(), (line + 1) * g.width.out);
+      for (; pixel < end; ++pixel, to += kSparePitch) {
+        const int64_t start = g.width.origin(pixel - line * g.width.out) * channels + shift;
         const int64_t first = std::max<int64_t>(-start, 0);
         const int64_t last = is_inside ? std::min(line_size - start, count) : 0;
         if (last - first < count) std::fill_n(to, count, 0.0f);
@@ -64,7 +64,7 @@ std::unique_ptr<Kernel> PrepareGemmConv(const KernelRequest& request, const Conv
                                         ThreadPool& pool) {
   const ConvGeometry& g = geometry;
   const auto& conv = std::get<prim::Conv>(request.primitive);
-  const GemmShape shape{1, g.batch * g.out_cells(), g.out_channels, g.taps() * g.in_channels};
+  const GemmShape shape{1, g.batch * g.out_pixels(), g.out_channels, g.taps() * g.in_channels};
   KernelSpec spec = ChannelsLastSpec(fmt::format("product {}", fmt::join(conv.window.size, "x")),
                                      request, DType::kFloat32);
   spec.inputs[1].packing =
@@ -72,10 +72,10 @@ std::unique_ptr<Kernel> PrepareGemmConv(const KernelRequest& request, const Conv
 
   const bool is_pointwise =
       g.depth.is_pointwise() && g.height.is_pointwise() && g.width.is_pointwise();
-  const auto left = [=, cells = MatrixReader({g.in_channels, 1})](
+  const auto left = [=, pixels = MatrixReader({g.in_channels, 1})](
                         const KernelArgs& args, int64_t, Range rows, Range depth, float* spare) {
     const float* const x = args.input<float>(0);
-    if (is_pointwise) return cells.Left(x, rows, depth, g.out_channels, spare);
+    if (is_pointwise) return pixels.Left(x, rows, depth, g.out_channels, spare);
     CopyWindows(g, x, rows, depth, spare);
     return Rows{spare, kSparePitch};
   };

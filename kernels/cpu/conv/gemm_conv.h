@@ -1,4 +1,4 @@
-// Channels-last convolutions as one product: a row per output cell, by the filters.
+// Channels-last convolutions as one GEMM: a row per output pixel, by the filters.
 #pragma once
 
 #include "kernels/cpu/conv/geometry.h"

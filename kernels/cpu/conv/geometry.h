@@ -6,17 +6,17 @@
 
 namespace opserve::cpu {
 
-// Output cell `o` reads, through tap `t`, input cell `o * stride + t * dilation - pad`. A stride or
-// a dilation that has no effect is 1.
+// Output pixel `o` reads, through tap `t`, input pixel `o * stride + t * dilation - pad`. A stride
+// or a dilation that has no effect is 1.
 struct ConvAxis {
   int64_t in = 1, out = 1, taps = 1, stride = 1, dilation = 1, pad = 0;
 
-  // The input cell under the first tap.
+  // The input pixel under the first tap.
   int64_t origin(int64_t output) const { return output * stride - pad; }
-  bool contains(int64_t cell) const { return cell >= 0 && cell < in; }
+  bool contains(int64_t pixel) const { return pixel >= 0 && pixel < in; }
   bool is_padded() const { return pad > 0 || origin(out - 1) + (taps - 1) * dilation >= in; }
   bool suits_winograd() const { return taps == 3 && stride == 1 && dilation == 1; }
-  // Whether each output reads only the cell in its own place.
+  // Whether each output reads only the pixel in its own place.
   bool is_pointwise() const { return taps == 1 && stride == 1 && pad == 0 && in == out; }
 };
 
@@ -28,10 +28,10 @@ struct ConvGeometry {
   ConvAxis depth, height, width;      // A 2-D convolution has a depth of 1.
 
   int64_t taps() const { return depth.taps * height.taps * width.taps; }
-  int64_t in_cells() const { return depth.in * height.in * width.in; }
-  int64_t out_cells() const { return depth.out * height.out * width.out; }
-  double products_per_image() const {
-    return static_cast<double>(groups * out_channels * out_cells()) * in_channels * taps();
+  int64_t in_pixels() const { return depth.in * height.in * width.in; }
+  int64_t out_pixels() const { return depth.out * height.out * width.out; }
+  double multiplies_per_image() const {
+    return static_cast<double>(groups * out_channels * out_pixels()) * in_channels * taps();
   }
   bool is_depthwise() const { return in_channels == 1 && groups > 1; }
 };

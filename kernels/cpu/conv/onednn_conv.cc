@@ -40,7 +40,7 @@ KernelOr PrepareAs(DType dtype, const KernelRequest& request, ThreadPool& pool) 
   const Layout weights = GroupedWeights(spec.inputs[1].layout, conv.groups);
 
   const auto describe = [&] {
-    Dims gaps = conv.window.dilation;  // oneDNN counts the cells between taps.
+    Dims gaps = conv.window.dilation;  // oneDNN counts the pixels between taps.
     for (int64_t& gap : gaps) --gap;
     return dnnl::convolution_forward::primitive_desc(
         onednn::Engine(), dnnl::prop_kind::forward_inference, dnnl::algorithm::convolution_direct,

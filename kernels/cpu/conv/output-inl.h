@@ -16,7 +16,7 @@ HWY_BEFORE_NAMESPACE();
 namespace opserve::cpu::HWY_NAMESPACE {
 
 // Sums are of type T, and already hold the bias, which is added last so that a large one swallows
-// no term. The output and the residual lie alike, as `dtype`.
+// no term. The output and the residual have the same layout and `dtype`.
 template <typename T>
 class ConvOutput {
  public:

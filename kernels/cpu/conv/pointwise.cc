@@ -7,48 +7,48 @@
 namespace opserve::cpu {
 namespace {
 
-// With fewer cells than this, the last panel's idle lanes would cost more than a copy.
-constexpr int64_t kMinCells = 48;
+// With fewer pixels than this, the last panel's idle lanes would cost more than a copy.
+constexpr int64_t kMinPixels = 48;
 
-bool ReadsOneCellInside(const ConvAxis& axis) {
+bool ReadsOnePixelInside(const ConvAxis& axis) {
   return axis.taps == 1 && axis.pad == 0 && axis.contains(axis.origin(axis.out - 1));
 }
 
-// Fills panels with the cells of an image that the outputs read.
-class CellReader {
+// Fills panels with the pixels of an image that the outputs read.
+class PixelReader {
  public:
-  explicit CellReader(const ConvGeometry& geometry)
-      : g_(geometry), run_(g_.in_cells() == g_.out_cells() ? g_.out_cells() : g_.width.out) {}
+  explicit PixelReader(const ConvGeometry& geometry)
+      : g_(geometry), run_(g_.in_pixels() == g_.out_pixels() ? g_.out_pixels() : g_.width.out) {}
 
-  void Read(const float* image, Range channels, Range cells, float* panel) const {
-    if (cells.count < panel_width_) std::fill_n(panel, channels.count * panel_width_, 0.0f);
-    for (int64_t cell = cells.first; cell < cells.end();) {
-      const int64_t count = std::min(cells.end(), RoundUp(cell + 1, run_)) - cell;
-      const float* const from = image + channels.first * g_.in_cells() + InputCellOf(cell);
-      copy_(reinterpret_cast<const std::byte*>(from), {g_.in_cells(), g_.width.stride},
-            reinterpret_cast<std::byte*>(panel + (cell - cells.first)), {panel_width_, 1},
+  void Read(const float* image, Range channels, Range pixels, float* panel) const {
+    if (pixels.count < panel_width_) std::fill_n(panel, channels.count * panel_width_, 0.0f);
+    for (int64_t pixel = pixels.first; pixel < pixels.end();) {
+      const int64_t count = std::min(pixels.end(), RoundUp(pixel + 1, run_)) - pixel;
+      const float* const from = image + channels.first * g_.in_pixels() + InputPixelOf(pixel);
+      copy_(reinterpret_cast<const std::byte*>(from), {g_.in_pixels(), g_.width.stride},
+            reinterpret_cast<std::byte*>(panel + (pixel - pixels.first)), {panel_width_, 1},
             {channels.count, count});
-      cell += count;
+      pixel += count;
     }
     // No hardware prefetcher follows so many channels at once.
     const int64_t ahead = 2 * panel_width_ * g_.width.stride;
-    const float* const next = image + InputCellOf(cells.first) + ahead;
+    const float* const next = image + InputPixelOf(pixels.first) + ahead;
     for (int64_t channel = channels.first; channel < channels.end(); ++channel) {
       for (int64_t i = 0; i < ahead / 2; i += 16)
-        __builtin_prefetch(next + channel * g_.in_cells() + i);
+        __builtin_prefetch(next + channel * g_.in_pixels() + i);
     }
   }
 
  private:
-  int64_t InputCellOf(int64_t cell) const {
-    const int64_t line = cell / g_.width.out;
+  int64_t InputPixelOf(int64_t pixel) const {
+    const int64_t line = pixel / g_.width.out;
     const int64_t in_line = g_.depth.origin(line / g_.height.out) * g_.height.in +
                             g_.height.origin(line % g_.height.out);
-    return in_line * g_.width.in + g_.width.origin(cell % g_.width.out);
+    return in_line * g_.width.in + g_.width.origin(pixel % g_.width.out);
   }
 
   ConvGeometry g_;
-  int64_t run_;  // How many outputs in a row read evenly spaced cells.
+  int64_t run_;  // How many outputs in a row read evenly spaced pixels.
   TileCopy copy_ = TileCopyFor(sizeof(float));
   int64_t panel_width_ = PanelWidth();
 };
@@ -57,15 +57,15 @@ class CellReader {
 
 bool SuitsPointwiseConv(const KernelRequest& request, const ConvGeometry& g) {
   if (!request.inputs[0].is_row_major() || request.output.dtype == DType::kFloat64 ||
-      g.out_cells() < kMinCells ||
-      !std::ranges::all_of(std::array{g.depth, g.height, g.width}, ReadsOneCellInside)) {
+      g.out_pixels() < kMinPixels ||
+      !std::ranges::all_of(std::array{g.depth, g.height, g.width}, ReadsOnePixelInside)) {
     return false;
   }
   // A later convolution may want channels-last, and the smaller side is the cheaper to convert.
   const bool adds_row_major =
       EpilogueOf(request.primitive)->residual && request.inputs.back().is_row_major();
   return request.is_last || adds_row_major ||
-         g.out_channels * g.out_cells() < g.in_channels * g.in_cells();
+         g.out_channels * g.out_pixels() < g.in_channels * g.in_pixels();
 }
 
 std::unique_ptr<Kernel> PreparePointwiseConv(const KernelRequest& request,
@@ -75,7 +75,7 @@ std::unique_ptr<Kernel> PreparePointwiseConv(const KernelRequest& request,
   for (InputSpec& input : spec.inputs) input.layout.dtype = DType::kFloat32;
   spec.output.dtype = DType::kFloat32;
 
-  const GemmShape shape{g.batch * g.groups, g.out_channels, g.out_cells(), g.in_channels};
+  const GemmShape shape{g.batch * g.groups, g.out_channels, g.out_pixels(), g.in_channels};
   const auto first_filter = [g](int64_t matrix) { return matrix % g.groups * g.out_channels; };
   GemmOperands operands;
   operands.left = [=, filters = MatrixReader({g.in_channels, 1})](const KernelArgs& args,
@@ -84,10 +84,10 @@ std::unique_ptr<Kernel> PreparePointwiseConv(const KernelRequest& request,
     return filters.Left(args.input<float>(1) + first_filter(matrix) * shape.depth, rows, depth,
                         shape.columns, spare);
   };
-  operands.right = [image_size = g.in_channels * g.in_cells(), cells = CellReader(g)](
+  operands.right = [image_size = g.in_channels * g.in_pixels(), pixels = PixelReader(g)](
                        const KernelArgs& args, int64_t matrix, Range depth, Range columns,
                        float* panel) {
-    cells.Read(args.input<float>(0) + matrix * image_size, depth, columns, panel);
+    pixels.Read(args.input<float>(0) + matrix * image_size, depth, columns, panel);
   };
   Epilogue epilogue = *EpilogueOf(request.primitive);
   if (std::exchange(epilogue.bias, false)) {

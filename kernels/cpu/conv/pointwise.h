@@ -1,5 +1,5 @@
-// 1x1 convolutions of row-major images, as the weights times a matrix of channels by cells. Neither
-// the images nor the weights change their layout.
+// 1x1 convolutions of row-major images, as the weights times a matrix of channels by pixels.
+// Neither the images nor the weights change their layout.
 #pragma once
 
 #include "kernels/cpu/conv/geometry.h"

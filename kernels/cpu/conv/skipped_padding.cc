@@ -48,11 +48,12 @@ Packing NonFiniteTaps(const Layout& weights, int64_t taps) {
 }
 
 // Both are counted in row-major order.
-bool MeetsPadding(const ConvGeometry& g, int64_t tap, int64_t cell) {
+bool MeetsPadding(const ConvGeometry& g, int64_t tap, int64_t pixel) {
   for (const ConvAxis& axis : {g.width, g.height, g.depth}) {
-    if (!axis.contains(axis.origin(cell % axis.out) + tap % axis.taps * axis.dilation)) return true;
+    if (!axis.contains(axis.origin(pixel % axis.out) + tap % axis.taps * axis.dilation))
+      return true;
     tap /= axis.taps;
-    cell /= axis.out;
+    pixel /= axis.out;
   }
   return false;
 }
@@ -63,9 +64,9 @@ void WriteNans(const ConvGeometry& g, const bool* flags, const Layout& output, s
       for (int64_t plane = 0; plane < output.dim(0) * output.dim(1); ++plane) {
         for (int64_t tap = 0; tap < g.taps(); ++tap) {
           if (!flags[plane % output.dim(1) * g.taps() + tap]) continue;
-          for (int64_t cell = 0; cell < g.out_cells(); ++cell) {
-            if (!MeetsPadding(g, tap, cell)) continue;
-            reinterpret_cast<T*>(y)[OffsetOf(output, plane * g.out_cells() + cell)] =
+          for (int64_t pixel = 0; pixel < g.out_pixels(); ++pixel) {
+            if (!MeetsPadding(g, tap, pixel)) continue;
+            reinterpret_cast<T*>(y)[OffsetOf(output, plane * g.out_pixels() + pixel)] =
                 static_cast<T>(NAN);
           }
         }

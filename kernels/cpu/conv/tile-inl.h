@@ -39,12 +39,12 @@ HWY_INLINE void LoadPhases(D d, const Stored* from, hn::Vec<D> (&v)[kStride]) {
 // All ones in each lane `i` for which `first + i * kStride` is in [0, width).
 template <int kStride, typename D>
 HWY_INLINE hn::Vec<D> InsideRow(D d, int64_t first, int64_t width) {
-  const auto limit = [&](int64_t cell) HWY_ATTR {
-    const int64_t exact = std::clamp<int64_t>(cell - first, 0, kStride * kLanes<D>);
+  const auto limit = [&](int64_t pixel) HWY_ATTR {
+    const int64_t exact = std::clamp<int64_t>(pixel - first, 0, kStride * kLanes<D>);
     return hn::Set(d, static_cast<hn::TFromD<D>>(exact));
   };
-  const auto cells = hn::Mul(hn::Iota(d, 0), hn::Set(d, kStride));
-  return hn::VecFromMask(d, hn::And(hn::Ge(cells, limit(0)), hn::Lt(cells, limit(width))));
+  const auto pixels = hn::Mul(hn::Iota(d, 0), hn::Set(d, kStride));
+  return hn::VecFromMask(d, hn::And(hn::Ge(pixels, limit(0)), hn::Lt(pixels, limit(width))));
 }
 
 // As VisitDType, for the dtypes whose sums are of type T.

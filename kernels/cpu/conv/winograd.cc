@@ -79,8 +79,8 @@ class WinogradWorker {
     for (int64_t tile = 0; tile < count; ++tile) {
       MoveTo(tiles, tile, place);
       for (int64_t tap = 0; tap < g.depth.taps; ++tap) {
-        const float* cells[kSide][kSide];
-        FindCells(place, tap, cells);
+        const float* pixels[kSide][kSide];
+        FindPixels(place, tap, pixels);
         float* const patch = patches_ + tile * plan_.patch_pitch() + tap * channels;
         for (int64_t start = 0; start < channels; start += kFloatLanes) {
           // The last vector moves back to overlap the one before.
@@ -88,7 +88,7 @@ class WinogradWorker {
           float* to = patch + channel;
           TransformSquare<kSide, kSide>(
               [&](int row, int column)
-                  HWY_ATTR { return hn::LoadU(Floats(), cells[row][column] + channel); },
+                  HWY_ATTR { return hn::LoadU(Floats(), pixels[row][column] + channel); },
               [&](int, int, FloatVector value) HWY_ATTR {
                 hn::StoreU(value, Floats(), to);
                 to += point_pitch;
@@ -99,20 +99,20 @@ class WinogradWorker {
   }
 
   template <int kSide>
-  HWY_INLINE void FindCells(const TilePlace& place, int64_t tap,
-                            const float* (&cells)[kSide][kSide]) const {
+  HWY_INLINE void FindPixels(const TilePlace& place, int64_t tap,
+                             const float* (&pixels)[kSide][kSide]) const {
     const ConvGeometry& g = plan_.geometry;
     const int64_t plane = g.depth.origin(place.plane) + tap * g.depth.dilation;
     const int64_t top = g.height.origin(place.row), left = g.width.origin(place.column);
     for (int row = 0; row < kSide; ++row) {
       if (!g.depth.contains(plane) || !g.height.contains(top + row)) {
-        std::ranges::fill(cells[row], zeros_);
+        std::ranges::fill(pixels[row], zeros_);
         continue;
       }
       const int64_t line =
           ((place.image * g.depth.in + plane) * g.height.in + top + row) * g.width.in;
       for (int column = 0; column < kSide; ++column) {
-        cells[row][column] =
+        pixels[row][column] =
             g.width.contains(left + column) ? x_ + (line + left + column) * g.in_channels : zeros_;
       }
     }
@@ -138,14 +138,14 @@ class WinogradWorker {
   HWY_NOINLINE HWY_FLATTEN void WriteTiles(const int64_t* tiles, int64_t count,
                                            int64_t first_channel) {
     const ConvGeometry g = plan_.geometry;
-    const ProductOutput output = output_;
+    const GemmOutput output = output_;
     const int64_t width = std::min(kBlockChannels, g.out_channels - first_channel);
     const int64_t point_pitch = plan_.products_pitch(), row_pitch = g.width.out * g.out_channels;
     TilePlace place{};
     for (int64_t tile = 0; tile < count; ++tile) {
       MoveTo(tiles, tile, place);
       const int64_t rows = g.height.out - place.row, columns = g.width.out - place.column;
-      const int64_t corner = plan_.CellOf(place) * g.out_channels + first_channel;
+      const int64_t corner = plan_.PixelOf(place) * g.out_channels + first_channel;
       for (int64_t channel = 0; channel < width; channel += kFloatLanes) {
         const float* const from = products_ + tile * kBlockChannels + channel;
         FloatVector sums[kSide][1][kSide];
@@ -174,7 +174,7 @@ class WinogradWorker {
 
   const WinogradPlan& plan_;
   const float *const x_, *const weights_;
-  const ProductOutput output_;
+  const GemmOutput output_;
   float *const zeros_, *const patches_, *const products_;
 };
 
@@ -213,11 +213,11 @@ std::unique_ptr<Kernel> PrepareWinograd(const KernelRequest& request, const Conv
   return MakeKernel(std::move(spec), [=, plan = *plan, epilogue = conv.epilogue, &pool](
                                          const KernelArgs& args, Stream&) {
     const std::byte* const weights = args.inputs[1];
-    const auto [tiles, cells] =
+    const auto [tiles, pixels] =
         TriageTiles(plan, *reinterpret_cast<const WinogradGuard*>(weights + guard_at),
                     args.input<float>(0), args.scratch + triage_at, pool);
     (plan.tile == 2 ? RunTiles<2> : RunTiles<4>)(plan, epilogue, args, weights, tiles, pool);
-    RunTiles<1>(direct, epilogue, args, weights + taps_at, cells, pool);
+    RunTiles<1>(direct, epilogue, args, weights + taps_at, pixels, pool);
     return absl::OkStatus();
   });
 }

@@ -17,7 +17,7 @@ constexpr int32_t kOctave = 1 << 23;
 constexpr int32_t kSpread = 4 * kOctave;
 // The transforms scale values by less than 2^12 either way, which these leave room for.
 constexpr double kSmallest = 0x1p-112, kLargest = 0x1p115;
-// A slice's share of its filter, over its channel's usual share. Trained ones stay above 1/16.
+// A slice's fraction of its filter, over its channel's usual one. Trained ones stay above 1/16.
 constexpr double kLeastSliceShare = 1.0 / 64;
 constexpr WinogradGuard kAdmitsNone{0, -1, 0};
 
@@ -34,10 +34,10 @@ bool IsOrdinarySlice(std::span<const float> taps, const FilterSummary& slice) {
     if (slice.smallest >= limit) return slice.count - slice.positives - slice.negatives;
     return std::ranges::count_if(taps, [=](float tap) { return std::abs(tap) < limit; });
   };
-  // A window has large cells under three taps, or two at the image's edge.
-  const bool hides_cells = count_below(0x1p-17) >= 2 || count_below(0x1p-11) >= 3;
+  // A window has large pixels under three taps, or two at the image's edge.
+  const bool hides_pixels = count_below(0x1p-17) >= 2 || count_below(0x1p-11) >= 3;
   const bool is_stencil = slice.quantum >= 1 || slice.AreScaledIntegers(32);
-  return slice.mean() >= kSmallest && !hides_cells && !is_stencil;
+  return slice.mean() >= kSmallest && !hides_pixels && !is_stencil;
 }
 
 WinogradGuard GuardFor(const TensorType& type, const float* weights, std::span<int32_t> discounts) {

@@ -1,11 +1,11 @@
 // Where Winograd's method gives what the direct one does, up to rounding.
 //
-// Its transforms mix all the cells of a tile, so each output rounds in proportion to the tile's
+// Its transforms mix all the pixels of a tile, so each output rounds in proportion to the tile's
 // largest term and not its own, and a NaN reaches them all. The guard admits a tile only if every
 // output has terms of nearly that size, and nothing can overflow or underflow.
 //
-// Even trained weights hold single taps that are next to 0, so one large cell proves nothing. Each
-// row of a window must have one, and a cell counts for as much as its channel's weights.
+// Even trained weights hold single taps that are next to 0, so one large pixel proves nothing. Each
+// row of a window must have one, and a pixel counts for as much as its channel's weights.
 //
 // Each place in a tile also rounds in its own way. So a flat tile is rejected too: a norm would
 // make full-size noise of the differences between outputs that should be equal.
@@ -38,7 +38,7 @@ constexpr bool IsExcusedRow(int64_t row, int64_t height) {
 }
 
 // Makes the guard for row-major float32 weights. It admits no tile if they are not finite, if a
-// caller may expect their sums to be exact, or if a filter all but ignores cells that would count.
+// caller may expect their sums to be exact, or if a filter all but ignores pixels that would count.
 Packing GuardPacking(const TensorType& weight);
 
 // For tests of the tools that must notice: weights packed from now on admit every tile.

@@ -15,10 +15,10 @@ constexpr int64_t kMinChannels = 16;
 constexpr int64_t kMaxDepth = 8192;
 
 // Rough times, in nanoseconds.
-constexpr double kVectorProductCost = 0.17, kVectorTransformCost = 1.2, kWeightFetchCost = 0.2;
+constexpr double kVectorMultiplyCost = 0.17, kVectorTransformCost = 1.2, kWeightFetchCost = 0.2;
 
 bool Applies(const ConvGeometry& g) {
-  return g.products_per_image() >= kMinWinogradProducts && g.groups == 1 &&
+  return g.multiplies_per_image() >= kMinWinogradMultiplies && g.groups == 1 &&
          g.height.suits_winograd() && g.width.suits_winograd() &&
          std::min(g.in_channels, g.out_channels) >= kMinChannels &&
          g.depth.taps * g.in_channels <= kMaxDepth;
@@ -28,14 +28,14 @@ bool Applies(const ConvGeometry& g) {
 double DirectCost(const ConvGeometry& g, int64_t lanes) {
   const auto weights =
       static_cast<double>(g.taps() * g.in_channels * RoundUp(g.out_channels, lanes));
-  const auto cells = static_cast<double>(g.out_cells());
-  return weights * std::max(cells * kVectorProductCost / lanes, kWeightFetchCost);
+  const auto pixels = static_cast<double>(g.out_pixels());
+  return weights * std::max(pixels * kVectorMultiplyCost / lanes, kWeightFetchCost);
 }
 
-// A band should fit the second cache. But where the weights do not, each band fetches them again,
+// A band should fit L2. But where the weights do not, each band fetches them again,
 // so it must be long enough to hide that.
 int64_t ChooseBandTiles(const WinogradPlan& plan, int thread_count) {
-  const int64_t floats = SecondCacheBytes() / int64_t{sizeof(float)};
+  const int64_t floats = L2CacheBytes() / int64_t{sizeof(float)};
   const int64_t fitting = floats / plan.points() / (plan.depth() + WinogradPlan::kBlockChannels);
   const int64_t least = (plan.packed_weights() > 4 * floats ? 6 : 3) * plan.lanes;
   const int64_t most = std::clamp<int64_t>(fitting / 6 * 6, least, 96);
@@ -147,7 +147,7 @@ double WinogradPlan::cost() const {
   const double vectors = static_cast<double>(tiles()) / lanes;
   const int64_t channels = RoundUp(geometry.out_channels, lanes);
   const double products =
-      depth() * channels * std::max(vectors * kVectorProductCost, kWeightFetchCost);
+      depth() * channels * std::max(vectors * kVectorMultiplyCost, kWeightFetchCost);
   return points() * (products + vectors * (depth() + channels) * kVectorTransformCost);
 }
 

@@ -1,8 +1,8 @@
 // How Winograd's convolution cuts up its work, and what it makes of the weights.
 //
-// The output is cut into square tiles, each of which reads a patch two cells larger. Patches and
+// The output is cut into square tiles, each of which reads a patch two pixels larger. Patches and
 // filters are transformed into values at a grid of points. At each point, the convolution is one
-// product of matrices: tiles by input channels, times input by output channels. The results are
+// GEMM: tiles by input channels, times input by output channels. The results are
 // transformed back. A 4x4 tile then takes 36 multiplies per pair of channels, and not 144. Taps in
 // depth count as more input channels.
 //
@@ -46,8 +46,8 @@ struct WinogradPlan {
     const int64_t line = index / across, plane = line / down;
     return {plane / planes, plane % planes, line % down * tile, index % across * tile};
   }
-  // Among the output's cells.
-  int64_t CellOf(const TilePlace& place) const {
+  // Among the output's pixels.
+  int64_t PixelOf(const TilePlace& place) const {
     const ConvGeometry& g = geometry;
     return ((place.image * g.depth.out + place.plane) * g.height.out + place.row) * g.width.out +
            place.column;

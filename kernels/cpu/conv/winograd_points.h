@@ -15,7 +15,7 @@ inline constexpr float kNearPoint = 0.625, kFarPoint = 1.5;
 
 // With fewer multiplies for one image, a convolution is quick either way. The batch has no say in
 // this or in the size of a tile, so that a request gets the same method alone as among others.
-inline constexpr double kMinWinogradProducts = 8e6;
+inline constexpr double kMinWinogradMultiplies = 8e6;
 
 // Row `i` takes three taps to their value at point `i`.
 using FilterTransform = std::vector<std::array<double, 3>>;

@@ -1,4 +1,4 @@
-// Winograd's transforms along one axis, from cells to the values at the points and back.
+// Winograd's transforms along one axis, from pixels to the values at the points and back.
 //
 // Like Highway's headers, it is read once per target.
 #if defined(OPSERVE_CPU_CONV_WINOGRAD_TRANSFORMS_INL_H_) == defined(HWY_TARGET_TOGGLE)

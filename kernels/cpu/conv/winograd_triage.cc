@@ -13,13 +13,13 @@ namespace opserve::cpu::HWY_NAMESPACE {
 namespace {
 
 // Over the channels, of which there is at least a vector.
-void FindCellPeaks(const WinogradGuard& guard, const float* x, int64_t channels, int64_t begin,
-                   int64_t end, int32_t* peaks) {
+void FindPixelPeaks(const WinogradGuard& guard, const float* x, int64_t channels, int64_t begin,
+                    int64_t end, int32_t* peaks) {
   const Peaks d;
   const int32_t* const discounts = guard.discounts();
   const int64_t last = channels - kLanes<Peaks>;
-  for (int64_t cell = begin; cell < end; ++cell) {
-    const float* const from = x + cell * channels;
+  for (int64_t pixel = begin; pixel < end; ++pixel) {
+    const float* const from = x + pixel * channels;
     PeakVector plain = LoadPeaks(from + last);
     PeakVector discounted = hn::Sub(plain, hn::LoadU(d, discounts + last));
     for (int64_t i = 0; i < last; i += kLanes<Peaks>) {
@@ -27,7 +27,7 @@ void FindCellPeaks(const WinogradGuard& guard, const float* x, int64_t channels,
       plain = hn::Max(plain, peak);
       discounted = hn::Max(discounted, hn::Sub(peak, hn::LoadU(d, discounts + i)));
     }
-    peaks[cell] = hn::ReduceMax(d, CellPeak(d, guard, plain, discounted));
+    peaks[pixel] = hn::ReduceMax(d, PixelPeak(d, guard, plain, discounted));
   }
 }
 
@@ -72,14 +72,14 @@ HWY_AFTER_NAMESPACE();
 #if HWY_ONCE
 namespace opserve::cpu {
 
-HWY_EXPORT(FindCellPeaks);
+HWY_EXPORT(FindPixelPeaks);
 HWY_EXPORT(IsRejected);
 
-// The scratch holds the two lists, and then a peak for each cell of the input.
+// The scratch holds the two lists, and then a peak for each pixel of the input.
 int64_t TriageScratchBytes(const WinogradPlan& plan) {
   const ConvGeometry& g = plan.geometry;
-  return (plan.tiles() + g.batch * g.out_cells()) * int64_t{sizeof(int64_t)} +
-         g.batch * g.in_cells() * int64_t{sizeof(int32_t)};
+  return (plan.tiles() + g.batch * g.out_pixels()) * int64_t{sizeof(int64_t)} +
+         g.batch * g.in_pixels() * int64_t{sizeof(int32_t)};
 }
 
 Triage TriageTiles(const WinogradPlan& plan, const WinogradGuard& guard, const float* x,
@@ -87,13 +87,13 @@ Triage TriageTiles(const WinogradPlan& plan, const WinogradGuard& guard, const f
   const ConvGeometry& g = plan.geometry;
   const int64_t count = plan.tiles();
   auto* const tiles = reinterpret_cast<int64_t*>(scratch);
-  int64_t* const cells = tiles + count;
-  auto* const peaks = reinterpret_cast<int32_t*>(cells + g.batch * g.out_cells());
+  int64_t* const pixels = tiles + count;
+  auto* const peaks = reinterpret_cast<int32_t*>(pixels + g.batch * g.out_pixels());
 
-  pool.ParallelFor(g.batch * g.in_cells(), 2 + 0.05 * static_cast<double>(g.in_channels),
+  pool.ParallelFor(g.batch * g.in_pixels(), 2 + 0.05 * static_cast<double>(g.in_channels),
                    [&](int64_t begin, int64_t end, int) {
-                     HWY_DYNAMIC_DISPATCH(FindCellPeaks)(guard, x, g.in_channels, begin, end,
-                                                         peaks);
+                     HWY_DYNAMIC_DISPATCH(FindPixelPeaks)(guard, x, g.in_channels, begin, end,
+                                                          peaks);
                    });
   pool.ParallelFor(count, 60, [&](int64_t begin, int64_t end, int) {
     for (int64_t tile = begin; tile < end; ++tile) {
@@ -101,7 +101,7 @@ Triage TriageTiles(const WinogradPlan& plan, const WinogradGuard& guard, const f
     }
   });
 
-  int64_t *tiles_end = tiles, *cells_end = cells;
+  int64_t *tiles_end = tiles, *pixels_end = pixels;
   for (int64_t tile = 0; tile < count; ++tile) {
     if (tiles[tile] >= 0) {
       *tiles_end++ = tile;
@@ -110,11 +110,11 @@ Triage TriageTiles(const WinogradPlan& plan, const WinogradGuard& guard, const f
     const TilePlace place = plan.PlaceOf(tile);
     for (int64_t row = 0; row < std::min(plan.tile, g.height.out - place.row); ++row) {
       for (int64_t i = 0; i < std::min(plan.tile, g.width.out - place.column); ++i) {
-        *cells_end++ = plan.CellOf(place) + row * g.width.out + i;
+        *pixels_end++ = plan.PixelOf(place) + row * g.width.out + i;
       }
     }
   }
-  return {{tiles, tiles_end}, {cells, cells_end}};
+  return {{tiles, tiles_end}, {pixels, pixels_end}};
 }
 
 }  // namespace opserve::cpu

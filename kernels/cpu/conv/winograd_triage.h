@@ -10,13 +10,13 @@
 namespace opserve::cpu {
 
 struct Triage {
-  std::span<const int64_t> tiles;  // Those that are admitted.
-  std::span<const int64_t> cells;  // The outputs of all the others.
+  std::span<const int64_t> tiles;   // Those that are admitted.
+  std::span<const int64_t> pixels;  // The outputs of all the others.
 };
 
 int64_t TriageScratchBytes(const WinogradPlan& plan);
 
-// The result lies in `scratch`.
+// The result points into `scratch`.
 Triage TriageTiles(const WinogradPlan& plan, const WinogradGuard& guard, const float* x,
                    std::byte* scratch, ThreadPool& pool);
 

@@ -17,15 +17,15 @@ constexpr int64_t kMaxSlabBytes = 1 << 10;
 struct PadAxis {
   int64_t input_size, output_size;
   int64_t input_stride, output_stride;
-  int64_t before, step;  // Input cell `i` goes to output cell `before + i * step`.
+  int64_t before, step;  // Input index `i` goes to output index `before + i * step`.
 
-  // How many input cells go before an output cell.
-  int64_t CellsBefore(int64_t cell) const {
-    return cell <= before ? 0 : std::min(input_size, CeilDiv(cell - before, step));
+  // How many input slices go before an output slice.
+  int64_t SlicesBefore(int64_t slice) const {
+    return slice <= before ? 0 : std::min(input_size, CeilDiv(slice - before, step));
   }
 };
 
-// A chunk is a range of cells along one axis, the cut. Each cell is a slab of all the inner axes.
+// A chunk is a range of slices along one axis, the cut. Each slice is a slab of all the inner axes.
 class ChunkedPad {
  public:
   ChunkedPad(const prim::Pad& pad, const Layout& input, const Layout& output)
@@ -61,22 +61,22 @@ class ChunkedPad {
     copies_ = slab.Collapsed();
     copy_count_ = Product(copies_.sizes);
 
-    chunk_cells_ = std::min(cut_.output_size, kChunkBytes / slab_bytes());
-    chunks_per_cut_ = CeilDiv(cut_.output_size, chunk_cells_);
+    chunk_slices_ = std::min(cut_.output_size, kChunkBytes / slab_bytes());
+    chunks_per_cut_ = CeilDiv(cut_.output_size, chunk_slices_);
     chunk_count_ = output.byte_size() / (cut_.output_size * slab_bytes()) * chunks_per_cut_;
   }
 
   void Run(const std::byte* input, std::byte* output, ThreadPool& pool) const {
-    const double cost = 30 + 0.05 * static_cast<double>(chunk_cells_ * slab_bytes());
+    const double cost = 30 + 0.05 * static_cast<double>(chunk_slices_ * slab_bytes());
     pool.ParallelFor(chunk_count_, cost, [&](int64_t begin, int64_t end, int) {
       alignas(64) std::array<std::byte, kChunkBytes> buffer;
       for (int64_t chunk = begin; chunk < end; ++chunk) {
         const int64_t outer = chunk / chunks_per_cut_;
-        const int64_t first = chunk % chunks_per_cut_ * chunk_cells_;
-        const int64_t cells = std::min(chunk_cells_, cut_.output_size - first);
+        const int64_t first = chunk % chunks_per_cut_ * chunk_slices_;
+        const int64_t slices = std::min(chunk_slices_, cut_.output_size - first);
         std::byte* target = output + (outer * cut_.output_size + first) * slab_bytes();
-        WriteChunk(input, outer, first, cells, streams_ ? buffer.data() : target);
-        if (streams_) StreamBytes(buffer.data(), target, cells * slab_bytes());
+        WriteChunk(input, outer, first, slices, streams_ ? buffer.data() : target);
+        if (streams_) StreamBytes(buffer.data(), target, slices * slab_bytes());
       }
       if (streams_) FinishStreaming();
     });
@@ -85,16 +85,16 @@ class ChunkedPad {
  private:
   int64_t slab_bytes() const { return cut_.output_stride * element_bytes_; }
 
-  void WriteChunk(const std::byte* input, int64_t outer, int64_t first, int64_t cells,
+  void WriteChunk(const std::byte* input, int64_t outer, int64_t first, int64_t slices,
                   std::byte* chunk) const {
-    std::memset(chunk, 0, cells * slab_bytes());
-    const int64_t begin = cut_.CellsBefore(first), end = cut_.CellsBefore(first + cells);
+    std::memset(chunk, 0, slices * slab_bytes());
+    const int64_t begin = cut_.SlicesBefore(first), end = cut_.SlicesBefore(first + slices);
     if (begin == end) return;
     int64_t from = begin * cut_.input_stride;
     for (const PadAxis& axis : outer_) {
-      const int64_t cell = outer % axis.output_size;
-      const int64_t index = axis.CellsBefore(cell);
-      if (axis.CellsBefore(cell + 1) == index) return;
+      const int64_t slice = outer % axis.output_size;
+      const int64_t index = axis.SlicesBefore(slice);
+      if (axis.SlicesBefore(slice + 1) == index) return;
       from += index * axis.input_stride;
       outer /= axis.output_size;
     }
@@ -113,7 +113,7 @@ class ChunkedPad {
 
   std::vector<PadAxis> outer_;  // The innermost first.
   PadAxis cut_;
-  int64_t chunk_cells_, chunks_per_cut_, chunk_count_;
+  int64_t chunk_slices_, chunks_per_cut_, chunk_count_;
 
   int64_t slab_offset_ = 0;  // Of a slab's first element from the input.
   LoopNest copies_;

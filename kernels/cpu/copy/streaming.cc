@@ -52,7 +52,7 @@ void StreamPadded(const std::byte* from, std::byte* to, int64_t row_bytes, int64
 }  // namespace
 
 bool ShouldStream(int64_t bytes) {
-  // Other cores and other tensors use the last cache too, and some systems do not report it.
+  // Other cores and other tensors use the last-level cache too, and some systems do not report it.
   static const int64_t limit =
       std::clamp<int64_t>(sysconf(_SC_LEVEL3_CACHE_SIZE) / 2, 8 << 20, 24 << 20);
   return bytes > limit;

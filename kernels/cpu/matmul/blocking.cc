@@ -21,7 +21,7 @@ int64_t EvenPart(int64_t total, int64_t most, int64_t multiple) {
 GemmBlocking::GemmBlocking(const GemmShape& shape, bool is_right_packed, int64_t panel_width,
                            int thread_count)
     : shape(shape), chunk_depth(EvenPart(shape.depth, kMaxChunkDepth, 16)) {
-  const int64_t cache = SecondCacheBytes() / int64_t{sizeof(float)};
+  const int64_t cache = L2CacheBytes() / int64_t{sizeof(float)};
   // Each band reads all of the right matrix. Where that is cheap, short bands keep the left matrix
   // and the output near at hand.
   const bool right_fits = is_right_packed && shape.depth * shape.columns <= cache / 4;

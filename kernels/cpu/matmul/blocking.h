@@ -1,4 +1,4 @@
-// How a product is cut into tasks.
+// How a GEMM is cut into tasks.
 #pragma once
 
 #include "kernels/cpu/matmul/gemm.h"

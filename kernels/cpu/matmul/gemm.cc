@@ -25,7 +25,7 @@ struct PanelWork {
 };
 
 template <int kVectors, bool kIsWhole>
-HWY_NOINLINE HWY_FLATTEN void MultiplyPanel(const PanelWork work, const ProductOutput output) {
+HWY_NOINLINE HWY_FLATTEN void MultiplyPanel(const PanelWork work, const GemmOutput output) {
   const auto lanes = [&](int i) {
     return kIsWhole || i + 1 < kVectors ? kFloatLanes : work.columns.count - i * kFloatLanes;
   };
@@ -64,7 +64,7 @@ HWY_NOINLINE HWY_FLATTEN void MultiplyPanel(const PanelWork work, const ProductO
   });
 }
 
-void MultiplyAnyPanel(const PanelWork& work, const ProductOutput& output) {
+void MultiplyAnyPanel(const PanelWork& work, const GemmOutput& output) {
   if (work.columns.count == kPanelWidth) return MultiplyPanel<kPanelVectors, true>(work, output);
   VisitVectorCount(work.columns.count,
                    [&](auto vectors) { MultiplyPanel<vectors, false>(work, output); });
@@ -111,13 +111,13 @@ class Gemm {
     const auto packed = [&](int64_t column, int64_t k) {
       return args.input<float>(1) + column * shape.depth + k * kPanelWidth;
     };
-    const ProductOutput whole_output(epilogue_, args);
+    const GemmOutput whole_output(epilogue_, args);
 
     for (int64_t k = 0; k < shape.depth; k += blocking_.chunk_depth) {
       if (k >= kLongDepth && !Yield()) return;
       const Range chunk = Part(k, blocking_.chunk_depth, shape.depth);
       const bool is_last = chunk.end() == shape.depth;
-      const ProductOutput output = whole_output.ForPass(is_last);
+      const GemmOutput output = whole_output.ForPass(is_last);
       PanelWork work{.left = operands_.left(args, matrix, band, chunk, scratch + kPanelSize),
                      .rows = band.count,
                      .depth = chunk.count,

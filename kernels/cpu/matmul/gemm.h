@@ -1,7 +1,7 @@
-// Products of float32 matrices, for MatMul and for convolutions.
+// The float32 GEMM, for MatMul and for convolutions.
 //
 // A task is a band of rows by a block of columns. It goes through the depth a chunk at a time. The
-// band's chunk of the left matrix stays in the second cache, and one narrow panel of the right
+// band's chunk of the left matrix stays in L2, and one narrow panel of the right
 // matrix in the first, while register tiles run down the rows.
 #pragma once
 
@@ -29,7 +29,7 @@ struct Rows {
 // A chunk is at most this deep, and a spare buffer has this pitch.
 inline constexpr int64_t kMaxChunkDepth = 256, kSparePitch = kMaxChunkDepth + 16;
 
-// How a product finds its operands. Each function may copy them to `spare`.
+// How a GEMM finds its operands. Each function may copy them to `spare`.
 struct GemmOperands {
   std::function<Rows(const KernelArgs& args, int64_t matrix, Range rows, Range depth, float* spare)>
       left;

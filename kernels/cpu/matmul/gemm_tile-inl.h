@@ -1,4 +1,4 @@
-// The register tile of float32 products: a few rows of the left matrix times a panel of the right.
+// The register tile of the float32 GEMM: a few rows of the left matrix times a panel of the right.
 //
 // Like Highway's headers, it is read once per target.
 #if defined(OPSERVE_CPU_MATMUL_GEMM_TILE_INL_H_) == defined(HWY_TARGET_TOGGLE)
@@ -20,7 +20,7 @@ inline constexpr int64_t kFloatLanes = kLanes<Floats>;
 
 // With as many sums as leave a register for each vector of the panel, and one for the left matrix.
 inline constexpr int kPanelVectors = HWY_TARGET <= HWY_AVX3 ? 4 : 2;
-inline constexpr int kMaxProductRows = 6;
+inline constexpr int kMaxGemmRows = 6;
 // A panel is [depth][kPanelWidth].
 inline constexpr int64_t kPanelWidth = kPanelVectors * kFloatLanes;
 
@@ -28,7 +28,7 @@ inline constexpr int64_t kPanelWidth = kPanelVectors * kFloatLanes;
 struct PanelPrefetcher {
   PanelPrefetcher(const float* next_panel, int64_t rows)
       : address(reinterpret_cast<const char*>(next_panel)),
-        step(CeilDiv(kPanelWidth * int64_t{sizeof(float)}, CeilDiv(rows, kMaxProductRows))) {}
+        step(CeilDiv(kPanelWidth * int64_t{sizeof(float)}, CeilDiv(rows, kMaxGemmRows))) {}
 
   HWY_INLINE void Advance() {
     __builtin_prefetch(address, /*rw=*/0, /*locality=*/2);
@@ -79,7 +79,7 @@ HWY_INLINE void ForEachRowTile(int64_t rows, Visitor visit) {
     for (; wanted(rows - first); first += count) visit(count, first);
   };
   // Fewer than four rows leave the multipliers waiting, so 13 go as 5, 4 and 4.
-  take_while(std::integral_constant<int, kMaxProductRows>(),
+  take_while(std::integral_constant<int, kMaxGemmRows>(),
              [](int64_t left) { return left == 6 || (left >= 11 && left != 13); });
   take_while(std::integral_constant<int, 5>(), [](int64_t left) { return left == 5 || left >= 9; });
   take_while(std::integral_constant<int, 4>(), [](int64_t left) { return left >= 4; });

@@ -36,7 +36,7 @@ KernelRequest InFloat32(KernelRequest request) {
   return request;
 }
 
-// The product as oneDNN sees it, with the fewest leading axes, since its fast kernels take few.
+// The matmul as oneDNN sees it, with the fewest leading axes, since its fast kernels take few.
 struct Operands {
   explicit Operands(const KernelRequest& request) {
     const std::array tensors{request.inputs[0], request.inputs[1], request.output};

@@ -1,4 +1,4 @@
-// The operands of a product, from strided matrices.
+// The operands of a GEMM, from strided matrices.
 #pragma once
 
 #include "kernels/cpu/copy/copy_tile.h"
@@ -11,7 +11,7 @@ class MatrixReader {
  public:
   explicit MatrixReader(TileStrides strides) : strides_(strides) {}
 
-  // Where they lie if that suits a product with so many `columns`, or else in `spare`.
+  // In place if their strides suit a GEMM with so many `columns`, or else copied to `spare`.
   Rows Left(const float* matrix, Range rows, Range depth, int64_t columns, float* spare) const;
   void Right(const float* matrix, Range depth, Range columns, float* panel) const;
 

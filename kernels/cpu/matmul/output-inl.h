@@ -16,9 +16,9 @@ HWY_BEFORE_NAMESPACE();
 namespace opserve::cpu::HWY_NAMESPACE {
 
 // Keep a copy in a local, or each store would force the members to be read again.
-class ProductOutput {
+class GemmOutput {
  public:
-  ProductOutput(const Epilogue& epilogue, const KernelArgs& args)
+  GemmOutput(const Epilogue& epilogue, const KernelArgs& args)
       : y_(args.output_as<float>()),
         bias_(reinterpret_cast<const float*>(EpilogueArgs(epilogue, args).bias)),
         residual_(reinterpret_cast<const float*>(EpilogueArgs(epilogue, args).residual)),
@@ -26,8 +26,8 @@ class ProductOutput {
 
   // For a sum made in several passes. The epilogue waits for the last: a large bias or residual
   // would swallow the terms that came after it.
-  ProductOutput ForPass(bool is_last) const {
-    ProductOutput pass = *this;
+  GemmOutput ForPass(bool is_last) const {
+    GemmOutput pass = *this;
     if (is_last) return pass;
     pass.bias_ = pass.residual_ = nullptr;
     pass.activator_ = Activator(Activation::kNone);

@@ -62,7 +62,7 @@ PoolPlan PlanOf(const prim::Pool& pool, const KernelRequest& request) {
 }
 
 // The longest span of an axis.
-double CellsOf(const PoolAxis& axis) {
+double PixelsOf(const PoolAxis& axis) {
   return static_cast<double>(std::min(axis.window, axis.input_size));
 }
 
@@ -76,13 +76,13 @@ KernelOr PreparePool(const KernelRequest& request, ThreadPool& pool) {
 
   KernelSpec spec = KernelSpec::RowMajor("row-major pool", request);
   int64_t items = plan.batch * plan.depth.output_size * plan.height.output_size;
-  double loads = CellsOf(plan.depth) * CellsOf(plan.height);
+  double loads = PixelsOf(plan.depth) * PixelsOf(plan.height);
   int64_t worker_bytes = 0;
   if (channels_last) {
     spec = {
         "channels-last pool", {{Layout::ChannelsLast(x)}}, Layout::ChannelsLast(request.output)};
     items *= plan.width.output_size;
-    loads *= CellsOf(plan.width) * static_cast<double>(plan.channels);
+    loads *= PixelsOf(plan.width) * static_cast<double>(plan.channels);
   } else {
     items *= plan.channels;
     loads = (loads + 1) * static_cast<double>(plan.width.input_size);

@@ -294,15 +294,15 @@ struct Pooler {
     for (V& total : totals) total = Neutral();
     for (int64_t z = 0; z < box.planes; ++z) {
       for (int64_t y = 0; y < box.rows; ++y) {
-        const T* cell = from + z * box.plane_stride + y * box.row_stride;
+        const T* pixel = from + z * box.plane_stride + y * box.row_stride;
         V row[kVectors];
 #pragma GCC unroll 4
         for (int v = 0; v < kVectors; ++v) row[v] = kIsMax ? totals[v] : Neutral();
-        for (int64_t x = 0; x < box.columns; ++x, cell += channels) {
+        for (int64_t x = 0; x < box.columns; ++x, pixel += channels) {
 #pragma GCC unroll 4
           for (int v = 0; v < kVectors; ++v) {
-            row[v] = Combine(
-                row[v], kIsPartial ? LoadWideN(D(), cell, channels) : LoadWide(D(), cell + v * kN));
+            row[v] = Combine(row[v], kIsPartial ? LoadWideN(D(), pixel, channels)
+                                                : LoadWide(D(), pixel + v * kN));
           }
         }
 #pragma GCC unroll 4

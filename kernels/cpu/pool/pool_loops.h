@@ -9,7 +9,7 @@
 
 namespace opserve::cpu {
 
-// The input cells under one output cell's window, along one axis.
+// The input pixels under one output pixel's window, along one axis.
 struct PoolSpan {
   int64_t begin, size;
   int64_t divisor;  // An average divides by the product of these over the axes.
@@ -19,13 +19,13 @@ struct PoolSpan {
 struct PoolAxis {
   int64_t input_size = 1, output_size = 1;
   int64_t window = 1, stride = 1, pad_before = 0;
-  // An average counts a window's cells in [counted_begin, counted_end), unless the divisor is
+  // An average counts a window's pixels in [counted_begin, counted_end), unless the divisor is
   // fixed.
   int64_t counted_begin = 0, counted_end = 1;
   int64_t fixed_divisor = 0;
 
-  PoolSpan SpanOf(int64_t cell) const {
-    const int64_t start = cell * stride - pad_before;
+  PoolSpan SpanOf(int64_t pixel) const {
+    const int64_t start = pixel * stride - pad_before;
     const int64_t begin = std::max<int64_t>(start, 0);
     const int64_t counted =
         start + std::min(window, counted_end - start) - std::max(start, counted_begin);

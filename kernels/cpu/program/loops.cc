@@ -15,7 +15,7 @@ namespace {
 
 using enum Opcode;
 
-// Bools are read and written as bytes, since the slack of a block holds arbitrary bits.
+// Bools are read and written as bytes, since the unused tail of a block holds arbitrary bits.
 template <typename T>
 using Stored = std::conditional_t<std::is_same_v<T, bool>, uint8_t, T>;
 
@@ -80,7 +80,7 @@ T Apply(T a, T b) {
   }
 }
 
-// Squares and cubes are common, and far cheaper as products.
+// Squares and cubes are common, and far cheaper as multiplies.
 template <typename T>
 T Power(T x, T y) {
   if (y == 2) return x * x;

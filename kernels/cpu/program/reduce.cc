@@ -1,4 +1,4 @@
-// The domain is cut into tiles, in the order in which the largest input lies. Each tile is computed
+// The domain is cut into tiles, in the memory order of the largest input. Each tile is computed
 // and folded along whichever of its two directions is reduced. The tiles that make up one tile of
 // the output, its terms, are then combined pairwise.
 #include "kernels/cpu/program/reduce.h"
@@ -87,7 +87,7 @@ Program Widened(Program program) {
   return program;
 }
 
-// The axes of the domain in the order in which the input with the most elements lies.
+// The axes of the domain in the memory order of the input with the most elements.
 Dims ReadingOrder(const prim::Reduce& reduce, const std::vector<Layout>& inputs) {
   const auto distinct_elements = [](const Layout& input) {
     int64_t count = 1;
@@ -225,7 +225,7 @@ class TiledReduce {
     return narrow_ != nullptr ? int64_t{sizeof(float)} : element_bytes_;
   }
 
-  // A tile's folded values, in `destination` unless they lie in an input.
+  // A tile's folded values, in `destination` unless they can be read from an input.
   const std::byte* Term(Evaluator& evaluator, const TileWalker& tile, std::byte* buffer,
                         std::byte* destination) const {
     const TileSize size = tile.size();

@@ -130,7 +130,7 @@ void FoldEachRow(const std::byte* values, int64_t rows, int64_t columns, std::by
   }
 }
 
-// Lanes past the last column read into the next row, and land in the slack of `result`.
+// Lanes past the last column read into the next row, and land in the unused tail of `result`.
 template <typename T, Opcode kOpcode>
 void FoldEachColumn(const std::byte* values, int64_t rows, int64_t columns, std::byte* result) {
   using D = hn::ScalableTag<T>;

@@ -14,7 +14,7 @@
 namespace opserve::cuda {
 
 // A convolution as cuDNN's precompiled engines take it. The three layouts are all row-major or all
-// channels-last, and a residual lies as `y` does.
+// channels-last, and a residual has the layout of `y`.
 struct CudnnConv {
   Layout x, weight, y;
   Window window;
@@ -43,7 +43,7 @@ class CudnnPlan {
   absl::Status Execute(const CudnnOperands& operands, CudaStream& stream) const;
 
  private:
-  // Executing changes a plan, so lanes take turns to enqueue it. The work itself still overlaps.
+  // Executing changes a plan, so execution slots enqueue it one at a time. The work still overlaps.
   mutable std::mutex mutex_;
   Descriptor plan_;
   int64_t workspace_bytes_;

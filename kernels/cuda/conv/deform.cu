@@ -1,4 +1,4 @@
-// A deformable convolution as a product whose right factor is sampled on the way into shared
+// A deformable convolution as a GEMM whose right operand is sampled on the way into shared
 // memory. No matrix of samples is stored, and none is rounded to 16 bits.
 #include "kernels/cuda/conv/kernels.h"
 #include "kernels/cuda/matmul/finish.h"
@@ -15,11 +15,11 @@ struct Indexing {
   uint32_t pixels, terms;
 };
 
-// A position between `cell` and the next.
+// A position between `lower` and the next.
 template <typename Real>
 struct Between {
-  bool inside;  // Whether it is less than one cell from the image.
-  int cell;
+  bool inside;  // Whether it is less than one pixel from the image.
+  int lower;
   Real fraction;
 };
 
@@ -29,12 +29,12 @@ __device__ Between<Real> Shifted(const ConvAxis& axis, int output, int tap, Real
   // Also false for NaN. Below this limit the conversion and the sum cannot overflow.
   if (!(fabs(shift) < static_cast<Real>(1LL << 61))) return {};
   const Real whole = floor(shift), fraction = shift - whole;
-  const int64_t cell = axis.CellAt<int64_t>(output, tap) + static_cast<int64_t>(whole);
-  if (cell >= axis.in || cell < -1 || (cell == -1 && fraction == 0)) return {};
-  return {true, static_cast<int>(cell), fraction};
+  const int64_t lower = axis.PixelAt<int64_t>(output, tap) + static_cast<int64_t>(whole);
+  if (lower >= axis.in || lower < -1 || (lower == -1 && fraction == 0)) return {};
+  return {true, static_cast<int>(lower), fraction};
 }
 
-// One thread's part of a round, as loaded. Blending waits until the next round needs it, so that
+// One thread's part of a K step, as loaded. Blending waits until the next step needs it, so that
 // the loads overlap the arithmetic of this one.
 template <typename T, int kRun>
 struct Loaded {
@@ -80,7 +80,7 @@ __device__ void Sample(const ConvProblem& p, const Deformation& deformation, con
   loaded.down = down.fraction;
 #pragma unroll
   for (int i = 0; i < 4; ++i) {
-    const int h = down.cell + i / 2, w = across.cell + i % 2;
+    const int h = down.lower + i / 2, w = across.lower + i % 2;
     if (p.height.Holds(h) && p.width.Holds(w)) {
       loaded.corners[i] = LoadVector<kRun>(pixel.x + (channel * p.x.c + h * p.x.h + w * p.x.w));
     }
@@ -88,7 +88,7 @@ __device__ void Sample(const ConvProblem& p, const Deformation& deformation, con
 }
 
 template <typename T, int kRun>
-using Tile = TileProduct<Accumulator<T>, kRun>;
+using Tile = GemmTile<Accumulator<T>, kRun>;
 
 template <typename T, int kRun>
 __global__ void __launch_bounds__((Tile<T, kRun>::kThreads))
@@ -148,11 +148,11 @@ __global__ void __launch_bounds__((Tile<T, kRun>::kThreads))
 template <typename T, int kRun>
 cudaError_t LaunchWith(const ConvProblem& p, const Deformation& deformation, const ConvArgs& args,
                        const void* offsets, cudaStream_t stream) {
-  using Product = Tile<T, kRun>;
+  using Gemm = Tile<T, kRun>;
   const int image_pixels = p.height.out * p.width.out, pixels = p.batch * image_pixels;
   const int group_channels = p.channels / p.groups, group_filters = p.filters / p.groups;
-  const int64_t pixel_tiles = BlocksFor(pixels, Product::kSide);
-  const int64_t filter_tiles = BlocksFor(group_filters, Product::kSide);
+  const int64_t pixel_tiles = BlocksFor(pixels, Gemm::kSide);
+  const int64_t filter_tiles = BlocksFor(group_filters, Gemm::kSide);
   const Indexing indexing{.pixel_tiles = Divisor(pixel_tiles),
                           .filter_tiles = Divisor(filter_tiles),
                           .image_pixels = Divisor(image_pixels),
@@ -164,7 +164,7 @@ cudaError_t LaunchWith(const ConvProblem& p, const Deformation& deformation, con
                           .pixels = static_cast<uint32_t>(pixels),
                           .terms = static_cast<uint32_t>(group_channels * p.taps())};
   const LaunchConfig config{
-      {p.groups * filter_tiles * pixel_tiles}, {Product::kThreads}, Product::kSharedBytes, stream};
+      {p.groups * filter_tiles * pixel_tiles}, {Gemm::kThreads}, Gemm::kSharedBytes, stream};
   return Launch(DeformConvKernel<T, kRun>, config, p, deformation, indexing,
                 static_cast<const T*>(args.x), static_cast<const T*>(args.weight),
                 static_cast<const T*>(offsets), args.epilogue, static_cast<T*>(args.y));

@@ -1,4 +1,4 @@
-// A thread takes a strip of outputs down one column, so that it loads each cell of a column of the
+// A thread takes a strip of outputs down one column, so that it loads each pixel of a column of the
 // input once, and all those loads are in flight together. The cache serves the overlap between
 // neighbouring columns.
 #include "kernels/cuda/conv/kernels.h"
@@ -38,10 +38,10 @@ __device__ void LoadOrZero(const T* base, int position, int stride, bool inside,
 }
 
 template <int kChannels>
-__device__ void AddProducts(const float (&cell)[kChannels], const float (&tap)[kChannels],
+__device__ void AddProducts(const float (&pixel)[kChannels], const float (&tap)[kChannels],
                             float (&sums)[kChannels]) {
 #pragma unroll
-  for (int c = 0; c < kChannels; ++c) sums[c] += cell[c] * tap[c];
+  for (int c = 0; c < kChannels; ++c) sums[c] += pixel[c] * tap[c];
 }
 
 // Adds what one column of taps gives to a strip that starts at output row `top`.
@@ -50,22 +50,22 @@ __device__ void AddColumn(const ConvProblem& p, const T* x, const T* weight, int
                           bool has_column, float (&sums)[S::kRows][S::kChannels]) {
   if constexpr (!S::kIsSpecial) {
     for (int kh = 0; kh < p.height.taps; ++kh) {
-      float tap[S::kChannels], cell[S::kChannels];
+      float tap[S::kChannels], pixel[S::kChannels];
       LoadOrZero(weight, kh, p.weight.h, true, tap);
 #pragma unroll
       for (int row = 0; row < S::kRows; ++row) {
-        const int h = p.height.CellAt(top + row, kh);
-        LoadOrZero(x, h, p.x.h, has_column && p.height.Holds(h), cell);
-        AddProducts(cell, tap, sums[row]);
+        const int h = p.height.PixelAt(top + row, kh);
+        LoadOrZero(x, h, p.x.h, has_column && p.height.Holds(h), pixel);
+        AddProducts(pixel, tap, sums[row]);
       }
     }
   } else {
     constexpr int kSpan = (S::kRows - 1) * S::kStride + S::kTaps;
-    const int first = p.height.CellAt(top, 0);
-    float cells[kSpan][S::kChannels];
+    const int first = p.height.PixelAt(top, 0);
+    float pixels[kSpan][S::kChannels];
 #pragma unroll
     for (int i = 0; i < kSpan; ++i) {
-      LoadOrZero(x, first + i, p.x.h, has_column && p.height.Holds(first + i), cells[i]);
+      LoadOrZero(x, first + i, p.x.h, has_column && p.height.Holds(first + i), pixels[i]);
     }
 #pragma unroll
     for (int kh = 0; kh < S::kTaps; ++kh) {
@@ -73,7 +73,7 @@ __device__ void AddColumn(const ConvProblem& p, const T* x, const T* weight, int
       LoadOrZero(weight, kh, p.weight.h, true, tap);
 #pragma unroll
       for (int row = 0; row < S::kRows; ++row) {
-        AddProducts(cells[row * S::kStride + kh], tap, sums[row]);
+        AddProducts(pixels[row * S::kStride + kh], tap, sums[row]);
       }
     }
   }
@@ -101,7 +101,7 @@ __global__ void __launch_bounds__(kThreads, kMinBlocks)
   LoadOrZero(static_cast<const T*>(epilogue.bias), filter, 1, epilogue.bias != nullptr, bias);
 #pragma unroll 1
   for (int kw = 0; kw < p.width.taps; ++kw) {
-    const int w = p.width.CellAt(column, kw);
+    const int w = p.width.PixelAt(column, kw);
     const bool inside = p.width.Holds(w);  // Padding is multiplied too: a weight may be infinite.
     AddColumn<S>(p, inside ? x + w * p.x.w : x, weight + kw * p.weight.w, top, inside, sums);
   }

@@ -25,17 +25,17 @@ __global__ void __launch_bounds__(kThreads)
 
   Accumulator<T> sum = 0;
   for (int kd = 0; kd < p.depth.taps; ++kd) {
-    const auto d = p.depth.CellAt<int64_t>(plane, kd);
+    const auto d = p.depth.PixelAt<int64_t>(plane, kd);
     for (int kh = 0; kh < p.height.taps; ++kh) {
-      const auto h = p.height.CellAt<int64_t>(row, kh);
+      const auto h = p.height.PixelAt<int64_t>(row, kh);
       for (int kw = 0; kw < p.width.taps; ++kw) {
-        const auto w = p.width.CellAt<int64_t>(column, kw);
+        const auto w = p.width.PixelAt<int64_t>(column, kw);
         // Padding is zeros that are multiplied, since a weight may be infinite.
         const bool inside = p.depth.Holds(d) && p.height.Holds(h) && p.width.Holds(w);
-        const T* cell = inside ? x + (d * p.x.d + h * p.x.h + w * p.x.w) : nullptr;
+        const T* pixel = inside ? x + (d * p.x.d + h * p.x.h + w * p.x.w) : nullptr;
         const T* tap = weight + (kd * p.weight.d + kh * p.weight.h + kw * p.weight.w);
         for (int c = 0; c < group_channels; ++c) {
-          sum += (inside ? Widen(cell[c * p.x.c]) : 0) * Widen(tap[c * p.weight.c]);
+          sum += (inside ? Widen(pixel[c * p.x.c]) : 0) * Widen(tap[c * p.weight.c]);
         }
       }
     }

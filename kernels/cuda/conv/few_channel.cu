@@ -1,5 +1,5 @@
 // A direct convolution from shared memory. A thread keeps a run of outputs along a row, for one
-// filter or for several, so that each value that it loads serves many products.
+// filter or for several, so that each value that it loads serves many multiplies.
 #include "kernels/cuda/conv/halo_tile.h"
 #include "kernels/cuda/conv/halo_tiling.h"
 #include "kernels/cuda/matmul/finish.h"
@@ -13,7 +13,7 @@ constexpr int kThreadBits = 8, kThreads = 1 << kThreadBits;
 constexpr int kManyFilters = 8;
 constexpr int kMaxFilters = 256;
 
-// The weights of one row of taps lie [tap][filter], padded to whole vectors.
+// The weights of one row of taps are laid out as [tap][filter], padded to whole vectors.
 __host__ __device__ constexpr int WeightsPerRow(int taps, int filters) {
   return (taps * filters + kRun - 1) / kRun * kRun;
 }
@@ -42,12 +42,12 @@ __device__ Position PositionOfThread(const HaloTiling& tiling) {
   return {rest, (high << low_bits) + low, run * kRun};
 }
 
-// The halo lies [channel][cell].
+// The halo is laid out as [channel][pixel].
 template <typename T>
-__device__ void StageHalo(const ConvProblem& p, const HaloTile& tile, int halo_cells, const T* x,
+__device__ void StageHalo(const ConvProblem& p, const HaloTile& tile, int halo_pixels, const T* x,
                           float* halo) {
-  constexpr int kAtOnce = HaloTile::kCellsAtOnce;
-  for (int first = threadIdx.x; first < halo_cells; first += kAtOnce * kThreads) {
+  constexpr int kAtOnce = HaloTile::kPixelsAtOnce;
+  for (int first = threadIdx.x; first < halo_pixels; first += kAtOnce * kThreads) {
     int sources[kAtOnce];
 #pragma unroll
     for (int i = 0; i < kAtOnce; ++i) sources[i] = tile.SourceOf(first + i * kThreads);
@@ -60,8 +60,8 @@ __device__ void StageHalo(const ConvProblem& p, const HaloTile& tile, int halo_c
       }
 #pragma unroll
       for (int i = 0; i < kAtOnce; ++i) {
-        const int cell = first + i * kThreads;
-        if (cell < halo_cells) halo[c * halo_cells + cell] = Widen(values[i]);
+        const int pixel = first + i * kThreads;
+        if (pixel < halo_pixels) halo[c * halo_pixels + pixel] = Widen(values[i]);
       }
     }
   }
@@ -77,9 +77,9 @@ __global__ void __launch_bounds__(kThreads)
   const int first_filter = blockIdx.y * kFilters;
   const int rows = p.channels * p.depth.taps * p.height.taps;
   float* halo = DynamicShared<float>();
-  float* weights = halo + p.channels * tiling.halo_cells;
+  float* weights = halo + p.channels * tiling.halo_pixels;
 
-  StageHalo(p, tile, tiling.halo_cells, x, halo);
+  StageHalo(p, tile, tiling.halo_pixels, x, halo);
 #pragma unroll 1
   for (int i = threadIdx.x; i < rows * kRowWeights; i += kThreads) {
     const int row = i / kRowWeights, tap = i % kRowWeights / kFilters;
@@ -92,19 +92,20 @@ __global__ void __launch_bounds__(kThreads)
   const Position at = PositionOfThread(tiling);
   const int count = tile.RestOfRow(at);
   if (count <= 0) return;
-  halo += tile.CellOfOutput(at);
+  halo += tile.PixelOfOutput(at);
   float sums[kFilters][kRun] = {};
-  for (int c = 0; c < p.channels; ++c, halo += tiling.halo_cells) {
+  for (int c = 0; c < p.channels; ++c, halo += tiling.halo_pixels) {
     for (int kd = 0; kd < p.depth.taps; ++kd) {
 #pragma unroll 1
       for (int kh = 0; kh < p.height.taps; ++kh, weights += kRowWeights) {
-        float cells[2 * kRun], taps[kRowWeights];
-        LoadInVectors(halo + tile.CellOfTap({kd, kh, 0}), cells);
+        float pixels[2 * kRun], taps[kRowWeights];
+        LoadInVectors(halo + tile.PixelOfTap({kd, kh, 0}), pixels);
         LoadInVectors(weights, taps);
 #pragma unroll
         for (int i = 0; i < kTaps * kFilters; ++i) {
 #pragma unroll
-          for (int j = 0; j < kRun; ++j) sums[i % kFilters][j] += cells[i / kFilters + j] * taps[i];
+          for (int j = 0; j < kRun; ++j)
+            sums[i % kFilters][j] += pixels[i / kFilters + j] * taps[i];
         }
       }
     }
@@ -124,7 +125,7 @@ __global__ void __launch_bounds__(kThreads)
 template <typename T, int kFilters>
 cudaError_t LaunchWith(const ConvProblem& p, const HaloTiling& tiling, const ConvArgs& args,
                        cudaStream_t stream) {
-  const size_t shared_bytes = sizeof(float) * (p.channels * tiling.halo_cells + StagedWeights(p));
+  const size_t shared_bytes = sizeof(float) * (p.channels * tiling.halo_pixels + StagedWeights(p));
   return Launch(
       p.width.taps == 3 ? FewChannelKernel<T, 3, kFilters> : FewChannelKernel<T, 5, kFilters>,
       {{tiling.blocks, BlocksFor(p.filters, kFilters)}, {kThreads}, shared_bytes, stream}, p,
@@ -145,7 +146,7 @@ std::optional<HaloTiling> TileFewChannelConv(const ConvProblem& p) {
   return ChooseTiling(p, {.output_bits = kThreadBits + kRunBits,
                           .min_width_bits = kRunBits,
                           .halo_width_multiple = kRun,
-                          .max_halo_cells = (floats - StagedWeights(p)) / p.channels});
+                          .max_halo_pixels = (floats - StagedWeights(p)) / p.channels});
 }
 
 cudaError_t LaunchFewChannelConv(const ConvProblem& p, const HaloTiling& tiling,

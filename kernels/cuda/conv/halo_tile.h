@@ -24,25 +24,25 @@ class HaloTile {
                static_cast<int>(w << tiling.width_bits)};
   }
 
-  // A thread loads this many cells before it stores one, so that it waits for memory only once.
-  static constexpr int kCellsAtOnce = 4;
+  // A thread loads this many pixels before it stores one, so that it waits for memory only once.
+  static constexpr int kPixelsAtOnce = 4;
 
-  // Where a cell of the halo is in the first channel of x. kOutside in the padding, and beyond the
+  // Where a pixel of the halo is in the first channel of x. kOutside in the padding, and beyond the
   // halo.
-  __device__ int SourceOf(int cell) const {
-    const auto [rows, column] = tiling_.halo_width.Divide(cell);
+  __device__ int SourceOf(int pixel) const {
+    const auto [rows, column] = tiling_.halo_width.Divide(pixel);
     const auto [plane, row] = tiling_.halo_height.Divide(rows);
-    const int d = p_.depth.CellAt(origin_.d, 0) + static_cast<int>(plane);
-    const int h = p_.height.CellAt(origin_.h, 0) + static_cast<int>(row);
-    const int w = p_.width.CellAt(origin_.w, 0) + static_cast<int>(column);
+    const int d = p_.depth.PixelAt(origin_.d, 0) + static_cast<int>(plane);
+    const int h = p_.height.PixelAt(origin_.h, 0) + static_cast<int>(row);
+    const int w = p_.width.PixelAt(origin_.w, 0) + static_cast<int>(column);
     const bool inside =
-        cell < tiling_.halo_cells && p_.depth.Holds(d) && p_.height.Holds(h) && p_.width.Holds(w);
+        pixel < tiling_.halo_pixels && p_.depth.Holds(d) && p_.height.Holds(h) && p_.width.Holds(w);
     return inside ? image_ * p_.x.n + d * p_.x.d + h * p_.x.h + w * p_.x.w : kOutside;
   }
 
-  // An output of the tile reads, through a tap, the halo's cell at the sum of these two.
-  __device__ int CellOfOutput(Position at) const { return CellOf(at, &ConvAxis::stride); }
-  __device__ int CellOfTap(Position at) const { return CellOf(at, &ConvAxis::dilation); }
+  // An output of the tile reads, through a tap, the halo's pixel at the sum of these two.
+  __device__ int PixelOfOutput(Position at) const { return PixelOf(at, &ConvAxis::stride); }
+  __device__ int PixelOfTap(Position at) const { return PixelOf(at, &ConvAxis::dilation); }
 
   // How many outputs there are from one of the tile's to the end of its row. At most 0 outside.
   __device__ int RestOfRow(Position at) const {
@@ -56,7 +56,7 @@ class HaloTile {
   }
 
  private:
-  __device__ int CellOf(Position at, int64_t ConvAxis::* step) const {
+  __device__ int PixelOf(Position at, int64_t ConvAxis::* step) const {
     const int row = at.d * static_cast<int>(p_.depth.*step) * tiling_.halo_height.value() +
                     at.h * static_cast<int>(p_.height.*step);
     return row * tiling_.halo_width.value() + at.w * static_cast<int>(p_.width.*step);

@@ -22,7 +22,7 @@ std::optional<HaloTiling> TilingOf(const ConvProblem& p, const TileLimits& limit
   const int depth_bits = limits.output_bits - height_bits - width_bits;
   const int64_t depth = HaloAlong(p.depth, depth_bits), height = HaloAlong(p.height, height_bits);
   const int64_t width = RoundUp(HaloAlong(p.width, width_bits), limits.halo_width_multiple);
-  if (height * width > limits.max_halo_cells / depth) return std::nullopt;
+  if (height * width > limits.max_halo_pixels / depth) return std::nullopt;
   HaloTiling tiling{depth_bits,
                     height_bits,
                     width_bits,
@@ -41,10 +41,10 @@ std::optional<HaloTiling> TilingOf(const ConvProblem& p, const TileLimits& limit
 
 std::optional<HaloTiling> ChooseTiling(const ConvProblem& p, const TileLimits& limits) {
   const int64_t tile_outputs = int64_t{1} << limits.output_bits;
-  // Staging a cell costs about as much as 32 multiplications. Narrow rows waste part of each
-  // memory transaction, which counts as 8 more cells a row.
+  // Staging a pixel costs about as much as 32 multiplications. Narrow rows waste part of each
+  // memory transaction, which counts as 8 more pixels a row.
   const auto cost = [&](const HaloTiling& tiling) {
-    const double staged = tiling.halo_cells * (1 + 8.0 / tiling.halo_width.value());
+    const double staged = tiling.halo_pixels * (1 + 8.0 / tiling.halo_width.value());
     return static_cast<double>(tiling.blocks) *
            (32 * staged + static_cast<double>(tile_outputs * p.taps()));
   };

@@ -9,7 +9,7 @@ struct TileLimits {
   int output_bits;     // A tile has two to this many outputs,
   int min_width_bits;  // and is at least two to this many wide.
   int halo_width_multiple;
-  int64_t max_halo_cells;
+  int64_t max_halo_pixels;
 };
 
 // The tiling that computes and stages the least. Empty if no halo fits, or if the images are so

@@ -10,15 +10,15 @@
 namespace opserve::cuda {
 
 struct ConvAxis {
-  // The input cell that an output reads through a tap. It may lie outside the input.
+  // The input pixel that an output reads through a tap. It may lie outside the input.
   template <typename Index>
-  __host__ __device__ Index CellAt(Index output, Index tap) const {
+  __host__ __device__ Index PixelAt(Index output, Index tap) const {
     return output * static_cast<Index>(stride) + tap * static_cast<Index>(dilation) -
            static_cast<Index>(pad);
   }
   template <typename Index>
-  __host__ __device__ bool Holds(Index cell) const {
-    return static_cast<std::make_unsigned_t<Index>>(cell) < static_cast<unsigned>(in);
+  __host__ __device__ bool Holds(Index pixel) const {
+    return static_cast<std::make_unsigned_t<Index>>(pixel) < static_cast<unsigned>(in);
   }
 
   int in = 1, out = 1, taps = 1;
@@ -61,7 +61,7 @@ inline constexpr int kChannelRun = 4;
 cudaError_t LaunchDeformConv(const ConvProblem& problem, const Deformation& deformation,
                              const ConvArgs& args, const void* offsets, cudaStream_t stream);
 
-// The remaining kernels take no float64, and need axes so modest that a cell fits an int even a
+// The remaining kernels take no float64, and need axes so modest that a pixel fits an int even a
 // whole tile beyond the output.
 inline constexpr int64_t kMaxModestStep = 1 << 16;    // A stride or a dilation.
 inline constexpr int64_t kMaxModestExtent = 1 << 30;  // An input with its padding.
@@ -75,13 +75,13 @@ enum class DepthwiseOrder {
 cudaError_t LaunchDepthwise(const ConvProblem& problem, DepthwiseOrder order, const ConvArgs& args,
                             cudaStream_t stream);
 
-// A block of outputs, and its halo: the input cells that it reads, which are staged in shared
+// A block of outputs, and its halo: the input pixels that it reads, which are staged in shared
 // memory. The block's sizes are powers of two.
 struct HaloTiling {
   int depth_bits, height_bits, width_bits;
   Divisor depth_tiles, height_tiles, width_tiles;
   Divisor halo_height, halo_width;
-  int halo_cells;  // Of one channel.
+  int halo_pixels;  // Of one channel.
   int64_t blocks;
 };
 

@@ -1,10 +1,10 @@
-// A float16 convolution of few channels as an implicit product on tensor cores: filters are its
+// A float16 convolution of few channels as an implicit GEMM on tensor cores: filters are its
 // rows, outputs its columns, and taps and channels its terms.
 //
 // The order of terms and of columns is free, and is chosen to suit the lanes of Mma16x8x16:
 // - A lane's four terms are the four channels of one tap. The halo is staged with its channels
 //   innermost and padded to four, so they are one 8-byte load.
-// - A lane's columns in four neighbouring products are eight neighbouring outputs: one 16-byte
+// - A lane's columns in four neighbouring MMAs are eight neighbouring outputs: one 16-byte
 // store
 //   straight into the row-major result.
 #include "kernels/cuda/conv/halo_tile.h"
@@ -17,7 +17,7 @@ namespace {
 constexpr int kThreads = 128;
 constexpr int kMaxFilters = 256;
 
-// A warp keeps kRowTiles by kSpans * kColumnTiles products of 16 filters by 8 outputs.
+// A warp keeps kRowTiles by kSpans * kColumnTiles MMA tiles of 16 filters by 8 outputs.
 constexpr int kRowTiles = 2, kBlockFilters = 16 * kRowTiles;
 constexpr int kColumnTiles = 4, kRunBits = 3, kRun = 1 << kRunBits;
 constexpr int kSpans = 2, kSpanOutputs = 8 * kColumnTiles;
@@ -27,8 +27,8 @@ static_assert(kThreads / kWarpSize * kSpans * kSpanOutputs == 1 << kOutputBits);
 constexpr int kTapsPerStep = 4;
 constexpr int kNoTap = -1;
 
-using Cell = Vector<__half2, kFewChannels / 2>;
-// A lane's share of 16 filters in one step. They are packed [block][step][row tile][lane].
+using Pixel = Vector<__half2, kFewChannels / 2>;
+// A lane's fragment of 16 filters in one step. They are packed [block][step][row tile][lane].
 using Fragment = Vector<__half2, 4>;
 
 __host__ __device__ int StepsOf(const ConvProblem& p) {
@@ -57,10 +57,10 @@ __global__ void __launch_bounds__(kWarpSize)
       fragment;
 }
 
-__device__ void Stage(const ConvProblem& p, const HaloTile& tile, int halo_cells, const __half* x,
-                      Cell* halo, int* tap_cells) {
-  constexpr int kAtOnce = HaloTile::kCellsAtOnce;
-  for (int first = threadIdx.x; first < halo_cells; first += kAtOnce * kThreads) {
+__device__ void Stage(const ConvProblem& p, const HaloTile& tile, int halo_pixels, const __half* x,
+                      Pixel* halo, int* tap_pixels) {
+  constexpr int kAtOnce = HaloTile::kPixelsAtOnce;
+  for (int first = threadIdx.x; first < halo_pixels; first += kAtOnce * kThreads) {
     __half values[kAtOnce][kFewChannels];
 #pragma unroll
     for (int i = 0; i < kAtOnce; ++i) {
@@ -73,16 +73,16 @@ __device__ void Stage(const ConvProblem& p, const HaloTile& tile, int halo_cells
     }
 #pragma unroll
     for (int i = 0; i < kAtOnce; ++i) {
-      const Cell cell{
+      const Pixel pixel{
           {__halves2half2(values[i][0], values[i][1]), __halves2half2(values[i][2], values[i][3])}};
-      if (first + i * kThreads < halo_cells) halo[first + i * kThreads] = cell;
+      if (first + i * kThreads < halo_pixels) halo[first + i * kThreads] = pixel;
     }
   }
 #pragma unroll 1
   for (int tap = threadIdx.x; tap < StepsOf(p) * kTapsPerStep; tap += kThreads) {
     const int row = tap / p.width.taps;
     const Position at{row / p.height.taps, row % p.height.taps, tap % p.width.taps};
-    tap_cells[tap] = tap < p.taps() ? tile.CellOfTap(at) : kNoTap;
+    tap_pixels[tap] = tap < p.taps() ? tile.PixelOfTap(at) : kNoTap;
   }
 }
 
@@ -98,24 +98,24 @@ __global__ void __launch_bounds__(kThreads)
     TensorCoreKernel(const ConvProblem p, const HaloTiling tiling, const __half* x,
                      const Fragment* weight, const EpilogueArgs epilogue, __half* y) {
   const HaloTile tile(p, tiling);
-  Cell* halo = DynamicShared<Cell>();
-  int* tap_cells = reinterpret_cast<int*>(halo + tiling.halo_cells);
-  Stage(p, tile, tiling.halo_cells, x, halo, tap_cells);
+  Pixel* halo = DynamicShared<Pixel>();
+  int* tap_pixels = reinterpret_cast<int*>(halo + tiling.halo_pixels);
+  Stage(p, tile, tiling.halo_pixels, x, halo, tap_pixels);
   __syncthreads();  // The halo and the taps are staged.
 
   // Column `g` of column tile `j` is output `2 * j + g % 2` of run `g / 2`.
   const int lane = threadIdx.x % kWarpSize, g = lane / 4, steps = StepsOf(p);
-  const int next_output = tile.CellOfOutput({0, 0, 1});
-  int first_cells[kSpans];
+  const int next_output = tile.PixelOfOutput({0, 0, 1});
+  int first_pixels[kSpans];
 #pragma unroll
   for (int span = 0; span < kSpans; ++span) {
-    first_cells[span] = tile.CellOfOutput(StartOfRun(tiling, span, g / 2)) + g % 2 * next_output;
+    first_pixels[span] = tile.PixelOfOutput(StartOfRun(tiling, span, g / 2)) + g % 2 * next_output;
   }
 
   float sums[kRowTiles][kSpans][kColumnTiles][4] = {};
   weight += blockIdx.y * steps * kRowTiles * kWarpSize + lane;
   for (int step = 0; step < steps; ++step, weight += kRowTiles * kWarpSize) {
-    const int tap_cell = tap_cells[step * kTapsPerStep + lane % 4];
+    const int tap_pixel = tap_pixels[step * kTapsPerStep + lane % 4];
     Fragment filters[kRowTiles];
 #pragma unroll
     for (int i = 0; i < kRowTiles; ++i) filters[i] = weight[i * kWarpSize];
@@ -123,11 +123,11 @@ __global__ void __launch_bounds__(kThreads)
     for (int span = 0; span < kSpans; ++span) {
 #pragma unroll
       for (int j = 0; j < kColumnTiles; ++j) {
-        Cell cell{};  // A weight of zero would not cancel an infinity.
-        if (tap_cell != kNoTap) cell = halo[first_cells[span] + 2 * j * next_output + tap_cell];
+        Pixel pixel{};  // A weight of zero would not cancel an infinity.
+        if (tap_pixel != kNoTap) pixel = halo[first_pixels[span] + 2 * j * next_output + tap_pixel];
 #pragma unroll
         for (int i = 0; i < kRowTiles; ++i) {
-          Mma16x8x16(sums[i][span][j], filters[i].elements, cell.elements);
+          Mma16x8x16(sums[i][span][j], filters[i].elements, pixel.elements);
         }
       }
     }
@@ -164,7 +164,7 @@ std::optional<HaloTiling> TileTensorCoreConv(const ConvProblem& p) {
   return ChooseTiling(p, {.output_bits = kOutputBits,
                           .min_width_bits = kRunBits,
                           .halo_width_multiple = 1,
-                          .max_halo_cells = halo_bytes / int64_t{sizeof(Cell)}});
+                          .max_halo_pixels = halo_bytes / int64_t{sizeof(Pixel)}});
 }
 
 int64_t TensorCoreWeightBytes(const ConvProblem& p) {
@@ -181,7 +181,7 @@ cudaError_t LaunchPackTensorCoreWeight(const ConvProblem& p, const void* weight,
 cudaError_t LaunchTensorCoreConv(const ConvProblem& p, const HaloTiling& tiling,
                                  const ConvArgs& args, cudaStream_t stream) {
   const Extent grid{tiling.blocks, BlocksFor(p.filters, kBlockFilters)};
-  const size_t shared_bytes = sizeof(Cell) * tiling.halo_cells + TapTableBytes(p);
+  const size_t shared_bytes = sizeof(Pixel) * tiling.halo_pixels + TapTableBytes(p);
   return Launch(TensorCoreKernel, {grid, {kThreads}, shared_bytes, stream}, p, tiling,
                 static_cast<const __half*>(args.x), static_cast<const Fragment*>(args.weight),
                 args.epilogue, static_cast<__half*>(args.y));

@@ -31,7 +31,7 @@ __global__ void __launch_bounds__(kThreads) CopyKernel(const __grid_constant__ C
 constexpr int kTile = kWarpSize;
 constexpr int kTileRowsAtOnce = 4;
 
-// A block turns a tile over in shared memory, so that warps both read and write along rows.
+// A block transposes a tile in shared memory, so that warps both read and write along rows.
 template <typename T>
 __global__ void __launch_bounds__(kTile* kTileRowsAtOnce)
     TransposeKernel(const __grid_constant__ TransposeArgs args, Divisor tiles_across,
@@ -65,12 +65,12 @@ __global__ void __launch_bounds__(kTile* kTileRowsAtOnce)
 // The run that starts at `position` of one axis, as if there were no other.
 __device__ Run LocateOnAxis(const PadArgs::Axis& axis, uint32_t position) {
   if (position < axis.before) return {Run::kZeros, 0, axis.before - position};
-  const auto [cell, gap] = axis.spacing.Divide(position - axis.before);
+  const auto [slice, gap] = axis.spacing.Divide(position - axis.before);
   const uint32_t rest = axis.output_size.value() - position;
-  if (cell + (gap != 0) >= axis.input_size) return {Run::kZeros, 0, rest};
+  if (slice + (gap != 0) >= axis.input_size) return {Run::kZeros, 0, rest};
   if (gap != 0) return {Run::kZeros, 0, axis.spacing.value() - gap};
-  const uint32_t length = axis.spacing.value() == 1 ? axis.input_size - cell : 1;
-  return {cell * axis.input_stride, axis.input_stride, length};
+  const uint32_t length = axis.spacing.value() == 1 ? axis.input_size - slice : 1;
+  return {slice * axis.input_stride, axis.input_stride, length};
 }
 
 __device__ Run Locate(const PadArgs& args, uint32_t number) {
@@ -100,8 +100,8 @@ __device__ Run Locate(const GatherArgs& args, uint32_t number) {
     *args.bad_index = {index, size};
     return {Run::kZeros, 0, length};
   }
-  const uint32_t cell = index < 0 ? index + size : index;
-  return {(outer * args.size + cell) * args.inner.value() + column, 1, length};
+  const uint32_t slice = index < 0 ? index + size : index;
+  return {(outer * args.size + slice) * args.inner.value() + column, 1, length};
 }
 
 // Each thread writes one vector of a dense output, from wherever Locate finds its elements.

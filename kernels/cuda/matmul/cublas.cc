@@ -38,7 +38,7 @@ cublasComputeType_t ComputeTypeOf(const Gemm& gemm) {
 
 // cuBLASLt is column-major, where our matrices read as their transposes. So it computes
 // y' = b' a', and its bias, which runs down a column of y', runs along a row of y.
-// These hold no resource, so each call makes its own and lanes share nothing.
+// These hold no resource, so each call makes its own and execution slots share nothing.
 struct Descriptors {
   cublasLtMatmulDescOpaque_t operation;
   cublasLtMatrixLayoutOpaque_t b, a, y;

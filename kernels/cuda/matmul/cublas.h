@@ -1,4 +1,4 @@
-// Plans matrix products with cuBLASLt, and runs the plans.
+// Plans matmuls with cuBLASLt, and runs the plans.
 #pragma once
 
 #include <cublasLt.h>
@@ -30,7 +30,7 @@ class Cublas {
   // kUnsupported if there is none.
   absl::StatusOr<std::vector<GemmPlan>> Plan(const Gemm& gemm, int limit) const;
 
-  // Enqueues the product. Only the addresses of `epilogue` are used.
+  // Enqueues the matmul. Only the addresses of `epilogue` are used.
   absl::Status Run(const GemmPlan& plan, const void* a, const void* b, const EpilogueArgs& epilogue,
                    void* y, void* workspace, cudaStream_t stream) const;
 

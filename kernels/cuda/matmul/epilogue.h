@@ -1,4 +1,4 @@
-// What the kernels of products and convolutions share on the host.
+// What the kernels of matmuls and convolutions share on the host.
 #pragma once
 
 #include <string>
@@ -12,7 +12,7 @@ namespace opserve::cuda {
 // Of the widest access that a kernel makes, ours or a library's.
 inline constexpr int64_t kVectorAlignment = 16;
 
-// Takes `operands`, then a dense bias and a residual that lies as the output does, where the
+// Takes `operands`, then a dense bias and a residual with the output's layout, where the
 // request has them. Those two are aligned for vectors.
 KernelSpec SpecWithEpilogue(std::string name, const KernelRequest& request,
                             std::vector<InputSpec> operands, const Layout& output);

@@ -1,4 +1,4 @@
-// The epilogue of a product or a convolution, as kernels get it.
+// The epilogue of a matmul or a convolution, as kernels get it.
 #pragma once
 
 #include <cuda_runtime_api.h>
@@ -12,7 +12,7 @@ namespace opserve::cuda {
 
 struct EpilogueArgs {
   const void* bias = nullptr;      // Dense, or null.
-  const void* residual = nullptr;  // Lying as the output does, or null.
+  const void* residual = nullptr;  // With the output's layout, or null.
   // ReLU and ReLU6, as bounds, so that kernels do not branch on them.
   float lower = -INFINITY, upper = INFINITY;
   bool hard_swish = false;

@@ -5,7 +5,7 @@
 namespace opserve::cuda {
 namespace {
 
-// A loop over the rows or the matrices of a product, with each tensor's stride.
+// A loop over the rows or the matrices of a matmul, with each tensor's stride.
 struct Loop {
   int64_t size = 1, a = 0, b = 0, y = 0;
 };
@@ -45,7 +45,7 @@ std::optional<Gemm> AsGemm(const Layout& a, const Layout& b, const Layout& y, bo
     return loop.b == 0 && left(loop) && result(loop) && !result(loop)->transposed;
   };
 
-  // Matrices that share b are more rows, and tall products are the faster.
+  // Matrices that share b are more rows, and tall GEMMs are faster.
   Loop rows{y.dim(-2), a.strides.end()[-2], 0, y.strides.end()[-2]}, batch;
   const LoopNest nest = BatchLoops(a, b, y);
   for (size_t i = nest.sizes.size(); i-- > 0;) {

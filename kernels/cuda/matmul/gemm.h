@@ -1,4 +1,4 @@
-// A batched product in the form that one call of BLAS takes.
+// A batched matmul in the form that one call of BLAS takes.
 #pragma once
 
 #include <optional>
@@ -8,7 +8,7 @@
 namespace opserve::cuda {
 
 // y[rows,columns] = a[rows,terms] b[terms,columns] in floats, for each of evenly spaced batches.
-// A residual lies as y does.
+// A residual has the layout of y.
 struct Gemm {
   struct Operand {
     bool transposed = false;   // Whether a column's elements are neighbours, rather than a row's.

@@ -1,4 +1,4 @@
-// A block's share of a matrix product on ordinary cores, whatever the operands come from. For .cu
+// A block's tile of a GEMM, without tensor cores, whatever the operands come from. For .cu
 // files.
 #pragma once
 
@@ -19,11 +19,11 @@ __device__ void LoadInVectors(const T* address, T (&values)[kCount]) {
   }
 }
 
-// A square tile of sums, of which each thread keeps a patch. In each round, every thread supplies
+// A square tile of sums, of which each thread keeps a patch. In each K step, every thread supplies
 // `kRun` neighbouring terms of one row's factors and of one column's. Zeros fill what is out of
 // range, on both sides, since zero times infinity is not zero.
 template <typename Sum, int kRun>
-class TileProduct {
+class GemmTile {
  public:
   static constexpr int kThreads = 256;
   static constexpr int kSide = 64;
@@ -33,7 +33,7 @@ class TileProduct {
   static constexpr int kPitch = kSide + 4;  // Spreads the runs over banks, and keeps alignment.
   static constexpr size_t kSharedBytes = sizeof(Sum) * 2 * kTermsPerRound * kPitch;
 
-  // The row and the column that this thread supplies, and its first term in a round.
+  // The row and the column that this thread supplies, and its first term in a K step.
   __device__ static int line() { return threadIdx.x / kRunsPerLine; }
   __device__ static int first_term() { return threadIdx.x % kRunsPerLine * kRun; }
 
@@ -43,13 +43,13 @@ class TileProduct {
 
   // The whole block calls these two in turn. Loads issued between them overlap the arithmetic.
   __device__ void Supply(const Sum (&of_row)[kRun], const Sum (&of_column)[kRun]) {
-    __syncthreads();  // The last round has been read.
+    __syncthreads();  // The last step has been read.
 #pragma unroll
     for (int i = 0; i < kRun; ++i) {
       rows()[(first_term() + i) * kPitch + line()] = of_row[i];
       columns()[(first_term() + i) * kPitch + line()] = of_column[i];
     }
-    __syncthreads();  // This round has been written.
+    __syncthreads();  // This step has been written.
   }
 
   __device__ void Accumulate() {

@@ -20,7 +20,7 @@ Layout OutputOf(const KernelRequest& request) {
   return wanted.strides.back() == 1 ? wanted : Layout::RowMajor(wanted);
 }
 
-// Dense layouts that make any product one call. Axes that only `a` has lie beside its rows, and so
+// Dense layouts that make any matmul one call. Axes that only `a` has go next to its rows, and so
 // are more rows. Those that only `b` has are more columns.
 std::array<Layout, 3> FoldedLayouts(const KernelRequest& request) {
   const Layout &a = request.inputs[0], &b = request.inputs[1], &y = request.output;

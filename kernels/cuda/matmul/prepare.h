@@ -1,4 +1,4 @@
-// Matrix products on the GPU.
+// Matmuls on the GPU.
 #pragma once
 
 #include "kernels/backend/backend.h"
@@ -11,7 +11,7 @@ namespace opserve::cuda {
 KernelOr PrepareCublasMatMul(const prim::MatMul& matmul, const KernelRequest& request,
                              const Cublas& cublas, bool ends_with_tiled);
 
-// Takes every product.
+// Takes every matmul.
 KernelOr PrepareTiledMatMul(const prim::MatMul& matmul, const KernelRequest& request);
 
 }  // namespace opserve::cuda

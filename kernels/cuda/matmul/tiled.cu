@@ -9,7 +9,7 @@ constexpr int kRun = 2;
 constexpr int kMinBlocks = 2;  // With no such goal, ptxas spills to fit more blocks.
 
 template <typename T>
-using Tile = TileProduct<SumOf<T>, kRun>;
+using Tile = GemmTile<SumOf<T>, kRun>;
 
 // Terms from `first` on of a line of `terms`, which may be 0.
 template <typename T>

@@ -1,4 +1,4 @@
-// Our own matrix product: for integers, and for floats where cuBLASLt has no algorithm.
+// Our own GEMM: for integers, and for floats where cuBLASLt has no algorithm.
 #pragma once
 
 #include "kernels/cuda/divisor.h"
@@ -6,9 +6,9 @@
 
 namespace opserve::cuda {
 
-// The operands lie with any strides, and so do the output's rows.
+// The operands may have any strides, and so may the output's rows.
 struct TiledMatMul {
-  // Each loop has at least two turns, and all turns together are at most kMaxElements.
+  // Each loop has at least two iterations, and all iterations together are at most kMaxElements.
   static constexpr int kMaxBatchLoops = 31;
 
   struct BatchLoop {

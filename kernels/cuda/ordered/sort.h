@@ -23,7 +23,7 @@ class Sort {
 
  private:
   std::vector<MergeArgs> passes_;
-  int64_t buffer_sizes_[2] = {};  // The passes before the last write to them in turns.
+  int64_t buffer_sizes_[2] = {};  // The passes before the last write to them alternately.
 };
 
 }  // namespace opserve::cuda

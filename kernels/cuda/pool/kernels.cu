@@ -16,12 +16,12 @@ __device__ __forceinline__ Real MaxOrNan(Real a, Real b) {
 }
 
 // One axis of a window.
-struct Cells {
+struct Pixels {
   uint32_t begin, end;  // Those inside the input: at least one.
   int64_t padded_count;
 };
 
-__device__ Cells CellsOf(const PoolArgs::Axis& axis, uint32_t output) {
+__device__ Pixels PixelsOf(const PoolArgs::Axis& axis, uint32_t output) {
   const int64_t begin = output * axis.stride - axis.before, end = begin + axis.window;
   const int64_t size = axis.input_size;
   return {static_cast<uint32_t>(begin < 0 ? 0 : begin),
@@ -30,7 +30,7 @@ __device__ Cells CellsOf(const PoolArgs::Axis& axis, uint32_t output) {
 }
 
 template <typename Real>
-__device__ Real DivisorOf(const PoolArgs& args, Cells d, Cells h, Cells w) {
+__device__ Real DivisorOf(const PoolArgs& args, Pixels d, Pixels h, Pixels w) {
   if (args.result == Result::kSumOverDivisor) return args.divisor;
   if (args.result == Result::kMeanOfPadded) {
     return static_cast<Real>(d.padded_count) * h.padded_count * w.padded_count;
@@ -38,7 +38,7 @@ __device__ Real DivisorOf(const PoolArgs& args, Cells d, Cells h, Cells w) {
   return (d.end - d.begin) * (h.end - h.begin) * (w.end - w.begin);
 }
 
-// A thread makes kSize channels of one output cell. There are `vectors` such threads per cell.
+// A thread makes kSize channels of one output pixel. There are `vectors` such threads per pixel.
 template <typename T, int kSize, bool kIsMax>
 __global__ void __launch_bounds__(kThreads, kMinBlocks)
     PoolKernel(const __grid_constant__ PoolArgs args, Divisor vectors, uint32_t threads,
@@ -46,11 +46,12 @@ __global__ void __launch_bounds__(kThreads, kMinBlocks)
   using Real = Accumulator<T>;
   const uint32_t thread = blockIdx.x * kThreads + threadIdx.x;
   if (thread >= threads) return;
-  const auto [cell, vector] = vectors.Divide(thread);
-  const auto [row, x] = args.width.output_size.Divide(cell);
+  const auto [pixel, vector] = vectors.Divide(thread);
+  const auto [row, x] = args.width.output_size.Divide(pixel);
   const auto [image, y] = args.height.output_size.Divide(row);
   const auto [plane, z] = args.depth.output_size.Divide(image);
-  const Cells d = CellsOf(args.depth, z), h = CellsOf(args.height, y), w = CellsOf(args.width, x);
+  const Pixels d = PixelsOf(args.depth, z), h = PixelsOf(args.height, y),
+               w = PixelsOf(args.width, x);
 
   Vector<Real, kSize> total;
 #pragma unroll
@@ -58,10 +59,10 @@ __global__ void __launch_bounds__(kThreads, kMinBlocks)
   for (uint32_t k = d.begin; k < d.end; ++k) {
     for (uint32_t j = h.begin; j < h.end; ++j) {
       const uint32_t line = (plane * args.depth.input_size + k) * args.height.input_size + j;
-      const T* cells = input + (line * args.width.input_size * args.channels + vector * kSize);
+      const T* pixels = input + (line * args.width.input_size * args.channels + vector * kSize);
 #pragma unroll 4
       for (uint32_t column = w.begin; column < w.end; ++column) {
-        const Vector<T, kSize> values = LoadVector<kSize>(cells + column * args.channels);
+        const Vector<T, kSize> values = LoadVector<kSize>(pixels + column * args.channels);
 #pragma unroll
         for (int i = 0; i < kSize; ++i) {
           total[i] = kIsMax ? MaxOrNan(total[i], Widen(values[i])) : total[i] + Widen(values[i]);
@@ -75,7 +76,7 @@ __global__ void __launch_bounds__(kThreads, kMinBlocks)
 }
 
 // A thread loads one vector from each of the window's rows, and makes half a vector of outputs. A
-// 3-wide window needs one cell more, which a neighbour's load has brought to the cache. Cells in
+// 3-wide window needs one pixel more, which a neighbour's load has brought to the cache. Pixels in
 // the padding are replaced by the nearest one of the window, which changes no maximum.
 template <typename T, int kWindow>
 __global__ void __launch_bounds__(kThreads)
@@ -87,7 +88,7 @@ __global__ void __launch_bounds__(kThreads)
   if (thread >= threads) return;
   const auto [row, vector] = vectors.Divide(thread);
   const auto [plane, y] = args.height.output_size.Divide(row);
-  const Cells h = CellsOf(args.height, y);
+  const Pixels h = PixelsOf(args.height, y);
   const uint32_t width = args.width.input_size, left = vector * kSize;
   const bool reaches_left = args.width.before != 0;
   const uint32_t outside =
@@ -98,13 +99,13 @@ __global__ void __launch_bounds__(kThreads)
 #pragma unroll
   for (int j = 0; j < kWindow; ++j) {
     const uint32_t line = h.begin + j < h.end ? h.begin + j : h.end - 1;
-    const T* cells = input + (plane * args.height.input_size + line) * width;
-    const Vector<T, kSize> values = LoadVector<kSize>(cells + left);
+    const T* pixels = input + (plane * args.height.input_size + line) * width;
+    const Vector<T, kSize> values = LoadVector<kSize>(pixels + left);
 #pragma unroll
     for (int i = 0; i < kSize; ++i) {
       columns[i] = j == 0 ? Widen(values[i]) : MaxOrNan(columns[i], Widen(values[i]));
     }
-    if constexpr (kWindow == 3) extra = MaxOrNan(extra, Widen(cells[outside]));
+    if constexpr (kWindow == 3) extra = MaxOrNan(extra, Widen(pixels[outside]));
   }
 
   Vector<T, kOutputs> results;
@@ -141,14 +142,14 @@ cudaError_t LaunchOver(const PoolArgs& args, int64_t groups, int64_t vectors, co
 }  // namespace
 
 cudaError_t LaunchPool(const PoolArgs& args, const void* input, void* output, cudaStream_t stream) {
-  const int64_t cells = int64_t{args.planes} * args.depth.output_size.value() *
-                        args.height.output_size.value() * args.width.output_size.value();
+  const int64_t pixels = int64_t{args.planes} * args.depth.output_size.value() *
+                         args.height.output_size.value() * args.width.output_size.value();
   return VisitFloat(args.dtype, [&]<typename T>(std::type_identity<T>) {
     const auto launch = [&]<int kSize>(std::integral_constant<int, kSize>) {
       const auto launch_over = args.result == Result::kMax
                                    ? LaunchOver<T, PoolKernel<T, kSize, true>>
                                    : LaunchOver<T, PoolKernel<T, kSize, false>>;
-      return launch_over(args, cells, args.channels / kSize, input, output, stream);
+      return launch_over(args, pixels, args.channels / kSize, input, output, stream);
     };
     return args.channels % kVectorSize<T> == 0
                ? launch(std::integral_constant<int, kVectorSize<T>>{})

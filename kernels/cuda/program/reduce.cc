@@ -31,7 +31,7 @@ int64_t StoredElements(const Layout& layout) {
   return count;
 }
 
-// The domain's axes as the largest input lies, the outermost first. Those that it repeats lead.
+// The domain's axes in the largest input's memory order, outermost first. Its broadcast axes lead.
 Dims MemoryOrder(const Dims& domain, std::span<const Layout> inputs) {
   Dims order(domain.size());
   std::iota(order.begin(), order.end(), 0);
@@ -83,7 +83,7 @@ DType LaneDType(Machine machine, DType dtype) {
   return IsSignedInteger(dtype) ? DType::kInt64 : DType::kUint64;
 }
 
-// One launch, whose results lie with the kept axes in `order`.
+// One launch, whose results are laid out with the kept axes in `order`.
 absl::StatusOr<ReduceArgs> PlanStage(Machine machine, const prim::Reduce& reduce,
                                      std::span<const Layout> inputs, Dims order, int64_t blocks,
                                      bool may_split) {

@@ -8,7 +8,7 @@
 
 namespace opserve::cuda {
 
-// A tensor's elements in row-major order, however it lies.
+// A tensor's elements in row-major order, whatever its strides.
 using Values = std::vector<double>;
 
 class MemoryImage {

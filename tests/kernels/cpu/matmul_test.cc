@@ -37,7 +37,7 @@ TEST_P(MatMulTest, RandomOperandsAndEpilogues) {
     }
     Builder plain = graph;
     const TensorType result = plain.type(plain.MatMul(inputs[0], inputs[1]));
-    Epilogue epilogue;  // Only products of floats are given one.
+    Epilogue epilogue;  // Only matmuls of floats are given one.
     if (IsFloat(dtype)) {
       epilogue = {random.OneIn(2), random.OneIn(3), static_cast<Activation>(random.Between(0, 3))};
     }
@@ -59,7 +59,7 @@ TEST_P(MatMulTest, SpansSeveralBlocks) {
 }
 
 // The activation must wait for the last chunk, and the bias and the residual must come once.
-TEST_P(MatMulTest, DeepProductsAddUpTheirChunks) {
+TEST_P(MatMulTest, DeepMatMulsAddUpTheirChunks) {
   for (const auto [m, k, n] : {std::array{1, 700, 1100}, {13, 1024, 150}, {290, 513, 139}}) {
     for (const bool is_constant : {true, false}) {
       TestGraph graph;

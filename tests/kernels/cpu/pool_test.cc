@@ -30,7 +30,7 @@ struct AxisCase {
                                        bool channels_last, bool has_nan = false) {
   prim::Pool pool{.pooling = pooling, .divisor = 7};
   Dims outputs;
-  int64_t cells = 1;
+  int64_t pixels = 1;
   for (const AxisCase& axis : axes) {
     type.shape.push_back(axis.input);
     pool.window.size.push_back(axis.size);
@@ -39,7 +39,7 @@ struct AxisCase {
     pool.window.pad_before.push_back(axis.before);
     pool.window.pad_after.push_back(axis.after);
     outputs.push_back(axis.output());
-    cells *= std::min(axis.input, axis.size);
+    pixels *= std::min(axis.input, axis.size);
   }
   TestGraph graph;
   if (channels_last) std::rotate(type.shape.begin() + 1, type.shape.begin() + 2, type.shape.end());
@@ -47,7 +47,7 @@ struct AxisCase {
       has_nan ? graph.Feed(AwkwardTensor(type, Awkward::kNonFinite, 1)) : graph.RandomInput(type);
   if (channels_last) x = graph.MoveAxis(x, type.rank() - 1, 1);
   return MatchesReference(backend, graph, graph.Pool(pool, x, outputs),
-                          pooling == kMax ? Tolerance{} : ToleranceFor(type.dtype, cells));
+                          pooling == kMax ? Tolerance{} : ToleranceFor(type.dtype, pixels));
 }
 
 AxisCase RandomAxis(RandomCases& random, int64_t max_input) {

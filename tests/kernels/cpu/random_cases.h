@@ -32,7 +32,7 @@ class RandomCases {
   // `shape` with some sizes of 1.
   Dims Broadcastable(Dims shape);
 
-  // An input that may lie transposed, have gaps and repeat elements.
+  // An input that may be transposed, have gaps and repeat elements.
   Value View(TestGraph& graph, const TensorType& type);
 
  private:

@@ -47,7 +47,7 @@ class ReplayTest : public ::testing::Test {
   Device& device() const { return backend_->device(); }
   const Counters& counters() const { return counters_; }
 
-  bool keeps_tensors = false;  // So that each run's lie elsewhere.
+  bool keeps_tensors = false;  // So that each run's have new addresses.
 
  private:
   std::unique_ptr<Backend> backend_;

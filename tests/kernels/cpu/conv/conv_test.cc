@@ -36,7 +36,7 @@ TEST_P(ConvTest, Depthwise3x3RollsDownItsRows) {
   }
 }
 
-TEST_P(ConvTest, DepthwiseWithinItsStrideSkipsCells) {
+TEST_P(ConvTest, DepthwiseWithinItsStrideSkipsPixels) {
   ConvDice dice(8);
   for (int i = 0; i < 80; ++i) {
     ConvCase c = dice.Case(2, 3, 1);
@@ -97,7 +97,7 @@ TEST_P(ConvTest, ChannelsLastMatchesWithAnyChannels) {
   }
 }
 
-TEST_P(ConvTest, CommonLayersAreProducts) {
+TEST_P(ConvTest, CommonLayersUseGemm) {
   for (const DType dtype : {DType::kFloat32, DType::kFloat16, DType::kBFloat16}) {
     for (const Window& window : {SquareWindow(2, 3, 1, 1), SquareWindow(2, 3, 2, 1),
                                  SquareWindow(2, 1, 1, 0), SquareWindow(2, 1, 2, 0)}) {
@@ -113,7 +113,7 @@ TEST_P(ConvTest, CommonLayersAreProducts) {
 }
 
 // Deep enough for several chunks, which then start in the middle of a tap.
-TEST_P(ConvTest, ProductsTakeAnyWindow) {
+TEST_P(ConvTest, GemmTakesAnyWindow) {
   ConvDice dice(9);
   for (int i = 0; i < 40; ++i) {
     ConvCase c = i % 4 == 0 ? dice.Case(3, 2, 6) : dice.Case(2, 4, 12);
@@ -129,7 +129,7 @@ TEST_P(ConvTest, ProductsTakeAnyWindow) {
   }
 }
 
-TEST_P(ConvTest, GroupsAndMostlyPaddingAreNotProducts) {
+TEST_P(ConvTest, GroupsAndMostlyPaddingDoNotUseGemm) {
   ConvCase c{.in_channels = 32, .out_channels = 32, .image = {7, 7}, .epilogue = kWholeEpilogue};
   c.window = SquareWindow(2, 3, 1, 4, 4);
   EXPECT_TRUE(c.Matches(backend(), ""));
@@ -295,7 +295,7 @@ TEST_P(ConvTest, ExtremeAttributesNeedLittleMemory) {
   }
 }
 
-// Strides skip some of the special cells, and they lie next to padding in memory.
+// Strides skip some of the special pixels, and they lie next to padding in memory.
 TEST_P(ConvTest, NanAndInfinitiesReachOnlyTheirWindows) {
   for (const DType dtype : kFloatDTypes) {
     for (const Window& window : {SquareWindow(2, 3, 1, 1), SquareWindow(2, 3, 2, 2),

@@ -43,16 +43,16 @@ TEST_P(DeformConvTest, HugeShiftsSampleNothing) {
   }
 }
 
-// Their result is unspecified, so only the cells that they do not touch are compared.
-TEST_P(DeformConvTest, NanShiftsHarmNoOtherCell) {
+// Their result is unspecified, so only the pixels that they do not touch are compared.
+TEST_P(DeformConvTest, NanShiftsHarmNoOtherPixel) {
   const ConvCase c = SmallCase(DType::kFloat32);
-  const int64_t cells = Product(c.image);
+  const int64_t pixels = Product(c.image);
   const auto run = [&](double shift) {
     TestGraph graph;
     const Value y =
         graph.DeformConv({c.window}, {graph.RandomInput(c.input_type()),
                                       graph.RandomConstant({c.dtype, {5, 3, 3, 3}}),
-                                      graph.Feed(Sprinkled(c.offsets_type(), cells, {shift}))});
+                                      graph.Feed(Sprinkled(c.offsets_type(), pixels, {shift}))});
     return RunGraph(backend(), graph, {graph.Slice(y, 2, 1, 8)}).value().outputs[0];
   };
   EXPECT_TRUE(TensorsMatch(run(NAN), run(0), {}));

@@ -105,7 +105,7 @@ TEST_P(ConvNumericsTest, TermsOfOneSignKeepIt) {
 }
 
 // As in a causal convolution, whose zeros hide what comes later.
-TEST_P(ConvNumericsTest, ZerosOfAMaskedFilterHideTheirCells) {
+TEST_P(ConvNumericsTest, ZerosOfAMaskedFilterHideTheirPixels) {
   for (auto [kernel, c] : EveryKernel()) {
     int64_t i = 0;
     const int64_t taps = Product(c.window.size);
@@ -114,19 +114,19 @@ TEST_P(ConvNumericsTest, ZerosOfAMaskedFilterHideTheirCells) {
     c.tolerance = {.rtol = 0.5};
     i = 0;
     const Tensor x = Changed(RandomTensor(c.input_type(), 8), [&](double) {
-      const int64_t cell = i++, row = cell / c.image.back(), column = cell % c.image.back();
-      return cell < Product(c.image) && row % 3 == 1 && column % 3 == 1 ? 1 : 0;
+      const int64_t pixel = i++, row = pixel / c.image.back(), column = pixel % c.image.back();
+      return pixel < Product(c.image) && row % 3 == 1 && column % 3 == 1 ? 1 : 0;
     });
     EXPECT_TRUE(c.Matches(backend(), kernel, x));
   }
 }
 
-TEST_P(ConvNumericsTest, CellsThatAddLittleToASumLeaveNoResidueInIt) {
+TEST_P(ConvNumericsTest, PixelsThatAddLittleToASumLeaveNoResidueInIt) {
   for (auto [kernel, c] : EveryKernel()) {
     if (!kernel.starts_with("tiles") && kernel != "along the height") continue;
     for (const auto& [name, x, weights, tolerance] :
          MisleadingConvs(c.input_type(), c.weight_type())) {
-      // Several cells of 10^20 in one window may cancel.
+      // Several pixels of 10^20 in one window may cancel.
       if (c.image.size() == 3 && tolerance.atol > 0) continue;
       c.weights = weights;
       c.tolerance = tolerance;

@@ -125,7 +125,7 @@ TEST_F(ConvTest, DirectKernelTakesHugeSteps) {
   }
 }
 
-// The tuned kernels keep cells in 32 bits.
+// The tuned kernels keep pixels in 32 bits.
 TEST_F(ConvTest, TunedKernelsTakeTheLargestModestSteps) {
   constexpr int64_t kStep = 1 << 16;
   EXPECT_TRUE(ConvMatchesReference(

@@ -60,7 +60,7 @@ TEST_F(DeformConvTest, WildShiftsSampleNothing) {
   }
 }
 
-TEST_F(DeformConvTest, FadesOutWithinOneCellOfTheBorder) {
+TEST_F(DeformConvTest, FadesOutWithinOnePixelOfTheBorder) {
   constexpr std::array kNearBorders = {-2.0, -1.5, -1.0, -0.75, -1e-9, 0.0,
                                        0.25, 1.0,  1.5,  2.0,   3.0};
   EXPECT_TRUE(Matches({kFloat32, {1, 4, 3, 3}, {2, 4, 2, 2}}, 1, "deformable", kNearBorders));

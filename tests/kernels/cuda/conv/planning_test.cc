@@ -154,7 +154,7 @@ TEST_F(ConvPlanningTest, OnlyTf32DropsTheLowBitsOfFloat32) {
   }
 }
 
-TEST_F(ConvPlanningTest, LanesShareAPlanAndCaptureIt) {
+TEST_F(ConvPlanningTest, ExecutionSlotsShareAPlanAndCaptureIt) {
   const ConvCase conv{kFloat16, {1, 8, 6, 6}, {8, 8, 3, 3}, {.activation = Activation::kRelu}};
   ASSERT_OK_AND_ASSIGN(const auto kernel, Prepare(conv));
   std::vector<std::jthread> lanes;

@@ -21,7 +21,7 @@ namespace {
 constexpr int64_t kWorkspaceBytes = 1024;
 constexpr int kAlgorithms = 3;
 
-// What the heuristics were told, kept in the algorithm for the product to be held to.
+// What the heuristics were told, kept in the algorithm to check the matmul against.
 struct Promise {
   std::array<uint32_t, 4> alignments;  // A, B, C and D.
   int64_t bias_alignment;
@@ -70,9 +70,9 @@ DeviceArray MatricesOf(cublasLtMatrixLayout_t layout, const void* data, int32_t 
 }
 
 // d = alpha * a * b + beta * c + bias
-struct Product {
-  Product(cublasLtHandle_t handle, cublasLtMatmulDesc_t operation,
-          std::array<cublasLtMatrixLayout_t, 4> layouts, std::array<const void*, 4> data) {
+struct Gemm {
+  Gemm(cublasLtHandle_t handle, cublasLtMatmulDesc_t operation,
+       std::array<cublasLtMatrixLayout_t, 4> layouts, std::array<const void*, 4> data) {
     int current = -1;
     Require(cudaGetDevice(&current) != cudaSuccess || current == handle->device,
             "cuBLASLt's handle belongs to another device");
@@ -83,7 +83,7 @@ struct Product {
     d = MatricesOf(layouts[3], data[3], CUBLAS_OP_N);
     const auto [batches, m, n, k] = sizes();
     Require(a.shape == Dims{batches, m, k} && b.shape == Dims{batches, k, n} && c.shape == d.shape,
-            "the shapes of a product disagree");
+            "the shapes of a matmul disagree");
     const bool interleaves = d.strides[0] >= m && d.strides[2] >= batches * d.strides[0];
     Require(batches == 1 || d.strides[0] >= n * d.strides[2] || interleaves ||
                 (n == 1 && d.strides[0] >= m),
@@ -159,18 +159,18 @@ cublasStatus_t __wrap_cublasLtMatmulAlgoGetHeuristic(
     cublasLtMatrixLayout_t b, cublasLtMatrixLayout_t c, cublasLtMatrixLayout_t d,
     cublasLtMatmulPreference_t preference, int wanted, cublasLtMatmulHeuristicResult_t* results,
     int* count) {
-  const Product product(handle, operation, {a, b, c, d}, {});
+  const Gemm gemm(handle, operation, {a, b, c, d}, {});
   constexpr auto kGet = cublasLtMatmulPreferenceGetAttribute;
   Require((Get<uint32_t>(kGet, preference, CUBLASLT_MATMUL_PREF_REDUCTION_SCHEME_MASK) &
            ~CUBLASLT_REDUCTION_SCHEME_COMPUTE_TYPE) == 0,
           "cuBLASLt may round partial sums");
   Require(wanted > 0, "no algorithm is asked for");
   *count = 0;
-  if (emu::FaultIn(fmt::format("cublasLt heuristics {}", product.d.dtype)) == "decline") {
+  if (emu::FaultIn(fmt::format("cublasLt heuristics {}", gemm.d.dtype)) == "decline") {
     return CUBLAS_STATUS_NOT_SUPPORTED;
   }
 
-  const auto bias_address = std::bit_cast<int64_t>(product.bias.data);
+  const auto bias_address = std::bit_cast<int64_t>(gemm.bias.data);
   Promise promise{
       .alignments = {Get<uint32_t>(kGet, preference, CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_A_BYTES),
                      Get<uint32_t>(kGet, preference, CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_B_BYTES),
@@ -180,7 +180,7 @@ cublasStatus_t __wrap_cublasLtMatmulAlgoGetHeuristic(
       .workspace_bytes = static_cast<int32_t>(
           std::min(kWorkspaceBytes,
                    Get<int64_t>(kGet, preference, CUBLASLT_MATMUL_PREF_MAX_WORKSPACE_BYTES))),
-      .sizes = product.sizes()};
+      .sizes = gemm.sizes()};
   for (; promise.rank < std::min(wanted, kAlgorithms); ++promise.rank) {
     results[(*count)++] = {.algo = std::bit_cast<cublasLtMatmulAlgo_t>(promise),
                            .workspaceSize = static_cast<size_t>(promise.workspace_bytes),
@@ -197,30 +197,30 @@ cublasStatus_t __wrap_cublasLtMatmul(cublasLtHandle_t handle, cublasLtMatmulDesc
                                      const cublasLtMatmulAlgo_t* algorithm, void* workspace,
                                      size_t workspace_bytes, cudaStream_t stream) {
   if (cudaGetLastError() != cudaSuccess) return CUBLAS_STATUS_EXECUTION_FAILED;
-  const Product product(handle, operation, {a_is, b_is, c_is, d_is}, {a, b, c, d});
+  const Gemm gemm(handle, operation, {a_is, b_is, c_is, d_is}, {a, b, c, d});
   const auto promise = std::bit_cast<Promise>(*algorithm);
-  if (product.sizes()[0] > kMaxLibraryBatch) return CUBLAS_STATUS_EXECUTION_FAILED;
-  Require(promise.sizes == product.sizes(), "the algorithm was chosen for another product");
+  if (gemm.sizes()[0] > kMaxLibraryBatch) return CUBLAS_STATUS_EXECUTION_FAILED;
+  Require(promise.sizes == gemm.sizes(), "the algorithm was chosen for another matmul");
   Require(std::cmp_greater_equal(workspace_bytes, promise.workspace_bytes), "too little workspace");
-  for (size_t i = 0; const DeviceArray* array : {&product.a, &product.b, &product.c, &product.d}) {
+  for (size_t i = 0; const DeviceArray* array : {&gemm.a, &gemm.b, &gemm.c, &gemm.d}) {
     const int64_t alignment = promise.alignments[i++];
     array->Check(alignment);
     Require(array->shape[0] == 1 || array->strides[0] * ByteSize(array->dtype) % alignment == 0,
             "a later matrix of a batch is less aligned than declared");
   }
   const auto scale = [&](const void* value) {
-    return DeviceArray{value, AccumulatorOf(product.d.dtype)}.Read()[0];
+    return DeviceArray{value, AccumulatorOf(gemm.d.dtype)}.Read()[0];
   };
-  std::vector inputs = {product.a, product.b};
-  if (scale(beta) != 0 && c != d) inputs.push_back(product.c);
-  if (product.bias.data != nullptr) {
-    product.bias.Check(promise.bias_alignment);
-    inputs.push_back(product.bias);
+  std::vector inputs = {gemm.a, gemm.b};
+  if (scale(beta) != 0 && c != d) inputs.push_back(gemm.c);
+  if (gemm.bias.data != nullptr) {
+    gemm.bias.Check(promise.bias_alignment);
+    inputs.push_back(gemm.bias);
   }
   const cudaError_t error = EnqueueLibraryWork(
-      stream, fmt::format("cublasLt algorithm {}", promise.rank), inputs, product.d, workspace,
+      stream, fmt::format("cublasLt algorithm {}", promise.rank), inputs, gemm.d, workspace,
       static_cast<int64_t>(workspace_bytes),
-      [product, alpha = scale(alpha), beta = scale(beta)] { return product.Compute(alpha, beta); });
+      [gemm, alpha = scale(alpha), beta = scale(beta)] { return gemm.Compute(alpha, beta); });
   return error == cudaSuccess ? CUBLAS_STATUS_SUCCESS : CUBLAS_STATUS_EXECUTION_FAILED;
 }
 

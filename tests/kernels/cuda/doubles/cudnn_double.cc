@@ -136,23 +136,23 @@ std::array<Axis, 3> AxesOf(const Json& node, const Dims& x, const Dims& weight, 
 // Adds one channel's convolution to one filter's outputs.
 void AddChannel(const std::array<Axis, 3>& axes, const double* x, const double* weight, double* y) {
   const auto& [depth, height, width] = axes;
-  const auto each_cell = [](const Axis& axis, int64_t tap, auto visit) {
+  const auto each_pixel = [](const Axis& axis, int64_t tap, auto visit) {
     for (int64_t out = 0; out < axis.out; ++out) {
       const int64_t in = out * axis.stride + tap * axis.dilation - axis.pad;
       visit(in, out, in >= 0 && in < axis.in);
     }
   };
   for (int64_t tap = 0; tap < depth.taps * height.taps * width.taps; ++tap) {
-    each_cell(depth, tap / width.taps / height.taps, [&](int64_t in_d, int64_t out_d, bool has_d) {
-      each_cell(height, tap / width.taps % height.taps,
-                [&](int64_t in_h, int64_t out_h, bool has_h) {
-                  const int64_t row = (in_d * height.in + in_h) * width.in;
-                  double* to = y + (out_d * height.out + out_h) * width.out;
-                  // An implicit product loads zeros for the padding.
-                  each_cell(width, tap % width.taps, [&](int64_t in, int64_t out, bool has_w) {
-                    to[out] += (has_d && has_h && has_w ? x[row + in] : 0) * weight[tap];
-                  });
-                });
+    each_pixel(depth, tap / width.taps / height.taps, [&](int64_t in_d, int64_t out_d, bool has_d) {
+      each_pixel(height, tap / width.taps % height.taps,
+                 [&](int64_t in_h, int64_t out_h, bool has_h) {
+                   const int64_t row = (in_d * height.in + in_h) * width.in;
+                   double* to = y + (out_d * height.out + out_h) * width.out;
+                   // An implicit GEMM loads zeros for the padding.
+                   each_pixel(width, tap % width.taps, [&](int64_t in, int64_t out, bool has_w) {
+                     to[out] += (has_d && has_h && has_w ? x[row + in] : 0) * weight[tap];
+                   });
+                 });
     });
   }
 }
@@ -217,9 +217,9 @@ class Graph {
     Require(node.at("mode") == "CUDNN_CROSS_CORRELATION", "cuDNN was told to flip the kernel");
     Require(node.at("alpha") == 1 && node.at("beta") == 0, "cuDNN was told to scale");
     Require(DTypeOf(node.at("mathPrec")) == AccumulatorOf(x.dtype), "cuDNN sums in the wrong type");
-    Values cells = x.Read(), taps = weight.Read(), sums(Product(y.shape));
+    Values pixels = x.Read(), taps = weight.Read(), sums(Product(y.shape));
     if (tensor_cores_ && x.dtype == DType::kFloat32) {
-      TruncateToTf32(cells);
+      TruncateToTf32(pixels);
       TruncateToTf32(taps);
     }
     const std::array<Axis, 3> axes = AxesOf(node, x.shape, weight.shape, y.shape);
@@ -231,7 +231,7 @@ class Graph {
     for (int64_t n = 0; n < y.shape[0]; ++n) {
       for (int64_t o = 0; o < y.shape[1]; ++o) {
         for (int64_t c = 0; c < weight.shape[1]; ++c) {
-          AddChannel(axes, &cells[plane(x, n, o / group_filters * weight.shape[1] + c)],
+          AddChannel(axes, &pixels[plane(x, n, o / group_filters * weight.shape[1] + c)],
                      &taps[plane(weight, o, c)], &sums[plane(y, n, o)]);
         }
       }

@@ -159,7 +159,7 @@ cudaError_t cudaEventDestroy(cudaEvent_t event) {
   });
 }
 
-// Stricter than CUDA: the global mode would forbid other lanes to allocate, and the relaxed mode
+// Stricter than CUDA: the global mode would forbid other threads to allocate, and the relaxed mode
 // would hide mistakes.
 cudaError_t cudaStreamBeginCapture(cudaStream_t stream, cudaStreamCaptureMode mode) {
   return emu::Call([&] {

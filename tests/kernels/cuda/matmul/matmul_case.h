@@ -1,4 +1,4 @@
-// Compares a matrix product with the reference.
+// Compares a matmul with the reference.
 #pragma once
 
 #include "tests/kernels/cuda/tolerance.h"
@@ -6,9 +6,9 @@
 namespace opserve::testing {
 
 // Of two values of `graph`, with a random bias and residual where the epilogue has them.
-inline ::testing::AssertionResult ProductMatchesReference(const Backend& backend, TestGraph graph,
-                                                          Value a, Value b, std::string_view kernel,
-                                                          const Epilogue& epilogue = {}) {
+inline ::testing::AssertionResult MatMulMatchesReference(const Backend& backend, TestGraph graph,
+                                                         Value a, Value b, std::string_view kernel,
+                                                         const Epilogue& epilogue = {}) {
   Builder plain = graph;
   const TensorType type = plain.type(plain.MatMul(a, b));
   std::vector inputs = {a, b};

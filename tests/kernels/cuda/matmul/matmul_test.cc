@@ -18,8 +18,8 @@ class MatMulTest : public CudaBackendTest {
   ::testing::AssertionResult Matches(Value a, Value b, const Epilogue& epilogue = {},
                                      std::string_view float_kernel = "cuBLASLt") {
     const bool is_float = IsFloat(graph_.type(a).dtype);
-    return ProductMatchesReference(backend(), graph_, a, b, is_float ? float_kernel : "tiled",
-                                   epilogue);
+    return MatMulMatchesReference(backend(), graph_, a, b, is_float ? float_kernel : "tiled",
+                                  epilogue);
   }
 
   Value Random(DType dtype, Dims shape, bool transposed = false) {

@@ -15,7 +15,7 @@ TEST_F(CublasRefusalTest, TheTiledKernelTakesOver) {
     const Value a = graph.RandomInput({dtype, {2, 67, 19}});
     const Value b = graph.RandomInput({dtype, {1, 19, 65}});
     EXPECT_TRUE(
-        ProductMatchesReference(backend(), graph, a, b, "tiled", {true, true, Activation::kRelu6}));
+        MatMulMatchesReference(backend(), graph, a, b, "tiled", {true, true, Activation::kRelu6}));
   }
 }
 
