@@ -7,7 +7,7 @@ import subprocess
 import sys
 from pathlib import Path
 
-from harness import argument_parser
+from common import argument_parser
 from triton_client import TESTS, run_tests
 
 PERF_ANALYZER = "2.60.0"

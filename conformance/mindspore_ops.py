@@ -7,7 +7,7 @@ import sys
 from collections import Counter
 from pathlib import Path
 
-from harness import Json, Opserve, Verdict, WorkloadFile, argument_parser
+from common import Json, Opserve, Verdict, WorkloadFile, argument_parser
 from mindspore_check.binding import VERSION
 from mindspore_check.call import Call, Outputs, Refusal, Unable, column_of
 from mindspore_check.cases import DRAWERS, draw_call

@@ -16,7 +16,7 @@ import networks
 import numpy as np
 import onnxruntime
 import torch
-from harness import Opserve, argument_parser
+from common import Opserve, argument_parser
 
 TOLERANCE = 1e-4  # Of the largest output.
 BATCHES = (1, 3)  # The exporters see a batch of 2.

@@ -16,7 +16,7 @@ from pathlib import Path
 
 import numpy as np
 import onnx
-from harness import Json, Opserve, Verdict, WorkloadFile, argument_parser
+from common import Json, Opserve, Verdict, WorkloadFile, argument_parser
 from onnx import numpy_helper
 from onnx_scope import Beyond, beyond_scope
 

@@ -5,7 +5,7 @@ import sys
 from pathlib import Path
 
 import pytest
-from harness import argument_parser
+from common import argument_parser
 
 ROOT = Path(__file__).parents[1]
 TESTS = ROOT / "tests/server/inference"

@@ -9,7 +9,7 @@ from pathlib import Path
 
 import numpy as np
 
-from harness import Json
+from common import Json
 from mindspore_check.call import FLOATS, Answer, Call, Refusal, Tensor, Unable, column_of
 from mindspore_check.cases import DRAWERS
 from mindspore_check.differences import Expectation
