@@ -11,7 +11,6 @@ LIBRARIES = {
     "dlpack": ([], [], []),
     "fmt": (["fmt"], ["FMT_SHARED"], []),
     "grpc": (["grpc++", "grpc", "gpr"], [], [":protobuf"]),
-    "grpc_reflection": (["grpc++_reflection"], [], [":grpc"]),
     "gtest": (["gmock_main", "gmock", "gtest"], [], []),
     "highway": (["hwy"], ["HWY_SHARED_DEFINE"], []),
     "httplib": (["ssl", "crypto"], ["CPPHTTPLIB_OPENSSL_SUPPORT", "CPPHTTPLIB_ZLIB_SUPPORT"], [":zlib"]),
@@ -30,7 +29,6 @@ LIBRARIES = {
 USERS = {
     "boost_context": ["@opserve//:tests"],
     "grpc": ["@opserve//:grpc_users"],
-    "grpc_reflection": ["@opserve//:grpc_users"],
     "highway": ["@opserve//:cpu_backend"],
     "onednn": ["@opserve//:cpu_backend"],
     "protobuf": ["@opserve//:protobuf_users"],
