@@ -1,5 +1,4 @@
-# mypy: disable-error-code="import-not-found, import-untyped"
-"""What a network costs a fresh server: memory, and time to load and to compile."""
+"""What a network costs a fresh server: memory and time to load, to compile and to run new sizes."""
 
 import time
 from collections.abc import Callable, Iterator
@@ -8,14 +7,17 @@ from pathlib import Path
 from statistics import median
 from tempfile import TemporaryDirectory
 
-import grpc
+import hub
+import new_sizes
+import numpy as np
 import torch
 from figures import Figure
 from files import write_onnx, write_workload
 from measure import tolerance
 from models import IMAGE, resnet
-from opserve import OpserveError, Programs, Server
-from protocol import CHANNEL_OPTIONS, DELIVERY_DISCARD, Message, call, v1
+from opserve import OpserveError, Programs
+from protocol import DELIVERY_DISCARD, Message, v1
+from session import Session, connect
 
 MIB = 1 << 20
 NEW_SHAPES = [
@@ -26,7 +28,8 @@ NEW_SHAPES = [
     (1, 3, 96, 96),
 ]
 NODE_COUNTS = (1_000, 10_000)
-LINEAR_BAR = 15  # For ten times the nodes, with room for noise.
+STAGE_COUNTS = (100, 1_000)
+LINEAR_BAR = 15  # For ten times the nodes or stages, with room for noise.
 
 
 def elapsed_ms(work: Callable[[], object]) -> float:
@@ -35,25 +38,12 @@ def elapsed_ms(work: Callable[[], object]) -> float:
     return (time.perf_counter() - begin) * 1e3
 
 
-class Session:
-    """Keeps a network loaded between runs, which the command line cannot."""
-
-    def __init__(self, channel: grpc.Channel) -> None:
-        self.call = partial(call, channel, session_id=call(channel, "CreateSession").session_id)
-
-    def create(self, network: Message) -> int:
-        return int(self.call("CreateNetwork", network=network).network.id)
-
-    def compile_ms(self, network_id: int, shape: tuple[int, ...]) -> float:
-        """What the first run on a shape takes beyond the second, so that lazy work counts too."""
-        x = {"name": "x0", "dtype": "float32", "shape": shape, "init": {"kind": "one"}}
-        request = {"network_id": network_id, "inputs": [x], "delivery": DELIVERY_DISCARD}
-        first, second = (elapsed_ms(partial(self.call, "RunNetwork", **request)) for _ in range(2))
-        return first - second
-
-
-def connect(server: Server) -> grpc.Channel:
-    return grpc.insecure_channel(server.address, CHANNEL_OPTIONS)
+def compile_ms(session: Session, network_id: int, shape: tuple[int, ...]) -> float:
+    """What the first run on a shape takes beyond the second, so that lazy work counts too."""
+    x = {"name": "x0", "dtype": "float32", "shape": shape, "init": {"kind": "one"}}
+    request = {"network_id": network_id, "inputs": [x], "delivery": DELIVERY_DISCARD}
+    first, second = (elapsed_ms(partial(session.call, "RunNetwork", **request)) for _ in range(2))
+    return first - second
 
 
 def serving(programs: Programs, threads: int, file: Path, weight_bytes: int) -> Iterator[Figure]:
@@ -74,13 +64,10 @@ def readiness(programs: Programs, threads: int, file: Path) -> Figure:
 
 
 def new_shape(programs: Programs, threads: int, model: Path) -> Figure:
-    data = model.read_bytes()
-    with programs.serve("cpu", threads) as server, connect(server) as channel:
-        session = Session(channel)
-        file = {"dtype": "uint8", "shape": [len(data)], "data": data}
-        network_id = session.create(session.call("ImportOnnx", model=file).network)
-        session.compile_ms(network_id, (1, *IMAGE))
-        ms = median(session.compile_ms(network_id, shape) for shape in NEW_SHAPES)
+    with programs.serve("cpu", threads) as server, connect(server) as session:
+        network_id = session.load_onnx(model)
+        compile_ms(session, network_id, (1, *IMAGE))
+        ms = median(compile_ms(session, network_id, shape) for shape in NEW_SHAPES)
     return Figure("ResNet-50: ms to compile a new shape", threads, ms, at_most=100)
 
 
@@ -106,25 +93,66 @@ def residual_network(node_count: int) -> Message:
 def graph_cost(programs: Programs, threads: int, node_count: int) -> tuple[float, float]:
     """Milliseconds to create and compile it, and the MiB that this adds to the peak."""
     network = v1.Network(**residual_network(node_count))
-    with programs.serve("cpu", threads) as server, connect(server) as channel:
-        session = Session(channel)
-        session.compile_ms(session.create(residual_network(5)), (8, 16))  # Pays what is paid once.
+    with programs.serve("cpu", threads) as server, connect(server) as session:
+        compile_ms(session, session.create(residual_network(5)), (8, 16))  # Pays what is paid once.
         before, begin = server.peak_bytes(), time.perf_counter()
         network_id = session.create(network)
         create_ms = (time.perf_counter() - begin) * 1e3
-        ms = create_ms + session.compile_ms(network_id, (8, 16))
+        ms = create_ms + compile_ms(session, network_id, (8, 16))
         return ms, (server.peak_bytes() - before) / MIB
 
 
-def growth(programs: Programs, threads: int) -> Iterator[Figure]:
-    few, many = (min(graph_cost(programs, threads, n) for _ in range(3)) for n in NODE_COUNTS)
-    for unit, small, large in zip(("ms to compile", "MiB"), few, many, strict=True):
-        yield Figure(f"{NODE_COUNTS[0]:,} nodes: {unit}", threads, small)
-        name = f"{NODE_COUNTS[1]:,} nodes: {unit}, and over {NODE_COUNTS[0]:,}"
+def growth(
+    things: str,
+    counts: tuple[int, int],
+    units: tuple[str, str],
+    cost: Callable[[int], tuple[float, float]],
+    threads: int,
+) -> Iterator[Figure]:
+    """How two costs grow from the first count to the second. The least of three tries counts."""
+    few, many = (map(min, zip(*(cost(n) for _ in range(3)), strict=True)) for n in counts)
+    for unit, small, large in zip(units, few, many, strict=True):
+        yield Figure(f"{counts[0]:,} {things}: {unit}", threads, small)
+        name = f"{counts[1]:,} {things}: {unit}, and over {counts[0]:,}"
         yield Figure(name, threads, large, ratio=large / small, at_most=LINEAR_BAR)
 
 
-def measure(programs: Programs, threads: int) -> Iterator[Figure]:
+def nonzero_chain(stage_count: int) -> Message:
+    """No size is known until the NonZero before it has run. k nonzero inputs give 1, 2, ..., k."""
+    nodes: list[object] = []
+    for i in range(stage_count):
+        nodes += [
+            {"op": "onnx.NonZero", "inputs": [f"x{i}"], "outputs": [f"where{i}"]},
+            {"op": "onnx.Squeeze", "inputs": [f"where{i}", "axes"], "outputs": [f"flat{i}"]},
+            {"op": "Add", "inputs": [f"flat{i}", "one"], "outputs": [f"x{i + 1}"]},
+        ]
+    parameters = [
+        {"name": name, "dtype": "int64", "shape": [1], "init": {"kind": kind}}
+        for name, kind in (("axes", "zero"), ("one", "one"))
+    ]
+    x = {"name": "x0", "dtype": "int64", "shape": [16]}
+    return v1.Network(inputs=[x], parameters=parameters, nodes=nodes, outputs=[f"x{stage_count}"])
+
+
+def chain_cost(programs: Programs, threads: int, stage_count: int) -> tuple[float, float]:
+    """Milliseconds to create and run it, and to run it again."""
+    x = np.arange(16) % 3
+
+    def run(network_id: int) -> None:
+        got, want = session.run(network_id, {"x0": x}), np.arange(np.count_nonzero(x)) + 1
+        if not np.array_equal(got, want):
+            raise OpserveError(f"a chain of NonZero gave {got}, not {want}")
+
+    network = nonzero_chain(stage_count)
+    with programs.serve("cpu", threads) as server, connect(server) as session:
+        run(session.create(nonzero_chain(2)))  # Pays what is paid once.
+        begin = time.perf_counter()
+        network_id = session.create(network)
+        run(network_id)
+        return (time.perf_counter() - begin) * 1e3, elapsed_ms(partial(run, network_id))
+
+
+def resnet50(programs: Programs, threads: int) -> Iterator[Figure]:
     torch.manual_seed(0)
     work = resnet("resnet50", 1)
     work.module.requires_grad_(False)
@@ -135,8 +163,20 @@ def measure(programs: Programs, threads: int) -> Iterator[Figure]:
         file = write_workload(model, work, want, tolerance(want), Path(folder))
         yield readiness(programs, threads, file)
         yield from serving(programs, threads, file, weight_bytes)
-        try:
-            yield new_shape(programs, threads, model)
-            yield from growth(programs, threads)
-        except grpc.RpcError as error:
-            raise OpserveError(f"a call to opserved failed: {error.details()}") from error
+        yield new_shape(programs, threads, model)
+
+
+def measure(programs: Programs, threads: int, parts: list[str], cache: Path) -> Iterator[Figure]:
+    if "resnet" in parts:
+        yield from resnet50(programs, threads)
+    if "nodes" in parts:
+        cost = partial(graph_cost, programs, threads)
+        yield from growth("nodes", NODE_COUNTS, ("ms to compile", "MiB"), cost, threads)
+    if "stages" in parts:
+        cost = partial(chain_cost, programs, threads)
+        units = ("ms to a first result", "ms to run again")
+        yield from growth("stages", STAGE_COUNTS, units, cost, threads)
+    if "lengths" in parts:
+        yield from new_sizes.new_lengths(programs, threads, hub.minilm())
+    if "decoding" in parts:
+        yield from new_sizes.decoding(programs, threads, hub.smollm2(cache))

@@ -41,7 +41,7 @@ class Figure:
 
 
 def print_figures(figures: Iterable[Figure], markdown: bool) -> None:
-    widths = {"figure": 58, "threads": 0, "Python": 7, "opserve": 7, "ratio": 6, "bar": 20}
+    widths = {"figure": 58, "threads": 0, "peer": 7, "opserve": 7, "ratio": 6, "bar": 20}
     table = Table(widths, markdown)
     print(table.header())
     for figure in figures:

@@ -32,8 +32,9 @@ def compile_messages() -> SimpleNamespace:
 
 v1 = compile_messages()
 SERVICE = v1.RunNetworkRequest.DESCRIPTOR.file.services_by_name["OpService"]
-DELIVERY_DISCARD = (
-    SERVICE.file.enum_types_by_name["Delivery"].values_by_name["DELIVERY_DISCARD"].number
+DELIVERY_DISCARD, DELIVERY_RESIDENT = (
+    SERVICE.file.enum_types_by_name["Delivery"].values_by_name[name].number
+    for name in ("DELIVERY_DISCARD", "DELIVERY_RESIDENT")
 )
 
 

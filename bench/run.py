@@ -26,6 +26,7 @@ from report import Result, results_table, roofline_sentences, summarize_sweep
 from roofline import Meter
 
 ROW_SECONDS, SWEEP_SECONDS, WIRE_SECONDS = 1, 0.25, 9
+COST_PARTS = ["resnet", "nodes", "stages", "lengths", "decoding"]
 FAIRNESS_PARTS = ["runs", "uploads", "container", "models"]
 
 
@@ -68,7 +69,7 @@ def measure_figures(args: argparse.Namespace) -> Iterator[Figure]:
         if args.wire:
             yield from wire.measure(programs, threads, args.seconds or WIRE_SECONDS)
         if args.cost:
-            yield from cost.measure(programs, threads)
+            yield from cost.measure(programs, threads, args.cost, args.cache)
         if args.serving:
             yield from serving.measure(programs, threads, args.seconds or WIRE_SECONDS)
 
@@ -94,7 +95,13 @@ def parse_arguments() -> argparse.Namespace:
     add("--sweep", action="store_true", help="50 random shapes, in place of the rows")
     add("--seed", type=int, default=0, metavar="N", help="draws another sweep")
     add("--wire", action="store_true", help="round trips, beside a Python server")
-    add("--cost", action="store_true", help="memory, and time to load and to compile")
+    add(
+        "--cost",
+        nargs="*",
+        choices=COST_PARTS,
+        metavar="PART",
+        help=f"memory, and time to load, to compile and to run new sizes: {', '.join(COST_PARTS)}",
+    )
     add(
         "--serving", action="store_true", help="batching's gain, and ResNet-50 through tritonclient"
     )
@@ -112,10 +119,13 @@ def parse_arguments() -> argparse.Namespace:
     add("--chart", type=Path, metavar="FILE.svg", help="also draw the ratios")
     add("--opserve", type=program, default="opserve", metavar="PROGRAM")
     add("--opserved", type=program, default="opserved", metavar="PROGRAM")
+    add("--cache", type=Path, default="bench-cache", metavar="DIR", help="for exported models")
     output = parser.add_mutually_exclusive_group()
     output.add_argument("--json", action="store_true", help="print one document, with medians too")
     output.add_argument("--markdown", action="store_true", help="print the table as Markdown")
     args = parser.parse_args()
+    if args.cost == []:
+        args.cost = COST_PARTS
     if (args.seconds is not None and args.seconds <= 0) or min(args.threads or [1]) < 1:
         parser.error("--seconds and --threads must be positive")
     for name in args.only or []:

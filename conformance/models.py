@@ -8,9 +8,11 @@ import shutil
 import sys
 import tempfile
 import warnings
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from functools import partial
 from pathlib import Path
 
+import detectors
 import huggingface_hub
 import networks
 import numpy as np
@@ -21,7 +23,7 @@ from common import Opserve, argument_parser
 TOLERANCE = 1e-4  # Of the largest output.
 BATCHES = (1, 3)  # The exporters see a batch of 2.
 SEQUENCE_LENGTHS = (7, 64)
-NAMES = [*networks.NETWORKS, "minilm"]
+NAMES = [*networks.NETWORKS, "minilm", *detectors.DETECTORS]
 
 Arrays = dict[str, np.ndarray]
 
@@ -30,15 +32,15 @@ class Failure(Exception):
     """Why a model has no error to report."""
 
 
-def exported(name: str, exporter: str, cache: Path) -> Path:
-    """The model's file, which is made again only if networks.py or the environment has changed."""
-    recipe = Path(networks.__file__).read_bytes() + Path(__file__).with_suffix(".yml").read_bytes()
-    stamp = cache / f"{name}-{exporter}" / hashlib.sha256(recipe).hexdigest()
-    model = stamp.with_name("model.onnx")
+def exported(export: Callable[[Path], None], folder: Path) -> Path:
+    """The model's file, which is made again only if its recipe or the environment has changed."""
+    recipes = (networks.__file__, detectors.__file__, Path(__file__).with_suffix(".yml"))
+    stamp = folder / hashlib.sha256(b"".join(Path(x).read_bytes() for x in recipes)).hexdigest()
+    model = folder / "model.onnx"
     if not stamp.exists():
-        shutil.rmtree(stamp.parent, ignore_errors=True)
-        stamp.parent.mkdir(parents=True)
-        networks.export(name, exporter, model)
+        shutil.rmtree(folder, ignore_errors=True)
+        folder.mkdir(parents=True)
+        export(model)
         stamp.touch()
     return model
 
@@ -61,9 +63,14 @@ def variants(name: str, cache: Path) -> Iterator[tuple[str, Path, list[Arrays]]]
         file = huggingface_hub.hf_hub_download("Xenova/all-MiniLM-L6-v2", "onnx/model.onnx")
         yield "published", Path(file), [sentences(b, n) for b in BATCHES for n in SEQUENCE_LENGTHS]
         return
+    if name in detectors.DETECTORS:
+        runs = [{"x": x.numpy()} for x in (*detectors.pictures(), detectors.blank())]
+        yield "torchscript", exported(partial(detectors.export, name), cache / name), runs
+        return
     runs = [{"x": networks.NETWORKS[name].inputs(batch).numpy()} for batch in BATCHES]
     for exporter in networks.EXPORTERS:
-        yield exporter, exported(name, exporter, cache), runs
+        export = partial(networks.export, name, exporter)
+        yield exporter, exported(export, cache / f"{name}-{exporter}"), runs
 
 
 def run_opserve(opserve: Opserve, backend: str, model: Path, inputs: Arrays) -> Arrays:
@@ -78,29 +85,61 @@ def run_opserve(opserve: Opserve, backend: str, model: Path, inputs: Arrays) -> 
         return {output["name"]: np.load(output["file"]) for output in document["outputs"]}
 
 
+def check_types(got: Arrays, want: Arrays) -> None:
+    def types(arrays: Arrays) -> str:
+        return ", ".join(f"{name} {x.dtype}{list(x.shape)}" for name, x in sorted(arrays.items()))
+
+    if types(got) != types(want):
+        raise Failure(f"got {types(got)}, want {types(want)}")
+
+
 def relative_error(got: np.ndarray, want: np.ndarray) -> float:
-    if (got.dtype, got.shape) != (want.dtype, want.shape):
-        raise Failure(f"got {got.dtype}{list(got.shape)}, want {want.dtype}{list(want.shape)}")
-    largest = np.abs(want).max()
-    if len(want) > 1 and np.abs(want[0] - want[1]).max() < 100 * TOLERANCE * largest:
+    return float(np.abs(got - want).max() / np.abs(want).max())
+
+
+def tensor_error(got: Arrays, want: Arrays) -> float:
+    """Of a model with one output, whose first axis is the batch."""
+    ((name, y),) = want.items()
+    if len(y) > 1 and np.abs(y[0] - y[1]).max() < 100 * TOLERANCE * np.abs(y).max():
         raise Failure("the output hardly depends on the input, so agreement would prove nothing")
-    return float(np.abs(got - want).max() / largest)
+    return relative_error(got[name], y)
+
+
+def detection_error(got: Arrays, want: Arrays, picture: np.ndarray) -> float:
+    """Boxes are matched by label and place, since rounding may swap two of nearly equal score."""
+    count, is_blank = len(want["scores"]), np.ptp(picture) == 0
+    if count > 0 if is_blank else count < detectors.LEAST_BOXES:
+        raise Failure(f"the calibration failed: ONNX Runtime finds {count} boxes")
+    if is_blank:
+        return 0
+    if (np.diff(got["scores"]) > 0).any():
+        raise Failure("the boxes are not in order of score")
+    ours, theirs = (np.lexsort((x["boxes"].sum(1), x["labels"])) for x in (got, want))
+    if (got["labels"][ours] != want["labels"][theirs]).any():
+        raise Failure("the labels differ")
+    errors = [relative_error(got[name][ours], want[name][theirs]) for name in ("boxes", "scores")]
+    return float(np.max(errors))
 
 
 def check(opserve: Opserve, backend: str, model: Path, runs: list[Arrays]) -> tuple[bool, str]:
     """Whether every run agrees, and the error of each after the shape of its input."""
     session = onnxruntime.InferenceSession(model, providers=["CPUExecutionProvider"])
-    (output,) = session.get_outputs()
+    names = [output.name for output in session.get_outputs()]
     errors = {}
     for inputs in runs:
-        shape = "x".join(map(str, next(iter(inputs.values())).shape))
-        (want,) = session.run(None, inputs)
+        want = dict(zip(names, session.run(None, inputs), strict=True))
+        label = "x".join(map(str, next(iter(inputs.values())).shape))
         try:
-            got = run_opserve(opserve, backend, model, inputs)[output.name]
-            errors[shape] = relative_error(got, want)
+            got = run_opserve(opserve, backend, model, inputs)
+            check_types(got, want)
+            if names == detectors.OUTPUTS:
+                label += f", {len(want['boxes'])} boxes"
+                errors[label] = detection_error(got, want, inputs["x"])
+            else:
+                errors[label] = tensor_error(got, want)
         except Failure as failure:
-            return False, f"{shape}: {failure}"
-    report = "  ".join(f"{shape}: {error:.1e}" for shape, error in errors.items())
+            return False, f"{label}: {failure}"
+    report = "  ".join(f"{label}: {error:.1e}" for label, error in errors.items())
     return all(error <= TOLERANCE for error in errors.values()), report
 
 

@@ -1,0 +1,72 @@
+# mypy: disable-error-code="import-not-found, import-untyped"
+"""A session over gRPC, which keeps networks and tensors between runs. The command line cannot."""
+
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from functools import partial
+from pathlib import Path
+
+import grpc
+import numpy as np
+from opserve import OpserveError, Server
+from protocol import CHANNEL_OPTIONS, SERVICE, Message, call, v1
+
+CHUNK_BYTES = 1 << 20
+
+Arrays = Mapping[str, np.ndarray]
+
+
+def encoded(arrays: Arrays) -> list[Message]:
+    return [
+        v1.Tensor(name=name, dtype=x.dtype.name, shape=x.shape, data=x.tobytes())
+        for name, x in arrays.items()
+    ]
+
+
+def decoded(tensor: Message) -> np.ndarray:
+    return np.frombuffer(tensor.data, tensor.dtype).reshape(tensor.shape)
+
+
+class Session:
+    def __init__(self, channel: grpc.Channel) -> None:
+        self._channel = channel
+        self._id = call(channel, "CreateSession").session_id
+        self.call = partial(call, channel, session_id=self._id)
+
+    def create(self, network: Message) -> int:
+        return int(self.call("CreateNetwork", network=network).network.id)
+
+    def load_onnx(self, model: Path) -> int:
+        """Makes a network of a model that has no external data."""
+        file_id = self._upload(model)
+        network = self.call("ImportOnnx", model={"id": file_id}).network
+        self.call("DeleteTensors", ids=[file_id])
+        network_id = self.create(network)
+        self.call("DeleteTensors", ids=[x.id for x in network.parameters if x.HasField("id")])
+        return network_id
+
+    def run(self, network_id: int, inputs: Arrays) -> np.ndarray:
+        """Gives the first output."""
+        response = self.call("RunNetwork", network_id=network_id, inputs=encoded(inputs))
+        return decoded(response.outputs[0])
+
+    def _upload(self, path: Path) -> int:
+        def requests() -> Iterator[bytes]:
+            tensor = {"dtype": "uint8", "shape": [path.stat().st_size]}
+            header = {"session_id": self._id, "tensor": tensor}
+            yield v1.UploadTensorRequest(header=header).SerializeToString()
+            with path.open("rb") as file:
+                while chunk := file.read(CHUNK_BYTES):
+                    yield v1.UploadTensorRequest(chunk=chunk).SerializeToString()
+
+        reply = self._channel.stream_unary(f"/{SERVICE.full_name}/UploadTensor")(requests())
+        return int(v1.UploadTensorResponse.FromString(reply).tensor.id)
+
+
+@contextmanager
+def connect(server: Server) -> Iterator[Session]:
+    with grpc.insecure_channel(server.address, CHANNEL_OPTIONS) as channel:
+        try:
+            yield Session(channel)
+        except grpc.RpcError as error:
+            raise OpserveError(f"a call to opserved failed: {error.details()}") from error
