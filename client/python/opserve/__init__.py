@@ -4,8 +4,8 @@ from opserve import messages
 from opserve._client import Client
 from opserve._comparison import Comparison
 from opserve._credentials import Credentials
+from opserve._namespace import Op, Ops
 from opserve._network import Network, Run
-from opserve._ops import Op, Ops
 from opserve._options import Options, options
 from opserve._replicas import Replicas
 from opserve._server import PrivateServer

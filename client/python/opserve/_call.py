@@ -15,7 +15,7 @@ from opserve._session import Resident, Session
 from opserve._values import Array, Init
 from opserve.errors import InternalError, timed_out
 
-Value = Resident | Array | Init
+Encodable = Resident | Array | Init
 
 _DEFAULT_TIMEOUT = 300.0
 _MAX_TIMEOUT = 1e8  # gRPC takes one that overflows its clock as past.
@@ -80,7 +80,7 @@ class Call:
         """Holds tensors on the server until the call is over."""
         self._kept += residents
 
-    def encode(self, value: Value, name: str = "") -> messages.Tensor:
+    def encode(self, value: Encodable, name: str = "") -> messages.Tensor:
         """For a request of this call. A large array is uploaded first."""
         if isinstance(value, Array):
             size = value.stored.nbytes

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import contextlib
-import functools
 import os
 import weakref
 from collections.abc import Callable
@@ -13,16 +12,15 @@ from numpy.typing import DTypeLike
 
 from opserve import _onnx, _trace, messages
 from opserve._balancer import Balancer
-from opserve._call import Call
+from opserve._base_client import BaseClient
 from opserve._credentials import Credentials, take_credentials
+from opserve._namespace import Ops
 from opserve._network import Network
-from opserve._ops import Ops
-from opserve._options import Options, checked, merged
+from opserve._options import Options, checked
 from opserve._retry import DEFAULT_ATTEMPTS
 from opserve._server import PrivateServer
 from opserve._session import Session
-from opserve._tensor import Tensor
-from opserve._values import Array, DType, Init
+from opserve._tensor import Tensor, as_tensor
 
 if TYPE_CHECKING:
     from typing_extensions import Unpack
@@ -32,7 +30,7 @@ class Settings(Options, Credentials, total=False):
     """A client's credentials, and the defaults of its calls."""
 
 
-class Client:
+class Client(BaseClient):
     """Connects to `address`, or else $OPSERVE_SERVER. With neither, it starts a private server.
 
     Of several replicas, behind one name or in a list with commas, it picks one that answers and
@@ -94,15 +92,7 @@ class Client:
 
         An array keeps its dtype, and Python's floats become float32, unless `dtype` is given.
         """
-        if isinstance(value, Init):
-            value = Tensor(self, self._call().upload(value))
-        if not isinstance(value, Tensor):
-            array = value if isinstance(value, Array) else Array.of(value, dtype)
-            return Tensor(self, self._call().upload(array))
-        if value.client is not self:
-            value = self.tensor(value.numpy(), value.dtype)
-        tensor: Tensor = value
-        return tensor if dtype is None or DType(dtype) == tensor.dtype else tensor.astype(dtype)
+        return as_tensor(self, value, dtype)
 
     def trace(
         self, function: Callable[..., Any], *examples: Any, dynamic: _trace.Dynamic = False
@@ -125,11 +115,3 @@ class Client:
         network_id = call.invoke(session.models.OpenModel, opening).network_id
         request = messages.GetNetworkRequest(session_id=session.id, network_id=network_id)
         return Network(self, call.invoke(session.service.GetNetwork, request).network)
-
-    def _call(self, options: Options | None = None) -> Call:
-        return Call(self._session, merged(self._defaults, options or {}))
-
-    @functools.cached_property
-    def _catalogue(self) -> dict[str, messages.OpInfo]:
-        listed = self._call().invoke(self._session.service.ListOps, messages.ListOpsRequest())
-        return {op.name: op for op in listed.ops}

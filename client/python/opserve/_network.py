@@ -5,26 +5,25 @@ from __future__ import annotations
 import dataclasses
 import os
 import weakref
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from numpy.typing import NDArray
 
 from opserve import messages
-from opserve._call import Call
+from opserve._base_client import BaseClient
+from opserve._call import Call, Encodable
 from opserve._comparison import Comparison, write_workload
+from opserve._interpreter import Operand, Operation, apply, check_client, encodable
 from opserve._options import Options
 from opserve._structure import map_leaves
-from opserve._tensor import Tensor
+from opserve._tensor import Tensor, tensors_of
 from opserve._values import Array, Init, dtype_beside, is_plain_python
-from opserve._vmap import Batch
 from opserve.errors import invalid
 
 if TYPE_CHECKING:
     from typing_extensions import Unpack
-
-    from opserve._client import Client
 
 
 @dataclasses.dataclass(frozen=True)
@@ -42,7 +41,7 @@ class Network:
 
     def __init__(
         self,
-        client: Client,
+        client: BaseClient,
         info: messages.NetworkInfo,
         structure: Any = None,
         sources: Mapping[str, str] | None = None,
@@ -64,17 +63,7 @@ class Network:
 
     def __call__(self, /, *inputs: Any, **named: Any) -> Any:
         """Runs it like the function that it came from. The outputs stay on the server."""
-        operands = self._operands(inputs, named)
-        if any(isinstance(x, Tensor) and x._traced is not None for x in operands.values()):
-            raise invalid(
-                "a trace cannot hold another network; call the function that it came from"
-            )
-        call, batch = self.client._call(), Batch(self.client, list(operands.values()))
-        encoded = list(map(call.encode, batch.values, operands))
-        response = self._run(
-            call, encoded, batch.axes(len(self.outputs)), messages.DELIVERY_RESIDENT
-        )
-        tensors = batch.tensors(call.adopt(response.outputs), response.stats)
+        tensors = tensors_of(apply(NetworkCall(self.client, self), self._operands(inputs, named)))
         return map_leaves(dict(zip(self.outputs, tensors, strict=True)).get, self._structure)
 
     def run(self, /, *inputs: Any, **options: Unpack[Options]) -> Run:
@@ -155,21 +144,28 @@ class Network:
     def _encode(self, call: Call, inputs: tuple[Any, ...]) -> list[messages.Tensor]:
         is_by_name = len(inputs) == 1 and isinstance(inputs[0], Mapping)
         operands = self._operands((), inputs[0]) if is_by_name else self._operands(inputs, {})
-        for operand in operands.values():
-            if isinstance(operand, Tensor):
-                operand._whole("be given to run, explain or compare")
-        return list(map(call.encode, Batch(self.client, list(operands.values())).values, operands))
+        check_client(self.client, operands)
+        action = "be given to run, explain or compare"
+        return list(map(call.encode, [encodable(x, action) for x in operands], self.inputs))
 
-    def _operands(
-        self, in_order: tuple[Any, ...], named: Mapping[str, Any]
-    ) -> dict[str, Tensor | Array | Init]:
+    def _operands(self, in_order: tuple[Any, ...], named: Mapping[str, Any]) -> list[Operand]:
         """In the network's order, which a vmap's axes follow."""
         names = list(self.inputs)
         given = dict(zip(names, in_order, strict=False), **named)
         if given.keys() != self.inputs.keys() or len(in_order) + len(named) != len(names):
             got = f"{len(in_order)} in order and {list(named)} by name"
             raise invalid(f"the network's inputs are {names}, got {got}")
-        return {name: _operand(given[name], self.inputs[name].dtype) for name in names}
+        return [_operand(given[name], self.inputs[name].dtype) for name in names]
+
+
+@dataclasses.dataclass(frozen=True)
+class NetworkCall(Operation):
+    network: Network
+
+    def send(self, call: Call, inputs: Sequence[Encodable]) -> messages.RunNetworkResponse:
+        encoded = list(map(call.encode, inputs, self.network.inputs))
+        vmap = self._vmap(len(inputs), len(self.network.outputs))
+        return self.network._run(call, encoded, vmap, messages.DELIVERY_RESIDENT)
 
 
 def create(call: Call, network: messages.Network) -> messages.NetworkInfo:
@@ -177,7 +173,9 @@ def create(call: Call, network: messages.Network) -> messages.NetworkInfo:
     return call.invoke(call.session.service.CreateNetwork, request).network
 
 
-def _operand(value: Any, declared: str) -> Tensor | Array | Init:
-    if isinstance(value, Tensor | Init):
+def _operand(value: Any, declared: str) -> Operand:
+    if isinstance(value, Tensor):
+        return value._value
+    if isinstance(value, Init):
         return value
     return Array.of(value, dtype_beside(value, declared) if is_plain_python(value) else None)

@@ -5,23 +5,21 @@ from __future__ import annotations
 import os
 from collections.abc import Iterator
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 from google.protobuf.message import DecodeError, Message
 
 from opserve import messages
+from opserve._base_client import BaseClient
 from opserve._network import Network, create
 from opserve._values import Array
 from opserve.errors import Error, invalid
 
-if TYPE_CHECKING:
-    from opserve._client import Client
-
 _MAX_MODEL_BYTES = 2**31 - 1  # The most that protobuf parses.
 
 
-def load(client: Client, model: str | os.PathLike[str] | bytes) -> Network:
+def load(client: BaseClient, model: str | os.PathLike[str] | bytes) -> Network:
     if isinstance(model, bytes):
         return _import(client, model, {})
     path = Path(model)
@@ -40,7 +38,7 @@ def load(client: Client, model: str | os.PathLike[str] | bytes) -> Network:
         raise
 
 
-def _import(client: Client, contents: bytes, files: dict[str, Path]) -> Network:
+def _import(client: BaseClient, contents: bytes, files: dict[str, Path]) -> Network:
     call = client._call({"backend": "cpu"})  # The server reads the files on the host.
     request = messages.ImportOnnxRequest(
         session_id=call.session.id, model=call.encode(_as_vector(contents))

@@ -1,135 +1,81 @@
-"""Every op that the server lists, by name."""
+"""Turns a call of an op into an operation and its operands, by the server's schema."""
 
 from __future__ import annotations
 
+import dataclasses
 import difflib
-from collections.abc import Iterator, Mapping, Sequence
-from typing import TYPE_CHECKING, Any
+from collections.abc import Mapping, Sequence
+from typing import Any
 
 import numpy as np
 
 from opserve import messages
-from opserve._call import Call, Value
-from opserve._structure import leaves
-from opserve._tensor import Tensor
-from opserve._trace import trace_of
+from opserve._base_client import BaseClient
+from opserve._call import Call, Encodable
+from opserve._interpreter import Operand, Operation, Results, apply
+from opserve._session import Resident
 from opserve._values import Array, DType, Init, dtype_beside, is_plain_python
-from opserve._vmap import Batch
 from opserve.errors import InvalidArgumentError, UnknownOpError, invalid
 
-if TYPE_CHECKING:
-    from opserve._client import Client
-
-Operand = Tensor | Array | Init
-
-_NAMESPACE = "onnx"
 _DTYPE_OF_KIND = {"index": "int64", "float": "float32", "bool": "bool"}
 
 
-class Ops:
-    """`ops.MaxPool`, `ops.onnx.Softmax` or `ops["onnx.Softmax"]`.
+@dataclasses.dataclass(frozen=True)
+class OpCall(Operation):
+    request: messages.RunOpRequest  # Without inputs or options.
 
-    `client.ops` runs on that client. `opserve.ops` runs on the client of an op's tensors.
-    """
-
-    def __init__(self, client: Client | None = None, prefix: str = "") -> None:
-        self._client = client
-        self._prefix = prefix
-
-    @property
-    def onnx(self) -> Ops:
-        return Ops(self._client, f"{_NAMESPACE}.")
-
-    def __getitem__(self, name: str) -> Op:
-        return Op(self._client, self._prefix + name)
-
-    def __getattr__(self, name: str) -> Op:
-        if name.startswith("_"):
-            raise AttributeError(name)
-        return self[name]
-
-    def __iter__(self) -> Iterator[str]:
-        names = self._client._catalogue if self._client is not None else ()
-        return (name.removeprefix(self._prefix) for name in names if name.startswith(self._prefix))
-
-    def __dir__(self) -> list[str]:
-        return sorted({name.partition(".")[0] for name in self})
-
-
-class Op:
-    """Call it with inputs in order and attributes by name. `help` on one of a client lists them."""
-
-    def __init__(self, client: Client | None, name: str) -> None:
-        self.client = client
-        self.name = name
-        if client is not None:
-            self.info = _look_up(client._catalogue, name)
-            self.__doc__ = _describe(self.info)
-
-    def __repr__(self) -> str:
-        return f"<opserve.Op {self.name}>"
-
-    def __call__(self, *inputs: Any, output_count: int = 0, **attrs: Any) -> Tensor | Any:
-        """Gives a tensor, or a tuple if there are several. `output_count` asks for optional ones.
-
-        None stands for an optional input that is left out, or for an attribute's default.
-        """
-        client = self.client
-        if client is None:
-            return _client_of(inputs, self.name).ops[self.name](
-                *inputs, output_count=output_count, **attrs
-            )
-        request = messages.RunOpRequest(
-            op=self.name, output_count=output_count, delivery=messages.DELIVERY_RESIDENT
-        )
-        for name, value in attrs.items():
-            if value is not None:
-                request.attrs[name] = _attribute(value, self.name, name)
-
-        operands = _operands(self.info, inputs)
-        trace = trace_of(operands)
-        if trace is None:
-            outputs = _run(client, request, operands)
-        else:
-            tensors = [x if isinstance(x, Tensor) else client.tensor(x) for x in operands]
-            outputs = _run(client, request, tensors)
-            trace.record(request, tensors, outputs)
-        return outputs[0] if len(outputs) == 1 else tuple(outputs)
-
-
-def _run(client: Client, op: messages.RunOpRequest, operands: Sequence[Operand]) -> list[Tensor]:
-    call, batch = client._call(), Batch(client, operands)
-    try:
-        response = _send(call, op, batch.values, batch.axes(op.output_count or 1))
-    except InvalidArgumentError as error:
-        if error.reason != "INVALID_VMAP" or op.output_count:
-            raise
-        # A vmap needs the number of outputs, and only the server knows it: try the op on a slice.
-        trial = messages.RunOpRequest(op=op.op, attrs=op.attrs, delivery=messages.DELIVERY_DISCARD)
+    def send(self, call: Call, inputs: Sequence[Encodable]) -> messages.RunOpResponse:
+        op = self.request
         try:
-            count = len(_send(call, trial, batch.blank_slices(), None).outputs)
-        except InvalidArgumentError:
-            raise error from None
-        response = _send(call, op, batch.values, batch.axes(count))
-    return batch.tensors(call.adopt(response.outputs), response.stats)
+            return _send(call, op, inputs, self._vmap(len(inputs), op.output_count or 1))
+        except InvalidArgumentError as error:
+            if error.reason != "INVALID_VMAP" or op.output_count:
+                raise
+            try:
+                output_count = self._count_outputs(call, inputs)
+            except InvalidArgumentError:
+                raise error from None
+            return _send(call, op, inputs, self._vmap(len(inputs), output_count))
+
+    def _count_outputs(self, call: Call, inputs: Sequence[Encodable]) -> int:
+        """A vmap needs the number, and only the server knows it, so this tries a blank slice."""
+        slices = [
+            Init("zero", x.shape[1:], x.dtype)
+            if i in self.mapped and isinstance(x, Resident)
+            else x
+            for i, x in enumerate(inputs)
+        ]
+        op = self.request
+        trial = messages.RunOpRequest(op=op.op, attrs=op.attrs, delivery=messages.DELIVERY_DISCARD)
+        return len(_send(call, trial, slices, None).outputs)
+
+
+def apply_op(
+    client: BaseClient,
+    info: messages.OpInfo,
+    inputs: Sequence[Any],
+    attrs: Mapping[str, Any],
+    output_count: int = 0,
+) -> Results:
+    """`inputs` has values in place of tensors."""
+    request = messages.RunOpRequest(
+        op=info.name, output_count=output_count, delivery=messages.DELIVERY_RESIDENT
+    )
+    for name, value in attrs.items():
+        if value is not None:
+            request.attrs[name] = _attribute(value, info.name, name)
+    return apply(OpCall(client, request), _operands(info, inputs))
 
 
 def _send(
-    call: Call, op: messages.RunOpRequest, values: Sequence[Value], vmap: messages.Vmap | None
+    call: Call, op: messages.RunOpRequest, inputs: Sequence[Encodable], vmap: messages.Vmap | None
 ) -> messages.RunOpResponse:
-    request = messages.RunOpRequest(inputs=map(call.encode, values), options=call.run_options(vmap))
+    request = messages.RunOpRequest(inputs=map(call.encode, inputs), options=call.run_options(vmap))
     request.MergeFrom(op)
     return call.run_op(request)
 
 
-def _client_of(inputs: Sequence[Any], op: str) -> Client:
-    for value in leaves(inputs):
-        if isinstance(value, Tensor):
-            return value.client
-    raise invalid(f"{op}: no input is a Tensor, so name the client, as in client.ops.{op}", op=op)
-
-
-def _look_up(catalogue: Mapping[str, messages.OpInfo], name: str) -> messages.OpInfo:
+def look_up(catalogue: Mapping[str, messages.OpInfo], name: str) -> messages.OpInfo:
     if name in catalogue:
         return catalogue[name]
     by_lower_case = {known.lower(): known for known in catalogue}
@@ -138,7 +84,7 @@ def _look_up(catalogue: Mapping[str, messages.OpInfo], name: str) -> messages.Op
     raise UnknownOpError(f"the server has no op {name!r}{hint}", "UNKNOWN_OP", op=name)
 
 
-def _describe(info: messages.OpInfo) -> str:
+def describe(info: messages.OpInfo) -> str:
     lines = [f"{info.name}({', '.join(info.inputs)})", "", info.doc]
     for attribute in info.attributes:
         default = f"default {attribute.default_value}" if attribute.default_value else "required"
@@ -174,12 +120,17 @@ def _is_list_of_tensors(value: object) -> bool:
     return isinstance(value, list | tuple) and not is_plain_python(value)
 
 
+def unpack_variadic(info: messages.OpInfo, inputs: Sequence[Any]) -> Sequence[Any]:
+    """An op such as Concat may get its inputs in one list, which an array would stack into one."""
+    takes_many = len(info.inputs) == 1 and info.inputs[0].endswith("...")
+    if takes_many and len(inputs) == 1 and _is_list_of_tensors(inputs[0]):
+        return list(inputs[0])
+    return inputs
+
+
 def _operands(info: messages.OpInfo, inputs: Sequence[Any]) -> list[Operand]:
     """Gives Python's own numbers the dtype that their place calls for."""
     given = list(inputs)
-    takes_many = len(info.inputs) == 1 and info.inputs[0].endswith("...")
-    if takes_many and len(given) == 1 and _is_list_of_tensors(given[0]):
-        given = list(given[0])  # As an array, it would be stacked into one input.
     while given and given[-1] is None:
         given.pop()
 
@@ -187,7 +138,7 @@ def _operands(info: messages.OpInfo, inputs: Sequence[Any]) -> list[Operand]:
     data_dtype = ""
     for position, value in enumerate(given):
         if value is not None and not is_plain_python(value):
-            typed[position] = value if isinstance(value, Tensor | Init) else Array.of(value)
+            typed[position] = value if isinstance(value, Operand) else Array.of(value)
             if not data_dtype and not _kind(info, position):
                 data_dtype = typed[position].dtype
 

@@ -3,21 +3,17 @@
 from __future__ import annotations
 
 import operator
-from collections.abc import Callable, Iterator, Sequence
-from typing import TYPE_CHECKING, Any
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from typing import Any
 
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
 from opserve import messages
-from opserve._session import Resident
-from opserve._values import FLOATS, DType, Init, Shape
-from opserve.errors import invalid
-
-if TYPE_CHECKING:
-    from opserve._client import Client
-    from opserve._trace import Traced
-    from opserve._vmap import Level
+from opserve._base_client import BaseClient
+from opserve._interpreter import Results, Value, as_value
+from opserve._ops import apply_op, look_up, unpack_variadic
+from opserve._values import FLOATS, Array, DType, Init, Shape
 
 _END = 2**63 - 1  # Beyond any axis, for a slice with an open end.
 
@@ -30,7 +26,7 @@ def _binary(op: str, *, reflected: bool = False) -> Callable[[Tensor, Any], Tens
     def method(self: Tensor, other: Any) -> Tensor:
         if not _is_operand(other):
             return NotImplemented  # type: ignore[no-any-return]
-        return self.client.ops[op](*((other, self) if reflected else (self, other)))
+        return self._op(op, *((other, self) if reflected else (self, other)))
 
     return method
 
@@ -44,72 +40,52 @@ class Tensor:
 
     __array_priority__ = 100  # So that `array + tensor` runs on the server too.
 
-    def __init__(
-        self,
-        client: Client,
-        resident: Resident,
-        levels: tuple[Level, ...] = (),
-        stats: messages.RunStats | None = None,
-    ) -> None:
-        self.client = client
+    def __init__(self, value: Value, stats: messages.RunStats | None = None) -> None:
         self.stats = stats
-        self._resident = resident
-        # The vmaps that it varies with. If any, the resident's first axis counts all their slices.
-        self._levels = levels
-        self._traced: Traced | None = None
+        self._wrapped = value
+
+    @property
+    def _value(self) -> Value:
+        return self._wrapped.current()
+
+    @property
+    def client(self) -> Any:
+        """The `Client` that it belongs to."""
+        return self._wrapped.client
 
     @property
     def dtype(self) -> DType:
-        return self._resident.dtype
+        return self._wrapped.dtype
 
     @property
     def ndim(self) -> int:
-        if self._traced is not None and self._traced.rank_varies:
-            raise invalid(
-                "this rank depends on a dynamic size or on data, and the network would keep the "
-                "example's; give Squeeze its axes, or reshape to a fixed rank"
-            )
-        return len(self._shape)
+        return self._value.static_rank()
 
     @property
     def shape(self) -> Shape:
-        if self._traced is not None and self._traced.shape_varies:
-            raise invalid(
-                "this shape depends on a dynamic size or on data, and the network would keep the "
-                "example's; reshape with -1, or compute with onnx.Shape"
-            )
-        return self._shape
-
-    @property
-    def _shape(self) -> Shape:
-        return self._resident.shape[1:] if self._levels else self._resident.shape
+        return self._value.static_shape()
 
     def numpy(self) -> NDArray[Any]:
         """Downloads a copy. bfloat16 comes as float32, which holds it exactly."""
-        return self.client._call().download(self._whole("be read")).numpy()
+        value = self._value
+        return value.client._call().download(value.resident("be read")).numpy()
 
     def item(self) -> Any:
         return self.numpy().item()
 
     def astype(self, dtype: DTypeLike) -> Tensor:
-        return self.client.ops.Cast(self, dtype=DType(dtype))
+        return self._op("Cast", self, dtype=DType(dtype))
 
     def reshape(self, *shape: int | Sequence[int]) -> Tensor:
-        return self.client.ops.Reshape(self, shape=shape[0] if np.ndim(shape) == 2 else shape)
+        return self._op("Reshape", self, shape=shape[0] if np.ndim(shape) == 2 else shape)
 
     @property
     def T(self) -> Tensor:
-        return self.client.ops["onnx.Transpose"](self)
+        return self._op("onnx.Transpose", self)
 
-    def _whole(self, action: str) -> Resident:
-        """For uses that neither vmap nor a trace can follow."""
-        if self._levels:
-            raise invalid(
-                f"a tensor that stands for a vmap's slices cannot {action}", "INVALID_VMAP"
-            )
-        if self._traced is not None:
-            raise invalid(f"a tensor that stands for a traced value cannot {action}")
-        return self._resident
+    def _op(self, name: str, *inputs: Any, **attrs: Any) -> Tensor:
+        """Calls an op of one output on this tensor's client."""
+        return call_op(self._wrapped.client, name, inputs, attrs)[0]
 
     def __array__(self, dtype: DTypeLike | None = None, copy: bool | None = None) -> NDArray[Any]:
         if copy is False:
@@ -134,7 +110,7 @@ class Tensor:
         return (self[row] for row in range(len(self)))
 
     def __repr__(self) -> str:
-        return f"<opserve.Tensor {self.dtype}{list(self._shape)}>"
+        return f"<opserve.Tensor {self.dtype}{list(self._wrapped.shape)}>"
 
     # A copy of the handle would free the tensor twice.
     def __deepcopy__(self, memo: object) -> Tensor:
@@ -147,15 +123,16 @@ class Tensor:
             if isinstance(index, int):
                 result = result._pick(axis, index)
             elif index is None:
-                result, axis = self.client.ops.onnx.Unsqueeze(result, [axis]), axis + 1
+                result, axis = self._op("onnx.Unsqueeze", result, [axis]), axis + 1
             else:
                 result, axis = result._slice(axis, index), axis + 1
         return result
 
     def _pick(self, axis: int, index: int) -> Tensor:
-        if not -self._shape[axis] <= index < self._shape[axis]:
-            raise IndexError(f"index {index} is outside an axis of size {self._shape[axis]}")
-        return self.client.ops.onnx.Gather(self, index, axis=axis)
+        size = self._wrapped.shape[axis]
+        if not -size <= index < size:
+            raise IndexError(f"index {index} is outside an axis of size {size}")
+        return self._op("onnx.Gather", self, index, axis=axis)
 
     def _slice(self, axis: int, part: slice) -> Tensor:
         start, stop, step = (
@@ -164,13 +141,13 @@ class Tensor:
         )
         if start is None and stop is None and step in (None, 1):
             return self
-        cut = self.client.ops.onnx.Slice
         if step is not None and step < 0:
             # Going backwards, ONNX moves a start before the axis onto it, and Python does not.
             start, stop = (None if bound is None else ~bound for bound in (start, stop))
-            return cut(self, [-1], [-_END], [axis], [-1])._slice(axis, slice(start, stop, -step))
+            flipped = self._op("onnx.Slice", self, [-1], [-_END], [axis], [-1])
+            return flipped._slice(axis, slice(start, stop, -step))
         stop, step = _END if stop is None else stop, 1 if step is None else step
-        return cut(self, [start or 0], [stop], [axis], [step])
+        return self._op("onnx.Slice", self, [start or 0], [stop], [axis], [step])
 
     def __truediv__(self, other: Any) -> Tensor:
         return self._divide(self, other) if _is_operand(other) else NotImplemented
@@ -182,17 +159,17 @@ class Tensor:
         """Div truncates integers, and Python's `/` does not."""
         dtypes = (x.dtype if isinstance(x, Tensor | Init) else np.asarray(x).dtype for x in pair)
         if not any(DType(dtype) in FLOATS for dtype in dtypes):
-            pair = tuple(self.client.tensor(x, "float64") for x in pair)
-        return self.client.ops.Div(*pair)
+            pair = tuple(as_tensor(self._wrapped.client, x, "float64") for x in pair)
+        return self._op("Div", *pair)
 
     def __neg__(self) -> Tensor:
-        return self.client.ops.Neg(self)
+        return self._op("Neg", self)
 
     def __abs__(self) -> Tensor:
-        return self.client.ops.Abs(self)
+        return self._op("Abs", self)
 
     def __invert__(self) -> Tensor:
-        return self.client.ops["onnx.Not"](self)
+        return self._op("onnx.Not", self)
 
     def __ne__(self, other: object) -> Tensor:  # type: ignore[override]
         return ~(self == other) if _is_operand(other) else NotImplemented
@@ -209,6 +186,33 @@ class Tensor:
     __gt__, __ge__ = _binary("onnx.Greater"), _binary("onnx.GreaterOrEqual")
     __eq__ = _binary("onnx.Equal")  # type: ignore[assignment]
     __hash__ = object.__hash__
+
+
+def call_op(
+    client: BaseClient,
+    name: str,
+    inputs: Sequence[Any],
+    attrs: Mapping[str, Any],
+    output_count: int = 0,
+) -> list[Tensor]:
+    info = look_up(client._catalogue, name)
+    values = [x._value if isinstance(x, Tensor) else x for x in unpack_variadic(info, inputs)]
+    return tensors_of(apply_op(client, info, values, attrs, output_count))
+
+
+def tensors_of(results: Results) -> list[Tensor]:
+    return [Tensor(value, results.stats) for value in results.values]
+
+
+def as_tensor(client: BaseClient, value: Any, dtype: DTypeLike | None = None) -> Tensor:
+    """What `Client.tensor` does."""
+    if isinstance(value, Tensor):
+        is_own = value.client is client
+        tensor = value if is_own else as_tensor(client, value.numpy(), value.dtype)
+    else:
+        operand = value if isinstance(value, Array | Init) else Array.of(value, dtype)
+        tensor = Tensor(as_value(client, operand))
+    return tensor if dtype is None or DType(dtype) == tensor.dtype else tensor.astype(dtype)
 
 
 def _spelt_out(key: tuple[Any, ...], rank: int) -> Iterator[int | slice | None]:

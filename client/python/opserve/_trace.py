@@ -1,26 +1,35 @@
-"""Records the ops that a function runs on example inputs, as a network."""
+"""The interpreter that records the ops that a function runs on example inputs, as a network."""
 
 from __future__ import annotations
 
-import dataclasses
 import inspect
 import os
-import weakref
 from collections.abc import Callable, Mapping, Sequence
-from typing import TYPE_CHECKING, Any
+from typing import Any, NamedTuple
 
 from opserve import messages
+from opserve._base_client import BaseClient
+from opserve._interpreter import (
+    Interpreter,
+    Operand,
+    Operation,
+    Results,
+    Value,
+    apply,
+    as_value,
+    check_client,
+)
 from opserve._network import Network, create
+from opserve._ops import OpCall
 from opserve._session import Resident
 from opserve._structure import leaves, map_leaves
-from opserve._tensor import Tensor
+from opserve._tensor import Tensor, as_tensor
+from opserve._values import Shape
 from opserve.errors import invalid
-
-if TYPE_CHECKING:
-    from opserve._client import Client
 
 Dynamic = bool | Mapping[str, int | Sequence[int]]
 
+_AS_PARAMETER = "be a parameter of a traced network"
 _SHAPE_READERS = ("onnx.Shape", "onnx.Size")
 # The input whose length decides the result's rank.
 _RANK_INPUTS = {
@@ -32,28 +41,64 @@ _RANK_INPUTS = {
 }
 
 
-@dataclasses.dataclass(frozen=True)
-class Traced:
-    """A tensor's place in the network that is being traced."""
+class Varies(NamedTuple):
+    """What other inputs than the examples could change about a value."""
 
-    trace: Trace
-    name: str
-    # Whether other inputs than the examples could give it another shape, values or rank.
-    shape_varies: bool
-    values_vary: bool
-    rank_varies: bool = False
+    values: bool
+    shape: bool
+    rank: bool = False
 
 
-class Trace:
-    def __init__(self) -> None:
+class Traced(Value):
+    """A value of the network that is being traced, with what it is for the examples."""
+
+    interpreter: Trace
+
+    def __init__(self, trace: Trace, example: Value, name: str, varies: Varies) -> None:
+        super().__init__(trace, example.client, example.dtype, example.shape)
+        self.example = example
+        self.name = name
+        self.varies = varies
+
+    def resident(self, action: str) -> Resident:
+        raise invalid(f"a tensor that stands for a traced value cannot {action}")
+
+    def current(self) -> Value:
+        return self if self.interpreter.is_running else self.example
+
+    def static_rank(self) -> int:
+        if self.varies.rank:
+            raise invalid(
+                "this rank depends on a dynamic size or on data, and the network would keep the "
+                "example's; give Squeeze its axes, or reshape to a fixed rank"
+            )
+        return len(self.shape)
+
+    def static_shape(self) -> Shape:
+        if self.varies.shape:
+            raise invalid(
+                "this shape depends on a dynamic size or on data, and the network would keep the "
+                "example's; reshape with -1, or compute with onnx.Shape"
+            )
+        return self.shape
+
+
+class Trace(Interpreter):
+    """An op with no traced input never comes here, so its result is a constant."""
+
+    accepts_mapped_operations = False  # A network's nodes cannot be mapped one by one.
+
+    def __init__(self, client: BaseClient) -> None:
+        super().__init__()
+        self.is_running = True
         self.network = messages.Network()
         self.sources: dict[str, str] = {}
+        self._client = client
         # Holding them keeps the parameters on the server until the network has them.
         self._parameters: dict[Resident, str] = {}
-        self._tensors: list[weakref.ref[Tensor]] = []
 
-    def add_input(self, name: str, example: Tensor, dynamic_axes: Sequence[int]) -> Tensor:
-        tensor = Tensor(example.client, example._whole("be an example"))
+    def add_input(self, name: str, example: Value, dynamic_axes: Sequence[int]) -> Traced:
+        example.resident("be an example")
         shape = list(example.shape)
         for axis in dynamic_axes:
             if not -len(shape) <= axis < len(shape):
@@ -61,45 +106,39 @@ class Trace:
                     f"dynamic: the input {name!r} of rank {len(shape)} has no axis {axis}"
                 )
             shape[axis] = -1
-        self.network.inputs.add(name=name, dtype=tensor.dtype, shape=shape)
-        self._mark(tensor, Traced(self, name, shape_varies=-1 in shape, values_vary=True))
-        return tensor
+        self.network.inputs.add(name=name, dtype=example.dtype, shape=shape)
+        return Traced(self, example, name, Varies(values=True, shape=-1 in shape))
 
-    def record(
-        self, op: messages.RunOpRequest, inputs: Sequence[Tensor], outputs: Sequence[Tensor]
-    ) -> None:
+    def apply(self, operation: Operation, operands: Sequence[Operand]) -> Results:
+        if not isinstance(operation, OpCall):
+            raise invalid(
+                "a trace cannot hold another network; call the function that it came from"
+            )
+        inputs = [as_value(self._client, x) for x in operands]
+        for x in inputs:
+            if x.interpreter is not self:
+                x.resident(_AS_PARAMETER)
+        examples, stats = apply(
+            operation, [x.example if isinstance(x, Traced) else x for x in inputs]
+        )
+
+        op = operation.request
         stem = f"{op.op.rpartition('.')[2]}.{len(self.network.nodes)}"
-        names = [stem] if len(outputs) == 1 else [f"{stem}.{i}" for i in range(len(outputs))]
+        names = [stem] if len(examples) == 1 else [f"{stem}.{i}" for i in range(len(examples))]
         self.network.nodes.add(
             op=op.op, attrs=op.attrs, inputs=[self._name_of(x) for x in inputs], outputs=names
         )
-        traced = {i: x._traced for i, x in enumerate(inputs) if x._traced is not None}
-        shape_inputs = outputs[0].stats.shape_inputs if outputs[0].stats else ()
-        shape_varies = any(
-            x.shape_varies or (x.values_vary and i in shape_inputs) for i, x in traced.items()
-        )
-        values_vary = shape_varies or (
-            op.op not in _SHAPE_READERS and any(x.values_vary for x in traced.values())
-        )
-        # With no axes, Squeeze goes by the sizes of its data.
-        decider = (
-            traced.get(min(_RANK_INPUTS[op.op], len(inputs) - 1)) if op.op in _RANK_INPUTS else None
-        )
-        # Reshape's rank does not follow that of its data.
-        rank_varies = not op.op.endswith("Reshape") and any(x.rank_varies for x in traced.values())
-        if op.op in _SHAPE_READERS:
-            shape_varies, rank_varies = rank_varies, False
-        elif decider is not None:
-            rank_varies |= decider.shape_varies
-        for tensor, name in zip(outputs, names, strict=True):
-            self._mark(tensor, Traced(self, name, shape_varies, values_vary, rank_varies))
-            self.sources[name] = _calling_line()
+        self.sources |= dict.fromkeys(names, _calling_line())
+        varies = _varies(op.op, inputs, stats.shape_inputs)
+        outputs = [Traced(self, y, name, varies) for y, name in zip(examples, names, strict=True)]
+        return Results(outputs, stats)
 
     def add_outputs(self, results: Any) -> Any:
         """Gives the structure of `results`, with the outputs' names in place of the tensors."""
         if not leaves(results) or not all(isinstance(y, Tensor) for y in leaves(results)):
             raise invalid(f"a traced function must return one or more tensors, got {results!r}")
-        names = map_leaves(self._name_of, results)
+        check_client(self._client, [y._value for y in leaves(results)])
+        names = map_leaves(lambda y: self._name_of(y._value), results)
         if isinstance(names, dict):
             # An output whose key is already a value's name keeps its own.
             taken = {
@@ -115,48 +154,49 @@ class Trace:
         return names
 
     def finish(self) -> None:
-        """A tensor that outlives the trace is just the example's value."""
-        for reference in self._tensors:
-            if (tensor := reference()) is not None:
-                tensor._traced = None
+        """A tensor that outlives the trace is just the example's value, and holds no parameter."""
+        self.is_running = False
+        self._parameters.clear()
 
-    def _mark(self, tensor: Tensor, traced: Traced) -> None:
-        tensor._traced = traced
-        self._tensors.append(weakref.ref(tensor))
-
-    def _name_of(self, tensor: Tensor) -> str:
-        if tensor._traced is not None and tensor._traced.trace is self:
-            return tensor._traced.name
-        resident = tensor._whole("be a parameter of a traced network")
+    def _name_of(self, value: Value) -> str:
+        if isinstance(value, Traced) and value.interpreter is self:
+            return value.name
+        resident = value.resident(_AS_PARAMETER)
         if resident not in self._parameters:
             name = self._parameters[resident] = f"parameter.{len(self._parameters)}"
             self.network.parameters.add(name=name, id=resident.id)
         return self._parameters[resident]
 
 
-def trace_of(operands: Sequence[object]) -> Trace | None:
-    """An op with no traced input gives a constant, and is not recorded."""
-    for operand in operands:
-        if isinstance(operand, Tensor) and operand._traced is not None:
-            return operand._traced.trace
-    return None
+def _varies(op: str, inputs: Sequence[Value], shape_inputs: Sequence[int]) -> Varies:
+    """Of an op's results. `shape_inputs` are the inputs whose values may have decided a shape."""
+    traced = {i: x.varies for i, x in enumerate(inputs) if isinstance(x, Traced)}
+    shape = any(x.shape or (x.values and i in shape_inputs) for i, x in traced.items())
+    # Reshape's rank does not follow that of its data.
+    rank = not op.endswith("Reshape") and any(x.rank for x in traced.values())
+    if op in _SHAPE_READERS:
+        return Varies(values=shape, shape=rank)
+    if op in _RANK_INPUTS:
+        # With no axes, Squeeze goes by the sizes of its data.
+        decider = traced.get(min(_RANK_INPUTS[op], len(inputs) - 1))
+        rank |= decider is not None and decider.shape
+    return Varies(shape or any(x.values for x in traced.values()), shape, rank)
 
 
 def trace(
-    client: Client, function: Callable[..., Any], examples: Sequence[Any], dynamic: Dynamic
+    client: BaseClient, function: Callable[..., Any], examples: Sequence[Any], dynamic: Dynamic
 ) -> Network:
     names = _input_names(function, examples)
     if isinstance(dynamic, Mapping) and (unknown := dynamic.keys() - names):
         raise invalid(f"dynamic: there is no input {min(unknown)!r}; the inputs are {names}")
-    recording = Trace()
+    recording = Trace(client)
     try:
         inputs = []
-        for name, example in zip(names, map(client.tensor, examples), strict=True):
-            inputs.append(recording.add_input(name, example, _axes(dynamic, name, example.ndim)))
-        results = function(*inputs)
-        if any(isinstance(y, Tensor) and y.client is not client for y in leaves(results)):
-            raise invalid("a tensor belongs to another client; copy it with client.tensor")
-        structure = recording.add_outputs(results)
+        for name, example in zip(names, examples, strict=True):
+            value = as_tensor(client, example)._value
+            axes = _axes(dynamic, name, len(value.shape))
+            inputs.append(Tensor(recording.add_input(name, value, axes)))
+        structure = recording.add_outputs(function(*inputs))
         return Network(
             client, create(client._call(), recording.network), structure, recording.sources
         )

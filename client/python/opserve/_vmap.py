@@ -1,38 +1,58 @@
-"""vmap. The server maps one axis, so the slices of nested maps are flattened into one."""
+"""The interpreter of vmap.
+
+The server maps one axis, so the slices of nested maps are flattened into one. They stay flat from
+op to op, and the innermost map acts for those around it.
+"""
 
 from __future__ import annotations
 
 import dataclasses
 import functools
-import itertools
 import math
 from collections.abc import Callable, Sequence
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
-from opserve import messages
-from opserve._call import Value
+from opserve._base_client import BaseClient
+from opserve._interpreter import Interpreter, Operand, Operation, Results, Value, apply
+from opserve._ops import apply_op, look_up
 from opserve._options import options
 from opserve._session import Resident
 from opserve._structure import leaves, map_leaves
-from opserve._tensor import Tensor
-from opserve._values import Array, Init
+from opserve._tensor import Tensor, as_tensor
 from opserve.errors import InvalidArgumentError, invalid
 
-if TYPE_CHECKING:
-    from opserve._client import Client
 
-_ages = itertools.count()
+class Map(Interpreter):
+    """One call of a mapped function."""
+
+    def __init__(self, size: int) -> None:
+        super().__init__()
+        self.size = size
+        self.is_running = True
+
+    def apply(self, operation: Operation, operands: Sequence[Operand]) -> Results:
+        maps = _maps_of(*(_mappable(x) for x in operands if isinstance(x, Value)))
+        stacks = {i: _spread(x, maps) for i, x in enumerate(operands) if isinstance(x, Slices)}
+        outputs, stats = apply(
+            dataclasses.replace(operation, mapped=frozenset(stacks)),
+            [stacks.get(i, x) for i, x in enumerate(operands)],
+        )
+        return Results([Slices(maps, y) for y in outputs], stats)
 
 
-@dataclasses.dataclass(eq=False)
-class Level:
-    """One call of a mapped function. Inner ones are younger."""
+class Slices(Value):
+    """Stands for one slice of `stack`, whose first axis counts those of all `maps` together."""
 
-    size: int
-    age: int = dataclasses.field(default_factory=_ages.__next__)
-    is_running: bool = True
+    def __init__(self, maps: tuple[Map, ...], stack: Value) -> None:
+        """`maps` are those that it varies with, from the outermost."""
+        super().__init__(maps[-1], stack.client, stack.dtype, stack.shape[1:])
+        self.maps = maps
+        self.stack = stack
+
+    def resident(self, action: str) -> Resident:
+        raise invalid(f"a tensor that stands for a vmap's slices cannot {action}", "INVALID_VMAP")
 
 
 def vmap(
@@ -53,76 +73,48 @@ def vmap(
         client = _client_of(function, [*arguments, *keywords.values()])
         axes = _one_each("in_axes", in_axes, len(arguments), "arguments")
         inputs = {
-            position: _axis_first(_untraced(client, arguments[position]), axis)
+            position: _axis_first(_mappable(as_tensor(client, arguments[position])._value), axis)
             for position, axis in enumerate(axes)
             if axis is not None
         }
-        level = Level(_slice_count(list(inputs.values()), axis_size))
-        slices = {position: _enter(tensor, level) for position, tensor in inputs.items()}
+        this = Map(_slice_count(list(inputs.values()), axis_size))
+        slices = {position: Tensor(_enter(value, this)) for position, value in inputs.items()}
         try:
             results = function(*(slices.get(i, x) for i, x in enumerate(arguments)), **keywords)
             places = iter(_one_each("out_axes", out_axes, len(leaves(results)), "results"))
-            return map_leaves(lambda y: _leave(_untraced(client, y), level, next(places)), results)
+
+            def stacked(result: Any) -> Tensor:
+                y = as_tensor(client, result)
+                return Tensor(_leave(_mappable(y._value), this, next(places)), y.stats)
+
+            return map_leaves(stacked, results)
         finally:
-            level.is_running = False
+            this.is_running = False
 
     return mapped
-
-
-class Batch:
-    """The inputs of an op or a network, laid out so that one mapped run covers all their slices."""
-
-    def __init__(self, client: Client, operands: Sequence[Tensor | Array | Init]) -> None:
-        tensors = [x for x in operands if isinstance(x, Tensor)]
-        if any(tensor.client is not client for tensor in tensors):
-            raise invalid("a tensor belongs to another client; copy it with client.tensor")
-        self._client = client
-        self._levels = _union(*(tensor._levels for tensor in tensors))
-        self._mapped: dict[int, Resident] = {
-            position: _spread(x, self._levels)
-            for position, x in enumerate(operands)
-            if isinstance(x, Tensor) and x._levels
-        }
-        self.values: list[Value] = [
-            self._mapped.get(position, x._resident) if isinstance(x, Tensor) else x
-            for position, x in enumerate(operands)
-        ]
-
-    def axes(self, output_count: int) -> messages.Vmap | None:
-        if not self._levels:
-            return None
-        axes = messages.Vmap(out_axes=[0] * output_count)
-        axes.in_axes.extend([0 if i in self._mapped else None for i in range(len(self.values))])
-        return axes
-
-    def blank_slices(self) -> list[Value]:
-        """Inputs of the types that one slice has."""
-        blanks = {i: Init("zero", x.shape[1:], x.dtype) for i, x in self._mapped.items()}
-        return [blanks.get(position, value) for position, value in enumerate(self.values)]
-
-    def tensors(self, outputs: Sequence[Resident], stats: messages.RunStats) -> list[Tensor]:
-        return [Tensor(self._client, output, self._levels, stats) for output in outputs]
 
 
 def _invalid(message: str) -> InvalidArgumentError:
     return invalid(f"vmap: {message}", "INVALID_VMAP")
 
 
-def _client_of(function: object, arguments: Sequence[Any]) -> Client:
+def _client_of(function: object, arguments: Sequence[Any]) -> BaseClient:
     while function is not None:
         for holder in (*(x for x in arguments if isinstance(x, Tensor)), function):
-            client: Client | None = getattr(holder, "client", None)
+            client: BaseClient | None = getattr(holder, "client", None)
             if client is not None:
                 return client
         function = getattr(function, "__wrapped__", None)
     raise _invalid("no argument is a Tensor, so it has no client; use client.tensor on one")
 
 
-def _untraced(client: Client, value: Any) -> Tensor:
-    tensor = client.tensor(value)
-    if tensor._traced is not None:
-        raise _invalid("the server maps whole networks, so trace first and then map the network")
-    return tensor
+def _mappable(value: Value) -> Value:
+    if not value.interpreter.accepts_mapped_operations:
+        raise _invalid(
+            "a traced value cannot be or meet a vmap's slices; the server maps whole networks, "
+            "so trace first and then map the network"
+        )
+    return value
 
 
 def _one_each(name: str, axes: Any, count: int, things: str) -> Sequence[Any]:
@@ -139,8 +131,8 @@ def _resolve(name: str, axis: Any, rank: int) -> int:
     return int(axis) % rank
 
 
-def _slice_count(inputs: Sequence[Tensor], axis_size: int | None) -> int:
-    sizes = {len(tensor) for tensor in inputs} | ({axis_size} if axis_size is not None else set())
+def _slice_count(inputs: Sequence[Value], axis_size: int | None) -> int:
+    sizes = {x.shape[0] for x in inputs} | ({axis_size} if axis_size is not None else set())
     if not sizes:
         raise _invalid("in_axes must map at least one argument, unless axis_size is given")
     if len(sizes) > 1 or min(sizes) < 0:
@@ -148,65 +140,67 @@ def _slice_count(inputs: Sequence[Tensor], axis_size: int | None) -> int:
     return sizes.pop()
 
 
-def _union(*groups: Sequence[Level]) -> tuple[Level, ...]:
-    levels = {level for group in groups for level in group}
-    if not all(level.is_running for level in levels):
+def _maps_of(*values: Value) -> tuple[Map, ...]:
+    """Those that any of the values varies with, from the outermost."""
+    maps = {one for x in values if isinstance(x, Slices) for one in x.maps}
+    if not all(one.is_running for one in maps):
         raise _invalid("a tensor that stands for slices was used after its function returned")
-    return tuple(sorted(levels, key=lambda level: level.age))
+    return tuple(sorted(maps, key=lambda one: one.level))
 
 
-def _move(tensor: Tensor, op: str, *inputs: Any, **attrs: Any) -> Tensor:
+def _stack_of(value: Value) -> Value:
+    return value.stack if isinstance(value, Slices) else value
+
+
+def _count(maps: Sequence[Map]) -> int:
+    return math.prod(one.size for one in maps)
+
+
+def _move(value: Value, op: str, *inputs: Any, **attrs: Any) -> Value:
     """Moving data must not round it, whatever the caller's precision."""
+    info = look_up(value.client._catalogue, op)
     with options(precision="strict"):
-        return tensor.client.ops[op](tensor, *inputs, **attrs)
+        return apply_op(value.client, info, [value, *inputs], attrs).values[0]
 
 
-def _move_axis(tensor: Tensor, source: int, destination: int) -> Tensor:
+def _move_axis(value: Value, source: int, destination: int) -> Value:
     if source == destination:
-        return tensor
-    order = [axis for axis in range(tensor.ndim) if axis != source]
+        return value
+    order = [axis for axis in range(len(value.shape)) if axis != source]
     order.insert(destination, source)
-    return _move(tensor, "Transpose", perm=order)
+    return _move(value, "Transpose", perm=order)
 
 
-def _axis_first(tensor: Tensor, axis: int) -> Tensor:
-    return _move_axis(tensor, _resolve("in_axes", axis, tensor.ndim), 0)
+def _axis_first(value: Value, axis: int) -> Value:
+    return _move_axis(value, _resolve("in_axes", axis, len(value.shape)), 0)
 
 
-def _reshaped(client: Client, resident: Resident, shape: Sequence[int]) -> Resident:
-    if resident.shape == tuple(shape):
-        return resident
-    return _move(Tensor(client, resident), "onnx.Reshape", shape, allowzero=True)._resident
+def _reshaped(value: Value, shape: Sequence[int]) -> Value:
+    if value.shape == tuple(shape):
+        return value
+    return _move(value, "onnx.Reshape", shape, allowzero=True)
 
 
-def _count(levels: Sequence[Level]) -> int:
-    return math.prod(level.size for level in levels)
+def _spread(value: Value, maps: tuple[Map, ...]) -> Value:
+    """A stack of the slices of all `maps`, repeated for those that `value` does not vary with."""
+    own = _maps_of(value)
+    if own == maps:
+        return _stack_of(value)
+    rows = np.arange(_count(own)).reshape([one.size if one in own else 1 for one in maps])
+    rows = np.broadcast_to(rows, [one.size for one in maps])
+    stack = _reshaped(_stack_of(value), [_count(own), *value.shape])
+    return _move(stack, "Gather", rows.reshape(-1))
 
 
-def _spread(tensor: Tensor, levels: tuple[Level, ...]) -> Resident:
-    """Repeats the tensor's slices for those `levels` that it does not vary with."""
-    if tensor._levels == levels:
-        return tensor._resident
-    client, shape = tensor.client, tensor._shape
-    own = [level.size if level in tensor._levels else 1 for level in levels]
-    apart = Tensor(client, _reshaped(client, tensor._resident, [math.prod(own), *shape]))
-    rows = np.arange(math.prod(own)).reshape(own)
-    rows = np.broadcast_to(rows, [level.size for level in levels])
-    return _move(apart, "Gather", rows.reshape(-1))._resident
+def _enter(value: Value, innermost: Map) -> Slices:
+    """Turns the first axis into the slices of a map."""
+    maps = (*_maps_of(value), innermost)
+    return Slices(maps, _reshaped(_stack_of(value), [_count(maps), *value.shape[1:]]))
 
 
-def _enter(tensor: Tensor, level: Level) -> Tensor:
-    """Turns the first axis into the slices of `level`."""
-    levels = _union(tensor._levels, [level])
-    flat = _reshaped(tensor.client, tensor._resident, [_count(levels), *tensor.shape[1:]])
-    return Tensor(tensor.client, flat, levels)
-
-
-def _leave(tensor: Tensor, level: Level, axis: int) -> Tensor:
-    """Turns the slices of `level`, the innermost, into an axis."""
-    levels = _union(tensor._levels, [level])
-    outer = levels[:-1]
-    shape = [*([_count(outer)] if outer else []), level.size, *tensor.shape]
-    resident = _reshaped(tensor.client, _spread(tensor, levels), shape)
-    stacked = Tensor(tensor.client, resident, outer, tensor.stats)
-    return _move_axis(stacked, 0, _resolve("out_axes", axis, stacked.ndim))
+def _leave(value: Value, innermost: Map, axis: int) -> Value:
+    """Turns the slices of a map into an axis."""
+    outer = tuple(one for one in _maps_of(value) if one is not innermost)
+    stack, shape = _spread(value, (*outer, innermost)), [innermost.size, *value.shape]
+    whole = Slices(outer, _reshaped(stack, [_count(outer), *shape])) if outer else stack
+    return _move_axis(whole, 0, _resolve("out_axes", axis, len(shape)))
