@@ -139,7 +139,7 @@ class OnePicture(nn.Module):
 
 
 def export(name: str, path: Path) -> None:
-    """Writes a model with the input `x`, a picture of any size. Only TorchScript can export it."""
+    """Writes a model with the input `x`, a picture of any size."""
     torch.manual_seed(0)
     detector = DETECTORS[name]()
     calibrate(detector)

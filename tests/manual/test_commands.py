@@ -1,8 +1,9 @@
 """Runs each page's commands in order, in a folder that looks like a checkout.
 
 Each page has a network of its own with only loopback, so it can use the usual ports.
-tests/kernels/diagnosis runs the `console` blocks of diagnosis.md, and tests/client/python runs python.md.
-Of other `console` blocks, and of commands that cannot run here, the flags and paths must exist.
+tests/kernels/diagnosis runs the `console` blocks of diagnosis.md, and tests/client/python runs
+python.md. Of other `console` blocks, and of commands that cannot run here, the flags and paths must
+exist.
 """
 
 import functools
@@ -16,8 +17,8 @@ import numpy as np
 import pytest
 
 from tests.deploy.tree import ROOT, TREE, run
-from tests.support.models import add_model, model_bytes, node, plus
 from tests.manual.pages import PAGES, blocks, commands
+from tests.support.models import add_model, model_bytes, node, plus
 
 CANNOT_RUN = {
     r"--backend[ =]cuda|--device cuda|gpu-check|--cuda-library": "needs a GPU or the host harness",

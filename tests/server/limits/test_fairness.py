@@ -9,9 +9,9 @@ import numpy as np
 import opserve
 from opserve import messages as m
 
+from tests.server.limits.calls import MIB, Caller, refusal, zeros
 from tests.support.models import add_model, model_bytes, node
 from tests.support.server import PATIENCE_SECONDS, eventually
-from tests.server.limits.calls import MIB, Caller, refusal, zeros
 
 ONE_BY_ONE = {"inputs": [{"name": "x", "datatype": "FP32", "shape": [1, 1], "data": [1]}]}
 

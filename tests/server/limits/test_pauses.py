@@ -5,8 +5,8 @@ import time
 
 import opserve
 
-from tests.support.server import eventually
 from tests.server.limits.calls import Caller
+from tests.support.server import eventually
 
 LEASE_SECONDS = 3
 

@@ -8,9 +8,9 @@ from pathlib import Path
 import numpy as np
 import pytest
 
+from tests.server.limits.calls import MIB, Caller
 from tests.support.models import add_model, model_bytes, node, plus
 from tests.support.server import eventually
-from tests.server.limits.calls import MIB, Caller
 
 
 @pytest.fixture

@@ -5,8 +5,8 @@ import re
 import pytest
 from opserve import messages as m
 
-from tests.support.server import serve
 from tests.server.limits.calls import Caller, chain, node, refusal, zeros
+from tests.support.server import serve
 
 
 @pytest.fixture(scope="module")

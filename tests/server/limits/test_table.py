@@ -9,8 +9,8 @@ import grpc
 import pytest
 from opserve import messages as m
 
-from tests.support.server import serve
 from tests.server.limits.calls import MIB, Caller, chain, node, refusal, zeros
+from tests.support.server import serve
 
 UNITS = {"": 1, " KiB": 1 << 10, " MiB": MIB, " GiB": 1 << 30, " s": 1000, "%": 1}
 

@@ -13,8 +13,8 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from onnx.reference import ReferenceEvaluator
 
-from tests.support.models import add_model, model_bytes, node
 from tests.server.limits.calls import MIB, Caller, refusal, zeros
+from tests.support.models import add_model, model_bytes, node
 
 
 @pytest.fixture

@@ -7,10 +7,10 @@ import opserve
 import pytest
 from opserve import messages as m
 
+from tests.server.limits.calls import MIB, Caller, chain, node, refusal, zeros
 from tests.support.models import add_model, model_bytes
 from tests.support.models import node as onnx_node
 from tests.support.server import PATIENCE_SECONDS, eventually
-from tests.server.limits.calls import MIB, Caller, chain, node, refusal, zeros
 
 SAME = {"pad_mode": "same"}
 

@@ -6,8 +6,8 @@ import numpy as np
 import opserve
 import pytest
 
-from tests.support.models import model_bytes, node, plus
 from tests.server.models.calls import failure, infer, request
+from tests.support.models import model_bytes, node, plus
 
 
 def declare(role, name, dims, more=""):

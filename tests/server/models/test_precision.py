@@ -7,8 +7,8 @@ import numpy as np
 import opserve
 import pytest
 
-from tests.support.models import plus
 from tests.server.models.calls import failure, infer, parameters
+from tests.support.models import plus
 
 # float16 has only even numbers from 2048 on.
 X = np.float32([[2048, 1]])

@@ -5,9 +5,9 @@ import json
 import opserve
 import pytest
 
-from tests.support.models import plus
 from tests.server.models.calls import infer, parameters
 from tests.server.models.test_precision import HALF, STRICT, X
+from tests.support.models import plus
 
 
 @pytest.fixture
