@@ -25,7 +25,7 @@ class BlockCache {
   // Null if there is none.
   std::byte* Take(Key key);
   void Put(Key key, std::byte* block);
-  // Whether `key` is unknown. It is known afterwards.
+  // Records `key`, and returns whether it is new.
   bool IsNew(Key key) { return bins_.try_emplace(key).second; }
 
   // Gives up the least recently used blocks, until at most `bytes` are left.

@@ -183,7 +183,7 @@ absl::StatusOr<std::byte*> Device::TakeBlock(BlockCache::Key key) {
   RETURN_IF_ERROR(Charge(key.bytes));
   if (std::byte* cached = cache_.Take(key)) return cached;
   int64_t kept = CacheLimit();
-  // At a new peak the block takes the place of cached ones, so that they do not add to it.
+  // At a new peak, cached blocks are freed to offset this one, so that they do not raise the peak.
   if (is_host() && used_bytes_ == most_used_) {
     kept = std::min(kept, std::max(cache_.bytes() - key.bytes, kSmallCacheBytes / 4));
   }
@@ -202,7 +202,7 @@ absl::StatusOr<std::byte*> Device::TakeBlock(BlockCache::Key key) {
 
 void Device::ReturnBlock(std::byte* block, BlockCache::Key key) {
   std::unique_lock lock(mutex_);
-  // A huge size that has come only once, as an uploaded file does, is not worth its memory.
+  // A huge block is not cached the first time that its size is seen: it may be an uploaded file.
   if (key.bytes > budget_.cache_bytes || (loading_scopes > 0 && key.owner == nullptr) ||
       (key.bytes >= kHugeBlockBytes && key.owner == nullptr && cache_.IsNew(key))) {
     lock.unlock();

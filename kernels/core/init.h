@@ -17,8 +17,8 @@ struct Initializer {
   std::optional<double> value, sigma, mean, a, b, scale, negative_slope, gain;
 };
 
-// One initializer and type always give the same tensor. `may_go_on`, if set, is asked now and then
-// while a large one is drawn at random.
+// One initializer and type always give the same tensor. `may_go_on`, if set, is polled while a
+// large one is drawn at random.
 absl::StatusOr<Tensor> Initialize(const Initializer& init, TensorType type,
                                   Device& host = UnmeteredHost(),
                                   const std::function<absl::Status()>& may_go_on = nullptr);

@@ -21,7 +21,8 @@ class PoolAdapter final : public dnnl::threadpool_interop::threadpool_iface {
   void wait() override {}
 
   void parallel_for(int count, const std::function<void(int, int)>& task) override {
-    constexpr double kTaskCost = 1e8;  // Unknown, so each is shared, and followed by a yield.
+    // The cost is unknown, so tasks are always spread over threads, with a yield after each.
+    constexpr double kTaskCost = 1e8;
     pool_.ParallelFor(count, kTaskCost, [&](int64_t begin, int64_t end, int) {
       for (int64_t i = begin; i < end; ++i) task(static_cast<int>(i), count);
     });

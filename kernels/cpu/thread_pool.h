@@ -10,7 +10,7 @@ namespace opserve::cpu {
 
 class ThreadPool {
  public:
-  // The caller of a loop is one of the `thread_count`, so a pool of 1 starts no thread.
+  // The calling thread counts in `thread_count`, so a pool of 1 starts no thread.
   explicit ThreadPool(int thread_count);
   ~ThreadPool();
 

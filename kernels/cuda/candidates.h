@@ -1,4 +1,4 @@
-// A library may accept a plan and then fail to execute it, so its steps keep others in reserve.
+// A library may accept a plan and then fail to execute it, so each step has fallbacks.
 #pragma once
 
 #include <vector>
@@ -11,7 +11,7 @@ namespace opserve::cuda {
 inline constexpr int kMaxLibraryCandidates = 8;
 
 // A kernel that runs the first of `candidates`, which all follow `spec`. One that fails to enqueue
-// its work gives way to the next for good, with a warning.
+// its work is permanently replaced by the next, with a warning.
 std::unique_ptr<Kernel> MakeKernelOfCandidates(KernelSpec spec, std::vector<CudaRun> candidates);
 
 }  // namespace opserve::cuda

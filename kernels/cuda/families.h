@@ -16,7 +16,7 @@ class Families {
   // Those that are off, each with the reason.
   const std::map<Family, std::string>& disabled() const { return disabled_; }
 
-  // Those that launch its kernels go with it. A family keeps its first reason.
+  // Families that launch its kernels are switched off too. A family keeps its first reason.
   void Disable(Family family, const std::string& reason);
 
  private:

@@ -7,8 +7,8 @@
 namespace opserve::cpu {
 namespace {
 
-// A box whose pixels are each read only a few times must stay in L1. One with more
-// work per pixel can live in L2, where its halo is a smaller fraction.
+// A box whose pixels are each read only a few times must stay in L1. One with more work per pixel
+// can live in L2, where its halo is a smaller fraction.
 constexpr int64_t kLightBoxBytes = 20 << 10;
 constexpr int64_t kHeavyBoxBytes = 128 << 10;
 

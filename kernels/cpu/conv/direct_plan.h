@@ -36,7 +36,7 @@ enum class Tile {
   kChannels,  // kTileChannels output channels by a few vectors. Each load serves all the channels.
   kRows,      // kTileRows rows of one channel. Each load serves all the taps of a window's column.
   kWinograd,  // As kChannels, but each vector stands for kWinogradRows rows, at one of their
-              // points. What its guard rejects goes as kChannels.
+              // points. Tiles that the guard rejects use kChannels.
   kVectors,   // A few vectors of one channel, for windows whose rows share no loads.
 };
 
@@ -80,7 +80,7 @@ struct DirectPlan {
   // For Tile::kWinograd, those into the transformed box, as [depth][channel][column], and those
   // into its peaks, as [depth][column].
   Dims point_offsets, peak_offsets;
-  // Also for it: where in the packed weights the plain ones and the guard start, in bytes.
+  // Also for kWinograd: the byte offsets of the plain weights and the guard in the packed ones.
   int64_t plain_weights_at = 0, guard_at = 0;
 
   // A worker's scratch, in bytes from its start, where the staged box is.

@@ -21,8 +21,8 @@ HWY_INLINE PeakVector LoadPeaks(const float* from) {
   return hn::BitCast(Peaks(), hn::Abs(hn::LoadU(hn::ScalableTag<float>(), from)));
 }
 
-// What the guard takes for a pixel's peak, from its peaks before and after the discounts. These
-// hide neither a value that is out of range, nor that there is a value.
+// A pixel's effective peak, from its peaks before and after the channels' discounts. A discount
+// never hides an out-of-range value, or makes a nonzero peak 0.
 template <typename D, typename V = hn::Vec<D>>
 HWY_INLINE V PixelPeak(D d, const WinogradGuard& guard, V plain, V discounted) {
   return hn::IfThenElse(hn::Gt(plain, hn::Set(d, guard.most)), plain,

@@ -20,8 +20,8 @@ namespace opserve::cpu {
 // A peak is the largest magnitude among some floats, as its bits. Those compare as integers, with
 // NaN above infinity, and adding to them scales the float by a power of two.
 struct WinogradGuard {
-  // What to take from the peaks of each input channel, for how much weaker its weights are than the
-  // strongest channel's. They follow the guard in memory.
+  // Discounts: what to subtract from each input channel's peaks, for how much smaller its weights
+  // are than the strongest channel's. They follow the guard in memory.
   const int32_t* discounts() const { return reinterpret_cast<const int32_t*>(this + 1); }
 
   // Of a tile's peak, unless that is 0.
@@ -41,7 +41,7 @@ constexpr bool IsExcusedRow(int64_t row, int64_t height) {
 // caller may expect their sums to be exact, or if a filter all but ignores pixels that would count.
 Packing GuardPacking(const TensorType& weight);
 
-// For tests of the tools that must notice: weights packed from now on admit every tile.
+// For tests of the diagnosis tools: weights packed from now on admit every tile.
 void SetWinogradUnguarded(bool is_unguarded);
 
 }  // namespace opserve::cpu

@@ -32,8 +32,8 @@ double DirectCost(const ConvGeometry& g, int64_t lanes) {
   return weights * std::max(pixels * kVectorMultiplyCost / lanes, kWeightFetchCost);
 }
 
-// A band should fit L2. But where the weights do not, each band fetches them again,
-// so it must be long enough to hide that.
+// A band should fit L2. But where the weights do not, each band fetches them again, so it must be
+// long enough to hide that.
 int64_t ChooseBandTiles(const WinogradPlan& plan, int thread_count) {
   const int64_t floats = L2CacheBytes() / int64_t{sizeof(float)};
   const int64_t fitting = floats / plan.points() / (plan.depth() + WinogradPlan::kBlockChannels);
@@ -129,7 +129,7 @@ std::optional<WinogradPlan> WinogradPlan::For(const ConvGeometry& geometry, int6
   ConvGeometry image = geometry;
   image.batch = 1;
   const WinogradPlan small{image, lanes, panel_width, 2}, large{image, lanes, panel_width, 4};
-  // The large tile must earn its larger weights and errors.
+  // The 4x4 tile has larger weights and errors, so it must be clearly faster.
   WinogradPlan plan = large.cost() < 0.9 * small.cost() ? large : small;
   if (plan.cost() > 0.85 * DirectCost(geometry, lanes)) return std::nullopt;
   plan.geometry = geometry;

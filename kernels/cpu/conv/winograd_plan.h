@@ -2,7 +2,7 @@
 //
 // The output is cut into square tiles, each of which reads a patch two pixels larger. Patches and
 // filters are transformed into values at a grid of points. At each point, the convolution is one
-// GEMM: tiles by input channels, times input by output channels. The results are
+// GEMM: [tiles, input channels] times [input channels, output channels]. The results are
 // transformed back. A 4x4 tile then takes 36 multiplies per pair of channels, and not 144. Taps in
 // depth count as more input channels.
 //

@@ -13,8 +13,8 @@ namespace opserve::cpu {
 // They round less than the usual 1 and 2.
 inline constexpr float kNearPoint = 0.625, kFarPoint = 1.5;
 
-// With fewer multiplies for one image, a convolution is quick either way. The batch has no say in
-// this or in the size of a tile, so that a request gets the same method alone as among others.
+// With fewer multiplies for one image, a convolution is quick either way. Neither this nor the tile
+// size depends on the batch, so batching never changes a request's method.
 inline constexpr double kMinWinogradMultiplies = 8e6;
 
 // Row `i` takes three taps to their value at point `i`.

@@ -1,4 +1,5 @@
-// Sorts the tiles of a channels-last convolution by what its guard says of them.
+// Sorts the tiles of a channels-last convolution into those that Winograd's guard admits and those
+// that it rejects.
 #pragma once
 
 #include <span>

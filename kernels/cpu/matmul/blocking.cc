@@ -11,7 +11,7 @@ constexpr int64_t kTileRows = 6;
 constexpr int64_t kShortBandRows = 48, kMaxBandRows = 256, kMaxBlockColumns = 1024;
 constexpr int64_t kTasksPerThread = 4;
 
-// The size of the fewest parts of `total` that are about `most` at most.
+// The part size that cuts `total` into the fewest even parts of up to about `most`.
 int64_t EvenPart(int64_t total, int64_t most, int64_t multiple) {
   return RoundUp(CeilDiv(total, CeilDiv(total, most)), multiple);
 }
@@ -23,7 +23,7 @@ GemmBlocking::GemmBlocking(const GemmShape& shape, bool is_right_packed, int64_t
     : shape(shape), chunk_depth(EvenPart(shape.depth, kMaxChunkDepth, 16)) {
   const int64_t cache = L2CacheBytes() / int64_t{sizeof(float)};
   // Each band reads all of the right matrix. Where that is cheap, short bands keep the left matrix
-  // and the output near at hand.
+  // and the output in cache.
   const bool right_fits = is_right_packed && shape.depth * shape.columns <= cache / 4;
   const int64_t most_rows =
       right_fits ? kShortBandRows : std::min<int64_t>(cache / 2 / kMaxChunkDepth, kMaxBandRows);
@@ -31,7 +31,7 @@ GemmBlocking::GemmBlocking(const GemmShape& shape, bool is_right_packed, int64_t
   block_columns = EvenPart(shape.columns, kMaxBlockColumns, panel_width);
   if (thread_count == 1) return;
 
-  // Each block finds the left matrix again, and each band the right, so the longer side is cut.
+  // Each block reads the left matrix again, and each band the right, so the longer side is cut.
   const auto is_uneven = [&] {
     return tasks() < kTasksPerThread * thread_count ||
            (tasks() < 4 * kTasksPerThread * thread_count && tasks() % thread_count != 0);

@@ -83,7 +83,7 @@ class Gemm {
   }
 
   void Run(const KernelArgs& args, ThreadPool& pool) const {
-    // Few rows wait for the right matrix to arrive.
+    // With few rows, the time is bound by loading the right matrix.
     const double rows = std::max<int64_t>(blocking_.band_rows, kFloatLanes);
     const double cost = 0.17 / kFloatLanes * rows * blocking_.block_columns * blocking_.shape.depth;
     pool.ParallelFor(blocking_.tasks(), 100 + cost, [&](int64_t begin, int64_t end, int worker) {

@@ -1,8 +1,8 @@
 // The float32 GEMM, for MatMul and for convolutions.
 //
 // A task is a band of rows by a block of columns. It goes through the depth a chunk at a time. The
-// band's chunk of the left matrix stays in L2, and one narrow panel of the right
-// matrix in the first, while register tiles run down the rows.
+// band's chunk of the left matrix stays in L2, and one narrow panel of the right matrix in L1,
+// while register tiles run down the rows.
 #pragma once
 
 #include "kernels/backend/backend.h"

@@ -78,7 +78,7 @@ HWY_INLINE void ForEachRowTile(int64_t rows, Visitor visit) {
   const auto take_while = [&](auto count, auto wanted) HWY_ATTR {
     for (; wanted(rows - first); first += count) visit(count, first);
   };
-  // Fewer than four rows leave the multipliers waiting, so 13 go as 5, 4 and 4.
+  // Fewer than four rows leave the FMA units idle, so 13 are cut into 5, 4 and 4.
   take_while(std::integral_constant<int, kMaxGemmRows>(),
              [](int64_t left) { return left == 6 || (left >= 11 && left != 13); });
   take_while(std::integral_constant<int, 5>(), [](int64_t left) { return left == 5 || left >= 9; });

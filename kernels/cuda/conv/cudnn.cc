@@ -108,7 +108,7 @@ bool IsAcceptable(cudnnBackendNumericalNote_t note, const CudnnConv& conv) {
     case CUDNN_NUMERICAL_NOTE_TENSOR_CORE:
       return conv.y.dtype != DType::kFloat32 || conv.allow_tf32;
     case CUDNN_NUMERICAL_NOTE_STRICT_NAN_PROP: return true;
-    // The rest lose precision or do not repeat. FFT and Winograd also spread NaN over a tile.
+    // The rest lose precision or are nondeterministic. FFT and Winograd also spread NaN.
     default: return false;
   }
 }

@@ -61,9 +61,9 @@ class Cudnn {
   // Of the library that was loaded: "9.19.0".
   static std::string Version();
 
-  // Number `rank`, from 0, of the heuristics' choices that repeat their results, keep the precision
-  // and fit the workspace. Nothing is timed, so the choice repeats too. kUnsupported if there are
-  // not that many.
+  // Number `rank`, from 0, of the heuristics' choices that are deterministic, keep the precision
+  // and fit the workspace. Nothing is timed, so the choice is deterministic too. kUnsupported if
+  // there are not that many.
   absl::StatusOr<std::shared_ptr<const CudnnPlan>> Plan(
       const CudnnConv& conv, int rank = 0, int64_t max_workspace_bytes = kMaxWorkspaceBytes) const;
 

@@ -6,8 +6,8 @@
 namespace opserve::cuda {
 
 struct TileLimits {
-  int output_bits;     // A tile has two to this many outputs,
-  int min_width_bits;  // and is at least two to this many wide.
+  int output_bits;     // A tile has 2^this outputs,
+  int min_width_bits;  // and is at least 2^this wide.
   int halo_width_multiple;
   int64_t max_halo_pixels;
 };

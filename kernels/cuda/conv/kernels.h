@@ -61,8 +61,8 @@ inline constexpr int kChannelRun = 4;
 cudaError_t LaunchDeformConv(const ConvProblem& problem, const Deformation& deformation,
                              const ConvArgs& args, const void* offsets, cudaStream_t stream);
 
-// The remaining kernels take no float64, and need axes so modest that a pixel fits an int even a
-// whole tile beyond the output.
+// The remaining kernels take no float64, and need axes small enough that a pixel's index fits an
+// int, even a whole tile beyond the output.
 inline constexpr int64_t kMaxModestStep = 1 << 16;    // A stride or a dilation.
 inline constexpr int64_t kMaxModestExtent = 1 << 30;  // An input with its padding.
 
@@ -89,7 +89,7 @@ struct HaloTiling {
 // the kernel does not suit the problem.
 inline constexpr int kFewChannels = 4;
 
-// On ordinary cores, with a row-major weight.
+// Without tensor cores, with a row-major weight.
 std::optional<HaloTiling> TileFewChannelConv(const ConvProblem& problem);
 cudaError_t LaunchFewChannelConv(const ConvProblem& problem, const HaloTiling& tiling,
                                  const ConvArgs& args, cudaStream_t stream);

@@ -5,8 +5,7 @@
 // - A lane's four terms are the four channels of one tap. The halo is staged with its channels
 //   innermost and padded to four, so they are one 8-byte load.
 // - A lane's columns in four neighbouring MMAs are eight neighbouring outputs: one 16-byte
-// store
-//   straight into the row-major result.
+//   store straight into the row-major result.
 #include "kernels/cuda/conv/halo_tile.h"
 #include "kernels/cuda/conv/halo_tiling.h"
 #include "kernels/cuda/matmul/finish.h"

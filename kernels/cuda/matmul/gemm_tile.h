@@ -1,5 +1,4 @@
-// A block's tile of a GEMM, without tensor cores, whatever the operands come from. For .cu
-// files.
+// A block's tile of a GEMM without tensor cores. The caller loads the operands. For .cu files.
 #pragma once
 
 #include "kernels/cuda/elements.h"

@@ -6,7 +6,7 @@ namespace opserve::cuda {
 namespace {
 
 constexpr int kRun = 2;
-constexpr int kMinBlocks = 2;  // With no such goal, ptxas spills to fit more blocks.
+constexpr int kMinBlocks = 2;  // Without this bound, ptxas spills to fit more blocks.
 
 template <typename T>
 using Tile = GemmTile<SumOf<T>, kRun>;

@@ -7,7 +7,7 @@ namespace {
 using Result = PoolArgs::Result;
 
 constexpr int kThreads = 256;
-constexpr int kMinBlocks = 4;  // With no such goal, ptxas spills to fit more blocks.
+constexpr int kMinBlocks = 4;  // Without this bound, ptxas spills to fit more blocks.
 
 // fmax would drop a NaN.
 template <typename Real>

@@ -11,7 +11,8 @@
 namespace opserve::cuda {
 namespace {
 
-// Far above any order of summing, since a false alarm costs speed. Yet TF32 fails as float32.
+// Loose enough for any summation order, since a false alarm costs speed, but tight enough to catch
+// TF32 where float32 was asked for.
 double ToleranceAt(double want, const KernelRequest& request) {
   const DType dtype = request.output.dtype;
   if (!IsFloat(dtype)) return 0;
@@ -84,7 +85,7 @@ class Checker {
     if (!families_.is_on(Family::kGraphs) || !library_.device().captures_graphs()) {
       return absl::OkStatus();
     }
-    // Launching is right, so doing without graphs is the cheaper remedy.
+    // Direct launches are correct, so only graphs are switched off.
     return Judge(Family::kGraphs, test, run(*streams_.front(), /*replayed=*/true));
   }
 
