@@ -39,11 +39,11 @@ absl::Status ToStatus(const Error& error) {
 }
 
 opserve::TensorType ToCore(const TensorType& type) {
-  return {static_cast<opserve::DType>(type.dtype), type.shape};
+  return {static_cast<opserve::DType>(type.dtype), {type.shape.begin(), type.shape.end()}};
 }
 
 TensorType FromCore(const opserve::TensorType& type) {
-  return {static_cast<DType>(type.dtype), type.shape};
+  return {static_cast<DType>(type.dtype), {type.shape.begin(), type.shape.end()}};
 }
 
 Array FromCore(const opserve::Tensor& tensor) {

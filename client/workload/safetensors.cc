@@ -105,7 +105,8 @@ opserve::DType DTypeOfCode(std::string_view code) {
 }
 
 Array ReadTensor(const Entry& entry, std::istream& stream) {
-  const opserve::TensorType type{DTypeOfCode(entry.dtype), entry.shape};
+  const opserve::TensorType type{DTypeOfCode(entry.dtype),
+                                 {entry.shape.begin(), entry.shape.end()}};
   if (const absl::Status valid = ValidateType(type); !valid.ok()) {
     Throw(Reason::kInvalidFile, "{}", valid.message());
   }

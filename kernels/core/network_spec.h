@@ -63,7 +63,7 @@ struct NetworkSpec {
 // Maps a network over an axis of its inputs. Axes are those of whole tensors, and may be negative.
 struct Vmap {
   std::vector<std::optional<int64_t>> in_axes;  // Unset gives every slice the whole tensor.
-  Dims out_axes;
+  std::vector<int64_t> out_axes;
   std::optional<int64_t> axis_size;  // With a size, no input need be mapped.
 };
 

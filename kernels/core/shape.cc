@@ -14,11 +14,11 @@ constexpr int64_t kMaxElements = int64_t{1} << 48;
 
 }  // namespace
 
-bool MayEqual(const Dims& a, const Dims& b) {
+bool MayEqual(absl::Span<const int64_t> a, absl::Span<const int64_t> b) {
   return std::ranges::equal(a, b, [](int64_t x, int64_t y) { return MayEqual(x, y); });
 }
 
-int64_t Product(const Dims& sizes) {
+int64_t Product(absl::Span<const int64_t> sizes) {
   return std::accumulate(sizes.begin(), sizes.end(), int64_t{1}, std::multiplies());
 }
 

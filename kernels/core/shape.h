@@ -2,6 +2,7 @@
 #pragma once
 
 #include <absl/container/inlined_vector.h>
+#include <absl/types/span.h>
 
 #include <algorithm>
 #include <cstdint>
@@ -38,13 +39,13 @@ inline constexpr int64_t kDynamic = -1;
 inline constexpr int kMaxRank = 16;
 
 constexpr bool MayEqual(int64_t a, int64_t b) { return a == b || a == kDynamic || b == kDynamic; }
-bool MayEqual(const Dims& a, const Dims& b);
+bool MayEqual(absl::Span<const int64_t> a, absl::Span<const int64_t> b);
 
 constexpr int64_t CeilDiv(int64_t a, int64_t b) { return (a + b - 1) / b; }
 constexpr int64_t RoundUp(int64_t a, int64_t multiple) { return CeilDiv(a, multiple) * multiple; }
 
 // For the sizes of a validated type, whose product cannot overflow.
-int64_t Product(const Dims& sizes);
+int64_t Product(absl::Span<const int64_t> sizes);
 
 // NumPy's rule, on sizes that may be dynamic. Empty if the shapes do not broadcast.
 std::optional<Dims> BroadcastShapes(const Dims& a, const Dims& b);

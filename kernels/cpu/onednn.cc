@@ -105,11 +105,11 @@ const dnnl::engine& Engine() {
 }
 
 dnnl::memory::desc Describe(const Layout& layout) {
-  return {layout.shape, DataTypeOf(layout.dtype), layout.strides};
+  return {ToDims(layout.shape), DataTypeOf(layout.dtype), ToDims(layout.strides)};
 }
 
 dnnl::memory::desc DescribeAny(const TensorType& type) {
-  return {type.shape, DataTypeOf(type.dtype), dnnl::memory::format_tag::any};
+  return {ToDims(type.shape), DataTypeOf(type.dtype), dnnl::memory::format_tag::any};
 }
 
 dnnl::primitive_attr Attributes(const Epilogue& epilogue, const Layout& residual) {

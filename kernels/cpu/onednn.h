@@ -17,6 +17,8 @@ std::string Version();
 
 const dnnl::engine& Engine();
 
+inline dnnl::memory::dims ToDims(const Dims& dims) { return {dims.begin(), dims.end()}; }
+
 // These three may throw, so call them from the `describe` of Primitive::Create. They take float16,
 // bfloat16 and float32.
 dnnl::memory::desc Describe(const Layout& layout);

@@ -94,7 +94,7 @@ absl::StatusOr<Piece> Piece::Cut(Engine& engine, const Network& whole, std::span
                                  std::vector<std::string> outputs, const Scope& scope,
                                  const RequestContext& request_context) {
   RETURN_IF_ERROR(request_context.Check());
-  Vmap vmap{.out_axes = Dims(outputs.size(), 0)};
+  Vmap vmap{.out_axes = std::vector<int64_t>(outputs.size(), 0)};
   NetworkSpec spec{.outputs = std::move(outputs)};
   for (const int node : nodes) spec.nodes.push_back(whole.spec().nodes[node]);
   Types types;

@@ -45,7 +45,8 @@ void SetLimits(const access::TransportLimits& limits, std::map<std::string, int>
   settings[GRPC_ARG_MAX_CONCURRENT_STREAMS] = limits.max_calls + kSpareCalls;
   // For the Unix socket. On TCP, Connections keeps the count well under this.
   settings[GRPC_ARG_MAX_ALLOWED_INCOMING_CONNECTIONS] = limits.max_connections + kSpareCalls;
-  settings[GRPC_ARG_ENABLE_PER_MESSAGE_DECOMPRESSION] = 0;  // Admission inflates, within a limit.
+  settings[GRPC_ARG_ENABLE_PER_MESSAGE_DECOMPRESSION] =
+      0;  // AdmissionControl inflates, within a limit.
   // Left to itself, gRPC widens the window without bound, and a message that waits then fills it.
   settings[GRPC_ARG_HTTP2_BDP_PROBE] = 0;
   settings[GRPC_ARG_HTTP2_STREAM_LOOKAHEAD_BYTES] = rpc::MessageBudget::WindowBytes(limits);
@@ -55,7 +56,7 @@ void SetLimits(const access::TransportLimits& limits, std::map<std::string, int>
   settings[GRPC_ARG_MAX_METADATA_SIZE] = kHeaderBytes;
   settings[GRPC_ARG_ABSOLUTE_MAX_METADATA_SIZE] = kHeaderBytes;
   for (const auto& [key, value] : settings) builder.AddChannelArgument(key, value);
-  // Admission holds the other services to less.
+  // AdmissionControl holds the other services to less.
   builder.SetMaxReceiveMessageSize(limits.max_inference_bytes());
   builder.SetMaxSendMessageSize(limits.max_inference_bytes());
 
@@ -79,7 +80,7 @@ struct Listener::Parts {
   const std::shared_ptr<transport::StreamTable> streams =
       std::make_shared<transport::StreamTable>();
   access::Connections connections;
-  rpc::Admission gate;
+  rpc::AdmissionControl gate;
   std::vector<std::unique_ptr<grpc::Service>> services;
   rpc::UnknownMethods unknown_methods;
   std::unique_ptr<grpc::Server> server;

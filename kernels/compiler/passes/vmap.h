@@ -17,7 +17,7 @@ struct Slicing {
   int64_t count = 0;
   std::vector<TensorType> whole_types, slice_types;
   std::vector<std::optional<int>> in_axes;  // Not negative.
-  Dims out_axes;                            // As given: they depend on the outputs' ranks.
+  std::vector<int64_t> out_axes;            // As given: they depend on the outputs' ranks.
 };
 
 enum class Batching {

@@ -46,8 +46,9 @@ KernelOr PrepareAs(DType dtype, const KernelRequest& request, ThreadPool& pool) 
         onednn::Engine(), dnnl::prop_kind::forward_inference, dnnl::algorithm::convolution_direct,
         onednn::Describe(spec.inputs[0].layout), onednn::DescribeAny(weights),
         conv.epilogue.bias ? onednn::Describe(spec.inputs[2].layout) : dnnl::memory::desc(),
-        onednn::Describe(spec.output), conv.window.stride, gaps, conv.window.pad_before,
-        conv.window.pad_after, onednn::Attributes(conv.epilogue, spec.output));
+        onednn::Describe(spec.output), onednn::ToDims(conv.window.stride), onednn::ToDims(gaps),
+        onednn::ToDims(conv.window.pad_before), onednn::ToDims(conv.window.pad_after),
+        onednn::Attributes(conv.epilogue, spec.output));
   };
   ASSIGN_OR_RETURN(onednn::Primitive primitive, onednn::Primitive::Create(pool, describe));
   // Its "gemm" kernels write out a whole column matrix.

@@ -138,7 +138,7 @@ absl::StatusOr<std::shared_ptr<const CudnnPlan>> PlanWith(const Descriptor& conf
                         .Set(kPlanHandle, handle)
                         .Set(CUDNN_ATTR_EXECUTION_PLAN_ENGINE_CONFIG, config)
                         .Finalize();
-  ASSIGN_OR_RETURN(const Dims workspace,
+  ASSIGN_OR_RETURN(const std::vector<int64_t> workspace,
                    plan.Get<int64_t>(CUDNN_ATTR_EXECUTION_PLAN_WORKSPACE_SIZE, 1));
   if (workspace.empty() || workspace[0] > max_workspace_bytes) {
     return Error(Reason::kUnsupported, "the engine needs too much workspace");

@@ -9,6 +9,7 @@
 #include <type_traits>
 #include <vector>
 
+#include "kernels/core/shape.h"
 #include "kernels/core/status.h"
 
 namespace opserve::cuda {
@@ -42,6 +43,9 @@ class Descriptor {
   template <typename T>
   Descriptor& Set(Attribute name, const std::vector<T>& values) {
     return Write(name, TypeOf<T>(), std::ssize(values), static_cast<const void*>(values.data()));
+  }
+  Descriptor& Set(Attribute name, const Dims& values) {
+    return Set(name, std::vector(values.begin(), values.end()));
   }
   Descriptor& Set(Attribute name, const Descriptor& part) { return Set(name, std::vector{part}); }
   Descriptor& Set(Attribute name, const std::vector<Descriptor>& parts);

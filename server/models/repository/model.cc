@@ -149,7 +149,7 @@ RunOptions Model::OptionsFor(int64_t count) const {
   if (count > 1) {
     options.vmap =
         Vmap{.in_axes = std::vector(network()->spec().inputs.size(), std::optional<int64_t>(0)),
-             .out_axes = Dims(network()->outputs().size(), 0)};
+             .out_axes = std::vector<int64_t>(network()->outputs().size(), 0)};
   }
   return options;
 }

@@ -71,9 +71,9 @@ absl::Status ShuttingDown() { return Error(Reason::kShuttingDown, "the server is
 
 }  // namespace
 
-class Admission::Call final : public Exchange {
+class AdmissionControl::Call final : public Exchange {
  public:
-  Call(Admission& gate, grpc::ServerContext& context,
+  Call(AdmissionControl& gate, grpc::ServerContext& context,
        std::shared_ptr<transport::InboundStream> inbound, bool is_inference)
       : admission_(gate),
         policy_(gate.policy_),
@@ -325,7 +325,7 @@ class Admission::Call final : public Exchange {
     inbound_->Close();
   }
 
-  Admission& admission_;
+  AdmissionControl& admission_;
   access::Policy& policy_;
   grpc::ServerContext& context_;
   Stream* stream_ = nullptr;
@@ -348,9 +348,9 @@ class Admission::Call final : public Exchange {
 };
 
 // The call lives on while gRPC sends the last of its reply, which is after the method has returned.
-class Admission::Handler final : public grpc::internal::MethodHandler {
+class AdmissionControl::Handler final : public grpc::internal::MethodHandler {
  public:
-  Handler(Admission& gate, const Service& service, Method method)
+  Handler(AdmissionControl& gate, const Service& service, Method method)
       : admission_(gate),
         path_(fmt::format("/{}/{}", service.name, method.name)),
         method_(std::move(method)),
@@ -371,7 +371,7 @@ class Admission::Handler final : public grpc::internal::MethodHandler {
   }
 
  private:
-  Admission& admission_;
+  AdmissionControl& admission_;
   const std::string path_;
   const Method method_;
   const bool is_inference_;
@@ -379,9 +379,9 @@ class Admission::Handler final : public grpc::internal::MethodHandler {
 
 // On the wire every method is a stream both ways, and only for such does gRPC wait to be asked for
 // the request.
-class Admission::GuardedService final : public grpc::Service {
+class AdmissionControl::GuardedService final : public grpc::Service {
  public:
-  GuardedService(Admission& gate, const rpc::Service& service) {
+  GuardedService(AdmissionControl& gate, const rpc::Service& service) {
     for (const Method& method : service.methods) {
       auto* handler = new Handler(gate, service, method);
       AddMethod(new grpc::internal::RpcServiceMethod(
@@ -390,8 +390,8 @@ class Admission::GuardedService final : public grpc::Service {
   }
 };
 
-Admission::Admission(access::Policy& policy, access::Connections& connections,
-                     transport::StreamTable& streams)
+AdmissionControl::AdmissionControl(access::Policy& policy, access::Connections& connections,
+                                   transport::StreamTable& streams)
     : policy_(policy),
       connections_(connections),
       streams_(streams),
@@ -402,17 +402,17 @@ Admission::Admission(access::Policy& policy, access::Connections& connections,
       upkeep_calls_(kMaxUpkeepCalls, "renewals and deletions beyond its calls", "--max-calls"),
       probes_(kMaxProbes, "probes", "it by ending the probes that are open") {}
 
-std::unique_ptr<grpc::Service> Admission::Guard(const Service& service) {
+std::unique_ptr<grpc::Service> AdmissionControl::Guard(const Service& service) {
   return std::make_unique<GuardedService>(*this, service);
 }
 
-void Admission::Sweep() {
+void AdmissionControl::Sweep() {
   const Clock::time_point now = Clock::now();
   const std::lock_guard lock(mutex_);
   for (Call* call : running_) call->EndIfOverdue(now);
 }
 
-bool Admission::is_busy() const {
+bool AdmissionControl::is_busy() const {
   const std::lock_guard lock(mutex_);
   return !running_.empty();
 }

@@ -20,11 +20,11 @@ class Service;
 namespace opserve::rpc {
 
 // Thread-safe.
-class Admission {
+class AdmissionControl {
  public:
   // All three outlive it.
-  Admission(access::Policy& policy, access::Connections& connections,
-            transport::StreamTable& streams);
+  AdmissionControl(access::Policy& policy, access::Connections& connections,
+                   transport::StreamTable& streams);
 
   // What to register with gRPC. This gate outlives the result.
   std::unique_ptr<grpc::Service> Guard(const Service& service);

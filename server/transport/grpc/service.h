@@ -1,5 +1,5 @@
-// A gRPC service, as a list of methods for Admission to serve. gRPC's generated classes would not
-// do: they receive a whole request before anything can ask who sent it.
+// A gRPC service, as a list of methods for AdmissionControl to serve. gRPC's generated classes
+// would not do: they receive a whole request before anything can ask who sent it.
 #pragma once
 
 #include <chrono>

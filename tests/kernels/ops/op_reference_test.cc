@@ -68,7 +68,7 @@ TEST_P(EveryOpTest, VmapStacksTheResultsOfSlices) {
   ASSERT_OK_AND_ASSIGN(const Tensors of_second, Call(second, {.backend = "reference"}));
 
   Sample both = first;
-  Vmap vmap{.out_axes = Dims(of_first.size(), 0), .axis_size = 2};
+  Vmap vmap{.out_axes = std::vector<int64_t>(of_first.size(), 0), .axis_size = 2};
   for (size_t i = 0; i < both.inputs.size(); ++i) {
     vmap.in_axes.push_back(both.is_free[i] ? std::optional(0) : std::nullopt);
     if (both.is_free[i]) both.inputs[i] = Stacked(first.inputs[i], second.inputs[i]);

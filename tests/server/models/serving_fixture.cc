@@ -18,7 +18,7 @@ namespace fs = std::filesystem;
 
 class GatedBackend final : public testing::ForwardingBackend {
  public:
-  GatedBackend(const Backend& inner, Admission& gate)
+  GatedBackend(const Backend& inner, AdmissionControl& gate)
       : ForwardingBackend(inner), admission_(gate) {}
 
   int slot_count() const override { return 2; }
@@ -36,10 +36,10 @@ class GatedBackend final : public testing::ForwardingBackend {
   }
 
  private:
-  Admission& admission_;
+  AdmissionControl& admission_;
 };
 
-EngineConfig GatedEngine(const Backend& cpu, Admission& gate) {
+EngineConfig GatedEngine(const Backend& cpu, AdmissionControl& gate) {
   EngineConfig config{.unavailable = {{"cuda", "there is no GPU"}}};
   config.backends.push_back(std::make_unique<GatedBackend>(cpu, gate));
   config.backends.push_back(reference::CreateBackend(cpu.device()));
