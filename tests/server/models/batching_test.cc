@@ -58,7 +58,7 @@ TEST_F(BatchingTest, ThirtyTwoCallersEachGetTheirSoloResultFromFewerExecutions) 
     });
   }
   AwaitQueued("m", 32);
-  admission_.is_open = true;
+  gate_.is_open = true;
   callers.clear();
   ASSERT_OK(held.get());
   const uint64_t requests = MetricsOf("m").statistics.inference_stats().success().count();
@@ -72,7 +72,7 @@ TEST_F(BatchingTest, PaddingShowsInNoReplyAndNoStatistic) {
   std::future<Reply> held = Hold(Row(0));
   const std::jthread opener([&] {
     AwaitQueued("m", 17);
-    admission_.is_open = true;
+    gate_.is_open = true;
   });
   const std::vector<Reply> replies = InferAll(17, [&](int i) { return Row(i); });
   for (int i = 0; i < 17; ++i) EXPECT_THAT(FloatsOf(replies[i]), ElementsAre(1 + i, 1 - i));
@@ -181,7 +181,7 @@ TEST_F(BatchingTest, ExpiredAndCancelledRequestsNeverRun) {
   std::vector<std::future<Reply>> late(50);
   for (auto& reply : late) reply = InferLater(Row(2), {.deadline = Clock::now() + 10ms});
   for (auto& reply : late) EXPECT_THAT(reply.get(), FailsWith(Reason::kDeadlineExceeded, "queued"));
-  admission_.is_open = true;
+  gate_.is_open = true;
   ASSERT_OK(held.get());
   EXPECT_EQ(executions(), 1);
   EXPECT_EQ(MetricsOf("m").failures.canceled, 51);
@@ -198,7 +198,7 @@ TEST_F(BatchingTest, ABatchGoesOnForThoseWhoStillWait) {
   std::future<Reply> second = Hold(Row(5));
   is_cancelled = true;
   EXPECT_THAT(first.get(), FailsWith(Reason::kCancelled, "cancelled"));
-  admission_.is_open = true;
+  gate_.is_open = true;
   EXPECT_THAT(FloatsOf(second.get()), ElementsAre(6, -4));
 }
 
@@ -217,7 +217,7 @@ TEST_F(BatchingTest, AFullQueueRefusesAtOnce) {
     const absl::Status refusal = Infer(request).status();
     EXPECT_TRUE(absl::IsUnavailable(refusal)) << refusal;
     EXPECT_THAT(refusal.message(), HasSubstr(fmt::format("full with {} requests", room)));
-    admission_.is_open = true;
+    gate_.is_open = true;
     for (auto& reply : admitted) EXPECT_THAT(FloatsOf(reply.get()), ElementsAre(2, 3));
     EXPECT_EQ(MetricsOf(name).failures.rejected, 1);
   }
@@ -237,8 +237,8 @@ TEST_F(BatchingTest, ClientsTakeTurnsAndTheOneThatFillsTheQueueIsRefused) {
   EXPECT_THAT(last.get().status().message(), HasSubstr("--max-queue"));
 
   std::vector<float> order;
-  admission_.on_pass = [&](const KernelArgs& args) { order.push_back(*args.input<float>(0)); };
-  admission_.is_open = true;
+  gate_.on_pass = [&](const KernelArgs& args) { order.push_back(*args.input<float>(0)); };
+  gate_.is_open = true;
   for (auto& reply : replies) EXPECT_OK(reply.get());
   EXPECT_THAT(order, ElementsAre(0, 1, 9, 2, 3));
 }
@@ -249,11 +249,11 @@ TEST_F(BatchingTest, ACancelledChainOf200NodesStopsAtTheNextOne) {
   Put("m", Onnx(chain + "}"));
   ASSERT_OK(Start());
   const int64_t used = host_.used_bytes();
-  admission_.arrivals = 0;
+  gate_.arrivals = 0;
   EXPECT_THAT(Infer(RequestFor("m", {2, 2}, {1, 0, 0, 1}),
-                    {.is_cancelled = [&] { return admission_.arrivals >= 7; }}),
+                    {.is_cancelled = [&] { return gate_.arrivals >= 7; }}),
               FailsWith(Reason::kCancelled, ""));
-  EXPECT_EQ(admission_.arrivals, 7);
+  EXPECT_EQ(gate_.arrivals, 7);
   EXPECT_EQ(host_.used_bytes(), used);
 }
 
@@ -267,7 +267,7 @@ TEST_F(BatchingTest, ARequestMayShortenItsTimeout) {
   const absl::Status refusal = Infer(hurried).status();
   EXPECT_TRUE(absl::IsUnavailable(refusal)) << refusal;
   EXPECT_THAT(refusal.message(), HasSubstr("timeout expired"));
-  admission_.is_open = true;
+  gate_.is_open = true;
   EXPECT_OK(held.get());
   EXPECT_OK(patient.get());
 }
@@ -285,8 +285,8 @@ TEST_F(BatchingTest, HigherPrioritiesRunFirst) {
     AwaitQueued("m", std::ssize(replies) - 1);
   }
   std::vector<float> order;
-  admission_.on_pass = [&](const KernelArgs& args) { order.push_back(*args.input<float>(0)); };
-  admission_.is_open = true;
+  gate_.on_pass = [&](const KernelArgs& args) { order.push_back(*args.input<float>(0)); };
+  gate_.is_open = true;
   for (auto& reply : replies) EXPECT_OK(reply.get());
   EXPECT_THAT(order, ElementsAre(9, 1, 0, 3));
 }
@@ -296,7 +296,7 @@ TEST_F(BatchingTest, AFatalDeviceErrorEndsReadinessAndLife) {
   options_.on_device_lost = [&](const absl::Status&) { ++reports; };
   Put("m", AddModel(1));
   ASSERT_OK(Start());
-  admission_.loses_device = true;
+  gate_.loses_device = true;
   EXPECT_THAT(Infer(Row(1)), FailsWith(Reason::kDeviceLost, "illegal address"));
   EXPECT_EQ(reports, 1);
   EXPECT_FALSE(server_->is_ready());

@@ -316,7 +316,7 @@ TEST_F(RepositoryTest, UnloadWaitsForRunningRequestsAndFreesTheWeights) {
     return host_.used_bytes();
   });
   Await([&] { return server_->Metrics().empty(); });
-  admission_.is_open = true;
+  gate_.is_open = true;
   EXPECT_THAT(FloatsOf(running.get()), ElementsAre(1, 1));
   EXPECT_EQ(used_after_unload.get(), 0);
 }

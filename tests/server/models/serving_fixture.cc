@@ -18,28 +18,27 @@ namespace fs = std::filesystem;
 
 class GatedBackend final : public testing::ForwardingBackend {
  public:
-  GatedBackend(const Backend& inner, AdmissionControl& gate)
-      : ForwardingBackend(inner), admission_(gate) {}
+  GatedBackend(const Backend& inner, Gate& gate) : ForwardingBackend(inner), gate_(gate) {}
 
   int slot_count() const override { return 2; }
 
   KernelOr Prepare(const KernelRequest& request) const override {
     ASSIGN_OR_RETURN(const std::shared_ptr<Kernel> kernel, ForwardingBackend::Prepare(request));
     return MakeKernel(kernel->spec(), [this, kernel](const KernelArgs& args, Stream& stream) {
-      const bool is_held = !admission_.is_open;
-      ++admission_.arrivals;
-      if (is_held) Await([&] { return admission_.is_open.load(); });
-      if (admission_.loses_device) return Error(Reason::kDeviceLost, "an illegal address");
-      if (admission_.on_pass) admission_.on_pass(args);
+      const bool is_held = !gate_.is_open;
+      ++gate_.arrivals;
+      if (is_held) Await([&] { return gate_.is_open.load(); });
+      if (gate_.loses_device) return Error(Reason::kDeviceLost, "an illegal address");
+      if (gate_.on_pass) gate_.on_pass(args);
       return kernel->Run(args, stream);
     });
   }
 
  private:
-  AdmissionControl& admission_;
+  Gate& gate_;
 };
 
-EngineConfig GatedEngine(const Backend& cpu, AdmissionControl& gate) {
+EngineConfig GatedEngine(const Backend& cpu, Gate& gate) {
   EngineConfig config{.unavailable = {{"cuda", "there is no GPU"}}};
   config.backends.push_back(std::make_unique<GatedBackend>(cpu, gate));
   config.backends.push_back(reference::CreateBackend(cpu.device()));
@@ -103,7 +102,7 @@ void Await(const std::function<bool()>& condition) {
 }
 
 ServingTest::ServingTest()
-    : cpu_(cpu::CreateBackend(host_, /*thread_count=*/2)), engine_(GatedEngine(*cpu_, admission_)) {
+    : cpu_(cpu::CreateBackend(host_, /*thread_count=*/2)), engine_(GatedEngine(*cpu_, gate_)) {
   const char* test = ::testing::UnitTest::GetInstance()->current_test_info()->name();
   options_.repositories = {fs::path(::testing::TempDir()) / test / "modèles à servir"};
   fs::remove_all(root().parent_path());
@@ -155,10 +154,10 @@ std::future<Reply> ServingTest::InferLater(ModelInferRequest request,
 }
 
 std::future<Reply> ServingTest::Hold(ModelInferRequest request) {
-  admission_.is_open = false;
-  const int before = admission_.arrivals;
+  gate_.is_open = false;
+  const int before = gate_.arrivals;
   std::future<Reply> reply = InferLater(std::move(request));
-  Await([&] { return admission_.arrivals > before; });
+  Await([&] { return gate_.arrivals > before; });
   return reply;
 }
 

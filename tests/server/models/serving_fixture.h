@@ -38,7 +38,7 @@ Dims ShapeOf(const Reply& reply, int output = 0);
 void Await(const std::function<bool()>& condition);
 
 // Every kernel of the cpu back end passes it first.
-struct AdmissionControl {
+struct Gate {
   std::atomic<bool> is_open = true;
   std::atomic<int> arrivals = 0;
   std::atomic<bool> loses_device = false;
@@ -70,7 +70,7 @@ class ServingTest : public ::testing::Test {
   ModelMetrics MetricsOf(const std::string& name);
   void AwaitQueued(const std::string& name, int64_t count);
 
-  AdmissionControl admission_;
+  Gate gate_;
   HostDevice host_{{.limit_bytes = int64_t{256} << 20}};
   std::unique_ptr<Backend> cpu_;
   Engine engine_;
