@@ -21,11 +21,8 @@ Step CopyOf(const Step& step) {
 
 class Auditor {
  public:
-  Auditor(const Backend& reference, const Liberties& liberties, const Allowance& also_allowed)
-      : reference_(reference),
-        oracle_(reference),
-        liberties_(liberties),
-        also_allowed_(also_allowed) {}
+  Auditor(const Backend& reference, const NumericsFlags& flags, const Allowance& also_allowed)
+      : reference_(reference), oracle_(reference), flags_(flags), also_allowed_(also_allowed) {}
 
   absl::StatusOr<Plan> Instrument(const Plan& plan) {
     Plan watched{.storages = plan.storages, .outputs = plan.outputs};
@@ -85,19 +82,19 @@ class Auditor {
   absl::Status Judge(const Step& step, std::span<const Tensor> inputs, Tensor got,
                      const Tensor& want) {
     const bool is_product = IsFloat(want.dtype()) && Is<prim::Conv, prim::MatMul>(*step.primitive);
-    Allowance allowance = AllowanceOf(step, liberties_);
+    Allowance allowance = AllowanceOf(step, flags_);
     allowance.rtol += also_allowed_.rtol;
     allowance.atol += also_allowed_.atol;
     Difference difference = Measure(got, want, allowance);
     if (difference.is_over()) {
       ASSIGN_OR_RETURN(got, WithoutOverflows(step, inputs, got, want, oracle_));
-      ASSIGN_OR_RETURN(allowance.slack, SlackOf(step, inputs, liberties_, oracle_));
+      ASSIGN_OR_RETURN(allowance.error_bound, ErrorBoundOf(step, inputs, flags_, oracle_));
       difference = Measure(got, want, allowance);
     }
     // So far the largest output has set the tolerance of all the others.
     if (!difference.is_over() && difference.error > 0 && is_product) {
       allowance.normwise = 0;
-      ASSIGN_OR_RETURN(allowance.slack, WindowSlackOf(step, inputs, liberties_, oracle_));
+      ASSIGN_OR_RETURN(allowance.error_bound, WindowErrorBoundOf(step, inputs, flags_, oracle_));
       difference = Measure(got, want, allowance);
     }
     if (!difference.is_over()) return absl::OkStatus();
@@ -109,7 +106,7 @@ class Auditor {
 
   const Backend& reference_;
   const Oracle oracle_;
-  const Liberties liberties_;
+  const NumericsFlags flags_;
   const Allowance& also_allowed_;
   std::vector<WrongStep> wrong_steps_;
 };
@@ -120,7 +117,7 @@ std::string KernelOf(const Step& step) {
   return fmt::format("{}: {}", step.backend->name(), step.kernel->spec().name);
 }
 
-Liberties LibertiesOf(const RunOptions& options, const Backend& backend) {
+NumericsFlags NumericsFlagsOf(const RunOptions& options, const Backend& backend) {
   const bool is_host = backend.device().is_host();
   return {.tf32 = options.precision == Precision::kTf32 && !is_host, .winograd = !options.exact};
 }
@@ -129,7 +126,7 @@ absl::StatusOr<Audit> AuditPlan(Engine& engine, const Network& network, std::vec
                                 const RunOptions& options, const Allowance& also_allowed,
                                 const RequestContext& request_context) {
   ASSIGN_OR_RETURN(const Backend* backend, engine.FindBackend(options.backend));
-  Auditor auditor(engine.reference(), LibertiesOf(options, *backend), also_allowed);
+  Auditor auditor(engine.reference(), NumericsFlagsOf(options, *backend), also_allowed);
   std::vector<double> times;  // A timed run is never captured as a graph, which could not wait.
   ASSIGN_OR_RETURN(RunResult result,
                    engine.Run(network, std::move(inputs), options,

@@ -32,7 +32,7 @@ struct Audit {
 // "cpu: depthwise 3x3"
 std::string KernelOf(const Step& step);
 
-Liberties LibertiesOf(const RunOptions& options, const Backend& backend);
+NumericsFlags NumericsFlagsOf(const RunOptions& options, const Backend& backend);
 
 // `also_allowed` widens every step's allowance.
 absl::StatusOr<Audit> AuditPlan(Engine& engine, const Network& network, std::vector<Tensor> inputs,

@@ -18,12 +18,13 @@ bool Exceeds(const Difference& loss, double share) {
 
 }  // namespace
 
-bool Suspect::Persists(const Tensor& got, const Tensor& want) const {
+bool Candidate::Persists(const Tensor& got, const Tensor& want) const {
   return Exceeds(LossOf(got, want), share);
 }
 
-std::shared_ptr<const Suspect> SuspectOf(int node, const std::string& name, const Judgement& output,
-                                         const Trial& trial, Precision precision) {
+std::shared_ptr<const Candidate> CandidateOf(int node, const std::string& name,
+                                             const Judgement& output, const Trial& trial,
+                                             Precision precision) {
   const bool is_narrowed = precision == Precision::kForceFp16;
   if (output.verdict != Verdict::kOk || !(is_narrowed || trial.has_plugin)) return nullptr;
   const double share = is_narrowed ? 0.1 : 0;
@@ -37,7 +38,7 @@ std::shared_ptr<const Suspect> SuspectOf(int node, const std::string& name, cons
       .explanation = is_narrowed ? "float16 loses its small values" : "it loses its small values",
       .difference = loss,
       .tolerance = kLoss};
-  return std::make_shared<const Suspect>(finding, share);
+  return std::make_shared<const Candidate>(finding, share);
 }
 
 }  // namespace opserve::diagnosis

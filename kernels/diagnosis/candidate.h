@@ -10,7 +10,7 @@
 
 namespace opserve::diagnosis {
 
-struct Suspect {
+struct Candidate {
   Finding finding;  // For when the loss turns out to matter.
   double share;     // Of a tensor's elements, that must be lost for it to count.
 
@@ -19,7 +19,8 @@ struct Suspect {
 };
 
 // Null unless float16 loses a tenth of the output's elements, or a plugin any.
-std::shared_ptr<const Suspect> SuspectOf(int node, const std::string& name, const Judgement& output,
-                                         const Trial& trial, Precision precision);
+std::shared_ptr<const Candidate> CandidateOf(int node, const std::string& name,
+                                             const Judgement& output, const Trial& trial,
+                                             Precision precision);
 
 }  // namespace opserve::diagnosis

@@ -49,7 +49,7 @@ struct History {
   bool has_sensitive = false;
   bool is_lost = false;  // The walk could not compute it in the reference's shape.
   bool is_out_of_range = false;
-  std::shared_ptr<const Suspect> suspect;
+  std::shared_ptr<const Candidate> candidate;
 };
 
 class Comparer {
@@ -110,13 +110,13 @@ class Comparer {
       merged.has_sensitive |= input.has_sensitive;
       merged.is_lost |= input.is_lost;
       merged.is_out_of_range |= input.is_out_of_range;
-      if (merged.suspect == nullptr) merged.suspect = input.suspect;
+      if (merged.candidate == nullptr) merged.candidate = input.candidate;
     }
     return merged;
   }
 
   // The node's outputs when the nodes before it feed it. None, if those have given it no chance.
-  absl::StatusOr<std::vector<Tensor>> RunInChain(const Piece& piece, const Trial& trial,
+  absl::StatusOr<std::vector<Tensor>> RunInChain(const Subnetwork& subnetwork, const Trial& trial,
                                                  const History& before) const {
     std::vector<Tensor> outputs;
     if (before.is_lost) return outputs;
@@ -124,7 +124,7 @@ class Comparer {
       for (const Judgement& output : trial.outputs) outputs.push_back(output.got);
       return outputs;
     }
-    absl::StatusOr<RunResult> run = piece.Run(chain_, subject_.options);
+    absl::StatusOr<RunResult> run = subnetwork.Run(chain_, subject_.options);
     if (absl::IsInvalidArgument(run.status())) return outputs;
     RETURN_IF_ERROR(run.status());
     return std::move(run->outputs);
@@ -132,18 +132,19 @@ class Comparer {
 
   absl::Status Visit(const Stop& stop) {
     const History before = HistoryBefore(network_.spec().nodes[stop.node]);
-    ASSIGN_OR_RETURN(const Piece piece, Piece::Cut(engine_, network_, {&stop.node, 1}, stop.outputs,
-                                                   reference_, subject_.request_context));
-    ASSIGN_OR_RETURN(Trial trial, Try(subject_, piece, reference_, before.is_out_of_range));
-    ASSIGN_OR_RETURN(const std::vector<Tensor> chained, RunInChain(piece, trial, before));
+    ASSIGN_OR_RETURN(const Subnetwork subnetwork,
+                     Subnetwork::Cut(engine_, network_, {&stop.node, 1}, stop.outputs, reference_,
+                                     subject_.request_context));
+    ASSIGN_OR_RETURN(Trial trial, Try(subject_, subnetwork, reference_, before.is_out_of_range));
+    ASSIGN_OR_RETURN(const std::vector<Tensor> chained, RunInChain(subnetwork, trial, before));
     std::vector<Tensor> wanted;
     for (size_t i = 0; i < stop.outputs.size(); ++i) {
       wanted.push_back(trial.outputs[i].want);
       Record(stop.node, stop.outputs[i], trial.outputs[i], trial,
              chained.empty() ? nullptr : &chained[i], before);
     }
-    piece.Store(wanted, reference_);
-    piece.Store(chained, chain_);
+    subnetwork.Store(wanted, reference_);
+    subnetwork.Store(chained, chain_);
     for (const std::string& name : stop.last_read) {
       reference_.erase(name);
       chain_.erase(name);
@@ -164,8 +165,8 @@ class Comparer {
     const bool magnifies =
         row.verdict == Verdict::kOk && !history.has_guilty && IsFloat(row.total.type.dtype) &&
         row.total.error > kMagnification * (history.total_error + row.own.tolerance);
-    if (magnifies && history.suspect != nullptr) {
-      Convict(*history.suspect, name);
+    if (magnifies && history.candidate != nullptr) {
+      Confirm(*history.candidate, name);
       history.has_guilty = true;
     }
     if (row.verdict == Verdict::kOk && history.has_guilty) {
@@ -179,10 +180,10 @@ class Comparer {
     } else if (magnifies && !history.has_sensitive) {
       row.verdict = Verdict::kSensitive;
     }
-    if (history.suspect == nullptr || chained == nullptr ||
-        !history.suspect->Persists(*chained, judged.want)) {
-      history.suspect =
-          subject_.tolerance ? nullptr : SuspectOf(node, name, judged, trial, result_.precision);
+    if (history.candidate == nullptr || chained == nullptr ||
+        !history.candidate->Persists(*chained, judged.want)) {
+      history.candidate =
+          subject_.tolerance ? nullptr : CandidateOf(node, name, judged, trial, result_.precision);
     }
     const bool is_new = result_.findings.empty() || result_.findings.back().nodes[0] != node;
     if (IsGuilty(row.verdict) && is_new) AddFinding(std::move(finding), *culprit, judged.want);
@@ -202,11 +203,11 @@ class Comparer {
     result_.nodes.push_back(std::move(row));
   }
 
-  void Convict(const Suspect& suspect, const std::string& magnified) {
+  void Confirm(const Candidate& candidate, const std::string& magnified) {
     NodeComparison& row =
-        *std::ranges::find(result_.nodes, suspect.finding.output, &NodeComparison::output);
-    if (IsGuilty(std::exchange(row.verdict, suspect.finding.verdict))) return;
-    result_.findings.emplace_back(suspect.finding).explanation +=
+        *std::ranges::find(result_.nodes, candidate.finding.output, &NodeComparison::output);
+    if (IsGuilty(std::exchange(row.verdict, candidate.finding.verdict))) return;
+    result_.findings.emplace_back(candidate.finding).explanation +=
         fmt::format(", and that spoils {:?}", magnified);
   }
 

@@ -68,12 +68,13 @@ Difference Measure(const Tensor& got, const Tensor& want, const Allowance& allow
   const bool is_float = IsFloat(want.dtype());
   const double floor = is_float ? allowance.normwise * result.peak + allowance.atol : 0;
   const double rtol = is_float ? allowance.rtol : 0;
-  const double* slack = allowance.slack ? allowance.slack->elements<double>().data() : nullptr;
+  const double* bound =
+      allowance.error_bound ? allowance.error_bound->elements<double>().data() : nullptr;
   double largest = 0;
   int64_t differing = 0, worst_offset = 0;
   std::pair worst(false, -1.0);  // An element that is over outranks any that is not.
   ForEachPair(got, want, [&](int64_t offset, double a, double b, double gap) {
-    const double spare = slack != nullptr ? slack[offset] : 0;
+    const double spare = bound != nullptr ? bound[offset] : 0;
     const double allowed = floor + spare + (std::isfinite(b) ? rtol * std::abs(b) : 0);
     const bool is_over = std::isfinite(spare) && gap > allowed;
     largest = std::max(largest, gap);

@@ -8,13 +8,13 @@
 
 namespace opserve::diagnosis {
 
-// How far a float may be off: the sum of these. Integers and bool get the slack alone.
+// How far a float may be off: the sum of these. Integers and bool get the error bound alone.
 struct Allowance {
   double normwise = 0;  // Times the reference's largest finite magnitude.
   double rtol = 0;      // Times the element's own.
   double atol = 0;
   // float64, per element. Where it is not finite, any value passes.
-  std::optional<Tensor> slack;
+  std::optional<Tensor> error_bound;
 };
 
 struct Difference {

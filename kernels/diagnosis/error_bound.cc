@@ -7,12 +7,12 @@
 namespace opserve::diagnosis {
 namespace {
 
-constexpr DType kSlack = DType::kFloat64;
+constexpr DType kBoundDType = DType::kFloat64;
 // Winograd's guard admits an output whose terms are 16 times below its tile's, under weak taps.
 constexpr double kOwnTermsMargin = 256;
 
 absl::StatusOr<Tensor> Zeros(const Dims& shape, const Oracle& oracle) {
-  ASSIGN_OR_RETURN(Tensor zeros, Tensor::Allocate({kSlack, shape}, oracle.host()));
+  ASSIGN_OR_RETURN(Tensor zeros, Tensor::Allocate({kBoundDType, shape}, oracle.host()));
   std::ranges::fill(zeros.elements<double>(), 0);
   return zeros;
 }
@@ -43,27 +43,29 @@ class Dissection {
                      : OperandCount(opcode) == 1   ? b.Unary(opcode, results[x])
                                                    : b.Binary(opcode, results[x], results[y]);
       if (std::ssize(results) == nudge.instruction) {
-        result = b.Binary(Opcode::kMul, b.Cast(result, kSlack), b.Scalar(kSlack, nudge.factor));
-        result = b.Cast(b.Binary(Opcode::kAdd, result, b.Scalar(kSlack, nudge.shift)), dtype);
+        result = b.Binary(Opcode::kMul, b.Cast(result, kBoundDType),
+                          b.Scalar(kBoundDType, nudge.factor));
+        result = b.Cast(b.Binary(Opcode::kAdd, result, b.Scalar(kBoundDType, nudge.shift)), dtype);
       }
       results.push_back(result);
     }
-    const Value wanted = b.ExpandRank(b.Cast(results[instruction], kSlack), std::ssize(domain_));
+    const Value wanted =
+        b.ExpandRank(b.Cast(results[instruction], kBoundDType), std::ssize(domain_));
     return oracle_.Evaluate(b, b.Broadcast(wanted, domain_));
   }
 
-  absl::StatusOr<Tensor> Slack() const {
+  absl::StatusOr<Tensor> ErrorBound() const {
     ASSIGN_OR_RETURN(const Tensor result, ResultOf(last(), {}));
-    ASSIGN_OR_RETURN(Tensor slack, Zeros(domain_, oracle_));
+    ASSIGN_OR_RETURN(Tensor bound, Zeros(domain_, oracle_));
     for (int i = 0; i <= last(); ++i) {
-      if (IsApproximate(program_.instructions[i])) RETURN_IF_ERROR(AddEffectOf(i, result, slack));
+      if (IsApproximate(program_.instructions[i])) RETURN_IF_ERROR(AddEffectOf(i, result, bound));
     }
-    return slack;
+    return bound;
   }
 
  private:
   // How far the program's result moves when an approximation is at either end of its range.
-  absl::Status AddEffectOf(int index, const Tensor& result, const Tensor& slack) const {
+  absl::Status AddEffectOf(int index, const Tensor& result, const Tensor& bound) const {
     const auto& [opcode, dtype, x, y, constant] = program_.instructions[index];
     // Near their zeros, these are only as good as they are elsewhere.
     const bool is_absolute = opcode == Opcode::kGelu || opcode == Opcode::kHardSwish ||
@@ -75,7 +77,7 @@ class Dissection {
                                Nudge{index, 1, absolute}, Nudge{index, 1, -absolute}}) {
       ASSIGN_OR_RETURN(const Tensor moved, ResultOf(last(), nudge));
       const double *from = result.elements<double>().data(), *to = moved.elements<double>().data();
-      for (double& each : slack.elements<double>()) each += Gap(*from++, *to++);
+      for (double& each : bound.elements<double>()) each += Gap(*from++, *to++);
     }
     return absl::OkStatus();
   }
@@ -86,26 +88,27 @@ class Dissection {
   const Oracle& oracle_;
 };
 
-absl::StatusOr<Tensor> SlackOfReduce(const prim::Reduce& reduce, std::span<const Tensor> inputs,
-                                     double spread, const Oracle& oracle) {
+absl::StatusOr<Tensor> ErrorBoundOfReduce(const prim::Reduce& reduce,
+                                          std::span<const Tensor> inputs, double spread,
+                                          const Oracle& oracle) {
   using enum prim::Reduction;
   const Dissection producer(reduce.producer, inputs, reduce.domain, oracle);
   ASSIGN_OR_RETURN(const Tensor terms, producer.ResultOf(producer.last(), {}));
-  ASSIGN_OR_RETURN(const Tensor of_terms, producer.Slack());
+  ASSIGN_OR_RETURN(const Tensor of_terms, producer.ErrorBound());
   Builder b;
-  const Value size = b.Unary(Opcode::kAbs, b.Constant(terms)), slack = b.Constant(of_terms);
+  const Value size = b.Unary(Opcode::kAbs, b.Constant(terms)), bound = b.Constant(of_terms);
   if (reduce.reduction == kMin || reduce.reduction == kMax) {
-    return oracle.Evaluate(b, b.Reduce(kMax, slack, reduce.axes));
+    return oracle.Evaluate(b, b.Reduce(kMax, bound, reduce.axes));
   }
   // With a NaN or an infinity among its terms, the result has to be the reference's.
   for (double& term : terms.elements<double>()) term = std::isfinite(term) ? term : 0;
   if (reduce.reduction == kProd) {
-    const Value largest = b.Reduce(kProd, b.Binary(Opcode::kAdd, size, slack), reduce.axes);
+    const Value largest = b.Reduce(kProd, b.Binary(Opcode::kAdd, size, bound), reduce.axes);
     return oracle.Evaluate(b, b.Binary(Opcode::kSub, largest, b.Reduce(kProd, size, reduce.axes)));
   }
-  const Value rounding = b.Binary(Opcode::kMul, size, b.Scalar(kSlack, spread));
+  const Value rounding = b.Binary(Opcode::kMul, size, b.Scalar(kBoundDType, spread));
   return oracle.Evaluate(
-      b, b.Reduce(reduce.reduction, b.Binary(Opcode::kAdd, rounding, slack), reduce.axes));
+      b, b.Reduce(reduce.reduction, b.Binary(Opcode::kAdd, rounding, bound), reduce.axes));
 }
 
 // The primitive on the magnitudes of its inputs, where nothing cancels.
@@ -116,10 +119,10 @@ absl::StatusOr<Tensor> MagnitudesOf(Primitive primitive, std::span<const Tensor>
   Values values;
   for (const Tensor& input : inputs) {
     const bool is_offsets = Is<prim::DeformConv>(primitive) && values.size() == 2;
-    const Value wide = b.Cast(b.Constant(input), kSlack);
+    const Value wide = b.Cast(b.Constant(input), kBoundDType);
     values.push_back(is_offsets ? wide : b.Unary(Opcode::kAbs, wide));
   }
-  return oracle.Evaluate(b, b.Add(std::move(primitive), std::move(values), {kSlack, shape}));
+  return oracle.Evaluate(b, b.Add(std::move(primitive), std::move(values), {kBoundDType, shape}));
 }
 
 bool AddsTerms(const Primitive& primitive) {
@@ -151,36 +154,36 @@ absl::StatusOr<Tensor> SumsOfMagnitudes(Primitive primitive, std::span<const Ten
 
 }  // namespace
 
-absl::StatusOr<Tensor> SlackOf(const Step& step, std::span<const Tensor> inputs,
-                               const Liberties& liberties, const Oracle& oracle) {
+absl::StatusOr<Tensor> ErrorBoundOf(const Step& step, std::span<const Tensor> inputs,
+                                    const NumericsFlags& flags, const Oracle& oracle) {
   const Primitive& primitive = *step.primitive;
   const Layout& output = step.output.layout;
-  const double spread = SumErrorOf(step, output.dtype, liberties).spread;
+  const double spread = SumErrorOf(step, output.dtype, flags).spread;
   if (const auto* map = std::get_if<prim::Map>(&primitive)) {
-    return Dissection(map->program, inputs, output.shape, oracle).Slack();
+    return Dissection(map->program, inputs, output.shape, oracle).ErrorBound();
   }
   if (const auto* reduce = std::get_if<prim::Reduce>(&primitive)) {
-    return SlackOfReduce(*reduce, inputs, spread, oracle);
+    return ErrorBoundOfReduce(*reduce, inputs, spread, oracle);
   }
   if (spread == 0) return Zeros(output.shape, oracle);
 
-  ASSIGN_OR_RETURN(Tensor slack, MagnitudesOf(primitive, inputs, output.shape, oracle));
+  ASSIGN_OR_RETURN(Tensor bound, MagnitudesOf(primitive, inputs, output.shape, oracle));
   const bool is_product = EpilogueOf(primitive) != nullptr;
-  const double peak = PeakOf(slack);
+  const double peak = PeakOf(bound);
   // In whatever order it is added, a NaN or an infinity gives the same sum.
-  for (double& each : slack.elements<double>()) {
+  for (double& each : bound.elements<double>()) {
     each = std::isfinite(each) ? spread * (is_product ? peak : each) : 0;
   }
-  return slack;
+  return bound;
 }
 
-absl::StatusOr<Tensor> WindowSlackOf(const Step& step, std::span<const Tensor> inputs,
-                                     const Liberties& liberties, const Oracle& oracle) {
+absl::StatusOr<Tensor> WindowErrorBoundOf(const Step& step, std::span<const Tensor> inputs,
+                                          const NumericsFlags& flags, const Oracle& oracle) {
   using enum prim::Reduction;
   Builder b;
   Values sizes;
   for (const Tensor& input : inputs) {
-    sizes.push_back(b.Unary(Opcode::kAbs, b.Cast(b.Constant(input), kSlack)));
+    sizes.push_back(b.Unary(Opcode::kAbs, b.Cast(b.Constant(input), kBoundDType)));
   }
   const TensorType x = b.type(sizes[0]), weight = b.type(sizes[1]);
   const auto* conv = std::get_if<prim::Conv>(&*step.primitive);
@@ -198,17 +201,17 @@ absl::StatusOr<Tensor> WindowSlackOf(const Step& step, std::span<const Tensor> i
   Primitive primitive = *step.primitive;
   EpilogueOf(primitive)->activation = Activation::kNone;
   const Layout& output = step.output.layout;
-  const Value largest = b.Add(primitive, std::move(sizes), {kSlack, output.shape});
-  ASSIGN_OR_RETURN(Tensor slack, oracle.Evaluate(b, largest));
+  const Value largest = b.Add(primitive, std::move(sizes), {kBoundDType, output.shape});
+  ASSIGN_OR_RETURN(Tensor bound, oracle.Evaluate(b, largest));
   ASSIGN_OR_RETURN(const Tensor sums, MagnitudesOf(primitive, inputs, output.shape, oracle));
 
-  const double spread = SumErrorOf(step, output.dtype, liberties).spread;
+  const double spread = SumErrorOf(step, output.dtype, flags).spread;
   const double last_place = 2 * UnitRoundoff(output.dtype);
   const double* own = sums.elements<double>().data();
-  for (double& each : slack.elements<double>()) {
+  for (double& each : bound.elements<double>()) {
     each = std::min((spread + last_place) * each, (kOwnTermsMargin * spread + last_place) * *own++);
   }
-  return slack;
+  return bound;
 }
 
 absl::StatusOr<Tensor> WithoutOverflows(const Step& step, std::span<const Tensor> inputs,

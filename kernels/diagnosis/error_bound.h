@@ -9,17 +9,17 @@
 
 namespace opserve::diagnosis {
 
-// For Allowance::slack. The step has a primitive. It costs several runs of the reference, so it is
-// only for a step that looks wrong.
-absl::StatusOr<Tensor> SlackOf(const Step& step, std::span<const Tensor> inputs,
-                               const Liberties& liberties, const Oracle& oracle);
+// For Allowance::error_bound. The step has a primitive. It costs several runs of the reference, so
+// it is only for a step that looks wrong.
+absl::StatusOr<Tensor> ErrorBoundOf(const Step& step, std::span<const Tensor> inputs,
+                                    const NumericsFlags& flags, const Oracle& oracle);
 
 // For a Conv or a MatMul: the rounding of the largest sum that each output's own window and filter
 // could make, or a wide margin times that of its own terms, if less. So an outlier excuses nothing
 // where it is no term, and a sum of zeros nothing at all. It costs a run of the reference, and is
 // not finite where the window or the filter is not.
-absl::StatusOr<Tensor> WindowSlackOf(const Step& step, std::span<const Tensor> inputs,
-                                     const Liberties& liberties, const Oracle& oracle);
+absl::StatusOr<Tensor> WindowErrorBoundOf(const Step& step, std::span<const Tensor> inputs,
+                                          const NumericsFlags& flags, const Oracle& oracle);
 
 // `got`, with `want` in each place where the two differ by an overflow that the order of a sum
 // decides. That takes finite terms whose magnitudes add up to more than

@@ -78,20 +78,20 @@ const Program* ProgramOf(const Primitive& primitive) {
   return nullptr;
 }
 
-bool MayUseWinograd(const Primitive& primitive, const Liberties& liberties) {
+bool MayUseWinograd(const Primitive& primitive, const NumericsFlags& flags) {
   const auto* conv = std::get_if<prim::Conv>(&primitive);
-  return liberties.winograd && conv != nullptr && std::ranges::count(conv->window.size, 3) > 0;
+  return flags.winograd && conv != nullptr && std::ranges::count(conv->window.size, 3) > 0;
 }
 
-SumError SumErrorOf(const Step& step, DType dtype, const Liberties& liberties) {
+SumError SumErrorOf(const Step& step, DType dtype, const NumericsFlags& flags) {
   const auto terms = static_cast<double>(TermCount(step));
   if (terms == 0 || !IsFloat(dtype)) return {};
   const Primitive& primitive = *step.primitive;
   const double unit = UnitRoundoff(AccumulatorOf(dtype));
   SumError error{.spread = (kFixedRoundings + std::sqrt(terms)) * unit,
                  .drift = std::min(terms, kLongestRun) / 2 * unit};
-  if (MayUseWinograd(primitive, liberties)) error.spread += kWinogradRoundings * unit;
-  if (liberties.tf32 && dtype == DType::kFloat32 && EpilogueOf(primitive) != nullptr) {
+  if (MayUseWinograd(primitive, flags)) error.spread += kWinogradRoundings * unit;
+  if (flags.tf32 && dtype == DType::kFloat32 && EpilogueOf(primitive) != nullptr) {
     error.spread += 4 * kTf32Roundoff;
   }
   if (Is<prim::DeformConv>(primitive)) {
@@ -102,9 +102,9 @@ SumError SumErrorOf(const Step& step, DType dtype, const Liberties& liberties) {
   return error;
 }
 
-Allowance AllowanceOf(const Step& step, const Liberties& liberties) {
+Allowance AllowanceOf(const Step& step, const NumericsFlags& flags) {
   const DType dtype = step.output.layout.dtype;
-  const SumError sums = SumErrorOf(step, dtype, liberties);
+  const SumError sums = SumErrorOf(step, dtype, flags);
   // Two results that are as good as equal may still round to neighbours.
   const double last_place = 2 * UnitRoundoff(dtype);
   Allowance allowance{.rtol = sums.drift + last_place, .atol = Underflow(dtype)};

@@ -7,7 +7,7 @@
 namespace opserve::diagnosis {
 
 // What a request lets kernels do.
-struct Liberties {
+struct NumericsFlags {
   bool tf32 = false;
   bool winograd = false;
 };
@@ -29,7 +29,7 @@ double ApproximationError(DType dtype);
 // Of a Map or a Reduce. Null for any other primitive.
 const Program* ProgramOf(const Primitive& primitive);
 
-bool MayUseWinograd(const Primitive& primitive, const Liberties& liberties);
+bool MayUseWinograd(const Primitive& primitive, const NumericsFlags& flags);
 
 // The error of the sums in one step. Both are 0 if it has none.
 struct SumError {
@@ -40,9 +40,9 @@ struct SumError {
 };
 
 // For a step that has a primitive, as if it computed in `dtype`.
-SumError SumErrorOf(const Step& step, DType dtype, const Liberties& liberties);
+SumError SumErrorOf(const Step& step, DType dtype, const NumericsFlags& flags);
 
 // For the output of one such step, where nothing cancels.
-Allowance AllowanceOf(const Step& step, const Liberties& liberties);
+Allowance AllowanceOf(const Step& step, const NumericsFlags& flags);
 
 }  // namespace opserve::diagnosis

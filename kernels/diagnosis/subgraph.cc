@@ -90,9 +90,10 @@ std::vector<std::string> BoundaryOf(const Network& network, std::span<const int>
   return boundary;
 }
 
-absl::StatusOr<Piece> Piece::Cut(Engine& engine, const Network& whole, std::span<const int> nodes,
-                                 std::vector<std::string> outputs, const Scope& scope,
-                                 const RequestContext& request_context) {
+absl::StatusOr<Subnetwork> Subnetwork::Cut(Engine& engine, const Network& whole,
+                                           std::span<const int> nodes,
+                                           std::vector<std::string> outputs, const Scope& scope,
+                                           const RequestContext& request_context) {
   RETURN_IF_ERROR(request_context.Check());
   Vmap vmap{.out_axes = std::vector<int64_t>(outputs.size(), 0)};
   NetworkSpec spec{.outputs = std::move(outputs)};
@@ -111,17 +112,17 @@ absl::StatusOr<Piece> Piece::Cut(Engine& engine, const Network& whole, std::span
     }
   }
 
-  Piece piece(engine, request_context);
-  ASSIGN_OR_RETURN(piece.network_, Network::Create(std::move(spec)));
+  Subnetwork subnetwork(engine, request_context);
+  ASSIGN_OR_RETURN(subnetwork.network_, Network::Create(std::move(spec)));
   // There is no plan if shapes depend on the inputs. Any other error shows again in a run.
-  const absl::StatusOr<CompiledPlan> slice =
-      engine.GetPlan(*piece.network_, types, {.backend = std::string(engine.reference().name())});
-  piece.is_constant_ = types.empty() || (slice.ok() && !ReadsInputs(*slice->plan));
-  if (is_mapped && !piece.is_constant_) piece.vmap_ = std::move(vmap);
-  return piece;
+  const absl::StatusOr<CompiledPlan> slice = engine.GetPlan(
+      *subnetwork.network_, types, {.backend = std::string(engine.reference().name())});
+  subnetwork.is_constant_ = types.empty() || (slice.ok() && !ReadsInputs(*slice->plan));
+  if (is_mapped && !subnetwork.is_constant_) subnetwork.vmap_ = std::move(vmap);
+  return subnetwork;
 }
 
-absl::StatusOr<std::vector<Tensor>> Piece::InputsFrom(const Scope& scope) const {
+absl::StatusOr<std::vector<Tensor>> Subnetwork::InputsFrom(const Scope& scope) const {
   std::vector<Tensor> inputs;
   for (const auto& [name, type] : network_->spec().inputs) {
     const Held& value = scope.at(name);
@@ -134,9 +135,9 @@ absl::StatusOr<std::vector<Tensor>> Piece::InputsFrom(const Scope& scope) const 
   return Clone(inputs);
 }
 
-RunOptions Piece::Adapt(RunOptions options) const {
+RunOptions Subnetwork::Adapt(RunOptions options) const {
   options.vmap = vmap_;
-  // ONNX's arithmetic on constants is never narrowed, though the outputs of a piece would be.
+  // ONNX's arithmetic on constants is never narrowed, though the outputs of a subnetwork would be.
   const auto is_onnx = [](const NodeSpec& node) { return node.op.starts_with("onnx."); };
   if (is_constant_ && std::ranges::all_of(network_->spec().nodes, is_onnx)) {
     options.precision = Precision::kStrict;
@@ -144,12 +145,13 @@ RunOptions Piece::Adapt(RunOptions options) const {
   return options;
 }
 
-absl::StatusOr<RunResult> Piece::Run(const Scope& scope, const RunOptions& options) const {
+absl::StatusOr<RunResult> Subnetwork::Run(const Scope& scope, const RunOptions& options) const {
   ASSIGN_OR_RETURN(std::vector<Tensor> inputs, InputsFrom(scope));
   return Run(std::move(inputs), options);
 }
 
-absl::StatusOr<RunResult> Piece::Run(std::vector<Tensor> inputs, const RunOptions& options) const {
+absl::StatusOr<RunResult> Subnetwork::Run(std::vector<Tensor> inputs,
+                                          const RunOptions& options) const {
   ASSIGN_OR_RETURN(RunResult result,
                    engine_->Run(*network_, std::move(inputs), Adapt(options), {*request_context_}));
   for (Tensor& output : result.outputs) {
@@ -158,11 +160,11 @@ absl::StatusOr<RunResult> Piece::Run(std::vector<Tensor> inputs, const RunOption
   return result;
 }
 
-absl::StatusOr<RunResult> Piece::RunReference(const Scope& scope, Precision precision) const {
+absl::StatusOr<RunResult> Subnetwork::RunReference(const Scope& scope, Precision precision) const {
   return Run(scope, {.backend = std::string(engine_->reference().name()), .precision = precision});
 }
 
-void Piece::Store(std::span<const Tensor> outputs, Scope& scope) const {
+void Subnetwork::Store(std::span<const Tensor> outputs, Scope& scope) const {
   const std::optional<int> axis = vmap_ ? std::optional(0) : std::nullopt;
   for (size_t i = 0; i < outputs.size(); ++i) {
     scope.insert_or_assign(network_->spec().outputs[i], Held{outputs[i], axis, is_constant_});

@@ -17,7 +17,7 @@ namespace opserve::diagnosis {
 struct Held {
   Tensor tensor;
   std::optional<int> mapped_axis;  // Under vmap, the one that counts the slices.
-  bool is_constant = false;        // The compiler knows it, so a piece has it as a parameter.
+  bool is_constant = false;        // The compiler knows it, so a subnetwork has it as a parameter.
 
   TensorType slice_type() const;
 };
@@ -46,14 +46,16 @@ std::vector<Stop> WalkTo(const Network& network, std::span<const std::string> wa
 std::vector<std::string> BoundaryOf(const Network& network, std::span<const int> nodes);
 
 // Some nodes as a network of their own, with copies of their parameters. What kernels derive from
-// those then dies with the piece, where it would otherwise stay as long as the whole network does.
-class Piece {
+// those then dies with the subnetwork, where it would otherwise stay as long as the whole network
+// does.
+class Subnetwork {
  public:
-  // `scope` holds their boundary, or with no nodes the outputs. The engine and the interruption
-  // outlive the piece.
-  static absl::StatusOr<Piece> Cut(Engine& engine, const Network& whole, std::span<const int> nodes,
-                                   std::vector<std::string> outputs, const Scope& scope,
-                                   const RequestContext& request_context);
+  // `scope` holds their boundary, or with no nodes the outputs. The engine and the request context
+  // outlive the subnetwork.
+  static absl::StatusOr<Subnetwork> Cut(Engine& engine, const Network& whole,
+                                        std::span<const int> nodes,
+                                        std::vector<std::string> outputs, const Scope& scope,
+                                        const RequestContext& request_context);
 
   const Network& network() const { return *network_; }
   bool is_constant() const { return is_constant_; }
@@ -73,7 +75,7 @@ class Piece {
   void Store(std::span<const Tensor> outputs, Scope& scope) const;
 
  private:
-  Piece(Engine& engine, const RequestContext& request_context)
+  Subnetwork(Engine& engine, const RequestContext& request_context)
       : engine_(&engine), request_context_(&request_context) {}
 
   Engine* engine_;

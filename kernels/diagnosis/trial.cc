@@ -32,20 +32,20 @@ bool IsWidespread(const Difference& difference) {
          difference.error > difference.tolerance * 16 / count;
 }
 
-class Court {
+class NodeChecker {
  public:
-  Court(const Subject& subject, const Piece& piece, const Scope& reference)
+  NodeChecker(const Subject& subject, const Subnetwork& subnetwork, const Scope& reference)
       : subject_(subject),
-        piece_(piece),
+        subnetwork_(subnetwork),
         reference_(reference),
-        is_narrowed_(piece.Adapt(subject.options).precision == Precision::kForceFp16) {}
+        is_narrowed_(subnetwork.Adapt(subject.options).precision == Precision::kForceFp16) {}
 
   absl::StatusOr<Trial> Run(bool reads_out_of_range) && {
-    ASSIGN_OR_RETURN(want_, piece_.RunReference(reference_));
+    ASSIGN_OR_RETURN(want_, subnetwork_.RunReference(reference_));
     ASSIGN_OR_RETURN(const Backend* backend, subject_.engine.FindBackend(subject_.options.backend));
     const bool is_same_run = backend == want_.compiled.backend && !is_narrowed_;
-    ASSIGN_OR_RETURN(got_, is_same_run ? want_ : piece_.Run(reference_, subject_.options));
-    liberties_ = LibertiesOf(subject_.options, *backend);
+    ASSIGN_OR_RETURN(got_, is_same_run ? want_ : subnetwork_.Run(reference_, subject_.options));
+    flags_ = NumericsFlagsOf(subject_.options, *backend);
 
     const std::vector<const Step*> steps = StepsOf(got_.compiled);
     const auto is_reference = [&](const Step* step) {
@@ -59,16 +59,16 @@ class Court {
       std::string kernel = KernelOf(*step);
       if (std::ranges::count(trial_.kernels, kernel) == 0) trial_.kernels.push_back(kernel);
     }
-    bool is_suspect = false;
+    bool looks_wrong = false;
     for (size_t i = 0; i < want_.outputs.size(); ++i) {
       const Tensor &want = want_.outputs[i], &got = got_.outputs[i];
       const Allowance allowance =
           subject_.tolerance ? subject_.GivenAllowance() : DefaultAllowance(want.dtype());
       trial_.outputs.push_back({want, got, allowance, Measure(got, want, allowance),
                                 is_unchecked ? Verdict::kUnchecked : Verdict::kOk});
-      is_suspect |= trial_.outputs.back().own.is_over();
+      looks_wrong |= trial_.outputs.back().own.is_over();
     }
-    if (is_suspect) RETURN_IF_ERROR(LookCloser(reads_out_of_range));
+    if (looks_wrong) RETURN_IF_ERROR(LookCloser(reads_out_of_range));
     return std::move(trial_);
   }
 
@@ -80,14 +80,14 @@ class Court {
   SumError LargestSumError(DType dtype) const {
     SumError largest;
     for (const Step* step : StepsOf(want_.compiled)) {
-      const SumError error = SumErrorOf(*step, Stored(dtype), liberties_);
+      const SumError error = SumErrorOf(*step, Stored(dtype), flags_);
       largest = {std::max(largest.spread, error.spread), std::max(largest.drift, error.drift)};
     }
     return largest;
   }
 
   bool ReadsNarrowed() const {
-    const std::vector<std::string>& names = piece_.network().spec().nodes[0].inputs;
+    const std::vector<std::string>& names = subnetwork_.network().spec().nodes[0].inputs;
     return is_narrowed_ && std::ranges::any_of(names, [&](const std::string& name) {
              return reference_.at(name).tensor.dtype() == DType::kFloat32;
            });
@@ -104,10 +104,10 @@ class Court {
   }
 
   // The compiler works out a constant on the host, in no step. So its operands become inputs here.
-  absl::StatusOr<Audit> AuditPiece(std::vector<Tensor> inputs) const {
-    NetworkSpec spec = piece_.network().spec();
-    RunOptions options = piece_.Adapt(subject_.options);
-    if (piece_.is_constant()) {
+  absl::StatusOr<Audit> AuditAlone(std::vector<Tensor> inputs) const {
+    NetworkSpec spec = subnetwork_.network().spec();
+    RunOptions options = subnetwork_.Adapt(subject_.options);
+    if (subnetwork_.is_constant()) {
       for (const auto& [name, tensor] : std::exchange(spec.parameters, {})) {
         spec.inputs.push_back({name, inputs.emplace_back(tensor).type()});
       }
@@ -124,10 +124,11 @@ class Court {
 
   // Tells a fault from rounding that the node magnifies, and from the precision's limits.
   absl::Status LookCloser(bool reads_out_of_range) {
-    ASSIGN_OR_RETURN(std::vector<Tensor> inputs, piece_.InputsFrom(reference_));
-    ASSIGN_OR_RETURN(const Audit audit, AuditPiece(std::move(inputs)));
-    ASSIGN_OR_RETURN(const RunResult alike,
-                     is_narrowed_ ? piece_.RunReference(reference_, Precision::kForceFp16) : want_);
+    ASSIGN_OR_RETURN(std::vector<Tensor> inputs, subnetwork_.InputsFrom(reference_));
+    ASSIGN_OR_RETURN(const Audit audit, AuditAlone(std::move(inputs)));
+    ASSIGN_OR_RETURN(
+        const RunResult alike,
+        is_narrowed_ ? subnetwork_.RunReference(reference_, Precision::kForceFp16) : want_);
     for (size_t i = 0; i < trial_.outputs.size(); ++i) {
       Judgement& output = trial_.outputs[i];
       if (!output.own.is_over()) continue;
@@ -188,34 +189,34 @@ class Court {
       ASSIGN_OR_RETURN(tensor, oracle.Evaluate(b, b.Unary(Opcode::kAbs, b.Constant(tensor))));
       return absl::OkStatus();
     };
-    NetworkSpec spec = piece_.network().spec();
-    ASSIGN_OR_RETURN(std::vector<Tensor> inputs, piece_.InputsFrom(reference_));
+    NetworkSpec spec = subnetwork_.network().spec();
+    ASSIGN_OR_RETURN(std::vector<Tensor> inputs, subnetwork_.InputsFrom(reference_));
     for (Tensor& input : inputs) RETURN_IF_ERROR(strip_signs(input));
     for (NamedTensor& parameter : spec.parameters) RETURN_IF_ERROR(strip_signs(parameter.tensor));
     ASSIGN_OR_RETURN(const auto network, Network::Create(std::move(spec)));
     const RunOptions options{.backend = std::string(want_.compiled.backend->name())};
     ASSIGN_OR_RETURN(const RunResult magnitudes,
-                     subject_.engine.Run(*network, std::move(inputs), piece_.Adapt(options),
+                     subject_.engine.Run(*network, std::move(inputs), subnetwork_.Adapt(options),
                                          {subject_.request_context}));
     allowance.atol += allowance.normwise * PeakOf(magnitudes.outputs[index]);
     return !Measure(got, want, allowance).is_over();
   }
 
   const Subject& subject_;
-  const Piece& piece_;
+  const Subnetwork& subnetwork_;
   const Scope& reference_;
   const bool is_narrowed_;
 
   RunResult want_, got_;
-  Liberties liberties_;
+  NumericsFlags flags_;
   Trial trial_;
 };
 
 }  // namespace
 
-absl::StatusOr<Trial> Try(const Subject& subject, const Piece& piece, const Scope& reference,
-                          bool reads_out_of_range) {
-  return Court(subject, piece, reference).Run(reads_out_of_range);
+absl::StatusOr<Trial> Try(const Subject& subject, const Subnetwork& subnetwork,
+                          const Scope& reference, bool reads_out_of_range) {
+  return NodeChecker(subject, subnetwork, reference).Run(reads_out_of_range);
 }
 
 }  // namespace opserve::diagnosis

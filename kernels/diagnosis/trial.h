@@ -28,7 +28,7 @@ struct Trial {
 };
 
 // `reads_out_of_range` is whether a node before it has given such an input.
-absl::StatusOr<Trial> Try(const Subject& subject, const Piece& piece, const Scope& reference,
-                          bool reads_out_of_range);
+absl::StatusOr<Trial> Try(const Subject& subject, const Subnetwork& subnetwork,
+                          const Scope& reference, bool reads_out_of_range);
 
 }  // namespace opserve::diagnosis
