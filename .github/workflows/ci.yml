@@ -14,6 +14,10 @@ concurrency:
 
 jobs:
   ci:
+    strategy:
+      fail-fast: false
+      matrix:
+        script: [run, full]
     runs-on: ubuntu-24.04
     timeout-minutes: 120
     container:
@@ -34,6 +38,6 @@ jobs:
       - uses: actions/cache@v4
         with:
           path: ${{ env.OPSERVE_CACHE }}/disk
-          key: bazel-${{ github.sha }}
-          restore-keys: bazel-
-      - run: .ci/run
+          key: bazel-${{ matrix.script }}-${{ github.sha }}
+          restore-keys: bazel-${{ matrix.script }}-
+      - run: .ci/${{ matrix.script }}
