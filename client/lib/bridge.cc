@@ -54,6 +54,12 @@ Array FromCore(const opserve::Tensor& tensor) {
 Node FromCore(const NodeSpec& spec) {
   Node node{spec.op, spec.inputs, spec.outputs};
   for (const auto& [name, attr] : spec.attrs) node.attrs.emplace(name, ToPublic(attr));
+  for (const opserve::Subgraph& subgraph : spec.subgraphs) {
+    std::vector<Node> nodes;
+    nodes.reserve(subgraph.nodes.size());
+    for (const NodeSpec& inner : subgraph.nodes) nodes.push_back(FromCore(inner));
+    node.subgraphs.push_back({subgraph.name, subgraph.inputs, std::move(nodes), subgraph.outputs});
+  }
   return node;
 }
 

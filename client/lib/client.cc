@@ -1,5 +1,7 @@
 #include "opserve/client.h"
 
+#include <absl/strings/strip.h>
+
 #include <algorithm>
 
 #include "client/lib/balancer.h"
@@ -7,6 +9,7 @@
 #include "client/lib/messages.h"
 #include "client/lib/operand_encoder.h"
 #include "client/lib/transfer.h"
+#include "kernels/core/network_spec.h"
 
 namespace opserve::client {
 
@@ -91,6 +94,16 @@ std::vector<Tensor> MoveAxes(CallScope scope, const std::vector<Operand>& inputs
   return Submit(scope, "Identity", inputs, inputs.size(), {});
 }
 
+// Words the error of a network of one node as the server words that of an eager call.
+[[noreturn]] void ThrowAsEager(const Error& error, const Node& node) {
+  const std::string prefix = DescribeNode(0, {node.op, {}, node.outputs});
+  std::string_view message = error.what();
+  if (!absl::ConsumePrefix(&message, prefix)) throw error;
+  Error::Details details = error.details();
+  details.erase("node");
+  throw Error(error.code(), fmt::format("{}{}", node.op, message), std::move(details));
+}
+
 }  // namespace
 
 Client::Client(const std::string& address, ClientOptions options)
@@ -144,6 +157,49 @@ std::vector<Tensor> Client::CallMany(const std::string& op, const std::vector<Op
   }
   std::vector<Tensor> outputs = Submit(scope, op, inputs, output_count, attrs);
   for (const Tensor& output : outputs) Access::StateOf(output).slice_count = axes.axis_size;
+  return outputs;
+}
+
+std::vector<Tensor> Client::CallNode(Node node, const std::vector<Tensor>& inputs,
+                                     const CallOptions& options) const {
+  CallOptions run_options = options;
+  const Vmap axes =
+      AxesOfSlices({inputs.begin(), inputs.end()}, std::vector<int64_t>(node.outputs.size(), 0));
+  if (axes.axis_size) {
+    if (options.vmap) Throw(Reason::kInvalidVmap, "vmap: it cannot be nested");
+    run_options.vmap = axes;
+  }
+  NetworkBuilder network;
+  Inputs given;
+  node.inputs.clear();
+  for (size_t i = 0; i < inputs.size(); ++i) {
+    TensorType type = inputs[i].Type(options);
+    // Under the caller's own vmap, a network declares the type of one slice.
+    if (options.vmap && i < options.vmap->in_axes.size() && options.vmap->in_axes[i] &&
+        !type.shape.empty()) {
+      type.shape.assign(type.shape.size() - 1, kDynamic);
+    }
+    const std::string& name =
+        node.inputs.emplace_back(network.Input(fmt::format("input {}", i), std::move(type)));
+    // A network takes the whole tensor that the slices belong to.
+    given.emplace(name, axes.in_axes[i] ? MoveAxes({session_, options}, {inputs[i]},
+                                                   {.in_axes = {0}, .out_axes = {0}})[0]
+                                        : inputs[i]);
+  }
+  network.Add(node);
+  for (const std::string& name : node.outputs) network.Output(name);
+
+  std::map<std::string, Tensor> results;
+  try {
+    results = Build(network, options).RunResident(given, run_options);
+  } catch (const Error& error) {
+    ThrowAsEager(error, node);
+  }
+  std::vector<Tensor> outputs;
+  outputs.reserve(node.outputs.size());
+  for (const std::string& name : node.outputs) {
+    Access::StateOf(outputs.emplace_back(results.at(name))).slice_count = axes.axis_size;
+  }
   return outputs;
 }
 

@@ -71,6 +71,13 @@ void Encode(const Node& node, v1::Node& proto) {
   for (const std::string& name : node.inputs) proto.add_inputs(Utf8(name));
   for (const std::string& name : node.outputs) proto.add_outputs(Utf8(name));
   Encode(node.attrs, *proto.mutable_attrs());
+  for (const Subgraph& subgraph : node.subgraphs) {
+    v1::Subgraph& encoded = *proto.add_subgraphs();
+    encoded.set_name(Utf8(subgraph.name));
+    for (const std::string& name : subgraph.inputs) encoded.add_inputs(Utf8(name));
+    for (const Node& inner : subgraph.nodes) Encode(inner, *encoded.add_nodes());
+    for (const std::string& name : subgraph.outputs) encoded.add_outputs(Utf8(name));
+  }
 }
 
 void Encode(const CallOptions& options, v1::RunOptions& proto) {

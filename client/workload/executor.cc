@@ -43,9 +43,13 @@ class ReplyWindow {
     if (unchecked_.size() > kMaxUncheckedNodes) CheckOldest();
   }
 
+  void CheckAll() {
+    while (!unchecked_.empty()) CheckOldest();
+  }
+
   // Checks the rest, and gives the statistics of all the nodes together.
   RunStats Finish() {
-    while (!unchecked_.empty()) CheckOldest();
+    CheckAll();
     return total_;
   }
 
@@ -143,6 +147,23 @@ class EagerNetwork {
     return inputs;
   }
 
+  std::vector<Tensor> Call(const Node& node, const Origin& origin,
+                           const std::vector<Tensor>& inputs, ReplyWindow& replies) const {
+    if (node.subgraphs.empty()) {
+      return InContext(origin.description, [&] {
+        return client_.CallMany(node.op, {inputs.begin(), inputs.end()}, std::ssize(node.outputs),
+                                node.attrs, options_);
+      });
+    }
+    // This call waits for its inputs, and must not be blamed for their errors.
+    replies.CheckAll();
+    try {
+      return client_.CallNode(node, inputs, options_);
+    } catch (const Error& error) {
+      Blame(origin, error);
+    }
+  }
+
   // Under vmap, `inputs` and the results stand for one slice each.
   std::vector<Tensor> CallNodes(const std::vector<Tensor>& inputs, RunResult& result) const {
     std::map<std::string, Tensor> values = parameters_;
@@ -155,12 +176,10 @@ class EagerNetwork {
 
     ReplyWindow replies;
     for (const auto& [node, origin, last_uses] : steps_) {
-      std::vector<Operand> operands;
+      std::vector<Tensor> operands;
       operands.reserve(node.inputs.size());
-      for (const std::string& name : node.inputs) operands.emplace_back(values.at(name));
-      const std::vector<Tensor> made = InContext(origin.description, [&] {
-        return client_.CallMany(node.op, operands, std::ssize(node.outputs), node.attrs, options_);
-      });
+      for (const std::string& name : node.inputs) operands.push_back(values.at(name));
+      const std::vector<Tensor> made = Call(node, origin, operands, replies);
       for (size_t i = 0; i < made.size(); ++i) values.emplace(node.outputs[i], made[i]);
       for (const std::string& name : last_uses) values.erase(name);
       replies.Add(origin, made.front());

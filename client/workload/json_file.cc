@@ -97,6 +97,7 @@ class Checker final : public Json::json_sax_t {
     std::set<std::string> keys;
     std::string key;
     int64_t count = 0;
+    int depth = 0;  // Within the innermost message. Protobuf limits the nesting of messages.
 
     bool holds_collection() const { return type != nullptr && field->is_repeated(); }
   };
@@ -141,8 +142,9 @@ class Checker final : public Json::json_sax_t {
     } else if (field->message_type()->well_known_type() == Descriptor::WELLKNOWNTYPE_UNSPECIFIED) {
       inner.type = field->message_type();
     }
+    if (inner.type == nullptr) inner.depth = levels_.back().depth + 1;
     levels_.push_back(std::move(inner));
-    return levels_.size() <= kMaxDepth ||
+    return levels_.back().depth <= kMaxDepth ||
            Fail(fmt::format("lists and objects nest more than {} deep", kMaxDepth));
   }
 
@@ -159,7 +161,7 @@ class Checker final : public Json::json_sax_t {
     return false;
   }
 
-  static constexpr size_t kMaxDepth = 32;
+  static constexpr int kMaxDepth = 32;
 
   const std::string_view json_;
   std::istringstream stream_;

@@ -40,6 +40,14 @@ Json ToJson(const Attr& attr) {
 Json ToJson(const Node& node) {
   Json json = {{"op", node.op}, {"inputs", node.inputs}, {"outputs", node.outputs}};
   for (const auto& [name, attr] : node.attrs) json["attrs"][name] = ToJson(attr);
+  for (const Subgraph& subgraph : node.subgraphs) {
+    Json nodes = Json::array();
+    for (const Node& inner : subgraph.nodes) nodes.push_back(ToJson(inner));
+    json["subgraphs"].push_back({{"name", subgraph.name},
+                                 {"inputs", subgraph.inputs},
+                                 {"nodes", nodes},
+                                 {"outputs", subgraph.outputs}});
+  }
   return json;
 }
 

@@ -42,6 +42,18 @@ absl::StatusOr<std::vector<NamedType>> DeclaredTypes(
   return types;
 }
 
+// Protobuf's parser has bounded the depth of this recursion.
+absl::StatusOr<std::vector<NodeSpec>> NodesOf(
+    const google::protobuf::RepeatedPtrField<v1::Node>& protos) {
+  std::vector<NodeSpec> nodes;
+  nodes.reserve(protos.size());
+  for (const v1::Node& proto : protos) {
+    ASSIGN_OR_RETURN(NodeSpec node, FromProto(proto, nodes.size()));
+    nodes.push_back(std::move(node));
+  }
+  return nodes;
+}
+
 }  // namespace
 
 absl::StatusOr<TensorType> TypeOf(const v1::Tensor& tensor, Sizes sizes) {
@@ -105,17 +117,32 @@ absl::StatusOr<NodeSpec> FromProto(const v1::Node& node, size_t index) {
   absl::StatusOr<Attrs> attrs = FromProto(node.attrs());
   if (!attrs.ok()) return WithContext(attrs.status(), DescribeNode(index, spec));
   spec.attrs = *std::move(attrs);
+  for (const v1::Subgraph& subgraph : node.subgraphs()) {
+    absl::StatusOr<std::vector<NodeSpec>> nodes = NodesOf(subgraph.nodes());
+    if (!nodes.ok()) {
+      return WithContext(WithContext(nodes.status(), subgraph.name()), DescribeNode(index, spec));
+    }
+    spec.subgraphs.push_back({.name = subgraph.name(),
+                              .inputs = {subgraph.inputs().begin(), subgraph.inputs().end()},
+                              .nodes = *std::move(nodes),
+                              .outputs = {subgraph.outputs().begin(), subgraph.outputs().end()}});
+  }
   return spec;
+}
+
+size_t CountNodes(const google::protobuf::RepeatedPtrField<v1::Node>& nodes) {
+  size_t count = nodes.size();
+  for (const v1::Node& node : nodes) {
+    for (const v1::Subgraph& subgraph : node.subgraphs()) count += CountNodes(subgraph.nodes());
+  }
+  return count;
 }
 
 absl::StatusOr<NetworkSpec> StructureOf(const v1::Network& proto) {
   NetworkSpec spec{.outputs = {proto.outputs().begin(), proto.outputs().end()}};
   ASSIGN_OR_RETURN(spec.inputs, DeclaredTypes("input", proto.inputs()));
   ASSIGN_OR_RETURN(spec.output_types, DeclaredTypes("output", proto.output_types()));
-  for (const v1::Node& node : proto.nodes()) {
-    ASSIGN_OR_RETURN(NodeSpec read, FromProto(node, spec.nodes.size()));
-    spec.nodes.push_back(std::move(read));
-  }
+  ASSIGN_OR_RETURN(spec.nodes, NodesOf(proto.nodes()));
   return spec;
 }
 
@@ -130,6 +157,13 @@ void ToProto(const NodeSpec& node, v1::Node& proto) {
   proto.mutable_outputs()->Assign(node.outputs.begin(), node.outputs.end());
   for (const auto& [name, attr] : node.attrs) {
     ToValue(attr, (*proto.mutable_attrs()->mutable_fields())[name]);
+  }
+  for (const Subgraph& subgraph : node.subgraphs) {
+    v1::Subgraph& written = *proto.add_subgraphs();
+    written.set_name(subgraph.name);
+    written.mutable_inputs()->Assign(subgraph.inputs.begin(), subgraph.inputs.end());
+    for (const NodeSpec& inner : subgraph.nodes) ToProto(inner, *written.add_nodes());
+    written.mutable_outputs()->Assign(subgraph.outputs.begin(), subgraph.outputs.end());
   }
 }
 

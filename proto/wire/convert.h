@@ -26,6 +26,9 @@ absl::StatusOr<Vmap> FromProto(const v1::Vmap& vmap);
 // `index` is the node's place in its network, for errors.
 absl::StatusOr<NodeSpec> FromProto(const v1::Node& node, size_t index);
 
+// Includes the nodes of subgraphs.
+size_t CountNodes(const google::protobuf::RepeatedPtrField<v1::Node>& nodes);
+
 // All of a network but its parameters.
 absl::StatusOr<NetworkSpec> StructureOf(const v1::Network& proto);
 

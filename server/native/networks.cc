@@ -60,7 +60,7 @@ absl::Status Handle(Call& call, const v1::CreateNetworkRequest& request,
                     v1::CreateNetworkResponse& response) {
   ASSIGN_OR_RETURN(Session * session, call.session());
   const v1::Network& proto = request.network();
-  RETURN_IF_ERROR(CheckNodeCount(proto.nodes_size()));
+  RETURN_IF_ERROR(CheckNodeCount(wire::CountNodes(proto.nodes())));
   ASSIGN_OR_RETURN(NetworkSpec spec, wire::StructureOf(proto));
   RETURN_IF_ERROR(CheckDescriptionSize(spec));
   RETURN_IF_ERROR(CheckNameLength(request.request_id()));

@@ -80,13 +80,13 @@ void AddAttribute(const onnx::OpSchema::Attribute& defined, const google::protob
   *node.add_attribute() = std::move(attribute);
 }
 
-// In the newest opset. Unset unless it has only ONNX's ops.
+// In the newest opset. Unset unless it has only ONNX's ops, and no subgraphs: kCases has those.
 std::optional<onnx::ModelProto> ModelOf(const v1::Workload::Network& network) {
   const int newest = OpSchemaRegistry::DomainToVersionRange::Instance().Map().at("").second;
   onnx::ModelProto model = client::Model(newest, "() => () {}");
   onnx::GraphProto& graph = *model.mutable_graph();
   for (const v1::Node& given : network.nodes()) {
-    if (!given.op().starts_with("onnx.")) return std::nullopt;
+    if (!given.op().starts_with("onnx.") || !given.subgraphs().empty()) return std::nullopt;
     onnx::NodeProto& node = *graph.add_node();
     node.set_op_type(given.op().substr(given.op().find('.') + 1));
     const onnx::OpSchema* schema = OpSchemaRegistry::Schema(node.op_type());

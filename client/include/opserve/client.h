@@ -50,6 +50,10 @@ class OPSERVE_API Client {
   std::vector<Tensor> CallMany(const std::string& op, const std::vector<Operand>& inputs,
                                int output_count, const Attrs& attrs = {},
                                const CallOptions& options = {}) const;
+  // The same for a node with subgraphs, whose `inputs` are given by position. It runs as a network
+  // of that one node, so the call waits for it and throws its error.
+  std::vector<Tensor> CallNode(Node node, const std::vector<Tensor>& inputs,
+                               const CallOptions& options = {}) const;
 
   // Eager vmap. `body` is called once, on tensors that each stand for one slice of their input.
   // Ops on those, and on what is computed from them, run on all slices at once. Such tensors

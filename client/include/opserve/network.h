@@ -18,6 +18,16 @@ struct NetworkState;
 }  // namespace internal
 
 struct Comparison;
+struct Node;
+
+// A branch of onnx.If, or the body of onnx.Loop. Its names are its own, so whatever it reads from
+// outside, a parameter too, is an input of its node.
+struct Subgraph {
+  std::string name;  // then_branch, else_branch or body.
+  std::vector<std::string> inputs;
+  std::vector<Node> nodes;  // In any order.
+  std::vector<std::string> outputs;
+};
 
 // One op of a network, joined to the others by the names of its values.
 struct Node {
@@ -25,6 +35,7 @@ struct Node {
   std::vector<std::string> inputs = {};
   std::vector<std::string> outputs = {};
   Attrs attrs = {};
+  std::vector<Subgraph> subgraphs = {};
 };
 
 // A description for Client::Build, which checks it. Methods that define a value return its name.
@@ -36,7 +47,7 @@ class OPSERVE_API NetworkBuilder {
   // A node with one output, whose name is made up unless `output` gives it.
   std::string Op(std::string op, std::vector<std::string> inputs, Attrs attrs = {},
                  std::string output = {});
-  // A node with any number of outputs. Nodes may come in any order.
+  // A node with any number of outputs, or with subgraphs. Nodes may come in any order.
   void Add(Node node);
   // The result of an `onnx.` op shows its type only in a run. Until then, Network::outputs repeats
   // `type`, which is not checked.

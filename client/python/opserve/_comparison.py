@@ -163,8 +163,15 @@ def _type(tensor: messages.Tensor) -> dict[str, Any]:
     return {"dtype": tensor.dtype, "shape": list(tensor.shape)}
 
 
-def _node(node: messages.Node) -> dict[str, Any]:
+def _clamp_infinities(node: messages.Node) -> None:
     for value in node.attrs.fields.values():
-        if math.isinf(value.number_value):  # JSON has no infinity.
+        if math.isinf(value.number_value):
             value.number_value = math.copysign(sys.float_info.max, value.number_value)
+    for subgraph in node.subgraphs:
+        for inner in subgraph.nodes:
+            _clamp_infinities(inner)
+
+
+def _node(node: messages.Node) -> dict[str, Any]:
+    _clamp_infinities(node)  # JSON has no infinity.
     return json_format.MessageToDict(node)

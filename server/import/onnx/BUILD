@@ -5,8 +5,12 @@ cc_library(
     srcs = [
         "attention_errata.cc",
         "attention_errata.h",
+        "control_flow.cc",
+        "control_flow.h",
         "function_ops.cc",
         "function_ops.h",
+        "graph.cc",
+        "graph.h",
         "import.cc",
         "model_file.cc",
         "model_file.h",

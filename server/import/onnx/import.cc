@@ -5,6 +5,7 @@
 
 #include <algorithm>
 
+#include "server/import/onnx/graph.h"
 #include "server/import/onnx/model_file.h"
 #include "server/import/onnx/translator.h"
 
@@ -12,24 +13,6 @@ namespace opserve::onnx_import {
 namespace {
 
 using Kind = Refusals::Kind;
-
-Dims SizesOf(const onnx::TensorShapeProto& shape) {
-  Dims sizes;
-  for (const onnx::TensorShapeProto::Dimension& dim : shape.dim()) {
-    sizes.push_back(dim.has_dim_value() && dim.dim_value() >= 0 ? dim.dim_value() : kDynamic);
-  }
-  return sizes;
-}
-
-void DeclareShapes(const onnx::GraphProto& graph, const Names& names, NetworkWriter& writer) {
-  for (const auto* values : {&graph.input(), &graph.output(), &graph.value_info()}) {
-    for (const onnx::ValueInfoProto& value : *values) {
-      const onnx::TypeProto::Tensor& type = value.type().tensor_type();
-      if (!type.has_shape() || !names.contains(value.name())) continue;
-      writer.DeclareShape(names.at(value.name()), SizesOf(type.shape()));
-    }
-  }
-}
 
 // Refuses what is not a tensor of one of our dtypes. Unset also if the rank is not declared.
 std::optional<TensorType> DeclaredType(const onnx::TypeProto& proto, const std::string& user,
@@ -98,23 +81,14 @@ absl::StatusOr<NetworkSpec> Import(const Source& source) {
   RETURN_IF_ERROR(ParseModel(source, model));
   const onnx::GraphProto& graph = model.graph();
 
-  std::vector<std::string> given, outputs;
-  for (const auto& tensor : graph.initializer()) given.push_back(tensor.name());
-  for (const auto& sparse : graph.sparse_initializer()) given.push_back(sparse.values().name());
-  // Older exporters list each weight as an input too.
-  const absl::flat_hash_set<std::string> weights(given.begin(), given.end());
-  for (const onnx::ValueInfoProto& input : graph.input()) {
-    if (!weights.contains(input.name())) given.push_back(input.name());
-  }
-  for (const onnx::ValueInfoProto& output : graph.output()) outputs.push_back(output.name());
+  const auto [inputs, given, outputs] = InterfaceOf(graph);
   ASSIGN_OR_RETURN(const std::vector<size_t> order, Sort(given, graph.node(), outputs));
 
   NetworkWriter writer(source);
   const Names names = ChooseNames(given, graph.node(), writer);
   DeclareShapes(graph, names, writer);
-  for (const onnx::ValueInfoProto& input : graph.input()) {
-    if (weights.contains(input.name())) continue;
-    AddInput(names.at(input.name()), input.type(), source, writer);
+  for (const onnx::ValueInfoProto* input : inputs) {
+    AddInput(names.at(input->name()), input->type(), source, writer);
   }
   absl::flat_hash_set<std::string_view> listed;
   for (const onnx::ValueInfoProto& output : graph.output()) {

@@ -20,6 +20,8 @@ using Proto = onnx::TensorProto;
 
 // A shorter field is parsed along with its neighbours.
 constexpr int kLongFieldBytes = 16 << 10;
+// Messages that lie deeper are left to protobuf, which limits its own recursion.
+constexpr int kMaxDepth = 64;
 
 struct Range {
   int64_t begin, end;
@@ -64,7 +66,7 @@ class RangeStream final : private io::CopyingInputStream {
 bool LeadsToWeights(const FieldDescriptor& field) {
   constexpr std::string_view kPath[] = {"onnx.ModelProto.graph", "onnx.GraphProto.initializer",
                                         "onnx.GraphProto.node", "onnx.NodeProto.attribute",
-                                        "onnx.AttributeProto.t"};
+                                        "onnx.AttributeProto.t", "onnx.AttributeProto.g"};
   return std::ranges::count(kPath, field.full_name()) > 0;
 }
 
@@ -98,8 +100,9 @@ class Parser {
  public:
   explicit Parser(const Source& source) : source_(source) {}
 
-  absl::Status Parse(Range range, Message& message) {
+  absl::Status Parse(Range range, Message& message, int depth = 0) {
     RETURN_IF_ERROR(source_.may_go_on());
+    if (depth == kMaxDepth) return Merge(range, message);
     auto* const tensor = google::protobuf::DynamicCastMessage<Proto>(&message);
     std::vector<std::pair<int, Range>> payloads;
     RangeStream stream(source_.model, range);
@@ -129,7 +132,7 @@ class Parser {
       const google::protobuf::Reflection& reflection = *message.GetReflection();
       RETURN_IF_ERROR(Parse(contents, field->is_repeated()
                                           ? *reflection.AddMessage(&message, field)
-                                          : *reflection.MutableMessage(&message, field)));
+                                          : *reflection.MutableMessage(&message, field), depth + 1));
     }
     RETURN_IF_ERROR(Merge({unparsed, range.end}, message));
     if (payloads.empty()) return absl::OkStatus();
@@ -142,18 +145,25 @@ class Parser {
   }
 
   absl::Status ExpectWeightsOf(const onnx::GraphProto& graph) {
+    AddWeightsOf(graph);
+    return source_.expect(expected_bytes_);
+  }
+
+ private:
+  void AddWeightsOf(const onnx::GraphProto& graph) {
     const auto add = [&](const Proto& tensor) {
       if (tensor.data_location() != Proto::EXTERNAL) return;
       expected_bytes_ = std::min(expected_bytes_ + ByteSizeOf(tensor), INT64_MAX / 2);
     };
     std::ranges::for_each(graph.initializer(), add);
     for (const onnx::NodeProto& node : graph.node()) {
-      for (const onnx::AttributeProto& attribute : node.attribute()) add(attribute.t());
+      for (const onnx::AttributeProto& attribute : node.attribute()) {
+        add(attribute.t());
+        if (attribute.has_g()) AddWeightsOf(attribute.g());
+      }
     }
-    return source_.expect(expected_bytes_);
   }
 
- private:
   absl::Status Merge(Range range, Message& message) {
     if (range.size() == 0) return absl::OkStatus();
     const int64_t parts = wire::EstimateParsedBytes(RangeStream(source_.model, range).bytes(),

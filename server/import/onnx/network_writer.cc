@@ -40,6 +40,10 @@ std::optional<DType> NetworkWriter::DTypeOf(std::string_view name) const {
   return found == dtypes_.end() ? std::nullopt : std::optional(found->second);
 }
 
+void NetworkWriter::DeclareDType(const std::string& name, std::optional<DType> dtype) {
+  if (dtype) dtypes_[name] = *dtype;
+}
+
 void NetworkWriter::DeclareShape(const std::string& name, const Dims& shape) {
   if (std::ssize(shape) <= kMaxRank) shapes_.emplace(name, shape);
 }
@@ -124,6 +128,20 @@ void NetworkWriter::Add(OnnxNode node, Attrs more) {
            value->s().empty();
   });
   while (!node.inputs.empty() && node.inputs.back().empty()) node.inputs.pop_back();
+  more.merge(ToAttrs(node, refusals_));
+  NodeSpec spec = SpecOf(node, std::move(more));
+  Check(node.op, spec);
+  InferDTypes(node.op, spec);
+  Append(std::move(spec));
+}
+
+void NetworkWriter::AddWithSubgraphs(OnnxNode node, Attrs attrs, std::vector<Subgraph> subgraphs) {
+  NodeSpec spec = SpecOf(node, std::move(attrs));
+  spec.subgraphs = std::move(subgraphs);
+  Append(std::move(spec));
+}
+
+NodeSpec NetworkWriter::SpecOf(OnnxNode& node, Attrs attrs) {
   for (std::string& name : node.inputs) {
     if (!name.empty()) continue;
     if (left_out_.empty()) left_out_ = Ints({});
@@ -132,12 +150,11 @@ void NetworkWriter::Add(OnnxNode node, Attrs more) {
   for (std::string& name : node.outputs) {
     if (name.empty()) name = NewName("unused");
   }
-  more.merge(ToAttrs(node, refusals_));
-  NodeSpec spec{FullName(node.op), std::move(node.inputs), std::move(node.outputs),
-                std::move(more)};
-  Check(node.op, spec);
-  InferDTypes(node.op, spec);
-  spec_.nodes.push_back(std::move(spec));
+  return {FullName(node.op), std::move(node.inputs), std::move(node.outputs), std::move(attrs)};
+}
+
+void NetworkWriter::Append(NodeSpec spec) {
+  (subgraph_ != nullptr ? subgraph_->nodes : spec_.nodes).push_back(std::move(spec));
 }
 
 std::string NetworkWriter::Op(std::string op, std::vector<std::string> inputs, Attrs attrs) {
@@ -186,7 +203,7 @@ void NetworkWriter::InferDTypes(const std::string& op, const NodeSpec& spec) {
       dtype = alike != inputs.end() && index < spec.inputs.size() ? DTypeOf(spec.inputs[index])
                                                                   : OwnDType(output, spec.attrs);
     }
-    if (dtype) dtypes_[spec.outputs[i]] = *dtype;
+    DeclareDType(spec.outputs[i], dtype);
   }
 }
 

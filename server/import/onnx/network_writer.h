@@ -4,6 +4,8 @@
 #include <absl/container/flat_hash_map.h>
 #include <absl/container/flat_hash_set.h>
 
+#include <utility>
+
 #include "server/import/onnx/node.h"
 #include "server/import/onnx/source.h"
 
@@ -16,6 +18,20 @@ bool HasOp(std::string_view op);
 // fault.
 class NetworkWriter {
  public:
+  // While it lives, the writer adds nodes to `subgraph`. Parameters still go to the network.
+  class Redirect {
+   public:
+    Redirect(NetworkWriter& writer, Subgraph& subgraph)
+        : writer_(writer), outer_(std::exchange(writer.subgraph_, &subgraph)) {}
+    Redirect(const Redirect&) = delete;
+    Redirect& operator=(const Redirect&) = delete;
+    ~Redirect() { writer_.subgraph_ = outer_; }
+
+   private:
+    NetworkWriter& writer_;
+    Subgraph* const outer_;
+  };
+
   explicit NetworkWriter(const Source& source) : source_(source) {}
 
   Refusals& refusals() { return refusals_; }
@@ -27,6 +43,7 @@ class NetworkWriter {
 
   // Unset for what comes from something that was refused.
   std::optional<DType> DTypeOf(std::string_view name) const;
+  void DeclareDType(const std::string& name, std::optional<DType> dtype);
   // As far as the model declares it, for its own values. Nothing checks it.
   void DeclareShape(const std::string& name, const Dims& shape);
   std::optional<Dims> DeclaredShape(std::string_view name) const;
@@ -52,16 +69,22 @@ class NetworkWriter {
   void Add(OnnxNode node, Attrs more = {});
   // The same for one output, whose name it makes up and returns.
   std::string Op(std::string op, std::vector<std::string> inputs, Attrs attrs = {});
+  // Adds an op with closed subgraphs, and with `attrs` in place of the node's attributes.
+  void AddWithSubgraphs(OnnxNode node, Attrs attrs, std::vector<Subgraph> subgraphs);
 
   absl::StatusOr<NetworkSpec> Finish() &&;
 
  private:
   void AddParameter(const std::string& name, absl::StatusOr<Tensor> tensor);
+  // Takes the node's operands, and names those that are left out.
+  NodeSpec SpecOf(OnnxNode& node, Attrs attrs);
+  void Append(NodeSpec spec);
   void Check(const std::string& op, const NodeSpec& spec);
   void InferDTypes(const std::string& op, const NodeSpec& spec);
 
   const Source& source_;
   NetworkSpec spec_;
+  Subgraph* subgraph_ = nullptr;
   Refusals refusals_;
   absl::Status status_;
   absl::flat_hash_set<std::string> names_;

@@ -31,7 +31,9 @@ bool CheckOperands(const OnnxNode& node, std::string_view role,
   }
   for (size_t i = 0; i < parameters.size(); ++i) {
     const bool is_missing = i >= names.size() || (role == "input" && names[i].empty());
-    if (is_missing && parameters[i].GetOption() != onnx::OpSchema::Optional) {
+    const bool is_required =
+        parameters[i].GetOption() != onnx::OpSchema::Optional && parameters[i].GetMinArity() > 0;
+    if (is_missing && is_required) {
       refusals.Add(Kind::kOperand, node.op,
                    fmt::format("its {} {} is missing", role, parameters[i].GetName()));
       return false;

@@ -1,7 +1,10 @@
 #include "server/import/onnx/translator.h"
 
+#include <absl/cleanup/cleanup.h>
+
 #include <algorithm>
 
+#include "server/import/onnx/control_flow.h"
 #include "server/import/onnx/function_ops.h"
 #include "server/import/onnx/rewrites.h"
 
@@ -16,6 +19,7 @@ constexpr int kOldestOpset = 6;
 
 // A few lines of functions that call each other could otherwise fill the server's memory.
 constexpr int kMaxDepth = 64;
+constexpr int kMaxSubgraphDepth = 16;
 constexpr int64_t kMaxNodes = 200'000;
 constexpr int64_t kMaxNodeBytes = int64_t{64} << 20;
 
@@ -72,6 +76,12 @@ absl::StatusOr<std::vector<size_t>> Sort(const std::vector<std::string>& given,
   specs.reserve(nodes.size());
   for (const onnx::NodeProto& node : nodes) {
     specs.push_back({NameOf(node), Named(node.input()), Named(node.output())});
+    for (const onnx::AttributeProto& attribute : node.attribute()) {
+      if (!attribute.has_g()) continue;
+      for (const std::string_view name : OuterReads(attribute.g())) {
+        specs.back().inputs.emplace_back(name);
+      }
+    }
   }
   return ExecutionOrder(given, specs, outputs);
 }
@@ -126,7 +136,7 @@ Translator::Meaning Translator::Resolve(const onnx::NodeProto& proto, const Scop
   return {};
 }
 
-// The branches and bodies of control flow never run, but the error is to be complete.
+// The subgraphs of a refused node never run, but the error is to be complete.
 void Translator::RefuseWithin(const onnx::NodeProto& proto, const Scope& scope) {
   for (const onnx::AttributeProto& attribute : proto.attribute()) {
     for (const onnx::NodeProto& inner : attribute.g().node()) {
@@ -161,7 +171,8 @@ absl::StatusOr<OnnxNode> Translator::Bind(const onnx::NodeProto& proto, Scope& s
     RETURN_IF_ERROR(Charge(kBytesPerEntry + std::ssize(name) + std::ssize(node.outputs.back())));
   }
   for (const onnx::AttributeProto& attribute : proto.attribute()) {
-    RETURN_IF_ERROR(Charge(kBytesPerEntry + std::ssize(attribute.name())));
+    RETURN_IF_ERROR(
+        Charge(kBytesPerEntry + std::ssize(attribute.name()) + NameBytesOf(attribute.g())));
     const onnx::AttributeProto* value = &attribute;
     if (!attribute.ref_attr_name().empty()) {
       const auto argument = scope.arguments.find(attribute.ref_attr_name());
@@ -200,15 +211,107 @@ absl::Status Translator::Translate(const onnx::NodeProto& proto, Scope& scope) {
       names->pop_back();
     }
   }
-  if (!CheckAgainst(*schema, node, writer_.refusals())) return absl::OkStatus();
+  if (!CheckAgainst(*schema, node, writer_.refusals())) {
+    RefuseWithin(proto, scope);
+    return absl::OkStatus();
+  }
   if (!is_ours) {
     const std::vector<OnnxNode> narrowings = WidenToFloat32(*schema, node, writer_);
     RETURN_IF_ERROR(ExpandOp(*schema, node, scope));
     for (const OnnxNode& narrowing : narrowings) writer_.Add(narrowing);
     return writer_.status();
   }
+  if (IsControlFlow(node.op)) return TranslateControlFlow(proto, std::move(node), scope);
   Rewrite(std::move(node), schema->since_version(), writer_);
   return writer_.status();
+}
+
+absl::Status Translator::TranslateControlFlow(const onnx::NodeProto& proto, OnnxNode node,
+                                              Scope& scope) {
+  for (const onnx::AttributeProto& attribute : proto.attribute()) {
+    if (attribute.ref_attr_name().empty()) continue;
+    // Such a graph would read the names of the function's caller.
+    writer_.refusals().Add(Kind::kAttribute,
+                           fmt::format("{}.{}", node.op, Printable(attribute.name())),
+                           "a function cannot take it as an argument");
+    return absl::OkStatus();
+  }
+  if (subgraph_depth_ == kMaxSubgraphDepth) {
+    return Error(Reason::kLimitExceeded, "subgraphs nest deeper than the fixed limit of {}",
+                 kMaxSubgraphDepth);
+  }
+  ++subgraph_depth_;
+  const absl::Cleanup leave = [&] { --subgraph_depth_; };
+  const auto translate = [&](const onnx::AttributeProto& attribute,
+                             std::span<const std::optional<DType>> input_dtypes) {
+    return TranslateSubgraph(attribute, input_dtypes, scope);
+  };
+  ASSIGN_OR_RETURN(const int64_t bytes, AddControlFlow(std::move(node), translate, writer_));
+  RETURN_IF_ERROR(Charge(bytes));
+  return writer_.status();
+}
+
+absl::StatusOr<Subgraph> Translator::TranslateSubgraph(
+    const onnx::AttributeProto& attribute, std::span<const std::optional<DType>> input_dtypes,
+    Scope& scope) {
+  const onnx::GraphProto& graph = attribute.g();
+  const std::string context = fmt::format("{} {:?}", attribute.name(), graph.name());
+  const auto [inputs, given, outputs] = InterfaceOf(graph);
+  std::vector<std::string> visible = given;
+  for (const std::string_view name : OuterReads(graph)) visible.emplace_back(name);
+  const absl::StatusOr<std::vector<size_t>> order = Sort(visible, graph.node(), outputs);
+  if (!order.ok()) return WithContext(order.status(), context);
+
+  std::vector<std::pair<std::string, std::optional<std::string>>> shadowed;
+  const auto define = [&](const std::string& name) {
+    if (name.empty()) return;
+    const auto [entry, is_new] = scope.names.try_emplace(name);
+    shadowed.emplace_back(name, is_new ? std::nullopt : std::optional(entry->second));
+    entry->second = writer_.NewName(
+        fmt::format("{}{}{}", scope.function, scope.function.empty() ? "" : "/", Printable(name)));
+  };
+  std::ranges::for_each(given, define);
+  for (const onnx::NodeProto& node : graph.node()) std::ranges::for_each(node.output(), define);
+  const absl::Cleanup restore = [&] {
+    for (const auto& [name, outer] : shadowed) {
+      if (outer) {
+        scope.names[name] = *outer;
+      } else {
+        scope.names.erase(name);
+      }
+    }
+  };
+
+  DeclareShapes(graph, scope.names, writer_);
+  Subgraph subgraph{attribute.name()};
+  for (size_t i = 0; i < inputs.size(); ++i) {
+    const std::string& name = subgraph.inputs.emplace_back(scope.names.at(inputs[i]->name()));
+    if (i < input_dtypes.size()) writer_.DeclareDType(name, input_dtypes[i]);
+  }
+  node_count_ += graph.initializer_size() + graph.sparse_initializer_size();
+  RETURN_IF_ERROR(Charge(0));
+  for (const onnx::TensorProto& tensor : graph.initializer()) {
+    RETURN_IF_ERROR(source_.may_go_on());
+    RETURN_IF_ERROR(writer_.status());
+    writer_.AddParameter(scope.names.at(tensor.name()), tensor);
+  }
+  for (const onnx::SparseTensorProto& sparse : graph.sparse_initializer()) {
+    writer_.AddParameter(scope.names.at(sparse.values().name()), sparse);
+  }
+  {
+    const NetworkWriter::Redirect into_subgraph(writer_, subgraph);
+    for (const size_t index : *order) {
+      RETURN_IF_ERROR(Translate(graph.node(static_cast<int>(index)), scope));
+    }
+  }
+  for (const std::string& name : outputs) {
+    if (subgraph.outputs.emplace_back(scope.names.at(name)).empty()) {
+      return Error(Reason::kInvalidNetwork, "{}: its output {:?} is an input that is left out",
+                   context, name);
+    }
+    RETURN_IF_ERROR(Charge(std::ssize(subgraph.outputs.back())));
+  }
+  return subgraph;
 }
 
 absl::Status Translator::ExpandOp(const onnx::OpSchema& schema, const OnnxNode& node,

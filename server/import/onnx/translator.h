@@ -1,19 +1,15 @@
-// Walks a model's nodes, and those of the functions that they call.
+// Walks a model's nodes, and those of their subgraphs and of the functions that they call.
 #pragma once
-
-#include <absl/container/flat_hash_map.h>
 
 #include <tuple>
 
-#include "server/import/onnx/network_writer.h"
+#include "server/import/onnx/graph.h"
 
 namespace opserve::onnx_import {
 
 using NodeProtos = google::protobuf::RepeatedPtrField<onnx::NodeProto>;
-// The network's name for each value of a graph or a function.
-using Names = absl::flat_hash_map<std::string, std::string>;
 
-// The indices of `nodes`, each after those that it reads from. Fails as ExecutionOrder does.
+// The indices of `nodes`, each after those that it or its subgraphs read from. Fails as ExecutionOrder does.
 absl::StatusOr<std::vector<size_t>> Sort(const std::vector<std::string>& given,
                                          const NodeProtos& nodes,
                                          const std::vector<std::string>& outputs);
@@ -28,7 +24,8 @@ class Translator {
  private:
   using Opsets = std::map<std::string, int64_t, std::less<>>;  // By domain.
 
-  // The graph, or one call of a function.
+  // The graph, or one call of a function. A subgraph shares the scope of its node, in which its
+  // own names shadow the others while it is translated.
   struct Scope {
     Names names;
     Opsets opsets;
@@ -51,6 +48,10 @@ class Translator {
   absl::StatusOr<OnnxNode> Bind(const onnx::NodeProto& proto, Scope& scope);
   absl::Status Charge(int64_t bytes);
   absl::Status Translate(const onnx::NodeProto& proto, Scope& scope);
+  absl::Status TranslateControlFlow(const onnx::NodeProto& proto, OnnxNode node, Scope& scope);
+  absl::StatusOr<Subgraph> TranslateSubgraph(const onnx::AttributeProto& attribute,
+                                             std::span<const std::optional<DType>> input_dtypes,
+                                             Scope& scope);
   absl::Status ExpandOp(const onnx::OpSchema& schema, const OnnxNode& node, const Scope& caller);
   absl::Status Expand(const onnx::FunctionProto& function, const OnnxNode& call, Scope scope);
 
@@ -62,6 +63,7 @@ class Translator {
            const onnx::FunctionProto*>
       functions_;
   int64_t node_count_ = 0, node_bytes_ = 0;
+  int subgraph_depth_ = 0;
 };
 
 }  // namespace opserve::onnx_import
