@@ -42,9 +42,10 @@ def test_the_plugin_compiles_and_agrees_with_the_reference(tmp_path):
     assert "plugin mine: loop" in run(*fuzz, cwd=tmp_path)
 
 
-def test_the_workload_file_passes(tmp_path):
-    (tmp_path / "example.json").write_text(blocks(ROOT / "docs/workloads.md", "json")[0])
-    assert run(TREE / "bin/opserve", "test", tmp_path).endswith("1 passed, 0 failed\n")
+def test_the_workload_files_pass(tmp_path):
+    for number, text in enumerate(blocks(ROOT / "docs/workloads.md", "json")[:2]):
+        (tmp_path / f"example{number}.json").write_text(text)
+    assert run(TREE / "bin/opserve", "test", tmp_path).endswith("2 passed, 0 failed\n")
 
 
 def test_the_guides_op_is_the_real_one():

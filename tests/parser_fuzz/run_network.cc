@@ -67,7 +67,9 @@ absl::Status RunNetwork(NetworkSpec spec, const RunOptions& options,
     ASSIGN_OR_RETURN(Tensor tensor, Repeating(values[input.name], types[inputs.size()]));
     inputs.push_back(std::move(tensor));
   }
-  return engine.Run(*network, std::move(inputs), options).status();
+  // A Loop may never end.
+  const RequestContext context{.deadline = RequestContext::Clock::now() + std::chrono::seconds(1)};
+  return engine.Run(*network, std::move(inputs), options, {.request_context = context}).status();
 }
 
 }  // namespace opserve::fuzzers

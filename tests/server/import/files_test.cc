@@ -105,6 +105,45 @@ TEST_F(ImportTest, FindsExternalDataBesideTheModel) {
   EXPECT_THAT(Run(in_function).ToDoubles(), ElementsAre(3, 4));
 }
 
+// Its output is `weight`, an initializer of a branch.
+onnx::ModelProto InBranch(const onnx::TensorProto& weight) {
+  onnx::ModelProto model = Model(21, R"(() => (uint8[?] y) <bool c = {1}, uint8[1] other = {0}> {
+      y = If<then_branch = t () => (uint8[?] w) {}, else_branch = e () => (uint8[?] other) {}>(c) })");
+  onnx::NodeProto& node = *model.mutable_graph()->mutable_node(0);
+  *node.mutable_attribute(0)->mutable_g()->add_initializer() = weight;
+  return model;
+}
+
+TEST_F(ImportTest, FindsExternalDataOfASubgraph) {
+  WriteScratch("model/w.bin", "\x01\x02");
+  onnx::ModelProto outer = External({{"location", "w.bin"}});
+  EXPECT_THAT(Run(InBranch(WeightOf(outer))).ToDoubles(), ElementsAre(1, 2));
+}
+
+TEST(ImporterTest, ExpectsTheWeightsOfASubgraphOnce) {
+  constexpr int kBytes = 1 << 20;
+  const std::string bytes(kBytes, '\x07');
+  onnx::ModelProto outer = External({{"location", "w.bin"}}, kBytes);
+  onnx::TensorProto embedded = WeightOf(outer);
+  embedded.clear_data_location();
+  embedded.clear_external_data();
+  embedded.set_raw_data(bytes);
+  for (const onnx::TensorProto& weight : {WeightOf(outer), embedded}) {
+    const std::string model = InBranch(weight).SerializeAsString();
+    int64_t expected = 0;
+    const auto spec = onnx_import::Import({.model = std::string_view(model),
+                                           .files = {{"w.bin", std::string_view(bytes)}},
+                                           .expect = [&](int64_t size) {
+                                             expected = std::max(expected, size);
+                                             return absl::OkStatus();
+                                           }});
+    ASSERT_TRUE(spec.ok()) << spec.status();
+    EXPECT_EQ(spec->parameters.back().tensor.ToValues(), std::vector<double>(kBytes, 7));
+    EXPECT_GE(expected, kBytes);
+    EXPECT_LT(expected, kBytes + kBytes / 8);
+  }
+}
+
 TEST_F(ImportTest, FollowsTheLinksOfADownloadCache) {
   WriteScratch("blobs/1", External({{"location", "w.bin"}}).SerializeAsString());
   WriteScratch("blobs/2", "\x05\x06");

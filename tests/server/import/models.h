@@ -223,6 +223,63 @@ inline const Case kCases[] = {
       <domain: "local", opset_import: ["": 11, "local": 1]>
       F(a) => (b) { b = ReduceMax<axes=[1]>(a) })",
      "float32[1,1,2]", {3, 4}},  // By the specification.
+    {"IfReadsOuterValuesThatComeLater", 13, R"(
+      (float[2] x) => (float[] y) <bool c = {0}> {
+      y = If<then_branch = t () => (float[] r) { r = Abs(x) },
+             else_branch = e () => (float[] r) <float k = {10}> { m = Mul(n, k) r = Add(m, x) }>(c)
+      n = Neg(x) })",
+     "float32[2]", {-9, -18}},
+    {"BranchesRepeatNamesAndFollowTheOpset", 9, R"(
+      (float[3] x) => (float[] y) <bool yes = {1}, bool no = {0}> {
+      a = If<then_branch = t () => (float[] r) { r = Clip<max=2.5>(x) },
+             else_branch = e () => (float[] r) { r = Neg(x) }>(yes)
+      y = If<then_branch = t () => (float[] r) { r = Neg(a) },
+             else_branch = e () => (float[] r) {
+               k = Constant<value=float[1] {2}>() s = Slice<starts=[1], ends=[3]>(a) r = Mul(s, k) }>(no) })",
+     "float32[2]", {4, 5}},  // By the specification.
+    {"BranchReturnsAnOuterValueTwice", 13, R"(
+      (float[2] x) => (float[] y) <bool c = {1}> {
+      a, "", b = If<then_branch = t () => (float[] x, float[] x, float[] x) {},
+                    else_branch = e () => (float[] n, float[] n, float[] x) { n = Neg(x) }>(c)
+      y = Add(a, b) })",
+     "float32[2]", {2, 4}},  // By the specification.
+    {"BodyShadowsAnOuterName", 13, R"(
+      (float[2] x) => (float[] y) <int64 m = {3}> {
+      t = Loop<body = b (int64 i, bool c, float[] x) => (bool d, float[] w) {
+                 d = Identity(c) w = Add(x, x) }>(m, "", x)
+      y = Sub(t, x) })",
+     "float32[2]", {7, 14}},
+    {"InnerBranchReadsTwoScopesUp", 16, R"(
+      (float[2] x) => (float[] y) <int64 m = {3}, int64 one = {1}> {
+      y = Loop<body = b (int64 i, bool c) => (bool d, float[] s) {
+        d = Identity(c) second = Equal(i, one) real = Cast<to=1>(i)
+        s = If<then_branch = t () => (float[] r) { r = Neg(x) },
+               else_branch = e () => (float[] r) { r = Add(x, real) }>(second) }>(m, "") })",
+     "float32[3,2]", {1, 2, -1, -2, 3, 4}},
+    {"BodyTakesItsCounterAsAVector", 13, R"(
+      (int64[1] x) => (int64[] y) <int64[1] m = {2}, bool[1] go = {1}> {
+      y = Loop<body = b (int64[1] i, bool[1] c) => (bool[1] d, int64[] s) {
+                 d = Identity(c) s = Concat<axis=0>(i, x) }>(m, go) })",
+     "int64[2,2]", {0, 1, 1, 1}},
+    {"FunctionsAndLoopsHoldEachOther", 18, R"(
+      (float[2] x) => (float[] y) { t = local.Thrice<slope=0.5>(x) y = local.Thrice<slope=2.0>(t) }
+      <domain: "local", opset_import: ["": 18, "local": 1]>
+      Thrice<slope>(a) => (b) {
+        m = Constant<value_int=3>()
+        b = Loop<body = g (int64 i, bool c, float[] v) => (bool d, float[] w) {
+          d = Identity(c) n = local.Minus(v, a) w = LeakyRelu<alpha: float = @slope>(n) }>(m, "", a) }
+      <domain: "local", opset_import: ["": 18]>
+      Minus(a, b) => (n) { n = Sub(a, b) })",
+     "float32[2]", {1.5, 3}},
+    {"FunctionOpSeesTheDTypeOfACarriedValue", 18, R"(
+      (double[2] x) => (double[] y) <int64 m = {2}> {
+      t = Loop<body = b (int64 i, bool c, double[] v) => (bool d, double[] w) {
+                 d = Identity(c) w = Softsign(v) }>(m, "", x)
+      y = Softsign(t) })",
+     "float64[2]", {0.25, 0.285714}},  // By the specification.
+    {"FunctionOpWithBranches", 20, R"(
+      (float[2,2,3] x) => (float[] y) <int64[4] size = {2, 1, 1, 2}> { y = AffineGrid(x, size) })",
+     "float32[2,1,2,2]", {2.5, 4, 3.5, 8, 5.5, 7, 12.5, 17}},
 };
 // clang-format on
 

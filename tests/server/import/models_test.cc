@@ -70,11 +70,13 @@ TEST_F(ImportTest, OneErrorListsEverythingUnsupported) {
             a = Det(x) b = com.example.Mystery(a) d = local.F(b) e = Cast<to=17>(x)
             f = Relu<leak=1, tilt=2>(x) g = Pad<mode="spiral">(x, i) h = Sqrt(i)
             j = Resize<mode="area", nearest_mode="up">(x, "", x) k = Softmax<axis=1.5>(x)
-            l = AffineGrid(x, i)
+            l, scale, zero = DynamicQuantizeLinear(x)
+            m = Scan<num_scan_inputs=1, body = s (float[] v) => (float[] r) { r = Atanh(v) }>(x)
             y = If<then_branch = t () => (float[] r) { r = Tan(x) },
                    else_branch = o () => (float[] r) { r = Abs(x) }>(c) }
           <domain: "local", opset_import: ["": 20]> F(a) => (b) { b = Acosh(a) })")),
-      AllOf(Names("ops: Acosh, AffineGrid (it needs If), Det, If, Tan, com.example.Mystery."),
+      AllOf(Names("ops: Acosh, Atanh, Det, DynamicQuantizeLinear (it needs QuantizeLinear), Scan, "
+                  "Tan, com.example.Mystery."),
             Names(R"(types: float8e4m3fn (Cast.to), sequence (input "q"), string (input "s").)"),
             Names("Relu.leak"), Names("Relu.tilt"), Names("spiral"), Names("Resize.mode"),
             Names("Resize.nearest_mode"), Names("Softmax.axis (must be int, got float)"),
@@ -118,6 +120,48 @@ TEST_F(ImportTest, FaultyNodesAreNamed) {
                 Names(text))
         << nodes;
   }
+}
+
+TEST_F(ImportTest, FaultySubgraphsAreNamed) {
+  const std::pair<const char*, const char*> faults[] = {
+      {"y = If<then_branch = $0>(c)", "If.else_branch (it is missing)"},
+      {"y, z = If<then_branch = $0, else_branch = $0>(c)",
+       "If.else_branch (it must have 0 inputs and 2 outputs, got 0 and 1)"},
+      {"y = Loop<body = $0>(\"\", c, x)",
+       "Loop.body (it must have 3 inputs and 2 outputs, got 0 and 1)"},
+      {"y = Loop<body = $0>(\"\", c, x, x)", "each carried value needs an input and an output"},
+      {"y = If<then_branch = $0, else_branch = e () => (float[] r) { r = Abs(y) }>(c)", "a cycle"},
+      {"y = If<then_branch = $0, else_branch = e () => (float[] q) { q = Abs(r) }>(c)",
+       R"("r" is not defined)"},
+      {"z = If<then_branch = $0, else_branch = $0>(c) y = Abs(r)", R"("r" is not defined)"},
+      {"y = If<then_branch = $0, else_branch = e () => (float[] r) { r = Abs(r) }>(c)",
+       R"(else_branch "e": node 0 (Abs)"},
+      {"y = local.F<g = $0>(c)", "If.then_branch (a function cannot take it as an argument)"},
+  };
+  for (const auto& [nodes, text] : faults) {
+    const std::string graph = absl::Substitute(nodes, "t () => (float[] r) { r = Neg(x) }");
+    EXPECT_THAT(LoadError(Model(13, absl::Substitute(R"(
+                    (float[2] x, bool c) => (float[] y) { $0 }
+                    <domain: "local"> F<g>(a) => (b) {
+                      b = If<then_branch: graph = @g, else_branch: graph = @g>(a) })",
+                                                     graph))),
+                Names(text))
+        << nodes;
+  }
+}
+
+TEST_F(ImportTest, SubgraphsNestUpToALimit) {
+  const auto nested = [](int depth) {
+    std::string nodes = "y = Neg(x)";
+    for (int i = 0; i < depth; ++i) {
+      nodes = absl::Substitute(R"(y = If<then_branch = t () => (float[] y) { $0 },
+                                         else_branch = e () => (float[] x) {}>(c))",
+                               nodes);
+    }
+    return Model(13, "(float[2] x) => (float[] y) <bool c = {1}> {" + nodes + "}");
+  };
+  EXPECT_THAT(Run(nested(16)).ToDoubles(), ElementsAre(-1, -2));
+  EXPECT_THAT(LoadError(nested(17)), FailsWith("LIMIT_EXCEEDED", "limit of 16"));
 }
 
 TEST_F(ImportTest, FunctionsThatDoubleFortyTimesAreRefused) {
