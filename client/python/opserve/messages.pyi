@@ -50,7 +50,15 @@ class Node(Message):
     inputs: containers.RepeatedScalarFieldContainer[_b.str]
     outputs: containers.RepeatedScalarFieldContainer[_b.str]
     attrs: struct_pb2.Struct
-    def __init__(self, *, op: _b.str | None = ..., inputs: Iterable[_b.str] | None = ..., outputs: Iterable[_b.str] | None = ..., attrs: struct_pb2.Struct | None = ...) -> None: ...
+    subgraphs: containers.RepeatedCompositeFieldContainer[Subgraph]
+    def __init__(self, *, op: _b.str | None = ..., inputs: Iterable[_b.str] | None = ..., outputs: Iterable[_b.str] | None = ..., attrs: struct_pb2.Struct | None = ..., subgraphs: Iterable[Subgraph] | None = ...) -> None: ...
+
+class Subgraph(Message):
+    name: _b.str
+    inputs: containers.RepeatedScalarFieldContainer[_b.str]
+    nodes: containers.RepeatedCompositeFieldContainer[Node]
+    outputs: containers.RepeatedScalarFieldContainer[_b.str]
+    def __init__(self, *, name: _b.str | None = ..., inputs: Iterable[_b.str] | None = ..., nodes: Iterable[Node] | None = ..., outputs: Iterable[_b.str] | None = ...) -> None: ...
 
 class Network(Message):
     inputs: containers.RepeatedCompositeFieldContainer[Tensor]

@@ -32,10 +32,9 @@ std::vector<std::string> CapturedBy(std::span<const Subgraph> subgraphs) {
 bool HasCounts(const OnnxNode& node, const Subgraph& subgraph, size_t inputs, size_t outputs,
                NetworkWriter& writer) {
   if (subgraph.inputs.size() == inputs && subgraph.outputs.size() == outputs) return true;
-  writer.refusals().Add(
-      Refusals::Kind::kOperand, fmt::format("{}.{}", node.op, subgraph.name),
-      fmt::format("it must have {} inputs and {} outputs, got {} and {}", inputs, outputs,
-                  subgraph.inputs.size(), subgraph.outputs.size()));
+  writer.refusals().Add(Refusals::Kind::kOperand, fmt::format("{}.{}", node.op, subgraph.name),
+                        fmt::format("it must have {} inputs and {} outputs, got {} and {}", inputs,
+                                    outputs, subgraph.inputs.size(), subgraph.outputs.size()));
   return false;
 }
 

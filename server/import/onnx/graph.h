@@ -20,7 +20,8 @@ struct Interface {
 
 Interface InterfaceOf(const onnx::GraphProto& graph);
 
-// The names that `graph`, or a subgraph within it, reads from the scopes around it. Each comes once.
+// The names that `graph`, or a subgraph within it, reads from the scopes around it. Each comes
+// once.
 std::vector<std::string_view> OuterReads(const onnx::GraphProto& graph);
 
 // A measure of the work of one pass over the names in `graph` and its subgraphs.

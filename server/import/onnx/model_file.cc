@@ -65,7 +65,7 @@ class RangeStream final : private io::CopyingInputStream {
 
 bool LeadsToWeights(const FieldDescriptor& field) {
   constexpr std::string_view kPath[] = {"onnx.ModelProto.graph", "onnx.GraphProto.initializer",
-                                        "onnx.GraphProto.node", "onnx.NodeProto.attribute",
+                                        "onnx.GraphProto.node",  "onnx.NodeProto.attribute",
                                         "onnx.AttributeProto.t", "onnx.AttributeProto.g"};
   return std::ranges::count(kPath, field.full_name()) > 0;
 }
@@ -130,9 +130,10 @@ class Parser {
         continue;
       }
       const google::protobuf::Reflection& reflection = *message.GetReflection();
-      RETURN_IF_ERROR(Parse(contents, field->is_repeated()
-                                          ? *reflection.AddMessage(&message, field)
-                                          : *reflection.MutableMessage(&message, field), depth + 1));
+      RETURN_IF_ERROR(Parse(contents,
+                            field->is_repeated() ? *reflection.AddMessage(&message, field)
+                                                 : *reflection.MutableMessage(&message, field),
+                            depth + 1));
     }
     RETURN_IF_ERROR(Merge({unparsed, range.end}, message));
     if (payloads.empty()) return absl::OkStatus();

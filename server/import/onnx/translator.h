@@ -9,7 +9,8 @@ namespace opserve::onnx_import {
 
 using NodeProtos = google::protobuf::RepeatedPtrField<onnx::NodeProto>;
 
-// The indices of `nodes`, each after those that it or its subgraphs read from. Fails as ExecutionOrder does.
+// The indices of `nodes`, each after those that it or its subgraphs read from. Fails as
+// ExecutionOrder does.
 absl::StatusOr<std::vector<size_t>> Sort(const std::vector<std::string>& given,
                                          const NodeProtos& nodes,
                                          const std::vector<std::string>& outputs);
