@@ -55,7 +55,7 @@ class Context {
   // The first call connects, after starting a private server if none is named. The flags are the
   // client's defaults.
   const Client& Connect() { return Connect(/*sessions=*/1).front(); }
-  // The first call opens so many sessions, which take turns between the replicas.
+  // The first call opens so many sessions, spread round-robin over the replicas.
   const std::vector<Client>& Connect(int sessions);
 
   // What the flags and the environment ask of a client.

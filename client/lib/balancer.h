@@ -1,4 +1,4 @@
-// Takes turns between the replicas behind a list of addresses.
+// Picks among the replicas behind a list of addresses, round-robin.
 #pragma once
 
 #include <absl/functional/function_ref.h>

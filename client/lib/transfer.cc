@@ -27,7 +27,7 @@ v1::CreateTensorRequest CreateRequest(const CallScope& scope, const Contents& co
   return request;
 }
 
-// An UploadTensorRequest, serialised here so that gRPC sends the chunk from where it lies in
+// An UploadTensorRequest, serialised here so that gRPC sends the chunk straight from
 // `array`. The generated code would copy it twice.
 grpc::ByteBuffer WithChunk(const v1::UploadTensorRequest& message, const Array& array,
                            std::span<const std::byte> chunk) {

@@ -16,8 +16,8 @@ namespace opserve::client {
 struct Difference {
   TensorType type;  // The reference's.
   // The largest difference, over the reference's largest finite magnitude. It is infinite where
-  // only one side is NaN or infinite, or the shapes differ. For integers and bool it is the share
-  // of the elements that differ.
+  // only one side is NaN or infinite, or the shapes differ. For integers and bool it is the
+  // fraction of the elements that differ.
   double error = 0;
   // The error that rounding explains.
   double tolerance = 0;
