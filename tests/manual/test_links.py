@@ -15,7 +15,8 @@ def links(page):
 
 def anchors(page):
     headings = re.findall(r"^#+ (.*)", prose(page), re.M)
-    return {re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings}
+    slugs = {re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings}
+    return slugs | set(re.findall(r'<a id="(.*?)">', prose(page)))
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
