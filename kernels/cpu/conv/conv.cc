@@ -17,10 +17,10 @@ constexpr int64_t kFewChannels = 8;
 // oneDNN puts vectors along the channels, and our kernels along the width. With few channels,
 // changing the layout would cost more than the convolution.
 bool PrefersChannelsLast(const Layout& x, const ConvGeometry& g) {
-  const bool lies_channels_last = x.dim(1) > 1 && x.strides[1] == 1;
+  const bool is_channels_last = x.dim(1) > 1 && x.strides[1] == 1;
   // Rows this short would leave our own vectors mostly idle.
   const bool is_tiny = g.width.out < 8 && g.out_pixels() < 64 && x.dim(1) >= 2 * kFewChannels;
-  if (lies_channels_last || (is_tiny && !SuitsDepthwiseKernel(g, x.dtype))) {
+  if (is_channels_last || (is_tiny && !SuitsDepthwiseKernel(g, x.dtype))) {
     if (g.is_depthwise()) return true;
     // oneDNN's vectors do not span groups, so small ones would leave most lanes idle.
     return g.out_channels >= kFewChannels || (g.groups == 1 && g.in_channels >= kFewChannels);
