@@ -15,8 +15,11 @@ Dims Ascending(int rank) {
 }  // namespace
 
 Layout Layout::RowMajor(TensorType type) {
-  const Dims order = Ascending(type.rank());
-  return InOrder(std::move(type), order);
+  Dims strides(type.rank(), 1);
+  for (int axis = type.rank() - 1; axis > 0; --axis) {
+    strides[axis - 1] = strides[axis] * type.shape[axis];
+  }
+  return {std::move(type), std::move(strides)};
 }
 
 Layout Layout::ChannelsLast(TensorType type) {
@@ -39,7 +42,8 @@ Dims Layout::AxisOrder() const {
   Dims order = Ascending(rank());
   Dims moving = order;
   EraseIf(moving, [&](int64_t axis) { return shape[axis] == 1; });
-  std::ranges::stable_sort(moving, std::greater(), [&](int64_t axis) { return strides[axis]; });
+  // Stable, without the allocation of stable_sort.
+  std::ranges::sort(moving, {}, [&](int64_t axis) { return std::pair(-strides[axis], axis); });
   auto next = moving.begin();
   for (int64_t& axis : order) {
     if (shape[axis] != 1) axis = *next++;
@@ -48,8 +52,11 @@ Dims Layout::AxisOrder() const {
 }
 
 bool Layout::SameAs(const Layout& other) const {
-  return dtype == other.dtype && shape == other.shape &&
-         BroadcastStrides() == other.BroadcastStrides();
+  if (dtype != other.dtype || shape != other.shape) return false;
+  for (int axis = 0; axis < rank(); ++axis) {
+    if (shape[axis] != 1 && strides[axis] != other.strides[axis]) return false;
+  }
+  return true;
 }
 
 Dims Layout::BroadcastStrides() const {

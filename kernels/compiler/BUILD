@@ -22,6 +22,7 @@ cc_library(
     ],
     deps = [
         ":constant_pool",
+        ":schedule",
         "//kernels/core:network_spec",
         "//kernels/ops:registry",
         "//kernels/runtime:plan",
@@ -52,14 +53,35 @@ cc_library(
     deps = [
         ":network",
         ":run_options",
+        ":stage",
         "//kernels/compiler/lower",
-        "//kernels/compiler/passes:carry",
         "//kernels/compiler/passes:fuse_epilogues",
         "//kernels/compiler/passes:fuse_maps",
+        "//kernels/compiler/passes:inline_composites",
         "//kernels/compiler/passes:rewrite",
         "//kernels/compiler/passes:simplify",
         "//kernels/compiler/passes:vmap",
         "//kernels/compiler/placement",
         "//kernels/runtime:slot_pool",
+    ],
+)
+
+cc_library(
+    name = "schedule",
+    srcs = ["schedule.cc"],
+    hdrs = ["schedule.h"],
+    deps = [
+        "//kernels/core:network_spec",
+        "//kernels/ops:registry",
+    ],
+)
+
+cc_library(
+    name = "stage",
+    srcs = ["stage.cc"],
+    hdrs = ["stage.h"],
+    deps = [
+        "//kernels/ir:key",
+        "//kernels/runtime:plan",
     ],
 )

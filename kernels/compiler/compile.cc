@@ -3,9 +3,9 @@
 #include <algorithm>
 
 #include "kernels/compiler/lower/lower.h"
-#include "kernels/compiler/passes/carry.h"
 #include "kernels/compiler/passes/fuse_epilogues.h"
 #include "kernels/compiler/passes/fuse_maps.h"
+#include "kernels/compiler/passes/inline_composites.h"
 #include "kernels/compiler/passes/rewrite.h"
 #include "kernels/compiler/passes/simplify.h"
 #include "kernels/compiler/passes/vmap.h"
@@ -14,52 +14,6 @@
 namespace opserve {
 namespace {
 
-struct Stage {
-  Graph graph;
-  std::optional<ShapeRequest> question;
-};
-
-ShapeRequest QuestionOf(const Lowered& lowered) {
-  ShapeRequest question{.consumer = *lowered.consumer};
-  const Node& asked = lowered.graph[lowered.graph.outputs[0]];
-  if (const auto* input = std::get_if<prim::Input>(&asked.primitive)) question.input = input->index;
-  return question;
-}
-
-Stage WholeStage(Lowered lowered, const Progress& progress) {
-  TakeAsInputs(lowered.graph, progress.carried);
-  Values outputs = lowered.graph.outputs;
-  std::optional<ShapeRequest> question;
-  if (lowered.consumer) {
-    question = QuestionOf(lowered);
-    question->carried = FindCarried(lowered.graph, lowered.read_later);
-    outputs.insert(outputs.end(), question->carried.begin(), question->carried.end());
-  }
-  return {Extract(lowered.graph, std::move(outputs)), std::move(question)};
-}
-
-// All slices must have one shape, so a question is asked once for all of them.
-absl::StatusOr<Stage> MappedStage(const Network& network, const Lowered& lowered,
-                                  const Slicing& slicing, const Target& target) {
-  Graph slice = Extract(lowered.graph, lowered.graph.outputs);
-  if (!lowered.consumer) {
-    const Batching batching = target.optimizes ? Batching::kByRule : Batching::kByLoop;
-    ASSIGN_OR_RETURN(Graph whole, ApplyVmap(slice, slicing, batching));
-    return Stage{std::move(whole)};
-  }
-  for (const Node& node : slice.nodes) {
-    const auto* input = std::get_if<prim::Input>(&node.primitive);
-    if (input == nullptr || !slicing.in_axes[input->index]) continue;
-    return network.Blame(Error(Reason::kInvalidVmap,
-                               "vmap: a shape in it depends on the values of input {}, so "
-                               "in_axes cannot map it",
-                               input->index),
-                         {*lowered.consumer});
-  }
-  slice.input_types = slicing.whole_types;
-  return Stage{std::move(slice), QuestionOf(lowered)};
-}
-
 // Other work takes no longer than making its operands did.
 bool MayTakeLong(const Graph& expression) {
   constexpr int64_t kShortReduction = 1 << 20;
@@ -67,98 +21,164 @@ bool MayTakeLong(const Graph& expression) {
     if (const auto* reduce = std::get_if<prim::Reduce>(&node.primitive)) {
       return Product(reduce->domain) > kShortReduction;
     }
-    return Is<prim::Conv, prim::DeformConv, prim::MatMul, prim::Pool, prim::Suppress>(
-        node.primitive);
+    return TraitsOf(node.primitive).work >= Traits::Work::kSuperlinear;
   });
 }
 
-absl::StatusOr<Tensor> EvaluateOnHost(const Graph& expression, const Target& target,
-                                      Counters& counters, const RunControl& control) {
-  Placement placement{.backends = target.backends,
-                      .max_step_work = target.max_step_work,
-                      .request_context = control.request_context};
-  std::erase_if(placement.backends, [](const Backend* b) { return !b->device().is_host(); });
-  Graph graph = FuseMaps(expression);
-  // Or stand-ins would take this for a run that recurs, and keep their contents for it.
-  for (Node& node : graph.nodes) {
-    if (auto* constant = std::get_if<prim::Constant>(&node.primitive)) {
-      ASSIGN_OR_RETURN(constant->tensor, constant->tensor.WithContents());
+class Compiler {
+ public:
+  Compiler(const Network& network, const Frame& frame, const RunOptions& options,
+           const Target& target, Counters& counters, const RequestContext& request_context)
+      : network_(network),
+        frame_(frame),
+        options_(options),
+        target_(target),
+        counters_(counters),
+        request_context_(request_context),
+        blame_(std::bind_front(&Network::Blame, &network)),
+        reservation_(request_context) {}
+
+  absl::StatusOr<Stage> Run() && {
+    ASSIGN_OR_RETURN(Lowered lowered, LowerStage());
+    Graph graph = std::move(lowered.graph);
+    if (options_.vmap) {
+      ASSIGN_OR_RETURN(graph,
+                       Vectorize(InlineComposites(std::move(graph), backend()), lowered.boundary));
     }
+    graph = InlineComposites(std::move(graph), backend());
+    RETURN_IF_ERROR(reservation_.GrowTo(graph.size()));
+    if (target_.optimizes) {
+      ASSIGN_OR_RETURN(graph, Optimize(std::move(graph)));
+    }
+    const Placement placement{.backends = target_.backends,
+                              .forbid_fallback = options_.forbid_fallback,
+                              .allow_tf32 = options_.precision == Precision::kTf32,
+                              .allow_winograd = !options_.exact,
+                              .max_step_work = target_.max_step_work,
+                              .request_context = request_context_,
+                              .kernels = target_.kernels};
+    ASSIGN_OR_RETURN(Plan plan, Place(graph, placement, counters_, blame_));
+    Stage stage{std::move(plan), std::move(lowered.boundary)};
+    counters_.plans_compiled += stage.is_last() || !stage.steps.empty();
+    return stage;
   }
-  ASSIGN_OR_RETURN(const Plan plan, Place(graph, placement, counters, control.blame));
-  SlotPool::Loan turn;
-  if (target.host_slots != nullptr && MayTakeLong(expression)) {
-    ASSIGN_OR_RETURN(turn, target.host_slots->Borrow(control.request_context,
-                                                     [&] { return RunCost::Of(plan); }));
+
+ private:
+  const Backend& backend() const { return *target_.backends.front(); }
+
+  absl::StatusOr<Lowered> LowerStage() {
+    // The call that needs the value is blamed for an error.
+    const auto evaluate = [&](const Graph& known) {
+      return EvaluateOnHost(known, counters_, nullptr);
+    };
+    absl::StatusOr<Lowered> lowered = Lower(
+        network_, frame_, {options_.precision == Precision::kForceFp16, backend().name(), evaluate},
+        reservation_);
+    if (lowered.ok() || !options_.vmap) return lowered;
+    return WithContext(lowered.status(), "in one slice of the vmap");
   }
-  ASSIGN_OR_RETURN(
-      const std::vector<Tensor> results,
-      turn ? turn->Run(plan, {}, control) : ExecutionSlot(counters).Run(plan, {}, control));
-  ++counters.constants_folded;
-  return results[0];
-}
 
-absl::StatusOr<Stage> NextStage(const Network& network, std::span<const TensorType> inputs,
-                                const Progress& progress, const RunOptions& options,
-                                const Target& target, Counters& counters,
-                                CompileReservation& room) {
-  const auto lower = [&](std::span<const TensorType> types) {
-    return Lower(
-        network, types, progress.answers, options.precision == Precision::kForceFp16,
-        [&](const Graph& known) {
-          return EvaluateOnHost(known, target, counters, {room.request_context()});
-        },
-        target.backends.front()->name(), room);
-  };
-  if (!options.vmap) {
-    ASSIGN_OR_RETURN(Lowered whole, lower(inputs));
-    return WholeStage(std::move(whole), progress);
+  // From the graph of one slice to that of all.
+  absl::StatusOr<Graph> Vectorize(Graph slice, Boundary& boundary) const {
+    MappedInputs inputs{.count = *frame_.slice_count};
+    for (const int number : boundary.inputs) {
+      inputs.types.push_back(frame_.values.at(number).type);
+      inputs.axes.push_back(frame_.values.at(number).mapped_axis);
+    }
+    const Batching batching = target_.optimizes ? Batching::kByRule : Batching::kByLoop;
+    if (boundary.exit == Boundary::Exit::kDone) {
+      return ApplyVmap(std::move(slice), inputs, batching, options_.vmap->out_axes);
+    }
+    const std::vector<std::optional<int>> sources = MappedSources(slice, inputs);
+    // All slices must have one shape and take one branch, so they share each answer.
+    if (const std::optional<int> source = sources[slice.outputs[0]]) {
+      const int number = boundary.inputs[*source];
+      return network_.BlameCall(
+          Error(Reason::kInvalidVmap,
+                "vmap: a shape in it depends on the values of {}, so in_axes cannot map it",
+                number < std::ssize(network_.spec().inputs) ? fmt::format("input {}", number)
+                                                            : "a mapped input"),
+          network_.schedule().calls[boundary.position]);
+    }
+    size_t output = boundary.argument_count;
+    for (Boundary::Export& exported : boundary.exports) {
+      if (!exported.constant) exported.is_mapped = sources[slice.outputs[output++]].has_value();
+    }
+    return ApplyVmap(std::move(slice), inputs, batching, std::nullopt);
   }
-  ASSIGN_OR_RETURN(const Slicing slicing, Slicing::Of(*options.vmap, inputs));
-  const absl::StatusOr<Lowered> slice = lower(slicing.slice_types);
-  if (!slice.ok()) return WithContext(slice.status(), "in one slice of the vmap");
-  return MappedStage(network, *slice, slicing, target);
-}
 
-}  // namespace
-
-absl::StatusOr<Plan> Compile(const Network& network, std::span<const TensorType> inputs,
-                             const Progress& progress, const RunOptions& options,
-                             const Target& target, Counters& counters,
-                             const RequestContext& request_context) {
-  const Blame blame = std::bind_front(&Network::Blame, &network);
-  CompileReservation room(request_context);
-  ASSIGN_OR_RETURN(Stage stage,
-                   NextStage(network, inputs, progress, options, target, counters, room));
-  if (stage.question && stage.question->input) return Plan{.question = std::move(stage.question)};
-  Graph& graph = stage.graph;
-  RETURN_IF_ERROR(room.GrowTo(graph.size()));
-  if (target.optimizes) {
-    const auto evaluate = [&](const Graph& expression) -> absl::StatusOr<Tensor> {
-      RETURN_IF_ERROR(request_context.Check());
-      return network.constants().GetOrEvaluate(expression, [&](const Graph& missing) {
-        return EvaluateOnHost(missing, target, counters, {request_context, blame});
+  absl::StatusOr<Graph> Optimize(Graph graph) const {
+    const auto fold = [&](const Graph& expression) -> absl::StatusOr<Tensor> {
+      RETURN_IF_ERROR(request_context_.Check());
+      return network_.constants().GetOrEvaluate(expression, [&](const Graph& missing) {
+        return EvaluateOnHost(missing, counters_, blame_);
       });
     };
     const auto inspect = [&](const Graph& expression) {
       Counters uncounted;  // Nothing of this becomes part of a plan.
-      return EvaluateOnHost(expression, target, uncounted, {request_context, blame});
+      return EvaluateOnHost(expression, uncounted, blame_);
     };
-    ASSIGN_OR_RETURN(graph, FuseEpilogues(Simplify(graph), !options.exact, inspect));
-    ASSIGN_OR_RETURN(graph, FoldConstants(graph, evaluate));
-    RETURN_IF_ERROR(request_context.Check());
-    graph = FuseMaps(Simplify(graph));
+    ASSIGN_OR_RETURN(graph, FuseEpilogues(Simplify(std::move(graph)), !options_.exact, inspect));
+    ASSIGN_OR_RETURN(graph, FoldConstants(std::move(graph), fold));
+    RETURN_IF_ERROR(request_context_.Check());
+    return FuseMaps(Simplify(std::move(graph)));
   }
-  const Placement placement{.backends = target.backends,
-                            .forbid_fallback = options.forbid_fallback,
-                            .allow_tf32 = options.precision == Precision::kTf32,
-                            .allow_winograd = !options.exact,
-                            .max_step_work = target.max_step_work,
-                            .request_context = request_context};
-  ASSIGN_OR_RETURN(Plan plan, Place(graph, placement, counters, blame));
-  plan.question = std::move(stage.question);
-  ++counters.plans_compiled;
-  return plan;
+
+  absl::StatusOr<Tensor> EvaluateOnHost(const Graph& expression, Counters& counters,
+                                        const Blame& blame) const {
+    Placement placement{.backends = target_.backends,
+                        .max_step_work = target_.max_step_work,
+                        .request_context = request_context_};
+    std::erase_if(placement.backends, [](const Backend* b) { return !b->device().is_host(); });
+    Graph graph = FuseMaps(InlineComposites(expression, *placement.backends.front()));
+    // Or stand-ins would take this for a run that recurs, and keep their contents for it.
+    for (Node& node : graph.nodes) {
+      if (auto* constant = std::get_if<prim::Constant>(&node.primitive)) {
+        ASSIGN_OR_RETURN(constant->tensor, constant->tensor.WithContents());
+      }
+    }
+    ASSIGN_OR_RETURN(const Plan plan, Place(graph, placement, counters, blame));
+    SlotPool::Loan slot;
+    if (target_.host_slots != nullptr && MayTakeLong(expression)) {
+      ASSIGN_OR_RETURN(
+          slot, target_.host_slots->Borrow(request_context_, [&] { return RunCost::Of(plan); }));
+    }
+    const RunControl control{request_context_, blame};
+    ASSIGN_OR_RETURN(
+        const std::vector<Tensor> results,
+        slot ? slot->Run(plan, {}, control) : ExecutionSlot(counters).Run(plan, {}, control));
+    ++counters.constants_folded;
+    return results[0];
+  }
+
+  const Network& network_;
+  const Frame& frame_;
+  const RunOptions& options_;
+  const Target& target_;
+  Counters& counters_;
+  const RequestContext& request_context_;
+  const Blame blame_;
+  CompileReservation reservation_;
+};
+
+}  // namespace
+
+absl::StatusOr<Frame> StartingFrame(std::span<const TensorType> inputs, const RunOptions& options) {
+  Frame frame;
+  for (int i = 0; i < std::ssize(inputs); ++i) {
+    frame.values.emplace(i, FrameValue{inputs[i], inputs[i].dtype});
+  }
+  if (!options.vmap) return frame;
+  ASSIGN_OR_RETURN(const Slicing slicing, Slicing::Of(*options.vmap, inputs));
+  frame.slice_count = slicing.count;
+  for (auto& [number, value] : frame.values) value.mapped_axis = slicing.in_axes[number];
+  return frame;
+}
+
+absl::StatusOr<Stage> Compile(const Network& network, const Frame& frame, const RunOptions& options,
+                              const Target& target, Counters& counters,
+                              const RequestContext& request_context) {
+  return Compiler(network, frame, options, target, counters, request_context).Run();
 }
 
 }  // namespace opserve

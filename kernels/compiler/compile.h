@@ -1,11 +1,10 @@
-// From a network and the types of its inputs to a plan.
+// From a network and a frame to the plan of a stage.
 #pragma once
-
-#include <span>
 
 #include "kernels/compiler/network.h"
 #include "kernels/compiler/placement/placement.h"
 #include "kernels/compiler/run_options.h"
+#include "kernels/compiler/stage.h"
 
 namespace opserve {
 
@@ -18,20 +17,18 @@ struct Target {
   // Off for the reference, so that comparing with it tests the passes too.
   bool optimizes = true;
   int64_t max_step_work = INT64_MAX;  // As in EngineConfig.
-  // Where long work on constants waits its turn. Without it, none waits.
+  // Where long work on constants queues. Without it, none waits.
   SlotPool* host_slots = nullptr;
+  KernelCache* kernels = nullptr;
 };
 
-// What the earlier stages of a run have given.
-struct Progress {
-  std::vector<Tensor> answers;  // To their questions, on the host.
-  Values carried;               // The next plan takes these as inputs, after the network's own.
-};
+// Before the first stage, with the inputs' types but not their contents.
+absl::StatusOr<Frame> StartingFrame(std::span<const TensorType> inputs, const RunOptions& options);
 
-// The plan of the run's next stage. Unless shapes depend on data, there is only one.
-absl::StatusOr<Plan> Compile(const Network& network, std::span<const TensorType> inputs,
-                             const Progress& progress, const RunOptions& options,
-                             const Target& target, Counters& counters,
-                             const RequestContext& request_context);
+// The stage that starts where `frame` is. Unless shapes or control flow depend on data, the first
+// is the only one.
+absl::StatusOr<Stage> Compile(const Network& network, const Frame& frame, const RunOptions& options,
+                              const Target& target, Counters& counters,
+                              const RequestContext& request_context);
 
 }  // namespace opserve

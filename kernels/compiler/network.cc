@@ -40,12 +40,17 @@ absl::StatusOr<std::shared_ptr<const Network>> Network::OfOneOp(std::string op, 
   std::shared_ptr<Network> network(
       new Network({.nodes = {{std::move(op), {}, {}, std::move(attrs)}}}));
   network->is_one_op_ = true;
-  std::vector<int> values;
+  auto created = CreateOp(network->spec_.nodes[0].op, network->spec_.nodes[0].attrs);
+  if (!created.ok()) return network->Blame(created.status(), {0});
+  Call call{.op = *std::move(created),
+            .first_output = static_cast<int>(inputs.size()),
+            .output_count = output_count};
   for (const TensorType& type : inputs) {
-    const int value = values.emplace_back(static_cast<int>(values.size()));
+    const int value = call.inputs.emplace_back(static_cast<int>(call.inputs.size()));
     network->spec_.inputs.push_back({fmt::format("x{}", value), type});
   }
-  RETURN_IF_ERROR(network->AddCall(0, std::move(values), output_count));
+  network->schedule_ = {.calls = {std::move(call)}, .order = {0}};
+  network->schedule_.values.resize(inputs.size() + output_count, {.last_use = 0});
   RETURN_IF_ERROR(network->Infer().status());
   return network;
 }
@@ -71,51 +76,32 @@ void Network::Attach(std::shared_ptr<void> part) const {
   attached_.push_back(std::move(part));
 }
 
-absl::Status Network::AddCall(size_t node, std::vector<int> inputs, size_t output_count) {
-  const auto index = static_cast<int>(node);
-  auto op = CreateOp(spec_.nodes[node].op, spec_.nodes[node].attrs);
-  if (!op.ok()) return Blame(op.status(), {index});
-  calls_.push_back({index, *std::move(op), std::move(inputs), output_count});
-  return absl::OkStatus();
-}
-
 absl::Status Network::Resolve() {
-  std::vector<std::string> given;
-  given.reserve(spec_.inputs.size() + spec_.parameters.size());
-  for (const NamedType& input : spec_.inputs) given.push_back(input.name);
-  for (const NamedTensor& parameter : spec_.parameters) given.push_back(parameter.name);
-  ASSIGN_OR_RETURN(const std::vector<size_t> order,
-                   ExecutionOrder(given, spec_.nodes, spec_.outputs));
+  ASSIGN_OR_RETURN(schedule_, Schedule::Of(spec_));
   RETURN_IF_ERROR(CheckOutputsDiffer(spec_.outputs));
-
-  absl::flat_hash_map<std::string_view, int> values;
-  for (const std::string& name : given) values.emplace(name, values.size());
-  for (const size_t index : order) {
-    const NodeSpec& node = spec_.nodes[index];
-    std::vector<int> inputs;
-    inputs.reserve(node.inputs.size());
-    for (const std::string& name : node.inputs) inputs.push_back(values.at(name));
-    RETURN_IF_ERROR(AddCall(index, std::move(inputs), node.outputs.size()));
-    for (const std::string& name : node.outputs) values.emplace(name, values.size());
+  for (const NamedTensor& parameter : spec_.parameters) {
+    parameter_buffers_.insert(parameter.tensor.buffer().get());
   }
-
-  ASSIGN_OR_RETURN(std::vector<std::optional<TensorType>> types, Infer());
-  for (const auto& [name, type] : spec_.output_types) {
-    const auto found = values.find(name);
-    if (found != values.end() && !types[found->second]) types[found->second] = type;
-  }
-  for (const std::string& name : spec_.outputs) {
-    outputs_.push_back({name, values.at(name), types[values.at(name)]});
+  ASSIGN_OR_RETURN(const std::vector<std::optional<TensorType>> types, Infer());
+  absl::flat_hash_map<std::string_view, const TensorType*> declared;
+  for (const auto& [name, type] : spec_.output_types) declared.emplace(name, &type);
+  for (size_t i = 0; i < spec_.outputs.size(); ++i) {
+    Output& output = outputs_.emplace_back(spec_.outputs[i], types[schedule_.outputs[i]]);
+    const auto found = declared.find(output.name);
+    if (!output.type && found != declared.end()) output.type = *found->second;
   }
   return absl::OkStatus();
 }
 
 absl::StatusOr<std::vector<std::optional<TensorType>>> Network::Infer() const {
   std::vector<std::optional<TensorType>> types;
-  types.reserve(spec_.inputs.size() + spec_.parameters.size() + calls_.size());
+  types.reserve(schedule_.values.size());
   for (const NamedType& input : spec_.inputs) types.emplace_back(input.type);
   for (const NamedTensor& parameter : spec_.parameters) types.emplace_back(parameter.tensor.type());
-  for (const Call& call : calls_) {
+  for (const Call& call : schedule_.calls) {
+    // A branch may be wrong for the sizes for which it is never taken.
+    if (call.kind != Call::Kind::kOp || call.nested) continue;
+    types.resize(call.first_output);
     Types inputs;
     for (const int input : call.inputs) {
       if (types[input]) inputs.push_back(*types[input]);
@@ -131,6 +117,7 @@ absl::StatusOr<std::vector<std::optional<TensorType>>> Network::Infer() const {
     if (!counted.ok()) return Blame(counted, {call.node});
     types.insert(types.end(), outputs->begin(), outputs->end());
   }
+  types.resize(schedule_.values.size());
   return types;
 }
 
@@ -143,14 +130,14 @@ absl::Status Network::CheckOutputCount(const Call& call, size_t count) const {
 
 absl::Status Network::Blame(const absl::Status& status, const Origins& origins) const {
   if (origins.empty()) return status;
-  const int index = origins.front();
-  const NodeSpec& node = spec_.nodes[index];
-  const absl::Status detailed = WithDetail(status, "op", node.op);
-  if (is_one_op_) {
-    return HasReason(status, Reason::kUnknownOp) ? detailed : WithContext(detailed, node.op);
-  }
-  return WithContext(WithDetail(detailed, "node", fmt::to_string(index)),
-                     DescribeNode(index, node));
+  if (!is_one_op_) return BlameNode(status, spec_, origins.front());
+  const std::string& op = spec_.nodes[0].op;
+  const absl::Status detailed = WithDetail(status, "op", op);
+  return HasReason(status, Reason::kUnknownOp) ? detailed : WithContext(detailed, op);
+}
+
+absl::Status Network::BlameCall(const absl::Status& status, const Call& call) const {
+  return Blame(BlameNested(status, call.nested), {call.node});
 }
 
 }  // namespace opserve

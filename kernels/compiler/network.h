@@ -1,6 +1,8 @@
 // A checked network of ops, with the constants that have been folded from it. Thread-safe.
 #pragma once
 
+#include <absl/container/flat_hash_set.h>
+
 #include <memory>
 #include <mutex>
 #include <optional>
@@ -8,6 +10,7 @@
 #include <vector>
 
 #include "kernels/compiler/constant_pool.h"
+#include "kernels/compiler/schedule.h"
 #include "kernels/core/network_spec.h"
 #include "kernels/ops/op.h"
 #include "kernels/runtime/plan.h"
@@ -17,21 +20,10 @@ namespace opserve {
 class Network {
  public:
   static constexpr size_t kMaxNodes = 100'000;
-  static constexpr size_t kMaxPlans = 64;
-  static constexpr size_t kMaxLaterStages = 1024;
   static constexpr size_t kMaxEagerOutputs = 1 << 16;
-
-  // A node, with its values numbered: the inputs, the parameters, then each node's outputs.
-  struct Call {
-    int node;
-    std::unique_ptr<const Op> op;
-    std::vector<int> inputs;
-    size_t output_count;
-  };
 
   struct Output {
     std::string name;
-    int value;
     std::optional<TensorType> type;  // Unless only compiling can tell it.
   };
 
@@ -46,9 +38,9 @@ class Network {
 
   const NetworkSpec& spec() const { return spec_; }
   bool is_one_op() const { return is_one_op_; }
-  // Each comes after those that it reads from.
-  const std::vector<Call>& calls() const { return calls_; }
+  const Schedule& schedule() const { return schedule_; }
   const std::vector<Output>& outputs() const { return outputs_; }
+  bool IsParameter(const Buffer& buffer) const { return parameter_buffers_.contains(&buffer); }
   int64_t parameter_bytes() const;
   // What its parameters, its folded constants and all their forms now take on `device`.
   int64_t BytesHeldOn(const Device& device) const;
@@ -57,6 +49,7 @@ class Network {
 
   // Says in an error which of the nodes `origins` it is about.
   absl::Status Blame(const absl::Status& status, const Origins& origins) const;
+  absl::Status BlameCall(const absl::Status& status, const Call& call) const;
 
   ConstantPool& constants() const { return constants_; }
   // Keeps `part` until the network dies, which is how a cache learns of that.
@@ -65,14 +58,14 @@ class Network {
  private:
   explicit Network(NetworkSpec spec) : spec_(std::move(spec)) {}
 
-  absl::Status AddCall(size_t node, std::vector<int> inputs, size_t output_count);
   absl::Status Resolve();
   // The type of every value, as far as the ops can tell it.
   absl::StatusOr<std::vector<std::optional<TensorType>>> Infer() const;
 
   NetworkSpec spec_;
   bool is_one_op_ = false;
-  std::vector<Call> calls_;
+  Schedule schedule_;
+  absl::flat_hash_set<const Buffer*> parameter_buffers_;
   std::vector<Output> outputs_;
 
   mutable ConstantPool constants_;

@@ -33,13 +33,28 @@ Extent ExtentOf(const Attrs& attrs) {
   return extent;
 }
 
+// Visits the nodes of subgraphs too, with how deep they lie, as far as one level past the limit.
+void ForEachNode(std::span<const NodeSpec> nodes,
+                 absl::FunctionRef<void(const NodeSpec&, int depth)> visit, int depth = 0) {
+  for (const NodeSpec& node : nodes) {
+    visit(node, depth);
+    if (depth > kMaxSubgraphDepth) continue;
+    for (const Subgraph& subgraph : node.subgraphs) ForEachNode(subgraph.nodes, visit, depth + 1);
+  }
+}
+
 void ForEachName(const NetworkSpec& spec, absl::FunctionRef<void(const std::string&)> visit) {
   for (const NamedType& input : spec.inputs) visit(input.name);
   for (const NamedTensor& parameter : spec.parameters) visit(parameter.name);
-  for (const NodeSpec& node : spec.nodes) {
+  ForEachNode(spec.nodes, [&](const NodeSpec& node, int) {
     std::ranges::for_each(node.inputs, visit);
     std::ranges::for_each(node.outputs, visit);
-  }
+    for (const Subgraph& subgraph : node.subgraphs) {
+      visit(subgraph.name);
+      std::ranges::for_each(subgraph.inputs, visit);
+      std::ranges::for_each(subgraph.outputs, visit);
+    }
+  });
   std::ranges::for_each(spec.outputs, visit);
   for (const NamedType& output : spec.output_types) visit(output.name);
 }
@@ -80,8 +95,17 @@ absl::Status CheckAttributeSizes(const Attrs& attrs) {
 }
 
 absl::Status CheckDescriptionSize(const NetworkSpec& spec) {
-  RETURN_IF_ERROR(CheckNodeCount(spec.nodes.size()));
-  size_t count = 0;
+  size_t nodes = 0, count = 0;
+  int depth = 0;
+  ForEachNode(spec.nodes, [&](const NodeSpec& node, int its_depth) {
+    ++nodes;
+    if (!node.subgraphs.empty()) depth = std::max(depth, its_depth + 1);
+  });
+  RETURN_IF_ERROR(CheckNodeCount(nodes));
+  if (depth > kMaxSubgraphDepth) {
+    return Error(Reason::kLimitExceeded, "subgraphs nest deeper than the fixed limit of {}",
+                 kMaxSubgraphDepth);
+  }
   std::string_view longest;
   ForEachName(spec, [&](const std::string& name) {
     ++count;
@@ -90,10 +114,13 @@ absl::Status CheckDescriptionSize(const NetworkSpec& spec) {
   RETURN_IF_ERROR(CheckNameCount(count));
   RETURN_IF_ERROR(CheckNameLength(longest));
   for (size_t i = 0; i < spec.nodes.size(); ++i) {
-    const NodeSpec& node = spec.nodes[i];
-    RETURN_IF_ERROR(CheckNameLength(node.op));
-    const absl::Status status = CheckAttributeSizes(node.attrs);
-    if (!status.ok()) return WithContext(status, DescribeNode(i, node));
+    RETURN_IF_ERROR(CheckNameLength(spec.nodes[i].op));
+    absl::Status status;
+    ForEachNode({&spec.nodes[i], 1}, [&](const NodeSpec& node, int) {
+      status.Update(CheckNameLength(node.op));
+      status.Update(CheckAttributeSizes(node.attrs));
+    });
+    if (!status.ok()) return WithContext(status, DescribeNode(i, spec.nodes[i]));
   }
   return absl::OkStatus();
 }
@@ -106,14 +133,14 @@ int64_t MetadataBytes(const NetworkSpec& spec) {
       kNetworkBytes + kTypeBytes * (std::ssize(spec.inputs) + std::ssize(spec.parameters) +
                                     std::ssize(spec.outputs) + std::ssize(spec.output_types));
   ForEachName(spec, [&](const std::string& name) { bytes += kNameBytes + std::ssize(name); });
-  for (const NodeSpec& node : spec.nodes) {
+  ForEachNode(spec.nodes, [&](const NodeSpec& node, int) {
     bytes += kNodeBytes;
     for (const auto& [name, attr] : node.attrs) {
       Extent extent;
       Measure(attr, 0, extent);
       bytes += kAttributeBytes * (1 + extent.size);
     }
-  }
+  });
   return bytes;
 }
 

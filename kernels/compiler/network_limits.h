@@ -13,6 +13,7 @@ inline constexpr size_t kMaxNameBytes = 1 << 16;
 // Numbers, lists and characters in all the attributes of one node.
 inline constexpr int64_t kMaxAttributeSize = 1 << 17;
 inline constexpr int kMaxAttributeDepth = 8;
+inline constexpr int kMaxSubgraphDepth = 16;
 
 absl::Status CheckNodeCount(size_t count);
 absl::Status CheckNameCount(size_t count);

@@ -24,13 +24,14 @@ class Drawing {
  public:
   explicit Drawing(const Network& network) : network_(network) {
     for (const NamedType& input : network.spec().inputs) {
-      stage_inputs_.push_back(AddVertex({input.name}, "shape=ellipse"));
+      frame_.emplace(frame_.size(), AddVertex({input.name}, "shape=ellipse"));
     }
   }
 
-  void AddStage(const Plan& plan, std::span<const double>& step_times) {
+  void AddStage(const Stage& plan, std::span<const double>& step_times) {
     sources_.clear();
-    for (size_t i = 0; i < stage_inputs_.size(); ++i) sources_[i] = stage_inputs_[i];
+    for (int storage = 0; const int value : plan.boundary.inputs)
+      sources_[storage++] = frame_[value];
     for (const auto& [form, step, rebuild] : plan.derivations) {
       sources_[step.output.storage] = sources_[step.inputs[0].storage];
     }
@@ -48,15 +49,9 @@ class Drawing {
       for (const Operand& input : step.inputs) AddEdge(input, vertex);
       sources_[step.output.storage] = vertex;
     }
+    if (!plan.is_last()) return AddBoundary(plan);
     for (size_t i = 0; i < plan.outputs.size(); ++i) {
-      if (!plan.question) {
-        AddEdge(plan.outputs[i], AddVertex({network_.outputs()[i].name}, "shape=ellipse"));
-      } else if (i == 0) {
-        const std::string& consumer = network_.spec().nodes[plan.question->consumer].outputs[0];
-        AddEdge(plan.outputs[i], AddVertex({"the shape of", consumer}, "shape=note"));
-      } else {
-        stage_inputs_.push_back(sources_[plan.outputs[i].storage]);
-      }
+      AddEdge(plan.outputs[i], AddVertex({network_.outputs()[i].name}, "shape=ellipse"));
     }
   }
 
@@ -68,6 +63,22 @@ class Drawing {
   }
 
  private:
+  void AddBoundary(const Stage& stage) {
+    const Call& call = network_.schedule().calls[stage.boundary.position];
+    static constexpr std::array kLabels = {"the shape of", "the branch of", "", "the start of",
+                                           "an iteration of"};
+    const int note = AddVertex(
+        {kLabels[static_cast<size_t>(call.kind)], network_.spec().nodes[call.node].outputs[0]},
+        "shape=note");
+    auto output = stage.outputs.begin();
+    for (size_t i = 0; i < stage.boundary.argument_count; ++i) AddEdge(*output++, note);
+    for (const Boundary::Export& exported : stage.boundary.exports) {
+      if (!exported.constant) frame_[exported.value] = sources_[output++->storage];
+    }
+    if (stage.boundary.exit != Boundary::Exit::kLoop) return;
+    for (size_t i = 0; i < call.output_count; ++i) frame_[call.first_output + i] = note;
+  }
+
   int AddVertex(const std::vector<std::string>& lines, std::string_view style) {
     body_ += fmt::format("  v{} [label={}, {}];\n", vertex_count_, Label(lines), style);
     return vertex_count_++;
@@ -83,8 +94,8 @@ class Drawing {
   const Network& network_;
   std::string body_;
   int vertex_count_ = 0;
-  std::vector<std::optional<int>> stage_inputs_;  // Their vertices.
-  std::map<int, std::optional<int>> sources_;     // The vertex that fills each storage, if any.
+  std::map<int, std::optional<int>> frame_;  // The vertex of each value that passes between stages.
+  std::map<int, std::optional<int>> sources_;  // The vertex that fills each storage, if any.
 };
 
 }  // namespace
@@ -92,7 +103,7 @@ class Drawing {
 std::string ToDot(const Network& network, const CompiledPlan& compiled,
                   std::span<const double> step_times) {
   Drawing drawing(network);
-  for (const Plan* stage : compiled.Stages()) drawing.AddStage(*stage, step_times);
+  for (const Stage* stage : compiled.Stages()) drawing.AddStage(*stage, step_times);
   return drawing.Finish();
 }
 

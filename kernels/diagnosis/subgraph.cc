@@ -61,9 +61,9 @@ absl::StatusOr<Scope> ScopeOf(const Network& network, std::span<const Tensor> in
 std::vector<Stop> WalkTo(const Network& network, std::span<const std::string> wanted) {
   absl::flat_hash_set<std::string_view> needed(wanted.begin(), wanted.end());
   std::vector<Stop> stops;
-  for (const Network::Call& call : network.calls() | std::views::reverse) {
-    const NodeSpec& node = network.spec().nodes[call.node];
-    Stop stop{call.node};
+  for (const int index : network.schedule().order | std::views::reverse) {
+    const NodeSpec& node = network.spec().nodes[index];
+    Stop stop{index};
     std::ranges::copy_if(node.outputs, std::back_inserter(stop.outputs),
                          [&](const std::string& name) { return needed.contains(name); });
     if (stop.outputs.empty()) continue;

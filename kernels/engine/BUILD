@@ -6,21 +6,59 @@ cc_library(
     hdrs = ["plan_cache.h"],
     deps = [
         "//kernels/compiler:network",
+        "//kernels/compiler:stage",
         "//kernels/runtime:request_context",
     ],
 )
 
 cc_library(
     name = "engine",
-    srcs = ["engine.cc"],
+    srcs = [
+        "engine.cc",
+        "run.cc",
+        "run.h",
+    ],
     hdrs = ["engine.h"],
     deps = [
         ":plan_cache",
+        ":slices",
+        ":stage_cursor",
         "//kernels/compiler:compile",
         "//kernels/compiler/passes:vmap",
         "//kernels/runtime:execution_slot",
         "//kernels/runtime:lru_cache",
         "//kernels/runtime:run_clock",
         "//kernels/runtime:slot_pool",
+    ],
+)
+
+cc_library(
+    name = "loop",
+    srcs = ["loop.cc"],
+    hdrs = ["loop.h"],
+    deps = [
+        "//kernels/compiler:stage",
+        "//kernels/compiler/passes:batching_rules",
+    ],
+)
+
+cc_library(
+    name = "stage_cursor",
+    srcs = ["stage_cursor.cc"],
+    hdrs = ["stage_cursor.h"],
+    deps = [
+        ":loop",
+        "//kernels/compiler:network",
+        "//kernels/compiler:stage",
+    ],
+)
+
+cc_library(
+    name = "slices",
+    srcs = ["slices.cc"],
+    hdrs = ["slices.h"],
+    deps = [
+        "//kernels/compiler/passes:batching_rules",
+        "//kernels/compiler/passes:vmap",
     ],
 )

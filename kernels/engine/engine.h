@@ -32,14 +32,15 @@ struct EngineConfig {
 };
 
 struct CompiledPlan {
-  std::shared_ptr<const Plan> plan;
-  // Where shapes depend on data, the plans that ran before it.
-  std::vector<std::shared_ptr<const Plan>> earlier_stages;
+  std::shared_ptr<const Stage> plan;  // The one that gives the outputs.
+  // Where shapes or control flow depend on data, the others that ran, each once and in order of
+  // their first runs, up to Engine::kMaxStages.
+  std::vector<std::shared_ptr<const Stage>> earlier_stages;
   const Backend* backend;
   Precision precision;  // What really applies: the host has no TF32.
   bool was_cached;
 
-  std::vector<const Plan*> Stages() const;
+  std::vector<const Stage*> Stages() const;
 };
 
 struct RunResult {
@@ -56,7 +57,8 @@ class Engine {
  public:
   static constexpr size_t kMaxEagerOps = 1024;
   static constexpr size_t kMaxLargeEagerOps = 16;  // With long attributes, or very many inputs.
-  static constexpr size_t kMaxStages = Network::kMaxLaterStages;
+  static constexpr size_t kMaxStages = 1024;       // Of one run, outside its loops.
+  static constexpr int64_t kMaxIterations = 10'000'000;  // Of all the loops of one run.
 
   explicit Engine(EngineConfig config);
   ~Engine();
@@ -73,7 +75,7 @@ class Engine {
   absl::StatusOr<const Backend*> FindBackend(std::string_view name) const;
 
   // `inputs` are in the network's order. Callers that miss on one key together compile it once.
-  // Fails if shapes depend on data: only a run gives those plans.
+  // Fails if shapes or control flow depend on data: only a run gives those plans.
   absl::StatusOr<CompiledPlan> GetPlan(const Network& network, std::span<const TensorType> inputs,
                                        const RunOptions& options,
                                        const RequestContext& request_context = {});
@@ -88,6 +90,8 @@ class Engine {
                                   RunControl control = {}, size_t output_count = 0);
 
  private:
+  class Runner;
+
   struct BackendState {
     Target target;
     std::unique_ptr<SlotPool> slots;
@@ -96,16 +100,10 @@ class Engine {
   // All of a CompiledPlan but the plans.
   absl::StatusOr<CompiledPlan> Begin(const Network& network, size_t input_count,
                                      const RunOptions& options) const;
-  // Sets `compiled.plan` to that of the next stage.
-  absl::Status Advance(CompiledPlan& compiled, const Network& network,
-                       std::span<const TensorType> inputs, const Progress& progress,
-                       const RunOptions& options, const RequestContext& request_context);
-  // Runs `result.compiled.plan`. The inputs are left on its device.
-  absl::Status RunStage(std::vector<Tensor>& inputs, RunControl& control,
-                        const Instrument& instrument, RunResult& result);
 
   const EngineConfig config_;
   Counters counters_;
+  KernelCache kernels_;
   std::map<const Backend*, BackendState> states_;
   std::shared_ptr<PlanCache> plans_;
   LruCache<const Network> eager_ops_{kMaxEagerOps}, large_eager_ops_{kMaxLargeEagerOps};

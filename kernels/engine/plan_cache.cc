@@ -8,24 +8,33 @@
 namespace opserve {
 namespace {
 
-int64_t BytesOf(const Step& step) {
-  constexpr int64_t kStepBytes = 2 << 10, kOperandBytes = 256, kGeneratedCodeBytes = 32 << 10;
-  const bool has_code = step.primitive && Is<prim::Conv, prim::MatMul, prim::Pool>(*step.primitive);
-  return kStepBytes + kOperandBytes * std::ssize(step.inputs) +
-         (has_code ? kGeneratedCodeBytes : 0);
+// Branches after a stage's start may give it very many sets of reads, and each costs a lookup.
+constexpr size_t kMaxReadSets = 16;
+
+// `kernels` are those that have been counted. Steps of equal shapes share one.
+int64_t BytesOf(const Step& step, absl::flat_hash_set<const Kernel*>& kernels) {
+  constexpr int64_t kKernelBytes = 1 << 10, kGeneratedCodeBytes = 32 << 10;
+  const auto bytes = static_cast<int64_t>(sizeof(Step) + sizeof(Operand) * step.inputs.size());
+  if (!kernels.insert(step.kernel.get()).second) return bytes;
+  const bool has_code =
+      step.primitive && TraitsOf(*step.primitive).work >= Traits::Work::kSuperlinear;
+  return bytes + kKernelBytes + (has_code ? kGeneratedCodeBytes : 0);
 }
 
 }  // namespace
 
-absl::StatusOr<std::shared_ptr<const Plan>> PlanCache::GetOrCompile(
-    const Key& key, const RequestContext& request_context,
-    absl::FunctionRef<absl::StatusOr<Plan>()> compile) {
+PlanCache::Shared PlanCache::Find(const Key& key) {
+  const auto found = index_.find(key);
+  if (found == index_.end()) return nullptr;
+  entries_.splice(entries_.end(), entries_, found->second);
+  return found->second->plan;
+}
+
+absl::StatusOr<PlanCache::Shared> PlanCache::GetOrCompile(const Key& key,
+                                                          const RequestContext& request_context,
+                                                          Compile compile) {
   for (std::unique_lock lock(mutex_);;) {
-    if (const auto found = index_.find(key); found != index_.end()) {
-      entries_.splice(entries_.end(), entries_, found->second);
-      found->second->last_use = ++uses_;
-      return found->second->plan;
-    }
+    if (Shared found = Find(key)) return found;
     if (compiling_.insert(key).second) break;
     compiled_.wait_for(lock, RequestContext::kPoll);
     lock.unlock();
@@ -37,9 +46,40 @@ absl::StatusOr<std::shared_ptr<const Plan>> PlanCache::GetOrCompile(
     compiling_.erase(key);
     compiled_.notify_all();
   };
-  ASSIGN_OR_RETURN(Plan compiled, compile());
-  auto plan = std::make_shared<const Plan>(std::move(compiled));
+  ASSIGN_OR_RETURN(Stage compiled, compile());
+  auto plan = std::make_shared<const Stage>(std::move(compiled));
   Add(key, plan);
+  return plan;
+}
+
+absl::StatusOr<PlanCache::Shared> PlanCache::GetOrCompileLater(
+    const Network& network, int position,
+    absl::FunctionRef<std::string(std::span<const int> reads)> key_for, Compile compile) {
+  // A stage may die with its last holder, so these outlive each lock.
+  absl::InlinedVector<Shared, 2> examples;
+  {
+    const std::lock_guard lock(mutex_);
+    for (const std::weak_ptr<const Stage>& weak : networks_.at(&network)[position]) {
+      if (Shared example = weak.lock()) examples.push_back(std::move(example));
+    }
+  }
+  for (const Shared& example : examples) {
+    const std::string text = key_for(example->boundary.reads);
+    const std::lock_guard lock(mutex_);
+    if (Shared found = Find({&network, text})) return found;
+  }
+
+  ASSIGN_OR_RETURN(Stage compiled, compile());
+  auto plan = std::make_shared<const Stage>(std::move(compiled));
+  Add({&network, key_for(plan->boundary.reads)}, plan);
+  std::vector<std::weak_ptr<const Stage>> newest_first = {plan};
+  for (const Shared& example : examples) {
+    if (example->boundary.reads != plan->boundary.reads && newest_first.size() < kMaxReadSets) {
+      newest_first.push_back(example);
+    }
+  }
+  const std::lock_guard lock(mutex_);
+  networks_.at(&network)[position] = std::move(newest_first);
   return plan;
 }
 
@@ -71,40 +111,50 @@ PlanCache::Usage PlanCache::usage() const {
 }
 
 void PlanCache::Weigh(Entry& entry) {
-  const Plan& plan = *entry.plan;
+  constexpr int64_t kExportBytes = 512, kSmallFoldBytes = 512 << 10;
+  const Stage& plan = *entry.plan;
   entry.bytes =
       std::ssize(entry.text) + static_cast<int64_t>(std::span(plan.storages).size_bytes());
-  for (const Step& step : plan.steps) entry.bytes += BytesOf(step);
-  for (const Derivation& derivation : plan.derivations) entry.bytes += BytesOf(derivation.step);
+  absl::flat_hash_set<const Kernel*> kernels;
+  for (const Step& step : plan.steps) entry.bytes += BytesOf(step, kernels);
+  for (const Derivation& derivation : plan.derivations) {
+    entry.bytes += BytesOf(derivation.step, kernels);
+  }
+  for (const Tensor& answer : plan.boundary.answers) entry.bytes += answer.type().byte_size();
+  entry.bytes += kExportBytes * std::ssize(plan.boundary.exports);
 
   absl::flat_hash_set<const Buffer*> counted;
-  for (const NamedTensor& parameter : entry.key.network->spec().parameters) {
-    counted.insert(parameter.tensor.buffer().get());
-  }
   for (const Storage& storage : plan.storages) {
-    if (storage.constant == nullptr || !counted.insert(storage.constant.get()).second) continue;
-    (storage.device == &UnmeteredHost() ? entry.bytes : entry.folded_bytes) += storage.bytes;
+    const Buffer* constant = storage.constant.get();
+    if (constant == nullptr || entry.key.network->IsParameter(*constant) ||
+        !counted.insert(constant).second) {
+      continue;
+    }
+    const bool is_metered = storage.device != &UnmeteredHost();
+    if (is_metered) entry.folded_bytes += storage.bytes;
+    // What follows from sizes is folded anew for each plan, so it would otherwise pile up.
+    if (!is_metered || (storage.constant.use_count() == 1 && storage.bytes <= kSmallFoldBytes)) {
+      entry.bytes += storage.bytes;
+    }
   }
 }
 
-void PlanCache::Add(const Key& key, std::shared_ptr<const Plan> plan) {
+void PlanCache::Add(const Key& key, Shared plan) {
   Entries added, dropped;
   Entry& entry = added.emplace_back(key, std::string(key.text), std::move(plan));
   entry.key.text = entry.text;
   Weigh(entry);
 
   const std::lock_guard lock(mutex_);
-  if (watched_.insert(key.network).second) {
+  if (networks_.try_emplace(key.network).second) {
     const auto forget = [weak = weak_from_this(), network = key.network](void*) {
       if (const std::shared_ptr<PlanCache> cache = weak.lock()) cache->Forget(network);
     };
     key.network->Attach(std::shared_ptr<void>(this, forget));
   }
-  entry.last_use = ++uses_;
-  index_.emplace(entry.key, added.begin());
+  if (!index_.emplace(entry.key, added.begin()).second) return;  // Another caller was first.
   entries_.splice(entries_.end(), added);
   bytes_ += entry.bytes;
-  TrimNetwork(key, dropped);
   // The newest stays whatever it weighs, or each of its runs would compile it.
   while (bytes_ > limit_bytes_ && entries_.size() > 1) Drop(entries_.begin(), dropped);
 }
@@ -112,8 +162,8 @@ void PlanCache::Add(const Key& key, std::shared_ptr<const Plan> plan) {
 void PlanCache::Forget(const Network* network) {
   Entries dropped;
   const std::lock_guard lock(mutex_);
-  watched_.erase(network);
-  auto each = index_.lower_bound({network, false, {}});
+  networks_.erase(network);
+  auto each = index_.lower_bound({network, {}});
   while (each != index_.end() && each->first.network == network) Drop((each++)->second, dropped);
 }
 
@@ -121,21 +171,6 @@ void PlanCache::Drop(Entries::iterator entry, Entries& dropped) {
   index_.erase(entry->key);
   bytes_ -= entry->bytes;
   dropped.splice(dropped.end(), entries_, entry);
-}
-
-void PlanCache::TrimNetwork(const Key& newest, Entries& dropped) {
-  const auto is_alike = [&](const Key& key) {
-    return key.network == newest.network && key.is_later_stage == newest.is_later_stage;
-  };
-  auto each = index_.lower_bound({newest.network, newest.is_later_stage, {}});
-  auto oldest = each->second;
-  size_t count = 0;
-  for (; each != index_.end() && is_alike(each->first); ++each, ++count) {
-    if (each->second->last_use < oldest->last_use) oldest = each->second;
-  }
-  if (count > (newest.is_later_stage ? Network::kMaxLaterStages : Network::kMaxPlans)) {
-    Drop(oldest, dropped);
-  }
 }
 
 }  // namespace opserve

@@ -13,6 +13,7 @@
 #include <string_view>
 
 #include "kernels/compiler/network.h"
+#include "kernels/compiler/stage.h"
 #include "kernels/runtime/request_context.h"
 
 namespace opserve {
@@ -23,12 +24,13 @@ class PlanCache : public std::enable_shared_from_this<PlanCache> {
  public:
   struct Key {
     const Network* network;
-    // Later stages have room of their own, or a long run would evict its own plans.
-    bool is_later_stage;
     std::string_view text;
 
     auto operator<=>(const Key&) const = default;
   };
+
+  using Shared = std::shared_ptr<const Stage>;
+  using Compile = absl::FunctionRef<absl::StatusOr<Stage>()>;
 
   struct Usage {
     int64_t plans = 0, bytes = 0;
@@ -37,9 +39,14 @@ class PlanCache : public std::enable_shared_from_this<PlanCache> {
   explicit PlanCache(int64_t limit_bytes) : limit_bytes_(limit_bytes) {}
 
   // Callers that miss on one key together compile it once. An error is not kept.
-  absl::StatusOr<std::shared_ptr<const Plan>> GetOrCompile(
-      const Key& key, const RequestContext& request_context,
-      absl::FunctionRef<absl::StatusOr<Plan>()> compile);
+  absl::StatusOr<Shared> GetOrCompile(const Key& key, const RequestContext& request_context,
+                                      Compile compile);
+
+  // For a stage after the first, whose key depends on which values it reads. Only compiling shows
+  // that, so the reads of the stages that have started at `position` are tried in turn.
+  absl::StatusOr<Shared> GetOrCompileLater(
+      const Network& network, int position,
+      absl::FunctionRef<std::string(std::span<const int> reads)> key_for, Compile compile);
 
   // Drops plans whose folded constants take `bytes` of their device's memory, if there are such.
   void DropFolded(int64_t bytes);
@@ -50,30 +57,29 @@ class PlanCache : public std::enable_shared_from_this<PlanCache> {
   struct Entry {
     Key key;  // Its text is a view of `text`.
     std::string text;
-    std::shared_ptr<const Plan> plan;
+    Shared plan;
     int64_t bytes = 0;         // Outside any device's budget. An estimate.
     int64_t folded_bytes = 0;  // Inside one. Other plans of the network may share them.
-    uint64_t last_use = 0;
   };
   using Entries = std::list<Entry>;
 
   static void Weigh(Entry& entry);
-  void Add(const Key& key, std::shared_ptr<const Plan> plan);
+  void Add(const Key& key, Shared plan);
   void Forget(const Network* network);
   // These need `mutex_`. The caller destroys `dropped` once it has released that.
+  Shared Find(const Key& key);
   void Drop(Entries::iterator entry, Entries& dropped);
-  void TrimNetwork(const Key& newest, Entries& dropped);
 
   const int64_t limit_bytes_;
 
   mutable std::mutex mutex_;
   Entries entries_;  // The least recently used first.
   std::map<Key, Entries::iterator> index_;
-  std::set<const Network*> watched_;
+  // Of each network that has had a plan: by position, one later stage for each set of reads.
+  std::map<const Network*, std::map<int, std::vector<std::weak_ptr<const Stage>>>> networks_;
   std::set<Key> compiling_;
   std::condition_variable compiled_;
   int64_t bytes_ = 0;
-  uint64_t uses_ = 0;
 };
 
 }  // namespace opserve

@@ -23,6 +23,8 @@ class Builder {
   TensorType type(Value value) const { return graph_[value].type; }
   const Graph& graph() const { return graph_; }
 
+  void Reserve(int nodes) { graph_.nodes.reserve(nodes); }
+
   // Attributes the nodes that follow to these nodes of the network.
   void SetOrigins(Origins origins) { origins_ = std::move(origins); }
 

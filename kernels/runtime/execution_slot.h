@@ -21,6 +21,9 @@ struct RunControl {
   // If set, the engine shows it the plan that will give the outputs, before that is queued. An
   // error ends the run.
   std::function<absl::Status(const Plan&)> admit;
+  // Whether the engine runs a vmap slice by slice where control flow may differ between slices.
+  // Otherwise that fails with kInvalidVmap.
+  bool may_run_slices_apart = true;
 };
 
 // A stream on each device, and the graphs captured on them. For one thread at a time.

@@ -66,14 +66,6 @@ struct Arena {
   int64_t bytes;
 };
 
-// A value that decides later shapes, and that a stage of a run ends with.
-struct ShapeRequest {
-  int consumer;  // A node of the network.
-  // If set, the answer is this input and there is nothing to run. Else it is the first output.
-  std::optional<int> input;
-  Values carried;  // The values of the lowered graph that the other outputs hold.
-};
-
 struct Plan {
   uint64_t id = 0;                // Never reused. 0 is a plan that is made for one run.
   std::vector<Storage> storages;  // The inputs come first, in order.
@@ -82,7 +74,6 @@ struct Plan {
   std::vector<Step> steps;
   std::vector<Operand> outputs;  // Each is row-major and fills its storage.
   bool has_fallbacks = false;
-  std::optional<ShapeRequest> question;  // Unless the plan gives the network's outputs.
 };
 
 }  // namespace opserve

@@ -50,7 +50,7 @@ double Rounds(const Primitive& primitive, const std::vector<Input>& inputs, cons
 }
 
 bool IsTuned(const Primitive& primitive, DType dtype, const Backend& backend) {
-  return Is<prim::Conv, prim::DeformConv, prim::MatMul>(primitive) && IsFloat(dtype) &&
+  return TraitsOf(primitive).work == Traits::Work::kContraction && IsFloat(dtype) &&
          backend.name() != "reference";
 }
 

@@ -48,7 +48,8 @@ void DescribeLimits(const Call& call, google::protobuf::Map<std::string, int64_t
   limits["max_table_bytes"] = CompileReservation::kMaxTableBytes;
   limits["max_unrolled_nodes"] = kMaxUnrolledNodes;
   limits["max_stages"] = Engine::kMaxStages;
-  limits["max_network_plans"] = Network::kMaxPlans;
+  limits["max_loop_iterations"] = Engine::kMaxIterations;
+  limits["max_subgraph_depth"] = kMaxSubgraphDepth;
   limits["max_cached_eager_ops"] = Engine::kMaxEagerOps;
 
   const EngineConfig& engine = call.engine().config();

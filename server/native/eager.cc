@@ -41,7 +41,7 @@ absl::StatusOr<std::vector<Tensor>> ReadAndRelease(const Call& call,
 std::set<int> ShapeInputs(const CompiledPlan& compiled, int input_count) {
   std::set<int> positions;
   for (const auto& stage : compiled.earlier_stages) {
-    if (const int asked = stage->question->input.value_or(input_count); asked < input_count) {
+    if (const int asked = stage->boundary.requested.value_or(input_count); asked < input_count) {
       positions.insert(asked);
       continue;
     }

@@ -9,12 +9,17 @@ cc_library(
 
 cc_library(
     name = "lower",
-    srcs = ["lower.cc"],
+    srcs = [
+        "lower.cc",
+        "stage_graph.cc",
+        "stage_graph.h",
+    ],
     hdrs = ["lower.h"],
     deps = [
         ":call",
         "//kernels/compiler:compile_reservation",
         "//kernels/compiler:network",
+        "//kernels/compiler:stage",
         "//kernels/compiler/passes:fold",
         "//kernels/compiler/passes:rewrite",
     ],

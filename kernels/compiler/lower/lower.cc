@@ -1,167 +1,304 @@
 #include "kernels/compiler/lower/lower.h"
 
-#include <absl/container/flat_hash_map.h>
+#include <absl/container/btree_set.h>
 
 #include <algorithm>
 
-#include "kernels/compiler/lower/call.h"
+#include "kernels/compiler/lower/stage_graph.h"
 #include "kernels/compiler/passes/rewrite.h"
 
 namespace opserve {
 namespace {
 
-class NetworkLowering final : public Lowering {
+using Exit = Boundary::Exit;
+
+// Checking on the caller and on the limits costs as much as lowering a small call.
+constexpr int kNodesBetweenChecks = 64;
+
+TensorType SliceTypeOf(const FrameValue& value) {
+  TensorType type = value.type;
+  if (value.mapped_axis) type.shape.erase(type.shape.begin() + *value.mapped_axis);
+  return type;
+}
+
+// Work that a suspended call should not do again.
+bool IsCostly(const Node& node) {
+  return TraitsOf(node.primitive).work >= Traits::Work::kLinear && node.extra_types.empty();
+}
+
+// Walks the schedule until the stage ends.
+class StageLowering {
  public:
-  NetworkLowering(const Network& network, std::span<const Tensor> answers, bool force_fp16,
-                  Evaluate evaluate, std::string_view backend)
+  StageLowering(const Network& network, const Frame& frame, const LowerOptions& options,
+                CompileReservation& reservation)
       : network_(network),
-        answers_(answers),
-        force_fp16_(force_fp16),
-        evaluate_(evaluate),
-        backend_(backend) {}
+        schedule_(network.schedule()),
+        frame_(frame),
+        reservation_(reservation),
+        graph_(options) {}
 
-  absl::StatusOr<Lowered> Run(std::span<const TensorType> inputs, CompileReservation& room) && {
-    for (const TensorType& input : inputs) Define(Input(input), input.dtype);
-    for (const auto& [name, tensor] : network_.spec().parameters) {
-      Define(Constant(tensor), tensor.dtype());
+  absl::StatusOr<Lowered> Run() && {
+    if (frame_.is_at_start()) RETURN_IF_ERROR(ReadNetworkInputs());
+    for (int position = frame_.position; position < std::ssize(schedule_.calls);) {
+      const Call& call = schedule_.calls[position];
+      const absl::StatusOr<std::optional<int>> next = Step(position);
+      if (!next.ok()) return network_.BlameCall(next.status(), call);
+      if (!*next) return std::move(*this).Finish();
+      position = **next;
+      if (graph_.graph().size() >= next_check_) RETURN_IF_ERROR(CheckLimits());
     }
-    int64_t table_bytes = 0;
-    for (const Network::Call& call : network_.calls()) {
-      const Value first_node = graph().size();
-      const absl::Status status = LowerCall(call);
-      if (question_) {
-        Values read_later = ReadAfter(call, first_node);
-        return Lowered{std::move(*this).Finish({*question_}), call.node, std::move(read_later)};
-      }
-      if (!status.ok()) return network_.Blame(status, {call.node});
-      table_bytes += ConstantBytesFrom(first_node);
-      RETURN_IF_ERROR(room.GrowTo(graph().size(), table_bytes));
-    }
-    SetOrigins({});
-    Values outputs;
-    if (network_.is_one_op()) {
-      for (const Slot& slot : std::span(slots_).subspan(inputs.size())) {
-        outputs.push_back(AsDeclared(slot));
-      }
-    }
-    for (const Network::Output& output : network_.outputs()) {
-      outputs.push_back(AsDeclared(slots_[output.value]));
-    }
-    return Lowered{std::move(*this).Finish(std::move(outputs))};
+    graph_.SetOrigins({});
+    ASSIGN_OR_RETURN(const NetworkValues outputs,
+                     network_.is_one_op() ? last_outputs_ : Read(schedule_.outputs));
+    SetArguments(outputs);
+    return std::move(*this).Finish();
   }
-
-  absl::StatusOr<Tensor> Known(Value value) override {
-    if (const auto* constant = std::get_if<prim::Constant>(&graph()[value].primitive)) {
-      return constant->tensor.WithContents();
-    }
-    if (type(value).element_count() == 0) return Tensor::Allocate(type(value));
-    if (const auto found = known_.find(value); found != known_.end()) return found->second;
-    RETURN_IF_ERROR(VisitNewNodes());
-    ASSIGN_OR_RETURN(Tensor contents,
-                     is_constant_[value] ? EvaluateValue(graph(), value, evaluate_) : Ask(value));
-    known_.emplace(value, contents);
-    return contents;
-  }
-
-  size_t output_count() const override { return call_->output_count; }
-
-  std::string_view backend() const override { return ReadsOnlyConstants() ? "" : backend_; }
 
  private:
-  using Slot = NetworkValue;
-
-  void Define(Value value, DType declared) {
-    slots_.push_back(NetworkValue::Of(*this, value, declared, force_fp16_));
+  absl::Status CheckLimits() {
+    next_check_ = graph_.graph().size() + kNodesBetweenChecks;
+    return reservation_.GrowTo(graph_.graph().size(), graph_.table_bytes());
   }
 
-  Value AsDeclared(const Slot& slot) { return slot.AsDeclared(*this); }
-
-  int64_t ConstantBytesFrom(Value first) const {
-    int64_t bytes = 0;
-    for (const Node& node : std::span(graph().nodes).subspan(first)) {
-      if (Is<prim::Constant>(node.primitive)) bytes += node.type.byte_size();
-    }
-    return bytes;
-  }
-
-  bool ReadsOnlyConstants() const {
-    return std::ranges::all_of(call_->inputs,
-                               [&](int input) { return is_constant_[slots_[input].produced]; });
-  }
-
-  absl::Status LowerCall(const Network::Call& call) {
-    call_ = &call;
-    SetOrigins({call.node});
-    RETURN_IF_ERROR(VisitNewNodes());
-    NetworkValues inputs;
-    for (const int index : call.inputs) inputs.push_back(slots_[index]);
-    ASSIGN_OR_RETURN(
-        const NetworkValues outputs,
-        opserve::LowerCall(*this, *call.op, inputs, ReadsOnlyConstants(), force_fp16_));
-    RETURN_IF_ERROR(network_.CheckOutputCount(call, outputs.size()));
-    slots_.insert(slots_.end(), outputs.begin(), outputs.end());
-    return VisitNewNodes();
-  }
-
-  // The passes count elements, and ops check only their own inputs and outputs.
-  absl::Status VisitNewNodes() {
-    for (auto value = static_cast<Value>(is_constant_.size()); value < graph().size(); ++value) {
-      const Node& node = graph()[value];
-      RETURN_IF_ERROR(CheckSizeFits(node.type));
-      is_constant_.push_back(
-          !Is<prim::Input, prim::Custom>(node.primitive) &&
-          std::ranges::all_of(node.inputs, [&](Value input) { return is_constant_[input]; }));
+  // All of them and in order, so that the first stage's plan takes just the network's inputs.
+  absl::Status ReadNetworkInputs() {
+    for (int input = 0; input < std::ssize(network_.spec().inputs); ++input) {
+      RETURN_IF_ERROR(
+          CheckInput(network_.spec().inputs[input], SliceTypeOf(frame_.values.at(input))));
+      Import(input);
     }
     return absl::OkStatus();
   }
 
-  absl::StatusOr<Tensor> Ask(Value value) {
-    if (answers_used_ < answers_.size()) return answers_[answers_used_++];
-    question_ = value;
-    return Error(Reason::kInternal, "the run has to compute a value first");
+  // Gives the next position, or none if the stage ends here.
+  absl::StatusOr<std::optional<int>> Step(int position) {
+    const Call& call = schedule_.calls[position];
+    ASSIGN_OR_RETURN(const NetworkValues inputs, Read(call.inputs));
+    graph_.SetOrigins({call.node});
+    switch (call.kind) {
+      case Call::Kind::kOp: return StepOp(position, inputs);
+      case Call::Kind::kBranch: return StepBranch(position, inputs[0]);
+      case Call::Kind::kJoin: Assign(call, inputs); return call.target;
+      default: break;
+    }
+    SetArguments(inputs);
+    RETURN_IF_ERROR(EndAt(position, Exit::kLoop));
+    return std::nullopt;
   }
 
-  // What `consumer` and the calls after it read, and the costly work that it has done so far.
-  Values ReadAfter(const Network::Call& consumer, Value its_first_node) const {
-    Values values;
-    const auto read = [&](size_t index) {
-      if (index < slots_.size()) values.push_back(slots_[index].produced);
-    };
-    const std::span calls(network_.calls());
-    for (const Network::Call& call : calls.subspan(&consumer - calls.data())) {
-      std::ranges::for_each(call.inputs, read);
+  absl::StatusOr<std::optional<int>> StepOp(int position, const NetworkValues& inputs) {
+    const Call& call = schedule_.calls[position];
+    const std::span<const Tensor> answers = AnswersAt(position);
+    const Value first_node = graph_.graph().size();
+    const int64_t tables_before = graph_.table_bytes();
+    ASSIGN_OR_RETURN(CallOutcome outcome, graph_.Apply(call, inputs, answers));
+    if (graph_.table_bytes() > tables_before + kLargeTableBytes) next_check_ = 0;
+    if (!answers.empty()) ImportEarlierWork(first_node);
+    if (auto* request = std::get_if<ShapeRequest>(&outcome)) {
+      ExportWorkTowards(request->value, first_node);
+      RETURN_IF_ERROR(Suspend(position, inputs, std::move(*request)));
+      return std::nullopt;
     }
-    for (const Network::Output& output : network_.outputs()) read(output.value);
-    for (Value value = its_first_node; value < graph().size(); ++value) {
-      const Primitive& primitive = graph()[value].primitive;
-      if (!Is<prim::Map, prim::Reduce>(primitive) && !IsView(primitive)) values.push_back(value);
+    last_outputs_ = std::get<NetworkValues>(std::move(outcome));
+    RETURN_IF_ERROR(network_.CheckOutputCount(call, last_outputs_.size()));
+    Assign(call, last_outputs_);
+    return position + 1;
+  }
+
+  absl::StatusOr<std::optional<int>> StepBranch(int position, const NetworkValue& cond) {
+    RETURN_IF_ERROR(CheckSoleElement("cond", graph_.type(cond.produced), DType::kBool));
+    const std::span<const Tensor> answers = AnswersAt(position);
+    if (answers.empty() && !graph_.IsConstant(cond.produced)) {
+      RETURN_IF_ERROR(Suspend(position, {cond}, {cond.produced}));
+      return std::nullopt;
+    }
+    ASSIGN_OR_RETURN(const Tensor known,
+                     answers.empty() ? graph_.Contents(cond.produced) : answers[0]);
+    return known.ToValues()[0] != 0 ? position + 1 : schedule_.calls[position].target;
+  }
+
+  std::span<const Tensor> AnswersAt(int position) const {
+    return position == frame_.position ? frame_.answers : std::span<const Tensor>();
+  }
+
+  void Assign(const Call& call, const NetworkValues& outputs) {
+    for (int i = 0; i < static_cast<int>(call.output_count); ++i) {
+      values_.insert_or_assign(call.first_output + i, outputs[i]);
+      defined_.push_back(call.first_output + i);
+    }
+  }
+
+  absl::StatusOr<NetworkValues> Read(std::span<const int> numbers) {
+    NetworkValues values;
+    for (const int number : numbers) {
+      auto found = values_.find(number);
+      if (found == values_.end()) {
+        if (!Import(number)) RETURN_IF_ERROR(LowerStatic(number));
+        found = values_.find(number);
+      }
+      values.push_back(found->second);
     }
     return values;
   }
 
-  const Network& network_;
-  const std::span<const Tensor> answers_;
-  const bool force_fp16_;
-  const Evaluate evaluate_;
-  const std::string_view backend_;
+  // Takes the value from the parameters or the frame, if it is there.
+  bool Import(int number) {
+    graph_.SetOrigins({});
+    const NetworkSpec& spec = network_.spec();
+    const int64_t parameter = number - std::ssize(spec.inputs);
+    if (parameter >= 0 && parameter < std::ssize(spec.parameters)) {
+      const Tensor& tensor = spec.parameters[parameter].tensor;
+      values_.emplace(number, graph_.Define(graph_.Constant(tensor), tensor.dtype()));
+      return true;
+    }
+    const FrameValue* held = FindInFrame(number);
+    if (held == nullptr) return false;
+    const Value value =
+        held->is_constant ? graph_.Constant(*held->tensor) : AddInput(number, *held);
+    values_.emplace(number, graph_.Define(value, held->declared));
+    return true;
+  }
 
-  const Network::Call* call_ = nullptr;
-  std::vector<Slot> slots_;
-  std::vector<bool> is_constant_;  // By value of the graph.
-  absl::flat_hash_map<Value, Tensor> known_;
-  size_t answers_used_ = 0;
-  std::optional<Value> question_;
+  const FrameValue* FindInFrame(int number) {
+    boundary_.reads.push_back(number);
+    const auto found = frame_.values.find(number);
+    return found == frame_.values.end() ? nullptr : &found->second;
+  }
+
+  Value AddInput(int number, const FrameValue& held) {
+    boundary_.inputs.push_back(number);
+    return graph_.Input(SliceTypeOf(held));
+  }
+
+  // What follows from parameters alone is not kept in the frame. Each stage that reads it lowers it
+  // again, so that weights stay constants, to be folded and prepacked.
+  absl::Status LowerStatic(int wanted) {
+    absl::btree_set<int> positions;
+    for (std::vector<int> missing = {wanted}; !missing.empty();) {
+      const int position = schedule_.values[missing.back()].producer;
+      missing.pop_back();
+      if (!positions.insert(position).second) continue;
+      for (const int input : schedule_.calls[position].inputs) {
+        if (!values_.contains(input) && !Import(input)) missing.push_back(input);
+      }
+    }
+    for (const int position : positions) {
+      const Call& call = schedule_.calls[position];
+      ASSIGN_OR_RETURN(const NetworkValues inputs, Read(call.inputs));
+      graph_.SetOrigins({call.node});
+      ASSIGN_OR_RETURN(const CallOutcome outcome, graph_.Apply(call, inputs, {}));
+      const auto* outputs = std::get_if<NetworkValues>(&outcome);
+      if (outputs == nullptr) {
+        return Error(Reason::kUnsupported,
+                     "a constant's shape depends on what a plugin computes from parameters");
+      }
+      for (int i = 0; i < static_cast<int>(call.output_count); ++i) {
+        values_.emplace(call.first_output + i, (*outputs)[i]);
+      }
+    }
+    return absl::OkStatus();
+  }
+
+  // A call adds the same costly nodes each time, so their order numbers them in the frame.
+  void ForEachCostly(Value first_node, absl::FunctionRef<void(Value, int number)> visit) const {
+    auto number = static_cast<int>(schedule_.values.size());
+    for (Value value = first_node, end = graph_.graph().size(); value < end; ++value) {
+      if (IsCostly(graph_.graph()[value])) visit(value, number++);
+    }
+  }
+
+  void ImportEarlierWork(Value first_node) {
+    ForEachCostly(first_node, [&](Value value, int number) {
+      const FrameValue* held = FindInFrame(number);
+      if (held != nullptr && SliceTypeOf(*held) == graph_.type(value)) {
+        already_computed_.emplace(value, AddInput(number, *held));
+      }
+    });
+  }
+
+  void ExportWorkTowards(Value requested, Value first_node) {
+    std::vector<bool> is_needed(graph_.graph().size() - first_node);
+    if (requested >= first_node) is_needed[requested - first_node] = true;
+    for (Value value = requested; value >= first_node; --value) {
+      if (!is_needed[value - first_node] || already_computed_.contains(value)) continue;
+      for (const Value input : graph_.graph()[value].inputs) {
+        if (input >= first_node) is_needed[input - first_node] = true;
+      }
+    }
+    ForEachCostly(first_node, [&](Value value, int number) {
+      if (!is_needed[value - first_node] || graph_.IsConstant(value)) return;
+      boundary_.exports.push_back({number, graph_.type(value).dtype});
+      exported_.push_back(value);
+    });
+  }
+
+  absl::Status Suspend(int position, const NetworkValues& inputs, ShapeRequest request) {
+    arguments_ = {request.value};
+    boundary_.answers = std::move(request.earlier_answers);
+    const auto asked = std::ranges::find(inputs, request.value, &NetworkValue::produced);
+    if (asked != inputs.end()) {
+      boundary_.requested = schedule_.calls[position].inputs[asked - inputs.begin()];
+    }
+    return EndAt(position, Exit::kShapeRequest);
+  }
+
+  void SetArguments(const NetworkValues& values) {
+    for (const NetworkValue& value : values) arguments_.push_back(value.AsDeclared(graph_));
+  }
+
+  // Exports what later calls read. A suspended call is one of those.
+  absl::Status EndAt(int position, Exit exit) {
+    boundary_.exit = exit;
+    boundary_.position = position;
+    const int next = exit == Exit::kLoop ? position + 1 : position;
+    for (const int number : defined_) {
+      const Schedule::ValueInfo& info = schedule_.values[number];
+      const NetworkValue& value = values_.at(number);
+      const bool is_constant = graph_.IsConstant(value.produced);
+      if (info.last_use < next || (is_constant && info.is_static)) continue;
+      Boundary::Export& added = boundary_.exports.emplace_back(number, value.declared);
+      if (is_constant &&
+          graph_.type(value.produced).element_count() <= FrameValue::kMaxConstantElements) {
+        ASSIGN_OR_RETURN(added.constant, graph_.Contents(value.produced));
+      } else {
+        exported_.push_back(value.produced);
+      }
+    }
+    return absl::OkStatus();
+  }
+
+  absl::StatusOr<Lowered> Finish() && {
+    RETURN_IF_ERROR(graph_.CheckNewNodes());
+    RETURN_IF_ERROR(CheckLimits());
+    boundary_.argument_count = arguments_.size();
+    arguments_.insert(arguments_.end(), exported_.begin(), exported_.end());
+    Graph graph = std::move(graph_).Finish(std::move(arguments_));
+    for (const auto [value, input] : already_computed_) graph.nodes[value] = graph[input];
+    return Lowered{Prune(std::move(graph)), std::move(boundary_)};
+  }
+
+  static constexpr int64_t kLargeTableBytes = 64 << 10;
+
+  const Network& network_;
+  const Schedule& schedule_;
+  const Frame& frame_;
+  CompileReservation& reservation_;
+
+  StageGraph graph_;
+  Value next_check_ = 0;
+  absl::flat_hash_map<int, NetworkValue> values_;  // By their numbers in the schedule.
+  std::vector<int> defined_;                       // Those that this stage's calls have given.
+  NetworkValues last_outputs_;  // An eager call may leave their number to the op.
+  absl::flat_hash_map<Value, Value> already_computed_;  // To the inputs that hold them.
+  Values arguments_, exported_;
+  Boundary boundary_;
 };
 
 }  // namespace
 
-absl::StatusOr<Lowered> Lower(const Network& network, std::span<const TensorType> inputs,
-                              std::span<const Tensor> answers, bool force_fp16, Evaluate evaluate,
-                              std::string_view backend, CompileReservation& room) {
-  for (size_t i = 0; i < inputs.size(); ++i) {
-    RETURN_IF_ERROR(CheckInput(network.spec().inputs[i], inputs[i]));
-  }
-  return NetworkLowering(network, answers, force_fp16, evaluate, backend).Run(inputs, room);
+absl::StatusOr<Lowered> Lower(const Network& network, const Frame& frame,
+                              const LowerOptions& options, CompileReservation& reservation) {
+  return StageLowering(network, frame, options, reservation).Run();
 }
 
 }  // namespace opserve

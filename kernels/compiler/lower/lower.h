@@ -1,29 +1,26 @@
-// From a network's ops to primitives.
+// From a network's ops to the primitives of one stage.
 #pragma once
-
-#include <span>
-#include <vector>
 
 #include "kernels/compiler/compile_reservation.h"
 #include "kernels/compiler/network.h"
 #include "kernels/compiler/passes/fold.h"
+#include "kernels/compiler/stage.h"
 
 namespace opserve {
 
-// Lowering stops at a question: a value that decides shapes, and that only a run can compute.
 struct Lowered {
-  // With dead nodes, so that a value has the same number whatever the number of answers.
-  Graph graph;
-  // If there is a question, it is the graph's one output, and this is the node that asks it.
-  std::optional<int> consumer;
-  Values read_later;  // After the question.
+  Graph graph;  // Under a vmap, of one slice.
+  Boundary boundary;
 };
 
-// For inputs of these static types, with the answers to the first questions. With `force_fp16`,
-// each float32 value between two ops is stored as float16. `backend` names the one that will run
-// the graph, for which plugins may have kernels.
-absl::StatusOr<Lowered> Lower(const Network& network, std::span<const TensorType> inputs,
-                              std::span<const Tensor> answers, bool force_fp16, Evaluate evaluate,
-                              std::string_view backend, CompileReservation& room);
+struct LowerOptions {
+  bool force_fp16;           // Each float32 value between two ops is stored as float16.
+  std::string_view backend;  // The one that will run the graph, for which plugins may have kernels.
+  Evaluate evaluate;
+};
+
+// The stage that starts where `frame` is, in time proportional to that stage.
+absl::StatusOr<Lowered> Lower(const Network& network, const Frame& frame,
+                              const LowerOptions& options, CompileReservation& reservation);
 
 }  // namespace opserve

@@ -1,8 +1,10 @@
 #include "kernels/compiler/memory_plan/memory_plan.h"
 
+#include <absl/container/btree_map.h>
+#include <absl/container/btree_set.h>
+
 #include <algorithm>
 #include <map>
-#include <set>
 
 namespace opserve {
 namespace {
@@ -53,20 +55,21 @@ class Heap {
     return bytes;
   }
 
-  std::map<int64_t, int64_t> by_offset_;
-  std::set<std::pair<int64_t, int64_t>> by_size_;
+  absl::btree_map<int64_t, int64_t> by_offset_;
+  absl::btree_set<std::pair<int64_t, int64_t>> by_size_;
   int64_t size_ = 0;
 };
 
 // The intermediates that a step reads or writes, each once.
-std::set<int> IntermediatesOf(const Step& step, const Plan& plan) {
-  std::set<int> storages = {step.output.storage};
-  for (const Operand& input : step.inputs) storages.insert(input.storage);
-  for (const Operand& output : step.extra_outputs) storages.insert(output.storage);
-  if (step.scratch) storages.insert(*step.scratch);
-  std::erase_if(storages, [&](int index) {
-    return plan.storages[index].kind != Storage::Kind::kIntermediate;
-  });
+absl::InlinedVector<int, 8> IntermediatesOf(const Step& step, const Plan& plan) {
+  absl::InlinedVector<int, 8> storages = {step.output.storage};
+  for (const Operand& input : step.inputs) storages.push_back(input.storage);
+  for (const Operand& output : step.extra_outputs) storages.push_back(output.storage);
+  if (step.scratch) storages.push_back(*step.scratch);
+  EraseIf(storages,
+          [&](int index) { return plan.storages[index].kind != Storage::Kind::kIntermediate; });
+  std::ranges::sort(storages);
+  storages.erase(std::ranges::unique(storages).begin(), storages.end());
   return storages;
 }
 
@@ -91,10 +94,12 @@ absl::Status AssignArenas(Plan& plan) {
   }
 
   std::map<int, Heap> heaps;
+  std::vector<bool> is_placed(plan.storages.size());
   for (const Step* step : steps) {
-    const std::set<int> used = IntermediatesOf(*step, plan);
+    const auto used = IntermediatesOf(*step, plan);
     for (const int index : used) {
-      if (std::ranges::count(step->inputs, index, &Operand::storage) > 0) continue;
+      if (is_placed[index]) continue;
+      is_placed[index] = true;
       Storage& storage = plan.storages[index];
       storage.arena = ArenaOf(storage.device, plan);
       Heap& heap = heaps[storage.arena];

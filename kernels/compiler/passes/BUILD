@@ -15,13 +15,6 @@ cc_library(
 )
 
 cc_library(
-    name = "carry",
-    srcs = ["carry.cc"],
-    hdrs = ["carry.h"],
-    deps = [":rewrite"],
-)
-
-cc_library(
     name = "fold",
     srcs = ["fold.cc"],
     hdrs = ["fold.h"],
@@ -69,6 +62,7 @@ cc_library(
     hdrs = ["vmap.h"],
     deps = [
         ":batching_rules",
+        ":inline_composites",
         ":rewrite",
         "//kernels/core:network_spec",
     ],

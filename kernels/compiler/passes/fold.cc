@@ -25,7 +25,6 @@ bool StaysAView(const Graph& graph, const Node& node) {
 
 }  // namespace
 
-// A plugin may have no kernel for the host.
 std::vector<bool> FindFoldable(const Graph& graph) {
   std::vector<bool> foldable;
   std::vector<int64_t> stored;  // Elements in memory, which a broadcast does not add to.
@@ -41,7 +40,8 @@ std::vector<bool> FindFoldable(const Graph& graph) {
     stored.push_back(StaysAView(graph, node) ? std::min(count, operands) : count);
     foldable.push_back(
         Is<prim::Constant>(node.primitive) ||
-        (!Is<prim::Input, prim::Custom>(node.primitive) && length < kMaxExpressionNodes &&
+        (TraitsOf(node.primitive).folds && node.extra_types.empty() &&
+         length < kMaxExpressionNodes &&
          stored.back() <=
              std::max(operands, IsInteger(node.type.dtype) ? kSmallIndices : kSmallResult) &&
          std::ranges::all_of(node.inputs, [&](Value input) { return foldable[input]; })));
@@ -53,19 +53,17 @@ absl::StatusOr<Tensor> EvaluateValue(const Graph& graph, Value value, Evaluate e
   if (const auto* constant = std::get_if<prim::Constant>(&graph[value].primitive)) {
     return constant->tensor.WithContents();
   }
-  Graph expression = Extract(graph, {value});
-  expression.input_types.clear();
-  return evaluate(expression);
+  return evaluate(Extract(graph, {value}));
 }
 
-absl::StatusOr<Graph> FoldConstants(const Graph& graph, Evaluate evaluate) {
+absl::StatusOr<Graph> FoldConstants(Graph graph, Evaluate evaluate) {
   const std::vector<bool> foldable = FindFoldable(graph);
   std::vector<bool> needed(graph.size());
   for (const Value output : graph.outputs) needed[output] = true;
 
-  Graph folded = graph;
+  // From the last node back, so that each expression is still whole.
   for (Value value = graph.size() - 1; value >= 0; --value) {
-    Node& node = folded.nodes[value];
+    Node& node = graph.nodes[value];
     if (!needed[value]) continue;
     if (foldable[value] && !node.inputs.empty() && !StaysAView(graph, graph[value])) {
       ASSIGN_OR_RETURN(Tensor result, EvaluateValue(graph, value, evaluate));
@@ -74,7 +72,7 @@ absl::StatusOr<Graph> FoldConstants(const Graph& graph, Evaluate evaluate) {
     }
     for (const Value input : node.inputs) needed[input] = true;
   }
-  return Extract(folded, folded.outputs);
+  return Prune(std::move(graph));
 }
 
 }  // namespace opserve

@@ -17,6 +17,6 @@ std::vector<bool> FindFoldable(const Graph& graph);
 
 // Replaces work on constants with its result, unless that would be much larger than its operands
 // or the expression is very long.
-absl::StatusOr<Graph> FoldConstants(const Graph& graph, Evaluate evaluate);
+absl::StatusOr<Graph> FoldConstants(Graph graph, Evaluate evaluate);
 
 }  // namespace opserve

@@ -1,9 +1,10 @@
 #include "kernels/compiler/passes/fuse_maps.h"
 
+#include <absl/container/flat_hash_set.h>
+
 #include <algorithm>
 #include <bit>
 #include <cmath>
-#include <set>
 
 #include "kernels/compiler/passes/rewrite.h"
 
@@ -96,6 +97,9 @@ class Splicer {
   Graph& graph_;
 };
 
+// Most values have one reader, which this set holds with no allocation.
+using Readers = absl::flat_hash_set<Value>;
+
 class Fuser {
  public:
   explicit Fuser(Graph graph) : graph_(std::move(graph)), readers_(graph_.size()) {
@@ -111,7 +115,7 @@ class Fuser {
       while (InlineOneInput(value)) {
       }
     }
-    return Extract(graph_, graph_.outputs);
+    return Prune(std::move(graph_));
   }
 
  private:
@@ -127,7 +131,7 @@ class Fuser {
   bool IsWorthInlining(Value value) {
     const Node& node = graph_[value];
     const auto* map = std::get_if<prim::Map>(&node.primitive);
-    const std::set<Value>& readers = readers_[value];
+    const Readers& readers = readers_[value];
     if (map == nullptr || readers.size() > kMaxRepeats) return false;
     // A reader that broadcasts it would compute each element many times.
     const auto can_take_it = [&](Value reader) {
@@ -164,11 +168,11 @@ class Fuser {
   }
 
   Graph graph_;
-  std::vector<std::set<Value>> readers_;
+  std::vector<Readers> readers_;
 };
 
 }  // namespace
 
-Graph FuseMaps(const Graph& graph) { return Fuser(graph).Run(); }
+Graph FuseMaps(Graph graph) { return Fuser(std::move(graph)).Run(); }
 
 }  // namespace opserve

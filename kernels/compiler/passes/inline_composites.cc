@@ -26,10 +26,12 @@ KernelRequest RowMajorRequest(const Graph& graph, const Node& node) {
 
 }  // namespace
 
-Graph InlineComposites(Graph graph, absl::FunctionRef<bool(const Graph&, const Node&)> keeps) {
+Graph InlineComposites(Graph graph, absl::FunctionRef<KeepsComposite(const Graph&)> policy_for) {
+  if (std::ranges::none_of(graph.nodes, IsComposite)) return graph;
+  const KeepsComposite keeps = policy_for(graph);
   std::vector<bool> is_inlined(graph.size());
   for (Value value = 0; value < graph.size(); ++value) {
-    is_inlined[value] = IsComposite(graph[value]) && !keeps(graph, graph[value]);
+    is_inlined[value] = IsComposite(graph[value]) && !keeps(graph[value]);
   }
   if (std::ranges::count(is_inlined, true) == 0) return graph;
 
@@ -45,12 +47,12 @@ Graph InlineComposites(Graph graph, absl::FunctionRef<bool(const Graph&, const N
     CHECK(made.size() > node.extra_types.size() && builder.type(made[0]) == node.type);
     return made[0];
   });
-  return InlineComposites(std::move(inlined), keeps);  // A body may hold composites.
+  return InlineComposites(std::move(inlined), policy_for);
 }
 
 Graph InlineComposites(Graph graph, const Backend& backend) {
   absl::flat_hash_map<std::string, bool> claims;
-  return InlineComposites(std::move(graph), [&](const Graph& whole, const Node& node) {
+  const auto is_claimed = [&](const Graph& whole, const Node& node) {
     std::string key;
     KeyWriter writer(key);
     WriteKey(node.primitive, writer);
@@ -59,6 +61,9 @@ Graph InlineComposites(Graph graph, const Backend& backend) {
     const auto [claim, is_new] = claims.try_emplace(std::move(key));
     if (is_new) claim->second = backend.Prepare(RowMajorRequest(whole, node)).ok();
     return claim->second;
+  };
+  return InlineComposites(std::move(graph), [&](const Graph& whole) -> KeepsComposite {
+    return std::bind_front(is_claimed, std::cref(whole));
   });
 }
 

@@ -7,9 +7,11 @@
 
 namespace opserve {
 
-// Replaces each composite with its body, unless `keeps` says otherwise. It is given the composite's
-// node, and the graph that the node's inputs belong to.
-Graph InlineComposites(Graph graph, absl::FunctionRef<bool(const Graph&, const Node&)> keeps);
+using KeepsComposite = std::function<bool(const Node&)>;
+
+// Replaces each composite with its body, unless it is kept. `policy_for` is called again for the
+// graph that results, since a body may hold composites.
+Graph InlineComposites(Graph graph, absl::FunctionRef<KeepsComposite(const Graph&)> policy_for);
 
 // Keeps the composites that `backend` has a kernel for.
 Graph InlineComposites(Graph graph, const Backend& backend);

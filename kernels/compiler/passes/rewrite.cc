@@ -9,6 +9,7 @@ namespace opserve {
 
 Graph Rewrite(const Graph& graph, absl::FunctionRef<Value(Builder&, Value, Node)> rewrite) {
   Builder builder(graph.input_types);
+  builder.Reserve(graph.size() + graph.size() / 4);
   Values replacements;
   replacements.reserve(graph.size());
   for (Value value = 0; value < graph.size(); ++value) {
@@ -19,7 +20,27 @@ Graph Rewrite(const Graph& graph, absl::FunctionRef<Value(Builder&, Value, Node)
   }
   Values outputs = graph.outputs;
   for (Value& output : outputs) output = replacements[output];
-  return Extract(builder.graph(), std::move(outputs));
+  return Prune(std::move(builder).Finish(std::move(outputs)));
+}
+
+Graph Prune(Graph graph) {
+  constexpr Value kDead = -1;
+  std::vector<Value> renumbered(graph.size(), kDead);
+  for (const Value output : graph.outputs) renumbered[output] = 0;
+  for (Value value = graph.size() - 1; value >= 0; --value) {
+    if (renumbered[value] == kDead) continue;
+    for (const Value input : graph[value].inputs) renumbered[input] = 0;
+  }
+  Value kept = 0;
+  for (Value value = 0; value < graph.size(); ++value) {
+    if (renumbered[value] == kDead) continue;
+    if (kept != value) graph.nodes[kept] = std::move(graph.nodes[value]);
+    for (Value& input : graph.nodes[kept].inputs) input = renumbered[input];
+    renumbered[value] = kept++;
+  }
+  graph.nodes.erase(graph.nodes.begin() + kept, graph.nodes.end());
+  for (Value& output : graph.outputs) output = renumbered[output];
+  return graph;
 }
 
 Graph Extract(const Graph& graph, Values outputs) {
@@ -33,23 +54,14 @@ Graph Extract(const Graph& graph, Values outputs) {
     std::ranges::for_each(graph[needed[next++]].inputs, need);
   std::ranges::sort(needed);
 
-  Graph part{graph.input_types, {}, std::move(outputs)};
+  Graph part{{}, {}, std::move(outputs)};
+  part.nodes.reserve(needed.size());
   for (const Value value : needed) {
     renumbered[value] = part.size();
     for (Value& input : part.nodes.emplace_back(graph[value]).inputs) input = renumbered[input];
   }
   for (Value& output : part.outputs) output = renumbered[output];
   return part;
-}
-
-std::vector<bool> FindConstants(const Graph& graph) {
-  std::vector<bool> constant;
-  constant.reserve(graph.size());
-  for (const Node& node : graph.nodes) {
-    constant.push_back(!Is<prim::Input>(node.primitive) &&
-                       std::ranges::all_of(node.inputs, [&](Value v) { return constant[v]; }));
-  }
-  return constant;
 }
 
 Origins MergeOrigins(const Origins& a, const Origins& b) {

@@ -13,11 +13,11 @@ namespace opserve {
 // its node, whose inputs are already values of the new graph, and returns what replaces it.
 Graph Rewrite(const Graph& graph, absl::FunctionRef<Value(Builder&, Value, Node)> rewrite);
 
-// The part of a graph that `outputs` need, in time proportional to that part.
-Graph Extract(const Graph& graph, Values outputs);
+// Drops the nodes that no output needs.
+Graph Prune(Graph graph);
 
-// For each value, whether it depends on no input.
-std::vector<bool> FindConstants(const Graph& graph);
+// The part of a graph that `outputs` need, which reads no input, in time proportional to that part.
+Graph Extract(const Graph& graph, Values outputs);
 
 // The union of two ascending lists.
 Origins MergeOrigins(const Origins& a, const Origins& b);

@@ -1,29 +1,41 @@
 #include "kernels/compiler/passes/simplify.h"
 
-#include <absl/container/flat_hash_map.h>
+#include <absl/container/flat_hash_set.h>
 
 #include "kernels/compiler/passes/rewrite.h"
 
 namespace opserve {
 
-Graph Simplify(const Graph& graph) {
-  absl::flat_hash_map<std::string, Value> seen;
-  std::string key;
-  KeyWriter writer(key);
-  return Rewrite(graph, [&](Builder& builder, Value, Node node) {
-    if (Is<prim::Reshape>(node.primitive)) {
-      const Primitive& source = builder.graph()[node.inputs[0]].primitive;
-      if (const auto* constant = std::get_if<prim::Constant>(&source)) {
-        node.primitive = prim::Constant{Tensor(node.type, constant->tensor.buffer())};
-        node.inputs.clear();
-      }
+Graph Simplify(Graph graph) {
+  // The keys lie end to end in one string, which saves an allocation for each.
+  std::string keys;
+  KeyWriter writer(keys);
+  std::vector<size_t> starts = {0};
+  starts.reserve(graph.size() + 1);
+  for (Node& node : graph.nodes) {
+    if (!Is<prim::Reshape>(node.primitive)) continue;
+    if (const auto* constant = std::get_if<prim::Constant>(&graph[node.inputs[0]].primitive)) {
+      node.primitive = prim::Constant{Tensor(node.type, constant->tensor.buffer())};
+      node.inputs.clear();
     }
-    key.clear();
+  }
+  const auto key_of = [&](Value value) {
+    return std::string_view(keys).substr(starts[value], starts[value + 1] - starts[value]);
+  };
+  const auto hash = [&](Value value) { return absl::HashOf(key_of(value)); };
+  const auto equal = [&](Value a, Value b) { return key_of(a) == key_of(b); };
+  absl::flat_hash_set<Value, decltype(hash), decltype(equal)> seen(2 * graph.nodes.size(), hash,
+                                                                   equal);
+  std::vector<Value> first_equal(graph.size());
+  for (Value value = 0; value < graph.size(); ++value) {
+    Node& node = graph.nodes[value];
+    for (Value& input : node.inputs) input = first_equal[input];
     WriteKey(node, writer);
-    const auto [entry, is_new] = seen.try_emplace(key);
-    if (is_new) entry->second = builder.Add(std::move(node));
-    return entry->second;
-  });
+    starts.push_back(keys.size());
+    first_equal[value] = *seen.insert(value).first;
+  }
+  for (Value& output : graph.outputs) output = first_equal[output];
+  return Prune(std::move(graph));
 }
 
 }  // namespace opserve

@@ -5,6 +5,6 @@
 namespace opserve {
 
 // Merges common subexpressions, turns a reshaped constant into a constant, and drops dead nodes.
-Graph Simplify(const Graph& graph);
+Graph Simplify(Graph graph);
 
 }  // namespace opserve

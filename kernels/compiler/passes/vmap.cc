@@ -1,6 +1,11 @@
 #include "kernels/compiler/passes/vmap.h"
 
+#include <absl/container/flat_hash_map.h>
+
+#include <algorithm>
+
 #include "kernels/compiler/passes/batching_rules.h"
+#include "kernels/compiler/passes/inline_composites.h"
 #include "kernels/compiler/passes/rewrite.h"
 
 namespace opserve {
@@ -19,16 +24,24 @@ absl::StatusOr<int> ResolveAxis(std::string_view field, size_t index, int64_t ax
   return static_cast<int>(axis < 0 ? axis + type.rank() : axis);
 }
 
-// Runs `node` once per slice, and stacks the results.
-absl::StatusOr<Value> Unroll(Builder& builder, const Node& node, std::span<const Batched> inputs,
-                             int64_t count) {
-  if (builder.graph().size() + count * (2 * std::ssize(inputs) + 2) > kMaxUnrolledNodes) {
+// Adds a node, and gives all its results.
+Values AddWithResults(Builder& builder, Node node) {
+  node.extra_types.insert(node.extra_types.begin(), std::move(node.type));
+  return builder.AddMany(std::move(node.primitive), std::move(node.inputs),
+                         std::move(node.extra_types));
+}
+
+// Runs `node` once per slice, and stacks each of its results.
+absl::StatusOr<Values> Unroll(Builder& builder, const Node& node, std::span<const Batched> inputs,
+                              int64_t count) {
+  const int64_t nodes_each = 2 * (std::ssize(inputs) + std::ssize(node.extra_types) + 1);
+  if (builder.graph().size() + count * nodes_each > kMaxUnrolledNodes) {
     return Error(
         Reason::kLimitExceeded,
         "vmap: {} runs once per slice here, and {} slices pass the fixed limit of {} nodes",
         NameOf(node.primitive), count, kMaxUnrolledNodes);
   }
-  Values results;
+  std::vector<Values> parts(1 + node.extra_types.size());
   for (int64_t i = 0; i < count; ++i) {
     Node slice = node;
     for (size_t j = 0; j < inputs.size(); ++j) {
@@ -38,9 +51,46 @@ absl::StatusOr<Value> Unroll(Builder& builder, const Node& node, std::span<const
                                                     {shape.begin() + 1, shape.end()})
                                   : value;
     }
-    results.push_back(builder.ExpandRank(builder.Add(std::move(slice)), node.type.rank() + 1));
+    auto part = parts.begin();
+    for (const Value result : AddWithResults(builder, std::move(slice))) {
+      part++->push_back(builder.ExpandRank(result, builder.type(result).rank() + 1));
+    }
   }
-  return builder.Concat(std::move(results), 0);
+  Values stacked;
+  for (Values& part : parts) stacked.push_back(builder.Concat(std::move(part), 0));
+  return stacked;
+}
+
+// All results of a node that has a mapped input.
+absl::StatusOr<Values> Batch(Builder& builder, const Node& node, std::span<const Batched> inputs,
+                             int64_t count, bool use_rules) {
+  Node stacked = node;
+  stacked.type = Stacked(node.type, count);
+  for (TensorType& type : stacked.extra_types) {
+    type = Stacked(type, count);
+    RETURN_IF_ERROR(CheckSizeFits(type));
+  }
+  // Only rowwise composites are left, and Builder makes work on no slices a constant.
+  if (count == 0 || (use_rules && Is<prim::Composite>(node.primitive))) {
+    return AddWithResults(builder, std::move(stacked));
+  }
+  if (use_rules) {
+    if (const std::optional<Value> result = ApplyBatchingRule(builder, node, inputs, count)) {
+      return Values{*result};
+    }
+  }
+  return Unroll(builder, node, inputs, count);
+}
+
+// A composite that cannot take all slices as more rows is mapped through its body.
+Graph InlineUnbatchable(Graph slice, const MappedInputs& inputs) {
+  return InlineComposites(std::move(slice), [&](const Graph& graph) -> KeepsComposite {
+    return [sources = MappedSources(graph, inputs)](const Node& node) {
+      const bool is_rowwise = std::get<prim::Composite>(node.primitive).is_rowwise;
+      return std::ranges::none_of(std::span(node.inputs).subspan(is_rowwise),
+                                  [&](Value input) { return sources[input].has_value(); });
+    };
+  });
 }
 
 bool FitsUnrolled(const Graph& graph, int64_t count) {
@@ -57,7 +107,7 @@ absl::StatusOr<Slicing> Slicing::Of(const Vmap& vmap, std::span<const TensorType
                    vmap.in_axes.size());
   }
   if (vmap.axis_size.value_or(0) < 0) return Invalid("axis_size is negative: {}", *vmap.axis_size);
-  Slicing slicing{.whole_types = {inputs.begin(), inputs.end()}, .out_axes = vmap.out_axes};
+  Slicing slicing;
   std::optional<int64_t> count = vmap.axis_size;
   for (size_t i = 0; i < inputs.size(); ++i) {
     Dims& shape = slicing.slice_types.emplace_back(inputs[i]).shape;
@@ -76,20 +126,44 @@ absl::StatusOr<Slicing> Slicing::Of(const Vmap& vmap, std::span<const TensorType
   return slicing;
 }
 
-absl::StatusOr<Graph> ApplyVmap(const Graph& slice_graph, const Slicing& slicing,
-                                Batching batching) {
-  if (slicing.out_axes.size() != slice_graph.outputs.size()) {
-    return Invalid("out_axes needs one entry for each of the {} outputs, got {}",
-                   slice_graph.outputs.size(), slicing.out_axes.size());
+std::vector<std::optional<int>> MappedSources(const Graph& slice, const MappedInputs& inputs) {
+  std::vector<std::optional<int>> sources(slice.size());
+  for (Value value = 0; value < slice.size(); ++value) {
+    const auto* input = std::get_if<prim::Input>(&slice[value].primitive);
+    if (input != nullptr && inputs.axes[input->index]) sources[value] = input->index;
+    for (const Value operand : slice[value].inputs) {
+      if (!sources[value]) sources[value] = sources[operand];
+    }
   }
-  const bool use_rules = batching == Batching::kByRule || !FitsUnrolled(slice_graph, slicing.count);
-  Builder builder(slicing.whole_types);
+  return sources;
+}
+
+absl::StatusOr<int> OutputAxis(std::span<const int64_t> out_axes, size_t output,
+                               size_t output_count, const TensorType& stacked) {
+  if (out_axes.size() != output_count) {
+    return Invalid("out_axes needs one entry for each of the {} outputs, got {}", output_count,
+                   out_axes.size());
+  }
+  RETURN_IF_ERROR(ValidateType(stacked));
+  return ResolveAxis("out_axes", output, out_axes[output], stacked);
+}
+
+absl::StatusOr<Graph> ApplyVmap(Graph slice, const MappedInputs& mapped, Batching batching,
+                                std::optional<std::span<const int64_t>> out_axes) {
+  slice = InlineUnbatchable(std::move(slice), mapped);
+  const bool use_rules = batching == Batching::kByRule || !FitsUnrolled(slice, mapped.count);
+  Builder builder(mapped.types);
   std::vector<Batched> values;
-  for (Node node : slice_graph.nodes) {
+  absl::flat_hash_map<Value, Values> several;  // The results of mapped nodes that have several.
+  for (Node& node : slice.nodes) {
     builder.SetOrigins(node.origins);
-    const TensorType stacked = Stacked(node.type, slicing.count);
-    RETURN_IF_ERROR(CheckSizeFits(stacked));
-    std::vector<Batched> inputs;
+    RETURN_IF_ERROR(CheckSizeFits(Stacked(node.type, mapped.count)));
+    if (const auto* result = std::get_if<prim::Result>(&node.primitive);
+        result != nullptr && values[node.inputs[0]].is_mapped) {
+      values.push_back({several.at(node.inputs[0])[result->index], true});
+      continue;
+    }
+    absl::InlinedVector<Batched, 4> inputs;
     bool is_mapped = false;
     for (Value& input : node.inputs) {
       is_mapped |= inputs.emplace_back(values[input]).is_mapped;
@@ -97,32 +171,31 @@ absl::StatusOr<Graph> ApplyVmap(const Graph& slice_graph, const Slicing& slicing
     }
 
     if (const auto* input = std::get_if<prim::Input>(&node.primitive)) {
-      const Value whole = builder.Add(*input, {}, slicing.whole_types[input->index]);
-      const std::optional<int> axis = slicing.in_axes[input->index];
+      const Value whole = builder.Add(*input, {}, mapped.types[input->index]);
+      const std::optional<int> axis = mapped.axes[input->index];
       values.push_back({axis ? builder.MoveAxis(whole, *axis, 0) : whole, axis.has_value()});
     } else if (!is_mapped) {
       values.push_back({builder.Add(std::move(node)), false});
-    } else if (slicing.count == 0) {
-      values.push_back({builder.Constant(stacked, {}), true});
     } else {
-      std::optional<Value> result;
-      if (use_rules) result = ApplyBatchingRule(builder, node, inputs, slicing.count);
-      if (!result) {
-        ASSIGN_OR_RETURN(result, Unroll(builder, node, inputs, slicing.count));
-      }
-      values.push_back({*result, true});
+      ASSIGN_OR_RETURN(const Values results, Batch(builder, node, inputs, mapped.count, use_rules));
+      if (results.size() > 1) several.emplace(static_cast<Value>(values.size()), results);
+      values.push_back({results[0], true});
     }
   }
 
   Values outputs;
-  for (size_t i = 0; i < slice_graph.outputs.size(); ++i) {
-    const Value stacked = Stack(builder, values[slice_graph.outputs[i]], slicing.count);
-    RETURN_IF_ERROR(ValidateType(builder.type(stacked)));
+  for (size_t i = 0; i < slice.outputs.size(); ++i) {
+    const Batched output = values[slice.outputs[i]];
+    if (!out_axes) {
+      outputs.push_back(output.value);
+      continue;
+    }
+    const Value stacked = Stack(builder, output, mapped.count);
     ASSIGN_OR_RETURN(const int axis,
-                     ResolveAxis("out_axes", i, slicing.out_axes[i], builder.type(stacked)));
+                     OutputAxis(*out_axes, i, slice.outputs.size(), builder.type(stacked)));
     outputs.push_back(builder.MoveAxis(stacked, 0, axis));
   }
-  return Extract(builder.graph(), std::move(outputs));
+  return Prune(std::move(builder).Finish(std::move(outputs)));
 }
 
 }  // namespace opserve

@@ -15,9 +15,8 @@ struct Slicing {
   static absl::StatusOr<Slicing> Of(const Vmap& vmap, std::span<const TensorType> inputs);
 
   int64_t count = 0;
-  std::vector<TensorType> whole_types, slice_types;
+  Types slice_types;
   std::vector<std::optional<int>> in_axes;  // Not negative.
-  std::vector<int64_t> out_axes;            // As given: they depend on the outputs' ranks.
 };
 
 enum class Batching {
@@ -29,7 +28,23 @@ enum class Batching {
 
 inline constexpr int64_t kMaxUnrolledNodes = 100'000;
 
-absl::StatusOr<Graph> ApplyVmap(const Graph& slice_graph, const Slicing& slicing,
-                                Batching batching);
+// The inputs of a graph of all slices.
+struct MappedInputs {
+  int64_t count = 0;
+  Types types;
+  std::vector<std::optional<int>> axes;
+};
+
+// For each value of a slice's graph, a mapped input that it depends on, if there is one.
+std::vector<std::optional<int>> MappedSources(const Graph& slice, const MappedInputs& inputs);
+
+// The axis of a stacked output, as `out_axes` gives it.
+absl::StatusOr<int> OutputAxis(std::span<const int64_t> out_axes, size_t output,
+                               size_t output_count, const TensorType& stacked);
+
+// With no `out_axes`, outputs that depend on a mapped input are stacked on their first axis, and
+// the others stay as they are.
+absl::StatusOr<Graph> ApplyVmap(Graph slice, const MappedInputs& inputs, Batching batching,
+                                std::optional<std::span<const int64_t>> out_axes);
 
 }  // namespace opserve

@@ -6,6 +6,7 @@ cc_library(
     hdrs = ["layout_choice.h"],
     deps = [
         "//kernels/backend:layout",
+        "//kernels/ir:builder",
         "//kernels/ir:graph",
     ],
 )
@@ -22,6 +23,7 @@ cc_library(
     srcs = ["placement.cc"],
     hdrs = ["placement.h"],
     deps = [
+        ":kernel_cache",
         ":layout_choice",
         ":rebuild",
         "//kernels/compiler/memory_plan",
@@ -30,4 +32,11 @@ cc_library(
         "//kernels/runtime:request_context",
         "//kernels/runtime:step_work",
     ],
+)
+
+cc_library(
+    name = "kernel_cache",
+    srcs = ["kernel_cache.cc"],
+    hdrs = ["kernel_cache.h"],
+    deps = ["//kernels/backend"],
 )

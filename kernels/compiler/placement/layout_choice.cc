@@ -1,8 +1,9 @@
 #include "kernels/compiler/placement/layout_choice.h"
 
 #include <algorithm>
-#include <numeric>
 #include <ranges>
+
+#include "kernels/ir/builder.h"
 
 namespace opserve {
 namespace {
@@ -20,8 +21,7 @@ std::vector<bool> FindOutputBound(const Graph& graph) {
 
 // With the rows' axis outermost: [sequence, batch, features].
 Layout SequenceMajor(const TensorType& type) {
-  Dims order(type.rank());
-  std::iota(order.begin(), order.end(), 0);
+  Dims order = Iota(type.rank());
   std::rotate(order.begin(), order.end() - 2, order.end() - 1);
   return Layout::InOrder(type, order);
 }

@@ -2,6 +2,7 @@
 
 #include <absl/container/flat_hash_map.h>
 #include <absl/container/flat_hash_set.h>
+#include <absl/strings/str_cat.h>
 
 #include <algorithm>
 
@@ -43,13 +44,13 @@ std::vector<bool> FindWeights(const Graph& graph) {
   return weights;
 }
 
-// A vmap adds such axes to a weight, whose forms must still be found.
-Layout WithoutLeadingOnes(Layout layout) {
-  while (layout.rank() > 1 && layout.dim(0) == 1) {
-    layout.shape.erase(layout.shape.begin());
-    layout.strides.erase(layout.strides.begin());
-  }
-  return layout;
+// Leaves out leading axes of size 1. A vmap adds them to a weight, whose forms must still be found.
+void WriteForm(const Layout& layout, KeyWriter& writer) {
+  int first = 0;
+  while (first + 1 < layout.rank() && layout.dim(first) == 1) ++first;
+  const Dims strides = layout.BroadcastStrides();
+  writer.Write(layout.dtype, std::span(layout.shape).subspan(first),
+               std::span(strides).subspan(first));
 }
 
 class Placer {
@@ -60,6 +61,10 @@ class Placer {
         counters_(counters),
         layouts_(graph),
         weights_(FindWeights(graph)) {
+    operands_.reserve(graph.size());
+    plan_.steps.reserve(std::ranges::count_if(graph.nodes, [](const Node& node) {
+      return TraitsOf(node.primitive).work > Traits::Work::kView;
+    }));
     for (const TensorType& type : graph.input_types) {
       AddStorage(Kind::kInput, placement.backends.front()->device(), type.byte_size());
     }
@@ -173,13 +178,16 @@ class Placer {
                                   std::span<Operand> extra_outputs = {}) {
     KernelRequest request{
         primitive, {}, output, {}, placement_.allow_tf32, placement_.allow_winograd, is_last};
+    request.inputs.reserve(inputs.size());
+    request.byte_offsets.reserve(inputs.size());
     for (const Operand& input : inputs) {
       request.inputs.push_back(input.layout);
       request.byte_offsets.push_back(input.byte_offset);
       request.is_constant.push_back(ReuseOf(input, false) == Reuse::kWithSource);
     }
     for (const Operand& extra : extra_outputs) request.extra_outputs.push_back(extra.layout);
-    ASSIGN_OR_RETURN(Step step, PrepareStep(request));
+    ASSIGN_OR_RETURN(Step step, PrepareStep(std::move(request)));
+    step.inputs.reserve(inputs.size());
     for (Operand& extra : extra_outputs) {
       extra.storage =
           AddStorage(Kind::kIntermediate, step.backend->device(), extra.layout.byte_size());
@@ -201,26 +209,52 @@ class Placer {
     return Copy(result, narrowed, Reuse::kThisRun);
   }
 
-  absl::StatusOr<Step> PrepareStep(const KernelRequest& request) {
-    Step step{.name = NameOf(request.primitive), .primitive = request.primitive};
+  absl::StatusOr<Step> PrepareStep(KernelRequest request) {
+    ASSIGN_OR_RETURN(const KernelCache::Shared prepared, KernelFor(request));
+    plan_.has_fallbacks |= !prepared->fallback_reason.empty();
+    return Step{.name = prepared->step_name,
+                .backend = prepared->backend,
+                .kernel = {prepared, prepared->kernel.get()},
+                .fallback_reason = prepared->fallback_reason,
+                .primitive = std::move(request.primitive)};
+  }
+
+  absl::StatusOr<KernelCache::Shared> KernelFor(const KernelRequest& request) {
+    if (placement_.kernels == nullptr) return Prepare(request);
+    KeyWriter writer = StartKey();
+    writer.Write(reinterpret_cast<uintptr_t>(placement_.backends.front()),
+                 placement_.forbid_fallback);
+    WriteKey(request, writer);
+    if (KernelCache::Shared found = placement_.kernels->Find(key_)) return found;
+    ASSIGN_OR_RETURN(KernelCache::Shared prepared, Prepare(request));
+    placement_.kernels->Add(key_, prepared);
+    return prepared;
+  }
+
+  absl::StatusOr<KernelCache::Shared> Prepare(const KernelRequest& request) const {
+    RETURN_IF_ERROR(placement_.request_context.Check());
+    std::string name = NameOf(request.primitive), fallback_reason;
     for (const Backend* backend : placement_.backends) {
       KernelOr kernel = backend->Prepare(request);
       if (kernel.ok()) {
         RETURN_IF_ERROR(CheckStepWork(request, *backend, placement_.max_step_work));
         ++counters_.kernels_prepared;
-        step.backend = backend;
-        step.kernel = *std::move(kernel);
-        plan_.has_fallbacks |= !step.fallback_reason.empty();
-        return step;
+        return std::make_shared<PreparedKernel>(*std::move(kernel), backend, std::move(name),
+                                                std::move(fallback_reason));
       }
       if (!HasReason(kernel.status(), Reason::kUnsupported)) return kernel.status();
-      if (step.fallback_reason.empty()) {
-        step.fallback_reason = fmt::format("{} declines {}: {}", backend->name(), step.name,
-                                           kernel.status().message());
+      if (fallback_reason.empty()) {
+        fallback_reason =
+            fmt::format("{} declines {}: {}", backend->name(), name, kernel.status().message());
       }
       if (placement_.forbid_fallback) break;
     }
-    return Error(Reason::kUnsupported, "{}, and there is no fallback", step.fallback_reason);
+    return Error(Reason::kUnsupported, "{}, and there is no fallback", fallback_reason);
+  }
+
+  KeyWriter StartKey() {
+    key_.clear();
+    return KeyWriter(key_);
   }
 
   // Makes an operand what the kernel of `reader` asks for.
@@ -239,8 +273,10 @@ class Placer {
   }
 
   absl::StatusOr<Operand> Copy(const Operand& source, const Layout& layout, Reuse reuse) {
-    const std::string key = fmt::format("{} {}+{} {}+{}", fmt::underlying(reuse), source.storage,
-                                        source.byte_offset, source.layout, layout);
+    std::string key;
+    KeyWriter(key).Write(reuse, source.storage, source.byte_offset, source.layout.dtype,
+                         source.layout.shape, source.layout.BroadcastStrides(), layout.dtype,
+                         layout.BroadcastStrides());
     if (const auto found = conversions_.find(key); found != conversions_.end())
       return found->second;
     const prim::Map copy{Program::Copy(source.layout.dtype, layout.dtype)};
@@ -261,7 +297,7 @@ class Placer {
       return pack(args.inputs[0], args.output, stream);
     });
     Operand packed = Emit(std::move(step), backend.device(), ReuseOf(source, is_weight),
-                          fmt::format("{} {} {}", backend.name(), rank, packing.format));
+                          absl::StrCat(backend.name(), " ", rank, " ", packing.format, ":"));
     if (Derivation* made = FromStandIn(packed)) {
       made->rebuild = UndoPacking(packing, source, storage(source).bytes, backend.device());
     }
@@ -304,8 +340,11 @@ class Placer {
     step.origins = origins_;
     if (kind == Kind::kDerived) {
       const Operand& source = step.inputs[0];
-      std::string form = fmt::format("{}: {}+{} to {}", how, WithoutLeadingOnes(source.layout),
-                                     source.byte_offset, WithoutLeadingOnes(layout));
+      std::string form(how);
+      KeyWriter writer(form);
+      WriteForm(source.layout, writer);
+      WriteForm(layout, writer);
+      writer.Write(source.byte_offset);
       step.packs_weights = true;
       if (stand_ins_.contains(source.storage)) stand_ins_.insert(output.storage);
       plan_.derivations.push_back({std::move(form), std::move(step)});
@@ -332,6 +371,7 @@ class Placer {
   std::vector<Operand> operands_;                          // By value.
   absl::flat_hash_map<std::string, Operand> conversions_;  // So that none is made twice.
   absl::flat_hash_map<Value, std::vector<Operand>> extra_results_;
+  std::string key_;
   absl::flat_hash_set<int> stand_ins_;  // Storages.
   Origins origins_;                     // Of the node being placed.
 };
@@ -345,7 +385,6 @@ absl::StatusOr<Plan> Place(const Graph& graph, const Placement& placement, Count
   };
   Placer placer(graph, placement, counters);
   for (Value value = 0; value < graph.size(); ++value) {
-    RETURN_IF_ERROR(placement.request_context.Check());
     RETURN_IF_ERROR(blamed(placer.PlaceNode(value), value));
   }
   for (const Value output : graph.outputs) {

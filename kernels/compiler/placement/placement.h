@@ -4,6 +4,7 @@
 
 #include <vector>
 
+#include "kernels/compiler/placement/kernel_cache.h"
 #include "kernels/ir/graph.h"
 #include "kernels/runtime/counters.h"
 #include "kernels/runtime/plan.h"
@@ -19,7 +20,8 @@ struct Placement {
   bool allow_tf32 = false;
   bool allow_winograd = false;
   int64_t max_step_work = INT64_MAX;  // As in EngineConfig.
-  RequestContext request_context;     // Checked between nodes.
+  RequestContext request_context;     // Checked before each kernel is prepared.
+  KernelCache* kernels = nullptr;     // Without it, each step has a kernel of its own.
 };
 
 absl::StatusOr<Plan> Place(const Graph& graph, const Placement& placement, Counters& counters,

@@ -26,7 +26,7 @@ TEST_P(MatMulTest, RandomOperandsAndEpilogues) {
       return type;
     };
     TestGraph graph;
-    std::vector inputs{random.View(graph, matrices(m, k))};
+    Values inputs{random.View(graph, matrices(m, k))};
     const int rank = graph.type(inputs[0]).rank();
     switch (random.Between(0, 3)) {
       case 0: inputs.push_back(graph.RandomConstant(matrices(k, n))); break;

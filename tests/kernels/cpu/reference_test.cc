@@ -37,8 +37,8 @@ TEST_F(ReferenceTest, ZerosKeepTheirSigns) { CheckSignsOfZeros(*backend_); }
 
 TEST_F(ReferenceTest, ScatterAppliesUpdatesInTurn) {
   const TensorType type{kInt8, {3, 2}};
-  const std::vector inputs{Feed(type, {1, 2, 3, 4, 5, 6}), Feed({kInt64, {3}}, {2, 0, 2}),
-                           Feed(type, {100, 9, -1, 7, 30, 8})};
+  const opserve::Values inputs{Feed(type, {1, 2, 3, 4, 5, 6}), Feed({kInt64, {3}}, {2, 0, 2}),
+                               Feed(type, {100, 9, -1, 7, 30, 8})};
   EXPECT_EQ(ValuesOf(graph_.Add(prim::Scatter{}, inputs, type)), (Values{-1, 7, 3, 4, 30, 8}));
   EXPECT_EQ(ValuesOf(graph_.Add(prim::Scatter{prim::Reduction::kSum}, inputs, type)),
             (Values{0, 9, 3, 4, 135 - 256, 23}));

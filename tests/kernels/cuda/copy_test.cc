@@ -119,7 +119,7 @@ TEST(IndexTest, DivisionIsExactUpToTheLargestTensor) {
 TEST(IndexTest, WalksReachTheEndOfTheLargestTensor) {
   constexpr int64_t kRows = cuda::kMaxElements / 64;
   cuda::WalkTable table;
-  const cuda::Walk transposed = table.Add({kRows, 64}, {64, 1}, {1, 0}).value();
+  const cuda::Walk transposed = table.Add(Dims{kRows, 64}, Dims{64, 1}, Dims{1, 0}).value();
   EXPECT_EQ(table.Locate(transposed, cuda::kMaxElements - 1).offset, cuda::kMaxElements - 1);
   EXPECT_EQ(table.Locate(transposed, kRows - 1).offset, cuda::kMaxElements - 64);
   EXPECT_EQ(table.Locate(transposed, cuda::kMaxElements + 1).offset, 64);

@@ -109,7 +109,7 @@ Program RandomDag(RandomCases& random, DType dtype, int inputs) {
     program.instructions.push_back(instruction);
   };
   const auto use = [&](int value) {
-    EraseIf(unused, [&](Value other) { return other == value; });
+    std::erase(unused, value);
     return value;
   };
   const auto any = [&] { return use(random.Between(0, std::ssize(program.instructions) - 1)); };
@@ -188,7 +188,7 @@ TEST_F(MapTest, MasksStayOnFloatLanes) {
                          {kCast, dtype, 6},
                          {kKeep, dtype, 0, 7}}};
     TestGraph graph;
-    const std::vector inputs = {EdgeValues(graph, dtype), graph.RandomInput({kBool, {1, 67}})};
+    const Values inputs = {EdgeValues(graph, dtype), graph.RandomInput({kBool, {1, 67}})};
     const Value y = graph.Map(where, inputs);
     EXPECT_TRUE(MatchesReference(backend(), graph, y, {}, "map float"));
   }

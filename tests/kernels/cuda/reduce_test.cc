@@ -84,8 +84,8 @@ TEST_F(ReduceTest, FusedProducerOnRandomViewsAndAxes) {
       result.shape[axis] = 1;
     }
     TestGraph graph;
-    const std::vector inputs{random.View(graph, {dtype, reduce.domain}),
-                             random.View(graph, {dtype, random.Broadcastable(reduce.domain)})};
+    const Values inputs{random.View(graph, {dtype, reduce.domain}),
+                        random.View(graph, {dtype, random.Broadcastable(reduce.domain)})};
     ASSERT_TRUE(MatchesReference(backend(), graph, graph.Add(reduce, inputs, result),
                                  ToleranceFor(dtype, Product(reduce.domain))))
         << "case " << i;

@@ -70,7 +70,7 @@ TEST_P(CachingTest, OtherEagerWeightsOfTheSameShapeArePackedAfresh) {
       AllMatch(RunEagerly(net_, options_), RunGraph(net_, {.backend = "reference"}), {1e-4, 1e-4}));
 }
 
-TEST_P(CachingTest, ManyShapesShareTheirWeightsAndKeepFewPlans) {
+TEST_P(CachingTest, ManyShapesShareTheirWeightsAndKeepTheirPlans) {
   const auto network = net_.Create().value();
   const auto plan_for = [&](int64_t batch) {
     return engine().GetPlan(*network, std::array{Float32({batch, 32, 6, 6})}, options_).value();
@@ -78,7 +78,7 @@ TEST_P(CachingTest, ManyShapesShareTheirWeightsAndKeepFewPlans) {
   for (int64_t batch = 1; batch <= 100; ++batch) plan_for(batch);
   EXPECT_EQ(work().folded, 1);
   EXPECT_TRUE(plan_for(100).was_cached);
-  EXPECT_FALSE(plan_for(1).was_cached);
+  EXPECT_TRUE(plan_for(1).was_cached);
 
   for (int64_t batch = 1; batch <= 12; ++batch) {
     ASSERT_OK(engine().Run(*network, {RandomTensor(Float32({batch, 32, 6, 6}), 1)}, options_));

@@ -192,7 +192,7 @@ TEST_F(EveryOpNetworkTest, VmapEqualsALoop) {
 
     net.inputs = Stacked(net.inputs, second.inputs);
     const Vmap vmap{std::vector(net.inputs.size(), std::optional<int64_t>(-1)),
-                    Dims(of_first.size(), -1), 2};
+                    std::vector<int64_t>(of_first.size(), -1), 2};
     EXPECT_TRUE(AllMatch(RunGraph(net, {.backend = "cpu", .vmap = vmap}),
                          Stacked(of_first, of_second), kTolerance));
   });

@@ -64,12 +64,11 @@ TEST_P(StagesTest, EachAnswerHasAPlanOfItsOwn) {
 TEST_P(StagesTest, ARunOfManyStagesKeepsAllTheirPlans) {
   TestNetwork net;
   const std::string x = net.Feed(Floats({1, 0, 2}));
-  for (size_t i = 0; i < Network::kMaxPlans + 6; ++i)
-    net.spec.outputs.push_back(net.Op("onnx.NonZero", {x}));
+  for (size_t i = 0; i < 70; ++i) net.spec.outputs.push_back(net.Op("onnx.NonZero", {x}));
   const auto network = net.Create().value();
   ASSERT_OK(engine().Run(*network, net.inputs, options_));
   ASSERT_OK_AND_ASSIGN(const RunResult again, engine().Run(*network, net.inputs, options_));
-  EXPECT_GT(again.compiled.earlier_stages.size(), Network::kMaxPlans);
+  EXPECT_EQ(again.compiled.earlier_stages.size(), 70);
   EXPECT_TRUE(again.compiled.was_cached);
 }
 

@@ -25,8 +25,10 @@ class EngineLimitsTest : public ::testing::Test {
 
   static TestNetwork Products(int count) {
     TestNetwork net;
-    const std::string x = net.Input(Float32({2, 2}));
-    for (std::string y = x; count-- > 0;) y = net.Op("MatMul", {y, x});
+    // Each has sizes of its own, or they would share a kernel.
+    for (std::string y = net.Input(Float32({2, count + 1})); count > 0; --count) {
+      y = net.Op("MatMul", {y, net.Input(Float32({count + 1, count}))});
+    }
     return net;
   }
 

@@ -11,7 +11,7 @@ inline ::testing::AssertionResult MatMulMatchesReference(const Backend& backend,
                                                          const Epilogue& epilogue = {}) {
   Builder plain = graph;
   const TensorType type = plain.type(plain.MatMul(a, b));
-  std::vector inputs = {a, b};
+  Values inputs = {a, b};
   if (epilogue.bias) inputs.push_back(graph.RandomConstant({type.dtype, {type.dim(-1)}}));
   if (epilogue.residual) inputs.push_back(graph.RandomInput(type));
   const Value y = graph.Add(prim::MatMul{epilogue}, inputs, type);

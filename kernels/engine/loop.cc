@@ -1,0 +1,103 @@
+#include "kernels/engine/loop.h"
+
+#include <cstring>
+
+#include "kernels/compiler/passes/batching_rules.h"
+#include "kernels/compiler/stage.h"
+
+namespace opserve {
+namespace {
+
+bool IsLeftOut(const Tensor& input) { return input.shape() == Dims{0}; }
+
+template <typename T>
+absl::StatusOr<T> SoleElement(std::string_view name, const Tensor& tensor, DType dtype) {
+  RETURN_IF_ERROR(CheckSoleElement(name, tensor.type(), dtype));
+  T element;
+  RETURN_IF_ERROR(
+      tensor.device().Download(tensor.data(), reinterpret_cast<std::byte*>(&element), sizeof(T)));
+  return element;
+}
+
+}  // namespace
+
+absl::Status ScanOutput::Append(const Tensor& value, Device& host) {
+  if (count_ == 0) type_ = value.type();
+  if (value.type() != type_) {
+    return Error(value.dtype() == type_.dtype ? Reason::kShapeMismatch : Reason::kDtypeMismatch,
+                 "a scan output must keep its type, but it was {} and is now {}", type_,
+                 value.type());
+  }
+  const int64_t bytes = type_.byte_size(), used = count_ * bytes;
+  if (block_ == nullptr || used + bytes > block_->size()) {
+    ASSIGN_OR_RETURN(block_, CopyInto(used + used / 2 + bytes, host));
+  }
+  ++count_;
+  return bytes == 0 ? absl::OkStatus()
+                    : value.device().Download(value.data(), block_->data() + used, bytes);
+}
+
+absl::StatusOr<Tensor> ScanOutput::Finish(Device& host) const {
+  TensorType stacked = Stacked(type_, count_);
+  RETURN_IF_ERROR(ValidateType(stacked));
+  ASSIGN_OR_RETURN(std::shared_ptr<Buffer> exact, CopyInto(stacked.byte_size(), host));
+  return Tensor(std::move(stacked), std::move(exact));
+}
+
+absl::StatusOr<std::shared_ptr<Buffer>> ScanOutput::CopyInto(int64_t bytes, Device& host) const {
+  ASSIGN_OR_RETURN(std::shared_ptr<Buffer> block, host.Allocate(bytes));
+  if (count_ > 0) std::memcpy(block->data(), block_->data(), count_ * type_.byte_size());
+  return block;
+}
+
+absl::StatusOr<Loop> Loop::Begin(std::vector<Tensor> inputs, size_t output_count, Device& host) {
+  Loop loop(host);
+  if (!IsLeftOut(inputs[0])) {
+    ASSIGN_OR_RETURN(loop.trip_count_, SoleElement<int64_t>("M", inputs[0], DType::kInt64));
+  }
+  if (!IsLeftOut(inputs[1])) {
+    ASSIGN_OR_RETURN(loop.condition_, SoleElement<bool>("cond", inputs[1], DType::kBool));
+  }
+  inputs.erase(inputs.begin(), inputs.begin() + 2);
+  loop.scans_.resize(output_count - inputs.size());
+  loop.carried_ = std::move(inputs);
+  return loop;
+}
+
+absl::StatusOr<std::vector<Tensor>> Loop::BodyInputs() const {
+  ASSIGN_OR_RETURN(Tensor number, Tensor::Allocate({DType::kInt64, {}}));
+  ASSIGN_OR_RETURN(Tensor condition, Tensor::Allocate({DType::kBool, {}}));
+  number.elements<int64_t>()[0] = iteration_;
+  condition.elements<bool>()[0] = true;
+  std::vector<Tensor> inputs = {std::move(number), std::move(condition)};
+  inputs.insert(inputs.end(), carried_.begin(), carried_.end());
+  return inputs;
+}
+
+absl::Status Loop::TakeBodyOutputs(std::vector<Tensor> outputs) {
+  ASSIGN_OR_RETURN(condition_, SoleElement<bool>("the body's cond", outputs[0], DType::kBool));
+  auto output = outputs.begin() + 1;
+  for (Tensor& carried : carried_) {
+    if (output->dtype() != carried.dtype()) {
+      return Error(Reason::kDtypeMismatch,
+                   "a carried value must keep its dtype, but it was {} and is now {}",
+                   carried.type(), output->type());
+    }
+    carried = std::move(*output++);
+  }
+  for (ScanOutput& scan : scans_) RETURN_IF_ERROR(scan.Append(*output++, *host_));
+  ++iteration_;
+  return absl::OkStatus();
+}
+
+absl::StatusOr<std::vector<Tensor>> Loop::Finish(std::span<const TensorType> scan_types) && {
+  std::vector<Tensor> outputs = std::move(carried_);
+  for (size_t i = 0; i < scans_.size(); ++i) {
+    ASSIGN_OR_RETURN(Tensor stacked, iteration_ > 0 ? scans_[i].Finish(*host_)
+                                                    : Tensor::Allocate(Stacked(scan_types[i], 0)));
+    outputs.push_back(std::move(stacked));
+  }
+  return outputs;
+}
+
+}  // namespace opserve
