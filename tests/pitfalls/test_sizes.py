@@ -75,7 +75,8 @@ def test_more_than_two_gibibytes_download_by_handle_but_fit_in_no_reply(start, t
 
 
 @pytest.mark.parametrize("mode", ["eager", "graph"])
-def test_the_plan_of_an_old_shape_makes_way_for_new_ones(opserve_client, mode):
+def test_the_plan_of_an_old_shape_makes_way_for_new_ones(start, mode):
+    opserve_client = opserve.Client(start("--plan-cache=2MiB").grpc)
     weight = opserve_client.tensor(np.ones((1, 1, 1, 1), np.float32))
     image = np.arange(96 * 96, dtype=np.float32).reshape(1, 1, 96, 96)
 
@@ -92,3 +93,4 @@ def test_the_plan_of_an_old_shape_makes_way_for_new_ones(opserve_client, mode):
 
     assert not any(was_cached(number) for number in range(1100))
     assert was_cached(1099) and not was_cached(0)
+    opserve_client.close()

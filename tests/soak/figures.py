@@ -26,7 +26,9 @@ def memory_over_shapes(folder: Path, mode: str, seed: int) -> tuple[float, float
     sizes = [divmod(int(cell), 96) for cell in random.permutation(96 * 96)[:5000]]
     weight, image = small_integers(random, (8, 3, 3, 3)), small_integers(random, (1, 3, 96, 96))
     with (
-        serve("--memory-limit=1GiB", log_file=folder / f"{mode}.log") as server,
+        serve(
+            "--memory-limit=1GiB", "--plan-cache=16MiB", log_file=folder / f"{mode}.log"
+        ) as server,
         opserve.Client(server.grpc) as client,
         ThreadPoolExecutor(10) as pool,
     ):

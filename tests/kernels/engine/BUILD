@@ -27,6 +27,7 @@ cc_test(
     srcs = [
         "accelerator_test.cc",
         "caching_test.cc",
+        "control_flow_test.cc",
         "fusion_test.cc",
         "onnx_operands_test.cc",
         "stages_test.cc",

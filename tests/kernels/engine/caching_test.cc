@@ -86,6 +86,27 @@ TEST_P(CachingTest, ManyShapesShareTheirWeightsAndKeepTheirPlans) {
   EXPECT_LE(work().packed, 3);  // Some sizes may get another kernel.
 }
 
+TEST_P(CachingTest, ANewSizePreparesOnlyTheKernelsThatItChanges) {
+  TestNetwork net;
+  std::string fixed = net.Input(Float32({1, 8})), growing = net.Input(Float32({1, 8}));
+  net.spec.inputs[1].type.shape[0] = kDynamic;
+  for (int layer = 0; layer < 10; ++layer) {
+    fixed = net.Op("MatMul", {fixed, net.Input(Float32({8, 8}))});
+    growing = net.Op("MatMul", {growing, net.Input(Float32({8, 8}))});
+  }
+  net.spec.outputs = {fixed, growing};
+  const auto network = net.Create().value();
+  const auto prepared_for = [&](int64_t rows) {
+    const int64_t before = work().prepared;
+    net.inputs[1] = RandomTensor(Float32({rows, 8}), 1);
+    EXPECT_OK(engine().Run(*network, net.inputs, options_));
+    return work().prepared - before;
+  };
+  // Each chain has one kernel for its last layer, and one for all the others.
+  EXPECT_EQ(prepared_for(2), 4);
+  EXPECT_EQ(prepared_for(3), 2);
+}
+
 TEST_P(CachingTest, DeletingANetworkFreesAllItsMemory) {
   ASSERT_OK(engine().Run(**net_.Create(), net_.inputs, options_));
   EXPECT_EQ(host_.used_bytes(), 0);

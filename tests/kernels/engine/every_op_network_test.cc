@@ -147,7 +147,8 @@ bool IsElementwise(const OpSignature& op, const Sample& sample) {
   const auto refuse = [](const Graph&) { return absl::UnknownError(""); };
   const RequestContext never;
   CompileReservation room(never);
-  const absl::StatusOr<Lowered> lowered = Lower(**network, types, {}, false, refuse, "", room);
+  const absl::StatusOr<Lowered> lowered =
+      Lower(**network, *StartingFrame(types, {}), {false, "", refuse}, room);
   return lowered.ok() && lowered->graph[lowered->graph.outputs[0]].type == types[0] &&
          std::ranges::all_of(lowered->graph.nodes, [](const Node& node) {
            return Is<prim::Input, prim::Constant, prim::Map, prim::Broadcast, prim::Reshape>(

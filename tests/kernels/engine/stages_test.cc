@@ -81,6 +81,62 @@ TEST_P(StagesTest, NoNodeRunsInTwoStages) {
   }
 }
 
+TEST_P(StagesTest, AStageTakesOnlyTheValuesThatItReads) {
+  TestNetwork net;
+  std::string x = net.Feed(Floats({1, 2, 3}));
+  for (int i = 0; i < 50; ++i) {
+    x = net.Op("onnx.Add", {net.Op("onnx.NonZero", {x}), net.Parameter(Int64s({1}))});
+    x = net.spec.outputs.emplace_back(net.Op("onnx.ReduceMax", {x, net.Parameter(Int64s({0}))}));
+  }
+  ASSERT_OK_AND_ASSIGN(const RunResult result, engine().Run(**net.Create(), net.inputs, options_));
+  EXPECT_THAT(ValuesOf(result.outputs.back()), ElementsAre(1, 2, 3));
+  ASSERT_EQ(result.compiled.earlier_stages.size(), 50);
+  for (const auto& stage : result.compiled.earlier_stages) {
+    EXPECT_LE(stage->boundary.reads.size(), 2);
+  }
+}
+
+TEST_P(StagesTest, AStageWhoseShapesAreUnchangedIsNotCompiledAgain) {
+  TestNetwork net;
+  const std::string x = net.Feed(Floats({0, 0, 0}));
+  const std::string total = net.Op("onnx.ReduceSum", {net.Op("onnx.NonZero", {x})});
+  net.Op("onnx.NonZero", {total});
+  const auto network = net.Create().value();
+  ASSERT_OK_AND_ASSIGN(const RunResult two, engine().Run(*network, {Floats({0, 1, 1})}, options_));
+  ASSERT_OK_AND_ASSIGN(const RunResult one, engine().Run(*network, {Floats({0, 1, 0})}, options_));
+  EXPECT_NE(one.compiled.earlier_stages.at(1), two.compiled.earlier_stages.at(1));
+  EXPECT_EQ(one.compiled.plan, two.compiled.plan);
+}
+
+TEST_P(StagesTest, AValueThatManyNodesNeedIsRequestedOnce) {
+  TestNetwork net;
+  std::string x = net.Feed(Floats({1, 2, 3, 4}));
+  const std::string shape = net.Op("onnx.Abs", {net.Feed(Int64s({-2, 2}))});
+  for (int i = 0; i < 5; ++i) x = net.Op("onnx.Neg", {net.Op("onnx.Reshape", {x, shape})});
+  ASSERT_OK_AND_ASSIGN(const RunResult result, engine().Run(**net.Create(), net.inputs, options_));
+  EXPECT_THAT(ValuesOf(result.outputs[0]), ElementsAre(-1, -2, -3, -4));
+  EXPECT_EQ(result.compiled.earlier_stages.size(), 1);
+}
+
+TEST_P(StagesTest, WorkOnParametersStaysConstantInLaterStages) {
+  TestNetwork net;
+  const std::string table =
+      net.Op("onnx.Neg", {net.Parameter(Floats(std::vector<double>(999, 2)))});
+  net.Op("onnx.Gather", {table, net.Op("onnx.NonZero", {net.Feed(Floats({1, 0, 1}))})});
+  ASSERT_OK_AND_ASSIGN(const RunResult result, engine().Run(**net.Create(), net.inputs, options_));
+  EXPECT_THAT(ValuesOf(result.outputs[0]), ElementsAre(-2, -2));
+  EXPECT_THAT(result.compiled.earlier_stages.at(0)->boundary.exports, IsEmpty());
+}
+
+TEST_P(StagesTest, AMappedValueCrossesAStage) {
+  TestNetwork net;
+  const std::string x = net.Op("onnx.Neg", {net.Input(Float32({3}))});
+  net.Op("onnx.Gather", {x, net.Op("onnx.NonZero", {net.Feed(Floats({1, 0, 1}))})});
+  net.inputs[0] = Literal(Float32({3, 2}), {1, 2, 3, 4, 5, 6});
+  options_.vmap = Vmap{{1, std::nullopt}, {0}};
+  EXPECT_THAT(ValuesOf(RunGraph(net, options_)->at(0)), ElementsAre(-1, -5, -2, -6));
+}
+
 TEST_P(StagesTest, AnOperandThatIsAnInputIsReadAtEachCall) {
   const auto slice = [&](double start, double end) {
     const std::vector inputs = {Floats({1, 2, 3, 4}), Int64s({start}), Int64s({end})};

@@ -213,23 +213,26 @@ def test_a_session_has_a_limit_of_tensors(start):
 
 def test_plans_of_all_networks_share_one_budget(start):
     caller = Caller(start("--plan-cache=1MiB"))
-    for _ in range(20):
+    for _ in range(40):
         caller.run(chain("MatMul", 5, [2, 2], "x"))
     assert 0 < caller.count("cached_plan_bytes") <= MIB
-    assert caller.count("cached_plans") < 20
+    assert caller.count("cached_plans") < 40
     caller.service.DeleteSession(m.DeleteSessionRequest(session_id=caller.session))
     assert (caller.count("cached_plans"), caller.count("cached_plan_bytes")) == (0, 0)
 
 
-def test_a_network_keeps_its_newest_plans(start):
-    caller = Caller(start())
-    limit, network = (
-        caller.info().limits["max_network_plans"],
-        caller.create(chain("ReLU", 1, [-1])),
-    )
-    for size in range(1, limit + 10):
-        caller.service.RunNetwork(caller.run_request(network, zeros(size, name="x")))
-    assert caller.count("cached_plans") == limit
+def test_only_the_budget_limits_the_plans_of_one_network(start):
+    caller = Caller(start("--plan-cache=1MiB"))
+    network = caller.create(chain("ReLU", 1, [-1]))
+
+    def plans_after(sizes):
+        for size in sizes:
+            caller.service.RunNetwork(caller.run_request(network, zeros(size, name="x")))
+        return caller.count("cached_plans")
+
+    assert plans_after(range(1, 101)) == 100
+    assert plans_after(range(101, 1001)) < 1000
+    assert caller.count("cached_plan_bytes") <= MIB
 
 
 def test_the_newest_eager_calls_are_kept(start):

@@ -1,0 +1,101 @@
+// How If and Loop are compiled. Their results are checked in tests/workloads.
+
+#include "tests/kernels/engine/engine_testing.h"
+
+namespace opserve::testing {
+namespace {
+
+using ::testing::ElementsAre;
+
+Tensor Scalar(DType dtype, double value) { return Literal({dtype, {}}, {value}); }
+
+Subgraph Applying(std::string name, std::string op) {
+  return {std::move(name), {"x"}, {{std::move(op), {"x"}, {"y"}}}, {"y"}};
+}
+
+// y = x * w^count, for matrices.
+TestNetwork Power(double count) {
+  TestNetwork net;
+  net.Op("onnx.Loop",
+         {net.Feed(Scalar(DType::kInt64, count)), net.Parameter(Scalar(DType::kBool, 1)),
+          net.Feed(Literal(Float32({1, 2}), {1, 0})),
+          net.Parameter(Literal(Float32({2, 2}), {1, 1, 0, 1}))},
+         {{"captured", Number(1)}});
+  net.spec.nodes.back().subgraphs = {
+      {"body", {"i", "go", "x", "w"}, {{"MatMul", {"x", "w"}, {"y"}}}, {"go", "y"}}};
+  return net;
+}
+
+class ControlFlowTest : public EngineTest, public ::testing::WithParamInterface<std::string> {
+ protected:
+  RunOptions options_{.backend = GetParam(), .forbid_fallback = true};
+};
+
+TEST_P(ControlFlowTest, ABranchThatFollowsFromShapesNeedsNoStage) {
+  TestNetwork net;
+  const std::string x = net.Input(Float32({2}));
+  net.spec.inputs[0].type.shape[0] = kDynamic;
+  const std::string is_pair =
+      net.Op("onnx.Equal", {net.Op("onnx.Size", {x}), net.Parameter(Scalar(DType::kInt64, 2))});
+  net.Op("onnx.If", {is_pair, x});
+  net.spec.nodes.back().subgraphs = {Applying("then_branch", "Exp"),
+                                     Applying("else_branch", "Neg")};
+  const auto network = net.Create().value();
+  const auto step_for = [&](int64_t size) {
+    return engine()
+        .GetPlan(*network, std::array{Float32({size})}, options_)
+        ->plan->steps.back()
+        .name;
+  };
+  EXPECT_EQ(step_for(2), "Exp");
+  EXPECT_EQ(step_for(3), "Neg");
+}
+
+TEST_P(ControlFlowTest, OnePlanServesEveryIteration) {
+  TestNetwork net = Power(3);
+  const auto network = net.Create().value();
+  ASSERT_OK(engine().Run(*network, net.inputs, options_));
+  net.inputs[0] = Scalar(DType::kInt64, 2000);
+  std::vector<double> times;
+  ASSERT_OK_AND_ASSIGN(const RunResult result,
+                       engine().Run(*network, net.inputs, options_, {.step_times = &times}));
+  EXPECT_THAT(result.outputs[0].To(host_)->ToValues(), ElementsAre(1, 2000));
+  EXPECT_TRUE(result.compiled.was_cached);
+  size_t steps = 0;
+  for (const Stage* stage : result.compiled.Stages()) steps += stage->steps.size();
+  EXPECT_EQ(result.compiled.Stages().size(), 3);
+  EXPECT_EQ(times.size(), steps);
+}
+
+TEST_P(ControlFlowTest, ACancelledLoopStops) {
+  const TestNetwork net = Power(1e15);
+  const RequestContext after_ten{.is_cancelled = [&] { return engine().counters().runs >= 10; }};
+  EXPECT_THAT(engine().Run(**net.Create(), net.inputs, options_, {after_ten}),
+              FailsWith(Reason::kCancelled, ""));
+  EXPECT_EQ(engine().counters().runs, 10);
+}
+
+TEST_P(ControlFlowTest, SubgraphsNestUpToALimit) {
+  const auto nested = [](int depth) {
+    NodeSpec node{"onnx.Not", {"x"}, {"y"}};
+    for (; depth > 0; --depth) {
+      node = {"onnx.If",
+              {"x", "x"},
+              {"y"},
+              {},
+              {{"then_branch", {"x"}, {node}, {"y"}}, Applying("else_branch", "onnx.Identity")}};
+    }
+    return Network::Create(
+        {.inputs = {{"x", {DType::kBool, {}}}}, .nodes = {node}, .outputs = {"y"}});
+  };
+  ASSERT_OK_AND_ASSIGN(const RunResult result,
+                       engine().Run(**nested(16), {Scalar(DType::kBool, 1)}, options_));
+  EXPECT_THAT(result.outputs[0].To(host_)->ToValues(), ElementsAre(0));
+  EXPECT_EQ(result.compiled.earlier_stages.size(), 1);
+  EXPECT_THAT(nested(17), FailsWith(Reason::kLimitExceeded, "fixed limit of 16"));
+}
+
+INSTANTIATE_TEST_SUITE_P(Backends, ControlFlowTest, ::testing::Values("fake", "cpu", "reference"));
+
+}  // namespace
+}  // namespace opserve::testing
