@@ -28,21 +28,48 @@ const OpInfo& FindOp(const std::vector<OpInfo>& ops, const std::string& name) {
                                   : fmt::format("did you mean {}?", fmt::join(similar, " or ")));
 }
 
+Json ToJson(const OpInfo::Attribute& attribute) {
+  const Json value = Json::parse(attribute.default_value, nullptr, /*allow_exceptions=*/false);
+  return {{"name", attribute.name},
+          {"type", attribute.type},
+          {"required", attribute.default_value.empty()},
+          {"default", value.is_discarded() ? Json() : value},
+          {"doc", attribute.doc},
+          {"kind", attribute.kind},
+          {"min", attribute.min ? Json(*attribute.min) : Json()},
+          {"max", attribute.max ? Json(*attribute.max) : Json()},
+          {"excludes_min", attribute.excludes_min},
+          {"count", attribute.count},
+          {"or_one", attribute.or_one},
+          {"choices", attribute.choices},
+          {"mindspore_name", attribute.mindspore_name}};
+}
+
+Json ToJson(const OpInfo::Operand& operand) {
+  return {{"name", operand.name},
+          {"is_optional", operand.is_optional},
+          {"is_variadic", operand.is_variadic},
+          {"role", operand.role},
+          {"dtypes", operand.dtypes}};
+}
+
 Json ToJson(const OpInfo& op) {
-  Json attributes = Json::array();
-  for (const OpInfo::Attribute& attribute : op.attributes) {
-    const Json value = Json::parse(attribute.default_value, nullptr, /*allow_exceptions=*/false);
-    attributes.push_back({{"name", attribute.name},
-                          {"type", attribute.type},
-                          {"required", attribute.default_value.empty()},
-                          {"default", value.is_discarded() ? Json() : value},
-                          {"doc", attribute.doc}});
-  }
+  const auto list = [](const auto& items) {
+    Json all = Json::array();
+    for (const auto& item : items) all.push_back(ToJson(item));
+    return all;
+  };
+  const OpInfo::Domain& domain = op.domain;
   return {{"name", op.name},
           {"doc", op.doc},
           {"inputs", op.inputs},
           {"dtypes", op.dtypes},
-          {"attributes", attributes}};
+          {"attributes", list(op.attributes)},
+          {"typed_inputs", list(op.typed_inputs)},
+          {"outputs", list(op.outputs)},
+          {"subgraphs", op.subgraphs},
+          {"family", op.family},
+          {"domain", {{"low", domain.low}, {"high", domain.high}, {"edges", domain.edges}}}};
 }
 
 void PrintOp(Console& console, const OpInfo& op) {
@@ -50,12 +77,13 @@ void PrintOp(Console& console, const OpInfo& op) {
       console.Paint(fmt::format("{}({})", op.name, fmt::join(op.inputs, ", ")), Style::kBold));
   console.Print("  " + console.Paint(op.doc));
   console.Print("  " + console.Paint(fmt::format("dtypes: {}", fmt::join(op.dtypes, ", "))));
-  for (const auto& [name, type, default_value, doc] : op.attributes) {
+  for (const OpInfo::Attribute& attribute : op.attributes) {
+    const std::string& default_value = attribute.default_value;
     console.Print();
     console.Print(fmt::format(
-        "  {}: {}; {}", console.Paint(name, Style::kBold), console.Paint(type),
+        "  {}: {}; {}", console.Paint(attribute.name, Style::kBold), console.Paint(attribute.type),
         console.Paint(default_value.empty() ? "required" : "default " + default_value)));
-    console.Print("    " + console.Paint(doc));
+    console.Print("    " + console.Paint(attribute.doc));
   }
 }
 

@@ -163,15 +163,33 @@ ServerInfo Decode(const v1::GetServerInfoResponse& proto) {
 }
 
 OpInfo Decode(const v1::OpInfo& proto) {
+  const auto operand = [](const v1::OpInfo::Operand& each) {
+    return OpInfo::Operand{each.name(), each.is_optional(), each.is_variadic(), each.role(),
+                           Strings(each.dtypes())};
+  };
   OpInfo info{.name = proto.name(),
               .doc = proto.doc(),
               .inputs = Strings(proto.inputs()),
-              .dtypes = Strings(proto.dtypes())};
+              .dtypes = Strings(proto.dtypes()),
+              .subgraphs = Strings(proto.subgraphs()),
+              .family = proto.family(),
+              .domain = {proto.domain().low(), proto.domain().high(), proto.domain().edges()}};
+  std::ranges::transform(proto.typed_inputs(), std::back_inserter(info.typed_inputs), operand);
+  std::ranges::transform(proto.outputs(), std::back_inserter(info.outputs), operand);
   for (const v1::OpInfo::Attribute& attribute : proto.attributes()) {
-    info.attributes.push_back({.name = attribute.name(),
-                               .type = attribute.type(),
-                               .default_value = attribute.default_value(),
-                               .doc = attribute.doc()});
+    info.attributes.push_back(
+        {.name = attribute.name(),
+         .type = attribute.type(),
+         .default_value = attribute.default_value(),
+         .doc = attribute.doc(),
+         .kind = attribute.kind(),
+         .min = attribute.has_min() ? std::optional(attribute.min()) : std::nullopt,
+         .max = attribute.has_max() ? std::optional(attribute.max()) : std::nullopt,
+         .excludes_min = attribute.excludes_min(),
+         .count = attribute.count(),
+         .or_one = attribute.or_one(),
+         .choices = Strings(attribute.choices()),
+         .mindspore_name = attribute.mindspore_name()});
   }
   return info;
 }

@@ -106,10 +106,11 @@ absl::StatusOr<std::vector<std::optional<TensorType>>> Network::Infer() const {
     for (const int input : call.inputs) {
       if (types[input]) inputs.push_back(*types[input]);
     }
-    const absl::StatusOr<Types> outputs =
-        inputs.size() == call.inputs.size() ? call.op->Infer(inputs) : Types();
-    if (!outputs.ok()) return Blame(outputs.status(), {call.node});
-    if (outputs->empty()) {
+    const absl::StatusOr<std::optional<Types>> inferred =
+        inputs.size() == call.inputs.size() ? call.op->Infer(inputs) : std::nullopt;
+    if (!inferred.ok()) return Blame(inferred.status(), {call.node});
+    const std::optional<Types>& outputs = *inferred;
+    if (!outputs) {
       types.resize(types.size() + call.output_count);
       continue;
     }

@@ -154,6 +154,8 @@ TensorType Builder::ConvType(const Window& window, Value x, Value weight) const 
   TensorType result = type(x).WithDim(1, type(weight).dim(0));
   for (int i = 0; i < window.rank(); ++i) {
     int64_t& size = result.shape[2 + i];
+    if (window.size[i] == kDynamic) size = kDynamic;
+    if (size == kDynamic) continue;
     size =
         (size + window.pad_before[i] + window.pad_after[i] - window.span(i)) / window.stride[i] + 1;
   }
@@ -191,6 +193,7 @@ Value Builder::Pad(Value x, Dims before, Dims after, Dims between) {
   between.resize(result.rank());
   for (int i = 0; i < result.rank(); ++i) {
     int64_t& size = result.shape[i];
+    if (size == kDynamic) continue;
     size += before[i] + after[i] + between[i] * std::max<int64_t>(size - 1, 0);
   }
   if (result == type(x)) return x;
@@ -201,9 +204,13 @@ Value Builder::Pad(Value x, Dims before, Dims after, Dims between) {
 
 Value Builder::Concat(Values inputs, int axis) {
   TensorType result = type(inputs[0]).WithDim(axis, 0);
-  for (const Value input : inputs) result.shape[axis] += graph_[input].type.dim(axis);
+  int64_t& total = result.shape[axis];
+  for (const Value input : inputs) {
+    const int64_t size = graph_[input].type.dim(axis);
+    total = total == kDynamic || size == kDynamic ? kDynamic : total + size;
+  }
   EraseIf(inputs, [&](Value input) { return IsEmpty(graph_[input].type); });
-  if (inputs.size() == 1) return inputs[0];
+  if (inputs.size() == 1 && graph_[inputs[0]].type == result) return inputs[0];
   return Add(prim::Concat{axis}, std::move(inputs), std::move(result));
 }
 

@@ -11,6 +11,7 @@ namespace opserve {
 
 // Arguments are trusted: ops check what users send before they lower it. A call that would do
 // nothing returns its input, and one on empty tensors becomes a constant, so kernels see neither.
+// A graph that is built only for its types may have sizes that are kDynamic, which are passed on.
 class Builder {
  public:
   Builder() = default;

@@ -2,11 +2,11 @@ cc_library(
     name = "op",
     srcs = [
         "attributes.cc",
+        "op.cc",
         "schema.cc",
     ],
     hdrs = [
         "attributes.h",
-        "define_op.h",
         "op.h",
         "schema.h",
     ],
@@ -18,6 +18,17 @@ cc_library(
         "//kernels/core:network_spec",
         "//kernels/core:suggest",
         "//kernels/ir:builder",
+    ],
+)
+
+cc_library(
+    name = "define_op",
+    srcs = ["define_op.cc"],
+    hdrs = ["define_op.h"],
+    visibility = ["//kernels/ops:__subpackages__"],
+    deps = [
+        ":op",
+        "//kernels/ops/lib:expr",
     ],
 )
 

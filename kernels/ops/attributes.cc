@@ -1,5 +1,6 @@
 #include "kernels/ops/attributes.h"
 
+#include <absl/log/check.h>
 #include <absl/strings/ascii.h>
 #include <absl/strings/match.h>
 
@@ -11,10 +12,44 @@
 namespace opserve {
 namespace {
 
-std::string RangeOf(const Integer& rule) {
-  if (rule.min == -kMaxAttribute) return "";
-  return rule.max == kMaxAttribute ? fmt::format(" from {} to 2^31 - 1", rule.min)
-                                   : fmt::format(" from {} to {}", rule.min, rule.max);
+using Kind = AttrType::Kind;
+
+AttrType OfIntegers(Kind kind, const Integer& each) {
+  return {kind, static_cast<double>(each.min), static_cast<double>(each.max)};
+}
+
+std::string IntegerRange(const AttrType& type) {
+  if (type.min == -kMaxAttribute) return "";
+  return type.max == kMaxAttribute ? fmt::format(" from {} to 2^31 - 1", type.min)
+                                   : fmt::format(" from {} to {}", type.min, type.max);
+}
+
+std::string RealRange(const AttrType& type) {
+  if (type.max < kUnbounded) {
+    if (type.min == -kUnbounded) return fmt::format(", {} or less", type.max);
+    return fmt::format(" in {}{}, {}]", type.excludes_min ? '(' : '[', type.min, type.max);
+  }
+  if (type.min == -kUnbounded) return "";
+  return type.excludes_min ? fmt::format(" above {}", type.min)
+                           : fmt::format(", {} or more", type.min);
+}
+
+std::string UsualForm(const AttrType& type) {
+  switch (type.kind) {
+    case Kind::kBoolean: return "true or false";
+    case Kind::kFlag: return "0 or 1";
+    case Kind::kInteger: return "an integer" + IntegerRange(type);
+    case Kind::kReal: return "a number" + RealRange(type);
+    case Kind::kIntegers:
+      return fmt::format("{}a list of {}integers{}", type.or_one ? "an integer or " : "",
+                         type.count > 0 ? fmt::format("{} ", type.count) : "", IntegerRange(type));
+    case Kind::kReals: return "a list of numbers";
+    case Kind::kIntegerPairs: return "a list of pairs of integers" + IntegerRange(type);
+    case Kind::kChoice:
+    case Kind::kDType: break;
+  }
+  return fmt::format("{}{}", type.choices.size() > 1 ? "one of " : "",
+                     fmt::join(type.choices, ", "));
 }
 
 // The items of a list, if `rule` accepts them all.
@@ -33,21 +68,50 @@ std::optional<Items> ParseEach(const Attr& attr, const Rule& rule) {
 
 }  // namespace
 
-std::string Boolean::Describe() const { return "true or false"; }
+std::string format_as(const AttrType& type) {
+  return type.also.empty() ? UsualForm(type) : fmt::format("{}, or {}", UsualForm(type), type.also);
+}
+
+std::string_view NameOf(Kind kind) {
+  switch (kind) {
+    case Kind::kBoolean: return "boolean";
+    case Kind::kFlag: return "flag";
+    case Kind::kInteger: return "integer";
+    case Kind::kReal: return "real";
+    case Kind::kIntegers: return "integers";
+    case Kind::kReals: return "reals";
+    case Kind::kIntegerPairs: return "integer_pairs";
+    case Kind::kChoice: return "choice";
+    case Kind::kDType: break;
+  }
+  return "dtype";
+}
+
+std::string AttrSchema::DefaultAsJson() const {
+  if (default_value) return format_as(*default_value);
+  return is_required ? "" : "null";
+}
+
+AttrType OrAlso(AttrType type, std::string_view form) {
+  type.also = form;
+  return type;
+}
+
+AttrType Boolean::Type() const { return {Kind::kBoolean}; }
 
 std::optional<bool> Boolean::Parse(const Attr& attr) const {
   const bool* value = std::get_if<bool>(&attr.value);
   return value != nullptr ? std::optional(*value) : std::nullopt;
 }
 
-std::string Flag::Describe() const { return "0 or 1"; }
+AttrType Flag::Type() const { return {Kind::kFlag}; }
 
 std::optional<bool> Flag::Parse(const Attr& attr) const {
   const std::optional<int64_t> number = Integer{0, 1}.Parse(attr);
   return number ? std::optional(*number == 1) : Boolean().Parse(attr);
 }
 
-std::string Integer::Describe() const { return "an integer" + RangeOf(*this); }
+AttrType Integer::Type() const { return OfIntegers(Kind::kInteger, *this); }
 
 std::optional<int64_t> Integer::Parse(const Attr& attr) const {
   const double* value = std::get_if<double>(&attr.value);
@@ -55,29 +119,27 @@ std::optional<int64_t> Integer::Parse(const Attr& attr) const {
   return static_cast<int64_t>(*value);
 }
 
-std::string Real::Describe() const { return "a number"; }
+AttrType Real::Type() const { return {Kind::kReal, min, max, excludes_min}; }
 
 std::optional<double> Real::Parse(const Attr& attr) const {
   const double* value = std::get_if<double>(&attr.value);
-  return value != nullptr ? std::optional(*value) : std::nullopt;
+  if (value == nullptr) return std::nullopt;
+  if (min == -kUnbounded && max == kUnbounded) return *value;
+  const bool is_inside = (excludes_min ? *value > min : *value >= min) && *value <= max;
+  return is_inside ? std::optional(*value) : std::nullopt;
 }
 
-std::string Reals::Describe() const { return "a list of numbers"; }
+AttrType Reals::Type() const { return {Kind::kReals}; }
 
 std::optional<std::vector<double>> Reals::Parse(const Attr& attr) const {
   return ParseEach<std::vector<double>>(attr, Real());
 }
 
-std::string Fraction::Describe() const { return "a number in (0, 1]"; }
-
-std::optional<double> Fraction::Parse(const Attr& attr) const {
-  const double* value = std::get_if<double>(&attr.value);
-  return value != nullptr && *value > 0 && *value <= 1 ? std::optional(*value) : std::nullopt;
-}
-
-std::string Integers::Describe() const {
-  return fmt::format("{}a list of {}integers{}", or_one ? "an integer or " : "",
-                     count > 0 ? fmt::format("{} ", count) : "", RangeOf(each));
+AttrType Integers::Type() const {
+  AttrType type = OfIntegers(Kind::kIntegers, each);
+  type.count = count;
+  type.or_one = or_one;
+  return type;
 }
 
 std::optional<Dims> Integers::Parse(const Attr& attr) const {
@@ -89,15 +151,13 @@ std::optional<Dims> Integers::Parse(const Attr& attr) const {
   return items;
 }
 
-std::string IntegerPairs::Describe() const { return "a list of pairs of integers" + RangeOf(each); }
+AttrType IntegerPairs::Type() const { return OfIntegers(Kind::kIntegerPairs, each); }
 
 std::optional<std::vector<Dims>> IntegerPairs::Parse(const Attr& attr) const {
   return ParseEach<std::vector<Dims>>(attr, Integers{each, 2});
 }
 
-std::string OneOf::Describe() const {
-  return fmt::format("{}{}", choices.size() > 1 ? "one of " : "", fmt::join(choices, ", "));
-}
+AttrType OneOf::Type() const { return {.kind = Kind::kChoice, .choices = choices}; }
 
 std::optional<std::string> OneOf::Parse(const Attr& attr) const {
   const auto* text = std::get_if<std::string>(&attr.value);
@@ -109,8 +169,10 @@ std::optional<std::string> OneOf::Parse(const Attr& attr) const {
   return std::nullopt;
 }
 
-std::string AnyDType::Describe() const {
-  return fmt::format("one of {}", fmt::join(kAllDTypes, ", "));
+AttrType AnyDType::Type() const {
+  AttrType type{Kind::kDType};
+  for (const DType dtype : kAllDTypes) type.choices.push_back(NameOf(dtype));
+  return type;
 }
 
 std::optional<DType> AnyDType::Parse(const Attr& attr) const {
@@ -118,25 +180,40 @@ std::optional<DType> AnyDType::Parse(const Attr& attr) const {
   return text != nullptr ? DTypeNamed(absl::AsciiStrToLower(*text)) : std::nullopt;
 }
 
-const Attr* AttrVisitor::Find(const AttrInfo& info) {
-  if (given_ == nullptr) return nullptr;
-  if (const auto found = given_->find(info.name); found != given_->end()) return &found->second;
-  if (info.default_value.empty()) {
-    status_.Update(BadAttribute(info.name, "is required: {}", info.accepts));
-  }
-  return nullptr;
+void AttrVisitor::MindSporeName(std::string_view ours, std::string_view theirs) {
+  if (described_ == nullptr) return;
+  const auto found = std::ranges::find(*described_, ours, &AttrSchema::name);
+  CHECK(found != described_->end()) << ours;
+  found->mindspore_name = theirs;
 }
 
-void AttrVisitor::Reject(const AttrInfo& info, const Attr& attr) {
-  status_.Update(BadAttribute(info.name, "must be {}, got {}", info.accepts, format_as(attr)));
+void AttrVisitor::Describe(std::string_view name, AttrType type, std::string_view doc,
+                           bool is_required, std::optional<Attr> value) {
+  if (is_required) value.reset();
+  described_->push_back(
+      {std::string(name), std::move(type), std::string(doc), is_required, std::move(value)});
+}
+
+const Attr* AttrVisitor::Find(std::string_view name) {
+  known_.push_back(name);
+  const auto found = given_->find(name);
+  return found != given_->end() ? &found->second : nullptr;
+}
+
+void AttrVisitor::Reject(std::string_view name, const AttrType& type, const Attr* attr) {
+  status_.Update(attr == nullptr
+                     ? BadAttribute(name, "is required: {}", type)
+                     : BadAttribute(name, "must be {}, got {}", type, format_as(*attr)));
+}
+
+void AttrVisitor::Resolve(std::string_view name, std::optional<Attr> value) {
+  if (value) resolved_->emplace(name, *std::move(value));
 }
 
 absl::Status AttrVisitor::Finish() const {
-  std::vector<std::string_view> known;
-  known.reserve(infos_.size());
-  for (const AttrInfo& info : infos_) known.push_back(info.name);
   for (const auto& [name, attr] : *given_) {
-    if (std::ranges::count(known, name) > 0) continue;
+    if (std::ranges::count(known_, name) > 0) continue;
+    const std::vector<std::string_view> known(known_.begin(), known_.end());
     const std::string hint =
         DidYouMean(name, known)
             .value_or(known.empty() ? "the op has none"

@@ -1,8 +1,12 @@
-// An op lists its attributes once, and that list drives parsing, checks and the op reference.
+// An op lists its attributes once, and that list drives both parsing and its schema.
 #pragma once
 
+#include <absl/container/inlined_vector.h>
+
+#include <limits>
 #include <optional>
 #include <string>
+#include <string_view>
 #include <vector>
 
 #include "kernels/core/network_spec.h"
@@ -11,57 +15,97 @@ namespace opserve {
 
 // Keeps the sums and products of attributes far from overflow.
 inline constexpr int64_t kMaxAttribute = INT32_MAX;
+inline constexpr double kUnbounded = std::numeric_limits<double>::infinity();
 
-// Rules. Each says in words what it accepts, and parses exactly that.
+// What an attribute accepts.
+struct AttrType {
+  enum class Kind {
+    kBoolean,
+    kFlag,  // A boolean, or 0 or 1.
+    kInteger,
+    kReal,
+    kIntegers,
+    kReals,
+    kIntegerPairs,
+    kChoice,
+    kDType,
+  };
+
+  Kind kind;
+  double min = -kUnbounded, max = kUnbounded;  // Of each number.
+  bool excludes_min = false;
+  int count = 0;  // Of a list. 0 is any number.
+  // Whether one bare integer may stand for all `count` of them, or for a list of one.
+  bool or_one = false;
+  std::vector<std::string_view> choices;
+  std::string_view also;  // In words, another form that one op accepts.
+};
+
+// In words: "an integer from 1 to 8".
+std::string format_as(const AttrType& type);
+
+// As ListOps spells it.
+std::string_view NameOf(AttrType::Kind kind);
+
+struct AttrSchema {
+  std::string name;
+  AttrType type;
+  std::string doc;
+  bool is_required = false;
+  std::optional<Attr> default_value;  // None if it is required, or its absence has a meaning.
+  std::string_view mindspore_name;    // Where that is another.
+
+  // "null" if there is none, and empty if the attribute is required.
+  std::string DefaultAsJson() const;
+};
+
+// Rules. Each gives the type of what it accepts, and parses exactly that.
 
 struct Boolean {
-  std::string Describe() const;
+  AttrType Type() const;
   std::optional<bool> Parse(const Attr& attr) const;
 };
 
 // ONNX's flags, which are integers.
 struct Flag {
-  std::string Describe() const;
+  AttrType Type() const;
   std::optional<bool> Parse(const Attr& attr) const;
 };
 
 struct Integer {
   int64_t min = -kMaxAttribute, max = kMaxAttribute;
 
-  std::string Describe() const;
+  AttrType Type() const;
   std::optional<int64_t> Parse(const Attr& attr) const;
 };
 
+// It takes NaN only if it has no bound.
 struct Real {
-  std::string Describe() const;
+  double min = -kUnbounded, max = kUnbounded;
+  bool excludes_min = false;
+
+  AttrType Type() const;
   std::optional<double> Parse(const Attr& attr) const;
 };
 
 struct Reals {
-  std::string Describe() const;
+  AttrType Type() const;
   std::optional<std::vector<double>> Parse(const Attr& attr) const;
-};
-
-// In (0, 1].
-struct Fraction {
-  std::string Describe() const;
-  std::optional<double> Parse(const Attr& attr) const;
 };
 
 struct Integers {
   Integer each;
-  int count = 0;  // 0 is any number.
-  // Whether one bare integer may stand for all `count` of them, or for a list of one.
+  int count = 0;
   bool or_one = false;
 
-  std::string Describe() const;
+  AttrType Type() const;
   std::optional<Dims> Parse(const Attr& attr) const;
 };
 
 struct IntegerPairs {
   Integer each;
 
-  std::string Describe() const;
+  AttrType Type() const;
   std::optional<std::vector<Dims>> Parse(const Attr& attr) const;
 };
 
@@ -69,21 +113,17 @@ struct IntegerPairs {
 struct OneOf {
   std::vector<std::string_view> choices;
 
-  std::string Describe() const;
+  AttrType Type() const;
   std::optional<std::string> Parse(const Attr& attr) const;
 };
 
 struct AnyDType {
-  std::string Describe() const;
+  AttrType Type() const;
   std::optional<DType> Parse(const Attr& attr) const;
 };
 
-struct AttrInfo {
-  std::string name;
-  std::string accepts;
-  std::string default_value;  // As JSON. Empty if the attribute is required.
-  std::string doc;
-};
+// For a rule that accepts one more form than `type`.
+AttrType OrAlso(AttrType type, std::string_view form);
 
 // A field as an attribute that parses to it.
 template <typename T>
@@ -96,70 +136,75 @@ Attr ToAttr(const T& field) {
     return {static_cast<double>(field)};
   } else {
     Attr::List items;
+    items.reserve(field.size());
     for (const auto& item : field) items.push_back(ToAttr(item));
     return {std::move(items)};
   }
 }
 
-// Fills an op's fields from a node's attributes or, given none, only describes them.
+// Fills an op's fields from a node's attributes, or else describes them. Names must outlive it.
 class AttrVisitor {
  public:
-  AttrVisitor() = default;
+  explicit AttrVisitor(std::vector<AttrSchema>& described) : described_(&described) {}
   // With `resolved`, it also writes there the value that each field ends up with.
   explicit AttrVisitor(const Attrs& given, Attrs* resolved = nullptr)
       : given_(&given), resolved_(resolved) {}
 
-  // The field's present value is the default.
+  // The field's present value is the default. A std::optional field is for an attribute whose
+  // absence means something of its own.
   template <typename T, typename Rule>
   void Optional(std::string_view name, T& field, const Rule& rule, std::string_view doc) {
-    Visit(name, field, rule, doc,
-          fmt::format(std::is_same_v<T, std::string> || std::is_same_v<T, DType> ? "\"{}\"" : "{}",
-                      field));
-  }
-
-  // For an attribute whose absence means something of its own.
-  template <typename T, typename Rule>
-  void Optional(std::string_view name, std::optional<T>& field, const Rule& rule,
-                std::string_view doc) {
-    Visit(name, field, rule, doc, "null");
+    Visit(name, field, rule, doc, /*is_required=*/false);
   }
 
   template <typename T, typename Rule>
   void Required(std::string_view name, T& field, const Rule& rule, std::string_view doc) {
-    Visit(name, field, rule, doc, "");
+    Visit(name, field, rule, doc, /*is_required=*/true);
   }
 
-  const std::vector<AttrInfo>& infos() const { return infos_; }
+  // Records that MindSpore has another name for an attribute that has been visited.
+  void MindSporeName(std::string_view ours, std::string_view theirs);
 
   // The first fault. An unknown attribute comes before all others, since it may be a misspelling.
   absl::Status Finish() const;
 
  private:
-  template <typename T, typename Rule>
-  void Visit(std::string_view name, T& field, const Rule& rule, std::string_view doc,
-             std::string default_value) {
-    const AttrInfo& info = infos_.emplace_back(
-        AttrInfo{std::string(name), rule.Describe(), std::move(default_value), std::string(doc)});
-    const Attr* attr = Find(info);
-    if (attr != nullptr) {
-      auto parsed = rule.Parse(*attr);
-      if (!parsed) return Reject(info, *attr);
-      field = *std::move(parsed);  // NOLINT(bugprone-optional-value-conversion): T may be one.
-    }
-    if (resolved_ == nullptr) return;
+  template <typename T>
+  static std::optional<Attr> ValueOf(const T& field) {
     if constexpr (requires { field.has_value(); }) {
-      if (field.has_value()) resolved_->emplace(name, ToAttr(*field));
+      return field.has_value() ? std::optional(ToAttr(*field)) : std::nullopt;
     } else {
-      resolved_->emplace(name, ToAttr(field));
+      return ToAttr(field);
     }
   }
 
-  const Attr* Find(const AttrInfo& info);
-  void Reject(const AttrInfo& info, const Attr& attr);
+  template <typename T, typename Rule>
+  void Visit(std::string_view name, T& field, const Rule& rule, std::string_view doc,
+             bool is_required) {
+    if (described_ != nullptr) {
+      return Describe(name, rule.Type(), doc, is_required, ValueOf(field));
+    }
+    if (const Attr* attr = Find(name)) {
+      auto parsed = rule.Parse(*attr);
+      if (!parsed) return Reject(name, rule.Type(), attr);
+      field = *std::move(parsed);  // NOLINT(bugprone-optional-value-conversion): T may be one.
+    } else if (is_required) {
+      return Reject(name, rule.Type(), nullptr);
+    }
+    if (resolved_ != nullptr) Resolve(name, ValueOf(field));
+  }
 
+  void Describe(std::string_view name, AttrType type, std::string_view doc, bool is_required,
+                std::optional<Attr> value);
+  const Attr* Find(std::string_view name);
+  // `attr` is null if it is missing.
+  void Reject(std::string_view name, const AttrType& type, const Attr* attr);
+  void Resolve(std::string_view name, std::optional<Attr> value);
+
+  std::vector<AttrSchema>* described_ = nullptr;
   const Attrs* given_ = nullptr;
   Attrs* resolved_ = nullptr;
-  std::vector<AttrInfo> infos_;
+  absl::InlinedVector<std::string_view, 12> known_;
   absl::Status status_;
 };
 

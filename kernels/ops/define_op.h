@@ -1,76 +1,102 @@
-// Makes an OpDef from a plain struct, which has
+// Makes an OpDef from a plain struct, whose fields are the op's attributes. It has
 //
-//   void Attrs(AttrVisitor&);                                  if it has attributes
-//   absl::StatusOr<TensorType> Infer(const TensorType& x, ...) const;
-//   Value Lower(Builder&, Value x, ...) const;
+//   void Attrs(AttrVisitor&);                        if there are any
+//   absl::Status Check() const;                      if some of their values exclude others
+//   absl::StatusOr<Expr> Lower(Expr x, ...) const;
 //
-// A last parameter may be a std::optional, or the only one a std::span. An op with several outputs
-// returns Types and Values.
+// Lower checks its inputs and builds the result, which also gives the result's type. It takes an
+// Expr for each input, a std::optional for an optional one and a std::span for a variadic one,
+// after a Lowering& if it needs that. It returns an Expr or Exprs, in a StatusOr if it can fail.
+// Optional outputs that the caller does not want are dropped, and cost nothing.
+//
+// Unless the op is one of ONNX's, Lower also runs when a network is created, on sizes that may be
+// kDynamic. Expr and the checks in lib pass those on; see Lowering::types_only for the rest.
 #pragma once
 
+#include <memory>
 #include <optional>
+#include <span>
+#include <tuple>
 #include <utility>
 
+#include "kernels/ops/lib/expr.h"
 #include "kernels/ops/op.h"
 
-namespace opserve {
+namespace opserve::ops {
+
+// For a schema's list of inputs, in which a bare name is data.
+inline InputSchema Mixed(std::string_view name) { return {name, Role::kMixed}; }
+inline InputSchema Exact(std::string_view name, std::vector<DType> dtypes) {
+  return {name, Role::kExact, std::move(dtypes)};
+}
+inline InputSchema Index(std::string_view name) { return Exact(name, IndexDTypes()); }
+inline InputSchema Mask(std::string_view name) { return Exact(name, {DType::kBool}); }
+InputSchema Optional(InputSchema input);
+InputSchema OneOrMore(InputSchema input);
+InputSchema ZeroOrMore(InputSchema input);
+
+// Domains, for data that is summed, and for data that is multiplied or raised to a power.
+inline constexpr Domain kTerms{.edges = Domain::Edges::kOutlier};
+inline constexpr Domain kSmall{-3, 3, Domain::Edges::kNone};
+
+// A value that has only a type, for Lowering::types_only.
+inline Expr Placeholder(Lowering& lowering, TensorType type) {
+  return {lowering, lowering.Input(std::move(type))};
+}
+
 namespace internal {
 
-template <typename Parameter, typename T>
-Parameter ArgumentAt(std::span<const T> inputs, size_t index) {
-  if constexpr (std::is_same_v<Parameter, std::span<const T>>) {
-    return inputs;
-  } else if constexpr (std::is_same_v<Parameter, std::optional<T>>) {
-    return index < inputs.size() ? Parameter(inputs[index]) : std::nullopt;
-  } else {
-    return inputs[index];
-  }
-}
+// Hands out a call's inputs as the parameters of a Lower, in their order.
+class Arguments {
+ public:
+  Arguments(Lowering& lowering, const OpSchema& schema, std::span<const Value> inputs)
+      : lowering_(lowering), schema_(schema), inputs_(inputs) {}
 
-// Calls `call` with one argument per type of `Parameters`, taken from `inputs`.
-template <typename... Parameters, typename T, typename Call>
-auto Spread(std::span<const T> inputs, Call call) {
-  return [&]<size_t... kIndex>(std::index_sequence<kIndex...>) {
-    return call(ArgumentAt<std::remove_cvref_t<Parameters>>(inputs, kIndex)...);
-  }(std::index_sequence_for<Parameters...>{});
-}
+  Lowering& Next(std::type_identity<Lowering&>) { return lowering_; }
+  Expr Next(std::type_identity<Expr>) { return {lowering_, inputs_[next_++]}; }
+  std::optional<Expr> Next(std::type_identity<std::optional<Expr>>);
+  std::span<const Expr> Next(std::type_identity<std::span<const Expr>>);
+
+  // Those of the results that the caller wants, once their types are checked.
+  absl::StatusOr<Values> Outputs(std::span<const Expr> results) const;
+  absl::StatusOr<Values> Outputs(Expr result) const { return Outputs({&result, 1}); }
+  template <typename T>
+  absl::StatusOr<Values> Outputs(const absl::StatusOr<T>& results) const {
+    if (!results.ok()) return results.status();
+    return Outputs(*results);
+  }
+
+ private:
+  Lowering& lowering_;
+  const OpSchema& schema_;
+  std::span<const Value> inputs_;
+  size_t next_ = 0;
+  Exprs rest_;
+};
 
 template <typename Rules>
 class OpFromRules final : public Op {
  public:
-  OpFromRules(std::shared_ptr<const OpSignature> signature, Rules rules)
-      : signature_(std::move(signature)), rules_(std::move(rules)) {}
+  OpFromRules(std::shared_ptr<const OpSchema> schema, Rules rules)
+      : schema_(std::move(schema)), rules_(std::move(rules)) {}
 
-  const OpSignature& signature() const override { return *signature_; }
-
-  absl::StatusOr<Types> Infer(std::span<const TensorType> inputs) const override {
-    RETURN_IF_ERROR(signature_->Check(inputs));
-    ASSIGN_OR_RETURN(auto inferred, CallInfer(&Rules::Infer, inputs));
-    Types outputs{std::move(inferred)};
-    for (const TensorType& type : outputs)
-      RETURN_IF_ERROR(ValidateType(type, Sizes::kMayBeDynamic));
-    return outputs;
-  }
+  const OpSchema& schema() const override { return *schema_; }
 
   absl::StatusOr<Values> Lower(Lowering& lowering, std::span<const Value> inputs) const override {
-    return Values{CallLower(&Rules::Lower, lowering, inputs)};
+    Arguments arguments(lowering, *schema_, inputs);
+    return arguments.Outputs(Call(&Rules::Lower, arguments));
   }
 
  private:
-  template <typename Result, typename... Parameters>
-  Result CallInfer(Result (Rules::*)(Parameters...) const,
-                   std::span<const TensorType> inputs) const {
-    return Spread<Parameters...>(inputs, [&](const auto&... all) { return rules_.Infer(all...); });
+  template <typename Result, typename Owner, typename... Parameters>
+  Result Call(Result (Owner::*)(Parameters...) const, Arguments& arguments) const {
+    // Braces evaluate from left to right, which the arguments of a call need not.
+    return std::apply(
+        [&](Parameters... all) { return rules_.Lower(all...); },
+        std::tuple<Parameters...>{arguments.Next(std::type_identity<Parameters>())...});
   }
 
-  template <typename Result, typename... Parameters>
-  Result CallLower(Result (Rules::*)(Builder&, Parameters...) const, Builder& builder,
-                   std::span<const Value> inputs) const {
-    return Spread<Parameters...>(inputs,
-                                 [&](auto... all) { return rules_.Lower(builder, all...); });
-  }
-
-  std::shared_ptr<const OpSignature> signature_;
+  std::shared_ptr<const OpSchema> schema_;
   Rules rules_;
 };
 
@@ -78,18 +104,25 @@ class OpFromRules final : public Op {
 
 // The fields of `defaults` are the attributes' defaults.
 template <typename Rules>
-OpDef DefineOp(const OpSignature& signature, const Rules& defaults) {
-  AttrVisitor describer;
+OpDef DefineOp(OpSchema schema, const Rules& defaults) {
+  if (schema.is_onnx()) schema.shapes = OutputShapes::kFromValues;
+  AttrVisitor describer(schema.attributes);
   Visited(defaults, describer);
-  return {signature, describer.infos(),
-          [defaults, shared = std::make_shared<const OpSignature>(signature)](
-              const Attrs& attrs) -> absl::StatusOr<std::unique_ptr<const Op>> {
-            AttrVisitor parser(attrs);
-            Rules rules = Visited(defaults, parser);
-            RETURN_IF_ERROR(parser.Finish());
-            return std::make_unique<internal::OpFromRules<Rules>>(shared, std::move(rules));
-          },
-          ResolverOf(defaults)};
+  auto create = [defaults, shared = std::make_shared<const OpSchema>(schema)](
+                    const Attrs& attrs) -> absl::StatusOr<std::unique_ptr<const Op>> {
+    AttrVisitor parser(attrs);
+    Rules rules = Visited(defaults, parser);
+    RETURN_IF_ERROR(parser.Finish());
+    if constexpr (requires { rules.Check(); }) RETURN_IF_ERROR(rules.Check());
+    return std::make_unique<internal::OpFromRules<Rules>>(shared, std::move(rules));
+  };
+  return {std::move(schema), std::move(create), ResolverOf(defaults)};
 }
 
-}  // namespace opserve
+// An elementwise op of one input and no attributes.
+OpDef DefineUnary(std::string_view name, std::vector<DType> dtypes, std::string_view doc,
+                  std::function<Expr(Expr)> function, Domain domain = {});
+OpDef DefineUnary(std::string_view name, std::vector<DType> dtypes, std::string_view doc,
+                  Opcode opcode, Domain domain = {});
+
+}  // namespace opserve::ops

@@ -3,12 +3,11 @@
 
 #include <functional>
 #include <memory>
+#include <optional>
 #include <span>
-#include <string>
-#include <vector>
+#include <string_view>
 
 #include "kernels/ir/builder.h"
-#include "kernels/ops/attributes.h"
 #include "kernels/ops/schema.h"
 
 namespace opserve {
@@ -28,6 +27,10 @@ class Lowering : public Builder {
   // The name of the back end that will run the op. Empty if all its inputs are constants, since
   // that work may be done while compiling.
   virtual std::string_view backend() const = 0;
+
+  // True in Op::Infer, which reads the outputs' types and drops the graph. Sizes may then be
+  // kDynamic, and an op that would build tables from them returns a Placeholder instead.
+  virtual bool types_only() const { return false; }
 };
 
 // An op with its attributes set. Immutable.
@@ -35,19 +38,20 @@ class Op {
  public:
   virtual ~Op() = default;
 
-  virtual const OpSignature& signature() const = 0;
+  virtual const OpSchema& schema() const = 0;
 
-  // Checks the inputs and gives the outputs' types, or none if only lowering can tell them. Sizes
-  // may be kDynamic; if so, it runs again once they are known.
-  virtual absl::StatusOr<Types> Infer(std::span<const TensorType> inputs) const = 0;
-
-  // For inputs of static sizes that Infer has accepted. The same call adds the same nodes.
+  // For inputs that the schema accepts. Checks the op's other rules, and gives its outputs. The
+  // same call adds the same nodes.
   virtual absl::StatusOr<Values> Lower(Lowering& lowering, std::span<const Value> inputs) const = 0;
+
+  // Checks what can be checked before a run, on sizes that may be kDynamic. Gives the outputs'
+  // types, or nothing if only compiling can tell them. By default they come from Lower.
+  virtual absl::StatusOr<std::optional<Types>> Infer(std::span<const TensorType> inputs) const;
 };
 
+// An op's record in the registry.
 struct OpDef {
-  OpSignature signature;
-  std::vector<AttrInfo> attributes;
+  OpSchema schema;
   std::function<absl::StatusOr<std::unique_ptr<const Op>>(const Attrs&)> create;
   // Attributes that `create` accepts, as the op reads them: with the defaults, in one spelling.
   std::function<Attrs(const Attrs&)> resolve;

@@ -9,16 +9,13 @@
 namespace opserve {
 namespace {
 
-std::string_view OpName(const OpDef& op) { return op.signature.name; }
+std::string_view OpName(const OpDef& op) { return op.schema.name; }
 
 std::vector<OpDef> CollectOps() {
-  std::vector<OpDef> ops;
-  for (const auto family : {ConvOps, ElementwiseOps, IndexOps, MatMulOps, NormOps, PoolOps,
-                            ReduceOps, ShapeOps, onnx_ops::AllFamilies}) {
-    std::ranges::move(family(), std::back_inserter(ops));
-  }
-  std::ranges::sort(ops, {}, OpName);
-  return ops;
+  std::vector<OpDef> all = ops::mindspore::AllFamilies();
+  std::ranges::move(ops::onnx::AllFamilies(), std::back_inserter(all));
+  std::ranges::sort(all, {}, OpName);
+  return all;
 }
 
 std::vector<OpDef>& Registry() {

@@ -1,7 +1,5 @@
 #include "kernels/ops/schema.h"
 
-#include <absl/strings/str_split.h>
-
 #include <algorithm>
 #include <functional>
 #include <optional>
@@ -9,63 +7,52 @@
 namespace opserve {
 namespace {
 
-struct Input {
-  std::string name;
-  std::string_view kind;  // Empty for data.
-  bool is_optional;
-};
-
-Input InputAt(const OpSignature& signature, size_t index) {
-  std::string_view text = signature.inputs[std::min(index, signature.inputs.size() - 1)];
-  if (text.ends_with("...")) return {fmt::format("input {}", index), "", false};
-  const bool is_optional = text.starts_with('[');
-  if (is_optional) text = text.substr(1, text.size() - 2);
-  const std::pair<std::string, std::string_view> parts = absl::StrSplit(text, ": ");
-  return {parts.first, parts.second, is_optional};
+std::string WithArity(std::string_view text, Arity arity) {
+  const std::string repeated = fmt::format("{}{}", text, IsVariadic(arity) ? "..." : "");
+  return arity == Arity::kOne || arity == Arity::kOneOrMore ? repeated
+                                                            : fmt::format("[{}]", repeated);
 }
 
-std::vector<DType> DTypesOfKind(std::string_view kind) {
-  if (kind == "index") return {DType::kInt32, DType::kInt64};
-  if (kind == "bool") return {DType::kBool};
-  return kind == "float" ? FloatDTypes() : kind == "number" ? NumberDTypes() : AnyDTypes();
+// Inputs and outputs go by position, so all before a variadic one must be there.
+template <typename Schema>
+size_t RequiredCount(const std::vector<Schema>& all) {
+  if (all.empty()) return 0;
+  if (IsVariadic(all.back().arity)) return all.size() - (all.back().arity == Arity::kZeroOrMore);
+  return std::ranges::count(all, Arity::kOne, &Schema::arity);
 }
 
-absl::Status CheckDType(const Input& input, DType dtype, const std::vector<DType>& allowed) {
-  if (std::ranges::count(allowed, dtype) > 0) return absl::OkStatus();
-  return Error(Reason::kDtypeMismatch, "the dtype of {} must be {}{}, got {}", input.name,
-               allowed.size() > 1 ? "one of " : "", fmt::join(allowed, ", "), dtype);
+std::string NameAt(const OpSchema& schema, size_t index) {
+  const InputSchema& input = schema.InputAt(index);
+  return IsVariadic(input.arity) ? fmt::format("input {}", index) : std::string(input.name);
 }
 
 }  // namespace
 
-size_t RequiredCount(std::span<const std::string_view> entries) {
-  return std::ranges::count_if(entries, [](std::string_view entry) { return entry[0] != '['; });
-}
+size_t OpSchema::required_inputs() const { return RequiredCount(inputs); }
 
-bool OpSignature::IsData(size_t index) const { return InputAt(*this, index).kind.empty(); }
+size_t OpSchema::required_outputs() const { return RequiredCount(outputs); }
 
-bool OpSignature::IsLeftOut(size_t index, const TensorType& type) const {
-  return is_onnx() && InputAt(*this, index).is_optional && type.shape == Dims{0};
-}
-
-absl::Status OpSignature::Check(std::span<const TensorType> types) const {
-  const size_t most = !inputs.empty() && inputs.back().ends_with("...") ? SIZE_MAX : inputs.size();
-  if (types.size() < RequiredCount(inputs) || types.size() > most) {
+absl::Status OpSchema::Check(std::span<const TensorType> types) const {
+  const size_t most = !inputs.empty() && IsVariadic(inputs.back().arity) ? SIZE_MAX : inputs.size();
+  if (types.size() < required_inputs() || types.size() > most) {
     return Error(Reason::kInvalidRequest, "the inputs are {}, but the number given is {}",
                  inputs.empty() ? "none" : fmt::to_string(fmt::join(inputs, ", ")), types.size());
   }
   std::optional<size_t> first;  // Of the data.
   for (size_t i = 0; i < types.size(); ++i) {
     if (IsLeftOut(i, types[i])) continue;
-    const Input input = InputAt(*this, i);
-    if (!input.kind.empty()) {
-      RETURN_IF_ERROR(CheckDType(input, types[i].dtype, DTypesOfKind(input.kind)));
-    } else if (!first) {
-      first = i;
-      RETURN_IF_ERROR(CheckDType(input, types[i].dtype, dtypes));
-    } else if (!mixes_dtypes && types[i].dtype != types[*first].dtype) {
-      return Error(Reason::kDtypeMismatch, "{} must have the dtype of {}, {}, got {}", input.name,
-                   InputAt(*this, *first).name, types[*first].dtype, types[i].dtype);
+    const InputSchema& input = InputAt(i);
+    const DType dtype = types[i].dtype;
+    if (input.role == Role::kData && first) {
+      if (dtype == types[*first].dtype) continue;
+      return Error(Reason::kDtypeMismatch, "{} must have the dtype of {}, {}, got {}",
+                   NameAt(*this, i), NameAt(*this, *first), types[*first].dtype, dtype);
+    }
+    if (input.role == Role::kData) first = i;
+    const std::vector<DType>& allowed = input.role == Role::kData ? dtypes : input.dtypes;
+    if (!allowed.empty() && std::ranges::find(allowed, dtype) == allowed.end()) {
+      return Error(Reason::kDtypeMismatch, "the dtype of {} must be {}{}, got {}", NameAt(*this, i),
+                   allowed.size() > 1 ? "one of " : "", fmt::join(allowed, ", "), dtype);
     }
   }
   return absl::OkStatus();
@@ -84,5 +71,58 @@ std::vector<DType> NumberDTypes() {
 }
 
 std::vector<DType> AnyDTypes() { return {kAllDTypes.begin(), kAllDTypes.end()}; }
+
+std::vector<DType> IndexDTypes() { return {DType::kInt32, DType::kInt64}; }
+
+std::vector<DType> DTypesCalled(std::string_view word) {
+  if (word == "index") return IndexDTypes();
+  if (word == "bool") return {DType::kBool};
+  if (word == "float") return FloatDTypes();
+  if (word == "number") return NumberDTypes();
+  return word == "any" ? AnyDTypes() : std::vector<DType>();
+}
+
+std::string format_as(const InputSchema& input) {
+  for (const std::string_view word : {"index", "bool", "float", "number", "any"}) {
+    if (input.dtypes == DTypesCalled(word)) {
+      return WithArity(fmt::format("{}: {}", input.name, word), input.arity);
+    }
+  }
+  return WithArity(input.name, input.arity);
+}
+
+std::string format_as(const OutputSchema& output) { return WithArity(output.name, output.arity); }
+
+std::string_view NameOf(Role role) {
+  switch (role) {
+    case Role::kData: return "data";
+    case Role::kMixed: return "mixed";
+    case Role::kExact: break;
+  }
+  return "exact";
+}
+
+std::string_view NameOf(Family family) {
+  switch (family) {
+    case Family::kElementwise: return "elementwise";
+    case Family::kReduction: return "reduction";
+    case Family::kSoftmax: return "softmax";
+    case Family::kMatMul: return "matmul";
+    case Family::kConvolution: return "convolution";
+    case Family::kPooling: return "pooling";
+    case Family::kOther: break;
+  }
+  return "other";
+}
+
+std::string_view NameOf(Domain::Edges edges) {
+  switch (edges) {
+    case Domain::Edges::kNone: return "none";
+    case Domain::Edges::kNonFinite: return "non_finite";
+    case Domain::Edges::kOutlier: return "outlier";
+    case Domain::Edges::kAll: break;
+  }
+  return "all";
+}
 
 }  // namespace opserve

@@ -2,6 +2,7 @@
 
 #include <absl/strings/ascii.h>
 #include <absl/strings/str_split.h>
+#include <absl/strings/strip.h>
 
 #include <algorithm>
 #include <nlohmann/json.hpp>
@@ -70,7 +71,7 @@ absl::Status CheckAttr(const OpserveAttrDef& attr) {
   const std::optional<Attr> value = DefaultOf(attr);
   return WithRule(attr, [&](const auto& rule) {
     if (value && rule.Parse(*value)) return absl::OkStatus();
-    return Invalid("default_json must be {}, as JSON, got {:?}", rule.Describe(),
+    return Invalid("default_json must be {}, as JSON, got {:?}", rule.Type(),
                    TextOf(attr.default_json));
   });
 }
@@ -83,6 +84,22 @@ absl::Status CheckInputs(const char* inputs) {
   }
   return Invalid(R"(inputs must be a list such as "x, i: index, [bias]" or "x...", got {:?})",
                  TextOf(inputs));
+}
+
+// For an entry that CheckInputs accepts.
+InputSchema InputOf(std::string_view text) {
+  Arity arity = absl::ConsumeSuffix(&text, "...") ? Arity::kOneOrMore : Arity::kOne;
+  if (absl::ConsumePrefix(&text, "[") && absl::ConsumeSuffix(&text, "]")) arity = Arity::kOptional;
+  const std::pair<std::string_view, std::string_view> parts = absl::StrSplit(text, ": ");
+  const auto& [name, kind] = parts;
+  const bool is_exact = kind == "index" || kind == "bool";
+  InputSchema input(name,
+                    kind.empty() ? Role::kData
+                    : is_exact   ? Role::kExact
+                                 : Role::kMixed,
+                    DTypesCalled(kind));
+  input.arity = arity;
+  return input;
 }
 
 absl::Status CheckDTypes(const char* dtypes) {
@@ -120,12 +137,13 @@ absl::Status CheckDeclaration(const OpserveOp& op) {
   return absl::OkStatus();
 }
 
-OpSignature SignatureOf(const OpserveOp& op) {
-  OpSignature signature{op.name, ListOf(op.inputs), {}, TextOf(op.doc)};
+OpSchema SchemaOf(const OpserveOp& op) {
+  OpSchema schema{op.name, {}, {}, TextOf(op.doc)};
+  for (const std::string_view text : ListOf(op.inputs)) schema.inputs.push_back(InputOf(text));
   for (const std::string_view name : ListOf(op.dtypes)) {
-    signature.dtypes.push_back(*DTypeNamed(name));
+    schema.dtypes.push_back(*DTypeNamed(name));
   }
-  return signature;
+  return schema;
 }
 
 DeclaredAttrs::DeclaredAttrs(const OpserveOp& op) : attrs_(op.attrs, op.attr_count) {

@@ -25,7 +25,8 @@ absl::StatusOr<std::span<const T>> ItemsOf(std::string_view what, const T* items
 // The rest of this file is for ops that have passed this.
 absl::Status CheckDeclaration(const OpserveOp& op);
 
-OpSignature SignatureOf(const OpserveOp& op);
+// Without the attributes.
+OpSchema SchemaOf(const OpserveOp& op);
 
 class DeclaredAttrs {
  public:

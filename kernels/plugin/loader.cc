@@ -35,7 +35,7 @@ absl::Status CheckReplaceable(const OpserveKernel& kernel) {
   if (kernel.backend == OPSERVE_REFERENCE) {
     return Error(Reason::kInvalidFile, "{} is built in, so its reference stays", kernel.op);
   }
-  if (RequiredCount(op->signature.outputs) > 1) {
+  if (op->schema.required_outputs() > 1) {
     return Error(Reason::kInvalidFile, "{} has several outputs, and a kernel has one", kernel.op);
   }
   return absl::OkStatus();

@@ -14,9 +14,9 @@ class ReplacedOp final : public Op {
   ReplacedOp(std::unique_ptr<const Op> built_in, Attrs attrs, KernelSet kernels)
       : built_in_(std::move(built_in)), attrs_(std::move(attrs)), kernels_(std::move(kernels)) {}
 
-  const OpSignature& signature() const override { return built_in_->signature(); }
+  const OpSchema& schema() const override { return built_in_->schema(); }
 
-  absl::StatusOr<Types> Infer(std::span<const TensorType> inputs) const override {
+  absl::StatusOr<std::optional<Types>> Infer(std::span<const TensorType> inputs) const override {
     return built_in_->Infer(inputs);
   }
 
@@ -42,20 +42,20 @@ class ReplacedOp final : public Op {
 class NewOp final : public Op {
  public:
   NewOp(const OpserveOp& declared, const CrashSite& infer_site, Attrs attrs, KernelSet kernels)
-      : signature_(SignatureOf(declared)),
+      : schema_(SchemaOf(declared)),
         infer_(declared.infer),
         infer_site_(infer_site),
         attrs_(std::move(attrs)),
         kernels_(std::move(kernels)) {}
 
-  const OpSignature& signature() const override { return signature_; }
+  const OpSchema& schema() const override { return schema_; }
 
-  absl::StatusOr<Types> Infer(std::span<const TensorType> inputs) const override {
-    RETURN_IF_ERROR(signature_.Check(inputs));
+  absl::StatusOr<std::optional<Types>> Infer(std::span<const TensorType> inputs) const override {
+    RETURN_IF_ERROR(schema_.Check(inputs));
     if (infer_ == nullptr) return Types{inputs[0]};
     // A plugin sees only static sizes.
     for (const TensorType& input : inputs) {
-      if (std::ranges::count(input.shape, kDynamic) > 0) return Types();
+      if (std::ranges::count(input.shape, kDynamic) > 0) return std::nullopt;
     }
     OpserveType output = ToC(inputs[0]);
     const Complaint complaint =
@@ -73,18 +73,18 @@ class NewOp final : public Op {
 
   absl::StatusOr<Values> Lower(Lowering& lowering, std::span<const Value> inputs) const override {
     Values arguments(inputs.begin(), inputs.end());
-    // Infer has accepted the declared dtypes, so only force_fp16 can have brought another.
-    if (!signature_.Check(TypesOf(lowering, inputs)).ok()) {
+    // The schema has accepted the declared dtypes, so only force_fp16 can have brought another.
+    if (!schema_.Check(TypesOf(lowering, inputs)).ok()) {
       for (Value& x : arguments) {
         if (lowering.type(x).dtype == DType::kFloat16) x = lowering.Cast(x, DType::kFloat32);
       }
     }
-    ASSIGN_OR_RETURN(const Types outputs, Infer(TypesOf(lowering, arguments)));
-    return Values{kernels_.Lower(lowering, arguments, attrs_, outputs[0])};
+    ASSIGN_OR_RETURN(const std::optional<Types> outputs, Infer(TypesOf(lowering, arguments)));
+    return Values{kernels_.Lower(lowering, arguments, attrs_, outputs.value()[0])};
   }
 
  private:
-  const OpSignature signature_;
+  const OpSchema schema_;
   const decltype(OpserveOp::infer) infer_;
   const CrashSite& infer_site_;
   const Attrs attrs_;
@@ -106,7 +106,8 @@ OpDef DefineNewOp(std::string_view plugin, const OpserveOp& declared, KernelSet 
   const CrashSite& infer_site = CrashSite::Create(
       fmt::format("plugin {}, inferring the output of {}", plugin, declared.name));
   const DeclaredAttrs defaults(declared);
-  AttrVisitor describer;
+  OpSchema schema = SchemaOf(declared);
+  AttrVisitor describer(schema.attributes);
   defaults.Attrs(describer);
   const auto create = [&declared, &infer_site, defaults,
                        kernels = std::move(kernels)](const Attrs& attrs) -> OpOr {
@@ -116,7 +117,7 @@ OpDef DefineNewOp(std::string_view plugin, const OpserveOp& declared, KernelSet 
     RETURN_IF_ERROR(parser.Finish());
     return std::make_unique<NewOp>(declared, infer_site, std::move(resolved), kernels);
   };
-  return {SignatureOf(declared), describer.infos(), create, ResolverOf(defaults)};
+  return {std::move(schema), create, ResolverOf(defaults)};
 }
 
 }  // namespace opserve::plugin

@@ -90,18 +90,48 @@ void DescribeMemory(const Call& call, google::protobuf::Map<std::string, int64_t
   counters["metadata_bytes"] = call.sessions().quotas().metadata_bytes();
 }
 
-void DescribeOp(const OpDef& op, v1::OpInfo& info) {
-  info.set_name(op.signature.name);
-  info.set_doc(op.signature.doc);
-  for (const std::string_view input : op.signature.inputs) info.add_inputs(input);
-  for (const DType dtype : op.signature.dtypes) info.add_dtypes(NameOf(dtype));
-  for (const AttrInfo& attribute : op.attributes) {
-    v1::OpInfo::Attribute& described = *info.add_attributes();
-    described.set_name(attribute.name);
-    described.set_type(attribute.accepts);
-    described.set_default_value(attribute.default_value);
-    described.set_doc(attribute.doc);
+void DescribeAttribute(const AttrSchema& attribute, v1::OpInfo::Attribute& info) {
+  const AttrType& type = attribute.type;
+  info.set_name(attribute.name);
+  info.set_type(format_as(type));
+  info.set_default_value(attribute.DefaultAsJson());
+  info.set_doc(attribute.doc);
+  info.set_kind(NameOf(type.kind));
+  if (std::isfinite(type.min)) info.set_min(type.min);
+  if (std::isfinite(type.max)) info.set_max(type.max);
+  info.set_excludes_min(type.excludes_min);
+  info.set_count(type.count);
+  info.set_or_one(type.or_one);
+  for (const std::string_view choice : type.choices) info.add_choices(choice);
+  info.set_mindspore_name(attribute.mindspore_name);
+}
+
+void DescribeOperand(std::string_view name, Arity arity, v1::OpInfo::Operand& info) {
+  info.set_name(name);
+  info.set_is_optional(arity == Arity::kOptional || arity == Arity::kZeroOrMore);
+  info.set_is_variadic(IsVariadic(arity));
+}
+
+void DescribeOp(const OpSchema& op, v1::OpInfo& info) {
+  info.set_name(op.name);
+  info.set_doc(op.doc);
+  for (const DType dtype : op.dtypes) info.add_dtypes(NameOf(dtype));
+  for (const InputSchema& input : op.inputs) {
+    info.add_inputs(format_as(input));
+    v1::OpInfo::Operand& typed = *info.add_typed_inputs();
+    DescribeOperand(input.name, input.arity, typed);
+    typed.set_role(NameOf(input.role));
+    for (const DType dtype : input.dtypes) typed.add_dtypes(NameOf(dtype));
   }
+  for (const auto& [name, arity] : op.outputs) DescribeOperand(name, arity, *info.add_outputs());
+  for (const AttrSchema& attribute : op.attributes) {
+    DescribeAttribute(attribute, *info.add_attributes());
+  }
+  for (const std::string_view subgraph : op.subgraphs) info.add_subgraphs(subgraph);
+  info.set_family(NameOf(op.family));
+  info.mutable_domain()->set_low(op.domain.low);
+  info.mutable_domain()->set_high(op.domain.high);
+  info.mutable_domain()->set_edges(NameOf(op.domain.edges));
 }
 
 }  // namespace
@@ -137,8 +167,8 @@ absl::Status Handle(Call& call, const v1::GetServerInfoRequest&,
 
 absl::Status Handle(Call&, const v1::ListOpsRequest& request, v1::ListOpsResponse& response) {
   return FillPage(
-      request, response, AllOps(), [](const OpDef& op) { return op.signature.name; },
-      [&](const OpDef& op) { DescribeOp(op, *response.add_ops()); });
+      request, response, AllOps(), [](const OpDef& op) { return op.schema.name; },
+      [&](const OpDef& op) { DescribeOp(op.schema, *response.add_ops()); });
 }
 
 }  // namespace opserve::rpc

@@ -42,11 +42,11 @@ void AddTensor(const v1::Workload::Tensor& tensor, onnx::GraphProto& graph) {
   const std::vector<double> values = ValuesOf(tensor);
   const DType dtype = DTypeNamed(tensor.dtype()).value_or(DType::kFloat32);
   if (values.empty() || (dtype != DType::kInt64 && dtype != DType::kFloat32)) {
-    return Declare(tensor.name(), onnx_ops::NumberOf(dtype), tensor.shape(), *graph.add_input());
+    return Declare(tensor.name(), ops::onnx::NumberOf(dtype), tensor.shape(), *graph.add_input());
   }
   onnx::TensorProto& weight = *graph.add_initializer();
   weight.set_name(tensor.name());
-  weight.set_data_type(onnx_ops::NumberOf(dtype));
+  weight.set_data_type(ops::onnx::NumberOf(dtype));
   *weight.mutable_dims() = tensor.shape();
   for (const double value : values) {
     if (dtype == DType::kFloat32) {
@@ -68,7 +68,7 @@ void AddAttribute(const onnx::OpSchema::Attribute& defined, const google::protob
   const std::optional<DType> dtype = DTypeNamed(value.string_value());
   switch (defined.type) {
     case AttributeProto::INT:
-      attribute.set_i(dtype ? onnx_ops::NumberOf(*dtype) : integer(value) + value.bool_value());
+      attribute.set_i(dtype ? ops::onnx::NumberOf(*dtype) : integer(value) + value.bool_value());
       break;
     case AttributeProto::FLOAT: attribute.set_f(static_cast<float>(value.number_value())); break;
     case AttributeProto::STRING: attribute.set_s(value.string_value()); break;

@@ -73,6 +73,7 @@ struct ServerInfo {
   std::map<std::string, int64_t> counters;
 };
 
+// An op's schema. service.proto lists the words in `kind`, `role`, `family` and `edges`.
 struct OpInfo {
   struct Attribute {
     std::string name;
@@ -81,14 +82,45 @@ struct OpInfo {
     // As JSON. Empty if the attribute is required.
     std::string default_value;
     std::string doc;
+    std::string kind;
+    // The bounds of each number.
+    std::optional<double> min, max;
+    bool excludes_min = false;
+    // The length of a list. 0 is any length.
+    int count = 0;
+    // Whether one bare integer may stand for the list.
+    bool or_one = false;
+    std::vector<std::string> choices;
+    // Empty unless MindSpore has another name for it.
+    std::string mindspore_name;
+  };
+
+  // An input or an output.
+  struct Operand {
+    std::string name;
+    bool is_optional = false, is_variadic = false;
+    std::string role;
+    // Empty for data, and where the op has a rule of its own.
+    std::vector<std::string> dtypes;
+  };
+
+  // The values of the data for which all back ends give the same result, up to rounding.
+  struct Domain {
+    double low = 0, high = 0;
+    std::string edges;
   };
 
   std::string name;
   std::string doc;
-  // "[bias]" is optional, and "x..." is one or more.
+  // For people. "[bias]" is optional, and "x..." is one or more.
   std::vector<std::string> inputs;
   std::vector<std::string> dtypes;
   std::vector<Attribute> attributes;
+  std::vector<Operand> typed_inputs, outputs;
+  // Those that a node of the op must have. With any, it has no eager call.
+  std::vector<std::string> subgraphs;
+  std::string family;
+  Domain domain;
 };
 
 }  // namespace opserve::client

@@ -142,13 +142,38 @@ class OpInfo(Message):
         type: _b.str
         default_value: _b.str
         doc: _b.str
-        def __init__(self, *, name: _b.str | None = ..., type: _b.str | None = ..., default_value: _b.str | None = ..., doc: _b.str | None = ...) -> None: ...
+        kind: _b.str
+        min: _b.float
+        max: _b.float
+        excludes_min: _b.bool
+        count: _b.int
+        or_one: _b.bool
+        choices: containers.RepeatedScalarFieldContainer[_b.str]
+        mindspore_name: _b.str
+        def __init__(self, *, name: _b.str | None = ..., type: _b.str | None = ..., default_value: _b.str | None = ..., doc: _b.str | None = ..., kind: _b.str | None = ..., min: _b.float | None = ..., max: _b.float | None = ..., excludes_min: _b.bool | None = ..., count: _b.int | None = ..., or_one: _b.bool | None = ..., choices: Iterable[_b.str] | None = ..., mindspore_name: _b.str | None = ...) -> None: ...
+    class Operand(Message):
+        name: _b.str
+        is_optional: _b.bool
+        is_variadic: _b.bool
+        role: _b.str
+        dtypes: containers.RepeatedScalarFieldContainer[_b.str]
+        def __init__(self, *, name: _b.str | None = ..., is_optional: _b.bool | None = ..., is_variadic: _b.bool | None = ..., role: _b.str | None = ..., dtypes: Iterable[_b.str] | None = ...) -> None: ...
+    class Domain(Message):
+        low: _b.float
+        high: _b.float
+        edges: _b.str
+        def __init__(self, *, low: _b.float | None = ..., high: _b.float | None = ..., edges: _b.str | None = ...) -> None: ...
     name: _b.str
     doc: _b.str
     inputs: containers.RepeatedScalarFieldContainer[_b.str]
     dtypes: containers.RepeatedScalarFieldContainer[_b.str]
     attributes: containers.RepeatedCompositeFieldContainer[OpInfo.Attribute]
-    def __init__(self, *, name: _b.str | None = ..., doc: _b.str | None = ..., inputs: Iterable[_b.str] | None = ..., dtypes: Iterable[_b.str] | None = ..., attributes: Iterable[OpInfo.Attribute] | None = ...) -> None: ...
+    typed_inputs: containers.RepeatedCompositeFieldContainer[OpInfo.Operand]
+    outputs: containers.RepeatedCompositeFieldContainer[OpInfo.Operand]
+    subgraphs: containers.RepeatedScalarFieldContainer[_b.str]
+    family: _b.str
+    domain: OpInfo.Domain
+    def __init__(self, *, name: _b.str | None = ..., doc: _b.str | None = ..., inputs: Iterable[_b.str] | None = ..., dtypes: Iterable[_b.str] | None = ..., attributes: Iterable[OpInfo.Attribute] | None = ..., typed_inputs: Iterable[OpInfo.Operand] | None = ..., outputs: Iterable[OpInfo.Operand] | None = ..., subgraphs: Iterable[_b.str] | None = ..., family: _b.str | None = ..., domain: OpInfo.Domain | None = ...) -> None: ...
 
 class ListOpsRequest(Message):
     page_size: _b.int

@@ -1,23 +1,43 @@
+# The tensor library, over which MindSpore's and ONNX's ops are adapters.
+
+package(default_visibility = ["//kernels/ops:__subpackages__"])
+
+cc_library(
+    name = "expr",
+    srcs = ["expr.cc"],
+    hdrs = ["expr.h"],
+    deps = ["//kernels/ir:builder"],
+)
+
 cc_library(
     name = "lib",
     srcs = [
         "checks.cc",
         "conv.cc",
-        "expr.cc",
+        "elementwise.cc",
+        "index.cc",
         "norm.cc",
         "operands.cc",
+        "reduce.cc",
+        "resize.cc",
         "sampling.cc",
         "windows.cc",
     ],
     hdrs = [
         "checks.h",
         "conv.h",
-        "expr.h",
+        "elementwise.h",
+        "index.h",
         "norm.h",
         "operands.h",
+        "reduce.h",
+        "resize.h",
         "sampling.h",
         "windows.h",
     ],
-    visibility = ["//kernels/ops:__subpackages__"],
-    deps = ["//kernels/ops:op"],
+    deps = [
+        ":expr",
+        "//kernels/ir:composites",
+        "//kernels/ops:op",
+    ],
 )

@@ -3,14 +3,19 @@
 #include <algorithm>
 
 #include "kernels/ops/lib/checks.h"
-#include "kernels/ops/lib/windows.h"
 
-namespace opserve {
+namespace opserve::ops {
 namespace {
 
 using Extent = TransposedConv::Extent;
 
 constexpr int64_t kMaxFlippedTaps = 1 << 20;
+
+Values WithBias(std::initializer_list<Expr> operands, std::optional<Expr> bias) {
+  Values inputs = ValuesOf(operands);
+  if (bias) inputs.push_back(bias->value());
+  return inputs;
+}
 
 // Each sum of one of `offsets` and one of `count` terms, which start at `first` and go by `step`.
 Dims OuterSum(const Dims& offsets, int64_t first, int64_t step, int64_t count) {
@@ -27,9 +32,8 @@ Dims OuterSum(const Dims& offsets, int64_t first, int64_t step, int64_t count) {
 // out.
 class PhasedConv {
  public:
-  PhasedConv(const TransposedConv& conv, Builder& b, Value x, Value weight,
-             std::optional<Value> bias)
-      : conv_(conv), b_(b), weight_(weight), bias_(bias), kernel_(SpatialSizes(b.type(weight))) {
+  PhasedConv(const TransposedConv& conv, Expr x, Expr weight, std::optional<Expr> bias)
+      : conv_(conv), x_(x), weight_(weight), bias_(bias), kernel_(SpatialSizes(weight)) {
     Dims between = {0, 0};
     for (int axis = 0; axis < rank(); ++axis) {
       const int64_t stride = conv.stride[axis];
@@ -39,20 +43,20 @@ class PhasedConv {
       cells_.push_back({start / phases, CeilDiv(start + size, phases) - start / phases});
       between.push_back(stride / phases - 1);
     }
-    x_ = b.Pad(x, Dims(rank() + 2), Dims(rank() + 2), between);
+    x_ = x.Wrap(x.builder().Pad(x.value(), Dims(rank() + 2), Dims(rank() + 2), between));
   }
 
-  Value Lower() const {
-    Value y = Join({});
+  Expr Lower() const {
+    Expr y = Join({});
     if (HasPhases()) {
-      Dims shape = {b_.type(x_).dim(0)};
+      Dims shape = {x_.dim(0)};
       for (int axis = 0; axis < rank(); ++axis) shape.push_back(cells_[axis].size * phases_[axis]);
-      shape.push_back(conv_.group * b_.type(weight_).dim(1));
-      y = b_.MoveAxis(b_.Reshape(y, std::move(shape)), rank() + 1, 1);
+      shape.push_back(conv_.group * weight_.dim(1));
+      y = y.Reshape(std::move(shape)).MoveAxis(rank() + 1, 1);
     }
     for (int axis = 0; axis < rank(); ++axis) {
       const auto [start, size] = conv_.extents[axis];
-      y = b_.Slice(y, 2 + axis, start % phases_[axis], size);
+      y = y.Slice(2 + axis, start % phases_[axis], size);
     }
     return y;
   }
@@ -67,23 +71,22 @@ class PhasedConv {
   bool HasPhases() const { return Product(phases_) > 1; }
 
   // For the runs that are chosen on the first axes, and all phases of the others.
-  Value Join(std::vector<Run> runs) const {
+  Expr Join(std::vector<Run> runs) const {
     const int axis = static_cast<int>(runs.size());
     if (axis == rank()) return HasPhases() ? Interleave(Convolve(runs), runs) : Convolve(runs);
     const int64_t taps = kernel_[axis] / phases_[axis], longer = kernel_[axis] % phases_[axis];
-    Values parts;
+    Exprs parts;
     runs.emplace_back();
     for (const Run run : {Run{0, longer, taps + 1}, Run{longer, phases_[axis] - longer, taps}}) {
       runs.back() = run;
       if (run.count > 0) parts.push_back(Join(runs));
     }
-    return parts.size() == 1 ? parts[0] : b_.Concat(std::move(parts), 2 + 2 * axis);
+    return parts.size() == 1 ? parts[0] : Concat(parts, 2 + 2 * axis);
   }
 
   // From [C,O/group,...] to [group * phases * O/group,C/group,...], with the taps reversed.
-  Value Filters(const std::vector<Run>& runs) const {
-    const TensorType type = b_.type(weight_);
-    const int64_t inputs = type.dim(0) / conv_.group, outputs = type.dim(1);
+  Expr Filters(const std::vector<Run>& runs) const {
+    const int64_t inputs = weight_.dim(0) / conv_.group, outputs = weight_.dim(1);
     Dims phases = {0}, taps = {0}, shape = {0, inputs};
     for (int64_t axis = 0, step = Product(kernel_); axis < rank(); ++axis) {
       step /= kernel_[axis];
@@ -98,54 +101,53 @@ class PhasedConv {
     for (const int64_t phase : phases) {
       for (const int64_t tap : taps) picked.push_back(static_cast<double>(phase + tap));
     }
-    Value filters = b_.Reshape(weight_, {conv_.group, inputs, outputs, Product(kernel_)});
-    filters = b_.Gather(filters, b_.Constant({DType::kInt32, {std::ssize(picked)}}, picked), 3);
-    filters =
-        b_.Reshape(filters, {conv_.group, inputs, outputs, std::ssize(phases), std::ssize(taps)});
-    return b_.Reshape(b_.Transpose(filters, {0, 3, 2, 1, 4}), std::move(shape));
+    return weight_.Reshape({conv_.group, inputs, outputs, Product(kernel_)})
+        .Gather(Vector(x_.builder(), DType::kInt32, picked), 3)
+        .Reshape({conv_.group, inputs, outputs, std::ssize(phases), std::ssize(taps)})
+        .Transpose({0, 3, 2, 1, 4})
+        .Reshape(std::move(shape));
   }
 
   // The channels are [group][phases][O/group].
-  Value Convolve(const std::vector<Run>& runs) const {
-    const Value filters = Filters(runs);
-    Window window{SpatialSizes(b_.type(filters)), Dims(rank(), 1), conv_.dilation};
+  Expr Convolve(const std::vector<Run>& runs) const {
+    const Expr filters = Filters(runs);
+    Window window{SpatialSizes(filters), Dims(rank(), 1), conv_.dilation};
     for (int axis = 0; axis < rank(); ++axis) {
       const auto [start, size] = cells_[axis];
       window.pad_before.push_back(std::max<int64_t>(window.span(axis) - 1 - start, 0));
-      window.pad_after.push_back(std::max<int64_t>(start + size - b_.type(x_).dim(2 + axis), 0));
+      window.pad_after.push_back(std::max<int64_t>(start + size - x_.dim(2 + axis), 0));
     }
-    Values inputs = {x_, filters};
+    std::optional<Expr> repeated;
     if (bias_) {
-      const int64_t channels = b_.type(filters).dim(0), outputs = b_.type(weight_).dim(1);
-      const Value repeated = b_.Broadcast(b_.Reshape(*bias_, {conv_.group, 1, outputs}),
-                                          {conv_.group, channels / conv_.group / outputs, outputs});
-      inputs.push_back(b_.Reshape(repeated, {channels}));
+      const int64_t channels = filters.dim(0), outputs = weight_.dim(1);
+      repeated = bias_->Reshape({conv_.group, 1, outputs})
+                     .Broadcast({conv_.group, channels / conv_.group / outputs, outputs})
+                     .Reshape({channels});
     }
-    Value y = b_.Conv({window, conv_.group, {.bias = bias_.has_value()}}, std::move(inputs));
+    Expr y = Conv(x_, filters, repeated, window, conv_.group);
     for (int axis = 0; axis < rank(); ++axis) {
       const auto [start, size] = cells_[axis];
-      y = b_.Slice(y, 2 + axis, std::max<int64_t>(start - (window.span(axis) - 1), 0), size);
+      y = y.Slice(2 + axis, std::max<int64_t>(start - (window.span(axis) - 1), 0), size);
     }
     return y;
   }
 
   // To [N,cells,phases,cells,phases,...,group,O/group]. Convolutions like their channels last.
-  Value Interleave(Value y, const std::vector<Run>& runs) const {
-    Dims apart = {b_.type(y).dim(0), conv_.group}, order = {0};
+  Expr Interleave(Expr y, const std::vector<Run>& runs) const {
+    Dims apart = {y.dim(0), conv_.group}, order = {0};
     for (const Run& run : runs) apart.push_back(run.count);
-    apart.push_back(b_.type(weight_).dim(1));
+    apart.push_back(weight_.dim(1));
     for (int axis = 0; axis < rank(); ++axis) {
       apart.push_back(cells_[axis].size);
       order.insert(order.end(), {3 + rank() + axis, 2 + axis});
     }
     order.insert(order.end(), {1, 2 + rank()});
-    return b_.Transpose(b_.Reshape(y, std::move(apart)), std::move(order));
+    return y.Reshape(std::move(apart)).Transpose(std::move(order));
   }
 
   const TransposedConv& conv_;
-  Builder& b_;
-  Value x_ = 0, weight_;
-  std::optional<Value> bias_;
+  Expr x_, weight_;
+  std::optional<Expr> bias_;
   Dims kernel_, phases_;
   std::vector<Extent> cells_;  // The values of q that the output needs.
 };
@@ -158,8 +160,7 @@ absl::Status CheckDivides(std::string_view name, int64_t groups, int64_t channel
   return BadAttribute(name, "must divide the {} {}, got {}", channels, whose, groups);
 }
 
-absl::Status CheckChannels(const TensorType& x, const TensorType& weight, std::string_view name,
-                           int64_t groups) {
+absl::Status CheckChannels(Expr x, Expr weight, std::string_view name, int64_t groups) {
   RETURN_IF_ERROR(CheckDivides(name, groups, x.dim(1), "channels of x"));
   RETURN_IF_ERROR(CheckDivides(name, groups, weight.dim(0), "output channels of weight"));
   const int64_t needed = ProductOrDynamic({weight.dim(1), groups});
@@ -168,25 +169,39 @@ absl::Status CheckChannels(const TensorType& x, const TensorType& weight, std::s
                   x.dim(1), weight.dim(1), name, groups, needed);
 }
 
-Values WithBias(Values inputs, std::optional<Value> bias) {
-  if (bias) inputs.push_back(*bias);
-  return inputs;
+absl::Status CheckBias(std::string_view name, std::optional<Expr> bias, int64_t channels) {
+  return bias ? CheckShape(name, *bias, {channels}, "the output channels") : absl::OkStatus();
 }
 
-absl::Status TransposedConv::CheckWeight(const TensorType& x, const TensorType& weight,
-                                         int64_t group) {
+Expr Conv(Expr x, Expr weight, std::optional<Expr> bias, const Window& window, int64_t groups) {
+  const Expr y = x.Wrap(x.builder().Conv({WithHeight(window), groups, {.bias = bias.has_value()}},
+                                         WithBias({WithHeight(x), WithHeight(weight)}, bias)));
+  return window.rank() == 1 ? y.Squeeze({2}) : y;
+}
+
+Expr DeformConv(Expr x, Expr weight, Expr offsets, std::optional<Expr> bias, const Window& window,
+                int64_t groups, int64_t offset_groups) {
+  return x.Wrap(x.builder().DeformConv({window, groups, offset_groups, {.bias = bias.has_value()}},
+                                       WithBias({x, weight, offsets}, bias)));
+}
+
+absl::Status TransposedConv::CheckWeight(Expr x, Expr weight, int64_t group) {
   RETURN_IF_ERROR(CheckDivides("group", group, x.dim(1), "channels of x"));
   if (!MayEqual(x.dim(1), weight.dim(0))) {
-    return BadShape("x has {} channels, but weight {} needs {}", x.dim(1), weight, weight.dim(0));
+    return BadShape("x has {} channels, but weight {} needs {}", x.dim(1), weight.type(),
+                    weight.dim(0));
   }
   if (ProductOrDynamic(SpatialSizes(weight)) > kMaxFlippedTaps) {
-    return BadShape("the kernel of weight {} has more than {} taps", weight, kMaxFlippedTaps);
+    return BadShape("the kernel of weight {} has more than {} taps", weight.type(),
+                    kMaxFlippedTaps);
   }
   return absl::OkStatus();
 }
 
-Value TransposedConv::Lower(Builder& b, Value x, Value weight, std::optional<Value> bias) const {
-  return PhasedConv(*this, b, x, weight, bias).Lower();
+Expr TransposedConv::Apply(Expr x, Expr weight, std::optional<Expr> bias) const {
+  if (x.rank() > 3) return PhasedConv(*this, x, weight, bias).Lower();
+  const TransposedConv planar{{1, stride[0]}, {1, dilation[0]}, group, {{0, 1}, extents[0]}};
+  return planar.Apply(WithHeight(x), WithHeight(weight), bias).Squeeze({2});
 }
 
-}  // namespace opserve
+}  // namespace opserve::ops

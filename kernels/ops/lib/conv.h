@@ -1,22 +1,29 @@
-// The checks and the lowering that MindSpore's convolutions share with ONNX's.
+// Convolutions of channels-first images, and the checks of their channels.
 #pragma once
 
 #include <optional>
-#include <span>
+#include <string_view>
+#include <vector>
 
-#include "kernels/ops/op.h"
+#include "kernels/ops/lib/windows.h"
 
-namespace opserve {
+namespace opserve::ops {
 
 // `whose` completes "NAME must divide the 6 ...".
 absl::Status CheckDivides(std::string_view name, int64_t groups, int64_t channels,
                           std::string_view whose);
 
-// Both types are channels-first, and `name` is how the op spells its groups.
-absl::Status CheckChannels(const TensorType& x, const TensorType& weight, std::string_view name,
-                           int64_t groups);
+// `name` is how the op spells its groups.
+absl::Status CheckChannels(Expr x, Expr weight, std::string_view name, int64_t groups);
 
-Values WithBias(Values inputs, std::optional<Value> bias);
+absl::Status CheckBias(std::string_view name, std::optional<Expr> bias, int64_t channels);
+
+// x [N,C,...] and weight [O,C/groups,...] have one to three spatial axes.
+Expr Conv(Expr x, Expr weight, std::optional<Expr> bias, const Window& window, int64_t groups);
+
+// In 2-D, with `offsets` as prim::DeformConv takes them.
+Expr DeformConv(Expr x, Expr weight, Expr offsets, std::optional<Expr> bias, const Window& window,
+                int64_t groups, int64_t offset_groups);
 
 // Lowers to ordinary convolutions.
 struct TransposedConv {
@@ -25,14 +32,14 @@ struct TransposedConv {
     int64_t start, size;
   };
 
-  static absl::Status CheckWeight(const TensorType& x, const TensorType& weight, int64_t group);
+  static absl::Status CheckWeight(Expr x, Expr weight, int64_t group);
 
-  // x [N,C,...] and weight [C,O/group,...] have two or three spatial axes.
-  Value Lower(Builder& b, Value x, Value weight, std::optional<Value> bias) const;
+  // x [N,C,...] and weight [C,O/group,...] have one to three spatial axes, of static sizes.
+  Expr Apply(Expr x, Expr weight, std::optional<Expr> bias) const;
 
   Dims stride, dilation;
   int64_t group;
   std::vector<Extent> extents;
 };
 
-}  // namespace opserve
+}  // namespace opserve::ops

@@ -1,55 +1,80 @@
 #include "kernels/ops/lib/expr.h"
 
 #include <algorithm>
+#include <utility>
 
-namespace opserve::onnx_ops {
+namespace opserve::ops {
 
-Expr Expr::Reshape(Dims shape) const {
-  return Beside(lowering_->Reshape(value_, std::move(shape)));
+Values ValuesOf(std::span<const Expr> exprs) {
+  Values values(exprs.size());
+  std::ranges::transform(exprs, values.begin(), &Expr::value);
+  return values;
+}
+
+Expr Expr::Reshape(Dims shape) const { return Wrap(builder_->Reshape(value_, std::move(shape))); }
+
+Expr Expr::Flat() const {
+  const bool is_dynamic = std::ranges::count(current_type().shape, kDynamic) > 0;
+  return Reshape({is_dynamic && !is_empty() ? kDynamic : count()});
+}
+
+Expr Expr::Squeeze(const Dims& axes) const {
+  Dims kept;
+  for (int axis = 0; axis < rank(); ++axis) {
+    if (std::ranges::count(axes, axis) == 0) kept.push_back(dim(axis));
+  }
+  return Reshape(std::move(kept));
 }
 
 Expr Expr::Broadcast(Dims shape) const {
-  return Beside(lowering_->Broadcast(value_, std::move(shape)));
+  return Wrap(builder_->Broadcast(value_, std::move(shape)));
 }
 
 Expr Expr::Transpose(Dims permutation) const {
-  return Beside(lowering_->Transpose(value_, std::move(permutation)));
+  return Wrap(builder_->Transpose(value_, std::move(permutation)));
 }
 
-Expr Expr::MoveAxis(int from, int to) const {
-  return Beside(lowering_->MoveAxis(value_, from, to));
-}
+Expr Expr::MoveAxis(int from, int to) const { return Wrap(builder_->MoveAxis(value_, from, to)); }
 
 Expr Expr::Slice(int axis, int64_t start, int64_t size) const {
-  return Beside(lowering_->Slice(value_, axis, start, size));
+  return Wrap(builder_->Slice(value_, axis, start, size));
 }
 
 Expr Expr::AlongAxis(int axis, int rank) const {
-  return Beside(lowering_->AlongAxis(value_, axis, rank));
+  return Wrap(builder_->AlongAxis(value_, axis, rank));
 }
 
 Expr Expr::Gather(Expr indices, int axis) const {
   Dims result = shape();
   const Dims picked = indices.shape();
   result.insert(result.erase(result.begin() + axis), picked.begin(), picked.end());
-  return Beside(lowering_->Gather(value_, indices.Flat().value_, axis)).Reshape(std::move(result));
+  return Wrap(builder_->Gather(value_, indices.Flat().value_, axis)).Reshape(std::move(result));
 }
 
-Expr Expr::Every(int axis, int64_t start, int64_t step, int64_t count) const {
+Expr Expr::StridedSlice(int axis, int64_t start, int64_t step, int64_t count) const {
   if (step == 1 || count <= 1) return Slice(axis, start, count);
-  return Gather(Arange(*lowering_, count) * step + start, axis);
+  return Gather(Arange(*builder_, count) * step + start, axis);
 }
 
-Expr Expr::Cast(DType dtype) const { return Beside(lowering_->Cast(value_, dtype)); }
+Expr Expr::Pad(Dims before, Dims after) const {
+  return Wrap(builder_->Pad(value_, std::move(before), std::move(after)));
+}
 
-Expr Expr::Apply(Opcode opcode) const { return Beside(lowering_->Unary(opcode, value_)); }
+Expr Expr::Cast(DType dtype) const { return Wrap(builder_->Cast(value_, dtype)); }
+
+Expr Expr::Apply(Opcode opcode) const { return Wrap(builder_->Unary(opcode, value_)); }
 
 Expr Expr::Apply(Opcode opcode, Expr other) const {
-  return Beside(lowering_->Binary(opcode, value_, other.value_));
+  return Wrap(builder_->Binary(opcode, value_, other.value_));
 }
 
 Expr Expr::Reduce(prim::Reduction reduction, Dims axes) const {
-  return Beside(lowering_->Reduce(reduction, value_, std::move(axes)));
+  return Wrap(builder_->Reduce(reduction, value_, std::move(axes)));
+}
+
+Expr Emit(Primitive primitive, std::initializer_list<Expr> inputs, TensorType type) {
+  const Expr first = *inputs.begin();
+  return first.Wrap(first.builder().Add(std::move(primitive), ValuesOf(inputs), std::move(type)));
 }
 
 Expr AsNumber(Expr x) { return x.dtype() == DType::kBool ? x.Cast(DType::kUint8) : x; }
@@ -63,29 +88,50 @@ Expr Where(Expr mask, Expr chosen, Expr otherwise) {
 }
 
 Expr Concat(std::span<const Expr> parts, int axis) {
-  Values values(parts.size());
-  std::ranges::transform(parts, values.begin(), &Expr::value);
-  return parts[0].Beside(parts[0].lowering().Concat(std::move(values), axis));
+  return parts[0].Wrap(parts[0].builder().Concat(ValuesOf(parts), axis));
 }
 
-Expr MatMul(Expr a, Expr b) { return a.Beside(a.lowering().MatMul(a.value(), b.value())); }
+Exprs Split(Expr x, int axis, const Dims& sizes) {
+  Exprs parts;
+  parts.reserve(sizes.size());
+  for (int64_t start = 0; const int64_t size : sizes) {
+    parts.push_back(x.Slice(axis, std::exchange(start, start + size), size));
+  }
+  return parts;
+}
+
+// The primitive's integers are signed, which gives the same bits.
+Expr MatMul(Expr a, Expr b) {
+  const DType dtype = a.dtype() == DType::kUint32   ? DType::kInt32
+                      : a.dtype() == DType::kUint64 ? DType::kInt64
+                                                    : a.dtype();
+  const Expr left = a.Cast(dtype), right = b.Cast(dtype);
+  return a.Wrap(a.builder().MatMul(left.value(), right.value())).Cast(a.dtype());
+}
 
 Expr Ranking(Expr x, int64_t count, bool largest) {
-  const TensorType type = x.type().WithDType(DType::kInt64).WithDim(-1, count);
-  return x.Beside(x.lowering().Add(prim::TopK{largest}, {x.value()}, type));
+  return Emit(prim::TopK{largest}, {x}, x.type().WithDType(DType::kInt64).WithDim(-1, count));
 }
 
-Expr Ints(Lowering& lowering, const Dims& values) {
+Expr Full(Builder& builder, const TensorType& type, double value) {
+  return {builder, builder.Full(type, value)};
+}
+
+Expr Vector(Builder& builder, DType dtype, std::span<const double> values) {
+  return {builder, builder.Constant({dtype, {std::ssize(values)}}, values)};
+}
+
+Expr Ints(Builder& builder, const Dims& values) {
   Tensor tensor = Tensor::Allocate({DType::kInt64, {std::ssize(values)}}).value();
   std::ranges::copy(values, tensor.elements<int64_t>().begin());
-  return {lowering, lowering.Constant(std::move(tensor))};
+  return {builder, builder.Constant(std::move(tensor))};
 }
 
-Expr Arange(Lowering& lowering, int64_t count) {
+Expr Arange(Builder& builder, int64_t count) {
   constexpr int64_t kRow = 4096;
-  if (count <= kRow) return Ints(lowering, Iota(static_cast<int>(count)));
-  const Expr starts = Arange(lowering, (count - 1) / kRow + 1) * kRow;
-  return (starts.AlongAxis(0, 2) + Arange(lowering, kRow)).Flat().Slice(0, 0, count);
+  if (count <= kRow) return Ints(builder, Iota(static_cast<int>(count)));
+  const Expr starts = Arange(builder, (count - 1) / kRow + 1) * kRow;
+  return (starts.AlongAxis(0, 2) + Arange(builder, kRow)).Flat().Slice(0, 0, count);
 }
 
-}  // namespace opserve::onnx_ops
+}  // namespace opserve::ops

@@ -1,37 +1,46 @@
 // Arithmetic on the values of a graph, so that an op reads like its formula.
 #pragma once
 
+#include <absl/container/inlined_vector.h>
+
+#include <initializer_list>
 #include <span>
-#include <vector>
 
-#include "kernels/ops/op.h"
+#include "kernels/ir/builder.h"
 
-namespace opserve::onnx_ops {
+namespace opserve::ops {
 
 // A value, and the graph that it belongs to. As with Builder, arguments are trusted, axes are not
 // negative, and operands share a dtype and broadcast.
 class Expr {
  public:
-  Expr(Lowering& lowering, Value value) : lowering_(&lowering), value_(value) {}
+  Expr(Builder& builder, Value value) : builder_(&builder), value_(value) {}
 
-  Lowering& lowering() const { return *lowering_; }
+  Builder& builder() const { return *builder_; }
   Value value() const { return value_; }
   // Another value of the same graph.
-  Expr Beside(Value other) const { return {*lowering_, other}; }
+  Expr Wrap(Value other) const { return {*builder_, other}; }
 
-  TensorType type() const { return lowering_->type(value_); }
-  DType dtype() const { return type().dtype; }
-  Dims shape() const { return type().shape; }
-  int rank() const { return type().rank(); }
+  // These two are copies, because adding a node moves the others.
+  TensorType type() const { return current_type(); }
+  Dims shape() const { return current_type().shape; }
+  DType dtype() const { return current_type().dtype; }
+  int rank() const { return current_type().rank(); }
   // A negative axis counts from the end.
-  int64_t dim(int64_t axis) const { return type().dim(axis); }
-  int64_t count() const { return type().element_count(); }
+  int64_t dim(int64_t axis) const { return current_type().dim(axis); }
+  // For static sizes.
+  int64_t count() const { return current_type().element_count(); }
+  bool is_empty() const { return std::ranges::count(current_type().shape, 0) > 0; }
 
   // A constant of this dtype, which must be able to hold it.
-  Expr Scalar(double number) const { return Beside(lowering_->Scalar(dtype(), number)); }
+  Expr Scalar(double number) const { return Wrap(builder_->Scalar(dtype(), number)); }
 
   Expr Reshape(Dims shape) const;
-  Expr Flat() const { return Reshape({count()}); }
+  Expr Flat() const;
+  // For a result that has the shape of `x` on static sizes. Dynamic sizes are then those of x too.
+  Expr WithShapeOf(Expr x) const { return Reshape(x.shape()); }
+  // Removes these axes, which have size 1.
+  Expr Squeeze(const Dims& axes) const;
   Expr Broadcast(Dims shape) const;
   Expr Transpose(Dims permutation) const;
   Expr MoveAxis(int from, int to) const;
@@ -42,7 +51,10 @@ class Expr {
   Expr Gather(Expr indices, int axis) const;
 
   // `count` elements along `axis`, from `start` on. The step may be negative.
-  Expr Every(int axis, int64_t start, int64_t step, int64_t count) const;
+  Expr StridedSlice(int axis, int64_t start, int64_t step, int64_t count) const;
+
+  // With zeros.
+  Expr Pad(Dims before, Dims after) const;
 
   Expr Cast(DType dtype) const;
   // In float32 if it is a 16-bit float, for work of several steps that should round once.
@@ -54,11 +66,18 @@ class Expr {
   Expr Reduce(prim::Reduction reduction, Dims axes) const;
 
  private:
-  Lowering* lowering_;
+  const TensorType& current_type() const { return builder_->graph()[value_].type; }
+
+  Builder* builder_;
   Value value_;
 };
 
-using Exprs = std::vector<Expr>;
+using Exprs = absl::InlinedVector<Expr, 4>;
+
+Values ValuesOf(std::span<const Expr> exprs);
+
+// A node of a primitive that has no function here. There is at least one input.
+Expr Emit(Primitive primitive, std::initializer_list<Expr> inputs, TensorType type);
 
 // A number beside an Expr takes its dtype.
 template <typename A, typename B>
@@ -87,6 +106,11 @@ template <typename A, Operands<A> B> Expr Less(A a, B b) { return Apply(Opcode::
 template <typename A, Operands<A> B> Expr AtMost(A a, B b) { return Apply(Opcode::kLessEqual, a, b); }
 // clang-format on
 
+template <typename Low, typename High>
+Expr Clamp(Expr x, Low low, High high) {
+  return Min(Max(x, low), high);
+}
+
 inline Expr operator-(Expr x) { return x.Apply(Opcode::kNeg); }
 inline Expr Not(Expr mask) { return Equal(mask, 0); }
 inline Expr IsNaN(Expr x) { return Not(Equal(x, x)); }
@@ -99,14 +123,20 @@ Expr AsNumber(Expr x);
 Expr Where(Expr mask, Expr chosen, Expr otherwise);
 
 Expr Concat(std::span<const Expr> parts, int axis);
+// Consecutive parts of an axis.
+Exprs Split(Expr x, int axis, const Dims& sizes);
+// Of stacks of matrices, whose leading axes broadcast.
 Expr MatMul(Expr a, Expr b);
 // The positions on the last axis of its `count` most extreme numbers, as prim::TopK gives them.
 Expr Ranking(Expr x, int64_t count, bool largest);
 
+// One number in every element, which takes no memory.
+Expr Full(Builder& builder, const TensorType& type, double value);
+Expr Vector(Builder& builder, DType dtype, std::span<const double> values);
 // An int64 vector.
-Expr Ints(Lowering& lowering, const Dims& values);
+Expr Ints(Builder& builder, const Dims& values);
 
 // The int64 vector 0, 1, ..., count - 1. Compiling it takes no memory in proportion.
-Expr Arange(Lowering& lowering, int64_t count);
+Expr Arange(Builder& builder, int64_t count);
 
-}  // namespace opserve::onnx_ops
+}  // namespace opserve::ops

@@ -1,62 +1,128 @@
 #include "kernels/ops/lib/norm.h"
 
-namespace opserve {
+#include "kernels/ir/composites.h"
+
+namespace opserve::ops {
 namespace {
 
 using enum Opcode;
 using prim::Reduction;
 
-Value Deviation(Builder& b, Value variance, double epsilon) {
-  return b.Unary(kSqrt, b.Binary(kAdd, variance, b.Scalar(b.type(variance).dtype, epsilon)));
+Expr SoftmaxBody(Expr input, int axis, bool is_logarithm) {
+  const Expr x = input.Widen(), shifted = x - x.Reduce(Reduction::kMax, {axis});
+  const Expr powers = shifted.Apply(kExp), sum = powers.Reduce(Reduction::kSum, {axis});
+  return (is_logarithm ? shifted - sum.Apply(kLog) : powers / sum).Cast(input.dtype());
+}
+
+Expr EmitSoftmax(Expr x, int axis, bool is_logarithm) {
+  if (x.is_empty()) return SoftmaxBody(x, axis, is_logarithm);
+  const int from_end = axis - x.rank();
+  const auto body = [from_end, is_logarithm](Builder& builder, std::span<const Value> inputs) {
+    const Expr input(builder, inputs[0]);
+    return Values{SoftmaxBody(input, input.rank() + from_end, is_logarithm).value()};
+  };
+  return Emit(
+      prim::Composite{std::string(is_logarithm ? composites::kLogSoftmax : composites::kSoftmax),
+                      {static_cast<double>(from_end)},
+                      body,
+                      /*is_rowwise=*/true},
+      {x}, x.type());
+}
+
+Expr Deviation(Expr variance, double epsilon) { return (variance + epsilon).Apply(kSqrt); }
+
+// `value` less or plus the pivot, which is `first` held to the magnitude of `least`. It is one
+// program, or the pivot and the widening would be steps of their own.
+Expr WithPivot(Expr value, Opcode opcode, Expr first, Expr least, DType wide) {
+  const DType stored = first.dtype();
+  Program program{{{kInput, value.dtype(), 0}, {kInput, stored, 1}, {kInput, stored, 2}}};
+  const auto append = [&](const Instruction& instruction) {
+    program.instructions.push_back(instruction);
+    return static_cast<int>(program.instructions.size()) - 1;
+  };
+  const auto widened = [&](int input) {
+    return program.instructions[input].dtype == wide ? input : append({kCast, wide, input});
+  };
+  const int bound = widened(2);
+  const int above = append({kMaximum, wide, widened(1), append({kNeg, wide, bound})});
+  append({opcode, wide, widened(0), append({kMinimum, wide, above, bound})});
+  return value.Wrap(
+      value.builder().Map(std::move(program), {value.value(), first.value(), least.value()}));
+}
+
+// A rounded mean differs from equal values, and dividing by their deviation would magnify that.
+// Distances from a pivot are exact there. The pivot is the first value, held to the least
+// magnitude, so that taking it away costs no value its digits.
+Exprs LayerNormBody(Expr x, Expr scale, std::optional<Expr> bias, const LayerNormOptions& options) {
+  const DType wide = options.in_float64 ? DType::kFloat64 : AccumulatorOf(x.dtype());
+  Dims axes;
+  Expr first = x;
+  for (int axis = options.first_axis; axis < x.rank(); ++axis) {
+    axes.push_back(axis);
+    first = x.dim(axis) != 0 ? first.Slice(axis, 0, 1)
+                             : Full(x.builder(), first.type().WithDim(axis, 1), 0);
+  }
+  const Expr least = x.Apply(kAbs).Reduce(Reduction::kMin, axes);
+  const Expr distance = WithPivot(x, kSub, first, least, wide);
+  const Expr offset = distance.Reduce(Reduction::kMean, axes), centred = distance - offset;
+  const Expr variance = (centred * centred).Reduce(Reduction::kMean, axes);
+  const Expr deviation = Deviation(variance, options.epsilon), normal = centred / deviation;
+  Expr y = normal * scale.Cast(wide);
+  if (bias) y = y + bias->Cast(wide);
+  y = y.Cast(x.dtype());
+  if (!options.with_statistics) return {y};
+  return {y, WithPivot(offset, kAdd, first, least, wide), 1 / deviation};
 }
 
 }  // namespace
 
-Value BatchNormalize(Builder& b, Value x, int channel_axis, ChannelVectors vectors,
-                     double epsilon) {
-  const TensorType type = b.type(x);
-  const DType wide = AccumulatorOf(type.dtype);
-  auto& [gamma, beta, mean, variance] = vectors;
-  for (Value* vector : {&gamma, &beta, &mean, &variance}) {
-    *vector = b.AlongAxis(b.Cast(*vector, wide), channel_axis, type.rank());
+Expr Softmax(Expr x, int axis) { return EmitSoftmax(x, axis, /*is_logarithm=*/false); }
+
+Expr LogSoftmax(Expr x, int axis) { return EmitSoftmax(x, axis, /*is_logarithm=*/true); }
+
+Expr BatchNorm(Expr x, int channel_axis, ChannelVectors vectors, double epsilon) {
+  auto& [scale, bias, mean, variance] = vectors;
+  for (Expr* vector : {&scale, &bias, &mean, &variance}) {
+    *vector = vector->Cast(AccumulatorOf(x.dtype())).AlongAxis(channel_axis, x.rank());
   }
-  const Value centred = b.Binary(kSub, b.Cast(x, wide), mean);
-  const Value normal = b.Binary(kDiv, centred, Deviation(b, variance, epsilon));
-  return b.Cast(b.Binary(kAdd, b.Binary(kMul, normal, gamma), beta), type.dtype);
+  const Expr centred = x.Widen() - mean;
+  return (centred / Deviation(variance, epsilon) * scale + bias).Cast(x.dtype());
 }
 
-Standardized Standardize(Builder& b, Value x, DType wide, const Dims& axes, double epsilon) {
-  // A rounded mean differs from equal values, and dividing by their deviation would magnify that.
-  // Distances from a pivot are exact there. The pivot is the first value, held to the least
-  // magnitude, so that taking it away costs no value its digits.
-  Value first = x;
-  for (const int64_t axis : axes) {
-    const TensorType type = b.type(first);
-    first = type.dim(axis) > 0 ? b.Slice(first, static_cast<int>(axis), 0, 1)
-                               : b.Full(type.WithDim(axis, 1), 0);
-  }
-  const Value least = b.Reduce(Reduction::kMin, b.Unary(kAbs, x), axes);
-  // As one program with its reader, or the pivot and the widening would be steps of their own.
-  const auto with_pivot = [&, stored = b.type(x).dtype](Value value, Opcode opcode) {
-    Program program{{{kInput, b.type(value).dtype, 0}, {kInput, stored, 1}, {kInput, stored, 2}}};
-    const auto append = [&](const Instruction& instruction) {
-      program.instructions.push_back(instruction);
-      return static_cast<int>(program.instructions.size()) - 1;
-    };
-    const auto widened = [&](int input) {
-      return program.instructions[input].dtype == wide ? input : append({kCast, wide, input});
-    };
-    const int bound = widened(2);
-    const int above = append({kMaximum, wide, widened(1), append({kNeg, wide, bound})});
-    append({opcode, wide, widened(0), append({kMinimum, wide, above, bound})});
-    return b.Map(std::move(program), {value, first, least});
+Exprs LayerNorm(Expr x, Expr scale, std::optional<Expr> bias, const LayerNormOptions& options) {
+  const TensorType type = x.type();
+  const Dims row(type.shape.begin() + options.first_axis, type.shape.end());
+  const bool is_composite = !x.is_empty() && scale.shape() == row &&
+                            (!bias || bias->shape() == row) &&
+                            (!options.in_float64 || type.dtype == DType::kFloat64);
+  if (!is_composite) return LayerNormBody(x, scale, bias, options);
+
+  const int from_end = options.first_axis - type.rank();
+  const auto body = [epsilon = options.epsilon, from_end, statistics = options.with_statistics](
+                        Builder& builder, std::span<const Value> inputs) {
+    const Expr input(builder, inputs[0]);
+    const auto shift = inputs.size() > 2 ? std::optional(input.Wrap(inputs[2])) : std::nullopt;
+    return ValuesOf(LayerNormBody(input, input.Wrap(inputs[1]), shift,
+                                  {input.rank() + from_end, epsilon, false, statistics}));
   };
-  const Value distance = with_pivot(x, kSub);
-  const Value offset = b.Reduce(Reduction::kMean, distance, axes);
-  const Value centred = b.Binary(kSub, distance, offset);
-  const Value variance = b.Reduce(Reduction::kMean, b.Binary(kMul, centred, centred), axes);
-  const Value deviation = Deviation(b, variance, epsilon);
-  return {b.Binary(kDiv, centred, deviation), with_pivot(offset, kAdd), deviation};
+  Values inputs = {x.value(), scale.value()};
+  if (bias) inputs.push_back(bias->value());
+  Types types = {type};
+  if (options.with_statistics) {
+    TensorType statistic = type.WithDType(AccumulatorOf(type.dtype));
+    std::fill(statistic.shape.begin() + options.first_axis, statistic.shape.end(), 1);
+    types.resize(3, statistic);
+  }
+  prim::Composite composite{std::string(composites::kLayerNorm),
+                            {static_cast<double>(from_end), options.epsilon},
+                            body,
+                            /*is_rowwise=*/true};
+  Exprs results;
+  for (const Value value :
+       x.builder().AddMany(std::move(composite), std::move(inputs), std::move(types))) {
+    results.push_back(x.Wrap(value));
+  }
+  return results;
 }
 
-}  // namespace opserve
+}  // namespace opserve::ops

@@ -1,23 +1,32 @@
-// The formulas that MindSpore's norms share with ONNX's.
+// Softmax and the norms. All take floats, compute in at least float32 and round once.
 #pragma once
 
-#include "kernels/ir/builder.h"
+#include <optional>
 
-namespace opserve {
+#include "kernels/ops/lib/expr.h"
+
+namespace opserve::ops {
+
+Expr Softmax(Expr x, int axis);
+Expr LogSoftmax(Expr x, int axis);
 
 struct ChannelVectors {
-  Value gamma, beta, mean, variance;  // Of any float dtypes.
+  Expr scale, bias, mean, variance;  // Of any float dtypes.
 };
 
-// Rounds once, to the dtype of x. The steps are those that a convolution can absorb.
-Value BatchNormalize(Builder& b, Value x, int channel_axis, ChannelVectors vectors, double epsilon);
+// For inference. The steps are those that a convolution can absorb.
+Expr BatchNorm(Expr x, int channel_axis, ChannelVectors vectors, double epsilon);
 
-struct Standardized {
-  Value normal;           // (x - mean) / deviation
-  Value mean, deviation;  // With size 1 on the axes.
+struct LayerNormOptions {
+  int first_axis;
+  double epsilon;
+  bool in_float64 = false;
+  bool with_statistics = false;
 };
 
-// With the biased variance, computed in `wide`, which holds every value of x.
-Standardized Standardize(Builder& b, Value x, DType wide, const Dims& axes, double epsilon);
+// Normalises over the last axes with their mean and biased variance. The scale and the bias have
+// the dtype of x, and broadcast to it. With statistics it also gives the mean and 1 / sqrt(variance
+// + epsilon), unrounded and with size 1 on those axes.
+Exprs LayerNorm(Expr x, Expr scale, std::optional<Expr> bias, const LayerNormOptions& options);
 
-}  // namespace opserve
+}  // namespace opserve::ops

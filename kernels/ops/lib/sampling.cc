@@ -3,9 +3,9 @@
 #include <algorithm>
 #include <cmath>
 
-#include "kernels/ops/lib/operands.h"
+#include "kernels/ops/lib/checks.h"
 
-namespace opserve::onnx_ops {
+namespace opserve::ops {
 namespace {
 
 using enum Opcode;
@@ -16,7 +16,7 @@ constexpr int64_t kMaxParts = 64;
 
 // Keys' cubic convolution kernel.
 Expr CubicWeights(Expr distance, double a) {
-  const Expr near = Min(distance, 1), far = Min(Max(distance, 1), 2);
+  const Expr near = Min(distance, 1), far = Clamp(distance, 1, 2);
   return (near - 1) * ((near * (a + 2) - 1) * near - 1) + (far - 1) * (far - 2) * (far - 2) * a;
 }
 
@@ -36,7 +36,7 @@ int64_t Filter::width() const {
 
 Taps Filter::Around(Expr positions, int axis) const {
   const int64_t before = width() / 2 - 1;
-  const Expr offsets = (Arange(positions.lowering(), width()) - before).Cast(positions.dtype());
+  const Expr offsets = (Arange(positions.builder(), width()) - before).Cast(positions.dtype());
   const Expr steps = offsets.AlongAxis(axis, positions.rank()), floor = positions.Apply(kFloor);
   const Expr distance = (steps - (positions - floor)).Apply(kAbs) * scale;
   return {floor + steps, is_cubic ? CubicWeights(distance, cubic_a) : Max(1 - distance, 0)};
@@ -55,7 +55,7 @@ Taps InsideOnly(Taps taps, int64_t size) {
 }
 
 Expr ClampedIndex(Expr cells, int64_t size) {
-  const auto clamp = [&](Expr x) { return Min(Max(x, 0), size - 1); };
+  const auto clamp = [&](Expr x) { return Clamp(x, 0, size - 1); };
   return clamp(clamp(cells).Cast(DType::kInt64));
 }
 
@@ -90,7 +90,7 @@ absl::StatusOr<Expr> Interpolate(Expr x, Expr images, std::span<const Taps> taps
   RETURN_IF_ERROR(CheckSizeFits({x.dtype(), shape}));
   const int64_t parts = std::min(CeilDiv(Product(shape), kCellsPerPart), kMaxParts);
   shape.erase(shape.begin() + point_rank, shape.end() - 1);
-  if (parts == 0) return x.Beside(x.lowering().Full({weights[0].dtype(), shape}, 0));
+  if (parts == 0) return Full(x.builder(), {weights[0].dtype(), shape}, 0);
 
   Exprs results;
   for (int64_t start = 0, step = CeilDiv(shape[0], parts); start < shape[0]; start += step) {
@@ -110,8 +110,8 @@ absl::StatusOr<Expr> Interpolate(Expr x, Expr images, std::span<const Taps> taps
   return Concat(results, 0).Reshape(std::move(shape));
 }
 
-Expr ImageOfEachPoint(Lowering& lowering, int64_t images, int64_t points_each) {
-  return Arange(lowering, images).AlongAxis(0, 2).Broadcast({images, points_each}).Flat();
+Expr ImageOfEachPoint(Builder& builder, int64_t images, int64_t points_each) {
+  return Arange(builder, images).AlongAxis(0, 2).Broadcast({images, points_each}).Flat();
 }
 
-}  // namespace opserve::onnx_ops
+}  // namespace opserve::ops

@@ -5,7 +5,7 @@
 
 #include "kernels/ops/lib/expr.h"
 
-namespace opserve::onnx_ops {
+namespace opserve::ops {
 
 // The cells of one axis that make up each sample, and their shares in it. The shapes are equal.
 struct Taps {
@@ -48,6 +48,6 @@ absl::StatusOr<Expr> Interpolate(Expr x, Expr images, std::span<const Taps> taps
                                  prim::Reduction reduction = prim::Reduction::kSum);
 
 // 0, 0, ..., 1, 1, ...: the image of each point, if all images have equally many.
-Expr ImageOfEachPoint(Lowering& lowering, int64_t images, int64_t points_each);
+Expr ImageOfEachPoint(Builder& builder, int64_t images, int64_t points_each);
 
-}  // namespace opserve::onnx_ops
+}  // namespace opserve::ops

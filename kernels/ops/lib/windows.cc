@@ -4,15 +4,7 @@
 
 #include "kernels/ops/lib/checks.h"
 
-namespace opserve {
-
-void WindowAttrs::VisitPadding(AttrVisitor& v) {
-  v.Optional("pad_mode", pad_mode, OneOf{{"valid", "same", "pad"}},
-             "`same` puts an odd cell of padding at the end, and `pad` uses `padding`.");
-  v.Optional(
-      "padding", padding, Integers{{0}, 2 * rank, true},
-      rank == 2 ? "Top, bottom, left and right." : "Head, tail, top, bottom, left and right.");
-}
+namespace opserve::ops {
 
 absl::Status WindowAttrs::CheckPadding() const {
   if (pad_mode == "pad" || std::ranges::max(padding) == 0) return absl::OkStatus();
@@ -20,12 +12,11 @@ absl::Status WindowAttrs::CheckPadding() const {
                       pad_mode);
 }
 
-absl::StatusOr<PlacedWindow> WindowAttrs::Place(const TensorType& x, const Dims& kernel,
-                                                bool ceil_mode) const {
+absl::StatusOr<PlacedWindow> WindowAttrs::Place(Expr x, const Dims& kernel, bool ceil_mode) const {
   RETURN_IF_ERROR(CheckPadding());
   PlacedWindow placed{{kernel, stride, dilation, Dims(rank), Dims(rank)}, Dims(rank, kDynamic)};
   for (size_t axis = 0; axis < kernel.size(); ++axis) {
-    const int64_t size = x.shape[2 + axis], step = stride[axis];
+    const int64_t size = x.dim(2 + static_cast<int64_t>(axis)), step = stride[axis];
     if (size == kDynamic || kernel[axis] == kDynamic) continue;
     const int64_t span = Narrow(WideSize{kernel[axis] - 1} * dilation[axis] + 1);
     if (span > kMaxAttribute) {
@@ -57,29 +48,6 @@ absl::StatusOr<PlacedWindow> WindowAttrs::Place(const TensorType& x, const Dims&
   return placed;
 }
 
-void DataFormat::Visit(AttrVisitor& v) {
-  v.Optional("data_format", name, name == "NCDHW" ? OneOf{{"NCDHW"}} : OneOf{{"NCHW", "NHWC"}},
-             "Where the channel axis is.");
-}
-
-TensorType DataFormat::ToChannelsFirst(TensorType type) const {
-  if (name == "NHWC") std::rotate(type.shape.begin() + 1, type.shape.end() - 1, type.shape.end());
-  return type;
-}
-
-TensorType DataFormat::FromChannelsFirst(TensorType type) const {
-  if (name == "NHWC") std::rotate(type.shape.begin() + 1, type.shape.begin() + 2, type.shape.end());
-  return type;
-}
-
-Value DataFormat::ToChannelsFirst(Builder& b, Value x) const {
-  return name == "NHWC" ? b.MoveAxis(x, 3, 1) : x;
-}
-
-Value DataFormat::FromChannelsFirst(Builder& b, Value x) const {
-  return name == "NHWC" ? b.MoveAxis(x, 1, 3) : x;
-}
-
 Dims SpatialSizes(const TensorType& type) { return {type.shape.begin() + 2, type.shape.end()}; }
 
 TensorType ImageType(DType dtype, int64_t batch, int64_t channels, const Dims& spatial_sizes) {
@@ -88,4 +56,25 @@ TensorType ImageType(DType dtype, int64_t batch, int64_t channels, const Dims& s
   return type;
 }
 
-}  // namespace opserve
+Expr WithHeight(Expr x) { return x.rank() == 3 ? x.Reshape({x.dim(0), x.dim(1), 1, x.dim(2)}) : x; }
+
+Window WithHeight(Window window) {
+  if (window.rank() > 1) return window;
+  return {{1, window.size[0]},
+          {1, window.stride[0]},
+          {1, window.dilation[0]},
+          {0, window.pad_before[0]},
+          {0, window.pad_after[0]}};
+}
+
+Expr Pool(Expr x, prim::Pooling pooling, const PlacedWindow& placed, int64_t divisor) {
+  const Expr image = WithHeight(IsFloat(x.dtype()) ? x : x.Cast(DType::kFloat32));
+  Dims sizes = placed.output_sizes;
+  if (sizes.size() == 1) sizes.insert(sizes.begin(), 1);
+  const Value y =
+      x.builder().Pool({pooling, WithHeight(placed.window), divisor}, image.value(), sizes);
+  return x.Wrap(y).Cast(x.dtype()).Reshape(
+      ImageType(x.dtype(), x.dim(0), x.dim(1), placed.output_sizes).shape);
+}
+
+}  // namespace opserve::ops

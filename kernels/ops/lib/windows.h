@@ -1,12 +1,11 @@
-// The attributes and rules that convolutions and pools share.
+// Windows that slide over the spatial axes of a channels-first image.
 #pragma once
 
 #include <string>
 
-#include "kernels/ir/builder.h"
-#include "kernels/ops/attributes.h"
+#include "kernels/ops/lib/expr.h"
 
-namespace opserve {
+namespace opserve::ops {
 
 // A window placed on an input.
 struct PlacedWindow {
@@ -18,14 +17,10 @@ struct WindowAttrs {
   explicit WindowAttrs(int spatial_rank)
       : rank(spatial_rank), stride(rank, 1), dilation(rank, 1), padding(size_t{2} * rank, 0) {}
 
-  Integers PerAxis(int64_t min = 1) const { return {{min}, rank, true}; }
-  void VisitPadding(AttrVisitor& v);
-
   absl::Status CheckPadding() const;
 
   // `x` is channels-first. With `ceil_mode`, a last window may overhang the padded input.
-  absl::StatusOr<PlacedWindow> Place(const TensorType& x, const Dims& kernel,
-                                     bool ceil_mode = false) const;
+  absl::StatusOr<PlacedWindow> Place(Expr x, const Dims& kernel, bool ceil_mode = false) const;
 
   int rank;
   Dims stride, dilation;
@@ -33,23 +28,17 @@ struct WindowAttrs {
   Dims padding;                    // Before and after, for each axis in turn.
 };
 
-// The `data_format` attribute. Ops compute channels-first, and views take care of the rest.
-struct DataFormat {
-  explicit DataFormat(int spatial_rank) : name(spatial_rank == 2 ? "NCHW" : "NCDHW") {}
-
-  void Visit(AttrVisitor& v);
-
-  TensorType ToChannelsFirst(TensorType type) const;
-  TensorType FromChannelsFirst(TensorType type) const;
-  Value ToChannelsFirst(Builder& b, Value x) const;
-  Value FromChannelsFirst(Builder& b, Value x) const;
-
-  std::string name;
-};
-
 // The sizes after the first two.
 Dims SpatialSizes(const TensorType& type);
+inline Dims SpatialSizes(Expr x) { return SpatialSizes(x.type()); }
 
 TensorType ImageType(DType dtype, int64_t batch, int64_t channels, const Dims& spatial_sizes);
 
-}  // namespace opserve
+// The primitives need two spatial axes or more. These give a lone one a height of 1.
+Expr WithHeight(Expr x);
+Window WithHeight(Window window);
+
+// On one to three spatial axes, with windows that prim::Pool takes.
+Expr Pool(Expr x, prim::Pooling pooling, const PlacedWindow& placed, int64_t divisor = 1);
+
+}  // namespace opserve::ops

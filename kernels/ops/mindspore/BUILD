@@ -3,6 +3,9 @@ cc_library(
     srcs = [
         "conv.cc",
         "elementwise.cc",
+        "families.cc",
+        "image_attrs.cc",
+        "image_attrs.h",
         "index.cc",
         "matmul.cc",
         "norm.cc",
@@ -12,5 +15,8 @@ cc_library(
     ],
     hdrs = ["families.h"],
     visibility = ["//kernels/ops:__pkg__"],
-    deps = ["//kernels/ops/lib"],
+    deps = [
+        "//kernels/ops:define_op",
+        "//kernels/ops/lib",
+    ],
 )

@@ -4,30 +4,26 @@
 
 #include "kernels/ops/define_op.h"
 #include "kernels/ops/lib/checks.h"
-#include "kernels/ops/lib/windows.h"
 #include "kernels/ops/mindspore/families.h"
+#include "kernels/ops/mindspore/image_attrs.h"
 
-namespace opserve {
+namespace opserve::ops::mindspore {
 namespace {
 
-using OptionalType = std::optional<TensorType>;
+using OptionalExpr = std::optional<Expr>;
 
-absl::Status CheckImageAndWeight(const TensorType& x, const TensorType& weight, int spatial_rank) {
+absl::Status CheckImageAndWeight(Expr x, Expr weight, int spatial_rank) {
   RETURN_IF_ERROR(CheckRank("x", x, spatial_rank + 2));
   RETURN_IF_ERROR(CheckRank("weight", weight, spatial_rank + 2));
   RETURN_IF_ERROR(CheckNotEmpty("x", x));
   return CheckNotEmpty("weight", weight);
 }
 
-absl::Status CheckBias(const OptionalType& bias, int64_t channels) {
-  return bias ? CheckShape("bias", *bias, {channels}, "the output channels") : absl::OkStatus();
-}
-
 // MindSpore's Conv2D also takes a step for each axis of NCHW, and reads only the last two.
 struct Conv2DSteps {
   Integers per_axis;
 
-  std::string Describe() const { return per_axis.Describe() + ", or 4 whose last 2 count"; }
+  AttrType Type() const { return OrAlso(per_axis.Type(), "4 whose last 2 count"); }
   std::optional<Dims> Parse(const Attr& attr) const {
     const std::optional<Dims> four = Integers{per_axis.each, 4}.Parse(attr);
     return four ? Dims(four->begin() + 2, four->end()) : per_axis.Parse(attr);
@@ -39,7 +35,7 @@ void VisitConvAttrs(AttrVisitor& v, const Steps& steps, WindowAttrs& windows, in
   v.Optional("stride", windows.stride, steps, "The step between windows.");
   v.Optional("dilation", windows.dilation, steps, "The step between taps.");
   v.Optional("group", group, Integer{1}, "Divides the input and the output channels.");
-  windows.VisitPadding(v);
+  VisitPadding(v, windows);
 }
 
 struct Conv {
@@ -51,30 +47,22 @@ struct Conv {
 
   void Attrs(AttrVisitor& v) {
     if (windows.rank == 2) {
-      VisitConvAttrs(v, Conv2DSteps{windows.PerAxis()}, windows, group);
+      VisitConvAttrs(v, Conv2DSteps{PerAxis(windows)}, windows, group);
     } else {
-      VisitConvAttrs(v, windows.PerAxis(), windows, group);
+      VisitConvAttrs(v, PerAxis(windows), windows, group);
     }
+    v.MindSporeName("padding", "pad");
     format.Visit(v);
   }
 
-  absl::StatusOr<TensorType> Infer(TensorType x, TensorType weight,
-                                   const OptionalType& bias) const {
+  absl::StatusOr<Expr> Lower(Expr x, Expr weight, OptionalExpr bias) const {
     RETURN_IF_ERROR(CheckImageAndWeight(x, weight, windows.rank));
     x = format.ToChannelsFirst(x);
     weight = format.ToChannelsFirst(weight);
     RETURN_IF_ERROR(CheckChannels(x, weight, "group", group));
-    RETURN_IF_ERROR(CheckBias(bias, weight.dim(0)));
+    RETURN_IF_ERROR(CheckBias("bias", bias, weight.dim(0)));
     ASSIGN_OR_RETURN(const PlacedWindow placed, windows.Place(x, SpatialSizes(weight)));
-    return format.FromChannelsFirst(
-        ImageType(x.dtype, x.dim(0), weight.dim(0), placed.output_sizes));
-  }
-  Value Lower(Builder& b, Value x, Value weight, std::optional<Value> bias) const {
-    x = format.ToChannelsFirst(b, x);
-    weight = format.ToChannelsFirst(b, weight);
-    const Window window = windows.Place(b.type(x), SpatialSizes(b.type(weight)))->window;
-    const prim::Conv conv{window, group, {.bias = bias.has_value()}};
-    return format.FromChannelsFirst(b, b.Conv(conv, WithBias({x, weight}, bias)));
+    return format.FromChannelsFirst(ops::Conv(x, weight, bias, placed.window, group));
   }
 };
 
@@ -86,9 +74,10 @@ struct ConvTranspose {
   Dims output_padding;
 
   void Attrs(AttrVisitor& v) {
-    VisitConvAttrs(v, windows.PerAxis(), windows, group);
+    VisitConvAttrs(v, PerAxis(windows), windows, group);
     if (windows.rank == 2) return;
-    v.Optional("output_padding", output_padding, windows.PerAxis(0),
+    v.MindSporeName("padding", "pad");
+    v.Optional("output_padding", output_padding, PerAxis(windows, 0),
                "More cells at the end, fewer than the stride or the dilation. Needs `pad` mode.");
   }
 
@@ -102,13 +91,13 @@ struct ConvTranspose {
     return {before, Narrow((size - 1) * stride + span - before - after + output_padding[axis])};
   }
 
-  absl::StatusOr<TensorType> Infer(const TensorType& x, const TensorType& weight,
-                                   const OptionalType& bias) const {
+  absl::StatusOr<Expr> Lower(Lowering& lowering, Expr x, Expr weight, OptionalExpr bias) const {
     RETURN_IF_ERROR(CheckImageAndWeight(x, weight, windows.rank));
     RETURN_IF_ERROR(windows.CheckPadding());
     RETURN_IF_ERROR(TransposedConv::CheckWeight(x, weight, group));
     const Dims kernel = SpatialSizes(weight);
     Dims sizes = SpatialSizes(x);
+    TransposedConv conv{windows.stride, windows.dilation, group};
     for (size_t axis = 0; axis < sizes.size(); ++axis) {
       const int64_t limit =
           windows.pad_mode == "pad" ? std::max(windows.stride[axis], windows.dilation[axis]) : 1;
@@ -120,21 +109,15 @@ struct ConvTranspose {
       }
       if (kernel[axis] == kDynamic) sizes[axis] = kDynamic;
       if (sizes[axis] == kDynamic) continue;
-      sizes[axis] = OutputExtent(axis, sizes[axis], kernel[axis]).size;
+      sizes[axis] = conv.extents.emplace_back(OutputExtent(axis, sizes[axis], kernel[axis])).size;
       if (sizes[axis] < 1) return BadAttribute("padding", "{} leaves no output", windows.padding);
     }
     const int64_t channels = ProductOrDynamic({weight.dim(1), group});
-    RETURN_IF_ERROR(CheckBias(bias, channels));
-    return ImageType(x.dtype, x.dim(0), channels, sizes);
-  }
-
-  Value Lower(Builder& b, Value x, Value weight, std::optional<Value> bias) const {
-    const Dims sizes = SpatialSizes(b.type(x)), kernel = SpatialSizes(b.type(weight));
-    TransposedConv conv{windows.stride, windows.dilation, group};
-    for (size_t axis = 0; axis < sizes.size(); ++axis) {
-      conv.extents.push_back(OutputExtent(axis, sizes[axis], kernel[axis]));
-    }
-    return conv.Lower(b, x, weight, bias);
+    RETURN_IF_ERROR(CheckBias("bias", bias, channels));
+    TensorType output = ImageType(x.dtype(), x.dim(0), channels, sizes);
+    RETURN_IF_ERROR(CheckSizeFits(output));
+    if (lowering.types_only()) return Placeholder(lowering, std::move(output));
+    return conv.Apply(x, weight, bias);
   }
 };
 
@@ -154,7 +137,7 @@ struct DeformableConv2D {
     v.Optional("modulated", modulated, Boolean(), "Must be true, as in MindSpore.");
   }
 
-  absl::StatusOr<PlacedWindow> Place(const TensorType& x) const {
+  absl::StatusOr<PlacedWindow> Place(Expr x) const {
     for (const auto& [name, steps] : {std::pair("strides", strides), {"dilations", dilations}}) {
       if (steps[0] != 1 || steps[1] != 1) {
         return BadAttribute(name, "must be [1, 1, height, width], got {}", steps);
@@ -168,34 +151,31 @@ struct DeformableConv2D {
     return windows.Place(x, kernel_size);
   }
 
-  absl::StatusOr<TensorType> Infer(const TensorType& x, const TensorType& weight,
-                                   const TensorType& offsets, const OptionalType& bias) const {
+  absl::StatusOr<Expr> Lower(Expr x, Expr weight, Expr offsets, OptionalExpr bias) const {
     if (!modulated) return BadAttribute("modulated", "must be true, as in MindSpore");
     RETURN_IF_ERROR(CheckImageAndWeight(x, weight, 2));
     if (!MayEqual(kernel_size, SpatialSizes(weight))) {
-      return BadAttribute("kernel_size", "must be that of weight {}, got {}", weight, kernel_size);
+      return BadAttribute("kernel_size", "must be that of weight {}, got {}", weight.type(),
+                          kernel_size);
     }
     RETURN_IF_ERROR(CheckChannels(x, weight, "groups", groups));
     RETURN_IF_ERROR(
         CheckDivides("deformable_groups", deformable_groups, x.dim(1), "channels of x"));
-    RETURN_IF_ERROR(CheckBias(bias, weight.dim(0)));
+    RETURN_IF_ERROR(CheckBias("bias", bias, weight.dim(0)));
     ASSIGN_OR_RETURN(const PlacedWindow placed, Place(x));
-    TensorType y = ImageType(x.dtype, x.dim(0), weight.dim(0), placed.output_sizes);
+    const TensorType y = ImageType(x.dtype(), x.dim(0), weight.dim(0), placed.output_sizes);
     const int64_t planes = ProductOrDynamic({3, deformable_groups, kernel_size[0], kernel_size[1]});
     RETURN_IF_ERROR(CheckShape("offsets", offsets, y.WithDim(1, planes).shape,
                                "two shifts and a mask for each tap, offset group and output cell"));
-    return y;
-  }
-  Value Lower(Builder& b, Value x, Value weight, Value offsets, std::optional<Value> bias) const {
-    return b.DeformConv(
-        {Place(b.type(x))->window, groups, deformable_groups, {.bias = bias.has_value()}},
-        WithBias({x, weight, offsets}, bias));
+    return DeformConv(x, weight, offsets, bias, placed.window, groups, deformable_groups);
   }
 };
 
 template <typename Rules>
 OpDef Define(std::string_view name, const Rules& rules, std::string_view doc) {
-  return DefineOp({name, {"x", "weight", "[bias]"}, FloatDTypes(), doc}, rules);
+  return DefineOp(
+      {name, {"x", "weight", Optional("bias")}, FloatDTypes(), doc, Family::kConvolution, kTerms},
+      rules);
 }
 
 }  // namespace
@@ -212,7 +192,7 @@ std::vector<OpDef> ConvOps() {
       Define("Conv3DTranspose", ConvTranspose(3),
              "The transposed convolution of x [N,C,D,H,W] with weight [C,O/group,kd,kh,kw]."),
       DefineOp({"DeformableConv2D",
-                {"x", "weight", "offsets", "[bias]"},
+                {"x", "weight", "offsets", Optional("bias")},
                 FloatDTypes(),
                 "A convolution whose taps are shifted and scaled. The channels of offsets are "
                 "[3][deformable_groups][kh][kw]: all column shifts, all row shifts, then all "
@@ -221,4 +201,4 @@ std::vector<OpDef> ConvOps() {
   };
 }
 
-}  // namespace opserve
+}  // namespace opserve::ops::mindspore

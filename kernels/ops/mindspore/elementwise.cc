@@ -3,8 +3,9 @@
 #include "kernels/ops/define_op.h"
 #include "kernels/ops/lib/checks.h"
 #include "kernels/ops/mindspore/families.h"
+#include "kernels/ops/mindspore/image_attrs.h"
 
-namespace opserve {
+namespace opserve::ops::mindspore {
 namespace {
 
 // The dtype to which MindSpore converts both operands, if they mix.
@@ -24,83 +25,52 @@ std::optional<DType> Promote(DType a, DType b) {
 struct Binary {
   Opcode opcode;
 
-  absl::StatusOr<TensorType> Infer(const TensorType& x, const TensorType& y) const {
-    const std::optional<DType> dtype = Promote(x.dtype, y.dtype);
+  absl::StatusOr<Expr> Lower(Expr x, Expr y) const {
+    const std::optional<DType> dtype = Promote(x.dtype(), y.dtype());
     if (!dtype) {
       return Error(Reason::kDtypeMismatch, "x and y have no number dtype in common: {} and {}",
-                   x.dtype, y.dtype);
+                   x.dtype(), y.dtype());
     }
-    std::optional<Dims> shape = BroadcastShapes(x.shape, y.shape);
-    if (!shape) return BadShape("the shapes of x and y do not broadcast: {} and {}", x, y);
-    return TensorType{*dtype, *std::move(shape)};
-  }
-  Value Lower(Builder& b, Value x, Value y) const {
-    const DType dtype = Promote(b.type(x).dtype, b.type(y).dtype).value();
-    x = b.Cast(x, dtype);
-    return b.Binary(opcode, x, b.Cast(y, dtype));
-  }
-};
-
-struct Unary {
-  Opcode opcode;
-
-  absl::StatusOr<TensorType> Infer(const TensorType& x) const { return x; }
-  Value Lower(Builder& b, Value x) const {
-    return OperandCount(opcode) == 1 ? b.Unary(opcode, x) : b.Binary(opcode, x, x);
+    if (!BroadcastShapes(x.shape(), y.shape())) {
+      return BadShape("the shapes of x and y do not broadcast: {} and {}", x.type(), y.type());
+    }
+    x = x.Cast(*dtype);
+    return x.Apply(opcode, y.Cast(*dtype));
   }
 };
 
 struct SoftShrink {
   double lambd = 0.5;
 
-  void Attrs(AttrVisitor& v) { v.Optional("lambd", lambd, Real(), "The distance, 0 or more."); }
-  absl::StatusOr<TensorType> Infer(const TensorType& x) const {
-    if (lambd < 0) return BadAttribute("lambd", "must be 0 or more, got {}", lambd);
-    return x;
-  }
-  Value Lower(Builder& b, Value x) const {
-    const DType dtype = b.type(x).dtype;
-    const Value raised = b.Binary(Opcode::kMaximum, x, b.Scalar(dtype, -lambd));
-    const Value clamped = b.Binary(Opcode::kMinimum, raised, b.Scalar(dtype, lambd));
-    return b.Binary(Opcode::kSub, x, clamped);
-  }
+  void Attrs(AttrVisitor& v) { v.Optional("lambd", lambd, Real{.min = 0}, "The distance."); }
+  Expr Lower(Expr x) const { return x - Min(Max(x, -lambd), lambd); }
 };
 
 struct Cast {
   DType dtype = DType::kFloat32;
 
   void Attrs(AttrVisitor& v) { v.Required("dtype", dtype, AnyDType(), "The result's dtype."); }
-  absl::StatusOr<TensorType> Infer(const TensorType& x) const { return x.WithDType(dtype); }
-  Value Lower(Builder& b, Value x) const { return b.Cast(x, dtype); }
+  Expr Lower(Expr x) const { return x.Cast(dtype); }
 };
 
 struct BiasAdd {
-  std::string data_format = "NCHW";
+  DataFormat format;
 
   void Attrs(AttrVisitor& v) {
-    v.Optional("data_format", data_format, OneOf{{"NCHW", "NCDHW", "NHWC"}},
+    v.Optional("data_format", format.name, OneOf{{"NCHW", "NCDHW", "NHWC"}},
                "The channels are axis 1, or with NHWC the last.");
   }
-  int ChannelAxis(int rank) const { return data_format == "NHWC" ? rank - 1 : 1; }
-
-  absl::StatusOr<TensorType> Infer(const TensorType& x, const TensorType& bias) const {
+  absl::StatusOr<Expr> Lower(Expr x, Expr bias) const {
     RETURN_IF_ERROR(CheckRank("x", x, 2, 5));
-    RETURN_IF_ERROR(CheckShape("bias", bias, {x.dim(ChannelAxis(x.rank()))}, "the channels of x"));
-    return x;
-  }
-  Value Lower(Builder& b, Value x, Value bias) const {
-    const int rank = b.type(x).rank();
-    return b.Binary(Opcode::kAdd, x, b.AlongAxis(bias, ChannelAxis(rank), rank));
+    const int axis = format.ChannelAxis(x);
+    RETURN_IF_ERROR(CheckShape("bias", bias, {x.dim(axis)}, "the channels of x"));
+    return (x + bias.AlongAxis(axis, x.rank())).WithShapeOf(x);
   }
 };
 
-OpDef DefineBinary(std::string_view name, Opcode opcode, std::string_view doc) {
-  return DefineOp({name, {"x", "y"}, AnyDTypes(), doc, /*mixes_dtypes=*/true}, Binary{opcode});
-}
-
-OpDef DefineUnary(std::string_view name, Opcode opcode, std::vector<DType> dtypes,
-                  std::string_view doc) {
-  return DefineOp({name, {"x"}, std::move(dtypes), doc}, Unary{opcode});
+OpDef DefineBinary(std::string_view name, Opcode opcode, std::string_view doc, Domain domain = {}) {
+  return DefineOp({name, {"x", Mixed("y")}, AnyDTypes(), doc, Family::kElementwise, domain},
+                  Binary{opcode});
 }
 
 }  // namespace
@@ -118,20 +88,25 @@ std::vector<OpDef> ElementwiseOps() {
       DefineBinary("Minimum", kMinimum, "The smaller of x and y, broadcast. NaN wins."),
       DefineBinary("Pow", kPow,
                    "x to the power y, broadcast. Exact for integers, where a negative y gives 1 / "
-                   "x^-y as Div would."),
-      DefineUnary("Abs", kAbs, NumberDTypes(), "The absolute value."),
-      DefineUnary("Neg", kNeg, NumberDTypes(), "-x."),
-      DefineUnary("Square", kMul, NumberDTypes(), "x * x."),
-      DefineUnary("ReLU", kRelu, NumberDTypes(), "max(x, 0). NaN passes."),
-      DefineUnary("ReLU6", kRelu6, FloatDTypes(), "min(max(x, 0), 6). NaN passes."),
-      DefineUnary("Sqrt", kSqrt, FloatDTypes(), "The square root."),
-      DefineUnary("Exp", kExp, FloatDTypes(), "e to the power x."),
-      DefineUnary("Log", kLog, FloatDTypes(), "The natural logarithm."),
-      DefineUnary("Tanh", kTanh, FloatDTypes(), "The hyperbolic tangent."),
-      DefineUnary("Sigmoid", kSigmoid, FloatDTypes(), "1 / (1 + exp(-x))."),
-      DefineUnary("GeLU", kGelu, FloatDTypes(),
-                  "The Gaussian error linear unit, in its tanh form."),
-      DefineOp({"SoftShrink", {"x"}, FloatDTypes(), "Moves x toward 0 by lambd, and stops at 0."},
+                   "x^-y as Div would.",
+                   kSmall),
+      DefineUnary("Abs", NumberDTypes(), "The absolute value.", kAbs),
+      DefineUnary("Neg", NumberDTypes(), "-x.", kNeg),
+      DefineUnary("Square", NumberDTypes(), "x * x.", [](Expr x) { return x * x; }),
+      DefineUnary("ReLU", NumberDTypes(), "max(x, 0). NaN passes.", kRelu, {-8, 8}),
+      DefineUnary("ReLU6", FloatDTypes(), "min(max(x, 0), 6). NaN passes.", kRelu6, {-8, 8}),
+      DefineUnary("Sqrt", FloatDTypes(), "The square root.", kSqrt),
+      DefineUnary("Exp", FloatDTypes(), "e to the power x.", kExp),
+      DefineUnary("Log", FloatDTypes(), "The natural logarithm.", kLog),
+      DefineUnary("Tanh", FloatDTypes(), "The hyperbolic tangent.", kTanh),
+      DefineUnary("Sigmoid", FloatDTypes(), "1 / (1 + exp(-x)).", kSigmoid),
+      DefineUnary("GeLU", FloatDTypes(), "The Gaussian error linear unit, in its tanh form.",
+                  kGelu),
+      DefineOp({"SoftShrink",
+                {"x"},
+                FloatDTypes(),
+                "Moves x toward 0 by lambd, and stops at 0.",
+                Family::kElementwise},
                SoftShrink()),
       DefineOp({"Cast",
                 {"x"},
@@ -144,4 +119,4 @@ std::vector<OpDef> ElementwiseOps() {
   };
 }
 
-}  // namespace opserve
+}  // namespace opserve::ops::mindspore

@@ -1,11 +1,13 @@
-// The ops of each family, one file to a family.
+// MindSpore's ops, one file to a family.
 #pragma once
 
 #include <vector>
 
 #include "kernels/ops/op.h"
 
-namespace opserve {
+namespace opserve::ops::mindspore {
+
+std::vector<OpDef> AllFamilies();
 
 std::vector<OpDef> ConvOps();
 std::vector<OpDef> ElementwiseOps();
@@ -16,4 +18,4 @@ std::vector<OpDef> PoolOps();
 std::vector<OpDef> ReduceOps();
 std::vector<OpDef> ShapeOps();
 
-}  // namespace opserve
+}  // namespace opserve::ops::mindspore

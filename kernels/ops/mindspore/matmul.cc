@@ -2,7 +2,7 @@
 #include "kernels/ops/lib/checks.h"
 #include "kernels/ops/mindspore/families.h"
 
-namespace opserve {
+namespace opserve::ops::mindspore {
 namespace {
 
 struct MatMul {
@@ -14,28 +14,20 @@ struct MatMul {
     v.Optional("transpose_b", transpose_b, Boolean(), "Whether to swap the last two axes of y.");
   }
 
-  absl::StatusOr<TensorType> Infer(const TensorType& x, const TensorType& y) const {
+  absl::StatusOr<Expr> Lower(Expr x, Expr y) const {
     RETURN_IF_ERROR(CheckRank("x", x, 2, highest_rank));
     RETURN_IF_ERROR(CheckRank("y", y, 2, highest_rank));
-    const int64_t x_inner = x.dim(transpose_a ? -2 : -1), y_inner = y.dim(transpose_b ? -1 : -2);
-    if (!MayEqual(x_inner, y_inner)) {
-      return BadShape("the inner sizes of the shapes differ: {} in x {}, and {} in y {}", x_inner,
-                      x, y_inner, y);
+    const Expr a = transpose_a ? x.MoveAxis(x.rank() - 1, x.rank() - 2) : x;
+    const Expr b = transpose_b ? y.MoveAxis(y.rank() - 1, y.rank() - 2) : y;
+    if (!MayEqual(a.dim(-1), b.dim(-2))) {
+      return BadShape("the inner sizes of the shapes differ: {} in x {}, and {} in y {}", a.dim(-1),
+                      x.type(), b.dim(-2), y.type());
     }
-    std::optional<Dims> shape =
-        BroadcastShapes({x.shape.begin(), x.shape.end() - 2}, {y.shape.begin(), y.shape.end() - 2});
-    if (!shape) return BadShape("the leading axes of x and y do not broadcast: {} and {}", x, y);
-    shape->insert(shape->end(), {x.dim(transpose_a ? -1 : -2), y.dim(transpose_b ? -2 : -1)});
-    return TensorType{x.dtype, *std::move(shape)};
-  }
-  Value Lower(Builder& b, Value x, Value y) const {
-    const auto transposed = [&](Value matrix) {
-      const int last = b.type(matrix).rank() - 1;
-      return b.MoveAxis(matrix, last, last - 1);
-    };
-    if (transpose_a) x = transposed(x);
-    if (transpose_b) y = transposed(y);
-    return b.MatMul(x, y);
+    if (!BroadcastShapes(a.type().WithDim(-1, 1).shape, b.type().WithDim(-2, 1).shape)) {
+      return BadShape("the leading axes of x and y do not broadcast: {} and {}", x.type(),
+                      y.type());
+    }
+    return ops::MatMul(a, b);
   }
 };
 
@@ -45,13 +37,17 @@ std::vector<OpDef> MatMulOps() {
   std::vector<DType> dtypes = FloatDTypes();
   dtypes.insert(dtypes.begin(), {DType::kInt32, DType::kInt64});
   return {
-      DefineOp({"MatMul", {"x", "y"}, dtypes, "The product of two matrices."}, MatMul{2}),
+      DefineOp(
+          {"MatMul", {"x", "y"}, dtypes, "The product of two matrices.", Family::kMatMul, kTerms},
+          MatMul{2}),
       DefineOp({"BatchMatMul",
                 {"x", "y"},
                 dtypes,
-                "Products of the matrices on the last two axes. The other axes broadcast."},
+                "Products of the matrices on the last two axes. The other axes broadcast.",
+                Family::kMatMul,
+                kTerms},
                MatMul{kMaxRank}),
   };
 }
 
-}  // namespace opserve
+}  // namespace opserve::ops::mindspore

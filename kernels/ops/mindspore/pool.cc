@@ -1,16 +1,16 @@
 #include "kernels/ops/define_op.h"
 #include "kernels/ops/lib/checks.h"
-#include "kernels/ops/lib/windows.h"
 #include "kernels/ops/mindspore/families.h"
+#include "kernels/ops/mindspore/image_attrs.h"
 
-namespace opserve {
+namespace opserve::ops::mindspore {
 namespace {
 
 // MindSpore's MaxPool3D also takes one amount for both sides of each axis.
 struct MaxPool3DPadding {
   Integers sides{{0}, 6, true};
 
-  std::string Describe() const { return sides.Describe() + ", or 3 that each pad both sides"; }
+  AttrType Type() const { return OrAlso(sides.Type(), "3 that each pad both sides"); }
   std::optional<Dims> Parse(const Attr& attr) const {
     const std::optional<Dims> three = Integers{sides.each, 3}.Parse(attr);
     if (!three) return sides.Parse(attr);
@@ -37,8 +37,9 @@ struct Pool {
   int64_t divisor_override = 0;
 
   void Attrs(AttrVisitor& v) {
-    v.Optional("kernel_size", kernel_size, windows.PerAxis(), "The size of the window.");
-    v.Optional("stride", windows.stride, windows.PerAxis(), "The step between windows.");
+    v.Optional("kernel_size", kernel_size, PerAxis(windows), "The size of the window.");
+    v.Optional("stride", windows.stride, PerAxis(windows), "The step between windows.");
+    v.MindSporeName("stride", "strides");
     format.Visit(v);
     if (windows.rank == 2) {
       v.Optional("pad_mode", windows.pad_mode, OneOf{{"valid", "same"}},
@@ -51,21 +52,22 @@ struct Pool {
       v.Optional("padding", windows.padding, MaxPool3DPadding(),
                  "Head, tail, top, bottom, left and right.");
     } else {
-      windows.VisitPadding(v);
+      VisitPadding(v, windows);
     }
+    v.MindSporeName("padding", is_max ? "pad_list" : "pad");
     v.Optional("ceil_mode", ceil_mode, Boolean(), "Rounds the output size up. Needs `pad` mode.");
     if (is_max) return;
     v.Optional("count_include_pad", count_include_pad, Boolean(), "Whether padding is counted.");
     v.Optional("divisor_override", divisor_override, Integer{0}, "Unless 0, replaces the count.");
   }
 
-  absl::StatusOr<TensorType> Infer(const TensorType& x) const {
+  absl::StatusOr<Expr> Lower(Expr x) const {
     RETURN_IF_ERROR(CheckRank("x", x, windows.rank + 2));
     RETURN_IF_ERROR(CheckNotEmpty("x", x));
     if (ceil_mode && windows.pad_mode != "pad") {
       return BadAttribute("ceil_mode", "needs pad_mode \"pad\", got {:?}", windows.pad_mode);
     }
-    const TensorType image = format.ToChannelsFirst(x);
+    const Expr image = format.ToChannelsFirst(x);
     ASSIGN_OR_RETURN(const PlacedWindow placed, windows.Place(image, kernel_size, ceil_mode));
     for (size_t axis = 0; axis < kernel_size.size(); ++axis) {
       const int64_t before = windows.padding[2 * axis], after = windows.padding[2 * axis + 1];
@@ -76,24 +78,19 @@ struct Pool {
                             windows.padding, kernel_size);
       }
     }
-    return format.FromChannelsFirst(
-        ImageType(x.dtype, image.dim(0), image.dim(1), placed.output_sizes));
-  }
-  Value Lower(Builder& b, Value x) const {
     using enum prim::Pooling;
-    x = format.ToChannelsFirst(b, x);
-    const PlacedWindow placed = windows.Place(b.type(x), kernel_size, ceil_mode).value();
     const prim::Pooling pooling = is_max                 ? kMax
                                   : divisor_override > 0 ? kSumOverDivisor
                                   : count_include_pad    ? kAverageWithPadding
                                                          : kAverage;
-    const prim::Pool pool{pooling, placed.window, std::max<int64_t>(divisor_override, 1)};
-    return format.FromChannelsFirst(b, b.Pool(pool, x, placed.output_sizes));
+    return format.FromChannelsFirst(
+        ops::Pool(image, pooling, placed, std::max<int64_t>(divisor_override, 1)));
   }
 };
 
 OpDef Define(std::string_view name, const Pool& pool, std::string_view doc) {
-  return DefineOp({name, {"x"}, FloatDTypes(), doc}, pool);
+  return DefineOp(
+      {name, {"x"}, FloatDTypes(), doc, Family::kPooling, pool.is_max ? Domain() : kTerms}, pool);
 }
 
 }  // namespace
@@ -110,4 +107,4 @@ std::vector<OpDef> PoolOps() {
   };
 }
 
-}  // namespace opserve
+}  // namespace opserve::ops::mindspore

@@ -4,10 +4,14 @@
 #include "kernels/ops/lib/checks.h"
 #include "kernels/ops/mindspore/families.h"
 
-namespace opserve {
+namespace opserve::ops::mindspore {
 namespace {
 
 using prim::Reduction;
+
+bool IsExtreme(Reduction reduction) {
+  return reduction == Reduction::kMin || reduction == Reduction::kMax;
+}
 
 struct Reduce {
   Reduction reduction;
@@ -18,39 +22,32 @@ struct Reduce {
     v.Optional("axis", axis, Integers{.or_one = true}, "The axes to reduce. An empty list is all.");
     v.Optional("keep_dims", keep_dims, Boolean(), "Whether they stay, with size 1.");
   }
-  Dims Axes(int rank) const {
-    Dims axes = axis.empty() || rank == 0 ? Iota(rank) : axis;
-    for (int64_t& each : axes) each = FromFront(each, rank);
-    return axes;
-  }
-
-  absl::StatusOr<TensorType> Infer(const TensorType& x) const {
+  absl::StatusOr<Expr> Lower(Expr x) const {
+    Dims axes = axis.empty() ? Iota(x.rank()) : Dims();
     for (const int64_t each : axis) {
       // As in MindSpore, a scalar may be reduced as if it had one axis.
-      if (x.rank() > 0 || (each != 0 && each != -1)) RETURN_IF_ERROR(CheckAxis("axis", each, x));
+      if (x.rank() == 0 && (each == 0 || each == -1)) continue;
+      ASSIGN_OR_RETURN(const int along, ResolveAxis("axis", each, x));
+      axes.push_back(along);
     }
-    const Dims axes = Axes(x.rank());
-    TensorType result{x.dtype, {}};
-    for (int i = 0; i < x.rank(); ++i) {
-      const bool is_reduced = std::ranges::count(axes, i) > 0;
-      if (is_reduced && x.dim(i) == 0 &&
-          (reduction == Reduction::kMin || reduction == Reduction::kMax)) {
-        return BadShape("x is empty along axis {}, so it has no extreme there: {}", i, x);
+    for (int i = 0; IsExtreme(reduction) && i < x.rank(); ++i) {
+      if (x.dim(i) == 0 && std::ranges::count(axes, i) > 0) {
+        return BadShape("x is empty along axis {}, so it has no extreme there: {}", i, x.type());
       }
-      if (!is_reduced || keep_dims) result.shape.push_back(is_reduced ? 1 : x.dim(i));
     }
-    return result;
-  }
-  Value Lower(Builder& b, Value x) const {
-    const TensorType type = b.type(x);
-    return b.Reshape(b.Reduce(reduction, x, Axes(type.rank())), Infer(type)->shape);
+    const Expr result = x.Reduce(reduction, axes);
+    return keep_dims ? result : result.Squeeze(axes);
   }
 };
 
 OpDef Define(std::string_view name, Reduction reduction, std::string_view doc) {
-  return DefineOp(
-      {name, {"x"}, reduction == Reduction::kMean ? FloatDTypes() : NumberDTypes(), doc},
-      Reduce{reduction});
+  return DefineOp({name,
+                   {"x"},
+                   reduction == Reduction::kMean ? FloatDTypes() : NumberDTypes(),
+                   doc,
+                   Family::kReduction,
+                   IsExtreme(reduction) ? Domain() : kTerms},
+                  Reduce{reduction});
 }
 
 }  // namespace
@@ -65,4 +62,4 @@ std::vector<OpDef> ReduceOps() {
   };
 }
 
-}  // namespace opserve
+}  // namespace opserve::ops::mindspore

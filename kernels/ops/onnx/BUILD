@@ -1,15 +1,4 @@
 cc_library(
-    name = "define_op",
-    srcs = [
-        "define_op.cc",
-    ],
-    hdrs = [
-        "define_op.h",
-    ],
-    deps = ["//kernels/ops/lib"],
-)
-
-cc_library(
     name = "dtypes",
     hdrs = ["dtypes.h"],
     visibility = [
@@ -26,6 +15,7 @@ cc_library(
         "arithmetic.cc",
         "blocks.cc",
         "boxes.cc",
+        "control_flow.cc",
         "conv.cc",
         "copy.cc",
         "families.cc",
@@ -46,7 +36,8 @@ cc_library(
     hdrs = ["families.h"],
     visibility = ["//kernels/ops:__pkg__"],
     deps = [
-        ":define_op",
         ":dtypes",
+        "//kernels/ops:define_op",
+        "//kernels/ops/lib",
     ],
 )

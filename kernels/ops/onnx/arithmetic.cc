@@ -1,19 +1,15 @@
 #include <cfloat>
 
-#include "kernels/ops/onnx/define_op.h"
+#include "kernels/ops/define_op.h"
+#include "kernels/ops/lib/elementwise.h"
+#include "kernels/ops/lib/operands.h"
 #include "kernels/ops/onnx/dtypes.h"
 #include "kernels/ops/onnx/families.h"
 
-namespace opserve::onnx_ops {
+namespace opserve::ops::onnx {
 namespace {
 
 using enum Opcode;
-
-struct Unary {
-  std::function<Expr(Expr)> function;
-
-  Expr Lower(Expr x) const { return function(x); }
-};
 
 // Applies a binary operation to all inputs in turn.
 struct Fold {
@@ -38,11 +34,9 @@ struct Mod {
   }
   absl::StatusOr<Expr> Lower(Expr a, Expr b) const {
     RETURN_IF_ERROR(CommonShape(std::array{a, b}).status());
-    const Expr rest = a.Apply(kRemainder, b);
-    if (fmod) return rest;
+    if (fmod) return a.Apply(kRemainder, b);
     if (IsFloat(a.dtype())) return BadAttribute("fmod", "must be 1 for {}", a.dtype());
-    const Expr signs_differ = Not(Equal(Less(rest, 0), Less(b, 0)));
-    return rest + b.Apply(kKeep, signs_differ).Apply(kKeep, rest);
+    return FloorMod(a, b);
   }
 };
 
@@ -115,23 +109,19 @@ struct Cast {
   Expr Lower(Expr input) const { return input.Cast(to); }
 };
 
-Expr Sign(Expr x) {
-  const Expr sign = Less(0, x) - Less(x, 0);
-  return IsFloat(x.dtype()) ? Where(IsNaN(x), x, sign) : sign;
-}
-
-OpDef DefineUnary(std::string_view name, std::vector<DType> dtypes, std::string_view doc,
-                  std::function<Expr(Expr)> function) {
-  return DefineOp({name, {"X"}, std::move(dtypes), doc}, Unary{std::move(function)});
-}
-
-OpDef DefineUnary(std::string_view name, std::vector<DType> dtypes, std::string_view doc,
-                  Opcode opcode) {
-  return DefineUnary(name, std::move(dtypes), doc, [=](Expr x) { return x.Apply(opcode); });
-}
-
 OpDef DefineBinary(std::string_view name, std::string_view doc, Opcode opcode) {
-  return DefineOp({name, {"A", "B"}, NumberDTypes(), doc}, Fold{opcode});
+  return DefineOp({name, {"A", "B"}, NumberDTypes(), doc, Family::kElementwise}, Fold{opcode});
+}
+
+OpDef DefineVariadic(std::string_view name, std::vector<DType> dtypes, std::string_view doc,
+                     Fold fold) {
+  return DefineOp({name,
+                   {OneOrMore("data")},
+                   std::move(dtypes),
+                   doc,
+                   Family::kElementwise,
+                   {.edges = Domain::Edges::kNonFinite}},
+                  fold);
 }
 
 }  // namespace
@@ -164,39 +154,40 @@ std::vector<OpDef> ArithmeticOps() {
       DefineOp({"onnx.Mod",
                 {"A", "B"},
                 numbers,
-                "The remainder of A / B, with the sign of B. For integers it is 0 where B is 0."},
+                "The remainder of A / B, with the sign of B. For integers it is 0 where B is 0.",
+                Family::kElementwise},
                Mod()),
       DefineOp({"onnx.Pow",
-                {"X", "Y: number"},
+                {"X", Exact("Y", NumberDTypes())},
                 numbers,
                 "X to the power Y, broadcast. For integers, a negative Y gives 1 / X^-Y as "
-                "onnx.Div would."},
+                "onnx.Div would.",
+                Family::kElementwise,
+                kSmall},
                Pow()),
-      DefineOp({"onnx.Max", {"data..."}, numbers, "The largest input, broadcast. NaN wins."},
-               Fold{kMaximum}),
-      DefineOp({"onnx.Min", {"data..."}, numbers, "The smallest input, broadcast. NaN wins."},
-               Fold{kMinimum}),
-      DefineOp({"onnx.Sum", {"data..."}, floats, "The sum of the inputs, broadcast."}, Fold{kAdd}),
-      DefineOp({"onnx.Mean", {"data..."}, floats, "The mean of the inputs, broadcast."},
-               Fold{kAdd, /*is_mean=*/true}),
+      DefineVariadic("onnx.Max", numbers, "The largest input, broadcast. NaN wins.", {kMaximum}),
+      DefineVariadic("onnx.Min", numbers, "The smallest input, broadcast. NaN wins.", {kMinimum}),
+      DefineVariadic("onnx.Sum", floats, "The sum of the inputs, broadcast.", {kAdd}),
+      DefineVariadic("onnx.Mean", floats, "The mean of the inputs, broadcast.",
+                     {kAdd, /*is_mean=*/true}),
       DefineOp({"onnx.Clip",
-                {"input", "[min]", "[max]"},
+                {"input", Optional("min"), Optional("max")},
                 numbers,
                 "Limits input to [min, max]. NaN passes, and a bound that is left out is the "
                 "dtype's last finite value."},
                Clip()),
       DefineOp(
           {"onnx.Cast",
-           {"input: any"},
+           {Exact("input", AnyDTypes())},
            AnyDTypes(),
            "Converts input to a dtype. Floats to integers truncate and saturate, and NaN gives 0."},
           Cast()),
       DefineOp({"onnx.CastLike",
-                {"input: any", "target_type: any"},
+                {Exact("input", AnyDTypes()), Exact("target_type", AnyDTypes())},
                 AnyDTypes(),
                 "Converts input to the dtype of target_type."},
                CastLike()),
   };
 }
 
-}  // namespace opserve::onnx_ops
+}  // namespace opserve::ops::onnx

@@ -1,7 +1,8 @@
-#include "kernels/ops/onnx/define_op.h"
+#include "kernels/ops/define_op.h"
+#include "kernels/ops/lib/checks.h"
 #include "kernels/ops/onnx/families.h"
 
-namespace opserve::onnx_ops {
+namespace opserve::ops::onnx {
 namespace {
 
 void VisitBlocksize(AttrVisitor& v, int64_t& blocksize) {
@@ -18,7 +19,7 @@ struct DepthToSpace {
                "The channels are [row][column][depth], or with CRD [depth][row][column].");
   }
   absl::StatusOr<Expr> Lower(Expr x) const {
-    RETURN_IF_ERROR(CheckRank("input", x.type(), 4));
+    RETURN_IF_ERROR(CheckRank("input", x, 4));
     const int64_t n = x.dim(0), height = x.dim(2), width = x.dim(3), side = blocksize;
     if (x.dim(1) % (side * side) != 0) {
       return BadAttribute("blocksize", "squared must divide the channels of input {}, got {}",
@@ -39,7 +40,7 @@ struct SpaceToDepth {
 
   void Attrs(AttrVisitor& v) { VisitBlocksize(v, blocksize); }
   absl::StatusOr<Expr> Lower(Expr x) const {
-    RETURN_IF_ERROR(CheckRank("input", x.type(), 4));
+    RETURN_IF_ERROR(CheckRank("input", x, 4));
     const int64_t n = x.dim(0), depth = x.dim(1), side = blocksize;
     if (x.dim(2) % side != 0 || x.dim(3) % side != 0) {
       return BadAttribute("blocksize", "must divide the height and the width of input {}, got {}",
@@ -72,4 +73,4 @@ std::vector<OpDef> BlockOps() {
   };
 }
 
-}  // namespace opserve::onnx_ops
+}  // namespace opserve::ops::onnx

@@ -3,12 +3,13 @@
 #include <cmath>
 #include <map>
 
+#include "kernels/ops/define_op.h"
+#include "kernels/ops/lib/operands.h"
 #include "kernels/ops/lib/sampling.h"
-#include "kernels/ops/onnx/define_op.h"
 #include "kernels/ops/onnx/families.h"
 #include "kernels/ops/onnx/sliding.h"
 
-namespace opserve::onnx_ops {
+namespace opserve::ops::onnx {
 namespace {
 
 using enum Opcode;
@@ -58,9 +59,10 @@ struct RoiAlign {
 
   // Boxes that are pooled together take equally many samples, so they are grouped by the powers of
   // two that cover their needs.
-  absl::StatusOr<std::map<Samples, Dims>> GroupBoxes(Expr rois) const {
+  absl::StatusOr<std::map<Samples, Dims>> GroupBoxes(Lowering& lowering, Expr rois) const {
     const Expr both = Concat(Exprs{BinsOn(2, rois).sample_count, BinsOn(3, rois).sample_count}, 1);
-    ASSIGN_OR_RETURN(const std::vector<double> counts, KnownReals("rois", Max(both.Flat(), 1)));
+    ASSIGN_OR_RETURN(const std::vector<double> counts,
+                     KnownReals(lowering, "rois", Max(both.Flat(), 1)));
     for (const double count : counts) {
       if (!std::isfinite(count)) return BadShape("the boxes of rois must have finite sizes");
       if (count <= kMaxSamples) continue;
@@ -86,15 +88,15 @@ struct RoiAlign {
                           {boxes, axis == 2 ? bins : 1, axis == 2 ? 1 : bins, 2 * samples}};
     RETURN_IF_ERROR(CheckSizeFits(type));
 
-    const Expr bin = Arange(x.lowering(), bins).Cast(type.dtype).AlongAxis(1, 4);
-    const Expr sample = Arange(x.lowering(), samples).Cast(type.dtype).AlongAxis(2, 4);
+    const Expr bin = Arange(x.builder(), bins).Cast(type.dtype).AlongAxis(1, 4);
+    const Expr sample = Arange(x.builder(), samples).Cast(type.dtype).AlongAxis(2, 4);
     // A box's spare samples repeat its last, which a maximum ignores. A mean gives them no share.
     const Expr positions =
         start + bin * bin_size + (Min(sample, counts - 1) + 0.5) * bin_size / counts;
     const Expr share = mode == "max" ? Less(0, counts) : Less(sample, counts) / Max(counts, 1);
     const int64_t size = x.dim(axis);
     const Expr is_near = AtMost(-1, positions) * AtMost(positions, size);
-    const Taps taps = Filter().Around(Min(Max(positions, 0), size - 1), 3);
+    const Taps taps = Filter().Around(Clamp(positions, 0, size - 1), 3);
     return Taps{taps.cells.Reshape(type.shape),
                 Weighted(taps.weights, share * is_near).Reshape(type.shape)};
   }
@@ -107,36 +109,36 @@ struct RoiAlign {
                        mode == "max" ? Reduction::kMax : Reduction::kSum);
   }
 
-  absl::StatusOr<Expr> PoolInGroups(Expr x, Expr rois, Expr images) const {
-    ASSIGN_OR_RETURN(const auto groups, GroupBoxes(rois));
+  absl::StatusOr<Expr> PoolInGroups(Lowering& lowering, Expr x, Expr rois, Expr images) const {
+    ASSIGN_OR_RETURN(const auto groups, GroupBoxes(lowering, rois));
     Exprs parts;
     Dims places(rois.dim(0));
     int64_t place = 0;
     for (const auto& [samples, boxes] : groups) {
-      const Expr chosen = Ints(x.lowering(), boxes);
+      const Expr chosen = Ints(x.builder(), boxes);
       ASSIGN_OR_RETURN(const Expr part,
                        Pool(x, rois.Gather(chosen, 0), images.Gather(chosen, 0), samples));
       parts.push_back(part);
       for (const int64_t box : boxes) places[box] = place++;
     }
-    return Concat(parts, 0).Gather(Ints(x.lowering(), places), 0);
+    return Concat(parts, 0).Gather(Ints(x.builder(), places), 0);
   }
 
-  absl::StatusOr<Expr> Lower(Expr x, Expr rois, Expr batch_indices) const {
-    RETURN_IF_ERROR(CheckRank("X", x.type(), 4));
-    RETURN_IF_ERROR(CheckImage("X", x.type()));
-    RETURN_IF_ERROR(CheckRank("rois", rois.type(), 2));
+  absl::StatusOr<Expr> Lower(Lowering& lowering, Expr x, Expr rois, Expr batch_indices) const {
+    RETURN_IF_ERROR(CheckRank("X", x, 4));
+    RETURN_IF_ERROR(CheckImage("X", x));
+    RETURN_IF_ERROR(CheckRank("rois", rois, 2));
     const int64_t boxes = rois.dim(0);
-    RETURN_IF_ERROR(CheckShape("rois", rois.type(), {boxes, 4}, "x, y, x and y for each box"));
-    RETURN_IF_ERROR(CheckShape("batch_indices", batch_indices.type(), {boxes}, "one for each box"));
+    RETURN_IF_ERROR(CheckShape("rois", rois, {boxes, 4}, "x, y, x and y for each box"));
+    RETURN_IF_ERROR(CheckShape("batch_indices", batch_indices, {boxes}, "one for each box"));
     if (boxes > 0 && x.dim(0) == 0) return BadShape("X {} has no image for the rois", x.type());
 
     // Gathering the images' numbers checks the indices.
-    const Expr images = Arange(x.lowering(), x.dim(0)).Gather(batch_indices, 0);
+    const Expr images = Arange(x.builder(), x.dim(0)).Gather(batch_indices, 0);
     const int64_t fixed = std::max<int64_t>(sampling_ratio, 1);
     ASSIGN_OR_RETURN(const Expr y, sampling_ratio > 0 || boxes == 0
                                        ? Pool(x, rois, images, {fixed, fixed})
-                                       : PoolInGroups(x, rois, images));
+                                       : PoolInGroups(lowering, x, rois, images));
     return y.Cast(x.dtype()).MoveAxis(3, 1);
   }
 };
@@ -163,7 +165,8 @@ struct NonMaxSuppression {
 
   // Room for the boxes that one class keeps. Where a loose bound would waste much time and memory,
   // a stage first counts the scores above the threshold.
-  static absl::StatusOr<int64_t> Capacity(int64_t bound, Expr scores, OptionalExpr threshold) {
+  static absl::StatusOr<int64_t> Capacity(Lowering& lowering, int64_t bound, Expr scores,
+                                          OptionalExpr threshold) {
     constexpr int64_t kSmallest = 64, kFewResults = 1 << 15;
     constexpr int64_t kExactFloats = 1 << 24;  // Counting is quickest in float32.
     const int64_t size = scores.dim(2), most = std::min(bound, size);
@@ -179,18 +182,18 @@ struct NonMaxSuppression {
                                 .Reduce(Reduction::kSum, {2})
                                 .Reduce(Reduction::kMax, {0, 1});
     const Expr is_too_small =
-        Less(Ints(scores.lowering(), sizes).Cast(DType::kFloat32), candidates.Flat())
+        Less(Ints(scores.builder(), sizes).Cast(DType::kFloat32), candidates.Flat())
             .Cast(DType::kInt64);
     ASSIGN_OR_RETURN(const int64_t choice,
-                     KnownInt("the capacity", is_too_small.Reduce(Reduction::kSum, {0})));
+                     KnownInt(lowering, "the capacity", is_too_small.Reduce(Reduction::kSum, {0})));
     return choice < std::ssize(sizes) ? sizes[choice] : most;
   }
 
   // From the primitive's [B,C,K] to a row for each box that is kept.
-  static absl::StatusOr<Expr> Listed(Expr kept) {
+  static absl::StatusOr<Expr> Listed(Lowering& lowering, Expr kept) {
     const Expr is_box = AtMost(0, kept.Flat());
     ASSIGN_OR_RETURN(const int64_t count,
-                     KnownInt("the count", is_box.Reduce(Reduction::kSum, {0})));
+                     KnownInt(lowering, "the count", is_box.Reduce(Reduction::kSum, {0})));
     const Expr places = Ranking(is_box, count, /*largest=*/true).AlongAxis(0, 2);
     const Expr list = places / kept.dim(2);
     return Concat(Exprs{list / kept.dim(1), list.Apply(kRemainder, kept.dim(1)),
@@ -198,10 +201,11 @@ struct NonMaxSuppression {
                   1);
   }
 
-  absl::StatusOr<Expr> Lower(Expr boxes, Expr scores, OptionalExpr max_output_boxes_per_class,
-                             OptionalExpr iou_threshold, OptionalExpr score_threshold) const {
-    RETURN_IF_ERROR(CheckRank("scores", scores.type(), 3));
-    RETURN_IF_ERROR(CheckShape("boxes", boxes.type(), {scores.dim(0), scores.dim(2), 4},
+  absl::StatusOr<Expr> Lower(Lowering& lowering, Expr boxes, Expr scores,
+                             OptionalExpr max_output_boxes_per_class, OptionalExpr iou_threshold,
+                             OptionalExpr score_threshold) const {
+    RETURN_IF_ERROR(CheckRank("scores", scores, 3));
+    RETURN_IF_ERROR(CheckShape("boxes", boxes, {scores.dim(0), scores.dim(2), 4},
                                "four numbers for each image and box of scores"));
     boxes = boxes.Cast(DType::kFloat32);
     scores = scores.Cast(DType::kFloat32);
@@ -211,16 +215,16 @@ struct NonMaxSuppression {
                      Threshold("score_threshold", score_threshold, scores.Scalar(-INFINITY)));
     int64_t most = 0;
     if (max_output_boxes_per_class) {
-      ASSIGN_OR_RETURN(most, KnownInt("max_output_boxes_per_class", *max_output_boxes_per_class));
+      ASSIGN_OR_RETURN(
+          most, KnownInt(lowering, "max_output_boxes_per_class", *max_output_boxes_per_class));
     }
-    if (most <= 0 || scores.count() == 0) return Ints(boxes.lowering(), {}).Reshape({0, 3});
+    if (most <= 0 || scores.count() == 0) return Ints(boxes.builder(), {}).Reshape({0, 3});
 
-    ASSIGN_OR_RETURN(most,
-                     Capacity(most, scores, score_threshold ? OptionalExpr(score) : std::nullopt));
+    ASSIGN_OR_RETURN(most, Capacity(lowering, most, scores,
+                                    score_threshold ? OptionalExpr(score) : std::nullopt));
     const TensorType kept{DType::kInt64, {scores.dim(0), scores.dim(1), most}};
-    const Values inputs = {Corners(boxes).value(), scores.value(),
-                           Concat(Exprs{overlap, score}, 0).value()};
-    return Listed(boxes.Beside(boxes.lowering().Add(prim::Suppress{}, inputs, kept)));
+    const Expr corners = Corners(boxes), thresholds = Concat(Exprs{overlap, score}, 0);
+    return Listed(lowering, Emit(prim::Suppress{}, {corners, scores, thresholds}, kept));
   }
 };
 
@@ -229,14 +233,15 @@ struct NonMaxSuppression {
 std::vector<OpDef> BoxOps() {
   return {
       DefineOp({"onnx.RoiAlign",
-                {"X", "rois", "batch_indices: index"},
+                {"X", "rois", Index("batch_indices")},
                 FloatDTypes(),
                 "Cuts each box of rois [R,4] into bins, and pools bilinear samples of X [N,C,H,W] "
                 "in each."},
                RoiAlign()),
       DefineOp({"onnx.NonMaxSuppression",
-                {"boxes", "scores", "[max_output_boxes_per_class: index]", "[iou_threshold: float]",
-                 "[score_threshold: float]"},
+                {"boxes", "scores", Optional(Index("max_output_boxes_per_class")),
+                 Optional(Exact("iou_threshold", FloatDTypes())),
+                 Optional(Exact("score_threshold", FloatDTypes()))},
                 FloatDTypes(),
                 "For boxes [B,N,4] and scores [B,C,N], the image, class and number of each box "
                 "that overlaps no better one too much. It computes in float32."},
@@ -244,4 +249,4 @@ std::vector<OpDef> BoxOps() {
   };
 }
 
-}  // namespace opserve::onnx_ops
+}  // namespace opserve::ops::onnx

@@ -2,29 +2,16 @@
 
 #include <algorithm>
 
+#include "kernels/ops/define_op.h"
+#include "kernels/ops/lib/checks.h"
 #include "kernels/ops/lib/sampling.h"
-#include "kernels/ops/onnx/define_op.h"
 #include "kernels/ops/onnx/families.h"
 #include "kernels/ops/onnx/sliding.h"
 
-namespace opserve::onnx_ops {
+namespace opserve::ops::onnx {
 namespace {
 
 using OptionalExpr = std::optional<Expr>;
-
-std::optional<Value> ValueOf(const OptionalExpr& x) {
-  return x ? std::optional(x->value()) : std::nullopt;
-}
-
-absl::Status CheckBias(const OptionalExpr& bias, int64_t channels) {
-  return bias ? CheckShape("B", bias->type(), {channels}, "the output channels") : absl::OkStatus();
-}
-
-Expr Convolve(Expr x, Expr weight, const OptionalExpr& bias, const Window& window, int64_t group) {
-  const Values inputs = {WithHeight(x).value(), WithHeight(weight).value()};
-  return x.Beside(x.lowering().Conv({WithHeight(window), group, {.bias = bias.has_value()}},
-                                    WithBias(inputs, ValueOf(bias))));
-}
 
 // A convolution whose operands have been checked.
 struct Placed {
@@ -44,19 +31,18 @@ struct ConvAttrs {
   absl::Status Check() const { return sliding.Check(); }
 
   absl::StatusOr<WindowAttrs> WindowsFor(Expr x, Expr weight) const {
-    RETURN_IF_ERROR(CheckImage("X", x.type(), 3));
-    RETURN_IF_ERROR(CheckRank("W", weight.type(), x.rank()));
-    RETURN_IF_ERROR(CheckNotEmpty("W", weight.type()));
+    RETURN_IF_ERROR(CheckImage("X", x, 3));
+    RETURN_IF_ERROR(CheckRank("W", weight, x.rank()));
+    RETURN_IF_ERROR(CheckNotEmpty("W", weight));
     RETURN_IF_ERROR(sliding.CheckKernelShape(weight.type()));
     return sliding.For(x.type());
   }
 
   absl::StatusOr<Placed> Place(Expr x, Expr weight, const OptionalExpr& bias) const {
     ASSIGN_OR_RETURN(const WindowAttrs windows, WindowsFor(x, weight));
-    RETURN_IF_ERROR(CheckChannels(x.type(), weight.type(), "group", group));
-    RETURN_IF_ERROR(CheckBias(bias, weight.dim(0)));
-    ASSIGN_OR_RETURN(const PlacedWindow placed,
-                     windows.Place(x.type(), SpatialSizes(weight.type())));
+    RETURN_IF_ERROR(CheckChannels(x, weight, "group", group));
+    RETURN_IF_ERROR(CheckBias("B", bias, weight.dim(0)));
+    ASSIGN_OR_RETURN(const PlacedWindow placed, windows.Place(x, SpatialSizes(weight)));
     const TensorType output = ImageType(x.dtype(), x.dim(0), weight.dim(0), placed.output_sizes);
     RETURN_IF_ERROR(CheckSizeFits(output));
     return Placed{placed.window, output};
@@ -70,7 +56,7 @@ struct Conv : ConvAttrs {
   }
   absl::StatusOr<Expr> Lower(Expr x, Expr weight, OptionalExpr bias) const {
     ASSIGN_OR_RETURN(const Placed placed, Place(x, weight, bias));
-    return Convolve(x, weight, bias, placed.window, group).Reshape(placed.output.shape);
+    return ops::Conv(x, weight, bias, placed.window, group);
   }
 };
 
@@ -109,8 +95,8 @@ struct ConvTranspose : ConvAttrs {
 
   absl::StatusOr<Expr> Lower(Expr x, Expr weight, OptionalExpr bias) const {
     ASSIGN_OR_RETURN(const WindowAttrs windows, WindowsFor(x, weight));
-    RETURN_IF_ERROR(TransposedConv::CheckWeight(x.type(), weight.type(), group));
-    RETURN_IF_ERROR(CheckBias(bias, weight.dim(1) * group));
+    RETURN_IF_ERROR(TransposedConv::CheckWeight(x, weight, group));
+    RETURN_IF_ERROR(CheckBias("B", bias, weight.dim(1) * group));
     RETURN_IF_ERROR(CheckLength("output_padding", output_padding, x.type()));
 
     TransposedConv conv{windows.stride, windows.dilation, group};
@@ -128,11 +114,7 @@ struct ConvTranspose : ConvAttrs {
       output.shape[axis] = extent.size;
     }
     RETURN_IF_ERROR(CheckSizeFits(output));
-    if (windows.rank == 1) {
-      conv = {{1, conv.stride[0]}, {1, conv.dilation[0]}, group, {{0, 1}, conv.extents[0]}};
-    }
-    const Value image = WithHeight(x).value(), kernel = WithHeight(weight).value();
-    return x.Beside(conv.Lower(x.lowering(), image, kernel, ValueOf(bias))).Reshape(output.shape);
+    return conv.Apply(x, weight, bias);
   }
 };
 
@@ -155,7 +137,7 @@ struct DeformConv : ConvAttrs {
     points.insert(points.begin(), images);
     points.insert(points.end(), sizes.begin(), sizes.end());
     const auto steps = [&](int axis, int64_t step) {
-      return (Arange(x.lowering(), points[axis]) * step).AlongAxis(axis, 1 + 2 * rank);
+      return (Arange(x.builder(), points[axis]) * step).AlongAxis(axis, 1 + 2 * rank);
     };
 
     std::vector<Taps> axes;
@@ -170,7 +152,7 @@ struct DeformConv : ConvAttrs {
     const Expr grouped = x.Reshape(x.type().WithDim(0, images).WithDim(1, channels).shape);
     ASSIGN_OR_RETURN(
         const Expr samples,
-        Interpolate(grouped, ImageOfEachPoint(x.lowering(), images, taps * cells), axes));
+        Interpolate(grouped, ImageOfEachPoint(x.builder(), images, taps * cells), axes));
     return (samples * mask.Widen().AlongAxis(0, 2))
         .Reshape({images, taps * cells, channels})
         .MoveAxis(2, 1)
@@ -184,11 +166,11 @@ struct DeformConv : ConvAttrs {
     const int rank = placed.window.rank();
     const int64_t taps = Product(placed.window.size);
     const TensorType planes = placed.output.WithDim(1, ProductOrDynamic({offset_group, taps}));
-    RETURN_IF_ERROR(CheckShape("offset", offset.type(),
+    RETURN_IF_ERROR(CheckShape("offset", offset,
                                planes.WithDim(1, ProductOrDynamic({planes.dim(1), rank})).shape,
                                "a shift for each offset group, tap, spatial axis and output cell"));
     if (!mask) mask = x.Scalar(1).Broadcast(planes.shape);
-    RETURN_IF_ERROR(CheckShape("mask", mask->type(), planes.shape,
+    RETURN_IF_ERROR(CheckShape("mask", *mask, planes.shape,
                                "a factor for each offset group, tap and output cell"));
 
     Dims by_axis = planes.shape;
@@ -199,15 +181,13 @@ struct DeformConv : ConvAttrs {
     }
     if (rank == 2) {
       const Expr packed = Concat(Exprs{shifts[1], shifts[0], *mask}, 1);
-      return x.Beside(x.lowering().DeformConv(
-          {placed.window, group, offset_group, {.bias = bias.has_value()}},
-          WithBias({x.value(), weight.value(), packed.value()}, ValueOf(bias))));
+      return ops::DeformConv(x, weight, packed, bias, placed.window, group, offset_group);
     }
     ASSIGN_OR_RETURN(const Expr samples, Samples(x, shifts, *mask, placed));
     const Expr column = weight.Widen().Reshape({weight.dim(0), weight.dim(1), taps, 1});
     if (bias) bias = bias->Widen();
     const Expr y =
-        Convolve(samples, column, bias, {{taps, 1}, {1, 1}, {1, 1}, {0, 0}, {0, 0}}, group);
+        ops::Conv(samples, column, bias, {{taps, 1}, {1, 1}, {1, 1}, {0, 0}, {0, 0}}, group);
     return y.Cast(x.dtype()).Reshape(placed.output.shape);
   }
 };
@@ -227,9 +207,9 @@ struct ModulatedDeformConv {
   }
   absl::StatusOr<Expr> Lower(Expr input, Expr offset, Expr mask, Expr weight,
                              OptionalExpr bias) const {
-    RETURN_IF_ERROR(CheckRank("input", input.type(), 4));
-    RETURN_IF_ERROR(CheckRank("weight", weight.type(), 4));
-    RETURN_IF_ERROR(CheckChannels(input.type(), weight.type(), "groups", groups));
+    RETURN_IF_ERROR(CheckRank("input", input, 4));
+    RETURN_IF_ERROR(CheckRank("weight", weight, 4));
+    RETURN_IF_ERROR(CheckChannels(input, weight, "groups", groups));
     RETURN_IF_ERROR(
         CheckDivides("deform_groups", deform_groups, input.dim(1), "channels of input"));
     const SlidingAttrs sliding{.strides = stride,
@@ -244,29 +224,33 @@ struct ModulatedDeformConv {
 std::vector<OpDef> ConvOps() {
   return {
       DefineOp({"onnx.Conv",
-                {"X", "W", "[B]"},
+                {"X", "W", Optional("B")},
                 FloatDTypes(),
-                "Convolves X [N,C,...] with W [O,C/group,...], unflipped, on 1 to 3 spatial axes."},
+                "Convolves X [N,C,...] with W [O,C/group,...], unflipped, on 1 to 3 spatial axes.",
+                Family::kConvolution,
+                kTerms},
                Conv()),
       DefineOp({"onnx.ConvTranspose",
-                {"X", "W", "[B]"},
+                {"X", "W", Optional("B")},
                 FloatDTypes(),
                 "The transposed convolution of X [N,C,...] with W [C,O/group,...], on 1 to 3 "
-                "spatial axes."},
+                "spatial axes.",
+                Family::kConvolution,
+                kTerms},
                ConvTranspose()),
       DefineOp({"onnx.DeformConv",
-                {"X", "W", "offset", "[B]", "[mask]"},
+                {"X", "W", "offset", Optional("B"), Optional("mask")},
                 FloatDTypes(),
                 "A convolution whose taps are shifted and scaled. The channels of offset are "
                 "[offset_group][taps][spatial axes]. Samples are linear, and cells outside the "
                 "image count as 0."},
                DeformConv()),
       DefineOp({"onnx.MMCVModulatedDeformConv2d",
-                {"input", "offset", "mask", "weight", "[bias]"},
+                {"input", "offset", "mask", "weight", Optional("bias")},
                 FloatDTypes(),
                 "A 2-D onnx.DeformConv, as mmcv exports it."},
                ModulatedDeformConv()),
   };
 }
 
-}  // namespace opserve::onnx_ops
+}  // namespace opserve::ops::onnx

@@ -4,10 +4,11 @@
 #include <cmath>
 #include <numeric>
 
-#include "kernels/ops/onnx/define_op.h"
+#include "kernels/ops/define_op.h"
+#include "kernels/ops/lib/operands.h"
 #include "kernels/ops/onnx/families.h"
 
-namespace opserve::onnx_ops {
+namespace opserve::ops::onnx {
 namespace {
 
 absl::Status CheckCount(std::string_view name, const Dims& values, size_t count) {
@@ -16,28 +17,21 @@ absl::Status CheckCount(std::string_view name, const Dims& values, size_t count)
 }
 
 // The axes that an operand names, or else the first `count`.
-absl::StatusOr<Dims> AxesOrFirst(std::optional<Expr> axes, size_t count, int rank) {
+absl::StatusOr<Dims> AxesOrFirst(Lowering& lowering, std::optional<Expr> axes, size_t count,
+                                 int rank) {
   ASSIGN_OR_RETURN(const Dims named,
-                   axes ? KnownInts("axes", *axes) : Iota(static_cast<int>(count)));
+                   axes ? KnownInts(lowering, "axes", *axes) : Iota(static_cast<int>(count)));
   return ResolveAxes("axes", named, rank);
 }
 
-struct ConcatOp {
+struct Concat {
   int64_t axis = 0;
 
   void Attrs(AttrVisitor& v) { v.Required("axis", axis, Integer(), "The axis to join along."); }
   absl::StatusOr<Expr> Lower(std::span<const Expr> inputs) const {
-    ASSIGN_OR_RETURN(const int along, ResolveAxis("axis", axis, inputs[0].rank()));
-    TensorType result = inputs[0].type().WithDim(along, 0);
-    for (const Expr input : inputs) {
-      if (!MayEqual(input.shape(), result.WithDim(along, kDynamic).shape)) {
-        return BadShape("the inputs may differ only along axis {}, got {} and {}", along,
-                        inputs[0].type(), input.type());
-      }
-      result.shape[along] += input.dim(along);
-      RETURN_IF_ERROR(ValidateType(result));
-    }
-    return Concat(inputs, along);
+    ASSIGN_OR_RETURN(const int along, ResolveAxis("axis", axis, inputs[0]));
+    RETURN_IF_ERROR(CheckJoinable(inputs, along));
+    return ops::Concat(inputs, along);
   }
 };
 
@@ -55,7 +49,7 @@ struct Split {
                                  std::optional<Expr> split) const {
     if (split) {
       if (num_outputs) return BadAttribute("num_outputs", "and split cannot both be given");
-      ASSIGN_OR_RETURN(Dims sizes, KnownInts("split", *split));
+      ASSIGN_OR_RETURN(Dims sizes, KnownInts(lowering, "split", *split));
       if (std::ranges::min(sizes) >= 0 &&
           std::accumulate(sizes.begin(), sizes.end(), WideSize{0}) == whole) {
         return sizes;
@@ -73,14 +67,10 @@ struct Split {
     return sizes;
   }
 
-  absl::StatusOr<Exprs> Lower(Expr input, std::optional<Expr> split) const {
-    ASSIGN_OR_RETURN(const int along, ResolveAxis("axis", axis, input.rank()));
-    ASSIGN_OR_RETURN(const Dims sizes, PartSizes(input.lowering(), input.dim(along), split));
-    Exprs parts;
-    for (int64_t start = 0; const int64_t size : sizes) {
-      parts.push_back(input.Slice(along, std::exchange(start, start + size), size));
-    }
-    return parts;
+  absl::StatusOr<Exprs> Lower(Lowering& lowering, Expr input, std::optional<Expr> split) const {
+    ASSIGN_OR_RETURN(const int along, ResolveAxis("axis", axis, input));
+    ASSIGN_OR_RETURN(const Dims sizes, PartSizes(lowering, input.dim(along), split));
+    return ops::Split(input, along, sizes);
   }
 };
 
@@ -94,15 +84,16 @@ struct Slice {
     end = std::clamp<int64_t>(end < 0 ? end + size : end, -back, size - back);
     step = std::clamp(step, -size, size);
     const int64_t length = std::max<int64_t>(step < 0 ? start - end : end - start, 0);
-    return x.Every(axis, start, step, CeilDiv(length, std::abs(step)));
+    return x.StridedSlice(axis, start, step, CeilDiv(length, std::abs(step)));
   }
 
-  absl::StatusOr<Expr> Lower(Expr data, Expr starts, Expr ends, std::optional<Expr> axes,
-                             std::optional<Expr> steps) const {
-    ASSIGN_OR_RETURN(const Dims from, KnownInts("starts", starts));
-    ASSIGN_OR_RETURN(const Dims to, KnownInts("ends", ends));
-    ASSIGN_OR_RETURN(const Dims along, AxesOrFirst(axes, from.size(), data.rank()));
-    ASSIGN_OR_RETURN(const Dims by, steps ? KnownInts("steps", *steps) : Dims(from.size(), 1));
+  absl::StatusOr<Expr> Lower(Lowering& lowering, Expr data, Expr starts, Expr ends,
+                             std::optional<Expr> axes, std::optional<Expr> steps) const {
+    ASSIGN_OR_RETURN(const Dims from, KnownInts(lowering, "starts", starts));
+    ASSIGN_OR_RETURN(const Dims to, KnownInts(lowering, "ends", ends));
+    ASSIGN_OR_RETURN(const Dims along, AxesOrFirst(lowering, axes, from.size(), data.rank()));
+    ASSIGN_OR_RETURN(const Dims by,
+                     steps ? KnownInts(lowering, "steps", *steps) : Dims(from.size(), 1));
     RETURN_IF_ERROR(CheckCount("ends", to, from.size()));
     RETURN_IF_ERROR(CheckCount("axes", along, from.size()));
     RETURN_IF_ERROR(CheckCount("steps", by, from.size()));
@@ -115,8 +106,8 @@ struct Slice {
 };
 
 struct Tile {
-  absl::StatusOr<Expr> Lower(Expr x, Expr repeats) const {
-    ASSIGN_OR_RETURN(const Dims times, KnownShape("repeats", repeats, x.dtype()));
+  absl::StatusOr<Expr> Lower(Lowering& lowering, Expr x, Expr repeats) const {
+    ASSIGN_OR_RETURN(const Dims times, KnownShape(lowering, "repeats", repeats, x.dtype()));
     RETURN_IF_ERROR(CheckCount("repeats", times, x.rank()));
     for (int axis = 0; axis < x.rank(); ++axis) {
       const TensorType tiled = x.type().WithDim(axis, Narrow(WideSize{x.dim(axis)} * times[axis]));
@@ -141,7 +132,7 @@ struct Pad {
   // Which of `size` cells each of `positions` repeats.
   Expr Source(Expr positions, int64_t size) const {
     const int64_t last = size - 1;
-    if (mode == "edge" || size == 1) return Min(Max(positions, 0), last);
+    if (mode == "edge" || size == 1) return Clamp(positions, 0, last);
     if (mode == "wrap") return positions.Apply(Opcode::kRemainder, size);
     const Expr phase = positions.Apply(Opcode::kAbs).Apply(Opcode::kRemainder, 2 * last);
     return last - (phase - last).Apply(Opcode::kAbs);
@@ -152,17 +143,17 @@ struct Pad {
       const auto border = [&](int64_t size) {
         return fill.Broadcast(x.type().WithDim(axis, size).shape);
       };
-      return Concat(std::array{border(before), x, border(after)}, axis);
+      return ops::Concat(std::array{border(before), x, border(after)}, axis);
     }
     const int64_t size = x.dim(axis);
     if (size == 0) return BadShape("mode {} cannot pad axis {}, which is empty", mode, axis);
-    return x.Gather(Source(Arange(x.lowering(), before + size + after) - before, size), axis);
+    return x.Gather(Source(Arange(x.builder(), before + size + after) - before, size), axis);
   }
 
-  absl::StatusOr<Expr> Lower(Expr x, Expr pads, std::optional<Expr> constant_value,
-                             std::optional<Expr> axes) const {
-    ASSIGN_OR_RETURN(const Dims amounts, KnownInts("pads", pads));
-    ASSIGN_OR_RETURN(const Dims along, AxesOrFirst(axes, x.rank(), x.rank()));
+  absl::StatusOr<Expr> Lower(Lowering& lowering, Expr x, Expr pads,
+                             std::optional<Expr> constant_value, std::optional<Expr> axes) const {
+    ASSIGN_OR_RETURN(const Dims amounts, KnownInts(lowering, "pads", pads));
+    ASSIGN_OR_RETURN(const Dims along, AxesOrFirst(lowering, axes, x.rank(), x.rank()));
     RETURN_IF_ERROR(CheckCount("pads", amounts, 2 * along.size()));
     ASSIGN_OR_RETURN(const Expr fill,
                      AsScalar("constant_value", constant_value.value_or(x.Scalar(0))));
@@ -182,7 +173,7 @@ struct Pad {
     RETURN_IF_ERROR(ValidateType(result));
 
     if (mode == "constant" && Literal(fill) == 0 && !std::signbit(*Literal(fill))) {
-      return x.Beside(x.lowering().Pad(x.value(), std::move(before), std::move(after)));
+      return x.Pad(std::move(before), std::move(after));
     }
     for (int axis = 0; axis < x.rank(); ++axis) {
       if (before[axis] + after[axis] == 0) continue;
@@ -197,26 +188,28 @@ struct Pad {
 std::vector<OpDef> CopyOps() {
   const std::vector<DType> any = AnyDTypes();
   return {
-      DefineOp({"onnx.Concat", {"inputs..."}, any, "Joins the inputs along an axis."}, ConcatOp()),
+      DefineOp({"onnx.Concat", {OneOrMore("inputs")}, any, "Joins the inputs along an axis."},
+               Concat()),
       DefineOp({.name = "onnx.Split",
-                .inputs = {"input", "[split: index]"},
+                .inputs = {"input", Optional(Index("split"))},
                 .dtypes = any,
                 .doc = "Cuts an axis into parts, of the sizes in split or else equal.",
-                .outputs = {"outputs..."}},
+                .outputs = {{"outputs", Arity::kOneOrMore}}},
                Split()),
       DefineOp({"onnx.Slice",
-                {"data", "starts: index", "ends: index", "[axes: index]", "[steps: index]"},
+                {"data", Index("starts"), Index("ends"), Optional(Index("axes")),
+                 Optional(Index("steps"))},
                 any,
                 "Slices axes as Python does."},
                Slice()),
-      DefineOp({"onnx.Tile", {"input", "repeats: index"}, any, "Repeats input along each axis."},
+      DefineOp({"onnx.Tile", {"input", Index("repeats")}, any, "Repeats input along each axis."},
                Tile()),
       DefineOp({"onnx.Pad",
-                {"data", "pads: index", "[constant_value]", "[axes: index]"},
+                {"data", Index("pads"), Optional("constant_value"), Optional(Index("axes"))},
                 any,
                 "Pads by the amounts before each axis, then after each. Negative ones crop."},
                Pad()),
   };
 }
 
-}  // namespace opserve::onnx_ops
+}  // namespace opserve::ops::onnx

@@ -7,7 +7,7 @@
 
 #include "kernels/ops/attributes.h"
 
-namespace opserve::onnx_ops {
+namespace opserve::ops::onnx {
 
 inline constexpr std::pair<int, DType> kDTypeNumbers[] = {
     {1, DType::kFloat32},  {2, DType::kUint8},    {3, DType::kInt8},    {4, DType::kUint16},
@@ -29,11 +29,11 @@ inline std::optional<DType> DTypeNumbered(int64_t number) {
 
 // For an attribute that is a dtype's name, or its number.
 struct NumberedDType {
-  std::string Describe() const { return AnyDType().Describe() + ", or ONNX's number for it"; }
+  AttrType Type() const { return OrAlso(AnyDType().Type(), "ONNX's number for it"); }
   std::optional<DType> Parse(const Attr& attr) const {
     const std::optional<int64_t> number = Integer().Parse(attr);
     return number ? DTypeNumbered(*number) : AnyDType().Parse(attr);
   }
 };
 
-}  // namespace opserve::onnx_ops
+}  // namespace opserve::ops::onnx

@@ -3,16 +3,16 @@
 #include <algorithm>
 #include <iterator>
 
-namespace opserve::onnx_ops {
+namespace opserve::ops::onnx {
 
 std::vector<OpDef> AllFamilies() {
-  std::vector<OpDef> ops;
-  for (const auto family : {ActivationOps, ArithmeticOps, BlockOps, BoxOps, ConvOps, CopyOps,
-                            GeneratorOps, GridSampleOps, IndexOps, LogicOps, NormOps, PoolOps,
-                            ProductOps, ReduceOps, ResizeOps, SearchOps, ShapeOps}) {
-    std::ranges::move(family(), std::back_inserter(ops));
+  std::vector<OpDef> all;
+  for (const auto family : {ActivationOps, ArithmeticOps, BlockOps, BoxOps, ControlFlowOps, ConvOps,
+                            CopyOps, GeneratorOps, GridSampleOps, IndexOps, LogicOps, MatMulOps,
+                            NormOps, PoolOps, ReduceOps, ResizeOps, SearchOps, ShapeOps}) {
+    std::ranges::move(family(), std::back_inserter(all));
   }
-  return ops;
+  return all;
 }
 
-}  // namespace opserve::onnx_ops
+}  // namespace opserve::ops::onnx

@@ -5,7 +5,7 @@
 
 #include "kernels/ops/op.h"
 
-namespace opserve::onnx_ops {
+namespace opserve::ops::onnx {
 
 std::vector<OpDef> AllFamilies();
 
@@ -13,18 +13,19 @@ std::vector<OpDef> ActivationOps();
 std::vector<OpDef> ArithmeticOps();
 std::vector<OpDef> BlockOps();
 std::vector<OpDef> BoxOps();
+std::vector<OpDef> ControlFlowOps();
 std::vector<OpDef> ConvOps();
 std::vector<OpDef> CopyOps();
 std::vector<OpDef> GeneratorOps();
 std::vector<OpDef> GridSampleOps();
 std::vector<OpDef> IndexOps();
 std::vector<OpDef> LogicOps();
+std::vector<OpDef> MatMulOps();
 std::vector<OpDef> NormOps();
 std::vector<OpDef> PoolOps();
-std::vector<OpDef> ProductOps();
 std::vector<OpDef> ReduceOps();
 std::vector<OpDef> ResizeOps();
 std::vector<OpDef> SearchOps();
 std::vector<OpDef> ShapeOps();
 
-}  // namespace opserve::onnx_ops
+}  // namespace opserve::ops::onnx

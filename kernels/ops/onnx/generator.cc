@@ -3,10 +3,11 @@
 #include <algorithm>
 #include <cmath>
 
-#include "kernels/ops/onnx/define_op.h"
+#include "kernels/ops/define_op.h"
+#include "kernels/ops/lib/operands.h"
 #include "kernels/ops/onnx/families.h"
 
-namespace opserve::onnx_ops {
+namespace opserve::ops::onnx {
 namespace {
 
 struct Constant {
@@ -32,9 +33,8 @@ struct Constant {
   Expr Lower(Lowering& lowering) const {
     if (value_ints) return Ints(lowering, *value_ints);
     if (value_int) return Ints(lowering, {*value_int}).Reshape({});
-    if (value_float) return {lowering, lowering.Scalar(DType::kFloat32, *value_float)};
-    return {lowering,
-            lowering.Constant({DType::kFloat32, {std::ssize(*value_floats)}}, *value_floats)};
+    if (value_float) return Full(lowering, {DType::kFloat32, {}}, *value_float);
+    return Vector(lowering, DType::kFloat32, *value_floats);
   }
 };
 
@@ -50,9 +50,9 @@ struct ConstantOfShape {
     if (IsRepresentable(value, dtype)) return absl::OkStatus();
     return BadAttribute("value", "is {}, which {} cannot hold", value, dtype);
   }
-  absl::StatusOr<Expr> Lower(Expr input) const {
-    ASSIGN_OR_RETURN(Dims shape, KnownShape("input", input, dtype));
-    return input.Beside(input.lowering().Full({dtype, std::move(shape)}, value));
+  absl::StatusOr<Expr> Lower(Lowering& lowering, Expr input) const {
+    ASSIGN_OR_RETURN(Dims shape, KnownShape(lowering, "input", input, dtype));
+    return Full(lowering, {dtype, std::move(shape)}, value);
   }
 };
 
@@ -63,25 +63,26 @@ struct Range {
     v.Optional("stash_type", stash_type, Integer{1, 1}, "16-bit floats count in float32.");
   }
 
-  static absl::StatusOr<int64_t> IntegerCount(Expr start, Expr limit, Expr delta) {
-    ASSIGN_OR_RETURN(const WideSize from, KnownInt("start", start));
-    ASSIGN_OR_RETURN(const WideSize to, KnownInt("limit", limit));
-    ASSIGN_OR_RETURN(const WideSize step, KnownInt("delta", delta));
+  static absl::StatusOr<int64_t> IntegerCount(Lowering& lowering, Expr start, Expr limit,
+                                              Expr delta) {
+    ASSIGN_OR_RETURN(const WideSize from, KnownInt(lowering, "start", start));
+    ASSIGN_OR_RETURN(const WideSize to, KnownInt(lowering, "limit", limit));
+    ASSIGN_OR_RETURN(const WideSize step, KnownInt(lowering, "delta", delta));
     if (step == 0) return BadShape("delta must not be 0");
     return Narrow(std::max<WideSize>((to - from + step - (step > 0 ? 1 : -1)) / step, 0));
   }
 
-  static absl::StatusOr<int64_t> RealCount(Expr start, Expr limit, Expr delta) {
-    ASSIGN_OR_RETURN(const std::vector<double> from, KnownReals("start", start));
-    ASSIGN_OR_RETURN(const std::vector<double> to, KnownReals("limit", limit));
-    ASSIGN_OR_RETURN(const std::vector<double> step, KnownReals("delta", delta));
+  static absl::StatusOr<int64_t> RealCount(Lowering& lowering, Expr start, Expr limit, Expr delta) {
+    ASSIGN_OR_RETURN(const std::vector<double> from, KnownReals(lowering, "start", start));
+    ASSIGN_OR_RETURN(const std::vector<double> to, KnownReals(lowering, "limit", limit));
+    ASSIGN_OR_RETURN(const std::vector<double> step, KnownReals(lowering, "delta", delta));
     const double count = std::ceil((to[0] - from[0]) / step[0]);
     if (std::isfinite(count)) return static_cast<int64_t>(std::clamp(count, 0.0, 0x1p62));
     return BadShape("start {}, limit {} and delta {} give no finite range", from[0], to[0],
                     step[0]);
   }
 
-  absl::StatusOr<Expr> Lower(Expr start, Expr limit, Expr delta) const {
+  absl::StatusOr<Expr> Lower(Lowering& lowering, Expr start, Expr limit, Expr delta) const {
     const DType dtype = start.dtype();
     if (limit.dtype() != dtype || delta.dtype() != dtype) {
       return Error(Reason::kDtypeMismatch, "start, limit and delta must have one dtype");
@@ -90,9 +91,9 @@ struct Range {
     RETURN_IF_ERROR(AsScalar("limit", limit).status());
     ASSIGN_OR_RETURN(const Expr step, AsScalar("delta", delta));
     ASSIGN_OR_RETURN(const int64_t count,
-                     (IsFloat(dtype) ? RealCount : IntegerCount)(start, limit, delta));
+                     (IsFloat(dtype) ? RealCount : IntegerCount)(lowering, start, limit, delta));
     RETURN_IF_ERROR(ValidateType({dtype, {count}}));
-    const Expr steps = Arange(start.lowering(), count).Cast(AccumulatorOf(dtype));
+    const Expr steps = Arange(start.builder(), count).Cast(AccumulatorOf(dtype));
     return (steps * step.Widen() + first.Widen()).Cast(dtype);
   }
 };
@@ -107,16 +108,17 @@ std::vector<OpDef> GeneratorOps() {
                 "The value of its one attribute. Any other constant is a parameter."},
                Constant()),
       DefineOp({"onnx.ConstantOfShape",
-                {"input: index"},
+                {Index("input")},
                 {DType::kInt32, DType::kInt64},
                 "A tensor of the shape in input, full of one value."},
                ConstantOfShape()),
       DefineOp({"onnx.Range",
-                {"start: number", "limit: number", "delta: number"},
+                {Exact("start", NumberDTypes()), Exact("limit", NumberDTypes()),
+                 Exact("delta", NumberDTypes())},
                 NumberDTypes(),
                 "start, start + delta and so on, short of limit."},
                Range()),
   };
 }
 
-}  // namespace opserve::onnx_ops
+}  // namespace opserve::ops::onnx

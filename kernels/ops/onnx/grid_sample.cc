@@ -1,11 +1,12 @@
 #include <algorithm>
 
+#include "kernels/ops/define_op.h"
+#include "kernels/ops/lib/checks.h"
 #include "kernels/ops/lib/sampling.h"
-#include "kernels/ops/onnx/define_op.h"
 #include "kernels/ops/onnx/families.h"
 #include "kernels/ops/onnx/sliding.h"
 
-namespace opserve::onnx_ops {
+namespace opserve::ops::onnx {
 namespace {
 
 using enum Opcode;
@@ -60,10 +61,10 @@ struct GridSample {
   }
 
   absl::StatusOr<Expr> Lower(Expr x, Expr grid) const {
-    RETURN_IF_ERROR(CheckImage("X", x.type()));
-    RETURN_IF_ERROR(CheckRank("grid", grid.type(), x.rank()));
+    RETURN_IF_ERROR(CheckImage("X", x));
+    RETURN_IF_ERROR(CheckRank("grid", grid, x.rank()));
     const int rank = x.rank() - 2;
-    RETURN_IF_ERROR(CheckShape("grid", grid.type(),
+    RETURN_IF_ERROR(CheckShape("grid", grid,
                                grid.type().WithDim(0, x.dim(0)).WithDim(-1, rank).shape,
                                "a coordinate for each image and spatial axis of X"));
     if (x.dtype() == DType::kBool && mode != "nearest") {
@@ -80,7 +81,7 @@ struct GridSample {
       positions.push_back(Positions(coordinates.Cast(dtype), x.dim(2 + axis)));
     }
     const Expr images =
-        ImageOfEachPoint(x.lowering(), x.dim(0), points / std::max<int64_t>(x.dim(0), 1));
+        ImageOfEachPoint(x.builder(), x.dim(0), points / std::max<int64_t>(x.dim(0), 1));
     ASSIGN_OR_RETURN(const Expr y, mode == "nearest" ? Nearest(x, images, positions)
                                                      : Interpolated(x, images, positions));
     return y.Reshape(output.shape).MoveAxis(rank + 1, 1);
@@ -92,7 +93,7 @@ struct GridSample {
 std::vector<OpDef> GridSampleOps() {
   return {
       DefineOp({"onnx.GridSample",
-                {"X", "grid: float"},
+                {"X", Exact("grid", FloatDTypes())},
                 AnyDTypes(),
                 "Samples X [N,C,...] at the points of grid [N,...,axes], whose coordinates span -1 "
                 "to 1, last axis first. Interpolated integers truncate and saturate."},
@@ -100,4 +101,4 @@ std::vector<OpDef> GridSampleOps() {
   };
 }
 
-}  // namespace opserve::onnx_ops
+}  // namespace opserve::ops::onnx

@@ -1,14 +1,9 @@
-#include "kernels/ops/onnx/define_op.h"
+#include "kernels/ops/define_op.h"
+#include "kernels/ops/lib/checks.h"
 #include "kernels/ops/onnx/families.h"
 
-namespace opserve::onnx_ops {
+namespace opserve::ops::onnx {
 namespace {
-
-struct Predicate {
-  Expr (*mask)(Expr);
-
-  Expr Lower(Expr x) const { return mask(AsNumber(x)).Cast(DType::kBool); }
-};
 
 struct Relation {
   Expr (*mask)(Expr, Expr);
@@ -19,16 +14,16 @@ struct Relation {
   }
 };
 
-struct WhereOp {
+struct Where {
   absl::StatusOr<Expr> Lower(Expr condition, Expr x, Expr y) const {
     RETURN_IF_ERROR(CommonShape(std::array{condition, x, y}).status());
-    return Where(condition, x, y);
+    return ops::Where(condition, x, y);
   }
 };
 
 OpDef DefineRelation(std::string_view name, std::vector<DType> dtypes, std::string_view doc,
                      Expr (*mask)(Expr, Expr)) {
-  return DefineOp({name, {"A", "B"}, std::move(dtypes), doc}, Relation{mask});
+  return DefineOp({name, {"A", "B"}, std::move(dtypes), doc, Family::kElementwise}, Relation{mask});
 }
 
 }  // namespace
@@ -36,8 +31,10 @@ OpDef DefineRelation(std::string_view name, std::vector<DType> dtypes, std::stri
 std::vector<OpDef> LogicOps() {
   const std::vector<DType> bools = {DType::kBool}, numbers = NumberDTypes();
   return {
-      DefineOp({"onnx.Not", {"X"}, bools, "Not X."}, Predicate{Not}),
-      DefineOp({"onnx.IsNaN", {"X"}, FloatDTypes(), "Whether X is NaN."}, Predicate{IsNaN}),
+      DefineUnary("onnx.Not", bools, "Not X.",
+                  [](Expr x) { return Not(AsNumber(x)).Cast(DType::kBool); }),
+      DefineUnary("onnx.IsNaN", FloatDTypes(), "Whether X is NaN.",
+                  [](Expr x) { return IsNaN(x).Cast(DType::kBool); }),
       DefineRelation("onnx.And", bools, "A and B, broadcast.", Min),
       DefineRelation("onnx.Or", bools, "A or B, broadcast.", Max),
       DefineRelation("onnx.Xor", bools, "A != B, broadcast.",
@@ -50,11 +47,12 @@ std::vector<OpDef> LogicOps() {
       DefineRelation("onnx.GreaterOrEqual", numbers, "A >= B, broadcast.",
                      [](Expr a, Expr b) { return AtMost(b, a); }),
       DefineOp({"onnx.Where",
-                {"condition: bool", "X", "Y"},
+                {Mask("condition"), "X", "Y"},
                 AnyDTypes(),
-                "X where the condition holds and Y elsewhere, broadcast."},
-               WhereOp()),
+                "X where the condition holds and Y elsewhere, broadcast.",
+                Family::kElementwise},
+               Where()),
   };
 }
 
-}  // namespace opserve::onnx_ops
+}  // namespace opserve::ops::onnx

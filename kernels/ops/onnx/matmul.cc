@@ -1,7 +1,8 @@
-#include "kernels/ops/onnx/define_op.h"
+#include "kernels/ops/define_op.h"
+#include "kernels/ops/lib/operands.h"
 #include "kernels/ops/onnx/families.h"
 
-namespace opserve::onnx_ops {
+namespace opserve::ops::onnx {
 namespace {
 
 // The shape of the product of two stacks of matrices.
@@ -16,24 +17,16 @@ absl::StatusOr<Dims> ProductShape(const TensorType& a, const TensorType& b) {
   return *std::move(shape);
 }
 
-// The primitive's integers are signed, which gives the same bits.
-Expr Multiply(Expr a, Expr b) {
-  const DType dtype = a.dtype() == DType::kUint32   ? DType::kInt32
-                      : a.dtype() == DType::kUint64 ? DType::kInt64
-                                                    : a.dtype();
-  return MatMul(a.Cast(dtype), b.Cast(dtype)).Cast(a.dtype());
-}
-
-struct MatMulOp {
+struct MatMul {
   absl::StatusOr<Expr> Lower(Expr a, Expr b) const {
-    RETURN_IF_ERROR(CheckRank("A", a.type(), 1, kMaxRank));
-    RETURN_IF_ERROR(CheckRank("B", b.type(), 1, kMaxRank));
+    RETURN_IF_ERROR(CheckRank("A", a, 1, kMaxRank));
+    RETURN_IF_ERROR(CheckRank("B", b, 1, kMaxRank));
     const Expr left = a.rank() == 1 ? a.AlongAxis(1, 2) : a;
     const Expr right = b.rank() == 1 ? b.AlongAxis(0, 2) : b;
     ASSIGN_OR_RETURN(Dims shape, ProductShape(left.type(), right.type()));
     if (a.rank() == 1) shape.erase(shape.end() - 2);
     if (b.rank() == 1) shape.pop_back();
-    return Multiply(left, right).Reshape(std::move(shape));
+    return ops::MatMul(left, right).Reshape(std::move(shape));
   }
 };
 
@@ -49,8 +42,8 @@ struct Gemm {
   }
 
   absl::StatusOr<Expr> Lower(Expr a, Expr b, std::optional<Expr> c) const {
-    RETURN_IF_ERROR(CheckRank("A", a.type(), 2));
-    RETURN_IF_ERROR(CheckRank("B", b.type(), 2));
+    RETURN_IF_ERROR(CheckRank("A", a, 2));
+    RETURN_IF_ERROR(CheckRank("B", b, 2));
     if (transpose_a) a = a.Transpose({1, 0});
     if (transpose_b) b = b.Transpose({1, 0});
     ASSIGN_OR_RETURN(const Dims shape, ProductShape(a.type(), b.type()));
@@ -59,35 +52,42 @@ struct Gemm {
 
     const DType dtype = a.dtype();
     const bool scales = alpha != 1 || (c && beta != 1);
-    if (!scales && !c) return Multiply(a, b);
+    if (!scales && !c) return ops::MatMul(a, b);
     // As the product's own bias, a row is added before 16-bit floats round.
     if (!scales && IsFloat(dtype) && a.dim(1) > 0 &&
         BroadcastShapes(c->shape(), {1, 1}) == Dims{1, shape[1]}) {
-      const Values inputs = {a.value(), b.value(), c->Flat().value()};
-      return a.Beside(a.lowering().Add(prim::MatMul{{.bias = true}}, inputs, {dtype, shape}));
+      return Emit(prim::MatMul{{.bias = true}}, {a, b, c->Flat()}, {dtype, shape});
     }
     const DType wide = scales && IsInteger(dtype) ? DType::kFloat64 : AccumulatorOf(dtype);
     const auto scaled = [&](Expr x, double factor) {
       return factor == 1 ? x.Cast(wide) : x.Cast(wide) * factor;
     };
-    const Expr product = scaled(Multiply(a.Widen(), b.Widen()), alpha);
+    const Expr product = scaled(ops::MatMul(a.Widen(), b.Widen()), alpha);
     return (c ? product + scaled(*c, beta) : product).Cast(dtype);
   }
 };
 
 }  // namespace
 
-std::vector<OpDef> ProductOps() {
+std::vector<OpDef> MatMulOps() {
   std::vector<DType> dtypes = FloatDTypes();
   dtypes.insert(dtypes.begin(), {DType::kInt32, DType::kInt64, DType::kUint32, DType::kUint64});
   return {
-      DefineOp({"onnx.MatMul", {"A", "B"}, dtypes, "The matrix product, as in NumPy."}, MatMulOp()),
-      DefineOp({"onnx.Gemm",
-                {"A", "B", "[C]"},
+      DefineOp({"onnx.MatMul",
+                {"A", "B"},
                 dtypes,
-                "alpha * A B + beta * C. Integers are scaled in float64, and truncated."},
+                "The matrix product, as in NumPy.",
+                Family::kMatMul,
+                kTerms},
+               MatMul()),
+      DefineOp({"onnx.Gemm",
+                {"A", "B", Optional("C")},
+                dtypes,
+                "alpha * A B + beta * C. Integers are scaled in float64, and truncated.",
+                Family::kMatMul,
+                kTerms},
                Gemm()),
   };
 }
 
-}  // namespace opserve::onnx_ops
+}  // namespace opserve::ops::onnx

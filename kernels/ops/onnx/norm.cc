@@ -1,11 +1,12 @@
 #include "kernels/ops/lib/norm.h"
 
+#include "kernels/ops/define_op.h"
 #include "kernels/ops/lib/conv.h"
-#include "kernels/ops/onnx/define_op.h"
+#include "kernels/ops/lib/operands.h"
 #include "kernels/ops/onnx/dtypes.h"
 #include "kernels/ops/onnx/families.h"
 
-namespace opserve::onnx_ops {
+namespace opserve::ops::onnx {
 namespace {
 
 void VisitEpsilon(AttrVisitor& v, double& epsilon) {
@@ -13,13 +14,7 @@ void VisitEpsilon(AttrVisitor& v, double& epsilon) {
 }
 
 absl::Status CheckPerChannel(std::string_view name, Expr vector, int64_t channels) {
-  return CheckShape(name, vector.type(), {channels}, "one for each channel");
-}
-
-Standardized StandardizeFrom(int first_axis, Expr x, DType wide, double epsilon) {
-  const Dims axes = Iota(x.rank());
-  return Standardize(x.lowering(), x.value(), wide, {axes.begin() + first_axis, axes.end()},
-                     epsilon);
+  return CheckShape(name, vector, {channels}, "one for each channel");
 }
 
 // The dtype that a norm's statistics are meant to have, by ONNX's number for it.
@@ -39,10 +34,7 @@ struct StashType {
     if (dtype()) return absl::OkStatus();
     return BadAttribute("stash_type", "must be 1, 10, 11 or 16, got {}", number);
   }
-  DType WideFor(Expr x) const {
-    return dtype() == DType::kFloat64 ? *dtype() : AccumulatorOf(x.dtype());
-  }
-  Expr Widen(Expr x) const { return x.Cast(WideFor(x)); }
+  bool is_float64() const { return dtype() == DType::kFloat64; }
 };
 
 struct BatchNormalization {
@@ -58,16 +50,14 @@ struct BatchNormalization {
     return training_mode ? BadAttribute("training_mode", "is not supported") : absl::OkStatus();
   }
   absl::StatusOr<Expr> Lower(Expr x, Expr scale, Expr bias, Expr mean, Expr variance) const {
-    RETURN_IF_ERROR(CheckRank("X", x.type(), 1, kMaxRank));
+    RETURN_IF_ERROR(CheckRank("X", x, 1, kMaxRank));
     const bool is_vector = x.rank() == 1;  // It has one channel.
     const std::pair<std::string_view, Expr> vectors[] = {
         {"scale", scale}, {"B", bias}, {"input_mean", mean}, {"input_var", variance}};
     for (const auto& [name, vector] : vectors) {
       RETURN_IF_ERROR(CheckPerChannel(name, vector, is_vector ? 1 : x.dim(1)));
     }
-    return x.Beside(BatchNormalize(x.lowering(), x.value(), is_vector ? 0 : 1,
-                                   {scale.value(), bias.value(), mean.value(), variance.value()},
-                                   epsilon));
+    return BatchNorm(x, is_vector ? 0 : 1, {scale, bias, mean, variance}, epsilon);
   }
 };
 
@@ -76,12 +66,10 @@ struct InstanceNormalization {
 
   void Attrs(AttrVisitor& v) { VisitEpsilon(v, epsilon); }
   absl::StatusOr<Expr> Lower(Expr x, Expr scale, Expr bias) const {
-    RETURN_IF_ERROR(CheckRank("input", x.type(), 3, kMaxRank));
+    RETURN_IF_ERROR(CheckRank("input", x, 3, kMaxRank));
     RETURN_IF_ERROR(CheckPerChannel("scale", scale, x.dim(1)));
     RETURN_IF_ERROR(CheckPerChannel("B", bias, x.dim(1)));
-    const Expr normal = x.Beside(StandardizeFrom(2, x, AccumulatorOf(x.dtype()), epsilon).normal);
-    const auto per_channel = [&](Expr vector) { return vector.Widen().AlongAxis(1, x.rank()); };
-    return (normal * per_channel(scale) + per_channel(bias)).Cast(x.dtype());
+    return LayerNorm(x, scale.AlongAxis(1, x.rank()), bias.AlongAxis(1, x.rank()), {2, epsilon})[0];
   }
 };
 
@@ -97,7 +85,7 @@ struct GroupNormalization {
   }
   absl::Status Check() const { return stash.Check(); }
   absl::StatusOr<Expr> Lower(Expr x, Expr scale, Expr bias) const {
-    RETURN_IF_ERROR(CheckRank("X", x.type(), 2, kMaxRank));
+    RETURN_IF_ERROR(CheckRank("X", x, 2, kMaxRank));
     RETURN_IF_ERROR(CheckDivides("num_groups", num_groups, x.dim(1), "channels of X"));
     RETURN_IF_ERROR(CheckPerChannel("scale", scale, x.dim(1)));
     RETURN_IF_ERROR(CheckPerChannel("bias", bias, x.dim(1)));
@@ -106,11 +94,9 @@ struct GroupNormalization {
     grouped.insert(grouped.begin() + 1, num_groups);
     Dims channels = {num_groups, grouped[2]};
     channels.resize(x.rank(), 1);
-    const Expr normal =
-        x.Beside(StandardizeFrom(2, x.Reshape(grouped), stash.WideFor(x), epsilon).normal);
-    const Expr y =
-        normal * stash.Widen(scale).Reshape(channels) + stash.Widen(bias).Reshape(channels);
-    return y.Cast(x.dtype()).Reshape(x.shape());
+    const Exprs y = LayerNorm(x.Reshape(grouped), scale.Reshape(channels), bias.Reshape(channels),
+                              {2, epsilon, stash.is_float64()});
+    return y[0].Reshape(x.shape());
   }
 };
 
@@ -125,15 +111,17 @@ struct LayerNormalization {
     stash.Visit(v);
   }
   absl::Status Check() const { return stash.Check(); }
-  absl::StatusOr<Exprs> Lower(Expr x, Expr scale, std::optional<Expr> bias) const {
-    ASSIGN_OR_RETURN(const int first, ResolveAxis("axis", axis, x.rank()));
+  absl::StatusOr<Exprs> Lower(Lowering& lowering, Expr x, Expr scale,
+                              std::optional<Expr> bias) const {
+    ASSIGN_OR_RETURN(const int first, ResolveAxis("axis", axis, x));
     RETURN_IF_ERROR(CheckBroadcastsTo("Scale", scale, x.shape()));
     if (bias) RETURN_IF_ERROR(CheckBroadcastsTo("B", *bias, x.shape()));
-    const auto [normal, mean, deviation] = StandardizeFrom(first, x, stash.WideFor(x), epsilon);
-    Expr y = x.Beside(normal) * stash.Widen(scale);
-    if (bias) y = y + stash.Widen(*bias);
-    return Exprs{y.Cast(x.dtype()), x.Beside(mean).Cast(*stash.dtype()),
-                 (1 / x.Beside(deviation)).Cast(*stash.dtype())};
+    const bool with_statistics = lowering.output_count() > 1;
+    Exprs results =
+        LayerNorm(x, scale, bias, {first, epsilon, stash.is_float64(), with_statistics});
+    for (Expr& statistic : std::span(results).subspan(1))
+      statistic = statistic.Cast(*stash.dtype());
+    return results;
   }
 };
 
@@ -143,7 +131,8 @@ std::vector<OpDef> NormOps() {
   return {
       DefineOp(
           {"onnx.BatchNormalization",
-           {"X", "scale: float", "B: float", "input_mean: float", "input_var: float"},
+           {"X", Exact("scale", FloatDTypes()), Exact("B", FloatDTypes()),
+            Exact("input_mean", FloatDTypes()), Exact("input_var", FloatDTypes())},
            FloatDTypes(),
            "(X - input_mean) / sqrt(input_var + epsilon) * scale + B, per channel, for inference."},
           BatchNormalization()),
@@ -159,12 +148,12 @@ std::vector<OpDef> NormOps() {
            "Normalises each group of channels of each image, then scales and shifts each channel."},
           GroupNormalization()),
       DefineOp({.name = "onnx.LayerNormalization",
-                .inputs = {"X", "Scale", "[B]"},
+                .inputs = {"X", "Scale", Optional("B")},
                 .dtypes = FloatDTypes(),
                 .doc = "Normalises over the last axes, then scales and shifts.",
-                .outputs = {"Y", "[Mean]", "[InvStdDev]"}},
+                .outputs = {{"Y"}, {"Mean", Arity::kOptional}, {"InvStdDev", Arity::kOptional}}},
                LayerNormalization()),
   };
 }
 
-}  // namespace opserve::onnx_ops
+}  // namespace opserve::ops::onnx

@@ -1,12 +1,13 @@
 #include <algorithm>
 #include <cmath>
 
+#include "kernels/ops/define_op.h"
+#include "kernels/ops/lib/checks.h"
 #include "kernels/ops/lib/sampling.h"
-#include "kernels/ops/onnx/define_op.h"
 #include "kernels/ops/onnx/families.h"
 #include "kernels/ops/onnx/sliding.h"
 
-namespace opserve::onnx_ops {
+namespace opserve::ops::onnx {
 namespace {
 
 using prim::Pooling;
@@ -25,15 +26,6 @@ bool IsPlain(const PlacedWindow& placed, const TensorType& x) {
   return window.rank() <= 3;
 }
 
-Expr PlainPool(Expr x, Pooling pooling, const PlacedWindow& placed) {
-  const Expr image = WithHeight(IsFloat(x.dtype()) ? x : x.Cast(DType::kFloat32));
-  Dims sizes = placed.output_sizes;
-  if (sizes.size() == 1) sizes.insert(sizes.begin(), 1);
-  const Value y = x.lowering().Pool({pooling, WithHeight(placed.window)}, image.value(), sizes);
-  return x.Beside(y).Cast(x.dtype()).Reshape(
-      ImageType(x.dtype(), x.dim(0), x.dim(1), placed.output_sizes).shape);
-}
-
 // Any other windows are pooled an axis at a time, by gathering what their taps read.
 class AxisWindows {
  public:
@@ -42,8 +34,8 @@ class AxisWindows {
     const Window& window = placed.window;
     const int64_t count = placed.output_sizes[axis - 2], taps = window.size[axis - 2];
     RETURN_IF_ERROR(CheckSizeFits(x.type().WithDim(axis, ProductOrDynamic({taps, count}))));
-    const Expr starts = Arange(x.lowering(), count) * window.stride[axis - 2];
-    const Expr steps = Arange(x.lowering(), taps) * window.dilation[axis - 2];
+    const Expr starts = Arange(x.builder(), count) * window.stride[axis - 2];
+    const Expr steps = Arange(x.builder(), taps) * window.dilation[axis - 2];
     return AxisWindows(axis, x.type().WithDim(axis, count).shape, x.dim(axis),
                        steps.AlongAxis(0, 2) + (starts - window.pad_before[axis - 2]));
   }
@@ -92,9 +84,9 @@ struct PoolAttrs {
   }
 
   absl::StatusOr<PlacedWindow> Place(Expr x) const {
-    RETURN_IF_ERROR(CheckImage("X", x.type()));
+    RETURN_IF_ERROR(CheckImage("X", x));
     ASSIGN_OR_RETURN(const WindowAttrs windows, sliding.For(x.type()));
-    ASSIGN_OR_RETURN(PlacedWindow placed, windows.Place(x.type(), sliding.kernel_shape, ceil_mode));
+    ASSIGN_OR_RETURN(PlacedWindow placed, windows.Place(x, sliding.kernel_shape, ceil_mode));
     RETURN_IF_ERROR(CheckSizeFits(ImageType(x.dtype(), x.dim(0), x.dim(1), placed.output_sizes)));
     return placed;
   }
@@ -110,8 +102,7 @@ struct AveragePool : PoolAttrs {
   absl::StatusOr<Expr> Lower(Expr x) const {
     ASSIGN_OR_RETURN(const PlacedWindow placed, Place(x));
     if (IsPlain(placed, x.type())) {
-      return PlainPool(x, count_include_pad ? Pooling::kAverageWithPadding : Pooling::kAverage,
-                       placed);
+      return Pool(x, count_include_pad ? Pooling::kAverageWithPadding : Pooling::kAverage, placed);
     }
     Expr y = x.Widen();
     for (int axis = 2; axis < x.rank(); ++axis) {
@@ -141,16 +132,16 @@ struct MaxPool : PoolAttrs {
     Dims reversed = x.shape(), axes = Iota(x.rank());
     std::reverse(reversed.begin() + 2, reversed.end());
     std::reverse(axes.begin() + 2, axes.end());
-    return Arange(x.lowering(), x.count()).Reshape(reversed).Transpose(axes).Flat();
+    return Arange(x.builder(), x.count()).Reshape(reversed).Transpose(axes).Flat();
   }
 
-  absl::StatusOr<Exprs> Lower(Expr x) const {
+  absl::StatusOr<Exprs> Lower(Lowering& lowering, Expr x) const {
     ASSIGN_OR_RETURN(const PlacedWindow placed, Place(x));
-    if (x.lowering().output_count() < 2 && IsPlain(placed, x.type())) {
-      return Exprs{PlainPool(x, Pooling::kMax, placed)};
+    if (lowering.output_count() < 2 && IsPlain(placed, x.type())) {
+      return Exprs{Pool(x, Pooling::kMax, placed)};
     }
     const Expr lowest = x.Cast(DType::kFloat32).Scalar(-INFINITY).Cast(x.dtype());
-    Expr y = x, indices = Arange(x.lowering(), x.count()).Reshape(x.shape());
+    Expr y = x, indices = Arange(x.builder(), x.count()).Reshape(x.shape());
     const Expr none = indices.Scalar(x.count());
     for (int axis = 2; axis < x.rank(); ++axis) {
       ASSIGN_OR_RETURN(const AxisWindows windows, AxisWindows::On(y, axis, placed));
@@ -171,7 +162,7 @@ struct GlobalPool {
   Reduction reduction;
 
   absl::StatusOr<Expr> Lower(Expr x) const {
-    RETURN_IF_ERROR(CheckImage("X", x.type()));
+    RETURN_IF_ERROR(CheckImage("X", x));
     const Dims axes = Iota(x.rank());
     return x.Reduce(reduction, {axes.begin() + 2, axes.end()});
   }
@@ -189,12 +180,15 @@ std::vector<OpDef> PoolOps() {
                 .doc = "The largest value of each window, and its first position in the flattened "
                        "X. Padding never wins, and NaN always does. A window of padding alone "
                        "gives the lowest value and -1.",
-                .outputs = {"Y", "[Indices]"}},
+                .family = Family::kPooling,
+                .outputs = {{"Y"}, {"Indices", Arity::kOptional}}},
                MaxPool()),
       DefineOp({"onnx.AveragePool",
                 {"X"},
                 FloatDTypes(),
-                "The mean of each window. A window of padding alone gives 0."},
+                "The mean of each window. A window of padding alone gives 0.",
+                Family::kPooling,
+                kTerms},
                AveragePool()),
       DefineOp({"onnx.GlobalMaxPool", {"X"}, FloatDTypes(), "The largest value of each channel."},
                GlobalPool{Reduction::kMax}),
@@ -203,4 +197,4 @@ std::vector<OpDef> PoolOps() {
   };
 }
 
-}  // namespace opserve::onnx_ops
+}  // namespace opserve::ops::onnx

@@ -1,11 +1,13 @@
+#include "kernels/ops/lib/resize.h"
+
 #include <algorithm>
 #include <cmath>
 
-#include "kernels/ops/lib/sampling.h"
-#include "kernels/ops/onnx/define_op.h"
+#include "kernels/ops/define_op.h"
+#include "kernels/ops/lib/operands.h"
 #include "kernels/ops/onnx/families.h"
 
-namespace opserve::onnx_ops {
+namespace opserve::ops::onnx {
 namespace {
 
 using enum Opcode;
@@ -33,10 +35,9 @@ using Stretches = std::vector<Stretch>;
 // Too large a size becomes one that CheckSizeFits refuses.
 int64_t WholeCells(double length) { return static_cast<int64_t>(std::min(length, 0x1p62)); }
 
-absl::Status ApplyScales(Expr scales, Stretches& stretches) {
-  RETURN_IF_ERROR(
-      CheckShape("scales", scales.type(), {std::ssize(stretches)}, "one for each axis"));
-  ASSIGN_OR_RETURN(const std::vector<double> factors, KnownReals("scales", scales));
+absl::Status ApplyScales(Lowering& lowering, Expr scales, Stretches& stretches) {
+  RETURN_IF_ERROR(CheckShape("scales", scales, {std::ssize(stretches)}, "one for each axis"));
+  ASSIGN_OR_RETURN(const std::vector<double> factors, KnownReals(lowering, "scales", scales));
   for (size_t i = 0; i < factors.size(); ++i) {
     if (!std::isfinite(factors[i]) || factors[i] <= 0) {
       return BadShape("scales must be finite and above 0, got {}", factors);
@@ -50,9 +51,10 @@ absl::Status ApplyScales(Expr scales, Stretches& stretches) {
   return absl::OkStatus();
 }
 
-absl::Status ApplySizes(Expr sizes, std::string_view policy, Stretches& stretches) {
-  RETURN_IF_ERROR(CheckShape("sizes", sizes.type(), {std::ssize(stretches)}, "one for each axis"));
-  ASSIGN_OR_RETURN(const Dims wanted, KnownInts("sizes", sizes));
+absl::Status ApplySizes(Lowering& lowering, Expr sizes, std::string_view policy,
+                        Stretches& stretches) {
+  RETURN_IF_ERROR(CheckShape("sizes", sizes, {std::ssize(stretches)}, "one for each axis"));
+  ASSIGN_OR_RETURN(const Dims wanted, KnownInts(lowering, "sizes", sizes));
   for (size_t i = 0; i < wanted.size(); ++i) {
     Stretch& stretch = stretches[i];
     if (wanted[i] < 0 || (wanted[i] > 0 && stretch.from == 0)) {
@@ -73,10 +75,10 @@ absl::Status ApplySizes(Expr sizes, std::string_view policy, Stretches& stretche
   return absl::OkStatus();
 }
 
-absl::Status ApplyRoi(Expr roi, Stretches& stretches) {
+absl::Status ApplyRoi(Lowering& lowering, Expr roi, Stretches& stretches) {
   const int64_t count = std::ssize(stretches);
-  RETURN_IF_ERROR(CheckShape("roi", roi.type(), {2 * count}, "the starts and then the ends"));
-  ASSIGN_OR_RETURN(const std::vector<double> bounds, KnownReals("roi", roi));
+  RETURN_IF_ERROR(CheckShape("roi", roi, {2 * count}, "the starts and then the ends"));
+  ASSIGN_OR_RETURN(const std::vector<double> bounds, KnownReals(lowering, "roi", roi));
   for (int64_t i = 0; i < count; ++i) {
     stretches[i].roi_start = bounds[i];
     stretches[i].roi_end = bounds[count + i];
@@ -114,9 +116,9 @@ struct Resize {
 
   bool crops() const { return transformation == "tf_crop_and_resize"; }
 
-  absl::StatusOr<Stretches> Plan(Expr x, const OptionalExpr& roi, const OptionalExpr& scales,
-                                 const OptionalExpr& sizes) const {
-    RETURN_IF_ERROR(CheckRank("X", x.type(), 1, kMaxRank));
+  absl::StatusOr<Stretches> Plan(Lowering& lowering, Expr x, const OptionalExpr& roi,
+                                 const OptionalExpr& scales, const OptionalExpr& sizes) const {
+    RETURN_IF_ERROR(CheckRank("X", x, 1, kMaxRank));
     if (scales.has_value() == sizes.has_value()) {
       return Error(Reason::kInvalidRequest, "exactly one of scales and sizes must be given");
     }
@@ -124,9 +126,9 @@ struct Resize {
                      ResolveAxes("axes", axes.empty() ? Iota(x.rank()) : axes, x.rank()));
     Stretches stretches;
     for (const int64_t axis : resized) stretches.push_back({static_cast<int>(axis), x.dim(axis)});
-    RETURN_IF_ERROR(scales ? ApplyScales(*scales, stretches)
-                           : ApplySizes(*sizes, keep_aspect_ratio_policy, stretches));
-    if (roi && crops()) RETURN_IF_ERROR(ApplyRoi(*roi, stretches));
+    RETURN_IF_ERROR(scales ? ApplyScales(lowering, *scales, stretches)
+                           : ApplySizes(lowering, *sizes, keep_aspect_ratio_policy, stretches));
+    if (roi && crops()) RETURN_IF_ERROR(ApplyRoi(lowering, *roi, stretches));
 
     std::erase_if(stretches, std::mem_fn(&Stretch::changes_nothing));
     // The least work: what shrinks goes first, and then the axes whose cells lie closest.
@@ -139,7 +141,7 @@ struct Resize {
     const bool is_long = std::max(stretch.from, stretch.to) > kMaxFloat32Axis;
     const bool is_fine = x.dtype() == DType::kFloat64 && mode != "nearest";
     const DType dtype = is_long || is_fine ? DType::kFloat64 : DType::kFloat32;
-    const Expr cells = Arange(x.lowering(), stretch.to).Cast(dtype);
+    const Expr cells = Arange(x.builder(), stretch.to).Cast(dtype);
     const int64_t last = stretch.from - 1;
     if (crops()) {
       const Expr start = cells.Scalar(stretch.roi_start), end = cells.Scalar(stretch.roi_end);
@@ -165,33 +167,18 @@ struct Resize {
   }
 
   absl::StatusOr<Expr> Resample(Expr x, const Stretch& stretch, Expr positions) const {
-    const int axis = stretch.axis;
-    if (mode == "nearest") return x.Gather(ClampedIndex(Nearest(positions), stretch.from), axis);
-
+    if (mode == "nearest") return ResizeNearest(x, stretch.axis, Nearest(positions));
     const Filter filter{mode == "cubic", cubic_coeff_a,
                         antialias ? std::min(stretch.scale, 1.0) : 1};
-    RETURN_IF_ERROR(
-        CheckSizeFits(x.type().WithDim(axis, ProductOrDynamic({filter.width(), stretch.to}))));
-    Taps taps = filter.Around(positions.AlongAxis(1, 2), 0);
-    if (exclude_outside) taps = InsideOnly(taps, stretch.from);
-    Expr weights = taps.weights.Cast(SamplingDType(x.dtype()));
-    if (exclude_outside || filter.scale < 1) {
-      weights = weights / weights.Reduce(prim::Reduction::kSum, {0});
-    }
-    Dims along = weights.shape();
-    along.resize(x.rank() + 1 - axis, 1);
-    const Expr values = x.Gather(ClampedIndex(taps.cells, stretch.from), axis);
-    return Weighted(values, weights.Reshape(along))
-        .Reduce(prim::Reduction::kSum, {axis})
-        .Reshape(x.type().WithDim(axis, stretch.to).shape);
+    return ops::Resize(x, stretch.axis, positions, filter, exclude_outside);
   }
 
-  absl::StatusOr<Expr> Lower(Expr x, OptionalExpr roi, OptionalExpr scales,
+  absl::StatusOr<Expr> Lower(Lowering& lowering, Expr x, OptionalExpr roi, OptionalExpr scales,
                              OptionalExpr sizes) const {
     if (x.dtype() == DType::kBool && mode != "nearest") {
       return BadAttribute("mode", "must be nearest for X {}, got {}", x.type(), mode);
     }
-    ASSIGN_OR_RETURN(const Stretches stretches, Plan(x, roi, scales, sizes));
+    ASSIGN_OR_RETURN(const Stretches stretches, Plan(lowering, x, roi, scales, sizes));
     TensorType output = x.type();
     for (const Stretch& stretch : stretches) output.shape[stretch.axis] = stretch.to;
     RETURN_IF_ERROR(CheckSizeFits(output));
@@ -201,7 +188,7 @@ struct Resize {
       if (y.dtype() == x.dtype()) return y;
       return (IsInteger(x.dtype()) ? y.Apply(kRound) : y).Cast(x.dtype());
     };
-    Expr y = x, is_inside = x.Beside(x.lowering().Scalar(DType::kFloat32, 1));
+    Expr y = x, is_inside = Full(lowering, {DType::kFloat32, {}}, 1);
     for (const Stretch& stretch : stretches) {
       const Expr positions = Positions(x, stretch);
       ASSIGN_OR_RETURN(y, Resample(y, stretch, positions));
@@ -210,7 +197,7 @@ struct Resize {
           IsInside(positions, stretch.from).Cast(DType::kFloat32).AlongAxis(stretch.axis, x.rank());
     }
     if (!crops()) return as_x(y);
-    const Expr outside = x.Beside(x.lowering().Scalar(DType::kFloat64, extrapolation_value));
+    const Expr outside = Full(lowering, {DType::kFloat64, {}}, extrapolation_value);
     return Where(is_inside, as_x(y), as_x(outside));
   }
 };
@@ -220,7 +207,8 @@ struct Resize {
 std::vector<OpDef> ResizeOps() {
   return {
       DefineOp({"onnx.Resize",
-                {"X", "[roi: float]", "[scales: float]", "[sizes: index]"},
+                {"X", Optional(Exact("roi", FloatDTypes())),
+                 Optional(Exact("scales", FloatDTypes())), Optional(Index("sizes"))},
                 AnyDTypes(),
                 "Resamples X by scales or to sizes. Interpolated integers round to nearest and "
                 "saturate. With align_corners, the last cell of the result is the last of X."},
@@ -228,4 +216,4 @@ std::vector<OpDef> ResizeOps() {
   };
 }
 
-}  // namespace opserve::onnx_ops
+}  // namespace opserve::ops::onnx

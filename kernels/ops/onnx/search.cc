@@ -1,9 +1,11 @@
 // Ops that find positions.
 
-#include "kernels/ops/onnx/define_op.h"
+#include "kernels/ops/define_op.h"
+#include "kernels/ops/lib/operands.h"
+#include "kernels/ops/lib/reduce.h"
 #include "kernels/ops/onnx/families.h"
 
-namespace opserve::onnx_ops {
+namespace opserve::ops::onnx {
 namespace {
 
 using prim::Reduction;
@@ -19,20 +21,11 @@ struct ArgExtreme {
     v.Optional("select_last_index", select_last_index, Flag(), "Whether the last of equals wins.");
   }
   absl::StatusOr<Expr> Lower(Expr data) const {
-    ASSIGN_OR_RETURN(const int along, ResolveAxis("axis", axis, data.rank()));
-    const int64_t size = data.dim(along);
-    if (size == 0) return BadShape("data is empty along axis {}: {}", along, data.type());
-    const Expr is_best = Max(Equal(data, data.Reduce(extreme, {along})), IsNaN(data));
-    const auto as_priority = [&](Expr at) { return select_last_index ? at : size - 1 - at; };
-    // Floats are several times faster than int64, and count exactly this far.
-    const DType dtype = size <= 1 << 24 ? DType::kFloat32 : DType::kFloat64;
-    const Expr priorities =
-        as_priority(Arange(data.lowering(), size)).Cast(dtype).AlongAxis(along, data.rank());
-    const Expr highest = (priorities * is_best.Cast(dtype)).Reduce(Reduction::kMax, {along});
-    const Expr found = as_priority(highest.Cast(DType::kInt64));
-    Dims shape = found.shape();
-    if (!keepdims) shape.erase(shape.begin() + along);
-    return found.Reshape(std::move(shape));
+    ASSIGN_OR_RETURN(const int along, ResolveAxis("axis", axis, data));
+    if (data.dim(along) == 0)
+      return BadShape("data is empty along axis {}: {}", along, data.type());
+    const Expr found = ops::ArgExtreme(extreme, data, along, select_last_index);
+    return keepdims ? found : found.Squeeze({along});
   }
 };
 
@@ -45,25 +38,26 @@ struct TopK {
     v.Optional("largest", largest, Flag(), "Whether to find the largest, or the smallest.");
     v.Optional("sorted", sorted, Flag(), "With 0 any order would do, and it is still sorted.");
   }
-  absl::StatusOr<Exprs> Lower(Expr x, Expr k) const {
-    ASSIGN_OR_RETURN(const int along, ResolveAxis("axis", axis, x.rank()));
-    ASSIGN_OR_RETURN(const int64_t count, KnownInt("K", k));
+  absl::StatusOr<Exprs> Lower(Lowering& lowering, Expr x, Expr k) const {
+    ASSIGN_OR_RETURN(const int along, ResolveAxis("axis", axis, x));
+    ASSIGN_OR_RETURN(const int64_t count, KnownInt(lowering, "K", k));
     const int64_t size = x.dim(along);
     if (count < 0 || count > size) return BadShape("K must be in [0, {}], got {}", size, count);
     const int last = x.rank() - 1;
     const Expr rows = x.MoveAxis(along, last), indices = Ranking(rows, count, largest);
     const TensorType column = rows.type().WithDim(last, 1);
-    const Expr starts = Arange(x.lowering(), column.element_count()).Reshape(column.shape) * size;
+    const Expr starts = Arange(x.builder(), column.element_count()).Reshape(column.shape) * size;
     const Expr values = rows.Flat().Gather(starts + indices, 0);
     return Exprs{values.MoveAxis(last, along), indices.MoveAxis(last, along)};
   }
 };
 
 struct NonZero {
-  absl::StatusOr<Expr> Lower(Expr x) const {
+  absl::StatusOr<Expr> Lower(Lowering& lowering, Expr x) const {
     const Expr mask = AsNumber(x.Flat().Cast(DType::kBool));
-    ASSIGN_OR_RETURN(const int64_t count,
-                     KnownInt("the count", mask.Cast(DType::kInt64).Reduce(Reduction::kSum, {0})));
+    ASSIGN_OR_RETURN(
+        const int64_t count,
+        KnownInt(lowering, "the count", mask.Cast(DType::kInt64).Reduce(Reduction::kSum, {0})));
     Expr positions = Ranking(mask, count, /*largest=*/true).Reshape({1, count});
     Exprs coordinates = {positions.Slice(0, 0, 0)};
     for (int axis = x.rank() - 1; axis >= 0; --axis) {
@@ -84,10 +78,10 @@ std::vector<OpDef> SearchOps() {
       DefineOp({"onnx.ArgMin", {"data"}, numbers, "The index of the smallest value. NaN wins."},
                ArgExtreme{Reduction::kMin}),
       DefineOp({.name = "onnx.TopK",
-                .inputs = {"X", "K: index"},
+                .inputs = {"X", Index("K")},
                 .dtypes = numbers,
                 .doc = "The K most extreme values along an axis. Equal ones keep their order.",
-                .outputs = {"Values", "Indices"}},
+                .outputs = {{"Values"}, {"Indices"}}},
                TopK()),
       DefineOp({"onnx.NonZero",
                 {"X"},
@@ -97,4 +91,4 @@ std::vector<OpDef> SearchOps() {
   };
 }
 
-}  // namespace opserve::onnx_ops
+}  // namespace opserve::ops::onnx

@@ -3,10 +3,11 @@
 #include <algorithm>
 #include <cmath>
 
-#include "kernels/ops/onnx/define_op.h"
+#include "kernels/ops/define_op.h"
+#include "kernels/ops/lib/operands.h"
 #include "kernels/ops/onnx/families.h"
 
-namespace opserve::onnx_ops {
+namespace opserve::ops::onnx {
 namespace {
 
 struct Identity {
@@ -15,7 +16,7 @@ struct Identity {
 
 // Exporters write the largest int64 for "to the end".
 struct ClampedAxis {
-  std::string Describe() const { return Integer().Describe(); }
+  AttrType Type() const { return Integer().Type(); }
   std::optional<int64_t> Parse(const Attr& attr) const {
     const std::optional<double> axis = Real().Parse(attr);
     if (!axis || *axis != std::trunc(*axis)) return std::nullopt;
@@ -36,12 +37,12 @@ struct Shape {
     const int rank = data.rank();
     const int from = std::clamp(FromFront(start, rank), 0, rank);
     const int to = std::clamp(FromFront(end.value_or(rank), rank), from, rank);
-    return Ints(data.lowering(), {shape.begin() + from, shape.begin() + to});
+    return Ints(data.builder(), {shape.begin() + from, shape.begin() + to});
   }
 };
 
 struct Size {
-  Expr Lower(Expr data) const { return Ints(data.lowering(), {data.count()}).Reshape({}); }
+  Expr Lower(Expr data) const { return Ints(data.builder(), {data.count()}).Reshape({}); }
 };
 
 struct Reshape {
@@ -50,8 +51,8 @@ struct Reshape {
   void Attrs(AttrVisitor& v) {
     v.Optional("allowzero", allowzero, Flag(), "Whether 0 is a size, and not the size of data.");
   }
-  absl::StatusOr<Expr> Lower(Expr data, Expr shape) const {
-    ASSIGN_OR_RETURN(const Dims asked, KnownInts("shape", shape));
+  absl::StatusOr<Expr> Lower(Lowering& lowering, Expr data, Expr shape) const {
+    ASSIGN_OR_RETURN(const Dims asked, KnownInts(lowering, "shape", shape));
     Dims sizes = asked;
     for (int i = 0; i < std::ssize(sizes) && i < data.rank(); ++i) {
       if (sizes[i] == 0 && !allowzero) sizes[i] = data.dim(i);
@@ -80,31 +81,30 @@ struct Flatten {
                           input.type(), axis);
     }
     const auto middle = shape.begin() + FromFront(axis, input.rank());
-    return input.Reshape({Product({shape.begin(), middle}), Product({middle, shape.end()})});
+    return input.Reshape(
+        {Product(Dims(shape.begin(), middle)), Product(Dims(middle, shape.end()))});
   }
 };
 
 struct Squeeze {
-  absl::StatusOr<Expr> Lower(Expr data, std::optional<Expr> axes) const {
+  absl::StatusOr<Expr> Lower(Lowering& lowering, Expr data, std::optional<Expr> axes) const {
     Dims shape = data.shape();
     if (!axes) {
       Erase(shape, 1);
       return data.Reshape(std::move(shape));
     }
-    ASSIGN_OR_RETURN(Dims removed, KnownInts("axes", *axes));
+    ASSIGN_OR_RETURN(Dims removed, KnownInts(lowering, "axes", *axes));
     ASSIGN_OR_RETURN(removed, ResolveAxes("axes", removed, data.rank()));
-    std::ranges::sort(removed, std::greater());
     for (const int64_t axis : removed) {
       if (shape[axis] != 1) return BadShape("axis {} of {} must have size 1", axis, data.type());
-      shape.erase(shape.begin() + axis);
     }
-    return data.Reshape(std::move(shape));
+    return data.Squeeze(removed);
   }
 };
 
 struct Unsqueeze {
-  absl::StatusOr<Expr> Lower(Expr data, Expr axes) const {
-    ASSIGN_OR_RETURN(Dims added, KnownInts("axes", axes));
+  absl::StatusOr<Expr> Lower(Lowering& lowering, Expr data, Expr axes) const {
+    ASSIGN_OR_RETURN(Dims added, KnownInts(lowering, "axes", axes));
     ASSIGN_OR_RETURN(added, ResolveAxes("axes", added, data.rank() + std::ssize(added)));
     std::ranges::sort(added);
     Dims shape = data.shape();
@@ -131,8 +131,8 @@ struct Transpose {
 };
 
 struct Expand {
-  absl::StatusOr<Expr> Lower(Expr input, Expr shape) const {
-    ASSIGN_OR_RETURN(const Dims asked, KnownShape("shape", shape, input.dtype()));
+  absl::StatusOr<Expr> Lower(Lowering& lowering, Expr input, Expr shape) const {
+    ASSIGN_OR_RETURN(const Dims asked, KnownShape(lowering, "shape", shape, input.dtype()));
     if (std::optional<Dims> result = BroadcastShapes(input.shape(), asked)) {
       return input.Broadcast(*std::move(result));
     }
@@ -145,26 +145,26 @@ struct Expand {
 std::vector<OpDef> ShapeOps() {
   const std::vector<DType> any = AnyDTypes();
   return {
-      DefineOp({"onnx.Identity", {"input"}, any, "The input."}, Identity()),
+      DefineOp({"onnx.Identity", {"input"}, any, "The input.", Family::kElementwise}, Identity()),
       DefineOp({"onnx.Shape", {"data"}, any, "The sizes of data, in int64."}, Shape()),
       DefineOp({"onnx.Size", {"data"}, any, "The number of elements, in int64."}, Size()),
       DefineOp({"onnx.Reshape",
-                {"data", "shape: index"},
+                {"data", Index("shape")},
                 any,
                 "The same elements in another shape, in which one size may be -1."},
                Reshape()),
       DefineOp({"onnx.Flatten", {"input"}, any, "The same elements as a matrix."}, Flatten()),
       DefineOp({"onnx.Squeeze",
-                {"data", "[axes: index]"},
+                {"data", Optional(Index("axes"))},
                 any,
                 "Removes axes of size 1, by default all."},
                Squeeze()),
-      DefineOp({"onnx.Unsqueeze", {"data", "axes: index"}, any, "Inserts axes of size 1."},
+      DefineOp({"onnx.Unsqueeze", {"data", Index("axes")}, any, "Inserts axes of size 1."},
                Unsqueeze()),
       DefineOp({"onnx.Transpose", {"data"}, any, "Reorders the axes."}, Transpose()),
-      DefineOp({"onnx.Expand", {"input", "shape: index"}, any, "Broadcasts input with a shape."},
+      DefineOp({"onnx.Expand", {"input", Index("shape")}, any, "Broadcasts input with a shape."},
                Expand()),
   };
 }
 
-}  // namespace opserve::onnx_ops
+}  // namespace opserve::ops::onnx

@@ -4,7 +4,7 @@
 
 #include "kernels/ops/lib/checks.h"
 
-namespace opserve::onnx_ops {
+namespace opserve::ops::onnx {
 
 void SlidingAttrs::Visit(AttrVisitor& v) {
   v.Optional("strides", strides, Integers{{1}}, "The step between windows. 1 by default.");
@@ -48,10 +48,10 @@ absl::StatusOr<WindowAttrs> SlidingAttrs::For(const TensorType& x) const {
   return windows;
 }
 
-absl::Status CheckImage(std::string_view name, const TensorType& x, int most) {
+absl::Status CheckImage(std::string_view name, Expr x, int most) {
   RETURN_IF_ERROR(CheckRank(name, x, 3, most + 2));
   if (std::ranges::count(SpatialSizes(x), 0) == 0) return absl::OkStatus();
-  return BadShape("the spatial axes of {} must not be empty, got {}", name, x);
+  return BadShape("the spatial axes of {} must not be empty, got {}", name, x.type());
 }
 
 absl::Status CheckLength(std::string_view name, const Dims& list, const TensorType& x,
@@ -61,15 +61,4 @@ absl::Status CheckLength(std::string_view name, const Dims& list, const TensorTy
   return BadAttribute(name, "must have length {} for X {}, got {}", length, x, list);
 }
 
-Expr WithHeight(Expr x) { return x.rank() == 3 ? x.Reshape({x.dim(0), x.dim(1), 1, x.dim(2)}) : x; }
-
-Window WithHeight(Window window) {
-  if (window.rank() > 1) return window;
-  return {{1, window.size[0]},
-          {1, window.stride[0]},
-          {1, window.dilation[0]},
-          {0, window.pad_before[0]},
-          {0, window.pad_after[0]}};
-}
-
-}  // namespace opserve::onnx_ops
+}  // namespace opserve::ops::onnx

@@ -4,10 +4,10 @@
 #include <optional>
 #include <string>
 
-#include "kernels/ops/lib/expr.h"
+#include "kernels/ops/attributes.h"
 #include "kernels/ops/lib/windows.h"
 
-namespace opserve::onnx_ops {
+namespace opserve::ops::onnx {
 
 // The lists are empty where they are not given.
 struct SlidingAttrs {
@@ -27,14 +27,10 @@ struct SlidingAttrs {
 };
 
 // Whether x is [N,C,...] with one to `most` spatial axes, none of them empty.
-absl::Status CheckImage(std::string_view name, const TensorType& x, int most = kMaxRank - 2);
+absl::Status CheckImage(std::string_view name, Expr x, int most = kMaxRank - 2);
 
 // Whether a list is absent, or has `per_axis` entries for each spatial axis of x.
 absl::Status CheckLength(std::string_view name, const Dims& list, const TensorType& x,
                          int per_axis = 1);
 
-// The primitives need two spatial axes or more. These give a lone one a height of 1.
-Expr WithHeight(Expr x);
-Window WithHeight(Window window);
-
-}  // namespace opserve::onnx_ops
+}  // namespace opserve::ops::onnx

@@ -13,7 +13,7 @@ class BodyContext final : public onnx::FunctionBodyBuildContext {
       // With an unknown dtype the model is lost already, but the body may have more to refuse.
       const DType dtype = writer.DTypeOf(name).value_or(DType::kFloat32);
       onnx::TypeProto::Tensor& type = *types_.emplace_back().mutable_tensor_type();
-      type.set_elem_type(onnx_ops::NumberOf(dtype));
+      type.set_elem_type(ops::onnx::NumberOf(dtype));
       for (const int64_t size : writer.DeclaredShape(name).value_or(Dims())) {
         onnx::TensorShapeProto::Dimension& dim = *type.mutable_shape()->add_dim();
         if (size != kDynamic) dim.set_dim_value(size);

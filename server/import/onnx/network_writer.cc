@@ -20,7 +20,7 @@ std::optional<DType> OwnDType(const onnx::OpSchema::FormalParameter& output, con
   }
   for (const std::string_view name : {"to", "dtype", "stash_type"}) {
     const auto found = attrs.find(name);
-    if (found != attrs.end()) return onnx_ops::NumberedDType().Parse(found->second);
+    if (found != attrs.end()) return ops::onnx::NumberedDType().Parse(found->second);
   }
   return DType::kFloat32;
 }
@@ -60,7 +60,7 @@ const Tensor* NetworkWriter::FindParameter(std::string_view name) const {
 }
 
 std::optional<DType> NetworkWriter::Require(int64_t element_type, std::string_view user) {
-  const std::optional<DType> dtype = onnx_ops::DTypeNumbered(element_type);
+  const std::optional<DType> dtype = ops::onnx::DTypeNumbered(element_type);
   if (!dtype) refusals_.Add(Kind::kType, ElementTypeName(element_type), user);
   return dtype;
 }
@@ -182,7 +182,7 @@ void NetworkWriter::Check(const std::string& op, const NodeSpec& spec) {
     const Tensor* parameter = FindParameter(name);
     types.push_back(parameter != nullptr ? parameter->type() : TensorType{*dtype});
   }
-  if (const absl::Status status = def.signature.Check(types); !status.ok()) {
+  if (const absl::Status status = def.schema.Check(types); !status.ok()) {
     refusals_.Add(Kind::kOperand, fmt::format("{} ({})", op, status.message()));
   }
 }

@@ -19,7 +19,7 @@ static_assert(std::endian::native == std::endian::little, "ONNX's bytes are used
 
 absl::StatusOr<TensorType> TypeOf(int number,
                                   const google::protobuf::RepeatedField<int64_t>& dims) {
-  const std::optional<DType> dtype = onnx_ops::DTypeNumbered(number);
+  const std::optional<DType> dtype = ops::onnx::DTypeNumbered(number);
   if (!dtype) return Error(Reason::kInvalidFile, "it cannot be {}", ElementTypeName(number));
   TensorType type{*dtype, {dims.begin(), dims.end()}};
   RETURN_IF_ERROR(ValidateType(type));

@@ -17,11 +17,12 @@ namespace opserve::testing {
 namespace {
 
 using op_reference::Sample;
+using op_reference::SampledOps;
 using Tensors = std::vector<Tensor>;
 
 constexpr Tolerance kTolerance = {1e-3, 1e-3};
 
-bool Takes(const OpSignature& op, DType dtype) { return std::ranges::count(op.dtypes, dtype) > 0; }
+bool Takes(const OpSchema& op, DType dtype) { return std::ranges::count(op.dtypes, dtype) > 0; }
 
 // Whether one rounding in an operand may change the result by much.
 bool Jumps(std::string_view op) {
@@ -35,15 +36,15 @@ class Chain {
  public:
   Chain(Engine& engine, uint64_t seed) : engine_(engine), random_(seed) {}
 
-  TestNetwork Around(const OpSignature& op) && {
+  TestNetwork Around(const OpSchema& op) && {
     for (int place = 0; place < 5; ++place) {
-      Add(place == 2 ? op : AllOps()[random_() % AllOps().size()].signature);
+      Add(place == 2 ? op : *SampledOps()[random_() % SampledOps().size()]);
     }
     return std::move(net_);
   }
 
  private:
-  void Add(const OpSignature& op) {
+  void Add(const OpSchema& op) {
     const Sample sample =
         op_reference::SampleOf(op, Takes(op, DType::kFloat32) ? DType::kFloat32 : op.dtypes[0],
                                static_cast<int>(random_() % 5));
@@ -134,7 +135,7 @@ Tensors Stacked(const Tensors& first, const Tensors& second) {
 }
 
 // Whether its sample lowers to arithmetic on each element alone.
-bool IsElementwise(const OpSignature& op, const Sample& sample) {
+bool IsElementwise(const OpSchema& op, const Sample& sample) {
   Types types;
   for (const Tensor& input : sample.inputs) types.push_back(input.type());
   if (types.empty() || std::ranges::count(sample.is_free, false) > 0 ||
@@ -163,9 +164,9 @@ class EveryOpNetworkTest : public EngineTest {
   }
 
   void ForEachNetwork(uint64_t seed, const std::function<void(TestNetwork)>& check) {
-    for (const OpDef& op : AllOps()) {
-      SCOPED_TRACE(fmt::format("around {}, seed {}", op.signature.name, ++seed));
-      check(Chain(engine(), seed).Around(op.signature));
+    for (const OpSchema* op : SampledOps()) {
+      SCOPED_TRACE(fmt::format("around {}, seed {}", op->name, ++seed));
+      check(Chain(engine(), seed).Around(*op));
     }
   }
 };
@@ -204,11 +205,11 @@ TEST_F(EveryOpNetworkTest, FusedMapsEqualSeparateOpsExactly) {
   using enum DType;
   for (const DType dtype : {kFloat32, kFloat16, kBFloat16, kFloat64, kInt32, kUint8}) {
     std::vector<NodeSpec> calls;
-    for (const OpDef& def : AllOps()) {
-      if (!Takes(def.signature, dtype)) continue;
-      const Sample sample = op_reference::SampleOf(def.signature, dtype);
-      if (!IsElementwise(def.signature, sample)) continue;
-      calls.push_back({std::string(def.signature.name),
+    for (const OpSchema* op : SampledOps()) {
+      if (!Takes(*op, dtype)) continue;
+      const Sample sample = op_reference::SampleOf(*op, dtype);
+      if (!IsElementwise(*op, sample)) continue;
+      calls.push_back({std::string(op->name),
                        std::vector(sample.inputs.size(), std::string()),
                        {},
                        sample.attrs});

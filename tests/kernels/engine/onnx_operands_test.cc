@@ -1,7 +1,5 @@
 // ONNX's ops check their own operands before they lower, so each is given random ones, mostly bad.
 
-#include <absl/strings/str_split.h>
-
 #include <algorithm>
 #include <random>
 
@@ -14,20 +12,20 @@ namespace {
 class RandomCall {
  public:
   RandomCall(const OpDef& op, uint32_t seed) : random_(seed), shape_(Shape()) {
-    for (const AttrInfo& attribute : op.attributes) {
-      if (attribute.default_value.empty() || Between(0, 2) == 0) AddAttribute(op, attribute);
+    for (const AttrSchema& attribute : op.schema.attributes) {
+      if (attribute.is_required || Between(0, 2) == 0) AddAttribute(op, attribute);
     }
-    const std::vector<std::string_view>& names = op.signature.inputs;
-    const DType data = OneOf(op.signature.dtypes);
-    const int64_t count = Between(RequiredCount(names), names.size()) +
-                          (names.size() == 1 && names[0].ends_with("...") ? Between(0, 2) : 0);
+    const OpSchema& schema = op.schema;
+    const DType data = OneOf(schema.dtypes);
+    const bool is_variadic = !schema.inputs.empty() && IsVariadic(schema.inputs.back().arity);
+    const int64_t count =
+        Between(schema.required_inputs(), schema.inputs.size()) + (is_variadic ? Between(0, 2) : 0);
     for (int64_t i = 0; i < count; ++i) {
-      const std::string_view name = names[std::min<size_t>(i, names.size() - 1)];
-      const auto is = [&](std::string_view kind) { return name.find(kind) != name.npos; };
-      const DType dtype = is(": index")   ? DType::kInt64
-                          : is(": bool")  ? DType::kBool
-                          : is(": float") ? DType::kFloat32
-                                          : data;
+      const std::vector<DType>& own = schema.InputAt(i).dtypes;
+      const DType dtype = own == IndexDTypes()   ? DType::kInt64
+                          : own == FloatDTypes() ? DType::kFloat32
+                          : own.size() == 1      ? own[0]
+                                                 : data;
       const Dims shapes[] = {shape_, Shape(), {}, {Between(0, 4)}, {std::ssize(shape_)}};
       inputs.push_back(Filled({dtype, shapes[i == 0 ? Between(0, 9) / 4 : Between(0, 4)]}));
     }
@@ -68,8 +66,9 @@ class RandomCall {
   }
 
   // A value that the attribute's rule accepts, if one of the first tried does.
-  void AddAttribute(const OpDef& op, const AttrInfo& attribute) {
-    const std::vector<std::string> words = absl::StrSplit(attribute.accepts, absl::ByAnyChar(", "));
+  void AddAttribute(const OpDef& op, const AttrSchema& attribute) {
+    std::vector<std::string> words = {"unknown"};
+    for (const std::string_view choice : attribute.type.choices) words.emplace_back(choice);
     for (int attempt = 0; attempt < 20; ++attempt) {
       Dims list(Between(0, 4));
       for (int64_t& item : list) item = Between(0, 3);
@@ -94,8 +93,8 @@ using OnnxOperandsTest = EngineTest;
 TEST_F(OnnxOperandsTest, EachCallIsRefusedOrRunsAlikeOnBothBackEnds) {
   int ran = 0, refused = 0;
   for (const OpDef& op : AllOps()) {
-    if (!op.signature.is_onnx()) continue;
-    const std::string name(op.signature.name);
+    if (!op.schema.is_onnx() || !op.schema.subgraphs.empty()) continue;
+    const std::string name(op.schema.name);
     for (uint32_t seed = 0; seed < 200; ++seed) {
       const RandomCall call(op, seed);
       SCOPED_TRACE(name + call.Describe());

@@ -51,12 +51,11 @@ class RandomNetwork {
       names.push_back(name);
       types.push_back(type);
     }
-    // ONNX's ops have no Infer, and the one used here keeps its input's type.
-    const absl::StatusOr<Types> outputs =
-        op == "onnx.HardSwish" ? types : CreateOp(op, attrs).value()->Infer(types);
-    if (outputs.ok() && outputs->front().element_count() < 4000) {
-      values_.push_back({net_.Op(op, names, attrs), outputs->front()});
-    }
+    const absl::StatusOr<std::optional<Types>> outputs = CreateOp(op, attrs).value()->Infer(types);
+    if (!outputs.ok()) return;
+    // ONNX's ops do not tell their types, and the one used here keeps its input's.
+    const TensorType type = outputs->value_or(types).front();
+    if (type.element_count() < 4000) values_.push_back({net_.Op(op, names, attrs), type});
   }
 
   // What a convolution or a product may take on as its epilogue, in any order.

@@ -134,8 +134,8 @@ TEST_F(ValidationTest, ABadVmapNamesItsField) {
 
 TEST_F(ValidationTest, EveryOpAndAttributeIsDocumented) {
   for (const OpDef& op : AllOps()) {
-    EXPECT_THAT(std::string(op.signature.doc), ::testing::EndsWith(".")) << op.signature.name;
-    for (const AttrInfo& attribute : op.attributes) {
+    EXPECT_THAT(std::string(op.schema.doc), ::testing::EndsWith(".")) << op.schema.name;
+    for (const AttrSchema& attribute : op.schema.attributes) {
       EXPECT_THAT(attribute.doc, ::testing::EndsWith(".")) << attribute.name;
     }
   }

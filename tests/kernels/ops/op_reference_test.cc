@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <fstream>
+#include <random>
 #include <sstream>
 
 #include "kernels/ops/registry.h"
@@ -43,7 +44,7 @@ Tensor RoundedToFloat16(const Tensor& tensor) {
 
 class EveryOpTest : public ::testing::TestWithParam<size_t> {
  protected:
-  const OpSignature& op() const { return AllOps()[GetParam()].signature; }
+  const OpSchema& op() const { return *SampledOps()[GetParam()]; }
 
   Sample SampleFor(int seed) const {
     const bool takes_float32 = std::ranges::count(op().dtypes, DType::kFloat32) > 0;
@@ -101,10 +102,40 @@ TEST_P(EveryOpTest, ForceFp16RoundsInputsAndResults) {
   }
 }
 
-INSTANTIATE_TEST_SUITE_P(, EveryOpTest, ::testing::Range<size_t>(0, AllOps().size()),
+// Whichever sizes a network leaves open, what it then reports holds for the sample.
+TEST_P(EveryOpTest, InferredTypesHoldWithAnySizesDynamic) {
+  const Sample sample = SampleFor(0);
+  ASSERT_OK_AND_ASSIGN(const Tensors results, Call(sample, {.backend = "reference"}));
+  ASSERT_OK_AND_ASSIGN(const auto created, CreateOp(op().name, sample.attrs));
+  std::mt19937 random(GetParam());
+  for (int percent = 0; percent <= 100; ++percent) {
+    Types declared;
+    for (const Tensor& input : sample.inputs) {
+      for (int64_t& size : declared.emplace_back(input.type()).shape) {
+        if (static_cast<int>(random() % 100) < percent) size = kDynamic;
+      }
+    }
+    SCOPED_TRACE(fmt::to_string(fmt::join(declared, ", ")));
+    if (op().shapes == OutputShapes::kFromValues) {
+      ASSERT_OK_AND_ASSIGN(const std::optional<Types> none, created->Infer(declared));
+      ASSERT_FALSE(none.has_value());
+      return;
+    }
+    ASSERT_OK_AND_ASSIGN(const std::optional<Types> inferred, created->Infer(declared));
+    ASSERT_EQ(inferred.value().size(), results.size());
+    for (size_t i = 0; i < results.size(); ++i) {
+      const TensorType& type = inferred.value()[i];
+      ASSERT_EQ(type.dtype, results[i].dtype());
+      ASSERT_TRUE(percent == 0 ? type.shape == results[i].shape()
+                               : MayEqual(type.shape, results[i].shape()))
+          << format_as(type);
+    }
+  }
+}
+
+INSTANTIATE_TEST_SUITE_P(, EveryOpTest, ::testing::Range<size_t>(0, SampledOps().size()),
                          [](const auto& info) {
-                           return absl::StrReplaceAll(AllOps()[info.param].signature.name,
-                                                      {{".", "_"}});
+                           return absl::StrReplaceAll(SampledOps()[info.param]->name, {{".", "_"}});
                          });
 
 }  // namespace

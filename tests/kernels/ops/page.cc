@@ -32,7 +32,8 @@ constexpr char kTableHead[] = R"(
 )";
 
 absl::StatusOr<std::vector<DType>> NativeDTypes(Engine& engine, const std::string& backend,
-                                                const OpSignature& op) {
+                                                const OpSchema& op) {
+  if (!op.subgraphs.empty()) return op.dtypes;  // It moves values, and has no kernel.
   std::vector<DType> native;
   for (const DType dtype : op.dtypes) {
     const Sample sample = SampleOf(op, dtype);
@@ -59,27 +60,26 @@ std::string DTypesCell(std::vector<DType> dtypes) {
   return words.empty() ? "none" : fmt::to_string(fmt::join(words, ", "));
 }
 
-std::string SignatureCell(const OpSignature& op) {
+std::string SignatureCell(const OpSchema& op) {
   const std::string cell = fmt::format("**{}** `({})`", op.name, fmt::join(op.inputs, ", "));
   return op.outputs.empty() ? cell : fmt::format("{} → `{}`", cell, fmt::join(op.outputs, ", "));
 }
 
-std::string AttributesCell(const std::vector<AttrInfo>& attributes) {
+std::string AttributesCell(const std::vector<AttrSchema>& attributes) {
   std::vector<std::string> items;
   items.reserve(attributes.size());
-  for (const AttrInfo& info : attributes) {
-    items.push_back(info.default_value.empty()
-                        ? fmt::format("`{}`", info.name)
-                        : fmt::format("`{}={}`", info.name, info.default_value));
+  for (const AttrSchema& info : attributes) {
+    items.push_back(info.is_required ? fmt::format("`{}`", info.name)
+                                     : fmt::format("`{}={}`", info.name, info.DefaultAsJson()));
   }
   return fmt::to_string(fmt::join(items, " "));
 }
 
 absl::StatusOr<std::string> Row(Engine& engine, const OpDef& op) {
-  std::vector<std::string> cells = {SignatureCell(op.signature), std::string(op.signature.doc),
-                                    AttributesCell(op.attributes)};
+  std::vector<std::string> cells = {SignatureCell(op.schema), std::string(op.schema.doc),
+                                    AttributesCell(op.schema.attributes)};
   for (const char* backend : kBackends) {
-    ASSIGN_OR_RETURN(std::vector<DType> dtypes, NativeDTypes(engine, backend, op.signature));
+    ASSIGN_OR_RETURN(std::vector<DType> dtypes, NativeDTypes(engine, backend, op.schema));
     cells.push_back(DTypesCell(std::move(dtypes)));
   }
   for (std::string& cell : cells) absl::StrReplaceAll({{"|", "\\|"}}, &cell);
@@ -95,7 +95,7 @@ absl::StatusOr<std::string> Page() {
     page += fmt::format(kTableHead, is_onnx ? "ONNX's ops" : "MindSpore's ops",
                         fmt::join(kBackends, " | "));
     for (const OpDef& op : AllOps()) {
-      if (op.signature.is_onnx() != is_onnx) continue;
+      if (op.schema.is_onnx() != is_onnx) continue;
       ASSIGN_OR_RETURN(const std::string row, Row(engine, op));
       page += row;
     }

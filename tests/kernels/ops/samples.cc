@@ -1,9 +1,13 @@
 #include "tests/kernels/ops/samples.h"
 
+#include <absl/strings/match.h>
 #include <absl/strings/str_split.h>
 
+#include <algorithm>
 #include <map>
 #include <optional>
+
+#include "kernels/ops/registry.h"
 
 namespace opserve::op_reference {
 namespace {
@@ -29,42 +33,71 @@ Attr List(const std::vector<double>& values) {
 
 Input Indices(const std::vector<double>& values) { return {{std::ssize(values)}, values, kInt64}; }
 
-// The calls of the ops that need more than a matrix for each required input.
+// A value of a required attribute, as near to 2 as its type allows.
+Attr PlainValue(const AttrType& type, DType dtype) {
+  using enum AttrType::Kind;
+  const double number = std::clamp(2.0, type.min, type.max);
+  switch (type.kind) {
+    case kBoolean:
+    case kFlag: return {false};
+    case kInteger:
+    case kReal: return {number};
+    case kIntegers:
+    case kReals: return List(std::vector(type.count > 0 ? type.count : 2, number));
+    case kIntegerPairs: return {Attr::List{List({0, 1}), List({1, 0})}};
+    case kChoice: return {std::string(type.choices[0])};
+    case kDType: break;
+  }
+  return {dtype == kInt32 ? "float32" : "int32"};
+}
+
+// The inputs that the op's family calls for, and otherwise a matrix for each that is required.
+std::vector<Input> PlainInputs(const OpSchema& op, DType dtype) {
+  const bool is_3d = absl::StrContains(op.name, "3D");
+  const Input image{is_3d ? Dims{1, 4, 3, 3, 3} : Dims{1, 4, 4, 4}};
+  if (op.family == Family::kPooling) return {image};
+  if (op.family == Family::kConvolution) {
+    return {image, {is_3d ? Dims{4, 4, 2, 2, 2} : Dims{4, 4, 2, 2}}};
+  }
+  if (op.family == Family::kMatMul) return {{{2, 3}}, {{3, 4}}};
+
+  std::vector<Input> inputs(op.required_inputs(), Input{{2, 3}});
+  for (size_t i = 0; i < inputs.size(); ++i) {
+    const std::vector<DType>& own = op.inputs[i].dtypes;
+    if (!own.empty() && std::ranges::count(own, dtype) == 0) inputs[i].dtype = own.back();
+    // A bool mixes only with a number.
+    if (i > 0 && op.inputs[i].role == Role::kMixed) {
+      inputs[i] = {{3}, {}, dtype == kBool ? kInt8 : inputs[i].dtype};
+    }
+  }
+  if (op.family == Family::kElementwise && IsVariadic(op.inputs.back().arity)) {
+    inputs.push_back(inputs.back());
+  }
+  return inputs;
+}
+
+// For the ops that need more than the schema tells. With no inputs, a call has the plain ones.
 std::map<std::string_view, Call> ListedCalls(DType dtype) {
-  const Input matrix{{2, 3}}, image{{1, 4, 4, 4}}, volume{{1, 4, 3, 3, 3}}, channels{{4}};
+  const Input matrix{{2, 3}}, image{{1, 4, 4, 4}}, channels{{4}};
   const Input weight{{4, 4, 2, 2}}, shifts{{1, 8, 3, 3}}, mask{{1, 4, 3, 3}}, left_out{{0}};
   const Attr one{1.0}, two{2.0};
   const std::pair<std::string_view, Call> groups[] = {
-      {"Conv2D Conv2DTranspose onnx.Conv onnx.ConvTranspose", {{image, weight}}},
-      {"Conv3D Conv3DTranspose", {{volume, {{4, 4, 2, 2, 2}}}}},
-      {"DeformableConv2D",
-       {{image, weight, {{1, 12, 3, 3}}},
-        {{"kernel_size", List({2, 2})}, {"padding", List({0, 0, 0, 0})}}}},
+      {"DeformableConv2D", {{image, weight, {{1, 12, 3, 3}}}, {{"padding", List({0, 0, 0, 0})}}}},
       {"onnx.DeformConv", {{image, weight, shifts, channels, mask}}},
       {"onnx.MMCVModulatedDeformConv2d", {{image, shifts, mask, weight}}},
-      {"MaxPool AvgPool", {{image}, {{"kernel_size", two}}}},
-      {"MaxPool3D AvgPool3D", {{volume}, {{"kernel_size", two}}}},
-      {"onnx.MaxPool onnx.AveragePool", {{image}, {{"kernel_shape", List({2, 2})}}}},
-      {"onnx.GlobalMaxPool onnx.GlobalAveragePool", {{image}}},
+      {"MaxPool AvgPool MaxPool3D AvgPool3D", {{}, {{"kernel_size", two}}}},
+      {"onnx.GlobalMaxPool onnx.GlobalAveragePool onnx.DepthToSpace onnx.SpaceToDepth", {{image}}},
       {"BatchNorm onnx.BatchNormalization", {{image, channels, channels, channels, channels}}},
-      {"onnx.InstanceNormalization", {{image, channels, channels}}},
-      {"onnx.GroupNormalization", {{image, channels, channels}, {{"num_groups", two}}}},
+      {"onnx.InstanceNormalization onnx.GroupNormalization", {{image, channels, channels}}},
       {"LayerNorm onnx.LayerNormalization", {{matrix, {{3}}, {{3}}}}},
       {"BiasAdd", {{image, channels}}},
-      {"MatMul BatchMatMul onnx.MatMul onnx.Gemm", {{matrix, {{3, 4}}}}},
-      // A bool mixes only with a number.
-      {"Add Sub Mul Div Maximum Minimum Pow",
-       {{matrix, {{3}, {}, dtype == kBool ? kInt8 : dtype}}}},
-      {"Cast", {{matrix}, {{"dtype", {dtype == kInt32 ? "float32" : "int32"}}}}},
-      {"onnx.Cast", {{matrix}, {{"to", {dtype == kInt32 ? "float32" : "int32"}}}}},
+
       {"onnx.CastLike", {{matrix, {{1}, {}, dtype == kInt32 ? kFloat32 : kInt32}}}},
-      {"onnx.Max onnx.Min onnx.Sum onnx.Mean Concat", {{matrix, matrix}}},
+      {"Concat", {{matrix, matrix}}},
       {"onnx.Concat", {{matrix, matrix}, {{"axis", one}}}},
       {"onnx.Mod", {{matrix, matrix}, {{"fmod", {IsFloat(dtype)}}}}},
       {"onnx.Clip", {{matrix, {{}, {1}}, {{}, {2}}}}},
-      {"onnx.Where", {{{{2, 3}, {}, kBool}, matrix, matrix}}},
       {"Padding", {{{{2, 1}}}}},
-      {"Pad", {{matrix}, {{"paddings", {Attr::List{List({0, 1}), List({1, 0})}}}}}},
       {"onnx.Pad", {{matrix, Indices({0, 1, 1, 0})}}},
       {"Split", {{matrix}, {{"output_num", two}}}},
       {"onnx.Split", {{matrix, Indices({1, 1})}}},
@@ -77,7 +110,6 @@ std::map<std::string_view, Call> ListedCalls(DType dtype) {
       {"onnx.GatherElements", {{channels, Indices({3, 0})}}},
       {"onnx.ScatterElements", {{channels, Indices({3, 0}), {{2}}}}},
       {"onnx.ScatterND", {{matrix, Indices({1}), {{3}}}}},
-      {"onnx.DepthToSpace onnx.SpaceToDepth", {{image}, {{"blocksize", two}}}},
       {"ResizeNearestNeighbor ResizeBilinear", {{image}, {{"size", List({3, 5})}}}},
       {"onnx.Resize", {{image, left_out, left_out, Indices({1, 4, 3, 5})}}},
       {"onnx.GridSample",
@@ -111,9 +143,24 @@ std::vector<double> FreeValues(const TensorType& type, int64_t start) {
 
 }  // namespace
 
-Sample SampleOf(const OpSignature& op, DType dtype, int seed) {
-  const Call plain{std::vector(RequiredCount(op.inputs), Input{{2, 3}})};
-  const Call call = ListedCalls(dtype).try_emplace(op.name, plain).first->second;
+const std::vector<const OpSchema*>& SampledOps() {
+  static const std::vector<const OpSchema*> sampled = [] {
+    std::vector<const OpSchema*> schemas;
+    for (const OpDef& op : AllOps()) {
+      if (op.schema.subgraphs.empty()) schemas.push_back(&op.schema);
+    }
+    return schemas;
+  }();
+  return sampled;
+}
+
+Sample SampleOf(const OpSchema& op, DType dtype, int seed) {
+  Call call = ListedCalls(dtype)[op.name];
+  if (call.inputs.empty()) call.inputs = PlainInputs(op, dtype);
+  for (const AttrSchema& attribute : op.attributes) {
+    if (attribute.is_required)
+      call.attrs.emplace(attribute.name, PlainValue(attribute.type, dtype));
+  }
   Sample sample{call.attrs};
   for (const Input& input : call.inputs) {
     const TensorType type{input.dtype.value_or(dtype), input.shape};

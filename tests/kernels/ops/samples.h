@@ -15,7 +15,10 @@ struct Sample {
   std::vector<bool> is_free;
 };
 
+// All but those that need subgraphs.
+const std::vector<const OpSchema*>& SampledOps();
+
 // `dtype` is that of the op's data. The seed changes only the free inputs.
-Sample SampleOf(const OpSignature& op, DType dtype, int seed = 0);
+Sample SampleOf(const OpSchema& op, DType dtype, int seed = 0);
 
 }  // namespace opserve::op_reference

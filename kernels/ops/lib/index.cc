@@ -1,0 +1,84 @@
+#include "kernels/ops/lib/index.h"
+
+#include <algorithm>
+
+#include "kernels/ops/lib/operands.h"
+
+namespace opserve::ops {
+namespace {
+
+absl::StatusOr<Expr> Pick(Expr x, Expr indices, int axis) {
+  if (x.dim(axis) != 0 || ProductOrDynamic(indices.shape()) <= 0) return x.Gather(indices, axis);
+  return Error(Reason::kIndexOutOfRange, "indices point into axis {} of {}, which is empty", axis,
+               x.type());
+}
+
+// Indices into an axis of `size`, counted from its front. One out of range fails the run.
+absl::StatusOr<Expr> Checked(Expr indices, int64_t size) {
+  if (size > 0 || indices.is_empty()) return Arange(indices.builder(), size).Gather(indices, 0);
+  return Error(Reason::kIndexOutOfRange, "indices point into an axis that is empty");
+}
+
+}  // namespace
+
+absl::StatusOr<Expr> Gather(Expr x, Expr indices, int axis) {
+  // A constant index is a slice, which costs nothing.
+  const std::optional<double> index = indices.rank() == 0 ? Literal(indices) : std::nullopt;
+  const int64_t size = x.dim(axis);
+  if (!index || *index < -size || *index >= size) return Pick(x, indices, axis);
+  const auto start = static_cast<int64_t>(*index < 0 ? *index + size : *index);
+  return x.Slice(axis, start, 1).Squeeze({axis});
+}
+
+absl::StatusOr<Selection> Selection::OfElements(Expr data, Expr indices, int axis) {
+  RETURN_IF_ERROR(CheckRank("indices", indices, data.rank()));
+  ASSIGN_OR_RETURN(const Expr checked, Checked(indices, data.dim(axis)));
+  Expr position = checked.Scalar(0);
+  for (int i = 0; i < data.rank(); ++i) {
+    if (i != axis && indices.dim(i) > data.dim(i)) {
+      return BadShape("indices {} are larger than data {} on axis {}", indices.type(), data.type(),
+                      i);
+    }
+    const Expr own = Arange(data.builder(), indices.dim(i)).AlongAxis(i, data.rank());
+    position = position * data.dim(i) + (i == axis ? checked : own);
+  }
+  return Selection{data.Flat(), position};
+}
+
+absl::StatusOr<Selection> Selection::OfSlices(Expr data, Expr indices, int batch_dims) {
+  RETURN_IF_ERROR(CheckRank("indices", indices, batch_dims + 1, kMaxRank));
+  const Dims shape = data.shape(), all = indices.shape(), tuples(all.begin(), all.end() - 1);
+  if (batch_dims + indices.dim(-1) > data.rank() ||
+      !std::equal(shape.begin(), shape.begin() + batch_dims, tuples.begin())) {
+    return BadShape("indices {} do not fit data {}", indices.type(), data.type());
+  }
+  const int depth = batch_dims + static_cast<int>(indices.dim(-1)), last = indices.rank() - 1;
+  Expr position = Ints(data.builder(), {0}).Reshape({});
+  for (int i = 0; i < depth; ++i) {
+    ASSIGN_OR_RETURN(
+        const Expr coordinate,
+        i < batch_dims ? Arange(data.builder(), shape[i]).AlongAxis(i, last)
+                       : Checked(indices.Slice(last, i - batch_dims, 1).Reshape(tuples), shape[i]));
+    position = position * shape[i] + coordinate;
+  }
+  Dims rows(shape.begin() + depth, shape.end());
+  rows.insert(rows.begin(), Product(Dims(shape.begin(), shape.begin() + depth)));
+  return Selection{data.Reshape(std::move(rows)), position.Broadcast(tuples)};
+}
+
+absl::StatusOr<Expr> Scatter(Expr data, const Selection& target, Expr updates,
+                             std::optional<prim::Reduction> reduction) {
+  Dims shape = target.positions.shape();
+  for (int i = 1; i < target.rows.rank(); ++i) shape.push_back(target.rows.dim(i));
+  RETURN_IF_ERROR(CheckShape("updates", updates, shape, "by that of indices"));
+  if (updates.is_empty()) return data;
+  const int64_t width = updates.count() / target.positions.count();
+  const Expr rows = AsNumber(data).Reshape({target.rows.dim(0), width});
+  const Expr positions = target.positions.Flat();
+  updates = AsNumber(updates).Reshape({positions.count(), width});
+  return Emit(prim::Scatter{reduction}, {rows, positions, updates}, rows.type())
+      .Reshape(data.shape())
+      .Cast(data.dtype());
+}
+
+}  // namespace opserve::ops

@@ -1,0 +1,30 @@
+// Reading and writing at indices, which are int32 or int64. A negative one counts from the end, and
+// one out of range fails the run.
+#pragma once
+
+#include <optional>
+
+#include "kernels/ops/lib/expr.h"
+
+namespace opserve::ops {
+
+// The axes of `indices` replace `axis`.
+absl::StatusOr<Expr> Gather(Expr x, Expr indices, int axis);
+
+// A tensor as rows, and the int64 numbers of some of them.
+struct Selection {
+  // One element for each of `indices`, which has the rank of `data`.
+  static absl::StatusOr<Selection> OfElements(Expr data, Expr indices, int axis);
+  // A slice for each tuple on the last axis of `indices`.
+  static absl::StatusOr<Selection> OfSlices(Expr data, Expr indices, int batch_dims);
+
+  Expr Read() const { return rows.Gather(positions, 0); }
+
+  Expr rows, positions;
+};
+
+// `data` after each update in turn has replaced what `target` selects, or been combined with it.
+absl::StatusOr<Expr> Scatter(Expr data, const Selection& target, Expr updates,
+                             std::optional<prim::Reduction> reduction);
+
+}  // namespace opserve::ops

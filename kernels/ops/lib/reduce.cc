@@ -1,0 +1,61 @@
+#include "kernels/ops/lib/reduce.h"
+
+#include <algorithm>
+#include <cmath>
+
+namespace opserve::ops {
+namespace {
+
+using enum Opcode;
+using prim::Reduction;
+
+Expr AsFloat(Expr x) { return IsFloat(x.dtype()) ? x.Widen() : x.Cast(DType::kFloat64); }
+
+}  // namespace
+
+Expr Sum(Expr x, const Dims& axes) { return x.Reduce(Reduction::kSum, axes); }
+
+Expr Mean(Expr x, const Dims& axes) {
+  if (IsFloat(x.dtype())) return x.Reduce(Reduction::kMean, axes);
+  const Expr sum = Sum(x.Cast(IsSignedInteger(x.dtype()) ? DType::kInt64 : DType::kUint64), axes);
+  return sum / (x.count() / std::max<int64_t>(sum.count(), 1));
+}
+
+Expr SumOfSquares(Expr x, const Dims& axes) {
+  x = x.Widen();
+  return Sum(x * x, axes);
+}
+
+Expr L2Norm(Expr x, const Dims& axes) { return SumOfSquares(AsFloat(x), axes).Apply(kSqrt); }
+
+Expr LogSumExp(Expr x, const Dims& axes) {
+  x = AsFloat(x);
+  const Expr largest = x.Reduce(Reduction::kMax, axes);
+  const Expr shift = largest.Apply(kKeep, Less(largest.Apply(kAbs), INFINITY));
+  return Sum((x - shift).Apply(kExp), axes).Apply(kLog) + shift;
+}
+
+Expr Extreme(Reduction extreme, Expr x, const Dims& axes) {
+  x = AsNumber(x);
+  const Expr result = x.Reduce(extreme, axes);
+  if (!x.is_empty()) return result;
+  const DType dtype = x.dtype();
+  const double lowest_integer = IsSignedInteger(dtype) ? -std::exp2(8 * ByteSize(dtype) - 1) : 0;
+  const Expr lowest = x.Scalar(IsFloat(dtype) ? -INFINITY : lowest_integer);
+  const Expr highest = IsFloat(dtype) ? -lowest : lowest - 1;
+  return (extreme == Reduction::kMax ? lowest : highest).Broadcast(result.shape());
+}
+
+Expr ArgExtreme(Reduction extreme, Expr x, int axis, bool prefers_last) {
+  const int64_t size = x.dim(axis);
+  const Expr is_best = Max(Equal(x, x.Reduce(extreme, {axis})), IsNaN(x));
+  const auto as_priority = [&](Expr at) { return prefers_last ? at : size - 1 - at; };
+  // Floats are several times faster than int64, and count exactly this far.
+  const DType dtype = size <= 1 << 24 ? DType::kFloat32 : DType::kFloat64;
+  const Expr priorities =
+      as_priority(Arange(x.builder(), size)).Cast(dtype).AlongAxis(axis, x.rank());
+  const Expr highest = (priorities * is_best.Cast(dtype)).Reduce(Reduction::kMax, {axis});
+  return as_priority(highest.Cast(DType::kInt64));
+}
+
+}  // namespace opserve::ops

@@ -1,0 +1,17 @@
+#include "kernels/ops/mindspore/families.h"
+
+#include <algorithm>
+#include <iterator>
+
+namespace opserve::ops::mindspore {
+
+std::vector<OpDef> AllFamilies() {
+  std::vector<OpDef> all;
+  for (const auto family :
+       {ConvOps, ElementwiseOps, IndexOps, MatMulOps, NormOps, PoolOps, ReduceOps, ShapeOps}) {
+    std::ranges::move(family(), std::back_inserter(all));
+  }
+  return all;
+}
+
+}  // namespace opserve::ops::mindspore
