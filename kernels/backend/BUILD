@@ -54,6 +54,13 @@ cc_library(
 )
 
 cc_library(
+    name = "widening",
+    srcs = ["widening.cc"],
+    hdrs = ["widening.h"],
+    deps = [":backend"],
+)
+
+cc_library(
     name = "yield_point",
     srcs = ["yield_point.cc"],
     hdrs = ["yield_point.h"],

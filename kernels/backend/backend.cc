@@ -4,12 +4,14 @@ namespace opserve {
 
 KernelSpec KernelSpec::AsOffered(std::string name, const KernelRequest& request) {
   KernelSpec spec{.name = std::move(name), .output = request.output};
+  spec.inputs.reserve(request.inputs.size());
   for (const Layout& input : request.inputs) spec.inputs.push_back({input});
   return spec;
 }
 
 KernelSpec KernelSpec::RowMajor(std::string name, const KernelRequest& request) {
   KernelSpec spec{.name = std::move(name), .output = Layout::RowMajor(request.output)};
+  spec.inputs.reserve(request.inputs.size());
   for (const Layout& input : request.inputs) spec.inputs.push_back({Layout::RowMajor(input)});
   return spec;
 }

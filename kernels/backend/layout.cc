@@ -1,18 +1,8 @@
 #include "kernels/backend/layout.h"
 
 #include <algorithm>
-#include <numeric>
 
 namespace opserve {
-namespace {
-
-Dims Ascending(int rank) {
-  Dims axes(rank);
-  std::iota(axes.begin(), axes.end(), 0);
-  return axes;
-}
-
-}  // namespace
 
 Layout Layout::RowMajor(TensorType type) {
   Dims strides(type.rank(), 1);
@@ -23,7 +13,7 @@ Layout Layout::RowMajor(TensorType type) {
 }
 
 Layout Layout::ChannelsLast(TensorType type) {
-  Dims order = Ascending(type.rank());
+  Dims order = Iota(type.rank());
   std::rotate(order.begin() + 1, order.begin() + 2, order.end());
   return InOrder(std::move(type), order);
 }
@@ -39,7 +29,7 @@ Layout Layout::InOrder(TensorType type, const Dims& order) {
 }
 
 Dims Layout::AxisOrder() const {
-  Dims order = Ascending(rank());
+  Dims order = Iota(rank());
   Dims moving = order;
   EraseIf(moving, [&](int64_t axis) { return shape[axis] == 1; });
   // Stable, without the allocation of stable_sort.

@@ -50,6 +50,13 @@ int64_t Product(absl::Span<const int64_t> sizes);
 // NumPy's rule, on sizes that may be dynamic. Empty if the shapes do not broadcast.
 std::optional<Dims> BroadcastShapes(const Dims& a, const Dims& b);
 
+// 0, 1, ..., count - 1
+inline Dims Iota(int count) {
+  Dims axes(count);
+  for (int i = 0; i < count; ++i) axes[i] = i;
+  return axes;
+}
+
 struct TensorType {
   DType dtype = DType::kFloat32;
   Dims shape;

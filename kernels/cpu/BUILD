@@ -1,5 +1,3 @@
-load(":simd.bzl", "simd_library")
-
 package(default_visibility = [
     "//:cpu_backend",
     "//:tests",
@@ -16,6 +14,7 @@ cc_library(
         ":thread_pool",
         "//kernels/backend",
         "//kernels/backend:custom_call",
+        "//kernels/backend:widening",
         "//kernels/cpu/conv",
         "//kernels/cpu/copy:concat",
         "//kernels/cpu/copy:gather",
@@ -105,15 +104,20 @@ cc_library(
     ],
 )
 
-simd_library(
-    name = "rectify",
-    srcs = ["rectify.cc"],
-    hdrs = ["rectify.h"],
-    visibility = SHARED,
+cc_library(
+    name = "ranking",
+    hdrs = ["ranking.h"],
+    deps = ["//kernels/backend"],
+)
+
+cc_library(
+    name = "activation_pass",
+    srcs = ["activation_pass.cc"],
+    hdrs = ["activation_pass.h"],
     deps = [
-        ":activation",
         ":thread_pool",
-        "//kernels/ir:primitive",
+        "//kernels/backend",
+        "//kernels/cpu/program:in_place",
     ],
 )
 

@@ -37,11 +37,15 @@ HWY_INLINE V HardSwish(V v) {
   return hn::Mul(v, hn::Mul(gate, hn::Set(d, hn::TFromV<V>{1} / 6)));
 }
 
-// An epilogue's activation.
+// An epilogue's activation, if it is simple. It ignores any other.
 class Activator {
  public:
-  explicit Activator(Activation activation)
-      : activation_(activation), ceiling_(activation == Activation::kRelu6 ? 6 : INFINITY) {}
+  Activator() = default;
+  explicit Activator(const Epilogue& epilogue)
+      : kind_(epilogue.rectifies()                        ? Kind::kClamp
+              : epilogue.ActivationIs(Opcode::kHardSwish) ? Kind::kHardSwish
+                                                          : Kind::kNone),
+        ceiling_(epilogue.ActivationIs(Opcode::kRelu6) ? 6 : INFINITY) {}
 
   // For one that rectifies.
   template <typename V>
@@ -52,8 +56,8 @@ class Activator {
   // Branches once for a whole tile, where `at(i)` is a reference to its vector `i`.
   template <int kSize, typename At>
   HWY_INLINE void ApplyTo(At at) const {
-    if (activation_ == Activation::kNone) return;
-    if (activation_ == Activation::kHardSwish) {
+    if (kind_ == Kind::kNone) return;
+    if (kind_ == Kind::kHardSwish) {
       OPSERVE_UNROLL
       for (int i = 0; i < kSize; ++i) at(i) = HardSwish(at(i));
     } else {
@@ -63,8 +67,10 @@ class Activator {
   }
 
  private:
-  Activation activation_;
-  float ceiling_;
+  enum class Kind { kNone, kClamp, kHardSwish };
+
+  Kind kind_ = Kind::kNone;
+  float ceiling_ = INFINITY;
 };
 
 }  // namespace opserve::cpu::HWY_NAMESPACE

@@ -1,6 +1,7 @@
 #include "kernels/cpu/backend.h"
 
 #include "kernels/backend/custom_call.h"
+#include "kernels/backend/widening.h"
 #include "kernels/cpu/conv/conv.h"
 #include "kernels/cpu/copy/concat.h"
 #include "kernels/cpu/copy/gather.h"
@@ -38,6 +39,7 @@ class CpuBackend final : public Backend {
   int slot_count() const override { return pool_.thread_count() == 1 ? 1 : 2; }
 
   KernelOr Prepare(const KernelRequest& request) const override {
+    if (const auto widened = WithWidenedOperands(request)) return Prepare(*widened);
     return std::visit(
         Overloaded{
             [&](const prim::Map&) { return PrepareMap(request, pool_); },

@@ -115,7 +115,7 @@ dnnl::memory::desc DescribeAny(const TensorType& type) {
 dnnl::primitive_attr Attributes(const Epilogue& epilogue, const Layout& residual) {
   dnnl::post_ops post_ops;
   if (epilogue.residual) post_ops.append_binary(dnnl::algorithm::binary_add, Describe(residual));
-  if (epilogue.activation == Activation::kHardSwish) {
+  if (epilogue.ActivationIs(Opcode::kHardSwish)) {
     post_ops.append_eltwise(dnnl::algorithm::eltwise_hardswish, 1.0f / 6, 0.5f);
   }
   dnnl::primitive_attr attributes;

@@ -25,7 +25,8 @@ dnnl::memory::desc Describe(const Layout& layout);
 // Leaves the layout to the primitive.
 dnnl::memory::desc DescribeAny(const TensorType& type);
 // Scratch from the caller, and the residual and hard-swish of `epilogue` as post-ops. The residual
-// has the layout `residual`. The bias is an argument of the primitive, and ReLU is left to Rectify.
+// has the layout `residual`. The bias is an argument of the primitive, and any other activation is
+// left to the caller.
 dnnl::primitive_attr Attributes(const Epilogue& epilogue, const Layout& residual);
 
 // The id of the residual among a primitive's arguments.

@@ -92,16 +92,6 @@ HWY_INLINE hn::Vec<HalfBitsTag<D>> NarrowToBits(D /*d*/, hn::Vec<D> v) {
   }
 }
 
-// What storing `v` as T and loading it again would give.
-template <typename T, typename D>
-HWY_INLINE hn::Vec<D> RoundAs(D d, hn::Vec<D> v) {
-  if constexpr (kIsHalf<T>) {
-    return WidenBits<T>(d, NarrowToBits<T>(d, v));
-  } else {
-    return v;
-  }
-}
-
 // From here on, D's lanes are Wide<T> and no alignment is needed.
 template <typename D, typename T>
 HWY_INLINE hn::Vec<D> LoadWide(D d, const T* from) {

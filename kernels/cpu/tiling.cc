@@ -25,16 +25,25 @@ std::optional<size_t> TransposedLoop(const LoopNest& nest) {
   return std::nullopt;
 }
 
+Dims InOrder(const Dims& by_axis, const Dims& order) {
+  Dims result(order.size());
+  std::ranges::transform(order, result.begin(), [&](int64_t axis) { return by_axis[axis]; });
+  return result;
+}
+
 }  // namespace
 
 LoopNest LoopsOver(const Dims& shape, const Dims& order, std::span<const Layout> tensors) {
-  const auto in_order = [&](const Dims& by_axis) {
-    Dims result;
-    for (const int64_t axis : order) result.push_back(by_axis[axis]);
-    return result;
-  };
-  LoopNest nest{in_order(shape)};
-  for (const Layout& tensor : tensors) nest.strides.push_back(in_order(tensor.BroadcastStrides()));
+  return LoopsOver(shape, order, tensors.first(tensors.size() - 1), tensors.back());
+}
+
+LoopNest LoopsOver(const Dims& shape, const Dims& order, std::span<const Layout> inputs,
+                   const Layout& output) {
+  LoopNest nest{InOrder(shape, order)};
+  nest.strides.reserve(inputs.size() + 1);
+  for (const Layout& input : inputs)
+    nest.strides.push_back(InOrder(input.BroadcastStrides(), order));
+  nest.strides.push_back(InOrder(output.BroadcastStrides(), order));
   return nest;
 }
 
@@ -72,6 +81,7 @@ Tiling::Tiling(const LoopNest& loops, int64_t capacity) {
     tile.rows = 4 * tile.columns >= capacity ? 1 : PieceSize(whole.rows, capacity / tile.columns);
   }
 
+  strides.reserve(nest.strides.size());
   for (const Dims& tensor : nest.strides) {
     strides.push_back({tensor[row_loop], tensor[column_loop]});
   }

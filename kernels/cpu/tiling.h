@@ -14,6 +14,9 @@ namespace opserve::cpu {
 
 // The loops over `shape` with its axes in `order`, for tensors that broadcast to it.
 LoopNest LoopsOver(const Dims& shape, const Dims& order, std::span<const Layout> tensors);
+// The same for a kernel's inputs, and then its output.
+LoopNest LoopsOver(const Dims& shape, const Dims& order, std::span<const Layout> inputs,
+                   const Layout& output);
 
 // Counts through a collapsed nest, which outlives it, like an odometer.
 class Walker {

@@ -82,7 +82,10 @@ cuda_library(
     srcs = ["backend.cc"],
     hdrs = ["backend.h"],
     cuda_deps = [":kernel_library"],
-    deps = ["//kernels/backend:custom_call"],
+    deps = [
+        "//kernels/backend:custom_call",
+        "//kernels/backend:widening",
+    ],
 )
 
 cuda_library(

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "kernels/backend/custom_call.h"
+#include "kernels/backend/widening.h"
 #include "kernels/cuda/divisor.h"
 
 namespace opserve::cuda {
@@ -60,6 +61,7 @@ class CudaBackend final : public Backend {
   }
 
   KernelOr Prepare(const KernelRequest& request) const override {
+    if (const auto widened = WithWidenedOperands(request)) return Prepare(*widened);
     RETURN_IF_ERROR(CheckIndexesFit(request));
     RETURN_IF_ERROR(device().MakeCurrent());
     if (const auto* custom = std::get_if<prim::Custom>(&request.primitive)) {

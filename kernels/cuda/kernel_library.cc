@@ -35,6 +35,23 @@ struct Chooser {
     return Error(Reason::kUnsupported, "{}, and {}", declined.message(), disabled.message());
   }
 
+  // Kernels apply only simple activations. Any other follows as a Map over the output, in place.
+  KernelOr WithActivationPass(KernelOr kernel) const {
+    const Epilogue* epilogue = EpilogueOf(request.primitive);
+    if (!kernel.ok() || epilogue == nullptr || epilogue->is_simple()) return kernel;
+    const std::shared_ptr<Kernel> sums = *std::move(kernel);
+    const Layout& y = sums->spec().output;
+    const prim::Map map{epilogue->ActivationOn(y.dtype)};
+    const KernelRequest in_place{map, {y}, y, {false}};
+    ASSIGN_OR_RETURN(const std::shared_ptr<Kernel> pass,
+                     Chooser{in_place, families, device, cudnn, cublas}(map));
+    return MakeKernel(sums->spec(), [sums, pass](const KernelArgs& args, Stream& stream) {
+      RETURN_IF_ERROR(sums->Run(args, stream));
+      const std::byte* const input = args.output;
+      return pass->Run({{&input, 1}, args.output}, stream);
+    });
+  }
+
   KernelOr operator()(const prim::Map& map) const {
     const Choice on_floats{kFloatMap, [&] { return PrepareMap(map, request, Machine::kFloat); }};
     const Choice on_any{kGeneralMap, [&] { return PrepareMap(map, request, Machine::kGeneral); }};
@@ -116,7 +133,8 @@ struct Chooser {
 }  // namespace
 
 KernelOr KernelLibrary::Prepare(const KernelRequest& request, const Families& families) const {
-  return std::visit(Chooser{request, families, *device_, cudnn_, cublas_}, request.primitive);
+  const Chooser chooser{request, families, *device_, cudnn_, cublas_};
+  return chooser.WithActivationPass(std::visit(chooser, request.primitive));
 }
 
 }  // namespace opserve::cuda

@@ -26,18 +26,11 @@ bool Jumps(const Step& step) {
   const Program* program = ProgramOf(*step.primitive);
   if (program == nullptr) return Is<prim::TopK, prim::Suppress>(*step.primitive);
   return std::ranges::any_of(program->instructions, [&](const Instruction& instruction) {
-    using enum Opcode;
-    switch (instruction.opcode) {
-      case kFloor:
-      case kRound:
-      case kRemainder:
-      case kEqual:
-      case kLess:
-      case kLessEqual: return IsFloat(instruction.dtype);
-      case kCast:
-        return !IsFloat(instruction.dtype) && IsFloat(program->instructions[instruction.a].dtype);
-      default: return false;
+    if (instruction.opcode == Opcode::kCast) {
+      return !IsFloat(instruction.dtype) && IsFloat(program->instructions[instruction.a].dtype);
     }
+    return TraitsOf(instruction.opcode).quirk == scalar::Quirk::kJumps &&
+           IsFloat(instruction.dtype);
   });
 }
 

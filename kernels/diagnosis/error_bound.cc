@@ -17,6 +17,12 @@ absl::StatusOr<Tensor> Zeros(const Dims& shape, const Oracle& oracle) {
   return zeros;
 }
 
+// All three are float64.
+void AddGaps(const Tensor& from, const Tensor& to, const Tensor& bound) {
+  const double *a = from.elements<double>().data(), *b = to.elements<double>().data();
+  for (double& each : bound.elements<double>()) each += Gap(*a++, *b++);
+}
+
 // A program on given inputs, taken apart so that any instruction's result can be seen or changed.
 class Dissection {
  public:
@@ -36,12 +42,14 @@ class Dissection {
   absl::StatusOr<Tensor> ResultOf(int instruction, const Nudge& nudge) const {
     Builder b;
     Values results;
-    for (const auto& [opcode, dtype, x, y, constant] : program_.instructions) {
+    for (const Instruction& each : program_.instructions) {
+      const auto [opcode, dtype, x, y, z, constant] = each.Renumbered(results);
+      Values operands = {x, y, z};
+      operands.resize(OperandCount(opcode));
       Value result = opcode == Opcode::kInput      ? b.Constant(inputs_[x])
                      : opcode == Opcode::kConstant ? b.Scalar(dtype, constant)
-                     : opcode == Opcode::kCast     ? b.Cast(results[x], dtype)
-                     : OperandCount(opcode) == 1   ? b.Unary(opcode, results[x])
-                                                   : b.Binary(opcode, results[x], results[y]);
+                     : opcode == Opcode::kCast     ? b.Cast(x, dtype)
+                                                   : b.Apply(opcode, operands);
       if (std::ssize(results) == nudge.instruction) {
         result = b.Binary(Opcode::kMul, b.Cast(result, kBoundDType),
                           b.Scalar(kBoundDType, nudge.factor));
@@ -66,18 +74,17 @@ class Dissection {
  private:
   // How far the program's result moves when an approximation is at either end of its range.
   absl::Status AddEffectOf(int index, const Tensor& result, const Tensor& bound) const {
-    const auto& [opcode, dtype, x, y, constant] = program_.instructions[index];
-    // Near their zeros, these are only as good as they are elsewhere.
-    const bool is_absolute = opcode == Opcode::kGelu || opcode == Opcode::kHardSwish ||
-                             opcode == Opcode::kSin || opcode == Opcode::kCos;
-    const double relative = ApproximationError(dtype);
-    const double absolute =
-        Underflow(dtype) + (is_absolute ? ApproximationError(AccumulatorOf(dtype)) : 0);
+    const DType dtype = program_.instructions[index].dtype;
+    const OpcodeTraits& traits = TraitsOf(program_.instructions[index].opcode);
+    const double relative = ApproximationError(dtype, traits.ulps);
+    double absolute = Underflow(dtype);
+    if (traits.quirk == scalar::Quirk::kCancels) {
+      absolute += ApproximationError(AccumulatorOf(dtype), traits.ulps);
+    }
     for (const Nudge& nudge : {Nudge{index, 1 + relative}, Nudge{index, 1 - relative},
                                Nudge{index, 1, absolute}, Nudge{index, 1, -absolute}}) {
       ASSIGN_OR_RETURN(const Tensor moved, ResultOf(last(), nudge));
-      const double *from = result.elements<double>().data(), *to = moved.elements<double>().data();
-      for (double& each : bound.elements<double>()) each += Gap(*from++, *to++);
+      AddGaps(result, moved, bound);
     }
     return absl::OkStatus();
   }
@@ -114,7 +121,7 @@ absl::StatusOr<Tensor> ErrorBoundOfReduce(const prim::Reduce& reduce,
 // The primitive on the magnitudes of its inputs, where nothing cancels.
 absl::StatusOr<Tensor> MagnitudesOf(Primitive primitive, std::span<const Tensor> inputs,
                                     const Dims& shape, const Oracle& oracle) {
-  if (Epilogue* epilogue = EpilogueOf(primitive)) epilogue->activation = Activation::kNone;
+  if (Epilogue* epilogue = EpilogueOf(primitive)) epilogue->activation = {};
   Builder b;
   Values values;
   for (const Tensor& input : inputs) {
@@ -152,13 +159,45 @@ absl::StatusOr<Tensor> SumsOfMagnitudes(Primitive primitive, std::span<const Ten
   return MagnitudesOf(std::move(primitive), inputs, shape, oracle);
 }
 
+// From the error bound of a step's sums to that of its results. A simple activation hardly
+// magnifies an error, but any other may.
+absl::StatusOr<Tensor> ThroughActivation(const Step& step, std::span<const Tensor> inputs,
+                                         Tensor of_sums, double drift, const Oracle& oracle) {
+  Primitive primitive = *step.primitive;
+  Epilogue* epilogue = EpilogueOf(primitive);
+  if (epilogue == nullptr || epilogue->is_simple()) return of_sums;
+  const TensorType& type = step.output.layout;
+  const Program program = epilogue->ActivationOn(type.dtype);
+  epilogue->activation = {};
+  ASSIGN_OR_RETURN(const Tensor sums, oracle.Apply(primitive, inputs, type));
+  const Dissection exact(program, {&sums, 1}, type.shape, oracle);
+  ASSIGN_OR_RETURN(const Tensor results, exact.ResultOf(exact.last(), {}));
+  ASSIGN_OR_RETURN(Tensor bound, exact.ErrorBound());
+
+  const double relative = drift + 2 * UnitRoundoff(type.dtype);
+  for (const double sign : {-1, 1}) {
+    std::vector<double> values = sums.ToValues();
+    const double* error = of_sums.elements<double>().data();
+    for (double& value : values) {
+      const double shift = *error++ + relative * std::abs(value);
+      if (std::isfinite(shift)) value += sign * shift;
+    }
+    ASSIGN_OR_RETURN(const Tensor moved_sums, Tensor::FromValues(type, values, oracle.host()));
+    ASSIGN_OR_RETURN(
+        const Tensor moved,
+        Dissection(program, {&moved_sums, 1}, type.shape, oracle).ResultOf(exact.last(), {}));
+    AddGaps(results, moved, bound);
+  }
+  return bound;
+}
+
 }  // namespace
 
 absl::StatusOr<Tensor> ErrorBoundOf(const Step& step, std::span<const Tensor> inputs,
                                     const NumericsFlags& flags, const Oracle& oracle) {
   const Primitive& primitive = *step.primitive;
   const Layout& output = step.output.layout;
-  const double spread = SumErrorOf(step, output.dtype, flags).spread;
+  const auto [spread, drift] = SumErrorOf(step, output.dtype, flags);
   if (const auto* map = std::get_if<prim::Map>(&primitive)) {
     return Dissection(map->program, inputs, output.shape, oracle).ErrorBound();
   }
@@ -174,7 +213,7 @@ absl::StatusOr<Tensor> ErrorBoundOf(const Step& step, std::span<const Tensor> in
   for (double& each : bound.elements<double>()) {
     each = std::isfinite(each) ? spread * (is_product ? peak : each) : 0;
   }
-  return bound;
+  return ThroughActivation(step, inputs, std::move(bound), drift, oracle);
 }
 
 absl::StatusOr<Tensor> WindowErrorBoundOf(const Step& step, std::span<const Tensor> inputs,
@@ -199,19 +238,19 @@ absl::StatusOr<Tensor> WindowErrorBoundOf(const Step& step, std::span<const Tens
     sizes[1] = b.Broadcast(b.Reduce(kSum, sizes[1], filter_axes), weight.WithDim(1, 1).shape);
   }
   Primitive primitive = *step.primitive;
-  EpilogueOf(primitive)->activation = Activation::kNone;
+  EpilogueOf(primitive)->activation = {};
   const Layout& output = step.output.layout;
   const Value largest = b.Add(primitive, std::move(sizes), {kBoundDType, output.shape});
   ASSIGN_OR_RETURN(Tensor bound, oracle.Evaluate(b, largest));
   ASSIGN_OR_RETURN(const Tensor sums, MagnitudesOf(primitive, inputs, output.shape, oracle));
 
-  const double spread = SumErrorOf(step, output.dtype, flags).spread;
+  const auto [spread, drift] = SumErrorOf(step, output.dtype, flags);
   const double last_place = 2 * UnitRoundoff(output.dtype);
   const double* own = sums.elements<double>().data();
   for (double& each : bound.elements<double>()) {
     each = std::min((spread + last_place) * each, (kOwnTermsMargin * spread + last_place) * *own++);
   }
-  return bound;
+  return ThroughActivation(step, inputs, std::move(bound), drift, oracle);
 }
 
 absl::StatusOr<Tensor> WithoutOverflows(const Step& step, std::span<const Tensor> inputs,
@@ -220,15 +259,16 @@ absl::StatusOr<Tensor> WithoutOverflows(const Step& step, std::span<const Tensor
   if (AccumulatorOf(want.dtype()) != DType::kFloat32 || !AddsTerms(*step.primitive)) return got;
   ASSIGN_OR_RETURN(const Tensor sums,
                    SumsOfMagnitudes(*step.primitive, inputs, want.shape(), oracle));
-  // A ReLU makes a number of an infinity.
+  // An activation may make a number of an infinity.
   const Epilogue* epilogue = EpilogueOf(*step.primitive);
-  const bool is_activated = epilogue != nullptr && epilogue->activation != Activation::kNone;
+  const bool is_activated = epilogue != nullptr && epilogue->is_activated();
   const std::vector<double> wanted = want.ToValues();
   std::vector<double> values = got.ToValues();
   for (size_t i = 0; i < values.size(); ++i) {
     const double sum = sums.elements<double>()[i];
     const bool may_overflow = std::isfinite(sum) && sum > std::numeric_limits<float>::max();
-    const bool is_clamped = is_activated && (values[i] == 0 || values[i] == 6);
+    const bool is_clamped =
+        is_activated && (!epilogue->is_simple() || values[i] == 0 || values[i] == 6);
     if (may_overflow && (is_clamped || !std::isfinite(values[i]) || !std::isfinite(wanted[i]))) {
       values[i] = wanted[i];
     }

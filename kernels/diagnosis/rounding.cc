@@ -1,7 +1,6 @@
 #include "kernels/diagnosis/rounding.h"
 
 #include <algorithm>
-#include <array>
 #include <cmath>
 
 namespace opserve::diagnosis {
@@ -60,16 +59,12 @@ double Underflow(DType dtype) {
 }
 
 bool IsApproximate(const Instruction& instruction) {
-  using enum Opcode;
-  static constexpr std::array kExact = {kInput, kConstant,  kCast,    kNeg,     kAbs,       kRelu,
-                                        kRelu6, kSqrt,      kFloor,   kRound,   kAdd,       kSub,
-                                        kMul,   kDiv,       kMaximum, kMinimum, kRemainder, kEqual,
-                                        kLess,  kLessEqual, kKeep};
-  return IsFloat(instruction.dtype) && std::ranges::count(kExact, instruction.opcode) == 0;
+  return IsFloat(instruction.dtype) && TraitsOf(instruction.opcode).ulps > 0;
 }
 
-double ApproximationError(DType dtype) {
-  return (IsFloat16Bit(dtype) ? 4 : 32) * UnitRoundoff(dtype);
+double ApproximationError(DType dtype, int ulps) {
+  // An error in float32 moves a 16-bit result at most to its neighbour.
+  return 2 * (IsFloat16Bit(dtype) ? 2 : ulps) * UnitRoundoff(dtype);
 }
 
 const Program* ProgramOf(const Primitive& primitive) {
@@ -114,10 +109,16 @@ Allowance AllowanceOf(const Step& step, const NumericsFlags& flags) {
   } else {
     allowance.rtol += sums.spread;
   }
-  const Program* program = ProgramOf(*step.primitive);
-  if (program != nullptr && std::ranges::any_of(program->instructions, IsApproximate)) {
-    allowance.rtol += ApproximationError(dtype);
+  const Epilogue* epilogue = EpilogueOf(*step.primitive);
+  const Program* program = epilogue != nullptr && !epilogue->is_simple()
+                               ? &epilogue->activation
+                               : ProgramOf(*step.primitive);
+  if (program == nullptr) return allowance;
+  int ulps = 0;
+  for (const Instruction& instruction : program->instructions) {
+    if (IsApproximate(instruction)) ulps = std::max(ulps, TraitsOf(instruction.opcode).ulps);
   }
+  if (ulps > 0) allowance.rtol += ApproximationError(dtype, ulps);
   return allowance;
 }
 

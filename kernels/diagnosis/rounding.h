@@ -24,8 +24,8 @@ double Underflow(DType dtype);
 
 // Whether back ends approximate it, each in its own way. All others give the same bits everywhere.
 bool IsApproximate(const Instruction& instruction);
-// The relative error of such a function.
-double ApproximationError(DType dtype);
+// The relative error of such a function. The default is that of a typical one.
+double ApproximationError(DType dtype, int ulps = 16);
 // Of a Map or a Reduce. Null for any other primitive.
 const Program* ProgramOf(const Primitive& primitive);
 

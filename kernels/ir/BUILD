@@ -1,11 +1,22 @@
 package(default_visibility = ["//:engine_users"])
 
+# .cu files include these, so they bring neither Abseil nor fmt.
+cc_library(
+    name = "opcode",
+    hdrs = [
+        "opcode.h",
+        "scalar_functions.h",
+    ],
+    deps = ["//kernels/core:dtype"],
+)
+
 cc_library(
     name = "program",
     srcs = ["program.cc"],
     hdrs = ["program.h"],
     deps = [
-        "//kernels/core:dtype",
+        ":opcode",
+        "@conda//:abseil",
         "@conda//:fmt",
     ],
 )

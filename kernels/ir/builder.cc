@@ -4,7 +4,6 @@
 
 #include <algorithm>
 #include <cmath>
-#include <numeric>
 
 namespace opserve {
 namespace {
@@ -12,12 +11,6 @@ namespace {
 bool IsEmpty(const TensorType& type) { return std::ranges::count(type.shape, 0) > 0; }
 
 }  // namespace
-
-Dims Iota(int count) {
-  Dims axes(count);
-  std::iota(axes.begin(), axes.end(), 0);
-  return axes;
-}
 
 Value Builder::Add(Primitive primitive, Values inputs, TensorType type) {
   return Add({std::move(primitive), std::move(inputs), std::move(type)});
@@ -116,17 +109,27 @@ Value Builder::Map(Program program, Values inputs) {
   return Add(prim::Map{std::move(program)}, std::move(inputs), std::move(result));
 }
 
-Value Builder::Binary(Opcode opcode, Value x, Value y) {
-  const DType dtype = type(x).dtype;
-  CHECK(dtype == type(y).dtype);
-  const Instruction first{Opcode::kInput, dtype, 0}, second{Opcode::kInput, dtype, 1};
-  if (x == y) return Map({{first, {opcode, dtype, 0, 0}}}, {x});
-  return Map({{first, second, {opcode, dtype, 0, 1}}}, {x, y});
+Value Builder::Apply(Opcode opcode, const Values& operands) {
+  const DType dtype = graph_[operands[0]].type.dtype;
+  Program program;
+  Values inputs;
+  std::array<int, 3> numbers{};
+  for (size_t i = 0; i < operands.size(); ++i) {
+    CHECK(graph_[operands[i]].type.dtype == dtype);
+    numbers[i] = static_cast<int>(std::ranges::find(inputs, operands[i]) - inputs.begin());
+    if (numbers[i] < std::ssize(inputs)) continue;
+    inputs.push_back(operands[i]);
+    program.instructions.push_back({Opcode::kInput, dtype, numbers[i]});
+  }
+  program.instructions.push_back({opcode, dtype, numbers[0], numbers[1], numbers[2]});
+  return Map(std::move(program), std::move(inputs));
 }
 
-Value Builder::Unary(Opcode opcode, Value x) {
-  const DType dtype = type(x).dtype;
-  return Map({{{Opcode::kInput, dtype}, {opcode, dtype}}}, {x});
+Value Builder::Select(Value mask, Value chosen, Value otherwise) {
+  const DType dtype = graph_[chosen].type.dtype;
+  // Through bool, since a direct cast could round or wrap to 0.
+  if (graph_[mask].type.dtype != dtype) mask = Cast(Cast(mask, DType::kBool), dtype);
+  return Apply(Opcode::kSelect, {mask, chosen, otherwise});
 }
 
 Value Builder::Cast(Value x, DType dtype) {
@@ -162,8 +165,9 @@ TensorType Builder::ConvType(const Window& window, Value x, Value weight) const 
   return result;
 }
 
-Value Builder::Conv(prim::Conv conv, Values inputs) {
+Value Builder::Conv(prim::Conv conv, Values inputs, std::optional<DType> dtype) {
   TensorType result = ConvType(conv.window, inputs[0], inputs[1]);
+  result.dtype = dtype.value_or(result.dtype);
   return Add(std::move(conv), std::move(inputs), std::move(result));
 }
 
@@ -172,12 +176,12 @@ Value Builder::DeformConv(prim::DeformConv conv, Values inputs) {
   return Add(std::move(conv), std::move(inputs), std::move(result));
 }
 
-Value Builder::MatMul(Value a, Value b) {
+Value Builder::MatMul(Value a, Value b, std::optional<DType> dtype) {
   const int rank = std::max(type(a).rank(), type(b).rank());
   a = ExpandRank(a, rank);
   b = ExpandRank(b, rank);
   const Dims rows = type(a).WithDim(-1, 1).shape, columns = type(b).WithDim(-2, 1).shape;
-  TensorType result{type(a).dtype, BroadcastShapes(rows, columns).value()};
+  TensorType result{dtype.value_or(type(a).dtype), BroadcastShapes(rows, columns).value()};
   if (type(a).dim(-1) == 0) return Full(result, 0);
   return Add(prim::MatMul{}, {a, b}, std::move(result));
 }

@@ -53,17 +53,22 @@ class Builder {
 
   // These broadcast as NumPy does.
   Value Map(Program program, Values inputs);
-  Value Binary(Opcode opcode, Value x, Value y);
-  Value Unary(Opcode opcode, Value x);
+  // A scalar function, whose operands share a dtype.
+  Value Apply(Opcode opcode, const Values& operands);
+  Value Binary(Opcode opcode, Value x, Value y) { return Apply(opcode, {x, y}); }
+  Value Unary(Opcode opcode, Value x) { return Apply(opcode, {x}); }
+  // `chosen` where `mask`, of any dtype, is not 0. The operand that is not chosen has no effect.
+  Value Select(Value mask, Value chosen, Value otherwise);
   Value Cast(Value x, DType dtype);
 
   // Keeps the axes, with size 1.
   Value Reduce(prim::Reduction reduction, Value x, Dims axes);
 
-  // `inputs` are in the primitive's order, with those of its epilogue.
-  Value Conv(prim::Conv conv, Values inputs);
+  // `inputs` are in the primitive's order, with those of its epilogue. The result has the dtype of
+  // the first, unless `dtype` gives a wider one.
+  Value Conv(prim::Conv conv, Values inputs, std::optional<DType> dtype = {});
   Value DeformConv(prim::DeformConv conv, Values inputs);
-  Value MatMul(Value a, Value b);
+  Value MatMul(Value a, Value b, std::optional<DType> dtype = {});
   Value Pool(prim::Pool pool, Value x, const Dims& output_sizes);
 
   // An empty `between` is all zeros.
@@ -79,8 +84,5 @@ class Builder {
   Graph graph_;
   Origins origins_;
 };
-
-// 0, 1, ..., count - 1
-Dims Iota(int count);
 
 }  // namespace opserve

@@ -7,9 +7,12 @@ namespace {
 constexpr int64_t kMaxLiteralBytes = 512;
 
 std::string Suffix(const Epilogue& epilogue) {
-  static constexpr std::array kActivations = {"", "+Relu", "+Relu6", "+HardSwish"};
-  return fmt::format("{}{}{}", epilogue.bias ? "+Bias" : "", epilogue.residual ? "+Add" : "",
-                     kActivations[static_cast<size_t>(epilogue.activation)]);
+  std::string suffix = epilogue.bias ? "+Bias" : "";
+  if (epilogue.residual) suffix += "+Add";
+  for (const std::string_view name : epilogue.activation.OperationNames()) {
+    suffix.append("+").append(name);
+  }
+  return suffix;
 }
 
 void WriteKey(const Tensor& tensor, KeyWriter& writer) {
@@ -23,6 +26,23 @@ void WriteKey(const Tensor& tensor, KeyWriter& writer) {
 }
 
 }  // namespace
+
+Program Epilogue::ActivationOn(DType dtype) const {
+  // One instruction on 16-bit floats already computes in float32 and rounds once.
+  const DType wide = activation.instructions.size() == 2 ? dtype : AccumulatorOf(dtype);
+  Program program = Program::Copy(dtype, wide);
+  const auto last = [&] { return static_cast<int>(program.instructions.size()) - 1; };
+  const int sum = last();
+  absl::InlinedVector<int, Program::kMaxInstructions> numbers;
+  numbers.reserve(activation.instructions.size());
+  for (const Instruction& instruction : activation.instructions) {
+    const bool is_input = instruction.opcode == Opcode::kInput;
+    if (!is_input) program.instructions.emplace_back(instruction.Renumbered(numbers)).dtype = wide;
+    numbers.push_back(is_input ? sum : last());
+  }
+  if (wide != dtype) program.instructions.push_back({Opcode::kCast, dtype, last()});
+  return program;
+}
 
 Epilogue* EpilogueOf(Primitive& primitive) {
   return std::visit(

@@ -41,21 +41,35 @@ struct Window {
   auto Fields() const { return std::tie(size, stride, dilation, pad_before, pad_after); }
 };
 
-enum class Activation { kNone, kRelu, kRelu6, kHardSwish };
-
-// Whether it starts by raising negative values to zero.
-inline bool Rectifies(Activation activation) {
-  return activation == Activation::kRelu || activation == Activation::kRelu6;
-}
-
-// What follows a convolution or a float product, before its one rounding:
-// `activation(sum + bias + residual)`. The two are further inputs, in that order, after the others.
+// What follows a convolution or a matmul, before its one rounding:
+// `activation(sum + bias + residual)`. The two are further inputs, in that order, after the others,
+// and have the result's dtype.
 struct Epilogue {
-  bool bias = false;      // A vector along the channels; for a product, along the columns.
+  // An activation leaves room for the two casts that ActivationOn may add.
+  static constexpr int kMaxInstructions = Program::kMaxInstructions - 2;
+
+  bool bias = false;      // A vector along the channels; for a matmul, along the columns.
   bool residual = false;  // Of the output's shape.
-  Activation activation = Activation::kNone;
+  // Empty, or for floats a program of one input with no casts. It is computed in the dtype of the
+  // sum, whichever float dtype its instructions name.
+  Program activation;
 
   auto Fields() const { return std::tie(bias, residual, activation); }
+
+  bool is_activated() const { return !activation.instructions.empty(); }
+  // Whether the activation is that one function.
+  bool ActivationIs(Opcode opcode) const {
+    return activation.instructions.size() == 2 && activation.instructions[1].opcode == opcode;
+  }
+  bool rectifies() const { return ActivationIs(Opcode::kRelu) || ActivationIs(Opcode::kRelu6); }
+  // Whether the activation is none, or one that kernels apply in registers. They leave any other
+  // to their back end's interpreter.
+  bool is_simple() const {
+    return !is_activated() || rectifies() || ActivationIs(Opcode::kHardSwish);
+  }
+
+  // The activation, as a program that reads and writes sums that are stored as `dtype`.
+  Program ActivationOn(DType dtype) const;
 };
 
 // What the compiler knows of every primitive.
@@ -154,8 +168,13 @@ struct Reduce {
   auto Fields() const { return std::tie(reduction, axes, domain, producer); }
 };
 
-// Floats. x [N,C,...] and weight [O,C/groups,...] give [N,O,...]. The kernel is not flipped.
-// Padding is zeros, so a weight that is not finite gives NaN where it meets any.
+// Conv and MatMul have three kinds of dtype: each operand's, the result's, which is the node's, and
+// the sum's, which is AccumulatorOf the result's. An operand has the result's dtype, or else it is
+// a 16-bit float for a float32 result, or int8 or uint8 for an int32 result.
+
+// x [N,C,...] and weight [O,C/groups,...] give [N,O,...]. The kernel is not flipped.
+// Padding is zeros, so a weight that is not finite gives NaN where it meets any. The result is
+// a float, or the int32 of 8-bit operands, which saturates.
 struct Conv {
   Window window;
   int64_t groups = 1;
@@ -179,8 +198,8 @@ struct DeformConv {
   auto Fields() const { return std::tie(window, groups, offset_groups, epilogue); }
 };
 
-// Floats, int32 and int64. [...,M,K] and [...,K,N], of one rank, give [...,M,N]. Leading sizes of 1
-// broadcast. A transposed operand shows in its strides.
+// [...,M,K] and [...,K,N], of one rank, give [...,M,N] as floats, int32 or int64. Leading sizes of
+// 1 broadcast. A transposed operand shows in its strides.
 struct MatMul {
   Epilogue epilogue;
 

@@ -4,47 +4,14 @@
 
 namespace opserve {
 
-std::string_view NameOf(Opcode opcode) {
-  switch (opcode) {
-    case Opcode::kInput: return "Input";
-    case Opcode::kConstant: return "Constant";
-    case Opcode::kCast: return "Cast";
-    case Opcode::kNeg: return "Neg";
-    case Opcode::kAbs: return "Abs";
-    case Opcode::kRelu: return "Relu";
-    case Opcode::kRelu6: return "Relu6";
-    case Opcode::kHardSwish: return "HardSwish";
-    case Opcode::kSqrt: return "Sqrt";
-    case Opcode::kExp: return "Exp";
-    case Opcode::kLog: return "Log";
-    case Opcode::kTanh: return "Tanh";
-    case Opcode::kSigmoid: return "Sigmoid";
-    case Opcode::kGelu: return "Gelu";
-    case Opcode::kErf: return "Erf";
-    case Opcode::kSin: return "Sin";
-    case Opcode::kCos: return "Cos";
-    case Opcode::kFloor: return "Floor";
-    case Opcode::kRound: return "Round";
-    case Opcode::kAdd: return "Add";
-    case Opcode::kSub: return "Sub";
-    case Opcode::kMul: return "Mul";
-    case Opcode::kDiv: return "Div";
-    case Opcode::kMaximum: return "Maximum";
-    case Opcode::kMinimum: return "Minimum";
-    case Opcode::kPow: return "Pow";
-    case Opcode::kRemainder: return "Remainder";
-    case Opcode::kEqual: return "Equal";
-    case Opcode::kLess: return "Less";
-    case Opcode::kLessEqual: return "LessEqual";
-    case Opcode::kKeep: break;
-  }
-  return "Keep";
-}
-
 Program Program::Copy(DType from, DType to) {
   Program program{{{Opcode::kInput, from}}};
   if (from != to) program.instructions.push_back({Opcode::kCast, to});
   return program;
+}
+
+Program Program::Unary(Opcode opcode, DType dtype) {
+  return {{{Opcode::kInput, dtype}, {opcode, dtype}}};
 }
 
 std::vector<std::string_view> Program::OperationNames() const {
@@ -57,9 +24,10 @@ std::vector<std::string_view> Program::OperationNames() const {
 
 std::string format_as(const Program& program) {
   std::string text;
-  for (const auto& [opcode, dtype, a, b, constant] : program.instructions) {
-    text += opcode == Opcode::kConstant ? fmt::format("{}({});", dtype, constant)
-                                        : fmt::format("{}.{}({},{});", NameOf(opcode), dtype, a, b);
+  for (const auto& [opcode, dtype, a, b, c, constant] : program.instructions) {
+    text += opcode == Opcode::kConstant
+                ? fmt::format("{}({});", dtype, constant)
+                : fmt::format("{}.{}({},{},{});", NameOf(opcode), dtype, a, b, c);
   }
   return text;
 }

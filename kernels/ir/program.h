@@ -1,73 +1,35 @@
 // The scalar programs that elementwise work is made of.
 #pragma once
 
-#include <cstdint>
+#include <absl/container/inlined_vector.h>
+
 #include <string>
 #include <string_view>
 #include <tuple>
 #include <vector>
 
-#include "kernels/core/dtype.h"
+#include "kernels/ir/opcode.h"
 
 namespace opserve {
-
-// Operands have the instruction's dtype, except for kCast. Integers are exact and wrap. Bool takes
-// only kInput, kConstant and kCast.
-enum class Opcode : uint8_t {
-  kInput,     // Element of input number `a`.
-  kConstant,  // `constant`, rounded to the dtype.
-
-  // Floats round to nearest even, integers wrap, and bool is `a != 0`. Floats to integers truncate
-  // and saturate, and NaN gives 0.
-  kCast,
-
-  // One operand, any number.
-  kNeg,
-  kAbs,
-  kRelu,  // Keeps NaN.
-  // One operand, floats.
-  kRelu6,      // Keeps NaN.
-  kHardSwish,  // a * clamp(a + 3, 0, 6) / 6.
-  kSqrt,
-  kExp,
-  kLog,
-  kTanh,
-  kSigmoid,
-  kGelu,  // The tanh form.
-  kErf,
-  kSin,
-  kCos,
-  kFloor,
-  kRound,  // Ties go to the even neighbour.
-
-  // Two operands, any number.
-  kAdd,
-  kSub,
-  kMul,
-  kDiv,        // Integers truncate. Over 0 they give the largest value, the smallest or 0, by sign.
-  kMaximum,    // NaN on either side gives NaN.
-  kMinimum,    // Likewise.
-  kPow,        // C's pow. Exact for integers, where a negative `b` gives 1 / a^-b as kDiv would.
-  kRemainder,  // C's fmod, with the sign of `a`. For integers it is 0 where `b` is 0 or -1.
-  kEqual,      // 1 or 0, as are the next two. NaN on either side gives 0.
-  kLess,
-  kLessEqual,
-  kKeep,  // `a` where `b != 0`, and elsewhere -0, which changes nothing that it is added to.
-};
-
-constexpr int OperandCount(Opcode opcode) {
-  return opcode < Opcode::kCast ? 0 : opcode < Opcode::kAdd ? 1 : 2;
-}
-
-std::string_view NameOf(Opcode opcode);
 
 struct Instruction {
   Opcode opcode;
   DType dtype;
-  int a = 0, b = 0;  // The earlier instructions that are its operands.
+  int a = 0, b = 0, c = 0;  // The earlier instructions that are its operands.
   double constant = 0;
 
-  auto Fields() const { return std::tie(opcode, dtype, a, b, constant); }
+  auto Fields() const { return std::tie(opcode, dtype, a, b, c, constant); }
+
+  // With each operand replaced by its entry in `numbers`.
+  Instruction Renumbered(const auto& numbers) const {
+    const int count = OperandCount(opcode);
+    return {opcode,
+            dtype,
+            count > 0 ? numbers[a] : a,
+            count > 1 ? numbers[b] : b,
+            count > 2 ? numbers[c] : c,
+            constant};
+  }
 };
 
 // A straight list of instructions, whose result is the last one's. Each input is read by exactly
@@ -79,10 +41,12 @@ struct Program {
   static constexpr int kMaxInputs = 8;
   static constexpr int kMaxInstructions = 32;
 
-  std::vector<Instruction> instructions;
+  absl::InlinedVector<Instruction, 4> instructions;
 
   // Copies its one input, converting it if the dtypes differ.
   static Program Copy(DType from, DType to);
+  // Applies one function to its one input.
+  static Program Unary(Opcode opcode, DType dtype);
 
   auto Fields() const { return std::tie(instructions); }
   DType result_dtype() const { return instructions.back().dtype; }

@@ -15,6 +15,7 @@ cc_library(
     visibility = ["//:backend_users"],
     deps = [
         "//kernels/backend",
+        "//kernels/backend:combiner",
         "//kernels/backend:custom_call",
         "//kernels/backend:yield_point",
     ],

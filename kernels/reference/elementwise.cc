@@ -1,41 +1,19 @@
 // Map, Reduce, CumSum and Scatter.
 
-#include <array>
 #include <cstring>
 
+#include "kernels/backend/combiner.h"
 #include "kernels/reference/kernels.h"
 #include "kernels/reference/scalar.h"
 
 namespace opserve::reference {
 namespace {
 
-Scalar Evaluate(const Program& program, const std::vector<Layout>& layouts, const KernelArgs& args,
-                const Dims& index) {
-  std::array<Scalar, Program::kMaxInstructions> results;
-  size_t count = 0;
-  for (const auto& [opcode, dtype, a, b, constant] : program.instructions) {
-    Scalar& result = results[count++];
-    switch (opcode) {
-      case Opcode::kInput:
-        result = Load(dtype, args.inputs[a] + ByteOffset(layouts[a], index));
-        break;
-      case Opcode::kConstant: result = Convert(constant, dtype); break;
-      case Opcode::kCast: result = Cast(results[a], program.instructions[a].dtype, dtype); break;
-      default:
-        const Scalar second = OperandCount(opcode) == 2 ? results[b] : 0;
-        result = Convert(Apply(opcode, dtype, results[a], second), dtype);
-    }
-  }
-  return results[count - 1];
-}
-
-Opcode CombinerOf(prim::Reduction reduction) {
-  switch (reduction) {
-    case prim::Reduction::kProd: return Opcode::kMul;
-    case prim::Reduction::kMin: return Opcode::kMinimum;
-    case prim::Reduction::kMax: return Opcode::kMaximum;
-    default: return Opcode::kAdd;
-  }
+Scalar EvaluateAt(const Program& program, const std::vector<Layout>& layouts,
+                  const KernelArgs& args, const Dims& index) {
+  return Evaluate(program, [&](int i) {
+    return Load(layouts[i].dtype, args.inputs[i] + ByteOffset(layouts[i], index));
+  });
 }
 
 }  // namespace
@@ -44,7 +22,7 @@ std::unique_ptr<Kernel> Prepare(const prim::Map& map, const KernelRequest& reque
   return MakeKernel(KernelSpec::AsOffered("loops", request), [=](const KernelArgs& args, Stream&) {
     const Layout& y = request.output;
     ForEachIndex(y.shape, [&](const Dims& index) {
-      Store(Evaluate(map.program, request.inputs, args, index), y.dtype,
+      Store(EvaluateAt(map.program, request.inputs, args, index), y.dtype,
             args.output + ByteOffset(y, index));
     });
     return absl::OkStatus();
@@ -62,7 +40,7 @@ std::unique_ptr<Kernel> Prepare(const prim::Reduce& reduce, const KernelRequest&
       Dims index = output_index;
       ForEachIndex(reduced_sizes, [&](const Dims& along) {
         for (size_t i = 0; i < along.size(); ++i) index[reduce.axes[i]] = along[i];
-        const Scalar value = Evaluate(reduce.producer, request.inputs, args, index);
+        const Scalar value = EvaluateAt(reduce.producer, request.inputs, args, index);
         total = total ? Apply(CombinerOf(reduce.reduction), y.dtype, *total, value) : value;
       });
       if (reduce.reduction == prim::Reduction::kMean) *total /= Product(reduced_sizes);

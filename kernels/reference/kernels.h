@@ -6,6 +6,7 @@
 
 #include "kernels/backend/backend.h"
 #include "kernels/backend/yield_point.h"
+#include "kernels/reference/scalar.h"
 
 namespace opserve::reference {
 
@@ -51,17 +52,28 @@ inline int64_t ByteOffset(const Layout& layout, const Dims& index) {
   return offset * ByteSize(layout.dtype);
 }
 
-// Adds the bias and the residual, which follow the first `first_extra` inputs, then activates.
-template <typename T>
-T Finish(T sum, const Epilogue& epilogue, const KernelArgs& args, size_t first_extra,
-         int64_t channel, int64_t offset) {
-  if (epilogue.bias) sum += args.input<T>(first_extra++)[channel];
-  if (epilogue.residual) sum += args.input<T>(first_extra)[offset];
-  if (epilogue.activation == Activation::kHardSwish)
-    return sum * (std::clamp<T>(sum + 3, 0, 6) / 6);
-  if (epilogue.activation != Activation::kNone && sum < 0) return 0;
-  if (epilogue.activation == Activation::kRelu6 && sum > 6) return 6;
-  return sum;
-}
+// Applies a request's epilogue to sums.
+class Finisher {
+ public:
+  explicit Finisher(const KernelRequest& request)
+      : epilogue_(*EpilogueOf(request.primitive)), sum_dtype_(AccumulatorOf(request.output.dtype)) {
+    if (epilogue_.is_activated()) epilogue_.activation = epilogue_.ActivationOn(sum_dtype_);
+  }
+
+  // The bias and the residual are the last of the inputs, and have type T.
+  template <typename T>
+  T operator()(T sum, const KernelArgs& args, int64_t channel, int64_t offset) const {
+    const size_t last = args.inputs.size() - 1;
+    if (epilogue_.bias) sum += args.input<T>(last - epilogue_.residual)[channel];
+    if (epilogue_.residual) sum += args.input<T>(last)[offset];
+    if (!epilogue_.is_activated()) return sum;
+    return static_cast<T>(
+        Evaluate(epilogue_.activation, [&](int) { return Convert(sum, sum_dtype_); }));
+  }
+
+ private:
+  Epilogue epilogue_;
+  DType sum_dtype_;
+};
 
 }  // namespace opserve::reference

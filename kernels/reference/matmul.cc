@@ -5,9 +5,9 @@ namespace {
 
 // `Sum` is T, or its unsigned twin so that overflow wraps.
 template <typename T, typename Sum>
-std::unique_ptr<Kernel> PrepareIn(DType dtype, const Epilogue& epilogue,
-                                  const KernelRequest& request) {
+std::unique_ptr<Kernel> PrepareIn(DType dtype, const KernelRequest& request) {
   const KernelSpec spec = Widened(request, dtype);
+  const Finisher finish(request);
   return MakeKernel(spec, [=](const KernelArgs& args, Stream&) {
     const Layout &a = spec.inputs[0].layout, &b = spec.inputs[1].layout;
     const int64_t inner = a.dim(-1), columns = b.dim(-1);
@@ -20,7 +20,7 @@ std::unique_ptr<Kernel> PrepareIn(DType dtype, const Epilogue& epilogue,
       for (int64_t column = 0; column < columns; ++column, ++offset) {
         Sum sum = 0;
         for (int64_t k = 0; k < inner; ++k) sum += Sum(row[k]) * Sum(matrix[k * columns + column]);
-        args.output_as<T>()[offset] = Finish(T(sum), epilogue, args, 2, column, offset);
+        args.output_as<T>()[offset] = finish(T(sum), args, column, offset);
       }
     });
     return absl::OkStatus();
@@ -29,10 +29,9 @@ std::unique_ptr<Kernel> PrepareIn(DType dtype, const Epilogue& epilogue,
 
 }  // namespace
 
-std::unique_ptr<Kernel> Prepare(const prim::MatMul& product, const KernelRequest& request) {
-  return IsFloat(request.output.dtype)
-             ? PrepareIn<double, double>(DType::kFloat64, product.epilogue, request)
-             : PrepareIn<int64_t, uint64_t>(DType::kInt64, product.epilogue, request);
+std::unique_ptr<Kernel> Prepare(const prim::MatMul& /*matmul*/, const KernelRequest& request) {
+  return IsFloat(request.output.dtype) ? PrepareIn<double, double>(DType::kFloat64, request)
+                                       : PrepareIn<int64_t, uint64_t>(DType::kInt64, request);
 }
 
 }  // namespace opserve::reference

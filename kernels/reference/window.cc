@@ -119,6 +119,7 @@ double DivisorOf(const prim::Pool& pool, const Dims& plane, const Dims& pixel, s
 
 std::unique_ptr<Kernel> Prepare(const prim::Conv& conv, const KernelRequest& request) {
   const ConvSizes s(request, conv.groups);
+  const Finisher finish(request);
   return MakeKernel(Widened(request), [=](const KernelArgs& args, Stream&) {
     const std::vector<std::set<int64_t>> non_finite = NonFiniteTaps(s, args.input<double>(1));
     int64_t pixel_offset = 0;
@@ -134,7 +135,7 @@ std::unique_ptr<Kernel> Prepare(const prim::Conv& conv, const KernelRequest& req
           for (const Tap& tap : taps) sum += x[tap.in_plane] * w[tap.in_window];
         }
         const int64_t offset = plane * s.out_pixels + pixel_offset;
-        args.output_as<double>()[offset] = Finish(sum, conv.epilogue, args, 2, o, offset);
+        args.output_as<double>()[offset] = finish(sum, args, o, offset);
       }
       ++pixel_offset;
     });
@@ -144,6 +145,7 @@ std::unique_ptr<Kernel> Prepare(const prim::Conv& conv, const KernelRequest& req
 
 std::unique_ptr<Kernel> Prepare(const prim::DeformConv& conv, const KernelRequest& request) {
   const ConvSizes s(request, conv.groups);
+  const Finisher finish(request);
   return MakeKernel(Widened(request), [=](const KernelArgs& args, Stream&) {
     const int64_t terms = s.in_per_group * s.taps;
     ForEachIndex<1>({s.batch, s.out_plane[0], s.out_plane[1]}, [&](const Dims& at) {
@@ -155,7 +157,7 @@ std::unique_ptr<Kernel> Prepare(const prim::DeformConv& conv, const KernelReques
         }
         const int64_t offset =
             (at[0] * s.out_channels + o) * s.out_pixels + at[1] * s.out_plane[1] + at[2];
-        args.output_as<double>()[offset] = Finish(sum, conv.epilogue, args, 3, o, offset);
+        args.output_as<double>()[offset] = finish(sum, args, o, offset);
       }
     });
     return absl::OkStatus();

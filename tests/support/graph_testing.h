@@ -28,6 +28,14 @@ Tolerance ToleranceFor(DType dtype, int64_t terms = 1);
 // Its name and its attributes, for the message of a failure.
 std::string Describe(const Primitive& primitive);
 
+// For an epilogue, in any float dtype.
+inline Program Activation(Opcode opcode) { return Program::Unary(opcode, DType::kFloat32); }
+// From 0 to 3: none, ReLU, ReLU6 and hard-swish.
+inline Program SimpleActivation(int64_t index) {
+  constexpr std::array kOpcodes = {Opcode::kRelu, Opcode::kRelu6, Opcode::kHardSwish};
+  return index == 0 ? Program() : Activation(kOpcodes[index - 1]);
+}
+
 // A builder that also holds the values of its inputs.
 class TestGraph : public Builder {
  public:

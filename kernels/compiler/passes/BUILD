@@ -23,7 +23,11 @@ cc_library(
 
 cc_library(
     name = "fuse_epilogues",
-    srcs = ["fuse_epilogues.cc"],
+    srcs = [
+        "activation_chains.cc",
+        "activation_chains.h",
+        "fuse_epilogues.cc",
+    ],
     hdrs = ["fuse_epilogues.h"],
     deps = [
         ":fold",

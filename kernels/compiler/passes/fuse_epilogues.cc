@@ -2,6 +2,7 @@
 
 #include <absl/container/flat_hash_map.h>
 
+#include "kernels/compiler/passes/activation_chains.h"
 #include "kernels/compiler/passes/regrouping.h"
 #include "kernels/compiler/passes/rewrite.h"
 
@@ -44,14 +45,15 @@ class Host {
 
   // Takes on `opcode(result, other)` if it can.
   bool Absorb(Opcode opcode, Value other, bool other_is_constant) {
-    if (epilogue().activation != Activation::kNone) return false;
+    if (epilogue().is_activated()) return false;
     switch (opcode) {
-      case Opcode::kRelu: epilogue().activation = Activation::kRelu; return true;
-      case Opcode::kRelu6: epilogue().activation = Activation::kRelu6; return true;
       case Opcode::kHardSwish:
         // Where it follows a library's kernel, it would magnify the rounding of a 16-bit sum.
         if (IsFloat16Bit(node_.type.dtype)) return false;
-        epilogue().activation = Activation::kHardSwish;
+        [[fallthrough]];
+      case Opcode::kRelu:
+      case Opcode::kRelu6:
+        epilogue().activation = Program::Unary(opcode, AccumulatorOf(node_.type.dtype));
         return true;
       case Opcode::kAdd: return Shift(opcode, other, other_is_constant) || AddResidual(other);
       case Opcode::kSub: return other_is_constant && Shift(opcode, other, true);
@@ -155,45 +157,99 @@ std::optional<Opcode> SoleOperation(const Node& node) {
   return opcode;
 }
 
-}  // namespace
+class Fuser {
+ public:
+  Fuser(const Graph& graph, bool may_regroup, Evaluate evaluate)
+      : graph_(graph),
+        may_regroup_(may_regroup),
+        uses_(graph.UseCounts()),
+        is_constant_(FindFoldable(graph)),
+        chains_(graph, uses_),
+        inspector_(evaluate) {}
 
-absl::StatusOr<Graph> FuseEpilogues(const Graph& graph, bool may_regroup, Evaluate evaluate) {
-  const std::vector<int> uses = graph.UseCounts();
-  const std::vector<bool> is_constant = FindFoldable(graph);
-  absl::flat_hash_map<Value, Weights> weights;  // Of each old value that a host computes.
-  Inspector inspector(evaluate);
+  absl::StatusOr<Graph> Run() {
+    Graph fused = Rewrite(graph_, [&](Builder& builder, Value value, Node node) {
+      if (EpilogueOf(node.primitive) != nullptr) {
+        return AddHost(builder, value, std::move(node), {.may_regroup = MayRegroup(graph_[value])});
+      }
+      if (!Is<prim::Map>(node.primitive) || !IsFloat(node.type.dtype)) {
+        return builder.Add(std::move(node));
+      }
+      if (const std::optional<Value> host = JoinOperation(builder, value, node)) return *host;
+      if (const std::optional<Value> host = JoinChain(builder, value)) return *host;
+      return builder.Add(std::move(node));
+    });
+    RETURN_IF_ERROR(inspector_.status());
+    return fused;
+  }
 
-  Graph fused_graph = Rewrite(graph, [&](Builder& builder, Value value, Node node) {
-    const Values& old_inputs = graph[value].inputs;
-    if (const Epilogue* epilogue = EpilogueOf(node.primitive)) {
-      // Rewriting 16-bit weights or biases would round them a second time.
-      weights[value].may_regroup =
-          may_regroup && AccumulatorOf(node.type.dtype) == node.type.dtype &&
-          is_constant[old_inputs[1]] && (!epilogue->bias || is_constant[old_inputs.back()]);
-    }
+ private:
+  struct Known {
+    Value replacement;
+    Weights weights;
+  };
+
+  // Rewriting 16-bit weights or biases would round them a second time.
+  bool MayRegroup(const Node& host) const {
+    return may_regroup_ && graph_[host.inputs[1]].type.dtype == AccumulatorOf(host.type.dtype) &&
+           is_constant_[host.inputs[1]] &&
+           (!EpilogueOf(host.primitive)->bias || is_constant_[host.inputs.back()]);
+  }
+
+  // `host` computes the old `value`.
+  Value AddHost(Builder& builder, Value value, Node host, Weights weights) {
+    if (!EpilogueOf(host.primitive)->is_activated()) chains_.AddSum(value);
+    const Value replacement = builder.Add(std::move(host));
+    hosts_[value] = {replacement, std::move(weights)};
+    return replacement;
+  }
+
+  // Moves a Map of one operation into a host that it reads.
+  std::optional<Value> JoinOperation(Builder& builder, Value value, const Node& node) {
     const std::optional<Opcode> opcode = SoleOperation(node);
-    if (!opcode || !IsFloat(node.type.dtype)) return builder.Add(std::move(node));
-
+    if (!opcode) return std::nullopt;
+    const Values& old_inputs = graph_[value].inputs;
     const bool commutes = opcode == Opcode::kAdd || opcode == Opcode::kMul;
     for (size_t side = 0; side < (commutes ? 2 : 1); ++side) {
       const Node& producer = builder.graph()[node.inputs[side]];
-      if (!EpilogueOf(producer.primitive) || uses[old_inputs[side]] > 1 ||
+      if (!EpilogueOf(producer.primitive) || uses_[old_inputs[side]] > 1 ||
           producer.type != node.type || producer.origins.size() >= kMaxFusedNodes) {
         continue;
       }
       const size_t other = node.inputs.size() - 1 - side;
-      Host host(builder, producer, weights[old_inputs[side]], inspector);
-      if (!host.Absorb(*opcode, node.inputs[other], is_constant[old_inputs[other]])) continue;
-      Weights known = std::exchange(weights[old_inputs[side]], {});
-      weights[value] = std::move(known);
+      Weights& weights = hosts_.at(old_inputs[side]).weights;
+      Host host(builder, producer, weights, inspector_);
+      if (!host.Absorb(*opcode, node.inputs[other], is_constant_[old_inputs[other]])) continue;
       Node fused = std::move(host).Finish();
       builder.SetOrigins(MergeOrigins(fused.origins, node.origins));
-      return builder.Add(std::move(fused));
+      return AddHost(builder, value, std::move(fused), std::exchange(weights, {}));
     }
-    return builder.Add(std::move(node));
-  });
-  RETURN_IF_ERROR(inspector.status());
-  return fused_graph;
+    return std::nullopt;
+  }
+
+  // Makes the chain that ends at `value` its host's activation. Its other Maps are left unread.
+  std::optional<Value> JoinChain(Builder& builder, Value value) {
+    std::optional<ActivationChain> chain = chains_.EndingAt(value);
+    if (!chain) return std::nullopt;
+    Node fused = builder.graph()[hosts_.at(chain->sum).replacement];
+    EpilogueOf(fused.primitive)->activation = std::move(chain->program);
+    builder.SetOrigins(MergeOrigins(fused.origins, chain->origins));
+    return AddHost(builder, value, std::move(fused), {});
+  }
+
+  const Graph& graph_;
+  const bool may_regroup_;
+  const std::vector<int> uses_;
+  const std::vector<bool> is_constant_;
+  ActivationChains chains_;
+  Inspector inspector_;
+  absl::flat_hash_map<Value, Known> hosts_;  // By the old value that each computes.
+};
+
+}  // namespace
+
+absl::StatusOr<Graph> FuseEpilogues(const Graph& graph, bool may_regroup, Evaluate evaluate) {
+  return Fuser(graph, may_regroup, evaluate).Run();
 }
 
 }  // namespace opserve

@@ -9,6 +9,8 @@ namespace opserve {
 // where regrouping.h finds it safe, a constant scale per channel, such as a batch norm's, also goes
 // into its weights, and further shifts into its bias. Runs before FuseMaps and FoldConstants.
 //
+// An activation is a ReLU, a ReLU6, a hard-swish, or a chain that activation_chains.h finds.
+//
 // `evaluate` is only for looking at constants: none of its results enters the graph.
 absl::StatusOr<Graph> FuseEpilogues(const Graph& graph, bool may_regroup, Evaluate evaluate);
 

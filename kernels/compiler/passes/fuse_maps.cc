@@ -27,10 +27,7 @@ const Dims& DomainOf(const Node& node) {
 }
 
 bool IsCheap(const Instruction& instruction) {
-  using enum Opcode;
-  static constexpr std::array kCostly = {kSqrt, kExp, kLog, kTanh, kSigmoid, kGelu,
-                                         kErf,  kSin, kCos, kDiv,  kPow,     kRemainder};
-  return std::ranges::count(kCostly, instruction.opcode) == 0;
+  return TraitsOf(instruction.opcode).cost == scalar::Cost::kCheap;
 }
 
 // The value of a constant with one element, if a double holds it exactly.
@@ -50,16 +47,14 @@ class Splicer {
   // Appends the program of `node`, with that of `inlined` in place of reading it.
   int Append(Node& node, std::optional<Value> inlined) {
     std::vector<int> results;
-    for (Instruction instruction : ProgramOf(node)->instructions) {
+    for (const Instruction& instruction : ProgramOf(node)->instructions) {
       if (instruction.opcode == Opcode::kInput) {
         const Value input = node.inputs[instruction.a];
         results.push_back(input == inlined ? Append(graph_.nodes[input], std::nullopt)
                                            : Read(input));
         continue;
       }
-      if (OperandCount(instruction.opcode) > 0) instruction.a = results[instruction.a];
-      if (OperandCount(instruction.opcode) > 1) instruction.b = results[instruction.b];
-      results.push_back(Intern(instruction));
+      results.push_back(Intern(instruction.Renumbered(results)));
     }
     return results.back();
   }
@@ -86,9 +81,9 @@ class Splicer {
 
   int Intern(const Instruction& wanted) {
     const auto key = [](const Instruction& i) {
-      return std::tuple(i.opcode, i.dtype, i.a, i.b, std::bit_cast<uint64_t>(i.constant));
+      return std::tuple(i.opcode, i.dtype, i.a, i.b, i.c, std::bit_cast<uint64_t>(i.constant));
     };
-    std::vector<Instruction>& all = program.instructions;
+    auto& all = program.instructions;
     const auto index = static_cast<int>(std::ranges::find(all, key(wanted), key) - all.begin());
     if (index == std::ssize(all)) all.push_back(wanted);
     return index;

@@ -23,6 +23,8 @@ simd_library(
         ":skipped_padding",
         ":winograd",
         "//kernels/backend",
+        "//kernels/cpu:activation_pass",
+        "//kernels/cpu:ranking",
         "//kernels/cpu:thread_pool",
     ],
 )
@@ -98,6 +100,7 @@ simd_library(
     deps = [
         ":geometry",
         ":output",
+        "//kernels/cpu:ranking",
         "//kernels/cpu:thread_pool",
     ],
 )
@@ -108,6 +111,7 @@ simd_library(
     hdrs = ["depthwise_channels_last.h"],
     deps = [
         ":geometry",
+        "//kernels/cpu:ranking",
         "//kernels/cpu:thread_pool",
         "//kernels/cpu/matmul:gemm_tile",
     ],
@@ -119,6 +123,7 @@ cc_library(
     hdrs = ["pointwise.h"],
     deps = [
         ":geometry",
+        "//kernels/cpu:ranking",
         "//kernels/cpu:thread_pool",
         "//kernels/cpu/matmul:gemm",
     ],
@@ -132,7 +137,7 @@ cc_library(
         ":geometry",
         "//kernels/backend",
         "//kernels/cpu:onednn",
-        "//kernels/cpu:rectify",
+        "//kernels/cpu:ranking",
         "//kernels/cpu:thread_pool",
         "@conda//:abseil",
     ],
@@ -174,6 +179,7 @@ simd_library(
         ":winograd_plan",
         ":winograd_transforms",
         ":winograd_triage",
+        "//kernels/cpu:ranking",
         "//kernels/cpu:thread_pool",
         "//kernels/cpu/matmul:gemm_tile",
         "@conda//:abseil",
@@ -186,6 +192,7 @@ cc_library(
     hdrs = ["gemm_conv.h"],
     deps = [
         ":geometry",
+        "//kernels/cpu:ranking",
         "//kernels/cpu:thread_pool",
         "//kernels/cpu/matmul:gemm",
     ],

@@ -1,5 +1,6 @@
 #include "kernels/cpu/conv/conv.h"
 
+#include "kernels/cpu/activation_pass.h"
 #include "kernels/cpu/conv/depthwise.h"
 #include "kernels/cpu/conv/depthwise_channels_last.h"
 #include "kernels/cpu/conv/direct.h"
@@ -8,6 +9,7 @@
 #include "kernels/cpu/conv/pointwise.h"
 #include "kernels/cpu/conv/skipped_padding.h"
 #include "kernels/cpu/conv/winograd.h"
+#include "kernels/cpu/ranking.h"
 
 namespace opserve::cpu {
 namespace {
@@ -30,26 +32,42 @@ bool PrefersChannelsLast(const Layout& x, const ConvGeometry& g) {
   return embeds_patches || std::min(g.in_channels, g.out_channels) > kFewChannels;
 }
 
+struct Choice {
+  KernelOr (*prepare)(const KernelRequest&, const ConvGeometry&, ThreadPool&);
+  Fuses fuses;
+  bool needs_channels = false;  // Whether it is tried only where PrefersChannelsLast.
+  bool skips_padding = false;
+};
+
+// The fastest first. The last takes every convolution.
+constexpr Choice kRanked[] = {
+    {.prepare = PreparePointwiseConv, .fuses = Fuses::kAnything, .needs_channels = true},
+    {.prepare = PrepareChannelsLastDepthwiseConv,
+     .fuses = Fuses::kSimple,
+     .needs_channels = true,
+     .skips_padding = true},
+    {.prepare = PrepareWinogradConv, .fuses = Fuses::kSimple, .needs_channels = true},
+    {.prepare = PrepareGemmConv, .fuses = Fuses::kAnything, .needs_channels = true},
+    {.prepare = PrepareOneDnnConv,
+     .fuses = Fuses::kHardSwish,
+     .needs_channels = true,
+     .skips_padding = true},
+    {.prepare = PrepareDepthwiseConv, .fuses = Fuses::kSimple, .skips_padding = true},
+    {.prepare = PrepareDirectConv, .fuses = Fuses::kSimple, .skips_padding = true},
+};
+
 }  // namespace
 
 KernelOr PrepareConv(const KernelRequest& request, ThreadPool& pool) {
   const auto& conv = std::get<prim::Conv>(request.primitive);
   const ConvGeometry geometry(request, conv.window, conv.groups);
-  if (PrefersChannelsLast(request.inputs[0], geometry)) {
-    if (SuitsPointwiseConv(request, geometry)) return PreparePointwiseConv(request, geometry, pool);
-    if (auto depthwise = PrepareChannelsLastDepthwiseConv(request, geometry, pool))
-      return WithSkippedPadding(std::move(depthwise), geometry);
-    if (auto winograd = PrepareWinogradConv(request, geometry, pool)) return winograd;
-    if (SuitsGemmConv(geometry, request.output.dtype))
-      return PrepareGemmConv(request, geometry, pool);
-    KernelOr kernel = PrepareOneDnnConv(request, pool);
-    if (kernel.ok()) return WithSkippedPadding(*std::move(kernel), geometry);
-    if (!HasReason(kernel.status(), Reason::kUnsupported)) return kernel;
-  }
-  if (SuitsDepthwiseKernel(geometry, request.output.dtype)) {
-    return WithSkippedPadding(PrepareDepthwiseConv(request, geometry, pool), geometry);
-  }
-  return WithSkippedPadding(PrepareDirectConv(request, geometry, pool), geometry);
+  const bool has_channels = PrefersChannelsLast(request.inputs[0], geometry);
+  return FirstOf(kRanked, [&](const Choice& choice) -> KernelOr {
+    if (choice.needs_channels && !has_channels) return Decline("there are too few channels");
+    ASSIGN_OR_RETURN(std::unique_ptr<Kernel> kernel, choice.prepare(request, geometry, pool));
+    if (choice.skips_padding) kernel = WithSkippedPadding(std::move(kernel), geometry);
+    return WithActivationPass(std::move(kernel), conv.epilogue, choice.fuses, pool);
+  });
 }
 
 }  // namespace opserve::cpu

@@ -3,6 +3,7 @@
 // output pixels are multiplied by the weights at once, so no full column matrix ever exists.
 #include <cmath>
 
+#include "kernels/cpu/activation_pass.h"
 #include "kernels/cpu/conv/conv.h"
 #include "kernels/cpu/conv/geometry.h"
 #include "kernels/cpu/conv/packing.h"
@@ -258,7 +259,8 @@ namespace opserve::cpu {
 HWY_EXPORT(MakeDeformKernel);
 
 KernelOr PrepareDeformConv(const KernelRequest& request, ThreadPool& pool) {
-  return HWY_DYNAMIC_DISPATCH(MakeDeformKernel)(request, pool);
+  return WithActivationPass(HWY_DYNAMIC_DISPATCH(MakeDeformKernel)(request, pool),
+                            *EpilogueOf(request.primitive), Fuses::kSimple, pool);
 }
 
 }  // namespace opserve::cpu

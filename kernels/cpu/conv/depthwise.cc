@@ -1,5 +1,7 @@
 #include "kernels/cpu/conv/depthwise.h"
 
+#include "kernels/cpu/ranking.h"
+
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "kernels/cpu/conv/depthwise.cc"
 #include <hwy/foreach_target.h>  // Before the headers that are read once per target.
@@ -69,8 +71,8 @@ class DepthwiseKernel final : public Kernel {
     const auto* const bias = reinterpret_cast<const float*>(EpilogueArgs(epilogue_, args).bias);
     const int64_t x_size = g_.batch * g_.groups * g_.in_pixels();
     const bool stores_in_place = output.is_plain() && g_.width.out >= kLanes<D> &&
-                                 epilogue_.activation != Activation::kHardSwish;
-    const bool clamps = stores_in_place && Rectifies(epilogue_.activation);
+                                 !epilogue_.ActivationIs(Opcode::kHardSwish);
+    const bool clamps = stores_in_place && epilogue_.rectifies();
     const auto run_band = clamps ? depthwise::BandFunctionFor<true>(g_.width)
                                  : depthwise::BandFunctionFor<false>(g_.width);
 
@@ -172,8 +174,11 @@ bool SuitsDepthwiseKernel(const ConvGeometry& geometry, DType dtype) {
          columns.in <= kMaxWidth;
 }
 
-std::unique_ptr<Kernel> PrepareDepthwiseConv(const KernelRequest& request,
-                                             const ConvGeometry& geometry, ThreadPool& pool) {
+KernelOr PrepareDepthwiseConv(const KernelRequest& request, const ConvGeometry& geometry,
+                              ThreadPool& pool) {
+  if (!SuitsDepthwiseKernel(geometry, request.output.dtype)) {
+    return Decline("it is no light depthwise window");
+  }
   return HWY_DYNAMIC_DISPATCH(MakeDepthwiseKernel)(request, geometry, pool);
 }
 

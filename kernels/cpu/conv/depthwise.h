@@ -12,7 +12,7 @@ inline constexpr int kMaxDepthwiseStride = 4, kMaxDepthwiseRows = 8;
 
 bool SuitsDepthwiseKernel(const ConvGeometry& geometry, DType dtype);
 
-std::unique_ptr<Kernel> PrepareDepthwiseConv(const KernelRequest& request,
-                                             const ConvGeometry& geometry, ThreadPool& pool);
+KernelOr PrepareDepthwiseConv(const KernelRequest& request, const ConvGeometry& geometry,
+                              ThreadPool& pool);
 
 }  // namespace opserve::cpu

@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "kernels/cpu/ranking.h"
+
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "kernels/cpu/conv/depthwise_channels_last.cc"
 #include <hwy/foreach_target.h>  // Before the headers that are read once per target.
@@ -81,9 +83,11 @@ int64_t PartStart(int64_t total, int64_t index, int64_t count, int64_t step) {
   return index == count ? total : total * index / count / step * step;
 }
 
-std::unique_ptr<Kernel> MakeChannelsLastDepthwise(const KernelRequest& request,
-                                                  const ConvGeometry& g, ThreadPool& pool) {
-  if (g.groups < kFloatLanes || g.width.out < kTilePixels) return nullptr;
+KernelOr MakeChannelsLastDepthwise(const KernelRequest& request, const ConvGeometry& g,
+                                   ThreadPool& pool) {
+  if (g.groups < kFloatLanes || g.width.out < kTilePixels) {
+    return Decline("the image does not fill a tile");
+  }
   const auto run_block = g.width.taps == 3
                              ? (g.width.stride == 1 ? RunBlock<3, 1> : RunBlock<3, 2>)
                              : (g.width.stride == 1 ? RunBlock<5, 1> : RunBlock<5, 2>);
@@ -106,10 +110,11 @@ std::unique_ptr<Kernel> MakeChannelsLastDepthwise(const KernelRequest& request,
                 .end_row = PartStart(g.height.out, band + 1, bands, 1),
                 .first_channel = PartStart(g.groups, part, parts, 16),
                 .end_channel = PartStart(g.groups, part + 1, parts, 16)};
+    const GemmOutput output(epilogue, args);
     // The last tile of a row, like the last vector of a block, moves back over the one before.
     for (int64_t column = 0; column < g.width.out; column += kTilePixels) {
       block.column = std::min(column, g.width.out - kTilePixels);
-      run_block(g, args, block, GemmOutput(epilogue, args));
+      run_block(g, args, block, output);
     }
   };
   return MakeKernel(std::move(spec), [=, &pool](const KernelArgs& args, Stream&) {
@@ -129,9 +134,8 @@ namespace opserve::cpu {
 
 HWY_EXPORT(MakeChannelsLastDepthwise);
 
-std::unique_ptr<Kernel> PrepareChannelsLastDepthwiseConv(const KernelRequest& request,
-                                                         const ConvGeometry& geometry,
-                                                         ThreadPool& pool) {
+KernelOr PrepareChannelsLastDepthwiseConv(const KernelRequest& request,
+                                          const ConvGeometry& geometry, ThreadPool& pool) {
   const ConvAxis& columns = geometry.width;
   const bool holds_input =
       columns.pad < columns.taps && columns.origin(columns.out - 1) < columns.in;
@@ -139,7 +143,8 @@ std::unique_ptr<Kernel> PrepareChannelsLastDepthwiseConv(const KernelRequest& re
                      geometry.is_depthwise() && geometry.out_channels == 1 &&
                      (columns.taps == 3 || columns.taps == 5) && columns.stride <= 2 &&
                      columns.dilation == 1 && geometry.height.dilation == 1 && holds_input;
-  return suits ? HWY_DYNAMIC_DISPATCH(MakeChannelsLastDepthwise)(request, geometry, pool) : nullptr;
+  if (!suits) return Decline("it is no depthwise window that is 3 or 5 wide");
+  return HWY_DYNAMIC_DISPATCH(MakeChannelsLastDepthwise)(request, geometry, pool);
 }
 
 }  // namespace opserve::cpu

@@ -6,9 +6,8 @@
 
 namespace opserve::cpu {
 
-// Null unless the window is 3 or 5 wide, with a stride of 1 or 2, and the image fills a tile.
-std::unique_ptr<Kernel> PrepareChannelsLastDepthwiseConv(const KernelRequest& request,
-                                                         const ConvGeometry& geometry,
-                                                         ThreadPool& pool);
+// Declines unless the window is 3 or 5 wide, with a stride of 1 or 2, and the image fills a tile.
+KernelOr PrepareChannelsLastDepthwiseConv(const KernelRequest& request,
+                                          const ConvGeometry& geometry, ThreadPool& pool);
 
 }  // namespace opserve::cpu

@@ -264,8 +264,8 @@ namespace opserve::cpu {
 
 HWY_EXPORT(ChooseDirectRoutine);
 
-std::unique_ptr<Kernel> PrepareDirectConv(const KernelRequest& request,
-                                          const ConvGeometry& geometry, ThreadPool& pool) {
+KernelOr PrepareDirectConv(const KernelRequest& request, const ConvGeometry& geometry,
+                           ThreadPool& pool) {
   const auto& conv = std::get<prim::Conv>(request.primitive);
   const DType dtype = request.output.dtype;
   const DirectRoutine routine = HWY_DYNAMIC_DISPATCH(ChooseDirectRoutine)(dtype);

@@ -7,7 +7,7 @@
 
 namespace opserve::cpu {
 
-std::unique_ptr<Kernel> PrepareDirectConv(const KernelRequest& request,
-                                          const ConvGeometry& geometry, ThreadPool& pool);
+KernelOr PrepareDirectConv(const KernelRequest& request, const ConvGeometry& geometry,
+                           ThreadPool& pool);
 
 }  // namespace opserve::cpu

@@ -92,7 +92,7 @@ DirectPlan::DirectPlan(const ConvGeometry& geometry, DType dtype, Epilogue epilo
                        int thread_count, bool may_use_winograd)
     : geometry(WithLongRows(geometry)),
       dtype(dtype),
-      epilogue(epilogue),
+      epilogue(std::move(epilogue)),
       lanes(lanes),
       tile(may_use_winograd && SuitsWinograd(this->geometry) ? Tile::kWinograd
                                                              : ChooseTile(this->geometry)),

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "kernels/cpu/matmul/operands.h"
+#include "kernels/cpu/ranking.h"
 
 namespace opserve::cpu {
 namespace {
@@ -55,14 +56,15 @@ void CopyWindows(const ConvGeometry& g, const float* x, Range pixels, Range dept
 
 }  // namespace
 
-bool SuitsGemmConv(const ConvGeometry& g, DType dtype) {
-  return g.groups == 1 && dtype != DType::kFloat64 &&
-         ShareInside(g.depth) * ShareInside(g.height) * ShareInside(g.width) >= 0.75;
-}
-
-std::unique_ptr<Kernel> PrepareGemmConv(const KernelRequest& request, const ConvGeometry& geometry,
-                                        ThreadPool& pool) {
+KernelOr PrepareGemmConv(const KernelRequest& request, const ConvGeometry& geometry,
+                         ThreadPool& pool) {
   const ConvGeometry& g = geometry;
+  if (g.groups != 1 || request.output.dtype == DType::kFloat64) {
+    return Decline("the GEMM takes one group, with float32 sums");
+  }
+  if (ShareInside(g.depth) * ShareInside(g.height) * ShareInside(g.width) < 0.75) {
+    return Decline("too many of the taps are in padding");
+  }
   const auto& conv = std::get<prim::Conv>(request.primitive);
   const GemmShape shape{1, g.batch * g.out_pixels(), g.out_channels, g.taps() * g.in_channels};
   KernelSpec spec = ChannelsLastSpec(fmt::format("product {}", fmt::join(conv.window.size, "x")),

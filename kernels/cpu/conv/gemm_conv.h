@@ -6,10 +6,8 @@
 
 namespace opserve::cpu {
 
-// One group, sums in float32, and few of the taps in padding.
-bool SuitsGemmConv(const ConvGeometry& geometry, DType dtype);
-
-std::unique_ptr<Kernel> PrepareGemmConv(const KernelRequest& request, const ConvGeometry& geometry,
-                                        ThreadPool& pool);
+// Needs one group, sums in float32, and few of the taps in padding.
+KernelOr PrepareGemmConv(const KernelRequest& request, const ConvGeometry& geometry,
+                         ThreadPool& pool);
 
 }  // namespace opserve::cpu

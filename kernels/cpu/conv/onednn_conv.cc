@@ -2,9 +2,8 @@
 
 #include <absl/container/inlined_vector.h>
 
-#include "kernels/cpu/conv/geometry.h"
 #include "kernels/cpu/onednn.h"
-#include "kernels/cpu/rectify.h"
+#include "kernels/cpu/ranking.h"
 
 namespace opserve::cpu {
 namespace {
@@ -60,30 +59,27 @@ KernelOr PrepareAs(DType dtype, const KernelRequest& request, ThreadPool& pool) 
       fmt::format("oneDNN {} {}", fmt::join(conv.window.size, "x"), primitive.implementation());
   spec.inputs[1].packing = primitive.WeightPacking(weights);
   spec.scratch_bytes = primitive.scratch_bytes();
-  return MakeKernel(std::move(spec),
-                    [primitive, epilogue = conv.epilogue, output = request.output.WithDType(dtype),
-                     &pool](const KernelArgs& args, Stream&) -> absl::Status {
-                      absl::InlinedVector<onednn::Argument, 5> arguments = {
-                          {DNNL_ARG_SRC, args.inputs[0]},
-                          {DNNL_ARG_WEIGHTS, args.inputs[1]},
-                          {DNNL_ARG_DST, args.output}};
-                      const EpilogueArgs operands(epilogue, args);
-                      if (epilogue.bias) arguments.push_back({DNNL_ARG_BIAS, operands.bias});
-                      if (epilogue.residual)
-                        arguments.push_back({onednn::kResidualArgument, operands.residual});
-                      RETURN_IF_ERROR(primitive.Run(arguments, args.scratch));
-                      Rectify(epilogue.activation, output, args.output, pool);
-                      return absl::OkStatus();
-                    });
+  return MakeKernel(
+      std::move(spec),
+      [primitive, epilogue = conv.epilogue](const KernelArgs& args, Stream&) -> absl::Status {
+        absl::InlinedVector<onednn::Argument, 5> arguments = {{DNNL_ARG_SRC, args.inputs[0]},
+                                                              {DNNL_ARG_WEIGHTS, args.inputs[1]},
+                                                              {DNNL_ARG_DST, args.output}};
+        const EpilogueArgs operands(epilogue, args);
+        if (epilogue.bias) arguments.push_back({DNNL_ARG_BIAS, operands.bias});
+        if (epilogue.residual) arguments.push_back({onednn::kResidualArgument, operands.residual});
+        return primitive.Run(arguments, args.scratch);
+      });
 }
 
 }  // namespace
 
-KernelOr PrepareOneDnnConv(const KernelRequest& request, ThreadPool& pool) {
+KernelOr PrepareOneDnnConv(const KernelRequest& request, const ConvGeometry& /*geometry*/,
+                           ThreadPool& pool) {
   const DType dtype = request.output.dtype;
   if (dtype == DType::kFloat64 ||
       !IsOrdinary(request, std::get<prim::Conv>(request.primitive).window)) {
-    return Error(Reason::kUnsupported, "not a convolution for oneDNN");
+    return Decline("oneDNN takes neither float64 nor such large sizes or steps");
   }
   // Not for bfloat16, whose instructions flush subnormals.
   if (dtype == DType::kFloat16) {

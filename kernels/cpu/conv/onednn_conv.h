@@ -1,12 +1,13 @@
 // Convolutions with many channels, by oneDNN, on channels-last tensors.
 #pragma once
 
-#include "kernels/backend/backend.h"
+#include "kernels/cpu/conv/geometry.h"
 #include "kernels/cpu/thread_pool.h"
 
 namespace opserve::cpu {
 
-// Gives kUnsupported where oneDNN has no fast kernel.
-KernelOr PrepareOneDnnConv(const KernelRequest& request, ThreadPool& pool);
+// Declines where oneDNN has no fast kernel.
+KernelOr PrepareOneDnnConv(const KernelRequest& request, const ConvGeometry& geometry,
+                           ThreadPool& pool);
 
 }  // namespace opserve::cpu

@@ -28,7 +28,7 @@ class ConvOutput {
         element_bytes_(ByteSize(dtype)),
         y_(args.output),
         residual_(EpilogueArgs(epilogue, args).residual),
-        activator_(epilogue.activation),
+        activator_(epilogue),
         is_plain_(!IsFloat16Bit(dtype) && residual_ == nullptr) {}
 
   // For each `i` below `count`, writes `lanes` lanes of `sums[i]` from element `place(i)` on.

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "kernels/cpu/matmul/operands.h"
+#include "kernels/cpu/ranking.h"
 
 namespace opserve::cpu {
 namespace {
@@ -53,24 +54,26 @@ class PixelReader {
   int64_t panel_width_ = PanelWidth();
 };
 
-}  // namespace
-
-bool SuitsPointwiseConv(const KernelRequest& request, const ConvGeometry& g) {
+absl::Status CheckSuits(const KernelRequest& request, const ConvGeometry& g) {
   if (!request.inputs[0].is_row_major() || request.output.dtype == DType::kFloat64 ||
       g.out_pixels() < kMinPixels ||
       !std::ranges::all_of(std::array{g.depth, g.height, g.width}, ReadsOnePixelInside)) {
-    return false;
+    return Decline("it is no 1x1 convolution of a large row-major image with float32 sums");
   }
   // A later convolution may want channels-last, and the smaller side is the cheaper to convert.
   const bool adds_row_major =
       EpilogueOf(request.primitive)->residual && request.inputs.back().is_row_major();
-  return request.is_last || adds_row_major ||
-         g.out_channels * g.out_pixels() < g.in_channels * g.in_pixels();
+  const bool saves_copies = request.is_last || adds_row_major ||
+                            g.out_channels * g.out_pixels() < g.in_channels * g.in_pixels();
+  return saves_copies ? absl::OkStatus() : Decline("staying row-major would save no copy");
 }
 
-std::unique_ptr<Kernel> PreparePointwiseConv(const KernelRequest& request,
-                                             const ConvGeometry& geometry, ThreadPool& pool) {
+}  // namespace
+
+KernelOr PreparePointwiseConv(const KernelRequest& request, const ConvGeometry& geometry,
+                              ThreadPool& pool) {
   const ConvGeometry& g = geometry;
+  RETURN_IF_ERROR(CheckSuits(request, g));
   KernelSpec spec = KernelSpec::RowMajor("row-major product", request);
   for (InputSpec& input : spec.inputs) input.layout.dtype = DType::kFloat32;
   spec.output.dtype = DType::kFloat32;

@@ -7,10 +7,8 @@
 
 namespace opserve::cpu {
 
-// Whether it can be done so, and staying row-major saves copies.
-bool SuitsPointwiseConv(const KernelRequest& request, const ConvGeometry& geometry);
-
-std::unique_ptr<Kernel> PreparePointwiseConv(const KernelRequest& request,
-                                             const ConvGeometry& geometry, ThreadPool& pool);
+// Declines unless staying row-major saves copies.
+KernelOr PreparePointwiseConv(const KernelRequest& request, const ConvGeometry& geometry,
+                              ThreadPool& pool);
 
 }  // namespace opserve::cpu

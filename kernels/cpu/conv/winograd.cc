@@ -5,6 +5,7 @@
 #include "kernels/cpu/conv/packing.h"
 #include "kernels/cpu/conv/winograd_plan.h"
 #include "kernels/cpu/conv/winograd_triage.h"
+#include "kernels/cpu/ranking.h"
 
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "kernels/cpu/conv/winograd.cc"
@@ -192,10 +193,10 @@ void RunTiles(const WinogradPlan& plan, const Epilogue& epilogue, const KernelAr
   });
 }
 
-std::unique_ptr<Kernel> PrepareWinograd(const KernelRequest& request, const ConvGeometry& geometry,
-                                        ThreadPool& pool) {
+KernelOr PrepareWinograd(const KernelRequest& request, const ConvGeometry& geometry,
+                         ThreadPool& pool) {
   const auto plan = WinogradPlan::For(geometry, kFloatLanes, kPanelWidth, pool.thread_count());
-  if (!plan) return nullptr;
+  if (!plan) return Decline("Winograd's method does not suit these sizes");
   const WinogradPlan direct = plan->Direct(pool.thread_count());
   const auto& conv = std::get<prim::Conv>(request.primitive);
   KernelSpec spec = ChannelsLastSpec(
@@ -231,9 +232,9 @@ namespace opserve::cpu {
 
 HWY_EXPORT(PrepareWinograd);
 
-std::unique_ptr<Kernel> PrepareWinogradConv(const KernelRequest& request,
-                                            const ConvGeometry& geometry, ThreadPool& pool) {
-  if (!MayUseWinograd(request)) return nullptr;
+KernelOr PrepareWinogradConv(const KernelRequest& request, const ConvGeometry& geometry,
+                             ThreadPool& pool) {
+  if (!MayUseWinograd(request)) return Decline("the request rules out Winograd's method");
   return HWY_DYNAMIC_DISPATCH(PrepareWinograd)(request, geometry, pool);
 }
 

@@ -6,8 +6,8 @@
 
 namespace opserve::cpu {
 
-// Null where the method does not apply, or would not be faster.
-std::unique_ptr<Kernel> PrepareWinogradConv(const KernelRequest& request,
-                                            const ConvGeometry& geometry, ThreadPool& pool);
+// Declines where the method does not apply, or would not be faster.
+KernelOr PrepareWinogradConv(const KernelRequest& request, const ConvGeometry& geometry,
+                             ThreadPool& pool);
 
 }  // namespace opserve::cpu

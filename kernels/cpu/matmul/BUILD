@@ -13,8 +13,9 @@ cc_library(
         ":gemm_matmul",
         ":tiled_matmul",
         "//kernels/backend",
+        "//kernels/cpu:activation_pass",
         "//kernels/cpu:onednn",
-        "//kernels/cpu:rectify",
+        "//kernels/cpu:ranking",
         "//kernels/cpu:thread_pool",
     ],
 )
@@ -26,6 +27,7 @@ cc_library(
     deps = [
         ":gemm",
         "//kernels/backend",
+        "//kernels/cpu:ranking",
         "//kernels/cpu:thread_pool",
         "//kernels/cpu:tiling",
     ],
@@ -44,11 +46,6 @@ simd_library(
 )
 
 # What all kernels share, the convolutions included.
-
-SHARED = [
-    "//:cpu_backend",
-    "//:tests",
-]
 
 cc_library(
     name = "gemm_tile",
@@ -82,5 +79,6 @@ simd_library(
         "//kernels/cpu:caches",
         "//kernels/cpu:thread_pool",
         "//kernels/cpu/copy:copy_tile",
+        "//kernels/cpu/program:in_place",
     ],
 )

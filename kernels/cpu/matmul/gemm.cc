@@ -2,6 +2,7 @@
 
 #include "kernels/backend/yield_point.h"
 #include "kernels/cpu/matmul/blocking.h"
+#include "kernels/cpu/program/in_place.h"
 
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "kernels/cpu/matmul/gemm.cc"
@@ -75,17 +76,26 @@ class Gemm {
   Gemm(const GemmShape& shape, GemmOperands operands, const Epilogue& epilogue, int thread_count)
       : blocking_(shape, /*is_right_packed=*/!operands.right, kPanelWidth, thread_count),
         operands_(std::move(operands)),
-        epilogue_(epilogue) {}
+        epilogue_(epilogue) {
+    if (!epilogue.is_simple()) activation_.emplace(epilogue.ActivationOn(DType::kFloat32));
+  }
 
-  // A worker's, in floats: a panel, then the spare rows.
+  // A worker's, in floats: a panel, then the spare rows. The activation's takes their place.
   int64_t scratch_size() const {
-    return RoundUp(kPanelSize + blocking_.band_rows * kSparePitch, Device::kAlignment);
+    const int64_t to_activate =
+        activation_ ? activation_->scratch_bytes() / int64_t{sizeof(float)} : 0;
+    return RoundUp(std::max(kPanelSize + blocking_.band_rows * kSparePitch, to_activate),
+                   Device::kAlignment);
   }
 
   void Run(const KernelArgs& args, ThreadPool& pool) const {
     // With few rows, the time is bound by loading the right matrix.
     const double rows = std::max<int64_t>(blocking_.band_rows, kFloatLanes);
-    const double cost = 0.17 / kFloatLanes * rows * blocking_.block_columns * blocking_.shape.depth;
+    double cost = 0.17 / kFloatLanes * rows * blocking_.block_columns * blocking_.shape.depth;
+    if (activation_) {
+      cost += activation_->tile_cost() * blocking_.band_rows * blocking_.block_columns /
+              activation_->tile_size();
+    }
     pool.ParallelFor(blocking_.tasks(), 100 + cost, [&](int64_t begin, int64_t end, int worker) {
       float* const scratch = reinterpret_cast<float*>(args.scratch) + worker * scratch_size();
       for (int64_t task = begin; task < end; ++task) RunTask(args, task, scratch);
@@ -140,11 +150,17 @@ class Gemm {
         MultiplyAnyPanel(work, output);
       }
     }
+    if (!activation_) return;
+    // The task's outputs are still in cache.
+    const int64_t first = (matrix * shape.rows + band.first) * shape.columns + block.first;
+    activation_->Run(args.output + first * sizeof(float), {band.count, block.count}, shape.columns,
+                     reinterpret_cast<std::byte*>(scratch));
   }
 
   GemmBlocking blocking_;
   GemmOperands operands_;
   Epilogue epilogue_;
+  std::optional<InPlaceProgram> activation_;  // Unless it is simple.
 };
 
 std::unique_ptr<Kernel> MakeGemm(KernelSpec spec, const GemmShape& shape, GemmOperands operands,

@@ -48,7 +48,7 @@ int64_t PanelWidth();
 // Whether rows that far apart would crowd into a few sets of a cache, and are better copied.
 inline bool IsAwkwardPitch(int64_t pitch) { return pitch % 512 == 0; }
 
-// Adds the scratch to `spec`, whose tensors are all float32.
+// Adds the scratch to `spec`, whose tensors are all float32. The kernel applies any activation.
 std::unique_ptr<Kernel> MakeGemmKernel(KernelSpec spec, const GemmShape& shape,
                                        GemmOperands operands, const Epilogue& epilogue,
                                        ThreadPool& pool);

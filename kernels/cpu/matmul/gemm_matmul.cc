@@ -1,9 +1,9 @@
 #include "kernels/cpu/matmul/gemm_matmul.h"
 
 #include <array>
-#include <numeric>
 
 #include "kernels/cpu/matmul/operands.h"
+#include "kernels/cpu/ranking.h"
 #include "kernels/cpu/tiling.h"
 
 namespace opserve::cpu {
@@ -17,7 +17,10 @@ bool IsOneMatrix(const Layout& operand) {
 
 }  // namespace
 
-std::unique_ptr<Kernel> PrepareGemmMatMul(const KernelRequest& request, ThreadPool& pool) {
+KernelOr PrepareGemmMatMul(const KernelRequest& request, ThreadPool& pool) {
+  if (AccumulatorOf(request.output.dtype) != DType::kFloat32) {
+    return Decline("the GEMM has only float32 sums");
+  }
   KernelSpec spec = KernelSpec::RowMajor("product", request);
   for (InputSpec& input : spec.inputs) input.layout.dtype = DType::kFloat32;
   spec.output.dtype = DType::kFloat32;
@@ -36,13 +39,13 @@ std::unique_ptr<Kernel> PrepareGemmMatMul(const KernelRequest& request, ThreadPo
     if (!a.Reshaped({shape.rows, shape.depth})) a = spec.inputs[0].layout = Layout::RowMajor(a);
     a = *a.Reshaped({shape.rows, shape.depth});
   } else {
-    Dims leading(spec.output.rank() - 2);
-    std::iota(leading.begin(), leading.end(), 0);
-    batch = LoopsOver(spec.output.shape, leading, std::array{a, b}).Collapsed();
+    batch =
+        LoopsOver(spec.output.shape, Iota(spec.output.rank() - 2), std::array{a, b}).Collapsed();
   }
   const bool packs_once = request.is_constant[1] && IsOneMatrix(b);
-  if (shape.columns < kMinColumns || (!packs_once && shape.rows < kMinRowsPerPacking))
-    return nullptr;
+  if (shape.columns < kMinColumns || (!packs_once && shape.rows < kMinRowsPerPacking)) {
+    return Decline("the matmul is too thin for the GEMM");
+  }
 
   GemmOperands operands;
   operands.left =
@@ -55,13 +58,13 @@ std::unique_ptr<Kernel> PrepareGemmMatMul(const KernelRequest& request, ThreadPo
     spec.inputs[1].packing =
         PanelPacking(1, 0, shape.depth, shape.columns, TileStrides::OfMatrices(b));
   } else {
-    operands.right = [batch, reader = MatrixReader(TileStrides::OfMatrices(b))](
+    operands.right = [batch = std::move(batch), reader = MatrixReader(TileStrides::OfMatrices(b))](
                          const KernelArgs& args, int64_t matrix, Range depth, Range columns,
                          float* panel) {
       reader.Right(args.input<float>(1) + Walker(batch, matrix).offset(1), depth, columns, panel);
     };
   }
-  const Epilogue epilogue = std::get<prim::MatMul>(request.primitive).epilogue;
+  const Epilogue& epilogue = std::get<prim::MatMul>(request.primitive).epilogue;
   return MakeGemmKernel(std::move(spec), shape, std::move(operands), epilogue, pool);
 }
 

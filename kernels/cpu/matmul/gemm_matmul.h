@@ -6,7 +6,7 @@
 
 namespace opserve::cpu {
 
-// Null for thin matmuls, which would not repay the packing or fill the vectors.
-std::unique_ptr<Kernel> PrepareGemmMatMul(const KernelRequest& request, ThreadPool& pool);
+// Declines thin matmuls, which would not repay the packing or fill the vectors.
+KernelOr PrepareGemmMatMul(const KernelRequest& request, ThreadPool& pool);
 
 }  // namespace opserve::cpu

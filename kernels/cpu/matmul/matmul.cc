@@ -2,15 +2,18 @@
 
 #include <absl/container/inlined_vector.h>
 
-#include <numeric>
-
+#include "kernels/cpu/activation_pass.h"
 #include "kernels/cpu/matmul/gemm_matmul.h"
 #include "kernels/cpu/matmul/tiled_matmul.h"
 #include "kernels/cpu/onednn.h"
-#include "kernels/cpu/rectify.h"
+#include "kernels/cpu/ranking.h"
 
 namespace opserve::cpu {
 namespace {
+
+bool SumsInFloat32(const KernelRequest& request) {
+  return AccumulatorOf(request.output.dtype) == DType::kFloat32;
+}
 
 Layout RowMajorFloats(const TensorType& type) {
   return Layout::RowMajor(type.WithDType(DType::kFloat32));
@@ -19,8 +22,7 @@ Layout RowMajorFloats(const TensorType& type) {
 // Dense float32 matrices, which stay transposed if they are.
 Layout DenseFloats(const Layout& operand) {
   const int rank = operand.rank();
-  Dims order(rank);
-  std::iota(order.begin(), order.end(), 0);
+  Dims order = Iota(rank);
   const Dims strides = operand.BroadcastStrides();
   if (strides[rank - 2] == 1 && strides[rank - 1] > 1) std::swap(order[rank - 2], order[rank - 1]);
   return Layout::InOrder(operand.WithDType(DType::kFloat32), order);
@@ -73,8 +75,10 @@ struct Operands {
   Layout a, b, output;
 };
 
-KernelOr PrepareWithOneDnn(const KernelRequest& request, ThreadPool& pool) {
-  const Epilogue epilogue = std::get<prim::MatMul>(request.primitive).epilogue;
+KernelOr PrepareWithOneDnn(const KernelRequest& offered, ThreadPool& pool) {
+  if (!SumsInFloat32(offered)) return Decline("oneDNN takes only float32 sums");
+  const KernelRequest request = InFloat32(offered);
+  const Epilogue& epilogue = std::get<prim::MatMul>(request.primitive).epilogue;
   const Operands operands(request);
   const bool packs = request.is_constant[1];
   const auto describe = [&] {
@@ -87,40 +91,49 @@ KernelOr PrepareWithOneDnn(const KernelRequest& request, ThreadPool& pool) {
         onednn::Describe(operands.output), onednn::Attributes(epilogue, operands.output));
   };
   ASSIGN_OR_RETURN(const onednn::Primitive primitive, onednn::Primitive::Create(pool, describe));
-  if (primitive.is_reference()) return Error(Reason::kUnsupported, "oneDNN has no fast kernel");
+  if (primitive.is_reference()) return Decline("oneDNN has no fast kernel");
 
   KernelSpec spec = KernelSpec::AsOffered("oneDNN " + primitive.implementation(), request);
   spec.scratch_bytes = primitive.scratch_bytes();
   if (packs && primitive.DescriptionOf(DNNL_ARG_WEIGHTS) != onednn::Describe(operands.b)) {
     spec.inputs[1].packing = primitive.WeightPacking(operands.b);
   }
-  return MakeKernel(std::move(spec),
-                    [primitive, epilogue, output = request.output, &pool](const KernelArgs& args,
-                                                                          Stream&) -> absl::Status {
-                      absl::InlinedVector<onednn::Argument, 5> arguments{
-                          {DNNL_ARG_SRC, args.inputs[0]},
-                          {DNNL_ARG_WEIGHTS, args.inputs[1]},
-                          {DNNL_ARG_DST, args.output}};
-                      if (epilogue.bias) arguments.push_back({DNNL_ARG_BIAS, args.inputs[2]});
-                      if (epilogue.residual)
-                        arguments.push_back({onednn::kResidualArgument, args.inputs.back()});
-                      RETURN_IF_ERROR(primitive.Run(arguments, args.scratch));
-                      Rectify(epilogue.activation, output, args.output, pool);
-                      return absl::OkStatus();
-                    });
+  return MakeKernel(
+      std::move(spec), [primitive, epilogue](const KernelArgs& args, Stream&) -> absl::Status {
+        absl::InlinedVector<onednn::Argument, 5> arguments{{DNNL_ARG_SRC, args.inputs[0]},
+                                                           {DNNL_ARG_WEIGHTS, args.inputs[1]},
+                                                           {DNNL_ARG_DST, args.output}};
+        if (epilogue.bias) arguments.push_back({DNNL_ARG_BIAS, args.inputs[2]});
+        if (epilogue.residual) arguments.push_back({onednn::kResidualArgument, args.inputs.back()});
+        return primitive.Run(arguments, args.scratch);
+      });
 }
+
+KernelOr PrepareTiled(const KernelRequest& request, ThreadPool& pool) {
+  if (SumsInFloat32(request)) return PrepareTiledMatMul(InFloat32(request), pool);
+  return PrepareTiledMatMul(request, pool);
+}
+
+struct Choice {
+  KernelOr (*prepare)(const KernelRequest&, ThreadPool&);
+  Fuses fuses;
+};
+
+// The fastest first. The last takes every matmul.
+constexpr Choice kRanked[] = {
+    {PrepareGemmMatMul, Fuses::kAnything},
+    {PrepareWithOneDnn, Fuses::kHardSwish},
+    {PrepareTiled, Fuses::kNothing},
+};
 
 }  // namespace
 
 KernelOr PrepareMatMul(const KernelRequest& request, ThreadPool& pool) {
-  if (AccumulatorOf(request.output.dtype) != DType::kFloat32) {
-    return PrepareTiledMatMul(request, pool);
-  }
-  if (auto kernel = PrepareGemmMatMul(request, pool)) return kernel;
-  const KernelRequest widened = InFloat32(request);
-  KernelOr kernel = PrepareWithOneDnn(widened, pool);
-  if (kernel.ok() || !HasReason(kernel.status(), Reason::kUnsupported)) return kernel;
-  return PrepareTiledMatMul(widened, pool);
+  const Epilogue& epilogue = std::get<prim::MatMul>(request.primitive).epilogue;
+  return FirstOf(kRanked, [&](const Choice& choice) -> KernelOr {
+    ASSIGN_OR_RETURN(std::unique_ptr<Kernel> kernel, choice.prepare(request, pool));
+    return WithActivationPass(std::move(kernel), epilogue, choice.fuses, pool);
+  });
 }
 
 }  // namespace opserve::cpu

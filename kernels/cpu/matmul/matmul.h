@@ -1,4 +1,4 @@
-// prim::MatMul: in float32 by oneDNN wherever it has a fast kernel, and otherwise by our own.
+// prim::MatMul, by the fastest kernel that takes it.
 #pragma once
 
 #include "kernels/backend/backend.h"

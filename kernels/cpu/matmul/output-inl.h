@@ -22,7 +22,7 @@ class GemmOutput {
       : y_(args.output_as<float>()),
         bias_(reinterpret_cast<const float*>(EpilogueArgs(epilogue, args).bias)),
         residual_(reinterpret_cast<const float*>(EpilogueArgs(epilogue, args).residual)),
-        activator_(epilogue.activation) {}
+        activator_(epilogue) {}
 
   // For a sum made in several passes. The epilogue waits for the last: a large bias or residual
   // would swallow the terms that came after it.
@@ -30,7 +30,7 @@ class GemmOutput {
     GemmOutput pass = *this;
     if (is_last) return pass;
     pass.bias_ = pass.residual_ = nullptr;
-    pass.activator_ = Activator(Activation::kNone);
+    pass.activator_ = Activator();
     return pass;
   }
 

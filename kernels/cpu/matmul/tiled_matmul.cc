@@ -107,19 +107,9 @@ class TiledMatMul {
         Lane sum = sums[r * kColumns + c];
         if (epilogue_.bias) sum += args.input<Lane>(2)[column + c];
         if (epilogue_.residual) sum += args.input<Lane>(args.inputs.size() - 1)[offset + c];
-        args.output_as<T>()[offset + c] = Activate(static_cast<T>(sum));
+        args.output_as<T>()[offset + c] = static_cast<T>(sum);
       }
     }
-  }
-
-  T Activate(T value) const {
-    switch (epilogue_.activation) {
-      case Activation::kRelu: return std::max<T>(value, 0);
-      case Activation::kRelu6: return std::clamp<T>(value, 0, 6);
-      case Activation::kHardSwish: return value * (std::clamp<T>(value + 3, 0, 6) / 6);
-      case Activation::kNone: break;
-    }
-    return value;
   }
 
   Epilogue epilogue_;

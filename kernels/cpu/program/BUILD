@@ -35,6 +35,13 @@ cc_library(
 # Programs and copies, tile by tile.
 
 cc_library(
+    name = "in_place",
+    srcs = ["in_place.cc"],
+    hdrs = ["in_place.h"],
+    deps = [":evaluator"],
+)
+
+cc_library(
     name = "evaluator",
     srcs = ["evaluator.cc"],
     hdrs = ["evaluator.h"],
@@ -90,10 +97,3 @@ cc_library(
         "//kernels/ir:program",
     ],
 )
-
-# What all kernels share, the convolutions included.
-
-SHARED = [
-    "//:cpu_backend",
-    "//:tests",
-]

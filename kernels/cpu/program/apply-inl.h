@@ -1,4 +1,4 @@
-// What each opcode does to vectors of floats.
+// The scalar functions that have a hand-written form for vectors of floats.
 //
 // Include it after <hwy/foreach_target.h>; like Highway's headers, it is read once per target.
 #if defined(OPSERVE_CPU_APPLY_INL_H_) == defined(HWY_TARGET_TOGGLE)
@@ -10,14 +10,15 @@
 
 #include "kernels/cpu/activation-inl.h"
 #include "kernels/cpu/program/math-inl.h"
-#include "kernels/ir/program.h"
+#include "kernels/ir/opcode.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace opserve::cpu::HWY_NAMESPACE {
 
-// An opcode with one operand ignores `b`. Those from kExp to kCos take only float32.
+// Ignores the operands that the opcode does not take. Returns void if there is no such form.
 template <Opcode kOpcode, typename D, typename V = hn::Vec<D>>
-HWY_INLINE V Apply(D d, V a, V b) {
+HWY_INLINE auto Apply([[maybe_unused]] D d, [[maybe_unused]] V a, [[maybe_unused]] V b,
+                      [[maybe_unused]] V c) {
   using enum Opcode;
   if constexpr (kOpcode == kCast) return a;
   if constexpr (kOpcode == kNeg) return hn::Neg(a);
@@ -26,13 +27,16 @@ HWY_INLINE V Apply(D d, V a, V b) {
   if constexpr (kOpcode == kRelu6) return ClampFromZero(a, 6);
   if constexpr (kOpcode == kHardSwish) return HardSwish(a);
   if constexpr (kOpcode == kSqrt) return hn::Sqrt(a);
-  if constexpr (kOpcode == kExp) return math::Exp(a);
-  if constexpr (kOpcode == kLog) return math::Log(a);
-  if constexpr (kOpcode == kTanh) return math::Tanh(a);
-  if constexpr (kOpcode == kSigmoid) return math::Sigmoid(a);
-  if constexpr (kOpcode == kGelu) return math::Gelu(a);
-  if constexpr (kOpcode == kErf) return math::Erf(a);
-  if constexpr (kOpcode == kSin || kOpcode == kCos) return math::SineOrCosine(a, kOpcode == kCos);
+  if constexpr (std::is_same_v<hn::TFromD<D>, float>) {
+    if constexpr (kOpcode == kExp) return math::Exp(a);
+    if constexpr (kOpcode == kLog) return math::Log(a);
+    if constexpr (kOpcode == kTanh) return math::Tanh(a);
+    if constexpr (kOpcode == kSigmoid) return math::Sigmoid(a);
+    if constexpr (kOpcode == kGelu) return math::Gelu(a);
+    if constexpr (kOpcode == kErf) return math::Erf(a);
+    if constexpr (kOpcode == kSin) return math::SineOrCosine(a, /*is_cosine=*/false);
+    if constexpr (kOpcode == kCos) return math::SineOrCosine(a, /*is_cosine=*/true);
+  }
   if constexpr (kOpcode == kFloor || kOpcode == kRound) {
     // On SSE2, Highway gives 0 for -0.
     return hn::CopySign(kOpcode == kFloor ? hn::Floor(a) : hn::Round(a), a);
@@ -46,7 +50,12 @@ HWY_INLINE V Apply(D d, V a, V b) {
   if constexpr (kOpcode == kEqual) return hn::IfThenElseZero(hn::Eq(a, b), hn::Set(d, 1));
   if constexpr (kOpcode == kLess) return hn::IfThenElseZero(hn::Lt(a, b), hn::Set(d, 1));
   if constexpr (kOpcode == kLessEqual) return hn::IfThenElseZero(hn::Le(a, b), hn::Set(d, 1));
-  if constexpr (kOpcode == kKeep) return hn::IfThenElse(hn::Eq(b, hn::Zero(d)), hn::SignBit(d), a);
+  if constexpr (kOpcode == kSelect) return hn::IfThenElse(hn::Eq(a, hn::Zero(d)), c, b);
+}
+
+template <Opcode kOpcode, typename D, typename V = hn::Vec<D>>
+HWY_INLINE V Apply(D d, V a, V b) {
+  return Apply<kOpcode>(d, a, b, b);
 }
 
 }  // namespace opserve::cpu::HWY_NAMESPACE

@@ -87,7 +87,7 @@ void RunInGroups(const float* from, std::span<const Link> links, float* result, 
 
 void RunChain(const std::byte* first, std::span<const Link> links, std::byte* result,
               int64_t count) {
-  static_assert(2 * kLanes<D> <= kBlock);
+  static_assert(2 * kLanes<D> <= kBlock && kInPlaceMultiple % (8 * kLanes<D>) == 0);
   const auto run = count >= 8 * kLanes<D> ? RunInGroups<8> : RunInGroups<2>;
   run(reinterpret_cast<const float*>(first), links, reinterpret_cast<float*>(result), count);
 }
@@ -102,10 +102,22 @@ HWY_AFTER_NAMESPACE();
 namespace opserve::cpu {
 
 bool Link::Suits(const Instruction& instruction) {
-  const Opcode opcode = instruction.opcode;
+  using enum Opcode;
   if (instruction.dtype != DType::kFloat32) return false;
-  if (OperandCount(opcode) < 2) return opcode >= Opcode::kNeg && opcode <= Opcode::kHardSwish;
-  return instruction.a == instruction.b ? opcode == Opcode::kMul : opcode <= Opcode::kMinimum;
+  switch (instruction.opcode) {
+    case kNeg:
+    case kAbs:
+    case kRelu:
+    case kRelu6:
+    case kHardSwish:
+    case kMul: return true;
+    case kAdd:
+    case kSub:
+    case kDiv:
+    case kMaximum:
+    case kMinimum: return instruction.a != instruction.b;
+    default: return false;
+  }
 }
 
 HWY_EXPORT(SelectChainLoop);

@@ -20,15 +20,11 @@ int64_t WidestElement(const Program& program) {
 }
 
 // In nanoseconds per element, roughly.
-double CostOf(const Instruction& instruction) {
-  const Opcode opcode = instruction.opcode;
-  if (opcode >= Opcode::kExp && opcode <= Opcode::kCos) {
-    return instruction.dtype == DType::kFloat64 ? 6 : 0.6;
-  }
-  if (opcode == Opcode::kPow || opcode == Opcode::kRemainder ||
-      (opcode == Opcode::kDiv && !IsFloat(instruction.dtype)))
-    return 3;
-  return opcode == Opcode::kConstant ? 0 : 0.07;
+double CostOf(const Instruction& instruction, bool is_vectorized) {
+  const scalar::Cost cost = TraitsOf(instruction.opcode).cost;
+  if (cost == scalar::Cost::kCheap) return instruction.opcode == Opcode::kConstant ? 0 : 0.07;
+  if (is_vectorized) return cost == scalar::Cost::kDivision ? 0.07 : 0.6;
+  return instruction.dtype == DType::kFloat64 ? 6 : 3;
 }
 
 bool IsLeaf(Opcode opcode) { return OperandCount(opcode) == 0; }
@@ -52,34 +48,41 @@ int64_t TileProgram::Capacity(const Program& program) {
 
 TileProgram::TileProgram(const Program& program, TileSize tile)
     : buffer_bytes_(RoundUp(RoundUp(tile.count(), kBlock) * WidestElement(program), 64)) {
-  CHECK_LE(program.instructions.size(), Program::kMaxInstructions + size_t{1});
+  CHECK_LE(program.instructions.size(), kMaxSteps);
+  steps_.reserve(program.instructions.size());
+  constants_.reserve(
+      std::ranges::count(program.instructions, Opcode::kConstant, &Instruction::opcode));
   for (const Instruction& instruction : program.instructions) {
-    const auto& [opcode, dtype, a, b, constant] = instruction;
-    Step step{opcode, a, OperandCount(opcode) == 2 ? b : a, ByteSize(dtype)};
+    const auto& [opcode, dtype, a, b, c, constant] = instruction;
+    const int operands = OperandCount(opcode);
+    Step step{opcode, a, operands > 1 ? b : a, operands > 2 ? c : a, ByteSize(dtype)};
     if (IsLeaf(opcode)) {
       step.copy = TileCopyFor(step.element_bytes);
+    } else if (opcode == Opcode::kCast) {
+      step.function.loop = CastLoopFor(program.instructions[a].dtype, dtype);
     } else {
-      step.loop = opcode == Opcode::kCast ? CastLoopFor(program.instructions[a].dtype, dtype)
-                                          : LoopFor(opcode, dtype);
-      CHECK(step.loop != nullptr) << NameOf(opcode) << " on " << NameOf(dtype);
+      CHECK(TraitsOf(opcode).Takes(dtype)) << NameOf(opcode) << " on " << NameOf(dtype);
+      step.function = FunctionLoopFor(opcode, dtype);
     }
     if (opcode == Opcode::kConstant) {
       step.a = static_cast<int>(constants_.size());
       constants_.emplace_back(constant, dtype);
     }
     steps_.push_back(step);
-    tile_cost_ += CostOf(instruction) * static_cast<double>(tile.count());
+    tile_cost_ +=
+        CostOf(instruction, step.function.is_vectorized) * static_cast<double>(tile.count());
   }
   FindChains(program);
   AssignBuffers();
 }
 
 void TileProgram::FindChains(const Program& program) {
-  std::vector<int> users(steps_.size());
+  std::array<int, kMaxSteps> users{};
   for (const Step& step : steps_) {
     if (IsLeaf(step.opcode)) continue;
     ++users[step.a];
     if (step.b != step.a) ++users[step.b];
+    if (step.c != step.a && step.c != step.b) ++users[step.c];
   }
   int previous = -1;
   for (int i = 0; i < std::ssize(steps_); ++i) {
@@ -96,16 +99,16 @@ void TileProgram::FindChains(const Program& program) {
 // Results reuse the buffers of dead results, to stay in L1. Inputs keep theirs from tile to tile.
 void TileProgram::AssignBuffers() {
   const int last = static_cast<int>(steps_.size()) - 1;
-  std::vector<int> last_use(steps_.size());
+  std::array<int, kMaxSteps> last_use{};
   for (int i = last, chain_end = last; i >= 0; --i) {
     const Step& step = steps_[i];
     if (IsLeaf(step.opcode)) continue;
     if (!step.chains) chain_end = i;  // A chain reads all its operands at its end.
-    for (const int operand : {step.a, step.b}) {
+    for (const int operand : {step.a, step.b, step.c}) {
       last_use[operand] = std::max(last_use[operand], chain_end);
     }
   }
-  std::vector<int> unused;
+  absl::InlinedVector<int, kMaxSteps> unused;
   for (int i = 0; i < last; ++i) {
     Step& step = steps_[i];
     if (step.opcode == Opcode::kInput) step.buffer = buffer_count_++;
@@ -121,31 +124,45 @@ void TileProgram::AssignBuffers() {
   }
 }
 
-const std::byte* Evaluator::Evaluate(const TileWalker& tile, std::byte* destination) {
+void Evaluator::RunSteps(const auto& load, std::byte* destination, int64_t count) {
   const Step& last = program_.steps_.back();
-  if (IsLeaf(last.opcode)) return Expand(last, tile, destination);
-
-  const TileSize size = tile.size();
-  const int64_t count = std::max(size.count(), kBlock);
   Operand* value = values_.data();
   for (const Step* step = program_.steps_.data(); step != &last; ++step, ++value) {
     if (step->opcode == Opcode::kInput) {
-      *value = Load(*step, tile, size);
+      *value = load(*step);
     } else if (step->opcode == Opcode::kConstant) {
       *value = program_.constants_[step->a].operand();
     } else {
       *value = Compute(*step, BufferOf(*step), count, /*may_be_uniform=*/true);
     }
   }
-  return Compute(last, destination, count, /*may_be_uniform=*/false).data;
+  Compute(last, destination, count, /*may_be_uniform=*/false);
+}
+
+const std::byte* Evaluator::Evaluate(const TileWalker& tile, std::byte* destination) {
+  const Step& last = program_.steps_.back();
+  if (IsLeaf(last.opcode)) return Expand(last, tile, destination);
+  const TileSize size = tile.size();
+  RunSteps([&](const Step& step) { return Load(step, tile, size); }, destination,
+           std::max(size.count(), kBlock));
+  return destination;
+}
+
+void Evaluator::EvaluateArray(const std::byte* input, std::byte* destination, int64_t count) {
+  RunSteps([&](const Step&) { return Operand{input}; }, destination, count);
 }
 
 Operand Evaluator::Compute(const Step& step, std::byte* result, int64_t count,
                            bool may_be_uniform) {
   const Operand a = values_[step.a], b = values_[step.b];
-  const bool is_uniform = a.is_uniform() && b.is_uniform();
+  const bool is_uniform = a.is_uniform() && b.is_uniform() && values_[step.c].is_uniform();
   if (link_count_ == 0 && (!step.chains || is_uniform)) {
-    step.loop(a, b, result, is_uniform && may_be_uniform ? kBlock : count);
+    if (is_uniform && may_be_uniform) count = kBlock;
+    if (step.function.ternary != nullptr) {
+      step.function.ternary(a, b, values_[step.c], result, count);
+    } else {
+      step.function.loop(a, b, result, count);
+    }
     return {result, is_uniform ? 0 : 1};
   }
 

@@ -40,14 +40,17 @@ class TileProgram {
  private:
   friend class Evaluator;
 
+  // A reduction may add a cast to a program of the greatest length.
+  static constexpr size_t kMaxSteps = Program::kMaxInstructions + 1;
+
   struct Step {
     Opcode opcode;
-    int a, b;  // Earlier steps. For a leaf, `a` is the number of its input or constant.
+    int a, b, c;  // Earlier steps. For a leaf, `a` is the number of its input or constant.
     int64_t element_bytes;
     int buffer = 0;
     // Whether only the next step that computes uses this one, and the two can share a chain.
     bool chains = false;
-    Loop loop = nullptr;
+    FunctionLoop function;
     TileCopy copy = nullptr;  // For leaves.
   };
 
@@ -75,6 +78,10 @@ class Evaluator {
   // an array.
   const std::byte* Evaluate(const TileWalker& tile, std::byte* destination);
 
+  // For a program that computes something from one input, here the dense array `input`. `count` is
+  // at most a tile's, and the rules of a Loop apply.
+  void EvaluateArray(const std::byte* input, std::byte* destination, int64_t count);
+
  private:
   using Step = TileProgram::Step;
 
@@ -84,6 +91,8 @@ class Evaluator {
     TileSize size{};
   };
 
+  // `load(step)` gives the operand of a kInput.
+  void RunSteps(const auto& load, std::byte* destination, int64_t count);
   std::byte* BufferOf(const Step& step) const;
   const std::byte* SourceOf(const Step& step, const TileWalker& tile) const;
   Operand Compute(const Step& step, std::byte* result, int64_t count, bool may_be_uniform);
@@ -94,8 +103,7 @@ class Evaluator {
   std::span<const std::byte* const> inputs_;
   std::byte* scratch_;
   std::array<Loaded, Program::kMaxInputs> loaded_;
-  // A reduction may add a cast to a program of the greatest length.
-  std::array<Operand, Program::kMaxInstructions + 1> values_;
+  std::array<Operand, TileProgram::kMaxSteps> values_;
 
   // The chain that is being gathered. Until it runs, the value of its last link has no data.
   const std::byte* chain_start_ = nullptr;

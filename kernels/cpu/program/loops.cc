@@ -1,11 +1,10 @@
-// The loops that vector_loops.cc lacks: integers, most casts, and the C library's functions. They
-// are compiled once and left to the compiler to vectorise, since there are several hundred.
+// A plain loop for each scalar function and each cast, which serves where vector_loops.cc has none.
+// They are compiled once and left to the compiler to vectorise, since there are several hundred.
 #include "kernels/cpu/program/loops.h"
 
 #include <algorithm>
 #include <cmath>
 #include <limits>
-#include <numbers>
 #include <type_traits>
 
 #include "kernels/cpu/program/vector_loops.h"
@@ -19,101 +18,25 @@ using enum Opcode;
 template <typename T>
 using Stored = std::conditional_t<std::is_same_v<T, bool>, uint8_t, T>;
 
-// The type that arithmetic on T is done in. For integers it is unsigned, so that it wraps.
+// 16-bit floats are computed in float32.
 template <typename T>
-using Computed = std::conditional_t<std::is_integral_v<T>,
-                                    std::conditional_t<sizeof(T) == 8, uint64_t, uint32_t>,
-                                    std::conditional_t<sizeof(T) == 8, double, float>>;
-
-template <typename T>
-Computed<T> Bits(T integer) {
-  return static_cast<std::make_unsigned_t<T>>(integer);
-}
-
-template <typename T>
-T IntegerQuotient(T a, T b) {
-  using Limits = std::numeric_limits<T>;
-  if (b == 0) return a == 0 ? 0 : a > 0 ? Limits::max() : Limits::min();
-  if (Limits::is_signed && b == static_cast<T>(-1)) return -Bits(a);
-  return a / b;
-}
-
-template <typename T>
-T IntegerRemainder(T a, T b) {
-  return b == 0 || (std::is_signed_v<T> && b == static_cast<T>(-1)) ? 0 : a % b;
-}
-
-template <typename T>
-T IntegerPower(T base, T exponent) {
-  if constexpr (std::is_signed_v<T>) {
-    if (exponent < 0 && base != -1) return IntegerQuotient<T>(1, base);
-  }
-  Computed<T> square = Bits(base);
-  Computed<T> power = 1;
-  for (auto bits = Bits(exponent); bits != 0; bits >>= 1) {
-    if (bits % 2 == 1) power *= square;
-    square *= square;
-  }
-  return power;
-}
+using Computed = std::conditional_t<!std::is_integral_v<T> && sizeof(T) == 2, float, T>;
 
 template <Opcode kOpcode, typename T>
-  requires std::is_integral_v<T>
-T Apply(T a, T b) {
-  const Computed<T> x = Bits(a), y = Bits(b);
-  switch (kOpcode) {
-    case kNeg: return -x;
-    case kAbs: return a > 0 ? x : std::is_signed_v<T> ? -x : 0;
-    case kRelu: return std::max<T>(a, 0);
-    case kAdd: return x + y;
-    case kSub: return x - y;
-    case kMul: return x * y;
-    case kDiv: return IntegerQuotient(a, b);
-    case kMaximum: return std::max(a, b);
-    case kMinimum: return std::min(a, b);
-    case kRemainder: return IntegerRemainder(a, b);
-    case kEqual: return a == b;
-    case kLess: return a < b;
-    case kLessEqual: return a <= b;
-    case kKeep: return b != 0 ? a : 0;
-    default: return IntegerPower(a, b);
-  }
-}
-
-// Squares and cubes are common, and far cheaper as multiplies.
-template <typename T>
-T Power(T x, T y) {
-  if (y == 2) return x * x;
-  if (std::is_same_v<T, float> && y == 3) return static_cast<T>(double{x} * x * x);
-  return std::pow(x, y);
-}
-
-double Sigmoid(double x) {
-  const double small = std::exp(-std::abs(x));
-  return (x < 0 ? small : 1) / (1 + small);
-}
-
-double Gelu(double x) {
-  constexpr double kScale = 2 * std::numbers::sqrt2 * std::numbers::inv_sqrtpi;
-  return x * Sigmoid(kScale * (x + 0.044715 * x * x * x));
-}
-
-template <Opcode kOpcode, typename T>
-  requires(!std::is_integral_v<T>)
-T Apply(T a, T b) {
+T Apply(T a, T b, T c) {
   const auto x = static_cast<Computed<T>>(a), y = static_cast<Computed<T>>(b);
-  switch (kOpcode) {
-    case kExp: return static_cast<T>(std::exp(x));
-    case kLog: return static_cast<T>(std::log(x));
-    case kTanh: return static_cast<T>(std::tanh(x));
-    case kSigmoid: return static_cast<T>(Sigmoid(x));
-    case kGelu: return static_cast<T>(Gelu(x));
-    case kErf: return static_cast<T>(std::erf(x));
-    case kSin: return static_cast<T>(std::sin(x));
-    case kCos: return static_cast<T>(std::cos(x));
-    case kRemainder: return static_cast<T>(std::fmod(x, y));
-    default: return static_cast<T>(Power(x, y));
+  // Squares and cubes are common, and far cheaper as multiplies.
+  if constexpr (kOpcode == kPow && !std::is_integral_v<T>) {
+    if (y == 2) return static_cast<T>(x * x);
+    if (sizeof(x) == 4 && y == 3)
+      return static_cast<T>(static_cast<Computed<T>>(double{x} * x * x));
   }
+  return static_cast<T>(scalar::Function<kOpcode>::Apply(x, y, static_cast<Computed<T>>(c)));
+}
+
+template <Opcode kOpcode, typename T>
+T Apply(T a, T b) {
+  return Apply<kOpcode>(a, b, b);
 }
 
 template <typename To, typename From>
@@ -145,11 +68,30 @@ void ScalarLoop(Operand a, Operand b, std::byte* result, int64_t count) {
   } while (block.Next());
 }
 
-template <typename T, Opcode... kOpcodes>
-Loop FindLoop(Opcode opcode) {
-  Loop loop = nullptr;
-  ((loop = opcode == kOpcodes ? Loop{ScalarLoop<T, T, Apply<kOpcodes, T>>} : loop), ...);
-  return loop;
+template <Opcode kOpcode, typename T>
+void TernaryScalarLoop(Operand a, Operand b, Operand c, std::byte* result, int64_t count) {
+  Blocks<T, T> block(a, b, result, count), third(c, c, result, count);
+  do {
+#ifndef __clang__
+#pragma GCC ivdep
+#endif
+    for (int64_t i = 0; i < kBlock; ++i) {
+      block.result()[i] = Apply<kOpcode>(block.a()[i], block.b()[i], third.a()[i]);
+    }
+  } while (block.Next() && third.Next());
+}
+
+template <typename T>
+FunctionLoop ScalarLoopFor(Opcode opcode) {
+  FunctionLoop found;
+  scalar::VisitFunction<T>(opcode, [&]<typename F>(F) {
+    if constexpr (F::kOperandCount == 3) {
+      found.ternary = TernaryScalarLoop<F::kOpcode, T>;
+    } else {
+      found.loop = ScalarLoop<T, T, Apply<F::kOpcode, T>>;
+    }
+  });
+  return found;
 }
 
 template <typename T, Opcode kOpcode>
@@ -185,19 +127,10 @@ Folds FindFolds(Opcode opcode) {
 
 }  // namespace
 
-Loop LoopFor(Opcode opcode, DType dtype) {
-  if (const Loop loop = VectorLoopFor(opcode, dtype)) return loop;
-  return VisitDType(dtype, [&]<typename T>(std::type_identity<T>) {
-    if constexpr (std::is_integral_v<T>) {
-      return FindLoop<Stored<T>, kNeg, kAbs, kRelu, kAdd, kSub, kMul, kDiv, kMaximum, kMinimum,
-                      kPow, kRemainder, kEqual, kLess, kLessEqual, kKeep>(opcode);
-    } else if constexpr (std::is_same_v<T, double>) {
-      return FindLoop<T, kExp, kLog, kTanh, kSigmoid, kGelu, kErf, kSin, kCos, kPow, kRemainder>(
-          opcode);
-    } else {
-      return FindLoop<T, kPow, kRemainder>(opcode);
-    }
-  });
+FunctionLoop FunctionLoopFor(Opcode opcode, DType dtype) {
+  if (const FunctionLoop found = VectorLoopFor(opcode, dtype); found.is_vectorized) return found;
+  return VisitDType(
+      dtype, [&]<typename T>(std::type_identity<T>) { return ScalarLoopFor<Stored<T>>(opcode); });
 }
 
 Loop CastLoopFor(DType from, DType to) {

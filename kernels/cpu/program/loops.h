@@ -11,6 +11,9 @@ namespace opserve::cpu {
 // Loops work in blocks of this many elements. The last block overlaps the one before it, so no loop
 // has a tail; in return, no array is shorter than a block and no result overlaps an operand.
 inline constexpr int64_t kBlock = 32;
+// Over a multiple of this many elements nothing is computed twice, so a result may replace an
+// operand.
+inline constexpr int64_t kInPlaceMultiple = 128;
 
 struct Operand {
   const std::byte* data;
@@ -21,6 +24,14 @@ struct Operand {
 
 // A loop with one operand is given it twice. Each result is rounded to its dtype.
 using Loop = void (*)(Operand a, Operand b, std::byte* result, int64_t count);
+using TernaryLoop = void (*)(Operand a, Operand b, Operand c, std::byte* result, int64_t count);
+
+// The loop of a scalar function. Which of the two it has depends on its operand count.
+struct FunctionLoop {
+  Loop loop = nullptr;
+  TernaryLoop ternary = nullptr;
+  bool is_vectorized = false;  // By hand.
+};
 
 // Steps through the blocks of a loop, starting at the first.
 template <typename From, typename To>
@@ -72,8 +83,9 @@ struct Folds {
   Fold each_column = nullptr;
 };
 
-// For the opcodes after kCast.
-Loop LoopFor(Opcode opcode, DType dtype);
+// Has no loop unless the function takes the dtype.
+FunctionLoop FunctionLoopFor(Opcode opcode, DType dtype);
+inline Loop LoopFor(Opcode opcode, DType dtype) { return FunctionLoopFor(opcode, dtype).loop; }
 Loop CastLoopFor(DType from, DType to);
 // For kAdd, kMul, kMaximum and kMinimum, on integers, float32 and float64.
 Folds FoldsFor(Opcode opcode, DType dtype);

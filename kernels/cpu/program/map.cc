@@ -39,9 +39,8 @@ class TiledMap {
 
  private:
   static LoopNest LoopsOf(const KernelRequest& request) {
-    std::vector<Layout> tensors = request.inputs;
-    tensors.push_back(request.output);
-    return LoopsOver(request.output.shape, request.output.AxisOrder(), tensors);
+    const Layout& output = request.output;
+    return LoopsOver(output.shape, output.AxisOrder(), request.inputs, output);
   }
 
   void RunTiles(const KernelArgs& args, int64_t begin, int64_t end, std::byte* scratch) const {

@@ -6,7 +6,6 @@
 #include <algorithm>
 #include <bit>
 #include <cstring>
-#include <numeric>
 
 #include "kernels/backend/combiner.h"
 #include "kernels/backend/yield_point.h"
@@ -97,7 +96,7 @@ Dims ReadingOrder(const prim::Reduce& reduce, const std::vector<Layout>& inputs)
     return count;
   };
   if (inputs.empty()) return Layout::RowMajor({DType::kBool, reduce.domain}).AxisOrder();
-  return std::ranges::max(inputs, {}, distinct_elements).AxisOrder();
+  return std::ranges::max_element(inputs, {}, distinct_elements)->AxisOrder();
 }
 
 // Tiles that are folded straight from the input pass through no buffer, so L1 is no limit.
@@ -116,18 +115,19 @@ int64_t TileCapacity(const Program& program, const LoopNest& loops) {
 // The terms of each output tile follow one another.
 Tiling TileDomain(const prim::Reduce& reduce, const Program& program,
                   const KernelRequest& request) {
-  std::vector<Layout> tensors = request.inputs;
-  tensors.push_back(request.output);
   const size_t output = request.inputs.size();
   const LoopNest loops =
-      LoopsOver(reduce.domain, ReadingOrder(reduce, request.inputs), tensors).Collapsed();
+      LoopsOver(reduce.domain, ReadingOrder(reduce, request.inputs), request.inputs, request.output)
+          .Collapsed();
   Tiling tiling(loops, TileCapacity(program, loops));
 
   const LoopNest tiles = tiling.tiles;
-  std::vector<size_t> order(tiles.sizes.size());
-  std::iota(order.begin(), order.end(), 0);
-  std::ranges::stable_partition(order,
-                                [&](size_t loop) { return tiles.strides[output][loop] != 0; });
+  Dims order;
+  for (const bool is_kept : {true, false}) {
+    for (int64_t loop = 0; loop < std::ssize(tiles.sizes); ++loop) {
+      if ((tiles.strides[output][loop] != 0) == is_kept) order.push_back(loop);
+    }
+  }
   for (size_t i = 0; i < order.size(); ++i) {
     tiling.tiles.sizes[i] = tiles.sizes[order[i]];
     for (size_t t = 0; t < tiles.strides.size(); ++t) {

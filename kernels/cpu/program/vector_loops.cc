@@ -28,30 +28,48 @@ void VectorLoop(Operand a, Operand b, std::byte* result, int64_t count) {
   } while (block.Next());
 }
 
-template <typename T, Opcode... kOpcodes>
-Loop FindLoop(Opcode opcode) {
-  Loop loop = nullptr;
-  ((loop = opcode == kOpcodes ? VectorLoop<kOpcodes, T> : loop), ...);
-  return loop;
+template <Opcode kOpcode, typename T>
+void TernaryVectorLoop(Operand a, Operand b, Operand c, std::byte* result, int64_t count) {
+  using D = hn::ScalableTag<Wide<T>>;
+  const D d;
+  Blocks<T, T> block(a, b, result, count), third(c, c, result, count);
+  do {
+#pragma GCC unroll 4
+    for (int64_t i = 0; i < kBlock; i += kLanes<D>) {
+      const auto value = Apply<kOpcode>(d, LoadWide(d, block.a() + i), LoadWide(d, block.b() + i),
+                                        LoadWide(d, third.a() + i));
+      StoreNarrow(value, d, block.result() + i);
+    }
+  } while (block.Next() && third.Next());
 }
+
+template <Opcode kOpcode, typename D, typename V = hn::Vec<D>>
+inline constexpr bool kHasVectorForm =
+    !std::is_void_v<decltype(Apply<kOpcode>(D(), V(), V(), V()))>;
 
 template <typename T>
-Loop FloatLoop(Opcode opcode) {
-  if constexpr (std::is_same_v<Wide<T>, float>) {
-    if (const Loop loop = FindLoop<T, kExp, kLog, kTanh, kSigmoid, kGelu, kErf, kSin, kCos>(opcode))
-      return loop;
-  }
-  return FindLoop<T, kNeg, kAbs, kRelu, kRelu6, kHardSwish, kSqrt, kFloor, kRound, kAdd, kSub, kMul,
-                  kDiv, kMaximum, kMinimum, kEqual, kLess, kLessEqual, kKeep>(opcode);
+FunctionLoop FloatLoop(Opcode opcode) {
+  FunctionLoop found;
+  scalar::VisitFunction<float>(opcode, [&]<typename F>(F) {
+    if constexpr (kHasVectorForm<F::kOpcode, hn::ScalableTag<Wide<T>>>) {
+      if constexpr (F::kOperandCount == 3) {
+        found.ternary = TernaryVectorLoop<F::kOpcode, T>;
+      } else {
+        found.loop = VectorLoop<F::kOpcode, T>;
+      }
+      found.is_vectorized = true;
+    }
+  });
+  return found;
 }
 
-Loop SelectLoop(Opcode opcode, DType dtype) {
+FunctionLoop SelectLoop(Opcode opcode, DType dtype) {
   switch (dtype) {
     case DType::kFloat16: return FloatLoop<Float16>(opcode);
     case DType::kBFloat16: return FloatLoop<BFloat16>(opcode);
     case DType::kFloat32: return FloatLoop<float>(opcode);
     case DType::kFloat64: return FloatLoop<double>(opcode);
-    default: return nullptr;
+    default: return {};
   }
 }
 
@@ -194,7 +212,7 @@ HWY_EXPORT(SelectLoop);
 HWY_EXPORT(SelectCastLoop);
 HWY_EXPORT(SelectFolds);
 
-Loop VectorLoopFor(Opcode opcode, DType dtype) {
+FunctionLoop VectorLoopFor(Opcode opcode, DType dtype) {
   return HWY_DYNAMIC_DISPATCH(SelectLoop)(opcode, dtype);
 }
 

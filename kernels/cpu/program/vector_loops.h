@@ -5,7 +5,7 @@
 
 namespace opserve::cpu {
 
-Loop VectorLoopFor(Opcode opcode, DType dtype);
+FunctionLoop VectorLoopFor(Opcode opcode, DType dtype);
 Loop VectorCastLoopFor(DType from, DType to);
 Folds VectorFoldsFor(Opcode opcode, DType dtype);
 

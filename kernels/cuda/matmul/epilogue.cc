@@ -20,14 +20,14 @@ EpilogueArgs BindEpilogue(const Epilogue& epilogue, const KernelArgs& args, int6
   const void* residual = epilogue.residual ? args.inputs[--end] + byte_offset : nullptr;
   return {.bias = epilogue.bias ? args.inputs[--end] : nullptr,
           .residual = residual,
-          .lower = Rectifies(epilogue.activation) ? 0 : -INFINITY,
-          .upper = epilogue.activation == Activation::kRelu6 ? 6 : INFINITY,
-          .hard_swish = epilogue.activation == Activation::kHardSwish};
+          .lower = epilogue.rectifies() ? 0 : -INFINITY,
+          .upper = epilogue.ActivationIs(Opcode::kRelu6) ? 6 : INFINITY,
+          .hard_swish = epilogue.ActivationIs(Opcode::kHardSwish)};
 }
 
 absl::Status FinishActivation(const Epilogue& epilogue, const TensorType& type,
                               const KernelArgs& args, CudaStream& stream) {
-  if (epilogue.activation == Activation::kNone) return absl::OkStatus();
+  if (!epilogue.is_activated() || !epilogue.is_simple()) return absl::OkStatus();
   return ToStatus(LaunchActivate(BindEpilogue(epilogue, args), type.dtype, args.output,
                                  type.element_count(), stream.handle()),
                   "launching an activation");

@@ -17,12 +17,12 @@ inline constexpr int64_t kVectorAlignment = 16;
 KernelSpec SpecWithEpilogue(std::string name, const KernelRequest& request,
                             std::vector<InputSpec> operands, const Layout& output);
 
-// For the outputs from `byte_offset` on.
+// For the outputs from `byte_offset` on. Kernels ignore an activation that is not simple.
 EpilogueArgs BindEpilogue(const Epilogue& epilogue, const KernelArgs& args,
                           int64_t byte_offset = 0);
 
-// A library's ReLU may turn NaN into 0, so every activation follows it as a pass over the output.
-// It sees rounded sums, as it would if it had not been fused.
+// A library's ReLU may turn NaN into 0, so a simple activation follows it as a pass over the
+// output. It sees rounded sums, as it would if it had not been fused.
 absl::Status FinishActivation(const Epilogue& epilogue, const TensorType& type,
                               const KernelArgs& args, CudaStream& stream);
 

@@ -32,8 +32,7 @@ std::array<Layout, 3> FoldedLayouts(const KernelRequest& request) {
                                               : kMoreColumns;
   }
   places.insert(places.end(), {kRows, kColumns});
-  Dims order(y.rank());
-  std::iota(order.begin(), order.end(), 0);
+  Dims order = Iota(y.rank());
   std::ranges::stable_sort(order, {}, [&](int64_t axis) { return places[axis]; });
   return {Layout::InOrder(a, order), Layout::InOrder(b, order), Layout::InOrder(y, order)};
 }
@@ -41,8 +40,7 @@ std::array<Layout, 3> FoldedLayouts(const KernelRequest& request) {
 // The layouts that an operand can be given, the cheapest first.
 std::vector<Layout> FormsOf(const Layout& offered, const Layout& folded) {
   // A copy that also transposed the matrices would be the slower.
-  Dims order(offered.rank());
-  std::iota(order.begin(), order.end(), 0);
+  Dims order = Iota(offered.rank());
   if (offered.strides.end()[-2] == 1 && offered.strides.back() > 1) {
     std::swap(order.end()[-2], order.back());
   }

@@ -20,7 +20,10 @@ cuda_library(
         "//kernels/cuda:launch",
         "//kernels/cuda/program:real",
     ],
-    deps = ["//kernels/backend:sort_key"],
+    deps = [
+        "//kernels/backend:sort_key",
+        "//kernels/ir:opcode",
+    ],
 )
 
 cuda_library(

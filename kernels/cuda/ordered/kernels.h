@@ -4,7 +4,7 @@
 #include <cuda_runtime_api.h>
 
 #include "kernels/cuda/divisor.h"
-#include "kernels/ir/program.h"
+#include "kernels/ir/opcode.h"
 
 namespace opserve::cuda {
 

@@ -6,9 +6,12 @@ package(default_visibility = ["//:cuda_backend"])
 
 cuda_library(
     name = "real",
-    hdrs = ["real.h"],
+    hdrs = [
+        "real.h",
+        "sine.h",
+    ],
     cuda_deps = ["//kernels/cuda:launch"],
-    deps = ["//kernels/ir:program"],
+    deps = ["//kernels/ir:opcode"],
 )
 
 cuda_library(
@@ -23,13 +26,12 @@ cuda_library(
         "general_machine.h",
         "interpreter.h",
         "kernels.h",
-        "sine.h",
     ],
     cuda_deps = [
         ":real",
         "//kernels/cuda:walk",
     ],
-    deps = ["//kernels/ir:program"],
+    deps = ["//kernels/ir:opcode"],
 )
 
 cuda_library(
@@ -45,5 +47,8 @@ cuda_library(
         ":kernels",
         "//kernels/cuda:device",
     ],
-    deps = ["//kernels/backend:combiner"],
+    deps = [
+        "//kernels/backend:combiner",
+        "//kernels/ir:program",
+    ],
 )

@@ -8,15 +8,18 @@
 namespace opserve::cuda {
 namespace {
 
+static_assert(Code::kMaxInputs == Program::kMaxInputs &&
+              Code::kMaxInstructions == Program::kMaxInstructions);
+
 // Masks are bools, and uint8 where they are combined. A float32 lane holds both exactly.
 bool FitsFloatMachine(const Instruction& instruction, const Program& program) {
-  using enum Opcode;
-  const Opcode opcode = instruction.opcode;
-  // These are too long to have a copy per lane.
-  if (opcode == kSin || opcode == kCos || opcode == kRemainder) return false;
+  const OpcodeTraits& traits = TraitsOf(instruction.opcode);
+  if (traits.cost == scalar::Cost::kLibrary || !traits.Takes(DType::kFloat32)) return false;
   if (instruction.dtype == DType::kUint8) {
-    if (opcode == kCast) return !IsFloat(program.instructions[instruction.a].dtype);
-    return opcode != kDiv && opcode != kPow;
+    if (instruction.opcode == Opcode::kCast) {
+      return !IsFloat(program.instructions[instruction.a].dtype);
+    }
+    return traits.cost == scalar::Cost::kCheap;
   }
   return instruction.dtype == DType::kBool || AccumulatorOf(instruction.dtype) == DType::kFloat32;
 }
@@ -33,6 +36,7 @@ class Assembler {
       const int operands = OperandCount(instruction.opcode);
       if (operands > 0) ++uses_left_[instruction.a];
       if (operands > 1 && instruction.b != instruction.a) ++uses_left_[instruction.b];
+      if (operands > 2) ++uses_left_[instruction.c];
     }
     ++uses_left_.back();
   }
@@ -56,27 +60,57 @@ class Assembler {
   }
 
   void Compute(int value) {
-    const auto& [opcode, dtype, a, b, constant] = instructions_[value];
-    Step step{.opcode = opcode, .format = FormatOf(dtype)};
-    if (opcode == Opcode::kInput) {
-      step.source = Step::Source::kInput;
-      step.index = a;
-      Emit(step);
-    } else if (OperandCount(opcode) == 1 || a == b) {
-      Take(a);
+    const auto& [opcode, dtype, a, b, c, constant] = instructions_[value];
+    const int operands = OperandCount(opcode);
+    Step step{.format = FormatOf(dtype)};
+    if (operands == 0) return Emit(WithLeaf(step, value));
+
+    step.opcode = opcode;
+    if (operands == 3) {
+      Stash(c);
+      step.third_slot = slots_[c];
+    } else {
       step.cast_from = FormatOf(instructions_[a].dtype).kind;
+    }
+    if (operands == 1 || a == b) {
+      Take(a);
       Emit(step);
     } else if (IsAtHand(b)) {
       Take(a);
       Emit(step, b);
     } else {
-      if (!IsAtHand(a)) {
-        Compute(a);
-        Save(a);
-      }
+      if (!IsAtHand(a)) Stash(a);
       Take(b);
       step.swapped = opcode != Opcode::kAdd && opcode != Opcode::kMul;
       Emit(step, a);
+    }
+    if (operands == 3) Release(c);
+  }
+
+  // Has `value` wait in a slot, which is none of its uses.
+  void Stash(int value) {
+    if (slots_[value] != Step::kNoSlot) return;
+    Compute(value);
+    Save(value);
+  }
+
+  // With an input or a constant as its operand.
+  Step WithLeaf(Step step, int leaf) const {
+    const Instruction& instruction = instructions_[leaf];
+    if (instruction.opcode == Opcode::kInput) {
+      step.source = Step::Source::kInput;
+      step.index = instruction.a;
+    } else {
+      step.source = Step::Source::kConstant;
+      step.constant = LaneBits(code_.machine, instruction.dtype, instruction.constant);
+    }
+    return step;
+  }
+
+  // Counts one use of `value`, and frees its slot after the last.
+  void Release(int value) {
+    if (--uses_left_[value] == 0 && slots_[value] != Step::kNoSlot) {
+      busy_slots_ &= ~(1u << slots_[value]);
     }
   }
 
@@ -87,20 +121,14 @@ class Assembler {
 
   // `operand` is at hand, and this is one of its uses.
   void Emit(Step step, int operand) {
-    const Instruction& instruction = instructions_[operand];
-    --uses_left_[operand];
-    if (slots_[operand] != Step::kNoSlot) {
+    if (slots_[operand] == Step::kNoSlot) {
+      step = WithLeaf(step, operand);
+    } else {
       step.source = Step::Source::kSlot;
       step.index = slots_[operand];
-      if (uses_left_[operand] == 0) busy_slots_ &= ~(1u << step.index);
-    } else if (instruction.opcode == Opcode::kInput) {
-      step.source = Step::Source::kInput;
-      step.index = instruction.a;
-    } else {
-      step.source = Step::Source::kConstant;
-      step.constant = LaneBits(code_.machine, instruction.dtype, instruction.constant);
     }
     Emit(step);
+    Release(operand);
   }
 
   // The last step made `value`.
@@ -112,7 +140,7 @@ class Assembler {
     code_.steps[code_.step_count - 1].save_to = slots_[value] = slot;
   }
 
-  const std::vector<Instruction>& instructions_;
+  std::span<const Instruction> instructions_;
   Code& code_;
   std::vector<int> uses_left_;
   std::vector<uint8_t> slots_;

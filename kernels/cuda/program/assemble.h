@@ -5,6 +5,7 @@
 
 #include "kernels/backend/layout.h"
 #include "kernels/cuda/program/code.h"
+#include "kernels/ir/program.h"
 
 namespace opserve::cuda {
 

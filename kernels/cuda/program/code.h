@@ -6,7 +6,7 @@
 #include <cstdint>
 
 #include "kernels/cuda/walk.h"
-#include "kernels/ir/program.h"
+#include "kernels/ir/opcode.h"
 
 namespace opserve::cuda {
 
@@ -25,26 +25,34 @@ enum class Machine : uint8_t {
 
 constexpr int LaneCount(Machine machine) { return machine == Machine::kFloat ? 8 : 4; }
 
-// `accumulator = opcode(accumulator, operand)`, rounded to `format`. Opcode::kInput just takes the
-// operand.
+// `accumulator = opcode(accumulator, operand, third)`, rounded to `format`. Opcode::kInput just
+// takes the operand.
 struct alignas(16) Step {
   enum class Source : uint8_t { kAccumulator, kInput, kSlot, kConstant };
   static constexpr uint8_t kNoSlot = UINT8_MAX;
 
   Opcode opcode = Opcode::kInput;
   Format format;
-  Format::Kind cast_from;
+  union {
+    Format::Kind cast_from;
+    uint8_t third_slot;  // For a function of three operands.
+  };
   Source source = Source::kAccumulator;  // Of the operand.
   uint8_t index = 0;                     // Of its input or slot.
   bool swapped = false;                  // The operand comes first.
   uint8_t save_to = kNoSlot;
   uint64_t constant = 0;  // A lane's bits.
 };
+static_assert(sizeof(Step) == 16);
 
 struct Code {
-  // At most every other instruction starts a chain, which takes a step more and a slot.
-  static constexpr int kMaxSlots = Program::kMaxInstructions / 2;
-  static constexpr int kMaxSteps = Program::kMaxInstructions + kMaxSlots;
+  // Those of a Program, whose header is not for .cu files.
+  static constexpr int kMaxInputs = 8, kMaxInstructions = 32;
+  // Each value that waits must be used up, and an instruction uses up at most two more than it
+  // makes.
+  static constexpr int kMaxSlots = 2 * kMaxInstructions / 3 + 1;
+  // An instruction takes a step, and at most one more to fetch its first operand.
+  static constexpr int kMaxSteps = 2 * kMaxInstructions;
 
   static constexpr int kThreads = 128;  // Of a block that runs it.
 
@@ -57,7 +65,7 @@ struct Code {
   Machine machine;
   int step_count = 0;
   int slot_count = 0;
-  Input inputs[Program::kMaxInputs];
+  Input inputs[kMaxInputs];
   Step steps[kMaxSteps];
   WalkTable walks;
 };

@@ -38,8 +38,18 @@ struct FloatMachine {
     }
   }
 
-  static __device__ __forceinline__ void Apply(const Step& step, Lanes& x, const Lanes& y) {
-    VisitOpcode<float>(step.opcode, [&](auto function) { Each(function, x, y); });
+  // A cast needs only the rounding.
+  template <typename Third>
+  static __device__ __forceinline__ void Apply(const Step& step, Lanes& x, const Lanes& y,
+                                               const Third& third) {
+    scalar::VisitFunction<float>(step.opcode, [&](auto function) {
+      using F = decltype(function);
+      if constexpr (F::kCost != scalar::Cost::kLibrary) {
+        const Lanes z = F::kOperandCount == 3 ? third() : y;
+#pragma unroll
+        for (int i = 0; i < kLanes; ++i) x[i] = ApplyToReals<F>(x[i], y[i], z[i]);
+      }
+    });
     if (step.format.kind == Format::Kind::kFloat32) return;
     if (step.format.bytes == 2) {
       x = Decode(step.format, Encode(step.format, x));

@@ -4,7 +4,6 @@
 #include "kernels/cuda/places.h"
 #include "kernels/cuda/program/code.h"
 #include "kernels/cuda/program/real.h"
-#include "kernels/cuda/program/sine.h"
 
 namespace opserve::cuda {
 
@@ -35,10 +34,15 @@ class GeneralMachine {
     });
   }
 
-  static __device__ __forceinline__ void Apply(const Step& step, Lanes& x, const Lanes& y) {
+  template <typename Third>
+  static __device__ __forceinline__ void Apply(const Step& step, Lanes& x, const Lanes& y,
+                                               const Third& third) {
+    const bool is_ternary = IsTernary(step.opcode);
+    const Kind from = step.opcode == Opcode::kCast ? step.cast_from : step.format.kind;
 #pragma unroll
     for (int i = 0; i < kLanes; ++i) {
-      x[i] = Compute(step.opcode, step.format, step.cast_from, x[i], y[i]);
+      // Reading the third operand a lane at a time saves registers.
+      x[i] = Compute(step.opcode, step.format, from, x[i], y[i], is_ternary ? third()[i] : 0);
     }
   }
 
@@ -51,8 +55,10 @@ class GeneralMachine {
     for (int i = 0; i < kSize; ++i) {
       if (IsReal(format.kind)) {
         VisitCombiner<double>(opcode, [&](auto f) { x[i] = ToLane(f(Real(x[i]), Real(y[i]))); });
+      } else if (format.kind == Kind::kSigned) {
+        VisitCombiner<int64_t>(opcode, [&](auto f) { x[i] = f(x[i], y[i]); });
       } else {
-        x[i] = CombineIntegers(opcode, format.kind == Kind::kSigned, x[i], y[i]);
+        VisitCombiner<uint64_t>(opcode, [&](auto f) { x[i] = f(x[i], y[i]); });
       }
     }
   }
@@ -129,84 +135,59 @@ class GeneralMachine {
     return to.kind == Kind::kBool ? Real(a) != 0 : RealToInteger(Real(a), to);
   }
 
-  static __device__ bool IsLess(bool is_signed, Lane a, Lane b) {
-    return is_signed ? static_cast<int64_t>(a) < static_cast<int64_t>(b) : a < b;
+  static __device__ __forceinline__ bool IsTernary(Opcode opcode) {
+    bool is_ternary = false;
+    const auto note = [&](auto function) { is_ternary = decltype(function)::kOperandCount == 3; };
+    scalar::VisitFunction<double>(opcode, note);
+    scalar::VisitFunction<Lane>(opcode, note);
+    return is_ternary;
   }
 
-  static __device__ Lane CombineIntegers(Opcode opcode, bool is_signed, Lane a, Lane b) {
-    if (opcode == Opcode::kAdd) return a + b;
-    if (opcode == Opcode::kMul) return a * b;
-    return IsLess(is_signed, a, b) == (opcode == Opcode::kMinimum) ? a : b;
+  // In the dtype's own width, on which results such as that of a division by 0 depend.
+  template <typename T>
+  static __device__ __forceinline__ Lane ComputeAs(Opcode opcode, Lane a, Lane b, Lane c) {
+    scalar::VisitFunction<T>(opcode, [&](auto function) {
+      a = static_cast<std::make_unsigned_t<T>>(decltype(function)::Apply(T(a), T(b), T(c)));
+    });
+    return a;
   }
 
-  static __device__ Lane DivideIntegers(Format format, Lane a, Lane b) {
-    const bool is_signed = format.kind == Kind::kSigned;
-    const bool a_negative = is_signed && static_cast<int64_t>(a) < 0;
-    const bool b_negative = is_signed && static_cast<int64_t>(b) < 0;
-    if (b == 0) {
-      const Lane largest = LargestInteger(format);
-      return a == 0 ? 0 : a_negative ? ~largest : largest;
-    }
-    const Lane quotient = (a_negative ? -a : a) / (b_negative ? -b : b);
-    return a_negative == b_negative ? quotient : -quotient;
+  static __device__ Lane ComputeInteger(Opcode opcode, Format format, Lane a, Lane b, Lane c) {
+    VisitElement(format, [&](auto zero) {
+      using Unsigned = decltype(zero);
+      a = format.kind == Kind::kSigned ? ComputeAs<std::make_signed_t<Unsigned>>(opcode, a, b, c)
+                                       : ComputeAs<Unsigned>(opcode, a, b, c);
+    });
+    return a;
   }
 
-  static __device__ Lane Power(Format format, Lane base, Lane exponent) {
-    // The reciprocal is 1, -1 or 0, whose powers need only the exponent's parity.
-    if (format.kind == Kind::kSigned && static_cast<int64_t>(exponent) < 0) {
-      if (base == 0) return LargestInteger(format);
-      if (base != 1 && base != ~Lane{0}) return 0;
-    }
-    Lane power = 1;
-    for (; exponent != 0; exponent /= 2, base *= base) {
-      if (exponent % 2 != 0) power *= base;
-    }
-    return power;
-  }
-
-  static __device__ Lane ComputeInteger(Opcode opcode, Format format, Lane a, Lane b) {
-    const bool is_signed = format.kind == Kind::kSigned;
-    const bool negative = is_signed && static_cast<int64_t>(a) < 0;
-    switch (opcode) {
-      case Opcode::kNeg: return -a;
-      case Opcode::kAbs: return negative ? -a : a;
-      case Opcode::kRelu: return negative ? 0 : a;
-      case Opcode::kSub: return a - b;
-      case Opcode::kDiv: return DivideIntegers(format, a, b);
-      case Opcode::kPow: return Power(format, a, b);
-      case Opcode::kRemainder: return b == 0 ? 0 : a - DivideIntegers(format, a, b) * b;
-      case Opcode::kEqual: return a == b;
-      case Opcode::kLess: return IsLess(is_signed, a, b);
-      case Opcode::kLessEqual: return !IsLess(is_signed, b, a);
-      case Opcode::kKeep: return b != 0 ? a : 0;
-      default: return CombineIntegers(opcode, is_signed, a, b);
-    }
-  }
-
-  // Narrower floats are computed as FloatMachine does, so that fusing changes no result.
-  static __device__ double ComputeReal(Opcode opcode, Kind kind, double a, double b) {
-    if (opcode == Opcode::kSin || opcode == Opcode::kCos)
-      return SineOrCosine(a, opcode == Opcode::kCos);
-    if (opcode == Opcode::kRemainder) return fmod(a, b);
-    if (kind == Kind::kFloat64) {
-      VisitOpcode<double>(opcode, [&](auto function) { a = function(a, b); });
-    } else {
-      VisitOpcode<float>(opcode, [&](auto function) { a = function(float(a), float(b)); });
-    }
+  // What FloatMachine has is computed as it does for narrower floats, so that fusing changes no
+  // result.
+  static __device__ double ComputeReal(Opcode opcode, Kind kind, double a, double b, double c) {
+    scalar::VisitFunction<double>(opcode, [&](auto function) {
+      using F = decltype(function);
+      if constexpr (F::kCost != scalar::Cost::kLibrary) {
+        if (kind != Kind::kFloat64) {
+          a = ApplyToReals<F>(float(a), float(b), float(c));
+          return;
+        }
+      }
+      a = ApplyToReals<F>(a, b, c);
+    });
     return a;
   }
 
   // A call, since a copy of double's library per lane would only cost registers and compile time.
   static __device__ OPSERVE_NOINLINE Lane Compute(Opcode opcode, Format format, Kind cast_from,
-                                                  Lane a, Lane b) {
+                                                  Lane a, Lane b, Lane c) {
     if (opcode == Opcode::kCast) {
       a = Cast(cast_from, format, a);
     } else if (IsReal(format.kind)) {
-      a = ToLane(ComputeReal(opcode, format.kind, Real(a), Real(b)));
+      a = ToLane(ComputeReal(opcode, format.kind, Real(a), Real(b), Real(c)));
       // Narrower floats are rounded to float32 before their own rounding.
       if (format.kind != Kind::kFloat64) a = ToLane(static_cast<float>(Real(a)));
     } else {
-      a = ComputeInteger(opcode, format, a, b);
+      a = ComputeInteger(opcode, format, a, b, c);
     }
     return Decode(format, Encode(format, a));
   }

@@ -5,7 +5,7 @@
 //   kMinBlocks    for __launch_bounds__: with no such goal, ptxas spills to fit more blocks
 //   FromBits      a lane from the bits that the assembler gave it
 //   Read, Write   lanes from and to a tensor of some format
-//   Apply         one step, with its rounding
+//   Apply         one step, with its rounding; it calls `third()` only for a third operand
 //   Combine       one step of a reduction, with no rounding
 //   Divide        a sum by its count
 #pragma once
@@ -82,7 +82,9 @@ __device__ __forceinline__ typename M::Lanes Evaluate(const Code& code, uint32_t
       y = x;
       x = operand;
     }
-    if (step.opcode != Opcode::kInput) M::Apply(step, x, y);
+    if (step.opcode != Opcode::kInput) {
+      M::Apply(step, x, y, [&] { return Slots<M>::Recall(step.third_slot, threadIdx.x); });
+    }
     if (step.save_to != Step::kNoSlot) Slots<M>::Save(step.save_to, x);
   }
   return x;

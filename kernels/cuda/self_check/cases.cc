@@ -9,7 +9,7 @@ namespace {
 
 using enum Family;
 
-constexpr Epilogue kWholeEpilogue{.bias = true, .residual = true, .activation = Activation::kRelu6};
+Epilogue WholeEpilogue() { return {true, true, Program::Unary(Opcode::kRelu6, DType::kFloat32)}; }
 
 Window Square(int64_t taps, int64_t stride, int64_t pad) {
   return {{taps, taps}, {stride, stride}, {1, 1}, {pad, pad}, {pad, pad}};
@@ -40,7 +40,8 @@ class Writer {
                           {kAdd, dtype_, 3, 0},
                           {kInput, DType::kBool, 2},
                           {kCast, dtype_, 5},
-                          {kKeep, dtype_, 4, 6}}};
+                          {kConstant, dtype_},
+                          {kSelect, dtype_, 6, 4, 7}}};
     const Layout mask = Layout::RowMajor({DType::kBool, {9, 131}});
     for (const Family family : {kFloatMap, kGeneralMap}) {
       Add(family, prim::Map{masked}, {Plain({9, 131}), Plain({1, 131}), mask}, Plain({9, 131}));
@@ -109,7 +110,7 @@ class Writer {
     const Layout keys = Layout::InOrder({dtype_, {3, 40, 24}}, {2, 0, 1});
     for (const Family family : {kCublas, kTiledMatMul}) {
       // A layer, a layer before attention, and attention's scores.
-      Add(family, prim::MatMul{kWholeEpilogue},
+      Add(family, prim::MatMul{WholeEpilogue()},
           {Plain({3, 13, 40}), Plain({1, 40, 24}), Plain({24}), y}, y);
       Add(family, prim::MatMul{{.bias = true}},
           {Plain({3, 13, 40}), Plain({1, 40, 24}), Plain({24})}, by_rows);
@@ -124,7 +125,7 @@ class Writer {
   static Layout Indices(Dims shape) { return Layout::RowMajor({DType::kInt64, std::move(shape)}); }
 
   void AddConv(Family family, const Layout& x, int64_t filters, int64_t groups = 1,
-               const Epilogue& epilogue = kWholeEpilogue) {
+               const Epilogue& epilogue = WholeEpilogue()) {
     const Layout y = Layout::RowMajor(x.WithDim(1, filters));
     std::vector inputs = {x, Plain({filters, x.dim(1) / groups, 3, 3})};
     if (epilogue.bias) inputs.push_back(Plain({filters}));

@@ -14,7 +14,7 @@ Expr Sign(Expr x) {
 Expr FloorMod(Expr a, Expr b) {
   const Expr rest = a.Apply(kRemainder, b);
   const Expr signs_differ = Not(Equal(Less(rest, 0), Less(b, 0)));
-  return rest + b.Apply(kKeep, signs_differ).Apply(kKeep, rest);
+  return Where(rest, Where(signs_differ, rest + b, rest), rest);
 }
 
 Expr Elu(Expr x, double alpha) {

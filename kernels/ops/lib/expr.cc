@@ -80,11 +80,7 @@ Expr Emit(Primitive primitive, std::initializer_list<Expr> inputs, TensorType ty
 Expr AsNumber(Expr x) { return x.dtype() == DType::kBool ? x.Cast(DType::kUint8) : x; }
 
 Expr Where(Expr mask, Expr chosen, Expr otherwise) {
-  const DType dtype = chosen.dtype();
-  chosen = AsNumber(chosen);
-  mask = mask.Cast(chosen.dtype());
-  const Expr kept = chosen.Apply(Opcode::kKeep, mask);
-  return (kept + AsNumber(otherwise).Apply(Opcode::kKeep, Not(mask))).Cast(dtype);
+  return chosen.Wrap(chosen.builder().Select(mask.value(), chosen.value(), otherwise.value()));
 }
 
 Expr Concat(std::span<const Expr> parts, int axis) {

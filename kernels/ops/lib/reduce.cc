@@ -31,7 +31,7 @@ Expr L2Norm(Expr x, const Dims& axes) { return SumOfSquares(AsFloat(x), axes).Ap
 Expr LogSumExp(Expr x, const Dims& axes) {
   x = AsFloat(x);
   const Expr largest = x.Reduce(Reduction::kMax, axes);
-  const Expr shift = largest.Apply(kKeep, Less(largest.Apply(kAbs), INFINITY));
+  const Expr shift = Where(Less(largest.Apply(kAbs), INFINITY), largest, largest.Scalar(0));
   return Sum((x - shift).Apply(kExp), axes).Apply(kLog) + shift;
 }
 

@@ -51,7 +51,7 @@ Expr IsInside(Expr positions, int64_t size) {
 }
 
 Taps InsideOnly(Taps taps, int64_t size) {
-  return {taps.cells, taps.weights.Apply(kKeep, IsInside(taps.cells, size))};
+  return {taps.cells, Where(IsInside(taps.cells, size), taps.weights, taps.weights.Scalar(0))};
 }
 
 Expr ClampedIndex(Expr cells, int64_t size) {
@@ -60,7 +60,7 @@ Expr ClampedIndex(Expr cells, int64_t size) {
 }
 
 Expr Weighted(Expr values, Expr weights) {
-  return values.Cast(weights.dtype()).Apply(kKeep, weights) * weights;
+  return Where(weights, values.Cast(weights.dtype()), weights.Scalar(0)) * weights;
 }
 
 Expr ChannelsAt(Expr x, Expr images, std::span<const Expr> cells) {

@@ -34,8 +34,14 @@ cc_library(
 cc_library(
     name = "shared_cases",
     testonly = True,
-    srcs = ["shared_cases.cc"],
-    hdrs = ["shared_cases.h"],
+    srcs = [
+        "scalar_cases.cc",
+        "shared_cases.cc",
+    ],
+    hdrs = [
+        "scalar_cases.h",
+        "shared_cases.h",
+    ],
     visibility = ["//:tests"],
     deps = [":random_cases"],
 )

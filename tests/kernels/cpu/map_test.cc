@@ -5,6 +5,7 @@
 
 #include "tests/kernels/cpu/cpu_test.h"
 #include "tests/kernels/cpu/random_cases.h"
+#include "tests/kernels/cpu/scalar_cases.h"
 #include "tests/kernels/cpu/shared_cases.h"
 
 namespace opserve::testing {
@@ -63,6 +64,12 @@ TEST_P(MapTest, FunctionsAreAccurateOverTheWholeRange) {
   }
 }
 
+TEST_P(MapTest, EveryFunctionInEveryDType) { CheckScalarFunctions(backend()); }
+
+TEST_P(MapTest, IntegersAtTheirEdges) { CheckIntegerEdges(backend()); }
+
+TEST_P(MapTest, SelectIgnoresWhatItDoesNotChoose) { CheckSelect(backend()); }
+
 TEST_P(MapTest, RoundingIsExact) {
   for (const DType dtype : kFloatDTypes) {
     for (const Opcode opcode : {kFloor, kRound}) {
@@ -92,7 +99,7 @@ TEST_P(MapTest, ArithmeticFollowsIeee) {
                                    2,   3,        0.5,       -3.3, 6e4,  3e-7, 1e-40};
   for (const DType dtype : kFloatDTypes) {
     for (const Opcode opcode : {kAdd, kSub, kMul, kDiv, kMaximum, kMinimum, kPow, kRemainder,
-                                kEqual, kLess, kLessEqual, kKeep}) {
+                                kEqual, kLess, kLessEqual}) {
       TestGraph graph;
       const Value y = OnAllPairs(graph, opcode, dtype, values);
       EXPECT_TRUE(
@@ -120,7 +127,7 @@ TEST_P(MapTest, IntegersAreExactAndWrap) {
     EXPECT_TRUE(MatchesReference(backend(), graph, power, {}));
 
     const double lowest = -std::exp2(8 * ByteSize(dtype) - 1);
-    for (const Opcode opcode : {kDiv, kPow, kRemainder, kEqual, kLess, kLessEqual, kKeep}) {
+    for (const Opcode opcode : {kDiv, kPow, kRemainder, kEqual, kLess, kLessEqual}) {
       const Value y = IsSignedInteger(dtype)
                           ? OnAllPairs(graph, opcode, dtype, {lowest, -7, -1, 0, 1, 2, 7})
                           : OnAllPairs(graph, opcode, dtype, {0, 1, 2, 255});
@@ -155,7 +162,7 @@ TEST_P(MapTest, NarrowingRoundsTiesToEven) {
 // Instructions whose results are exactly defined, each of which uses the one before it.
 Program RandomProgram(RandomCases& random, DType dtype, int inputs) {
   Program program;
-  std::vector<Instruction>& list = program.instructions;
+  auto& list = program.instructions;
   for (int i = 0; i < inputs; ++i) list.push_back({kInput, dtype, i});
   list.push_back({.opcode = kConstant, .dtype = dtype, .constant = 3});
   const int64_t steps = inputs + (random.OneIn(5) ? Program::kMaxInstructions - 2 * inputs - 1
@@ -164,6 +171,9 @@ Program RandomProgram(RandomCases& random, DType dtype, int inputs) {
     const int last = static_cast<int>(list.size()) - 1;
     if (step >= inputs && random.OneIn(4)) {
       list.push_back({random.OneOf(std::array{kNeg, kAbs}), dtype, last});
+    } else if (step >= inputs && random.OneIn(5)) {
+      const auto any = [&] { return static_cast<int>(random.Between(0, last)); };
+      list.push_back({kSelect, dtype, any(), any(), last});
     } else {
       const int other = step < inputs ? step : static_cast<int>(random.Between(0, last));
       const Opcode opcode =
@@ -193,8 +203,8 @@ TEST_P(MapTest, RandomProgramsOnRandomViews) {
 
 TEST_P(MapTest, ChainedInstructionsGiveTheBitsOfSeparateOnes) {
   constexpr DType kFloat = DType::kFloat32;
-  for (const Opcode opcode : {kNeg, kAbs, kRelu, kRelu6, kFloor, kAdd, kSub, kMul, kDiv, kMaximum,
-                              kMinimum, kLess, kKeep}) {
+  for (const Opcode opcode :
+       {kNeg, kAbs, kRelu, kRelu6, kFloor, kAdd, kSub, kMul, kDiv, kMaximum, kMinimum, kLess}) {
     for (const auto& [a, b] : {std::pair{2, 1}, {1, 2}, {2, 2}}) {
       for (const Dims& other : {Dims{3}, Dims{41}, Dims{301}, Dims{1}}) {
         const int first = OperandCount(opcode) == 1 ? 2 : a;

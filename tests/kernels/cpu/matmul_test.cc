@@ -2,6 +2,7 @@
 
 #include "tests/kernels/cpu/cpu_test.h"
 #include "tests/kernels/cpu/random_cases.h"
+#include "tests/kernels/cpu/scalar_cases.h"
 #include "tests/support/awkward_values.h"
 
 namespace opserve::testing {
@@ -39,7 +40,7 @@ TEST_P(MatMulTest, RandomOperandsAndEpilogues) {
     const TensorType result = plain.type(plain.MatMul(inputs[0], inputs[1]));
     Epilogue epilogue;  // Only matmuls of floats are given one.
     if (IsFloat(dtype)) {
-      epilogue = {random.OneIn(2), random.OneIn(3), static_cast<Activation>(random.Between(0, 3))};
+      epilogue = {random.OneIn(2), random.OneIn(3), SimpleActivation(random.Between(0, 3))};
     }
     if (epilogue.bias) inputs.push_back(random.View(graph, {dtype, {n}}));
     if (epilogue.residual) inputs.push_back(random.View(graph, result));
@@ -47,6 +48,10 @@ TEST_P(MatMulTest, RandomOperandsAndEpilogues) {
     ASSERT_TRUE(MatchesReference(backend(), graph, y, ToleranceFor(dtype, k))) << "case " << i;
   }
 }
+
+TEST_P(MatMulTest, AnyProgramCanActivate) { CheckActivationPrograms(backend()); }
+
+TEST_P(MatMulTest, NarrowOperandsGiveWideResults) { CheckNarrowOperands(backend()); }
 
 TEST_P(MatMulTest, SpansSeveralBlocks) {
   for (const auto& [dtype, kernel] :
@@ -65,7 +70,7 @@ TEST_P(MatMulTest, DeepMatMulsAddUpTheirChunks) {
       TestGraph graph;
       const TensorType right{kFloat, {k, n}}, result{kFloat, {m, n}};
       const Value y =
-          graph.Add(prim::MatMul{{true, true, Activation::kRelu}},
+          graph.Add(prim::MatMul{{true, true, Activation(Opcode::kRelu)}},
                     {graph.RandomInput({kFloat, {m, k}}),
                      is_constant ? graph.RandomConstant(right) : graph.RandomInput(right),
                      graph.RandomInput({kFloat, {n}}), graph.RandomInput(result)},
@@ -121,7 +126,8 @@ TEST_P(MatMulTest, NanAndInfinityPropagate) {
 TEST_P(MatMulTest, NanPassesThroughEveryActivationInEveryKernel) {
   for (const auto& [dtype, columns, kernel] :
        {std::tuple{kFloat, 40, "product"}, {kFloat, 3, "oneDNN"}, {DType::kFloat64, 9, "tiled"}}) {
-    for (const auto activation : {Activation::kRelu, Activation::kRelu6, Activation::kHardSwish}) {
+    for (const Program& activation :
+         {Activation(Opcode::kRelu), Activation(Opcode::kRelu6), Activation(Opcode::kHardSwish)}) {
       TestGraph graph;
       const Value y =
           graph.Add(prim::MatMul{{.activation = activation}},

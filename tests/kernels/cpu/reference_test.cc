@@ -3,6 +3,7 @@
 
 #include "kernels/reference/backend.h"
 #include "tests/kernels/cpu/random_cases.h"
+#include "tests/kernels/cpu/scalar_cases.h"
 #include "tests/kernels/cpu/shared_cases.h"
 
 namespace opserve::testing {
@@ -32,6 +33,16 @@ TEST_F(ReferenceTest, RoundsAndDivides) {
                                    Feed({kInt8, {4}}, {3, -3, 0, -1}))),
             (Values{-1, 1, 0, 0}));
 }
+
+TEST_F(ReferenceTest, EveryFunctionInEveryDType) { CheckScalarFunctions(*backend_); }
+
+TEST_F(ReferenceTest, IntegersAtTheirEdges) { CheckIntegerEdges(*backend_); }
+
+TEST_F(ReferenceTest, SelectIgnoresWhatItDoesNotChoose) { CheckSelect(*backend_); }
+
+TEST_F(ReferenceTest, AnyProgramCanActivate) { CheckActivationPrograms(*backend_); }
+
+TEST_F(ReferenceTest, NarrowOperandsGiveWideResults) { CheckNarrowOperands(*backend_); }
 
 TEST_F(ReferenceTest, ZerosKeepTheirSigns) { CheckSignsOfZeros(*backend_); }
 

@@ -157,11 +157,7 @@ void CheckSelections(const Backend& backend) {
                            {random.OneOf(std::array{kEqual, kLess, kLessEqual}), compared, 0, 1},
                            {kCast, DType::kBool, 4},
                            {kCast, chosen, 5},
-                           {kConstant, chosen},
-                           {kEqual, chosen, 6, 7},
-                           {kKeep, chosen, 2, 6},
-                           {kKeep, chosen, 3, 8},
-                           {kAdd, chosen, 9, 10}}};
+                           {kSelect, chosen, 6, 2, 3}}};
       const Dims shape = random.Shape(2, 300);
       TestGraph graph;
       Values inputs;
@@ -183,8 +179,8 @@ void CheckSignsOfZeros(const Backend& backend) {
         RunGraph(backend, graph,
                  {graph.Unary(kErf, zeros), graph.Unary(kSin, zeros), graph.Unary(kFloor, zeros),
                   graph.Unary(kRound, fractions), graph.Binary(kRemainder, fractions, fractions),
-                  graph.Binary(kKeep, graph.Unary(kAbs, zeros),
-                               graph.Feed(TensorOf({dtype, {2}}, {0, 1}))),
+                  graph.Select(graph.Feed(TensorOf({dtype, {2}}, {0, 1})), graph.Unary(kAbs, zeros),
+                               zeros),
                   graph.Add(prim::CumSum{0}, {zeros}, graph.type(zeros))})
             .value();
     for (size_t i = 0; i < run.outputs.size(); ++i) {

@@ -3,6 +3,7 @@
 #include <numbers>
 
 #include "tests/kernels/cpu/random_cases.h"
+#include "tests/kernels/cpu/scalar_cases.h"
 #include "tests/kernels/cpu/shared_cases.h"
 #include "tests/kernels/cuda/backend_fixture.h"
 #include "tests/support/status_testing.h"
@@ -29,24 +30,15 @@ Value EdgeValues(TestGraph& graph, DType dtype) {
   return graph.Feed(TensorOf({dtype, {std::ssize(values), 1}}, values));
 }
 
-TEST_F(MapTest, EveryOpcodeInEveryDType) {
-  for (const DType dtype : kAllDTypes) {
-    for (auto opcode = kNeg; opcode <= kKeep; opcode = Opcode(static_cast<int>(opcode) + 1)) {
-      const bool floats_only = opcode >= kRelu6 && opcode <= kRound;
-      if (dtype == DType::kBool || (floats_only && !IsFloat(dtype))) continue;
-      TestGraph graph;
-      const Value edges = EdgeValues(graph, dtype);
-      const Value x = graph.Concat({edges, graph.RandomInput({dtype, {29, 1}})}, 0);
-      Value y = graph.Transpose(x, {1, 0});
-      y = OperandCount(opcode) == 1 ? graph.Unary(opcode, x) : graph.Binary(opcode, x, y);
-      const bool is_exact =
-          opcode != kPow && opcode != kHardSwish && (opcode < kExp || opcode > kCos);
-      EXPECT_TRUE(
-          MatchesReference(backend(), graph, y, is_exact ? Tolerance{} : ToleranceFor(dtype)))
-          << NameOf(opcode);
-    }
-  }
-}
+TEST_F(MapTest, EveryFunctionInEveryDType) { CheckScalarFunctions(backend()); }
+
+TEST_F(MapTest, IntegersAtTheirEdges) { CheckIntegerEdges(backend()); }
+
+TEST_F(MapTest, SelectIgnoresWhatItDoesNotChoose) { CheckSelect(backend()); }
+
+TEST_F(MapTest, AnyProgramCanActivate) { CheckActivationPrograms(backend()); }
+
+TEST_F(MapTest, NarrowOperandsGiveWideResults) { CheckNarrowOperands(backend()); }
 
 TEST_F(MapTest, SinesAreAccurateForAnyAngle) {
   std::vector<double> angles;
@@ -118,9 +110,10 @@ Program RandomDag(RandomCases& random, DType dtype, int inputs) {
   for (int i = 0; i < inputs; ++i) add({kInput, dtype, i});
   const int64_t length = random.Between(2, Program::kMaxInstructions - 1);
   while (std::ssize(program.instructions) + std::ssize(unused) < length) {
-    switch (random.Between(0, 5)) {
-      case 0: add({kConstant, dtype, 0, 0, static_cast<double>(random.Between(1, 9))}); break;
+    switch (random.Between(0, 6)) {
+      case 0: add({kConstant, dtype, 0, 0, 0, static_cast<double>(random.Between(1, 9))}); break;
       case 1: add({kNeg, dtype, any()}); break;
+      case 2: add({kSelect, dtype, any(), any(), any()}); break;
       default: add({binary(), dtype, any(), any()});
     }
   }
@@ -186,7 +179,8 @@ TEST_F(MapTest, MasksStayOnFloatLanes) {
                          {kCast, kByte, 4},
                          {kMinimum, kByte, 3, 5},
                          {kCast, dtype, 6},
-                         {kKeep, dtype, 0, 7}}};
+                         {kConstant, dtype},
+                         {kSelect, dtype, 7, 0, 8}}};
     TestGraph graph;
     const Values inputs = {EdgeValues(graph, dtype), graph.RandomInput({kBool, {1, 67}})};
     const Value y = graph.Map(where, inputs);

@@ -153,7 +153,7 @@ TestNetwork ConvNormRelu() {
 TEST_F(DiagnosisTest, AGroupThatIsWrongOnlyWhenFusedIsNamed) {
   fault_ = {[](const KernelRequest& request) {
     const Epilogue* epilogue = EpilogueOf(request.primitive);
-    return epilogue != nullptr && epilogue->bias && epilogue->activation == Activation::kRelu;
+    return epilogue != nullptr && epilogue->bias && epilogue->ActivationIs(Opcode::kRelu);
   }};
   const Comparison result = Compare(ConvNormRelu(), kFaulty);
   ASSERT_THAT(Findings(result), ElementsAre("wrong v0 v1 v2"));

@@ -65,6 +65,55 @@ TEST_F(FusionTest, HardSwishJoinsAConvolution) {
   EXPECT_TRUE(AgreesWithReference(net, "cpu"));
 }
 
+std::string Dense(TestNetwork& net) {
+  const auto sum = net.Op("MatMul", {net.Input(Float32({15, 7})), net.Parameter(Float32({7, 37}))});
+  return net.Op("BiasAdd", {sum, net.Parameter(Float32({37}))});
+}
+
+TEST_F(FusionTest, GeluAsExportersSpellItJoinsAMatMulAndChangesNoBit) {
+  TestNetwork net;
+  const auto scalar = [&](double value) { return net.Parameter(Literal(Float32({}), {value})); };
+  const auto x = Dense(net);
+  const auto erf = net.Op("onnx.Erf", {net.Op("onnx.Div", {x, scalar(1.4142135)})});
+  const auto doubled = net.Op("onnx.Mul", {x, net.Op("onnx.Add", {erf, scalar(1)})});
+  const auto gelu = net.Op("onnx.Mul", {doubled, scalar(0.5)});
+  EXPECT_THAT(StepNames(net), ElementsAre("MatMul+Bias+Div+Erf+Add+Mul+Mul"));
+  EXPECT_TRUE(AgreesWithReference(net, "cpu"));
+
+  const auto fused = RunGraph(net, {.backend = "cpu"});
+  net.spec.outputs = {gelu, x};
+  EXPECT_THAT(StepNames(net), ElementsAre("MatMul+Bias", "Div+Erf+Add+Mul+Mul"));
+  EXPECT_TRUE(TensorsMatch((*fused)[0], (*RunGraph(net, {.backend = "cpu"}))[0], {}));
+}
+
+TEST_F(FusionTest, SiluJoinsAConvolutionUnlessItHas16Bits) {
+  for (const DType dtype : {DType::kFloat32, DType::kFloat16}) {
+    TestNetwork net;
+    const auto x =
+        net.Op("Conv2D", {net.Input({dtype, {1, 3, 9, 7}}), net.Parameter({dtype, {5, 3, 3, 3}})});
+    net.Op("Mul", {x, net.Op("Sigmoid", {x})});
+    const std::vector<std::string> fused = {"Conv+Sigmoid+Mul"}, apart = {"Conv", "Sigmoid+Mul"};
+    EXPECT_EQ(StepNames(net), dtype == DType::kFloat32 ? fused : apart);
+  }
+}
+
+TEST_F(FusionTest, AChainThatAnotherMapContinuesStaysWithThatMap) {
+  TestNetwork net;
+  const auto x = Dense(net);
+  const auto gate = net.Op("Mul", {x, net.Op("Sigmoid", {x})});
+  net.Op("Mul", {gate, net.Input(Float32({15, 37}))});
+  EXPECT_THAT(StepNames(net), ElementsAre("MatMul+Bias", "Sigmoid+Mul+Mul"));
+  EXPECT_TRUE(AgreesWithReference(net, "cpu"));
+}
+
+TEST_F(FusionTest, AChainThatIsTooLongForAnEpilogueStaysApart) {
+  TestNetwork net;
+  auto x = Dense(net);
+  for (int i = 0; i < 31; ++i) x = net.Op("Tanh", {x});
+  EXPECT_THAT(StepNames(net), ElementsAre("MatMul+Bias", ::testing::StartsWith("Tanh+Tanh")));
+  EXPECT_TRUE(AgreesWithReference(net, "cpu"));
+}
+
 TEST_F(FusionTest, AValueThatIsAlsoAnOutputIsKept) {
   TestNetwork net;
   const auto conv =

@@ -75,10 +75,9 @@ int64_t ConvDice::Between(int64_t low, int64_t high) {
 }
 
 ConvCase ConvDice::Case(int rank, int64_t max_taps, int64_t max_width) {
-  ConvCase c{
-      .dtype = Between(0, 1) == 0 ? DType::kFloat32 : kFloatDTypes[Between(1, 3)],
-      .batch = Between(1, 2),
-      .epilogue = {Between(0, 1) == 1, Between(0, 3) == 0, static_cast<Activation>(Between(0, 3))}};
+  ConvCase c{.dtype = Between(0, 1) == 0 ? DType::kFloat32 : kFloatDTypes[Between(1, 3)],
+             .batch = Between(1, 2),
+             .epilogue = {Between(0, 1) == 1, Between(0, 3) == 0, SimpleActivation(Between(0, 3))}};
   Window& window = c.window;
   for (int axis = 0; axis < rank; ++axis) {
     window.size.push_back(Between(1, max_taps));

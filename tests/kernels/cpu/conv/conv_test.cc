@@ -9,7 +9,7 @@ namespace {
 using ConvTest = CpuTest;
 INSTANTIATE_CPU_TESTS(ConvTest);
 
-constexpr Epilogue kWholeEpilogue{true, true, Activation::kRelu6};
+Epilogue WholeEpilogue() { return {true, true, Activation(Opcode::kRelu6)}; }
 
 TEST_P(ConvTest, DepthwiseStaysRowMajor) {
   ConvDice dice(1);
@@ -106,7 +106,7 @@ TEST_P(ConvTest, CommonLayersUseGemm) {
                  .out_channels = 48,
                  .image = {8, 8},
                  .window = window,
-                 .epilogue = kWholeEpilogue};
+                 .epilogue = WholeEpilogue()};
       EXPECT_TRUE(c.Matches(backend(), "product"));
     }
   }
@@ -130,7 +130,7 @@ TEST_P(ConvTest, GemmTakesAnyWindow) {
 }
 
 TEST_P(ConvTest, GroupsAndMostlyPaddingDoNotUseGemm) {
-  ConvCase c{.in_channels = 32, .out_channels = 32, .image = {7, 7}, .epilogue = kWholeEpilogue};
+  ConvCase c{.in_channels = 32, .out_channels = 32, .image = {7, 7}, .epilogue = WholeEpilogue()};
   c.window = SquareWindow(2, 3, 1, 4, 4);
   EXPECT_TRUE(c.Matches(backend(), ""));
   EXPECT_FALSE(c.Matches(backend(), "product"));
@@ -187,7 +187,7 @@ TEST_P(ConvTest, WinogradFitsItsTilesToTheImage) {
   ConvCase c{.in_channels = 70,
              .out_channels = 70,
              .window = SquareWindow(2, 3, 1, 1),
-             .epilogue = kWholeEpilogue,
+             .epilogue = WholeEpilogue(),
              .allow_winograd = true};
   c.image = {16, 16};
   EXPECT_TRUE(c.Matches(backend(), "tiles of 4x4"));
@@ -234,7 +234,7 @@ TEST_P(ConvTest, OtherChannelsLastDepthwiseGoesToOneDnn) {
   const ConvCase c{.groups = 24,
                    .image = {9, 11},
                    .window = SquareWindow(2, 7, 1, 3),
-                   .epilogue = kWholeEpilogue,
+                   .epilogue = WholeEpilogue(),
                    .channels_last = true};
   EXPECT_TRUE(c.Matches(backend(), "oneDNN"));
 }
@@ -322,7 +322,7 @@ TEST_P(ConvTest, ActivationsClampInfinities) {
   };
   for (ConvCase c : cases) {
     const Tensor x = Sprinkled(c.input_type(), c.input_type().element_count(), {-INFINITY});
-    for (const Activation activation : {Activation::kRelu, Activation::kRelu6}) {
+    for (const Program& activation : {Activation(Opcode::kRelu), Activation(Opcode::kRelu6)}) {
       c.epilogue.activation = activation;
       EXPECT_TRUE(c.Matches(backend(), "", x));
     }

@@ -60,9 +60,10 @@ Tensor Scaled(const TensorType& type, int exponent) {
 TEST_P(ConvNumericsTest, NanInfinitiesAndOutliersReachOnlyTheirWindows) {
   ConvDice dice(1);
   for (auto [kernel, c] : EveryKernel()) {
-    for (const auto& [kind, activation] : {std::pair(Awkward::kNonFinite, Activation::kRelu),
-                                           {Awkward::kNonFinite, Activation::kRelu6},
-                                           {Awkward::kOutlier, Activation::kHardSwish}}) {
+    for (const auto& [kind, activation] :
+         {std::pair(Awkward::kNonFinite, Activation(Opcode::kRelu)),
+          {Awkward::kNonFinite, Activation(Opcode::kRelu6)},
+          {Awkward::kOutlier, Activation(Opcode::kHardSwish)}}) {
       c.dtype = kFloatDTypes[dice.Between(0, 2)];
       c.epilogue = {dice.Between(0, 1) == 1, dice.Between(0, 1) == 1, activation};
       const Tensor x = AwkwardTensor(c.input_type(), kind, dice.Between(0, 999));
@@ -148,7 +149,7 @@ TEST_P(ConvNumericsTest, TheEndsOfTheRangeOverflowNoSooner) {
 TEST_P(ConvNumericsTest, AWeightThatIsNotFiniteMakesNanOfPadding) {
   for (auto [kernel, c] : EveryKernel()) {
     c.weights = Sprinkled(c.weight_type(), c.weight_type().element_count() / 2 + 1, {INFINITY});
-    c.epilogue.activation = Activation::kRelu;
+    c.epilogue.activation = Activation(Opcode::kRelu);
     EXPECT_TRUE(c.Matches(backend(), kernel));
   }
 }

@@ -61,7 +61,7 @@ Epilogue RandomCases::NextEpilogue(DType dtype) {
   const int index = epilogues_++;
   // Fusion gives hard-swish only to wider floats.
   const int activation = IsFloat16Bit(dtype) ? index % 3 : (index + index / 4) % 4;
-  return {index % 2 == 1, index / 2 % 2 == 1, static_cast<Activation>(activation)};
+  return {index % 2 == 1, index / 2 % 2 == 1, SimpleActivation(activation)};
 }
 
 ConvCase RandomCases::Conv(DType dtype, int rank, int64_t groups, int64_t group_channels,

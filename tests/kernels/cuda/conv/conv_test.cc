@@ -34,7 +34,7 @@ TEST_F(ConvTest, CudnnTakesSizesOfOne) {
                                     {{1, 8, 5, 1}, {1, 8, 3, 1}},
                                     {{2, 6, 3, 4, 5}, {6, 1, 2, 2, 2}}}) {
       EXPECT_TRUE(ConvMatchesReference(
-          backend(), {dtype, x, weight, {true, true, Activation::kRelu}}, "cuDNN"));
+          backend(), {dtype, x, weight, {true, true, Activation(Opcode::kRelu)}}, "cuDNN"));
     }
   }
 }

@@ -46,7 +46,7 @@ TEST_F(DeformConvTest, TakesAnyGroupsAndWindow) {
 }
 
 TEST_F(DeformConvTest, SpansTilesOfFiltersAndImages) {
-  ConvCase conv{kFloat32, {3, 8, 7, 9}, {134, 4, 3, 3}, {true, true, Activation::kRelu}};
+  ConvCase conv{kFloat32, {3, 8, 7, 9}, {134, 4, 3, 3}, {true, true, Activation(Opcode::kRelu)}};
   EXPECT_TRUE(Matches(conv.Steps(1, 1), 1, "vector deformable"));
 }
 

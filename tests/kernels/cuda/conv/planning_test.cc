@@ -73,7 +73,7 @@ std::vector<ConvCase> ResNetLayers(DType dtype, int64_t batch) {
     const Epilogue epilogue{
         .bias = true,
         .residual = layers.size() % 2 == 0,
-        .activation = layers.size() % 3 ? Activation::kRelu : Activation::kNone};
+        .activation = layers.size() % 3 ? Activation(Opcode::kRelu) : Program()};
     ConvCase layer{dtype, {batch, channels, size, size}, {filters, channels, taps, taps}, epilogue};
     layers.push_back(layer.Steps(stride, taps / 2));
   };
@@ -95,7 +95,8 @@ std::vector<ConvCase> ResNetLayers(DType dtype, int64_t batch) {
 TEST_F(ConvPlanningTest, StrictFloat32ResNetsAvoidTensorCores) {
   for (const int64_t batch : {1, 8}) {
     std::vector<ConvCase> layers = ResNetLayers(kFloat32, batch);
-    ConvCase stem{kFloat32, {batch, 3, 224, 224}, {64, 3, 7, 7}, {true, false, Activation::kRelu}};
+    ConvCase stem{
+        kFloat32, {batch, 3, 224, 224}, {64, 3, 7, 7}, {true, false, Activation(Opcode::kRelu)}};
     layers.push_back(stem.Steps(2, 3));
     for (const ConvCase& layer : layers) {
       const KernelSpec spec = SpecOf(layer);
@@ -155,7 +156,8 @@ TEST_F(ConvPlanningTest, OnlyTf32DropsTheLowBitsOfFloat32) {
 }
 
 TEST_F(ConvPlanningTest, ExecutionSlotsShareAPlanAndCaptureIt) {
-  const ConvCase conv{kFloat16, {1, 8, 6, 6}, {8, 8, 3, 3}, {.activation = Activation::kRelu}};
+  const ConvCase conv{
+      kFloat16, {1, 8, 6, 6}, {8, 8, 3, 3}, {.activation = Activation(Opcode::kRelu)}};
   ASSERT_OK_AND_ASSIGN(const auto kernel, Prepare(conv));
   std::vector<std::jthread> lanes;
   for (const double value : {1.0, 2.0}) {

@@ -144,8 +144,8 @@ TEST_F(MatMulTest, AViewWithGapsDeclaresItsTrueAlignment) {
 
 TEST_F(MatMulTest, NanPassesThroughAFusedRelu) {
   const Value a = graph_.Full({kFloat16, {16, 8}}, NAN), b = graph_.Full({kFloat16, {8, 16}}, 1);
-  const Value y =
-      graph_.Add(prim::MatMul{{.activation = Activation::kRelu}}, {a, b}, {kFloat16, {16, 16}});
+  const Value y = graph_.Add(prim::MatMul{{.activation = Activation(Opcode::kRelu)}}, {a, b},
+                             {kFloat16, {16, 16}});
   const std::vector<double> values = RunGraph(backend(), graph_, {y}).value().outputs[0].ToValues();
   EXPECT_TRUE(std::ranges::all_of(values, [](double value) { return std::isnan(value); }));
 }

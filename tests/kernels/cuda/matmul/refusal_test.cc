@@ -14,8 +14,8 @@ TEST_F(CublasRefusalTest, TheTiledKernelTakesOver) {
     TestGraph graph;
     const Value a = graph.RandomInput({dtype, {2, 67, 19}});
     const Value b = graph.RandomInput({dtype, {1, 19, 65}});
-    EXPECT_TRUE(
-        MatMulMatchesReference(backend(), graph, a, b, "tiled", {true, true, Activation::kRelu6}));
+    EXPECT_TRUE(MatMulMatchesReference(backend(), graph, a, b, "tiled",
+                                       {true, true, Activation(Opcode::kRelu6)}));
   }
 }
 

@@ -1,0 +1,168 @@
+// The table of scalar functions. A row is all that a function needs: the opcode, the loops of every
+// back end, the compiler's costs, the error bounds of `compare` and the tests all come from it.
+//
+// nvcc compiles this file too, so definitions may use only the language and <cmath>.
+#pragma once
+
+#include <cmath>
+#include <cstdint>
+#include <limits>
+#include <type_traits>
+
+#ifdef __CUDACC__
+#define OPSERVE_SCALAR_INLINE __device__ __forceinline__
+#else
+#define OPSERVE_SCALAR_INLINE inline
+#endif
+
+// ROW(name, operand count, Domain, Cost, error in ulps, Quirk, definition)
+//
+// The definition is an expression of the operands `a`, `b` and `c`. They have type T, an integer or
+// a float of at least 32 bits, and so does the result. An error of 0 means that every back end
+// gives the same bits.
+// clang-format off
+#define OPSERVE_SCALAR_FUNCTIONS(ROW)                                                             \
+  ROW(Neg,       1, kNumbers, kCheap,    0,  kNone,    -Wrapping(a))                              \
+  ROW(Abs,       1, kNumbers, kCheap,    0,  kNone,    Magnitude(a))                              \
+  ROW(Relu,      1, kNumbers, kCheap,    0,  kNone,    IsNegative(a) ? 0 : a)                     \
+  ROW(Relu6,     1, kFloats,  kCheap,    0,  kNone,    a < 0 ? 0 : a > 6 ? 6 : a)                 \
+  ROW(HardSwish, 1, kFloats,  kCheap,    16, kCancels, HardSwish(a))                              \
+  ROW(Sqrt,      1, kFloats,  kDivision, 0,  kNone,    std::sqrt(a))                              \
+  ROW(Exp,       1, kFloats,  kSeries,   16, kNone,    std::exp(a))                               \
+  ROW(Log,       1, kFloats,  kSeries,   16, kNone,    std::log(a))                               \
+  ROW(Tanh,      1, kFloats,  kSeries,   16, kNone,    std::tanh(a))                              \
+  ROW(Sigmoid,   1, kFloats,  kSeries,   16, kNone,    Sigmoid(a))                                \
+  ROW(Gelu,      1, kFloats,  kSeries,   16, kCancels, a * Sigmoid(GeluLogit(a)))                 \
+  ROW(Erf,       1, kFloats,  kSeries,   16, kNone,    std::erf(a))                               \
+  ROW(Sin,       1, kFloats,  kLibrary,  16, kCancels, std::sin(a))                               \
+  ROW(Cos,       1, kFloats,  kLibrary,  16, kCancels, std::cos(a))                               \
+  ROW(Floor,     1, kFloats,  kCheap,    0,  kJumps,   std::floor(a))                             \
+  ROW(Round,     1, kFloats,  kCheap,    0,  kJumps,   std::rint(a))                              \
+  ROW(Add,       2, kNumbers, kCheap,    0,  kNone,    Wrapping(a) + Wrapping(b))                 \
+  ROW(Sub,       2, kNumbers, kCheap,    0,  kNone,    Wrapping(a) - Wrapping(b))                 \
+  ROW(Mul,       2, kNumbers, kCheap,    0,  kNone,    Wrapping(a) * Wrapping(b))                 \
+  ROW(Div,       2, kNumbers, kDivision, 0,  kNone,    Quotient(a, b))                            \
+  ROW(Maximum,   2, kNumbers, kCheap,    0,  kNone,    a > b || IsNan(a) ? a : b)                 \
+  ROW(Minimum,   2, kNumbers, kCheap,    0,  kNone,    a < b || IsNan(a) ? a : b)                 \
+  ROW(Pow,       2, kNumbers, kSeries,   16, kNone,    Power(a, b))                               \
+  ROW(Remainder, 2, kNumbers, kLibrary,  0,  kJumps,   Remainder(a, b))                           \
+  ROW(Equal,     2, kNumbers, kCheap,    0,  kJumps,   a == b)                                    \
+  ROW(Less,      2, kNumbers, kCheap,    0,  kJumps,   a < b)                                     \
+  ROW(LessEqual, 2, kNumbers, kCheap,    0,  kJumps,   a <= b)                                    \
+  ROW(Select,    3, kAll,     kCheap,    0,  kNone,    a != 0 ? b : c)
+// clang-format on
+
+namespace opserve::scalar {
+
+// The dtypes that a function takes. Only kAll includes bool.
+enum class Domain : uint8_t { kFloats, kIntegers, kNumbers, kAll };
+
+enum class Cost : uint8_t {
+  kCheap,     // A few machine instructions, so fusion may compute it more than once.
+  kDivision,  // One slow machine instruction.
+  kSeries,    // A polynomial, and common in networks. CUDA inlines a float32 copy per lane.
+  kLibrary,   // Anything longer or rarer. CUDA calls one float64 copy, which costs no registers.
+};
+
+// What `compare` must allow for, on floats.
+enum class Quirk : uint8_t {
+  kNone,
+  kJumps,    // The least change of an operand can move the result by any amount.
+  kCancels,  // Near its zeros, the error is absolute rather than relative.
+};
+
+// What the definitions are written with.
+
+template <typename T>
+inline constexpr T kHighest = std::numeric_limits<T>::max();
+template <typename T>
+inline constexpr T kLowest = std::numeric_limits<T>::lowest();
+
+// An integer as an unsigned one that is not promoted, so that its arithmetic wraps.
+template <typename T>
+OPSERVE_SCALAR_INLINE auto Wrapping(T x) {
+  if constexpr (std::is_integral_v<T>) {
+    return std::conditional_t<sizeof(T) == 8, uint64_t, uint32_t>{std::make_unsigned_t<T>(x)};
+  } else {
+    return x;
+  }
+}
+
+template <typename T>
+OPSERVE_SCALAR_INLINE bool IsNegative(T x) {
+  if constexpr (std::is_signed_v<T>) {
+    return x < 0;
+  } else {
+    return false;
+  }
+}
+
+template <typename T>
+OPSERVE_SCALAR_INLINE bool IsNan(T x) {
+  return x != x;  // NOLINT(misc-redundant-expression)
+}
+
+template <typename T>
+OPSERVE_SCALAR_INLINE T Magnitude(T x) {
+  if constexpr (std::is_integral_v<T>) {
+    return IsNegative(x) ? static_cast<T>(-Wrapping(x)) : x;
+  } else {
+    return std::fabs(x);
+  }
+}
+
+template <typename T>
+OPSERVE_SCALAR_INLINE T HardSwish(T x) {
+  return x * (std::fmin(std::fmax(x + 3, T{0}), T{6}) / 6);
+}
+
+// exp(-x) would overflow while the result is not yet 0.
+template <typename T>
+OPSERVE_SCALAR_INLINE T Sigmoid(T x) {
+  const T small = std::exp(-std::fabs(x));
+  return (x < 0 ? small : 1) / (1 + small);
+}
+
+// 2u of GELU's tanh form. (1 + tanh(u)) / 2 is its sigmoid, which does not cancel for negative u.
+template <typename T>
+OPSERVE_SCALAR_INLINE T GeluLogit(T x) {
+  constexpr T kTwiceRootOfTwoOverPi = 1.5957691216057308, kCubic = 0.044715;
+  return kTwiceRootOfTwoOverPi * (x + kCubic * x * x * x);
+}
+
+// Integers truncate. Over 0 they give the largest value, the smallest or 0, by sign.
+template <typename T>
+OPSERVE_SCALAR_INLINE T Quotient(T a, T b) {
+  if constexpr (std::is_integral_v<T>) {
+    if (b == 0) return a == 0 ? 0 : a > 0 ? kHighest<T> : kLowest<T>;
+    if (IsNegative(b) && b == static_cast<T>(-1)) return static_cast<T>(-Wrapping(a));
+  }
+  return a / b;
+}
+
+// With the sign of `a`. For integers it is 0 where `b` is 0.
+template <typename T>
+OPSERVE_SCALAR_INLINE T Remainder(T a, T b) {
+  if constexpr (std::is_integral_v<T>) {
+    return b == 0 || (IsNegative(b) && b == static_cast<T>(-1)) ? 0 : a % b;
+  } else {
+    return std::fmod(a, b);
+  }
+}
+
+// Exact for integers, where a negative exponent gives the Quotient of 1 and a power.
+template <typename T>
+OPSERVE_SCALAR_INLINE T Power(T base, T exponent) {
+  if constexpr (std::is_integral_v<T>) {
+    if (IsNegative(exponent) && base != static_cast<T>(-1)) return Quotient<T>(1, base);
+    auto square = Wrapping(base), power = Wrapping(T{1});
+    for (auto bits = Wrapping(exponent); bits != 0; bits /= 2, square *= square) {
+      if (bits % 2 == 1) power *= square;
+    }
+    return static_cast<T>(power);
+  } else {
+    return std::pow(base, exponent);
+  }
+}
+
+}  // namespace opserve::scalar
