@@ -36,6 +36,7 @@
   ROW(Erf,       1, kFloats,  kSeries,   16, kNone,    std::erf(a))                               \
   ROW(Sin,       1, kFloats,  kLibrary,  16, kCancels, std::sin(a))                               \
   ROW(Cos,       1, kFloats,  kLibrary,  16, kCancels, std::cos(a))                               \
+  ROW(Atan,      1, kFloats,  kLibrary,  16, kNone,    std::atan(a))                              \
   ROW(Floor,     1, kFloats,  kCheap,    0,  kJumps,   std::floor(a))                             \
   ROW(Round,     1, kFloats,  kCheap,    0,  kJumps,   std::rint(a))                              \
   ROW(Add,       2, kNumbers, kCheap,    0,  kNone,    Wrapping(a) + Wrapping(b))                 \
