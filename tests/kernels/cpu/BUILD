@@ -53,6 +53,7 @@ cc_test(
     deps = [
         ":random_cases",
         ":shared_cases",
+        "//kernels/compiler/passes:vmap",
         "//kernels/reference",
     ],
 )

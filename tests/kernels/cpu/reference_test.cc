@@ -1,6 +1,10 @@
 // Values worked out from the definitions, for the back end that the others are compared with.
-#include <cmath>
+#include <gmock/gmock.h>
 
+#include <cmath>
+#include <numbers>
+
+#include "kernels/compiler/passes/vmap.h"
 #include "kernels/reference/backend.h"
 #include "tests/kernels/cpu/random_cases.h"
 #include "tests/kernels/cpu/scalar_cases.h"
@@ -43,6 +47,29 @@ TEST_F(ReferenceTest, SelectIgnoresWhatItDoesNotChoose) { CheckSelect(*backend_)
 TEST_F(ReferenceTest, AnyProgramCanActivate) { CheckActivationPrograms(*backend_); }
 
 TEST_F(ReferenceTest, NarrowOperandsGiveWideResults) { CheckNarrowOperands(*backend_); }
+
+TEST_F(ReferenceTest, VmapKeepsTheWideResultOfNarrowOperands) {
+  Builder slice;
+  const Value row = slice.Input({kInt8, {1, 2}});
+  const Value sum = slice.MatMul(row, slice.Full({kUint8, {2, 1}}, 200), kInt32);
+  const TensorType rows{kInt8, {3, 1, 2}};
+  const Graph all =
+      ApplyVmap(std::move(slice).Finish({sum}), {3, {rows}, {0}}, Batching::kByRule, {}).value();
+  opserve::Values values;
+  for (Node node : all.nodes) {
+    for (Value& input : node.inputs) input = values[input];
+    values.push_back(Is<prim::Input>(node.primitive) ? Feed(rows, {127, 127, -128, 1, 0, 3})
+                                                     : graph_.Add(std::move(node)));
+  }
+  EXPECT_EQ(ValuesOf(values[all.outputs[0]]), (Values{50800, -25400, 600}));
+}
+
+TEST_F(ReferenceTest, ArctangentOfKnownAngles) {
+  using std::numbers::pi;
+  const Value x = Feed({kFloat64, {4}}, {1, -std::numbers::sqrt3, INFINITY, 0});
+  EXPECT_THAT(ValuesOf(graph_.Unary(Opcode::kAtan, x)),
+              ::testing::Pointwise(::testing::DoubleEq(), Values{pi / 4, -pi / 3, pi / 2, 0}));
+}
 
 TEST_F(ReferenceTest, ZerosKeepTheirSigns) { CheckSignsOfZeros(*backend_); }
 

@@ -62,6 +62,14 @@ TEST_F(DiagnosisTest, APartialSumThatMayOverflowIsClean) {
   }
 }
 
+TEST_F(DiagnosisTest, AnActivationThatMagnifiesTheRoundingOfItsSumIsClean) {
+  TestNetwork net;
+  const std::string sum =
+      net.Op("MatMul", {net.Input(Float32({24, 300})), net.Parameter(Float32({300, 40}))});
+  net.Op("onnx.Sin", {net.Op("onnx.Mul", {sum, net.Parameter(Full(Float32({}), 1000))})});
+  EXPECT_THAT(Findings(Compare(net, kCpu)), IsEmpty());
+}
+
 TEST_F(DiagnosisTest, ANormOfValuesFarFromZeroIsClean) {
   TestNetwork net;
   const std::string x =
