@@ -36,6 +36,14 @@ void Add(Amounts& amounts, const std::string& name, int64_t change) {
 }  // namespace
 
 absl::Status Quota::Reservation::GrowTo(int64_t amount, int64_t credit) {
+  return Grow(amount, credit, /*respects_waiters=*/true);
+}
+
+absl::Status Quota::Reservation::GrowAheadOfWaiters(int64_t amount) {
+  return Grow(amount, /*credit=*/0, /*respects_waiters=*/false);
+}
+
+absl::Status Quota::Reservation::Grow(int64_t amount, int64_t credit, bool respects_waiters) {
   if (amount <= amount_) return absl::OkStatus();
   const Rules& rules = quota_.rules_;
   if (amount <= rules.exempt) {
@@ -45,12 +53,20 @@ absl::Status Quota::Reservation::GrowTo(int64_t amount, int64_t credit) {
   std::unique_lock lock(quota_.mutex_);
   const int64_t owned = AmountOf(quota_.used_by_owner_, owner_);
   const int64_t limit = rules.limit(), used = quota_.used_, free = limit - used;
-  const int64_t allowed =
-      std::max<int64_t>(std::min(free, quota_.ShareOf(free + owned, owner_) - owned), 0);
+  const int64_t share = quota_.ShareOf(free + owned, owner_);
+  int64_t allowed = std::min(free, share - owned);
+  const Waiter* ahead = respects_waiters ? WaiterAhead() : nullptr;
+  if (ahead != nullptr) {
+    const int64_t overtaken = AmountOf(quota_.overtaken_by_owner_, owner_);
+    allowed = std::min(allowed, share - ahead->amount_ - overtaken);
+  }
+  allowed = std::max<int64_t>(allowed, 0);
   const Cover before = cover_;
   const int64_t wanted = amount - before.counted;
   const auto refuse = [&] { return rules.refuse({wanted, allowed, owned, used, limit}); };
-  const bool is_only = owned == before.counted && (wanted <= free || used == before.counted);
+  const bool is_only =
+      ahead == nullptr && owned == before.counted && (wanted <= free || used == before.counted);
+  if (before.counted == 0) has_overtaken_ = ahead != nullptr;
   if (wanted <= allowed || (rules.overdraft != nullptr && is_only)) {
     SetCover({before.counted + std::min(wanted, allowed)});
   } else if (rules.overdraft != nullptr && MayBorrow(amount, credit)) {
@@ -88,6 +104,15 @@ void Quota::Reservation::ShrinkTo(int64_t amount) {
   const int64_t counted = std::min(amount_, cover_.counted);
   const std::lock_guard lock(quota_.mutex_);
   SetCover({counted, amount_ - counted});
+  quota_.WakeFirstWaiters();
+}
+
+// One that is under way must be able to finish.
+const Quota::Waiter* Quota::Reservation::WaiterAhead() const {
+  const auto queue = quota_.waiters_by_owner_.find(owner_);
+  if (cover_.counted > 0 || queue == quota_.waiters_by_owner_.end()) return nullptr;
+  const Waiter* first = queue->second.front();
+  return &first->reservation_ != this ? first : nullptr;
 }
 
 // A borrower too leaves a quarter of what it finds, so a smaller one after it still gets some.
@@ -107,6 +132,35 @@ void Quota::Reservation::SetCover(Cover cover) {
   quota_.borrowed_ += borrowed;
   Add(quota_.used_by_owner_, owner_, counted);
   if (quota_.rules_.overdraft != nullptr) Add(quota_.held_by_client_, client_, counted + borrowed);
+  if (has_overtaken_) Add(quota_.overtaken_by_owner_, owner_, counted);
+}
+
+Quota::Waiter::Waiter(Reservation& reservation, int64_t amount)
+    : reservation_(reservation), amount_(amount) {
+  const std::lock_guard lock(reservation.quota_.mutex_);
+  std::list<Waiter*>& queue = reservation.quota_.waiters_by_owner_[reservation.owner_];
+  position_ = queue.insert(queue.end(), this);
+}
+
+Quota::Waiter::~Waiter() {
+  Quota& quota = reservation_.quota_;
+  const std::lock_guard lock(quota.mutex_);
+  const auto queue = quota.waiters_by_owner_.find(reservation_.owner_);
+  queue->second.erase(position_);
+  if (queue->second.empty()) quota.waiters_by_owner_.erase(queue);
+  quota.WakeFirstWaiters();
+}
+
+void Quota::Waiter::WaitFor(std::chrono::milliseconds timeout) {
+  std::unique_lock lock(reservation_.quota_.mutex_);
+  woken_.wait_for(lock, timeout, [this] { return std::exchange(should_retry_, false); });
+}
+
+void Quota::WakeFirstWaiters() {
+  for (const auto& [owner, queue] : waiters_by_owner_) {
+    queue.front()->should_retry_ = true;
+    queue.front()->woken_.notify_one();
+  }
 }
 
 Quota::Quota(int64_t limit, std::string unit, std::string flag, int64_t exempt, Device* overdraft)

@@ -1,8 +1,11 @@
 // An amount of something, such as calls, sessions or bytes, that owners draw on together.
 #pragma once
 
+#include <chrono>
+#include <condition_variable>
 #include <cstdint>
 #include <functional>
+#include <list>
 #include <map>
 #include <memory>
 #include <mutex>
@@ -41,6 +44,8 @@ class Quota {
     Device* overdraft = nullptr;
   };
 
+  class Waiter;
+
   // For one thread at a time. It gives back what it holds when it dies.
   class Reservation {
    public:
@@ -55,18 +60,25 @@ class Quota {
 
     // After a failure it holds what it did. It may borrow `credit`, whatever else its client holds.
     absl::Status GrowTo(int64_t amount, int64_t credit = 0);
+    // The same, whoever waits: for what an admitted request needs in order to finish.
+    absl::Status GrowAheadOfWaiters(int64_t amount);
     // For what is held already, and so cannot be refused. Its owner may end up over its share.
     void Force(int64_t amount);
     void ShrinkTo(int64_t amount);
     void Release() { ShrinkTo(0); }
 
    private:
+    friend class Waiter;
+
     // How the amount is covered. Any rest is exempt, or is the excess of an only reservation.
     struct Cover {
       int64_t counted = 0, borrowed = 0;
     };
 
+    absl::Status Grow(int64_t amount, int64_t credit, bool respects_waiters);
+
     // These need the quota's mutex.
+    const Waiter* WaiterAhead() const;
     bool MayBorrow(int64_t amount, int64_t credit) const;
     void SetCover(Cover cover);
 
@@ -74,7 +86,32 @@ class Quota {
     const std::string owner_, client_;
     int64_t amount_ = 0;
     Cover cover_;
+    bool has_overtaken_ = false;
     std::optional<Device::Reservation> overdraft_;
+  };
+
+  // A reservation's place in its owner's queue, while it tries to grow. Another of the owner's may
+  // start ahead of the first in the queue only if that one will still fit once all that came before
+  // it have ended. So small requests pass a large one that waits, but cannot starve it.
+  class Waiter {
+   public:
+    // `reservation` outlives it.
+    Waiter(Reservation& reservation, int64_t amount);
+    Waiter(const Waiter&) = delete;
+    Waiter& operator=(const Waiter&) = delete;
+    ~Waiter();
+
+    // Returns sooner if it is first in the queue, and another try may succeed.
+    void WaitFor(std::chrono::milliseconds timeout);
+
+   private:
+    friend class Quota;
+
+    const Reservation& reservation_;
+    const int64_t amount_;
+    std::list<Waiter*>::iterator position_;
+    std::condition_variable woken_;
+    bool should_retry_ = true;
   };
 
   explicit Quota(Rules rules) : rules_(std::move(rules)) {}
@@ -90,11 +127,15 @@ class Quota {
 
  private:
   int64_t ShareOf(int64_t amount, const std::string& owner) const;
+  void WakeFirstWaiters();  // Needs `mutex_`.
 
   const Rules rules_;
   mutable std::mutex mutex_;
   int64_t used_ = 0, borrowed_ = 0;
   std::map<std::string, int64_t> used_by_owner_, held_by_client_;
+  // The part of `used_by_owner_` that started ahead of a waiter.
+  std::map<std::string, int64_t> overtaken_by_owner_;
+  std::map<std::string, std::list<Waiter*>> waiters_by_owner_;  // No list is empty.
 };
 
 }  // namespace opserve

@@ -77,6 +77,40 @@ TEST(QuotaTest, OnlyAClientThatHoldsLittleElseBorrows) {
   EXPECT_OK(late.GrowTo(20));
 }
 
+TEST(QuotaTest, AnOwnersWaitersAreServedInOrder) {
+  HostDevice host({.limit_bytes = 0});
+  Quota bytes(100, "bytes", "--max-bytes", /*exempt=*/0, &host);
+  Quota::Reservation running(bytes, "a"), first(bytes, "a"), second(bytes, "a");
+  ASSERT_OK(running.GrowTo(60));
+  std::optional<Quota::Waiter> first_waits(std::in_place, first, 50);
+  const Quota::Waiter second_waits(second, 40);
+
+  running.Release();
+  EXPECT_THAT(second.GrowTo(40), FailsWith(Reason::kQueueFull, ""));
+  EXPECT_OK(bytes.Reserve("b", 60));
+  ASSERT_OK(first.GrowTo(50));
+  first_waits.reset();
+  first.Release();
+  EXPECT_OK(second.GrowTo(40));
+}
+
+TEST(QuotaTest, LaterReservationsPassAWaiterOnlyWhileItStillFitsBesideThem) {
+  Quota bytes(100, "bytes", "--max-bytes");
+  Quota::Reservation running(bytes, "a"), large(bytes, "a"), small(bytes, "a"), copy(bytes, "a");
+  ASSERT_OK(running.GrowTo(30));
+  const Quota::Waiter waits(large, 60);
+
+  ASSERT_OK(small.GrowTo(10));
+  EXPECT_OK(bytes.Reserve("a", 5));
+  EXPECT_THAT(bytes.Reserve("a", 6), FailsWith(Reason::kQueueFull, ""));
+  EXPECT_OK(running.GrowTo(40));
+  EXPECT_OK(copy.GrowAheadOfWaiters(20));
+
+  running.Release();
+  copy.Release();
+  EXPECT_OK(large.GrowTo(60));
+}
+
 TEST(QuotaTest, AnOwnerThatIsForcedOverItsShareGetsNoMore) {
   Quota bytes(100, "bytes", "--max-bytes");
   Quota::Reservation held(bytes, "a");

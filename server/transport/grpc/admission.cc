@@ -61,9 +61,7 @@ bool HoldsRoom(const Reservation& room) {
 
 // Requests that wait keep their owner's share full, so one that is under way may borrow as much
 // again as it has.
-absl::Status GrowAdmitted(Reservation& room, int64_t bytes) {
-  return room.GrowTo(bytes, /*credit=*/bytes / 2);
-}
+int64_t CreditFor(int64_t bytes) { return bytes / 2; }
 
 absl::Status Cancelled() { return Error(Reason::kCancelled, "the call was cancelled"); }
 
@@ -161,22 +159,21 @@ class AdmissionControl::Call final : public Exchange {
   }
 
   absl::Status ExpectReplyTo(const Ticket& request, int64_t bytes) override {
-    return ForReply(GrowAdmitted(*static_cast<Reservation*>(request.get()), bytes));
+    return ForReply(static_cast<Reservation*>(request.get())->GrowTo(bytes, CreditFor(bytes)));
   }
 
   absl::Status ExpectReply(int64_t bytes) override {
-    const auto grow = [&] { return GrowAdmitted(*message_room_, bytes); };
     // A larger one would keep its tensors in memory meanwhile.
     const bool may_wait = bytes <= 2 * wire::kChunkBytes && !HoldsRoom(*message_room_);
-    return ForReply(may_wait ? AwaitRoom(grow) : grow());
+    return ForReply(may_wait ? AwaitGrowth(*message_room_, bytes, CreditFor(bytes)) : message_room_->GrowTo(bytes, CreditFor(bytes)));
   }
 
   bool Write(const Message& message) override {
     const auto bytes = static_cast<int64_t>(message.ByteSizeLong());
     MessageBudget::Copy serialized(admission_.budget_, caller_, bytes);
     absl::Status status;
-    if (!has_tickets_) status = AwaitRoom([&] { return message_room_->GrowTo(bytes); });
-    if (status.ok()) status = AwaitRoom([&] { return serialized.Reserve(); }, Patience::kFull);
+    if (!has_tickets_) status = AwaitGrowth(*message_room_, bytes, /*credit=*/0);
+    if (status.ok()) status = admission_.budget_.Await(serialized, caller_, [this] { return CheckOpen(); });
     if (!status.ok()) {
       End(GRPC_STATUS_RESOURCE_EXHAUSTED, std::string(ForReply(status).message()));
       return false;
@@ -287,9 +284,8 @@ class AdmissionControl::Call final : public Exchange {
                    is_inference_ ? "raise --max-bytes-in-flight, or use REST or shared memory"
                                  : "larger tensors travel in chunks");
     }
-    return admission_.budget_.AwaitRoom(
-        caller_, is_under_way_ ? Patience::kFull : Patience::kWhileOthersMove,
-        [&] { return room.GrowTo(length); },
+    return admission_.budget_.Await(
+        room, length, /*credit=*/0, caller_, is_under_way_ ? Patience::kFull : Patience::kWhileOthersMove,
         [this] { return inbound_->is_closed() ? Cancelled() : inbound_->Postpone(); });
   }
 
@@ -299,19 +295,19 @@ class AdmissionControl::Call final : public Exchange {
     }
     ASSIGN_OR_RETURN(const int64_t size, MeasureRequest(bytes, message, max_message_bytes_));
     const bool is_patient = is_under_way_ && !HoldsRoom(room);
-    RETURN_IF_ERROR(AwaitRoom([&] { return GrowAdmitted(room, size); },
+    RETURN_IF_ERROR(AwaitGrowth(room, size, CreditFor(size),
                               is_patient ? Patience::kFull : Patience::kWhileOthersMove));
     MessageBudget::Copy parsed(admission_.budget_, caller_, BytesForParsing(size));
     RETURN_IF_ERROR(parsed.Reserve());
     return ParseRequest(bytes, message);
   }
 
-  absl::Status AwaitRoom(absl::FunctionRef<absl::Status()> reserve,
-                         Patience patience = Patience::kWhileOthersMove) {
-    return admission_.budget_.AwaitRoom(caller_, patience, reserve, [this] {
-      return inbound_->is_closed() ? Cancelled() : absl::OkStatus();
-    });
+  absl::Status AwaitGrowth(Reservation& reservation, int64_t bytes, int64_t credit,
+                           Patience patience = Patience::kWhileOthersMove) {
+    return admission_.budget_.Await(reservation, bytes, credit, caller_, patience, [this] { return CheckOpen(); });
   }
+
+  absl::Status CheckOpen() const { return inbound_->is_closed() ? Cancelled() : absl::OkStatus(); }
 
   double transfer_seconds() const {
     return is_probe_ ? kProbeTransferSeconds : policy_.limits.transfer_timeout_seconds;

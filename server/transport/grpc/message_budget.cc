@@ -34,7 +34,7 @@ MessageBudget::Copy::Copy(MessageBudget& budget, const Caller& caller, int64_t b
       on_host_(budget.policy_.host) {}
 
 absl::Status MessageBudget::Copy::Reserve() {
-  return in_flight_.GrowTo(bytes_).ok() ? absl::OkStatus() : on_host_.GrowTo(bytes_);
+  return in_flight_.GrowAheadOfWaiters(bytes_).ok() ? absl::OkStatus() : on_host_.GrowTo(bytes_);
 }
 
 class MessageBudget::ReadAhead {
@@ -111,11 +111,33 @@ absl::Status MessageBudget::AddReadAhead(int64_t change) {
   return absl::OkStatus();
 }
 
-absl::Status MessageBudget::AwaitRoom(const Caller& caller, Patience patience,
-                                      absl::FunctionRef<absl::Status()> reserve,
-                                      absl::FunctionRef<absl::Status()> check) {
+absl::Status MessageBudget::Await(Quota::Reservation& reservation, int64_t bytes, int64_t credit,
+                                  const Caller& caller, Patience patience, Step check) {
+  const auto reserve = [&] { return reservation.GrowTo(bytes, credit); };
   absl::Status status = reserve();
   if (status.ok()) return status;
+  Quota::Waiter waiter(reservation, bytes);
+  const auto pause = [&] {
+    RETURN_IF_ERROR(check());
+    waiter.WaitFor(RequestContext::kPoll);
+    return absl::OkStatus();
+  };
+  return Retry(std::move(status), caller, patience, pause, reserve);
+}
+
+absl::Status MessageBudget::Await(Copy& copy, const Caller& caller, Step check) {
+  absl::Status status = copy.Reserve();
+  if (status.ok()) return status;
+  const auto pause = [&] {
+    RETURN_IF_ERROR(check());
+    std::this_thread::sleep_for(RequestContext::kPoll);
+    return absl::OkStatus();
+  };
+  return Retry(std::move(status), caller, Patience::kFull, pause, [&] { return copy.Reserve(); });
+}
+
+absl::Status MessageBudget::Retry(absl::Status status, const Caller& caller, Patience patience,
+                                  Step pause, Step reserve) {
   waits_.Log(caller, status);
   const Clock::time_point start = Clock::now();
   const Clock::time_point timeout = access::SecondsFromNow(policy_.limits.transfer_timeout_seconds);
@@ -125,10 +147,7 @@ absl::Status MessageBudget::AwaitRoom(const Caller& caller, Patience patience,
     return std::min<Clock::time_point>(
         timeout, progress > start ? progress + kWaitAfterProgress : start + kLeastWait);
   };
-  for (; !status.ok() && Clock::now() < deadline(); status = reserve()) {
-    RETURN_IF_ERROR(check());
-    std::this_thread::sleep_for(RequestContext::kPoll);
-  }
+  for (; !status.ok() && Clock::now() < deadline(); status = reserve()) RETURN_IF_ERROR(pause());
   if (!status.ok()) refusals_.Log(caller, status);
   return status;
 }

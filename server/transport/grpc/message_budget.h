@@ -16,6 +16,8 @@ namespace opserve::rpc {
 // Thread-safe.
 class MessageBudget {
  public:
+  using Step = absl::FunctionRef<absl::Status()>;
+
   struct Caller {
     std::string owner;  // Empty without authentication.
     std::string peer;
@@ -53,10 +55,12 @@ class MessageBudget {
   // It is to be freed before this is.
   transport::InboundStream::Meter ReadAheadMeter(const Caller& caller);
 
-  // Repeats `reserve` until it works, for --transfer-timeout at most. `check` can end the wait.
-  absl::Status AwaitRoom(const Caller& caller, Patience patience,
-                         absl::FunctionRef<absl::Status()> reserve,
-                         absl::FunctionRef<absl::Status()> check);
+  // Grows `reservation` as Quota::Reservation::GrowTo does, but waits in its owner's queue, for
+  // --transfer-timeout at most. `check` can end the wait.
+  absl::Status Await(Quota::Reservation& reservation, int64_t bytes, int64_t credit,
+                     const Caller& caller, Patience patience, Step check);
+  // A copy belongs to a request that has been admitted, so it does not queue.
+  absl::Status Await(Copy& copy, const Caller& caller, Step check);
 
  private:
   class ReadAhead;
@@ -74,6 +78,9 @@ class MessageBudget {
     int64_t omitted_ = 0;
   };
 
+  // Repeats `reserve`, which has just failed with `status`, and calls `pause` before each try.
+  absl::Status Retry(absl::Status status, const Caller& caller, Patience patience, Step pause,
+                     Step reserve);
   absl::Status AddReadAhead(int64_t change);
 
   access::Policy& policy_;
