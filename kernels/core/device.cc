@@ -14,9 +14,11 @@ namespace opserve {
 namespace {
 
 constexpr int64_t kHugeBlockBytes = 32 << 20;
+constexpr int64_t kSmallAllocationBytes = 1 << 20;
 constexpr int64_t kSmallCacheBytes = 32 << 20;
 
-thread_local int loading_scopes = 0;
+thread_local int uncached_scopes = 0;
+thread_local Device::LoadingScope* loading_scope = nullptr;
 
 class HostStream final : public Stream {
  public:
@@ -33,8 +35,9 @@ Device::Reservation& Device::Reservation::operator=(Reservation&& other) noexcep
 
 absl::Status Device::Reservation::GrowTo(int64_t bytes) {
   if (bytes <= bytes_) return absl::OkStatus();
-  const int64_t more = bytes - bytes_;
-  RETURN_IF_ERROR(device_->WithRoomFor(more, [&] { return device_->AddReserved(more); }));
+  const int64_t more = bytes - bytes_, margin = device_->MarginFor(bytes);
+  RETURN_IF_ERROR(
+      device_->WithRoomFor(more + margin, [&] { return device_->AddReserved(more, margin); }));
   bytes_ = bytes;
   return absl::OkStatus();
 }
@@ -48,8 +51,12 @@ void Device::Reservation::ShrinkTo(int64_t bytes) {
   bytes_ -= less;
 }
 
-Device::LoadingScope::LoadingScope() { ++loading_scopes; }
-Device::LoadingScope::~LoadingScope() { --loading_scopes; }
+Device::UncachedScope::UncachedScope() { ++uncached_scopes; }
+Device::UncachedScope::~UncachedScope() { --uncached_scopes; }
+
+Device::LoadingScope::LoadingScope(std::map<const Device*, int64_t> headroom)
+    : headroom_(std::move(headroom)), outer_(std::exchange(loading_scope, this)) {}
+Device::LoadingScope::~LoadingScope() { loading_scope = outer_; }
 
 Device::Usage Device::usage() const {
   const std::lock_guard lock(mutex_);
@@ -65,7 +72,7 @@ absl::StatusOr<Device::Reservation> Device::Reserve(int64_t bytes) {
 absl::StatusOr<std::shared_ptr<Buffer>> Device::Allocate(int64_t bytes, const void* owner) {
   const BlockCache::Key key{BlockSizeFor(bytes), owner};
   std::byte* block = nullptr;
-  RETURN_IF_ERROR(WithRoomFor(key.bytes, [&]() -> absl::Status {
+  RETURN_IF_ERROR(WithRoomFor(key.bytes + MarginFor(key.bytes), [&]() -> absl::Status {
     ASSIGN_OR_RETURN(block, TakeBlock(key));
     return absl::OkStatus();
   }));
@@ -88,7 +95,8 @@ void Device::OnShortage(std::function<void(int64_t)> relieve) {
 
 absl::Status Device::WithRoomFor(int64_t bytes, absl::FunctionRef<absl::Status()> attempt) {
   absl::Status status = attempt();
-  if (!HasReason(status, Reason::kOutOfMemory) || bytes > limit_bytes() || loading_scopes > 0) {
+  if (!HasReason(status, Reason::kOutOfMemory) || bytes > limit_bytes() ||
+      loading_scope != nullptr) {
     return status;
   }
   MakeRoomFor(bytes);
@@ -137,19 +145,32 @@ int64_t Device::BlockSizeFor(int64_t bytes) const {
   return RoundUp(bytes, std::max<int64_t>(kAlignment, std::bit_floor<uint64_t>(bytes) / 16));
 }
 
-absl::Status Device::Charge(int64_t bytes) {
+int64_t Device::MarginFor(int64_t bytes) const {
+  return bytes > kSmallAllocationBytes && bytes <= limit_bytes() ? budget_.small_only_bytes : 0;
+}
+
+absl::Status Device::Charge(int64_t bytes, int64_t margin) {
   const int64_t free_bytes = limit_bytes() - used_bytes_;
-  if (bytes > free_bytes) {
+  const auto refuse = [&](std::string_view detail) {
     return Error(Reason::kOutOfMemory,
-                 "{} of {} memory is needed, but {} of the {} limit is free (--memory-limit)",
-                 FormatBytes(bytes), name_, FormatBytes(free_bytes), FormatBytes(limit_bytes()));
-  }
-  if (loading_scopes > 0 && bytes > free_bytes - headroom_bytes_) {
-    return Error(Reason::kOutOfMemory,
-                 "{} of {} memory is needed, but {} of the {} limit is free, and the requests of "
-                 "served models need {} of that (--memory-limit)",
+                 "{} of {} memory is needed, but {} of the {} limit is free{} (--memory-limit)",
                  FormatBytes(bytes), name_, FormatBytes(free_bytes), FormatBytes(limit_bytes()),
-                 FormatBytes(headroom_bytes_));
+                 detail);
+  };
+  if (bytes > free_bytes) return refuse("");
+  if (bytes > free_bytes - margin) {
+    return refuse(
+        fmt::format(", and the last {} are kept for small requests", FormatBytes(margin)));
+  }
+  if (loading_scope != nullptr) {
+    const int64_t headroom = loading_scope->headroom_[this];
+    const int64_t from_headroom = std::clamp<int64_t>(headroom - (free_bytes - bytes), 0, bytes);
+    int64_t& taken = loading_scope->taken_from_headroom_[this];
+    if (taken + from_headroom > headroom / 16) {
+      return refuse(fmt::format(", and the requests of served models need {} of that",
+                                FormatBytes(headroom)));
+    }
+    taken += from_headroom;
   }
   used_bytes_ += bytes;
   most_used_ = std::max(most_used_, used_bytes_);
@@ -170,9 +191,9 @@ int64_t Device::CacheLimit() const {
   return std::min(room, most_used_ - used_bytes_ + spare);
 }
 
-absl::Status Device::AddReserved(int64_t bytes) {
+absl::Status Device::AddReserved(int64_t bytes, int64_t margin) {
   std::unique_lock lock(mutex_);
-  RETURN_IF_ERROR(Charge(bytes));
+  RETURN_IF_ERROR(Charge(bytes, margin));
   reserved_bytes_ += bytes;
   Free(cache_.ShrinkTo(limit_bytes() - used_bytes_), lock);
   return absl::OkStatus();
@@ -180,7 +201,7 @@ absl::Status Device::AddReserved(int64_t bytes) {
 
 absl::StatusOr<std::byte*> Device::TakeBlock(BlockCache::Key key) {
   std::unique_lock lock(mutex_);
-  RETURN_IF_ERROR(Charge(key.bytes));
+  RETURN_IF_ERROR(Charge(key.bytes, MarginFor(key.bytes)));
   if (std::byte* cached = cache_.Take(key)) return cached;
   int64_t kept = CacheLimit();
   // At a new peak, cached blocks are freed to offset this one, so that they do not raise the peak.
@@ -203,7 +224,7 @@ absl::StatusOr<std::byte*> Device::TakeBlock(BlockCache::Key key) {
 void Device::ReturnBlock(std::byte* block, BlockCache::Key key) {
   std::unique_lock lock(mutex_);
   // A huge block is not cached the first time that its size is seen: it may be an uploaded file.
-  if (key.bytes > budget_.cache_bytes || (loading_scopes > 0 && key.owner == nullptr) ||
+  if (key.bytes > budget_.cache_bytes || (uncached_scopes > 0 && key.owner == nullptr) ||
       (key.bytes >= kHugeBlockBytes && key.owner == nullptr && cache_.IsNew(key))) {
     lock.unlock();
     FreeBlock(block);

@@ -58,6 +58,9 @@ struct MemoryBudget {
   // Freed blocks are kept for reuse up to this total. With 0, every block has exactly the size
   // asked for, so that sanitizers see overruns.
   int64_t cache_bytes = 0;
+  // The last part of the limit, which only allocations of up to 1 MiB may use. However large
+  // requests add up, small ones then still run.
+  int64_t small_only_bytes = 0;
 };
 
 // Thread-safe, and outlives its buffers and streams.
@@ -75,6 +78,7 @@ class Device {
     Reservation& operator=(Reservation&& other) noexcept;
     ~Reservation() { ShrinkTo(0); }
 
+    Device& device() const { return *device_; }
     int64_t bytes() const { return bytes_; }
     // Fails as Allocate does, and then keeps what it had.
     absl::Status GrowTo(int64_t bytes);
@@ -85,14 +89,31 @@ class Device {
     int64_t bytes_ = 0;
   };
 
+  // While one lives, no device caches a block that its thread frees.
+  class UncachedScope {
+   public:
+    UncachedScope();
+    UncachedScope(const UncachedScope&) = delete;
+    UncachedScope& operator=(const UncachedScope&) = delete;
+    ~UncachedScope();
+  };
+
   // While one lives, its thread loads a model beside those that serve. On every device, it then
-  // evicts nothing, leaves the headroom free, and caches no block that it frees.
+  // evicts nothing, caches no block that it frees, and leaves the headroom free: what the runs of
+  // served models need. It may take a sixteenth of the headroom, so that a small load always fits.
   class LoadingScope {
    public:
-    LoadingScope();
+    explicit LoadingScope(std::map<const Device*, int64_t> headroom);
     LoadingScope(const LoadingScope&) = delete;
     LoadingScope& operator=(const LoadingScope&) = delete;
     ~LoadingScope();
+
+   private:
+    friend class Device;
+
+    std::map<const Device*, int64_t> headroom_, taken_from_headroom_;
+    LoadingScope* const outer_;
+    const UncachedScope uncached_;
   };
 
   struct Usage {
@@ -114,8 +135,6 @@ class Device {
   int64_t shared_bytes() const { return budget_.limit_bytes - set_aside_bytes_; }
   // A negative amount gives it back. It changes nothing about allocation.
   void SetAside(int64_t bytes) { set_aside_bytes_ += bytes; }
-  // What the runs of served models need, which loading leaves free. It too may be negative.
-  void AddHeadroom(int64_t bytes) { headroom_bytes_ += bytes; }
 
   // Fails with kOutOfMemory.
   absl::StatusOr<Reservation> Reserve(int64_t bytes);
@@ -157,9 +176,11 @@ class Device {
   virtual void FreeBlock(std::byte* block) = 0;
 
   int64_t BlockSizeFor(int64_t bytes) const;
+  // What a block or a reservation of that size must leave free.
+  int64_t MarginFor(int64_t bytes) const;
   absl::StatusOr<std::byte*> TakeBlock(BlockCache::Key key);
   void ReturnBlock(std::byte* block, BlockCache::Key key);
-  absl::Status AddReserved(int64_t bytes);
+  absl::Status AddReserved(int64_t bytes, int64_t margin);
   // Calls `attempt`, and once more if it is out of memory and `bytes` can be freed.
   absl::Status WithRoomFor(int64_t bytes, absl::FunctionRef<absl::Status()> attempt);
   // Evicts idle prepacked weights and device copies (Buffer::Derived), if that leaves `bytes` free.
@@ -168,14 +189,14 @@ class Device {
   void Free(const BlockCache::Blocks& blocks, std::unique_lock<std::mutex>& lock);
 
   // These need `mutex_`.
-  absl::Status Charge(int64_t bytes);
+  absl::Status Charge(int64_t bytes, int64_t margin);
   void Refund(int64_t bytes);
   int64_t CacheLimit() const;
 
   const std::string name_;
   const MemoryBudget budget_;
   std::atomic<uint64_t> next_buffer_id_ = 0;
-  std::atomic<int64_t> set_aside_bytes_ = 0, headroom_bytes_ = 0;
+  std::atomic<int64_t> set_aside_bytes_ = 0;
 
   mutable std::mutex mutex_;
   int64_t used_bytes_ = 0, reserved_bytes_ = 0;

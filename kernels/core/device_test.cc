@@ -1,6 +1,7 @@
 #include "kernels/core/device.h"
 
 #include <algorithm>
+#include <thread>
 
 #include "tests/support/status_testing.h"
 
@@ -112,14 +113,37 @@ TEST_F(SmallHostTest, AReservationCountsAsUsedAndDisplacesCachedBlocks) {
 TEST_F(SmallHostTest, LoadingEvictsNothingAndLeavesTheHeadroom) {
   const Buffer::Shared weights = Filled(4 * kMiB, 0);
   ASSERT_OK(weights->Derived("packed", [&] { return Filled(4 * kMiB, 0); }));
-  host_.AddHeadroom(2 * kMiB);
   {
-    const Device::LoadingScope loading;
+    const Device::LoadingScope loading({{&host_, 2 * kMiB}});
     EXPECT_THAT(host_.Allocate(10 * kMiB), FailsWith(Reason::kOutOfMemory, "8 MiB of the"));
     EXPECT_THAT(host_.Reserve(7 * kMiB), FailsWith(Reason::kOutOfMemory, "served models need"));
     EXPECT_OK(host_.Allocate(6 * kMiB));
   }
   EXPECT_OK(host_.Allocate(10 * kMiB));
+}
+
+TEST_F(SmallHostTest, ALoadMayTakeALittleOfTheHeadroom) {
+  ASSERT_OK_AND_ASSIGN(const Device::Reservation others, host_.Reserve(12 * kMiB));
+  const Device::LoadingScope loading({{&host_, 16 * kMiB}});
+  ASSERT_OK_AND_ASSIGN(Device::Reservation load, host_.Reserve(kMiB / 2));
+  EXPECT_OK(load.GrowTo(kMiB));
+  EXPECT_THAT(load.GrowTo(kMiB + 1), FailsWith(Reason::kOutOfMemory, "served models need 16 MiB"));
+}
+
+TEST_F(SmallHostTest, LoadsAtOnceLeaveTheHeadroomOnlyOnce) {
+  const Device::LoadingScope loading({{&host_, 6 * kMiB}});
+  std::jthread([&] {
+    const Device::LoadingScope other({{&host_, 6 * kMiB}});
+    EXPECT_OK(host_.Reserve(10 * kMiB));
+  }).join();
+}
+
+TEST(DeviceMarginTest, TheLastOfTheMemoryIsForSmallAllocations) {
+  HostDevice host({.limit_bytes = 16 * kMiB, .small_only_bytes = 4 * kMiB});
+  EXPECT_THAT(host.Allocate(13 * kMiB), FailsWith(Reason::kOutOfMemory, "small requests"));
+  ASSERT_OK_AND_ASSIGN(Device::Reservation large, host.Reserve(12 * kMiB));
+  EXPECT_THAT(large.GrowTo(12 * kMiB + 1), FailsWith(Reason::kOutOfMemory, "small requests"));
+  EXPECT_OK(host.Allocate(kMiB));
 }
 
 TEST_F(SmallHostTest, AStandInKeepsOnlyALosslessFormAndNeverLosesThat) {

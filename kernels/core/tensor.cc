@@ -10,6 +10,11 @@ absl::StatusOr<Tensor> Tensor::Allocate(TensorType type, Device& device) {
   return Tensor(std::move(type), std::move(buffer));
 }
 
+absl::StatusOr<Tensor> Tensor::AllocateFrom(Device::Reservation& reserved, TensorType type) {
+  reserved.ShrinkTo(reserved.bytes() - type.byte_size());
+  return Allocate(std::move(type), reserved.device());
+}
+
 absl::StatusOr<Tensor> Tensor::FromValues(TensorType type, std::span<const double> values,
                                           Device& host) {
   if (std::ssize(values) != type.element_count()) {

@@ -17,6 +17,8 @@ class Tensor {
 
   // Uninitialised. The caller fills it before sharing it. `type` has been validated.
   static absl::StatusOr<Tensor> Allocate(TensorType type, Device& device = UnmeteredHost());
+  // The same, with memory that was reserved for it. `reserved` shrinks by that much.
+  static absl::StatusOr<Tensor> AllocateFrom(Device::Reservation& reserved, TensorType type);
 
   // A host tensor of `values` rounded to the dtype. An integer dtype takes only whole numbers in
   // its range, and bool only 0 and 1.

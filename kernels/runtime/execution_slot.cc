@@ -189,7 +189,10 @@ class ExecutionSlot::Execution {
     for (const Operand& output : step.extra_outputs) {
       extra_outputs_.push_back(addresses[output.storage]);
     }
-    slot_.counters_.weights_packed += step.packs_weights;
+    if (step.packs_weights) {
+      ++slot_.counters_.weights_packed;
+      if (control_.has_packed_weights != nullptr) *control_.has_packed_weights = true;
+    }
     const KernelArgs args{inputs_, addresses[step.output.storage],
                           step.scratch ? addresses[*step.scratch] : nullptr, extra_outputs_};
     return Blamed(step.kernel->Run(args, *stream_), step);

@@ -24,6 +24,8 @@ struct RunControl {
   // Whether the engine runs a vmap slice by slice where control flow may differ between slices.
   // Otherwise that fails with kInvalidVmap.
   bool may_run_slices_apart = true;
+  // If set, it becomes true when the run packs a weight.
+  bool* has_packed_weights = nullptr;
 };
 
 // A stream on each device, and the graphs captured on them. For one thread at a time.

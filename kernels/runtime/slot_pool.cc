@@ -28,17 +28,22 @@ Clock::duration SliceOf(const RunCost& running, const RunCost& waiting) {
 }  // namespace
 
 RunCost RunCost::Of(const Plan& plan) {
-  RunCost cost{};
+  RunCost cost{.bytes = BytesOf(plan)};
   for (const Step& step : plan.steps) cost.time += EstimatedTime(step);
+  return cost;
+}
+
+RunCost::Bytes RunCost::BytesOf(const Plan& plan) {
+  Bytes bytes;
   const auto add = [&](const auto& block) {
-    int64_t& total = cost.bytes[block.device];
+    int64_t& total = bytes[block.device];
     total += std::min(block.bytes, INT64_MAX - total);
   };
   std::ranges::for_each(plan.arenas, add);
   for (const Storage& storage : plan.storages) {
     if (storage.kind == Storage::Kind::kOutput) add(storage);
   }
-  return cost;
+  return bytes;
 }
 
 absl::StatusOr<std::vector<Tensor>> SlotPool::Borrower::Run(const Plan& plan,

@@ -16,10 +16,13 @@
 namespace opserve {
 
 struct RunCost {
+  using Bytes = std::map<const Device*, int64_t>;
+
   static RunCost Of(const Plan& plan);
+  static Bytes BytesOf(const Plan& plan);
 
   std::chrono::duration<double> time;
-  std::map<const Device*, int64_t> bytes;  // Of its intermediates and outputs.
+  Bytes bytes;  // Of its intermediates and outputs.
 };
 
 // Lets `slot_count` of a back end's runs go on at once, and gives clients turns. A caller runs its

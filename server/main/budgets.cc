@@ -23,7 +23,9 @@ std::chrono::milliseconds Milliseconds(double seconds) {
 MemoryBudget HostBudget(const LimitOptions& limits) {
   // The rest is for messages, plans and the libraries.
   const int64_t limit = GivenOr(limits.memory_limit, AvailableMemoryBytes() / 4 * 3);
-  return {limit, std::min(limit / 4, int64_t{4} << 30)};
+  return {.limit_bytes = limit,
+          .cache_bytes = std::min(limit / 4, int64_t{4} << 30),
+          .small_only_bytes = std::clamp<int64_t>((limit - (256 << 20)) / 32, 0, 64 << 20)};
 }
 
 EngineConfig EngineLimits(const LimitOptions& limits, const Device& host) {

@@ -3,7 +3,6 @@
 #include <malloc.h>
 
 #include <condition_variable>
-#include <set>
 
 #include "kernels/engine/engine.h"
 #include "server/main/machine.h"
@@ -15,13 +14,11 @@ namespace {
 constexpr std::chrono::seconds kTrimPeriod(20);
 
 void TrimUntil(const std::stop_token& stop, const Engine& engine) {
-  std::set<Device*> devices;  // Back ends may share one.
-  for (const auto& backend : engine.config().backends) devices.insert(&backend->device());
   std::mutex mutex;
   std::unique_lock lock(mutex);
   std::condition_variable_any stopped;
   while (!stopped.wait_for(lock, stop, kTrimPeriod, [&] { return stop.stop_requested(); })) {
-    for (Device* device : devices) device->TrimIdle();
+    for (Device* device : engine.devices()) device->TrimIdle();
     malloc_trim(0);
   }
 }

@@ -67,16 +67,14 @@ void ReportEngine(const Engine& engine, Sheet& sheet) {
                 counters.graphs_replayed);
   sheet.Gauge("opserve_queued_runs", "Runs that wait for a back end", {}, engine.queue_length());
 
-  std::map<std::string, const Device*> devices;  // Back ends may share one.
   for (const auto& backend : engine.config().backends) {
-    devices[backend->device().name()] = &backend->device();
     for (const auto& [family, reason] : backend->disabled_kernels()) {
       sheet.Gauge("opserve_kernel_disabled", "1 for a family of kernels that is switched off",
                   {{"backend", std::string(backend->name())}, {"family", family}}, 1);
     }
   }
-  for (const auto& [name, device] : devices) {
-    const Labels labels = {{"device", name}};
+  for (const Device* device : engine.devices()) {
+    const Labels labels = {{"device", device->name()}};
     const Device::Usage usage = device->usage();
     sheet.Gauge("opserve_memory_used_bytes", "What tensors and reservations take on a device",
                 labels, usage.used);

@@ -1,5 +1,4 @@
 #include <cmath>
-#include <set>
 
 #include "kernels/compiler/compile_reservation.h"
 #include "kernels/compiler/network_limits.h"
@@ -78,9 +77,7 @@ void DescribeLimits(const Call& call, google::protobuf::Map<std::string, int64_t
 }
 
 void DescribeMemory(const Call& call, google::protobuf::Map<std::string, int64_t>& counters) {
-  std::set<const Device*> devices;  // Back ends may share one.
-  for (const auto& backend : call.engine().config().backends) devices.insert(&backend->device());
-  for (const Device* device : devices) {
+  for (const Device* device : call.engine().devices()) {
     const Device::Usage usage = device->usage();
     counters["cached_block_bytes"] += usage.cached;
     counters["reserved_bytes"] += usage.reserved;

@@ -26,8 +26,7 @@ absl::StatusOr<NetworkSpec> Import(const Call& call, const v1::ImportOnnxRequest
   onnx_import::Source source{.allocate = [&](const TensorType& type) -> absl::StatusOr<Tensor> {
                                ASSIGN_OR_RETURN(charges.emplace_back(),
                                                 session->Reserve(type.byte_size(), call.host()));
-                               expected.ShrinkTo(expected.bytes() - type.byte_size());
-                               return Tensor::Allocate(type, call.host());
+                               return Tensor::AllocateFrom(expected, type);
                              },
                              .expect = [&](int64_t bytes) { return expected.GrowTo(bytes); },
                              .may_go_on = [&] { return call.request_context().Check(); }};

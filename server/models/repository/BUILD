@@ -113,6 +113,7 @@ cc_library(
     hdrs = ["footprint.h"],
     deps = [
         "//kernels/engine",
+        "//kernels/runtime:slot_pool",
         "//server/quota",
     ],
 )

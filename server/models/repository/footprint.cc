@@ -4,17 +4,12 @@
 
 #include <algorithm>
 
+#include "kernels/runtime/slot_pool.h"
+
 namespace opserve::serving {
 namespace {
 
 constexpr std::chrono::minutes kRecent(1);
-
-int64_t BytesOf(const RunResult& run) {
-  int64_t bytes = 0;
-  for (const Arena& arena : run.compiled.plan->arenas) bytes += arena.bytes;
-  for (const Tensor& output : run.outputs) bytes += output.type().byte_size();
-  return bytes;
-}
 
 // What it has packed or folded, which its runs need beside the parameters.
 int64_t FormBytesOf(const CompiledPlan& compiled, const Network& network) {
@@ -49,9 +44,8 @@ class Footprint::Holders {
   int64_t bytes_ = 0;  // 0 for as long as the model serves.
 };
 
-Footprint::Footprint(const Engine& engine, const Network& network, std::set<Device*> devices,
-                     int64_t concurrency)
-    : engine_(engine), network_(network), devices_(std::move(devices)), concurrency_(concurrency) {
+Footprint::Footprint(const Network& network, std::set<Device*> devices, int64_t concurrency)
+    : network_(network), devices_(std::move(devices)), concurrency_(concurrency) {
   for (const Device* device : devices_) holders_[device] = std::make_shared<Holders>();
   SetAside();
 }
@@ -63,11 +57,9 @@ Footprint::~Footprint() {
   }
 }
 
-void Footprint::Remeasure(const RunResult& run) {
+void Footprint::Remeasure(const CompiledPlan& compiled) {
   const std::lock_guard lock(mutex_);
-  const int64_t packed = engine_.counters().weights_packed + engine_.counters().constants_folded;
-  if (std::exchange(weights_packed_, packed) == packed) return;
-  form_bytes_ = std::max(form_bytes_, FormBytesOf(run.compiled, network_));
+  form_bytes_ = std::max(form_bytes_, FormBytesOf(compiled, network_));
   SetAside();
 }
 
@@ -85,9 +77,9 @@ int64_t Footprint::SpareBytes(const Device& device) const {
   return std::max<int64_t>(network_.BytesHeldOn(device) - set_aside_.at(&device), 0);
 }
 
-void Footprint::NoteRun(const RunResult& run, int64_t input_bytes) {
-  Remeasure(run);
-  const int64_t bytes = input_bytes + BytesOf(run);
+void Footprint::NoteRun(const Plan& plan, int64_t input_bytes) {
+  int64_t bytes = input_bytes;
+  for (const auto& [device, on_device] : RunCost::BytesOf(plan)) bytes += on_device;
   const Clock::time_point now = Clock::now();
   const std::lock_guard lock(mutex_);
   if (bytes < run_bytes_ && now - run_time_ < kRecent) return;

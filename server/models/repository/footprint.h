@@ -16,19 +16,18 @@ namespace opserve::serving {
 // forms are a cache. Thread-safe.
 class Footprint {
  public:
-  // The engine and the network outlive it. Up to `concurrency` runs are under way at once.
-  Footprint(const Engine& engine, const Network& network, std::set<Device*> devices,
-            int64_t concurrency);
+  // The network outlives it. Up to `concurrency` runs are under way at once.
+  Footprint(const Network& network, std::set<Device*> devices, int64_t concurrency);
   Footprint(const Footprint&) = delete;
   Footprint& operator=(const Footprint&) = delete;
   ~Footprint();
 
   const std::set<Device*>& devices() const { return devices_; }
 
-  // To be called after a run, which may have packed weights.
-  void Remeasure(const RunResult& run);
-  // The same, after a request.
-  void NoteRun(const RunResult& run, int64_t input_bytes);
+  // To be called once a plan has been compiled, or has packed weights. It walks all the weights.
+  void Remeasure(const CompiledPlan& compiled);
+  // To be called after each run of requests.
+  void NoteRun(const Plan& plan, int64_t input_bytes);
   // What requests like the largest of the last minute need at once.
   int64_t RecentRunBytes() const;
   // What it holds on `device` beyond what is set aside.
@@ -45,14 +44,12 @@ class Footprint {
 
   void SetAside();  // Needs `mutex_`.
 
-  const Engine& engine_;
   const Network& network_;
   const std::set<Device*> devices_;
   const int64_t concurrency_;
 
   mutable std::mutex mutex_;
-  int64_t weights_packed_ = -1;  // The engine's count, at the last measurement.
-  int64_t form_bytes_ = 0;       // Of the plan that has the most.
+  int64_t form_bytes_ = 0;  // Of the plan that has the most.
   std::map<const Device*, int64_t> set_aside_;
   std::map<const Device*, std::shared_ptr<Holders>> holders_;
   int64_t run_bytes_ = 0;

@@ -29,7 +29,7 @@ bool IsSavedNetwork(const fs::path& file) {
 // will take is in `reserved` until each is allocated.
 absl::StatusOr<NetworkSpec> ImportOnnx(const ModelFiles& files, const fs::path& file,
                                        const ByteSource& model,
-                                       const inference::ModelConfig& config, Device& host,
+                                       const inference::ModelConfig& config,
                                        Device::Reservation& reserved,
                                        const RequestContext& request_context,
                                        std::vector<NamedTensor>& defaults) {
@@ -37,11 +37,7 @@ absl::StatusOr<NetworkSpec> ImportOnnx(const ModelFiles& files, const fs::path& 
       .model = model,
       .find_file =
           [&](const std::string& location) { return files.Open(file.parent_path() / location); },
-      .allocate =
-          [&](const TensorType& type) {
-            reserved.ShrinkTo(reserved.bytes() - type.byte_size());
-            return Tensor::Allocate(type, host);
-          },
+      .allocate = [&](const TensorType& type) { return Tensor::AllocateFrom(reserved, type); },
       .expect = [&](int64_t bytes) { return reserved.GrowTo(bytes); },
       .may_go_on = [&] { return request_context.Check(); },
       .assume_shape = AssumedShapes(config),
@@ -200,8 +196,8 @@ absl::Status Loader::ReadNetwork(const fs::path& file, Model::Parts& parts) cons
     return SetNetworks(std::move(saved.spec), {}, parts);
   }
   std::vector<NamedTensor> defaults;
-  ASSIGN_OR_RETURN(NetworkSpec spec, ImportOnnx(files_, file, source, config_, runtime_.host,
-                                                reserved, request_context_, defaults));
+  ASSIGN_OR_RETURN(NetworkSpec spec,
+                   ImportOnnx(files_, file, source, config_, reserved, request_context_, defaults));
   return SetNetworks(std::move(spec), defaults, parts);
 }
 

@@ -100,7 +100,7 @@ OutputPart SliceOf(const Tensor& stack, int64_t index) {
 Model::Model(Parts parts, const Runtime& runtime)
     : parts_(std::move(parts)),
       runtime_(runtime),
-      footprint_(runtime.engine, *network(), {&runtime.host, &parts_.backend->device()},
+      footprint_(*network(), {&runtime.host, &parts_.backend->device()},
                  ConcurrencyOf(config(), *parts_.backend)),
       merges_requests_(Batches(config())),
       scheduler_(PolicyOf(config()), ConcurrencyOf(config(), *parts_.backend), runtime.max_queue,
@@ -126,7 +126,7 @@ absl::Status Model::RunDirectly(std::vector<Tensor> inputs,
   const Network& chosen = NetworkFor(inputs.size());
   ASSIGN_OR_RETURN(const RunResult result, runtime_.engine.Run(chosen, std::move(inputs),
                                                                OptionsFor(1), {request_context}));
-  footprint_.Remeasure(result);
+  footprint_.Remeasure(result.compiled);
   return absl::OkStatus();
 }
 
@@ -136,7 +136,10 @@ absl::Status Model::Compile(Types inputs, int64_t count,
     count = RunSizeFor(count, RowsAmong(inputs));
     for (TensorType& input : inputs) input = Stacked(input, count);
   }
-  return runtime_.engine.GetPlan(*network(), inputs, OptionsFor(count), request_context).status();
+  ASSIGN_OR_RETURN(const CompiledPlan compiled,
+                   runtime_.engine.GetPlan(*network(), inputs, OptionsFor(count), request_context));
+  footprint_.Remeasure(compiled);
+  return absl::OkStatus();
 }
 
 const Network& Model::NetworkFor(size_t input_count) const {
@@ -172,15 +175,17 @@ absl::StatusOr<std::vector<Outcome>> Model::Execute(std::span<const Job* const> 
   int64_t input_bytes = 0;
   for (const Tensor& input : inputs) input_bytes += input.type().byte_size();
   const Network& chosen = NetworkFor(inputs.size());
-  const absl::StatusOr<RunResult> result =
-      runtime_.engine.Run(chosen, std::move(inputs), OptionsFor(count),
-                          {.request_context = request_context, .may_run_slices_apart = false});
+  bool has_packed_weights = false;
+  const absl::StatusOr<RunResult> result = runtime_.engine.Run(
+      chosen, std::move(inputs), OptionsFor(count),
+      {.request_context = request_context, .may_run_slices_apart = false, .has_packed_weights = &has_packed_weights});
   if (HasReason(result.status(), Reason::kInvalidVmap) && merges_requests_.exchange(false)) {
     spdlog::info("the requests of model {:?} run one by one, since its shapes depend on data",
                  name());
   }
   RETURN_IF_ERROR(result.status());
-  footprint_.NoteRun(*result, input_bytes);
+  if (has_packed_weights || !result->compiled.was_cached) footprint_.Remeasure(result->compiled);
+  footprint_.NoteRun(*result->compiled.plan, input_bytes);
 
   const Outcome times{.compute_input = stacked - start,
                       .compute_infer = RunClock::Now() - run_start};

@@ -29,10 +29,7 @@ std::string ReasonOf(const absl::Status& failure) {
 }
 
 // A model's description passes through the heap, which would otherwise keep that much.
-void ReturnFreedMemory(Device& host) {
-  host.TrimIdle();
-  malloc_trim(0);
-}
+void TrimHeap() { malloc_trim(0); }
 
 // Evicts as much as the models hold for shapes beyond their largest, and says whether it could.
 // Whichever forms go, their runs still find enough that can give way.
@@ -47,26 +44,15 @@ bool DropSpareForms(const std::vector<std::shared_ptr<Model>>& served) {
   return has_dropped;
 }
 
-// While it lives, this thread takes no memory that the requests of `served` need.
-class LoadBeside {
- public:
-  explicit LoadBeside(const std::vector<std::shared_ptr<Model>>& served) {
-    for (const std::shared_ptr<Model>& model : served) {
-      const Footprint& footprint = model->footprint();
-      for (Device* device : footprint.devices()) headroom_[device] += footprint.RecentRunBytes();
-    }
-    for (const auto [device, bytes] : headroom_) device->AddHeadroom(bytes);
+// What the requests of `served` need on each device.
+std::map<const Device*, int64_t> HeadroomFor(const std::vector<std::shared_ptr<Model>>& served) {
+  std::map<const Device*, int64_t> headroom;
+  for (const std::shared_ptr<Model>& model : served) {
+    const Footprint& footprint = model->footprint();
+    for (const Device* device : footprint.devices()) headroom[device] += footprint.RecentRunBytes();
   }
-  LoadBeside(const LoadBeside&) = delete;
-  LoadBeside& operator=(const LoadBeside&) = delete;
-  ~LoadBeside() {
-    for (const auto [device, bytes] : headroom_) device->AddHeadroom(-bytes);
-  }
-
- private:
-  std::map<Device*, int64_t> headroom_;
-  const Device::LoadingScope scope_;
-};
+  return headroom;
+}
 
 }  // namespace
 
@@ -191,8 +177,8 @@ absl::Status Registry::Unload(const std::string& name, const RequestContext& req
     RETURN_IF_ERROR(request_context.Check());
     std::this_thread::sleep_for(kPoll);
   }
-  for (const auto& backend : runtime_.engine.config().backends) backend->device().Trim();
-  ReturnFreedMemory(runtime_.host);
+  for (Device* device : runtime_.engine.devices()) device->Trim();
+  TrimHeap();
   return absl::OkStatus();
 }
 
@@ -254,7 +240,7 @@ absl::Status Registry::Reload(const std::string& name, const Overrides& override
     entries_[name].is_loading = true;
   }
   const auto load = [&] {
-    const LoadBeside beside(Served());
+    const Device::LoadingScope loading(HeadroomFor(Served()));
     return Catching([&] { return LoadVersions(name, overrides, saved, request_context); });
   };
   const bool was_crowded = HasRetiredVersion(name);
@@ -275,14 +261,15 @@ absl::Status Registry::Reload(const std::string& name, const Overrides& override
   }
   if (versions.ok()) {
     for (const auto& [version, old] : *versions) old->Retire();
-    const Device::LoadingScope frees_at_once;
+    const Device::UncachedScope uncached;
     versions->clear();
     spdlog::info("model {:?} serves version {}", name, fmt::join(StateOf(name).versions, ", "));
   } else {
     spdlog::warn("model {:?} failed to load: {:?}", name, versions.status().message());
     NoticeFault(versions.status());
   }
-  ReturnFreedMemory(runtime_.host);
+  runtime_.host.TrimIdle();
+  TrimHeap();
   return About("model", name, versions.status());
 }
 
@@ -324,7 +311,7 @@ absl::StatusOr<int64_t> Registry::Write(const std::string& name, const NetworkTo
   const ModelFiles files = ModelFiles::InFolder(folder);
   Loader loader(files, runtime_, request_context);
   RETURN_IF_ERROR(loader.ReadConfig(name));
-  const LoadBeside beside(Served());
+  const Device::LoadingScope loading(HeadroomFor(Served()));
   const absl::Status trial = loader.Load(0, nullptr, saved).status();
   NoticeFault(trial);
   RETURN_IF_ERROR(trial);

@@ -165,7 +165,8 @@ class AdmissionControl::Call final : public Exchange {
   absl::Status ExpectReply(int64_t bytes) override {
     // A larger one would keep its tensors in memory meanwhile.
     const bool may_wait = bytes <= 2 * wire::kChunkBytes && !HoldsRoom(*message_room_);
-    return ForReply(may_wait ? AwaitGrowth(*message_room_, bytes, CreditFor(bytes)) : message_room_->GrowTo(bytes, CreditFor(bytes)));
+    return ForReply(may_wait ? AwaitGrowth(*message_room_, bytes, CreditFor(bytes))
+                             : message_room_->GrowTo(bytes, CreditFor(bytes)));
   }
 
   bool Write(const Message& message) override {
@@ -173,7 +174,8 @@ class AdmissionControl::Call final : public Exchange {
     MessageBudget::Copy serialized(admission_.budget_, caller_, bytes);
     absl::Status status;
     if (!has_tickets_) status = AwaitGrowth(*message_room_, bytes, /*credit=*/0);
-    if (status.ok()) status = admission_.budget_.Await(serialized, caller_, [this] { return CheckOpen(); });
+    if (status.ok())
+      status = admission_.budget_.Await(serialized, caller_, [this] { return CheckOpen(); });
     if (!status.ok()) {
       End(GRPC_STATUS_RESOURCE_EXHAUSTED, std::string(ForReply(status).message()));
       return false;
@@ -285,7 +287,8 @@ class AdmissionControl::Call final : public Exchange {
                                  : "larger tensors travel in chunks");
     }
     return admission_.budget_.Await(
-        room, length, /*credit=*/0, caller_, is_under_way_ ? Patience::kFull : Patience::kWhileOthersMove,
+        room, length, /*credit=*/0, caller_,
+        is_under_way_ ? Patience::kFull : Patience::kWhileOthersMove,
         [this] { return inbound_->is_closed() ? Cancelled() : inbound_->Postpone(); });
   }
 
@@ -296,7 +299,7 @@ class AdmissionControl::Call final : public Exchange {
     ASSIGN_OR_RETURN(const int64_t size, MeasureRequest(bytes, message, max_message_bytes_));
     const bool is_patient = is_under_way_ && !HoldsRoom(room);
     RETURN_IF_ERROR(AwaitGrowth(room, size, CreditFor(size),
-                              is_patient ? Patience::kFull : Patience::kWhileOthersMove));
+                                is_patient ? Patience::kFull : Patience::kWhileOthersMove));
     MessageBudget::Copy parsed(admission_.budget_, caller_, BytesForParsing(size));
     RETURN_IF_ERROR(parsed.Reserve());
     return ParseRequest(bytes, message);
@@ -304,7 +307,8 @@ class AdmissionControl::Call final : public Exchange {
 
   absl::Status AwaitGrowth(Reservation& reservation, int64_t bytes, int64_t credit,
                            Patience patience = Patience::kWhileOthersMove) {
-    return admission_.budget_.Await(reservation, bytes, credit, caller_, patience, [this] { return CheckOpen(); });
+    return admission_.budget_.Await(reservation, bytes, credit, caller_, patience,
+                                    [this] { return CheckOpen(); });
   }
 
   absl::Status CheckOpen() const { return inbound_->is_closed() ? Cancelled() : absl::OkStatus(); }
