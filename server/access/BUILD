@@ -47,3 +47,10 @@ cc_library(
     hdrs = ["port.h"],
     deps = ["//kernels/core:status"],
 )
+
+cc_library(
+    name = "socket",
+    srcs = ["socket.cc"],
+    hdrs = ["socket.h"],
+    deps = [":policy"],
+)

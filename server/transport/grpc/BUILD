@@ -124,6 +124,7 @@ cc_library(
         ":streams",
         "//kernels/core:status",
         "//server/access:policy",
+        "//server/access:socket",
         "@conda//:abseil",
         "@conda//:grpc",
     ],

@@ -38,7 +38,7 @@ struct Connection : std::enable_shared_from_this<Connection> {
     for (int i = 0; i < kMaxBlocksPerRead; ++i) {
       MutableSlice block = MutableSlice::CreateUninitialized(kBlockBytes);
       std::span bytes(block.data(), block.size());
-      outcome = socket->Receive(bytes);
+      outcome = socket->ReceiveAvailable(bytes);
       if (outcome != kDone) break;
       filter->Receive(Slice(std::move(block)), bytes.size(), for_grpc);
       if (bytes.size() < kBlockBytes) break;
@@ -61,7 +61,7 @@ struct Connection : std::enable_shared_from_this<Connection> {
   void WriteLater(Socket::Outcome last, SliceBuffer* data, Callback done) {
     Retry(*pollers.writes, *socket, last,
           [self = shared_from_this(), data, done = std::move(done)]() mutable {
-            const Socket::Outcome outcome = self->socket->Send(*data);
+            const Socket::Outcome outcome = self->socket->SendAll(*data);
             if (outcome == kDone || outcome == kFailed) return Finish(done, outcome);
             self->WriteLater(outcome, data, std::move(done));
           });
@@ -104,7 +104,7 @@ class FilteredEndpoint final : public Endpoint {
     TakeFromGrpc();
     const absl::Cleanup hand_back = HandToGrpc;
     connection_->filter->Send(*data);
-    const Socket::Outcome outcome = connection_->socket->Send(*data);
+    const Socket::Outcome outcome = connection_->socket->SendAll(*data);
     if (outcome != kDone) connection_->WriteLater(outcome, data, std::move(on_writable));
     return outcome == kDone;
   }

@@ -97,6 +97,7 @@ cc_library(
         "//server/access:connections",
         "//server/access:policy",
         "//server/access:port",
+        "//server/access:socket",
         "//server/access:transport_limits",
         "@conda//:httplib",
         "@conda//:protobuf",

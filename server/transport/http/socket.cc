@@ -1,71 +1,39 @@
 #include "server/transport/http/socket.h"
 
-#include <openssl/err.h>
-#include <openssl/ssl.h>
 #include <poll.h>
 #include <sys/socket.h>
 #include <unistd.h>
 
 #include <algorithm>
-#include <climits>
-
-#include "server/access/tls.h"
 
 namespace opserve::http {
 namespace {
 
 using access::Clock;
+using enum access::Socket::Outcome;
 
 constexpr std::chrono::seconds kStallTimeout(30);
 
-int IntSize(std::span<const char> bytes) {
-  return static_cast<int>(std::min<size_t>(bytes.size(), INT_MAX));
-}
-
 }  // namespace
-
-Socket::Socket(int descriptor, SSL_CTX* tls)
-    : descriptor_(descriptor),
-      has_tls_(tls != nullptr),
-      session_(has_tls_ ? SSL_new(tls) : nullptr) {}
-
-Socket::~Socket() {
-  SSL_free(session_);
-  close(descriptor_);
-}
 
 bool Socket::Wait(short event, Time until) const {
   const auto left = std::chrono::ceil<std::chrono::milliseconds>(until - Clock::now()).count();
-  pollfd request{descriptor_, event};
+  pollfd request{descriptor(), event};
   return left > 0 && TEMP_FAILURE_RETRY(poll(&request, 1, static_cast<int>(left))) > 0;
 }
 
-ssize_t Socket::Retry(short event, Time until, const auto& attempt) {
+bool Socket::Retry(Time until, const auto& attempt) {
   while (Clock::now() < until) {
-    if (has_tls_) ERR_clear_error();
-    const ssize_t result = attempt();
-    if (result > 0) return result;
-    if (has_tls_) {
-      const int error = SSL_get_error(session_, static_cast<int>(result));
-      if (error != SSL_ERROR_WANT_READ && error != SSL_ERROR_WANT_WRITE) break;
-      event = error == SSL_ERROR_WANT_READ ? POLLIN : POLLOUT;
-    } else if (result == 0 || errno != EAGAIN) {
-      break;
-    }
-    if (!Wait(event, until)) break;
+    const access::Socket::Outcome outcome = attempt();
+    if (outcome == kDone) return true;
+    if (outcome == kFailed || !Wait(outcome == kAwaitsInput ? POLLIN : POLLOUT, until)) break;
   }
   has_timed_out_ = Clock::now() >= until;
-  return -1;
+  return false;
 }
 
 bool Socket::Handshake() {
-  if (!has_tls_) return true;
-  return session_ != nullptr && SSL_set_fd(session_, descriptor_) == 1 &&
-         Retry(POLLIN, deadline_, [this] { return SSL_accept(session_); }) > 0;
-}
-
-std::string Socket::PeerCertificate() const {
-  return has_tls_ ? access::PeerCertificate(*session_) : "";
+  return Retry(deadline_, [this] { return socket_.Handshake(); });
 }
 
 Socket::Time Socket::StallDeadline() const {
@@ -73,10 +41,8 @@ Socket::Time Socket::StallDeadline() const {
 }
 
 ssize_t Socket::Receive(std::span<char> bytes, Time until) {
-  return Retry(POLLIN, until, [&] {
-    return has_tls_ ? SSL_read(session_, bytes.data(), IntSize(bytes))
-                    : recv(descriptor_, bytes.data(), bytes.size(), 0);
-  });
+  std::span received(reinterpret_cast<uint8_t*>(bytes.data()), bytes.size());
+  return Retry(until, [&] { return socket_.Receive(received); }) ? std::ssize(received) : -1;
 }
 
 bool Socket::Refill(Time until) {
@@ -108,22 +74,19 @@ ssize_t Socket::Read(std::span<char> bytes) {
 }
 
 ssize_t Socket::Write(std::span<const char> bytes) {
-  return Retry(POLLOUT, StallDeadline(), [&] {
-    return has_tls_ ? SSL_write(session_, bytes.data(), IntSize(bytes))
-                    : send(descriptor_, bytes.data(), bytes.size(), MSG_NOSIGNAL);
-  });
+  std::span sent(reinterpret_cast<const uint8_t*>(bytes.data()), bytes.size());
+  return Retry(StallDeadline(), [&] { return socket_.Send(sent); }) ? std::ssize(sent) : -1;
 }
 
 bool Socket::HasHungUp() const {
-  pollfd request{descriptor_, POLLRDHUP};
+  pollfd request{descriptor(), POLLRDHUP};
   return poll(&request, 1, 0) > 0;
 }
 
 void Socket::Linger() {
-  if (session_ != nullptr && SSL_is_init_finished(session_) == 1) SSL_shutdown(session_);
-  shutdown(descriptor_, SHUT_WR);
+  socket_.EndOutput();
   while (Wait(POLLIN, StallDeadline())) {
-    if (recv(descriptor_, buffer_.data(), buffer_.size(), 0) <= 0) return;
+    if (recv(descriptor(), buffer_.data(), buffer_.size(), 0) <= 0) return;
   }
 }
 

@@ -1,12 +1,11 @@
-// One connection's bytes, with or without TLS. No wait lasts beyond its deadline.
+// An HTTP connection's bytes, with calls that block. No wait lasts beyond its deadline.
 #pragma once
-
-#include <openssl/types.h>
 
 #include <array>
 #include <span>
 #include <string>
 
+#include "server/access/socket.h"
 #include "server/access/transport_limits.h"
 
 namespace opserve::http {
@@ -14,17 +13,14 @@ namespace opserve::http {
 class Socket {
  public:
   // Takes over a socket that does not block. `tls` may be null.
-  Socket(int descriptor, SSL_CTX* tls);
-  Socket(const Socket&) = delete;
-  Socket& operator=(const Socket&) = delete;
-  ~Socket();
+  Socket(int descriptor, SSL_CTX* tls) : socket_(descriptor, tls) {}
 
-  int descriptor() const { return descriptor_; }
+  int descriptor() const { return socket_.descriptor(); }
   void set_deadline(access::Clock::time_point deadline) { deadline_ = deadline; }
 
   bool Handshake();
   // In PEM, and verified. Empty if there is none.
-  std::string PeerCertificate() const;
+  std::string PeerCertificate() { return socket_.PeerCertificate(); }
 
   // Whether a request has begun, by the deadline. A few empty lines before it are skipped.
   bool AwaitRequest();
@@ -41,16 +37,14 @@ class Socket {
  private:
   using Time = access::Clock::time_point;
 
-  // Repeats `attempt`, which is a system call or OpenSSL's, while it would block.
-  ssize_t Retry(short event, Time until, const auto& attempt);
+  // Repeats `attempt`, which is a call on `socket_`, while it would block.
+  bool Retry(Time until, const auto& attempt);
   bool Wait(short event, Time until) const;
   ssize_t Receive(std::span<char> bytes, Time until);
   bool Refill(Time until);
   Time StallDeadline() const;
 
-  const int descriptor_;
-  const bool has_tls_;
-  SSL* const session_;
+  access::Socket socket_;
   Time deadline_;
   bool has_timed_out_ = false;
   std::array<char, 4096> buffer_;
