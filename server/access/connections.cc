@@ -30,12 +30,12 @@ void HangUp(int socket, ino_t inode) {
 void Connections::Add(int socket, const std::string& peer) {
   auto entry = std::make_shared<Entry>(Entry{socket, InodeOf(socket), "", Clock::now()});
   const std::lock_guard lock(mutex_);
-  if (entries_.size() >= capacity_) MakeRoom();
+  if (entries_.size() >= capacity_) CloseIdlest();
   entries_.emplace(peer, std::move(entry));
 }
 
 // Frees half of the spare places, since a search for each new connection would be slow.
-void Connections::MakeRoom() {
+void Connections::CloseIdlest() {
   std::erase_if(entries_, [](const auto& each) {
     return InodeOf(each.second->socket) != each.second->inode;
   });

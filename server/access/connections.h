@@ -40,7 +40,7 @@ class Connections {
     std::unique_ptr<Quota::Reservation> reservation;
   };
 
-  void MakeRoom();  // Needs `mutex_`.
+  void CloseIdlest();  // Needs `mutex_`.
 
   const size_t capacity_;
   Quota busy_;

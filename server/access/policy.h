@@ -49,8 +49,8 @@ class Policy {
   std::shared_ptr<const ServerCredentials> credentials_;
 };
 
-// A reply that has no room is not QUEUE_FULL, which would say that the request never ran.
-inline absl::Status NoRoomForReply(const absl::Status& refusal) {
+// A reply that does not fit is not QUEUE_FULL, which would say that the request never ran.
+inline absl::Status ReplyDropped(const absl::Status& refusal) {
   return Error(Reason::kOutOfMemory, "the reply was dropped: {}", refusal.message());
 }
 

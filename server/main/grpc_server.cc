@@ -70,7 +70,7 @@ void SetLimits(const access::TransportLimits& limits, std::map<std::string, int>
 
 struct Listener::Parts {
   explicit Parts(access::Policy& policy)
-      : connections(policy.limits.max_connections), gate(policy, connections, *streams) {}
+      : connections(policy.limits.max_connections), admission(policy, connections, *streams) {}
 
   void Disconnect() {
     connections.CloseAll();
@@ -80,7 +80,7 @@ struct Listener::Parts {
   const std::shared_ptr<transport::StreamTable> streams =
       std::make_shared<transport::StreamTable>();
   access::Connections connections;
-  rpc::AdmissionControl gate;
+  rpc::AdmissionControl admission;
   std::vector<std::unique_ptr<grpc::Service>> services;
   rpc::UnknownMethods unknown_methods;
   std::unique_ptr<grpc::Server> server;
@@ -118,7 +118,7 @@ absl::StatusOr<std::unique_ptr<Listener>> Listener::Start(
                                               parts->unix_intake);
   }
   for (const rpc::Service& service : services) {
-    builder.RegisterService(parts->services.emplace_back(parts->gate.Guard(service)).get());
+    builder.RegisterService(parts->services.emplace_back(parts->admission.Guard(service)).get());
   }
   builder.RegisterCallbackGenericService(&parts->unknown_methods);
   ASSIGN_OR_RETURN(parts->acceptor,
@@ -150,10 +150,10 @@ Listener::~Listener() {
 }
 
 void Listener::Sweep() {
-  parts_->gate.Sweep();
+  parts_->admission.Sweep();
   parts_->acceptor->Sweep();
   if (!parts_->drainer.joinable()) return;
-  if (parts_->gate.is_busy()) parts_->last_busy = Clock::now();
+  if (parts_->admission.is_busy()) parts_->last_busy = Clock::now();
   if (Clock::now() - parts_->last_busy >= kFarewell) parts_->Disconnect();
 }
 
@@ -162,7 +162,7 @@ void Listener::BeginDrain() {
   if (parts.drainer.joinable()) return;
   parts.tcp_port.reset();
   parts.unix_port.reset();
-  parts.gate.BeginDrain();
+  parts.admission.BeginDrain();
   parts.last_busy = Clock::now();
   parts.drainer = std::jthread([&parts] {
     parts.server->Shutdown();

@@ -21,12 +21,12 @@ struct ServerState {
 
 class Call {
  public:
-  using RoomForReply = std::function<absl::Status(int64_t bytes)>;
+  using ReserveReply = std::function<absl::Status(int64_t bytes)>;
 
-  Call(const ServerState& server, RequestContext request_context, RoomForReply room_for_reply)
+  Call(const ServerState& server, RequestContext request_context, ReserveReply reserve_reply)
       : server_(server),
         request_context_(std::move(request_context)),
-        room_for_reply_(std::move(room_for_reply)) {}
+        reserve_reply_(std::move(reserve_reply)) {}
 
   Device& host() const { return server_.host; }
   Engine& engine() const { return server_.engine; }
@@ -42,12 +42,12 @@ class Call {
   absl::StatusOr<Session*> session() const;
 
   // To be called before tensors of this size in all are copied into the reply.
-  absl::Status ExpectReply(int64_t bytes) const { return room_for_reply_(bytes); }
+  absl::Status ExpectReply(int64_t bytes) const { return reserve_reply_(bytes); }
 
  private:
   ServerState server_;
   RequestContext request_context_;
-  RoomForReply room_for_reply_;
+  ReserveReply reserve_reply_;
   std::shared_ptr<Session> session_;
 };
 

@@ -7,11 +7,11 @@
 namespace opserve::rpc {
 
 absl::Status Dispatcher::Serve(std::string_view method, RequestContext request_context,
-                               Call::RoomForReply room_for_reply,
+                               Call::ReserveReply reserve_reply,
                                absl::FunctionRef<absl::Status(Call&)> handle) const {
   absl::Status status;
   try {
-    Call call(server_, std::move(request_context), std::move(room_for_reply));
+    Call call(server_, std::move(request_context), std::move(reserve_reply));
     status = handle(call);
   } catch (const std::bad_alloc&) {
     status = Error(Reason::kOutOfMemory, "the server ran out of memory");

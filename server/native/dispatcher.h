@@ -21,7 +21,7 @@ class Dispatcher {
       : server_(server), on_device_lost_(std::move(on_device_lost)) {}
 
   absl::Status Serve(std::string_view method, RequestContext request_context,
-                     Call::RoomForReply room_for_reply,
+                     Call::ReserveReply reserve_reply,
                      absl::FunctionRef<absl::Status(Call&)> handle) const;
   // For a handler that has the whole exchange.
   absl::Status Serve(std::string_view method, Exchange& exchange,

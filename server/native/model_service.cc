@@ -16,7 +16,7 @@ void Describe(const ModelState& state, api::Model& model) {
   model.set_reason(state.reason);
 }
 
-// The weights count in the session's quota at once. They count in its client's share only once the
+// The weights count in the session's quota at once. They count in its client's quota only once the
 // model no longer serves, since until then they cost the others nothing.
 absl::StatusOr<std::vector<Session::Charge>> ChargeFor(const Model& model, Session& session) {
   std::vector<Session::Charge> charges = session.ChargesOf(*model.network());
@@ -24,8 +24,8 @@ absl::StatusOr<std::vector<Session::Charge>> ChargeFor(const Model& model, Sessi
   ASSIGN_OR_RETURN(charges.emplace_back(),
                    session.ReserveQuota(model.network()->parameter_bytes()));
   for (const Device* device : model.footprint().devices()) {
-    ASSIGN_OR_RETURN(const Hold share, session.account().HoldMemory(0, *device));
-    charges.push_back(model.footprint().AddHolder(*device, share));
+    ASSIGN_OR_RETURN(const Hold hold, session.account().HoldMemory(0, *device));
+    charges.push_back(model.footprint().AddHolder(*device, hold));
   }
   return charges;
 }

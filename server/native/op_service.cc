@@ -38,11 +38,11 @@ absl::Status RunOps(const Dispatcher& dispatcher, Exchange& exchange) {
       return Error(Reason::kLimitExceeded, "a message holds {} ops, over the limit of {}", left,
                    kMaxEntriesPerMessage);
     }
-    const auto make_room = [&](int64_t bytes) { return exchange.ExpectReplyTo(ticket, bytes); };
+    const auto reserve_reply = [&](int64_t bytes) { return exchange.ExpectReplyTo(ticket, bytes); };
     for (const v1::RunOpsRequest::Entry& entry : request.entries()) {
       v1::RunOpsResponse::Outcome outcome;
       const absl::Status status = dispatcher.Serve(
-          "RunOps", exchange.request_context(Seconds(entry.timeout_seconds())), make_room,
+          "RunOps", exchange.request_context(Seconds(entry.timeout_seconds())), reserve_reply,
           [&](Call& call) { return Handle(call, entry, *outcome.mutable_result()); });
       if (!status.ok()) *outcome.mutable_error() = wire::ToProto(status);
       const bool is_open =

@@ -42,7 +42,7 @@ bool StaysResident(v1::Delivery delivery, int64_t total) {
          (delivery == v1::DELIVERY_BY_SIZE && total > kInlineBytesBySize);
 }
 
-absl::Status CheckRoomFor(const Call& call, const Plan& plan, v1::Delivery delivery) {
+absl::Status CheckOutputsFit(const Call& call, const Plan& plan, v1::Delivery delivery) {
   // Smaller outputs cost too little to be worth a second look at the quota.
   constexpr int64_t kWorthChecking = 1 << 20;
   if (delivery == v1::DELIVERY_DISCARD) return absl::OkStatus();
@@ -62,7 +62,7 @@ absl::Status CheckRoomFor(const Call& call, const Plan& plan, v1::Delivery deliv
   return absl::OkStatus();
 }
 
-absl::Status MakeRoomInReply(const Call& call, int64_t tensor_bytes) {
+absl::Status ReserveInReply(const Call& call, int64_t tensor_bytes) {
   // With this, a reply that has made tensors resident is not dropped for the sake of their ids.
   constexpr int64_t kNamesAndShapes = 16 << 10;
   RETURN_IF_ERROR(CheckFitsInReply(tensor_bytes));
@@ -93,7 +93,7 @@ absl::Status WriteEach(const Call& call, std::span<const Tensor> outputs, v1::De
       inline_bytes = total;
     }
   }
-  RETURN_IF_ERROR(MakeRoomInReply(call, inline_bytes));
+  RETURN_IF_ERROR(ReserveInReply(call, inline_bytes));
   for (const auto& [tensor, proto] : inlined) RETURN_IF_ERROR(CopyData(*tensor, *proto));
   return absl::OkStatus();
 }
@@ -137,7 +137,7 @@ absl::StatusOr<TensorType> ReadType(const Call& call, const v1::Tensor& proto) {
 
 RunControl ControlFor(const Call& call, v1::Delivery delivery) {
   return {.request_context = call.request_context(), .admit = [&call, delivery](const Plan& plan) {
-            return CheckRoomFor(call, plan, delivery);
+            return CheckOutputsFit(call, plan, delivery);
           }};
 }
 
@@ -155,7 +155,7 @@ absl::Status WriteOutputs(const Call& call, std::span<const Tensor> outputs, v1:
 }
 
 absl::Status WriteData(const Call& call, const Tensor& tensor, v1::Tensor& proto) {
-  RETURN_IF_ERROR(MakeRoomInReply(call, tensor.type().byte_size()));
+  RETURN_IF_ERROR(ReserveInReply(call, tensor.type().byte_size()));
   wire::SetType(tensor.type(), proto);
   return CopyData(tensor, proto);
 }

@@ -15,7 +15,7 @@ using TensorProtos = google::protobuf::RepeatedPtrField<v1::Tensor>;
 absl::StatusOr<Tensor> ReadTensor(const Call& call, const v1::Tensor& proto);
 
 // The same for what a request only holds while it runs. A few bytes can ask an initializer for all
-// the memory, so its tensor counts towards the client's share.
+// the memory, so its tensor counts towards the client's quota.
 absl::StatusOr<Tensor> ReadInput(const Call& call, const v1::Tensor& proto);
 
 // The type that ReadTensor would give, with nothing allocated. The message needs no contents.

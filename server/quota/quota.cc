@@ -53,12 +53,12 @@ absl::Status Quota::Reservation::Grow(int64_t amount, int64_t credit, bool respe
   std::unique_lock lock(quota_.mutex_);
   const int64_t owned = AmountOf(quota_.used_by_owner_, owner_);
   const int64_t limit = rules.limit(), used = quota_.used_, free = limit - used;
-  const int64_t share = quota_.ShareOf(free + owned, owner_);
-  int64_t allowed = std::min(free, share - owned);
+  const int64_t owner_limit = quota_.OwnerLimit(free + owned, owner_);
+  int64_t allowed = std::min(free, owner_limit - owned);
   const Waiter* ahead = respects_waiters ? WaiterAhead() : nullptr;
   if (ahead != nullptr) {
     const int64_t overtaken = AmountOf(quota_.overtaken_by_owner_, owner_);
-    allowed = std::min(allowed, share - ahead->amount_ - overtaken);
+    allowed = std::min(allowed, owner_limit - ahead->amount_ - overtaken);
   }
   allowed = std::max<int64_t>(allowed, 0);
   const Cover before = cover_;
@@ -182,10 +182,10 @@ int64_t Quota::used() const {
 }
 
 // Rounds down, so that some is left, but not to nothing, or the last one would go unused.
-int64_t Quota::ShareOf(int64_t amount, const std::string& owner) const {
+int64_t Quota::OwnerLimit(int64_t amount, const std::string& owner) const {
   if (owner.empty()) return amount;
-  const absl::int128 share = absl::int128(amount) * rules_.share_percent / 100;
-  return std::max<int64_t>(static_cast<int64_t>(share), 1);
+  const absl::int128 owner_limit = absl::int128(amount) * rules_.owner_percent / 100;
+  return std::max<int64_t>(static_cast<int64_t>(owner_limit), 1);
 }
 
 }  // namespace opserve

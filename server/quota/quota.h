@@ -16,7 +16,7 @@
 
 namespace opserve {
 
-// An owner may hold a share of what the others leave. One that is alone gets most of it, and
+// An owner may hold a fraction of what the others leave. One that is alone gets most of it, and
 // however many are greedy, a newcomer finds some. The empty owner, which is everyone on a server
 // without authentication, may hold all of it. Thread-safe, and outlives its reservations.
 class Quota {
@@ -34,10 +34,10 @@ class Quota {
   struct Rules {
     std::function<int64_t()> limit;
     Refuse refuse;
-    int share_percent = 75;
+    int owner_percent = 75;
     // Reservations of up to this much are not counted, and so never refused.
     int64_t exempt = 0;
-    // For a quota of bytes. If set, an owner's only reservation may outgrow its share, and the
+    // For a quota of bytes. If set, an owner's only reservation may outgrow that fraction, and the
     // limit too if it is the only one of all. Where others are in the way, a client that holds
     // little else may borrow, from a pool as large as the limit. All excess is reserved on this
     // device.
@@ -62,7 +62,7 @@ class Quota {
     absl::Status GrowTo(int64_t amount, int64_t credit = 0);
     // The same, whoever waits: for what an admitted request needs in order to finish.
     absl::Status GrowAheadOfWaiters(int64_t amount);
-    // For what is held already, and so cannot be refused. Its owner may end up over its share.
+    // For what is held already, and so cannot be refused. Its owner may end up over its quota.
     void Force(int64_t amount);
     void ShrinkTo(int64_t amount);
     void Release() { ShrinkTo(0); }
@@ -126,7 +126,7 @@ class Quota {
   int64_t used() const;
 
  private:
-  int64_t ShareOf(int64_t amount, const std::string& owner) const;
+  int64_t OwnerLimit(int64_t amount, const std::string& owner) const;
   void WakeFirstWaiters();  // Needs `mutex_`.
 
   const Rules rules_;

@@ -111,7 +111,7 @@ TEST(QuotaTest, LaterReservationsPassAWaiterOnlyWhileItStillFitsBesideThem) {
   EXPECT_OK(large.GrowTo(60));
 }
 
-TEST(QuotaTest, AnOwnerThatIsForcedOverItsShareGetsNoMore) {
+TEST(QuotaTest, AnOwnerThatIsForcedOverItsQuotaGetsNoMore) {
   Quota bytes(100, "bytes", "--max-bytes");
   Quota::Reservation held(bytes, "a");
   held.Force(90);

@@ -10,7 +10,7 @@
 namespace opserve::serving {
 namespace {
 
-// Protobuf's limit, less room for names and shapes.
+// Protobuf's limit, less some bytes for names and shapes.
 constexpr int64_t kMaxReplyBytes = INT_MAX - (int64_t{4} << 20);
 
 // What a class takes at least: a length, and "0:0".

@@ -9,8 +9,8 @@
 namespace opserve::serving {
 namespace {
 
-bool Fits(uint64_t offset, uint64_t size, uint64_t room) {
-  return offset <= room && size <= room - offset;
+bool Fits(uint64_t offset, uint64_t size, uint64_t capacity) {
+  return offset <= capacity && size <= capacity - offset;
 }
 
 absl::Status Refused(const Region& region, std::string_view cause) {

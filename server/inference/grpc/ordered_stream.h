@@ -14,8 +14,9 @@
 
 namespace opserve {
 
-// Each thread reads a request, handles it, waits for its turn and writes the response. Another
-// starts whenever none is left to read, so a stream has only as many as its caller keeps busy.
+// Each thread reads a request, handles it, waits for the one before and writes the response.
+// Another starts whenever none is left to read, so a stream has only as many as its caller keeps
+// busy.
 template <typename Request, typename Response>
 class OrderedStream {
  public:
@@ -44,8 +45,8 @@ class OrderedStream {
   struct Job {
     Request request;
     size_t bytes = 0;
-    std::future<void> turn;  // Invalid for the first.
-    std::promise<void> next_turn;
+    std::future<void> previous_written;  // Invalid for the first.
+    std::promise<void> written;
   };
 
   OrderedStream(Steps steps, Window window) : steps_(std::move(steps)), window_(window) {}
@@ -53,9 +54,9 @@ class OrderedStream {
   void Work() {
     while (std::optional<Job> job = Read()) {
       const Response response = steps_.handle(job->request);
-      if (job->turn.valid()) job->turn.wait();
+      if (job->previous_written.valid()) job->previous_written.wait();
       steps_.write(response);
-      job->next_turn.set_value();
+      job->written.set_value();
       const std::lock_guard lock(load_mutex_);
       --load_.requests;
       load_.bytes -= job->bytes;
@@ -72,7 +73,7 @@ class OrderedStream {
     has_ended_ = has_ended_ || !steps_.read(job.request);
     if (has_ended_) return std::nullopt;
     job.bytes = steps_.bytes_of(job.request);
-    job.turn = std::exchange(next_turn_, job.next_turn.get_future());
+    job.previous_written = std::exchange(last_written_, job.written.get_future());
 
     lock.lock();
     load_.bytes += job.bytes;
@@ -98,7 +99,7 @@ class OrderedStream {
 
   std::mutex read_mutex_;  // Guards the rest.
   bool has_ended_ = false;
-  std::future<void> next_turn_;
+  std::future<void> last_written_;
   std::vector<std::jthread> helpers_;  // Last, since they use the rest.
 };
 

@@ -25,7 +25,7 @@ constexpr std::pair<const char*, const char*> kAbsentMethods[] = {
     {"TraceSetting", "trace settings"},
 };
 
-// A request of a stream, with its room among the bytes in flight, which its reply inherits.
+// A request of a stream, with its reservation of the bytes in flight, which its reply inherits.
 struct StreamRequest {
   ModelInferRequest message;
   Exchange::Ticket ticket;

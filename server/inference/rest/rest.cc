@@ -49,7 +49,7 @@ struct Exchange {
 
 // For a failure to count a reply, by when the request has run.
 absl::Status AboutReply(const absl::Status& status) {
-  return HasReason(status, Reason::kQueueFull) ? access::NoRoomForReply(status) : status;
+  return HasReason(status, Reason::kQueueFull) ? access::ReplyDropped(status) : status;
 }
 
 Response Reply(const Json& body, bool is_true = true) {

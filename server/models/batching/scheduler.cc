@@ -166,10 +166,10 @@ void Scheduler::Dispatch(Clock::time_point now) {
 
     // The newest is the likeliest to be awake.
     Ticket& leader = **candidates[std::ranges::max(places)];
-    const bool is_in_turn = candidates.size() == queue_.size();
+    const bool is_in_order = candidates.size() == queue_.size();
     leader.batch.reserve(places.size());
     for (const size_t place : places) {
-      if (is_in_turn) round_ = std::max(round_, waiting[place]->round);
+      if (is_in_order) round_ = std::max(round_, waiting[place]->round);
       leader.batch.emplace_back(std::move(*candidates[place]))->state = Ticket::State::kFollowing;
     }
     std::erase(queue_, nullptr);
@@ -211,8 +211,8 @@ void Scheduler::Lead(std::span<const std::shared_ptr<Ticket>> batch, const Ticke
     std::vector<const Job*> jobs;
     jobs.reserve(batch.size());
     for (const std::shared_ptr<Ticket>& ticket : batch) jobs.push_back(&ticket->job);
-    // Clients have taken their turns here. At the back end each batch is a client of its own, or it
-    // would wait for its leader's other runs, and hold its slot against everyone meanwhile.
+    // Fair queuing between clients is done here. At the back end each batch is a client of its own,
+    // or it would wait for its leader's other runs, and hold its slot against everyone meanwhile.
     RequestContext shared{.client = fmt::to_string(fmt::ptr(&leader))};
     // A batch stops only once nobody waits for it.
     const auto has_given_up = [&](const std::shared_ptr<Ticket>& ticket) {

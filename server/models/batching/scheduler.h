@@ -33,8 +33,9 @@ struct Job {
   Clock::time_point timeout = Clock::time_point::max();  // It fails if it still waits then.
 };
 
-// Clients take turns within a priority level. A long batch does not hold up requests whose inputs
-// are much smaller: they start beside it, and the back end lets them overtake. Thread-safe.
+// Clients are served round-robin within a priority level. A long batch does not hold up requests
+// whose inputs are much smaller: they start beside it, and the back end lets them overtake.
+// Thread-safe.
 class Scheduler {
  public:
   // Gives an outcome for each job. If it fails on several, it is called on each of them alone, so

@@ -33,14 +33,15 @@ class Footprint::Holders {
  public:
   void Change(absl::FunctionRef<void(std::set<Quota::Reservation*>&, int64_t& bytes)> change) {
     const std::lock_guard lock(mutex_);
-    change(shares_, bytes_);
+    change(reservations_, bytes_);
     if (bytes_ == 0) return;
-    for (Quota::Reservation* share : shares_) share->Force(bytes_ / std::ssize(shares_));
+    for (Quota::Reservation* reservation : reservations_)
+      reservation->Force(bytes_ / std::ssize(reservations_));
   }
 
  private:
   std::mutex mutex_;
-  std::set<Quota::Reservation*> shares_;
+  std::set<Quota::Reservation*> reservations_;
   int64_t bytes_ = 0;  // 0 for as long as the model serves.
 };
 
@@ -94,11 +95,12 @@ int64_t Footprint::RecentRunBytes() const {
 }
 
 std::shared_ptr<void> Footprint::AddHolder(const Device& device,
-                                           std::shared_ptr<Quota::Reservation> share) {
+                                           std::shared_ptr<Quota::Reservation> reservation) {
   const std::shared_ptr<Holders>& holders = holders_.at(&device);
-  holders->Change([&](auto& shares, int64_t&) { shares.insert(share.get()); });
-  return {nullptr, [holders, share = std::move(share)](void*) {
-            holders->Change([&](auto& shares, int64_t&) { shares.erase(share.get()); });
+  holders->Change([&](auto& reservations, int64_t&) { reservations.insert(reservation.get()); });
+  return {nullptr, [holders, reservation = std::move(reservation)](void*) {
+            holders->Change(
+                [&](auto& reservations, int64_t&) { reservations.erase(reservation.get()); });
           }};
 }
 

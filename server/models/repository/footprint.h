@@ -12,7 +12,7 @@
 
 namespace opserve::serving {
 
-// It keeps clients' shares clear of the weights, and of the forms that one run needs. Any further
+// It keeps clients' quotas clear of the weights, and of the forms that one run needs. Any further
 // forms are a cache. Thread-safe.
 class Footprint {
  public:
@@ -34,9 +34,10 @@ class Footprint {
   int64_t SpareBytes(const Device& device) const;
 
   // A session has opened the network, and so keeps it alive after the model has gone. From then on
-  // the weights on `device` count in `share`, in equal parts if there are several, until the result
-  // dies.
-  std::shared_ptr<void> AddHolder(const Device& device, std::shared_ptr<Quota::Reservation> share);
+  // the weights on `device` count in `reservation`, in equal parts if there are several, until the
+  // result dies.
+  std::shared_ptr<void> AddHolder(const Device& device,
+                                  std::shared_ptr<Quota::Reservation> reservation);
 
  private:
   using Clock = std::chrono::steady_clock;

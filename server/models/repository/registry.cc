@@ -141,8 +141,9 @@ absl::Status Registry::LoadAtStart(const std::vector<std::string>& names,
   }
   absl::Status first_failure;
   for (const std::string& name : wanted) {
-    const absl::StatusOr<Turn> turn = TakeTurn(name, request_context);
-    first_failure.Update(turn.ok() ? Reload(name, {}, {}, request_context) : turn.status());
+    const absl::StatusOr<ModelLock> model_lock = LockModel(name, request_context);
+    first_failure.Update(model_lock.ok() ? Reload(name, {}, {}, request_context)
+                                         : model_lock.status());
   }
   return first_failure;
 }
@@ -150,7 +151,7 @@ absl::Status Registry::LoadAtStart(const std::vector<std::string>& names,
 absl::Status Registry::Load(const std::string& name, const Overrides& overrides,
                             const RequestContext& request_context) {
   RETURN_IF_ERROR(CheckControl());
-  ASSIGN_OR_RETURN(const Turn turn, TakeTurn(name, request_context));
+  ASSIGN_OR_RETURN(const ModelLock model_lock, LockModel(name, request_context));
   // So that a request for what is nowhere leaves no entry behind.
   RETURN_IF_ERROR(About("model", name, FilesOf(name, overrides).status()));
   return Reload(name, overrides, {}, request_context);
@@ -158,7 +159,7 @@ absl::Status Registry::Load(const std::string& name, const Overrides& overrides,
 
 absl::Status Registry::Unload(const std::string& name, const RequestContext& request_context) {
   RETURN_IF_ERROR(CheckControl());
-  ASSIGN_OR_RETURN(const Turn turn, TakeTurn(name, request_context));
+  ASSIGN_OR_RETURN(const ModelLock model_lock, LockModel(name, request_context));
   const bool is_on_disk = !absl::IsNotFound(repository_.Find(name).status());
   Entry old;
   {
@@ -185,7 +186,7 @@ absl::Status Registry::Unload(const std::string& name, const RequestContext& req
 absl::StatusOr<int64_t> Registry::Save(const std::string& name, const NetworkToSave& saved,
                                        const RequestContext& request_context) {
   RETURN_IF_ERROR(CheckControl());
-  ASSIGN_OR_RETURN(const Turn turn, TakeTurn(name, request_context));
+  ASSIGN_OR_RETURN(const ModelLock model_lock, LockModel(name, request_context));
   ASSIGN_OR_RETURN(const int64_t version,
                    About("model", name, Write(name, saved, request_context)));
   // The version is there now, so it is loaded even if the caller has gone.
@@ -204,19 +205,19 @@ absl::Status Registry::CheckControl() const {
                "--model-control-mode explicit");
 }
 
-absl::StatusOr<Registry::Turn> Registry::TakeTurn(const std::string& name,
-                                                  const RequestContext& request_context) {
+absl::StatusOr<Registry::ModelLock> Registry::LockModel(const std::string& name,
+                                                        const RequestContext& request_context) {
   RETURN_IF_ERROR(CheckModelName(name));
   for (;;) {
     RETURN_IF_ERROR(request_context.Check());
     std::unique_lock lock(mutex_);
-    if (turn_ended_.wait_for(lock, 10 * kPoll, [&] { return changing_.insert(name).second; }))
+    if (model_unlocked_.wait_for(lock, 10 * kPoll, [&] { return changing_.insert(name).second; }))
       break;
   }
-  return Turn(nullptr, [this, name](void*) {
+  return ModelLock(nullptr, [this, name](void*) {
     const std::lock_guard lock(mutex_);
     changing_.erase(name);
-    turn_ended_.notify_all();
+    model_unlocked_.notify_all();
   });
 }
 

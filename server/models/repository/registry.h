@@ -30,8 +30,8 @@ struct Overrides {
   ModelFiles::Uploads files;
 };
 
-// Thread-safe. Changes to one model take turns, and requests never wait for them: a request holds
-// its Model, and a load publishes all its versions at once, when they are warm.
+// Thread-safe. Changes to one model are serialized, and requests never wait for them: a request
+// holds its Model, and a load publishes all its versions at once, when they are warm.
 class Registry {
  public:
   Registry(const ServingOptions& options, const Runtime& runtime)
@@ -74,7 +74,7 @@ class Registry {
  private:
   using Versions = std::map<int64_t, std::shared_ptr<Model>>;
   using SavedVersion = std::pair<int64_t, NetworkToSave>;
-  using Turn = std::shared_ptr<void>;
+  using ModelLock = std::shared_ptr<void>;
 
   struct Entry {
     Versions versions;
@@ -85,10 +85,11 @@ class Registry {
   };
 
   absl::Status CheckControl() const;
-  absl::StatusOr<Turn> TakeTurn(const std::string& name, const RequestContext& request_context);
+  absl::StatusOr<ModelLock> LockModel(const std::string& name,
+                                      const RequestContext& request_context);
   absl::StatusOr<ModelFiles> FilesOf(const std::string& name, const Overrides& overrides) const;
 
-  // These need the model's turn. The first says whether requests still use a replaced version.
+  // These need the model's lock. The first says whether requests still use a replaced version.
   bool HasRetiredVersion(const std::string& name);
   absl::Status Reload(const std::string& name, const Overrides& overrides,
                       const SavedVersion& saved, const RequestContext& request_context);
@@ -106,8 +107,8 @@ class Registry {
 
   mutable std::mutex mutex_;
   std::map<std::string, Entry> entries_;
-  std::set<std::string> changing_;  // The names whose turn is taken.
-  std::condition_variable turn_ended_;
+  std::set<std::string> changing_;  // The names that are locked.
+  std::condition_variable model_unlocked_;
 };
 
 }  // namespace opserve::serving

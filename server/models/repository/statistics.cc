@@ -35,8 +35,9 @@ void Statistics::AddRequest(const RequestRecord& request, int64_t rows, bool was
 void Statistics::AddExecution(int64_t rows, Duration compute_input, Duration compute_infer,
                               bool fell_back) {
   const std::lock_guard lock(mutex_);
-  const bool has_room = totals_.executions.size() < kMaxSizes || totals_.executions.contains(rows);
-  Executions& executions = totals_.executions[has_room ? rows : 0];
+  const bool is_tracked =
+      totals_.executions.size() < kMaxSizes || totals_.executions.contains(rows);
+  Executions& executions = totals_.executions[is_tracked ? rows : 0];
   ++executions.count;
   executions.compute_input += compute_input;
   executions.compute_infer += compute_infer;

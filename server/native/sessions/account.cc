@@ -53,9 +53,9 @@ absl::StatusOr<Hold> Account::HoldOf(Quota& quota, int64_t amount) const {
 }
 
 SharedQuotas::SharedQuotas(const SharedCapacity& capacity, int64_t max_sessions)
-    : share_percent_(capacity.client_share_percent),
-      sessions_({[=] { return max_sessions; }, TooManySessions, share_percent_}),
-      metadata_({[=] { return capacity.metadata_bytes; }, TooMuchMetadata, share_percent_}) {}
+    : owner_percent_(capacity.client_share_percent),
+      sessions_({[=] { return max_sessions; }, TooManySessions, owner_percent_}),
+      metadata_({[=] { return capacity.metadata_bytes; }, TooMuchMetadata, owner_percent_}) {}
 
 absl::StatusOr<Account> SharedQuotas::Open(const std::string& client) {
   Account account = AccountOf(client);
@@ -74,7 +74,7 @@ Quota& SharedQuotas::MemoryOn(const Device& device) {
   const std::lock_guard lock(mutex_);
   if (const auto found = memory_.find(&device); found != memory_.end()) return found->second;
   Quota::Rules rules{[&device] { return device.shared_bytes(); },
-                     std::bind_front(TooMuchMemory, device.name()), share_percent_};
+                     std::bind_front(TooMuchMemory, device.name()), owner_percent_};
   return memory_.try_emplace(&device, std::move(rules)).first->second;
 }
 

@@ -55,7 +55,7 @@ class SharedQuotas : public std::enable_shared_from_this<SharedQuotas> {
 
   Quota& MemoryOn(const Device& device);
 
-  const int share_percent_;
+  const int owner_percent_;
   Quota sessions_, metadata_;
   std::mutex mutex_;
   std::map<const Device*, Quota> memory_;

@@ -20,7 +20,7 @@ class AccountTest : public ::testing::Test {
       SharedCapacity{.client_share_percent = 75, .metadata_bytes = 1000}, /*max_sessions=*/4);
 };
 
-TEST_F(AccountTest, AClientGetsItsShareOfWhatTheOthersLeave) {
+TEST_F(AccountTest, AClientGetsAFractionOfWhatTheOthersLeave) {
   ASSERT_OK_AND_ASSIGN(Hold first, Take("a", 40));
   EXPECT_THAT(Take("a", 9), FailsWith(Reason::kQuotaExceeded, "8 KiB of this client's quota"));
   ASSERT_OK_AND_ASSIGN(const Hold second, Take("a", 8));
@@ -55,17 +55,17 @@ TEST_F(AccountTest, NoClientTakesTheLastSession) {
   EXPECT_OK(quotas_->Open("c"));
 }
 
-TEST(AccountShareTest, HoweverFewTheSessionsOneClientLeavesSome) {
-  const std::pair<size_t, size_t> limits_and_shares[] = {{1, 1},  {2, 1},  {5, 4},
+TEST(AccountQuotaTest, HoweverFewTheSessionsOneClientLeavesSome) {
+  const std::pair<size_t, size_t> limits_and_quotas[] = {{1, 1},  {2, 1},  {5, 4},
                                                          {10, 9}, {11, 9}, {20, 18}};
-  for (const auto& [limit, share] : limits_and_shares) {
+  for (const auto& [limit, quota] : limits_and_quotas) {
     const auto quotas =
         std::make_shared<SharedQuotas>(SharedCapacity{.client_share_percent = 90}, limit);
     std::vector<Account> accounts;
     for (auto next = quotas->Open("a"); next.ok(); next = quotas->Open("a")) {
       accounts.push_back(*std::move(next));
     }
-    EXPECT_EQ(accounts.size(), share) << "of " << limit;
+    EXPECT_EQ(accounts.size(), quota) << "of " << limit;
     EXPECT_EQ(quotas->Open("b").ok(), limit > 1) << "of " << limit;
   }
 }

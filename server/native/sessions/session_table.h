@@ -37,7 +37,7 @@ class SessionTable {
   SharedQuotas& quotas() const { return *quotas_; }
 
   // Returns an id that cannot be guessed. To any other owner, the session does not exist. It counts
-  // towards the shares of `client`.
+  // towards the quotas of `client`.
   absl::StatusOr<std::string> Create(const std::string& owner, Time now,
                                      const std::string& client = {});
   // Renews the lease. It does not run out while the result is held, however long a call takes.

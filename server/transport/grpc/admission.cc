@@ -28,7 +28,7 @@ using Stream = grpc::ServerReaderWriter<grpc::ByteBuffer, grpc::ByteBuffer>;
 
 constexpr Clock::time_point kNever = Clock::time_point::max();
 // These three must leave some of the threads that the listener has beyond --max-calls.
-constexpr int kMaxStrangersCalls = 32, kMaxUpkeepCalls = 128, kMaxProbes = 512;
+constexpr int kMaxUnauthenticatedCalls = 32, kMaxUpkeepCalls = 128, kMaxProbes = 512;
 constexpr double kProbeTransferSeconds = 5;
 // Ending a stream can take with it replies that the client has yet to read.
 constexpr std::chrono::milliseconds kIdleBeforeEnding(250);
@@ -54,12 +54,12 @@ grpc::ByteBuffer Serialize(const Exchange::Message& message) {
   return bytes;
 }
 
-// Two that do could end up waiting for each other.
-bool HoldsRoom(const Reservation& room) {
-  return room.amount() > access::Policy::kSmallMessageBytes;
+// Two that are could end up waiting for each other.
+bool IsCounted(const Reservation& reservation) {
+  return reservation.amount() > access::Policy::kSmallMessageBytes;
 }
 
-// Requests that wait keep their owner's share full, so one that is under way may borrow as much
+// Requests that wait keep their owner's quota full, so one that is under way may borrow as much
 // again as it has.
 int64_t CreditFor(int64_t bytes) { return bytes / 2; }
 
@@ -71,10 +71,10 @@ absl::Status ShuttingDown() { return Error(Reason::kShuttingDown, "the server is
 
 class AdmissionControl::Call final : public Exchange {
  public:
-  Call(AdmissionControl& gate, grpc::ServerContext& context,
+  Call(AdmissionControl& admission, grpc::ServerContext& context,
        std::shared_ptr<transport::InboundStream> inbound, bool is_inference)
-      : admission_(gate),
-        policy_(gate.policy_),
+      : admission_(admission),
+        policy_(admission.policy_),
         context_(context),
         inbound_(std::move(inbound)),
         is_inference_(is_inference),
@@ -132,13 +132,13 @@ class AdmissionControl::Call final : public Exchange {
   bool is_draining() const override { return admission_.is_draining_; }
 
   bool Read(Message& message) override {
-    if (is_stranger_) return true;
-    message_room_->Release();
+    if (is_unauthenticated_) return true;
+    message_reservation_->Release();
     read_due_ = TransferDeadline();
     const std::optional<int64_t> length = AwaitLength();
     if (!length) return false;
-    message_room_.emplace(policy_.bytes, MessageBudget::PayerOf(caller_, *length), client());
-    return ReadMessage(*length, message, *message_room_);
+    message_reservation_.emplace(policy_.bytes, MessageBudget::PayerOf(caller_, *length), client());
+    return ReadMessage(*length, message, *message_reservation_);
   }
 
   Ticket Await(Message& request) override {
@@ -148,14 +148,14 @@ class AdmissionControl::Call final : public Exchange {
     const std::optional<int64_t> length = AwaitLength();
     if (!length) return nullptr;
     ++open_requests_;
-    auto room = std::shared_ptr<Reservation>(
+    auto reserved = std::shared_ptr<Reservation>(
         new Reservation(policy_.bytes, MessageBudget::PayerOf(caller_, *length), client()),
         [this](const Reservation* reservation) {
           delete reservation;
           idle_since_ = Clock::now();
           --open_requests_;
         });
-    return ReadMessage(*length, request, *room) ? room : nullptr;
+    return ReadMessage(*length, request, *reserved) ? reserved : nullptr;
   }
 
   absl::Status ExpectReplyTo(const Ticket& request, int64_t bytes) override {
@@ -164,16 +164,16 @@ class AdmissionControl::Call final : public Exchange {
 
   absl::Status ExpectReply(int64_t bytes) override {
     // A larger one would keep its tensors in memory meanwhile.
-    const bool may_wait = bytes <= 2 * wire::kChunkBytes && !HoldsRoom(*message_room_);
-    return ForReply(may_wait ? AwaitGrowth(*message_room_, bytes, CreditFor(bytes))
-                             : message_room_->GrowTo(bytes, CreditFor(bytes)));
+    const bool may_wait = bytes <= 2 * wire::kChunkBytes && !IsCounted(*message_reservation_);
+    return ForReply(may_wait ? AwaitGrowth(*message_reservation_, bytes, CreditFor(bytes))
+                             : message_reservation_->GrowTo(bytes, CreditFor(bytes)));
   }
 
   bool Write(const Message& message) override {
     const auto bytes = static_cast<int64_t>(message.ByteSizeLong());
     MessageBudget::Copy serialized(admission_.budget_, caller_, bytes);
     absl::Status status;
-    if (!has_tickets_) status = AwaitGrowth(*message_room_, bytes, /*credit=*/0);
+    if (!has_tickets_) status = AwaitGrowth(*message_reservation_, bytes, /*credit=*/0);
     if (status.ok())
       status = admission_.budget_.Await(serialized, caller_, [this] { return CheckOpen(); });
     if (!status.ok()) {
@@ -193,7 +193,8 @@ class AdmissionControl::Call final : public Exchange {
                    max_message_bytes_);
     }
     RETURN_IF_ERROR(ExpectReply(bytes));
-    // The serialized copy inherits the room of `response`, which is freed before anything is sent.
+    // The serialized copy inherits the reservation of `response`, which is freed before anything is
+    // sent.
     MessageBudget::Copy serialized(admission_.budget_, caller_, bytes);
     RETURN_IF_ERROR(ForReply(serialized.Reserve()));
     stream_->WriteLast(Serialize(response), {});  // It leaves together with the status.
@@ -201,8 +202,8 @@ class AdmissionControl::Call final : public Exchange {
   }
 
  private:
-  static absl::Status ForReply(const absl::Status& room) {
-    return room.ok() ? room : access::NoRoomForReply(room);
+  static absl::Status ForReply(const absl::Status& status) {
+    return status.ok() ? status : access::ReplyDropped(status);
   }
 
   const std::string& client() const { return caller_.owner.empty() ? caller_.peer : caller_.owner; }
@@ -220,10 +221,10 @@ class AdmissionControl::Call final : public Exchange {
       RETURN_IF_ERROR(owner.status());
       needs_credentials_ = true;
     }
-    is_stranger_ = !owner.ok();
+    is_unauthenticated_ = !owner.ok();
     caller_.owner = std::move(owner).value_or("");
-    message_room_.emplace(policy_.bytes, caller_.owner);
-    if (is_stranger_) {
+    message_reservation_.emplace(policy_.bytes, caller_.owner);
+    if (is_unauthenticated_) {
       inbound_->Discard();
     } else {
       inbound_->SetMeter(admission_.budget_.ReadAheadMeter(caller_));
@@ -241,10 +242,10 @@ class AdmissionControl::Call final : public Exchange {
   }
 
   absl::Status TakePlace() {
-    ASSIGN_OR_RETURN(
-        place_,
-        (is_stranger_ ? admission_.strangers_calls_ : admission_.calls_).Reserve(caller_.owner));
-    if (is_stranger_) return absl::OkStatus();
+    ASSIGN_OR_RETURN(place_,
+                     (is_unauthenticated_ ? admission_.unauthenticated_calls_ : admission_.calls_)
+                         .Reserve(caller_.owner));
+    if (is_unauthenticated_) return absl::OkStatus();
     ASSIGN_OR_RETURN(connection_, admission_.connections_.Use(caller_.peer, caller_.owner));
     return absl::OkStatus();
   }
@@ -262,23 +263,23 @@ class AdmissionControl::Call final : public Exchange {
     return length.value_or(std::nullopt);
   }
 
-  bool ReadMessage(int64_t length, Message& message, Reservation& room) {
-    read_failure_ = MakeRoomForRequest(length, room);
+  bool ReadMessage(int64_t length, Message& message, Reservation& reservation) {
+    read_failure_ = ReserveForRequest(length, reservation);
     if (read_failure_.ok()) read_failure_ = inbound_->Admit();
     grpc::ByteBuffer bytes;
     read_due_ = TransferDeadline();
     const bool has_come = read_failure_.ok() && stream_->Read(&bytes);
     transport::TakeFromGrpc();
     read_due_ = kNever;
-    if (has_come) read_failure_ = Parse(bytes, message, room);
+    if (has_come) read_failure_ = Parse(bytes, message, reservation);
     is_under_way_ = true;
     if (!read_failure_.ok()) inbound_->Discard();
     return has_come && read_failure_.ok();
   }
 
-  // Room for all of it comes first, so that requests that have partly arrived never wait for each
+  // All of it is reserved first, so that requests that have partly arrived never wait for each
   // other.
-  absl::Status MakeRoomForRequest(int64_t length, Reservation& room) {
+  absl::Status ReserveForRequest(int64_t length, Reservation& reservation) {
     if (length > max_message_bytes_) {
       return Error(Reason::kLimitExceeded,
                    "the request has {} bytes, over the limit of {} ({}); {}", length,
@@ -287,18 +288,18 @@ class AdmissionControl::Call final : public Exchange {
                                  : "larger tensors travel in chunks");
     }
     return admission_.budget_.Await(
-        room, length, /*credit=*/0, caller_,
+        reservation, length, /*credit=*/0, caller_,
         is_under_way_ ? Patience::kFull : Patience::kWhileOthersMove,
         [this] { return inbound_->is_closed() ? Cancelled() : inbound_->Postpone(); });
   }
 
-  absl::Status Parse(grpc::ByteBuffer& bytes, Message& message, Reservation& room) {
+  absl::Status Parse(grpc::ByteBuffer& bytes, Message& message, Reservation& reservation) {
     if (needs_credentials_ && credentials_ != policy_.credentials()) {
       RETURN_IF_ERROR(Identify().status());
     }
     ASSIGN_OR_RETURN(const int64_t size, MeasureRequest(bytes, message, max_message_bytes_));
-    const bool is_patient = is_under_way_ && !HoldsRoom(room);
-    RETURN_IF_ERROR(AwaitGrowth(room, size, CreditFor(size),
+    const bool is_patient = is_under_way_ && !IsCounted(reservation);
+    RETURN_IF_ERROR(AwaitGrowth(reservation, size, CreditFor(size),
                                 is_patient ? Patience::kFull : Patience::kWhileOthersMove));
     MessageBudget::Copy parsed(admission_.budget_, caller_, BytesForParsing(size));
     RETURN_IF_ERROR(parsed.Reserve());
@@ -335,11 +336,11 @@ class AdmissionControl::Call final : public Exchange {
   MessageBudget::Caller caller_;
   std::shared_ptr<const access::ServerCredentials> credentials_;  // The last that accepted it.
   bool needs_credentials_ = false;
-  bool is_stranger_ = false;  // It has no valid credentials, and its method needs none.
+  bool is_unauthenticated_ = false;  // It has no valid credentials, and its method needs none.
   bool is_under_way_ = false;
   absl::Status read_failure_;
   std::unique_ptr<Reservation> place_;
-  std::optional<Reservation> message_room_;  // Once the owner is known.
+  std::optional<Reservation> message_reservation_;  // Once the owner is known.
   Ticket connection_;
 
   std::atomic<Clock::time_point> read_due_ = kNever, write_due_ = kNever, idle_since_ = kNever;
@@ -350,8 +351,8 @@ class AdmissionControl::Call final : public Exchange {
 // The call lives on while gRPC sends the last of its reply, which is after the method has returned.
 class AdmissionControl::Handler final : public grpc::internal::MethodHandler {
  public:
-  Handler(AdmissionControl& gate, const Service& service, Method method)
-      : admission_(gate),
+  Handler(AdmissionControl& admission, const Service& service, Method method)
+      : admission_(admission),
         path_(fmt::format("/{}/{}", service.name, method.name)),
         method_(std::move(method)),
         is_inference_(service.is_inference) {}
@@ -381,9 +382,9 @@ class AdmissionControl::Handler final : public grpc::internal::MethodHandler {
 // the request.
 class AdmissionControl::GuardedService final : public grpc::Service {
  public:
-  GuardedService(AdmissionControl& gate, const rpc::Service& service) {
+  GuardedService(AdmissionControl& admission, const rpc::Service& service) {
     for (const Method& method : service.methods) {
-      auto* handler = new Handler(gate, service, method);
+      auto* handler = new Handler(admission, service, method);
       AddMethod(new grpc::internal::RpcServiceMethod(
           handler->path(), grpc::internal::RpcMethod::BIDI_STREAMING, handler));
     }
@@ -397,8 +398,8 @@ AdmissionControl::AdmissionControl(access::Policy& policy, access::Connections& 
       streams_(streams),
       budget_(policy, streams),
       calls_(policy.limits.max_calls, "running calls and open streams", "--max-calls"),
-      strangers_calls_(kMaxStrangersCalls, "health watches without credentials",
-                       "it by sending credentials"),
+      unauthenticated_calls_(kMaxUnauthenticatedCalls, "health watches without credentials",
+                             "it by sending credentials"),
       upkeep_calls_(kMaxUpkeepCalls, "renewals and deletions beyond its calls", "--max-calls"),
       probes_(kMaxProbes, "probes", "it by ending the probes that are open") {}
 

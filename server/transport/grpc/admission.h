@@ -26,7 +26,7 @@ class AdmissionControl {
   AdmissionControl(access::Policy& policy, access::Connections& connections,
                    transport::StreamTable& streams);
 
-  // What to register with gRPC. This gate outlives the result.
+  // What to register with gRPC. This outlives the result.
   std::unique_ptr<grpc::Service> Guard(const Service& service);
 
   // Ends the calls whose peers are too slow, and during a drain the idle streams. To be called a
@@ -45,7 +45,7 @@ class AdmissionControl {
   access::Connections& connections_;
   transport::StreamTable& streams_;
   MessageBudget budget_;
-  Quota calls_, strangers_calls_, upkeep_calls_, probes_;
+  Quota calls_, unauthenticated_calls_, upkeep_calls_, probes_;
   std::atomic<bool> is_draining_ = false;
 
   mutable std::mutex mutex_;

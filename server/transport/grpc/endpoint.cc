@@ -15,7 +15,7 @@ using Address = grpc_event_engine::experimental::EventEngine::ResolvedAddress;
 using Callback = absl::AnyInvocable<void(absl::Status)>;
 
 constexpr size_t kBlockBytes = 128 << 10;
-// After these, the other connections have their turn.
+// After these, the other connections are served.
 constexpr int kMaxBlocksPerRead = 8;
 
 void Finish(Callback& done, Socket::Outcome outcome) {

@@ -1,7 +1,7 @@
 // What is known of one call's requests while they arrive. gRPC itself shows only whole messages.
 //
 // gRPC lets a stream's sender go no further than one flow-control window until a message is asked
-// for. So a call learns a message's length here, makes room for it, and only then asks gRPC.
+// for. So a call learns a message's length here, reserves that much, and only then asks gRPC.
 #pragma once
 
 #include <condition_variable>
@@ -54,8 +54,8 @@ class InboundStream {
   // Waits for the start of the next message. Null if none will come, or the meter's failure. The
   // meter then rests until one of the next two is called, which must be soon.
   absl::StatusOr<std::optional<int64_t>> AwaitLength();
-  // That message has its room, or has none yet. Both give the meter's failure, after which it is
-  // not whole.
+  // That message has its reservation, or has none yet. Both give the meter's failure, after which
+  // it is not whole.
   absl::Status Admit();
   absl::Status Postpone();
 

@@ -21,7 +21,7 @@ constexpr int64_t kLeastWindowBytes = 4 << 20, kMostWindowBytes = 64 << 20;
 constexpr int64_t kMinWindows = 64, kFreeWindows = 8;
 
 constexpr std::chrono::seconds kLeastWait(3);
-// A request that has arrived must run before its room is free.
+// A request that has arrived must run before its reservation ends.
 constexpr std::chrono::seconds kWaitAfterProgress(10);
 constexpr std::chrono::seconds kWarningInterval(10);
 
@@ -47,11 +47,11 @@ class MessageBudget::ReadAhead {
   absl::Status Set(int64_t bytes, int64_t next_length) {
     if (bytes <= Policy::kSmallMessageBytes) bytes = 0;
     if (bytes == bytes_) return absl::OkStatus();
-    if (bytes_ == 0) share_.emplace(budget_.read_ahead_, PayerOf(caller_, next_length));
-    absl::Status status = share_->GrowTo(bytes);
+    if (bytes_ == 0) reservation_.emplace(budget_.read_ahead_, PayerOf(caller_, next_length));
+    absl::Status status = reservation_->GrowTo(bytes);
     if (status.ok()) status = budget_.AddReadAhead(bytes - bytes_);
     if (status.ok()) bytes_ = bytes;
-    share_->ShrinkTo(bytes_);
+    reservation_->ShrinkTo(bytes_);
     if (!status.ok()) budget_.refusals_.Log(caller_, status);
     return status;
   }
@@ -59,7 +59,7 @@ class MessageBudget::ReadAhead {
  private:
   MessageBudget& budget_;
   const Caller caller_;
-  std::optional<Quota::Reservation> share_;
+  std::optional<Quota::Reservation> reservation_;
   int64_t bytes_ = 0;
 };
 

@@ -24,7 +24,7 @@ class MessageBudget {
   };
 
   // A message's second copy, while it is parsed or serialized. It counts among the bytes in flight
-  // if they have room, and otherwise towards the host's memory limit.
+  // if it fits there, and otherwise towards the host's memory limit.
   class Copy {
    public:
     Copy(MessageBudget& budget, const Caller& caller, int64_t bytes);
@@ -37,7 +37,7 @@ class MessageBudget {
   };
 
   enum class Patience {
-    kWhileOthersMove,  // For as long as large messages travel, which then give up their room.
+    kWhileOthersMove,  // For as long as large messages travel, which then release their bytes.
     kFull,             // For a stream that is under way, which would lose more than one message.
   };
 
@@ -47,12 +47,12 @@ class MessageBudget {
   // Both outlive it.
   MessageBudget(access::Policy& policy, const transport::StreamTable& streams);
 
-  // Whose share a message of that length counts in. Without authentication, a request that is slow
-  // to arrive must still leave room for others.
+  // Whose quota a message of that length counts in. Without authentication, a request that is slow
+  // to arrive must still leave some for others.
   static std::string PayerOf(const Caller& caller, int64_t bytes);
 
-  // Counts what a stream has sent ahead of the messages that have room, which flow control allows.
-  // It is to be freed before this is.
+  // Counts what a stream has sent ahead of the messages that are admitted, which flow control
+  // allows. It is to be freed before this is.
   transport::InboundStream::Meter ReadAheadMeter(const Caller& caller);
 
   // Grows `reservation` as Quota::Reservation::GrowTo does, but waits in its owner's queue, for
@@ -87,7 +87,7 @@ class MessageBudget {
   const transport::StreamTable& streams_;
   Warning waits_{"waits for room"}, refusals_{"was refused"};
 
-  // It is apart from the bytes in flight, or the messages that wait could hold the room that they
+  // It is apart from the bytes in flight, or the messages that wait could hold the bytes that they
   // wait for. It divides among callers what `read_ahead_on_host_` counts.
   Quota read_ahead_;
   std::mutex mutex_;

@@ -14,7 +14,7 @@
 
 namespace opserve::transport {
 
-// Thread-safe. Sockets take turns, in the order in which they became ready.
+// Thread-safe. Sockets are served in the order in which they became ready.
 class Poller {
  public:
   using Task = absl::AnyInvocable<void()>;

@@ -24,7 +24,7 @@ using Seconds = std::chrono::duration<double>;
 class Exchange {
  public:
   using Message = google::protobuf::MessageLite;
-  // Room among the bytes in flight, for as long as it lives.
+  // A reservation of the bytes in flight, for as long as it lives.
   using Ticket = std::shared_ptr<void>;
 
   // The call's deadline and cancellation, and who made it. A positive `limit` brings the deadline
@@ -35,18 +35,18 @@ class Exchange {
   // Whether the server waits for this call to end, so that it can stop.
   virtual bool is_draining() const = 0;
 
-  // Reads a message that is due now. It has its room until the next one, and the reply inherits
+  // Reads a message that is due now. It is reserved until the next one, and the reply inherits
   // that.
   virtual bool Read(Message& message) = 0;
   // Reads the next request of a stream that may be silent for any time before it, and gives null on
   // failure. The stream counts as idle while none of these tickets lives.
   virtual Ticket Await(Message& request) = 0;
 
-  // Makes the room that Await gave a request large enough for its reply.
+  // Grows the reservation that Await gave a request, for its reply.
   virtual absl::Status ExpectReplyTo(const Ticket& request, int64_t bytes) = 0;
   // Says whether the stream is still open.
   virtual bool Write(const Message& message) = 0;
-  // Takes the room of the call's only reply, before that is made.
+  // Reserves the bytes of the call's only reply, before that is made.
   virtual absl::Status ExpectReply(int64_t bytes) = 0;
   // Sends the call's only reply.
   virtual absl::Status Reply(const Message& response) = 0;

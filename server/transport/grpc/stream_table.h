@@ -29,7 +29,7 @@ class StreamTable {
   // Removes a stream. Null if it has gone.
   std::shared_ptr<InboundStream> Take(Tag tag);
 
-  // When part of a large message last arrived with room, or left.
+  // When part of a large, admitted message last arrived or left.
   access::Clock::time_point last_progress() const { return last_progress_; }
   void NoteProgress() { last_progress_ = access::Clock::now(); }
 

@@ -10,15 +10,15 @@ absl::Status Body::Append(std::string_view text, Account& account) {
   RETURN_IF_ERROR(account.Charge(std::ssize(text)));
   text_bytes_ += std::ssize(text);
   while (!text.empty()) {
-    const size_t room = std::max<size_t>(kPieceBytes, tail_.capacity()) - tail_.size();
-    if (room == 0) {
+    const size_t spare = std::max<size_t>(kPieceBytes, tail_.capacity()) - tail_.size();
+    if (spare == 0) {
       // Pieces double, since the heap would keep the pages of many small ones once they are freed.
       const size_t capacity = 2 * tail_.size();
       EndTail();
       tail_.reserve(capacity);
       continue;
     }
-    const std::string_view part = text.substr(0, room);
+    const std::string_view part = text.substr(0, spare);
     tail_ += part;
     text.remove_prefix(part.size());
   }

@@ -16,7 +16,7 @@ std::string_view NameOf(Encoding encoding);
 // The one that an Accept-Encoding header likes best, unless that is no compression.
 std::optional<Encoding> PreferredEncoding(std::string_view accept_encoding);
 
-// Fails at once unless `account` has room for as much again as `body`.
+// Fails at once unless `account` can reserve as much again as `body`.
 absl::StatusOr<Body> Compress(const Body& body, Encoding encoding, Account& account);
 
 }  // namespace opserve::http

@@ -63,7 +63,7 @@ void Send(Response response, const httplib::Request& request, httplib::Response&
       });
 }
 
-// Without room for a compressed copy, the response goes as it is.
+// If a compressed copy does not fit, the response goes as it is.
 void CompressIfAsked(const httplib::Request& request, Response& response, Account& account) {
   if (!response.may_compress) return;
   const std::optional<Encoding> encoding =
@@ -309,9 +309,9 @@ class Connection final : private httplib::Server {
       const auto size = static_cast<int64_t>(body.size() + count);
       if (size > site_.max_body_bytes) {
         refusal = too_large();
-      } else if (const absl::Status room = AppendToBody({bytes, count}, body, *account_);
-                 !room.ok()) {
-        refusal = Refusal(room);
+      } else if (const absl::Status reserved = AppendToBody({bytes, count}, body, *account_);
+                 !reserved.ok()) {
+        refusal = Refusal(reserved);
       }
       return !refusal;
     });
@@ -346,9 +346,9 @@ class Connection final : private httplib::Server {
         .account = *account_,
     });
     CompressIfAsked(request, response, *account_);
-    const absl::Status room =
+    const absl::Status reserved =
         account_->Settle(response.body.text_bytes(), response.body.tensor_bytes());
-    if (!room.ok()) return Refusal(access::NoRoomForReply(room));
+    if (!reserved.ok()) return Refusal(access::ReplyDropped(reserved));
     return response;
   }
 
