@@ -41,7 +41,7 @@ LONG_RUNS = [
     ("a product of 7,000²", 1, 1, 7000),
 ]
 TINY_OP_INTERVAL = 0.02
-UPLOAD_SECONDS, CONTAINER_SECONDS = 20, 40
+UPLOAD_SECONDS, CONTAINER_SECONDS, ALONE_SECONDS = 20, 40, 10
 ROW_LENGTH = 4096  # Of the weights that are only there to be large.
 
 Value = tuple[str, float]
@@ -167,13 +167,20 @@ def add_heavy_model(repository: Path, name: str, mib: int) -> None:
         file.truncate(len(head) + mib * MIB)
 
 
-def container(setup: Setup, seconds: float | None) -> Iterator[Value]:
-    add_heavy_model(setup.repository, "heavy", 256)
-    add_heavy_model(setup.repository, "huge", 1280)
-    count = 1000 * MIB // 4
+def add_spreading_model(repository: Path, name: str, mib: int) -> None:
+    """Its reply is that large."""
+    count = mib * MIB // 4
     expand = [node("Expand", ["x", "shape"], ["y"])]
     spread = model_bytes(expand, {"x": [1]}, {"y": [count]}, shape=np.array([count]))
-    add_model(setup.repository, "spread", None, spread)
+    add_model(repository, name, None, spread)
+
+
+def container(setup: Setup, seconds: float | None) -> Iterator[Value]:
+    """First all at once, when the largest cannot fit. Then some of those alone, when they can."""
+    for name, mib in [("light", 16), ("heavy", 256), ("large", 640), ("huge", 1280)]:
+        add_heavy_model(setup.repository, name, mib)
+    for name, mib in [("spread", 1000), ("narrow", 16)]:
+        add_spreading_model(setup.repository, name, mib)
 
     tensor = {"name": "x", "datatype": "FP32", "shape": [1], "data": [0]}
     binary_reply = {"inputs": [tensor], "parameters": {"binary_data_output": True}}
@@ -183,9 +190,15 @@ def container(setup: Setup, seconds: float | None) -> Iterator[Value]:
     lengths = itertools.cycle(range(MIB, 16 * MIB, MIB // 8))
     sessions: list[str] = []
 
-    def load_and_unload(caller: Caller) -> None:
-        for method in ("LoadModel", "UnloadModel"):
-            caller.native(method, MODELS, name="huge")
+    def loading(title: str, name: str, *methods: str) -> Load:
+        return Load(title, lambda c: [c.native(each, MODELS, name=name) for each in methods], 1, 1)
+
+    def replies(name: str, size: str) -> list[Load]:
+        path = f"/v2/models/{name}/infer"
+        return [
+            Load(f"gRPC replies of {size}", lambda c: c.infer(inference(name, one)), 1, 1),
+            Load(f"REST replies of {size}", lambda c: c.rest(path, binary_reply), 1, 1),
+        ]
 
     def reload_and_open(caller: Caller) -> None:
         """It keeps the handles."""
@@ -199,27 +212,33 @@ def container(setup: Setup, seconds: float | None) -> Iterator[Value]:
             "RunOp", op="Neg", inputs=[zeros("", next(lengths))], delivery=DELIVERY_DISCARD
         )
 
+    live = Load(
+        "inferences of the reloaded model", lambda c: c.infer(inference("heavy", row)), 1, 0.2
+    )
     loads = [
         *bystanders(),
-        Load(
-            "inferences of the reloaded model", lambda c: c.infer(inference("heavy", row)), 1, 0.2
-        ),
+        live,
         uploading("slow uploads of 200 MiB", 5, 200, bytes_per_second=12 * MIB),
         uploading("stalled streams", 2, 64, streams=True, stall_after=60 * MIB),
         Load("JSON bodies of 21 MiB", lambda c: c.rest("/v2/models/maximum/infer", body), 12, 2),
-        Load("gRPC replies of 1,000 MiB", lambda c: c.infer(inference("spread", one)), 1, 1),
-        Load(
-            "REST replies of 1,000 MiB",
-            lambda c: c.rest("/v2/models/spread/infer", binary_reply),
-            1,
-            1,
-        ),
-        Load("loads of 1.25 GiB", load_and_unload, 1, 1),
+        *replies("spread", "1,000 MiB"),
+        *replies("narrow", "16 MiB"),
+        loading("loads of 1.25 GiB", "huge", "LoadModel", "UnloadModel"),
+        loading("reloads of 16 MiB", "light", "LoadModel"),
         Load("reloads of 256 MiB, each with a handle", reload_and_open, 1, 1),
         Load("ops on new lengths", new_length, 1, 0.1),
     ]
-    flags = ["--load-model=spread", "--load-model=heavy"]
+    flags = [f"--load-model={name}" for name in ("spread", "narrow", "heavy")]
     yield from mix(setup, "A 2 GiB container", loads, seconds or CONTAINER_SECONDS, *flags)
+
+    _, rest_replies = replies("spread", "1,000 MiB")
+    for model, fitting in [
+        ("heavy", [loading("reloads of 256 MiB", "heavy", "LoadModel"), live]),
+        ("narrow", [loading("loads of 640 MiB", "large", "LoadModel", "UnloadModel")]),
+        ("spread", [rest_replies]),
+    ]:
+        title, alone = f"Only {fitting[0].name}", [*bystanders(), *fitting]
+        yield from mix(setup, title, alone, seconds or ALONE_SECONDS, f"--load-model={model}")
 
 
 def served_peak(

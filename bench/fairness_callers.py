@@ -24,7 +24,7 @@ MIB = 1 << 20
 CONTAINER_LIMITS = ["--memory-limit=1536MiB", "--max-bytes-in-flight=256MiB"]
 INFERENCE, MODELS = "inference.GRPCInferenceService", "opserve.models.v1.ModelService"
 CALL_SECONDS, PROBE_SECONDS = 120, 5
-TOKEN_COUNT = 16
+TOKEN_COUNT = 20
 
 
 class Refused(Exception):

@@ -136,6 +136,8 @@ std::string Exporter::Scrape(const serving::InferenceServer& server, const Engin
   ReportSessions(sessions, sheet);
   sheet.Gauge("opserve_bytes_in_flight", "What requests and replies take on their way", {},
               bytes_in_flight.used());
+  sheet.Gauge("opserve_waiting_messages", "gRPC messages that wait for bytes in flight", {},
+              bytes_in_flight.waiter_count());
   host_.Report(sheet);
   if (gpus_) gpus_->Report(sheet);
   return sheet.Text();

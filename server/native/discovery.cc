@@ -84,6 +84,7 @@ void DescribeMemory(const Call& call, google::protobuf::Map<std::string, int64_t
     counters["served_model_bytes"] += usage.set_aside;
   }
   counters["bytes_in_flight"] = call.bytes_in_flight().used();
+  counters["waiting_messages"] = call.bytes_in_flight().waiter_count();
   counters["metadata_bytes"] = call.sessions().quotas().metadata_bytes();
 }
 

@@ -69,7 +69,7 @@ absl::Status Quota::Reservation::Grow(int64_t amount, int64_t credit, bool respe
   if (before.counted == 0) has_overtaken_ = ahead != nullptr;
   if (wanted <= allowed || (rules.overdraft != nullptr && is_only)) {
     SetCover({before.counted + std::min(wanted, allowed)});
-  } else if (rules.overdraft != nullptr && MayBorrow(amount, credit)) {
+  } else if (rules.overdraft != nullptr && MayBorrow(amount, credit, ahead)) {
     SetCover({before.counted, wanted});
   } else {
     return refuse();
@@ -116,12 +116,14 @@ const Quota::Waiter* Quota::Reservation::WaiterAhead() const {
 }
 
 // A borrower too leaves a quarter of what it finds, so a smaller one after it still gets some.
-bool Quota::Reservation::MayBorrow(int64_t amount, int64_t credit) const {
+bool Quota::Reservation::MayBorrow(int64_t amount, int64_t credit, const Waiter* ahead) const {
   const int64_t wanted = amount - cover_.counted;
   const int64_t others =
       AmountOf(quota_.held_by_client_, client_) - cover_.counted - cover_.borrowed;
   const int64_t left = quota_.rules_.limit() - quota_.borrowed_ + cover_.borrowed;
-  return (others <= amount / 4 || wanted <= credit) && wanted <= left - left / 4;
+  const bool is_clients_first = ahead == nullptr || ahead->reservation_.client_ != client_;
+  return ((is_clients_first && others <= amount / 4) || wanted <= credit) &&
+         wanted <= left - left / 4;
 }
 
 void Quota::Reservation::SetCover(Cover cover) {
@@ -179,6 +181,13 @@ absl::StatusOr<std::unique_ptr<Quota::Reservation>> Quota::Reserve(const std::st
 int64_t Quota::used() const {
   const std::lock_guard lock(mutex_);
   return used_;
+}
+
+int64_t Quota::waiter_count() const {
+  const std::lock_guard lock(mutex_);
+  int64_t count = 0;
+  for (const auto& [owner, queue] : waiters_by_owner_) count += std::ssize(queue);
+  return count;
 }
 
 // Rounds down, so that some is left, but not to nothing, or the last one would go unused.

@@ -79,7 +79,7 @@ class Quota {
 
     // These need the quota's mutex.
     const Waiter* WaiterAhead() const;
-    bool MayBorrow(int64_t amount, int64_t credit) const;
+    bool MayBorrow(int64_t amount, int64_t credit, const Waiter* ahead) const;
     void SetCover(Cover cover);
 
     Quota& quota_;
@@ -124,6 +124,7 @@ class Quota {
 
   // Without overdrafts.
   int64_t used() const;
+  int64_t waiter_count() const;
 
  private:
   int64_t OwnerLimit(int64_t amount, const std::string& owner) const;

@@ -78,7 +78,7 @@ TEST(QuotaTest, OnlyAClientThatHoldsLittleElseBorrows) {
 }
 
 TEST(QuotaTest, AnOwnersWaitersAreServedInOrder) {
-  HostDevice host({.limit_bytes = 0});
+  HostDevice host;
   Quota bytes(100, "bytes", "--max-bytes", /*exempt=*/0, &host);
   Quota::Reservation running(bytes, "a"), first(bytes, "a"), second(bytes, "a");
   ASSERT_OK(running.GrowTo(60));

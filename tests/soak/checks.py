@@ -6,7 +6,8 @@ import time
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from pathlib import Path
+
+from tests.support.process import proc_figure
 
 from .load import Tally
 
@@ -25,21 +26,11 @@ class Sample:
     descriptors: int
 
 
-def _status(pid: int) -> dict[str, str]:
-    lines = Path(f"/proc/{pid}/status").read_text().splitlines()
-    return {name: value for name, _, value in (line.partition(":") for line in lines)}
-
-
-def peak_mib(pid: int) -> float:
-    return int(_status(pid)["VmHWM"].split()[0]) / 1024
-
-
 def sample(pid: int) -> Sample:
     """As the kernel sees the process. Memory is what is resident or swapped out."""
-    status = _status(pid)
-    kib = sum(int(status.get(name, "0").split()[0]) for name in ("VmRSS", "VmSwap"))
+    resident = sum(proc_figure(pid, name) for name in ("VmRSS", "VmSwap"))
     descriptors = len(os.listdir(f"/proc/{pid}/fd"))
-    return Sample(time.monotonic(), kib / 1024, int(status["Threads"]), descriptors)
+    return Sample(time.monotonic(), resident / 2**20, proc_figure(pid, "Threads"), descriptors)
 
 
 @dataclass(frozen=True)
@@ -73,6 +64,13 @@ def stalls(tallies: Sequence[Tally], periods: Sequence[Period]) -> Iterator[str]
             if not any(period.start <= moment < period.end for moment in tally.times):
                 yield f"a client of {tally.kind} made no progress in period {number}"
                 break
+
+
+def never_served(tallies: Sequence[Tally]) -> Iterator[str]:
+    """Refusals alone would leave a kind of request untested."""
+    served = {tally.kind for tally in tallies if tally.outcomes}
+    for kind in sorted({tally.kind for tally in tallies} - served):
+        yield f"the clients of {kind} were never served"
 
 
 def growth(samples: Sequence[Sample], periods: Sequence[Period]) -> Iterator[str]:

@@ -1,5 +1,6 @@
 """Runs the clients: a process for each kind, and a thread for each client."""
 
+import functools
 import time
 import traceback
 from collections import Counter
@@ -26,6 +27,8 @@ _OVERLOAD = _NO_MEMORY | {
     "HTTP 503",
 }
 _MOST_FAULTS_PER_CLIENT = 3
+# Those who fill the memory all rest at the end of each cycle, so that a large reload can fit.
+_CYCLE_SECONDS, _REST_SECONDS = 20, 6
 
 
 class Role(Enum):
@@ -50,6 +53,7 @@ class Kind:
     # The mean pause after an answer. Without it, Python would take the processors from the server.
     pause_seconds: float
     role: Role = Role.ORDINARY
+    fills_memory: bool = False
 
     @property
     def name(self) -> str:
@@ -64,7 +68,7 @@ KINDS = [
     Kind(workers.rest_inferences, 8, 0.03),
     Kind(workers.reloads, len(SWAPPED), 0.2),
     Kind(workers.saves, 2, 0.5),
-    Kind(workers.large_tensors, 4, 0.5),
+    Kind(workers.large_tensors, 4, 0.5, fills_memory=True),
     Kind(troublemakers.cancellations, 4, 0.1),
     Kind(troublemakers.killed_processes, 4, 1),
     Kind(troublemakers.hang_ups, 2, 0.1),
@@ -131,7 +135,27 @@ def run_client(
     return tally
 
 
+def _seconds_of_rest_left() -> float:
+    left = -time.monotonic() % _CYCLE_SECONDS
+    return left if left <= _REST_SECONDS else 0
+
+
+def _with_rests(kind: Kind) -> Kind:
+    @functools.wraps(kind.work)
+    def work(caller: Caller) -> Iterator[str]:
+        time.sleep(_seconds_of_rest_left())
+        for outcome in kind.work(caller):
+            yield outcome
+            if _seconds_of_rest_left():
+                return
+
+    return replace(kind, work=work)
+
+
 def _run_kind(kind: Kind, target: Target, seed: int, end: float) -> list[Tally]:
+    if kind.fills_memory:
+        kind = _with_rests(kind)
+
     def run(number: int) -> Tally:
         return run_client(kind, target, number, seed, lambda _: time.monotonic() < end)
 

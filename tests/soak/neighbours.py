@@ -16,7 +16,8 @@ from .caller import Caller, inference_request, result_of
 from .expected import HEAVY_INPUTS, WrongAnswer, expect, heavy, small_integers
 from .workers import RIGHT
 
-_SLOW_BYTES_PER_SECOND = 12 << 20
+# At worst the eight slow and stalled clients send one after another, and that must fit in a minute.
+_SLOW_BYTES_PER_SECOND = 24 << 20
 _PROBE_SECONDS = 10
 # A stream reports a failed request by its message alone, which names the limit.
 _LIMITS = ("--memory-limit", "--max-bytes-in-flight")
@@ -87,12 +88,15 @@ def large_json(caller: Caller) -> Iterator[str]:
 
 
 def tight_reloads(caller: Caller) -> Iterator[str]:
-    """Takes memory until the heavy model barely fits again, or does not, and reloads it."""
+    """Takes memory until the heavy model barely fits again, or does not, and reloads it.
+
+    A reload needs the weight twice, and leaves free what two of the largest inferences need.
+    """
     weight_bytes = caller.target.large_bytes
     with caller.client() as client:
         host = client.info().backends[0]
         spare = host.memory_limit_bytes - host.memory_used_bytes
-        surplus = spare - int(caller.random.uniform(0.8, 2.5) * weight_bytes)
+        surplus = spare - int(caller.random.uniform(2, 6) * weight_bytes)
         ballast = client.tensor(Init("zero", [min(max(surplus, 0), 4 * weight_bytes) // 4]))
         caller.call(caller.models.LoadModel, messages.LoadModelRequest(name="heavy"))
         del ballast

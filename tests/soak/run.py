@@ -14,6 +14,7 @@ from pathlib import Path
 
 import opserve
 
+from tests.support.process import peak_bytes
 from tests.support.server import Server, serve
 
 from . import checks, expected, figures
@@ -28,6 +29,7 @@ _HOLDINGS = (
     "opserve_queued_runs",
     "opserve_memory_used",
     "opserve_bytes_in_flight",
+    "opserve_waiting_messages",
 )
 
 
@@ -102,7 +104,7 @@ def _print_tallies(tallies: Sequence[Tally]) -> None:
         own = [tally for tally in tallies if tally.kind == kind.name]
         print(f"{len(own):3} {kind.name:17}", listed(sum((t.outcomes for t in own), Counter())))
         if overloads := sum((t.overloads for t in own), Counter()):
-            print(f"{'':21} and for want of room: {listed(overloads)}")
+            print(f"{'':21} and refused for overload: {listed(overloads)}")
     print(sum(len(tally.times) for tally in tallies), "outcomes were checked")
 
 
@@ -121,8 +123,9 @@ def soak(server: Server, target: Target, seconds: float, seed: int) -> list[str]
     return [
         *checks.faults(tallies),
         *checks.lost_calls(tallies),
-        *checks.overshoot(checks.peak_mib(server.pid), _limit_mib(target)),
+        *checks.overshoot(peak_bytes(server.pid) / 2**20, _limit_mib(target)),
         *checks.stalls(tallies, periods),
+        *checks.never_served(tallies),
         *checks.growth(watching.result(), periods),
         *_settle(server, target, before),
     ]

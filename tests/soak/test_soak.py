@@ -2,6 +2,7 @@
 
 import signal
 import socket
+from collections import Counter
 from dataclasses import replace
 
 import numpy as np
@@ -105,6 +106,11 @@ def test_a_client_that_makes_no_progress_fails_it():
     assert list(checks.stalls(tallies, PERIODS)) == [
         "a client of starved made no progress in period 2"
     ]
+
+
+def test_a_kind_of_client_that_is_always_refused_fails_it():
+    tallies = [Tally("lucky", Counter(right=1)), Tally("lucky"), Tally("refused", times=[1, 4])]
+    assert list(checks.never_served(tallies)) == ["the clients of refused were never served"]
 
 
 @pytest.mark.parametrize("gauge", checks.GAUGES)

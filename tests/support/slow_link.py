@@ -10,22 +10,24 @@ from contextlib import suppress
 
 from .server import HOST
 
-_CHUNK_BYTES = 1 << 16
+_MOST_CHUNK_BYTES = 1 << 18
 
 
 class SlowLink:
     """Callers connect to `address` in place of the server's. Replies pass at full speed.
 
-    All its connections share the rate. Once `stall_after` bytes have passed, it sets `stalled`
+    The server's address is HOST:PORT or unix:PATH. All connections share the rate, which may be
+    changed. Once `stall_after` bytes have passed, it sets `stalled`
     and passes no more until `resume`. Closing it cuts the connections.
     """
 
     def __init__(
         self, server: str, bytes_per_second: float = math.inf, stall_after: float = math.inf
     ) -> None:
-        host, _, port = server.partition(":")
-        self._server = (host, int(port))
-        self._rate = bytes_per_second
+        host, _, place = server.partition(":")
+        self._family = socket.AF_UNIX if host == "unix" else socket.AF_INET
+        self._server = place if host == "unix" else (host, int(place))
+        self.bytes_per_second = bytes_per_second
         self._listener = socket.create_server((HOST, 0))
         self.address = f"{HOST}:{self._listener.getsockname()[1]}"
         self.stalled = threading.Event()
@@ -58,28 +60,32 @@ class SlowLink:
                 caller = self._listener.accept()[0]
             except OSError:
                 return
-            server = socket.socket()
+            server = socket.socket(self._family)
             self._sockets += [caller, server]
             if server.connect_ex(self._server) != 0:
                 _cut(caller)
                 continue
             for each in (caller, server):
-                each.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
-            self._pumps.append(_started(_pump, caller, server, self._await_turn))
-            self._pumps.append(_started(_pump, server, caller, lambda _: None))
+                if each.family == socket.AF_INET:
+                    each.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+            self._pumps.append(_started(_pump, caller, server, self._receive_slowly))
+            self._pumps.append(_started(_pump, server, caller, _receive))
 
-    def _await_turn(self, size: int) -> None:
+    def _receive_slowly(self, source: socket.socket) -> bytes:
+        rate = self.bytes_per_second
+        data = source.recv(int(min(rate / 50 + 1, _MOST_CHUNK_BYTES)))
         with self._lock:
-            self._bytes_until_stall -= size
+            self._bytes_until_stall -= len(data)
             must_stall = self._bytes_until_stall < 0
             # A sleep that overran is made up for, but an idle link saves nothing up.
-            self._free_at = max(self._free_at, time.monotonic() - 0.05) + size / self._rate
+            self._free_at = max(self._free_at, time.monotonic() - 0.05) + len(data) / rate
             delay = self._free_at - time.monotonic()
         if must_stall:
             self.stalled.set()
             self._resumed.wait()
         if delay > 0:
             time.sleep(delay)
+        return data
 
 
 def _started(work: Callable[..., None], *arguments: object) -> threading.Thread:
@@ -95,11 +101,16 @@ def _cut(*sockets: socket.socket) -> None:
             each.shutdown(socket.SHUT_RDWR)
 
 
-def _pump(source: socket.socket, target: socket.socket, await_turn: Callable[[int], None]) -> None:
+def _receive(source: socket.socket) -> bytes:
+    return source.recv(_MOST_CHUNK_BYTES)
+
+
+def _pump(
+    source: socket.socket, target: socket.socket, receive: Callable[[socket.socket], bytes]
+) -> None:
     """Once the target has gone it discards, so that the source can go on to read its last words."""
     with suppress(OSError):
-        while data := source.recv(_CHUNK_BYTES):
-            await_turn(len(data))
+        while data := receive(source):
             with suppress(OSError):
                 target.sendall(data)
     with suppress(OSError):

@@ -1,54 +1,15 @@
-"""Connections whose bytes go when a test says so."""
+"""A connection whose bytes go when a test says so."""
 
-import select
 import socket
 import struct
-import threading
 from collections import defaultdict
 from collections.abc import Mapping
-from contextlib import closing, suppress
+from contextlib import closing
 
-from tests.support.server import HOST, PATIENCE_SECONDS
+from tests.support.server import PATIENCE_SECONDS
 
 _DATA, _HEADERS, _SETTINGS, _CONTINUATION = 0, 1, 4, 9
 _END_STREAM, _END_HEADERS = 1, 4
-
-
-def _dial(address: str) -> socket.socket:
-    if not address.startswith("unix:"):
-        host, port = address.split(":")
-        return socket.create_connection((host, int(port)), PATIENCE_SECONDS)
-    connection = socket.socket(socket.AF_UNIX)
-    connection.connect(address.removeprefix("unix:"))
-    return connection
-
-
-class SlowLink:
-    """A proxy for one connection. After 1 MiB, the client's bytes trickle until `speed_up`."""
-
-    def __init__(self, server: str) -> None:
-        self._listener = socket.create_server((HOST, 0))
-        self.address = f"{HOST}:{self._listener.getsockname()[1]}"
-        self._is_fast = threading.Event()
-        threading.Thread(target=self._relay, args=[server], daemon=True).start()
-
-    def speed_up(self) -> None:
-        self._is_fast.set()
-
-    def close(self) -> None:
-        self.speed_up()
-        self._listener.close()
-
-    def _relay(self, address: str) -> None:
-        with suppress(OSError), self._listener.accept()[0] as client, _dial(address) as server:
-            sent = 0
-            while True:
-                source = select.select([server, client], [], [])[0][0]
-                is_slow = source is client and sent > 1 << 20 and not self._is_fast.wait(0.02)
-                if not (data := source.recv(2048 if is_slow else 1 << 16)):
-                    return
-                sent += len(data)
-                (server if source is client else client).sendall(data)
 
 
 def prefix(length: int, is_compressed: bool = False) -> bytes:
@@ -60,7 +21,9 @@ class RawConnection:
     """HTTP/2 by hand, for the first 64 KiB of requests. It writes `cut` bytes at a time."""
 
     def __init__(self, address: str, cut: int = 1 << 20) -> None:
-        self._socket, self._cut = _dial(address), cut
+        host, port = address.split(":")
+        self._socket = socket.create_connection((host, int(port)), PATIENCE_SECONDS)
+        self._cut = cut
         self._socket.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
         self._replies = self._socket.makefile("rb")
         self._answers: dict[int, bytes] = defaultdict(bytes)

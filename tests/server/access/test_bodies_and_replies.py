@@ -8,7 +8,6 @@ import re
 import select
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, closing, contextmanager
-from pathlib import Path
 
 import numpy as np
 import pytest
@@ -27,6 +26,7 @@ from tests.server.access.calling import (
     refused,
 )
 from tests.support.models import add_model, model_bytes, node
+from tests.support.process import peak_bytes
 from tests.support.server import PATIENCE_SECONDS, eventually
 
 MIB = 1 << 20
@@ -60,13 +60,9 @@ def binary_part(reply, decode=bytes):
 
 @contextmanager
 def growing_by_less_than(mebibytes, server):
-    def peak():
-        status = Path(f"/proc/{server.pid}/status").read_text()
-        return int(re.search(r"VmHWM:\s+(\d+)", status)[1]) >> 10
-
-    before = peak()
+    before = peak_bytes(server.pid)
     yield
-    assert peak() - before < mebibytes
+    assert peak_bytes(server.pid) - before < mebibytes << 20
 
 
 @contextmanager

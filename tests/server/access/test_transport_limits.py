@@ -8,7 +8,6 @@ import resource
 import select
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, closing
-from pathlib import Path
 
 import grpc
 import numpy as np
@@ -32,6 +31,7 @@ from tests.server.access.calling import (
     y_of,
 )
 from tests.server.access.links import RawConnection, prefix
+from tests.support.process import peak_bytes
 from tests.support.server import eventually
 
 INFER = f"{INFERENCE}/ModelInfer"
@@ -194,11 +194,6 @@ def test_large_headers_pass_on_both_transports(start, caller):
     assert user.rest("/v2").status == 400
 
 
-def peak_mebibytes(server):
-    status = Path(f"/proc/{server.process.pid}/status").read_text()
-    return int(re.search(r"VmHWM:\s+(\d+)", status)[1]) >> 10
-
-
 @pytest.mark.parametrize(
     ("method", "message"),
     [
@@ -211,10 +206,10 @@ def peak_mebibytes(server):
 )
 def test_a_message_that_would_swell_is_not_parsed(start, caller, method, message):
     server = start()
-    before = peak_mebibytes(server)
+    before = peak_bytes(server.pid)
     with refused("RESOURCE_EXHAUSTED", "once parsed.*256 MiB", "LIMIT_EXCEEDED"):
         caller(server).call(method, message())
-    assert peak_mebibytes(server) - before < 200
+    assert peak_bytes(server.pid) - before < 200 << 20
 
 
 @pytest.mark.parametrize("algorithm", [grpc.Compression.Gzip, grpc.Compression.Deflate])
@@ -225,12 +220,12 @@ def test_a_compressed_message_is_inflated_only_within_the_limit(start, caller, m
     for x in (np.array([[1.5]], np.float32), np.ones((1, 100), np.float32), MEBIBYTE):
         reply = infer(infer_request("plus", x).SerializeToString(), compression=algorithm)
         assert np.array_equal(y_of(reply), x[0] + 1)
-    before = peak_mebibytes(server)
+    before = peak_bytes(server.pid)
     with refused("RESOURCE_EXHAUSTED", "inflates.*256 MiB", "LIMIT_EXCEEDED"):
         infer(bytes(300 << 20), compression=algorithm)
     with refused("RESOURCE_EXHAUSTED", "once parsed", "LIMIT_EXCEEDED"):
         infer(b"\xf8\x07\x00" * 10**7, compression=algorithm)
-    assert peak_mebibytes(server) - before < 100
+    assert peak_bytes(server.pid) - before < 100 << 20
 
 
 def exchange_compressed(server, method, body):
@@ -254,10 +249,10 @@ def test_a_reply_without_room_is_never_made(start, caller, models):
     large = zeros(user, 200 << 20)
     holder = user.start(INFER, infer_request("pairs", MEBIBYTE))
     eventually(lambda: pending(server) == 1)
-    before = peak_mebibytes(server)
+    before = peak_bytes(server.pid)
     with refused("RESOURCE_EXHAUSTED", "reply.*--max-bytes-in-flight", "OUT_OF_MEMORY"):
         user.native("GetTensor", **large)
-    assert peak_mebibytes(server) - before < 100
+    assert peak_bytes(server.pid) - before < 100 << 20
     holder.cancel()
 
 

@@ -1,5 +1,6 @@
 """A gRPC request counts from its first bytes, so slow senders cannot shut out the rest."""
 
+import math
 import tempfile
 from contextlib import ExitStack, closing
 
@@ -20,8 +21,9 @@ from tests.server.access.calling import (
     refused,
     y_of,
 )
-from tests.server.access.links import RawConnection, SlowLink, prefix
+from tests.server.access.links import RawConnection, prefix
 from tests.support.server import eventually
+from tests.support.slow_link import SlowLink
 
 INFER, STREAM = f"{INFERENCE}/ModelInfer", f"{INFERENCE}/ModelStreamInfer"
 MIB = 1 << 20
@@ -33,6 +35,10 @@ def ramp(mebibytes):
 
 def in_flight(user):
     return user.native("GetServerInfo").counters["bytes_in_flight"]
+
+
+def waiting(user):
+    return user.native("GetServerInfo").counters["waiting_messages"]
 
 
 def bearer(token):
@@ -59,7 +65,7 @@ def test_slow_uploads_take_turns_and_leave_room(
         server = start(models, "--max-bytes-in-flight=8MiB", *flags)
         trusts = authority if setting == "tls" else None
         address = f"unix:{short}/s" if setting == "unix" else server.grpc
-        links = [keep(SlowLink(address)) for _ in range(5)]
+        links = [keep(SlowLink(address, 100 << 10)) for _ in range(5)]
         x = ramp(7)
         uploads = [
             caller(server, ALICE, trusts, address=link.address).start(
@@ -74,10 +80,46 @@ def test_slow_uploads_take_turns_and_leave_room(
         assert caller(server, trusts=trusts, address=address).call(CHECK) == SERVING
         assert not any(upload.done() for upload in uploads)
         for link in links:
-            link.speed_up()
+            link.bytes_per_second = math.inf
         for upload in uploads:
             assert np.array_equal(y_of(upload.result()), x[0] + 1)
         eventually(lambda: in_flight(bob) == 0)
+
+
+def test_an_owners_waiting_messages_are_served_in_order(start, caller, keep, models, tokens):
+    server = start(models, tokens, "--max-bytes-in-flight=8MiB")
+    bob, sizes = caller(server, BOB), [5 * MIB - i for i in range(6)]
+    connections = [keep(RawConnection(server.grpc)) for _ in sizes]
+    for count, (connection, size) in enumerate(zip(connections, sizes, strict=True)):
+        # A stream's messages wait for as long as the ones before them stall.
+        connection.send(connection.open(STREAM, bearer(ALICE)), prefix(size) + bytes(100))
+        eventually(lambda: (in_flight(bob), waiting(bob)) == (sizes[0], count))  # noqa: B023
+
+    connections[0].close()
+    for connection, size in zip(connections[1:], sizes[1:], strict=True):
+        eventually(lambda: 0 < in_flight(bob) <= size)  # noqa: B023
+        assert in_flight(bob) == size
+        connection.close()
+
+
+def test_rest_requests_cannot_starve_their_owners_waiting_message(
+    start, caller, keep, models, tokens
+):
+    server = start(models, tokens, "--max-bytes-in-flight=8MiB")
+    bob, holder = caller(server, BOB), keep(RawConnection(server.grpc))
+    holder.send(holder.open(STREAM, bearer(ALICE)), prefix(2 * MIB) + bytes(100))
+    eventually(lambda: in_flight(bob) == 2 * MIB)
+
+    def status_of_rest_request():
+        return server.rest("/v2/repository/index", b"{}" + b" " * MIB, bearer(ALICE)).status
+
+    assert status_of_rest_request() == 200
+    waiter = keep(RawConnection(server.grpc))
+    waiter.send(waiter.open(STREAM, bearer(ALICE)), prefix(6 * MIB) + bytes(100))
+    eventually(lambda: waiting(bob) == 1)
+    assert status_of_rest_request() == 503
+    holder.close()
+    eventually(lambda: in_flight(bob) == 6 * MIB)
 
 
 def test_a_stalled_request_holds_only_its_owners_share(start, caller, keep, models, tokens):

@@ -1,15 +1,14 @@
 """Models that change or go while they serve."""
 
-import re
 import threading
 from concurrent.futures import ThreadPoolExecutor
-from pathlib import Path
 
 import numpy as np
 import pytest
 
 from tests.server.limits.calls import MIB, Caller
 from tests.support.models import add_model, model_bytes, node, plus
+from tests.support.process import proc_figure
 from tests.support.server import eventually
 
 
@@ -57,11 +56,6 @@ def test_twenty_swaps_under_eight_callers_give_whole_answers(server, repository)
         caller.result()
 
 
-def resident_bytes(server):
-    status = Path(f"/proc/{server.pid}/status").read_text()
-    return int(re.search(r"RssAnon:\s*(\d+) kB", status)[1]) * 1024
-
-
 def load_weights_of_96_mib(server, repository):
     """In blocks of a size that the device would keep for reuse."""
     weights = {f"w{i}": np.full((1024, 1024), 2**-10, np.float32) for i in range(24)}
@@ -76,10 +70,10 @@ def load_weights_of_96_mib(server, repository):
 def test_nothing_of_a_model_is_left_when_unload_returns(server, repository):
     caller = Caller(server)
     load_weights_of_96_mib(server, repository)
-    loaded = resident_bytes(server)
+    loaded = proc_figure(server.pid, "RssAnon")
     assert caller.used_bytes() > 96 * MIB and 'model="m"' in server.scrape()
     assert control(server, "unload") == 200
-    freed = loaded - resident_bytes(server)
+    freed = loaded - proc_figure(server.pid, "RssAnon")
     assert (caller.used_bytes(), caller.count("cached_plans")) == (0, 0)
     assert 'model="m"' not in server.scrape()
     # A sanitizer holds freed memory back.

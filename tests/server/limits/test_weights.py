@@ -4,7 +4,6 @@ import re
 import resource
 import threading
 from concurrent.futures import ThreadPoolExecutor
-from pathlib import Path
 
 import numpy as np
 import onnx
@@ -15,6 +14,7 @@ from onnx.reference import ReferenceEvaluator
 
 from tests.server.limits.calls import MIB, Caller, refusal, zeros
 from tests.support.models import add_model, model_bytes, node
+from tests.support.process import peak_bytes, proc_figure
 
 
 @pytest.fixture
@@ -33,11 +33,6 @@ def infer(server, x):
     assert reply.status == 200, reply.body
     (y,) = reply.json()["outputs"]
     return np.reshape(y["data"], y["shape"])
-
-
-def figure(server, file, name):
-    text = Path(f"/proc/{server.pid}/{file}").read_text()
-    return int(re.search(rf"{name}:\s*(\d+)", text)[1])
 
 
 def layers(count):
@@ -85,12 +80,12 @@ def write_external(repository, model):
 def test_weights_are_in_memory_once_from_the_start_of_loading(serve, repository, write):
     write(repository, layers(16))
     server = serve("--memory-limit=80MiB")
-    idle = figure(server, "status", "VmHWM")
+    idle = peak_bytes(server.pid)
     assert load(server).status == 200
     for count in 1, 5, 40:
         assert_array_equal(infer(server, rows(count)), rows(count))
     if not server.is_sanitized():
-        assert (figure(server, "status", "VmHWM") - idle) * 1024 < 104 * MIB
+        assert peak_bytes(server.pid) - idle < 104 * MIB
     assert 64 * MIB <= Caller(server).count("served_model_bytes") < 65 * MIB
 
 
@@ -109,10 +104,10 @@ def test_a_dynamic_batch_runs_on_the_same_packed_weights(serve, repository):
 def test_a_load_that_cannot_fit_reads_no_weight(serve, repository, write):
     write(repository, layers(8))
     server = serve("--memory-limit=30MiB")
-    before = figure(server, "io", "rchar")
+    before = proc_figure(server.pid, "rchar", "io")
     reply = load(server)
     assert reply.status != 200 and b"--memory-limit" in reply.body
-    assert figure(server, "io", "rchar") - before < MIB
+    assert proc_figure(server.pid, "rchar", "io") - before < MIB
     assert Caller(server).used_bytes() == 0
 
 
@@ -224,9 +219,9 @@ def test_a_file_that_swells_when_it_is_parsed_is_refused_first(serve, repository
         model.graph.MergeFromString(b"\x0a\0" * (MIB // 2))
     add_model(repository, "m", "", model.SerializeToString())
     server = serve("--memory-limit=24MiB")
-    idle = figure(server, "status", "VmHWM")
+    idle = peak_bytes(server.pid)
     assert b"--memory-limit" in load(server).body
-    assert (figure(server, "status", "VmHWM") - idle) * 1024 < 24 * MIB or server.is_sanitized()
+    assert peak_bytes(server.pid) - idle < 24 * MIB or server.is_sanitized()
 
 
 def conv(weight_shape, **attributes):
