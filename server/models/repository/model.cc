@@ -176,9 +176,11 @@ absl::StatusOr<std::vector<Outcome>> Model::Execute(std::span<const Job* const> 
   for (const Tensor& input : inputs) input_bytes += input.type().byte_size();
   const Network& chosen = NetworkFor(inputs.size());
   bool has_packed_weights = false;
-  const absl::StatusOr<RunResult> result = runtime_.engine.Run(
-      chosen, std::move(inputs), OptionsFor(count),
-      {.request_context = request_context, .may_run_slices_apart = false, .has_packed_weights = &has_packed_weights});
+  const absl::StatusOr<RunResult> result =
+      runtime_.engine.Run(chosen, std::move(inputs), OptionsFor(count),
+                          {.request_context = request_context,
+                           .may_run_slices_apart = false,
+                           .has_packed_weights = &has_packed_weights});
   if (HasReason(result.status(), Reason::kInvalidVmap) && merges_requests_.exchange(false)) {
     spdlog::info("the requests of model {:?} run one by one, since its shapes depend on data",
                  name());
