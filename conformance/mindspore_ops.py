@@ -10,9 +10,10 @@ from pathlib import Path
 from common import Json, Opserve, Verdict, WorkloadFile, argument_parser
 from mindspore_check.binding import VERSION
 from mindspore_check.call import Call, Outputs, Refusal, Unable, column_of
-from mindspore_check.cases import DRAWERS, draw_call
+from mindspore_check.cases import can_draw, draw_call
 from mindspore_check.differences import Expectation, check_documented
 from mindspore_check.oracle import Oracle
+from mindspore_check.schema import Catalogue, read_catalogue
 from mindspore_check.tolerance import tolerance
 from mindspore_check.workloads import check_workloads
 
@@ -20,16 +21,13 @@ BACKENDS = ["reference", "cpu"]
 COLUMNS = ["agree", "restated", "refused", "listed", "skipped", "failed"]
 
 
-def check_coverage(opserve: Opserve) -> None:
+def check_coverage(ops: Catalogue) -> None:
     """Ends the run unless the drawn calls reach every op, attribute and dtype of opserve."""
     missing = []
-    for op in opserve.call("ops")["ops"]:
-        if "." in op["name"]:
-            continue
-        calls = [draw_call(op["name"], 0, i) for i in range(200) if op["name"] in DRAWERS]
+    for op in ops.values():
+        calls = [draw_call(op, 0, i) for i in range(200) if can_draw(op)]
         drawn = {word for call in calls for word in (*call.attrs, call.inputs[0].dtype)}
-        offered = {*op["dtypes"], *(attribute["name"] for attribute in op["attributes"])}
-        missing += [f"{op['name']} {word}" for word in sorted(offered - drawn)]
+        missing += [f"{op.name} {word}" for word in sorted({*op.dtypes, *op.attributes} - drawn)]
     if missing:
         sys.exit(f"conformance: mindspore_check/cases.py never draws {', '.join(missing)}")
 
@@ -69,11 +67,11 @@ def judge(path: Path, call: Call, answer: Outputs | Refusal, verdicts: dict[str,
     return True
 
 
-def check_op(opserve: Opserve, folder: Path, calls: list[Call]) -> Counter[str]:
+def check_op(opserve: Opserve, ops: Catalogue, folder: Path, calls: list[Call]) -> Counter[str]:
     """Counts by column and by listed difference. Leaves each call's workload file in `folder`."""
     shutil.rmtree(folder, ignore_errors=True)
     answered = []
-    with Oracle() as oracle:
+    with Oracle(ops) as oracle:
         for index, call in enumerate(calls):
             expectation = Expectation(oracle)
             if not isinstance(answer := expectation.ask(call), Unable):
@@ -102,26 +100,27 @@ def main() -> int:
         "--workloads", type=Path, metavar="DIR", help="instead, hold these files to MindSpore"
     )
     args = parser.parse_args()
-    if unknown := [op for op in args.ops if op not in DRAWERS]:
-        parser.error(f"no such op: {', '.join(unknown)}; the ops are {', '.join(sorted(DRAWERS))}")
+    opserve = Opserve(args.opserve, args.opserved)
+    ops = read_catalogue(opserve.call("ops")["ops"])
+    if unknown := [op for op in args.ops if op not in ops]:
+        parser.error(f"no such op: {', '.join(unknown)}; the ops are {', '.join(sorted(ops))}")
     if args.calls < 1:
         parser.error("--calls must be at least 1")
     check_documented()
     if args.workloads:
         if not (files := sorted(args.workloads.rglob("*.json"))):
             parser.error(f"there is no workload file under {args.workloads}")
-        counts = check_workloads(files)
+        counts = check_workloads(ops, files)
         print(", ".join(f"{counts[column]} {column}" for column in COLUMNS))
         return 1 if counts["failed"] else 0
-    opserve = Opserve(args.opserve, args.opserved)
-    check_coverage(opserve)
+    check_coverage(ops)
 
     print(f"MindSpore {VERSION}, seed {args.seed}, on {' and '.join(BACKENDS)}")
     print_row("op", COLUMNS)
     total: Counter[str] = Counter()
-    for op in args.ops or sorted(DRAWERS):
-        calls = [draw_call(op, args.seed, index) for index in range(args.calls)]
-        counts = check_op(opserve, args.cache / op, calls)
+    for op in args.ops or sorted(ops):
+        calls = [draw_call(ops[op], args.seed, index) for index in range(args.calls)]
+        counts = check_op(opserve, ops, args.cache / op, calls)
         print_row(op, [counts[column] for column in COLUMNS])
         total += counts
     print_row("all", [total[column] for column in COLUMNS])

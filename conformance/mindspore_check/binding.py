@@ -8,22 +8,13 @@ import mindspore as ms
 from mindspore import nn, ops
 
 from mindspore_check.call import Call, Tensor
+from mindspore_check.schema import Op
 
 Attrs = dict[str, Any]
 
 VERSION: str = ms.__version__
 # Synchronous, so that an error belongs to the call that raises it.
 ms.set_context(mode=ms.PYNATIVE_MODE, device_target="CPU", pynative_synchronize=True)
-
-_RENAMED = {
-    "Conv2D": {"padding": "pad"},
-    "Conv3D": {"padding": "pad"},
-    "Conv3DTranspose": {"padding": "pad"},
-    "MaxPool": {"stride": "strides"},
-    "AvgPool": {"stride": "strides"},
-    "MaxPool3D": {"stride": "strides", "padding": "pad_list"},
-    "AvgPool3D": {"stride": "strides", "padding": "pad"},
-}
 
 
 class Unsupported(Exception):
@@ -81,16 +72,18 @@ def _apply(op: str, attrs: Attrs, inputs: list[ms.Tensor]) -> ms.Tensor | tuple[
     return outputs[0] if op in ("BatchNorm", "LayerNorm") else outputs
 
 
-def run(call: Call) -> list[Tensor]:
+def run(op: Op, call: Call) -> list[Tensor]:
     """Raises what MindSpore raises, and may crash the process."""
     if "bfloat16" in (*call.dtypes, call.attrs.get("dtype")):
         raise Unsupported("MindSpore 2.0 has no bfloat16")
     if any(0 in x.shape for x in call.inputs):  # It may leave the result unwritten.
         raise Unsupported("MindSpore is unreliable on empty tensors")
-    renamed = _RENAMED.get(call.op, {})
-    attrs = {renamed.get(name, name): _tuples(value) for name, value in call.attrs.items()}
-    # JSON has one kind of number, and MindSpore refuses an int for these.
-    attrs |= {name: float(call.attrs[name]) for name in ("epsilon", "lambd") if name in attrs}
+    attrs = {}
+    for name, value in call.attrs.items():
+        schema = op.attributes.get(name, {})
+        # JSON has one kind of number, and MindSpore refuses an int where it wants a float.
+        is_real = schema.get("kind") == "real"
+        attrs[schema.get("mindspore_name") or name] = float(value) if is_real else _tuples(value)
     result = _apply(call.op, attrs, [ms.Tensor.from_numpy(x.array) for x in call.inputs])
     arrays = [each.asnumpy() for each in (result if isinstance(result, tuple) else [result])]
     return [Tensor(array.copy(), array.dtype.name) for array in arrays]

@@ -11,8 +11,11 @@ import numpy as np
 
 from mindspore_check.call import DTYPES, FLOATS, INDICES, NUMBERS, Call, Tensor
 from mindspore_check.draw import Draw
+from mindspore_check.schema import Json, Op
 
 _SPOILT = 0.12  # The chance of spoiling an attribute, and again of spoiling an input.
+
+_WITHOUT_NAN = ("ReLU", "ReLU6", "SoftShrink")  # MindSpore leaves their result open.
 
 Drawn = tuple[list[Tensor], dict[str, Any]]
 
@@ -32,8 +35,8 @@ def _image_format(d: Draw, rank: int) -> str:
     return "NCDHW" if rank == 3 else d.choice(["NCHW", "NCHW", "NHWC"])
 
 
-def _convolution(d: Draw, op: str) -> Drawn:
-    rank, transposed, dtype = 3 if "3D" in op else 2, "Transpose" in op, d.dtype(FLOATS)
+def _convolution(d: Draw, op: Op) -> Drawn:
+    rank, transposed, dtype = 3 if "3D" in op.name else 2, "Transpose" in op.name, d.dtype(FLOATS)
     attrs = _padding(d, rank, 2) | d.some(
         stride=d.per_axis(rank, 1, 3),
         dilation=d.per_axis(rank, 1, 2),
@@ -43,7 +46,7 @@ def _convolution(d: Draw, op: str) -> Drawn:
         attrs |= d.some(data_format=_image_format(d, rank))
     elif rank == 3 and attrs.get("pad_mode") == "pad":
         attrs |= d.some(output_padding=d.per_axis(3, 0, 1))
-    if op == "Conv3DTranspose" and d.chance(0.9):  # Dilation in depth is an error.
+    if op.name == "Conv3DTranspose" and d.chance(0.9):  # Dilation in depth is an error.
         attrs["dilation"] = [1, *d.integers(2, 1, 2)]
     elif d.chance(0.1):  # A step for every axis, which only Conv2D takes.
         attrs[d.choice(["stride", "dilation"])] = d.integers(rank + 2, 1, 2)
@@ -51,13 +54,13 @@ def _convolution(d: Draw, op: str) -> Drawn:
     x = [d.randint(1, 2), group * reads, *d.integers(rank, *((1, 5) if transposed else (4, 10)))]
     weight = [group * reads, writes] if transposed else [group * writes, reads]
     # MindSpore refuses a Conv3D with as much padding as kernel.
-    least = np.max(attrs.get("padding", 0)) + 1 if op == "Conv3D" and d.chance(0.8) else 1
+    least = np.max(attrs.get("padding", 0)) + 1 if op.name == "Conv3D" and d.chance(0.8) else 1
     weight += d.integers(rank, least, 6 - rank)
     shapes = [_in_format(x, attrs), _in_format(weight, attrs)] + [[group * writes]] * d.flag()
     return [d.tensor(shape, dtype) for shape in shapes], attrs
 
 
-def _deformable(d: Draw, op: str) -> Drawn:
+def _deformable(d: Draw, op: Op) -> Drawn:
     dtype, kernel, padding = d.dtype(FLOATS), d.integers(2, 1, 3), d.integers(4, 0, 2)
     strides, dilations = [1, 1, *d.integers(2, 1, 2)], [1, 1, *d.integers(2, 1, 2)]
     attrs: dict[str, Any] = {"kernel_size": kernel, "padding": padding, "strides": strides}
@@ -80,8 +83,8 @@ def _deformable(d: Draw, op: str) -> Drawn:
     return [d.tensor(x, dtype), d.tensor(weight, dtype), offsets, *bias], attrs
 
 
-def _pool(d: Draw, op: str) -> Drawn:
-    rank = 3 if "3D" in op else 2
+def _pool(d: Draw, op: Op) -> Drawn:
+    rank = 3 if "3D" in op.name else 2
     attrs = d.some(stride=d.per_axis(rank, 1, 3), data_format=_image_format(d, rank))
     attrs |= (
         _padding(d, 3, d.choice([1, 1, 2]))
@@ -94,15 +97,19 @@ def _pool(d: Draw, op: str) -> Drawn:
             attrs["padding"] = d.integers(3, 0, 1)
     else:
         attrs |= d.some(kernel_size=d.per_axis(rank, 1, 4))
-    if op == "AvgPool3D":
+    if op.name == "AvgPool3D":
         attrs |= d.some(count_include_pad=d.flag(), divisor_override=d.choice([0, 0, 0, 5]))
     shape = [d.randint(1, 2), d.size(3), *d.integers(rank, 3, 9)]
     shape, dtype = _in_format(shape, attrs), d.dtype(FLOATS)
-    x = d.wild_tensor(shape, dtype, nan=False) if op.startswith("Max") else d.tensor(shape, dtype)
+    x = (
+        d.wild_tensor(shape, dtype, nan=False)
+        if op.name.startswith("Max")
+        else d.tensor(shape, dtype)
+    )
     return [x], attrs
 
 
-def _batch_norm(d: Draw, op: str) -> Drawn:
+def _batch_norm(d: Draw, op: Op) -> Drawn:
     dtype, shape = d.dtype(FLOATS), d.shape(4, 4) if d.flag() else d.shape(2, 5)
     attrs = d.some(epsilon=d.choice([1e-5, 1e-3, 1.0]), data_format=_image_format(d, 2))
     vector, kept = shape[1:2], d.choice([dtype, "float32"])
@@ -111,7 +118,7 @@ def _batch_norm(d: Draw, op: str) -> Drawn:
     return [d.tensor(_in_format(shape, attrs), dtype), *statistics, variance], attrs
 
 
-def _layer_norm(d: Draw, op: str) -> Drawn:
+def _layer_norm(d: Draw, op: Op) -> Drawn:
     dtype, shape = d.dtype(FLOATS), [*d.shape(1, 3), d.size() + 1]
     first, second = d.choices([*range(-1, len(shape))] * 9 + [-2], k=2)
     attrs = d.some(
@@ -125,7 +132,7 @@ def _layer_norm(d: Draw, op: str) -> Drawn:
     return [Tensor.of(zigzag, dtype), *(d.tensor(parameters, dtype) for _ in range(2))], attrs
 
 
-def _softmax(d: Draw, op: str) -> Drawn:
+def _softmax(d: Draw, op: Op) -> Drawn:
     shape = d.shape(1)
     axis = d.axis(len(shape))
     attrs = d.some(axis=[axis] if d.chance(0.2) else axis)
@@ -138,10 +145,10 @@ def _broadcastable(d: Draw, shape: list[int]) -> list[int]:
     return [1 if d.chance(0.3) else size for size in shape[d.randint(0, len(shape)) :]]
 
 
-def _product(d: Draw, op: str) -> Drawn:
+def _product(d: Draw, op: Op) -> Drawn:
     dtype = d.dtype([*FLOATS, "int32", "int64"])
     attrs: dict[str, Any] = {}
-    batch = d.integers(d.randint(0, 2), 1, 3) if op == "BatchMatMul" else []
+    batch = d.integers(d.randint(0, 2), 1, 3) if op.name == "BatchMatMul" else []
     rows, inner, columns = d.size(9), d.size(9), d.size(9)
     inputs = []
     for name, matrix in ("transpose_a", [rows, inner]), ("transpose_b", [inner, columns]):
@@ -151,44 +158,68 @@ def _product(d: Draw, op: str) -> Drawn:
     return inputs, attrs
 
 
-def _bias_add(d: Draw, op: str) -> Drawn:
+def _bias_add(d: Draw, op: Op) -> Drawn:
     dtype, shape = d.dtype(NUMBERS), d.shape(2)
     attrs = d.some(data_format=d.choice(["NCHW", "NHWC", "NCDHW" if len(shape) == 5 else "NCHW"]))
     return [d.tensor(_in_format(shape, attrs), dtype), d.tensor(shape[1:2], dtype)], attrs
 
 
-def _reduction(d: Draw, op: str) -> Drawn:
-    dtype, shape = d.dtype(FLOATS if op == "ReduceMean" else NUMBERS), d.shape()
+def _reduction(d: Draw, op: Op) -> Drawn:
+    dtype, shape = d.dtype(op.dtypes), d.shape()
     rank = max(len(shape), 1)
     axes = [d.axis(rank) for _ in range(d.randint(0, min(rank, 3)))]
     attrs = d.some(axis=axes[0] if len(axes) == 1 and d.flag() else axes, keep_dims=d.flag())
-    if op == "ReduceProd" and dtype in FLOATS:  # Whether a product overflows depends on its order.
+    # Whether a product overflows depends on its order.
+    if op.name == "ReduceProd" and dtype in FLOATS:
         signs = d.numpy().choice([-1, 1], shape)
         return [Tensor.of(signs * np.exp(d.numpy().normal(0, 0.05, shape)), dtype)], attrs
-    is_extreme = op in ("ReduceMin", "ReduceMax")
+    is_extreme = op.name in ("ReduceMin", "ReduceMax")
     return [d.wild_tensor(shape, dtype) if is_extreme else d.tensor(shape, dtype)], attrs
 
 
-def _binary(d: Draw, op: str) -> Drawn:
-    dtypes = d.choices(DTYPES, k=2) if d.chance(0.35) else [d.dtype(NUMBERS)] * 2
-    shape = d.shape()
-    x, y = (d.wild_tensor(_broadcastable(d, shape), dtype) for dtype in dtypes)
-    if op == "Pow" and y.dtype not in FLOATS:  # MindSpore leaves 0 to a negative power open.
-        y = d.uniform_tensor(y.shape, y.dtype, 0, 5)
-    return [x, y], {}
+def _attribute(d: Draw, schema: Json) -> object:
+    """A plain value that the attribute accepts."""
+    if schema["choices"]:
+        return d.choice(schema["choices"])
+    if schema["kind"] in ("boolean", "flag"):
+        return d.flag()
+    low = -math.inf if schema["min"] is None else schema["min"]
+    high = math.inf if schema["max"] is None else schema["max"]
+    is_real = schema["kind"].startswith("real")
+    plain = [0.0, 0.25, 1.0, 1.5, -0.75] if is_real else [0, 1, 2, 3, -1]
+    numbers = [x for x in plain if low <= x <= high and not (x == low and schema["excludes_min"])]
+    numbers = numbers or [high if high < math.inf else low + 1]
+    if schema["kind"] in ("integer", "real"):
+        return d.choice(numbers)
+    return d.choices(numbers, k=schema["count"] or d.randint(1, 3))
 
 
-def _unary(d: Draw, op: str) -> Drawn:
-    dtype = d.dtype(NUMBERS if op in ("ReLU", "Abs", "Neg", "Square") else FLOATS)
-    return [d.wild_tensor(d.shape(), dtype, nan=not op.startswith("ReLU"))], {}
+def _elementwise(d: Draw, op: Op) -> Drawn:
+    count, promotes = len(op.inputs), any(x["role"] == "mixed" for x in op.inputs)
+    if promotes and d.chance(0.35):
+        dtypes = d.choices(op.dtypes, k=count)
+    else:
+        dtypes = [d.dtype(NUMBERS if promotes else op.dtypes)] * count
+    shape, nan = d.shape(), op.name not in _WITHOUT_NAN
+    inputs = [
+        d.wild_tensor(
+            _broadcastable(d, shape) if count > 1 else shape,
+            dtype if dtype in x["dtypes"] or not x["dtypes"] else x["dtypes"][-1],
+            nan,
+        )
+        for x, dtype in zip(op.inputs, dtypes)
+    ]
+    if op.name == "Pow" and dtypes[1] not in FLOATS:  # MindSpore leaves 0 to a negative power open.
+        inputs[1] = d.uniform_tensor(inputs[1].shape, dtypes[1], 0, 5)
+    attrs = {
+        name: _attribute(d, schema)
+        for name, schema in op.attributes.items()
+        if schema["required"] or d.chance(0.85)
+    }
+    return inputs, attrs
 
 
-def _soft_shrink(d: Draw, op: str) -> Drawn:
-    x = d.wild_tensor(d.shape(), d.dtype(FLOATS), nan=False)
-    return [x], d.some(lambd=d.choice([0.0, 0.25, 1.5]))
-
-
-def _cast(d: Draw, op: str) -> Drawn:
+def _cast(d: Draw, op: Op) -> Drawn:
     source, target = d.choices(DTYPES, k=2)
     if source in FLOATS and "int" in target:  # MindSpore leaves what is out of range open.
         x = d.uniform_tensor(d.shape(), source, -0.9 if target[0] == "u" else -120, 120)
@@ -201,20 +232,20 @@ def _anything(d: Draw, shape: list[int]) -> Tensor:
     return d.wild_tensor(shape, d.choice(DTYPES))
 
 
-def _one_input(d: Draw, op: str) -> Drawn:
+def _one_input(d: Draw, op: Op) -> Drawn:
     return [_anything(d, d.shape())], {}
 
 
-def _pad_last_axis(d: Draw, op: str) -> Drawn:
+def _pad_last_axis(d: Draw, op: Op) -> Drawn:
     return [_anything(d, [*d.shape(1, 4), 1])], d.some(pad_dim_size=d.size(9))
 
 
-def _pad(d: Draw, op: str) -> Drawn:
+def _pad(d: Draw, op: Op) -> Drawn:
     shape = d.shape(1)
     return [_anything(d, shape)], {"paddings": [d.integers(2, 0, 2) for _ in shape]}
 
 
-def _concat(d: Draw, op: str) -> Drawn:
+def _concat(d: Draw, op: Op) -> Drawn:
     dtype, shape, inputs = d.choice(DTYPES), d.shape(1), []
     attrs = d.some(axis=d.axis(len(shape)))
     for _ in range(d.randint(1, 4)):
@@ -223,14 +254,14 @@ def _concat(d: Draw, op: str) -> Drawn:
     return inputs, attrs
 
 
-def _split(d: Draw, op: str) -> Drawn:
+def _split(d: Draw, op: Op) -> Drawn:
     shape = d.shape(1)
     attrs = d.some(axis=d.axis(len(shape)), output_num=d.randint(1, 4))
     shape[attrs.get("axis", 0)] *= attrs.get("output_num", 1)
     return [_anything(d, shape)], attrs
 
 
-def _reshape(d: Draw, op: str) -> Drawn:
+def _reshape(d: Draw, op: Op) -> Drawn:
     shape = d.shape()
     target = d.sample(shape, len(shape))
     if d.flag():
@@ -240,14 +271,14 @@ def _reshape(d: Draw, op: str) -> Drawn:
     return [_anything(d, shape)], {"shape": target}
 
 
-def _transpose(d: Draw, op: str) -> Drawn:
+def _transpose(d: Draw, op: Op) -> Drawn:
     shape = d.shape(0 if d.chance(0.2) else 1)
     rank = len(shape)
     perm = [axis - rank * d.chance(0.2) for axis in d.sample(range(rank), rank)]
     return [_anything(d, shape)], {"perm": perm}
 
 
-def _gather(d: Draw, op: str) -> Drawn:
+def _gather(d: Draw, op: Op) -> Drawn:
     shape = d.shape(1, 4)
     attrs = d.some(axis=d.axis(len(shape)))
     size = shape[attrs.get("axis", 0)]
@@ -256,27 +287,30 @@ def _gather(d: Draw, op: str) -> Drawn:
     return [_anything(d, shape), indices], attrs
 
 
-def _resize(d: Draw, op: str) -> Drawn:
+def _resize(d: Draw, op: Op) -> Drawn:
     attrs = {"size": [d.size(14), d.size(14)], **d.some(align_corners=d.flag())}
-    if op == "ResizeBilinear":
+    if op.name == "ResizeBilinear":
         attrs |= d.some(half_pixel_centers=d.chance(0.1 if attrs.get("align_corners") else 0.6))
     shape = [*d.integers(2, 1, 3), d.size(9), d.size(9)]
-    return [d.tensor(shape, d.dtype(FLOATS if op == "ResizeBilinear" else NUMBERS))], attrs
+    return [d.tensor(shape, d.dtype(op.dtypes))], attrs
 
 
-_FAMILIES: dict[Callable[[Draw, str], Drawn], str] = {
-    _convolution: "Conv2D Conv3D Conv2DTranspose Conv3DTranspose",
+Drawer = Callable[[Draw, Op], Drawn]
+
+_BY_FAMILY: dict[str, Drawer] = {
+    "convolution": _convolution,
+    "elementwise": _elementwise,
+    "matmul": _product,
+    "pooling": _pool,
+    "reduction": _reduction,
+    "softmax": _softmax,
+}
+# For the ops whose inputs are particular.
+_RECIPES: dict[Drawer, str] = {
     _deformable: "DeformableConv2D",
-    _pool: "MaxPool MaxPool3D AvgPool AvgPool3D",
     _batch_norm: "BatchNorm",
     _layer_norm: "LayerNorm",
-    _softmax: "Softmax",
-    _product: "MatMul BatchMatMul",
     _bias_add: "BiasAdd",
-    _reduction: "ReduceSum ReduceMean ReduceProd ReduceMin ReduceMax",
-    _binary: "Add Sub Mul Div Maximum Minimum Pow",
-    _unary: "Abs Neg Square ReLU ReLU6 Sqrt Exp Log Tanh Sigmoid GeLU",
-    _soft_shrink: "SoftShrink",
     _cast: "Cast",
     _one_input: "Identity Flatten",
     _pad_last_axis: "Padding",
@@ -288,7 +322,11 @@ _FAMILIES: dict[Callable[[Draw, str], Drawn], str] = {
     _gather: "Gather",
     _resize: "ResizeNearestNeighbor ResizeBilinear",
 }
-DRAWERS = {op: drawer for drawer, ops in _FAMILIES.items() for op in ops.split()}
+_BY_NAME = {name: drawer for drawer, names in _RECIPES.items() for name in names.split()}
+
+
+def can_draw(op: Op) -> bool:
+    return op.name in _BY_NAME or op.family in _BY_FAMILY
 
 
 def _spoil_attribute(d: Draw, value: object) -> object:
@@ -318,14 +356,14 @@ def _spoil_input(d: Draw, tensor: Tensor) -> Tensor:
     return Tensor.of(np.resize(tensor.array, shape), tensor.dtype)
 
 
-def draw_call(op: str, seed: int, index: int) -> Call:
+def draw_call(op: Op, seed: int, index: int) -> Call:
     """Depends on nothing but its arguments."""
-    d = Draw(f"{op} {seed} {index}")
-    inputs, attrs = DRAWERS[op](d, op)
+    d = Draw(f"{op.name} {seed} {index}")
+    inputs, attrs = (_BY_NAME.get(op.name) or _BY_FAMILY[op.family])(d, op)
     if attrs and d.chance(_SPOILT):
         name = d.choice(list(attrs))
         attrs[name] = _spoil_attribute(d, attrs[name])
     elif d.chance(_SPOILT):
         place = d.axis(len(inputs))
         inputs[place] = _spoil_input(d, inputs[place])
-    return Call(op, inputs, attrs)
+    return Call(op.name, inputs, attrs)

@@ -12,20 +12,21 @@ import numpy as np
 
 from mindspore_check import binding
 from mindspore_check.call import FLOATS, INDICES, Answer, Call, Outputs, Refusal, Tensor, Unable
+from mindspore_check.schema import Catalogue
 
 _PATIENCE_SECONDS = 60
 # Errors that speak of what MindSpore's CPU build lacks, and not of an op's rules.
 _LACKS = re.compile("Kernel select failed|only supported in GPU|could not create a descriptor")
 
 
-def _serve(connection: Connection) -> None:
+def _serve(connection: Connection, ops: Catalogue) -> None:
     silence = os.open(os.devnull, os.O_WRONLY)
     for stream in 1, 2:
         os.dup2(silence, stream)
     while True:
         call = connection.recv()
         try:
-            connection.send(Outputs(binding.run(call)))
+            connection.send(Outputs(binding.run(ops[call.op], call)))
         except binding.Unsupported as error:
             connection.send(Unable(str(error)))
         except Exception as error:
@@ -48,6 +49,9 @@ def _has_one_float_dtype(call: Call) -> bool:
 
 class Oracle:
     """A context manager."""
+
+    def __init__(self, ops: Catalogue) -> None:
+        self._ops = ops
 
     def __enter__(self) -> Oracle:
         self._start()
@@ -97,7 +101,9 @@ class Oracle:
     def _start(self) -> None:
         # A fork saves importing MindSpore again. It is safe, as this process runs no op.
         self._connection, theirs = multiprocessing.Pipe()
-        self._child = multiprocessing.get_context("fork").Process(target=_serve, args=[theirs])
+        self._child = multiprocessing.get_context("fork").Process(
+            target=_serve, args=[theirs, self._ops]
+        )
         self._child.start()
         theirs.close()
 

@@ -11,9 +11,10 @@ import numpy as np
 
 from common import Json
 from mindspore_check.call import FLOATS, Answer, Call, Refusal, Tensor, Unable, column_of
-from mindspore_check.cases import DRAWERS
+
 from mindspore_check.differences import Expectation
 from mindspore_check.oracle import Oracle
+from mindspore_check.schema import Catalogue
 
 Tensors = dict[str, Tensor]
 
@@ -61,8 +62,8 @@ def _mismatch(got: Tensor, entry: Json, folder: Path, workload: Json) -> str | N
 class _Replay:
     """One workload file on MindSpore. `answers` has those of its nodes so far."""
 
-    def __init__(self, oracle: Oracle | Expectation, path: Path) -> None:
-        self._oracle, self._folder = oracle, path.parent
+    def __init__(self, ops: Catalogue, oracle: Oracle | Expectation, path: Path) -> None:
+        self._ops, self._oracle, self._folder = ops, oracle, path.parent
         self._workload = json.loads(path.read_text("utf-8-sig"))
         self._network = self._workload["network"]
         self.answers: list[Answer] = []
@@ -71,7 +72,7 @@ class _Replay:
         """How the file differs from MindSpore, if it does."""
         wants_error = "error" in self._workload
         if "nodes" not in self._network or any(
-            node["op"] not in DRAWERS for node in self._network["nodes"]
+            node["op"] not in self._ops for node in self._network["nodes"]
         ):
             raise Skip("it has other ops")
         if "precision" in self._workload or (wants_error and "vmap" in self._workload):
@@ -125,12 +126,12 @@ class _Replay:
         }
 
 
-def _check(oracle: Oracle, path: Path) -> str:
-    replay, expectation = _Replay(oracle, path), Expectation(oracle)
+def _check(ops: Catalogue, oracle: Oracle, path: Path) -> str:
+    replay, expectation = _Replay(ops, oracle, path), Expectation(oracle)
     try:
         if (fault := replay.fault()) is None:
             return column_of(replay.answers)
-        unlisted = _Replay(expectation, path).fault()
+        unlisted = _Replay(ops, expectation, path).fault()
     except Skip as skip:
         print(f"skipped  {path}: {skip}")
         return "skipped"
@@ -141,7 +142,7 @@ def _check(oracle: Oracle, path: Path) -> str:
     return "listed"
 
 
-def check_workloads(paths: list[Path]) -> Counter[str]:
+def check_workloads(ops: Catalogue, paths: list[Path]) -> Counter[str]:
     """How many of the files fall in each column of the report."""
-    with Oracle() as oracle:
-        return Counter(_check(oracle, path) for path in paths)
+    with Oracle(ops) as oracle:
+        return Counter(_check(ops, oracle, path) for path in paths)

@@ -134,7 +134,7 @@ absl::StatusOr<Draw> TruncatedNormalDraw(const Initializer& init) {
 absl::StatusOr<Draw> FanScaledDraw(const Initializer& init, std::string_view kind,
                                    const TensorType& type) {
   if (type.rank() < 2) return Invalid("kind {} needs rank 2 or more, got {}", kind, type);
-  const auto taps = static_cast<double>(Product({type.shape.begin() + 2, type.shape.end()}));
+  const auto taps = static_cast<double>(Product(absl::MakeConstSpan(type.shape).subspan(2)));
   const double fan_in = static_cast<double>(type.dim(1)) * taps;
   const double fan_out = static_cast<double>(type.dim(0)) * taps;
   const double slope = init.negative_slope.value_or(0);

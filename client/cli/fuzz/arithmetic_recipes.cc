@@ -1,5 +1,7 @@
 // Elementwise ops, reductions, products and norms.
 
+#include <absl/strings/match.h>
+
 #include <algorithm>
 
 #include "client/cli/fuzz/recipes.h"
@@ -12,50 +14,19 @@ constexpr Range kPositive{0.25, 4};
 
 void Unary(Draft& d) { d.Data(d.Shape(0, 5), kAnything); }
 
-void Rectifier(Draft& d) { d.Data(d.Shape(0, 5), {-8, 8, Edges::kAll}); }
-
-void Binary(Draft& d) {
+void Elementwise(Draft& d) {
+  const std::vector<client::OpInfo::Operand>& inputs = d.op().typed_inputs;
   const Dims shape = d.Shape(0, 5);
-  d.Data(d.Broadcasting(shape), kAnything);
-  d.Data(d.Broadcasting(shape), kAnything);
-  if (d.Is("onnx.Mod") && IsFloat(d.dtype())) d.Set("fmod", true);
-}
-
-// MindSpore's binary ops promote, and take a bool only beside a number.
-void Promoting(Draft& d) {
-  const Dims shape = d.Shape(0, 5);
-  const bool mixes = d.dtype() == DType::kBool || d.Chance("mixed dtypes", 0.2);
-  const DType other = mixes ? d.Among<DType>("other dtype", {DType::kFloat32, DType::kFloat16,
-                                                             DType::kInt32, DType::kUint8})
-                            : d.dtype();
-  d.Data(d.Broadcasting(shape), kAnything);
-  d.Random({other, d.Broadcasting(shape)}, kAnything);
-}
-
-void Pow(Draft& d) {
-  const Dims shape = d.Shape(0, 5);
-  d.Data(d.Broadcasting(shape));
-  d.Data(d.Broadcasting(shape), {-3, 3});
-}
-
-void Variadic(Draft& d) {
-  const Dims shape = d.Shape(0, 4);
-  for (int64_t left = d.Between("inputs", 1, 4); left > 0; --left)
-    d.Data(d.Broadcasting(shape), kWeights);
-  d.SetMagnitude(4);
-}
-
-void PRelu(Draft& d) {
-  const Dims shape = d.Shape(1, 5);
-  d.Data(shape);
-  d.Data(d.Broadcasting(shape));
-}
-
-void Where(Draft& d) {
-  const Dims shape = d.Shape(0, 5);
-  d.Random({DType::kBool, d.Broadcasting(shape)});
-  d.Data(d.Broadcasting(shape), kAnything);
-  d.Data(d.Broadcasting(shape), kAnything);
+  for (const client::OpInfo::Operand& input : inputs) {
+    const int64_t count = d.CountFor(input);
+    if (count == 0) break;
+    const bool is_alone = inputs.size() == 1 && count == 1;
+    for (int64_t i = 0; i < count; ++i) {
+      d.Random({d.DTypeFor(input), is_alone ? shape : d.Broadcasting(shape)}, d.domain());
+    }
+    if (input.is_variadic) d.SetMagnitude(4);
+  }
+  d.GuessIntegers(shape);
 }
 
 void Clip(Draft& d) {
@@ -85,14 +56,12 @@ void ReduceOver(Draft& d, const Dims& shape, Range range) {
     axes.push_back(d.Spelt(axis, shape));
     terms *= shape[axis];
   }
-  if (!axes.empty()) d.is_onnx() ? d.Indices(axes) : d.Set("axis", axes);
+  if (!axes.empty()) d.Has("axis") ? d.Set("axis", axes) : d.Indices(axes);
   if (d.op().name.ends_with("Sum"))
     d.SetMagnitude(SumMagnitude(axes.empty() ? Product(shape) : terms));
 }
 
-void Reduce(Draft& d) { ReduceOver(d, d.Shape(1, 5), kTerms); }
-
-void ReduceExtreme(Draft& d) { ReduceOver(d, d.Shape(1, 5), kAnything); }
+void Reduce(Draft& d) { ReduceOver(d, d.Shape(1, 5), d.domain()); }
 
 // Near 1, so that no order of the factors overflows.
 void ReduceProd(Draft& d) {
@@ -107,8 +76,8 @@ void AlongAxis(Draft& d, Range range) {
 }
 
 void Softmax(Draft& d) {
-  AlongAxis(d, d.Chance("large", 0.2) ? Range{-100, 100} : kTerms);
-  d.SetMagnitude(d.Is("onnx.LogSoftmax") ? 4 : 0.01);
+  AlongAxis(d, d.Chance("large", 0.2) ? Range{-100, 100} : d.domain());
+  d.SetMagnitude(absl::StrContains(d.op().name, "Log") ? 4 : 0.01);
 }
 
 void ArgExtreme(Draft& d) { AlongAxis(d, kAnything); }
@@ -141,7 +110,7 @@ void MatMul(Draft& d) {
     shape.insert(shape.end(), {is_transposed ? columns : rows, is_transposed ? rows : columns});
     d.Data(d.Is("onnx.MatMul") && d.Chance("vector", 0.1) ? Dims{k} : shape, range);
   };
-  matrix(m, k, d.Flag(d.is_onnx() ? "transA" : "transpose_a"), kTerms);
+  matrix(m, k, d.Flag(d.is_onnx() ? "transA" : "transpose_a"), d.domain());
   matrix(k, n, d.Flag(d.is_onnx() ? "transB" : "transpose_b"), kWeights);
   if (d.Is("onnx.Gemm")) {
     if (d.Chance("C")) d.Data(d.Broadcasting({m, n}));
@@ -218,34 +187,18 @@ void ChannelNorm(Draft& d) {
 
 std::vector<RecipeEntry> ArithmeticRecipes() {
   return {
-      {"Abs Exp GeLU Log Neg Sigmoid Sqrt Square Tanh onnx.Abs onnx.Ceil onnx.Cos onnx.Elu "
-       "onnx.Erf onnx.Exp onnx.Floor onnx.Gelu onnx.HardSigmoid onnx.HardSwish onnx.Identity "
-       "onnx.IsNaN onnx.LeakyRelu onnx.Log onnx.Mish onnx.Neg onnx.NonZero onnx.Not "
-       "onnx.Reciprocal onnx.Round onnx.Sigmoid onnx.Sign onnx.Sin onnx.Size onnx.Softplus "
-       "onnx.Sqrt onnx.Tanh",
-       Unary},
-      {"ReLU ReLU6 SoftShrink onnx.Relu", Rectifier},
-      {"onnx.Add onnx.And onnx.Div onnx.Equal onnx.Greater onnx.GreaterOrEqual onnx.Less "
-       "onnx.LessOrEqual onnx.Mod onnx.Mul onnx.Or onnx.Sub onnx.Xor",
-       Binary},
-      {"Add Div Maximum Minimum Mul Sub", Promoting},
-      {"Pow onnx.Pow", Pow},
-      {"onnx.Max onnx.Mean onnx.Min onnx.Sum", Variadic},
-      {"onnx.PRelu", PRelu},
-      {"onnx.Where", Where},
+      {"family:elementwise", Elementwise},
+      {"family:reduction", Reduce},
+      {"family:softmax", Softmax},
+      {"family:matmul", MatMul},
+      {"onnx.NonZero onnx.Size", Unary},
       {"onnx.Clip", Clip},
       {"Cast onnx.Cast onnx.CastLike", Cast},
       {"onnx.Dropout", Dropout},
-      {"ReduceMean ReduceSum onnx.ReduceL1 onnx.ReduceL2 onnx.ReduceLogSumExp onnx.ReduceMean "
-       "onnx.ReduceSum onnx.ReduceSumSquare",
-       Reduce},
-      {"ReduceMax ReduceMin onnx.ReduceMax onnx.ReduceMin", ReduceExtreme},
       {"ReduceProd onnx.ReduceProd", ReduceProd},
-      {"Softmax onnx.LogSoftmax onnx.Softmax", Softmax},
       {"onnx.ArgMax onnx.ArgMin", ArgExtreme},
       {"onnx.CumSum", CumSum},
       {"onnx.TopK", TopK},
-      {"BatchMatMul MatMul onnx.Gemm onnx.MatMul", MatMul},
       {"BiasAdd", BiasAdd},
       {"BatchNorm onnx.BatchNormalization", BatchNorm},
       {"LayerNorm onnx.LayerNormalization", LayerNorm},

@@ -1,10 +1,7 @@
 #include "client/cli/fuzz/draft.h"
 
-#include <absl/strings/match.h>
-#include <absl/strings/str_split.h>
-#include <absl/strings/strip.h>
-
 #include <algorithm>
+#include <cmath>
 #include <numeric>
 
 #include "client/lib/bridge.h"
@@ -16,13 +13,15 @@ using Attribute = client::OpInfo::Attribute;
 
 constexpr int64_t kLargestSize = 300;
 
-const std::vector<double>& Reals() {
-  static const std::vector<double> reals = {1, 0.5, 2, 0.125, -0.75};
+// A few plain numbers within its bounds.
+std::vector<double> RealsFor(const Attribute& attribute) {
+  const double low = attribute.min.value_or(-HUGE_VAL), high = attribute.max.value_or(HUGE_VAL);
+  std::vector<double> reals = {1, 0.5, 2, 0.125, -0.75};
+  std::erase_if(reals, [&](double real) {
+    return real < low || real > high || (real == low && attribute.excludes_min);
+  });
+  if (reals.empty()) reals.push_back(attribute.max.value_or(low + 1));
   return reals;
-}
-
-bool IsFlag(const Attribute& attribute) {
-  return attribute.type == "true or false" || attribute.type == "0 or 1";
 }
 
 // float32 first, and in about a third of the calls.
@@ -34,13 +33,6 @@ std::vector<DType> Weighted(std::vector<DType> dtypes) {
 }
 
 }  // namespace
-
-std::vector<std::string> WordsOf(std::string_view description) {
-  std::vector<std::string> words = absl::StrSplit(absl::StripPrefix(description, "one of "), ", ");
-  std::erase_if(words, [](const std::string& word) { return absl::StrContains(word, ' '); });
-  return absl::StartsWith(description, "one of ") || words.size() == 1 ? words
-                                                                       : std::vector<std::string>();
-}
 
 Draft::Draft(Choices choices, const client::OpInfo& op, const std::vector<DType>& dtypes,
              uint64_t value_seed)
@@ -59,6 +51,33 @@ const Attribute* Draft::Find(std::string_view attribute) const {
 }
 
 bool Draft::Has(std::string_view attribute) const { return Find(attribute) != nullptr; }
+
+Range Draft::domain() const {
+  const auto& [low, high, edges] = op_.domain;
+  return {low, high,
+          edges == "all"          ? Edges::kAll
+          : edges == "outlier"    ? Edges::kOutlier
+          : edges == "non_finite" ? Edges::kNonFinite
+                                  : Edges::kNone};
+}
+
+DType Draft::DTypeFor(const client::OpInfo::Operand& input) {
+  using enum DType;
+  if (input.role == "mixed" && input.dtypes.empty()) {
+    // Ops that promote take a bool only beside a number.
+    const bool mixes = dtype_ == kBool || Chance("mixed dtypes", 0.2);
+    return mixes ? Among<DType>("other dtype", {kFloat32, kFloat16, kInt32, kUint8}) : dtype_;
+  }
+  for (const DType dtype : {dtype_, kFloat32, kInt64}) {
+    if (input.dtypes.empty() || std::ranges::count(input.dtypes, NameOf(dtype)) > 0) return dtype;
+  }
+  return DTypeNamed(input.dtypes[0]).value_or(dtype_);
+}
+
+int64_t Draft::CountFor(const client::OpInfo::Operand& input) {
+  if (input.is_optional && !Chance("optional input")) return 0;
+  return input.is_variadic ? Between("inputs", 1, 4) : 1;
+}
 
 // From the last axis, whose size matters most to vector code.
 Dims Draft::Shape(int min_rank, int max_rank, int64_t elements) {
@@ -129,7 +148,7 @@ bool Draft::Flag(const std::string& attribute) {
 std::string Draft::Word(const std::string& attribute) {
   const Attribute* info = Find(attribute);
   if (info == nullptr) return "";
-  std::vector<std::string> words = WordsOf(info->type);
+  std::vector<std::string> words = info->choices;
   const auto is_default = [&](const std::string& word) {
     return '"' + word + '"' == info->default_value;
   };
@@ -145,20 +164,24 @@ bool Draft::Draws(const Attribute& attribute) {
 }
 
 void Draft::GuessIntegers(const Dims& shape) {
-  const auto guess = [&](const std::string& name) {
-    return Among(name, {1, 1, 2, 2, 0, 0, 3, 4, 5, 8, -1, -2});
-  };
   for (const Attribute& attribute : op_.attributes) {
     const std::string& name = attribute.name;
-    const bool is_list = absl::StrContains(attribute.type, "a list of");
-    if (!(is_list || attribute.type.starts_with("an integer")) || !Draws(attribute)) continue;
+    const bool is_list = attribute.kind == "integers" || attribute.kind == "reals";
+    if (!(is_list || attribute.kind == "integer") || !Draws(attribute)) continue;
+    const auto guess = [&] {
+      const double number = Among<double>(name, {1, 1, 2, 2, 0, 0, 3, 4, 5, 8, -1, -2});
+      return static_cast<int64_t>(std::min(std::max(number, attribute.min.value_or(number)),
+                                           attribute.max.value_or(HUGE_VAL)));
+    };
     if (!is_list) {
-      Set(name, guess(name));
+      Set(name, guess());
       continue;
     }
     const int64_t as_default = std::ranges::count(attribute.default_value, ',') + 1;
-    Dims items(Among(name + " length", {as_default, as_default, std::ssize(shape), 1, 2, 3, 4}));
-    for (int64_t& item : items) item = guess(name);
+    Dims items(attribute.count > 0 ? attribute.count
+                                   : Among(name + " length", {as_default, as_default,
+                                                              std::ssize(shape), 1, 2, 3, 4}));
+    for (int64_t& item : items) item = guess();
     Set(name, items);
   }
 }
@@ -174,11 +197,11 @@ Call Draft::Finish() {
   for (const Attribute& attribute : op_.attributes) {
     const std::string& name = attribute.name;
     if (call_.attrs.contains(name) || std::ranges::count(decided_, name) > 0) continue;
-    if (IsFlag(attribute)) {
+    if (attribute.kind == "boolean" || attribute.kind == "flag") {
       Flag(name);
-    } else if (attribute.type == "a number") {
-      if (Draws(attribute)) Set(name, Among<double>(name, Reals()));
-    } else if (!WordsOf(attribute.type).empty()) {
+    } else if (attribute.kind == "real") {
+      if (Draws(attribute)) Set(name, Among<double>(name, RealsFor(attribute)));
+    } else if (!attribute.choices.empty()) {
       Word(name);
     }
   }

@@ -1,6 +1,7 @@
 // A random call in the making. A recipe fills it in, and the server says whether it is legal.
 #pragma once
 
+#include <concepts>
 #include <optional>
 #include <string>
 #include <vector>
@@ -44,6 +45,12 @@ class Draft : public Choices {
   bool is_onnx() const { return op_.name.starts_with("onnx."); }
   bool Has(std::string_view attribute) const;
   DType dtype() const { return dtype_; }
+  // The values that the op's schema gives for its data.
+  Range domain() const;
+  // One that the schema allows for an input: the data's, if it can be.
+  DType DTypeFor(const client::OpInfo::Operand& input);
+  // How many operands to pass for it.
+  int64_t CountFor(const client::OpInfo::Operand& input);
 
   Dims Shape(int min_rank, int max_rank, int64_t elements = kElements);
   // `shape` with some sizes 1, and maybe without its first axes.
@@ -65,6 +72,10 @@ class Draft : public Choices {
   void LeaveOut() { Given({dtype_, {0}}, {}); }
 
   void Set(const std::string& attribute, client::Attr value);
+  template <std::same_as<Dims> List>
+  void Set(const std::string& attribute, const List& values) {
+    Set(attribute, std::vector<int64_t>(values.begin(), values.end()));
+  }
   void KeepDefault(const std::string& attribute) { decided_.push_back(attribute); }
   // These draw an attribute as the op describes it, and tell the outcome. If the op lacks it, that
   // is false or empty.
@@ -95,8 +106,5 @@ class Draft : public Choices {
   Call call_;
   std::vector<std::string> decided_;  // Attributes that may have been left at their defaults.
 };
-
-// Of ListOps's "one of a, b" or "a". Empty for what is not a choice of words.
-std::vector<std::string> WordsOf(std::string_view description);
 
 }  // namespace opserve::fuzz

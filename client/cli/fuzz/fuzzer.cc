@@ -21,7 +21,9 @@ constexpr int kMaxShrinkTrials = 10'000;
 
 client::OpInfo FindOp(const client::Client& client, const std::string& name) {
   for (client::OpInfo& op : client.Ops()) {
-    if (op.name == name) return std::move(op);
+    if (op.name != name) continue;
+    if (op.subgraphs.empty()) return std::move(op);
+    Throw(Reason::kInvalidRequest, "{} only runs its subgraphs, so fuzz the ops in those", name);
   }
   // The server's own refusal suggests a spelling.
   client.Call(name, {}).Wait();
@@ -45,7 +47,7 @@ class Fuzzer {
         options_(options),
         op_(FindOp(client, options.op)),
         dtypes_(DTypesOf(op_, options.dtype)),
-        recipe_(FindRecipe(op_.name)) {}
+        recipe_(FindRecipe(op_)) {}
 
   void Run(Report& report, const Progress& progress) const {
     std::mt19937_64 random(options_.seed);

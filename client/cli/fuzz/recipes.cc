@@ -1,6 +1,5 @@
 #include "client/cli/fuzz/recipes.h"
 
-#include <absl/strings/match.h>
 #include <absl/strings/str_split.h>
 
 #include <algorithm>
@@ -26,35 +25,38 @@ Dims GuessPartner(Draft& d, const Dims& first) {
   }
 }
 
-}  // namespace
-
-Recipe FindRecipe(std::string_view op) {
-  for (const auto family : {ArithmeticRecipes, ShapeRecipes, WindowRecipes}) {
-    for (const auto& [ops, recipe] : family()) {
-      for (const std::string_view name : absl::StrSplit(ops, ' ')) {
-        if (name == op) return recipe;
+Recipe RecipeNamed(std::string_view wanted) {
+  for (const auto list : {ArithmeticRecipes, ShapeRecipes, WindowRecipes}) {
+    for (const auto& [names, recipe] : list()) {
+      for (const std::string_view name : absl::StrSplit(names, ' ')) {
+        if (name == wanted) return recipe;
       }
     }
   }
   return nullptr;
 }
 
+}  // namespace
+
+Recipe FindRecipe(const client::OpInfo& op) {
+  const Recipe own = RecipeNamed(op.name);
+  return own != nullptr ? own : RecipeNamed("family:" + op.family);
+}
+
 void GuessCall(Draft& d) {
   const Dims first = d.Shape(0, 5, 4096);
   const int64_t smallest = first.empty() ? 1 : std::ranges::min(first);
   bool is_first = true;
-  for (const std::string& input : d.op().inputs) {
-    if (input.starts_with('[') && !d.Chance("optional input")) break;
-    for (int64_t left = input.ends_with("...") ? d.Between("inputs", 1, 4) : 1; left > 0; --left) {
+  for (const client::OpInfo::Operand& input : d.op().typed_inputs) {
+    const int64_t count = d.CountFor(input);
+    if (count == 0) break;
+    for (int64_t i = 0; i < count; ++i) {
       const Dims shape = std::exchange(is_first, false) ? first : GuessPartner(d, first);
-      if (absl::StrContains(input, ": index")) {
+      const DType dtype = d.DTypeFor(input);
+      if (input.role == "exact" && IsInteger(dtype)) {
         d.RandomIndices(shape, smallest, /*from_end=*/false);
-      } else if (absl::StrContains(input, ": bool")) {
-        d.Random({DType::kBool, shape});
-      } else if (absl::StrContains(input, ": ") && !IsFloat(d.dtype())) {
-        d.Random({DType::kFloat32, shape});
       } else {
-        d.Data(shape);
+        d.Random({dtype, shape});
       }
     }
   }

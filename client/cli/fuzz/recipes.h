@@ -1,4 +1,5 @@
-// How to draw a call of each op. A recipe need only be legal most of the time.
+// How to draw a call of each family of ops, and of the ops whose inputs are particular. A recipe
+// need only be legal most of the time.
 #pragma once
 
 #include <string_view>
@@ -11,7 +12,8 @@ namespace opserve::fuzz {
 using Recipe = void (*)(Draft&);
 
 struct RecipeEntry {
-  std::string_view ops;  // With spaces between them.
+  // Of ops, with spaces between them, or "family:" and the name of one.
+  std::string_view names;
   Recipe recipe;
 };
 
@@ -19,8 +21,8 @@ std::vector<RecipeEntry> ArithmeticRecipes();
 std::vector<RecipeEntry> ShapeRecipes();
 std::vector<RecipeEntry> WindowRecipes();
 
-// Null for an op that is not listed, such as a plugin's.
-Recipe FindRecipe(std::string_view op);
+// The op's own, or else its family's. Null if there is neither, as for a plugin's op.
+Recipe FindRecipe(const client::OpInfo& op);
 
 // Guesses from what the op says about its inputs and attributes.
 void GuessCall(Draft& d);

@@ -125,7 +125,7 @@ void Pad(Draft& d) {
     if (d.Chance("constant_value")) d.Data({});
     return;
   }
-  std::vector<Dims> pairs(shape.size());
+  std::vector<std::vector<int64_t>> pairs(shape.size());
   for (size_t i = 0; i < amounts.size(); ++i) pairs[i / 2].push_back(amounts[i]);
   d.Set("paddings", pairs);
 }

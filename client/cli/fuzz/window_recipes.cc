@@ -33,7 +33,7 @@ int SpatialRank(Draft& d) {
 // Often the same on every axis, since that is what kernels specialise in.
 Windows DrawWindows(Draft& d, int rank) {
   const bool is_square = d.Chance("square");
-  const auto per_axis = [&](std::string_view name, const Dims& options) {
+  const auto per_axis = [&](std::string_view name, const std::vector<int64_t>& options) {
     Dims values;
     while (std::ssize(values) < rank) {
       values.push_back(is_square && !values.empty() ? values[0] : d.Among(name, options));
@@ -41,7 +41,8 @@ Windows DrawWindows(Draft& d, int rank) {
     return values;
   };
   const bool dilates = d.Has("dilation") || d.Has("dilations");
-  return {per_axis("kernel", rank == 3 ? Dims{1, 2, 3, 3} : Dims{1, 2, 3, 3, 3, 4, 5, 7}),
+  return {per_axis("kernel", rank == 3 ? std::vector<int64_t>{1, 2, 3, 3}
+                                       : std::vector<int64_t>{1, 2, 3, 3, 3, 4, 5, 7}),
           per_axis("stride", {1, 1, 1, 2, 2, 3}),
           dilates ? per_axis("dilation", {1, 1, 1, 1, 2, 3}) : Dims(rank, 1), Dims(rank),
           Dims(rank)};
@@ -111,11 +112,10 @@ void Pool(Draft& d) {
   }
   const int64_t batch = d.Size("batch", 3), channels = d.Size("channels", 40);
   const Dims sizes = DrawSizes(d, w, Draft::kElements / (batch * channels));
-  const bool is_max = absl::StrContains(d.op().name, "Max");
-  d.Data(Image(batch, channels, sizes, d.Word("data_format") == "NHWC"),
-         {.edges = is_max ? Edges::kAll : Edges::kOutlier});
+
+  d.Data(Image(batch, channels, sizes, d.Word("data_format") == "NHWC"), d.domain());
   if (d.Is("onnx.MaxPool") && d.Chance("indices", 0.2)) d.SetOutputCount(2);
-  if (!is_max) d.SetMagnitude(4);
+  if (d.domain().edges != Edges::kAll) d.SetMagnitude(4);  // It sums.
 }
 
 void GlobalPool(Draft& d) { d.Data(d.Shape(3, 5), kTerms); }
@@ -296,9 +296,9 @@ void NonMaxSuppression(Draft& d) {
 
 std::vector<RecipeEntry> WindowRecipes() {
   return {
-      {"AvgPool AvgPool3D MaxPool MaxPool3D onnx.AveragePool onnx.MaxPool", Pool},
+      {"family:pooling", Pool},
       {"onnx.GlobalAveragePool onnx.GlobalMaxPool", GlobalPool},
-      {"Conv2D Conv2DTranspose Conv3D Conv3DTranspose onnx.Conv onnx.ConvTranspose", Conv},
+      {"family:convolution", Conv},
       {"DeformableConv2D onnx.DeformConv onnx.MMCVModulatedDeformConv2d", DeformConv},
       {"ResizeBilinear ResizeNearestNeighbor onnx.Resize", Resize},
       {"onnx.GridSample", GridSample},

@@ -146,6 +146,7 @@ TEST(FuzzTest, NeverPassesWithNothingCompared) {
   EXPECT_THAT(Refusal("ReLU", {"--calls", "0"}), HasSubstr("--calls"));
   EXPECT_THAT(Refusal("ReLU", {"--rtol", "nan"}), HasSubstr("a tolerance must be finite"));
   EXPECT_THAT(Refusal("Exp", {"--dtype", "int8"}), HasSubstr("Exp takes float16"));
+  EXPECT_THAT(Refusal("onnx.If", {}), HasSubstr("only runs its subgraphs"));
   EXPECT_THAT(Refusal("Maxpool", {}), HasSubstr(R"(did you mean "MaxPool"?)"));
 }
 
@@ -155,7 +156,8 @@ TEST(FuzzTest, EveryBuiltInOpHasARecipeAndIsCleanOnTheCpu) {
   ASSERT_GT(ops.size(), 100);
   for (const client::OpInfo& op : ops) {
     SCOPED_TRACE(op.name);
-    EXPECT_NE(fuzz::FindRecipe(op.name), nullptr);
+    if (!op.subgraphs.empty()) continue;
+    EXPECT_NE(fuzz::FindRecipe(op), nullptr);
     EXPECT_EQ(Fuzz(op.name, {"--server", server.address(), "--calls", "20"}, 0)["calls"], 20);
   }
 }

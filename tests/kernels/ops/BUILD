@@ -40,3 +40,14 @@ cc_test(
         "//tests/support:status_testing",
     ],
 )
+
+cc_test(
+    name = "lowering_test",
+    size = "small",
+    srcs = ["lowering_test.cc"],
+    deps = [
+        "//kernels/compiler/lower:call",
+        "//kernels/ops:registry",
+        "//tests/support:status_testing",
+    ],
+)
