@@ -19,7 +19,9 @@ bool MayEqual(absl::Span<const int64_t> a, absl::Span<const int64_t> b) {
 }
 
 int64_t Product(absl::Span<const int64_t> sizes) {
-  return std::accumulate(sizes.begin(), sizes.end(), int64_t{1}, std::multiplies());
+  // Unsigned, so that an empty result has no elements even before its other sizes are validated.
+  return static_cast<int64_t>(
+      std::accumulate(sizes.begin(), sizes.end(), uint64_t{1}, std::multiplies<uint64_t>()));
 }
 
 std::optional<Dims> BroadcastShapes(const Dims& a, const Dims& b) {

@@ -26,6 +26,27 @@ InputSchema ZeroOrMore(InputSchema input) {
 
 namespace internal {
 
+absl::Status Arguments::CheckBroadcast() const {
+  const Graph& graph = lowering_.graph();
+  Dims shape;
+  for (size_t i = 0; inputs_.size() > 1 && i < inputs_.size(); ++i) {
+    const TensorType& type = graph[inputs_[i]].type;
+    if (schema_.IsLeftOut(i, type)) continue;
+    std::optional<Dims> next = BroadcastShapes(shape, type.shape);
+    if (next) {
+      shape = *std::move(next);
+    } else if (schema_.inputs.size() == 2 && inputs_.size() == 2) {
+      return Error(Reason::kShapeMismatch, "the shapes of {} and {} do not broadcast: {} and {}",
+                   schema_.inputs[0].name, schema_.inputs[1].name, graph[inputs_[0]].type, type);
+    } else {
+      return Error(Reason::kShapeMismatch,
+                   "the shapes of the inputs do not broadcast: [{}] and [{}]",
+                   fmt::join(shape, ","), fmt::join(type.shape, ","));
+    }
+  }
+  return absl::OkStatus();
+}
+
 std::optional<Expr> Arguments::Next(std::type_identity<std::optional<Expr>>) {
   const size_t index = next_++;
   if (index >= inputs_.size() || schema_.IsLeftOut(index, lowering_.graph()[inputs_[index]].type)) {

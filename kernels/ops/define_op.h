@@ -7,7 +7,8 @@
 // Lower checks its inputs and builds the result, which also gives the result's type. It takes an
 // Expr for each input, a std::optional for an optional one and a std::span for a variadic one,
 // after a Lowering& if it needs that. It returns an Expr or Exprs, in a StatusOr if it can fail.
-// Optional outputs that the caller does not want are dropped, and cost nothing.
+// Optional outputs that the caller does not want are dropped, and cost nothing. The inputs of
+// an elementwise op are known to broadcast.
 //
 // Unless the op is one of ONNX's, Lower also runs when a network is created, on sizes that may be
 // kDynamic. Expr and the checks in lib pass those on; see Lowering::types_only for the rest.
@@ -52,6 +53,9 @@ class Arguments {
   Arguments(Lowering& lowering, const OpSchema& schema, std::span<const Value> inputs)
       : lowering_(lowering), schema_(schema), inputs_(inputs) {}
 
+  // For an elementwise op, so that its formula need not ask.
+  absl::Status CheckBroadcast() const;
+
   Lowering& Next(std::type_identity<Lowering&>) { return lowering_; }
   Expr Next(std::type_identity<Expr>) { return {lowering_, inputs_[next_++]}; }
   std::optional<Expr> Next(std::type_identity<std::optional<Expr>>);
@@ -84,6 +88,7 @@ class OpFromRules final : public Op {
 
   absl::StatusOr<Values> Lower(Lowering& lowering, std::span<const Value> inputs) const override {
     Arguments arguments(lowering, *schema_, inputs);
+    if (schema_->family == Family::kElementwise) RETURN_IF_ERROR(arguments.CheckBroadcast());
     return arguments.Outputs(Call(&Rules::Lower, arguments));
   }
 

@@ -29,7 +29,8 @@ class Lowering : public Builder {
   virtual std::string_view backend() const = 0;
 
   // True in Op::Infer, which reads the outputs' types and drops the graph. Sizes may then be
-  // kDynamic, and an op that would build tables from them returns a Placeholder instead.
+  // kDynamic, and an op that would build tables from them, or combine operands whose sizes
+  // it could not compare, returns any value of the right type, such as a Placeholder.
   virtual bool types_only() const { return false; }
 };
 

@@ -42,19 +42,6 @@ absl::StatusOr<Dims> ResolveAxes(std::string_view name, Dims axes, int rank) {
   return axes;
 }
 
-absl::StatusOr<Dims> CommonShape(std::span<const Expr> operands) {
-  Dims shape;
-  for (const Expr operand : operands) {
-    std::optional<Dims> next = BroadcastShapes(shape, operand.shape());
-    if (!next) {
-      return BadShape("the shapes of the inputs do not broadcast: [{}] and [{}]",
-                      fmt::join(shape, ","), fmt::join(operand.shape(), ","));
-    }
-    shape = *std::move(next);
-  }
-  return shape;
-}
-
 absl::Status CheckJoinable(std::span<const Expr> inputs, int axis) {
   TensorType joined = inputs[0].type().WithDim(axis, kDynamic);
   WideSize total = 0;

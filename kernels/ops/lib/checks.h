@@ -28,9 +28,6 @@ absl::Status CheckNotEmpty(std::string_view name, Expr x);
 absl::StatusOr<int> ResolveAxis(std::string_view name, int64_t axis, Expr x);
 absl::StatusOr<Dims> ResolveAxes(std::string_view name, Dims axes, int rank);
 
-// The shape to which the operands broadcast.
-absl::StatusOr<Dims> CommonShape(std::span<const Expr> operands);
-
 // Whether the inputs differ only on `axis`, and fit in one tensor.
 absl::Status CheckJoinable(std::span<const Expr> inputs, int axis);
 

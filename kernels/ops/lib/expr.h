@@ -37,8 +37,6 @@ class Expr {
 
   Expr Reshape(Dims shape) const;
   Expr Flat() const;
-  // For a result that has the shape of `x` on static sizes. Dynamic sizes are then those of x too.
-  Expr WithShapeOf(Expr x) const { return Reshape(x.shape()); }
   // Removes these axes, which have size 1.
   Expr Squeeze(const Dims& axes) const;
   Expr Broadcast(Dims shape) const;

@@ -85,7 +85,8 @@ absl::StatusOr<Expr> Interpolate(Expr x, Expr images, std::span<const Taps> taps
     weights.push_back(AsTapAxis(taps[axis].weights, axis, taps.size()));
     tap_axes.push_back(point_rank + static_cast<int64_t>(axis));
   }
-  ASSIGN_OR_RETURN(Dims shape, CommonShape(cells));
+  Dims shape;
+  for (const Expr each : cells) shape = BroadcastShapes(shape, each.shape()).value();
   shape.push_back(x.dim(1));
   RETURN_IF_ERROR(CheckSizeFits({x.dtype(), shape}));
   const int64_t parts = std::min(CeilDiv(Product(shape), kCellsPerPart), kMaxParts);

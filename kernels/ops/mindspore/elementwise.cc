@@ -31,9 +31,6 @@ struct Binary {
       return Error(Reason::kDtypeMismatch, "x and y have no number dtype in common: {} and {}",
                    x.dtype(), y.dtype());
     }
-    if (!BroadcastShapes(x.shape(), y.shape())) {
-      return BadShape("the shapes of x and y do not broadcast: {} and {}", x.type(), y.type());
-    }
     x = x.Cast(*dtype);
     return x.Apply(opcode, y.Cast(*dtype));
   }
@@ -60,11 +57,11 @@ struct BiasAdd {
     v.Optional("data_format", format.name, OneOf{{"NCHW", "NCDHW", "NHWC"}},
                "The channels are axis 1, or with NHWC the last.");
   }
-  absl::StatusOr<Expr> Lower(Expr x, Expr bias) const {
+  absl::StatusOr<Expr> Lower(Lowering& lowering, Expr x, Expr bias) const {
     RETURN_IF_ERROR(CheckRank("x", x, 2, 5));
     const int axis = format.ChannelAxis(x);
     RETURN_IF_ERROR(CheckShape("bias", bias, {x.dim(axis)}, "the channels of x"));
-    return (x + bias.AlongAxis(axis, x.rank())).WithShapeOf(x);
+    return lowering.types_only() ? x : x + bias.AlongAxis(axis, x.rank());
   }
 };
 

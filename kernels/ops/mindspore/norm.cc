@@ -18,7 +18,8 @@ struct BatchNorm {
     v.Optional("data_format", format.name, OneOf{{"NCHW", "NHWC"}},
                "The channels are axis 1, or with NHWC the last.");
   }
-  absl::StatusOr<Expr> Lower(Expr x, Expr gamma, Expr beta, Expr mean, Expr variance) const {
+  absl::StatusOr<Expr> Lower(Lowering& lowering, Expr x, Expr gamma, Expr beta, Expr mean,
+                             Expr variance) const {
     RETURN_IF_ERROR(CheckRank("x", x, 2, 5));
     const int axis = format.ChannelAxis(x);
     const std::pair<std::string_view, Expr> vectors[] = {
@@ -30,7 +31,8 @@ struct BatchNorm {
       }
       RETURN_IF_ERROR(CheckShape(name, vector, {x.dim(axis)}, "the channels of x"));
     }
-    return ops::BatchNorm(x, axis, {gamma, beta, mean, variance}, epsilon).WithShapeOf(x);
+    if (lowering.types_only()) return x;  // The vectors may still disagree with each other.
+    return ops::BatchNorm(x, axis, {gamma, beta, mean, variance}, epsilon);
   }
 };
 
@@ -45,13 +47,14 @@ struct LayerNorm {
     v.Optional("epsilon", epsilon, Real(), "Added to the variance.");
   }
 
-  absl::StatusOr<Expr> Lower(Expr x, Expr gamma, Expr beta) const {
+  absl::StatusOr<Expr> Lower(Lowering& lowering, Expr x, Expr gamma, Expr beta) const {
     ASSIGN_OR_RETURN(const int first, ResolveAxis("begin_norm_axis", begin_norm_axis, x));
     ASSIGN_OR_RETURN(const int scaled, ResolveAxis("begin_params_axis", begin_params_axis, x));
     const Dims all = x.shape(), shape(all.begin() + scaled, all.end());
     RETURN_IF_ERROR(CheckShape("gamma", gamma, shape, "that of x from begin_params_axis on"));
     RETURN_IF_ERROR(CheckShape("beta", beta, shape, "that of x from begin_params_axis on"));
-    return ops::LayerNorm(x, gamma, beta, {first, epsilon})[0].WithShapeOf(x);
+    if (lowering.types_only()) return x;  // gamma and beta may still disagree.
+    return ops::LayerNorm(x, gamma, beta, {first, epsilon})[0];
   }
 };
 

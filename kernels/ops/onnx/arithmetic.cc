@@ -16,8 +16,7 @@ struct Fold {
   Opcode opcode;
   bool is_mean = false;
 
-  absl::StatusOr<Expr> Lower(std::span<const Expr> inputs) const {
-    RETURN_IF_ERROR(CommonShape(inputs).status());
+  Expr Lower(std::span<const Expr> inputs) const {
     const DType dtype = inputs[0].dtype();
     const DType wide = is_mean || inputs.size() > 2 ? AccumulatorOf(dtype) : dtype;
     Expr result = inputs[0].Cast(wide);
@@ -33,7 +32,6 @@ struct Mod {
     v.Optional("fmod", fmod, Flag(), "Whether the result has the sign of A. Floats need it.");
   }
   absl::StatusOr<Expr> Lower(Expr a, Expr b) const {
-    RETURN_IF_ERROR(CommonShape(std::array{a, b}).status());
     if (fmod) return a.Apply(kRemainder, b);
     if (IsFloat(a.dtype())) return BadAttribute("fmod", "must be 1 for {}", a.dtype());
     return FloorMod(a, b);
@@ -41,9 +39,8 @@ struct Mod {
 };
 
 struct Pow {
-  absl::StatusOr<Expr> Lower(Expr x, Expr y) const {
-    ASSIGN_OR_RETURN(Dims shape, CommonShape(std::array{x, y}));
-    if (Literal(y) == 2) return (x * x).Broadcast(std::move(shape));
+  Expr Lower(Expr x, Expr y) const {
+    if (Literal(y) == 2) return (x * x).Broadcast(BroadcastShapes(x.shape(), y.shape()).value());
     const auto power_in = [&](DType dtype) {
       return x.Cast(dtype).Apply(kPow, y.Cast(dtype)).Cast(x.dtype());
     };

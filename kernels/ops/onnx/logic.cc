@@ -1,5 +1,4 @@
 #include "kernels/ops/define_op.h"
-#include "kernels/ops/lib/checks.h"
 #include "kernels/ops/onnx/families.h"
 
 namespace opserve::ops::onnx {
@@ -8,17 +7,11 @@ namespace {
 struct Relation {
   Expr (*mask)(Expr, Expr);
 
-  absl::StatusOr<Expr> Lower(Expr a, Expr b) const {
-    RETURN_IF_ERROR(CommonShape(std::array{a, b}).status());
-    return mask(AsNumber(a), AsNumber(b)).Cast(DType::kBool);
-  }
+  Expr Lower(Expr a, Expr b) const { return mask(AsNumber(a), AsNumber(b)).Cast(DType::kBool); }
 };
 
 struct Where {
-  absl::StatusOr<Expr> Lower(Expr condition, Expr x, Expr y) const {
-    RETURN_IF_ERROR(CommonShape(std::array{condition, x, y}).status());
-    return ops::Where(condition, x, y);
-  }
+  Expr Lower(Expr condition, Expr x, Expr y) const { return ops::Where(condition, x, y); }
 };
 
 OpDef DefineRelation(std::string_view name, std::vector<DType> dtypes, std::string_view doc,

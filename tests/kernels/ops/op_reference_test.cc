@@ -42,6 +42,12 @@ Tensor RoundedToFloat16(const Tensor& tensor) {
   return Tensor::FromValues(tensor.type(), values).value();
 }
 
+Types TypesOf(const Tensors& tensors) {
+  Types types(tensors.size());
+  std::ranges::transform(tensors, types.begin(), &Tensor::type);
+  return types;
+}
+
 class EveryOpTest : public ::testing::TestWithParam<size_t> {
  protected:
   const OpSchema& op() const { return *SampledOps()[GetParam()]; }
@@ -102,34 +108,35 @@ TEST_P(EveryOpTest, ForceFp16RoundsInputsAndResults) {
   }
 }
 
-// Whichever sizes a network leaves open, what it then reports holds for the sample.
-TEST_P(EveryOpTest, InferredTypesHoldWithAnySizesDynamic) {
+TEST_P(EveryOpTest, InferGivesTheTypesOfARunOrNone) {
   const Sample sample = SampleFor(0);
   ASSERT_OK_AND_ASSIGN(const Tensors results, Call(sample, {.backend = "reference"}));
   ASSERT_OK_AND_ASSIGN(const auto created, CreateOp(op().name, sample.attrs));
+  ASSERT_OK_AND_ASSIGN(const std::optional<Types> types, created->Infer(TypesOf(sample.inputs)));
+  EXPECT_EQ(types, op().is_onnx() ? std::nullopt : std::optional(TypesOf(results)));
+}
+
+// Some of these calls are wrong in ways that their dynamic sizes hide.
+TEST_P(EveryOpTest, DynamicSizesRuleOutNothingThatCouldRun) {
+  const Sample sample = SampleFor(0);
+  ASSERT_OK_AND_ASSIGN(const auto created, CreateOp(op().name, sample.attrs));
   std::mt19937 random(GetParam());
-  for (int percent = 0; percent <= 100; ++percent) {
-    Types declared;
-    for (const Tensor& input : sample.inputs) {
-      for (int64_t& size : declared.emplace_back(input.type()).shape) {
-        if (static_cast<int>(random() % 100) < percent) size = kDynamic;
+  for (int trial = 0; trial < 300; ++trial) {
+    Types actual = TypesOf(sample.inputs), declared = actual;
+    for (size_t i = 0; i < actual.size(); ++i) {
+      for (int axis = 0; axis < actual[i].rank(); ++axis) {
+        if (random() % 8 == 0) actual[i].shape[axis] = static_cast<int64_t>(random() % 6);
+        declared[i].shape[axis] = random() % 3 == 0 ? kDynamic : actual[i].shape[axis];
       }
     }
-    SCOPED_TRACE(fmt::to_string(fmt::join(declared, ", ")));
-    if (op().shapes == OutputShapes::kFromValues) {
-      ASSERT_OK_AND_ASSIGN(const std::optional<Types> none, created->Infer(declared));
-      ASSERT_FALSE(none.has_value());
-      return;
-    }
-    ASSERT_OK_AND_ASSIGN(const std::optional<Types> inferred, created->Infer(declared));
-    ASSERT_EQ(inferred.value().size(), results.size());
-    for (size_t i = 0; i < results.size(); ++i) {
-      const TensorType& type = inferred.value()[i];
-      ASSERT_EQ(type.dtype, results[i].dtype());
-      ASSERT_TRUE(percent == 0 ? type.shape == results[i].shape()
-                               : MayEqual(type.shape, results[i].shape()))
-          << format_as(type);
-    }
+    const auto open = created->Infer(declared), exact = created->Infer(actual);
+    if (!exact.ok()) continue;
+    SCOPED_TRACE(fmt::format("{} for {}", declared, actual));
+    ASSERT_OK(open);
+    ASSERT_TRUE(std::ranges::equal(open->value_or(Types()), exact->value_or(Types()),
+                                   [](const TensorType& a, const TensorType& b) {
+                                     return a.dtype == b.dtype && MayEqual(a.shape, b.shape);
+                                   }));
   }
 }
 
