@@ -41,9 +41,10 @@ void AppendNumbers(const Attr& attr, std::vector<double>& numbers) {
 
 }  // namespace
 
-Call::Call(Attrs attrs, std::span<const TensorType> inputs, const TensorType& output)
-    : attrs_(std::move(attrs)), numbers_(attrs_.size()), output_(Layout::RowMajor(output)) {
+Call::Call(Attrs attrs, std::span<const TensorType> inputs, std::span<const TensorType> outputs)
+    : attrs_(std::move(attrs)), numbers_(attrs_.size()) {
   for (const TensorType& input : inputs) inputs_.push_back(Layout::RowMajor(input));
+  for (const TensorType& output : outputs) outputs_.push_back(Layout::RowMajor(output));
   for (const auto& [name, attr] : attrs_) {
     std::vector<double>& numbers = numbers_[c_attrs_.size()];
     AppendNumbers(attr, numbers);
@@ -60,14 +61,20 @@ Complaint Call::PassTo(const CrashSite& site, const Place& place,
   for (size_t i = 0; i < inputs_.size(); ++i) {
     inputs.push_back(ToC(inputs_[i], place.device, args != nullptr ? args->inputs[i] : nullptr));
   }
-  const OpserveCall call{
-      .inputs = inputs.data(),
-      .input_count = static_cast<int32_t>(inputs.size()),
-      .output = ToC(output_, place.device, args != nullptr ? args->output : nullptr),
-      .attrs = c_attrs_.data(),
-      .attr_count = static_cast<int32_t>(c_attrs_.size()),
-      .scratch = args != nullptr ? args->scratch : nullptr,
-      .stream = place.stream};
+  absl::InlinedVector<DLTensor, 4> outputs;
+  for (size_t i = 0; i < outputs_.size(); ++i) {
+    outputs.push_back(
+        ToC(outputs_[i], place.device, args != nullptr ? OutputOf(*args, i) : nullptr));
+  }
+  const OpserveCall call{.inputs = inputs.data(),
+                         .input_count = static_cast<int32_t>(inputs.size()),
+                         .output = outputs.empty() ? DLTensor{} : outputs[0],
+                         .attrs = c_attrs_.data(),
+                         .attr_count = static_cast<int32_t>(c_attrs_.size()),
+                         .scratch = args != nullptr ? args->scratch : nullptr,
+                         .stream = place.stream,
+                         .outputs = outputs.data(),
+                         .output_count = static_cast<int32_t>(outputs.size())};
   const CrashSite::Scope scope(site);
   try {
     const char* message = function(&call);

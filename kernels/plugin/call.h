@@ -28,13 +28,15 @@ class Call {
     void* stream = nullptr;
   };
 
-  Call(Attrs attrs, std::span<const TensorType> inputs, const TensorType& output = {});
+  Call(Attrs attrs, std::span<const TensorType> inputs, std::span<const TensorType> outputs = {});
   Call(const Call&) = delete;
   Call& operator=(const Call&) = delete;
 
   // An exception from `function` is a complaint too, and a crash is reported as `site`'s.
   Complaint PassTo(const CrashSite& site, const Place& place,
                    absl::FunctionRef<const char*(const OpserveCall*)> function) const;
+
+  size_t output_count() const { return outputs_.size(); }
 
   // Equal only for equal attributes and inputs.
   std::string Signature() const;
@@ -43,9 +45,12 @@ class Call {
   const Attrs attrs_;
   std::vector<std::vector<double>> numbers_;  // By attribute.
   std::vector<OpserveAttr> c_attrs_;
-  std::vector<Layout> inputs_;
-  const Layout output_;
+  std::vector<Layout> inputs_, outputs_;
 };
+
+inline std::byte* OutputOf(const KernelArgs& args, size_t index) {
+  return index == 0 ? args.output : args.extra_outputs[index - 1];
+}
 
 OpserveType ToC(const TensorType& type);
 // Checks what a plugin has written.

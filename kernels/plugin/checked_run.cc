@@ -3,6 +3,7 @@
 #include <absl/hash/hash.h>
 
 #include <algorithm>
+#include <deque>
 
 namespace opserve::plugin {
 namespace {
@@ -49,18 +50,29 @@ std::vector<size_t> HashInputs(const KernelSpec& spec, const KernelArgs& args) {
 
 }  // namespace
 
-Complaint RunChecked(const KernelSpec& spec, const KernelArgs& args,
-                     absl::FunctionRef<Complaint(const KernelArgs&)> run) {
-  if (spec.output.byte_size() + spec.scratch_bytes > kMaxCheckedBytes) return run(args);
-  const FencedBlock output(spec.output.byte_size()), scratch(spec.scratch_bytes);
+Complaint RunChecked(const KernelSpec& spec, std::span<const Layout> extra_outputs,
+                     const KernelArgs& args, absl::FunctionRef<Complaint(const KernelArgs&)> run) {
+  int64_t bytes = spec.output.byte_size() + spec.scratch_bytes;
+  for (const Layout& extra : extra_outputs) bytes += extra.byte_size();
+  if (bytes > kMaxCheckedBytes) return run(args);
+
+  const FencedBlock scratch(spec.scratch_bytes);
+  std::deque<FencedBlock> outputs;
+  outputs.emplace_back(spec.output.byte_size());
+  std::vector<std::byte*> extras(extra_outputs.size());
+  for (size_t i = 0; i < extras.size(); ++i) {
+    extras[i] = outputs.emplace_back(extra_outputs[i].byte_size()).inside().data();
+  }
   const std::vector<size_t> hashes = HashInputs(spec, args);
-  if (Complaint complaint = run({args.inputs, output.inside().data(), scratch.inside().data()})) {
+  if (Complaint complaint =
+          run({args.inputs, outputs[0].inside().data(), scratch.inside().data(), extras})) {
     return complaint;
   }
-  if (!output.IsIntact()) return "it wrote outside its output";
+  if (!std::ranges::all_of(outputs, &FencedBlock::IsIntact)) return "it wrote outside its output";
   if (!scratch.IsIntact()) return "it wrote outside its scratch";
   if (HashInputs(spec, args) != hashes) return "it wrote to an input";
-  std::ranges::copy(output.inside(), args.output);
+  for (size_t i = 0; i < outputs.size(); ++i)
+    std::ranges::copy(outputs[i].inside(), OutputOf(args, i));
   return std::nullopt;
 }
 

@@ -5,9 +5,9 @@
 
 namespace opserve::plugin {
 
-// The output and the scratch start as NaN, or -1. A write just outside them, or to an input, is a
+// The outputs and the scratch start as NaN, or -1. A write just outside them, or to an input, is a
 // complaint. It works on copies, so tensors beyond a size go unchecked.
-Complaint RunChecked(const KernelSpec& spec, const KernelArgs& args,
-                     absl::FunctionRef<Complaint(const KernelArgs&)> run);
+Complaint RunChecked(const KernelSpec& spec, std::span<const Layout> extra_outputs,
+                     const KernelArgs& args, absl::FunctionRef<Complaint(const KernelArgs&)> run);
 
 }  // namespace opserve::plugin

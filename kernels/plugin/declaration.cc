@@ -86,6 +86,15 @@ absl::Status CheckInputs(const char* inputs) {
                  TextOf(inputs));
 }
 
+absl::Status CheckOutputs(const char* outputs) {
+  const std::regex form(R"(\w+(,\w+)*)");
+  if (outputs == nullptr ||
+      std::regex_match(fmt::to_string(fmt::join(ListOf(outputs), ",")), form)) {
+    return absl::OkStatus();
+  }
+  return Invalid(R"(outputs must be a list such as "values, indices", or NULL, got {:?})", outputs);
+}
+
 // For an entry that CheckInputs accepts.
 InputSchema InputOf(std::string_view text) {
   Arity arity = absl::ConsumeSuffix(&text, "...") ? Arity::kOneOrMore : Arity::kOne;
@@ -124,6 +133,7 @@ absl::Status CheckName(std::string_view what, const char* name) {
 absl::Status CheckDeclaration(const OpserveOp& op) {
   RETURN_IF_ERROR(CheckUtf8("doc", op.doc));
   RETURN_IF_ERROR(CheckInputs(op.inputs));
+  RETURN_IF_ERROR(CheckOutputs(op.outputs));
   RETURN_IF_ERROR(CheckDTypes(op.dtypes));
   ASSIGN_OR_RETURN(const auto attrs, ItemsOf("attributes", op.attrs, op.attr_count));
   std::set<std::string_view> names;
@@ -140,6 +150,7 @@ absl::Status CheckDeclaration(const OpserveOp& op) {
 OpSchema SchemaOf(const OpserveOp& op) {
   OpSchema schema{op.name, {}, {}, TextOf(op.doc)};
   for (const std::string_view text : ListOf(op.inputs)) schema.inputs.push_back(InputOf(text));
+  for (const std::string_view name : ListOf(op.outputs)) schema.outputs.push_back({name});
   for (const std::string_view name : ListOf(op.dtypes)) {
     schema.dtypes.push_back(*DTypeNamed(name));
   }

@@ -16,6 +16,10 @@ DLDeviceType DeviceTypeOf(const PluginKernel& kernel) {
 
 // The scratch bytes that the kernel wants, or kUnsupported.
 absl::StatusOr<int64_t> Offer(const PluginKernel& kernel, const Call& call) {
+  if (call.output_count() > kernel.max_outputs()) {
+    return Error(Reason::kUnsupported, "{} cannot write {} outputs", kernel.label,
+                 call.output_count());
+  }
   const auto accept = kernel.functions->accept;
   int64_t bytes = 0;
   if (accept == nullptr) return bytes;
@@ -30,9 +34,13 @@ absl::StatusOr<int64_t> Offer(const PluginKernel& kernel, const Call& call) {
 
 class PreparedKernel final : public Kernel {
  public:
-  PreparedKernel(KernelSpec spec, PluginKernel kernel, std::shared_ptr<const Call> call,
-                 const CustomCall::Site& site)
-      : Kernel(std::move(spec)), kernel_(std::move(kernel)), call_(std::move(call)), site_(site) {}
+  PreparedKernel(KernelSpec spec, std::vector<Layout> extra_outputs, PluginKernel kernel,
+                 std::shared_ptr<const Call> call, const CustomCall::Site& site)
+      : Kernel(std::move(spec)),
+        extra_outputs_(std::move(extra_outputs)),
+        kernel_(std::move(kernel)),
+        call_(std::move(call)),
+        site_(site) {}
 
   absl::Status Run(const KernelArgs& args, Stream& stream) const override {
     void* handle = nullptr;
@@ -44,7 +52,8 @@ class PreparedKernel final : public Kernel {
       return call_->PassTo(*kernel_.crash_site, {device, &actual, handle}, kernel_.functions->run);
     };
     const bool checks = device.device_type == kDLCPU && !has_run_well_;
-    if (const Complaint complaint = checks ? RunChecked(spec(), args, run) : run(args)) {
+    if (const Complaint complaint =
+            checks ? RunChecked(spec(), extra_outputs_, args, run) : run(args)) {
       return Error(Reason::kInternal, "{} failed: {:?}", kernel_.label, *complaint);
     }
     has_run_well_ = true;
@@ -52,6 +61,7 @@ class PreparedKernel final : public Kernel {
   }
 
  private:
+  const std::vector<Layout> extra_outputs_;
   const PluginKernel kernel_;
   const std::shared_ptr<const Call> call_;
   const CustomCall::Site site_;
@@ -77,7 +87,8 @@ class BoundCall final : public CustomCall {
     if (borrows) spec.name += kBorrowedSuffix;
     for (InputSpec& input : spec.inputs) input.alignment = Device::kAlignment;
     ASSIGN_OR_RETURN(spec.scratch_bytes, Offer(kernel, *call_));
-    return std::make_unique<PreparedKernel>(std::move(spec), kernel, call_, site);
+    return std::make_unique<PreparedKernel>(std::move(spec), request.extra_outputs, kernel, call_,
+                                            site);
   }
 
  private:
@@ -93,17 +104,18 @@ bool KernelSet::Accepts(std::string_view backend, const Call& call) const {
          !HasReason(Offer(found->second, call).status(), Reason::kUnsupported);
 }
 
-Value KernelSet::Lower(Builder& builder, std::span<const Value> inputs, const Attrs& attrs,
-                       const TensorType& output) const {
-  const auto call = std::make_shared<const Call>(attrs, TypesOf(builder, inputs), output);
+Values KernelSet::Lower(Builder& builder, std::span<const Value> inputs, const Attrs& attrs,
+                        const Types& outputs) const {
+  const auto call = std::make_shared<const Call>(attrs, TypesOf(builder, inputs), outputs);
   // The runtime passes no empty tensor to a kernel, so a scalar gives each its address.
   Values operands;
   for (const Value input : inputs) {
     const TensorType type = builder.type(input);
     operands.push_back(type.element_count() > 0 ? input : builder.Scalar(type.dtype, 0));
   }
-  return builder.Add(prim::Custom{op, call->Signature(), std::make_shared<BoundCall>(*this, call)},
-                     std::move(operands), output);
+  return builder.AddMany(
+      prim::Custom{op, call->Signature(), std::make_shared<BoundCall>(*this, call)},
+      std::move(operands), outputs);
 }
 
 std::vector<TensorType> TypesOf(const Builder& builder, std::span<const Value> values) {

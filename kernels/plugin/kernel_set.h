@@ -1,6 +1,7 @@
 // The kernels that plugins have for one op.
 #pragma once
 
+#include <algorithm>
 #include <map>
 #include <optional>
 #include <span>
@@ -15,6 +16,8 @@ struct PluginKernel {
   std::string label;  // "plugin pools: max_2d"
   const OpserveKernel* functions;
   const CrashSite* crash_site;
+
+  size_t max_outputs() const { return std::max(functions->max_outputs, 1); }
 };
 
 struct KernelSet {
@@ -25,8 +28,8 @@ struct KernelSet {
   bool Accepts(std::string_view backend, const Call& call) const;
 
   // Adds a node that one of the kernels computes.
-  Value Lower(Builder& builder, std::span<const Value> inputs, const Attrs& attrs,
-              const TensorType& output) const;
+  Values Lower(Builder& builder, std::span<const Value> inputs, const Attrs& attrs,
+               const Types& outputs) const;
 };
 
 std::vector<TensorType> TypesOf(const Builder& builder, std::span<const Value> values);

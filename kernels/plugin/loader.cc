@@ -3,6 +3,7 @@
 #include <dlfcn.h>
 
 #include <array>
+#include <utility>
 
 #include "kernels/core/kernel_labels.h"
 #include "kernels/ops/registry.h"
@@ -28,6 +29,14 @@ absl::StatusOr<const OpservePlugin*> Open(const std::filesystem::path& file) {
                "it does not define opserve_plugin, which <opserve/plugin.h> declares");
 }
 
+// Refuses a kernel that no call could reach.
+absl::Status CheckOutputCount(const OpSchema& op, const OpserveKernel& kernel) {
+  const size_t count = op.required_outputs();
+  if (count <= 1 || std::cmp_greater_equal(kernel.max_outputs, count)) return absl::OkStatus();
+  return Error(Reason::kInvalidFile, "{} has {} outputs, but its max_outputs is {}", op.name, count,
+               kernel.max_outputs);
+}
+
 absl::Status CheckReplaceable(const OpserveKernel& kernel) {
   const OpDef* op = FindOp(kernel.op);
   if (op == nullptr)
@@ -35,10 +44,10 @@ absl::Status CheckReplaceable(const OpserveKernel& kernel) {
   if (kernel.backend == OPSERVE_REFERENCE) {
     return Error(Reason::kInvalidFile, "{} is built in, so its reference stays", kernel.op);
   }
-  if (op->schema.required_outputs() > 1) {
-    return Error(Reason::kInvalidFile, "{} has several outputs, and a kernel has one", kernel.op);
+  if (!op->schema.subgraphs.empty()) {
+    return Error(Reason::kInvalidFile, "{} runs subgraphs, and has no kernel", kernel.op);
   }
-  return absl::OkStatus();
+  return CheckOutputCount(op->schema, kernel);
 }
 
 absl::Status About(std::string_view what, std::string_view name, const absl::Status& status) {
@@ -95,8 +104,12 @@ absl::Status PluginSet::AddKernel(const char* plugin, const OpserveKernel& kerne
   if (static_cast<size_t>(kernel.backend) >= kBackendNames.size()) {
     return Error(Reason::kInvalidFile, "its backend is unknown");
   }
+  if (kernel.max_outputs < 0) {
+    return Error(Reason::kInvalidFile, "its max_outputs is {}", kernel.max_outputs);
+  }
   Entry& entry = ops_.emplace(kernel.op, Entry{{kernel.op}}).first->second;
-  if (entry.declared == nullptr) RETURN_IF_ERROR(CheckReplaceable(kernel));
+  RETURN_IF_ERROR(entry.declared == nullptr ? CheckReplaceable(kernel)
+                                            : CheckOutputCount(SchemaOf(*entry.declared), kernel));
   const char* backend = kBackendNames[kernel.backend];
   const std::string label = fmt::format("{}{}: {}", kPluginPrefix, plugin, kernel.name);
   const CrashSite& site =

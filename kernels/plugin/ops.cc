@@ -20,15 +20,15 @@ class ReplacedOp final : public Op {
     return built_in_->Infer(inputs);
   }
 
-  // The built-in lowering checks the call and gives the output's type. If a plugin then takes the
+  // The built-in lowering checks the call and gives the outputs' types. If a plugin then takes the
   // call, those nodes are dead.
   absl::StatusOr<Values> Lower(Lowering& lowering, std::span<const Value> inputs) const override {
     ASSIGN_OR_RETURN(Values outputs, built_in_->Lower(lowering, inputs));
-    if (outputs.size() != 1) return outputs;
-    const TensorType output = lowering.type(outputs[0]);
-    if (output.element_count() > 0 &&
-        kernels_.Accepts(lowering.backend(), Call(attrs_, TypesOf(lowering, inputs), output))) {
-      outputs[0] = kernels_.Lower(lowering, inputs, attrs_, output);
+    const Types types = TypesOf(lowering, outputs);
+    const auto has_elements = [](const TensorType& type) { return type.element_count() > 0; };
+    if (std::ranges::any_of(types, has_elements) &&
+        kernels_.Accepts(lowering.backend(), Call(attrs_, TypesOf(lowering, inputs), types))) {
+      return kernels_.Lower(lowering, inputs, attrs_, types);
     }
     return outputs;
   }
@@ -52,23 +52,27 @@ class NewOp final : public Op {
 
   absl::StatusOr<std::optional<Types>> Infer(std::span<const TensorType> inputs) const override {
     RETURN_IF_ERROR(schema_.Check(inputs));
-    if (infer_ == nullptr) return Types{inputs[0]};
+    Types types(std::max<size_t>(schema_.outputs.size(), 1), inputs[0]);
+    if (infer_ == nullptr) return types;
     // A plugin sees only static sizes.
     for (const TensorType& input : inputs) {
       if (std::ranges::count(input.shape, kDynamic) > 0) return std::nullopt;
     }
-    OpserveType output = ToC(inputs[0]);
+    std::vector<OpserveType> outputs(types.size(), ToC(inputs[0]));
     const Complaint complaint =
         Call(attrs_, inputs).PassTo(infer_site_, {}, [&](const OpserveCall* call) {
-          return infer_(call, &output);
+          return infer_(call, outputs.data());
         });
     if (complaint) {
       return Error(Reason::kInvalidRequest, "its plugin refuses {}: {:?}", fmt::join(inputs, ", "),
                    *complaint);
     }
-    const absl::StatusOr<TensorType> type = FromC(output);
-    if (!type.ok()) return WithContext(type.status(), "the output that its plugin infers");
-    return Types{*type};
+    for (size_t i = 0; i < types.size(); ++i) {
+      const absl::StatusOr<TensorType> type = FromC(outputs[i]);
+      if (!type.ok()) return WithContext(type.status(), "the output that its plugin infers");
+      types[i] = *type;
+    }
+    return types;
   }
 
   absl::StatusOr<Values> Lower(Lowering& lowering, std::span<const Value> inputs) const override {
@@ -80,7 +84,7 @@ class NewOp final : public Op {
       }
     }
     ASSIGN_OR_RETURN(const std::optional<Types> outputs, Infer(TypesOf(lowering, arguments)));
-    return Values{kernels_.Lower(lowering, arguments, attrs_, outputs.value()[0])};
+    return kernels_.Lower(lowering, arguments, attrs_, outputs.value());
   }
 
  private:

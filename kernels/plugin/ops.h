@@ -8,7 +8,7 @@
 
 namespace opserve::plugin {
 
-// `built_in`, except that a call with one output goes to a kernel that accepts it.
+// `built_in`, except that a call goes to a kernel that accepts it.
 OpDef ReplaceKernels(const OpDef& built_in, KernelSet kernels);
 
 // An op that has only these kernels. `declared` has been checked, and lives as long as the process.

@@ -11,6 +11,13 @@ cc_binary(
     deps = ["//kernels/plugin:header"],
 )
 
+cc_binary(
+    name = "min_max.so",
+    srcs = ["min_max.c"],
+    linkshared = True,
+    deps = ["//kernels/plugin:header"],
+)
+
 # As its author would build it, with nothing of the project's but the header.
 genrule(
     name = "swish",

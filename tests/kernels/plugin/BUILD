@@ -19,6 +19,13 @@ cc_binary(
 )
 
 cc_binary(
+    name = "several_outputs.so",
+    srcs = ["several_outputs.cc"],
+    linkshared = True,
+    deps = ["//kernels/plugin:header"],
+)
+
+cc_binary(
     name = "crashing.so",
     srcs = ["crashing.cc"],
     linkshared = True,
@@ -103,4 +110,13 @@ pytest_test(
     name = "crashes_test",
     srcs = ["test_crashes.py"],
     data = [":crashing.so"],
+)
+
+pytest_test(
+    name = "several_outputs_test",
+    srcs = ["test_several_outputs.py"],
+    data = [
+        ":several_outputs.so",
+        "//kernels/plugin/examples:min_max.so",
+    ],
 )

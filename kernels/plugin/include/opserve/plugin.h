@@ -16,7 +16,11 @@ extern "C" {
 #endif
 
 /* It changes whenever a struct below does. A server loads only plugins of its own version. */
-#define OPSERVE_PLUGIN_VERSION 1
+#define OPSERVE_PLUGIN_VERSION 2
+
+/* A struct grows only at its end, by fields whose zero keeps the earlier meaning. So initializers
+ * may stop short, and a plugin's source goes on compiling, even with -Wextra -Werror. */
+#pragma GCC diagnostic ignored "-Wmissing-field-initializers"
 
 #define OPSERVE_MAX_RANK 16
 
@@ -28,18 +32,20 @@ typedef struct {
   const char* text; /* Of a word, and otherwise NULL. */
 } OpserveAttr;
 
-/* Tensors are dense, row-major and aligned to 256 bytes. The output is never empty, overlaps
- * nothing and starts with arbitrary contents. Memory, device ids and the stream are set only in
- * `run`, and the output not in `infer`. */
+/* Tensors are dense, row-major and aligned to 256 bytes. Outputs overlap nothing and start with
+ * arbitrary contents, and at least one is not empty. Memory, device ids and the stream are set only
+ * in `run`, and the outputs not in `infer`. */
 typedef struct {
   const DLTensor* inputs;
   int32_t input_count;
-  DLTensor output;
+  DLTensor output; /* The first of `outputs`. */
   /* Checked, with defaults filled in and short forms spelt out: `stride=2` arrives as 2, 2. */
   const OpserveAttr* attrs;
   int32_t attr_count;
   void* scratch; /* On the tensors' device. */
   void* stream;  /* On CUDA, a cudaStream_t of the current device. */
+  const DLTensor* outputs;
+  int32_t output_count;
 } OpserveCall;
 
 typedef enum { OPSERVE_CPU, OPSERVE_CUDA, OPSERVE_REFERENCE } OpserveBackend;
@@ -52,9 +58,11 @@ typedef struct {
   /* Optional, and called while a plan is compiled. A message declines the call. It may raise
    * `*scratch_bytes` from 0, and gives the same answer for the same types and attributes. */
   const char* (*accept)(const OpserveCall* call, int64_t* scratch_bytes);
-  /* Writes all of the output, and no input. On CUDA it only enqueues work on the stream: it may be
+  /* Writes all of each output, and no input. On CUDA it only enqueues work on the stream: it may be
    * captured in a graph, so it must not allocate or wait. A message fails the request. */
   const char* (*run)(const OpserveCall* call);
+  /* It is offered no call with more outputs than this. 0 means 1. */
+  int32_t max_outputs;
 } OpserveKernel;
 
 typedef enum {
@@ -80,7 +88,7 @@ typedef struct {
   int64_t shape[OPSERVE_MAX_RANK];
 } OpserveType;
 
-/* A new op, with one output. */
+/* A new op. */
 typedef struct {
   const char* name;
   const char* doc;
@@ -91,9 +99,10 @@ typedef struct {
   const char* dtypes; /* "float32, float64" */
   const OpserveAttrDef* attrs;
   int32_t attr_count;
-  /* Optional. Changes `*output`, which starts as the first input's type. A message refuses the
-   * call as invalid. */
-  const char* (*infer)(const OpserveCall* call, OpserveType* output);
+  /* Optional. Changes `outputs`, one for each of the op's, which all start as the first input's
+   * type. A message refuses the call as invalid. */
+  const char* (*infer)(const OpserveCall* call, OpserveType* outputs);
+  const char* outputs; /* Their names: "values, indices". NULL means one output. */
 } OpserveOp;
 
 typedef struct {
