@@ -42,6 +42,28 @@ cc_library(
 )
 
 cc_library(
+    name = "philox",
+    hdrs = ["philox.h"],
+)
+
+cc_library(
+    name = "row_problem",
+    hdrs = ["row_problem.h"],
+    deps = ["//kernels/core:dtype"],
+)
+
+cc_library(
+    name = "rows",
+    srcs = ["rows.cc"],
+    hdrs = ["rows.h"],
+    deps = [
+        ":backend",
+        ":row_problem",
+        "//kernels/ir:composites",
+    ],
+)
+
+cc_library(
     name = "scan",
     hdrs = ["scan.h"],
     deps = [":backend"],

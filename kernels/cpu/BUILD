@@ -27,6 +27,8 @@ cc_library(
         "//kernels/cpu/pool",
         "//kernels/cpu/program:map",
         "//kernels/cpu/program:reduce",
+        "//kernels/cpu/random:random_bits",
+        "//kernels/cpu/rows",
     ],
 )
 

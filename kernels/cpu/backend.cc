@@ -15,6 +15,8 @@
 #include "kernels/cpu/pool/pool.h"
 #include "kernels/cpu/program/map.h"
 #include "kernels/cpu/program/reduce.h"
+#include "kernels/cpu/random/random_bits.h"
+#include "kernels/cpu/rows/rows.h"
 #include "kernels/cpu/targets.h"
 #include "kernels/cpu/thread_pool.h"
 
@@ -55,6 +57,8 @@ class CpuBackend final : public Backend {
             [&](const prim::CumSum&) { return PrepareCumSum(request, pool_); },
             [&](const prim::TopK&) { return PrepareTopK(request, pool_); },
             [&](const prim::Suppress&) { return PrepareSuppress(request, pool_); },
+            [&](const prim::RandomBits&) { return PrepareRandomBits(request, pool_); },
+            [&](const prim::Composite&) { return PrepareRows(request, pool_); },
             [&](const prim::Custom& custom) { return custom.call->Prepare(request, {name()}); },
             [&](const auto&) -> KernelOr {
               return Error(Reason::kUnsupported, "no kernel for {}", NameOf(request.primitive));

@@ -73,6 +73,8 @@ cuda_library(
         "//kernels/cuda/ordered:prepare",
         "//kernels/cuda/pool:prepare",
         "//kernels/cuda/program:prepare",
+        "//kernels/cuda/random:prepare",
+        "//kernels/cuda/rows:prepare",
     ],
     deps = ["//kernels/backend:cuda_families"],
 )

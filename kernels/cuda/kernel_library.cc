@@ -6,6 +6,8 @@
 #include "kernels/cuda/ordered/prepare.h"
 #include "kernels/cuda/pool/prepare.h"
 #include "kernels/cuda/program/prepare.h"
+#include "kernels/cuda/random/prepare.h"
+#include "kernels/cuda/rows/prepare.h"
 
 namespace opserve::cuda {
 namespace {
@@ -118,6 +120,12 @@ struct Chooser {
   }
   KernelOr operator()(const prim::Suppress&) const {
     return FirstOf({{kSuppress, [&] { return PrepareSuppress(request); }}});
+  }
+  KernelOr operator()(const prim::RandomBits&) const {
+    return FirstOf({{kRandom, [&] { return PrepareRandomBits(request); }}});
+  }
+  KernelOr operator()(const prim::Composite&) const {
+    return FirstOf({{kRows, [&] { return PrepareRows(request, device); }}});
   }
   KernelOr operator()(const auto&) const {
     return Error(Reason::kUnsupported, "{} has no CUDA kernel", opserve::NameOf(request.primitive));

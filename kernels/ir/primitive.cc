@@ -92,6 +92,7 @@ std::string NameOf(const Primitive& primitive) {
                  [](const CumSum&) -> Name { return "CumSum"; },
                  [](const TopK&) -> Name { return "TopK"; },
                  [](const Suppress&) -> Name { return "Suppress"; },
+                 [](const RandomBits&) -> Name { return "RandomBits"; },
                  [](const Composite& composite) { return composite.name; },
                  [](const Custom& custom) { return custom.name; }},
       primitive);

@@ -287,6 +287,15 @@ struct Suppress {
   static constexpr Traits kTraits{Work::kSuperlinear};
 };
 
+// Uniform uint32 of the node's shape, from a key uint32[6]: the two words of a Philox-4x32-10 key,
+// then the four of a counter, the lowest first. In row-major order, elements 4i to 4i+3 are the
+// generator's output for that counter plus i. So it is a pure function, alike on all back ends.
+struct RandomBits {
+  static constexpr int kKeyWords = 6;
+
+  static constexpr Traits kTraits{Work::kLinear};
+};
+
 // A function that a back end may claim whole; composites.h lists them. Otherwise `body` is inlined
 // on the same back end. The body is also its definition: it gives all the results, and depends only
 // on the name, the attributes and the types of the inputs.
@@ -313,11 +322,12 @@ struct Custom {
 
 }  // namespace prim
 
-using Primitive = std::variant<prim::Input, prim::Constant, prim::Result, prim::Reshape,
-                               prim::Broadcast, prim::Transpose, prim::Slice, prim::Map,
-                               prim::Reduce, prim::Conv, prim::DeformConv, prim::MatMul, prim::Pool,
-                               prim::Pad, prim::Concat, prim::Gather, prim::Scatter, prim::CumSum,
-                               prim::TopK, prim::Suppress, prim::Composite, prim::Custom>;
+using Primitive =
+    std::variant<prim::Input, prim::Constant, prim::Result, prim::Reshape, prim::Broadcast,
+                 prim::Transpose, prim::Slice, prim::Map, prim::Reduce, prim::Conv,
+                 prim::DeformConv, prim::MatMul, prim::Pool, prim::Pad, prim::Concat, prim::Gather,
+                 prim::Scatter, prim::CumSum, prim::TopK, prim::Suppress, prim::RandomBits,
+                 prim::Composite, prim::Custom>;
 
 // For std::visit with a lambda per alternative.
 template <typename... Visitors>

@@ -6,6 +6,7 @@ cc_library(
         "elementwise.cc",
         "kernels.h",
         "matmul.cc",
+        "random.cc",
         "scalar.cc",
         "scalar.h",
         "select.cc",
@@ -17,6 +18,7 @@ cc_library(
         "//kernels/backend",
         "//kernels/backend:combiner",
         "//kernels/backend:custom_call",
+        "//kernels/backend:philox",
         "//kernels/backend:yield_point",
     ],
 )

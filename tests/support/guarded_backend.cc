@@ -32,6 +32,7 @@ class GuardedBlock {
   ~GuardedBlock() { munmap(first_ - kPage, usable_ + 2 * kPage); }
 
   std::byte* data() const { return data_; }
+  std::span<const std::byte> bytes() const { return {data_, data_ + bytes_}; }
 
   bool MarginsAreUntouched() const {
     const auto is_poison = [](std::byte value) { return value == kPoison; };
@@ -57,7 +58,8 @@ int64_t ExtentOf(const InputSpec& input) {
   return (last + 1) * ByteSize(input.layout.dtype);
 }
 
-absl::Status RunAtEdge(const Kernel& kernel, const KernelArgs& args, Stream& stream, Edge edge) {
+absl::Status RunAtEdge(const Kernel& kernel, std::span<const Layout> extra_outputs,
+                       const KernelArgs& args, Stream& stream, Edge edge) {
   const KernelSpec& spec = kernel.spec();
   std::deque<GuardedBlock> copies;
   std::vector<const std::byte*> inputs;
@@ -68,17 +70,26 @@ absl::Status RunAtEdge(const Kernel& kernel, const KernelArgs& args, Stream& str
     std::memcpy(copy, args.inputs[i], ExtentOf(input));
     inputs.push_back(copy);
   }
-  const int64_t bytes = spec.output.byte_size();
-  const GuardedBlock output(bytes, Device::kAlignment, edge);
+  std::deque<GuardedBlock> outputs;
+  outputs.emplace_back(spec.output.byte_size(), Device::kAlignment, edge);
+  std::vector<std::byte*> extras(extra_outputs.size());
+  for (size_t i = 0; i < extras.size(); ++i) {
+    extras[i] = outputs.emplace_back(extra_outputs[i].byte_size(), Device::kAlignment, edge).data();
+  }
   const GuardedBlock scratch(spec.scratch_bytes, Device::kAlignment, edge);
-  RETURN_IF_ERROR(kernel.Run({inputs, output.data(), scratch.data()}, stream));
-  if (!output.MarginsAreUntouched() || !scratch.MarginsAreUntouched()) {
+  RETURN_IF_ERROR(kernel.Run({inputs, outputs[0].data(), scratch.data(), extras}, stream));
+  if (!std::ranges::all_of(outputs, &GuardedBlock::MarginsAreUntouched) ||
+      !scratch.MarginsAreUntouched()) {
     return Error(Reason::kInternal, "{} wrote outside its output or scratch", spec.name);
   }
-  if (edge == Edge::kEnd && std::memcmp(args.output, output.data(), bytes) != 0) {
-    return Error(Reason::kInternal, "{} gave other bits the second time", spec.name);
+  for (size_t i = 0; i < outputs.size(); ++i) {
+    const std::span<const std::byte> bytes = outputs[i].bytes();
+    std::byte* target = i == 0 ? args.output : args.extra_outputs[i - 1];
+    if (edge == Edge::kEnd && !std::equal(bytes.begin(), bytes.end(), target)) {
+      return Error(Reason::kInternal, "{} gave other bits the second time", spec.name);
+    }
+    std::ranges::copy(bytes, target);
   }
-  std::memcpy(args.output, output.data(), bytes);
   return absl::OkStatus();
 }
 
@@ -88,9 +99,10 @@ class GuardedBackend final : public ForwardingBackend {
 
   KernelOr Prepare(const KernelRequest& request) const override {
     ASSIGN_OR_RETURN(const std::shared_ptr<Kernel> kernel, ForwardingBackend::Prepare(request));
-    return MakeKernel(kernel->spec(), [kernel](const KernelArgs& args, Stream& stream) {
-      RETURN_IF_ERROR(RunAtEdge(*kernel, args, stream, Edge::kStart));
-      return RunAtEdge(*kernel, args, stream, Edge::kEnd);
+    return MakeKernel(kernel->spec(), [kernel, extras = request.extra_outputs](
+                                          const KernelArgs& args, Stream& stream) {
+      RETURN_IF_ERROR(RunAtEdge(*kernel, extras, args, stream, Edge::kStart));
+      return RunAtEdge(*kernel, extras, args, stream, Edge::kEnd);
     });
   }
 };

@@ -101,6 +101,7 @@ class Rules {
   }
   Result operator()(const prim::TopK& top) { return b_.Add(top, {x()}, type_); }
   Result operator()(const prim::Suppress&) { return FoldIntoBatch({0, 1}); }
+  Result operator()(const prim::RandomBits&) { return std::nullopt; }
   Result operator()(const prim::Composite&) { return std::nullopt; }
   Result operator()(const prim::Custom&) { return std::nullopt; }
 

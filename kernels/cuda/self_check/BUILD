@@ -13,5 +13,8 @@ cuda_library(
     ],
     hdrs = ["self_check.h"],
     cuda_deps = ["//kernels/cuda:kernel_library"],
-    deps = ["@conda//:spdlog"],
+    deps = [
+        "//kernels/ir:composites",
+        "@conda//:spdlog",
+    ],
 )

@@ -4,6 +4,8 @@
 #include <cmath>
 #include <random>
 
+#include "kernels/ir/composites.h"
+
 namespace opserve::cuda {
 namespace {
 
@@ -13,6 +15,38 @@ Epilogue WholeEpilogue() { return {true, true, Program::Unary(Opcode::kRelu6, DT
 
 Window Square(int64_t taps, int64_t stride, int64_t pad) {
   return {{taps, taps}, {stride, stride}, {1, 1}, {pad, pad}, {pad, pad}};
+}
+
+// The textbook's formulas in float64, on small values and rows of `size`.
+Values SoftmaxOf(const Values& x, size_t size, bool is_logarithm) {
+  Values y(x.size());
+  for (size_t row = 0; row < x.size(); row += size) {
+    double sum = 0;
+    for (size_t i = row; i < row + size; ++i) sum += std::exp(x[i]);
+    for (size_t i = row; i < row + size; ++i) {
+      y[i] = is_logarithm ? x[i] - std::log(sum) : std::exp(x[i]) / sum;
+    }
+  }
+  return y;
+}
+
+// The means and the inverse deviations follow the result.
+Values LayerNormOf(const Values& x, const Values& scale, const Values& bias, double epsilon) {
+  const size_t size = scale.size(), rows = x.size() / size;
+  Values results(x.size() + 2 * rows);
+  for (size_t row = 0; row < rows; ++row) {
+    const double* values = &x[row * size];
+    double mean = 0, variance = 0;
+    for (size_t i = 0; i < size; ++i) mean += values[i] / size;
+    for (size_t i = 0; i < size; ++i) variance += std::pow(values[i] - mean, 2) / size;
+    const double inverse = 1 / std::sqrt(variance + epsilon);
+    for (size_t i = 0; i < size; ++i) {
+      results[row * size + i] = (values[i] - mean) * inverse * scale[i] + bias[i];
+    }
+    results[x.size() + row] = mean;
+    results[x.size() + rows + row] = inverse;
+  }
+  return results;
 }
 
 // The cases of one float dtype.
@@ -83,6 +117,31 @@ class Writer {
     Add(kSuppress, prim::Suppress{}, {Plain({1, 40, 4}), Plain({1, 2, 40}), Plain({2})},
         Indices({1, 2, 12}))
         .inputs[2] = {0.25, 0};
+  }
+
+  // With several rows to a warp, with vectors, and with a block to a row.
+  void AddRows() {
+    constexpr double kEpsilon = 1e-5;
+    for (const int64_t size : {5, 72, 301}) {
+      const Layout x = Plain({3, size}), vector = Plain({size});
+      const bool is_logarithm = size > 5;
+      const std::string name(is_logarithm ? composites::kLogSoftmax : composites::kSoftmax);
+      Case& softmax = Add(kRows, prim::Composite{name, {-1}}, {x}, x);
+      softmax.expected = SoftmaxOf(softmax.inputs[0], size, is_logarithm);
+
+      Case& norm = Add(kRows, prim::Composite{std::string(composites::kLayerNorm), {-1, kEpsilon}},
+                       {x, vector, vector}, x);
+      norm.request.extra_outputs.assign(2, Layout::RowMajor({DType::kFloat32, {3, 1}}));
+      norm.expected = LayerNormOf(norm.inputs[0], norm.inputs[1], norm.inputs[2], kEpsilon);
+    }
+  }
+
+  void AddRandom() {
+    if (dtype_ != DType::kFloat32) return;
+    const auto words = [](int64_t count) { return Layout::RowMajor({DType::kUint32, {count}}); };
+    // The counter carries into its third word.
+    Add(kRandom, prim::RandomBits{}, {words(prim::RandomBits::kKeyWords)}, words(1031))
+        .inputs[0] = {7, 9, UINT32_MAX - 5, UINT32_MAX, 3, 0};
   }
 
   void AddConvolutions() {
@@ -178,6 +237,8 @@ std::vector<Case> SelfCheckCases() {
     writer.AddPrograms();
     writer.AddPools();
     writer.AddOrdered();
+    writer.AddRows();
+    writer.AddRandom();
     writer.AddConvolutions();
     writer.AddProducts();
   }

@@ -10,6 +10,8 @@ struct Case {
   Family family;
   KernelRequest request;
   std::vector<Values> inputs;  // Seeded, and exact in their dtypes.
+  // All outputs, end to end, for a composite: the reference has no kernel for one.
+  Values expected;
 };
 
 // Some for every family but kGraphs. A family comes after those whose kernels it launches.

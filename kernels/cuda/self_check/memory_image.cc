@@ -21,8 +21,9 @@ Dims OffsetsOf(const Layout& layout) {
 
 }  // namespace
 
-MemoryImage::MemoryImage(const Kernel& kernel, std::span<const Values> inputs)
-    : kernel_(kernel), bytes_(kGuardBytes, kGuard) {
+MemoryImage::MemoryImage(const Kernel& kernel, std::span<const Values> inputs,
+                         std::span<const Layout> extra_outputs)
+    : kernel_(kernel), bytes_(kGuardBytes, kGuard), output_layouts_{kernel.spec().output} {
   const KernelSpec& spec = kernel.spec();
   for (size_t i = 0; i < inputs.size(); ++i) {
     const auto& [layout, alignment, packing] = spec.inputs[i];
@@ -36,7 +37,8 @@ MemoryImage::MemoryImage(const Kernel& kernel, std::span<const Values> inputs)
     });
     packed_.push_back(packing ? Append(packing->bytes) : Region{});
   }
-  output_ = Append(spec.output.byte_size());
+  output_layouts_.insert(output_layouts_.end(), extra_outputs.begin(), extra_outputs.end());
+  for (const Layout& output : output_layouts_) outputs_.push_back(Append(output.byte_size()));
   scratch_ = Append(spec.scratch_bytes);
 }
 
@@ -55,30 +57,35 @@ absl::Status MemoryImage::Enqueue(std::byte* memory, Stream& stream) const {
       inputs[i] = memory + packed_[i].offset;
     }
   }
-  return kernel_.Run({inputs, memory + output_.offset, memory + scratch_.offset}, stream);
+  std::vector<std::byte*> outputs(outputs_.size());
+  for (size_t i = 0; i < outputs.size(); ++i) outputs[i] = memory + outputs_[i].offset;
+  return kernel_.Run({inputs, outputs[0], memory + scratch_.offset, std::span(outputs).subspan(1)},
+                     stream);
 }
 
 absl::StatusOr<Values> MemoryImage::OutputIn(std::span<const std::byte> after) const {
   std::vector<std::byte> allowed = bytes_;
   std::vector<Region> writable = packed_;
-  writable.insert(writable.end(), {output_, scratch_});
+  writable.insert(writable.end(), outputs_.begin(), outputs_.end());
+  writable.push_back(scratch_);
   for (const auto [offset, size] : writable) {
     std::ranges::copy(after.subspan(offset, size), allowed.begin() + offset);
   }
   if (!std::ranges::equal(after, allowed)) {
     return Error(Reason::kInternal, "it wrote outside its output and workspace");
   }
-  const Layout& layout = kernel_.spec().output;
-  return VisitDType(layout.dtype, [&]<typename T>(std::type_identity<T>) {
-    // As a byte, since a bool that was not written is neither true nor false.
-    using Stored = std::conditional_t<std::is_same_v<T, bool>, uint8_t, T>;
-    const auto* elements = reinterpret_cast<const Stored*>(&after[output_.offset]);
-    Values values;
-    for (const int64_t offset : OffsetsOf(layout)) {
-      values.push_back(static_cast<double>(elements[offset]));
-    }
-    return values;
-  });
+  Values values;
+  for (size_t i = 0; i < outputs_.size(); ++i) {
+    VisitDType(output_layouts_[i].dtype, [&]<typename T>(std::type_identity<T>) {
+      // As a byte, since a bool that was not written is neither true nor false.
+      using Stored = std::conditional_t<std::is_same_v<T, bool>, uint8_t, T>;
+      const auto* elements = reinterpret_cast<const Stored*>(&after[outputs_[i].offset]);
+      for (const int64_t offset : OffsetsOf(output_layouts_[i])) {
+        values.push_back(static_cast<double>(elements[offset]));
+      }
+    });
+  }
+  return values;
 }
 
 }  // namespace opserve::cuda

@@ -13,8 +13,9 @@ using Values = std::vector<double>;
 
 class MemoryImage {
  public:
-  // `kernel` outlives it.
-  MemoryImage(const Kernel& kernel, std::span<const Values> inputs);
+  // `kernel` outlives it. `extra_outputs` are those of its request.
+  MemoryImage(const Kernel& kernel, std::span<const Values> inputs,
+              std::span<const Layout> extra_outputs);
 
   // The block before the call. All but the inputs is NaN in every float type.
   const std::vector<std::byte>& bytes() const { return bytes_; }
@@ -22,7 +23,8 @@ class MemoryImage {
   // Packs the weights and calls the kernel, on a copy of the block at `memory`.
   absl::Status Enqueue(std::byte* memory, Stream& stream) const;
 
-  // From the block after the call. Fails if a guard or an input has changed.
+  // All outputs, end to end, from the block after the call. Fails if a guard or an input has
+  // changed.
   absl::StatusOr<Values> OutputIn(std::span<const std::byte> after) const;
 
  private:
@@ -35,7 +37,9 @@ class MemoryImage {
   const Kernel& kernel_;
   std::vector<std::byte> bytes_;
   std::vector<Region> inputs_, packed_;  // By input.
-  Region output_, scratch_;
+  std::vector<Layout> output_layouts_;
+  std::vector<Region> outputs_;
+  Region scratch_;
 };
 
 }  // namespace opserve::cuda

@@ -34,9 +34,10 @@ std::string Describe(const Case& test) {
 }
 
 absl::StatusOr<Values> Expected(const Backend& reference, const Case& test) {
+  if (!test.expected.empty()) return test.expected;
   ASSIGN_OR_RETURN(const std::unique_ptr<Kernel> kernel, reference.Prepare(test.request));
   ASSIGN_OR_RETURN(const std::unique_ptr<Stream> stream, reference.device().NewStream());
-  const MemoryImage image(*kernel, test.inputs);
+  const MemoryImage image(*kernel, test.inputs, test.request.extra_outputs);
   std::vector<std::byte> memory = image.bytes();
   RETURN_IF_ERROR(image.Enqueue(memory.data(), *stream));
   return image.OutputIn(memory);
@@ -69,7 +70,7 @@ class Checker {
       return absl::OkStatus();
     }
     if (!kernel.ok()) return Judge(test.family, test, kernel.status());
-    const MemoryImage image(**kernel, test.inputs);
+    const MemoryImage image(**kernel, test.inputs, test.request.extra_outputs);
     ASSIGN_OR_RETURN(const DeviceMemory memory,
                      AllocateOnDevice(std::ssize(image.bytes()), library_.device().name()));
 

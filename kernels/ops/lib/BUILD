@@ -1,6 +1,9 @@
 # The tensor library, over which MindSpore's and ONNX's ops are adapters.
 
-package(default_visibility = ["//kernels/ops:__subpackages__"])
+package(default_visibility = [
+    "//:tests",
+    "//kernels/ops:__subpackages__",
+])
 
 cc_library(
     name = "expr",

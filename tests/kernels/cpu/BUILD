@@ -46,6 +46,31 @@ cc_library(
     deps = [":random_cases"],
 )
 
+cc_library(
+    name = "row_cases",
+    testonly = True,
+    srcs = ["row_cases.cc"],
+    hdrs = ["row_cases.h"],
+    visibility = ["//:tests"],
+    deps = [
+        ":random_cases",
+        "//kernels/ops/lib",
+        "//kernels/reference",
+        "//tests/support:awkward_values",
+        "//tests/support:status_testing",
+    ],
+)
+
+cc_test(
+    name = "rows_test",
+    size = "medium",
+    srcs = ["rows_test.cc"],
+    deps = [
+        ":cpu_test",
+        ":row_cases",
+    ],
+)
+
 cc_test(
     name = "reference_test",
     size = "small",

@@ -260,5 +260,7 @@ TEST_P(MapTest, ReversesSixteenAxes) {
   EXPECT_TRUE(MatchesReference(backend(), graph, y, {}));
 }
 
+TEST_P(MapTest, RandomBitsArePhiloxsKnownAnswers) { CheckRandomBits(backend()); }
+
 }  // namespace
 }  // namespace opserve::testing

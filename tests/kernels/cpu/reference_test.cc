@@ -107,5 +107,9 @@ TEST_F(ReferenceTest, SuppressDropsOnlyWhatIsPastAThreshold) {
   EXPECT_EQ(ValuesOf(kept), (Values{0, 1, -1, 3, 2, 1}));
 }
 
+TEST(ReferenceRandomTest, GivesPhiloxsKnownAnswers) {
+  CheckRandomBits(*reference::CreateBackend(UnmeteredHost()));
+}
+
 }  // namespace
 }  // namespace opserve::testing

@@ -190,4 +190,33 @@ void CheckSignsOfZeros(const Backend& backend) {
   }
 }
 
+void CheckRandomBits(const Backend& backend) {
+  using Words = std::vector<double>;
+  const auto bits = [&](const Words& key, const Dims& shape) {
+    TestGraph graph;
+    const Value y =
+        graph.Add(prim::RandomBits{}, {graph.Feed(TensorOf({DType::kUint32, {6}}, key))},
+                  {DType::kUint32, shape});
+    return RunGraph(backend, graph, {y}).value().outputs[0].ToValues();
+  };
+  // The known answers of Random123, the library of the generator's authors.
+  const Words of_zeros = {0x6627e8d5, 0xe169c58d, 0xbc57ac4c, 0x9b00dbd8};
+  const Words of_ones = {0x408f276d, 0x41c83b0e, 0xa20bc7c6, 0x6d5451fd};
+  EXPECT_EQ(bits(Words(6, 0), {2, 2}), of_zeros);
+  EXPECT_EQ(bits(Words(6, 0), {}), Words{of_zeros[0]});
+  EXPECT_EQ(bits(Words(6, UINT32_MAX), {4}), of_ones);
+  EXPECT_EQ(bits({0xa4093822, 0x299f31d0, 0x243f6a88, 0x85a308d3, 0x13198a2e, 0x03707344}, {3}),
+            (Words{0xd16cfe09, 0x94fdcceb, 0x5001e420}));
+
+  // A counter of all ones carries through every word, and becomes zero.
+  const Words wrapped = bits({0, 0, UINT32_MAX, UINT32_MAX, UINT32_MAX, UINT32_MAX}, {8});
+  EXPECT_EQ(Words(wrapped.begin() + 4, wrapped.end()), of_zeros);
+
+  // C++26 requires this of the 10,000th call of a default std::philox4x32.
+  const Words many = bits({20111115, 0, 0, 0, 0, 0}, {7, 14287});
+  EXPECT_EQ(many[9999], 1955073260);
+  // Wherever threads cut the work, the end is what a later counter starts with.
+  EXPECT_EQ(Words(many.begin() + 100000, many.end()), bits({20111115, 0, 25000, 0, 0, 0}, {9}));
+}
+
 }  // namespace opserve::testing

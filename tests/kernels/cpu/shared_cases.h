@@ -11,6 +11,9 @@ void CheckCumSum(const Backend& backend);
 void CheckTopK(const Backend& backend);
 void CheckSuppress(const Backend& backend);
 
+// Against Philox's published answers.
+void CheckRandomBits(const Backend& backend);
+
 // Comparisons in one dtype that choose between values of another, as Where does.
 void CheckSelections(const Backend& backend);
 // Comparing with the reference does not tell -0 from 0.

@@ -62,9 +62,11 @@ portable_kernel_test(
         "ordered_test.cc",
         "pool_test.cc",
         "reduce_test.cc",
+        "rows_test.cc",
     ],
     deps = [
         "//tests/kernels/cpu:random_cases",
+        "//tests/kernels/cpu:row_cases",
         "//tests/kernels/cpu:shared_cases",
         "//tests/support:status_testing",
     ],

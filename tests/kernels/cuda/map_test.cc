@@ -200,5 +200,7 @@ TEST_F(MapTest, DeclinesWhatItCannotIndex) {
   }
 }
 
+TEST_F(MapTest, RandomBitsArePhiloxsKnownAnswers) { CheckRandomBits(backend()); }
+
 }  // namespace
 }  // namespace opserve::testing

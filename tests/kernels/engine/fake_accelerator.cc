@@ -96,15 +96,19 @@ class FakeAccelerator final : public Backend {
     if (options_.declines && options_.declines(request.primitive)) {
       return Error(Reason::kUnsupported, "it was told to");
     }
-    ASSIGN_OR_RETURN(const std::shared_ptr<Kernel> kernel, reference_->Prepare(request));
+    const bool is_borrowed =
+        options_.composites != nullptr && Is<prim::Composite>(request.primitive);
+    ASSIGN_OR_RETURN(const std::shared_ptr<Kernel> kernel,
+                     (is_borrowed ? *options_.composites : *reference_).Prepare(request));
     return MakeKernel(kernel->spec(), [this, kernel](const KernelArgs& args, Stream& stream) {
       if (options_.on_launch) RETURN_IF_ERROR(options_.on_launch());
       std::vector<const std::byte*> inputs(args.inputs.size());
       std::ranges::transform(args.inputs, inputs.begin(), Flip);
+      std::vector<std::byte*> extras(args.extra_outputs.size());
+      std::ranges::transform(args.extra_outputs, extras.begin(), Flip);
       static_cast<FakeStream&>(stream).pending.emplace_back(
-          [kernel, inputs, output = Flip(args.output), &stream] {
-            return kernel->Run({inputs, output}, stream);
-          });
+          [kernel, inputs, output = Flip(args.output), scratch = Flip(args.scratch), extras,
+           &stream] { return kernel->Run({inputs, output, scratch, extras}, stream); });
       return absl::OkStatus();
     });
   }

@@ -15,6 +15,8 @@ struct FakeAcceleratorOptions {
   // Called as each kernel is enqueued. An error is the kernel's.
   std::function<absl::Status()> on_launch;
   MemoryBudget budget = {.cache_bytes = 1 << 20};
+  // A back end on the host whose kernels it claims composites with. It outlives the fake.
+  const Backend* composites = nullptr;
 };
 
 // Its name is "fake".

@@ -23,6 +23,8 @@ WORK = {
     "scatter": "*scatter.cu*",
     "suppress": "*suppress.cu*",
     "cumsum": "*cumsum.cu*",
+    "rows": "*rows.cu*",
+    "random": "*random_bits.cu*",
     "few-channel-conv": "*few_channel.cu*",
     "tensor-core-conv": "*tensor_core.cu*",
     "depthwise-conv": "*depthwise.cu*",
@@ -59,6 +61,7 @@ def calls_of_every_family(ops):
         onnx.ScatterND(x, np.array([[12], [2]]), draw(2, 14)),
         onnx.NonMaxSuppression(boxes, draw(1, 1, 4), np.array([3]), np.array([0.5], np.float32)),
         onnx.CumSum(x, np.array(1)),
+        onnx.Softmax(np.ones((3, 4), np.float32)),
         onnx.Conv(draw(1, 3, 5, 5), draw(4, 3, 3, 3)),
         onnx.Conv(draw(1, 3, 5, 5, dtype=np.float16), draw(4, 3, 3, 3, dtype=np.float16)),
         onnx.Conv(image, draw(8, 1, 3, 3), group=8),
@@ -108,7 +111,8 @@ def test_with_no_fault_nothing_is_off_and_the_calls_reach_every_family(start_on_
     (tmp_path / "trace").unlink()
     assert_right_answers(server)
     names = (tmp_path / "trace").read_text().splitlines()
-    assert [family for family, glob in WORK.items() if not fnmatch.filter(names, glob)] == []
+    unreached = [family for family, glob in WORK.items() if not fnmatch.filter(names, glob)]
+    assert unreached == ["random"]  # No op lowers to it.
 
 
 @pytest.mark.parametrize("family", WORK)

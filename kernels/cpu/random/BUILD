@@ -1,0 +1,12 @@
+package(default_visibility = ["//:cpu_backend"])
+
+cc_library(
+    name = "random_bits",
+    srcs = ["random_bits.cc"],
+    hdrs = ["random_bits.h"],
+    deps = [
+        "//kernels/backend",
+        "//kernels/backend:philox",
+        "//kernels/cpu:thread_pool",
+    ],
+)

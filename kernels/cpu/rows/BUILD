@@ -1,0 +1,19 @@
+load("//kernels/cpu:simd.bzl", "simd_library")
+
+package(default_visibility = ["//:cpu_backend"])
+
+simd_library(
+    name = "rows",
+    srcs = ["rows.cc"],
+    hdrs = ["rows.h"],
+    textual_hdrs = [
+        "block-inl.h",
+        "transposed-inl.h",
+    ],
+    deps = [
+        "//kernels/backend",
+        "//kernels/backend:rows",
+        "//kernels/cpu:thread_pool",
+        "//kernels/cpu/program:apply",
+    ],
+)
