@@ -42,10 +42,22 @@ cc_library(
 )
 
 cc_library(
+    name = "composite_bound",
+    srcs = ["composite_bound.cc"],
+    hdrs = ["composite_bound.h"],
+    deps = [
+        ":error_bound",
+        ":oracle",
+        ":rounding",
+    ],
+)
+
+cc_library(
     name = "audit",
     srcs = ["audit.cc"],
     hdrs = ["audit.h"],
     deps = [
+        ":composite_bound",
         ":difference",
         ":error_bound",
         ":rounding",

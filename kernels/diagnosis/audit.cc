@@ -1,8 +1,10 @@
 #include "kernels/diagnosis/audit.h"
 
 #include <map>
+#include <set>
 
 #include "kernels/compiler/memory_plan/memory_plan.h"
+#include "kernels/diagnosis/composite_bound.h"
 #include "kernels/diagnosis/error_bound.h"
 
 namespace opserve::diagnosis {
@@ -15,6 +17,7 @@ Step CopyOf(const Step& step) {
           .kernel = MakeKernel(step.kernel->spec(), std::bind_front(&Kernel::Run, &*step.kernel)),
           .inputs = step.inputs,
           .output = step.output,
+          .extra_outputs = step.extra_outputs,
           .scratch = step.scratch,
           .origins = step.origins};
 }
@@ -62,29 +65,42 @@ class Auditor {
   absl::Status RunAndCheck(const Step& step, const std::vector<Layout>& layouts,
                            const KernelArgs& args, Stream& stream) {
     const size_t count = layouts.size();
-    RETURN_IF_ERROR(
-        step.kernel->Run({args.inputs.first(count), args.output, args.scratch}, stream));
+    KernelArgs own = args;
+    own.inputs = args.inputs.first(count);
+    RETURN_IF_ERROR(step.kernel->Run(own, stream));
     RETURN_IF_ERROR(stream.Synchronize());
 
     Device& device = step.backend->device();
-    const Layout& output = step.output.layout;
     std::vector<Tensor> inputs;
     for (size_t i = 0; i < count; ++i) {
       ASSIGN_OR_RETURN(Tensor input, oracle_.Read(device, args.inputs[count + i], layouts[i]));
       inputs.push_back(std::move(input));
     }
-    ASSIGN_OR_RETURN(const Tensor got, oracle_.Read(device, args.output, output));
-    ASSIGN_OR_RETURN(const Tensor want, oracle_.Apply(*step.primitive, inputs, output));
-    RETURN_IF_ERROR(Judge(step, inputs, got, want));
-    return oracle_.Write(want, device, args.output, output);
+    std::vector<std::pair<std::byte*, Layout>> outputs = {{args.output, step.output.layout}};
+    for (size_t i = 0; i < step.extra_outputs.size(); ++i) {
+      outputs.emplace_back(args.extra_outputs[i], step.extra_outputs[i].layout);
+    }
+    std::vector<Tensor> got;
+    Types types;
+    for (const auto& [address, layout] : outputs) {
+      ASSIGN_OR_RETURN(Tensor output, oracle_.Read(device, address, layout));
+      got.push_back(std::move(output));
+      types.push_back(layout);
+    }
+    const Graph graph = oracle_.GraphOf(*step.primitive, inputs, std::move(types));
+    ASSIGN_OR_RETURN(const std::vector<Tensor> want, oracle_.Evaluate(graph, graph.outputs));
+    RETURN_IF_ERROR(Is<prim::Composite>(*step.primitive) ? JudgeComposite(step, inputs, got, want)
+                                                         : Judge(step, inputs, got[0], want[0]));
+    for (size_t i = 0; i < outputs.size(); ++i) {
+      RETURN_IF_ERROR(oracle_.Write(want[i], device, outputs[i].first, outputs[i].second));
+    }
+    return absl::OkStatus();
   }
 
   absl::Status Judge(const Step& step, std::span<const Tensor> inputs, Tensor got,
                      const Tensor& want) {
     const bool is_product = IsFloat(want.dtype()) && Is<prim::Conv, prim::MatMul>(*step.primitive);
-    Allowance allowance = AllowanceOf(step, flags_);
-    allowance.rtol += also_allowed_.rtol;
-    allowance.atol += also_allowed_.atol;
+    Allowance allowance = Widened(AllowanceOf(step, flags_));
     Difference difference = Measure(got, want, allowance);
     if (difference.is_over()) {
       ASSIGN_OR_RETURN(got, WithoutOverflows(step, inputs, got, want, oracle_));
@@ -97,11 +113,42 @@ class Auditor {
       ASSIGN_OR_RETURN(allowance.error_bound, WindowErrorBoundOf(step, inputs, flags_, oracle_));
       difference = Measure(got, want, allowance);
     }
-    if (!difference.is_over()) return absl::OkStatus();
+    if (difference.is_over()) NoteWrong(step, difference, got, want);
+    return absl::OkStatus();
+  }
+
+  absl::Status JudgeComposite(const Step& step, std::span<const Tensor> inputs,
+                              std::span<const Tensor> got, std::span<const Tensor> want) {
+    std::vector<Tensor> bounds;
+    for (size_t i = 0; i < want.size(); ++i) {
+      Allowance allowance = Widened(CompositeAllowance(want[i].dtype()));
+      if (!Measure(got[i], want[i], allowance).is_over()) continue;
+      if (bounds.empty()) {
+        const auto& composite = std::get<prim::Composite>(*step.primitive);
+        ASSIGN_OR_RETURN(bounds, CompositeErrorBounds(composite, inputs, want, flags_, oracle_));
+      }
+      allowance.error_bound = bounds[i];
+      const Difference difference = Measure(got[i], want[i], allowance);
+      if (!difference.is_over()) continue;
+      NoteWrong(step, difference, got[i], want[i]);
+      break;
+    }
+    return absl::OkStatus();
+  }
+
+  Allowance Widened(Allowance allowance) const {
+    allowance.rtol += also_allowed_.rtol;
+    allowance.atol += also_allowed_.atol;
+    return allowance;
+  }
+
+  // Once for each step, though one in a loop runs many times.
+  void NoteWrong(const Step& step, const Difference& difference, const Tensor& got,
+                 const Tensor& want) {
+    if (!noted_.emplace(step.origins, step.name).second) return;
     WrongStep wrong{step.name, KernelOf(step), step.origins, difference};
     if (wrong_steps_.size() < kMaxHeatMaps) wrong.heat_map = HeatMapOf(got, want);
     wrong_steps_.push_back(std::move(wrong));
-    return absl::OkStatus();
   }
 
   const Backend& reference_;
@@ -109,6 +156,7 @@ class Auditor {
   const NumericsFlags flags_;
   const Allowance& also_allowed_;
   std::vector<WrongStep> wrong_steps_;
+  std::set<std::pair<Origins, std::string>> noted_;  // The origins and names of those.
 };
 
 }  // namespace

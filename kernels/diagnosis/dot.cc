@@ -48,6 +48,7 @@ class Drawing {
                                               : "shape=box, style=filled, fillcolor=gold");
       for (const Operand& input : step.inputs) AddEdge(input, vertex);
       sources_[step.output.storage] = vertex;
+      for (const Operand& extra : step.extra_outputs) sources_[extra.storage] = vertex;
     }
     if (!plan.is_last()) return AddBoundary(plan);
     for (size_t i = 0; i < plan.outputs.size(); ++i) {

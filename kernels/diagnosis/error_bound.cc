@@ -11,12 +11,6 @@ constexpr DType kBoundDType = DType::kFloat64;
 // Winograd's guard admits an output whose terms are 16 times below its tile's, under weak taps.
 constexpr double kOwnTermsMargin = 256;
 
-absl::StatusOr<Tensor> Zeros(const Dims& shape, const Oracle& oracle) {
-  ASSIGN_OR_RETURN(Tensor zeros, Tensor::Allocate({kBoundDType, shape}, oracle.host()));
-  std::ranges::fill(zeros.elements<double>(), 0);
-  return zeros;
-}
-
 // All three are float64.
 void AddGaps(const Tensor& from, const Tensor& to, const Tensor& bound) {
   const double *a = from.elements<double>().data(), *b = to.elements<double>().data();
@@ -64,7 +58,7 @@ class Dissection {
 
   absl::StatusOr<Tensor> ErrorBound() const {
     ASSIGN_OR_RETURN(const Tensor result, ResultOf(last(), {}));
-    ASSIGN_OR_RETURN(Tensor bound, Zeros(domain_, oracle_));
+    ASSIGN_OR_RETURN(Tensor bound, ZeroBound(domain_, oracle_));
     for (int i = 0; i <= last(); ++i) {
       if (IsApproximate(program_.instructions[i])) RETURN_IF_ERROR(AddEffectOf(i, result, bound));
     }
@@ -118,16 +112,23 @@ absl::StatusOr<Tensor> ErrorBoundOfReduce(const prim::Reduce& reduce,
       b, b.Reduce(reduce.reduction, b.Binary(Opcode::kAdd, rounding, bound), reduce.axes));
 }
 
-// The primitive on the magnitudes of its inputs, where nothing cancels.
+// What stands for a term in a sum where nothing cancels.
+using TermSize = Value (*)(Builder&, Value term);
+
+Value Magnitude(Builder& b, Value term) { return b.Unary(Opcode::kAbs, term); }
+Value ZeroIfFinite(Builder& b, Value term) { return b.Binary(Opcode::kSub, term, term); }
+
+// The primitive on the sizes of its inputs.
 absl::StatusOr<Tensor> MagnitudesOf(Primitive primitive, std::span<const Tensor> inputs,
-                                    const Dims& shape, const Oracle& oracle) {
+                                    const Dims& shape, const Oracle& oracle,
+                                    TermSize size = Magnitude) {
   if (Epilogue* epilogue = EpilogueOf(primitive)) epilogue->activation = {};
   Builder b;
   Values values;
   for (const Tensor& input : inputs) {
     const bool is_offsets = Is<prim::DeformConv>(primitive) && values.size() == 2;
     const Value wide = b.Cast(b.Constant(input), kBoundDType);
-    values.push_back(is_offsets ? wide : b.Unary(Opcode::kAbs, wide));
+    values.push_back(is_offsets ? wide : size(b, wide));
   }
   return oracle.Evaluate(b, b.Add(std::move(primitive), std::move(values), {kBoundDType, shape}));
 }
@@ -144,19 +145,19 @@ bool AddsTerms(const Primitive& primitive) {
 
 // Before a mean divides them.
 absl::StatusOr<Tensor> SumsOfMagnitudes(Primitive primitive, std::span<const Tensor> inputs,
-                                        const Dims& shape, const Oracle& oracle) {
+                                        const Dims& shape, const Oracle& oracle, TermSize size) {
   if (const auto* reduce = std::get_if<prim::Reduce>(&primitive)) {
     const Dissection producer(reduce->producer, inputs, reduce->domain, oracle);
     ASSIGN_OR_RETURN(const Tensor terms, producer.ResultOf(producer.last(), {}));
     Builder b;
-    const Value sizes = b.Unary(Opcode::kAbs, b.Constant(terms));
+    const Value sizes = size(b, b.Constant(terms));
     return oracle.Evaluate(b, b.Reduce(prim::Reduction::kSum, sizes, reduce->axes));
   }
   if (auto* pool = std::get_if<prim::Pool>(&primitive)) {
     pool->pooling = prim::Pooling::kSumOverDivisor;
     pool->divisor = 1;
   }
-  return MagnitudesOf(std::move(primitive), inputs, shape, oracle);
+  return MagnitudesOf(std::move(primitive), inputs, shape, oracle, size);
 }
 
 // From the error bound of a step's sums to that of its results. A simple activation hardly
@@ -169,7 +170,9 @@ absl::StatusOr<Tensor> ThroughActivation(const Step& step, std::span<const Tenso
   const TensorType& type = step.output.layout;
   const Program program = epilogue->ActivationOn(type.dtype);
   epilogue->activation = {};
-  ASSIGN_OR_RETURN(const Tensor sums, oracle.Apply(primitive, inputs, type));
+  const Graph graph = oracle.GraphOf(primitive, inputs, {type});
+  ASSIGN_OR_RETURN(const std::vector<Tensor> unactivated, oracle.Evaluate(graph, graph.outputs));
+  const Tensor& sums = unactivated[0];
   const Dissection exact(program, {&sums, 1}, type.shape, oracle);
   ASSIGN_OR_RETURN(const Tensor results, exact.ResultOf(exact.last(), {}));
   ASSIGN_OR_RETURN(Tensor bound, exact.ErrorBound());
@@ -193,6 +196,12 @@ absl::StatusOr<Tensor> ThroughActivation(const Step& step, std::span<const Tenso
 
 }  // namespace
 
+absl::StatusOr<Tensor> ZeroBound(const Dims& shape, const Oracle& oracle) {
+  ASSIGN_OR_RETURN(Tensor zeros, Tensor::Allocate({kBoundDType, shape}, oracle.host()));
+  std::ranges::fill(zeros.elements<double>(), 0);
+  return zeros;
+}
+
 absl::StatusOr<Tensor> ErrorBoundOf(const Step& step, std::span<const Tensor> inputs,
                                     const NumericsFlags& flags, const Oracle& oracle) {
   const Primitive& primitive = *step.primitive;
@@ -204,7 +213,7 @@ absl::StatusOr<Tensor> ErrorBoundOf(const Step& step, std::span<const Tensor> in
   if (const auto* reduce = std::get_if<prim::Reduce>(&primitive)) {
     return ErrorBoundOfReduce(*reduce, inputs, spread, oracle);
   }
-  if (spread == 0) return Zeros(output.shape, oracle);
+  if (spread == 0) return ZeroBound(output.shape, oracle);
 
   ASSIGN_OR_RETURN(Tensor bound, MagnitudesOf(primitive, inputs, output.shape, oracle));
   const bool is_product = EpilogueOf(primitive) != nullptr;
@@ -253,23 +262,42 @@ absl::StatusOr<Tensor> WindowErrorBoundOf(const Step& step, std::span<const Tens
   return ThroughActivation(step, inputs, std::move(bound), drift, oracle);
 }
 
+absl::StatusOr<std::vector<bool>> MayOverflow(const Step& step, std::span<const Tensor> inputs,
+                                              const Oracle& oracle) {
+  const Layout& output = step.output.layout;
+  std::vector<bool> may_overflow(output.element_count());
+  if (!IsFloat(output.dtype) || !AddsTerms(*step.primitive)) return may_overflow;
+  // The sums are in float64, so there an infinite one says nothing of whether the terms are finite.
+  const bool is_wide = output.dtype == DType::kFloat64;
+  ASSIGN_OR_RETURN(const Tensor sums,
+                   SumsOfMagnitudes(*step.primitive, inputs, output.shape, oracle, Magnitude));
+  ASSIGN_OR_RETURN(
+      const Tensor finite,
+      is_wide ? SumsOfMagnitudes(*step.primitive, inputs, output.shape, oracle, ZeroIfFinite)
+              : sums);
+  const double largest =
+      is_wide ? std::numeric_limits<double>::max() : std::numeric_limits<float>::max();
+  for (size_t i = 0; i < may_overflow.size(); ++i) {
+    may_overflow[i] =
+        std::isfinite(finite.elements<double>()[i]) && sums.elements<double>()[i] > largest;
+  }
+  return may_overflow;
+}
+
 absl::StatusOr<Tensor> WithoutOverflows(const Step& step, std::span<const Tensor> inputs,
                                         const Tensor& got, const Tensor& want,
                                         const Oracle& oracle) {
-  if (AccumulatorOf(want.dtype()) != DType::kFloat32 || !AddsTerms(*step.primitive)) return got;
-  ASSIGN_OR_RETURN(const Tensor sums,
-                   SumsOfMagnitudes(*step.primitive, inputs, want.shape(), oracle));
+  ASSIGN_OR_RETURN(const std::vector<bool> may_overflow, MayOverflow(step, inputs, oracle));
+  if (std::ranges::count(may_overflow, true) == 0) return got;
   // An activation may make a number of an infinity.
   const Epilogue* epilogue = EpilogueOf(*step.primitive);
   const bool is_activated = epilogue != nullptr && epilogue->is_activated();
   const std::vector<double> wanted = want.ToValues();
   std::vector<double> values = got.ToValues();
   for (size_t i = 0; i < values.size(); ++i) {
-    const double sum = sums.elements<double>()[i];
-    const bool may_overflow = std::isfinite(sum) && sum > std::numeric_limits<float>::max();
     const bool is_clamped =
         is_activated && (!epilogue->is_simple() || values[i] == 0 || values[i] == 6);
-    if (may_overflow && (is_clamped || !std::isfinite(values[i]) || !std::isfinite(wanted[i]))) {
+    if (may_overflow[i] && (is_clamped || !std::isfinite(values[i]) || !std::isfinite(wanted[i]))) {
       values[i] = wanted[i];
     }
   }

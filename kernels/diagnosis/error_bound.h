@@ -3,14 +3,17 @@
 #pragma once
 
 #include <span>
+#include <vector>
 
 #include "kernels/diagnosis/oracle.h"
 #include "kernels/diagnosis/rounding.h"
 
 namespace opserve::diagnosis {
 
-// For Allowance::error_bound. The step has a primitive. It costs several runs of the reference, so
-// it is only for a step that looks wrong.
+absl::StatusOr<Tensor> ZeroBound(const Dims& shape, const Oracle& oracle);
+
+// For Allowance::error_bound. The step has a primitive, other than a composite. It costs several
+// runs of the reference, so it is only for a step that looks wrong.
 absl::StatusOr<Tensor> ErrorBoundOf(const Step& step, std::span<const Tensor> inputs,
                                     const NumericsFlags& flags, const Oracle& oracle);
 
@@ -21,9 +24,12 @@ absl::StatusOr<Tensor> ErrorBoundOf(const Step& step, std::span<const Tensor> in
 absl::StatusOr<Tensor> WindowErrorBoundOf(const Step& step, std::span<const Tensor> inputs,
                                           const NumericsFlags& flags, const Oracle& oracle);
 
-// `got`, with `want` in each place where the two differ by an overflow that the order of a sum
-// decides. That takes finite terms whose magnitudes add up to more than
-// float32 holds.
+// For each element of the step's result, whether the order of its sum decides if it overflows. That
+// takes finite terms whose magnitudes add up to more than the accumulator holds.
+absl::StatusOr<std::vector<bool>> MayOverflow(const Step& step, std::span<const Tensor> inputs,
+                                              const Oracle& oracle);
+
+// `got`, with `want` in each place where the two differ by such an overflow.
 absl::StatusOr<Tensor> WithoutOverflows(const Step& step, std::span<const Tensor> inputs,
                                         const Tensor& got, const Tensor& want,
                                         const Oracle& oracle);

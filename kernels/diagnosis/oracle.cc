@@ -19,21 +19,26 @@ int64_t ExtentOf(const Layout& layout) {
 
 }  // namespace
 
-absl::StatusOr<Tensor> Oracle::Evaluate(const Builder& builder, Value value) const {
+absl::StatusOr<std::vector<Tensor>> Oracle::Evaluate(const Graph& graph, Values values) const {
   Counters uncounted;
   ASSIGN_OR_RETURN(const Plan plan,
-                   Place(InlineComposites(Extract(builder.graph(), {value}), reference_),
+                   Place(InlineComposites(Extract(graph, std::move(values)), reference_),
                          {{&reference_}}, uncounted));
-  ASSIGN_OR_RETURN(const std::vector<Tensor> results, ExecutionSlot(uncounted).Run(plan, {}));
+  return ExecutionSlot(uncounted).Run(plan, {});
+}
+
+absl::StatusOr<Tensor> Oracle::Evaluate(const Builder& builder, Value value) const {
+  ASSIGN_OR_RETURN(const std::vector<Tensor> results, Evaluate(builder.graph(), {value}));
   return results[0];
 }
 
-absl::StatusOr<Tensor> Oracle::Apply(const Primitive& primitive, std::span<const Tensor> inputs,
-                                     const TensorType& type) const {
+Graph Oracle::GraphOf(const Primitive& primitive, std::span<const Tensor> inputs,
+                      Types results) const {
   Builder builder;
   Values values;
   for (const Tensor& input : inputs) values.push_back(builder.Constant(input));
-  return Evaluate(builder, builder.Add(primitive, std::move(values), type));
+  Values outputs = builder.AddMany(primitive, std::move(values), std::move(results));
+  return InlineComposites(std::move(builder).Finish(std::move(outputs)), reference_);
 }
 
 absl::StatusOr<Tensor> Oracle::Read(Device& device, const std::byte* address,

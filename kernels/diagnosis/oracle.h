@@ -2,6 +2,7 @@
 #pragma once
 
 #include <span>
+#include <vector>
 
 #include "kernels/backend/backend.h"
 #include "kernels/ir/builder.h"
@@ -16,9 +17,11 @@ class Oracle {
   Device& host() const { return reference_.device(); }
 
   // For a graph whose leaves are all constants.
+  absl::StatusOr<std::vector<Tensor>> Evaluate(const Graph& graph, Values values) const;
   absl::StatusOr<Tensor> Evaluate(const Builder& builder, Value value) const;
-  absl::StatusOr<Tensor> Apply(const Primitive& primitive, std::span<const Tensor> inputs,
-                               const TensorType& type) const;
+
+  // Such a graph, whose outputs are the results of `primitive`. A composite becomes its body.
+  Graph GraphOf(const Primitive& primitive, std::span<const Tensor> inputs, Types results) const;
 
   // Copies a kernel's argument from or to the memory of a device that is idle.
   absl::StatusOr<Tensor> Read(Device& device, const std::byte* address, const Layout& layout) const;

@@ -14,6 +14,13 @@ constexpr double kWinogradRoundings = 256;
 constexpr double kLongestRun = 16384;
 constexpr double kTf32Roundoff = 0x1p-11;
 
+int64_t SmallestOutput(const Step& step) {
+  int64_t smallest = step.output.layout.element_count();
+  for (const Operand& extra : step.extra_outputs)
+    smallest = std::min(smallest, extra.layout.element_count());
+  return smallest;
+}
+
 // How many terms go into each element of the result. 0 if it is no sum or product.
 int64_t TermCount(const Step& step) {
   const auto per_filter = [&] { return step.inputs[1].layout.WithDim(0, 1).element_count(); };
@@ -35,7 +42,7 @@ int64_t TermCount(const Step& step) {
                    int64_t largest = 0;
                    for (const Operand& input : step.inputs)
                      largest = std::max(largest, input.layout.element_count());
-                   const int64_t ratio = largest / step.output.layout.element_count();
+                   const int64_t ratio = largest / std::max<int64_t>(SmallestOutput(step), 1);
                    return ratio > 1 ? ratio : 0;
                  },
                  [](const auto&) { return int64_t{0}; }},

@@ -180,6 +180,9 @@ class NodeChecker {
     Allowance allowance = DefaultAllowance(want.dtype());
     allowance.atol = Underflow(Stored(want.dtype()));
     if (!Measure(got, want, allowance).is_over()) return true;
+    // A subgraph may magnify a rounding without bound, or branch on it. So the audit of its steps
+    // decides alone, unless one is a plugin's, which no audit checks.
+    if (!subnetwork_.network().spec().nodes[0].subgraphs.empty()) return !trial_.has_plugin;
     if (LargestSumError(want.dtype()).spread == 0) return false;
 
     const Oracle oracle(subject_.engine.reference());

@@ -13,7 +13,9 @@ void DescribeStep(const Network& network, const Step& step, v1::Plan::Step& desc
   described.set_backend(step.backend->name());
   for (const int node : step.origins) described.add_nodes(network.spec().nodes[node].outputs[0]);
   for (const Operand& input : step.inputs) described.add_inputs(format_as(input.layout));
-  described.set_output(format_as(step.output.layout));
+  std::string outputs = format_as(step.output.layout);
+  for (const Operand& extra : step.extra_outputs) outputs += ", " + format_as(extra.layout);
+  described.set_output(outputs);
   described.set_scratch_bytes(step.kernel->spec().scratch_bytes);
   described.set_fallback_reason(step.fallback_reason);
 }

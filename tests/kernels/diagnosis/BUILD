@@ -2,6 +2,8 @@ cc_test(
     name = "compare_test",
     srcs = [
         "clean_test.cc",
+        "composites_test.cc",
+        "control_flow_test.cc",
         "faults_test.cc",
         "fixture.cc",
         "fixture.h",
@@ -10,6 +12,7 @@ cc_test(
         "//kernels/cpu:backend",
         "//kernels/cpu/conv:winograd_guard",
         "//kernels/diagnosis:compare",
+        "//kernels/diagnosis:dot",
         "//kernels/diagnosis:reproduce",
         "//kernels/reference",
         "//tests/kernels/engine:engine_testing",

@@ -50,6 +50,16 @@ TEST_F(DiagnosisTest, SumsThatCancelOrDriftAreClean) {
   }
 }
 
+TEST_F(DiagnosisTest, APartialSumThatMayOverflowFloat64IsClean) {
+  const TensorType rows{DType::kFloat64, {8, 64}};
+  TestNetwork net;  // The sums overflow in order, and otherwise in a vector's lanes.
+  const std::string x =
+      net.Feed(Changed(rows, [](double, int64_t i) { return i % 4 < 2 ? 1e308 : -1e308; }));
+  net.spec.outputs = {net.Op("ReduceSum", {x}, {{"axis", Number(1)}}),
+                      net.Op("MatMul", {x, net.Parameter(Full({DType::kFloat64, {64, 9}}, 1))})};
+  EXPECT_THAT(Findings(Compare(net, kCpu)), IsEmpty());
+}
+
 TEST_F(DiagnosisTest, APartialSumThatMayOverflowIsClean) {
   for (const std::string activation : {"Neg", "ReLU"}) {
     TestNetwork net;

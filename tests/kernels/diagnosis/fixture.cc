@@ -19,12 +19,17 @@ class FaultyBackend final : public ForwardingBackend {
     KernelOr prepared = ForwardingBackend::Prepare(request);
     if (!prepared.ok() || !fault_.strikes || !fault_.strikes(request)) return prepared;
     const std::shared_ptr<Kernel> kernel = *std::move(prepared);
-    return MakeKernel(kernel->spec(), [this, kernel](const KernelArgs& args, Stream& stream) {
-      absl::Status status = kernel->Run(args, stream);
-      float& last = args.output_as<float>()[kernel->spec().output.element_count() - 1];
-      last = fault_.change(last);
-      return status;
-    });
+    return MakeKernel(
+        kernel->spec(), [this, kernel, request](const KernelArgs& args, Stream& stream) {
+          absl::Status status = kernel->Run(args, stream);
+          const size_t result = fault_.result;
+          const int64_t count =
+              (result == 0 ? request.output : request.extra_outputs.at(result - 1)).element_count();
+          std::byte* output = result == 0 ? args.output : args.extra_outputs[result - 1];
+          float& last = reinterpret_cast<float*>(output)[count - 1];
+          last = fault_.change(last);
+          return status;
+        });
   }
 
  private:
@@ -35,9 +40,9 @@ class FaultyBackend final : public ForwardingBackend {
 
 DiagnosisTest::DiagnosisTest() : cpu_(cpu::CreateBackend(host_, 2)) {
   EngineConfig config;
-  config.backends.push_back(CreateFakeAccelerator({.declines = [this](const Primitive& node) {
-    return fake_.declines && fake_.declines(node);
-  }}));
+  config.backends.push_back(CreateFakeAccelerator(
+      {.declines = [this](const Primitive& node) { return fake_.declines && fake_.declines(node); },
+       .composites = cpu_.get()}));
   config.backends.push_back(std::make_unique<FaultyBackend>(*cpu_, fault_));
   config.backends.push_back(std::make_unique<ForwardingBackend>(*cpu_));
   config.backends.push_back(reference::CreateBackend(host_, 1));

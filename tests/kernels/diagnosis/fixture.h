@@ -11,11 +11,12 @@
 
 namespace opserve::testing {
 
-// The back end "faulty" is the cpu's, but for the float32 kernels that `strikes` picks. Of each of
+// The back end "faulty" is the cpu's, but for the float32 kernels that `strikes` picks. Of one of
 // their results, it changes the element that lies last in memory.
 struct Fault {
   std::function<bool(const KernelRequest&)> strikes;
   std::function<float(float)> change = [](float value) { return value + 1; };
+  size_t result = 0;  // Which one, of a kernel that has several.
 };
 
 // The back ends are fake, faulty, cpu and reference.

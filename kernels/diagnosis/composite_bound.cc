@@ -1,0 +1,89 @@
+#include "kernels/diagnosis/composite_bound.h"
+
+#include <algorithm>
+#include <cmath>
+
+#include "kernels/diagnosis/error_bound.h"
+
+namespace opserve::diagnosis {
+namespace {
+
+// As much of a step as rounding depends on.
+Step StepOf(const Graph& graph, const Node& node) {
+  Step step{.output = {.layout = Layout::RowMajor(node.type)}, .primitive = node.primitive};
+  for (const Value input : node.inputs) {
+    step.inputs.push_back({.layout = Layout::RowMajor(graph[input].type)});
+  }
+  return step;
+}
+
+// Whether correct kernels may differ on it.
+bool IsInexact(const Step& step, const NumericsFlags& flags) {
+  const Program* program = ProgramOf(*step.primitive);
+  return SumErrorOf(step, step.output.layout.dtype, flags).spread > 0 ||
+         (program != nullptr && std::ranges::any_of(program->instructions, IsApproximate));
+}
+
+// The largest result that a correct kernel may give for `value`, which is infinite if a sum may
+// overflow.
+absl::StatusOr<Tensor> WorstResultOf(const Graph& body, Value value, const Step& step,
+                                     const NumericsFlags& flags, const Oracle& oracle) {
+  Values operands = body[value].inputs;
+  operands.push_back(value);
+  ASSIGN_OR_RETURN(std::vector<Tensor> inputs, oracle.Evaluate(body, operands));
+  const Tensor exact = std::move(inputs.back());
+  inputs.pop_back();
+
+  ASSIGN_OR_RETURN(const Tensor bound, ErrorBoundOf(step, inputs, flags, oracle));
+  const Allowance allowance = AllowanceOf(step, flags);
+  const double floor = allowance.atol + allowance.normwise * PeakOf(exact);
+  std::vector<double> values = exact.ToValues();
+  for (size_t i = 0; i < values.size(); ++i) {
+    if (!std::isfinite(values[i])) continue;
+    values[i] += floor + allowance.rtol * std::abs(values[i]) + bound.elements<double>()[i];
+  }
+  ASSIGN_OR_RETURN(const std::vector<bool> may_overflow, MayOverflow(step, inputs, oracle));
+  for (size_t i = 0; i < may_overflow.size(); ++i) {
+    if (may_overflow[i]) values[i] = INFINITY;
+  }
+  return Tensor::FromValues(exact.type(), values, oracle.host());
+}
+
+}  // namespace
+
+Allowance CompositeAllowance(DType dtype) {
+  // The body's exact steps round otherwise once their operands differ.
+  return {.rtol = 2 * UnitRoundoff(dtype) + ApproximationError(AccumulatorOf(dtype)),
+          .atol = Underflow(dtype)};
+}
+
+absl::StatusOr<std::vector<Tensor>> CompositeErrorBounds(const prim::Composite& composite,
+                                                         std::span<const Tensor> inputs,
+                                                         std::span<const Tensor> wanted,
+                                                         const NumericsFlags& flags,
+                                                         const Oracle& oracle) {
+  Types types;
+  std::vector<Tensor> bounds;
+  for (const Tensor& want : wanted) {
+    types.push_back(want.type());
+    ASSIGN_OR_RETURN(Tensor zeros, ZeroBound(want.shape(), oracle));
+    bounds.push_back(std::move(zeros));
+  }
+  const Graph body = oracle.GraphOf(composite, inputs, types);
+  for (Value value = 0; value < body.size(); ++value) {
+    const Step step = StepOf(body, body[value]);
+    if (!IsFloat(body[value].type.dtype) || !IsInexact(step, flags)) continue;
+    ASSIGN_OR_RETURN(Tensor worst, WorstResultOf(body, value, step, flags, oracle));
+    Graph nudged = body;
+    nudged.nodes[value] = {prim::Constant{std::move(worst)}, {}, body[value].type};
+    ASSIGN_OR_RETURN(const std::vector<Tensor> moved, oracle.Evaluate(nudged, nudged.outputs));
+    for (size_t i = 0; i < wanted.size(); ++i) {
+      const std::vector<double> from = wanted[i].ToValues(), to = moved[i].ToValues();
+      const std::span<double> bound = bounds[i].elements<double>();
+      for (size_t j = 0; j < bound.size(); ++j) bound[j] += Gap(from[j], to[j]);
+    }
+  }
+  return bounds;
+}
+
+}  // namespace opserve::diagnosis
