@@ -73,6 +73,7 @@ cc_library(
     deps = [
         "//kernels/core:network_spec",
         "//kernels/ops:registry",
+        "//kernels/ops/onnx:loop_attrs",
     ],
 )
 

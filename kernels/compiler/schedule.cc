@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <numeric>
 
+#include "kernels/ops/onnx/loop_attrs.h"
 #include "kernels/ops/registry.h"
 
 namespace opserve {
@@ -179,9 +180,10 @@ class Scheduler {
 
   absl::StatusOr<int> AddLoop(const NodeSpec& node, std::span<const int> inputs) {
     ASSIGN_OR_RETURN(const auto bodies, SubgraphsOf(node, {"body"}));
-    const auto attr = node.attrs.find("captured");
-    const auto captured =
-        attr == node.attrs.end() ? 0 : static_cast<size_t>(std::get<double>(attr->second.value));
+    AttrVisitor parser(node.attrs);
+    const ops::onnx::LoopAttrs attrs = Visited(ops::onnx::LoopAttrs(), parser);
+    ASSIGN_OR_RETURN(Types scan_types, attrs.ScanTypes());
+    const auto captured = static_cast<size_t>(attrs.captured);
     if (inputs.size() < 2 + captured) {
       return Invalid("it needs the inputs M and cond, and {} captured ones, but has {} in all",
                      captured, inputs.size());
@@ -191,7 +193,8 @@ class Scheduler {
     const int begin = Add({.kind = Kind::kLoopBegin,
                            .inputs = {own.begin(), own.end()},
                            .first_output = AddValues(own.size(), {}),
-                           .output_count = own.size()});
+                           .output_count = own.size(),
+                           .scan_types = std::move(scan_types)});
     Numbers given = Range(schedule_.calls[begin].first_output, own.size());
     given.insert(given.end(), inputs.end() - captured, inputs.end());
     ASSIGN_OR_RETURN(Numbers outputs, AddSubgraph(*bodies[0], given));

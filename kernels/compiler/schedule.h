@@ -37,8 +37,7 @@ struct Call {
   int first_output = 0;
   size_t output_count = 0;
   int target = 0;
-  // For kLoopBegin, the declared types of the scan outputs if all have one, with 0 for open sizes.
-  Types scan_types;
+  Types scan_types;  // For kLoopBegin, if the node declares them.
 };
 
 struct Schedule {

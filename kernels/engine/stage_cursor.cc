@@ -117,8 +117,8 @@ absl::StatusOr<Types> StageCursor::ScanTypesOfUnrunBody(int begin) {
   if (call.scan_types.size() == count) return call.scan_types;
   if (!body.ok()) return body.status();
   return Error(Reason::kInvalidNetwork,
-               "the body never runs and its shapes depend on data, so it must declare the types of "
-               "its scan outputs");
+               "the body never runs and its shapes depend on data, so scan_dtypes and scan_sizes "
+               "must give the types of its scan outputs");
 }
 
 }  // namespace opserve

@@ -37,7 +37,18 @@ cc_library(
     visibility = ["//kernels/ops:__pkg__"],
     deps = [
         ":dtypes",
+        ":loop_attrs",
         "//kernels/ops:define_op",
         "//kernels/ops/lib",
+    ],
+)
+
+cc_library(
+    name = "loop_attrs",
+    hdrs = ["loop_attrs.h"],
+    visibility = ["//kernels/compiler:__pkg__"],
+    deps = [
+        ":dtypes",
+        "//kernels/ir:primitive",
     ],
 )

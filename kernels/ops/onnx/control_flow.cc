@@ -3,6 +3,7 @@
 
 #include "kernels/ops/define_op.h"
 #include "kernels/ops/onnx/families.h"
+#include "kernels/ops/onnx/loop_attrs.h"
 
 namespace opserve::ops::onnx {
 namespace {
@@ -14,13 +15,7 @@ struct NeedsSubgraphs {
   }
 };
 
-struct Loop : NeedsSubgraphs {
-  int64_t captured = 0;
-
-  void Attrs(AttrVisitor& v) {
-    v.Optional("captured", captured, Integer{0}, "How many last inputs the body only reads.");
-  }
-};
+struct Loop : NeedsSubgraphs, LoopAttrs {};
 
 }  // namespace
 

@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "kernels/ops/onnx/dtypes.h"
+
 namespace opserve::onnx_import {
 namespace {
 
@@ -77,6 +79,22 @@ absl::StatusOr<std::vector<Subgraph>> BodyOf(const OnnxNode& node, SubgraphTrans
   return subgraphs;
 }
 
+// What a loop of no iterations gives. As in ONNX Runtime, an open size counts as 0.
+Attrs ScanAttrs(std::span<const std::string> scans, const NetworkWriter& writer) {
+  Dims dtypes;
+  std::vector<Dims> sizes;
+  for (const std::string& name : scans) {
+    const std::optional<DType> dtype = writer.DTypeOf(name);
+    if (!dtype) return {};
+    for (const int64_t size : writer.DeclaredShape(name).value_or(Dims())) {
+      sizes.push_back({std::ssize(dtypes), std::clamp<int64_t>(size, 0, kMaxAttribute)});
+    }
+    dtypes.push_back(ops::onnx::NumberOf(*dtype));
+  }
+  if (scans.empty()) return {};
+  return {{"scan_dtypes", ToAttr(dtypes)}, {"scan_sizes", ToAttr(sizes)}};
+}
+
 }  // namespace
 
 bool IsControlFlow(std::string_view op) { return op == "If" || op == "Loop"; }
@@ -99,7 +117,11 @@ absl::StatusOr<int64_t> AddControlFlow(OnnxNode node, SubgraphTranslator transla
     subgraph.inputs.insert(subgraph.inputs.end(), captured.begin(), captured.end());
   }
   Attrs attrs;
-  if (is_loop) attrs["captured"] = {static_cast<double>(captured.size())};
+  if (is_loop) {
+    const size_t carried = node.inputs.size() - captured.size() - kLoopControls;
+    attrs = ScanAttrs(results.subspan(carried), writer);
+    attrs["captured"] = {static_cast<double>(captured.size())};
+  }
   writer.AddWithSubgraphs(std::move(node), std::move(attrs), std::move(subgraphs));
 
   int64_t bytes = 0;
