@@ -62,7 +62,8 @@ TEST_F(DiagnosisTest, WinogradWithoutItsGuardIsNamed) {
     for (const Awkward kind : {Awkward::kNonFinite, Awkward::kOutlier, Awkward::kSparse}) {
       TestNetwork net;
       const std::string x = net.Feed(AwkwardTensor(Float32({1, channels, side, side}), kind, 1));
-      net.Op("Abs", {net.Op("Conv2D", {x, net.Parameter(Float32({36, channels, 3, 3}))})});
+      const std::string conv = net.Op("Conv2D", {x, net.Parameter(Float32({36, channels, 3, 3}))});
+      net.spec.outputs = {net.Op("Abs", {conv}), conv};  // So that the two do not fuse.
       cpu::SetWinogradUnguarded(true);
       const Comparison result = Compare(net, {.backend = "cpu"});
       cpu::SetWinogradUnguarded(false);

@@ -348,7 +348,8 @@ cudnnStatus_t __wrap_cudnnBackendExecute(cudnnHandle_t handle, cudnnBackendDescr
   const auto graph = std::make_shared<const Graph>(plan, pack);
   if (graph->output().shape[0] > kMaxLibraryBatch) return CUDNN_STATUS_EXECUTION_FAILED_CUDART;
   const int64_t workspace_bytes =
-      Get(plan, CUDNN_ATTR_EXECUTION_PLAN_WORKSPACE_SIZE, CUDNN_TYPE_INT64, std::vector<int64_t>(1)).at(0);
+      Get(plan, CUDNN_ATTR_EXECUTION_PLAN_WORKSPACE_SIZE, CUDNN_TYPE_INT64, std::vector<int64_t>(1))
+          .at(0);
   const cudaError_t error =
       EnqueueLibraryWork(handle->stream, graph->name(), graph->inputs(), graph->output(),
                          pack.workspace, workspace_bytes, [graph] { return graph->Compute(); });
