@@ -24,8 +24,8 @@ bool IsInexact(const Step& step, const NumericsFlags& flags) {
          (program != nullptr && std::ranges::any_of(program->instructions, IsApproximate));
 }
 
-// The largest result that a correct kernel may give for `value`, which is infinite if a sum may
-// overflow.
+// The largest result that a correct kernel may give for `value`. Where a sum may overflow it is
+// NaN, since its parts may do so in both directions.
 absl::StatusOr<Tensor> WorstResultOf(const Graph& body, Value value, const Step& step,
                                      const NumericsFlags& flags, const Oracle& oracle) {
   Values operands = body[value].inputs;
@@ -44,7 +44,7 @@ absl::StatusOr<Tensor> WorstResultOf(const Graph& body, Value value, const Step&
   }
   ASSIGN_OR_RETURN(const std::vector<bool> may_overflow, MayOverflow(step, inputs, oracle));
   for (size_t i = 0; i < may_overflow.size(); ++i) {
-    if (may_overflow[i]) values[i] = INFINITY;
+    if (may_overflow[i]) values[i] = NAN;
   }
   return Tensor::FromValues(exact.type(), values, oracle.host());
 }
