@@ -27,7 +27,7 @@ TestNetwork Branching(bool takes_sum) {
   return net;
 }
 
-// Repeats h = tanh(h w + b), whose weights are large enough to make it chaotic.
+// Repeats h = tanh(h) w + b, whose weights are large enough to make it chaotic.
 TestNetwork Recurrent(int iterations) {
   TestNetwork net;
   const std::string count =
@@ -38,9 +38,9 @@ TestNetwork Recurrent(int iterations) {
          {{"captured", Number(2)}});
   net.spec.nodes.back().subgraphs = {{"body",
                                       {"i", "go", "h", "w", "b"},
-                                      {{"onnx.MatMul", {"h", "w"}, {"p"}},
-                                       {"onnx.Add", {"p", "b"}, {"s"}},
-                                       {"onnx.Tanh", {"s"}, {"next"}}},
+                                      {{"onnx.Tanh", {"h"}, {"t"}},
+                                       {"onnx.MatMul", {"t", "w"}, {"p"}},
+                                       {"onnx.Add", {"p", "b"}, {"next"}}},
                                       {"go", "next"}}};
   return net;
 }
