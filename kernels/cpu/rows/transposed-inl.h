@@ -16,7 +16,7 @@ namespace opserve::cpu::HWY_NAMESPACE::rows {
 template <typename T>
 class TransposedTile {
  public:
-  static constexpr int64_t kMaxSize = 15;
+  static constexpr int64_t kMaxSize = 23;
   static constexpr int64_t kRows = 64;
 
   // Up to kWidth of its rows, with the interface of a Block. It works in place.

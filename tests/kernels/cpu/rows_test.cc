@@ -8,8 +8,8 @@ namespace {
 using RowsTest = CpuTest;
 INSTANTIATE_CPU_TESTS(RowsTest);
 
-TEST_P(RowsTest, ShortRowsMatchTheBody) { CheckRowsOfSizes(backend(), {1, 2, 3, 8, 15}); }
-TEST_P(RowsTest, RowsWithTailsMatchTheBody) { CheckRowsOfSizes(backend(), {16, 17, 32, 95, 768}); }
+TEST_P(RowsTest, ShortRowsMatchTheBody) { CheckRowsOfSizes(backend(), {1, 2, 3, 16, 23}); }
+TEST_P(RowsTest, RowsWithTailsMatchTheBody) { CheckRowsOfSizes(backend(), {24, 32, 33, 95, 768}); }
 TEST_P(RowsTest, RowsOfSeveralSegmentsMatchTheBody) { CheckRowsOfSizes(backend(), {4097, 50'000}); }
 
 TEST_P(RowsTest, AnyViewIsTaken) { CheckRowsOfViews(backend()); }
