@@ -18,7 +18,7 @@ def inputs_of(network, dtype, batch):
 
 
 # The most launches and library calls of one run.
-MOST_CALLS = {resnet50: 106, vit: 311, minilm: 162}
+MOST_CALLS = {resnet50: 106, vit: 199, minilm: 104}
 # Each convolution and product is one.
 LIBRARY_CALLS = {resnet50: 54, vit: 98, minilm: 48}
 
