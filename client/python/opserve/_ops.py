@@ -17,8 +17,6 @@ from opserve._session import Resident
 from opserve._values import Array, DType, Init, dtype_beside, is_plain_python
 from opserve.errors import InvalidArgumentError, UnknownOpError, invalid
 
-_DTYPE_OF_KIND = {"index": "int64", "float": "float32", "bool": "bool"}
-
 
 @dataclasses.dataclass(frozen=True)
 class OpCall(Operation):
@@ -109,11 +107,19 @@ def _attribute(value: Any, op: str, name: str) -> Any:
     )
 
 
-def _kind(info: messages.OpInfo, position: int) -> str:
-    """Such as "index" for the input "[axes: index]". It is empty for the op's data."""
-    declared = info.inputs[min(position, len(info.inputs) - 1)] if info.inputs else ""
-    name, _, kind = declared.strip("[].").partition(": ")
-    return "index" if name == "indices" else kind
+def _own_dtypes(info: messages.OpInfo, position: int) -> Sequence[str]:
+    """Those that an input takes whatever the op's data is. There are none for the data itself."""
+    inputs = info.typed_inputs
+    return inputs[min(position, len(inputs) - 1)].dtypes if inputs else ()
+
+
+def _usual_dtype(allowed: Sequence[str], data_dtype: str) -> str:
+    """For Python's numbers in an input that takes these dtypes. Empty leaves it to the numbers."""
+    if not allowed or (data_dtype == "float64" and data_dtype in allowed):
+        return data_dtype
+    if "float32" in allowed:
+        return "" if "int64" in allowed else "float32"
+    return allowed[-1]
 
 
 def _is_list_of_tensors(value: object) -> bool:
@@ -122,7 +128,7 @@ def _is_list_of_tensors(value: object) -> bool:
 
 def unpack_variadic(info: messages.OpInfo, inputs: Sequence[Any]) -> Sequence[Any]:
     """An op such as Concat may get its inputs in one list, which an array would stack into one."""
-    takes_many = len(info.inputs) == 1 and info.inputs[0].endswith("...")
+    takes_many = len(info.typed_inputs) == 1 and info.typed_inputs[0].is_variadic
     if takes_many and len(inputs) == 1 and _is_list_of_tensors(inputs[0]):
         return list(inputs[0])
     return inputs
@@ -139,16 +145,13 @@ def _operands(info: messages.OpInfo, inputs: Sequence[Any]) -> list[Operand]:
     for position, value in enumerate(given):
         if value is not None and not is_plain_python(value):
             typed[position] = value if isinstance(value, Operand) else Array.of(value)
-            if not data_dtype and not _kind(info, position):
+            if not data_dtype and not _own_dtypes(info, position):
                 data_dtype = typed[position].dtype
 
     def from_python(position: int, value: Any) -> Array:
         if value is None:
             return Array.empty("float32", (0,))
-        kind = _kind(info, position)
-        beside = _DTYPE_OF_KIND.get(kind) if kind else data_dtype
-        if kind in ("float", "number") and data_dtype == "float64":
-            beside = data_dtype
+        beside = _usual_dtype(_own_dtypes(info, position), data_dtype)
         return Array.of(value, dtype_beside(value, beside) if beside else None)
 
     return [typed[i] if i in typed else from_python(i, value) for i, value in enumerate(given)]

@@ -1,5 +1,3 @@
-
-
 #include "kernels/ops/define_op.h"
 #include "kernels/ops/lib/elementwise.h"
 #include "kernels/ops/lib/norm.h"

@@ -1,5 +1,3 @@
-
-
 #include "kernels/ops/lib/reduce.h"
 
 #include "kernels/ops/define_op.h"

@@ -127,3 +127,27 @@ def test_a_misspelt_option_is_refused(client):
         Client(client.address, precison="tf32")
     with pytest.raises(TypeError, match="no option 'back_end'"), opserve.options(back_end="cpu"):
         pass
+
+
+def test_the_schema_is_listed_in_typed_fields_and_in_words(client):
+    pool, reduce, loop = (client._catalogue[n] for n in ("MaxPool", "onnx.ReduceSum", "onnx.Loop"))
+    stride, pad_mode = (
+        next(a for a in pool.attributes if a.name == name) for name in ("stride", "pad_mode")
+    )
+    assert (stride.kind, stride.min, stride.count, stride.or_one) == ("integers", 1, 2, True)
+    assert stride.type == "an integer or a list of 2 integers from 1 to 2^31 - 1"
+    assert (stride.default_value, stride.mindspore_name) == ("[1, 1]", "strides")
+    assert (pad_mode.kind, pad_mode.choices) == ("choice", ["valid", "same"])
+    assert not pad_mode.HasField("min")
+
+    data, axes = reduce.typed_inputs
+    assert (data.role, data.dtypes, data.is_optional) == ("data", [], False)
+    assert (axes.role, axes.dtypes, axes.is_optional) == ("exact", ["int32", "int64"], True)
+    assert reduce.inputs == ["data", "[axes: index]"]
+    assert (reduce.family, reduce.domain.edges) == ("reduction", "outlier")
+    assert loop.subgraphs == ["body"] and loop.outputs[0].is_variadic
+
+
+def test_control_flow_has_no_eager_call(client):
+    with pytest.raises(InvalidArgumentError, match="subgraph|then_branch"):
+        client.ops.onnx.If(client.tensor(np.array(True))).numpy()
