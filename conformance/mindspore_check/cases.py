@@ -9,9 +9,10 @@ from typing import Any
 
 import numpy as np
 
+from common import Json
 from mindspore_check.call import DTYPES, FLOATS, INDICES, NUMBERS, Call, Tensor
 from mindspore_check.draw import Draw
-from mindspore_check.schema import Json, Op
+from mindspore_check.schema import Op
 
 _SPOILT = 0.12  # The chance of spoiling an attribute, and again of spoiling an input.
 

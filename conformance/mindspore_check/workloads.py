@@ -11,7 +11,6 @@ import numpy as np
 
 from common import Json
 from mindspore_check.call import FLOATS, Answer, Call, Refusal, Tensor, Unable, column_of
-
 from mindspore_check.differences import Expectation
 from mindspore_check.oracle import Oracle
 from mindspore_check.schema import Catalogue
