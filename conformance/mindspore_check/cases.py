@@ -16,7 +16,7 @@ from mindspore_check.schema import Op
 
 _SPOILT = 0.12  # The chance of spoiling an attribute, and again of spoiling an input.
 
-_WITHOUT_NAN = ("ReLU", "ReLU6", "SoftShrink")  # MindSpore leaves their result open.
+_WITHOUT_NAN = ("ReLU", "ReLU6", "SoftShrink")  # MindSpore gives 0 for it, and opserve NaN.
 
 Drawn = tuple[list[Tensor], dict[str, Any]]
 
