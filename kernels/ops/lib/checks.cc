@@ -43,7 +43,7 @@ absl::StatusOr<Dims> ResolveAxes(std::string_view name, Dims axes, int rank) {
 }
 
 absl::Status CheckJoinable(std::span<const Expr> inputs, int axis) {
-  TensorType joined = inputs[0].type().WithDim(axis, kDynamic);
+  const TensorType joined = inputs[0].type().WithDim(axis, kDynamic);
   WideSize total = 0;
   for (size_t i = 0; i < inputs.size(); ++i) {
     if (!MayEqual(inputs[i].shape(), joined.shape)) {
@@ -52,8 +52,7 @@ absl::Status CheckJoinable(std::span<const Expr> inputs, int axis) {
     }
     total += std::max<int64_t>(inputs[i].dim(axis), 0);
   }
-  joined.shape[axis] = Narrow(total);
-  return CheckSizeFits(joined);
+  return CheckSizeFits(joined.WithDim(axis, Narrow(total)));
 }
 
 int64_t Narrow(WideSize size) { return static_cast<int64_t>(std::min<WideSize>(size, INT64_MAX)); }

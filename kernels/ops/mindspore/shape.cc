@@ -54,7 +54,7 @@ struct Concat {
   void Attrs(AttrVisitor& v) { v.Optional("axis", axis, Integer(), "The axis to join along."); }
   absl::StatusOr<Expr> Lower(std::span<const Expr> inputs) const {
     ASSIGN_OR_RETURN(const int along, ResolveAxis("axis", axis, inputs[0]));
-    RETURN_IF_ERROR(CheckJoinable(inputs, along));
+    RETURN_IF_ERROR(CheckJoinable(inputs, static_cast<int>(axis)));
     return ops::Concat(inputs, along);
   }
 };
