@@ -139,7 +139,7 @@ def decoding(programs: Programs, threads: int, folder: Path) -> Iterator[Figure]
     yield Figure("SmolLM2: seconds from the file to a first token", threads, ready, peer_ready)
     for which, ms, bar in (("first", first.token_ms, 1), ("second", second.token_ms, None)):
         name = f"SmolLM2: ms per token of {TOKENS}, the {which} time through"
-        yield Figure(name, threads, ms, peer_ms, ms / peer_ms, at_most=bar)
+        yield Figure(name, threads, ms, peer_ms, peer_ms / ms, at_least=bar)
 
 
 def sentence(length: int) -> Arrays:
