@@ -32,6 +32,7 @@ cc_library(
         "source.h",
     ],
     deps = [
+        "//kernels/compiler:network",
         "//kernels/core:network_spec",
         "//kernels/ops:registry",
         "//kernels/ops/onnx:dtypes",

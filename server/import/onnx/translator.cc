@@ -4,6 +4,7 @@
 
 #include <algorithm>
 
+#include "kernels/compiler/network_limits.h"
 #include "server/import/onnx/control_flow.h"
 #include "server/import/onnx/function_ops.h"
 #include "server/import/onnx/rewrites.h"
@@ -19,7 +20,6 @@ constexpr int kOldestOpset = 6;
 
 // A few lines of functions that call each other could otherwise fill the server's memory.
 constexpr int kMaxDepth = 64;
-constexpr int kMaxSubgraphDepth = 16;
 constexpr int64_t kMaxNodes = 200'000;
 constexpr int64_t kMaxNodeBytes = int64_t{64} << 20;
 

@@ -261,6 +261,12 @@ inline const Case kCases[] = {
       y = Loop<body = b (int64[1] i, bool[1] c) => (bool[1] d, int64[] s) {
                  d = Identity(c) s = Concat<axis=0>(i, x) }>(m, go) })",
      "int64[2,2]", {0, 1, 1, 1}},
+    {"LoopOverNoRowsGivesTheDeclaredType", 15, R"(
+      (int32[0,3] x) => (int32[] y) {
+      m = Shape<end=1>(x)
+      y = Loop<body = b (int64 i, bool c) => (bool d, int32[3] row) {
+                 d = Identity(c) row = Gather(x, i) }>(m, "") })",
+     "int32[0,3]", {}},  // By the specification.
     {"FunctionsAndLoopsHoldEachOther", 18, R"(
       (float[2] x) => (float[] y) { t = local.Thrice<slope=0.5>(x) y = local.Thrice<slope=2.0>(t) }
       <domain: "local", opset_import: ["": 18, "local": 1]>

@@ -1,6 +1,7 @@
 """Networks with If and Loop are served, saved, explained, compared and stopped like any other."""
 
 import json
+import time
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
@@ -9,6 +10,7 @@ import opserve
 import pytest
 
 from tests.server.models.calls import infer
+from tests.support.server import eventually
 
 
 def model(text):
@@ -51,7 +53,8 @@ def test_a_batch_goes_through_a_branch_and_a_loop(serve_model):
 
 
 def test_a_saved_network_keeps_its_subgraphs(start, repository):
-    with opserve.Client(start(f"--model-repository={repository}").grpc) as client:
+    first = start(f"--model-repository={repository}", "--model-control-mode=explicit")
+    with opserve.Client(first.grpc) as client:
         assert client.load_onnx(SQUARES).save("m") == 1
     later = start(f"--model-repository={repository}")
     (listed,) = later.rest("/v2/repository/index", {}).json()
@@ -97,7 +100,15 @@ def test_a_deadline_stops_a_loop_that_never_ends(start):
     server = start()
     with opserve.Client(server.grpc) as client:
         network = client.load_onnx(DOUBLES)
+        assert network.run(np.float32(60)).outputs["y"] == 120
         with pytest.raises(opserve.DeadlineExceededError):
             network.run(np.float32(0), timeout=0.3)
+
+        def runs_once_idle():
+            before = client.info().counters["runs"]
+            time.sleep(0.1)
+            return client.info().counters["runs"] == before and before
+
+        assert eventually(runs_once_idle) < client.info().limits["max_loop_iterations"]
         assert network.run(np.float32(3)).outputs["y"] == 192
     assert server.stop() == 0
