@@ -11,6 +11,7 @@ cc_library(
     hdrs = ["matmul.h"],
     deps = [
         ":gemm_matmul",
+        ":gemv",
         ":tiled_matmul",
         "//kernels/backend",
         "//kernels/cpu:activation_pass",
@@ -27,6 +28,19 @@ cc_library(
     deps = [
         ":gemm",
         "//kernels/backend",
+        "//kernels/cpu:ranking",
+        "//kernels/cpu:thread_pool",
+        "//kernels/cpu:tiling",
+    ],
+)
+
+simd_library(
+    name = "gemv",
+    srcs = ["gemv.cc"],
+    hdrs = ["gemv.h"],
+    deps = [
+        "//kernels/backend",
+        "//kernels/cpu:epilogue_args",
         "//kernels/cpu:ranking",
         "//kernels/cpu:thread_pool",
         "//kernels/cpu:tiling",

@@ -4,6 +4,7 @@
 
 #include "kernels/cpu/activation_pass.h"
 #include "kernels/cpu/matmul/gemm_matmul.h"
+#include "kernels/cpu/matmul/gemv.h"
 #include "kernels/cpu/matmul/tiled_matmul.h"
 #include "kernels/cpu/onednn.h"
 #include "kernels/cpu/ranking.h"
@@ -122,6 +123,7 @@ struct Choice {
 // The fastest first. The last takes every matmul.
 constexpr Choice kRanked[] = {
     {PrepareGemmMatMul, Fuses::kAnything},
+    {PrepareGemv, Fuses::kNothing},
     {PrepareWithOneDnn, Fuses::kHardSwish},
     {PrepareTiled, Fuses::kNothing},
 };

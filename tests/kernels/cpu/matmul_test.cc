@@ -53,6 +53,25 @@ TEST_P(MatMulTest, AnyProgramCanActivate) { CheckActivationPrograms(backend()); 
 
 TEST_P(MatMulTest, NarrowOperandsGiveWideResults) { CheckNarrowOperands(backend()); }
 
+TEST_P(MatMulTest, VectorsByMatricesOfTheirOwn) {
+  for (const auto [k, n] : {std::array{64, 1}, {1, 64}, {64, 299}, {77, 235}}) {
+    for (const bool is_transposed : {false, true}) {
+      TestGraph graph;
+      const TensorType result{kFloat, {2, 3, 1, n}};
+      const Value x = graph.Feed(AwkwardTensor({kFloat, {2, 3, 1, k}}, Awkward::kNonFinite, 1));
+      // The filled part of a longer cache, which both samples share.
+      Value cache =
+          graph.RandomInput({kFloat, is_transposed ? Dims{1, 3, n + 2, k} : Dims{1, 3, k + 2, n}});
+      cache = graph.Slice(cache, 2, 2, is_transposed ? n : k);
+      const Value y = graph.Add(prim::MatMul{{true, true, Activation(Opcode::kRelu)}},
+                                {x, is_transposed ? graph.MoveAxis(cache, 2, 3) : cache,
+                                 graph.RandomInput({kFloat, {n}}), graph.RandomInput(result)},
+                                result);
+      EXPECT_TRUE(MatchesReference(backend(), graph, y, ToleranceFor(kFloat, k), "GEMV"));
+    }
+  }
+}
+
 TEST_P(MatMulTest, SpansSeveralBlocks) {
   for (const auto& [dtype, kernel] :
        {std::pair{kFloat, "product"}, {DType::kFloat64, "tiled"}, {DType::kInt32, "tiled"}}) {
@@ -97,7 +116,7 @@ TEST_P(MatMulTest, TakesMoreLeadingAxesThanOneDnn) {
     a_shape.push_back(1 + axis % 2);
     b_shape.push_back(2 - axis % 2);
   }
-  a_shape.insert(a_shape.end(), {1, 3});
+  a_shape.insert(a_shape.end(), {2, 3});
   b_shape.insert(b_shape.end(), {3, 2});
   TestGraph graph;
   const Value a = graph.RandomInput({kFloat, a_shape});
