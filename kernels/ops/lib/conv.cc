@@ -26,10 +26,10 @@ Dims OuterSum(const Dims& offsets, int64_t first, int64_t step, int64_t count) {
   return sums;
 }
 
-// With stride s, output cell q * s + p reads only the taps p, p + s, ...: those of its phase, p. So
-// the phases are more output channels of an ordinary convolution, whose cells are then interleaved.
-// An axis with dilation, or with fewer taps than phases, has one phase, and its input is spread
-// out.
+// With stride s, output element q * s + p reads only the taps p, p + s, ...: those of its phase, p.
+// So the phases are more output channels of an ordinary convolution, whose elements are then
+// interleaved. An axis with dilation, or with fewer taps than phases, has one phase, and its input
+// is spread out.
 class PhasedConv {
  public:
   PhasedConv(const TransposedConv& conv, Expr x, Expr weight, std::optional<Expr> bias)
@@ -40,7 +40,7 @@ class PhasedConv {
       const int64_t phases = conv.dilation[axis] == 1 && stride <= kernel_[axis] ? stride : 1;
       const auto [start, size] = conv.extents[axis];
       phases_.push_back(phases);
-      cells_.push_back({start / phases, CeilDiv(start + size, phases) - start / phases});
+      elements_.push_back({start / phases, CeilDiv(start + size, phases) - start / phases});
       between.push_back(stride / phases - 1);
     }
     x_ = x.Wrap(x.builder().Pad(x.value(), Dims(rank() + 2), Dims(rank() + 2), between));
@@ -50,7 +50,8 @@ class PhasedConv {
     Expr y = Join({});
     if (HasPhases()) {
       Dims shape = {x_.dim(0)};
-      for (int axis = 0; axis < rank(); ++axis) shape.push_back(cells_[axis].size * phases_[axis]);
+      for (int axis = 0; axis < rank(); ++axis)
+        shape.push_back(elements_[axis].size * phases_[axis]);
       shape.push_back(conv_.group * weight_.dim(1));
       y = y.Reshape(std::move(shape)).MoveAxis(rank() + 1, 1);
     }
@@ -113,7 +114,7 @@ class PhasedConv {
     const Expr filters = Filters(runs);
     Window window{SpatialSizes(filters), Dims(rank(), 1), conv_.dilation};
     for (int axis = 0; axis < rank(); ++axis) {
-      const auto [start, size] = cells_[axis];
+      const auto [start, size] = elements_[axis];
       window.pad_before.push_back(std::max<int64_t>(window.span(axis) - 1 - start, 0));
       window.pad_after.push_back(std::max<int64_t>(start + size - x_.dim(2 + axis), 0));
     }
@@ -126,19 +127,20 @@ class PhasedConv {
     }
     Expr y = Conv(x_, filters, repeated, window, conv_.group);
     for (int axis = 0; axis < rank(); ++axis) {
-      const auto [start, size] = cells_[axis];
+      const auto [start, size] = elements_[axis];
       y = y.Slice(2 + axis, std::max<int64_t>(start - (window.span(axis) - 1), 0), size);
     }
     return y;
   }
 
-  // To [N,cells,phases,cells,phases,...,group,O/group]. Convolutions like their channels last.
+  // To [N,elements,phases,elements,phases,...,group,O/group]. Convolutions like their channels
+  // last.
   Expr Interleave(Expr y, const std::vector<Run>& runs) const {
     Dims apart = {y.dim(0), conv_.group}, order = {0};
     for (const Run& run : runs) apart.push_back(run.count);
     apart.push_back(weight_.dim(1));
     for (int axis = 0; axis < rank(); ++axis) {
-      apart.push_back(cells_[axis].size);
+      apart.push_back(elements_[axis].size);
       order.insert(order.end(), {3 + rank() + axis, 2 + axis});
     }
     order.insert(order.end(), {1, 2 + rank()});
@@ -149,7 +151,7 @@ class PhasedConv {
   Expr x_, weight_;
   std::optional<Expr> bias_;
   Dims kernel_, phases_;
-  std::vector<Extent> cells_;  // The values of q that the output needs.
+  std::vector<Extent> elements_;  // The values of q that the output needs.
 };
 
 }  // namespace

@@ -24,7 +24,7 @@ absl::StatusOr<Expr> Resize(Expr x, int axis, Expr positions, const Filter& filt
   }
   Dims along = weights.shape();
   along.resize(x.rank() + 1 - axis, 1);
-  return Weighted(ResizeNearest(x, axis, taps.cells), weights.Reshape(along))
+  return Weighted(ResizeNearest(x, axis, taps.elements), weights.Reshape(along))
       .Reduce(prim::Reduction::kSum, {axis})
       .Squeeze({axis});
 }

@@ -10,8 +10,9 @@ namespace {
 
 using enum Opcode;
 
-// Gathered cells are many times the result, so points are taken in parts that share their memory.
-constexpr int64_t kCellsPerPart = 1 << 21;
+// Gathered elements are many times the result, so points are taken in parts that share their
+// memory.
+constexpr int64_t kElementsPerPart = 1 << 21;
 constexpr int64_t kMaxParts = 64;
 
 // Keys' cubic convolution kernel.
@@ -51,23 +52,24 @@ Expr IsInside(Expr positions, int64_t size) {
 }
 
 Taps InsideOnly(Taps taps, int64_t size) {
-  return {taps.cells, Where(IsInside(taps.cells, size), taps.weights, taps.weights.Scalar(0))};
+  return {taps.elements,
+          Where(IsInside(taps.elements, size), taps.weights, taps.weights.Scalar(0))};
 }
 
-Expr ClampedIndex(Expr cells, int64_t size) {
+Expr ClampedIndex(Expr elements, int64_t size) {
   const auto clamp = [&](Expr x) { return Clamp(x, 0, size - 1); };
-  return clamp(clamp(cells).Cast(DType::kInt64));
+  return clamp(clamp(elements).Cast(DType::kInt64));
 }
 
 Expr Weighted(Expr values, Expr weights) {
   return Where(weights, values.Cast(weights.dtype()), weights.Scalar(0)) * weights;
 }
 
-Expr ChannelsAt(Expr x, Expr images, std::span<const Expr> cells) {
+Expr ChannelsAt(Expr x, Expr images, std::span<const Expr> elements) {
   Expr rows = images;
   int64_t row_count = x.dim(0);
   for (int axis = 2; axis < x.rank(); ++axis) {
-    rows = rows * x.dim(axis) + ClampedIndex(cells[axis - 2], x.dim(axis));
+    rows = rows * x.dim(axis) + ClampedIndex(elements[axis - 2], x.dim(axis));
     row_count *= x.dim(axis);
   }
   return x.MoveAxis(1, x.rank() - 1).Reshape({row_count, x.dim(1)}).Gather(rows, 0);
@@ -79,17 +81,17 @@ absl::StatusOr<Expr> Interpolate(Expr x, Expr images, std::span<const Taps> taps
   Dims padded = images.shape(), tap_axes;
   padded.resize(point_rank + taps.size(), 1);
   images = images.Reshape(padded);
-  Exprs cells, weights;
+  Exprs elements, weights;
   for (size_t axis = 0; axis < taps.size(); ++axis) {
-    cells.push_back(AsTapAxis(taps[axis].cells, axis, taps.size()));
+    elements.push_back(AsTapAxis(taps[axis].elements, axis, taps.size()));
     weights.push_back(AsTapAxis(taps[axis].weights, axis, taps.size()));
     tap_axes.push_back(point_rank + static_cast<int64_t>(axis));
   }
   Dims shape;
-  for (const Expr each : cells) shape = BroadcastShapes(shape, each.shape()).value();
+  for (const Expr each : elements) shape = BroadcastShapes(shape, each.shape()).value();
   shape.push_back(x.dim(1));
   RETURN_IF_ERROR(CheckSizeFits({x.dtype(), shape}));
-  const int64_t parts = std::min(CeilDiv(Product(shape), kCellsPerPart), kMaxParts);
+  const int64_t parts = std::min(CeilDiv(Product(shape), kElementsPerPart), kMaxParts);
   shape.erase(shape.begin() + point_rank, shape.end() - 1);
   if (parts == 0) return Full(x.builder(), {weights[0].dtype(), shape}, 0);
 
@@ -98,10 +100,10 @@ absl::StatusOr<Expr> Interpolate(Expr x, Expr images, std::span<const Taps> taps
     const auto part = [&](Expr all) {
       return all.Slice(0, start, std::min(step, shape[0] - start));
     };
-    Exprs at = {part(cells[0])};
+    Exprs at = {part(elements[0])};
     Expr weight = part(weights[0]);
     for (size_t axis = 1; axis < taps.size(); ++axis) {
-      at.push_back(part(cells[axis]));
+      at.push_back(part(elements[axis]));
       weight = weight * part(weights[axis]);
     }
     const Expr values = ChannelsAt(x, part(images), at);

@@ -1,4 +1,4 @@
-// Reading an image between its cells. Positions and cells are floats, and count from 0.
+// Reading an image between its elements. Positions and elements are floats, and count from 0.
 #pragma once
 
 #include <span>
@@ -7,9 +7,9 @@
 
 namespace opserve::ops {
 
-// The cells of one axis that make up each sample, and their shares in it. The shapes are equal.
+// The elements of one axis that make up each sample, and their weights. The shapes are equal.
 struct Taps {
-  Expr cells, weights;
+  Expr elements, weights;
 };
 
 struct Filter {
@@ -26,23 +26,23 @@ struct Filter {
 // The float in which values of `dtype` are interpolated.
 DType SamplingDType(DType dtype);
 
-// A mask of the positions from the first cell to the last.
+// A mask of the positions from the first element to the last.
 Expr IsInside(Expr positions, int64_t size);
 
-// Gives no weight to the cells outside the axis.
+// Gives no weight to the elements outside the axis.
 Taps InsideOnly(Taps taps, int64_t size);
 
-// The int64 index of the nearest cell of the axis. It is valid even for NaN.
-Expr ClampedIndex(Expr cells, int64_t size);
+// The int64 index of the nearest element of the axis. It is valid even for NaN.
+Expr ClampedIndex(Expr elements, int64_t size);
 
 // In the dtype of the weights. A value of no weight counts as 0, even if it is not finite.
 Expr Weighted(Expr values, Expr weights);
 
 // The channels of x [N,C,...] at some points, as [...,C]. `images` are int64 indices into the
-// batch, there are cells for each spatial axis, and all of them broadcast together.
-Expr ChannelsAt(Expr x, Expr images, std::span<const Expr> cells);
+// batch, there are elements for each spatial axis, and all of them broadcast together.
+Expr ChannelsAt(Expr x, Expr images, std::span<const Expr> elements);
 
-// Likewise, but reduces the weighted cells of each point. The taps have one more axis than
+// Likewise, but reduces the weighted elements of each point. The taps have one more axis than
 // `images`, the last, and all have the same first size.
 absl::StatusOr<Expr> Interpolate(Expr x, Expr images, std::span<const Taps> taps,
                                  prim::Reduction reduction = prim::Reduction::kSum);

@@ -29,15 +29,15 @@ absl::StatusOr<PlacedWindow> WindowAttrs::Place(Expr x, const Dims& kernel, bool
       before = pad_mode == "same" ? total / 2 : total - total / 2;
       after = total - before;
     }
-    const int64_t room = before + size + after - span;
-    int64_t count = room < 0 ? 0 : room / step + 1;
-    if (ceil_mode && room + step > 0) {
-      count = CeilDiv(room, step) + 1;
+    const int64_t spare = before + size + after - span;
+    int64_t count = spare < 0 ? 0 : spare / step + 1;
+    if (ceil_mode && spare + step > 0) {
+      count = CeilDiv(spare, step) + 1;
       if ((count - 1) * step >= size + before) --count;
     }
     if (count < 1) {
       return BadShape(
-          "the kernel is too large: kernel_size {} spans {} cells on spatial axis {}, "
+          "the kernel is too large: kernel_size {} spans {} elements on spatial axis {}, "
           "where x has {} with its padding",
           kernel, span, axis, before + size + after);
     }

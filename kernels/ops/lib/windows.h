@@ -24,7 +24,7 @@ struct WindowAttrs {
 
   int rank;
   Dims stride, dilation;
-  std::string pad_mode = "valid";  // For ONNX also "same_lower": the odd cell comes first.
+  std::string pad_mode = "valid";  // For ONNX also "same_lower": the odd element comes first.
   Dims padding;                    // Before and after, for each axis in turn.
 };
 

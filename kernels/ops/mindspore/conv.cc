@@ -77,8 +77,9 @@ struct ConvTranspose {
     VisitConvAttrs(v, PerAxis(windows), windows, group);
     if (windows.rank == 2) return;
     v.MindSporeName("padding", "pad");
-    v.Optional("output_padding", output_padding, PerAxis(windows, 0),
-               "More cells at the end, fewer than the stride or the dilation. Needs `pad` mode.");
+    v.Optional(
+        "output_padding", output_padding, PerAxis(windows, 0),
+        "More elements at the end, fewer than the stride or the dilation. Needs `pad` mode.");
   }
 
   TransposedConv::Extent OutputExtent(size_t axis, int64_t size, int64_t kernel) const {
@@ -165,8 +166,9 @@ struct DeformableConv2D {
     ASSIGN_OR_RETURN(const PlacedWindow placed, Place(x));
     const TensorType y = ImageType(x.dtype(), x.dim(0), weight.dim(0), placed.output_sizes);
     const int64_t planes = ProductOrDynamic({3, deformable_groups, kernel_size[0], kernel_size[1]});
-    RETURN_IF_ERROR(CheckShape("offsets", offsets, y.WithDim(1, planes).shape,
-                               "two shifts and a mask for each tap, offset group and output cell"));
+    RETURN_IF_ERROR(
+        CheckShape("offsets", offsets, y.WithDim(1, planes).shape,
+                   "two shifts and a mask for each tap, offset group and output element"));
     return DeformConv(x, weight, offsets, bias, placed.window, groups, deformable_groups);
   }
 };
@@ -196,7 +198,7 @@ std::vector<OpDef> ConvOps() {
                 FloatDTypes(),
                 "A convolution whose taps are shifted and scaled. The channels of offsets are "
                 "[3][deformable_groups][kh][kw]: all column shifts, all row shifts, then all "
-                "masks. Samples are bilinear, and cells outside the image count as 0."},
+                "masks. Samples are bilinear, and elements outside the image count as 0."},
                DeformableConv2D()),
   };
 }

@@ -32,13 +32,13 @@ struct Resize {
 
   void Attrs(AttrVisitor& v) {
     v.Required("size", size, Integers{{1, 1 << 20}, 2}, "The result's height and width.");
-    v.Optional("align_corners", align_corners, Boolean(), "Whether the corner cells coincide.");
+    v.Optional("align_corners", align_corners, Boolean(), "Whether the corner elements coincide.");
     if (!is_bilinear) return;
     v.Optional("half_pixel_centers", half_pixel_centers, Boolean(),
-               "Whether cells are sampled at their centres. Excludes align_corners.");
+               "Whether elements are sampled at their centres. Excludes align_corners.");
   }
 
-  // Where each of `to` cells lies among `from`. MindSpore works these out in float32.
+  // Where each of `to` elements lies among `from`. MindSpore works these out in float32.
   std::vector<double> Positions(int64_t from, int64_t to) const {
     const int64_t corner = align_corners && to > 1 ? 1 : 0;
     const float scale = static_cast<float>(from - corner) / static_cast<float>(to - corner);
@@ -84,7 +84,7 @@ std::vector<OpDef> IndexOps() {
       DefineOp({"ResizeNearestNeighbor",
                 {"x"},
                 NumberDTypes(),
-                "Resizes [N,C,H,W], reading the cell at or before each position, or with "
+                "Resizes [N,C,H,W], reading the element at or before each position, or with "
                 "align_corners the nearest."},
                Resize{false}),
       DefineOp(

@@ -43,12 +43,12 @@ struct Pool {
     format.Visit(v);
     if (windows.rank == 2) {
       v.Optional("pad_mode", windows.pad_mode, OneOf{{"valid", "same"}},
-                 "`same` puts an odd cell of padding at the end.");
+                 "`same` puts an odd element of padding at the end.");
       return;
     }
     if (is_max) {
       v.Optional("pad_mode", windows.pad_mode, OneOf{{"valid", "same", "pad"}},
-                 "`same` puts an odd cell of padding at the end, and `pad` uses `padding`.");
+                 "`same` puts an odd element of padding at the end, and `pad` uses `padding`.");
       v.Optional("padding", windows.padding, MaxPool3DPadding(),
                  "Head, tail, top, bottom, left and right.");
     } else {

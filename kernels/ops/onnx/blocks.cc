@@ -62,7 +62,7 @@ std::vector<OpDef> BlockOps() {
       DefineOp({"onnx.DepthToSpace",
                 {"input"},
                 AnyDTypes(),
-                "Spreads the channels of input [N,C,H,W] over square blocks of cells."},
+                "Spreads the channels of input [N,C,H,W] over square blocks of elements."},
                DepthToSpace()),
       DefineOp(
           {"onnx.SpaceToDepth",

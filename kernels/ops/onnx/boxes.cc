@@ -26,15 +26,16 @@ struct RoiAlign {
 
   void Attrs(AttrVisitor& v) {
     v.Optional("mode", mode, OneOf{{"avg", "max"}},
-               "The mean of a bin's samples, or the largest of their weighted cells.");
+               "The mean of a bin's samples, or the largest of their weighted elements.");
     v.Optional("coordinate_transformation_mode", transformation,
                OneOf{{"half_pixel", "output_half_pixel"}},
-               "The first shifts boxes by -0.5. The second makes them at least one cell large.");
+               "The first shifts boxes by -0.5. The second makes them at least one element large.");
     v.Optional("output_height", output_height, Integer{1}, "The rows of bins.");
     v.Optional("output_width", output_width, Integer{1}, "The columns of bins.");
     v.Optional("sampling_ratio", sampling_ratio, Integer{-1, kMaxSamples},
                "Samples along each axis of a bin. Below 1, its size rounded up.");
-    v.Optional("spatial_scale", spatial_scale, Real(), "Takes the coordinates of rois to cells.");
+    v.Optional("spatial_scale", spatial_scale, Real(),
+               "Takes the coordinates of rois to elements.");
   }
 
   // Along axis 2 or 3 of x. Each is [boxes,1,1,1].
@@ -90,15 +91,15 @@ struct RoiAlign {
 
     const Expr bin = Arange(x.builder(), bins).Cast(type.dtype).AlongAxis(1, 4);
     const Expr sample = Arange(x.builder(), samples).Cast(type.dtype).AlongAxis(2, 4);
-    // A box's spare samples repeat its last, which a maximum ignores. A mean gives them no share.
+    // A box's spare samples repeat its last, which a maximum ignores. A mean gives them no weight.
     const Expr positions =
         start + bin * bin_size + (Min(sample, counts - 1) + 0.5) * bin_size / counts;
-    const Expr share = mode == "max" ? Less(0, counts) : Less(sample, counts) / Max(counts, 1);
+    const Expr weight = mode == "max" ? Less(0, counts) : Less(sample, counts) / Max(counts, 1);
     const int64_t size = x.dim(axis);
     const Expr is_near = AtMost(-1, positions) * AtMost(positions, size);
     const Taps taps = Filter().Around(Clamp(positions, 0, size - 1), 3);
-    return Taps{taps.cells.Reshape(type.shape),
-                Weighted(taps.weights, share * is_near).Reshape(type.shape)};
+    return Taps{taps.elements.Reshape(type.shape),
+                Weighted(taps.weights, weight * is_near).Reshape(type.shape)};
   }
 
   // As [boxes,rows,columns,channels].
@@ -174,7 +175,7 @@ struct NonMaxSuppression {
         most > std::max(kSmallest, size / 16) && scores.count() / size * most > kFewResults;
     if (!threshold || !is_loose) return most;
 
-    // Each answer has plans of its own, so the question is only which of a few sizes will do.
+    // Each capacity has plans of its own, so it asks only which of a few sizes will do.
     Dims sizes;
     for (int64_t each = kSmallest; each < std::min(most, kExactFloats); each *= 4)
       sizes.push_back(each);

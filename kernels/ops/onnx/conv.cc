@@ -67,7 +67,7 @@ struct ConvTranspose : ConvAttrs {
     Visit(v);
     sliding.VisitAutoPad(v);
     v.Optional("output_padding", output_padding, Integers{{0}},
-               "More cells at the end, fewer than the stride or the dilation.");
+               "More elements at the end, fewer than the stride or the dilation.");
     v.Optional("output_shape", output_shape, Integers{{1}},
                "The spatial sizes of the result, which then decide the padding.");
   }
@@ -127,7 +127,7 @@ struct DeformConv : ConvAttrs {
                "How many sets of offsets share out the input channels.");
   }
 
-  // The primitive is 2-D, so for other ranks this samples what each tap reads: [N,C,taps,cells].
+  // The primitive is 2-D, so for other ranks this samples what each tap reads: [N,C,taps,elements].
   absl::StatusOr<Expr> Samples(Expr x, const Exprs& shifts, Expr mask, const Placed& placed) const {
     const Window& window = placed.window;
     const int rank = window.rank();
@@ -144,19 +144,19 @@ struct DeformConv : ConvAttrs {
     for (int axis = 0; axis < rank; ++axis) {
       const Expr shift = shifts[axis].Widen().Reshape(points);
       const Expr start = steps(1 + rank + axis, window.stride[axis]) - window.pad_before[axis];
-      const Expr cells = start + steps(1 + axis, window.dilation[axis]);
-      const Expr positions = (cells.Cast(shift.dtype()) + shift).AlongAxis(0, 2);
+      const Expr elements = start + steps(1 + axis, window.dilation[axis]);
+      const Expr positions = (elements.Cast(shift.dtype()) + shift).AlongAxis(0, 2);
       axes.push_back(InsideOnly(Filter().Around(positions, 1), x.dim(2 + axis)));
     }
-    const int64_t channels = x.dim(1) / offset_group, cells = Product(sizes);
+    const int64_t channels = x.dim(1) / offset_group, elements = Product(sizes);
     const Expr grouped = x.Reshape(x.type().WithDim(0, images).WithDim(1, channels).shape);
     ASSIGN_OR_RETURN(
         const Expr samples,
-        Interpolate(grouped, ImageOfEachPoint(x.builder(), images, taps * cells), axes));
+        Interpolate(grouped, ImageOfEachPoint(x.builder(), images, taps * elements), axes));
     return (samples * mask.Widen().AlongAxis(0, 2))
-        .Reshape({images, taps * cells, channels})
+        .Reshape({images, taps * elements, channels})
         .MoveAxis(2, 1)
-        .Reshape({x.dim(0), x.dim(1), taps, cells});
+        .Reshape({x.dim(0), x.dim(1), taps, elements});
   }
 
   absl::StatusOr<Expr> Lower(Expr x, Expr weight, Expr offset, OptionalExpr bias,
@@ -166,12 +166,12 @@ struct DeformConv : ConvAttrs {
     const int rank = placed.window.rank();
     const int64_t taps = Product(placed.window.size);
     const TensorType planes = placed.output.WithDim(1, ProductOrDynamic({offset_group, taps}));
-    RETURN_IF_ERROR(CheckShape("offset", offset,
-                               planes.WithDim(1, ProductOrDynamic({planes.dim(1), rank})).shape,
-                               "a shift for each offset group, tap, spatial axis and output cell"));
+    RETURN_IF_ERROR(CheckShape(
+        "offset", offset, planes.WithDim(1, ProductOrDynamic({planes.dim(1), rank})).shape,
+        "a shift for each offset group, tap, spatial axis and output element"));
     if (!mask) mask = x.Scalar(1).Broadcast(planes.shape);
     RETURN_IF_ERROR(CheckShape("mask", *mask, planes.shape,
-                               "a factor for each offset group, tap and output cell"));
+                               "a factor for each offset group, tap and output element"));
 
     Dims by_axis = planes.shape;
     by_axis.insert(by_axis.begin() + 2, rank);
@@ -242,7 +242,7 @@ std::vector<OpDef> ConvOps() {
                 {"X", "W", "offset", Optional("B"), Optional("mask")},
                 FloatDTypes(),
                 "A convolution whose taps are shifted and scaled. The channels of offset are "
-                "[offset_group][taps][spatial axes]. Samples are linear, and cells outside the "
+                "[offset_group][taps][spatial axes]. Samples are linear, and elements outside the "
                 "image count as 0."},
                DeformConv()),
       DefineOp({"onnx.MMCVModulatedDeformConv2d",

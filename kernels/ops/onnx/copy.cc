@@ -129,7 +129,7 @@ struct Pad {
     v.Optional("mode", mode, OneOf{{"constant", "reflect", "edge", "wrap"}}, "As in NumPy.");
   }
 
-  // Which of `size` cells each of `positions` repeats.
+  // Which of `size` elements each of `positions` repeats.
   Expr Source(Expr positions, int64_t size) const {
     const int64_t last = size - 1;
     if (mode == "edge" || size == 1) return Clamp(positions, 0, last);

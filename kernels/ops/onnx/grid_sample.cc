@@ -18,9 +18,9 @@ struct GridSample {
   void Attrs(AttrVisitor& v) {
     v.Optional("mode", mode, OneOf{{"linear", "nearest", "cubic"}}, "How to interpolate.");
     v.Optional("padding_mode", padding_mode, OneOf{{"zeros", "border", "reflection"}},
-               "What the cells outside X hold.");
+               "What the elements outside X hold.");
     v.Optional("align_corners", align_corners, Flag(),
-               "Whether -1 and 1 are the centres of the outer cells, or else their far edges.");
+               "Whether -1 and 1 are the centres of the outer elements, or else their far edges.");
   }
 
   Expr Positions(Expr coordinates, int64_t size) const {
@@ -28,24 +28,24 @@ struct GridSample {
     return ((coordinates + 1) * size - 1) / 2;
   }
 
-  // Only reflection moves a cell, since one that is outside reads the border anyway.
-  Expr Padded(Expr cells, int64_t size) const {
-    if (padding_mode != "reflection" || size == 1) return cells;
+  // Only reflection moves an element, since one that is outside reads the border anyway.
+  Expr Padded(Expr elements, int64_t size) const {
+    if (padding_mode != "reflection" || size == 1) return elements;
     const double mirror = align_corners ? 0 : -0.5, period = 2 * (size - 1 - 2 * mirror);
-    const Expr phase = (cells - mirror).Apply(kAbs).Apply(kRemainder, period);
+    const Expr phase = (elements - mirror).Apply(kAbs).Apply(kRemainder, period);
     return Min(phase, period - phase) + mirror;
   }
 
   // `positions` are [points,1] for each spatial axis. Both give [points,C].
   Expr Nearest(Expr x, Expr images, const Exprs& positions) const {
-    Exprs cells;
+    Exprs elements;
     Expr is_inside = positions[0].Scalar(1);
     for (int axis = 2; axis < x.rank(); ++axis) {
-      const Expr cell = positions[axis - 2].Apply(kRound);
-      is_inside = is_inside * IsInside(cell, x.dim(axis));
-      cells.push_back(Padded(cell, x.dim(axis)).Flat());
+      const Expr element = positions[axis - 2].Apply(kRound);
+      is_inside = is_inside * IsInside(element, x.dim(axis));
+      elements.push_back(Padded(element, x.dim(axis)).Flat());
     }
-    const Expr y = ChannelsAt(x, images, cells);
+    const Expr y = ChannelsAt(x, images, elements);
     return padding_mode == "zeros" ? Where(is_inside, y, y.Scalar(0)) : y;
   }
   absl::StatusOr<Expr> Interpolated(Expr x, Expr images, const Exprs& positions) const {
@@ -54,7 +54,7 @@ struct GridSample {
       Taps taps = Filter{mode == "cubic"}.Around(positions[axis - 2], 1);
       if (padding_mode == "zeros") taps = InsideOnly(taps, x.dim(axis));
       axes.push_back(
-          {Padded(taps.cells, x.dim(axis)), taps.weights.Cast(SamplingDType(x.dtype()))});
+          {Padded(taps.elements, x.dim(axis)), taps.weights.Cast(SamplingDType(x.dtype()))});
     }
     ASSIGN_OR_RETURN(const Expr y, Interpolate(x, images, axes));
     return y.Cast(x.dtype());

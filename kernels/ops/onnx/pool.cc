@@ -41,18 +41,18 @@ class AxisWindows {
   }
 
   // The axis becomes two: the taps, then the windows.
-  Expr Read(Expr x) const { return x.Gather(ClampedIndex(cells_, size_), axis_); }
+  Expr Read(Expr x) const { return x.Gather(ClampedIndex(elements_, size_), axis_); }
 
   // These broadcast to what Read gives.
-  Expr IsReal() const { return Aligned(IsInside(cells_, size_)); }
-  Expr IsWithinPadding(int64_t after) const { return Aligned(Less(cells_, size_ + after)); }
+  Expr IsReal() const { return Aligned(IsInside(elements_, size_)); }
+  Expr IsWithinPadding(int64_t after) const { return Aligned(Less(elements_, size_ + after)); }
 
   Expr OverTaps(Reduction reduction, Expr x) const { return x.Reduce(reduction, {axis_}); }
   Expr WithoutTaps(Expr reduced) const { return reduced.Reshape(result_); }
 
  private:
-  AxisWindows(int axis, Dims result, int64_t size, Expr cells)
-      : axis_(axis), result_(std::move(result)), size_(size), cells_(cells) {}
+  AxisWindows(int axis, Dims result, int64_t size, Expr elements)
+      : axis_(axis), result_(std::move(result)), size_(size), elements_(elements) {}
 
   Expr Aligned(Expr table) const {
     Dims shape = table.shape();
@@ -64,7 +64,7 @@ class AxisWindows {
   int axis_;
   Dims result_;
   int64_t size_;
-  Expr cells_;
+  Expr elements_;
 };
 
 struct PoolAttrs {
@@ -127,7 +127,7 @@ struct MaxPool : PoolAttrs {
                "Whether Indices count the spatial axes in column-major order.");
   }
 
-  // What Indices call each cell of x, by its row-major number.
+  // What Indices call each element of x, by its row-major number.
   static Expr ColumnMajorNumbers(Expr x) {
     Dims reversed = x.shape(), axes = Iota(x.rank());
     std::reverse(reversed.begin() + 2, reversed.end());

@@ -14,7 +14,7 @@ using enum Opcode;
 using OptionalExpr = std::optional<Expr>;
 
 // Sizes and positions are worked out in float32, so that ties fall as in ONNX Runtime. On a longer
-// axis than this, float32 could no longer tell the cells apart.
+// axis than this, float32 could no longer tell the elements apart.
 constexpr int64_t kMaxFloat32Axis = 1 << 22;
 
 // What happens to one axis.
@@ -33,7 +33,7 @@ struct Stretch {
 using Stretches = std::vector<Stretch>;
 
 // Too large a size becomes one that CheckSizeFits refuses.
-int64_t WholeCells(double length) { return static_cast<int64_t>(std::min(length, 0x1p62)); }
+int64_t WholeElements(double length) { return static_cast<int64_t>(std::min(length, 0x1p62)); }
 
 absl::Status ApplyScales(Lowering& lowering, Expr scales, Stretches& stretches) {
   RETURN_IF_ERROR(CheckShape("scales", scales, {std::ssize(stretches)}, "one for each axis"));
@@ -46,7 +46,7 @@ absl::Status ApplyScales(Lowering& lowering, Expr scales, Stretches& stretches) 
     stretch.scale = factors[i];
     stretch.length = stretch.scale * stretch.from;
     if (stretch.length <= kMaxFloat32Axis) stretch.length = static_cast<float>(stretch.length);
-    stretch.to = WholeCells(stretch.length);
+    stretch.to = WholeElements(stretch.length);
   }
   return absl::OkStatus();
 }
@@ -58,7 +58,7 @@ absl::Status ApplySizes(Lowering& lowering, Expr sizes, std::string_view policy,
   for (size_t i = 0; i < wanted.size(); ++i) {
     Stretch& stretch = stretches[i];
     if (wanted[i] < 0 || (wanted[i] > 0 && stretch.from == 0)) {
-      return BadShape("sizes {} cannot be made from the {} cells on axis {} of X", wanted,
+      return BadShape("sizes {} cannot be made from the {} elements on axis {} of X", wanted,
                       stretch.from, stretch.axis);
     }
     stretch.length = stretch.to = wanted[i];
@@ -70,7 +70,7 @@ absl::Status ApplySizes(Lowering& lowering, Expr sizes, std::string_view policy,
   for (Stretch& stretch : stretches) {
     stretch.scale = ruling.scale;
     stretch.length = ruling.scale * stretch.from;
-    stretch.to = WholeCells(stretch.length + 0.5);
+    stretch.to = WholeElements(stretch.length + 0.5);
   }
   return absl::OkStatus();
 }
@@ -98,7 +98,7 @@ struct Resize {
     v.Optional("coordinate_transformation_mode", transformation,
                OneOf{{"half_pixel", "half_pixel_symmetric", "pytorch_half_pixel", "align_corners",
                       "asymmetric", "tf_half_pixel_for_nn", "tf_crop_and_resize"}},
-               "Where each cell of the result lies in X.");
+               "Where each element of the result lies in X.");
     v.Optional("nearest_mode", nearest_mode,
                OneOf{{"round_prefer_floor", "round_prefer_ceil", "floor", "ceil"}},
                "How `nearest` rounds a position.");
@@ -131,29 +131,29 @@ struct Resize {
     if (roi && crops()) RETURN_IF_ERROR(ApplyRoi(lowering, *roi, stretches));
 
     std::erase_if(stretches, std::mem_fn(&Stretch::changes_nothing));
-    // The least work: what shrinks goes first, and then the axes whose cells lie closest.
+    // The least work: what shrinks goes first, and then the axes whose elements lie closest.
     std::ranges::sort(stretches, {}, [](const Stretch& s) { return std::pair(s.scale, -s.axis); });
     return stretches;
   }
 
-  // Where in X each cell of the result lies.
+  // Where in X each element of the result lies.
   Expr Positions(Expr x, const Stretch& stretch) const {
     const bool is_long = std::max(stretch.from, stretch.to) > kMaxFloat32Axis;
     const bool is_fine = x.dtype() == DType::kFloat64 && mode != "nearest";
     const DType dtype = is_long || is_fine ? DType::kFloat64 : DType::kFloat32;
-    const Expr cells = Arange(x.builder(), stretch.to).Cast(dtype);
+    const Expr elements = Arange(x.builder(), stretch.to).Cast(dtype);
     const int64_t last = stretch.from - 1;
     if (crops()) {
-      const Expr start = cells.Scalar(stretch.roi_start), end = cells.Scalar(stretch.roi_end);
+      const Expr start = elements.Scalar(stretch.roi_start), end = elements.Scalar(stretch.roi_end);
       if (stretch.to == 1) return ((start + end) * 0.5 * last).Flat();
-      return start * last + cells * (end - start) * last / (stretch.to - 1);
+      return start * last + elements * (end - start) * last / (stretch.to - 1);
     }
     if (transformation == "align_corners") {
-      return stretch.to == 1 ? cells : cells * last / (stretch.to - 1);
+      return stretch.to == 1 ? elements : elements * last / (stretch.to - 1);
     }
-    if (transformation == "asymmetric") return cells / stretch.scale;
-    if (transformation == "pytorch_half_pixel" && stretch.to == 1) return cells;
-    const Expr centres = (cells + 0.5) / stretch.scale;
+    if (transformation == "asymmetric") return elements / stretch.scale;
+    if (transformation == "pytorch_half_pixel" && stretch.to == 1) return elements;
+    const Expr centres = (elements + 0.5) / stretch.scale;
     if (transformation == "tf_half_pixel_for_nn") return centres;
     if (transformation != "half_pixel_symmetric") return centres - 0.5;
     return 0.5 * stretch.from * (1 - stretch.to / stretch.length) + centres - 0.5;
@@ -211,7 +211,7 @@ std::vector<OpDef> ResizeOps() {
                  Optional(Exact("scales", FloatDTypes())), Optional(Index("sizes"))},
                 AnyDTypes(),
                 "Resamples X by scales or to sizes. Interpolated integers round to nearest and "
-                "saturate. With align_corners, the last cell of the result is the last of X."},
+                "saturate. With align_corners, the last element of the result is the last of X."},
                Resize()),
   };
 }

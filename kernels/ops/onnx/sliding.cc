@@ -13,8 +13,9 @@ void SlidingAttrs::Visit(AttrVisitor& v) {
 }
 
 void SlidingAttrs::VisitAutoPad(AttrVisitor& v) {
-  v.Optional("auto_pad", auto_pad, OneOf{{"NOTSET", "VALID", "SAME_UPPER", "SAME_LOWER"}},
-             "NOTSET uses `pads`. An odd cell goes at the end, or with SAME_LOWER at the start.");
+  v.Optional(
+      "auto_pad", auto_pad, OneOf{{"NOTSET", "VALID", "SAME_UPPER", "SAME_LOWER"}},
+      "NOTSET uses `pads`. An odd element goes at the end, or with SAME_LOWER at the start.");
 }
 
 void SlidingAttrs::VisitKernelShape(AttrVisitor& v) {
