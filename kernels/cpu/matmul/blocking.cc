@@ -10,6 +10,7 @@ namespace {
 constexpr int64_t kTileRows = 6;
 constexpr int64_t kShortBandRows = 48, kMaxBandRows = 256, kMaxBlockColumns = 1024;
 constexpr int64_t kTasksPerThread = 4;
+constexpr int64_t kMaxStreamingRows = 3, kMinStreamingDepth = 128;
 
 // The part size that cuts `total` into the fewest even parts of up to about `most`.
 int64_t EvenPart(int64_t total, int64_t most, int64_t multiple) {
@@ -29,6 +30,12 @@ GemmBlocking::GemmBlocking(const GemmShape& shape, bool is_right_packed, int64_t
       right_fits ? kShortBandRows : std::min<int64_t>(cache / 2 / kMaxChunkDepth, kMaxBandRows);
   band_rows = EvenPart(shape.rows, most_rows, kTileRows);
   block_columns = EvenPart(shape.columns, kMaxBlockColumns, panel_width);
+  if (is_right_packed && shape.rows <= kMaxStreamingRows && shape.depth >= kMinStreamingDepth) {
+    const bool is_wide = shape.columns >= 4 * panel_width * kTasksPerThread * thread_count;
+    panels_at_once = shape.rows == 1 && is_wide ? 4 : 2;
+    block_columns = panels_at_once * panel_width;
+    return;
+  }
   if (thread_count == 1) return;
 
   // Each block reads the left matrix again, and each band the right, so the longer side is cut.

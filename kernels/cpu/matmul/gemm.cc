@@ -25,6 +25,31 @@ struct PanelWork {
   int64_t place, output_pitch;
 };
 
+// Writes the tile whose first row is `first`. Vector `i` of a row has `lanes(i)` lanes.
+template <int kRows, int kVectors, typename Lanes>
+HWY_INLINE void FinishTile(const PanelWork& work, const GemmOutput& output, int64_t first,
+                           Lanes lanes, FloatVector (&sums)[kRows][kVectors]) {
+  const int64_t place = work.place + first * work.output_pitch;
+  const auto place_of = [&](int row, int i) {
+    return place + row * work.output_pitch + i * kFloatLanes;
+  };
+  if (work.continues_sums) {
+    OPSERVE_UNROLL
+    for (int n = 0; n < kRows * kVectors; ++n) {
+      const int row = n / kVectors, i = n % kVectors;
+      sums[row][i] = hn::Add(sums[row][i], output.PartialSum(place_of(row, i), lanes(i)));
+    }
+  }
+  if (work.row_bias != nullptr) {
+    OPSERVE_UNROLL
+    for (int n = 0; n < kRows * kVectors; ++n) {
+      FloatVector& sum = sums[n / kVectors][n % kVectors];
+      sum = hn::Add(sum, hn::Set(Floats(), work.row_bias[first + n / kVectors]));
+    }
+  }
+  output.Write(sums, lanes, [&](int i) { return work.columns.first + i * kFloatLanes; }, place_of);
+}
+
 template <int kVectors, bool kIsWhole>
 HWY_NOINLINE HWY_FLATTEN void MultiplyPanel(const PanelWork work, const GemmOutput output) {
   const auto lanes = [&](int i) {
@@ -43,26 +68,41 @@ HWY_NOINLINE HWY_FLATTEN void MultiplyPanel(const PanelWork work, const GemmOutp
     FloatVector sums[rows][kVectors];
     MultiplyTile(work.left.first + first * work.left.pitch, work.left.pitch, work.panel, work.depth,
                  prefetcher, sums);
-    const auto place_of = [&](int row, int i) {
-      return place + row * work.output_pitch + i * kFloatLanes;
-    };
-    if (work.continues_sums) {
-      OPSERVE_UNROLL
-      for (int n = 0; n < rows * kVectors; ++n) {
-        const int row = n / kVectors, i = n % kVectors;
-        sums[row][i] = hn::Add(sums[row][i], output.PartialSum(place_of(row, i), lanes(i)));
-      }
-    }
-    if (work.row_bias != nullptr) {
-      OPSERVE_UNROLL
-      for (int n = 0; n < rows * kVectors; ++n) {
-        FloatVector& sum = sums[n / kVectors][n % kVectors];
-        sum = hn::Add(sum, hn::Set(Floats(), work.row_bias[first + n / kVectors]));
-      }
-    }
-    output.Write(
-        sums, lanes, [&](int i) { return work.columns.first + i * kFloatLanes; }, place_of);
+    FinishTile(work, output, first, lanes, sums);
   });
+}
+
+// All the rows by kPanels whole panels, which lie `stride` apart. Each sum has the order of
+// MultiplyPanel's.
+template <int kRows, int kPanels>
+HWY_NOINLINE HWY_FLATTEN void StreamPanels(const PanelWork work, int64_t stride,
+                                           const GemmOutput output) {
+  constexpr int kVectors = kPanels * kPanelVectors, kFloatsAhead = 256;
+  const Floats d;
+  FloatVector sums[kRows][kVectors];
+  OPSERVE_UNROLL
+  for (int n = 0; n < kRows * kVectors; ++n) sums[n / kVectors][n % kVectors] = hn::Zero(d);
+  for (int64_t k = 0; k < work.depth; ++k) {
+    OPSERVE_UNROLL
+    for (int i = 0; i < kVectors; ++i) {
+      const float* const from = work.panel + i / kPanelVectors * stride + k * kPanelWidth;
+      if (i % kPanelVectors == 0) Prefetch<kPanelWidth * sizeof(float)>(from + kFloatsAhead);
+      const FloatVector right = hn::LoadU(d, from + i % kPanelVectors * kFloatLanes);
+      OPSERVE_UNROLL
+      for (int row = 0; row < kRows; ++row) {
+        const FloatVector left = hn::Set(d, work.left.first[row * work.left.pitch + k]);
+        sums[row][i] = hn::MulAdd(left, right, sums[row][i]);
+      }
+    }
+  }
+  FinishTile(work, output, 0, [](int) { return kFloatLanes; }, sums);
+}
+
+void StreamAnyPanels(const PanelWork& work, int64_t stride, const GemmOutput& output) {
+  if (work.columns.count == 4 * kPanelWidth) return StreamPanels<1, 4>(work, stride, output);
+  if (work.rows == 1) return StreamPanels<1, 2>(work, stride, output);
+  if (work.rows == 2) return StreamPanels<2, 2>(work, stride, output);
+  StreamPanels<3, 2>(work, stride, output);
 }
 
 void MultiplyAnyPanel(const PanelWork& work, const GemmOutput& output) {
@@ -137,6 +177,13 @@ class Gemm {
                      .output_pitch = shape.columns};
       if (operands_.row_bias && is_last)
         work.row_bias = operands_.row_bias(args, matrix) + band.first;
+      if (blocking_.panels_at_once > 1 && block.count == blocking_.block_columns) {
+        work.columns = block;
+        work.place = (matrix * shape.rows + band.first) * shape.columns + block.first;
+        work.panel = packed(block.first, k);
+        StreamAnyPanels(work, shape.depth * kPanelWidth, output);
+        continue;
+      }
       for (int64_t column = block.first; column < block.end(); column += kPanelWidth) {
         work.columns = Part(column, kPanelWidth, block.end());
         work.place = (matrix * shape.rows + band.first) * shape.columns + column;

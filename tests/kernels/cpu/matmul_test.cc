@@ -82,6 +82,17 @@ TEST_P(MatMulTest, SpansSeveralBlocks) {
   }
 }
 
+TEST_P(MatMulTest, FewRowsStreamSeveralPanelsOfWeights) {
+  for (const int64_t rows : {1, 2, 3}) {
+    for (const int64_t columns : {31, 200, 4500}) {
+      TestGraph graph;
+      const Value x = graph.RandomInput({kFloat, {rows, 300}});
+      const Value y = graph.MatMul(x, graph.RandomConstant({kFloat, {300, columns}}));
+      EXPECT_TRUE(MatchesReference(backend(), graph, y, ToleranceFor(kFloat, 300), "product"));
+    }
+  }
+}
+
 // The activation must wait for the last chunk, and the bias and the residual must come once.
 TEST_P(MatMulTest, DeepMatMulsAddUpTheirChunks) {
   for (const auto [m, k, n] : {std::array{1, 700, 1100}, {13, 1024, 150}, {290, 513, 139}}) {
