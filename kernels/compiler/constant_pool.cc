@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "kernels/ir/key.h"
+
 namespace opserve {
 namespace {
 

@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <numeric>
 
+#include "kernels/ir/key.h"
 #include "kernels/ops/onnx/loop_attrs.h"
 #include "kernels/ops/registry.h"
 

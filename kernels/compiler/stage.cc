@@ -1,5 +1,7 @@
 #include "kernels/compiler/stage.h"
 
+#include "kernels/ir/key.h"
+
 namespace opserve {
 namespace {
 

@@ -13,7 +13,7 @@ constexpr size_t kMaxReadSets = 16;
 
 // `kernels` are those that have been counted. Steps of equal shapes share one.
 int64_t BytesOf(const Step& step, absl::flat_hash_set<const Kernel*>& kernels) {
-  constexpr int64_t kKernelBytes = 1 << 10, kGeneratedCodeBytes = 32 << 10;
+  constexpr int64_t kKernelBytes = 2 << 10, kGeneratedCodeBytes = 32 << 10;
   const auto bytes = static_cast<int64_t>(sizeof(Step) + sizeof(Operand) * step.inputs.size());
   if (!kernels.insert(step.kernel.get()).second) return bytes;
   const bool has_code =

@@ -6,6 +6,7 @@
 #include "kernels/engine/plan_cache.h"
 #include "kernels/engine/slices.h"
 #include "kernels/engine/stage_cursor.h"
+#include "kernels/ir/key.h"
 #include "kernels/runtime/run_clock.h"
 #include "kernels/runtime/slot_pool.h"
 

@@ -1,5 +1,7 @@
 #include "kernels/ir/graph.h"
 
+#include "kernels/ir/key.h"
+
 namespace opserve {
 
 void WriteKey(const Node& node, KeyWriter& writer) {

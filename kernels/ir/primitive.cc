@@ -1,5 +1,7 @@
 #include "kernels/ir/primitive.h"
 
+#include "kernels/ir/key.h"
+
 namespace opserve {
 namespace {
 

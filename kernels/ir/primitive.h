@@ -17,7 +17,6 @@
 #include <variant>
 
 #include "kernels/core/tensor.h"
-#include "kernels/ir/key.h"
 #include "kernels/ir/program.h"
 
 namespace opserve {
@@ -89,6 +88,7 @@ struct Traits {
 
 class Builder;
 class CustomCall;
+class KeyWriter;
 
 namespace prim {
 

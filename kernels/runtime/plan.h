@@ -50,7 +50,8 @@ struct Step {
   Origins origins;             // As in Node.
   std::string fallback_reason;
   bool packs_weights = false;
-  std::optional<Primitive> primitive;  // What it computes, unless it only packs or transfers.
+  std::shared_ptr<const Primitive>
+      primitive;  // What it computes, unless it only packs or transfers.
 };
 
 // A step on one input that does not change between runs. It runs once for each source buffer,

@@ -35,7 +35,12 @@ class StageLowering {
         schedule_(network.schedule()),
         frame_(frame),
         reservation_(reservation),
-        graph_(options) {}
+        graph_(options),
+        values_(schedule_.values.size()) {
+    // Nodes are large, so growing their list would be a seventh of a compile's time.
+    const int calls_left = static_cast<int>(schedule_.calls.size()) - frame.position;
+    graph_.Reserve(std::min(2 * calls_left + 8, frame.is_at_start() ? 16'384 : 64));
+  }
 
   absl::StatusOr<Lowered> Run() && {
     if (frame_.is_at_start()) RETURN_IF_ERROR(ReadNetworkInputs());
@@ -123,7 +128,7 @@ class StageLowering {
 
   void Assign(const Call& call, const NetworkValues& outputs) {
     for (int i = 0; i < static_cast<int>(call.output_count); ++i) {
-      values_.insert_or_assign(call.first_output + i, outputs[i]);
+      values_[call.first_output + i] = outputs[i];
       defined_.push_back(call.first_output + i);
     }
   }
@@ -131,12 +136,8 @@ class StageLowering {
   absl::StatusOr<NetworkValues> Read(std::span<const int> numbers) {
     NetworkValues values;
     for (const int number : numbers) {
-      auto found = values_.find(number);
-      if (found == values_.end()) {
-        if (!Import(number)) RETURN_IF_ERROR(LowerStatic(number));
-        found = values_.find(number);
-      }
-      values.push_back(found->second);
+      if (!values_[number] && !Import(number)) RETURN_IF_ERROR(LowerStatic(number));
+      values.push_back(*values_[number]);
     }
     return values;
   }
@@ -148,14 +149,14 @@ class StageLowering {
     const int64_t parameter = number - std::ssize(spec.inputs);
     if (parameter >= 0 && parameter < std::ssize(spec.parameters)) {
       const Tensor& tensor = spec.parameters[parameter].tensor;
-      values_.emplace(number, graph_.Define(graph_.Constant(tensor), tensor.dtype()));
+      values_[number] = graph_.Define(graph_.Constant(tensor), tensor.dtype());
       return true;
     }
     const FrameValue* held = FindInFrame(number);
     if (held == nullptr) return false;
     const Value value =
         held->is_constant ? graph_.Constant(*held->tensor) : AddInput(number, *held);
-    values_.emplace(number, graph_.Define(value, held->declared));
+    values_[number] = graph_.Define(value, held->declared);
     return true;
   }
 
@@ -179,7 +180,7 @@ class StageLowering {
       missing.pop_back();
       if (!positions.insert(position).second) continue;
       for (const int input : schedule_.calls[position].inputs) {
-        if (!values_.contains(input) && !Import(input)) missing.push_back(input);
+        if (!values_[input] && !Import(input)) missing.push_back(input);
       }
     }
     for (const int position : positions) {
@@ -193,7 +194,7 @@ class StageLowering {
                      "a constant's shape depends on what a plugin computes from parameters");
       }
       for (int i = 0; i < static_cast<int>(call.output_count); ++i) {
-        values_.emplace(call.first_output + i, (*outputs)[i]);
+        if (!values_[call.first_output + i]) values_[call.first_output + i] = (*outputs)[i];
       }
     }
     return absl::OkStatus();
@@ -253,7 +254,7 @@ class StageLowering {
     const int next = exit == Exit::kLoop ? position + 1 : position;
     for (const int number : defined_) {
       const Schedule::ValueInfo& info = schedule_.values[number];
-      const NetworkValue& value = values_.at(number);
+      const NetworkValue& value = *values_[number];
       const bool is_constant = graph_.IsConstant(value.produced);
       if (info.last_use < next || (is_constant && info.is_static)) continue;
       Boundary::Export& added = boundary_.exports.emplace_back(number, value.declared);
@@ -286,8 +287,8 @@ class StageLowering {
 
   StageGraph graph_;
   Value next_check_ = 0;
-  absl::flat_hash_map<int, NetworkValue> values_;  // By their numbers in the schedule.
-  std::vector<int> defined_;                       // Those that this stage's calls have given.
+  std::vector<std::optional<NetworkValue>> values_;  // By their numbers in the schedule.
+  std::vector<int> defined_;                         // Those that this stage's calls have given.
   NetworkValues last_outputs_;  // An eager call may leave their number to the op.
   absl::flat_hash_map<Value, Value> already_computed_;  // To the inputs that hold them.
   Values arguments_, exported_;

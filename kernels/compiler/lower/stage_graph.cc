@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "kernels/ir/key.h"
+
 namespace opserve {
 
 absl::StatusOr<CallOutcome> StageGraph::Apply(const Call& call,
@@ -9,12 +11,12 @@ absl::StatusOr<CallOutcome> StageGraph::Apply(const Call& call,
                                               std::span<const Tensor> answers) {
   reads_only_constants_ = std::ranges::all_of(
       inputs, [&](const NetworkValue& input) { return IsConstant(input.produced); });
-  std::string memo_key;
+  memo_key_.clear();
   if (reads_only_constants_) {
-    KeyWriter writer(memo_key);
+    KeyWriter writer(memo_key_);
     writer.Write(reinterpret_cast<uintptr_t>(call.op.get()), call.output_count);
     for (const NetworkValue& input : inputs) writer.Write(input.produced, input.declared);
-    if (const auto found = memo_.find(memo_key); found != memo_.end()) return found->second;
+    if (const auto found = memo_.find(memo_key_); found != memo_.end()) return found->second;
   }
   output_count_ = call.output_count;
   given_answers_ = answers;
@@ -33,17 +35,17 @@ absl::StatusOr<CallOutcome> StageGraph::Apply(const Call& call,
     const Value first_equal = Interned(output.produced);
     if (first_equal != output.produced) output = Define(first_equal, output.declared);
   }
-  if (reads_only_constants_) memo_.emplace(std::move(memo_key), *outputs);
+  if (reads_only_constants_) memo_.emplace(memo_key_, *outputs);
   return *std::move(outputs);
 }
 
 Value StageGraph::Interned(Value value) {
   const Node& node = graph()[value];
   if (!Is<prim::Constant>(node.primitive)) return value;
-  key_.clear();
-  KeyWriter writer(key_);
+  literal_key_.clear();
+  KeyWriter writer(literal_key_);
   WriteKey(node.primitive, writer);
-  return literals_.try_emplace(key_, value).first->second;
+  return literals_.try_emplace(literal_key_, value).first->second;
 }
 
 bool StageGraph::IsConstant(Value value) {

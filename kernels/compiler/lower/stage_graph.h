@@ -59,7 +59,7 @@ class StageGraph final : public Lowering {
   absl::flat_hash_map<std::string, Value> literals_;
   // Calls on constants. Each layer of an exported network repeats the same arithmetic on shapes.
   absl::flat_hash_map<std::string, NetworkValues> memo_;
-  std::string key_;
+  std::string literal_key_, memo_key_;  // Kept for their capacity.
 
   // Of the current call.
   size_t output_count_ = 0;

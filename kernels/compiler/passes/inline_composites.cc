@@ -6,6 +6,7 @@
 #include <algorithm>
 
 #include "kernels/compiler/passes/rewrite.h"
+#include "kernels/ir/key.h"
 
 namespace opserve {
 namespace {

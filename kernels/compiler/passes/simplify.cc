@@ -3,6 +3,7 @@
 #include <absl/container/flat_hash_set.h>
 
 #include "kernels/compiler/passes/rewrite.h"
+#include "kernels/ir/key.h"
 
 namespace opserve {
 

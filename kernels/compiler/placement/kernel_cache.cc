@@ -1,5 +1,7 @@
 #include "kernels/compiler/placement/kernel_cache.h"
 
+#include "kernels/ir/key.h"
+
 namespace opserve {
 
 void WriteKey(const KernelRequest& request, KeyWriter& writer) {

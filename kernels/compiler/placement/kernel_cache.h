@@ -13,6 +13,7 @@
 namespace opserve {
 
 struct PreparedKernel {
+  Primitive primitive;
   std::unique_ptr<Kernel> kernel;
   const Backend* backend;
   std::string step_name;

@@ -9,6 +9,7 @@
 #include "kernels/compiler/memory_plan/memory_plan.h"
 #include "kernels/compiler/placement/layout_choice.h"
 #include "kernels/compiler/placement/rebuild.h"
+#include "kernels/ir/key.h"
 #include "kernels/runtime/step_work.h"
 
 namespace opserve {
@@ -62,9 +63,7 @@ class Placer {
         layouts_(graph),
         weights_(FindWeights(graph)) {
     operands_.reserve(graph.size());
-    plan_.steps.reserve(std::ranges::count_if(graph.nodes, [](const Node& node) {
-      return TraitsOf(node.primitive).work > Traits::Work::kView;
-    }));
+    plan_.steps.reserve(graph.size());
     for (const TensorType& type : graph.input_types) {
       AddStorage(Kind::kInput, placement.backends.front()->device(), type.byte_size());
     }
@@ -100,6 +99,9 @@ class Placer {
     }
     for (const Operand& output : plan_.outputs) storage(output).is_only_a_source = false;
     RETURN_IF_ERROR(AssignArenas(plan_));
+    plan_.steps.shrink_to_fit();
+    plan_.storages.shrink_to_fit();
+    plan_.derivations.shrink_to_fit();
     return std::move(plan_);
   }
 
@@ -186,7 +188,7 @@ class Placer {
       request.is_constant.push_back(ReuseOf(input, false) == Reuse::kWithSource);
     }
     for (const Operand& extra : extra_outputs) request.extra_outputs.push_back(extra.layout);
-    ASSIGN_OR_RETURN(Step step, PrepareStep(std::move(request)));
+    ASSIGN_OR_RETURN(Step step, PrepareStep(request));
     step.inputs.reserve(inputs.size());
     for (Operand& extra : extra_outputs) {
       extra.storage =
@@ -209,14 +211,14 @@ class Placer {
     return Copy(result, narrowed, Reuse::kThisRun);
   }
 
-  absl::StatusOr<Step> PrepareStep(KernelRequest request) {
+  absl::StatusOr<Step> PrepareStep(const KernelRequest& request) {
     ASSIGN_OR_RETURN(const KernelCache::Shared prepared, KernelFor(request));
     plan_.has_fallbacks |= !prepared->fallback_reason.empty();
     return Step{.name = prepared->step_name,
                 .backend = prepared->backend,
                 .kernel = {prepared, prepared->kernel.get()},
                 .fallback_reason = prepared->fallback_reason,
-                .primitive = std::move(request.primitive)};
+                .primitive = {prepared, &prepared->primitive}};
   }
 
   absl::StatusOr<KernelCache::Shared> KernelFor(const KernelRequest& request) {
@@ -239,8 +241,8 @@ class Placer {
       if (kernel.ok()) {
         RETURN_IF_ERROR(CheckStepWork(request, *backend, placement_.max_step_work));
         ++counters_.kernels_prepared;
-        return std::make_shared<PreparedKernel>(*std::move(kernel), backend, std::move(name),
-                                                std::move(fallback_reason));
+        return std::make_shared<PreparedKernel>(request.primitive, *std::move(kernel), backend,
+                                                std::move(name), std::move(fallback_reason));
       }
       if (!HasReason(kernel.status(), Reason::kUnsupported)) return kernel.status();
       if (fallback_reason.empty()) {

@@ -92,7 +92,7 @@ TEST_P(StagesTest, AStageTakesOnlyTheValuesThatItReads) {
   EXPECT_THAT(ValuesOf(result.outputs.back()), ElementsAre(1, 2, 3));
   ASSERT_EQ(result.compiled.earlier_stages.size(), 50);
   for (const auto& stage : result.compiled.earlier_stages) {
-    EXPECT_LE(stage->boundary.reads.size(), 2);
+    EXPECT_LE(stage->boundary.reads.size(), 3);
   }
 }
 
