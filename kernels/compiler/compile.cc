@@ -121,7 +121,7 @@ class Compiler {
     ASSIGN_OR_RETURN(graph, FuseEpilogues(Simplify(std::move(graph)), !options_.exact, inspect));
     ASSIGN_OR_RETURN(graph, FoldConstants(std::move(graph), fold));
     RETURN_IF_ERROR(request_context_.Check());
-    return FuseMaps(Simplify(std::move(graph)));
+    return FuseMaps(std::move(graph));
   }
 
   absl::StatusOr<Tensor> EvaluateOnHost(const Graph& expression, Counters& counters,

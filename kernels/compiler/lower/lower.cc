@@ -53,8 +53,8 @@ class StageLowering {
       if (graph_.graph().size() >= next_check_) RETURN_IF_ERROR(CheckLimits());
     }
     graph_.SetOrigins({});
-    ASSIGN_OR_RETURN(const NetworkValues outputs,
-                     network_.is_one_op() ? last_outputs_ : Read(schedule_.outputs));
+    NetworkValues outputs = network_.is_one_op() ? last_outputs_ : NetworkValues();
+    RETURN_IF_ERROR(Read(schedule_.outputs, outputs));
     SetArguments(outputs);
     return std::move(*this).Finish();
   }
@@ -78,7 +78,8 @@ class StageLowering {
   // Gives the next position, or none if the stage ends here.
   absl::StatusOr<std::optional<int>> Step(int position) {
     const Call& call = schedule_.calls[position];
-    ASSIGN_OR_RETURN(const NetworkValues inputs, Read(call.inputs));
+    NetworkValues inputs;
+    RETURN_IF_ERROR(Read(call.inputs, inputs));
     graph_.SetOrigins({call.node});
     switch (call.kind) {
       case Call::Kind::kOp: return StepOp(position, inputs);
@@ -133,13 +134,12 @@ class StageLowering {
     }
   }
 
-  absl::StatusOr<NetworkValues> Read(std::span<const int> numbers) {
-    NetworkValues values;
+  absl::Status Read(std::span<const int> numbers, NetworkValues& values) {
     for (const int number : numbers) {
       if (!values_[number] && !Import(number)) RETURN_IF_ERROR(LowerStatic(number));
       values.push_back(*values_[number]);
     }
-    return values;
+    return absl::OkStatus();
   }
 
   // Takes the value from the parameters or the frame, if it is there.
@@ -185,7 +185,8 @@ class StageLowering {
     }
     for (const int position : positions) {
       const Call& call = schedule_.calls[position];
-      ASSIGN_OR_RETURN(const NetworkValues inputs, Read(call.inputs));
+      NetworkValues inputs;
+      RETURN_IF_ERROR(Read(call.inputs, inputs));
       graph_.SetOrigins({call.node});
       ASSIGN_OR_RETURN(const CallOutcome outcome, graph_.Apply(call, inputs, {}));
       const auto* outputs = std::get_if<NetworkValues>(&outcome);

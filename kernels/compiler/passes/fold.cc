@@ -72,6 +72,7 @@ absl::StatusOr<Graph> FoldConstants(Graph graph, Evaluate evaluate) {
     }
     for (const Value input : node.inputs) needed[input] = true;
   }
+  AbsorbReshapes(graph);
   return Prune(std::move(graph));
 }
 

@@ -48,7 +48,7 @@ Graph InlineComposites(Graph graph, absl::FunctionRef<KeepsComposite(const Graph
     CHECK(made.size() > node.extra_types.size() && builder.type(made[0]) == node.type);
     return made[0];
   });
-  return InlineComposites(std::move(inlined), policy_for);
+  return InlineComposites(Prune(std::move(inlined)), policy_for);
 }
 
 Graph InlineComposites(Graph graph, const Backend& backend) {

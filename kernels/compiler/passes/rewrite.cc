@@ -20,7 +20,17 @@ Graph Rewrite(const Graph& graph, absl::FunctionRef<Value(Builder&, Value, Node)
   }
   Values outputs = graph.outputs;
   for (Value& output : outputs) output = replacements[output];
-  return Prune(std::move(builder).Finish(std::move(outputs)));
+  return std::move(builder).Finish(std::move(outputs));
+}
+
+void AbsorbReshapes(Graph& graph) {
+  for (Node& node : graph.nodes) {
+    if (!Is<prim::Reshape>(node.primitive)) continue;
+    if (const auto* constant = std::get_if<prim::Constant>(&graph[node.inputs[0]].primitive)) {
+      node.primitive = prim::Constant{Tensor(node.type, constant->tensor.buffer())};
+      node.inputs.clear();
+    }
+  }
 }
 
 Graph Prune(Graph graph) {

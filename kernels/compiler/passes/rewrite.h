@@ -9,9 +9,12 @@
 
 namespace opserve {
 
-// Rebuilds a graph node by node, and drops what no output needs. `rewrite` gets each old value and
+// Rebuilds a graph node by node, and leaves dead nodes in it. `rewrite` gets each old value and
 // its node, whose inputs are already values of the new graph, and returns what replaces it.
 Graph Rewrite(const Graph& graph, absl::FunctionRef<Value(Builder&, Value, Node)> rewrite);
+
+// Makes each reshape of a constant a constant itself.
+void AbsorbReshapes(Graph& graph);
 
 // Drops the nodes that no output needs.
 Graph Prune(Graph graph);

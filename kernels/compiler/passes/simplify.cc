@@ -13,13 +13,7 @@ Graph Simplify(Graph graph) {
   KeyWriter writer(keys);
   std::vector<size_t> starts = {0};
   starts.reserve(graph.size() + 1);
-  for (Node& node : graph.nodes) {
-    if (!Is<prim::Reshape>(node.primitive)) continue;
-    if (const auto* constant = std::get_if<prim::Constant>(&graph[node.inputs[0]].primitive)) {
-      node.primitive = prim::Constant{Tensor(node.type, constant->tensor.buffer())};
-      node.inputs.clear();
-    }
-  }
+  AbsorbReshapes(graph);
   const auto key_of = [&](Value value) {
     return std::string_view(keys).substr(starts[value], starts[value + 1] - starts[value]);
   };
