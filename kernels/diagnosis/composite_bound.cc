@@ -10,7 +10,8 @@ namespace {
 
 // As much of a step as rounding depends on.
 Step StepOf(const Graph& graph, const Node& node) {
-  Step step{.output = {.layout = Layout::RowMajor(node.type)}, .primitive = node.primitive};
+  Step step{.output = {.layout = Layout::RowMajor(node.type)},
+            .primitive = std::make_shared<const Primitive>(node.primitive)};
   for (const Value input : node.inputs) {
     step.inputs.push_back({.layout = Layout::RowMajor(graph[input].type)});
   }
