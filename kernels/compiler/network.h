@@ -17,7 +17,7 @@
 
 namespace opserve {
 
-class Network {
+class Network : public std::enable_shared_from_this<Network> {
  public:
   static constexpr size_t kMaxNodes = 100'000;
   static constexpr size_t kMaxEagerOutputs = 1 << 16;

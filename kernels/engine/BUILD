@@ -5,6 +5,7 @@ cc_library(
     srcs = ["plan_cache.cc"],
     hdrs = ["plan_cache.h"],
     deps = [
+        ":lookahead",
         "//kernels/compiler:network",
         "//kernels/compiler:stage",
         "//kernels/runtime:request_context",
@@ -61,4 +62,11 @@ cc_library(
         "//kernels/compiler/passes:batching_rules",
         "//kernels/compiler/passes:vmap",
     ],
+)
+
+cc_library(
+    name = "lookahead",
+    srcs = ["lookahead.cc"],
+    hdrs = ["lookahead.h"],
+    deps = ["//kernels/ir:primitive"],
 )

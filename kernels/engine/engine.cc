@@ -23,7 +23,9 @@ std::vector<const Stage*> CompiledPlan::Stages() const {
 }
 
 Engine::Engine(EngineConfig config)
-    : config_(std::move(config)), plans_(std::make_shared<PlanCache>(config_.plan_cache_bytes)) {
+    : config_(std::move(config)),
+      plans_(std::make_shared<PlanCache>(config_.plan_cache_bytes)),
+      lookahead_(std::make_unique<Lookahead>()) {
   std::vector<const Backend*> chain;
   SlotPool* host_slots = nullptr;
   for (auto each = config_.backends.rbegin(); each != config_.backends.rend(); ++each) {

@@ -17,6 +17,7 @@ namespace opserve {
 
 class SlotPool;
 class PlanCache;
+class Lookahead;
 
 struct EngineConfig {
   // From the most preferred to the reference, which is last. Each falls back on those after it.
@@ -107,6 +108,7 @@ class Engine {
   std::map<const Backend*, BackendState> states_;
   std::shared_ptr<PlanCache> plans_;
   LruCache<const Network> eager_ops_{kMaxEagerOps}, large_eager_ops_{kMaxLargeEagerOps};
+  std::unique_ptr<Lookahead> lookahead_;  // Its thread uses all of the above.
 };
 
 }  // namespace opserve

@@ -59,7 +59,7 @@ absl::StatusOr<PlanCache::Shared> PlanCache::GetOrCompileLater(
   absl::InlinedVector<Shared, 2> examples;
   {
     const std::lock_guard lock(mutex_);
-    for (const std::weak_ptr<const Stage>& weak : networks_.at(&network)[position]) {
+    for (const std::weak_ptr<const Stage>& weak : networks_.at(&network).examples[position]) {
       if (Shared example = weak.lock()) examples.push_back(std::move(example));
     }
   }
@@ -79,8 +79,18 @@ absl::StatusOr<PlanCache::Shared> PlanCache::GetOrCompileLater(
     }
   }
   const std::lock_guard lock(mutex_);
-  networks_.at(&network)[position] = std::move(newest_first);
+  networks_.at(&network).examples[position] = std::move(newest_first);
   return plan;
+}
+
+bool PlanCache::Contains(const Key& key) const {
+  const std::lock_guard lock(mutex_);
+  return index_.contains(key);
+}
+
+SizeTrend& PlanCache::TrendOf(const Network& network) {
+  const std::lock_guard lock(mutex_);
+  return networks_.at(&network).trend;
 }
 
 void PlanCache::DropFolded(int64_t bytes) {

@@ -14,6 +14,7 @@
 
 #include "kernels/compiler/network.h"
 #include "kernels/compiler/stage.h"
+#include "kernels/engine/lookahead.h"
 #include "kernels/runtime/request_context.h"
 
 namespace opserve {
@@ -48,6 +49,10 @@ class PlanCache : public std::enable_shared_from_this<PlanCache> {
       const Network& network, int position,
       absl::FunctionRef<std::string(std::span<const int> reads)> key_for, Compile compile);
 
+  bool Contains(const Key& key) const;
+  // Of a network that has had a plan. It lasts as long as the network.
+  SizeTrend& TrendOf(const Network& network);
+
   // Drops plans whose folded constants take `bytes` of their device's memory, if there are such.
   void DropFolded(int64_t bytes);
 
@@ -63,6 +68,12 @@ class PlanCache : public std::enable_shared_from_this<PlanCache> {
   };
   using Entries = std::list<Entry>;
 
+  struct NetworkState {
+    // By position, one later stage for each set of reads.
+    std::map<int, std::vector<std::weak_ptr<const Stage>>> examples;
+    SizeTrend trend;
+  };
+
   static void Weigh(Entry& entry);
   void Add(const Key& key, Shared plan);
   void Forget(const Network* network);
@@ -75,8 +86,7 @@ class PlanCache : public std::enable_shared_from_this<PlanCache> {
   mutable std::mutex mutex_;
   Entries entries_;  // The least recently used first.
   std::map<Key, Entries::iterator> index_;
-  // Of each network that has had a plan: by position, one later stage for each set of reads.
-  std::map<const Network*, std::map<int, std::vector<std::weak_ptr<const Stage>>>> networks_;
+  std::map<const Network*, NetworkState> networks_;  // Those that have had a plan.
   std::set<Key> compiling_;
   std::condition_variable compiled_;
   int64_t bytes_ = 0;

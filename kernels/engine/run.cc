@@ -91,6 +91,31 @@ std::string Engine::Runner::KeyOf(const RunOptions& options) const {
   return key;
 }
 
+std::string Engine::Runner::FirstKeyOf(std::span<const TensorType> inputs,
+                                       const RunOptions& options) const {
+  std::string key = KeyOf(options);
+  KeyWriter(key).Write(/*is_first=*/true, inputs);
+  return key;
+}
+
+void Engine::Runner::CompileAhead(std::span<const TensorType> inputs, const RunOptions& options) {
+  // A smaller network compiles in about the time that it takes to wake a thread and share a core.
+  constexpr size_t kMinCalls = 256;
+  if (network_.schedule().calls.size() < kMinCalls) return;
+  std::optional<Types> next = engine_.plans_->TrendOf(network_).Extend(KeyOf(options), inputs);
+  if (!next || engine_.plans_->Contains({&network_, FirstKeyOf(*next, options)})) return;
+  engine_.lookahead_->Submit(
+      [&engine = engine_, weak = network_.weak_from_this(), types = *std::move(next), options,
+       client = control_.request_context.client](const std::stop_token& stop) {
+        const std::shared_ptr<const Network> network = weak.lock();
+        if (network == nullptr) return;
+        const auto is_unwanted = [&] { return stop.stop_requested() || network.use_count() == 1; };
+        // If these sizes do come and are wrong, that call reports it.
+        engine.GetPlan(*network, types, options, {.is_cancelled = is_unwanted, .client = client})
+            .IgnoreError();
+      });
+}
+
 absl::StatusOr<Stage> Engine::Runner::CompileStage(const Frame& frame, const RunOptions& options) {
   result_.compiled.was_cached = false;
   const Target& target = engine_.states_.at(compiled().backend).target;
@@ -102,8 +127,7 @@ absl::StatusOr<Stage> Engine::Runner::CompileStage(const Frame& frame, const Run
 
 absl::StatusOr<std::shared_ptr<const Stage>> Engine::Runner::FirstStage(
     std::span<const TensorType> inputs, const RunOptions& options) {
-  std::string key = KeyOf(options);
-  KeyWriter(key).Write(/*is_first=*/true, inputs);
+  const std::string key = FirstKeyOf(inputs, options);
   return engine_.plans_->GetOrCompile(
       {&network_, key}, control_.request_context, [&]() -> absl::StatusOr<Stage> {
         ASSIGN_OR_RETURN(const Frame frame, StartingFrame(inputs, options));
@@ -160,6 +184,7 @@ absl::StatusOr<Engine::Runner::Tensors> Engine::Runner::RunStages(Tensors inputs
                                                                   const RunOptions& options) {
   const Types types = TypesOf(inputs);
   ASSIGN_OR_RETURN(std::shared_ptr<const Stage> stage, FirstStage(types, options));
+  CompileAhead(types, options);
   if (stage->is_last()) return RunStage(stage, inputs);
 
   ASSIGN_OR_RETURN(Frame start, StartingFrame(types, options));

@@ -29,6 +29,8 @@ class Engine::Runner {
 
   // All that plans depend on but the frame.
   std::string KeyOf(const RunOptions& options) const;
+  std::string FirstKeyOf(std::span<const TensorType> inputs, const RunOptions& options) const;
+  void CompileAhead(std::span<const TensorType> inputs, const RunOptions& options);
   absl::StatusOr<Stage> CompileStage(const Frame& frame, const RunOptions& options);
   absl::StatusOr<std::shared_ptr<const Stage>> LaterStage(const Frame& frame,
                                                           const RunOptions& options);

@@ -293,11 +293,18 @@ class Placer {
     const Backend& backend = *reader.backend;
     // Only a matrix means the same whatever its rank.
     const int rank = Is<prim::MatMul>(*reader.primitive) ? 2 : source.layout.rank();
-    const KernelSpec spec{.name = packing.format, .output = Bytes(packing.bytes)};
-    Step step{.name = "Pack", .backend = &backend, .inputs = {source}, .packs_weights = true};
-    step.kernel = MakeKernel(spec, [pack = packing.pack](const KernelArgs& args, Stream& stream) {
-      return pack(args.inputs[0], args.output, stream);
-    });
+    std::shared_ptr<const Kernel>& kernel = packers_[&packing];
+    if (kernel == nullptr) {
+      kernel = MakeKernel({.name = packing.format, .output = Bytes(packing.bytes)},
+                          [pack = packing.pack](const KernelArgs& args, Stream& stream) {
+                            return pack(args.inputs[0], args.output, stream);
+                          });
+    }
+    Step step{.name = "Pack",
+              .backend = &backend,
+              .kernel = kernel,
+              .inputs = {source},
+              .packs_weights = true};
     Operand packed = Emit(std::move(step), backend.device(), ReuseOf(source, is_weight),
                           absl::StrCat(backend.name(), " ", rank, " ", packing.format, ":"));
     if (Derivation* made = FromStandIn(packed)) {
@@ -373,6 +380,7 @@ class Placer {
   std::vector<Operand> operands_;                          // By value.
   absl::flat_hash_map<std::string, Operand> conversions_;  // So that none is made twice.
   absl::flat_hash_map<Value, std::vector<Operand>> extra_results_;
+  absl::flat_hash_map<const Packing*, std::shared_ptr<const Kernel>> packers_;
   std::string key_;
   absl::flat_hash_set<int> stand_ins_;  // Storages.
   Origins origins_;                     // Of the node being placed.

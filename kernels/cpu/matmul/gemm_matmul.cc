@@ -9,7 +9,7 @@
 namespace opserve::cpu {
 namespace {
 
-constexpr int64_t kMinColumns = 6, kMinRowsPerPacking = 12;
+constexpr int64_t kMinColumns = 6, kMinRowsPerPacking = 12, kSmallBatchProducts = 1 << 17;
 
 bool IsOneMatrix(const Layout& operand) {
   return operand.element_count() == operand.dim(-2) * operand.dim(-1);
@@ -43,7 +43,12 @@ KernelOr PrepareGemmMatMul(const KernelRequest& request, ThreadPool& pool) {
         LoopsOver(spec.output.shape, Iota(spec.output.rank() - 2), std::array{a, b}).Collapsed();
   }
   const bool packs_once = request.is_constant[1] && IsOneMatrix(b);
-  if (shape.columns < kMinColumns || (!packs_once && shape.rows < kMinRowsPerPacking)) {
+  // Attention on a few tokens takes microseconds, and generating oneDNN's code for it milliseconds.
+  const bool is_small_batch = shape.matrices > 1 && shape.rows >= kMinColumns &&
+                              shape.columns >= kMinColumns &&
+                              spec.output.element_count() <= kSmallBatchProducts / shape.depth;
+  if (!is_small_batch &&
+      (shape.columns < kMinColumns || (!packs_once && shape.rows < kMinRowsPerPacking))) {
     return Decline("the matmul is too thin for the GEMM");
   }
 

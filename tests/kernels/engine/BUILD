@@ -35,6 +35,7 @@ cc_test(
     ],
     deps = [
         ":engine_testing",
+        "//kernels/engine:plan_cache",
         "//kernels/ops:registry",
     ],
 )

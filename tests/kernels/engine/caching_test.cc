@@ -2,6 +2,7 @@
 
 #include <thread>
 
+#include "kernels/engine/plan_cache.h"
 #include "tests/kernels/engine/engine_testing.h"
 
 namespace opserve::testing {
@@ -105,6 +106,23 @@ TEST_P(CachingTest, ANewSizePreparesOnlyTheKernelsThatItChanges) {
   const int64_t first = prepared_for(2);
   EXPECT_LT(first, 10);  // Equal layers share theirs.
   EXPECT_LE(prepared_for(3), first / 2);
+}
+
+TEST_P(CachingTest, TheNextOfEvenlySpacedSizesIsCompiledAhead) {
+  TestNetwork net;
+  std::string x = net.Input(Float32({1}));
+  net.spec.inputs[0].type.shape[0] = kDynamic;
+  for (int i = 0; i < 301; ++i) x = net.Op("Neg", {x});
+  const auto network = net.Create().value();
+  const auto run = [&](int64_t size) {
+    const Tensor ones = Literal(Float32({size}), std::vector<double>(size, 1));
+    const RunResult result = engine().Run(*network, {ones}, options_).value();
+    EXPECT_EQ(result.outputs[0].To(host_)->ToValues(), std::vector<double>(size, -1));
+    return result.compiled.was_cached;
+  };
+  for (const int64_t size : {1, 7, 10, 13}) EXPECT_FALSE(run(size));
+  while (engine().plans().usage().plans < 5) std::this_thread::yield();
+  EXPECT_TRUE(run(16));
 }
 
 TEST_P(CachingTest, DeletingANetworkFreesAllItsMemory) {
