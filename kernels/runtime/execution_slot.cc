@@ -3,6 +3,7 @@
 #include <absl/container/flat_hash_map.h>
 
 #include <algorithm>
+#include <bit>
 #include <functional>
 
 #include "kernels/backend/yield_point.h"
@@ -10,6 +11,18 @@
 #include "kernels/runtime/step_work.h"
 
 namespace opserve {
+namespace {
+
+// So that the plans for nearby sizes reuse one cached block, and not fresh pages each.
+int64_t ArenaBlockBytes(int64_t bytes, const Device& device) {
+  constexpr int64_t kSmallest = 256 << 10, kLargest = 8 << 20, kPartOfLimit = 128;
+  const auto rounded = static_cast<int64_t>(std::bit_ceil<uint64_t>(bytes));
+  const bool is_worth_it = device.is_host() && bytes >= kSmallest &&
+                           rounded <= std::min(kLargest, device.limit_bytes() / kPartOfLimit);
+  return is_worth_it ? rounded : bytes;
+}
+
+}  // namespace
 
 // The state of one run.
 class ExecutionSlot::Execution {
@@ -77,8 +90,9 @@ class ExecutionSlot::Execution {
   // An accelerator keeps them for this slot, whose recordings need the same addresses again.
   absl::Status Bind(std::span<const Tensor> inputs) {
     for (const auto [device, bytes] : plan_.arenas) {
-      ASSIGN_OR_RETURN(arenas_.emplace_back(),
-                       device->Allocate(bytes, device->is_host() ? nullptr : &slot_));
+      ASSIGN_OR_RETURN(
+          arenas_.emplace_back(),
+          device->Allocate(ArenaBlockBytes(bytes, *device), device->is_host() ? nullptr : &slot_));
     }
     for (size_t i = 0; i < plan_.storages.size(); ++i) {
       const Storage& storage = plan_.storages[i];

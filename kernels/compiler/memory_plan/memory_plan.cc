@@ -1,77 +1,20 @@
 #include "kernels/compiler/memory_plan/memory_plan.h"
 
-#include <absl/container/btree_map.h>
-#include <absl/container/btree_set.h>
-
 #include <algorithm>
-#include <map>
+
+#include "kernels/compiler/memory_plan/packing.h"
 
 namespace opserve {
 namespace {
 
-constexpr int64_t kMaxArenaBytes = int64_t{1} << 60;
+constexpr int64_t kMaxArenaBytes = int64_t{1} << 62;
 
-// Best fit over the holes of a growing block, in time logarithmic in their number.
-class Heap {
- public:
-  int64_t size() const { return size_; }
-
-  int64_t Take(int64_t bytes) {
-    if (const auto fit = by_size_.lower_bound({bytes, 0}); fit != by_size_.end()) {
-      const auto [hole_bytes, offset] = *fit;
-      RemoveHole(offset);
-      if (hole_bytes > bytes) AddHole(offset + bytes, hole_bytes - bytes);
-      return offset;
-    }
-    const int64_t offset = ExtendDown(size_);
-    size_ = offset + bytes;
-    return offset;
-  }
-
-  void Return(int64_t offset, int64_t bytes) {
-    int64_t end = offset + bytes;
-    if (by_offset_.contains(end)) end += RemoveHole(end);
-    offset = ExtendDown(offset);
-    AddHole(offset, end - offset);
-  }
-
- private:
-  // Absorbs the hole that ends at `offset`, if there is one.
-  int64_t ExtendDown(int64_t offset) {
-    auto hole = by_offset_.lower_bound(offset);
-    if (hole == by_offset_.begin()) return offset;
-    --hole;
-    return hole->first + hole->second == offset ? offset - RemoveHole(hole->first) : offset;
-  }
-
-  void AddHole(int64_t offset, int64_t bytes) {
-    by_offset_.emplace(offset, bytes);
-    by_size_.emplace(bytes, offset);
-  }
-
-  int64_t RemoveHole(int64_t offset) {
-    const int64_t bytes = by_offset_.extract(offset).mapped();
-    by_size_.erase({bytes, offset});
-    return bytes;
-  }
-
-  absl::btree_map<int64_t, int64_t> by_offset_;
-  absl::btree_set<std::pair<int64_t, int64_t>> by_size_;
-  int64_t size_ = 0;
+// The intermediates of one arena.
+struct Contents {
+  std::vector<ArenaBlock> blocks;
+  std::vector<int> storages;
+  int64_t total_bytes = 0;
 };
-
-// The intermediates that a step reads or writes, each once.
-absl::InlinedVector<int, 8> IntermediatesOf(const Step& step, const Plan& plan) {
-  absl::InlinedVector<int, 8> storages = {step.output.storage};
-  for (const Operand& input : step.inputs) storages.push_back(input.storage);
-  for (const Operand& output : step.extra_outputs) storages.push_back(output.storage);
-  if (step.scratch) storages.push_back(*step.scratch);
-  EraseIf(storages,
-          [&](int index) { return plan.storages[index].kind != Storage::Kind::kIntermediate; });
-  std::ranges::sort(storages);
-  storages.erase(std::ranges::unique(storages).begin(), storages.end());
-  return storages;
-}
 
 int ArenaOf(Device* device, Plan& plan) {
   const auto found = std::ranges::find(plan.arenas, device, &Arena::device);
@@ -80,39 +23,50 @@ int ArenaOf(Device* device, Plan& plan) {
   return index;
 }
 
+std::vector<Contents> FindLifetimes(Plan& plan) {
+  constexpr int kUnseen = -1;
+  std::vector<Contents> arenas;
+  std::vector<int> block_of(plan.storages.size(), kUnseen);
+  int now = 0;
+  const auto use = [&](int index) {
+    Storage& storage = plan.storages[index];
+    if (storage.kind != Storage::Kind::kIntermediate) return;
+    if (block_of[index] == kUnseen) {
+      storage.arena = ArenaOf(storage.device, plan);
+      arenas.resize(plan.arenas.size());
+      Contents& contents = arenas[storage.arena];
+      const int64_t bytes = RoundUp(std::max<int64_t>(storage.bytes, 1), Device::kAlignment);
+      block_of[index] = static_cast<int>(contents.blocks.size());
+      contents.blocks.push_back({bytes, now, now});
+      contents.storages.push_back(index);
+      contents.total_bytes = std::min(contents.total_bytes + bytes, kMaxArenaBytes);
+    }
+    arenas[storage.arena].blocks[block_of[index]].last_step = now;
+  };
+  const auto visit = [&](const Step& step) {
+    for (const Operand& input : step.inputs) use(input.storage);
+    if (step.scratch) use(*step.scratch);
+    for (const Operand& output : step.extra_outputs) use(output.storage);
+    use(step.output.storage);
+    ++now;
+  };
+  for (const Derivation& derivation : plan.derivations) visit(derivation.step);
+  std::ranges::for_each(plan.steps, visit);
+  return arenas;
+}
+
 }  // namespace
 
 absl::Status AssignArenas(Plan& plan) {
-  std::vector<const Step*> steps;
-  steps.reserve(plan.derivations.size() + plan.steps.size());
-  for (const Derivation& derivation : plan.derivations) steps.push_back(&derivation.step);
-  for (const Step& step : plan.steps) steps.push_back(&step);
-
-  std::vector<const Step*> last_user(plan.storages.size());
-  for (const Step* step : steps) {
-    for (const int index : IntermediatesOf(*step, plan)) last_user[index] = step;
-  }
-
-  std::map<int, Heap> heaps;
-  std::vector<bool> is_placed(plan.storages.size());
-  for (const Step* step : steps) {
-    const auto used = IntermediatesOf(*step, plan);
-    for (const int index : used) {
-      if (is_placed[index]) continue;
-      is_placed[index] = true;
-      Storage& storage = plan.storages[index];
-      storage.arena = ArenaOf(storage.device, plan);
-      Heap& heap = heaps[storage.arena];
-      storage.arena_offset = heap.Take(RoundUp(storage.bytes, Device::kAlignment));
-      plan.arenas[storage.arena].bytes = heap.size();
-      if (heap.size() > kMaxArenaBytes) {
-        return Error(Reason::kSizeOverflow, "the total size of the intermediate values overflows");
-      }
+  std::vector<Contents> arenas = FindLifetimes(plan);
+  for (size_t arena = 0; arena < arenas.size(); ++arena) {
+    auto& [blocks, storages, total_bytes] = arenas[arena];
+    if (total_bytes >= kMaxArenaBytes) {
+      return Error(Reason::kSizeOverflow, "the total size of the intermediate values overflows");
     }
-    for (const int index : used) {
-      if (last_user[index] != step) continue;
-      const Storage& storage = plan.storages[index];
-      heaps[storage.arena].Return(storage.arena_offset, RoundUp(storage.bytes, Device::kAlignment));
+    plan.arenas[arena].bytes = PackBlocks(blocks);
+    for (size_t i = 0; i < blocks.size(); ++i) {
+      plan.storages[storages[i]].arena_offset = blocks[i].offset;
     }
   }
   return absl::OkStatus();
