@@ -46,8 +46,7 @@ void AddLimitFlags(CLI::App& app, LimitOptions& limits) {
       "Seconds that a request may wait in a queue");
   add("--run-timeout", limits.run_timeout_seconds, 0.001, kYear,
       "Seconds that one compile or one run may take");
-  add("--max-step-work", limits.max_step_work, 1.0, 1e18,
-      "Operations in one kernel, which nothing can interrupt");
+  add("--max-step-work", limits.max_step_work, 1.0, 1e18, "Operations in one kernel");
 }
 
 }  // namespace opserve
