@@ -177,6 +177,7 @@ def measure(programs: Programs, threads: int, parts: list[str], cache: Path) -> 
         units = ("ms to a first result", "ms to run again")
         yield from growth("stages", STAGE_COUNTS, units, cost, threads)
     if "lengths" in parts:
-        yield from new_sizes.new_lengths(programs, threads, hub.minilm())
+        for lengths in new_sizes.LENGTHS:
+            yield from new_sizes.new_lengths(programs, threads, hub.minilm(), lengths)
     if "decoding" in parts:
         yield from new_sizes.decoding(programs, threads, hub.smollm2(cache))

@@ -20,7 +20,8 @@ TOKENS = 200
 PROMPT = (
     "<|im_start|>user\nTell a long story about a lighthouse.<|im_end|>\n<|im_start|>assistant\n"
 )
-LENGTHS = range(8, 108)
+# A compile costs about the same at any length, so it weighs most on short sentences.
+LENGTHS = (range(8, 108), range(8, 508, 5))
 
 # Takes the inputs other than the cache, which it keeps from step to step, and gives the logits.
 Step = Callable[[Arrays], np.ndarray]
@@ -151,9 +152,9 @@ def sentence(length: int) -> Arrays:
     }
 
 
-def new_lengths(programs: Programs, threads: int, model: Path) -> Iterator[Figure]:
+def new_lengths(programs: Programs, threads: int, model: Path, lengths: range) -> Iterator[Figure]:
     """Each length runs twice in a row, so that a disturbance falls on both runs alike."""
-    sentences = [sentence(length) for length in np.random.default_rng(0).permutation(LENGTHS)]
+    sentences = [sentence(length) for length in np.random.default_rng(0).permutation(lengths)]
     peer = peer_session(model, threads)
     expected = [peer.run(None, inputs)[0] for inputs in sentences]
     del peer  # Its threads would spin.
@@ -161,13 +162,14 @@ def new_lengths(programs: Programs, threads: int, model: Path) -> Iterator[Figur
     ms = np.empty((len(sentences), 2))
     with programs.serve("cpu", threads) as server, connect(server) as session:
         network_id = session.load_onnx(model)
-        session.run(network_id, sentence(LENGTHS.stop))  # Pays what is paid once.
+        session.run(network_id, sentence(lengths.stop))  # Pays what is paid once.
         for row, repeat in np.ndindex(ms.shape):
             begin = time.perf_counter()
             got = session.run(network_id, sentences[row])
             ms[row, repeat] = (time.perf_counter() - begin) * 1e3
             check("MiniLM's output", got, expected[row])
     new, cached = ms.mean(0).tolist()
-    yield Figure(f"MiniLM: mean ms on {len(LENGTHS)} lengths, cached", threads, cached)
-    name = f"MiniLM: mean ms on {len(LENGTHS)} new lengths, and over cached"
+    what = f"MiniLM, {len(lengths)} lengths from {lengths[0]} to {lengths[-1]}: mean ms"
+    yield Figure(f"{what}, cached", threads, cached)
+    name = f"{what} when new, and over cached"
     yield Figure(name, threads, new, ratio=new / cached, at_most=1.1)

@@ -15,8 +15,7 @@ def links(page):
 
 def anchors(page):
     headings = re.findall(r"^#+ (.*)", prose(page), re.M)
-    slugs = {re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings}
-    return slugs | set(re.findall(r'<a id="(.*?)">', prose(page)))
+    return {re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings}
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
