@@ -85,6 +85,7 @@ class Compiler {
       inputs.types.push_back(frame_.values.at(number).type);
       inputs.axes.push_back(frame_.values.at(number).mapped_axis);
     }
+    slice = InlineUnbatchable(std::move(slice), inputs);
     const Batching batching = target_.optimizes ? Batching::kByRule : Batching::kByLoop;
     if (boundary.exit == Boundary::Exit::kDone) {
       return ApplyVmap(std::move(slice), inputs, batching, options_.vmap->out_axes);

@@ -65,6 +65,8 @@ struct Boundary {
   int position = 0;
   size_t argument_count = 0;  // The plan's first outputs.
   std::vector<Export> exports;
+  // Values that later stages lower again, and the operands that the frame keeps for that.
+  std::vector<int> recomputed, pinned;
   // For a shape request: the call's earlier answers, and which of its inputs it asks for, if any.
   std::vector<Tensor> answers;
   std::optional<int> requested;

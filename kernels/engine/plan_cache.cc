@@ -55,31 +55,27 @@ absl::StatusOr<PlanCache::Shared> PlanCache::GetOrCompile(const Key& key,
 absl::StatusOr<PlanCache::Shared> PlanCache::GetOrCompileLater(
     const Network& network, int position,
     absl::FunctionRef<std::string(std::span<const int> reads)> key_for, Compile compile) {
-  // A stage may die with its last holder, so these outlive each lock.
-  absl::InlinedVector<Shared, 2> examples;
+  absl::InlinedVector<ReadSet, 2> tried;
   {
     const std::lock_guard lock(mutex_);
-    for (const std::weak_ptr<const Stage>& weak : networks_.at(&network).examples[position]) {
-      if (Shared example = weak.lock()) examples.push_back(std::move(example));
-    }
+    const std::vector<ReadSet>& known = networks_.at(&network).read_sets[position];
+    tried.assign(known.begin(), known.end());
   }
-  for (const Shared& example : examples) {
-    const std::string text = key_for(example->boundary.reads);
+  for (const ReadSet& reads : tried) {
+    const std::string text = key_for(*reads);
     const std::lock_guard lock(mutex_);
     if (Shared found = Find({&network, text})) return found;
   }
 
   ASSIGN_OR_RETURN(Stage compiled, compile());
   auto plan = std::make_shared<const Stage>(std::move(compiled));
-  Add({&network, key_for(plan->boundary.reads)}, plan);
-  std::vector<std::weak_ptr<const Stage>> newest_first = {plan};
-  for (const Shared& example : examples) {
-    if (example->boundary.reads != plan->boundary.reads && newest_first.size() < kMaxReadSets) {
-      newest_first.push_back(example);
-    }
-  }
+  const std::vector<int>& reads = plan->boundary.reads;
+  Add({&network, key_for(reads)}, plan);
   const std::lock_guard lock(mutex_);
-  networks_.at(&network).examples[position] = std::move(newest_first);
+  std::vector<ReadSet>& known = networks_.at(&network).read_sets[position];
+  std::erase_if(known, [&](const ReadSet& other) { return *other == reads; });
+  known.insert(known.begin(), std::make_shared<const std::vector<int>>(reads));
+  known.resize(std::min(known.size(), kMaxReadSets));
   return plan;
 }
 

@@ -68,9 +68,11 @@ class PlanCache : public std::enable_shared_from_this<PlanCache> {
   };
   using Entries = std::list<Entry>;
 
+  using ReadSet = std::shared_ptr<const std::vector<int>>;
+
   struct NetworkState {
-    // By position, one later stage for each set of reads.
-    std::map<int, std::vector<std::weak_ptr<const Stage>>> examples;
+    // By position, what the later stages that start there read, the newest first.
+    std::map<int, std::vector<ReadSet>> read_sets;
     SizeTrend trend;
   };
 

@@ -13,6 +13,12 @@
 namespace opserve {
 namespace {
 
+absl::Status RunTimedOut(std::chrono::milliseconds limit) {
+  return Error(Reason::kLimitExceeded,
+               "the work was stopped at the limit of {:g} s (--run-timeout)",
+               std::chrono::duration<double>(limit).count());
+}
+
 // Calls `work`, which checks `request_context`, with what is left of `limit` after `spent_ms`. The
 // time for which it is suspended does not count.
 template <typename Work>
@@ -30,9 +36,7 @@ auto Within(std::chrono::milliseconds limit, double spent_ms, RequestContext& re
   auto result = work();
   request_context.is_cancelled = std::move(is_cancelled);
   if (!is_overdue || !HasReason(result.status(), Reason::kCancelled)) return result;
-  return Error(Reason::kLimitExceeded,
-               "the work was stopped at the limit of {:g} s (--run-timeout)",
-               std::chrono::duration<double>(limit).count());
+  return RunTimedOut(limit);
 }
 
 // Whether it needs a block that its device could not give even when empty.
@@ -190,15 +194,19 @@ absl::StatusOr<Engine::Runner::Tensors> Engine::Runner::RunStages(Tensors inputs
   ASSIGN_OR_RETURN(Frame start, StartingFrame(types, options));
   for (auto& [number, value] : start.values) value.tensor = std::move(inputs[number]);
   const auto get_stage = [&](const Frame& frame) { return LaterStage(frame, options); };
-  StageCursor cursor(network_, std::move(start), engine_.reference().device(), kMaxIterations,
+  StageCursor cursor(network_, std::move(start), engine_.reference().device(), iterations_,
                      get_stage);
   for (size_t stages = 0; stages < kMaxStages; stages += !cursor.is_in_loop()) {
     inputs = cursor.InputsOf(*stage);
     ASSIGN_OR_RETURN(Tensors outputs, RunStage(stage, inputs));
     if (stage->is_last()) return outputs;
     RETURN_IF_ERROR(control_.request_context.Check());
+    const auto paused = RunClock::Now();
     RETURN_IF_ERROR(cursor.Advance(*stage, std::move(inputs), std::move(outputs)));
     ASSIGN_OR_RETURN(stage, get_stage(cursor.frame()));
+    between_stages_ms_ += RunClock::MillisecondsSince(paused);
+    const std::chrono::duration<double, std::milli> spent(result_.compute_ms + between_stages_ms_);
+    if (spent >= engine_.config_.run_timeout) return RunTimedOut(engine_.config_.run_timeout);
   }
   return Error(Reason::kLimitExceeded,
                "shapes depend on data so often that the run passes the fixed limit of {} stages",
@@ -208,7 +216,10 @@ absl::StatusOr<Engine::Runner::Tensors> Engine::Runner::RunStages(Tensors inputs
 absl::StatusOr<Engine::Runner::Tensors> Engine::Runner::RunStage(
     const std::shared_ptr<const Stage>& stage, Tensors& inputs) {
   stage_times_.clear();
-  const bool is_idle = !stage->is_last() && stage->steps.empty() && stage->derivations.empty();
+  // Each iteration of a loop queues, even if it has no work, so that other clients get their turns.
+  const bool is_idle =
+      !stage->is_last() && stage->steps.empty() && stage->derivations.empty() &&
+      network_.schedule().calls[stage->boundary.position].kind != Call::Kind::kLoopEnd;
   absl::StatusOr<Tensors> outputs =
       is_idle ? OutputsOfIdle(*stage, inputs) : Execute(*stage, inputs);
   if (outputs.ok()) Record(stage);

@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "kernels/engine/engine.h"
+#include "kernels/engine/stage_cursor.h"
 
 namespace opserve {
 
@@ -48,6 +49,8 @@ class Engine::Runner {
   RunControl control_;
   const Instrument& instrument_;
   RunResult result_;
+  double between_stages_ms_ = 0;  // Turning loops, and finding or compiling later stages.
+  IterationBudget iterations_{kMaxIterations};
   std::vector<double>* const step_times_;  // The caller's, if it wants them.
   std::vector<double> stage_times_;
   absl::flat_hash_map<const Stage*, std::vector<double>> times_;  // Of the stages that are listed.

@@ -28,9 +28,14 @@ absl::Status StageCursor::Advance(const Stage& stage, std::vector<Tensor> inputs
 void StageCursor::UpdateFrame(const Boundary& boundary, std::span<Tensor> exported) {
   const std::vector<Schedule::ValueInfo>& infos = network_.schedule().values;
   const int next = boundary.position + (boundary.exit == Boundary::Exit::kLoop);
+  pinned_.insert(boundary.pinned.begin(), boundary.pinned.end());
   for (const int number : boundary.reads) {
-    if (number < std::ssize(infos) && infos[number].last_use < next) frame_.values.erase(number);
+    if (number < std::ssize(infos) && infos[number].last_use < next && !pinned_.contains(number)) {
+      frame_.values.erase(number);
+    }
   }
+  // An earlier iteration may have left them.
+  for (const int number : boundary.recomputed) frame_.values.erase(number);
   if (boundary.position != frame_.position) {
     for (const int number : std::exchange(suspended_work_, {})) frame_.values.erase(number);
   }
@@ -74,9 +79,9 @@ absl::Status StageCursor::TurnLoop(int position, std::vector<Tensor> arguments) 
     RETURN_IF_ERROR(loops_.back().TakeBodyOutputs(std::move(arguments)));
   }
   if (loops_.back().goes_on()) {
-    if (++iterations_ <= max_iterations_) return EnterBody(begin);
+    if (++iterations_.used <= iterations_.limit) return EnterBody(begin);
     return Error(Reason::kLimitExceeded, "the run's loops pass the fixed limit of {} iterations",
-                 max_iterations_);
+                 iterations_.limit);
   }
 
   Types scan_types;

@@ -1,6 +1,7 @@
 // Takes a run from each of its stages to the next: keeps the frame, and turns the loops.
 #pragma once
 
+#include <absl/container/flat_hash_set.h>
 #include <absl/functional/function_ref.h>
 
 #include <memory>
@@ -12,17 +13,22 @@
 
 namespace opserve {
 
+// For all the loops of a run, in all its slices.
+struct IterationBudget {
+  int64_t limit, used = 0;
+};
+
 class StageCursor {
  public:
   using GetStage = absl::FunctionRef<absl::StatusOr<std::shared_ptr<const Stage>>(const Frame&)>;
 
   // `get_stage` finds or compiles the stage that starts where a frame is, and outlives the cursor.
-  StageCursor(const Network& network, Frame frame, Device& host, int64_t max_iterations,
+  StageCursor(const Network& network, Frame frame, Device& host, IterationBudget& iterations,
               GetStage get_stage)
       : network_(network),
         frame_(std::move(frame)),
         host_(host),
-        max_iterations_(max_iterations),
+        iterations_(iterations),
         get_stage_(get_stage) {}
 
   const Frame& frame() const { return frame_; }
@@ -43,11 +49,11 @@ class StageCursor {
   const Network& network_;
   Frame frame_;
   Device& host_;
-  const int64_t max_iterations_;
+  IterationBudget& iterations_;
   const GetStage get_stage_;
   std::vector<int> suspended_work_;  // The numbers in the frame that the suspended call has added.
-  std::vector<Loop> loops_;          // The innermost last.
-  int64_t iterations_ = 0;
+  absl::flat_hash_set<int> pinned_;
+  std::vector<Loop> loops_;  // The innermost last.
 };
 
 }  // namespace opserve

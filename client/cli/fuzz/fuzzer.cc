@@ -22,6 +22,11 @@ constexpr int kMaxShrinkTrials = 10'000;
 client::OpInfo FindOp(const client::Client& client, const std::string& name) {
   for (client::OpInfo& op : client.Ops()) {
     if (op.name != name) continue;
+    if (!op.inputs.empty() && op.typed_inputs.empty()) {
+      throw client::Error(client::Code::kFailedPrecondition,
+                          "the server is older than this client, and lists no schema for its ops; "
+                          "upgrade it");
+    }
     if (op.subgraphs.empty()) return std::move(op);
     Throw(Reason::kInvalidRequest, "{} only runs its subgraphs, so fuzz the ops in those", name);
   }

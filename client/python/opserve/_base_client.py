@@ -8,6 +8,7 @@ from opserve import messages
 from opserve._call import Call
 from opserve._options import Options, merged
 from opserve._session import Session
+from opserve.errors import FailedPreconditionError
 
 
 class BaseClient:
@@ -22,4 +23,8 @@ class BaseClient:
     @functools.cached_property
     def _catalogue(self) -> dict[str, messages.OpInfo]:
         listed = self._call().invoke(self._session.service.ListOps, messages.ListOpsRequest())
+        if any(op.inputs and not op.typed_inputs for op in listed.ops):
+            raise FailedPreconditionError(
+                "the server is older than this client, and lists no schema for its ops; upgrade it"
+            )
         return {op.name: op for op in listed.ops}

@@ -1,6 +1,7 @@
 #include "kernels/compiler/lower/lower.h"
 
 #include <absl/container/btree_set.h>
+#include <absl/container/flat_hash_set.h>
 
 #include <algorithm>
 
@@ -136,7 +137,7 @@ class StageLowering {
 
   absl::Status Read(std::span<const int> numbers, NetworkValues& values) {
     for (const int number : numbers) {
-      if (!values_[number] && !Import(number)) RETURN_IF_ERROR(LowerStatic(number));
+      if (!values_[number] && !Import(number)) RETURN_IF_ERROR(Recompute(number));
       values.push_back(*values_[number]);
     }
     return absl::OkStatus();
@@ -154,6 +155,7 @@ class StageLowering {
     }
     const FrameValue* held = FindInFrame(number);
     if (held == nullptr) return false;
+    imported_.insert(number);
     const Value value =
         held->is_constant ? graph_.Constant(*held->tensor) : AddInput(number, *held);
     values_[number] = graph_.Define(value, held->declared);
@@ -171,9 +173,9 @@ class StageLowering {
     return graph_.Input(SliceTypeOf(held));
   }
 
-  // What follows from parameters alone is not kept in the frame. Each stage that reads it lowers it
-  // again, so that weights stay constants, to be folded and prepacked.
-  absl::Status LowerStatic(int wanted) {
+  // For a value that PassOn has left out of the frame. What follows from parameters alone is such a
+  // value, so that weights stay constants, to be folded and prepacked.
+  absl::Status Recompute(int wanted) {
     absl::btree_set<int> positions;
     for (std::vector<int> missing = {wanted}; !missing.empty();) {
       const int position = schedule_.values[missing.back()].producer;
@@ -254,19 +256,63 @@ class StageLowering {
     boundary_.position = position;
     const int next = exit == Exit::kLoop ? position + 1 : position;
     for (const int number : defined_) {
-      const Schedule::ValueInfo& info = schedule_.values[number];
-      const NetworkValue& value = *values_[number];
-      const bool is_constant = graph_.IsConstant(value.produced);
-      if (info.last_use < next || (is_constant && info.is_static)) continue;
-      Boundary::Export& added = boundary_.exports.emplace_back(number, value.declared);
-      if (is_constant &&
-          graph_.type(value.produced).element_count() <= FrameValue::kMaxConstantElements) {
-        ASSIGN_OR_RETURN(added.constant, graph_.Contents(value.produced));
-      } else {
-        exported_.push_back(value.produced);
-      }
+      if (schedule_.values[number].last_use >= next) RETURN_IF_ERROR(PassOn(number));
     }
     return absl::OkStatus();
+  }
+
+  // Makes the value available to later stages.
+  absl::Status PassOn(int number) {
+    const NetworkValue& value = *values_[number];
+    const bool is_constant = graph_.IsConstant(value.produced);
+    if ((is_constant && schedule_.values[number].is_static) || !passed_on_.insert(number).second) {
+      return absl::OkStatus();
+    }
+    if (int budget = kMaxRecomputedCalls; IsBetterRecomputed(number, budget)) {
+      boundary_.recomputed.push_back(number);
+      for (const int input : schedule_.calls[schedule_.values[number].producer].inputs) {
+        boundary_.pinned.push_back(input);
+        if (!imported_.contains(input)) RETURN_IF_ERROR(PassOn(input));
+      }
+      return absl::OkStatus();
+    }
+    Boundary::Export& added = boundary_.exports.emplace_back(number, value.declared);
+    if (is_constant && ElementCount(value.produced) <= FrameValue::kMaxConstantElements) {
+      ASSIGN_OR_RETURN(added.constant, graph_.Contents(value.produced));
+    } else {
+      exported_.push_back(value.produced);
+    }
+    return absl::OkStatus();
+  }
+
+  // In the frame, a broadcast would be written out in full, and a large constant would stop being
+  // one. Lowering its call again must need no value that a run computes.
+  bool IsBetterRecomputed(int number, int& budget) {
+    const int producer = schedule_.values[number].producer;
+    const Value value = values_[number]->produced;
+    if (producer < 0 || !AnswersAt(producer).empty() ||
+        ElementCount(value) <= FrameValue::kMaxConstantElements || --budget < 0) {
+      return false;
+    }
+    const std::vector<int>& inputs = schedule_.calls[producer].inputs;
+    const Value base = BaseOf(value);
+    const auto is_its_base = [&](int input) { return BaseOf(values_[input]->stored) == base; };
+    const bool is_broadcast =
+        ElementCount(value) > ElementCount(base) && std::ranges::any_of(inputs, is_its_base);
+    if (!is_broadcast && !graph_.IsConstant(value)) return false;
+    return std::ranges::all_of(inputs, [&](int input) {
+      const Value operand = values_[input]->produced;
+      return !graph_.IsConstant(operand) || schedule_.values[input].is_static ||
+             ElementCount(operand) <= FrameValue::kMaxConstantElements ||
+             IsBetterRecomputed(input, budget);
+    });
+  }
+
+  int64_t ElementCount(Value value) const { return graph_.graph()[value].type.element_count(); }
+
+  Value BaseOf(Value view) const {
+    while (IsView(graph_.graph()[view].primitive)) view = graph_.graph()[view].inputs[0];
+    return view;
   }
 
   absl::StatusOr<Lowered> Finish() && {
@@ -279,6 +325,7 @@ class StageLowering {
     return Lowered{Prune(std::move(graph)), std::move(boundary_)};
   }
 
+  static constexpr int kMaxRecomputedCalls = 32;  // For one value.
   static constexpr int64_t kLargeTableBytes = 64 << 10;
 
   const Network& network_;
@@ -292,6 +339,7 @@ class StageLowering {
   std::vector<int> defined_;                         // Those that this stage's calls have given.
   NetworkValues last_outputs_;  // An eager call may leave their number to the op.
   absl::flat_hash_map<Value, Value> already_computed_;  // To the inputs that hold them.
+  absl::flat_hash_set<int> imported_, passed_on_;
   Values arguments_, exported_;
   Boundary boundary_;
 };

@@ -72,7 +72,7 @@ absl::StatusOr<Tensor> StageGraph::Contents(Value value) {
   if (type(value).element_count() == 0) return Tensor::Allocate(type(value));
   if (const auto found = contents_.find(value); found != contents_.end()) return found->second;
   RETURN_IF_ERROR(CheckNewNodes());
-  ASSIGN_OR_RETURN(Tensor contents, EvaluateValue(graph(), value, options_.evaluate));
+  ASSIGN_OR_RETURN(Tensor contents, options_.evaluate(Extract(graph(), {value}, contents_)));
   contents_.emplace(value, contents);
   return contents;
 }

@@ -10,6 +10,7 @@
 
 #include "kernels/compiler/lower/call.h"
 #include "kernels/compiler/lower/lower.h"
+#include "kernels/compiler/passes/rewrite.h"
 
 namespace opserve {
 
@@ -55,7 +56,7 @@ class StageGraph final : public Lowering {
   std::vector<bool> is_constant_;  // By value, as far as it has been asked.
   Value checked_ = 0;
   int64_t table_bytes_ = 0;
-  absl::flat_hash_map<Value, Tensor> contents_;
+  KnownValues contents_;
   absl::flat_hash_map<std::string, Value> literals_;
   // Calls on constants. Each layer of an exported network repeats the same arithmetic on shapes.
   absl::flat_hash_map<std::string, NetworkValues> memo_;

@@ -11,10 +11,22 @@ bool IsScalar(const Node& node) {
   return Is<prim::Constant>(node.primitive) && node.type.element_count() == 1;
 }
 
-// `compare` could not tell a wrong sum from a right one that a later function jumps on.
+// `compare` could not tell a wrong sum from a right one that a later function jumps on, or
+// repeats on, as a sine does.
 bool CanActivate(const Instruction& instruction) {
   return instruction.opcode != Opcode::kCast &&
+         TraitsOf(instruction.opcode).cost != scalar::Cost::kLibrary &&
          TraitsOf(instruction.opcode).quirk != scalar::Quirk::kJumps;
+}
+
+// Nor could it bound the error of a sum that lies near a pole.
+bool MayHavePole(const Program& program) {
+  return std::ranges::any_of(program.instructions, [&](const Instruction& instruction) {
+    if (instruction.opcode != Opcode::kDiv && instruction.opcode != Opcode::kPow) return false;
+    const Instruction& second = program.instructions[instruction.b];
+    return second.opcode != Opcode::kConstant ||
+           (instruction.opcode == Opcode::kPow && second.constant < 0);
+  });
 }
 
 // Joins the programs of a chain, from its end back to its sum.
@@ -28,7 +40,8 @@ class Joiner {
       return member.value == end || IsScalar(graph_[member.value]) ||
              member.reads == uses[member.value];
     };
-    if (is_too_long() || !std::ranges::all_of(members_, is_private)) return std::nullopt;
+    if (is_too_long() || !std::ranges::all_of(members_, is_private) || MayHavePole(chain_.program))
+      return std::nullopt;
     return std::move(chain_);
   }
 

@@ -53,22 +53,31 @@ Graph Prune(Graph graph) {
   return graph;
 }
 
-Graph Extract(const Graph& graph, Values outputs) {
+Graph Extract(const Graph& graph, Values outputs, const KnownValues& known) {
   absl::flat_hash_map<Value, Value> renumbered;
   Values needed;
   const auto need = [&](Value value) {
     if (renumbered.try_emplace(value).second) needed.push_back(value);
   };
   std::ranges::for_each(outputs, need);
-  for (size_t next = 0; next < needed.size();)
-    std::ranges::for_each(graph[needed[next++]].inputs, need);
+  for (size_t next = 0; next < needed.size();) {
+    const Value value = needed[next++];
+    const Node& node = graph[value];
+    if (!known.contains(value) || !node.extra_types.empty())
+      std::ranges::for_each(node.inputs, need);
+  }
   std::ranges::sort(needed);
 
   Graph part{{}, {}, std::move(outputs)};
   part.nodes.reserve(needed.size());
   for (const Value value : needed) {
     renumbered[value] = part.size();
-    for (Value& input : part.nodes.emplace_back(graph[value]).inputs) input = renumbered[input];
+    Node& node = part.nodes.emplace_back(graph[value]);
+    if (const auto found = known.find(value); found != known.end() && node.extra_types.empty()) {
+      node.primitive = prim::Constant{found->second};
+      node.inputs.clear();
+    }
+    for (Value& input : node.inputs) input = renumbered[input];
   }
   for (Value& output : part.outputs) output = renumbered[output];
   return part;

@@ -1,6 +1,7 @@
 // What the passes share.
 #pragma once
 
+#include <absl/container/flat_hash_map.h>
 #include <absl/functional/function_ref.h>
 
 #include <vector>
@@ -19,8 +20,11 @@ void AbsorbReshapes(Graph& graph);
 // Drops the nodes that no output needs.
 Graph Prune(Graph graph);
 
+using KnownValues = absl::flat_hash_map<Value, Tensor>;
+
 // The part of a graph that `outputs` need, which reads no input, in time proportional to that part.
-Graph Extract(const Graph& graph, Values outputs);
+// Values that are `known` become constants.
+Graph Extract(const Graph& graph, Values outputs, const KnownValues& known = {});
 
 // The union of two ascending lists.
 Origins MergeOrigins(const Origins& a, const Origins& b);

@@ -82,17 +82,6 @@ absl::StatusOr<Values> Batch(Builder& builder, const Node& node, std::span<const
   return Unroll(builder, node, inputs, count);
 }
 
-// A composite that cannot take all slices as more rows is mapped through its body.
-Graph InlineUnbatchable(Graph slice, const MappedInputs& inputs) {
-  return InlineComposites(std::move(slice), [&](const Graph& graph) -> KeepsComposite {
-    return [sources = MappedSources(graph, inputs)](const Node& node) {
-      const bool is_rowwise = std::get<prim::Composite>(node.primitive).is_rowwise;
-      return std::ranges::none_of(std::span(node.inputs).subspan(is_rowwise),
-                                  [&](Value input) { return sources[input].has_value(); });
-    };
-  });
-}
-
 bool FitsUnrolled(const Graph& graph, int64_t count) {
   int64_t per_slice = 0;
   for (const Node& node : graph.nodes) per_slice += 2 * std::ssize(node.inputs) + 4;
@@ -138,6 +127,16 @@ std::vector<std::optional<int>> MappedSources(const Graph& slice, const MappedIn
   return sources;
 }
 
+Graph InlineUnbatchable(Graph slice, const MappedInputs& inputs) {
+  return InlineComposites(std::move(slice), [&](const Graph& graph) -> KeepsComposite {
+    return [sources = MappedSources(graph, inputs)](const Node& node) {
+      const bool is_rowwise = std::get<prim::Composite>(node.primitive).is_rowwise;
+      return std::ranges::none_of(std::span(node.inputs).subspan(is_rowwise),
+                                  [&](Value input) { return sources[input].has_value(); });
+    };
+  });
+}
+
 absl::StatusOr<int> OutputAxis(std::span<const int64_t> out_axes, size_t output,
                                size_t output_count, const TensorType& stacked) {
   if (out_axes.size() != output_count) {
@@ -150,7 +149,6 @@ absl::StatusOr<int> OutputAxis(std::span<const int64_t> out_axes, size_t output,
 
 absl::StatusOr<Graph> ApplyVmap(Graph slice, const MappedInputs& mapped, Batching batching,
                                 std::optional<std::span<const int64_t>> out_axes) {
-  slice = InlineUnbatchable(std::move(slice), mapped);
   const bool use_rules = batching == Batching::kByRule || !FitsUnrolled(slice, mapped.count);
   Builder builder(mapped.types);
   std::vector<Batched> values;

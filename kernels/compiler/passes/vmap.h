@@ -38,12 +38,15 @@ struct MappedInputs {
 // For each value of a slice's graph, a mapped input that it depends on, if there is one.
 std::vector<std::optional<int>> MappedSources(const Graph& slice, const MappedInputs& inputs);
 
+// A composite that cannot take all slices as more rows must be mapped through its body.
+Graph InlineUnbatchable(Graph slice, const MappedInputs& inputs);
+
 // The axis of a stacked output, as `out_axes` gives it.
 absl::StatusOr<int> OutputAxis(std::span<const int64_t> out_axes, size_t output,
                                size_t output_count, const TensorType& stacked);
 
-// With no `out_axes`, outputs that depend on a mapped input are stacked on their first axis, and
-// the others stay as they are.
+// After InlineUnbatchable. With no `out_axes`, outputs that depend on a mapped input are stacked on
+// their first axis, and the others stay as they are.
 absl::StatusOr<Graph> ApplyVmap(Graph slice, const MappedInputs& inputs, Batching batching,
                                 std::optional<std::span<const int64_t>> out_axes);
 

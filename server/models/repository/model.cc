@@ -187,7 +187,7 @@ absl::StatusOr<std::vector<Outcome>> Model::Execute(std::span<const Job* const> 
   }
   RETURN_IF_ERROR(result.status());
   if (has_packed_weights || !result->compiled.was_cached) footprint_.Remeasure(result->compiled);
-  footprint_.NoteRun(*result->compiled.plan, input_bytes);
+  for (const Stage* stage : result->compiled.Stages()) footprint_.NoteRun(*stage, input_bytes);
 
   const Outcome times{.compute_input = stacked - start,
                       .compute_infer = RunClock::Now() - run_start};

@@ -21,6 +21,15 @@ def test_every_listed_op_is_an_attribute(client):
     assert {"MaxPool", "onnx"} <= set(dir(client.ops)) and "TopK" in dir(client.ops.onnx)
 
 
+def test_a_server_that_lists_no_schema_is_refused(monkeypatch):
+    with Client() as client:
+        old = opserve.messages.ListOpsResponse(ops=[{"name": "Concat", "inputs": ["x..."]}])
+        monkeypatch.setattr("opserve._call.Call.invoke", lambda *_, **__: old)
+        with pytest.raises(opserve.FailedPreconditionError, match="older than this client"):
+            client.ops.Concat([X, X])
+        monkeypatch.undo()
+
+
 def test_help_lists_the_attributes(client):
     assert "pad_dim_size: an integer" in pydoc.render_doc(client.ops.Padding)
 

@@ -63,6 +63,7 @@ cc_test(
     deps = [
         ":fake_accelerator",
         "//kernels/backend:yield_point",
+        "//kernels/compiler/placement",
         "//kernels/ir:builder",
         "//kernels/runtime:execution_slot",
         "//tests/support:status_testing",

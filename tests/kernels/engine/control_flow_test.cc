@@ -1,5 +1,6 @@
 // How If and Loop are compiled. Their results are checked in tests/workloads.
 
+#include "kernels/reference/backend.h"
 #include "tests/kernels/engine/engine_testing.h"
 
 namespace opserve::testing {
@@ -73,6 +74,15 @@ TEST_P(ControlFlowTest, ACancelledLoopStops) {
   EXPECT_THAT(engine().Run(**net.Create(), net.inputs, options_, {after_ten}),
               FailsWith(Reason::kCancelled, ""));
   EXPECT_EQ(engine().counters().runs, 10);
+}
+
+TEST_F(EngineTest, TheRunTimeoutEndsALoopThatHasNoWork) {
+  EngineConfig config{.run_timeout = std::chrono::milliseconds(50)};
+  config.backends.push_back(reference::CreateBackend(host_));
+  Start(std::make_unique<Engine>(std::move(config)));
+  TestNetwork net = Power(1e15);
+  net.spec.nodes[0].subgraphs[0] = {"body", {"i", "go", "x", "w"}, {}, {"go", "x"}};
+  EXPECT_THAT(RunGraph(net, {}), FailsWith(Reason::kLimitExceeded, "--run-timeout"));
 }
 
 TEST_P(ControlFlowTest, SubgraphsNestUpToALimit) {

@@ -70,6 +70,15 @@ std::string Dense(TestNetwork& net) {
   return net.Op("BiasAdd", {sum, net.Parameter(Float32({37}))});
 }
 
+// `compare` could not bound their errors.
+TEST_F(FusionTest, PolesAndSinesStayOutOfEpilogues) {
+  for (const std::string op : {"onnx.Reciprocal", "onnx.Sin"}) {
+    TestNetwork net;
+    net.Op(op, {Dense(net)});
+    EXPECT_THAT(StepNames(net), ElementsAre("MatMul+Bias", op == "onnx.Sin" ? "Sin" : "Div"));
+  }
+}
+
 TEST_F(FusionTest, GeluAsExportersSpellItJoinsAMatMulAndChangesNoBit) {
   TestNetwork net;
   const auto scalar = [&](double value) { return net.Parameter(Literal(Float32({}), {value})); };

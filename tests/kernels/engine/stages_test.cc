@@ -137,6 +137,49 @@ TEST_P(StagesTest, AMappedValueCrossesAStage) {
   EXPECT_THAT(ValuesOf(RunGraph(net, options_)->at(0)), ElementsAre(-1, -5, -2, -6));
 }
 
+TEST_P(StagesTest, ABroadcastCrossesStagesUnwritten) {
+  TestNetwork net;
+  const std::string row = net.Op("onnx.Neg", {net.Feed(Floats({1, 2}))});
+  const std::string huge = net.Op("onnx.Expand", {row, net.Parameter(Int64s({1e6, 1e6, 2}))});
+  const std::string turned = net.Op("onnx.Transpose", {huge});
+  std::string ends = net.Op("onnx.Abs", {net.Feed(Int64s({-2, 1, 2}))});
+  net.spec.outputs = {net.Op("onnx.NonZero", {net.Op("onnx.Neg", {row})})};
+  net.spec.outputs.push_back(
+      net.Op("onnx.Slice", {turned, net.Parameter(Int64s({0, 0, 0})), std::move(ends)}));
+  ASSERT_OK_AND_ASSIGN(const std::vector<Tensor> outputs, RunGraph(net, options_));
+  EXPECT_THAT(ValuesOf(outputs[1]), ElementsAre(-1, -1, -2, -2));
+}
+
+TEST_P(StagesTest, TheStatisticsOfAnUnmappedInputStayUnmappedAcrossAStage) {
+  TestNetwork net;
+  const std::string x = net.Feed(Literal(Float32({2, 2}), {1, 3, 5, 9}));
+  net.Op("onnx.LayerNormalization", {x, net.Input(Float32({2}))});
+  net.spec.nodes[0].outputs.emplace_back("mean");
+  net.spec.outputs = {"mean", net.Op("onnx.NonZero", {x})};
+  net.inputs[1] = RandomTensor(Float32({3, 2}), 1);
+  options_.vmap = Vmap{{std::nullopt, 0}, {0, 0}};
+  EXPECT_THAT(ValuesOf(RunGraph(net, options_)->at(0)), ElementsAre(2, 7, 2, 7, 2, 7));
+}
+
+TEST_P(StagesTest, CallersThatMissTogetherLeaveLaterStagesCached) {
+  const TestNetwork net = Filter({3, 1, -2});
+  const auto network = net.Create().value();
+  bool has_rival_run = false;
+  std::optional<int64_t> prepared_for_first;
+  // A rival runs once the second stage has begun to compile.
+  const auto run_rival = [&] {
+    const Counters& counters = engine().counters();
+    if (counters.runs == 0 || has_rival_run) return false;
+    if (!prepared_for_first) prepared_for_first = counters.kernels_prepared;
+    has_rival_run = counters.kernels_prepared > *prepared_for_first;
+    if (has_rival_run) EXPECT_OK(engine().Run(*network, net.inputs, options_));
+    return false;
+  };
+  ASSERT_OK(engine().Run(*network, net.inputs, options_, {{.is_cancelled = run_rival}}));
+  ASSERT_TRUE(has_rival_run);
+  EXPECT_TRUE(engine().Run(*network, net.inputs, options_)->compiled.was_cached);
+}
+
 TEST_P(StagesTest, AnOperandThatIsAnInputIsReadAtEachCall) {
   const auto slice = [&](double start, double end) {
     const std::vector inputs = {Floats({1, 2, 3, 4}), Int64s({start}), Int64s({end})};
