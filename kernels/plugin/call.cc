@@ -68,7 +68,7 @@ Complaint Call::PassTo(const CrashSite& site, const Place& place,
   }
   const OpserveCall call{.inputs = inputs.data(),
                          .input_count = static_cast<int32_t>(inputs.size()),
-                         .output = outputs.empty() ? DLTensor{} : outputs[0],
+                         .output = outputs.empty() ? DLTensor{.device = {kDLCPU}} : outputs[0],
                          .attrs = c_attrs_.data(),
                          .attr_count = static_cast<int32_t>(c_attrs_.size()),
                          .scratch = args != nullptr ? args->scratch : nullptr,
