@@ -107,7 +107,8 @@ absl::StatusOr<std::vector<std::optional<TensorType>>> Network::Infer() const {
       if (types[input]) inputs.push_back(*types[input]);
     }
     const absl::StatusOr<std::optional<Types>> inferred =
-        inputs.size() == call.inputs.size() ? call.op->Infer(inputs) : std::nullopt;
+        inputs.size() == call.inputs.size() ? call.op->Infer(inputs, call.output_count)
+                                            : std::nullopt;
     if (!inferred.ok()) return Blame(inferred.status(), {call.node});
     const std::optional<Types>& outputs = *inferred;
     if (!outputs) {

@@ -67,19 +67,19 @@ namespace scalar {
 template <Opcode kOpcode>
 struct Function;
 
-#define OPSERVE_ROW(name, operands, domain, cost, ulps, quirk, ...)     \
-  template <>                                                           \
-  struct Function<Opcode::k##name> {                                    \
-    static constexpr Opcode kOpcode = Opcode::k##name;                  \
-    static constexpr int kOperandCount = operands;                      \
-    static constexpr Domain kDomain = Domain::domain;                   \
-    static constexpr Cost kCost = Cost::cost;                           \
-                                                                        \
-    template <typename T>                                               \
-    static OPSERVE_SCALAR_INLINE T Apply(T a, [[maybe_unused]] T b = 0, \
-                                         [[maybe_unused]] T c = 0) {    \
-      return static_cast<T>(__VA_ARGS__);                               \
-    }                                                                   \
+#define OPSERVE_ROW(name, operands, domain, cost, ulps, quirk, definition, ...) \
+  template <>                                                                   \
+  struct Function<Opcode::k##name> {                                            \
+    static constexpr Opcode kOpcode = Opcode::k##name;                          \
+    static constexpr int kOperandCount = operands;                              \
+    static constexpr Domain kDomain = Domain::domain;                           \
+    static constexpr Cost kCost = Cost::cost;                                   \
+                                                                                \
+    template <typename T>                                                       \
+    static OPSERVE_SCALAR_INLINE T Apply(T a, [[maybe_unused]] T b = 0,         \
+                                         [[maybe_unused]] T c = 0) {            \
+      return static_cast<T>(definition);                                        \
+    }                                                                           \
   };
 OPSERVE_SCALAR_FUNCTIONS(OPSERVE_ROW)
 #undef OPSERVE_ROW

@@ -1,5 +1,6 @@
 // The table of scalar functions. A row is all that a function needs: the opcode, the loops of every
-// back end, the compiler's costs, the error bounds of `compare` and the tests all come from it.
+// back end, the compiler's costs, the error bounds of `compare`, the gradients and the tests all
+// come from it.
 //
 // nvcc compiles this file too, so definitions may use only the language and <cmath>.
 #pragma once
@@ -15,42 +16,74 @@
 #define OPSERVE_SCALAR_INLINE inline
 #endif
 
-// ROW(name, operand count, Domain, Cost, error in ulps, Quirk, definition)
+// ROW(name, operand count, Domain, Cost, error in ulps, Quirk, definition, gradients...)
 //
 // The definition is an expression of the operands `a`, `b` and `c`. They have type T, an integer or
 // a float of at least 32 bits, and so does the result. An error of 0 means that every back end
 // gives the same bits.
+//
+// There is a gradient for each operand, or none if the function is flat wherever it is continuous.
+// Each is a formula of ops::Expr: of the operands, the result `y` and its gradient `g`.
 // clang-format off
 #define OPSERVE_SCALAR_FUNCTIONS(ROW)                                                             \
-  ROW(Neg,       1, kNumbers, kCheap,    0,  kNone,    -Wrapping(a))                              \
-  ROW(Abs,       1, kNumbers, kCheap,    0,  kNone,    Magnitude(a))                              \
-  ROW(Relu,      1, kNumbers, kCheap,    0,  kNone,    IsNegative(a) ? 0 : a)                     \
-  ROW(Relu6,     1, kFloats,  kCheap,    0,  kNone,    a < 0 ? 0 : a > 6 ? 6 : a)                 \
-  ROW(HardSwish, 1, kFloats,  kCheap,    16, kCancels, HardSwish(a))                              \
-  ROW(Sqrt,      1, kFloats,  kDivision, 0,  kNone,    std::sqrt(a))                              \
-  ROW(Exp,       1, kFloats,  kSeries,   16, kNone,    std::exp(a))                               \
-  ROW(Log,       1, kFloats,  kSeries,   16, kNone,    std::log(a))                               \
-  ROW(Tanh,      1, kFloats,  kSeries,   16, kNone,    std::tanh(a))                              \
-  ROW(Sigmoid,   1, kFloats,  kSeries,   16, kNone,    Sigmoid(a))                                \
-  ROW(Gelu,      1, kFloats,  kSeries,   16, kCancels, a * Sigmoid(GeluLogit(a)))                 \
-  ROW(Erf,       1, kFloats,  kSeries,   16, kNone,    std::erf(a))                               \
-  ROW(Sin,       1, kFloats,  kLibrary,  16, kCancels, std::sin(a))                               \
-  ROW(Cos,       1, kFloats,  kLibrary,  16, kCancels, std::cos(a))                               \
-  ROW(Atan,      1, kFloats,  kLibrary,  16, kNone,    std::atan(a))                              \
+  ROW(Neg,       1, kNumbers, kCheap,    0,  kNone,    -Wrapping(a), -g)                          \
+  ROW(Abs,       1, kNumbers, kCheap,    0,  kNone,    Magnitude(a),                              \
+      Masked(Less(0, a), g) - Masked(Less(a, 0), g))                                              \
+  ROW(Relu,      1, kNumbers, kCheap,    0,  kNone,    IsNegative(a) ? 0 : a,                     \
+      Masked(Less(0, y), g))                                                                      \
+  ROW(Relu6,     1, kFloats,  kCheap,    0,  kNone,    a < 0 ? 0 : a > 6 ? 6 : a,                 \
+      Masked(Less(0, a) * AtMost(a, 6), g))                                                       \
+  ROW(HardSwish, 1, kFloats,  kCheap,    16, kCancels, HardSwish(a),                              \
+      Where(Less(a, 3), Masked(Less(-3, a), g * (a / 3 + 0.5)), g))                               \
+  ROW(Sqrt,      1, kFloats,  kDivision, 0,  kNone,    std::sqrt(a), g / (2 * y))                 \
+  ROW(Exp,       1, kFloats,  kSeries,   16, kNone,    std::exp(a), g * y)                        \
+  ROW(Expm1,     1, kFloats,  kLibrary,  16, kNone,    std::expm1(a), g * a.Apply(kExp))          \
+  ROW(Log,       1, kFloats,  kSeries,   16, kNone,    std::log(a), g / a)                        \
+  ROW(Log1p,     1, kFloats,  kLibrary,  16, kNone,    std::log1p(a), g / (1 + a))                \
+  ROW(Tanh,      1, kFloats,  kSeries,   16, kNone,    std::tanh(a), g * (1 - y * y))             \
+  ROW(Sigmoid,   1, kFloats,  kSeries,   16, kNone,    Sigmoid(a), g * y * (1 - y))               \
+  ROW(Gelu,      1, kFloats,  kSeries,   16, kCancels, a * Sigmoid(GeluLogit(a)),                 \
+      g * GeluSlope(a))                                                                           \
+  ROW(Erf,       1, kFloats,  kSeries,   16, kNone,    std::erf(a), g * ErfSlope(a))              \
+  ROW(Erfc,      1, kFloats,  kLibrary,  16, kNone,    std::erfc(a), -g * ErfSlope(a))            \
+  ROW(Sin,       1, kFloats,  kLibrary,  16, kCancels, std::sin(a), g * a.Apply(kCos))            \
+  ROW(Cos,       1, kFloats,  kLibrary,  16, kCancels, std::cos(a), -g * a.Apply(kSin))           \
+  ROW(Tan,       1, kFloats,  kLibrary,  16, kJumps,   std::tan(a), g * (1 + y * y))              \
+  ROW(Asin,      1, kFloats,  kLibrary,  16, kNone,    std::asin(a),                              \
+      g / ((1 - a) * (1 + a)).Apply(kSqrt))                                                       \
+  ROW(Acos,      1, kFloats,  kLibrary,  16, kNone,    std::acos(a),                              \
+      -g / ((1 - a) * (1 + a)).Apply(kSqrt))                                                      \
+  ROW(Atan,      1, kFloats,  kLibrary,  16, kNone,    std::atan(a), g / (1 + a * a))             \
+  ROW(Sinh,      1, kFloats,  kLibrary,  16, kNone,    std::sinh(a), g * a.Apply(kCosh))          \
+  ROW(Cosh,      1, kFloats,  kLibrary,  16, kNone,    std::cosh(a), g * a.Apply(kSinh))          \
+  ROW(Asinh,     1, kFloats,  kLibrary,  16, kNone,    std::asinh(a), g / y.Apply(kCosh))         \
+  ROW(Acosh,     1, kFloats,  kLibrary,  16, kNone,    std::acosh(a), g / y.Apply(kSinh))         \
+  ROW(Atanh,     1, kFloats,  kLibrary,  16, kNone,    std::atanh(a), g / ((1 - a) * (1 + a)))    \
   ROW(Floor,     1, kFloats,  kCheap,    0,  kJumps,   std::floor(a))                             \
   ROW(Round,     1, kFloats,  kCheap,    0,  kJumps,   std::rint(a))                              \
-  ROW(Add,       2, kNumbers, kCheap,    0,  kNone,    Wrapping(a) + Wrapping(b))                 \
-  ROW(Sub,       2, kNumbers, kCheap,    0,  kNone,    Wrapping(a) - Wrapping(b))                 \
-  ROW(Mul,       2, kNumbers, kCheap,    0,  kNone,    Wrapping(a) * Wrapping(b))                 \
-  ROW(Div,       2, kNumbers, kDivision, 0,  kNone,    Quotient(a, b))                            \
-  ROW(Maximum,   2, kNumbers, kCheap,    0,  kNone,    a > b || IsNan(a) ? a : b)                 \
-  ROW(Minimum,   2, kNumbers, kCheap,    0,  kNone,    a < b || IsNan(a) ? a : b)                 \
-  ROW(Pow,       2, kNumbers, kSeries,   16, kNone,    Power(a, b))                               \
-  ROW(Remainder, 2, kNumbers, kLibrary,  0,  kJumps,   Remainder(a, b))                           \
+  ROW(Add,       2, kNumbers, kCheap,    0,  kNone,    Wrapping(a) + Wrapping(b), g, g)           \
+  ROW(Sub,       2, kNumbers, kCheap,    0,  kNone,    Wrapping(a) - Wrapping(b), g, -g)          \
+  ROW(Mul,       2, kNumbers, kCheap,    0,  kNone,    Wrapping(a) * Wrapping(b), g * b, g * a)   \
+  ROW(Div,       2, kNumbers, kDivision, 0,  kNone,    Quotient(a, b), g / b, -g * y / b)         \
+  ROW(Maximum,   2, kNumbers, kCheap,    0,  kNone,    a > b || IsNan(a) ? a : b,                 \
+      ShareOfLarger(a, b, g), ShareOfLarger(b, a, g))                                             \
+  ROW(Minimum,   2, kNumbers, kCheap,    0,  kNone,    a < b || IsNan(a) ? a : b,                 \
+      ShareOfLarger(b, a, g), ShareOfLarger(a, b, g))                                             \
+  ROW(Pow,       2, kNumbers, kSeries,   16, kNone,    Power(a, b),                               \
+      Masked(Not(Equal(b, 0)), g * b * a.Apply(kPow, b - 1)),                                     \
+      Masked(Less(0, a), g * y * a.Apply(kLog)))                                                  \
+  ROW(Remainder, 2, kNumbers, kLibrary,  0,  kJumps,   Remainder(a, b),                           \
+      g, -g * ((a - y) / b).Apply(kRound))                                                        \
+  ROW(Atan2,     2, kFloats,  kLibrary,  16, kJumps,   std::atan2(a, b),                          \
+      g * b / (a * a + b * b), -g * a / (a * a + b * b))                                          \
+  ROW(BitAnd,    2, kIntegers, kCheap,   0,  kNone,    a & b)                                     \
+  ROW(BitOr,     2, kIntegers, kCheap,   0,  kNone,    a | b)                                     \
+  ROW(BitXor,    2, kIntegers, kCheap,   0,  kNone,    a ^ b)                                     \
   ROW(Equal,     2, kNumbers, kCheap,    0,  kJumps,   a == b)                                    \
   ROW(Less,      2, kNumbers, kCheap,    0,  kJumps,   a < b)                                     \
   ROW(LessEqual, 2, kNumbers, kCheap,    0,  kJumps,   a <= b)                                    \
-  ROW(Select,    3, kAll,     kCheap,    0,  kNone,    a != 0 ? b : c)
+  ROW(Select,    3, kAll,     kCheap,    0,  kNone,    a != 0 ? b : c,                            \
+      g.Scalar(0), Where(a, g, g.Scalar(0)), Where(a, g.Scalar(0), g))
 // clang-format on
 
 namespace opserve::scalar {

@@ -45,6 +45,7 @@ std::string UsualForm(const AttrType& type) {
                          type.count > 0 ? fmt::format("{} ", type.count) : "", IntegerRange(type));
     case Kind::kReals: return "a list of numbers";
     case Kind::kIntegerPairs: return "a list of pairs of integers" + IntegerRange(type);
+    case Kind::kOp: return "the name of an op";
     case Kind::kChoice:
     case Kind::kDType: break;
   }
@@ -82,6 +83,7 @@ std::string_view NameOf(Kind kind) {
     case Kind::kReals: return "reals";
     case Kind::kIntegerPairs: return "integer_pairs";
     case Kind::kChoice: return "choice";
+    case Kind::kOp: return "op";
     case Kind::kDType: break;
   }
   return "dtype";

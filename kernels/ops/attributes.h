@@ -29,6 +29,7 @@ struct AttrType {
     kIntegerPairs,
     kChoice,
     kDType,
+    kOp,  // The name of an op, whose own attributes go by their names after "op.".
   };
 
   Kind kind;

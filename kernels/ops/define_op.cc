@@ -24,6 +24,21 @@ InputSchema ZeroOrMore(InputSchema input) {
   return WithArity(std::move(input), Arity::kZeroOrMore);
 }
 
+InputSchema Shaped(InputSchema input, std::string_view axes) {
+  input.axes = axes;
+  return input;
+}
+
+InputSchema Indexing(InputSchema input, char axis) {
+  input.indexes = axis;
+  return input;
+}
+
+InputSchema Within(InputSchema input, Domain domain) {
+  input.domain = domain;
+  return input;
+}
+
 namespace internal {
 
 absl::Status Arguments::CheckBroadcast() const {

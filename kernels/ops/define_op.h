@@ -10,7 +10,8 @@
 // Optional outputs that the caller does not want are dropped, and cost nothing. The inputs of
 // an elementwise op are known to broadcast.
 //
-// Unless the op is one of ONNX's, Lower also runs when a network is created, on sizes that may be
+// Lower sees static sizes. With `static constexpr bool kTakesDynamicSizes = true`, and for an
+// elementwise op of MindSpore's, it also runs when a network is created, on sizes that may be
 // kDynamic. Expr and the checks in lib pass those on; see Lowering::types_only for the rest.
 #pragma once
 
@@ -36,9 +37,19 @@ InputSchema Optional(InputSchema input);
 InputSchema OneOrMore(InputSchema input);
 InputSchema ZeroOrMore(InputSchema input);
 
+// For the checks that draw calls; see InputSchema.
+InputSchema Shaped(InputSchema input, std::string_view axes);
+InputSchema Indexing(InputSchema input, char axis);
+InputSchema Within(InputSchema input, Domain domain);
+
+// The key of a random op, as prim::RandomBits takes it. A front end supplies a new one each call.
+inline InputSchema RandomKey() { return Shaped(Exact("key", {DType::kUint32}), "6"); }
+
 // Domains, for data that is summed, and for data that is multiplied or raised to a power.
 inline constexpr Domain kTerms{.edges = Domain::Edges::kOutlier};
 inline constexpr Domain kSmall{-3, 3, Domain::Edges::kNone};
+inline constexpr Domain kPositive{0.25, 4, Domain::Edges::kNone};
+inline constexpr Domain kProbability{0.05, 0.95, Domain::Edges::kNone};
 
 // A value that has only a type, for Lowering::types_only.
 inline Expr Placeholder(Lowering& lowering, TensorType type) {
@@ -110,7 +121,11 @@ class OpFromRules final : public Op {
 // The fields of `defaults` are the attributes' defaults.
 template <typename Rules>
 OpDef DefineOp(OpSchema schema, const Rules& defaults) {
-  if (schema.is_onnx()) schema.shapes = OutputShapes::kFromValues;
+  if (schema.is_onnx()) {
+    schema.shapes = OutputShapes::kFromValues;
+  } else if (schema.family == Family::kElementwise || requires { Rules::kTakesDynamicSizes; }) {
+    schema.shapes = OutputShapes::kFromTypes;
+  }
   AttrVisitor describer(schema.attributes);
   Visited(defaults, describer);
   auto create = [defaults, shared = std::make_shared<const OpSchema>(schema)](

@@ -47,7 +47,8 @@ class Op {
 
   // Checks what can be checked before a run, on sizes that may be kDynamic. Gives the outputs'
   // types, or nothing if only compiling can tell them. By default they come from Lower.
-  virtual absl::StatusOr<std::optional<Types>> Infer(std::span<const TensorType> inputs) const;
+  virtual absl::StatusOr<std::optional<Types>> Infer(std::span<const TensorType> inputs,
+                                                     size_t output_count) const;
 };
 
 // An op's record in the registry.

@@ -3,6 +3,7 @@
 #pragma once
 
 #include <algorithm>
+#include <optional>
 #include <span>
 #include <string>
 #include <string_view>
@@ -26,34 +27,6 @@ enum class Role {
   kExact,  // Indices, sizes, scales or a mask. force_fp16 never rounds it.
 };
 
-struct InputSchema {
-  // NOLINTNEXTLINE(google-explicit-constructor): most inputs are written as a bare name.
-  InputSchema(const char* name) : name(name) {}
-  InputSchema(std::string_view name, Role role, std::vector<DType> dtypes = {})
-      : name(name), role(role), dtypes(std::move(dtypes)) {}
-
-  std::string_view name;
-  Role role = Role::kData;
-  std::vector<DType> dtypes;  // Empty for kData, and where the op checks the dtype itself.
-  Arity arity = Arity::kOne;
-};
-
-struct OutputSchema {
-  std::string_view name;
-  Arity arity = Arity::kOne;
-};
-
-// How an op's inputs fit together, which tells the checks how to draw calls of it.
-enum class Family {
-  kOther,        // Each check needs a recipe for the op, unless guesses will do.
-  kElementwise,  // The inputs broadcast against each other.
-  kReduction,    // Over the axes in its attribute `axis`, or else in its second input.
-  kSoftmax,      // Along its attribute `axis`.
-  kMatMul,
-  kConvolution,
-  kPooling,
-};
-
 // The values of an op's data for which all back ends must give the same result, up to rounding.
 struct Domain {
   enum class Edges {
@@ -67,9 +40,49 @@ struct Domain {
   Edges edges = Edges::kAll;  // Beyond that range.
 };
 
+struct InputSchema {
+  // NOLINTNEXTLINE(google-explicit-constructor): most inputs are written as a bare name.
+  InputSchema(const char* name) : name(name) {}
+  InputSchema(std::string_view name, Role role, std::vector<DType> dtypes = {})
+      : name(name), role(role), dtypes(std::move(dtypes)) {}
+
+  std::string_view name;
+  Role role = Role::kData;
+  std::vector<DType> dtypes;  // Empty for kData, and where the op checks the dtype itself.
+  Arity arity = Arity::kOne;
+
+  // For the checks, which draw valid calls. A character for each axis: a digit is that size, a
+  // letter is a size that all inputs with that letter share, and '*' is a shared run of any axes.
+  // A scalar has none.
+  std::optional<std::string_view> axes;
+  char indexes = 0;              // Its values are positions on an axis with this letter or digit.
+  std::optional<Domain> domain;  // If that is not the op's.
+};
+
+struct OutputSchema {
+  std::string_view name;
+  Arity arity = Arity::kOne;
+  // The input of which this is the new value. Tensors never change, so a front end that has
+  // Parameters stores it in that input's.
+  std::string_view updates;
+  bool is_hidden = false;  // MindSpore's primitive does not return it.
+};
+
+// How an op's inputs fit together, which tells the checks how to draw calls of it.
+enum class Family {
+  kOther,        // The inputs' `axes` tell, or else each check needs a recipe for the op.
+  kElementwise,  // The inputs broadcast against each other.
+  kReduction,    // Over the axes in its attribute `axis`, or else in its second input.
+  kSoftmax,      // Along its attribute `axis`.
+  kMatMul,
+  kConvolution,
+  kPooling,
+};
+
 // What decides the shapes of an op's outputs.
 enum class OutputShapes {
-  kFromTypes,  // So creating a network checks the op in full, on the declared sizes.
+  kFromStaticTypes,  // Creating a network checks the op only if its inputs' sizes are all declared.
+  kFromTypes,        // Likewise, but its rules take sizes that are kDynamic too.
   // As in ONNX, where shapes are tensors. The op is lowered only on static sizes, and force_fp16
   // leaves its work on constants alone, since that may be arithmetic on shapes.
   kFromValues,
@@ -86,8 +99,17 @@ struct OpSchema {
   std::vector<OutputSchema> outputs;
   std::vector<std::string_view> subgraphs;  // Those that a node must have.
 
-  // DefineOp fills in these two.
-  OutputShapes shapes = OutputShapes::kFromTypes;
+  // The positional arguments of MindSpore's primitive, by our names for inputs and attributes.
+  // Those of its call are by default the inputs, and those of its constructor the other attributes.
+  std::vector<std::string_view> call, constructor;
+  // Whether it can fail on its inputs' values, as Gather does on an index out of range.
+  bool fails_on_data = false;
+  // For the checks: a JSON object of attributes that suit the inputs' `axes`.
+  std::string_view example;
+
+  OutputShapes shapes = OutputShapes::kFromStaticTypes;
+
+  // DefineOp fills this in.
   std::vector<AttrSchema> attributes;
 
   bool is_onnx() const { return name.starts_with("onnx."); }

@@ -16,8 +16,9 @@ class ReplacedOp final : public Op {
 
   const OpSchema& schema() const override { return built_in_->schema(); }
 
-  absl::StatusOr<std::optional<Types>> Infer(std::span<const TensorType> inputs) const override {
-    return built_in_->Infer(inputs);
+  absl::StatusOr<std::optional<Types>> Infer(std::span<const TensorType> inputs,
+                                             size_t output_count) const override {
+    return built_in_->Infer(inputs, output_count);
   }
 
   // The built-in lowering checks the call and gives the outputs' types. If a plugin then takes the
@@ -50,7 +51,8 @@ class NewOp final : public Op {
 
   const OpSchema& schema() const override { return schema_; }
 
-  absl::StatusOr<std::optional<Types>> Infer(std::span<const TensorType> inputs) const override {
+  absl::StatusOr<std::optional<Types>> Infer(std::span<const TensorType> inputs,
+                                             size_t) const override {
     RETURN_IF_ERROR(schema_.Check(inputs));
     Types types(std::max<size_t>(schema_.outputs.size(), 1), inputs[0]);
     if (infer_ == nullptr) return types;
@@ -83,7 +85,7 @@ class NewOp final : public Op {
         if (lowering.type(x).dtype == DType::kFloat16) x = lowering.Cast(x, DType::kFloat32);
       }
     }
-    ASSIGN_OR_RETURN(const std::optional<Types> outputs, Infer(TypesOf(lowering, arguments)));
+    ASSIGN_OR_RETURN(const std::optional<Types> outputs, Infer(TypesOf(lowering, arguments), 0));
     return kernels_.Lower(lowering, arguments, attrs_, outputs.value());
   }
 

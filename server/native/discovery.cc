@@ -110,6 +110,24 @@ void DescribeOperand(std::string_view name, Arity arity, v1::OpInfo::Operand& in
   info.set_is_variadic(IsVariadic(arity));
 }
 
+void DescribeDomain(const Domain& domain, v1::OpInfo::Domain& info) {
+  info.set_low(domain.low);
+  info.set_high(domain.high);
+  info.set_edges(NameOf(domain.edges));
+}
+
+void DescribePrimitive(const OpSchema& op, v1::OpInfo& info) {
+  for (const std::string_view name : op.call) info.add_call(name);
+  if (op.call.empty()) {
+    for (const InputSchema& input : op.inputs) info.add_call(input.name);
+  }
+  for (const std::string_view name : op.constructor) info.add_constructor(name);
+  if (!op.constructor.empty()) return;
+  for (const AttrSchema& attribute : op.attributes) {
+    if (std::ranges::count(op.call, attribute.name) == 0) info.add_constructor(attribute.name);
+  }
+}
+
 void DescribeOp(const OpSchema& op, v1::OpInfo& info) {
   info.set_name(op.name);
   info.set_doc(op.doc);
@@ -120,16 +138,26 @@ void DescribeOp(const OpSchema& op, v1::OpInfo& info) {
     DescribeOperand(input.name, input.arity, typed);
     typed.set_role(NameOf(input.role));
     for (const DType dtype : input.dtypes) typed.add_dtypes(NameOf(dtype));
+    if (input.axes) typed.set_axes(*input.axes);
+    if (input.indexes != 0) typed.set_indexes(std::string(1, input.indexes));
+    if (input.domain) DescribeDomain(*input.domain, *typed.mutable_domain());
   }
-  for (const auto& [name, arity] : op.outputs) DescribeOperand(name, arity, *info.add_outputs());
+  for (const OutputSchema& output : op.outputs) {
+    v1::OpInfo::Operand& typed = *info.add_outputs();
+    DescribeOperand(output.name, output.arity, typed);
+    typed.set_updates(output.updates);
+    typed.set_is_hidden(output.is_hidden);
+  }
   for (const AttrSchema& attribute : op.attributes) {
     DescribeAttribute(attribute, *info.add_attributes());
   }
   for (const std::string_view subgraph : op.subgraphs) info.add_subgraphs(subgraph);
   info.set_family(NameOf(op.family));
-  info.mutable_domain()->set_low(op.domain.low);
-  info.mutable_domain()->set_high(op.domain.high);
-  info.mutable_domain()->set_edges(NameOf(op.domain.edges));
+  DescribeDomain(op.domain, *info.mutable_domain());
+  if (!op.is_onnx()) DescribePrimitive(op, info);
+  info.set_fails_on_data(op.fails_on_data);
+  info.set_may_read_values(op.shapes == OutputShapes::kFromValues);
+  info.set_example(op.example);
 }
 
 }  // namespace

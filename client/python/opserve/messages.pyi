@@ -157,7 +157,12 @@ class OpInfo(Message):
         is_variadic: _b.bool
         role: _b.str
         dtypes: containers.RepeatedScalarFieldContainer[_b.str]
-        def __init__(self, *, name: _b.str | None = ..., is_optional: _b.bool | None = ..., is_variadic: _b.bool | None = ..., role: _b.str | None = ..., dtypes: Iterable[_b.str] | None = ...) -> None: ...
+        axes: _b.str
+        indexes: _b.str
+        domain: OpInfo.Domain
+        updates: _b.str
+        is_hidden: _b.bool
+        def __init__(self, *, name: _b.str | None = ..., is_optional: _b.bool | None = ..., is_variadic: _b.bool | None = ..., role: _b.str | None = ..., dtypes: Iterable[_b.str] | None = ..., axes: _b.str | None = ..., indexes: _b.str | None = ..., domain: OpInfo.Domain | None = ..., updates: _b.str | None = ..., is_hidden: _b.bool | None = ...) -> None: ...
     class Domain(Message):
         low: _b.float
         high: _b.float
@@ -173,7 +178,12 @@ class OpInfo(Message):
     subgraphs: containers.RepeatedScalarFieldContainer[_b.str]
     family: _b.str
     domain: OpInfo.Domain
-    def __init__(self, *, name: _b.str | None = ..., doc: _b.str | None = ..., inputs: Iterable[_b.str] | None = ..., dtypes: Iterable[_b.str] | None = ..., attributes: Iterable[OpInfo.Attribute] | None = ..., typed_inputs: Iterable[OpInfo.Operand] | None = ..., outputs: Iterable[OpInfo.Operand] | None = ..., subgraphs: Iterable[_b.str] | None = ..., family: _b.str | None = ..., domain: OpInfo.Domain | None = ...) -> None: ...
+    call: containers.RepeatedScalarFieldContainer[_b.str]
+    constructor: containers.RepeatedScalarFieldContainer[_b.str]
+    fails_on_data: _b.bool
+    may_read_values: _b.bool
+    example: _b.str
+    def __init__(self, *, name: _b.str | None = ..., doc: _b.str | None = ..., inputs: Iterable[_b.str] | None = ..., dtypes: Iterable[_b.str] | None = ..., attributes: Iterable[OpInfo.Attribute] | None = ..., typed_inputs: Iterable[OpInfo.Operand] | None = ..., outputs: Iterable[OpInfo.Operand] | None = ..., subgraphs: Iterable[_b.str] | None = ..., family: _b.str | None = ..., domain: OpInfo.Domain | None = ..., call: Iterable[_b.str] | None = ..., constructor: Iterable[_b.str] | None = ..., fails_on_data: _b.bool | None = ..., may_read_values: _b.bool | None = ..., example: _b.str | None = ...) -> None: ...
 
 class ListOpsRequest(Message):
     page_size: _b.int
@@ -254,6 +264,19 @@ class DownloadTensorResponse(Message):
     chunk: _b.bytes
     def __init__(self, *, header: Tensor | None = ..., chunk: _b.bytes | None = ...) -> None: ...
 
+class InferOpRequest(Message):
+    session_id: _b.str
+    op: _b.str
+    attrs: struct_pb2.Struct
+    inputs: containers.RepeatedCompositeFieldContainer[Tensor]
+    output_count: _b.int
+    def __init__(self, *, session_id: _b.str | None = ..., op: _b.str | None = ..., attrs: struct_pb2.Struct | None = ..., inputs: Iterable[Tensor] | None = ..., output_count: _b.int | None = ...) -> None: ...
+
+class InferOpResponse(Message):
+    outputs: containers.RepeatedCompositeFieldContainer[Tensor]
+    shape_inputs: containers.RepeatedScalarFieldContainer[_b.int]
+    def __init__(self, *, outputs: Iterable[Tensor] | None = ..., shape_inputs: Iterable[_b.int] | None = ...) -> None: ...
+
 class RunOpRequest(Message):
     session_id: _b.str
     op: _b.str
@@ -302,6 +325,17 @@ class ImportOnnxRequest(Message):
     def __init__(self, *, session_id: _b.str | None = ..., model: Tensor | None = ..., files: Iterable[Tensor] | None = ...) -> None: ...
 
 class ImportOnnxResponse(Message):
+    network: Network
+    def __init__(self, *, network: Network | None = ...) -> None: ...
+
+class ImportMindirRequest(Message):
+    session_id: _b.str
+    model: Tensor
+    checkpoint: Tensor
+    files: containers.RepeatedCompositeFieldContainer[Tensor]
+    def __init__(self, *, session_id: _b.str | None = ..., model: Tensor | None = ..., checkpoint: Tensor | None = ..., files: Iterable[Tensor] | None = ...) -> None: ...
+
+class ImportMindirResponse(Message):
     network: Network
     def __init__(self, *, network: Network | None = ...) -> None: ...
 
@@ -379,9 +413,11 @@ class OpService:
     DeleteTensors: grpc.UnaryUnaryMultiCallable[DeleteTensorsRequest, DeleteTensorsResponse]
     UploadTensor: grpc.StreamUnaryMultiCallable[UploadTensorRequest, UploadTensorResponse]
     DownloadTensor: grpc.UnaryStreamMultiCallable[DownloadTensorRequest, DownloadTensorResponse]
+    InferOp: grpc.UnaryUnaryMultiCallable[InferOpRequest, InferOpResponse]
     RunOp: grpc.UnaryUnaryMultiCallable[RunOpRequest, RunOpResponse]
     RunOps: grpc.StreamStreamMultiCallable[RunOpsRequest, RunOpsResponse]
     ImportOnnx: grpc.UnaryUnaryMultiCallable[ImportOnnxRequest, ImportOnnxResponse]
+    ImportMindir: grpc.UnaryUnaryMultiCallable[ImportMindirRequest, ImportMindirResponse]
     CreateNetwork: grpc.UnaryUnaryMultiCallable[CreateNetworkRequest, CreateNetworkResponse]
     GetNetwork: grpc.UnaryUnaryMultiCallable[GetNetworkRequest, GetNetworkResponse]
     ListNetworks: grpc.UnaryUnaryMultiCallable[ListNetworksRequest, ListNetworksResponse]

@@ -68,7 +68,7 @@ absl::StatusOr<NetworkValues> LowerCall(Lowering& lowering, const Op& op,
       arguments[i] = narrowing.Argument(lowering, i, inputs[i]);
     }
     runs_narrow = narrowing.runs_narrow();
-    ASSIGN_OR_RETURN(inferred, op.Infer(types));
+    ASSIGN_OR_RETURN(inferred, op.Infer(types, lowering.output_count()));
   }
   ASSIGN_OR_RETURN(const Values outputs, op.Lower(lowering, arguments));
 

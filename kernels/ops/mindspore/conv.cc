@@ -39,6 +39,8 @@ void VisitConvAttrs(AttrVisitor& v, const Steps& steps, WindowAttrs& windows, in
 }
 
 struct Conv {
+  static constexpr bool kTakesDynamicSizes = true;
+
   explicit Conv(int rank) : windows(rank), format(rank) {}
 
   WindowAttrs windows;
@@ -67,6 +69,8 @@ struct Conv {
 };
 
 struct ConvTranspose {
+  static constexpr bool kTakesDynamicSizes = true;
+
   explicit ConvTranspose(int rank) : windows(rank), output_padding(rank, 0) {}
 
   WindowAttrs windows;
@@ -123,6 +127,8 @@ struct ConvTranspose {
 };
 
 struct DeformableConv2D {
+  static constexpr bool kTakesDynamicSizes = true;
+
   Dims kernel_size, strides = {1, 1, 1, 1}, dilations = {1, 1, 1, 1}, padding;
   int64_t groups = 1, deformable_groups = 1;
   bool modulated = true;

@@ -44,6 +44,8 @@ struct SoftShrink {
 };
 
 struct Cast {
+  static constexpr bool kTakesDynamicSizes = true;
+
   DType dtype = DType::kFloat32;
 
   void Attrs(AttrVisitor& v) { v.Required("dtype", dtype, AnyDType(), "The result's dtype."); }
@@ -51,6 +53,8 @@ struct Cast {
 };
 
 struct BiasAdd {
+  static constexpr bool kTakesDynamicSizes = true;
+
   DataFormat format;
 
   void Attrs(AttrVisitor& v) {

@@ -15,6 +15,8 @@ namespace opserve::ops::mindspore {
 namespace {
 
 struct Gather {
+  static constexpr bool kTakesDynamicSizes = true;
+
   int64_t axis = 0;
 
   void Attrs(AttrVisitor& v) { v.Optional("axis", axis, Integer(), "The axis of x to index."); }
@@ -26,6 +28,8 @@ struct Gather {
 };
 
 struct Resize {
+  static constexpr bool kTakesDynamicSizes = true;
+
   bool is_bilinear;
   Dims size;
   bool align_corners = false, half_pixel_centers = false;

@@ -6,6 +6,8 @@ namespace opserve::ops::mindspore {
 namespace {
 
 struct MatMul {
+  static constexpr bool kTakesDynamicSizes = true;
+
   int highest_rank;
   bool transpose_a = false, transpose_b = false;
 

@@ -9,6 +9,8 @@ namespace opserve::ops::mindspore {
 namespace {
 
 struct BatchNorm {
+  static constexpr bool kTakesDynamicSizes = true;
+
   double epsilon = 1e-5;
   DataFormat format;
 
@@ -37,6 +39,8 @@ struct BatchNorm {
 };
 
 struct LayerNorm {
+  static constexpr bool kTakesDynamicSizes = true;
+
   int64_t begin_norm_axis = 1, begin_params_axis = 1;
   double epsilon = 1e-7;
 
@@ -68,6 +72,8 @@ struct OneAxis {
 };
 
 struct Softmax {
+  static constexpr bool kTakesDynamicSizes = true;
+
   int64_t axis = -1;
 
   void Attrs(AttrVisitor& v) { v.Optional("axis", axis, OneAxis(), "The axis that sums to 1."); }

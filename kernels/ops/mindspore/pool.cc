@@ -21,6 +21,8 @@ struct MaxPool3DPadding {
 };
 
 struct Pool {
+  static constexpr bool kTakesDynamicSizes = true;
+
   Pool(bool is_max, int rank)
       : is_max(is_max),
         kernel_size(rank, 1),

@@ -14,6 +14,8 @@ bool IsExtreme(Reduction reduction) {
 }
 
 struct Reduce {
+  static constexpr bool kTakesDynamicSizes = true;
+
   Reduction reduction;
   Dims axis;
   bool keep_dims = false;

@@ -8,10 +8,14 @@ namespace opserve::ops::mindspore {
 namespace {
 
 struct Identity {
+  static constexpr bool kTakesDynamicSizes = true;
+
   Exprs Lower(std::span<const Expr> x) const { return Exprs(x.begin(), x.end()); }
 };
 
 struct Padding {
+  static constexpr bool kTakesDynamicSizes = true;
+
   int64_t pad_dim_size = 8;
 
   void Attrs(AttrVisitor& v) {
@@ -29,6 +33,8 @@ struct Padding {
 };
 
 struct Pad {
+  static constexpr bool kTakesDynamicSizes = true;
+
   std::vector<Dims> paddings;
 
   void Attrs(AttrVisitor& v) {
@@ -49,6 +55,8 @@ struct Pad {
 };
 
 struct Concat {
+  static constexpr bool kTakesDynamicSizes = true;
+
   int64_t axis = 0;
 
   void Attrs(AttrVisitor& v) { v.Optional("axis", axis, Integer(), "The axis to join along."); }
@@ -60,6 +68,8 @@ struct Concat {
 };
 
 struct Split {
+  static constexpr bool kTakesDynamicSizes = true;
+
   int64_t axis = 0, output_num = 1;
 
   void Attrs(AttrVisitor& v) {
@@ -78,6 +88,8 @@ struct Split {
 };
 
 struct Reshape {
+  static constexpr bool kTakesDynamicSizes = true;
+
   Dims shape;
 
   void Attrs(AttrVisitor& v) {
@@ -101,6 +113,8 @@ struct Reshape {
 };
 
 struct Flatten {
+  static constexpr bool kTakesDynamicSizes = true;
+
   absl::StatusOr<Expr> Lower(Expr x) const {
     RETURN_IF_ERROR(CheckRank("x", x, 1, kMaxRank));
     const Dims shape = x.shape();
@@ -109,6 +123,8 @@ struct Flatten {
 };
 
 struct Transpose {
+  static constexpr bool kTakesDynamicSizes = true;
+
   Dims perm;
 
   void Attrs(AttrVisitor& v) {

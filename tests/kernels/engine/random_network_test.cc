@@ -51,7 +51,8 @@ class RandomNetwork {
       names.push_back(name);
       types.push_back(type);
     }
-    const absl::StatusOr<std::optional<Types>> outputs = CreateOp(op, attrs).value()->Infer(types);
+    const absl::StatusOr<std::optional<Types>> outputs =
+        CreateOp(op, attrs).value()->Infer(types, 0);
     if (!outputs.ok()) return;
     // ONNX's ops do not tell their types, and the one used here keeps its input's.
     const TensorType type = outputs->value_or(types).front();

@@ -47,14 +47,14 @@ TEST(InferTest, DynamicSizesStayOpenOnlyWhereTheyMatter) {
   for (const auto& [name, attrs, inputs, want] : cases) {
     SCOPED_TRACE(name);
     ASSERT_OK_AND_ASSIGN(const auto op, CreateOp(name, attrs));
-    ASSERT_OK_AND_ASSIGN(const std::optional<Types> types, op->Infer(inputs));
+    ASSERT_OK_AND_ASSIGN(const std::optional<Types> types, op->Infer(inputs, 0));
     EXPECT_EQ(types, Types{Floats(want)});
   }
 }
 
 TEST(InferTest, StaticSizesAreCheckedBesideDynamicOnes) {
   ASSERT_OK_AND_ASSIGN(const auto conv, CreateOp("Conv2D", {}));
-  EXPECT_THAT(conv->Infer(Types{Floats({kAny, 3, kAny, kAny}), Floats({8, 4, 3, 3})}),
+  EXPECT_THAT(conv->Infer(Types{Floats({kAny, 3, kAny, kAny}), Floats({8, 4, 3, 3})}, 0),
               testing::FailsWith(Reason::kShapeMismatch, "x has 3 channels"));
 }
 

@@ -112,7 +112,7 @@ TEST_P(EveryOpTest, InferGivesTheTypesOfARunOrNone) {
   const Sample sample = SampleFor(0);
   ASSERT_OK_AND_ASSIGN(const Tensors results, Call(sample, {.backend = "reference"}));
   ASSERT_OK_AND_ASSIGN(const auto created, CreateOp(op().name, sample.attrs));
-  ASSERT_OK_AND_ASSIGN(const std::optional<Types> types, created->Infer(TypesOf(sample.inputs)));
+  ASSERT_OK_AND_ASSIGN(const std::optional<Types> types, created->Infer(TypesOf(sample.inputs), 0));
   EXPECT_EQ(types, op().is_onnx() ? std::nullopt : std::optional(TypesOf(results)));
 }
 
@@ -129,7 +129,7 @@ TEST_P(EveryOpTest, DynamicSizesRuleOutNothingThatCouldRun) {
         declared[i].shape[axis] = random() % 3 == 0 ? kDynamic : actual[i].shape[axis];
       }
     }
-    const auto open = created->Infer(declared), exact = created->Infer(actual);
+    const auto open = created->Infer(declared, 0), exact = created->Infer(actual, 0);
     if (!exact.ok()) continue;
     SCOPED_TRACE(fmt::format("{} for {}", declared, actual));
     ASSERT_OK(open);

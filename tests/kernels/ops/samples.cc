@@ -46,6 +46,7 @@ Attr PlainValue(const AttrType& type, DType dtype) {
     case kReals: return List(std::vector(type.count > 0 ? type.count : 2, number));
     case kIntegerPairs: return {Attr::List{List({0, 1}), List({1, 0})}};
     case kChoice: return {std::string(type.choices[0])};
+    case kOp: return {"Square"};
     case kDType: break;
   }
   return {dtype == kInt32 ? "float32" : "int32"};
