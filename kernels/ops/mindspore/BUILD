@@ -11,6 +11,7 @@ cc_library(
         "norm.cc",
         "pool.cc",
         "reduce.cc",
+        "resize.cc",
         "shape.cc",
     ],
     hdrs = ["families.h"],

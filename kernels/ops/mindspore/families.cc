@@ -7,8 +7,19 @@ namespace opserve::ops::mindspore {
 
 std::vector<OpDef> AllFamilies() {
   std::vector<OpDef> all;
-  for (const auto family :
-       {ConvOps, ElementwiseOps, IndexOps, MatMulOps, NormOps, PoolOps, ReduceOps, ShapeOps}) {
+  for (const auto family : {
+           // clang-format off
+           ConvOps,
+           ElementwiseOps,
+           IndexOps,
+           MatMulOps,
+           NormOps,
+           PoolOps,
+           ReduceOps,
+           ResizeOps,
+           ShapeOps,
+           // clang-format on
+       }) {
     std::ranges::move(family(), std::back_inserter(all));
   }
   return all;

@@ -16,6 +16,7 @@ std::vector<OpDef> MatMulOps();
 std::vector<OpDef> NormOps();
 std::vector<OpDef> PoolOps();
 std::vector<OpDef> ReduceOps();
+std::vector<OpDef> ResizeOps();
 std::vector<OpDef> ShapeOps();
 
 }  // namespace opserve::ops::mindspore
