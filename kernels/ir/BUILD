@@ -29,7 +29,9 @@ cc_library(
 
 cc_library(
     name = "composites",
+    srcs = ["composites.cc"],
     hdrs = ["composites.h"],
+    deps = [":primitive"],
 )
 
 cc_library(

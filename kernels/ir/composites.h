@@ -1,10 +1,14 @@
-// The composites that back ends may claim, by prim::Composite::name. All are rowwise, and their
-// axes are negative, counting from the end.
+// The composites that back ends may claim, by prim::Composite::name.
 #pragma once
 
+#include <optional>
 #include <string_view>
 
+#include "kernels/ir/primitive.h"
+
 namespace opserve::composites {
+
+// These three are rowwise, and their axes are negative, counting from the end.
 
 // Floats. Attributes: the axis. exp(x - max) / sum(exp(x - max)) along it, rounded once.
 inline constexpr std::string_view kSoftmax = "Softmax";
@@ -17,5 +21,45 @@ inline constexpr std::string_view kLogSoftmax = "LogSoftmax";
 // epsilon) * scale + bias, rounded once. With three results it also gives the mean and 1 /
 // sqrt(variance + epsilon), in the accumulator's dtype and with size 1 on those axes.
 inline constexpr std::string_view kLayerNorm = "LayerNorm";
+
+// Floats: x, then a scale and a bias that are vectors along its channels, in the accumulator's
+// dtype. Attributes: the channels' axis, and epsilon. Gives (x - mean) / sqrt(variance + epsilon) *
+// scale + bias, rounded once, and then the mean and the biased variance of each channel, as vectors
+// like the scale.
+inline constexpr std::string_view kBatchNormTraining = "BatchNormTraining";
+
+// The rest are the gradients of a Conv with no epilogue and of a Pool, from `dy`, the gradient of
+// its result. They take floats of one dtype and round once. Their attributes are a `Backward`.
+
+// dy and the weight give the gradient of x. Where a weight is not finite, a kernel may give NaN
+// anywhere in the channel of x that it reads.
+inline constexpr std::string_view kConvBackwardData = "ConvBackwardData";
+
+// dy and x give the gradient of the weight. Where an element of either is not finite, a kernel may
+// give NaN at every tap of the weights that join its channel.
+inline constexpr std::string_view kConvBackwardFilter = "ConvBackwardFilter";
+
+// dy, and for kMax also x, give the gradient of x. A window's gradient goes to its first maximum in
+// row-major order, or to its first NaN. An element adds those of its windows in row-major order.
+inline constexpr std::string_view kPoolBackward = "PoolBackward";
+
+// The forward primitive of a gradient.
+struct Backward {
+  // Nothing if the primitive is not one of those three.
+  static std::optional<Backward> Of(const Primitive& primitive);
+
+  // With no body.
+  prim::Composite ToComposite() const;
+
+  std::string_view name;
+  Window window;
+  Dims input_sizes;                             // Of x, on its spatial axes.
+  int64_t groups = 1;                           // Of a Conv.
+  prim::Pooling pooling = prim::Pooling::kMax;  // These two are a Pool's.
+  int64_t divisor = 1;
+};
+
+// The primitive's work, as its Traits would give it if each composite had its own.
+Traits::Work WorkOf(const Primitive& primitive);
 
 }  // namespace opserve::composites

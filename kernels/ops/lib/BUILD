@@ -15,6 +15,7 @@ cc_library(
 cc_library(
     name = "lib",
     srcs = [
+        "backward.cc",
         "checks.cc",
         "conv.cc",
         "elementwise.cc",
@@ -27,6 +28,7 @@ cc_library(
         "windows.cc",
     ],
     hdrs = [
+        "backward.h",
         "checks.h",
         "conv.h",
         "elementwise.h",

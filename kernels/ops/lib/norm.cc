@@ -50,28 +50,56 @@ Expr WithPivot(Expr value, Opcode opcode, Expr first, Expr least, DType wide) {
       value.builder().Map(std::move(program), {value.value(), first.value(), least.value()}));
 }
 
+// The mean and the biased variance over some axes, in the dtype `wide`.
+//
 // A rounded mean differs from equal values, and dividing by their deviation would magnify that.
 // Distances from a pivot are exact there. The pivot is the first value, held to the least
 // magnitude, so that taking it away costs no value its digits.
+struct Moments {
+  static Moments Of(Expr x, const Dims& axes, DType wide) {
+    Expr first = x;
+    for (const int64_t axis : axes) {
+      first = x.dim(axis) != 0 ? first.Slice(static_cast<int>(axis), 0, 1)
+                               : Full(x.builder(), first.type().WithDim(axis, 1), 0);
+    }
+    const Expr least = x.Apply(kAbs).Reduce(Reduction::kMin, axes);
+    const Expr distance = WithPivot(x, kSub, first, least, wide);
+    const Expr offset = distance.Reduce(Reduction::kMean, axes), centred = distance - offset;
+    return {centred, (centred * centred).Reduce(Reduction::kMean, axes), first, least, offset};
+  }
+
+  Expr Mean() const { return WithPivot(offset, kAdd, first, least, offset.dtype()); }
+
+  Expr centred, variance;
+  Expr first, least, offset;
+};
+
+Dims AxesBut(int kept, int rank) {
+  Dims axes = Iota(rank);
+  Erase(axes, kept);
+  return axes;
+}
+
+Exprs BatchNormBody(Expr x, int channel_axis, Expr scale, Expr bias, double epsilon) {
+  const Moments moments = Moments::Of(x, AxesBut(channel_axis, x.rank()), scale.dtype());
+  const Expr normal = moments.centred * (1 / Deviation(moments.variance, epsilon));
+  const Expr y =
+      normal * scale.AlongAxis(channel_axis, x.rank()) + bias.AlongAxis(channel_axis, x.rank());
+  return {y.Cast(x.dtype()), moments.Mean().Flat(), moments.variance.Flat()};
+}
+
 Exprs LayerNormBody(Expr x, Expr scale, std::optional<Expr> bias, const LayerNormOptions& options) {
   const DType wide = options.in_float64 ? DType::kFloat64 : AccumulatorOf(x.dtype());
   Dims axes;
-  Expr first = x;
-  for (int axis = options.first_axis; axis < x.rank(); ++axis) {
-    axes.push_back(axis);
-    first = x.dim(axis) != 0 ? first.Slice(axis, 0, 1)
-                             : Full(x.builder(), first.type().WithDim(axis, 1), 0);
-  }
-  const Expr least = x.Apply(kAbs).Reduce(Reduction::kMin, axes);
-  const Expr distance = WithPivot(x, kSub, first, least, wide);
-  const Expr offset = distance.Reduce(Reduction::kMean, axes), centred = distance - offset;
-  const Expr variance = (centred * centred).Reduce(Reduction::kMean, axes);
-  const Expr deviation = Deviation(variance, options.epsilon), normal = centred / deviation;
+  for (int axis = options.first_axis; axis < x.rank(); ++axis) axes.push_back(axis);
+  const Moments moments = Moments::Of(x, axes, wide);
+  const Expr deviation = Deviation(moments.variance, options.epsilon);
+  const Expr normal = moments.centred / deviation;
   Expr y = normal * scale.Cast(wide);
   if (bias) y = y + bias->Cast(wide);
   y = y.Cast(x.dtype());
   if (!options.with_statistics) return {y};
-  return {y, WithPivot(offset, kAdd, first, least, wide), 1 / deviation};
+  return {y, moments.Mean(), 1 / deviation};
 }
 
 }  // namespace
@@ -87,6 +115,38 @@ Expr BatchNorm(Expr x, int channel_axis, ChannelVectors vectors, double epsilon)
   }
   const Expr centred = x.Widen() - mean;
   return (centred / Deviation(variance, epsilon) * scale + bias).Cast(x.dtype());
+}
+
+NormalizedBatch BatchNormTraining(Expr x, int channel_axis, Expr scale, Expr bias, double epsilon) {
+  const auto body = [=](Builder& builder, std::span<const Value> inputs) {
+    return ValuesOf(BatchNormBody({builder, inputs[0]}, channel_axis, {builder, inputs[1]},
+                                  {builder, inputs[2]}, epsilon));
+  };
+  const TensorType vector{AccumulatorOf(x.dtype()), {x.dim(channel_axis)}};
+  const Values inputs = {x.value(), scale.Cast(vector.dtype).value(),
+                         bias.Cast(vector.dtype).value()};
+  prim::Composite composite{std::string(composites::kBatchNormTraining),
+                            {static_cast<double>(channel_axis), epsilon},
+                            body};
+  const Values results =
+      x.is_empty() ? body(x.builder(), inputs)
+                   : x.builder().AddMany(std::move(composite), inputs, {x.type(), vector, vector});
+  return {x.Wrap(results[0]), x.Wrap(results[1]), x.Wrap(results[2])};
+}
+
+BatchNormGradients BatchNormBackward(Expr dy, Expr x, int channel_axis, Expr scale, Expr mean,
+                                     Expr variance, double epsilon) {
+  for (Expr* vector : {&scale, &mean, &variance}) {
+    *vector = vector->Cast(AccumulatorOf(x.dtype())).AlongAxis(channel_axis, x.rank());
+  }
+  const Dims axes = AxesBut(channel_axis, x.rank());
+  const auto count = static_cast<double>(x.type().WithDim(channel_axis, 1).element_count());
+  const Expr inverse = 1 / Deviation(variance, epsilon);
+  const Expr normal = (x.Widen() - mean) * inverse, wide = dy.Widen();
+  const Expr of_bias = wide.Reduce(Reduction::kSum, axes);
+  const Expr of_scale = (wide * normal).Reduce(Reduction::kSum, axes);
+  const Expr of_x = (wide - of_bias / count - normal * (of_scale / count)) * (scale * inverse);
+  return {of_x.Cast(x.dtype()), of_scale.Flat(), of_bias.Flat()};
 }
 
 Exprs LayerNorm(Expr x, Expr scale, std::optional<Expr> bias, const LayerNormOptions& options) {

@@ -17,6 +17,24 @@ struct ChannelVectors {
 // For inference. The steps are those that a convolution can absorb.
 Expr BatchNorm(Expr x, int channel_axis, ChannelVectors vectors, double epsilon);
 
+// The mean and the biased variance are vectors along the channels, in the accumulator's dtype.
+struct NormalizedBatch {
+  Expr y, mean, variance;
+};
+
+// Normalises each channel with its own statistics. The scale and the bias are vectors of any float
+// dtypes.
+NormalizedBatch BatchNormTraining(Expr x, int channel_axis, Expr scale, Expr bias, double epsilon);
+
+// Those of the scale and the bias are in the accumulator's dtype.
+struct BatchNormGradients {
+  Expr x, scale, bias;
+};
+
+// From the gradient of `y`, and the statistics that BatchNormTraining gave for x.
+BatchNormGradients BatchNormBackward(Expr dy, Expr x, int channel_axis, Expr scale, Expr mean,
+                                     Expr variance, double epsilon);
+
 struct LayerNormOptions {
   int first_axis;
   double epsilon;
