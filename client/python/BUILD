@@ -5,7 +5,7 @@ filegroup(
     srcs = glob([
         "examples/*.py",
         "opserve/*.binpb",
-        "opserve/*.py",
+        "opserve/**/*.py",
         "opserve/*.pyi",
     ]),
     visibility = ["//:tests"],

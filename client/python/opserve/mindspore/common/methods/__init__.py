@@ -1,0 +1,1 @@
+"""Each public function of the files here is a method of Tensor."""

@@ -1,0 +1,1 @@
+"""Layers. Each public name of the files here is also in `nn`."""

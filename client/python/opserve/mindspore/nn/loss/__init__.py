@@ -1,0 +1,1 @@
+"""Losses. Each public name of the files here is also in `nn`."""

@@ -1,0 +1,1 @@
+"""Optimisers. Each public name of the files here is also in `nn`."""

@@ -1,0 +1,1 @@
+"""Cells that train others. Each public name of the files here is also in `nn`."""

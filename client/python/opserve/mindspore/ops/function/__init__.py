@@ -1,0 +1,1 @@
+"""Functions. Each public one of the files here is also in `ops`."""
