@@ -1,0 +1,118 @@
+// Gradients of composites. One with no rule here is differentiated through its body.
+
+#include <utility>
+
+#include "kernels/ir/composites.h"
+#include "kernels/ops/lib/backward.h"
+#include "kernels/ops/lib/conv.h"
+#include "kernels/ops/lib/gradient_rules.h"
+#include "kernels/ops/lib/norm.h"
+#include "kernels/ops/lib/reduce.h"
+
+namespace opserve::ops {
+namespace {
+
+int AxisOf(const prim::Composite& composite, Expr x) {
+  return x.rank() + static_cast<int>(composite.attributes[0]);
+}
+
+Gradients OfSoftmax(const prim::Composite& composite, const Pullback& pullback, Expr y) {
+  const Expr g = pullback.cotangent().Widen(), share = y.Widen();
+  return {share * (g - Sum(g * share, {AxisOf(composite, y)}))};
+}
+
+Gradients OfLogSoftmax(const prim::Composite& composite, const Pullback& pullback, Expr y) {
+  const Expr g = pullback.cotangent().Widen();
+  return {g - y.Widen().Apply(Opcode::kExp) * Sum(g, {AxisOf(composite, y)})};
+}
+
+Gradients OfLayerNorm(const prim::Composite& composite, const Pullback& pullback, Expr) {
+  const Expr x = pullback.inputs[0].Widen(), scale = pullback.inputs[1].Widen();
+  const int first_axis = AxisOf(composite, x);
+  Dims axes = Iota(x.rank());
+  axes.erase(axes.begin(), axes.begin() + first_axis);
+  const Exprs plain = LayerNorm(x, Full(x.builder(), scale.type(), 1), std::nullopt,
+                                {first_axis, composite.attributes[1], false, true});
+  const Expr normal = plain[0], inverse_deviation = plain[2];
+
+  Gradients cotangents = pullback.cotangents;
+  cotangents.resize(3);
+  const Expr g = cotangents[0].value_or(ZerosLike(x)).Widen();
+  const Expr scaled = g * scale;
+  Expr offset = Mean(scaled, axes), slope = Mean(scaled * normal, axes);
+  const auto count = static_cast<double>(scale.count());
+  if (const std::optional<Expr>& of_mean = cotangents[1]) {
+    offset = offset - *of_mean / inverse_deviation / count;
+  }
+  if (const std::optional<Expr>& of_inverse = cotangents[2]) {
+    slope = slope + *of_inverse * inverse_deviation / count;
+  }
+  return {(scaled - offset - normal * slope) * inverse_deviation, SumTo(g * normal, scale.shape()),
+          SumTo(g, scale.shape())};
+}
+
+Gradients OfBatchNorm(const prim::Composite& composite, const Pullback& pullback, Expr y) {
+  const Expr x = pullback.inputs[0], scale = pullback.inputs[1];
+  const auto axis = static_cast<int>(composite.attributes[0]);
+  const Expr mean = Emit(prim::Result{1}, {y}, scale.type());
+  const Expr variance = Emit(prim::Result{2}, {y}, scale.type());
+  const BatchNormGradients of =
+      BatchNormBackward(pullback.cotangents[0].value_or(ZerosLike(x)), x, axis, scale, mean,
+                        variance, composite.attributes[1]);
+  const auto spread = [&](Expr vector) { return vector.AlongAxis(axis, x.rank()); };
+  const int64_t count = x.count() / scale.count();
+  Expr of_x = of.x;
+  if (const std::optional<Expr>& of_mean = pullback.cotangents[1]) {
+    of_x = of_x.Widen() + spread(*of_mean / count);
+  }
+  if (const std::optional<Expr>& of_variance = pullback.cotangents[2]) {
+    of_x = of_x.Widen() + (x.Widen() - spread(mean)) * spread(*of_variance * 2 / count);
+  }
+  return {of_x, of.scale, of.bias};
+}
+
+// A convolution and its two gradients are the three derivatives of one trilinear form, so each has
+// the other two as its own.
+Gradients OfConvBackward(const prim::Composite& composite, const Pullback& pullback, Expr) {
+  const composites::Backward conv =
+      composites::Backward::Of(composite).value();  // NOLINT(*-optional-access)
+  const bool gives_data = composite.name == composites::kConvBackwardData;
+  const Expr dy = pullback.inputs[0], other = pullback.inputs[1], g = pullback.cotangent();
+  const Expr x = gives_data ? g : other, weight = gives_data ? other : g;
+  const auto of_dy = [&] { return Conv(x, weight, std::nullopt, conv.window, conv.groups); };
+  const auto of_other = [&] {
+    return gives_data ? ConvBackwardFilter(dy, x, conv.window, conv.groups)
+                      : ConvBackwardData(dy, weight, conv.input_sizes, conv.window, conv.groups);
+  };
+  return {pullback.IfWanted(0, of_dy), pullback.IfWanted(1, of_other)};
+}
+
+using Rule = Gradients (*)(const prim::Composite&, const Pullback&, Expr y);
+
+constexpr std::pair<std::string_view, Rule> kRules[] = {
+    {composites::kSoftmax, OfSoftmax},
+    {composites::kLogSoftmax, OfLogSoftmax},
+    {composites::kLayerNorm, OfLayerNorm},
+    {composites::kBatchNormTraining, OfBatchNorm},
+    {composites::kConvBackwardData, OfConvBackward},
+    {composites::kConvBackwardFilter, OfConvBackward},
+};
+
+}  // namespace
+
+absl::StatusOr<Gradients> GradientOfComposite(const prim::Composite& composite,
+                                              const Pullback& pullback, Expr y) {
+  for (const auto& [name, rule] : kRules) {
+    if (name == composite.name) return rule(composite, pullback, y);
+  }
+  const auto body = [&](std::span<const Expr> inputs) {
+    Exprs results;
+    for (const Value value : composite.body(y.builder(), ValuesOf(inputs))) {
+      if (results.size() < pullback.cotangents.size()) results.push_back(y.Wrap(value));
+    }
+    return results;
+  };
+  return ThroughBody(body, pullback);
+}
+
+}  // namespace opserve::ops
