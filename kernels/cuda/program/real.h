@@ -12,6 +12,9 @@ template <typename F, typename Real>
 __device__ __forceinline__ Real ApplyToReals(Real a, Real b, Real c) {
   if constexpr (F::kOpcode == Opcode::kSin || F::kOpcode == Opcode::kCos) {
     return SineOrCosine(a, F::kOpcode == Opcode::kCos);
+  } else if constexpr (F::kOpcode == Opcode::kTan) {
+    // CUDA's own needs local memory, as its sine does.
+    return SineOrCosine(a, /*is_cosine=*/false) / SineOrCosine(a, /*is_cosine=*/true);
   } else if constexpr (F::kOpcode == Opcode::kGelu) {
     return a / (1 + exp(-scalar::GeluLogit(a)));
   } else {
