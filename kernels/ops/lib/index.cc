@@ -13,13 +13,12 @@ absl::StatusOr<Expr> Pick(Expr x, Expr indices, int axis) {
                x.type());
 }
 
-// Indices into an axis of `size`, counted from its front. One out of range fails the run.
-absl::StatusOr<Expr> Checked(Expr indices, int64_t size) {
+}  // namespace
+
+absl::StatusOr<Expr> CheckedIndices(Expr indices, int64_t size) {
   if (size > 0 || indices.is_empty()) return Arange(indices.builder(), size).Gather(indices, 0);
   return Error(Reason::kIndexOutOfRange, "indices point into an axis that is empty");
 }
-
-}  // namespace
 
 absl::StatusOr<Expr> Gather(Expr x, Expr indices, int axis) {
   // A constant index is a slice, which costs nothing.
@@ -30,9 +29,15 @@ absl::StatusOr<Expr> Gather(Expr x, Expr indices, int axis) {
   return x.Slice(axis, start, 1).Squeeze({axis});
 }
 
+absl::StatusOr<Selection> Selection::OfRows(Expr data, Expr indices) {
+  RETURN_IF_ERROR(CheckRank("data", data, 1, kMaxRank));
+  ASSIGN_OR_RETURN(const Expr positions, CheckedIndices(indices, data.dim(0)));
+  return Selection{data, positions};
+}
+
 absl::StatusOr<Selection> Selection::OfElements(Expr data, Expr indices, int axis) {
   RETURN_IF_ERROR(CheckRank("indices", indices, data.rank()));
-  ASSIGN_OR_RETURN(const Expr checked, Checked(indices, data.dim(axis)));
+  ASSIGN_OR_RETURN(const Expr checked, CheckedIndices(indices, data.dim(axis)));
   Expr position = checked.Scalar(0);
   for (int i = 0; i < data.rank(); ++i) {
     if (i != axis && indices.dim(i) > data.dim(i)) {
@@ -57,8 +62,9 @@ absl::StatusOr<Selection> Selection::OfSlices(Expr data, Expr indices, int batch
   for (int i = 0; i < depth; ++i) {
     ASSIGN_OR_RETURN(
         const Expr coordinate,
-        i < batch_dims ? Arange(data.builder(), shape[i]).AlongAxis(i, last)
-                       : Checked(indices.Slice(last, i - batch_dims, 1).Reshape(tuples), shape[i]));
+        i < batch_dims
+            ? Arange(data.builder(), shape[i]).AlongAxis(i, last)
+            : CheckedIndices(indices.Slice(last, i - batch_dims, 1).Reshape(tuples), shape[i]));
     position = position * shape[i] + coordinate;
   }
   Dims rows(shape.begin() + depth, shape.end());
@@ -79,6 +85,12 @@ absl::StatusOr<Expr> Scatter(Expr data, const Selection& target, Expr updates,
   return Emit(prim::Scatter{reduction}, {rows, positions, updates}, rows.type())
       .Reshape(data.shape())
       .Cast(data.dtype());
+}
+
+Expr AddAlong(Expr data, int axis, Expr positions, Expr updates) {
+  const Expr rows = data.MoveAxis(axis, 0).Widen(), terms = updates.MoveAxis(axis, 0).Widen();
+  const auto sum = data.dtype() == DType::kBool ? prim::Reduction::kMax : prim::Reduction::kSum;
+  return Scatter(rows, {rows, positions}, terms, sum).value().Cast(data.dtype()).MoveAxis(0, axis);
 }
 
 }  // namespace opserve::ops

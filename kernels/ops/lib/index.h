@@ -8,11 +8,16 @@
 
 namespace opserve::ops {
 
+// The indices as int64, counted from the front of an axis of `size`.
+absl::StatusOr<Expr> CheckedIndices(Expr indices, int64_t size);
+
 // The axes of `indices` replace `axis`.
 absl::StatusOr<Expr> Gather(Expr x, Expr indices, int axis);
 
 // A tensor as rows, and the int64 numbers of some of them.
 struct Selection {
+  // A slice of the first axis for each of `indices`.
+  static absl::StatusOr<Selection> OfRows(Expr data, Expr indices);
   // One element for each of `indices`, which has the rank of `data`.
   static absl::StatusOr<Selection> OfElements(Expr data, Expr indices, int axis);
   // A slice for each tuple on the last axis of `indices`.
@@ -26,5 +31,9 @@ struct Selection {
 // `data` after each update in turn has replaced what `target` selects, or been combined with it.
 absl::StatusOr<Expr> Scatter(Expr data, const Selection& target, Expr updates,
                              std::optional<prim::Reduction> reduction);
+
+// `data` with each slice of `updates` along `axis` added to the slice at its position. These are a
+// vector of int64 that are known to be in range, and count from the front. Sums round once.
+Expr AddAlong(Expr data, int axis, Expr positions, Expr updates);
 
 }  // namespace opserve::ops

@@ -9,15 +9,25 @@ std::vector<OpDef> AllFamilies() {
   std::vector<OpDef> all;
   for (const auto family : {
            // clang-format off
+           BlockOps,
            ConvOps,
+           CopyOps,
+           DiagonalOps,
            ElementwiseOps,
+           GeneratorOps,
            IndexOps,
            MatMulOps,
            NormOps,
+           PadOps,
            PoolOps,
            ReduceOps,
            ResizeOps,
+           ScatterOps,
+           SearchOps,
+           SegmentOps,
            ShapeOps,
+           SliceOps,
+           UniqueOps,
            // clang-format on
        }) {
     std::ranges::move(family(), std::back_inserter(all));

@@ -9,14 +9,24 @@ namespace opserve::ops::mindspore {
 
 std::vector<OpDef> AllFamilies();
 
+std::vector<OpDef> BlockOps();
 std::vector<OpDef> ConvOps();
+std::vector<OpDef> CopyOps();
+std::vector<OpDef> DiagonalOps();
 std::vector<OpDef> ElementwiseOps();
+std::vector<OpDef> GeneratorOps();
 std::vector<OpDef> IndexOps();
 std::vector<OpDef> MatMulOps();
 std::vector<OpDef> NormOps();
+std::vector<OpDef> PadOps();
 std::vector<OpDef> PoolOps();
 std::vector<OpDef> ReduceOps();
 std::vector<OpDef> ResizeOps();
+std::vector<OpDef> ScatterOps();
+std::vector<OpDef> SearchOps();
+std::vector<OpDef> SegmentOps();
 std::vector<OpDef> ShapeOps();
+std::vector<OpDef> SliceOps();
+std::vector<OpDef> UniqueOps();
 
 }  // namespace opserve::ops::mindspore

@@ -1,7 +1,10 @@
+// Ops that change a shape, and keep the elements as they are.
+
+#include "kernels/ops/lib/shape.h"
+
 #include <algorithm>
 
 #include "kernels/ops/define_op.h"
-#include "kernels/ops/lib/checks.h"
 #include "kernels/ops/mindspore/families.h"
 
 namespace opserve::ops::mindspore {
@@ -11,80 +14,6 @@ struct Identity {
   static constexpr bool kTakesDynamicSizes = true;
 
   Exprs Lower(std::span<const Expr> x) const { return Exprs(x.begin(), x.end()); }
-};
-
-struct Padding {
-  static constexpr bool kTakesDynamicSizes = true;
-
-  int64_t pad_dim_size = 8;
-
-  void Attrs(AttrVisitor& v) {
-    v.Optional("pad_dim_size", pad_dim_size, Integer{1}, "The size of the result's last axis.");
-  }
-  absl::StatusOr<Expr> Lower(Expr x) const {
-    if (x.rank() < 2 || !MayEqual(x.dim(-1), 1)) {
-      return BadShape("x must have rank 2 or more and a last axis of size 1, got {}", x.type());
-    }
-    RETURN_IF_ERROR(CheckSizeFits(x.type().WithDim(-1, pad_dim_size)));
-    Dims after(x.rank());
-    after.back() = pad_dim_size - 1;
-    return x.Reshape(x.type().WithDim(-1, 1).shape).Pad(Dims(x.rank()), std::move(after));
-  }
-};
-
-struct Pad {
-  static constexpr bool kTakesDynamicSizes = true;
-
-  std::vector<Dims> paddings;
-
-  void Attrs(AttrVisitor& v) {
-    v.Required("paddings", paddings, IntegerPairs{{0}}, "[before, after] for each axis in turn.");
-  }
-  absl::StatusOr<Expr> Lower(Expr x) const {
-    if (std::ssize(paddings) != x.rank()) {
-      return BadAttribute("paddings", "needs a pair for each axis of {}, got {}", x.type(),
-                          paddings);
-    }
-    Dims before, after;
-    for (const Dims& pair : paddings) {
-      before.push_back(pair[0]);
-      after.push_back(pair[1]);
-    }
-    return x.Pad(std::move(before), std::move(after));
-  }
-};
-
-struct Concat {
-  static constexpr bool kTakesDynamicSizes = true;
-
-  int64_t axis = 0;
-
-  void Attrs(AttrVisitor& v) { v.Optional("axis", axis, Integer(), "The axis to join along."); }
-  absl::StatusOr<Expr> Lower(std::span<const Expr> inputs) const {
-    ASSIGN_OR_RETURN(const int along, ResolveAxis("axis", axis, inputs[0]));
-    RETURN_IF_ERROR(CheckJoinable(inputs, static_cast<int>(axis)));
-    return ops::Concat(inputs, along);
-  }
-};
-
-struct Split {
-  static constexpr bool kTakesDynamicSizes = true;
-
-  int64_t axis = 0, output_num = 1;
-
-  void Attrs(AttrVisitor& v) {
-    v.Optional("axis", axis, Integer(), "The axis to cut along.");
-    v.Optional("output_num", output_num, Integer{1, 65536}, "How many equal parts.");
-  }
-  absl::StatusOr<Exprs> Lower(Expr x) const {
-    ASSIGN_OR_RETURN(const int along, ResolveAxis("axis", axis, x));
-    if (x.dim(along) == kDynamic) return Exprs(output_num, x);
-    if (x.dim(along) % output_num != 0) {
-      return BadAttribute("output_num", "must divide axis {} of {}, got {}", axis, x.type(),
-                          output_num);
-    }
-    return ops::Split(x, along, Dims(output_num, x.dim(along) / output_num));
-  }
 };
 
 struct Reshape {
@@ -142,23 +71,185 @@ struct Transpose {
   }
 };
 
-template <typename Rules>
-OpDef Define(std::string_view name, const InputSchema& input, std::string_view doc) {
-  return DefineOp({name, {input}, AnyDTypes(), doc}, Rules());
-}
+struct ExpandDims {
+  int64_t axis = 0;
+
+  void Attrs(AttrVisitor& v) { v.Required("axis", axis, Integer(), "Its place in the result."); }
+  absl::StatusOr<Expr> Lower(Expr x) const {
+    ASSIGN_OR_RETURN(const Dims added, ResolveAxes("axis", {axis}, x.rank() + 1));
+    return Unsqueeze(x, static_cast<int>(added[0]));
+  }
+};
+
+struct Squeeze {
+  Dims axis;
+
+  void Attrs(AttrVisitor& v) {
+    v.Optional("axis", axis, Integers{.or_one = true}, "Which to remove. None stands for all.");
+  }
+  absl::StatusOr<Expr> Lower(Expr x) const {
+    return axis.empty() ? ops::Squeeze(x) : ops::Squeeze(x, "axis", axis);
+  }
+};
+
+struct BroadcastTo {
+  Dims shape;
+
+  void Attrs(AttrVisitor& v) {
+    v.Required("shape", shape, Integers{{-1}}, "The result's sizes. -1 keeps that of x.");
+  }
+  absl::StatusOr<Expr> Lower(Expr x) const {
+    Dims sizes = shape;
+    const int64_t added = std::ssize(sizes) - x.rank();
+    for (int64_t axis = std::max<int64_t>(added, 0); axis < std::ssize(sizes); ++axis) {
+      if (sizes[axis] == -1) sizes[axis] = x.dim(axis - added);
+    }
+    if (std::ranges::count(sizes, -1) > 0 || BroadcastShapes(sizes, x.shape()) != sizes) {
+      return BadAttribute("shape", "must be one that {} broadcasts to, got {}", x.type(), shape);
+    }
+    RETURN_IF_ERROR(ValidateType({x.dtype(), sizes}));
+    return x.Broadcast(std::move(sizes));
+  }
+};
+
+struct DynamicBroadcastGradientArgs {
+  Dims s0, s1;
+
+  void Attrs(AttrVisitor& v) {
+    v.Required("s0", s0, Integers{{0}}, "The first shape.");
+    v.Required("s1", s1, Integers{{0}}, "The second shape.");
+  }
+  absl::StatusOr<Exprs> Lower(Lowering& lowering) const {
+    const std::optional<Dims> both = BroadcastShapes(s0, s1);
+    if (!both) return BadShape("s0 {} and s1 {} do not broadcast", s0, s1);
+    Exprs results;
+    for (const Dims& shape : {s0, s1}) {
+      const Dims sizes = Joined({Dims(both->size() - shape.size(), 1), shape});
+      Dims axes = Iota(static_cast<int>(sizes.size()));
+      EraseIf(axes, [&](int64_t axis) { return s0 == s1 || sizes[axis] != 1; });
+      results.push_back(Ints(lowering, axes));
+    }
+    return results;
+  }
+};
+
+struct Meshgrid {
+  std::string indexing = "xy";
+
+  void Attrs(AttrVisitor& v) {
+    v.Optional("indexing", indexing, OneOf{{"xy", "ij"}}, "xy swaps the first two axes.");
+  }
+  absl::StatusOr<Exprs> Lower(std::span<const Expr> vectors) const {
+    const int rank = static_cast<int>(vectors.size());
+    Dims axes = Iota(rank), shape(rank);
+    if (indexing == "xy" && rank > 1) std::swap(axes[0], axes[1]);
+    for (int i = 0; i < rank; ++i) {
+      RETURN_IF_ERROR(CheckRank("each input", vectors[i], 0, 1));
+      shape[axes[i]] = vectors[i].count();
+    }
+    RETURN_IF_ERROR(ValidateType({vectors[0].dtype(), shape}));
+    Exprs grids;
+    for (int i = 0; i < rank; ++i) {
+      grids.push_back(vectors[i].AlongAxis(static_cast<int>(axes[i]), rank).Broadcast(shape));
+    }
+    return grids;
+  }
+};
+
+// What the two ops on orders of axes share.
+struct Formats {
+  std::string src_format = "NHWC", dst_format = "NCHW";
+
+  void Attrs(AttrVisitor& v) {
+    v.Optional("src_format", src_format, OneOf{{"NHWC", "NCHW"}}, "The order that x speaks of.");
+    v.Optional("dst_format", dst_format, OneOf{{"NHWC", "NCHW"}}, "That of the result.");
+  }
+  static Expr Places(Builder& builder, std::string_view letters, std::string_view in) {
+    Dims places;
+    for (const char letter : letters) places.push_back(static_cast<int64_t>(in.find(letter)));
+    return Ints(builder, places);
+  }
+};
+
+struct DataFormatDimMap : Formats {
+  Expr Lower(Expr x) const {
+    const Expr places = Places(x.builder(), src_format, dst_format).Cast(x.dtype());
+    return places.Gather(x.Apply(Opcode::kRemainder, 4), 0);
+  }
+};
+
+struct DataFormatVecPermute : Formats {
+  absl::StatusOr<Expr> Lower(Expr x) const {
+    if (x.shape() != Dims{4} && x.shape() != Dims{4, 2}) {
+      return BadShape("x must have the shape [4] or [4,2], got {}", x.type());
+    }
+    return x.Gather(Places(x.builder(), dst_format, src_format), 0);
+  }
+};
 
 }  // namespace
 
 std::vector<OpDef> ShapeOps() {
+  const std::vector<DType> any = AnyDTypes();
+  const std::vector<OutputSchema> several = {{"y", Arity::kOneOrMore}};
   return {
-      Define<Identity>("Identity", OneOrMore(Mixed("x")), "Returns each of its inputs."),
-      Define<Padding>("Padding", "x", "Extends a last axis of size 1 with zeros."),
-      Define<Pad>("Pad", "x", "Puts zeros before and after each axis."),
-      Define<Concat>("Concat", OneOrMore("x"), "Joins tensors along an axis."),
-      Define<Split>("Split", "x", "Cuts x into equal parts, with one output for each."),
-      Define<Reshape>("Reshape", "x", "The same elements in another shape."),
-      Define<Flatten>("Flatten", "x", "Merges all axes after the first into one."),
-      Define<Transpose>("Transpose", "x", "Reorders the axes."),
+      DefineOp({.name = "Identity",
+                .inputs = {OneOrMore(Mixed("x"))},
+                .dtypes = any,
+                .doc = "Returns each of its inputs.",
+                .outputs = several},
+               Identity()),
+      DefineOp({.name = "Reshape",
+                .inputs = {"x"},
+                .dtypes = any,
+                .doc = "The same elements in another shape.",
+                .call = {"x", "shape"}},
+               Reshape()),
+      DefineOp({"Flatten", {"x"}, any, "Merges all axes after the first into one."}, Flatten()),
+      DefineOp({.name = "Transpose",
+                .inputs = {"x"},
+                .dtypes = any,
+                .doc = "Reorders the axes.",
+                .call = {"x", "perm"}},
+               Transpose()),
+      DefineOp({.name = "ExpandDims",
+                .inputs = {Shaped("x", "*")},
+                .dtypes = any,
+                .doc = "Inserts an axis of size 1.",
+                .call = {"x", "axis"},
+                .example = R"({"axis": -1})"},
+               ExpandDims()),
+      DefineOp({"Squeeze", {Shaped("x", "A1B1")}, any, "Removes axes of size 1."}, Squeeze()),
+      DefineOp({.name = "BroadcastTo",
+                .inputs = {Shaped("x", "A1")},
+                .dtypes = any,
+                .doc = "Repeats x along its axes of size 1, and along new first ones.",
+                .example = R"({"shape": [2, -1, 3]})"},
+               BroadcastTo()),
+      DefineOp({.name = "DynamicBroadcastGradientArgs",
+                .dtypes = {DType::kInt64},
+                .doc = "For each of two shapes, the axes over which its gradient is summed when "
+                       "they broadcast.",
+                .outputs = {{"r0"}, {"r1"}},
+                .call = {"s0", "s1"},
+                .example = R"({"s0": [4, 2, 1], "s1": [2, 3]})"},
+               DynamicBroadcastGradientArgs()),
+      DefineOp({.name = "Meshgrid",
+                .inputs = {OneOrMore(Shaped("x", "A"))},
+                .dtypes = any,
+                .doc = "Broadcasts each vector over a grid that has an axis for each.",
+                .outputs = several},
+               Meshgrid()),
+      DefineOp({"DataFormatDimMap",
+                {Shaped("x", "*")},
+                IndexDTypes(),
+                "The number in dst_format of each axis of src_format, modulo 4."},
+               DataFormatDimMap()),
+      DefineOp({"DataFormatVecPermute",
+                {Shaped("x", "42")},
+                IndexDTypes(),
+                "Reorders four values, or pairs, from src_format to dst_format."},
+               DataFormatVecPermute()),
   };
 }
 

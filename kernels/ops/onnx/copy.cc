@@ -6,6 +6,8 @@
 
 #include "kernels/ops/define_op.h"
 #include "kernels/ops/lib/operands.h"
+#include "kernels/ops/lib/pad.h"
+#include "kernels/ops/lib/shape.h"
 #include "kernels/ops/onnx/families.h"
 
 namespace opserve::ops::onnx {
@@ -109,16 +111,7 @@ struct Tile {
   absl::StatusOr<Expr> Lower(Lowering& lowering, Expr x, Expr repeats) const {
     ASSIGN_OR_RETURN(const Dims times, KnownShape(lowering, "repeats", repeats, x.dtype()));
     RETURN_IF_ERROR(CheckCount("repeats", times, x.rank()));
-    for (int axis = 0; axis < x.rank(); ++axis) {
-      const TensorType tiled = x.type().WithDim(axis, Narrow(WideSize{x.dim(axis)} * times[axis]));
-      RETURN_IF_ERROR(ValidateType(tiled));
-      Dims apart = x.shape();
-      apart.insert(apart.begin() + axis, 1);
-      x = x.Reshape(apart);
-      apart[axis] = times[axis];
-      x = x.Broadcast(std::move(apart)).Reshape(tiled.shape);
-    }
-    return x;
+    return ops::Tile(x, times);
   }
 };
 
@@ -128,28 +121,6 @@ struct Pad {
   void Attrs(AttrVisitor& v) {
     v.Optional("mode", mode, OneOf{{"constant", "reflect", "edge", "wrap"}}, "As in NumPy.");
   }
-
-  // Which of `size` elements each of `positions` repeats.
-  Expr Source(Expr positions, int64_t size) const {
-    const int64_t last = size - 1;
-    if (mode == "edge" || size == 1) return Clamp(positions, 0, last);
-    if (mode == "wrap") return positions.Apply(Opcode::kRemainder, size);
-    const Expr phase = positions.Apply(Opcode::kAbs).Apply(Opcode::kRemainder, 2 * last);
-    return last - (phase - last).Apply(Opcode::kAbs);
-  }
-
-  absl::StatusOr<Expr> Extend(Expr x, int axis, int64_t before, int64_t after, Expr fill) const {
-    if (mode == "constant") {
-      const auto border = [&](int64_t size) {
-        return fill.Broadcast(x.type().WithDim(axis, size).shape);
-      };
-      return ops::Concat(std::array{border(before), x, border(after)}, axis);
-    }
-    const int64_t size = x.dim(axis);
-    if (size == 0) return BadShape("mode {} cannot pad axis {}, which is empty", mode, axis);
-    return x.Gather(Source(Arange(x.builder(), before + size + after) - before, size), axis);
-  }
-
   absl::StatusOr<Expr> Lower(Lowering& lowering, Expr x, Expr pads,
                              std::optional<Expr> constant_value, std::optional<Expr> axes) const {
     ASSIGN_OR_RETURN(const Dims amounts, KnownInts(lowering, "pads", pads));
@@ -157,29 +128,12 @@ struct Pad {
     RETURN_IF_ERROR(CheckCount("pads", amounts, 2 * along.size()));
     ASSIGN_OR_RETURN(const Expr fill,
                      AsScalar("constant_value", constant_value.value_or(x.Scalar(0))));
-
-    TensorType result = x.type();
-    Dims before(x.rank()), after(x.rank());
+    PadAmounts by_axis{Dims(x.rank()), Dims(x.rank())};
     for (size_t i = 0; i < along.size(); ++i) {
-      const auto axis = static_cast<int>(along[i]);
-      const int64_t first = amounts[i], second = amounts[along.size() + i];
-      before[axis] = std::max<int64_t>(first, 0);
-      after[axis] = std::max<int64_t>(second, 0);
-      const WideSize kept = WideSize{x.dim(axis)} + (first - before[axis]) + (second - after[axis]);
-      if (kept < 0) return BadShape("pads {} remove more than {} has", amounts, x.type());
-      x = x.Slice(axis, before[axis] - first, Narrow(kept));
-      result.shape[axis] = Narrow(kept + before[axis] + after[axis]);
+      by_axis.before[along[i]] = amounts[i];
+      by_axis.after[along[i]] = amounts[along.size() + i];
     }
-    RETURN_IF_ERROR(ValidateType(result));
-
-    if (mode == "constant" && Literal(fill) == 0 && !std::signbit(*Literal(fill))) {
-      return x.Pad(std::move(before), std::move(after));
-    }
-    for (int axis = 0; axis < x.rank(); ++axis) {
-      if (before[axis] + after[axis] == 0) continue;
-      ASSIGN_OR_RETURN(x, Extend(x, axis, before[axis], after[axis], fill));
-    }
-    return x;
+    return ops::Pad(x, by_axis, mode, fill);
   }
 };
 

@@ -1,10 +1,10 @@
 // Ops that make a tensor from a few numbers.
 
 #include <algorithm>
-#include <cmath>
 
 #include "kernels/ops/define_op.h"
 #include "kernels/ops/lib/operands.h"
+#include "kernels/ops/lib/range.h"
 #include "kernels/ops/onnx/families.h"
 
 namespace opserve::ops::onnx {
@@ -62,39 +62,9 @@ struct Range {
   void Attrs(AttrVisitor& v) {
     v.Optional("stash_type", stash_type, Integer{1, 1}, "16-bit floats count in float32.");
   }
-
-  static absl::StatusOr<int64_t> IntegerCount(Lowering& lowering, Expr start, Expr limit,
-                                              Expr delta) {
-    ASSIGN_OR_RETURN(const WideSize from, KnownInt(lowering, "start", start));
-    ASSIGN_OR_RETURN(const WideSize to, KnownInt(lowering, "limit", limit));
-    ASSIGN_OR_RETURN(const WideSize step, KnownInt(lowering, "delta", delta));
-    if (step == 0) return BadShape("delta must not be 0");
-    return Narrow(std::max<WideSize>((to - from + step - (step > 0 ? 1 : -1)) / step, 0));
-  }
-
-  static absl::StatusOr<int64_t> RealCount(Lowering& lowering, Expr start, Expr limit, Expr delta) {
-    ASSIGN_OR_RETURN(const std::vector<double> from, KnownReals(lowering, "start", start));
-    ASSIGN_OR_RETURN(const std::vector<double> to, KnownReals(lowering, "limit", limit));
-    ASSIGN_OR_RETURN(const std::vector<double> step, KnownReals(lowering, "delta", delta));
-    const double count = std::ceil((to[0] - from[0]) / step[0]);
-    if (std::isfinite(count)) return static_cast<int64_t>(std::clamp(count, 0.0, 0x1p62));
-    return BadShape("start {}, limit {} and delta {} give no finite range", from[0], to[0],
-                    step[0]);
-  }
-
   absl::StatusOr<Expr> Lower(Lowering& lowering, Expr start, Expr limit, Expr delta) const {
-    const DType dtype = start.dtype();
-    if (limit.dtype() != dtype || delta.dtype() != dtype) {
-      return Error(Reason::kDtypeMismatch, "start, limit and delta must have one dtype");
-    }
-    ASSIGN_OR_RETURN(const Expr first, AsScalar("start", start));
-    RETURN_IF_ERROR(AsScalar("limit", limit).status());
-    ASSIGN_OR_RETURN(const Expr step, AsScalar("delta", delta));
-    ASSIGN_OR_RETURN(const int64_t count,
-                     (IsFloat(dtype) ? RealCount : IntegerCount)(lowering, start, limit, delta));
-    RETURN_IF_ERROR(ValidateType({dtype, {count}}));
-    const Expr steps = Arange(start.builder(), count).Cast(AccumulatorOf(dtype));
-    return (steps * step.Widen() + first.Widen()).Cast(dtype);
+    ASSIGN_OR_RETURN(const int64_t count, RangeCount(lowering, start, limit, delta));
+    return ops::Range(start, delta, count);
   }
 };
 

@@ -4,6 +4,7 @@
 
 #include "kernels/ops/define_op.h"
 #include "kernels/ops/lib/operands.h"
+#include "kernels/ops/lib/shape.h"
 #include "kernels/ops/onnx/families.h"
 
 namespace opserve::ops::onnx {
@@ -92,11 +93,8 @@ struct Trilu {
   void Attrs(AttrVisitor& v) { v.Optional("upper", upper, Flag(), "Which triangle stays."); }
   absl::StatusOr<Expr> Lower(Expr input, std::optional<Expr> k) const {
     RETURN_IF_ERROR(CheckRank("input", input, 2, kMaxRank));
-    const Expr diagonal = Arange(input.builder(), input.dim(-1)) -
-                          Arange(input.builder(), input.dim(-2)).AlongAxis(0, 2);
-    ASSIGN_OR_RETURN(const Expr edge,
-                     AsScalar("k", k.value_or(diagonal.Scalar(0)).Cast(DType::kInt64)));
-    return Where(upper ? AtMost(edge, diagonal) : AtMost(diagonal, edge), input, input.Scalar(0));
+    ASSIGN_OR_RETURN(const Expr edge, AsScalar("k", k ? *k : Ints(input.builder(), {0})));
+    return Triangle(input, edge.Cast(DType::kInt64), upper);
   }
 };
 

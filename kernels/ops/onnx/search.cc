@@ -1,5 +1,7 @@
 // Ops that find positions.
 
+#include "kernels/ops/lib/search.h"
+
 #include "kernels/ops/define_op.h"
 #include "kernels/ops/lib/operands.h"
 #include "kernels/ops/lib/reduce.h"
@@ -43,28 +45,15 @@ struct TopK {
     ASSIGN_OR_RETURN(const int64_t count, KnownInt(lowering, "K", k));
     const int64_t size = x.dim(along);
     if (count < 0 || count > size) return BadShape("K must be in [0, {}], got {}", size, count);
-    const int last = x.rank() - 1;
-    const Expr rows = x.MoveAxis(along, last), indices = Ranking(rows, count, largest);
-    const TensorType column = rows.type().WithDim(last, 1);
-    const Expr starts = Arange(x.builder(), column.element_count()).Reshape(column.shape) * size;
-    const Expr values = rows.Flat().Gather(starts + indices, 0);
-    return Exprs{values.MoveAxis(last, along), indices.MoveAxis(last, along)};
+    const auto [values, positions] = ops::TopK(x, along, count, largest);
+    return Exprs{values, positions};
   }
 };
 
 struct NonZero {
   absl::StatusOr<Expr> Lower(Lowering& lowering, Expr x) const {
-    const Expr mask = AsNumber(x.Flat().Cast(DType::kBool));
-    ASSIGN_OR_RETURN(
-        const int64_t count,
-        KnownInt(lowering, "the count", mask.Cast(DType::kInt64).Reduce(Reduction::kSum, {0})));
-    Expr positions = Ranking(mask, count, /*largest=*/true).Reshape({1, count});
-    Exprs coordinates = {positions.Slice(0, 0, 0)};
-    for (int axis = x.rank() - 1; axis >= 0; --axis) {
-      coordinates.insert(coordinates.begin(), positions.Apply(Opcode::kRemainder, x.dim(axis)));
-      positions = positions / x.dim(axis);
-    }
-    return Concat(coordinates, 0);
+    ASSIGN_OR_RETURN(const Expr positions, FindNonZero(lowering, x));
+    return Unravel(positions, x.shape());
   }
 };
 

@@ -1,5 +1,7 @@
 // Ops that read or change a shape, and keep the elements as they are.
 
+#include "kernels/ops/lib/shape.h"
+
 #include <algorithm>
 #include <cmath>
 
@@ -88,17 +90,9 @@ struct Flatten {
 
 struct Squeeze {
   absl::StatusOr<Expr> Lower(Lowering& lowering, Expr data, std::optional<Expr> axes) const {
-    Dims shape = data.shape();
-    if (!axes) {
-      Erase(shape, 1);
-      return data.Reshape(std::move(shape));
-    }
-    ASSIGN_OR_RETURN(Dims removed, KnownInts(lowering, "axes", *axes));
-    ASSIGN_OR_RETURN(removed, ResolveAxes("axes", removed, data.rank()));
-    for (const int64_t axis : removed) {
-      if (shape[axis] != 1) return BadShape("axis {} of {} must have size 1", axis, data.type());
-    }
-    return data.Squeeze(removed);
+    if (!axes) return ops::Squeeze(data);
+    ASSIGN_OR_RETURN(const Dims removed, KnownInts(lowering, "axes", *axes));
+    return ops::Squeeze(data, "axes", removed);
   }
 };
 
