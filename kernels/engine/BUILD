@@ -39,7 +39,7 @@ cc_library(
     hdrs = ["loop.h"],
     deps = [
         "//kernels/compiler:stage",
-        "//kernels/compiler/passes:batching_rules",
+        "//kernels/ir:batching_rules",
     ],
 )
 
@@ -59,7 +59,7 @@ cc_library(
     srcs = ["slices.cc"],
     hdrs = ["slices.h"],
     deps = [
-        "//kernels/compiler/passes:batching_rules",
+        "//kernels/ir:batching_rules",
         "//kernels/compiler/passes:vmap",
     ],
 )

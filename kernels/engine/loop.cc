@@ -2,7 +2,7 @@
 
 #include <cstring>
 
-#include "kernels/compiler/passes/batching_rules.h"
+#include "kernels/ir/batching_rules.h"
 #include "kernels/compiler/stage.h"
 
 namespace opserve {

@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "kernels/compiler/passes/batching_rules.h"
+#include "kernels/ir/batching_rules.h"
 #include "kernels/compiler/passes/vmap.h"
 
 namespace opserve {

@@ -63,3 +63,10 @@ cc_library(
     name = "filter_summary",
     hdrs = ["filter_summary.h"],
 )
+
+cc_library(
+    name = "batching_rules",
+    srcs = ["batching_rules.cc"],
+    hdrs = ["batching_rules.h"],
+    deps = [":builder"],
+)

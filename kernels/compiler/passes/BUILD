@@ -54,18 +54,11 @@ cc_library(
 )
 
 cc_library(
-    name = "batching_rules",
-    srcs = ["batching_rules.cc"],
-    hdrs = ["batching_rules.h"],
-    deps = ["//kernels/ir:builder"],
-)
-
-cc_library(
     name = "vmap",
     srcs = ["vmap.cc"],
     hdrs = ["vmap.h"],
     deps = [
-        ":batching_rules",
+        "//kernels/ir:batching_rules",
         ":inline_composites",
         ":rewrite",
         "//kernels/core:network_spec",

@@ -4,7 +4,7 @@
 
 #include <algorithm>
 
-#include "kernels/compiler/passes/batching_rules.h"
+#include "kernels/ir/batching_rules.h"
 #include "kernels/compiler/passes/inline_composites.h"
 #include "kernels/compiler/passes/rewrite.h"
 

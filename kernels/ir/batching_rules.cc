@@ -1,4 +1,4 @@
-#include "kernels/compiler/passes/batching_rules.h"
+#include "kernels/ir/batching_rules.h"
 
 #include <algorithm>
 
