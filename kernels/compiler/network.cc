@@ -6,6 +6,7 @@
 #include <algorithm>
 
 #include "kernels/compiler/network_limits.h"
+#include "kernels/core/op_label.h"
 #include "kernels/ops/registry.h"
 
 namespace opserve {
@@ -135,7 +136,8 @@ absl::Status Network::Blame(const absl::Status& status, const Origins& origins) 
   if (!is_one_op_) return BlameNode(status, spec_, origins.front());
   const std::string& op = spec_.nodes[0].op;
   const absl::Status detailed = WithDetail(status, "op", op);
-  return HasReason(status, Reason::kUnknownOp) ? detailed : WithContext(detailed, op);
+  return HasReason(status, Reason::kUnknownOp) ? detailed
+                                               : WithContext(detailed, OpLabel(spec_.nodes[0]));
 }
 
 absl::Status Network::BlameCall(const absl::Status& status, const Call& call) const {

@@ -78,7 +78,10 @@ cc_library(
 cc_library(
     name = "network_spec",
     srcs = ["network_spec.cc"],
-    hdrs = ["network_spec.h"],
+    hdrs = [
+        "network_spec.h",
+        "op_label.h",
+    ],
     deps = [":tensor"],
 )
 

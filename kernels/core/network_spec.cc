@@ -2,6 +2,8 @@
 
 #include <absl/container/flat_hash_map.h>
 
+#include "kernels/core/op_label.h"
+
 namespace opserve {
 namespace {
 
@@ -53,8 +55,8 @@ std::string format_as(const Attr& attr) {
 }
 
 std::string DescribeNode(size_t index, const NodeSpec& node) {
-  if (node.outputs.empty()) return fmt::format("node {} ({})", index, node.op);
-  return fmt::format("node {} ({}, output {:?})", index, node.op, node.outputs.front());
+  if (node.outputs.empty()) return fmt::format("node {} ({})", index, OpLabel(node));
+  return fmt::format("node {} ({}, output {:?})", index, OpLabel(node), node.outputs.front());
 }
 
 absl::StatusOr<std::vector<size_t>> ExecutionOrder(std::span<const std::string> given,

@@ -59,8 +59,8 @@ cc_library(
     srcs = ["slices.cc"],
     hdrs = ["slices.h"],
     deps = [
-        "//kernels/ir:batching_rules",
         "//kernels/compiler/passes:vmap",
+        "//kernels/ir:batching_rules",
     ],
 )
 

@@ -2,8 +2,8 @@
 
 #include <cstring>
 
-#include "kernels/ir/batching_rules.h"
 #include "kernels/compiler/stage.h"
+#include "kernels/ir/batching_rules.h"
 
 namespace opserve {
 namespace {

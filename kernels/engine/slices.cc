@@ -2,8 +2,8 @@
 
 #include <algorithm>
 
-#include "kernels/ir/batching_rules.h"
 #include "kernels/compiler/passes/vmap.h"
+#include "kernels/ir/batching_rules.h"
 
 namespace opserve {
 namespace {

@@ -70,3 +70,19 @@ cc_library(
     hdrs = ["batching_rules.h"],
     deps = [":builder"],
 )
+
+cc_library(
+    name = "copy_node",
+    hdrs = ["copy_node.h"],
+    deps = [":builder"],
+)
+
+cc_library(
+    name = "batching",
+    srcs = ["batching.cc"],
+    hdrs = ["batching.h"],
+    deps = [
+        ":batching_rules",
+        ":copy_node",
+    ],
+)

@@ -42,5 +42,6 @@ cc_library(
         "//kernels/core:suggest",
         "//kernels/ops/mindspore:families",
         "//kernels/ops/onnx:families",
+        "//kernels/ops/transform:ops",
     ],
 )

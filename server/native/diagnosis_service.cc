@@ -2,6 +2,7 @@
 
 #include <cmath>
 
+#include "kernels/core/op_label.h"
 #include "kernels/diagnosis/compare.h"
 #include "kernels/diagnosis/dot.h"
 #include "kernels/diagnosis/reproduce.h"
@@ -53,7 +54,7 @@ void Write(const diagnosis::HeatMap& map, v1::HeatMap& proto) {
 void Write(const NetworkSpec& spec, const diagnosis::NodeComparison& node,
            v1::NodeComparison& proto) {
   proto.set_node(node.node);
-  proto.set_op(spec.nodes[node.node].op);
+  proto.set_op(OpLabel(spec.nodes[node.node]));
   proto.set_output(node.output);
   proto.set_verdict(static_cast<v1::Verdict>(node.verdict));
   Write(node.own, *proto.mutable_own());
@@ -66,7 +67,7 @@ void Write(const NetworkSpec& spec, const diagnosis::Finding& finding, v1::Findi
   proto.set_output(finding.output);
   for (const int node : finding.nodes) {
     proto.add_nodes(spec.nodes[node].outputs[0]);
-    proto.add_ops(spec.nodes[node].op);
+    proto.add_ops(OpLabel(spec.nodes[node]));
   }
   proto.mutable_kernels()->Assign(finding.kernels.begin(), finding.kernels.end());
   proto.set_explanation(finding.explanation);

@@ -4,7 +4,10 @@ cc_library(
     name = "call",
     srcs = ["call.cc"],
     hdrs = ["call.h"],
-    deps = ["//kernels/ops:registry"],
+    deps = [
+        "//kernels/ops:registry",
+        "//kernels/ops/transform",
+    ],
 )
 
 cc_library(

@@ -1,5 +1,7 @@
 #include "kernels/compiler/lower/call.h"
 
+#include "kernels/ops/transform/transform.h"
+
 namespace opserve {
 namespace {
 
@@ -58,12 +60,13 @@ absl::StatusOr<NetworkValues> LowerCall(Lowering& lowering, const Op& op,
     types.push_back(lowering.graph()[input.stored].type.WithDType(input.declared));
     arguments.push_back(input.stored);
   }
-  RETURN_IF_ERROR(op.schema().Check(types));
+  ASSIGN_OR_RETURN(const CallSchema schema, CallSchema::Of(op, types.size()));
+  RETURN_IF_ERROR(schema->Check(types));
 
   bool runs_narrow = false;
   std::optional<Types> inferred;
   if (force_fp16) {
-    const Narrowing narrowing(op.schema(), types, reads_only_constants);
+    const Narrowing narrowing(*schema, types, reads_only_constants);
     for (size_t i = 0; i < inputs.size(); ++i) {
       arguments[i] = narrowing.Argument(lowering, i, inputs[i]);
     }

@@ -58,10 +58,10 @@ cc_library(
     srcs = ["vmap.cc"],
     hdrs = ["vmap.h"],
     deps = [
-        "//kernels/ir:batching_rules",
         ":inline_composites",
         ":rewrite",
         "//kernels/core:network_spec",
+        "//kernels/ir:batching",
     ],
 )
 

@@ -4,7 +4,6 @@
 
 #include <algorithm>
 
-#include "kernels/ir/batching_rules.h"
 #include "kernels/compiler/passes/inline_composites.h"
 #include "kernels/compiler/passes/rewrite.h"
 
@@ -22,64 +21,6 @@ absl::StatusOr<int> ResolveAxis(std::string_view field, size_t index, int64_t ax
     return Invalid("{}[{}] must be an axis of {}, got {}", field, index, type, axis);
   }
   return static_cast<int>(axis < 0 ? axis + type.rank() : axis);
-}
-
-// Adds a node, and gives all its results.
-Values AddWithResults(Builder& builder, Node node) {
-  node.extra_types.insert(node.extra_types.begin(), std::move(node.type));
-  return builder.AddMany(std::move(node.primitive), std::move(node.inputs),
-                         std::move(node.extra_types));
-}
-
-// Runs `node` once per slice, and stacks each of its results.
-absl::StatusOr<Values> Unroll(Builder& builder, const Node& node, std::span<const Batched> inputs,
-                              int64_t count) {
-  const int64_t nodes_each = 2 * (std::ssize(inputs) + std::ssize(node.extra_types) + 1);
-  if (builder.graph().size() + count * nodes_each > kMaxUnrolledNodes) {
-    return Error(
-        Reason::kLimitExceeded,
-        "vmap: {} runs once per slice here, and {} slices pass the fixed limit of {} nodes",
-        NameOf(node.primitive), count, kMaxUnrolledNodes);
-  }
-  std::vector<Values> parts(1 + node.extra_types.size());
-  for (int64_t i = 0; i < count; ++i) {
-    Node slice = node;
-    for (size_t j = 0; j < inputs.size(); ++j) {
-      const auto [value, is_mapped] = inputs[j];
-      const Dims shape = builder.type(value).shape;
-      slice.inputs[j] = is_mapped ? builder.Reshape(builder.Slice(value, 0, i, 1),
-                                                    {shape.begin() + 1, shape.end()})
-                                  : value;
-    }
-    auto part = parts.begin();
-    for (const Value result : AddWithResults(builder, std::move(slice))) {
-      part++->push_back(builder.ExpandRank(result, builder.type(result).rank() + 1));
-    }
-  }
-  Values stacked;
-  for (Values& part : parts) stacked.push_back(builder.Concat(std::move(part), 0));
-  return stacked;
-}
-
-// All results of a node that has a mapped input.
-absl::StatusOr<Values> Batch(Builder& builder, const Node& node, std::span<const Batched> inputs,
-                             int64_t count, bool use_rules) {
-  Node stacked = node;
-  stacked.type = Stacked(node.type, count);
-  for (TensorType& type : stacked.extra_types) {
-    type = Stacked(type, count);
-    RETURN_IF_ERROR(CheckSizeFits(type));
-  }
-  // Only rowwise composites are left, and Builder makes work on no slices a constant.
-  if (count == 0 || (use_rules && Is<prim::Composite>(node.primitive))) {
-    return AddWithResults(builder, std::move(stacked));
-  }
-  if (use_rules) {
-    if (const std::optional<Value> result = ApplyBatchingRule(builder, node, inputs, count)) {
-      return Values{*result};
-    }
-  }
-  return Unroll(builder, node, inputs, count);
 }
 
 bool FitsUnrolled(const Graph& graph, int64_t count) {

@@ -6,7 +6,7 @@
 #include <vector>
 
 #include "kernels/core/network_spec.h"
-#include "kernels/ir/graph.h"
+#include "kernels/ir/batching.h"
 
 namespace opserve {
 
@@ -25,8 +25,6 @@ enum class Batching {
   // Each runs once per slice, which checks the rules. Past kMaxUnrolledNodes, the rules apply.
   kByLoop,
 };
-
-inline constexpr int64_t kMaxUnrolledNodes = 100'000;
 
 // The inputs of a graph of all slices.
 struct MappedInputs {

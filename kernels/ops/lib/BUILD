@@ -59,6 +59,7 @@ cc_library(
     deps = [
         ":expr",
         "//kernels/ir:composites",
+        "//kernels/ir:copy_node",
         "//kernels/ops:op",
     ],
 )

@@ -6,6 +6,7 @@
 #include <utility>
 #include <vector>
 
+#include "kernels/ir/copy_node.h"
 #include "kernels/ops/lib/checks.h"
 #include "kernels/ops/lib/gradient_rules.h"
 
@@ -141,14 +142,7 @@ class Tape {
     if (node.inputs == traced) return {value};
     const bool varies = !StopsGradient(node.primitive) &&
                         std::ranges::any_of(traced, [&](Value input) { return Varies(input); });
-    // These two absorb an input of their own kind.
-    if (Is<prim::Reshape>(node.primitive)) {
-      return {builder_.Reshape(node.inputs[0], node.type.shape), varies};
-    }
-    if (const auto* transpose = std::get_if<prim::Transpose>(&node.primitive)) {
-      return {builder_.Transpose(node.inputs[0], transpose->permutation), varies};
-    }
-    return {builder_.Add(std::move(node)), varies};
+    return {AddAsBuilt(builder_, std::move(node)), varies};
   }
 
   absl::Status PassBack(Value value) {

@@ -1,0 +1,62 @@
+#include "kernels/ir/batching.h"
+
+#include <vector>
+
+#include "kernels/ir/copy_node.h"
+
+namespace opserve {
+namespace {
+
+// Runs `node` once per slice, and stacks each of its results.
+absl::StatusOr<Values> Unroll(Builder& builder, const Node& node, std::span<const Batched> inputs,
+                              int64_t count) {
+  const int64_t nodes_each = 2 * (std::ssize(inputs) + std::ssize(node.extra_types) + 1);
+  if (builder.graph().size() + count * nodes_each > kMaxUnrolledNodes) {
+    return Error(
+        Reason::kLimitExceeded,
+        "vmap: {} runs once per slice here, and {} slices pass the fixed limit of {} nodes",
+        NameOf(node.primitive), count, kMaxUnrolledNodes);
+  }
+  std::vector<Values> parts(1 + node.extra_types.size());
+  for (int64_t i = 0; i < count; ++i) {
+    Node slice = node;
+    for (size_t j = 0; j < inputs.size(); ++j) {
+      const auto [value, is_mapped] = inputs[j];
+      const Dims shape = builder.type(value).shape;
+      slice.inputs[j] = is_mapped ? builder.Reshape(builder.Slice(value, 0, i, 1),
+                                                    {shape.begin() + 1, shape.end()})
+                                  : value;
+    }
+    auto part = parts.begin();
+    for (const Value result : AddWithResults(builder, std::move(slice))) {
+      part++->push_back(builder.ExpandRank(result, builder.type(result).rank() + 1));
+    }
+  }
+  Values stacked;
+  for (Values& part : parts) stacked.push_back(builder.Concat(std::move(part), 0));
+  return stacked;
+}
+
+}  // namespace
+
+absl::StatusOr<Values> Batch(Builder& builder, const Node& node, std::span<const Batched> inputs,
+                             int64_t count, bool use_rules) {
+  Node stacked = node;
+  stacked.type = Stacked(node.type, count);
+  for (TensorType& type : stacked.extra_types) {
+    type = Stacked(type, count);
+    RETURN_IF_ERROR(CheckSizeFits(type));
+  }
+  // Builder makes work on no slices a constant.
+  if (count == 0 || (use_rules && Is<prim::Composite>(node.primitive))) {
+    return AddWithResults(builder, std::move(stacked));
+  }
+  if (use_rules) {
+    if (const std::optional<Value> result = ApplyBatchingRule(builder, node, inputs, count)) {
+      return Values{*result};
+    }
+  }
+  return Unroll(builder, node, inputs, count);
+}
+
+}  // namespace opserve
