@@ -138,6 +138,31 @@ struct HistogramFixedWidth {
   }
 };
 
+struct Histogram {
+  int64_t bins = 100;
+  double min = 0, max = 0;
+
+  void Attrs(AttrVisitor& v) {
+    v.Optional("bins", bins, Integer{1}, "The number of bins.");
+    v.Optional("min", min, Real(), "The start of the first.");
+    v.Optional("max", max, Real(), "The end of the last. If it equals min, the values give both.");
+  }
+  absl::Status Check() const {
+    if (min <= max && std::isfinite(max - min)) return absl::OkStatus();
+    return BadAttribute("min", "and max must be finite and in order, got {} and {}", min, max);
+  }
+  absl::StatusOr<Expr> Lower(Expr x) const {
+    x = x.Flat().Cast(DType::kFloat64);
+    const Expr lowest = min == max ? x.Reduce(Reduction::kMin, {0}) : x.Scalar(min);
+    const Expr highest = min == max ? x.Reduce(Reduction::kMax, {0}) : x.Scalar(max);
+    const Expr margin = Equal(lowest, highest), low = lowest - margin, high = highest + margin;
+    const Expr offset = x - low, place = (offset * bins / (high - low)).Cast(DType::kInt64);
+    const Expr is_inside = Equal(x, Clamp(x, low, high)), bin = Min(place, bins - 1);
+    ASSIGN_OR_RETURN(const Expr counts, Counts(Where(is_inside, bin, bin.Scalar(-1)), bins));
+    return counts.Cast(DType::kInt32);
+  }
+};
+
 struct DynamicStitch {
   absl::StatusOr<Expr> Lower(Lowering& lowering, std::span<const Expr> inputs) const {
     const size_t count = inputs.size() / 2;
@@ -217,6 +242,12 @@ std::vector<OpDef> SegmentOps() {
                 .call = {"array", "size", "weights"},
                 .example = R"({"size": 4})"},
                Bincount()),
+      DefineOp({.name = "Histogram",
+                .inputs = {Shaped(Exact("x", NumberDTypes()), "N*")},
+                .dtypes = NumberDTypes(),
+                .doc = "Counts values in equal bins, as int32. Those outside are dropped.",
+                .domain = kSmall},
+               Histogram()),
       DefineOp({.name = "HistogramFixedWidth",
                 .inputs = {Shaped(Exact("x", NumberDTypes()), "N*")},
                 .dtypes = NumberDTypes(),

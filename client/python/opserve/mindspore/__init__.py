@@ -8,7 +8,7 @@ from __future__ import annotations
 import importlib
 from typing import Any
 
-from opserve.mindspore import _exports, common, context, nn, ops
+from opserve.mindspore import _exports, common, context, nn, numpy, ops
 from opserve.mindspore.common import Parameter, ParameterTuple, Tensor, dtype, get_seed, set_seed
 from opserve.mindspore.common.dtype import *  # noqa: F403
 from opserve.mindspore.context import (
