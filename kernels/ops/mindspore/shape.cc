@@ -161,20 +161,20 @@ struct Formats {
   std::string src_format = "NHWC", dst_format = "NCHW";
 
   void Attrs(AttrVisitor& v) {
-    v.Optional("src_format", src_format, OneOf{{"NHWC", "NCHW"}}, "The order that x speaks of.");
-    v.Optional("dst_format", dst_format, OneOf{{"NHWC", "NCHW"}}, "That of the result.");
+    v.Optional("src_format", src_format, OneOf{{"NHWC", "NCHW"}}, "The order of the axes before.");
+    v.Optional("dst_format", dst_format, OneOf{{"NHWC", "NCHW"}}, "Their order after.");
   }
-  static Expr Places(Builder& builder, std::string_view letters, std::string_view in) {
-    Dims places;
-    for (const char letter : letters) places.push_back(static_cast<int64_t>(in.find(letter)));
-    return Ints(builder, places);
+  // For each axis of dst_format, its number in src_format.
+  Expr Sources(Builder& builder) const {
+    Dims axes;
+    for (const char axis : dst_format) axes.push_back(static_cast<int64_t>(src_format.find(axis)));
+    return Ints(builder, axes);
   }
 };
 
 struct DataFormatDimMap : Formats {
   Expr Lower(Expr x) const {
-    const Expr places = Places(x.builder(), src_format, dst_format).Cast(x.dtype());
-    return places.Gather(x.Apply(Opcode::kRemainder, 4), 0);
+    return Sources(x.builder()).Cast(x.dtype()).Gather(x.Apply(Opcode::kRemainder, 4), 0);
   }
 };
 
@@ -183,7 +183,7 @@ struct DataFormatVecPermute : Formats {
     if (x.shape() != Dims{4} && x.shape() != Dims{4, 2}) {
       return BadShape("x must have the shape [4] or [4,2], got {}", x.type());
     }
-    return x.Gather(Places(x.builder(), dst_format, src_format), 0);
+    return x.Gather(Sources(x.builder()), 0);
   }
 };
 
@@ -243,7 +243,7 @@ std::vector<OpDef> ShapeOps() {
       DefineOp({"DataFormatDimMap",
                 {Shaped("x", "*")},
                 IndexDTypes(),
-                "The number in dst_format of each axis of src_format, modulo 4."},
+                "The number in src_format of each axis of dst_format in x, modulo 4."},
                DataFormatDimMap()),
       DefineOp({"DataFormatVecPermute",
                 {Shaped("x", "42")},
