@@ -1,5 +1,7 @@
 #include "kernels/ops/lib/elementwise.h"
 
+#include <cfloat>
+#include <cmath>
 #include <numbers>
 
 namespace opserve::ops {
@@ -17,10 +19,37 @@ Expr FloorMod(Expr a, Expr b) {
   return Where(rest, Where(signs_differ, rest + b, rest), rest);
 }
 
+Expr Trunc(Expr x) { return Where(Less(x, 0), Ceil(x), x.Apply(kFloor)); }
+
+Expr IsFinite(Expr x) {
+  return IsFloat(x.dtype()) ? Less(x.Apply(kAbs), INFINITY) : Equal(AsNumber(x), AsNumber(x));
+}
+
+Expr IsInf(Expr x) {
+  return IsFloat(x.dtype()) ? Equal(x.Apply(kAbs), INFINITY) : Not(IsFinite(x));
+}
+
+double LargestFinite(DType float_dtype) {
+  switch (float_dtype) {
+    case DType::kFloat16: return 0x1.ffcp15;
+    case DType::kBFloat16: return 0x1.fep127;
+    case DType::kFloat32: return FLT_MAX;
+    default: return DBL_MAX;
+  }
+}
+
+Expr Fold(Opcode opcode, std::span<const Expr> inputs) {
+  Expr result = inputs.size() > 2 ? inputs[0].Widen() : inputs[0];
+  for (const Expr next : inputs.subspan(1))
+    result = result.Apply(opcode, next.Cast(result.dtype()));
+  return result;
+}
+
 Expr Elu(Expr x, double alpha) {
+  const Expr wide = x.Widen(), is_negative = Less(wide, 0), low = WhereElse(is_negative, wide, 0);
   // exp(x) - 1, in a form that does not cancel near 0.
-  const Expr wide = x.Widen(), below = (wide * 0.5).Apply(kTanh) * (wide.Apply(kExp) + 1);
-  return Where(Less(wide, 0), below * alpha, wide).Cast(x.dtype());
+  const Expr below = (low * 0.5).Apply(kTanh) * (low.Apply(kExp) + 1);
+  return Where(is_negative, below * alpha, wide).Cast(x.dtype());
 }
 
 Expr HardSigmoid(Expr x, double alpha, double beta) {
@@ -32,10 +61,13 @@ Expr Gelu(Expr x) {
   return (wide * 0.5 * (1 + (wide * (1 / std::numbers::sqrt2)).Apply(kErf))).Cast(x.dtype());
 }
 
-// The last term restores what rounding 1 + small loses.
+// The last term restores what rounding 1 + small loses. Both parts take the same side at 0, so that
+// their kinks cancel in the gradient.
 Expr Softplus(Expr x) {
-  const Expr wide = x.Widen(), small = (-wide.Apply(kAbs)).Apply(kExp), sum = 1 + small;
-  return (Max(wide, 0) + (sum.Apply(kLog) - (sum - 1 - small) / sum)).Cast(x.dtype());
+  const Expr wide = x.Widen(), is_positive = Less(0, wide);
+  const Expr small = Where(is_positive, -wide, wide).Apply(kExp), sum = 1 + small;
+  return (WhereElse(is_positive, wide, 0) + (sum.Apply(kLog) - (sum - 1 - small) / sum))
+      .Cast(x.dtype());
 }
 
 Expr Mish(Expr x) {

@@ -7,8 +7,23 @@ namespace opserve::ops {
 
 // -1, 0 or 1. NaN passes.
 Expr Sign(Expr x);
-// The remainder with the sign of `b`, for integers.
+// The remainder with the sign of `b`.
 Expr FloorMod(Expr a, Expr b);
+// Rounds a float toward 0.
+Expr Trunc(Expr x);
+// Masks.
+Expr IsFinite(Expr x);
+Expr IsInf(Expr x);
+
+double LargestFinite(DType float_dtype);
+
+// x where the mask holds. Giving a function a harmless operand elsewhere keeps its gradient finite.
+inline Expr WhereElse(Expr mask, Expr x, double otherwise) {
+  return Where(mask, x, x.Scalar(otherwise));
+}
+
+// Applies a binary function to all inputs in turn. The result may be wider than they are.
+Expr Fold(Opcode opcode, std::span<const Expr> inputs);
 
 Expr Elu(Expr x, double alpha);
 // `slope` is a number or an Expr.

@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <cmath>
 
+#include "kernels/ops/lib/elementwise.h"
+
 namespace opserve::ops {
 namespace {
 
@@ -26,7 +28,22 @@ Expr SumOfSquares(Expr x, const Dims& axes) {
   return Sum(x * x, axes);
 }
 
-Expr L2Norm(Expr x, const Dims& axes) { return SumOfSquares(AsFloat(x), axes).Apply(kSqrt); }
+Expr L2Norm(Expr x, const Dims& axes) { return Root(SumOfSquares(AsFloat(x), axes), 2); }
+
+Expr PNorm(Expr x, const Dims& axes, double p) {
+  if (p == 2) return L2Norm(x, axes);
+  const Expr size = x.Widen().Apply(kAbs);
+  if (p == 0) return Sum(Not(Equal(size, 0)), axes);
+  if (p == 1) return Sum(size, axes);
+  if (std::isinf(p)) return size.Reduce(p > 0 ? Reduction::kMax : Reduction::kMin, axes);
+  return Root(Sum(size.Apply(kPow, p), axes), p);
+}
+
+Expr Root(Expr x, double p) {
+  const Expr is_nonzero = Not(Equal(x, 0)), safe = WhereElse(is_nonzero, x, 1);
+  return WhereElse(is_nonzero, p == 2 ? safe.Apply(kSqrt) : safe.Apply(kPow, 1 / p),
+                   p > 0 ? 0 : INFINITY);
+}
 
 Expr LogSumExp(Expr x, const Dims& axes) {
   x = AsFloat(x);

@@ -11,7 +11,12 @@ Expr Sum(Expr x, const Dims& axes);
 Expr Mean(Expr x, const Dims& axes);
 Expr SumOfSquares(Expr x, const Dims& axes);
 Expr L2Norm(Expr x, const Dims& axes);
+// Of floats. With p = 0 it counts what is not 0, and p may be infinite.
+Expr PNorm(Expr x, const Dims& axes, double p);
 Expr LogSumExp(Expr x, const Dims& axes);
+
+// x^(1/p). Where x is 0 its gradient is 0, as is usual for norms and deviations.
+Expr Root(Expr x, double p);
 
 // With kMax or kMin. Of no elements, it is the opposite end of the dtype's range.
 Expr Extreme(prim::Reduction extreme, Expr x, const Dims& axes);

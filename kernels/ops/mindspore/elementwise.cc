@@ -1,46 +1,22 @@
-#include <algorithm>
+// Arithmetic, rounding and casts.
 
-#include "kernels/ops/define_op.h"
-#include "kernels/ops/lib/checks.h"
+#include "kernels/ops/lib/elementwise.h"
+
+#include "kernels/ops/lib/reduce.h"
 #include "kernels/ops/mindspore/families.h"
 #include "kernels/ops/mindspore/image_attrs.h"
+#include "kernels/ops/mindspore/pointwise.h"
 
 namespace opserve::ops::mindspore {
 namespace {
 
-// The dtype to which MindSpore converts both operands, if they mix.
-std::optional<DType> Promote(DType a, DType b) {
-  using enum DType;
-  static constexpr std::array kOrder = {kBool,  kUint8,   kInt8,     kInt16,   kInt32,
-                                        kInt64, kFloat16, kBFloat16, kFloat32, kFloat64};
-  if (a == b) return a == kBool ? std::nullopt : std::optional(a);
-  const auto *lower = std::ranges::find(kOrder, a), *higher = std::ranges::find(kOrder, b);
-  if (lower > higher) std::swap(lower, higher);
-  if (higher == kOrder.end()) return std::nullopt;
-  if (*lower == kUint8 && *higher == kInt8) return kInt16;
-  if (*lower == kFloat16 && *higher == kBFloat16) return kFloat32;
-  return *higher;
-}
-
-struct Binary {
-  Opcode opcode;
-
-  absl::StatusOr<Expr> Lower(Expr x, Expr y) const {
-    const std::optional<DType> dtype = Promote(x.dtype(), y.dtype());
-    if (!dtype) {
-      return Error(Reason::kDtypeMismatch, "x and y have no number dtype in common: {} and {}",
-                   x.dtype(), y.dtype());
-    }
-    x = x.Cast(*dtype);
-    return x.Apply(opcode, y.Cast(*dtype));
-  }
-};
+using enum Opcode;
 
 struct SoftShrink {
   double lambd = 0.5;
 
   void Attrs(AttrVisitor& v) { v.Optional("lambd", lambd, Real{.min = 0}, "The distance."); }
-  Expr Lower(Expr x) const { return x - Min(Max(x, -lambd), lambd); }
+  Expr Lower(Expr x) const { return x - Where(Less(lambd, x.Apply(kAbs)), Sign(x) * lambd, x); }
 };
 
 struct Cast {
@@ -69,15 +45,173 @@ struct BiasAdd {
   }
 };
 
-OpDef DefineBinary(std::string_view name, Opcode opcode, std::string_view doc, Domain domain = {}) {
-  return DefineOp({name, {"x", Mixed("y")}, AnyDTypes(), doc, Family::kElementwise, domain},
-                  Binary{opcode});
+struct BiasAddGrad {
+  BiasAdd forward;
+
+  void Attrs(AttrVisitor& v) { forward.Attrs(v); }
+  absl::StatusOr<Expr> Lower(Expr dout) const {
+    RETURN_IF_ERROR(CheckRank("dout", dout, 2, 5));
+    Dims others = Iota(dout.rank());
+    Erase(others, forward.format.ChannelAxis(dout));
+    return Sum(dout, others).Flat();
+  }
+};
+
+Expr FloorDiv(Expr x, Expr y) {
+  if (IsFloat(x.dtype())) return (x.Widen() / y.Widen()).Apply(kFloor);
+  return x / y - Not(Equal(x.Apply(kRemainder, y), FloorMod(x, y)));
+}
+
+Expr TruncateDiv(Expr x, Expr y) {
+  return IsFloat(x.dtype()) ? Trunc(x.Widen() / y.Widen()) : x / y;
+}
+
+// x / y, and 0 where `decider` is 0.
+Expr QuotientOrZero(Expr x, Expr y, Expr decider) {
+  const Expr counts = Not(Equal(decider, 0));
+  return WhereElse(counts, x / WhereElse(counts, y, 1), 0);
+}
+
+Expr MulNoNan(Expr x, Expr y) { return WhereElse(Max(Not(Equal(y, 0)), IsFinite(x)), x, 0) * y; }
+
+Expr Xlogy(Expr x, Expr y) {
+  const Expr wide = x.Widen();
+  return wide * WhereElse(Not(Equal(wide, 0)), y.Widen(), 1).Apply(kLog);
+}
+
+Expr SquaredDifference(Expr x, Expr y) { return (x - y) * (x - y); }
+
+Expr Heaviside(Expr x, Expr y) { return Where(Equal(x, 0), y, Less(0, x)); }
+
+struct AddN {
+  absl::StatusOr<Expr> Lower(std::span<const Expr> inputs) const {
+    for (const Expr x : inputs) {
+      RETURN_IF_ERROR(CheckShape("each input", x, inputs[0].shape(), "that of the first"));
+    }
+    return Fold(kAdd, inputs).Cast(inputs[0].dtype());
+  }
+};
+
+struct AddScaled {
+  Opcode opcode;
+
+  Expr Lower(Expr input_data, Expr x1, Expr x2, Expr value) const {
+    const Expr wide = input_data.Widen();
+    const Expr scaled = (value.Cast(wide.dtype()) * x1.Widen()).Apply(opcode, x2.Widen());
+    return (wide + scaled).Cast(input_data.dtype());
+  }
+};
+
+struct Lerp {
+  Expr Lower(Expr start, Expr end, Expr weight) const {
+    const Expr from = start.Widen();
+    return (from + (end.Widen() - from) * weight.Cast(from.dtype())).Cast(start.dtype());
+  }
+};
+
+struct NanToNum {
+  double nan = 0;
+  std::optional<double> posinf, neginf;
+
+  void Attrs(AttrVisitor& v) {
+    v.Optional("nan", nan, Real(), "What NaN becomes.");
+    v.Optional("posinf", posinf, Real(), "What infinity becomes. By default the largest number.");
+    v.Optional("neginf", neginf, Real(), "What -infinity becomes. By default the lowest number.");
+  }
+  Expr Lower(Expr x) const {
+    const double largest = LargestFinite(x.dtype());
+    const Expr end =
+        WhereElse(Less(0, x), x.Scalar(posinf.value_or(largest)), neginf.value_or(-largest));
+    return Where(IsFinite(x), x, WhereElse(IsInf(x), end, nan));
+  }
+};
+
+// The gradients of Maximum or Minimum, and theirs.
+struct ExtremeGrad {
+  Opcode opcode;
+  bool grad_x = true, grad_y = true;
+
+  void Attrs(AttrVisitor& v) {
+    v.Optional("grad_x", grad_x, Boolean(), "Whether x1 has a gradient, rather than zeros.");
+    v.Optional("grad_y", grad_y, Boolean(), "Whether x2 has a gradient, rather than zeros.");
+  }
+  absl::StatusOr<Exprs> Lower(Expr x1, Expr x2, Expr grads) const {
+    if (!BroadcastShapes(x1.shape(), x2.shape())) {
+      return BadShape("the shapes of x1 and x2 do not broadcast: {} and {}", x1.type(), x2.type());
+    }
+    const auto extreme = [&](std::span<const Expr> x) {
+      return Exprs{
+          Apply(opcode, grad_x ? x[0] : StopGradient(x[0]), grad_y ? x[1] : StopGradient(x[1]))};
+    };
+    return Vjp(extreme, Exprs{x1, x2}, Exprs{grads});
+  }
+};
+
+struct ExtremeGradGrad {
+  ExtremeGrad first;
+
+  void Attrs(AttrVisitor& v) { first.Attrs(v); }
+  absl::StatusOr<Exprs> Lower(Expr x1, Expr x2, Expr dy1, Expr dy2) const {
+    RETURN_IF_ERROR(CheckShape("dy1", dy1, x1.shape(), "that of x1"));
+    RETURN_IF_ERROR(CheckShape("dy2", dy2, x2.shape(), "that of x2"));
+    const TensorType result{x1.dtype(), BroadcastShapes(x1.shape(), x2.shape()).value_or(Dims())};
+    RETURN_IF_ERROR(CheckSizeFits(result));
+    const auto gradients = [&](std::span<const Expr> x) { return first.Lower(x[0], x[1], x[2]); };
+    return Vjp(gradients, Exprs{x1, x2, Full(x1.builder(), result, 0)}, Exprs{dy1, dy2});
+  }
+};
+
+OpDef DefineExtremeGrad(std::string_view name, Opcode opcode, std::string_view doc) {
+  return DefineOp({.name = name,
+                   .inputs = Alike({"x1", "x2", "grads"}),
+                   .dtypes = NumberDTypes(),
+                   .doc = doc,
+                   .domain = kSmall,
+                   .outputs = {{"y1"}, {"y2"}}},
+                  ExtremeGrad{opcode});
+}
+
+OpDef DefineExtremeGradGrad(std::string_view name, Opcode opcode, std::string_view doc) {
+  return DefineOp({.name = name,
+                   .inputs = Alike({"x1", "x2", "dy1", "dy2"}),
+                   .dtypes = NumberDTypes(),
+                   .doc = doc,
+                   .domain = kSmall,
+                   .outputs = {{"sopd_x1"}, {"sopd_x2"}, {"sopd_grad"}}},
+                  ExtremeGradGrad{{opcode}});
+}
+
+OpDef DefineAddN(std::string_view name, std::string_view doc) {
+  return DefineOp({name,
+                   {Shaped(OneOrMore("x"), "*")},
+                   NumberDTypes(),
+                   doc,
+                   Family::kOther,
+                   {.edges = Domain::Edges::kNonFinite}},
+                  AddN());
+}
+
+OpDef DefineAddScaled(std::string_view name, Opcode opcode, std::string_view doc) {
+  return DefineOp({name,
+                   {"input_data", "x1", "x2", Mixed("value")},
+                   NumberDTypes(),
+                   doc,
+                   Family::kElementwise,
+                   kPositive},
+                  AddScaled{opcode});
+}
+
+OpDef DefineRounding(std::string_view name, std::string_view doc, Expr (*round)(Expr)) {
+  return DefineUnary(name, NumberDTypes(), doc,
+                     [round](Expr x) { return IsFloat(x.dtype()) ? round(x) : x; });
 }
 
 }  // namespace
 
 std::vector<OpDef> ElementwiseOps() {
-  using enum Opcode;
+  const auto to_nearest = [](Expr x) { return x.Apply(kRound); };
+  const auto reciprocal = [](Expr x) { return 1 / x; };
+  const auto reciprocal_grad = [](Expr y, Expr dy) { return -dy * y * y; };
   return {
       DefineBinary("Add", kAdd, "x + y, broadcast."),
       DefineBinary("Sub", kSub, "x - y, broadcast."),
@@ -91,32 +225,100 @@ std::vector<OpDef> ElementwiseOps() {
                    "x to the power y, broadcast. Exact for integers, where a negative y gives 1 / "
                    "x^-y as Div would.",
                    kSmall),
+      DefineBinary("AddV2", kAdd, "As Add."),
+      DefineBinary("RealDiv", kDiv, "As Div."),
+      DefineBinary("FloorDiv", FloorDiv, "x / y rounded down, broadcast."),
+      DefineBinary("TruncateDiv", TruncateDiv, "x / y rounded toward zero, broadcast."),
+      DefineBinary("FloorMod", FloorMod,
+                   "The remainder of x / y with the sign of y, broadcast. For integers it is 0 "
+                   "where y is 0."),
+      DefineBinary("Mod", kRemainder,
+                   "The remainder of x / y with the sign of x, broadcast. For integers it is 0 "
+                   "where y is 0."),
+      DefineBinary("TruncateMod", kRemainder, "As Mod."),
+      DefineBinary(
+          "DivNoNan", [](Expr x, Expr y) { return QuotientOrZero(x, y, y); },
+          "x / y, and 0 where y is 0, broadcast."),
+      DefineBinary("MulNoNan", MulNoNan, "x * y, and 0 where y is 0, broadcast."),
+      DefineBinary(
+          "Xdivy", [](Expr x, Expr y) { return QuotientOrZero(x, y, x); },
+          "x / y, and 0 where x is 0, broadcast.", {}, FloatDTypes()),
+      DefineBinary("Xlogy", Xlogy, "x * log(y), and 0 where x is 0, broadcast.", kPositive,
+                   FloatDTypes()),
+      DefineBinary("SquaredDifference", SquaredDifference, "(x - y)^2, broadcast."),
+      DefineBinary(
+          "Heaviside", Heaviside,
+          "0 where x is negative, 1 where it is positive, and y where it is 0, broadcast."),
+      DefineBinary(
+          "Fmax", [](Expr x, Expr y) { return Where(Max(AtMost(y, x), IsNaN(y)), x, y); },
+          "The larger of x and y, broadcast. NaN loses."),
+      DefineBinary(
+          "Fmin", [](Expr x, Expr y) { return Where(Max(AtMost(x, y), IsNaN(y)), x, y); },
+          "The smaller of x and y, broadcast. NaN loses."),
+      DefineAddN("AddN", "The sum of tensors of one shape."),
+      DefineAddN("AccumulateNV2", "As AddN."),
+      DefineAddScaled("Addcmul", kMul, "input_data + value * x1 * x2, broadcast."),
+      DefineAddScaled("Addcdiv", kDiv, "input_data + value * x1 / x2, broadcast."),
+      DefineOp({"Lerp",
+                {"start", "end", {"weight", Role::kMixed, FloatDTypes()}},
+                FloatDTypes(),
+                "start + (end - start) * weight, broadcast.",
+                Family::kElementwise,
+                kSmall},
+               Lerp()),
+      DefineOp({"NanToNum",
+                {"x"},
+                FloatDTypes(),
+                "Replaces NaN and the infinities.",
+                Family::kElementwise},
+               NanToNum()),
+      DefineUnary("Reciprocal", NumberDTypes(), "1 / x, as Div gives it.", reciprocal),
+      DefineUnary("Inv", NumberDTypes(), "As Reciprocal.", reciprocal),
+      DefineUnary("Sign", NumberDTypes(), "-1, 0 or 1. NaN gives 0.",
+                  [](Expr x) { return Less(0, x) - Less(x, 0); }),
+      DefineRounding("Floor", "Rounds down.", [](Expr x) { return x.Apply(kFloor); }),
+      DefineRounding("Ceil", "Rounds up.", Ceil),
+      DefineRounding("Trunc", "Rounds toward zero.", Trunc),
+      DefineRounding("Round", "Rounds to the nearest integer, ties to even.", to_nearest),
+      DefineRounding("Rint", "As Round.", to_nearest),
       DefineUnary("Abs", NumberDTypes(), "The absolute value.", kAbs),
       DefineUnary("Neg", NumberDTypes(), "-x.", kNeg),
       DefineUnary("Square", NumberDTypes(), "x * x.", [](Expr x) { return x * x; }),
-      DefineUnary("ReLU", NumberDTypes(), "max(x, 0). NaN passes.", kRelu, {-8, 8}),
-      DefineUnary("ReLU6", FloatDTypes(), "min(max(x, 0), 6). NaN passes.", kRelu6, {-8, 8}),
-      DefineUnary("Sqrt", FloatDTypes(), "The square root.", kSqrt),
-      DefineUnary("Exp", FloatDTypes(), "e to the power x.", kExp),
-      DefineUnary("Log", FloatDTypes(), "The natural logarithm.", kLog),
-      DefineUnary("Tanh", FloatDTypes(), "The hyperbolic tangent.", kTanh),
-      DefineUnary("Sigmoid", FloatDTypes(), "1 / (1 + exp(-x)).", kSigmoid),
-      DefineUnary("GeLU", FloatDTypes(), "The Gaussian error linear unit, in its tanh form.",
-                  kGelu),
       DefineOp({"SoftShrink",
                 {"x"},
                 FloatDTypes(),
                 "Moves x toward 0 by lambd, and stops at 0.",
                 Family::kElementwise},
                SoftShrink()),
-      DefineOp({"Cast",
-                {"x"},
-                AnyDTypes(),
-                "Converts x. Floats round to nearest even, integers wrap, and bool is x != 0. "
-                "Floats to integers truncate and saturate, and NaN gives 0."},
-               Cast()),
+      DefineOp(
+          {.name = "Cast",
+           .inputs = {"x"},
+           .dtypes = AnyDTypes(),
+           .doc = "Converts x. Floats round to nearest even, integers wrap, and bool is x != 0. "
+                  "Floats to integers truncate and saturate, and NaN gives 0.",
+           .call = {"x", "dtype"}},
+          Cast()),
       DefineOp({"BiasAdd", {"x", "bias"}, NumberDTypes(), "Adds one value to each channel."},
                BiasAdd()),
+      DefineOp({"BiasAddGrad",
+                {Shaped("dout", "NCHW")},
+                NumberDTypes(),
+                "The gradient of BiasAdd's bias: a sum for each channel.",
+                Family::kOther,
+                kTerms},
+               BiasAddGrad()),
+      DefineBackward("SoftShrinkGrad", {"input_grad", "input_x"}, "The gradient of SoftShrink.",
+                     SoftShrink()),
+      DefineGradient("AbsGrad", {"x", "dy"}, "The gradient of Abs.",
+                     [](Expr x, Expr dy) { return dy * Sign(x); }),
+      DefineGradient("ReciprocalGrad", {"y", "dy"}, "The gradient of Reciprocal, from its result.",
+                     reciprocal_grad),
+      DefineGradient("InvGrad", {"y", "dy"}, "As ReciprocalGrad.", reciprocal_grad, kSmall,
+                     NumberDTypes()),
+      DefineExtremeGrad("MaximumGrad", kMaximum, "The gradients of Maximum."),
+      DefineExtremeGrad("MinimumGrad", kMinimum, "The gradients of Minimum."),
+      DefineExtremeGradGrad("MaximumGradGrad", kMaximum, "The gradients of MaximumGrad."),
+      DefineExtremeGradGrad("MinimumGradGrad", kMinimum, "The gradients of MinimumGrad."),
   };
 }
 

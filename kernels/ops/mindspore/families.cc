@@ -9,17 +9,23 @@ std::vector<OpDef> AllFamilies() {
   std::vector<OpDef> all;
   for (const auto family : {
            // clang-format off
+           ActivationOps,
+           BitwiseOps,
            BlockOps,
            ConvOps,
            CopyOps,
            DiagonalOps,
+           DistanceOps,
            ElementwiseOps,
            GeneratorOps,
            IndexOps,
+           LogicOps,
            MatMulOps,
            NormOps,
+           OptimizerOps,
            PadOps,
            PoolOps,
+           QuantizeOps,
            ReduceOps,
            ResizeOps,
            ScatterOps,
@@ -27,6 +33,8 @@ std::vector<OpDef> AllFamilies() {
            SegmentOps,
            ShapeOps,
            SliceOps,
+           TaperOps,
+           TranscendentalOps,
            UniqueOps,
            // clang-format on
        }) {

@@ -9,17 +9,23 @@ namespace opserve::ops::mindspore {
 
 std::vector<OpDef> AllFamilies();
 
+std::vector<OpDef> ActivationOps();
+std::vector<OpDef> BitwiseOps();
 std::vector<OpDef> BlockOps();
 std::vector<OpDef> ConvOps();
 std::vector<OpDef> CopyOps();
 std::vector<OpDef> DiagonalOps();
+std::vector<OpDef> DistanceOps();
 std::vector<OpDef> ElementwiseOps();
 std::vector<OpDef> GeneratorOps();
 std::vector<OpDef> IndexOps();
+std::vector<OpDef> LogicOps();
 std::vector<OpDef> MatMulOps();
 std::vector<OpDef> NormOps();
+std::vector<OpDef> OptimizerOps();
 std::vector<OpDef> PadOps();
 std::vector<OpDef> PoolOps();
+std::vector<OpDef> QuantizeOps();
 std::vector<OpDef> ReduceOps();
 std::vector<OpDef> ResizeOps();
 std::vector<OpDef> ScatterOps();
@@ -27,6 +33,8 @@ std::vector<OpDef> SearchOps();
 std::vector<OpDef> SegmentOps();
 std::vector<OpDef> ShapeOps();
 std::vector<OpDef> SliceOps();
+std::vector<OpDef> TaperOps();
+std::vector<OpDef> TranscendentalOps();
 std::vector<OpDef> UniqueOps();
 
 }  // namespace opserve::ops::mindspore

@@ -1,5 +1,6 @@
 #include "kernels/ops/define_op.h"
 #include "kernels/ops/lib/checks.h"
+#include "kernels/ops/lib/einsum.h"
 #include "kernels/ops/mindspore/families.h"
 
 namespace opserve::ops::mindspore {
@@ -33,6 +34,76 @@ struct MatMul {
   }
 };
 
+struct Dense {
+  absl::StatusOr<Expr> Lower(Expr x, Expr w, std::optional<Expr> b) const {
+    RETURN_IF_ERROR(CheckRank("w", w, 1, 2));
+    RETURN_IF_ERROR(CheckRank("x", x, 1, w.rank() == 1 ? 1 : kMaxRank));
+    if (x.dim(-1) != w.dim(-1)) {
+      return BadShape("the last sizes of x and w differ: {} and {}", x.type(), w.type());
+    }
+    const int64_t inner = w.dim(-1), columns = w.rank() == 1 ? 1 : w.dim(0);
+    if (b && (b->rank() > 1 || b->count() != 1)) {
+      RETURN_IF_ERROR(CheckShape("b", *b, {columns}, "the rows of w"));
+    }
+    Dims shape = x.shape();
+    shape.pop_back();
+    const int64_t rows = Product(shape);
+    if (w.rank() == 2) shape.push_back(columns);
+    RETURN_IF_ERROR(CheckSizeFits({x.dtype(), shape}));
+    // Narrow integers wrap to the same bits from int32.
+    const DType dtype = IsInteger(x.dtype()) && ByteSize(x.dtype()) < 4 ? DType::kInt32 : x.dtype();
+    const Expr weights = w.Cast(dtype).Reshape({columns, inner}).Transpose({1, 0});
+    const Expr product = ops::MatMul(x.Cast(dtype).Reshape({rows, inner}), weights).Cast(x.dtype());
+    return (b ? product + *b : product).Reshape(std::move(shape));
+  }
+};
+
+struct Ger {
+  absl::StatusOr<Expr> Lower(Expr x1, Expr x2) const {
+    RETURN_IF_ERROR(CheckRank("x1", x1, 1));
+    RETURN_IF_ERROR(CheckRank("x2", x2, 1));
+    return x1.AlongAxis(0, 2) * x2;
+  }
+};
+
+struct Cross {
+  std::optional<int64_t> dim;
+
+  void Attrs(AttrVisitor& v) {
+    v.Optional("dim", dim, Integer(), "The axis of the vectors. By default the first of size 3.");
+  }
+  absl::StatusOr<Expr> Lower(Expr x1, Expr x2) const {
+    const Dims shape = x1.shape();
+    RETURN_IF_ERROR(CheckShape("x2", x2, shape, "that of x1"));
+    const int64_t first = std::ranges::find(shape, 3) - shape.begin();
+    if (first == x1.rank()) return BadShape("x1 must have an axis of size 3, got {}", x1.type());
+    ASSIGN_OR_RETURN(const int axis, ResolveAxis("dim", dim.value_or(first), x1));
+    if (shape[axis] != 3)
+      return BadAttribute("dim", "must name an axis of size 3 in {}", x1.type());
+    const auto turn = [&](Expr x) { return x.Gather(Ints(x.builder(), {1, 2, 0}), axis); };
+    const Expr a = x1.Widen(), b = x2.Widen();
+    return turn(a * turn(b) - turn(a) * b).Cast(x1.dtype());
+  }
+};
+
+// Any text, which Einsum then reads.
+struct Equation {
+  AttrType Type() const { return OrAlso(OneOf{{"ij,jk->ik"}}.Type(), "any other equation"); }
+  std::optional<std::string> Parse(const Attr& attr) const {
+    const auto* text = std::get_if<std::string>(&attr.value);
+    return text != nullptr ? std::optional(*text) : std::nullopt;
+  }
+};
+
+struct Einsum {
+  std::string equation;
+
+  void Attrs(AttrVisitor& v) {
+    v.Required("equation", equation, Equation(), "The labels of the axes, as in NumPy.");
+  }
+  absl::StatusOr<Expr> Lower(std::span<const Expr> x) const { return ops::Einsum(equation, x); }
+};
+
 }  // namespace
 
 std::vector<OpDef> MatMulOps() {
@@ -49,6 +120,32 @@ std::vector<OpDef> MatMulOps() {
                 Family::kMatMul,
                 kTerms},
                MatMul{kMaxRank}),
+      DefineOp({"Dense",
+                {Shaped("x", "NK"), Shaped("w", "MK"), Shaped(Optional("b"), "M")},
+                NumberDTypes(),
+                "x times the transpose of w, plus b. Two vectors give a scalar.",
+                Family::kOther,
+                kSmall},
+               Dense()),
+      DefineOp({"Ger",
+                {Shaped("x1", "N"), Shaped("x2", "M")},
+                NumberDTypes(),
+                "The outer product of two vectors."},
+               Ger()),
+      DefineOp({"Cross",
+                {Shaped("x1", "N3"), Shaped("x2", "N3")},
+                NumberDTypes(),
+                "Cross products of vectors of three elements.",
+                Family::kOther,
+                kSmall},
+               Cross()),
+      DefineOp({.name = "Einsum",
+                .inputs = {Shaped(OneOrMore("x"), "NN")},
+                .dtypes = dtypes,
+                .doc = "Einstein summation. The operands are multiplied from left to right.",
+                .domain = kSmall,
+                .example = R"({"equation": "ij,jk->ik"})"},
+               Einsum()),
   };
 }
 

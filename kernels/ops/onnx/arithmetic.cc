@@ -1,5 +1,3 @@
-#include <cfloat>
-
 #include "kernels/ops/define_op.h"
 #include "kernels/ops/lib/elementwise.h"
 #include "kernels/ops/lib/operands.h"
@@ -18,9 +16,9 @@ struct Fold {
 
   Expr Lower(std::span<const Expr> inputs) const {
     const DType dtype = inputs[0].dtype();
-    const DType wide = is_mean || inputs.size() > 2 ? AccumulatorOf(dtype) : dtype;
-    Expr result = inputs[0].Cast(wide);
-    for (const Expr next : inputs.subspan(1)) result = result.Apply(opcode, next.Cast(wide));
+    Exprs terms(inputs.begin(), inputs.end());
+    if (is_mean) terms[0] = terms[0].Widen();
+    const Expr result = ops::Fold(opcode, terms);
     return (is_mean ? result / inputs.size() : result).Cast(dtype);
   }
 };
@@ -54,15 +52,6 @@ struct Pow {
     return power_in(is_narrow(x) && is_narrow(y) ? DType::kFloat32 : DType::kFloat64);
   }
 };
-
-double LargestFinite(DType dtype) {
-  switch (dtype) {
-    case DType::kFloat16: return 0x1.ffcp15;
-    case DType::kBFloat16: return 0x1.fep127;
-    case DType::kFloat32: return FLT_MAX;
-    default: return DBL_MAX;
-  }
-}
 
 struct Clip {
   absl::StatusOr<Expr> Lower(Expr x, std::optional<Expr> min, std::optional<Expr> max) const {

@@ -2,6 +2,7 @@
 
 #include "kernels/ops/define_op.h"
 #include "kernels/ops/lib/operands.h"
+#include "kernels/ops/lib/scan.h"
 #include "kernels/ops/onnx/families.h"
 
 namespace opserve::ops::onnx {
@@ -32,25 +33,17 @@ struct Reduce {
 };
 
 struct CumSum {
-  bool exclusive = false, reverse = false;
+  ScanOptions options;
 
   void Attrs(AttrVisitor& v) {
-    v.Optional("exclusive", exclusive, Flag(), "Whether each sum leaves out its own element.");
-    v.Optional("reverse", reverse, Flag(), "Whether the sums run from the end.");
+    v.Optional("exclusive", options.exclusive, Flag(),
+               "Whether each sum leaves out its own element.");
+    v.Optional("reverse", options.reverse, Flag(), "Whether the sums run from the end.");
   }
   absl::StatusOr<Expr> Lower(Lowering& lowering, Expr x, Expr axis) const {
     ASSIGN_OR_RETURN(const int64_t named, KnownInt(lowering, "axis", axis));
     ASSIGN_OR_RETURN(const int along, ResolveAxis("axis", named, x));
-    const int64_t size = x.dim(along);
-    const auto in_order = [&](Expr y) {
-      return reverse ? y.StridedSlice(along, size - 1, -1, size) : y;
-    };
-    x = in_order(x);
-    if (exclusive) {
-      const Expr zeros = x.Scalar(0).Broadcast(x.type().WithDim(along, 1).shape);
-      x = Concat(std::array{zeros, x}, along).Slice(along, 0, size);
-    }
-    return in_order(Emit(prim::CumSum{along}, {x}, x.type()));
+    return ops::CumSum(x, along, options);
   }
 };
 

@@ -1,0 +1,130 @@
+// Roots, exponentials, logarithms, and the trigonometric, hyperbolic and error functions.
+
+#include <cmath>
+#include <numbers>
+
+#include "kernels/ops/lib/elementwise.h"
+#include "kernels/ops/lib/reduce.h"
+#include "kernels/ops/mindspore/families.h"
+#include "kernels/ops/mindspore/pointwise.h"
+
+namespace opserve::ops::mindspore {
+namespace {
+
+using enum Opcode;
+using std::numbers::pi;
+
+constexpr Domain kWithinOne{-0.9, 0.9, Domain::Edges::kNone};
+constexpr Domain kAboveOne{1.1, 4, Domain::Edges::kNone};
+
+// Scaled, so that the squares neither overflow nor vanish.
+Expr Hypot(Expr x, Expr y) {
+  const Expr a = x.Widen(), b = y.Widen(), larger = StopGradient(Max(a.Apply(kAbs), b.Apply(kAbs)));
+  const Expr scale = WhereElse(IsFinite(larger) * Less(0, larger), larger, 1);
+  const Expr length = scale * Root((a / scale) * (a / scale) + (b / scale) * (b / scale), 2);
+  return WhereElse(Not(Max(IsInf(a), IsInf(b))), length, INFINITY);
+}
+
+Expr Sinc(Expr x) {
+  const Expr is_nonzero = Not(Equal(x, 0)), angle = WhereElse(is_nonzero, x, 1) * pi;
+  return WhereElse(is_nonzero, angle.Apply(kSin) / angle, 1);
+}
+
+// Winitzki's estimate has three digits, and each of Halley's steps triples them.
+Expr Erfinv(Expr x) {
+  constexpr double kShape = 0.147;
+  const Expr sign = 1 - 2 * Less(x, 0), size = x * sign, is_inside = Less(size, 1);
+  const Expr target = WhereElse(is_inside, size, 0);
+  const Expr depth = -((1 - target) * (1 + target)).Apply(kLog), t = 2 / (pi * kShape) - depth / 2;
+  const Expr square = (t * t + depth / kShape).Apply(kSqrt) - t;
+  Expr y = StopGradient(Max(square, 0).Apply(kSqrt) * Less(0.01, target));
+  for (int step = 0; step < 3; ++step) {
+    const Expr excess =
+        Where(Less(target, 0.5), y.Apply(kErf) - target, 1 - target - y.Apply(kErfc));
+    const Expr newton = excess * (y * y).Apply(kExp) / (2 * std::numbers::inv_sqrtpi);
+    y = y - newton / (1 + y * newton);
+  }
+  return sign * Where(is_inside, y, WhereElse(Equal(size, 1), x.Scalar(INFINITY), NAN));
+}
+
+struct Logit {
+  double eps = -1;
+
+  void Attrs(AttrVisitor& v) {
+    v.Optional("eps", eps, Real(), "Unless it is negative, x is clamped to [eps, 1 - eps].");
+  }
+  Expr Lower(Expr x) const {
+    Expr p = x.Widen();
+    if (eps >= 0)
+      p = WhereElse(Not(Less(p, eps)), WhereElse(Not(Less(1 - eps, p)), p, 1 - eps), eps);
+    return (p / (1 - p)).Apply(kLog).Cast(x.dtype());
+  }
+};
+
+OpDef Define(std::string_view name, Opcode opcode, std::string_view doc, Domain domain = {}) {
+  return DefineUnary(name, FloatDTypes(), doc, opcode, domain);
+}
+
+// The inputs are x and the result's gradient.
+OpDef DefineGradientAtX(std::string_view name, Opcode opcode, std::string_view doc, Domain domain) {
+  const Function forward{[opcode](Expr x) { return x.Apply(opcode); }};
+  return DefineOp({name, Alike({"x", "dy"}), FloatDTypes(), doc, Family::kOther, domain},
+                  Backward<Function>{forward, /*takes_x_first=*/true});
+}
+
+}  // namespace
+
+std::vector<OpDef> TranscendentalOps() {
+  return {
+      Define("Sqrt", kSqrt, "The square root."),
+      DefineFunction(
+          "Rsqrt", [](Expr x) { return 1 / x.Apply(kSqrt); }, "1 / sqrt(x)."),
+      DefineBinary("Hypot", Hypot, "sqrt(x^2 + y^2) without overflow, broadcast.", {},
+                   FloatDTypes()),
+      Define("Exp", kExp, "e to the power x."),
+      Define("Expm1", kExpm1, "exp(x) - 1, accurate near 0."),
+      Define("Log", kLog, "The natural logarithm."),
+      Define("Log1p", kLog1p, "log(1 + x), accurate near 0."),
+      DefineOp(
+          {"Logit", {"x"}, FloatDTypes(), "log(x / (1 - x)).", Family::kElementwise, kProbability},
+          Logit()),
+      Define("Sin", kSin, "The sine."),
+      Define("Cos", kCos, "The cosine."),
+      Define("Tan", kTan, "The tangent.", {-1.4, 1.4}),
+      DefineFunction("Sinc", Sinc, "sin(pi x) / (pi x), and 1 at 0.", kSmall),
+      Define("Asin", kAsin, "The inverse sine.", kWithinOne),
+      Define("ACos", kAcos, "The inverse cosine.", kWithinOne),
+      Define("Atan", kAtan, "The inverse tangent."),
+      DefineBinary("Atan2", kAtan2, "The angle whose tangent is x / y, in [-pi, pi], broadcast.",
+                   {}, FloatDTypes()),
+      Define("Sinh", kSinh, "The hyperbolic sine."),
+      Define("Cosh", kCosh, "The hyperbolic cosine."),
+      Define("Tanh", kTanh, "The hyperbolic tangent."),
+      Define("Asinh", kAsinh, "The inverse hyperbolic sine."),
+      Define("Acosh", kAcosh, "The inverse hyperbolic cosine.", kAboveOne),
+      Define("Atanh", kAtanh, "The inverse hyperbolic tangent.", kWithinOne),
+      Define("Erf", kErf, "The error function."),
+      Define("Erfc", kErfc, "1 - erf(x), accurate for large x."),
+      DefineFunction("Erfinv", Erfinv, "The inverse error function.", kWithinOne),
+      DefineGradient(
+          "SqrtGrad", {"y", "dy"}, "The gradient of Sqrt, from its result.",
+          [](Expr y, Expr dy) { return dy / (2 * y); }, kPositive),
+      DefineGradient(
+          "RsqrtGrad", {"y", "dy"}, "The gradient of Rsqrt, from its result.",
+          [](Expr y, Expr dy) { return -0.5 * (y * y) * (y * dy); }, kPositive),
+      DefineGradient("TanhGrad", {"y", "dy"}, "The gradient of Tanh, from its result.",
+                     [](Expr y, Expr dy) { return dy * (1 - y * y); }),
+      DefineGradient("AsinhGrad", {"y", "dy"}, "The gradient of Asinh, from its result.",
+                     [](Expr y, Expr dy) { return dy / y.Apply(kCosh); }),
+      DefineGradient(
+          "AcoshGrad", {"y", "dy"}, "The gradient of Acosh, from its result.",
+          [](Expr y, Expr dy) { return dy / y.Apply(kSinh); }, kPositive),
+      DefineGradientAtX("AsinGrad", kAsin, "The gradient of Asin.", kWithinOne),
+      DefineGradientAtX("ACosGrad", kAcos, "The gradient of ACos.", kWithinOne),
+      DefineGradientAtX("AtanGrad", kAtan, "The gradient of Atan.", kSmall),
+      DefineBackward("LogitGrad", {"grad", "input"}, "The gradient of Logit.", Logit(),
+                     kProbability),
+  };
+}
+
+}  // namespace opserve::ops::mindspore
