@@ -162,10 +162,6 @@ std::vector<OpDef> ActivationOps() {
       DefineGradient("EluGrad", {"dy", "y"},
                      "The gradient of Elu with an alpha of 1, from its result.",
                      [](Expr dy, Expr y) { return Where(Less(y, 0), dy * (y + 1), dy); }),
-      DefineGradient("SeluGrad", {"dy", "y"}, "The gradient of SeLU, from its result.",
-                     [](Expr dy, Expr y) {
-                       return dy * WhereElse(Less(y, 0), y + kSeluAlpha * kSeluScale, kSeluScale);
-                     }),
       DefineOp(
           {"GeLUGrad", Alike({"dy", "x", "y"}), floats, "The gradient of GeLU.", kOther, kSmall},
           GeLUGrad()),

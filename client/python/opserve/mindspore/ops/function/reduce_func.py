@@ -143,7 +143,7 @@ def _position(name: str, x: Tensor, axis: int | None, keepdims: bool) -> Any:
 
 
 def argmax(input: Tensor, dim: int | None = None, keepdim: bool = False) -> Any:
-    return _position("Argmax", input, dim, keepdim)
+    return in_dtype(_position("Argmax", input, dim, keepdim), mstype.int64)
 
 
 @method
