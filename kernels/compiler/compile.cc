@@ -25,6 +25,34 @@ bool MayTakeLong(const Graph& expression) {
   });
 }
 
+absl::StatusOr<Tensor> EvaluateOnHost(const Graph& expression, const Target& target,
+                                      const RequestContext& request_context, Counters& counters,
+                                      const Blame& blame) {
+  Placement placement{.backends = target.backends,
+                      .max_step_work = target.max_step_work,
+                      .request_context = request_context};
+  std::erase_if(placement.backends, [](const Backend* b) { return !b->device().is_host(); });
+  Graph graph = FuseMaps(InlineComposites(expression, *placement.backends.front()));
+  // Or stand-ins would take this for a run that recurs, and keep their contents for it.
+  for (Node& node : graph.nodes) {
+    if (auto* constant = std::get_if<prim::Constant>(&node.primitive)) {
+      ASSIGN_OR_RETURN(constant->tensor, constant->tensor.WithContents());
+    }
+  }
+  ASSIGN_OR_RETURN(const Plan plan, Place(graph, placement, counters, blame));
+  SlotPool::Loan slot;
+  if (target.host_slots != nullptr && MayTakeLong(expression)) {
+    ASSIGN_OR_RETURN(slot,
+                     target.host_slots->Borrow(request_context, [&] { return RunCost::Of(plan); }));
+  }
+  const RunControl control{request_context, blame};
+  ASSIGN_OR_RETURN(
+      const std::vector<Tensor> results,
+      slot ? slot->Run(plan, {}, control) : ExecutionSlot(counters).Run(plan, {}, control));
+  ++counters.constants_folded;
+  return results[0];
+}
+
 class Compiler {
  public:
   Compiler(const Network& network, const Frame& frame, const RunOptions& options,
@@ -68,9 +96,7 @@ class Compiler {
 
   absl::StatusOr<Lowered> LowerStage() {
     // The call that needs the value is blamed for an error.
-    const auto evaluate = [&](const Graph& known) {
-      return EvaluateOnHost(known, counters_, nullptr);
-    };
+    const auto evaluate = [&](const Graph& known) { return OnHost(known, counters_, nullptr); };
     absl::StatusOr<Lowered> lowered = Lower(
         network_, frame_, {options_.precision == Precision::kForceFp16, backend().name(), evaluate},
         reservation_);
@@ -111,13 +137,12 @@ class Compiler {
   absl::StatusOr<Graph> Optimize(Graph graph) const {
     const auto fold = [&](const Graph& expression) -> absl::StatusOr<Tensor> {
       RETURN_IF_ERROR(request_context_.Check());
-      return network_.constants().GetOrEvaluate(expression, [&](const Graph& missing) {
-        return EvaluateOnHost(missing, counters_, blame_);
-      });
+      return network_.constants().GetOrEvaluate(
+          expression, [&](const Graph& missing) { return OnHost(missing, counters_, blame_); });
     };
     const auto inspect = [&](const Graph& expression) {
       Counters uncounted;  // Nothing of this becomes part of a plan.
-      return EvaluateOnHost(expression, uncounted, blame_);
+      return OnHost(expression, uncounted, blame_);
     };
     ASSIGN_OR_RETURN(graph, FuseEpilogues(Simplify(std::move(graph)), !options_.exact, inspect));
     ASSIGN_OR_RETURN(graph, FoldConstants(std::move(graph), fold));
@@ -125,31 +150,9 @@ class Compiler {
     return FuseMaps(std::move(graph));
   }
 
-  absl::StatusOr<Tensor> EvaluateOnHost(const Graph& expression, Counters& counters,
-                                        const Blame& blame) const {
-    Placement placement{.backends = target_.backends,
-                        .max_step_work = target_.max_step_work,
-                        .request_context = request_context_};
-    std::erase_if(placement.backends, [](const Backend* b) { return !b->device().is_host(); });
-    Graph graph = FuseMaps(InlineComposites(expression, *placement.backends.front()));
-    // Or stand-ins would take this for a run that recurs, and keep their contents for it.
-    for (Node& node : graph.nodes) {
-      if (auto* constant = std::get_if<prim::Constant>(&node.primitive)) {
-        ASSIGN_OR_RETURN(constant->tensor, constant->tensor.WithContents());
-      }
-    }
-    ASSIGN_OR_RETURN(const Plan plan, Place(graph, placement, counters, blame));
-    SlotPool::Loan slot;
-    if (target_.host_slots != nullptr && MayTakeLong(expression)) {
-      ASSIGN_OR_RETURN(
-          slot, target_.host_slots->Borrow(request_context_, [&] { return RunCost::Of(plan); }));
-    }
-    const RunControl control{request_context_, blame};
-    ASSIGN_OR_RETURN(
-        const std::vector<Tensor> results,
-        slot ? slot->Run(plan, {}, control) : ExecutionSlot(counters).Run(plan, {}, control));
-    ++counters.constants_folded;
-    return results[0];
+  absl::StatusOr<Tensor> OnHost(const Graph& expression, Counters& counters,
+                                const Blame& blame) const {
+    return EvaluateOnHost(expression, target_, request_context_, counters, blame);
   }
 
   const Network& network_;
@@ -180,6 +183,19 @@ absl::StatusOr<Stage> Compile(const Network& network, const Frame& frame, const 
                               const Target& target, Counters& counters,
                               const RequestContext& request_context) {
   return Compiler(network, frame, options, target, counters, request_context).Run();
+}
+
+absl::StatusOr<Inferred> InferOutputs(const Network& network, InputContents contents,
+                                      const Target& target, const RequestContext& request_context) {
+  const auto evaluate = [&](const Graph& known) {
+    Counters uncounted;  // Nothing of this becomes part of a plan.
+    return EvaluateOnHost(known, target, request_context, uncounted, nullptr);
+  };
+  CompileReservation reservation(request_context);
+  return InferCall(
+      network, contents,
+      {.force_fp16 = false, .backend = target.backends.front()->name(), .evaluate = evaluate},
+      reservation);
 }
 
 }  // namespace opserve

@@ -1,6 +1,7 @@
 // From a network and a frame to the plan of a stage.
 #pragma once
 
+#include "kernels/compiler/lower/infer.h"
 #include "kernels/compiler/network.h"
 #include "kernels/compiler/placement/placement.h"
 #include "kernels/compiler/run_options.h"
@@ -30,5 +31,9 @@ absl::StatusOr<Frame> StartingFrame(std::span<const TensorType> inputs, const Ru
 absl::StatusOr<Stage> Compile(const Network& network, const Frame& frame, const RunOptions& options,
                               const Target& target, Counters& counters,
                               const RequestContext& request_context);
+
+// Checks the network of an eager call, and makes no plan for it.
+absl::StatusOr<Inferred> InferOutputs(const Network& network, InputContents contents,
+                                      const Target& target, const RequestContext& request_context);
 
 }  // namespace opserve

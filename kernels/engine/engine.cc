@@ -119,26 +119,55 @@ absl::StatusOr<RunResult> Engine::Run(const Network& network, std::vector<Tensor
       .Run(std::move(inputs), options);
 }
 
-absl::StatusOr<RunResult> Engine::RunOp(const std::string& op, const Attrs& attrs,
-                                        std::vector<Tensor> inputs, const RunOptions& options,
-                                        RunControl control, size_t output_count) {
+absl::StatusOr<std::shared_ptr<Engine::EagerOp>> Engine::EagerOpOf(
+    const std::string& op, const Attrs& attrs, std::span<const TensorType> inputs,
+    size_t output_count) {
   RETURN_IF_ERROR(CheckNameLength(op));
   RETURN_IF_ERROR(CheckNameCount(inputs.size()));
   if (const absl::Status status = CheckAttributeSizes(attrs); !status.ok()) {
     return WithContext(status, op);
   }
+  std::string key = fmt::format("{:?}{}", op, fmt::join(inputs, ""));
+  for (const auto& [name, attr] : attrs) key += fmt::format("{:?}{}", name, format_as(attr));
+  LruCache<EagerOp>& cache = key.size() < kLargeEagerKey ? eager_ops_ : large_eager_ops_;
+  if (output_count > 0) {
+    // A caller that has learnt the op's own number of outputs names it, and needs no other plan.
+    std::shared_ptr<EagerOp> usual = cache.Find(key);
+    if (usual != nullptr && usual->output_count == output_count) return usual;
+    key += fmt::format("#{}", output_count);
+  }
+  const auto create = [&]() -> absl::StatusOr<std::shared_ptr<EagerOp>> {
+    auto created = std::make_shared<EagerOp>();
+    ASSIGN_OR_RETURN(created->network, Network::OfOneOp(op, attrs, inputs, output_count));
+    return created;
+  };
+  return key.size() < kHugeEagerKey ? cache.GetOrCreate(key, create) : create();
+}
+
+absl::StatusOr<RunResult> Engine::RunOp(const std::string& op, const Attrs& attrs,
+                                        std::vector<Tensor> inputs, const RunOptions& options,
+                                        RunControl control, size_t output_count) {
   Types types = TypesOf(inputs);
   if (options.vmap) {
     ASSIGN_OR_RETURN(Slicing slicing, Slicing::Of(*options.vmap, types));
     types = std::move(slicing.slice_types);
   }
-  std::string key = fmt::format("{:?}{}{}", op, output_count, fmt::join(types, ""));
-  for (const auto& [name, attr] : attrs) key += fmt::format("{:?}{}", name, format_as(attr));
-  const auto create = [&] { return Network::OfOneOp(op, attrs, types, output_count); };
-  LruCache<const Network>& cache = key.size() < kLargeEagerKey ? eager_ops_ : large_eager_ops_;
-  ASSIGN_OR_RETURN(const std::shared_ptr<const Network> network,
-                   key.size() < kHugeEagerKey ? cache.GetOrCreate(key, create) : create());
-  return Run(*network, std::move(inputs), options, std::move(control));
+  ASSIGN_OR_RETURN(const std::shared_ptr<EagerOp> eager,
+ EagerOpOf(op, attrs, types, output_count));
+  ASSIGN_OR_RETURN(RunResult result, Run(*eager->network, std::move(inputs), options, std::move(control)));
+  eager->output_count = result.outputs.size();
+  return result;
+}
+
+absl::StatusOr<Inferred> Engine::InferOp(const std::string& op, const Attrs& attrs,
+                                         std::span<const TensorType> inputs, InputContents contents,
+                                         const RequestContext& request_context,
+                                         size_t output_count) {
+  ASSIGN_OR_RETURN(const std::shared_ptr<EagerOp> eager,
+ EagerOpOf(op, attrs, inputs, output_count));
+  ASSIGN_OR_RETURN(CompiledPlan compiled, Begin(*eager->network, inputs.size(), {}));
+  const Instrument none;
+  return Runner(*this, *eager->network, {request_context}, none, std::move(compiled)).Infer(contents);
 }
 
 }  // namespace opserve

@@ -1,6 +1,7 @@
 // The one way to compute. An eager op is a network of one node, so both modes share every step.
 #pragma once
 
+#include <atomic>
 #include <chrono>
 #include <functional>
 #include <map>
@@ -90,6 +91,12 @@ class Engine {
                                   std::vector<Tensor> inputs, const RunOptions& options,
                                   RunControl control = {}, size_t output_count = 0);
 
+  // What RunOp would give, on any back end and in any precision, without running the op.
+  absl::StatusOr<Inferred> InferOp(const std::string& op, const Attrs& attrs,
+                                   std::span<const TensorType> inputs, InputContents contents,
+                                   const RequestContext& request_context = {},
+                                   size_t output_count = 0);
+
  private:
   class Runner;
 
@@ -98,6 +105,14 @@ class Engine {
     std::unique_ptr<SlotPool> slots;
   };
 
+  struct EagerOp {
+    std::shared_ptr<const Network> network;
+    std::atomic<size_t> output_count = 0;  // Once it has run.
+  };
+
+  absl::StatusOr<std::shared_ptr<EagerOp>> EagerOpOf(const std::string& op, const Attrs& attrs,
+                                                     std::span<const TensorType> inputs,
+                                                     size_t output_count);
   // All of a CompiledPlan but the plans.
   absl::StatusOr<CompiledPlan> Begin(const Network& network, size_t input_count,
                                      const RunOptions& options) const;
@@ -107,7 +122,7 @@ class Engine {
   KernelCache kernels_;
   std::map<const Backend*, BackendState> states_;
   std::shared_ptr<PlanCache> plans_;
-  LruCache<const Network> eager_ops_{kMaxEagerOps}, large_eager_ops_{kMaxLargeEagerOps};
+  LruCache<EagerOp> eager_ops_{kMaxEagerOps}, large_eager_ops_{kMaxLargeEagerOps};
   std::unique_ptr<Lookahead> lookahead_;  // Its thread uses all of the above.
 };
 

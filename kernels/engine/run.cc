@@ -129,6 +129,12 @@ absl::StatusOr<Stage> Engine::Runner::CompileStage(const Frame& frame, const Run
   });
 }
 
+absl::StatusOr<Inferred> Engine::Runner::Infer(InputContents contents) {
+  const Target& target = engine_.states_.at(compiled().backend).target;
+  return Within(engine_.config_.run_timeout, 0, control_.request_context,
+                [&] { return InferOutputs(network_, contents, target, control_.request_context); });
+}
+
 absl::StatusOr<std::shared_ptr<const Stage>> Engine::Runner::FirstStage(
     std::span<const TensorType> inputs, const RunOptions& options) {
   const std::string key = FirstKeyOf(inputs, options);

@@ -22,6 +22,8 @@ class Engine::Runner {
   absl::StatusOr<std::shared_ptr<const Stage>> FirstStage(std::span<const TensorType> inputs,
                                                           const RunOptions& options);
   absl::StatusOr<RunResult> Run(std::vector<Tensor> inputs, const RunOptions& options) &&;
+  // For the network of an eager call.
+  absl::StatusOr<Inferred> Infer(InputContents contents);
 
   const CompiledPlan& compiled() const { return result_.compiled; }
 

@@ -149,6 +149,7 @@ absl::Status CheckDeclaration(const OpserveOp& op) {
 
 OpSchema SchemaOf(const OpserveOp& op) {
   OpSchema schema{op.name, {}, {}, TextOf(op.doc)};
+  schema.fails_on_data = true;  // Its kernel may refuse anything.
   for (const std::string_view text : ListOf(op.inputs)) schema.inputs.push_back(InputOf(text));
   for (const std::string_view name : ListOf(op.outputs)) schema.outputs.push_back({name});
   for (const std::string_view name : ListOf(op.dtypes)) {

@@ -101,6 +101,7 @@ class NewOp final : public Op {
 
 OpDef ReplaceKernels(const OpDef& built_in, KernelSet kernels) {
   OpDef replaced = built_in;
+  replaced.schema.fails_on_data = true;  // A plugin's kernel may refuse anything.
   replaced.create = [built_in, kernels = std::move(kernels)](const Attrs& attrs) -> OpOr {
     ASSIGN_OR_RETURN(std::unique_ptr<const Op> op, built_in.create(attrs));
     return std::make_unique<ReplacedOp>(std::move(op), built_in.resolve(attrs), kernels);

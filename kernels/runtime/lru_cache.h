@@ -34,6 +34,20 @@ class LruCache {
     return created;
   }
 
+  // Null if there is none. It counts as a use.
+  std::shared_ptr<T> Find(const std::string& key) {
+    std::shared_ptr<Slot> slot;
+    {
+      const std::lock_guard lock(mutex_);
+      const auto found = index_.find(key);
+      if (found == index_.end()) return nullptr;
+      entries_.splice(entries_.begin(), entries_, found->second);
+      slot = entries_.front().second;
+    }
+    const std::lock_guard lock(slot->mutex);
+    return slot->value;
+  }
+
  private:
   struct Slot {
     std::mutex mutex;

@@ -84,6 +84,7 @@ cc_library(
         ":outbox",
         "//proto/opserve/v1:service",
         "//proto/wire:status",
+        "@conda//:abseil",
     ],
 )
 

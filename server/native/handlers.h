@@ -26,9 +26,12 @@ absl::Status Upload(Call&, absl::FunctionRef<bool(v1::UploadTensorRequest&)> rea
 absl::Status Download(Call&, const v1::DownloadTensorRequest&,
                       absl::FunctionRef<bool(const v1::DownloadTensorResponse&)> write);
 
-// eager.cc. The second is one entry of the RunOps stream, and joins the session itself.
+// eager.cc
+absl::Status Handle(Call&, const v1::InferOpRequest&, v1::InferOpResponse&);
 absl::Status Handle(Call&, const v1::RunOpRequest&, v1::RunOpResponse&);
-absl::Status Handle(Call&, const v1::RunOpsRequest::Entry&, v1::RunOpResponse&);
+// One entry of the RunOps stream. It joins the session itself, and is tried up to `max_attempts`
+// times while the queue is full.
+absl::Status RunEntry(Call&, const v1::RunOpsRequest::Entry&, int max_attempts, v1::RunOpResponse&);
 
 // onnx_models.cc
 absl::Status Handle(Call&, const v1::ImportOnnxRequest&, v1::ImportOnnxResponse&);

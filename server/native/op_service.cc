@@ -1,5 +1,7 @@
 #include "server/native/op_service.h"
 
+#include <absl/strings/numbers.h>
+
 #include "proto/wire/status.h"
 #include "server/native/dispatcher.h"
 #include "server/native/handlers.h"
@@ -26,8 +28,15 @@ absl::Status DownloadTensor(const Dispatcher& dispatcher, Exchange& exchange) {
   });
 }
 
+// A client cannot repeat an op that later ones already follow, so it may ask the server to.
+int MaxAttempts(const Exchange& exchange) {
+  int attempts = 1;
+  return absl::SimpleAtoi(exchange.Metadata("opserve-max-attempts"), &attempts) ? attempts : 1;
+}
+
 // Each entry is a call of its own, so an idle stream does not keep its session alive.
 absl::Status RunOps(const Dispatcher& dispatcher, Exchange& exchange) {
+  const int max_attempts = MaxAttempts(exchange);
   Outbox outbox([&](const v1::RunOpsResponse& response) { return exchange.Write(response); });
   while (true) {
     v1::RunOpsRequest request;  // Anew each time, so that an idle stream holds no memory.
@@ -41,9 +50,11 @@ absl::Status RunOps(const Dispatcher& dispatcher, Exchange& exchange) {
     const auto reserve_reply = [&](int64_t bytes) { return exchange.ExpectReplyTo(ticket, bytes); };
     for (const v1::RunOpsRequest::Entry& entry : request.entries()) {
       v1::RunOpsResponse::Outcome outcome;
-      const absl::Status status = dispatcher.Serve(
-          "RunOps", exchange.request_context(Seconds(entry.timeout_seconds())), reserve_reply,
-          [&](Call& call) { return Handle(call, entry, *outcome.mutable_result()); });
+      const absl::Status status =
+          dispatcher.Serve("RunOps", exchange.request_context(Seconds(entry.timeout_seconds())),
+                           reserve_reply, [&](Call& call) {
+                             return RunEntry(call, entry, max_attempts, *outcome.mutable_result());
+                           });
       if (!status.ok()) *outcome.mutable_error() = wire::ToProto(status);
       const bool is_open =
           --left > 0 ? outbox.Post(std::move(outcome)) : outbox.Send(std::move(outcome));
@@ -69,6 +80,7 @@ Service CreateOpService(const ServerState& server,
               UNARY(CreateTensor),
               UNARY(GetTensor),
               UNARY(DeleteTensors, Admission::kUpkeep),
+              UNARY(InferOp),
               UNARY(RunOp),
               UNARY(ImportOnnx),
               UNARY(CreateNetwork),

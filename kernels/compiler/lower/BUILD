@@ -13,11 +13,15 @@ cc_library(
 cc_library(
     name = "lower",
     srcs = [
+        "infer.cc",
         "lower.cc",
         "stage_graph.cc",
         "stage_graph.h",
     ],
-    hdrs = ["lower.h"],
+    hdrs = [
+        "infer.h",
+        "lower.h",
+    ],
     deps = [
         ":call",
         "//kernels/compiler:compile_reservation",

@@ -233,11 +233,12 @@ struct NonMaxSuppression {
 
 std::vector<OpDef> BoxOps() {
   return {
-      DefineOp({"onnx.RoiAlign",
-                {"X", "rois", Index("batch_indices")},
-                FloatDTypes(),
-                "Cuts each box of rois [R,4] into bins, and pools bilinear samples of X [N,C,H,W] "
-                "in each."},
+      DefineOp({.name = "onnx.RoiAlign",
+                .inputs = {"X", "rois", Index("batch_indices")},
+                .dtypes = FloatDTypes(),
+                .doc = "Cuts each box of rois [R,4] into bins, and pools bilinear samples of X "
+                       "[N,C,H,W] in each.",
+                .fails_on_data = true},
                RoiAlign()),
       DefineOp({"onnx.NonMaxSuppression",
                 {"boxes", "scores", Optional(Index("max_output_boxes_per_class")),
