@@ -161,6 +161,7 @@ def print_rows(rows: list[suite.Row], args: argparse.Namespace) -> list[Result]:
 
 def main() -> None:
     args = parse_arguments()
+    sys.path.append(str(Path(__file__).parents[1]))  # For tests.support.
     peers.configure()
     machine = processor(args.device)
     of_figures = args.wire or args.cost or args.serving
@@ -173,7 +174,6 @@ def main() -> None:
         print(json.dumps(document | parts, indent=2))
 
     if args.fairness is not None:
-        sys.path.append(str(Path(__file__).parents[1]))  # For tests.support.
         os.environ.setdefault("GRPC_VERBOSITY", "error")  # Or it logs each lost connection.
         import fairness
 

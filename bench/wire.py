@@ -1,9 +1,14 @@
-"""Round trips on loopback, from `opserve bench` to opserved and to a Python server."""
+"""Round trips on loopback, from `opserve bench` to opserved and to a Python server.
+
+Also chains of eager ops, from the C++ client and from the Python one.
+"""
 
 import json
+import os
+import subprocess
 import sys
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, closing, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from statistics import median
@@ -13,13 +18,16 @@ import torch
 from figures import Figure
 from files import write_onnx, write_workload
 from measure import tolerance
-from opserve import Programs, Server, free_loopback_port, started
+from opserve import OpserveError, Programs, Server, free_loopback_port, started
 from suite import SUITE
 from workloads import Workload, depthwise
+
+from tests.support.slow_link import SlowLink
 
 ROUNDS = 3
 MANY_CALLERS = 64
 CHAINED_OPS, CHAINS = 100, 50
+LINK_MS = 20
 TEMPLATE = Path(__file__).with_name("depthwise_seed.json")
 # As the other peers do, or every large request pays for page faults.
 KEEP_FREED_MEMORY = ["MALLOC_MMAP_MAX_=0", f"MALLOC_TRIM_THRESHOLD_={2**31 - 1}"]
@@ -106,6 +114,29 @@ def eager_chain_ms(server: Server) -> float:
     return float(min(seconds) / CHAINS * 1e3)
 
 
+def python_chain_ms(address: str, chains: int) -> float:
+    """The median, from the first op to the download of the last one's result."""
+    script = Path(__file__).with_name("eager") / "chains.py"
+    command = [sys.executable, "-B", str(script), address, str(CHAINED_OPS), str(chains)]
+    client = str(Path(__file__).parents[1] / "client/python")
+    done = subprocess.run(
+        command, env=os.environ | {"PYTHONPATH": client}, capture_output=True, text=True
+    )
+    if done.returncode != 0:
+        raise OpserveError(f"the Python client failed:\n{done.stderr}")
+    return float(median(json.loads(done.stdout)))
+
+
+def python_chains(server: Server, threads: int) -> Iterator[Figure]:
+    ms = min(python_chain_ms(server.address, CHAINS) for _ in range(ROUNDS))
+    name = f"{CHAINED_OPS} eager ops from Python"
+    yield Figure(f"{name}: µs each", threads, ms * 1e3 / CHAINED_OPS, at_most=100)
+    with closing(SlowLink(server.address, latency=LINK_MS / 1e3)) as link:
+        ms = python_chain_ms(link.address, CHAINS // 2)
+    name += f", {LINK_MS} ms link: ms, and trips"
+    yield Figure(name, threads, ms, ratio=ms / LINK_MS, at_most=3)
+
+
 def measure(programs: Programs, threads: int, seconds: float) -> Iterator[Figure]:
     torch.manual_seed(0)
     with programs.serve("cpu", threads, tcp=True) as server:
@@ -116,4 +147,5 @@ def measure(programs: Programs, threads: int, seconds: float) -> Iterator[Figure
         ms = eager_chain_ms(server)
         name = f"{CHAINED_OPS} chained eager ops: ms, and tiny round trips"
         yield Figure(name, threads, ms, ratio=ms / latency.value, at_most=10)
+        yield from python_chains(server, threads)
         yield from compare("22 MB", SUITE["depthwise_seed"].build(), 1.3, server, threads, seconds)

@@ -152,9 +152,9 @@ absl::StatusOr<RunResult> Engine::RunOp(const std::string& op, const Attrs& attr
     ASSIGN_OR_RETURN(Slicing slicing, Slicing::Of(*options.vmap, types));
     types = std::move(slicing.slice_types);
   }
-  ASSIGN_OR_RETURN(const std::shared_ptr<EagerOp> eager,
- EagerOpOf(op, attrs, types, output_count));
-  ASSIGN_OR_RETURN(RunResult result, Run(*eager->network, std::move(inputs), options, std::move(control)));
+  ASSIGN_OR_RETURN(const std::shared_ptr<EagerOp> eager, EagerOpOf(op, attrs, types, output_count));
+  ASSIGN_OR_RETURN(RunResult result,
+                   Run(*eager->network, std::move(inputs), options, std::move(control)));
   eager->output_count = result.outputs.size();
   return result;
 }
@@ -164,10 +164,11 @@ absl::StatusOr<Inferred> Engine::InferOp(const std::string& op, const Attrs& att
                                          const RequestContext& request_context,
                                          size_t output_count) {
   ASSIGN_OR_RETURN(const std::shared_ptr<EagerOp> eager,
- EagerOpOf(op, attrs, inputs, output_count));
+                   EagerOpOf(op, attrs, inputs, output_count));
   ASSIGN_OR_RETURN(CompiledPlan compiled, Begin(*eager->network, inputs.size(), {}));
   const Instrument none;
-  return Runner(*this, *eager->network, {request_context}, none, std::move(compiled)).Infer(contents);
+  return Runner(*this, *eager->network, {request_context}, none, std::move(compiled))
+      .Infer(contents);
 }
 
 }  // namespace opserve

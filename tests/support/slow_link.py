@@ -1,6 +1,7 @@
 """A relay on loopback, through which a caller's bytes pass slowly, or stop."""
 
 import math
+import queue
 import socket
 import struct
 import threading
@@ -14,7 +15,8 @@ _MOST_CHUNK_BYTES = 1 << 18
 
 
 class SlowLink:
-    """Callers connect to `address` in place of the server's. Replies pass at full speed.
+    """Callers connect to `address` in place of the server's. Replies pass at full speed,
+    `latency` seconds late, and only while `passes_replies` is set.
 
     The server's address is HOST:PORT or unix:PATH. All connections share the rate, which may be
     changed. Once `stall_after` bytes have passed, it sets `stalled`
@@ -22,7 +24,11 @@ class SlowLink:
     """
 
     def __init__(
-        self, server: str, bytes_per_second: float = math.inf, stall_after: float = math.inf
+        self,
+        server: str,
+        bytes_per_second: float = math.inf,
+        stall_after: float = math.inf,
+        latency: float = 0,
     ) -> None:
         host, _, place = server.partition(":")
         self._family = socket.AF_UNIX if host == "unix" else socket.AF_INET
@@ -31,6 +37,9 @@ class SlowLink:
         self._listener = socket.create_server((HOST, 0))
         self.address = f"{HOST}:{self._listener.getsockname()[1]}"
         self.stalled = threading.Event()
+        self.passes_replies = threading.Event()
+        self.passes_replies.set()
+        self._latency = latency
         self._resumed = threading.Event()
         self._lock = threading.Lock()
         self._bytes_until_stall, self._free_at = stall_after, 0.0
@@ -47,6 +56,7 @@ class SlowLink:
         self._accepting.join()
         _cut(*self._sockets)
         self.resume()
+        self.passes_replies.set()
         for pump in self._pumps:
             pump.join()
         for each in (self._listener, *self._sockets):
@@ -69,7 +79,28 @@ class SlowLink:
                 if each.family == socket.AF_INET:
                     each.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
             self._pumps.append(_started(_pump, caller, server, self._receive_slowly))
-            self._pumps.append(_started(_pump, server, caller, _receive))
+            self._pumps.append(_started(_pump, server, caller, self._reply_receiver(server)))
+
+    def _reply_receiver(self, server: socket.socket) -> Callable[[socket.socket], bytes]:
+        """With a latency, a thread reads ahead, so that each reply is late by only that much."""
+        arrivals: queue.SimpleQueue[tuple[float, bytes]] = queue.SimpleQueue()
+
+        def read_ahead() -> None:
+            with suppress(OSError):
+                while data := _receive(server):
+                    arrivals.put((time.monotonic() + self._latency, data))
+            arrivals.put((0, b""))
+
+        def receive(source: socket.socket) -> bytes:
+            due, data = arrivals.get() if self._latency else (0.0, _receive(source))
+            if (delay := due - time.monotonic()) > 0:
+                time.sleep(delay)
+            self.passes_replies.wait()
+            return data
+
+        if self._latency:
+            self._pumps.append(_started(read_ahead))
+        return receive
 
     def _receive_slowly(self, source: socket.socket) -> bytes:
         rate = self.bytes_per_second

@@ -1,9 +1,10 @@
-"""A client of opserve: remote tensors, every op by name, traced networks, vmap and compare."""
+"""A client of opserve: remote tensors, every op by name, networks, vmap, gradients and compare."""
 
 from opserve import messages
 from opserve._client import Client
 from opserve._comparison import Comparison
 from opserve._credentials import Credentials
+from opserve._gradients import custom_vjp, grad, stop_gradient, value_and_grad, vjp
 from opserve._namespace import Op, Ops
 from opserve._network import Network, Run
 from opserve._options import Options, options
@@ -55,8 +56,13 @@ __all__ = [
     "UnavailableError",
     "UnimplementedError",
     "UnknownOpError",
+    "custom_vjp",
+    "grad",
     "messages",
     "ops",
     "options",
+    "stop_gradient",
+    "value_and_grad",
+    "vjp",
     "vmap",
 ]

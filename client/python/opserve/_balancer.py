@@ -16,7 +16,7 @@ from opserve._channel import Channel
 from opserve._credentials import Security
 from opserve._server import PrivateServer
 from opserve._session import Session
-from opserve.errors import Error, FailedPreconditionError, UnauthenticatedError, invalid
+from opserve.errors import Error, UnauthenticatedError, closed, invalid
 
 _CONNECT_TIMEOUT = 10.0
 _REST = 1.0
@@ -126,7 +126,7 @@ class Balancer:
     def _channel_of(self, replica: _Replica) -> Channel:
         with self._lock:
             if self._is_closed:
-                raise FailedPreconditionError("the client is closed", "CLIENT_CLOSED")
+                raise closed()
             if replica.channel is None:
                 replica.channel = Channel(replica.address, self._security, is_stateless=True)
             return replica.channel

@@ -2,18 +2,21 @@
 
 from __future__ import annotations
 
+import copy
 import functools
+import threading
 import time
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import TypeVar
 
 from opserve import messages
-from opserve._channel import Channel, Method
+from opserve._channel import Method
 from opserve._options import Options
+from opserve._pipeline import Pending
 from opserve._retry import is_safe_to_retry, with_retries
 from opserve._session import Resident, Session
-from opserve._values import Array, Init
-from opserve.errors import InternalError, timed_out
+from opserve._values import Array, Init, Type
+from opserve.errors import InternalError
 
 Encodable = Resident | Array | Init
 
@@ -32,13 +35,6 @@ def deadline_of(options: Options) -> float:
     return time.monotonic() + min(options.get("timeout", _DEFAULT_TIMEOUT), _MAX_TIMEOUT)
 
 
-def time_left(deadline: float, channel: Channel) -> float:
-    seconds = deadline - time.monotonic()
-    if seconds <= 0:
-        raise timed_out(str(channel.address))
-    return seconds
-
-
 class Call:
     def __init__(self, session: Session, options: Options) -> None:
         session.check_open()
@@ -47,6 +43,12 @@ class Call:
         self._deadline = deadline_of(options)
         self._inline_bytes = 0
         self._kept: list[Resident] = []
+
+    @property
+    def options_key(self) -> str:
+        """Tells apart what `run_options` gives."""
+        get = self._options.get
+        return f"{get('backend')} {get('precision')} {get('forbid_fallback')} {get('exact')}"
 
     def run_options(self, vmap: messages.Vmap | None = None) -> messages.RunOptions:
         return messages.RunOptions(
@@ -59,12 +61,16 @@ class Call:
         )
 
     def invoke(self, method: Method[_Request, _Response], request: _Request) -> _Response:
-        """Frees what has been dropped first, so that the call has that room."""
+        """Comes after the ops so far, and after freeing what has been dropped, to have its room."""
+        self.synchronize()
+        return self.ask(method, request)
+
+    def ask(self, method: Method[_Request, _Response], request: _Request) -> _Response:
+        """Like `invoke`, for a request on which nothing that came before it bears."""
         return self._with_retries(type(request), lambda: self._send(method, request))
 
     def run_op(self, request: messages.RunOpRequest) -> messages.RunOpResponse:
         """Like `invoke`, but dropped tensors are freed by the same message."""
-        request.session_id = self.session.id
         request.release_ids.extend(self.session.take_dropped_tensors())
         try:
             return self.invoke(self.session.service.RunOp, request)
@@ -73,8 +79,50 @@ class Call:
                 self.session.release(self.session.dropped_tensors, dropped)
             raise
 
+    def submit(
+        self,
+        template: bytes,
+        inputs: Sequence[Encodable],
+        outputs: Sequence[Type],
+        *,
+        op: str,
+        waits: bool,
+    ) -> tuple[list[Resident], Pending]:
+        """Sends an op behind the others. `template` is a RunOpsRequest of it, with no tensors."""
+        session = self.session
+        request = messages.RunOpsRequest.FromString(template)
+        entry = request.entries[0]
+        encoded = entry.op.inputs
+        for x in inputs:
+            # The stream keeps the order, so only a failure that is known matters.
+            if isinstance(x, Resident) and (x.pending is None or x.pending.error is None):
+                encoded.add(id=x.id)
+            else:
+                encoded.append(self.encode(x))
+        pending = Pending(op, None if waits else threading.current_thread())
+        residents = [Resident(session, next(session.tensor_ids), *y, pending) for y in outputs]
+        entry.output_ids.extend([y.id for y in residents])
+        entry.timeout_seconds = session.channel.time_left(self._deadline)
+        session.submit(request, pending, self._deadline)
+        if waits:
+            self.wait_for(pending)
+        return residents, pending
+
+    def synchronize(self) -> None:
+        """Waits for the ops so far, and raises a failure that has not been reported yet."""
+        self.session.flush(self.session.channel.time_left(self._deadline))
+        self.session.pipeline.wait(self._deadline)
+        self.session.pipeline.report()
+
+    def wait_for(self, pending: Pending | None) -> None:
+        """Raises its failure, however often it is asked."""
+        if pending is not None and (not pending.is_answered or pending.error is not None):
+            self.synchronize()
+            if pending.error is not None:
+                raise copy.copy(pending.error)
+
     def adopt(self, tensors: Sequence[messages.Tensor]) -> list[Resident]:
-        return [Resident(self.session, tensor) for tensor in tensors]
+        return [Resident.of(self.session, tensor) for tensor in tensors]
 
     def keep(self, residents: Sequence[Resident]) -> None:
         """Holds tensors on the server until the call is over."""
@@ -89,7 +137,9 @@ class Call:
                 self.keep([value])
             else:
                 self._inline_bytes += size
-        message = messages.Tensor(id=value.id) if isinstance(value, Resident) else _inline(value)
+        if isinstance(value, Resident):
+            self.wait_for(value.pending)
+        message = messages.Tensor(id=value.id) if isinstance(value, Resident) else value.message()
         message.name = name
         return message
 
@@ -100,16 +150,19 @@ class Call:
         )
         if isinstance(value, Array) and value.stored.nbytes > _MAX_INLINE_BYTES:
             request.tensor.CopyFrom(value.header())
+            self.synchronize()
             tensor = self._with_retries(
                 messages.UploadTensorRequest,
                 lambda: self._send(service.UploadTensor, _chunks(request, value.buffer)),
             ).tensor
         else:
-            request.tensor.CopyFrom(_inline(value))
+            request.tensor.CopyFrom(value.message())
             tensor = self.invoke(service.CreateTensor, request).tensor
-        return Resident(self.session, tensor)
+        return Resident.of(self.session, tensor)
 
     def download(self, resident: Resident) -> Array:
+        self.synchronize()
+        self.wait_for(resident.pending)
         array = Array.empty(resident.dtype, resident.shape)
         self._with_retries(
             messages.DownloadTensorRequest,
@@ -119,7 +172,7 @@ class Call:
 
     def receive(self, tensors: Sequence[messages.Tensor]) -> list[Array]:
         """For DELIVERY_BY_SIZE, which leaves the larger tensors on the server."""
-        large = {x.id: Resident(self.session, x) for x in tensors if x.HasField("id")}
+        large = {x.id: Resident.of(self.session, x) for x in tensors if x.HasField("id")}
         return [self.download(large[x.id]) if x.id in large else _decode(x) for x in tensors]
 
     def _chunks_of(self, resident: Resident, size: int) -> Iterator[bytes]:
@@ -133,13 +186,12 @@ class Call:
         yield from (part.chunk for part in self.session.channel.read(stream))
 
     def _with_retries(self, request: type, attempt: Callable[[], _Response]) -> _Response:
-        self.session.flush(time_left(self._deadline, self.session.channel))
         may_retry = functools.partial(is_safe_to_retry, request.__name__)
         return with_retries(attempt, may_retry, self.session.max_attempts, self._deadline)
 
     def _send(self, method: Method[_Request, _Response], request: _Request) -> _Response:
         channel = self.session.channel
-        return channel.invoke(method, request, time_left(self._deadline, channel))
+        return channel.invoke(method, request, channel.time_left(self._deadline))
 
 
 def _fill(buffer: memoryview, chunks: Iterable[bytes]) -> None:
@@ -156,14 +208,6 @@ def _decode(message: messages.Tensor) -> Array:
     array = Array.empty(message.dtype, message.shape)
     array.buffer[:] = message.data
     return array
-
-
-def _inline(value: Array | Init) -> messages.Tensor:
-    if isinstance(value, Init):
-        return value.message()
-    message = value.header()
-    message.data = value.buffer.tobytes()
-    return message
 
 
 def _chunks(

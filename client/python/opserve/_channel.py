@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import secrets
+import time
 from collections.abc import Iterator
 from typing import Any, Protocol, TypeVar
 
@@ -46,13 +47,13 @@ class Channel:
         transport = None if address.target.startswith(SOCKETS) else security.transport
         self._uses_tls = transport is not None
         self._has_token = bool(security.headers)
-        self._headers = tuple(security.headers.items())
+        self.headers = tuple(security.headers.items())
         options: list[tuple[str, int | str]] = list(_OPTIONS)
         if is_stateless:
             options += _STATELESS_OPTIONS
         else:
             # By this, a proxy can keep a session's calls on one replica.
-            self._headers += (("opserve-affinity", secrets.token_hex(8)),)
+            self.headers += (("opserve-affinity", secrets.token_hex(8)),)
         was_looked_up = address.target != address.given
         # $no_proxy lists names, and would not match their numbers.
         if was_looked_up or address.is_local:
@@ -65,6 +66,13 @@ class Channel:
             else grpc.secure_channel(address.target, transport, options)
         )
 
+    def time_left(self, deadline: float) -> float:
+        """Until a deadline on the monotonic clock. It fails once there is none."""
+        seconds = deadline - time.monotonic()
+        if seconds <= 0:
+            raise errors.timed_out(str(self.address))
+        return seconds
+
     def invoke(
         self, method: Method[_Request, _Response], request: _Request, timeout: float
     ) -> _Response:
@@ -72,7 +80,7 @@ class Channel:
         # Not a generator's context manager: from Python 3.12 on, that ties an error into a cycle,
         # which keeps the tensors of every frame that it passed until the next collection.
         try:
-            return method(request, timeout, self._headers)
+            return method(request, timeout, self.headers)
         except grpc.RpcError as failure:
             raise self._translate(failure) from None
 

@@ -60,8 +60,7 @@ class Client(BaseClient):
             on_failure.pop_all()
 
     def _adopt(self, session: Session, defaults: Options) -> None:
-        self._session = session
-        self._defaults = defaults
+        super()._adopt(session, defaults)
         self.address = session.channel.address.given
         weakref.finalize(self, session.stop)
 
@@ -87,6 +86,10 @@ class Client(BaseClient):
         request = messages.GetServerInfoRequest()
         return self._call().invoke(self._session.service.GetServerInfo, request)
 
+    def synchronize(self) -> None:
+        """Waits for the ops so far, and raises the failure of one that did not wait."""
+        self._call().synchronize()
+
     def tensor(self, value: Any, dtype: DTypeLike | None = None) -> Tensor:
         """Puts an array, an `Init`, Python's numbers or another client's tensor on the server.
 
@@ -97,7 +100,7 @@ class Client(BaseClient):
     def trace(
         self, function: Callable[..., Any], *examples: Any, dynamic: _trace.Dynamic = False
     ) -> Network:
-        """Runs `function` once on `examples`, and makes a network of the ops that it called.
+        """Calls `function` once on the types of `examples`, and makes a network of its ops.
 
         Its arguments become the inputs, and any other value that an op takes becomes a parameter.
         `dynamic` lets sizes differ from the examples': all, or such axes as `{"x": [0]}`.

@@ -7,8 +7,7 @@ from typing import Any
 
 from opserve._base_client import BaseClient
 from opserve._ops import describe, look_up
-from opserve._structure import leaves
-from opserve._tensor import Tensor, call_op
+from opserve._tensor import Tensor, call_op, client_of
 from opserve.errors import invalid
 
 _NAMESPACE = "onnx"
@@ -52,7 +51,9 @@ class Op:
         self.name = name
         if client is not None:
             self.info = look_up(client._catalogue, name)
-            self.__doc__ = describe(self.info)
+            if name not in client._op_docs:
+                client._op_docs[name] = describe(self.info)
+            self.__doc__ = client._op_docs[name]
 
     def __repr__(self) -> str:
         return f"<opserve.Op {self.name}>"
@@ -68,7 +69,6 @@ class Op:
 
 
 def _client_of(inputs: Sequence[Any], op: str) -> BaseClient:
-    for value in leaves(inputs):
-        if isinstance(value, Tensor):
-            return value._value.client
+    if (client := client_of(None, inputs)) is not None:
+        return client
     raise invalid(f"{op}: no input is a Tensor, so name the client, as in client.ops.{op}", op=op)

@@ -15,11 +15,11 @@ from opserve import messages
 from opserve._base_client import BaseClient
 from opserve._call import Call, Encodable
 from opserve._comparison import Comparison, write_workload
-from opserve._interpreter import Operand, Operation, apply, check_client, encodable
+from opserve._interpreter import Operand, Operation, Stats, apply, check_client, encodable
 from opserve._options import Options
+from opserve._session import Resident
 from opserve._structure import map_leaves
-from opserve._tensor import Tensor, tensors_of
-from opserve._values import Array, Init, dtype_beside, is_plain_python
+from opserve._tensor import as_operand, tensors_of
 from opserve.errors import invalid
 
 if TYPE_CHECKING:
@@ -139,7 +139,9 @@ class Network:
             options=call.run_options(vmap),
             delivery=delivery,
         )
-        return call.invoke(call.session.service.RunNetwork, request)
+        response = call.invoke(call.session.service.RunNetwork, request)
+        call.session.backends.add(response.stats.backend)
+        return response
 
     def _encode(self, call: Call, inputs: tuple[Any, ...]) -> list[messages.Tensor]:
         is_by_name = len(inputs) == 1 and isinstance(inputs[0], Mapping)
@@ -155,27 +157,26 @@ class Network:
         if given.keys() != self.inputs.keys() or len(in_order) + len(named) != len(names):
             got = f"{len(in_order)} in order and {list(named)} by name"
             raise invalid(f"the network's inputs are {names}, got {got}")
-        return [_operand(given[name], self.inputs[name].dtype) for name in names]
+        return [as_operand(given[name], self.inputs[name].dtype) for name in names]
 
 
 @dataclasses.dataclass(frozen=True)
 class NetworkCall(Operation):
+    client: BaseClient
     network: Network
+    # The positions of the inputs over whose first axis the server is to map it.
+    mapped: frozenset[int] = frozenset()
 
-    def send(self, call: Call, inputs: Sequence[Encodable]) -> messages.RunNetworkResponse:
+    def run(self, inputs: Sequence[Encodable]) -> tuple[list[Resident], Stats]:
+        call, vmap = self.client._call(), None
+        if self.mapped:
+            vmap = messages.Vmap(out_axes=[0] * len(self.network.outputs))
+            vmap.in_axes.extend([0 if i in self.mapped else None for i in range(len(inputs))])
         encoded = list(map(call.encode, inputs, self.network.inputs))
-        vmap = self._vmap(len(inputs), len(self.network.outputs))
-        return self.network._run(call, encoded, vmap, messages.DELIVERY_RESIDENT)
+        response = self.network._run(call, encoded, vmap, messages.DELIVERY_RESIDENT)
+        return call.adopt(response.outputs), response.stats
 
 
 def create(call: Call, network: messages.Network) -> messages.NetworkInfo:
     request = messages.CreateNetworkRequest(session_id=call.session.id, network=network)
     return call.invoke(call.session.service.CreateNetwork, request).network
-
-
-def _operand(value: Any, declared: str) -> Operand:
-    if isinstance(value, Tensor):
-        return value._value
-    if isinstance(value, Init):
-        return value
-    return Array.of(value, dtype_beside(value, declared) if is_plain_python(value) else None)

@@ -2,50 +2,107 @@
 
 from __future__ import annotations
 
-import dataclasses
 import difflib
 from collections.abc import Mapping, Sequence
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 
 from opserve import messages
-from opserve._base_client import BaseClient
+from opserve._base_client import BaseClient, Inferred, Proven
 from opserve._call import Call, Encodable
-from opserve._interpreter import Operand, Operation, Results, apply
+from opserve._interpreter import Operand, Operation, Results, Stats, Value, Wrapper, apply
 from opserve._session import Resident
-from opserve._values import Array, DType, Init, dtype_beside, is_plain_python
-from opserve.errors import InvalidArgumentError, UnknownOpError, invalid
+from opserve._values import Array, DType, Init, array_beside, is_plain_python, type_of
+from opserve.errors import UnknownOpError, invalid
+
+_WRAPPERS = ("Vjp", "Vmap")
+
+_Message = TypeVar("_Message", messages.RunOpRequest, messages.InferOpRequest, messages.Node)
 
 
-@dataclasses.dataclass(frozen=True)
 class OpCall(Operation):
-    request: messages.RunOpRequest  # Without inputs or options.
+    def __init__(
+        self, client: BaseClient, name: str, attrs: Mapping[str, Any], output_count: int = 0
+    ) -> None:
+        """`attrs` has Python's numbers, strings and lists. `op_call` takes what users give."""
+        self.client = client
+        self.name = name
+        self.attrs = attrs
+        self.output_count = output_count
+        # Text tells 1 from True, and 0.0 from -0.0.
+        self.key = f"{name} {output_count} {attrs}"
 
-    def send(self, call: Call, inputs: Sequence[Encodable]) -> messages.RunOpResponse:
-        op = self.request
-        try:
-            return _send(call, op, inputs, self._vmap(len(inputs), op.output_count or 1))
-        except InvalidArgumentError as error:
-            if error.reason != "INVALID_VMAP" or op.output_count:
-                raise
-            try:
-                output_count = self._count_outputs(call, inputs)
-            except InvalidArgumentError:
-                raise error from None
-            return _send(call, op, inputs, self._vmap(len(inputs), output_count))
+    @property
+    def base(self) -> str:
+        """The name of the op inside any Vjp and Vmap."""
+        name, attribute = self.name, "op"
+        while name in _WRAPPERS:
+            name, attribute = str(self.attrs.get(attribute)), f"op.{attribute}"
+        return name
 
-    def _count_outputs(self, call: Call, inputs: Sequence[Encodable]) -> int:
-        """A vmap needs the number, and only the server knows it, so this tries a blank slice."""
-        slices = [
-            Init("zero", x.shape[1:], x.dtype)
-            if i in self.mapped and isinstance(x, Resident)
-            else x
-            for i, x in enumerate(inputs)
-        ]
-        op = self.request
-        trial = messages.RunOpRequest(op=op.op, attrs=op.attrs, delivery=messages.DELIVERY_DISCARD)
-        return len(_send(call, trial, slices, None).outputs)
+    @property
+    def fails_on_data(self) -> bool:
+        return look_up(self.client._catalogue, self.base).fails_on_data
+
+    def vmap(self, mapped: Sequence[int]) -> OpCall:
+        """Over the first axis of the inputs at those positions."""
+        return self._inside("Vmap", mapped=list(mapped))
+
+    def vjp(self, of: Sequence[int], wrt: Sequence[int]) -> OpCall:
+        """It also takes the cotangents of the outputs `of`, and gives gradients by inputs `wrt`."""
+        return self._inside("Vjp", of=list(of), wrt=list(wrt))
+
+    def node(self, inputs: Sequence[str], outputs: Sequence[str]) -> messages.Node:
+        return self._named_in(messages.Node(inputs=inputs, outputs=outputs))
+
+    def run(self, inputs: Sequence[Encodable]) -> tuple[list[Resident], Stats]:
+        """It waits only if it might be wrong, so that such an error comes from its own line."""
+        call = self.client._call()
+        key = self.key + call.options_key + "".join([x.key for x in inputs if isinstance(x, Init)])
+        proven = self.client._proven.get(key, inputs)
+        if proven is None:
+            return self._prove(call, key, inputs)
+        return call.submit(
+            proven.template, inputs, proven.types, op=self.name, waits=proven.fails_on_data
+        )
+
+    def _prove(
+        self, call: Call, key: str, inputs: Sequence[Encodable]
+    ) -> tuple[list[Resident], Stats]:
+        request = messages.RunOpRequest(
+            session_id=call.session.id,
+            options=call.run_options(),
+            delivery=messages.DELIVERY_RESIDENT,
+            output_count=self.output_count,
+        )
+        template = messages.RunOpsRequest(entries=[{"op": self._named_in(request)}])
+        request.inputs.extend(map(call.encode, inputs))
+        response = call.run_op(request)
+        outputs = call.adopt(response.outputs)
+        call.session.backends.add(response.stats.backend)
+        types = tuple((y.dtype, y.shape) for y in outputs)
+        proven = Proven(template.SerializeToString(), types, self.fails_on_data)
+        self.client._proven.put(key, inputs, response.stats.shape_inputs, proven)
+        return outputs, response.stats
+
+    def _inside(self, wrapper: str, **attrs: Any) -> OpCall:
+        own = {f"op.{name}": value for name, value in self.attrs.items()}
+        return OpCall(
+            self.client, wrapper, {"op": self.name, **own, "outputs": self.output_count, **attrs}
+        )
+
+    def _named_in(self, message: _Message) -> _Message:
+        message.op = self.name
+        message.attrs.update(self.attrs)
+        return message
+
+
+def op_call(
+    client: BaseClient, name: str, attrs: Mapping[str, Any], output_count: int = 0
+) -> OpCall:
+    given = {key: _attribute(value, name, key) for key, value in attrs.items() if value is not None}
+    return OpCall(client, name, given, output_count)
 
 
 def apply_op(
@@ -56,21 +113,47 @@ def apply_op(
     output_count: int = 0,
 ) -> Results:
     """`inputs` has values in place of tensors."""
-    request = messages.RunOpRequest(
-        op=info.name, output_count=output_count, delivery=messages.DELIVERY_RESIDENT
+    return apply(op_call(client, info.name, attrs, output_count), _operands(info, inputs))
+
+
+def call(client: BaseClient, name: str, /, *inputs: Any, **attrs: Any) -> Value:
+    """Applies an op of one output."""
+    return apply_op(client, look_up(client._catalogue, name), inputs, attrs).values[0]
+
+
+def infer(
+    op: OpCall, operands: Sequence[Operand], contents: Mapping[int, Encodable] | None = None
+) -> Inferred:
+    """Checks a call without running it. Small arrays, and `contents` by position, decide shapes."""
+    inferred = op.client._inferred.get(op.key, operands)
+    if inferred is not None:
+        return inferred
+    call = op.client._call()
+    request = messages.InferOpRequest(session_id=call.session.id, output_count=op.output_count)
+    for position, x in enumerate(operands):
+        if contents and position in contents:
+            request.inputs.append(call.encode(contents[position]))
+        elif isinstance(x, Array) and x.is_small:
+            request.inputs.append(x.message())
+        else:
+            request.inputs.add(dtype=x.dtype, shape=x.shape)
+    response = call.ask(call.session.service.InferOp, op._named_in(request))
+    inferred = Inferred(tuple(map(type_of, response.outputs)) or None, tuple(response.shape_inputs))
+    if inferred.types is not None:
+        op.client._inferred.put(op.key, operands, inferred.shape_inputs, inferred)
+    return inferred
+
+
+def shape_of(value: Value) -> Operand:
+    """As an int64 vector that follows a trace's dynamic sizes, and that no vmap maps."""
+    if value.is_static:
+        return Array.of(np.array(value.shape, np.int64))
+    whole = value
+    while isinstance(whole, Wrapper):
+        whole = whole.inner
+    return call(
+        value.client, "onnx.Shape", whole.current(), start=len(whole.shape) - len(value.shape)
     )
-    for name, value in attrs.items():
-        if value is not None:
-            request.attrs[name] = _attribute(value, info.name, name)
-    return apply(OpCall(client, request), _operands(info, inputs))
-
-
-def _send(
-    call: Call, op: messages.RunOpRequest, inputs: Sequence[Encodable], vmap: messages.Vmap | None
-) -> messages.RunOpResponse:
-    request = messages.RunOpRequest(inputs=map(call.encode, inputs), options=call.run_options(vmap))
-    request.MergeFrom(op)
-    return call.run_op(request)
 
 
 def look_up(catalogue: Mapping[str, messages.OpInfo], name: str) -> messages.OpInfo:
@@ -91,6 +174,8 @@ def describe(info: messages.OpInfo) -> str:
 
 
 def _attribute(value: Any, op: str, name: str) -> Any:
+    if type(value) in (int, float, str, bool):
+        return value
     if isinstance(value, np.ndarray | np.generic):
         value = value.tolist()
     if isinstance(value, str | int | float):
@@ -136,6 +221,8 @@ def unpack_variadic(info: messages.OpInfo, inputs: Sequence[Any]) -> Sequence[An
 
 def _operands(info: messages.OpInfo, inputs: Sequence[Any]) -> list[Operand]:
     """Gives Python's own numbers the dtype that their place calls for."""
+    if all(isinstance(x, Value) for x in inputs):
+        return list(inputs)
     given = list(inputs)
     while given and given[-1] is None:
         given.pop()
@@ -151,7 +238,6 @@ def _operands(info: messages.OpInfo, inputs: Sequence[Any]) -> list[Operand]:
     def from_python(position: int, value: Any) -> Array:
         if value is None:
             return Array.empty("float32", (0,))
-        beside = _usual_dtype(_own_dtypes(info, position), data_dtype)
-        return Array.of(value, dtype_beside(value, beside) if beside else None)
+        return array_beside(value, _usual_dtype(_own_dtypes(info, position), data_dtype))
 
     return [typed[i] if i in typed else from_python(i, value) for i, value in enumerate(given)]

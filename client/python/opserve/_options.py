@@ -29,8 +29,8 @@ class Options(TypedDict, total=False):
 _AMBIENT: contextvars.ContextVar[Options] = contextvars.ContextVar("opserve.options")
 
 
-def merged(defaults: Options, given: Options) -> Options:
-    return {**defaults, **_AMBIENT.get({}), **checked(given)}
+def merged(defaults: Options, given: Options | None) -> Options:
+    return {**defaults, **_AMBIENT.get({}), **(checked(given) if given else {})}
 
 
 def checked(given: Options) -> Options:

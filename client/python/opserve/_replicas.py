@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from opserve import messages
 from opserve._balancer import Balancer
-from opserve._call import deadline_of, time_left
+from opserve._call import deadline_of
 from opserve._channel import Channel
 from opserve._client import Client, Settings
 from opserve._credentials import take_credentials
@@ -77,7 +77,7 @@ class Replicas:
 
         def attempt(channel: Channel) -> messages.InferResponse:
             method: Any = channel.connection.unary_unary(_INFER)
-            reply = channel.invoke(method, serialized, time_left(deadline, channel))
+            reply = channel.invoke(method, serialized, channel.time_left(deadline))
             return messages.InferResponse.FromString(reply)
 
         response = self._balancer.call(attempt, deadline)

@@ -25,7 +25,7 @@ _Result = TypeVar("_Result")
 def is_safe_to_retry(request: str, failure: Error) -> bool:
     """Whether a session may send a request again, given its type's name."""
     if failure.cause == CONNECTION_LOST:
-        return request.startswith(("Get", "List", "Download"))
+        return request.startswith(("Get", "List", "Download", "InferOp"))
     if failure.reason == "QUEUE_FULL":
         # A model's new version is on disk before its warm-up can meet a full queue.
         return request != "SaveModelRequest"

@@ -4,17 +4,18 @@ from __future__ import annotations
 
 import atexit
 import contextlib
+import itertools
 import os
 import queue
 import threading
 import time
-from collections import deque
 
 from opserve import errors, messages
 from opserve._channel import Channel
+from opserve._pipeline import Pending, Pipeline
 from opserve._retry import with_retries
 from opserve._server import PrivateServer
-from opserve._values import DType, Shape
+from opserve._values import DType, Shape, type_of
 
 # Also the longest that a silent server can hold up `close`, per call.
 _HOUSEKEEPING_TIMEOUT = 2.0
@@ -40,8 +41,9 @@ class Session:
         self._flush_wanted = False
         self._wake: queue.SimpleQueue[None] = queue.SimpleQueue()
         self._releasing = threading.Lock()
-        self.dropped_tensors: deque[int] = deque()
-        self.dropped_networks: deque[int] = deque()
+        self.dropped_networks: list[int] = []
+        self.tensor_ids = itertools.count(1)  # For the outputs of ops that do not wait.
+        self.backends: set[str] = set()  # Those that have run its ops and networks.
 
         with contextlib.ExitStack() as resources:
             connection = resources.enter_context(channel.connection)
@@ -63,6 +65,8 @@ class Session:
                 self._resources.enter_context(server)
             self._resources.enter_context(resources.pop_all())
         self.id = created.session_id
+        self.pipeline = Pipeline(channel, self.id, max_attempts)
+        self.dropped_tensors = self.pipeline.dropped
 
         # Two renewals in a row may then be lost.
         interval = min(max(created.lease_seconds / 4, 0.01), 60)
@@ -74,14 +78,14 @@ class Session:
 
     def check_open(self) -> None:
         if self._stopping:
-            raise errors.FailedPreconditionError("the client is closed", "CLIENT_CLOSED")
+            raise errors.closed()
         if os.getpid() != self._process:
             raise errors.FailedPreconditionError(
                 "a client does not survive a fork; start processes with the spawn method",
                 "CLIENT_CLOSED",
             )
 
-    def release(self, dropped: deque[int], dropped_id: int) -> None:
+    def release(self, dropped: list[int], dropped_id: int) -> None:
         dropped.append(dropped_id)
         if not self._flush_wanted:
             self._flush_wanted = True
@@ -90,13 +94,22 @@ class Session:
     def take_dropped_tensors(self) -> list[int]:
         """For the caller to delete, or else to release again."""
         with self._releasing:  # What another thread is deleting must not count against the quota.
-            return _drain(self.dropped_tensors)
+            return self.pipeline.take_releases(prefers_stream=False)
+
+    def submit(self, request: messages.RunOpsRequest, pending: Pending, deadline: float) -> None:
+        with self._releasing:  # Likewise.
+            pass
+        self.pipeline.submit(request, pending, deadline)
 
     def flush(self, timeout: float = _HOUSEKEEPING_TIMEOUT) -> None:
-        """Deletes what has been dropped. A failure is no fault of the call at hand."""
+        """Deletes what has been dropped, or has the pipeline do so after its ops.
+
+        A failure is no fault of the call at hand.
+        """
         timeout = min(timeout, _HOUSEKEEPING_TIMEOUT)
         with self._releasing:
-            tensors, networks = _drain(self.dropped_tensors), _drain(self.dropped_networks)
+            tensors = self.pipeline.take_releases(prefers_stream=True)
+            networks = [self.dropped_networks.pop() for _ in range(len(self.dropped_networks))]
             try:
                 if tensors:
                     request = messages.DeleteTensorsRequest(session_id=self.id, ids=tensors)
@@ -142,6 +155,10 @@ class Session:
             self._flush_wanted = False
             self.flush()
 
+        # Tensors keep their `stats`, unless that would take long.
+        with contextlib.suppress(errors.Error):
+            self.pipeline.wait(time.monotonic() + _HOUSEKEEPING_TIMEOUT)
+        self.pipeline.close()
         # If this fails, the lease runs out.
         with self._resources, contextlib.suppress(errors.Error):
             farewell = messages.DeleteSessionRequest(session_id=self.id)
@@ -149,18 +166,29 @@ class Session:
         atexit.unregister(self.close)
 
 
-def _drain(dropped: deque[int]) -> list[int]:
-    return [dropped.popleft() for _ in range(len(dropped))]
-
-
 class Resident:
     """A tensor on the server, which is deleted there once this is collected."""
 
-    def __init__(self, session: Session, message: messages.Tensor) -> None:
+    __slots__ = ("_session", "dtype", "id", "pending", "shape")
+
+    def __init__(
+        self,
+        session: Session,
+        tensor_id: int,
+        dtype: DType,
+        shape: Shape,
+        pending: Pending | None = None,
+    ) -> None:
+        """`pending` is the op that makes it, if that did not wait."""
         self._session = session
-        self.id = message.id
-        self.dtype = DType(message.dtype)
-        self.shape: Shape = tuple(message.shape)
+        self.id = tensor_id
+        self.dtype = dtype
+        self.shape = shape
+        self.pending = pending
+
+    @staticmethod
+    def of(session: Session, message: messages.Tensor) -> Resident:
+        return Resident(session, message.id, *type_of(message))
 
     def __del__(self) -> None:
         self._session.release(self._session.dropped_tensors, self.id)

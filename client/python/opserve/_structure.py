@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import Any
 
 
@@ -20,3 +20,8 @@ def leaves(structure: Any) -> list[Any]:
     found: list[Any] = []
     map_leaves(found.append, structure)
     return found
+
+
+def with_leaves(structure: Any, replacements: Iterable[Any]) -> Any:
+    remaining = iter(replacements)
+    return map_leaves(lambda _: next(remaining), structure)

@@ -11,15 +11,20 @@ from numpy.typing import DTypeLike, NDArray
 
 from opserve import messages
 from opserve._base_client import BaseClient
-from opserve._interpreter import Results, Value, as_value
+from opserve._interpreter import Operand, Results, Stats, Value, as_value
 from opserve._ops import apply_op, look_up, unpack_variadic
-from opserve._values import FLOATS, Array, DType, Init, Shape
+from opserve._pipeline import Pending
+from opserve._structure import leaves
+from opserve._values import FLOATS, Array, DType, Init, Shape, array_beside, is_plain_python
 
 _END = 2**63 - 1  # Beyond any axis, for a slice with an open end.
 
 
+_OTHER_OPERANDS = (int, float, np.ndarray, np.generic, list, tuple, Init)
+
+
 def _is_operand(value: object) -> bool:
-    return isinstance(value, Tensor | Init | np.ndarray | np.generic | int | float | list | tuple)
+    return isinstance(value, (Tensor, _OTHER_OPERANDS))
 
 
 def _binary(op: str, *, reflected: bool = False) -> Callable[[Tensor, Any], Tensor]:
@@ -35,18 +40,27 @@ class Tensor:
     """An immutable tensor on the server, which frees it once Python has collected this.
 
     Under `vmap` it stands for one slice, and under `Client.trace` for any input of the network.
-    `stats` tells of the run that made it, if one did.
     """
 
     __array_priority__ = 100  # So that `array + tensor` runs on the server too.
 
-    def __init__(self, value: Value, stats: messages.RunStats | None = None) -> None:
-        self.stats = stats
+    def __init__(self, value: Value, stats: Stats = None) -> None:
+        self._stats = stats
         self._wrapped = value
 
     @property
     def _value(self) -> Value:
-        return self._wrapped.current()
+        self._wrapped = self._wrapped.current()
+        return self._wrapped
+
+    @property
+    def stats(self) -> messages.RunStats | None:
+        """Of the run that made it, if one did. It waits for that run."""
+        if isinstance(pending := self._stats, Pending):
+            if not pending.is_answered or pending.error is not None:
+                self._wrapped.client._call().wait_for(pending)
+            return messages.RunStats.FromString(pending.stats)
+        return pending
 
     @property
     def client(self) -> Any:
@@ -213,6 +227,29 @@ def as_tensor(client: BaseClient, value: Any, dtype: DTypeLike | None = None) ->
         operand = value if isinstance(value, Array | Init) else Array.of(value, dtype)
         tensor = Tensor(as_value(client, operand))
     return tensor if dtype is None or DType(dtype) == tensor.dtype else tensor.astype(dtype)
+
+
+def as_operand(value: Any, beside: str) -> Operand:
+    """Uploads nothing. Python's numbers take the dtype `beside`, if it is of their kind."""
+    if isinstance(value, Tensor):
+        return value._value
+    if isinstance(value, Init):
+        return value
+    return array_beside(value, beside) if is_plain_python(value) else Array.of(value)
+
+
+def client_of(function: object, arguments: Any) -> BaseClient | None:
+    """That of the first tensor in a structure, or else of a function that is an op or a network."""
+    for x in arguments:
+        for leaf in [x] if isinstance(x, Tensor) else leaves(x):
+            if isinstance(leaf, Tensor):
+                return leaf._wrapped.client
+    while function is not None:
+        client: BaseClient | None = getattr(function, "client", None)
+        if client is not None:
+            return client
+        function = getattr(function, "__wrapped__", None)
+    return None
 
 
 def _spelt_out(key: tuple[Any, ...], rank: int) -> Iterator[int | slice | None]:

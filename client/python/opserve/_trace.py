@@ -1,31 +1,34 @@
-"""The interpreter that records the ops that a function runs on example inputs, as a network."""
+"""The interpreter that records the ops that a function calls, as a network. It runs none."""
 
 from __future__ import annotations
 
 import inspect
 import os
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Hashable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 from opserve import messages
-from opserve._base_client import BaseClient
+from opserve._base_client import BaseClient, Inferred
+from opserve._call import Encodable
 from opserve._interpreter import (
-    Interpreter,
+    Concrete,
     Operand,
     Operation,
     Results,
+    Transform,
     Value,
     apply,
     as_value,
     check_client,
+    encodable,
 )
 from opserve._network import Network, create
-from opserve._ops import OpCall
+from opserve._ops import OpCall, infer
 from opserve._session import Resident
 from opserve._structure import leaves, map_leaves
 from opserve._tensor import Tensor, as_tensor
-from opserve._values import Shape
-from opserve.errors import invalid
+from opserve._values import Array, Init, Shape, Type
+from opserve.errors import InternalError, InvalidArgumentError, invalid
 
 Dynamic = bool | Mapping[str, int | Sequence[int]]
 
@@ -49,26 +52,68 @@ class Varies(NamedTuple):
     rank: bool = False
 
 
+class TracedValueError(InvalidArgumentError):
+    """The function needs to know what only a run of its network can tell."""
+
+    def __init__(self, message: str, reason: str = "INVALID_REQUEST") -> None:
+        super().__init__(message, reason)
+
+
+class _Examples:
+    """The values of a call's outputs for the trace's examples, computed if they are asked for."""
+
+    def __init__(
+        self, op: OpCall | None, operands: Sequence[Operand], values: Sequence[Value] = ()
+    ) -> None:
+        self._op = op
+        self._operands = operands
+        self._values = values
+
+    def values(self) -> Sequence[Value]:
+        # Not by recursion, since a chain may be long. Each call drops its operands once it has run.
+        wanted = [self]
+        while wanted:
+            last = wanted[-1]
+            traced = [x.examples for x in last._operands if isinstance(x, Traced)]
+            if missing := [examples for examples in traced if examples._op is not None]:
+                wanted += missing
+                continue
+            if (op := wanted.pop()._op) is not None:
+                inputs = [x.example() if isinstance(x, Traced) else x for x in last._operands]
+                last._values = apply(op, inputs).values
+                last._op, last._operands = None, ()
+        return self._values
+
+
 class Traced(Value):
-    """A value of the network that is being traced, with what it is for the examples."""
+    """A value of the network that is being traced. Its type is what it is for the examples."""
 
     interpreter: Trace
+    is_recorded = True
 
-    def __init__(self, trace: Trace, example: Value, name: str, varies: Varies) -> None:
-        super().__init__(trace, example.client, example.dtype, example.shape)
-        self.example = example
+    def __init__(
+        self, trace: Trace, name: str, own: Type, varies: Varies, examples: _Examples, position: int
+    ) -> None:
+        super().__init__(trace, trace.client, *own)
         self.name = name
         self.varies = varies
+        self.is_static = not varies.shape
+        self.examples = examples
+        self._position = position
+
+    def example(self) -> Value:
+        """Runs the ops that lead to it."""
+        return self.examples.values()[self._position]
 
     def resident(self, action: str) -> Resident:
-        raise invalid(f"a tensor that stands for a traced value cannot {action}")
+        raise TracedValueError(f"a tensor that stands for a traced value cannot {action}")
 
     def current(self) -> Value:
-        return self if self.interpreter.is_running else self.example
+        return self if self.interpreter.is_running else self.example()
 
     def static_rank(self) -> int:
         if self.varies.rank:
-            raise invalid(
+            raise TracedValueError(
                 "this rank depends on a dynamic size or on data, and the network would keep the "
                 "example's; give Squeeze its axes, or reshape to a fixed rank"
             )
@@ -76,29 +121,26 @@ class Traced(Value):
 
     def static_shape(self) -> Shape:
         if self.varies.shape:
-            raise invalid(
+            raise TracedValueError(
                 "this shape depends on a dynamic size or on data, and the network would keep the "
                 "example's; reshape with -1, or compute with onnx.Shape"
             )
         return self.shape
 
 
-class Trace(Interpreter):
+class Trace(Transform):
     """An op with no traced input never comes here, so its result is a constant."""
-
-    accepts_mapped_operations = False  # A network's nodes cannot be mapped one by one.
 
     def __init__(self, client: BaseClient) -> None:
         super().__init__()
-        self.is_running = True
+        self.client = client
         self.network = messages.Network()
         self.sources: dict[str, str] = {}
-        self._client = client
         # Holding them keeps the parameters on the server until the network has them.
-        self._parameters: dict[Resident, str] = {}
+        self._parameters: dict[Hashable, tuple[str, Encodable]] = {}
 
-    def add_input(self, name: str, example: Value, dynamic_axes: Sequence[int]) -> Traced:
-        example.resident("be an example")
+    def add_input(self, name: str, example: Value, dynamic_axes: Sequence[int] = ()) -> Traced:
+        example = Concrete(self.client, example.resident("be an example"))
         shape = list(example.shape)
         for axis in dynamic_axes:
             if not -len(shape) <= axis < len(shape):
@@ -107,43 +149,53 @@ class Trace(Interpreter):
                 )
             shape[axis] = -1
         self.network.inputs.add(name=name, dtype=example.dtype, shape=shape)
-        return Traced(self, example, name, Varies(values=True, shape=-1 in shape))
+        varies = Varies(values=True, shape=-1 in shape)
+        own = (example.dtype, example.shape)
+        return Traced(self, name, own, varies, _Examples(None, (), [example]), 0)
 
     def apply(self, operation: Operation, operands: Sequence[Operand]) -> Results:
         if not isinstance(operation, OpCall):
             raise invalid(
                 "a trace cannot hold another network; call the function that it came from"
             )
-        inputs = [as_value(self._client, x) for x in operands]
-        for x in inputs:
-            if x.interpreter is not self:
-                x.resident(_AS_PARAMETER)
-        examples, stats = apply(
-            operation, [x.example if isinstance(x, Traced) else x for x in inputs]
-        )
+        inputs = [self._kept(x) for x in operands]
+        input_names = [self._name_of(x) for x in inputs]
+        types, shape_inputs = _infer(operation, inputs)
+        assert types is not None
 
-        op = operation.request
-        stem = f"{op.op.rpartition('.')[2]}.{len(self.network.nodes)}"
-        names = [stem] if len(examples) == 1 else [f"{stem}.{i}" for i in range(len(examples))]
-        self.network.nodes.add(
-            op=op.op, attrs=op.attrs, inputs=[self._name_of(x) for x in inputs], outputs=names
-        )
+        stem = f"{operation.base.rpartition('.')[2]}.{len(self.network.nodes)}"
+        if operation.name != operation.base:
+            stem = f"{operation.name}.{stem}"
+        names = [stem] if len(types) == 1 else [f"{stem}.{i}" for i in range(len(types))]
+        self.network.nodes.append(operation.node(input_names, names))
         self.sources |= dict.fromkeys(names, _calling_line())
-        varies = _varies(op.op, inputs, stats.shape_inputs)
-        outputs = [Traced(self, y, name, varies) for y, name in zip(examples, names, strict=True)]
-        return Results(outputs, stats)
+        varies = [_varies(operation, inputs, shape_inputs, i) for i in range(len(types))]
+        if operation.name in _SHAPE_READERS:  # Their examples need no op before them to run.
+            inputs = [Init("zero", inputs[0].shape, "uint8")]
+        examples = _Examples(operation, inputs)
+        outputs = [Traced(self, names[i], y, varies[i], examples, i) for i, y in enumerate(types)]
+        return Results(outputs, None)
 
-    def add_outputs(self, results: Any) -> Any:
+    def build(self, results: Any) -> Network:
+        """The network that gives `results`, which is a structure of tensors."""
+        structure = self._add_outputs(results)
+        call = self.client._call()
+        self.network.parameters.extend(
+            call.encode(x, name) for name, x in self._parameters.values()
+        )
+        return Network(self.client, create(call, self.network), structure, self.sources)
+
+    def _add_outputs(self, results: Any) -> Any:
         """Gives the structure of `results`, with the outputs' names in place of the tensors."""
         if not leaves(results) or not all(isinstance(y, Tensor) for y in leaves(results)):
             raise invalid(f"a traced function must return one or more tensors, got {results!r}")
-        check_client(self._client, [y._value for y in leaves(results)])
+        check_client(self.client, [y._value for y in leaves(results)])
         names = map_leaves(lambda y: self._name_of(y._value), results)
         if isinstance(names, dict):
             # An output whose key is already a value's name keeps its own.
             taken = {
                 *self.sources,
-                *self._parameters.values(),
+                *(name for name, _ in self._parameters.values()),
                 *(x.name for x in self.network.inputs),
             }
             for key, name in names.items():
@@ -154,27 +206,53 @@ class Trace(Interpreter):
         return names
 
     def finish(self) -> None:
-        """A tensor that outlives the trace is just the example's value, and holds no parameter."""
-        self.is_running = False
+        """A tensor that outlives the trace is just the example's value."""
+        super().finish()
         self._parameters.clear()
 
-    def _name_of(self, value: Value) -> str:
-        if isinstance(value, Traced) and value.interpreter is self:
-            return value.name
-        resident = value.resident(_AS_PARAMETER)
-        if resident not in self._parameters:
-            name = self._parameters[resident] = f"parameter.{len(self._parameters)}"
-            self.network.parameters.add(name=name, id=resident.id)
-        return self._parameters[resident]
+    def _kept(self, x: Operand) -> Value | Array:
+        """In a form that cannot change. A small array travels in the network's own message."""
+        return x.copy() if isinstance(x, Array) and x.is_small else as_value(self.client, x)
+
+    def _name_of(self, x: Value | Array) -> str:
+        if isinstance(x, Traced) and x.interpreter is self:
+            return x.name
+        parameter = encodable(x, _AS_PARAMETER)
+        if isinstance(x, Value) and x.is_recorded:
+            raise invalid(f"a tensor that a gradient follows cannot {_AS_PARAMETER}")
+        key = (x.dtype, x.shape, x.stored.tobytes()) if isinstance(x, Array) else parameter
+        return self._parameters.setdefault(key, (f"parameter.{len(self._parameters)}", parameter))[
+            0
+        ]
 
 
-def _varies(op: str, inputs: Sequence[Value], shape_inputs: Sequence[int]) -> Varies:
-    """Of an op's results. `shape_inputs` are the inputs whose values may have decided a shape."""
+def _infer(op: OpCall, inputs: Sequence[Operand]) -> Inferred:
+    """Computes the examples of just those inputs whose values decide a shape."""
+    contents: dict[int, Encodable] = {}
+    while (inferred := infer(op, inputs, contents)).types is None:
+        if contents.keys() >= set(inferred.shape_inputs):
+            raise InternalError(f"the server cannot tell the types of {op.name}", "INTERNAL")
+        for position in inferred.shape_inputs:
+            x = inputs[position]
+            example = x.example() if isinstance(x, Traced) else x
+            contents[position] = encodable(example, "decide a shape")
+    return inferred
+
+
+def _varies(
+    call: OpCall, inputs: Sequence[Operand], shape_inputs: Sequence[int], output: int
+) -> Varies:
+    """Of an op's result. `shape_inputs` are the inputs whose values may have decided a shape."""
+    if call.name == "Vjp" and isinstance(wrt := call.attrs.get("wrt"), list):
+        primal = inputs[int(wrt[output])]  # A gradient has its input's shape.
+        own = primal.varies if isinstance(primal, Traced) else Varies(values=False, shape=False)
+        return own._replace(values=True)
+    op = call.base
     traced = {i: x.varies for i, x in enumerate(inputs) if isinstance(x, Traced)}
     shape = any(x.shape or (x.values and i in shape_inputs) for i, x in traced.items())
     # Reshape's rank does not follow that of its data.
     rank = not op.endswith("Reshape") and any(x.rank for x in traced.values())
-    if op in _SHAPE_READERS:
+    if call.name in _SHAPE_READERS:
         return Varies(values=shape, shape=rank)
     if op in _RANK_INPUTS:
         # With no axes, Squeeze goes by the sizes of its data.
@@ -189,19 +267,13 @@ def trace(
     names = _input_names(function, examples)
     if isinstance(dynamic, Mapping) and (unknown := dynamic.keys() - names):
         raise invalid(f"dynamic: there is no input {min(unknown)!r}; the inputs are {names}")
-    recording = Trace(client)
-    try:
+    with Trace(client) as recording:
         inputs = []
         for name, example in zip(names, examples, strict=True):
             value = as_tensor(client, example)._value
             axes = _axes(dynamic, name, len(value.shape))
             inputs.append(Tensor(recording.add_input(name, value, axes)))
-        structure = recording.add_outputs(function(*inputs))
-        return Network(
-            client, create(client._call(), recording.network), structure, recording.sources
-        )
-    finally:
-        recording.finish()
+        return recording.build(function(*inputs))
 
 
 def _axes(dynamic: Dynamic, name: str, rank: int) -> Sequence[int]:
@@ -223,6 +295,6 @@ def _input_names(function: Callable[..., Any], examples: Sequence[Any]) -> list[
 def _calling_line() -> str:
     """The innermost one outside this package."""
     frame = inspect.currentframe()
-    while frame is not None and frame.f_globals.get("__package__") == __package__:
+    while frame is not None and f"{frame.f_globals.get('__package__')}.".startswith("opserve."):
         frame = frame.f_back
     return f"{os.path.basename(frame.f_code.co_filename)}:{frame.f_lineno}" if frame else ""

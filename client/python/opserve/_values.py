@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import dataclasses
+import functools
 import operator
 from collections.abc import Sequence
 from typing import Any
@@ -19,22 +20,31 @@ FLOATS = ("float16", "bfloat16", "float32", "float64")
 INTEGERS = tuple(f"{sign}int{bits}" for sign in ("", "u") for bits in (8, 16, 32, 64))
 DTYPES = ("bool", *INTEGERS, *FLOATS)
 
+_DTYPES: dict[str, DType] = {}
+_SMALL_BYTES = 4 << 10
+
 
 def _name_of(dtype: Any) -> str:
-    return dtype if isinstance(dtype, str) and dtype in DTYPES else str(np.dtype(dtype).name)
+    return dtype if isinstance(dtype, str) and dtype in DTYPES else _numpy_name(np.dtype(dtype))
+
+
+@functools.lru_cache(maxsize=64)
+def _numpy_name(dtype: np.dtype[Any]) -> str:
+    return str(dtype.name)  # NumPy takes microseconds to spell it.
 
 
 class DType(str):
     """A dtype's name, since NumPy has no bfloat16. It equals NumPy's dtype of that name too."""
 
     def __new__(cls, dtype: DTypeLike) -> DType:
+        """There is one object for each name, which makes comparing signatures quick."""
         try:
             name = _name_of(dtype)
         except TypeError:
             name = str(dtype)
         if name not in DTYPES:
             raise invalid(f"the dtype {name} is not one of {', '.join(DTYPES)}", "DTYPE_MISMATCH")
-        return super().__new__(cls, name)
+        return _DTYPES.get(name) or _DTYPES.setdefault(name, super().__new__(cls, name))
 
     def __eq__(self, other: object) -> bool:
         if isinstance(other, np.dtype | type):
@@ -47,6 +57,14 @@ class DType(str):
     __hash__ = str.__hash__
 
 
+Type = tuple[DType, Shape]
+
+
+def type_of(message: messages.Tensor) -> Type:
+    return DType(message.dtype), tuple(message.shape)
+
+
+@functools.cache
 def _storage(dtype: str) -> np.dtype[Any]:
     return np.dtype("uint16" if dtype == "bfloat16" else str(dtype)).newbyteorder("<")
 
@@ -94,11 +112,27 @@ class Array:
         return Array(DType(dtype), np.empty(tuple(shape), _storage(dtype)))
 
     @property
+    def shape(self) -> Shape:
+        return self.stored.shape
+
+    @property
+    def is_small(self) -> bool:
+        """Whether its contents cost little in a message or in a key."""
+        return self.stored.nbytes <= _SMALL_BYTES
+
+    def copy(self) -> Array:
+        """For keeping it, since it may share the memory of the caller's array."""
+        return Array(self.dtype, self.stored.copy())
+
+    @property
     def buffer(self) -> memoryview:
         return self.stored.reshape(-1).view(np.uint8).data
 
     def header(self) -> messages.Tensor:
         return messages.Tensor(dtype=self.dtype, shape=self.stored.shape)
+
+    def message(self) -> messages.Tensor:
+        return messages.Tensor(dtype=self.dtype, shape=self.shape, data=self.stored.tobytes())
 
     def numpy(self) -> NDArray[Any]:
         if self.dtype != "bfloat16":
@@ -118,6 +152,25 @@ def dtype_beside(plain: Any, other: str) -> str | None:
     array = np.asarray(plain)
     fitting = {"f": FLOATS, "b": DTYPES}.get(array.dtype.kind, INTEGERS + FLOATS)
     return other if other in fitting or array.size == 0 else None
+
+
+def array_beside(plain: Any, other: str) -> Array:
+    """Python's numbers, in the dtype that they take beside a tensor of `other`, if given."""
+    if isinstance(plain, list | tuple):
+        if len(plain) > 8 or any(isinstance(item, list | tuple) for item in plain):
+            return _array_beside(plain, other)
+        plain = tuple(plain)
+    return _remembered(plain, other, repr(plain))
+
+
+def _array_beside(plain: Any, other: str) -> Array:
+    return Array.of(plain, dtype_beside(plain, other) if other else None)
+
+
+@functools.lru_cache(maxsize=1024)
+def _remembered(plain: Any, other: str, spelling: str) -> Array:
+    """`spelling` tells 1 from 1.0 and True, and 0.0 from -0.0."""
+    return _array_beside(plain, other)
 
 
 class Init:
@@ -145,6 +198,11 @@ class Init:
 
     def message(self) -> messages.Tensor:
         return messages.Tensor(dtype=self.dtype, shape=self.shape, init=self._recipe)
+
+    @property
+    def key(self) -> str:
+        """Tells recipes apart."""
+        return self._recipe.SerializeToString().hex()
 
     def __repr__(self) -> str:
         return f"Init({self._recipe.kind!r}, {self.shape}, {self.dtype!r})"

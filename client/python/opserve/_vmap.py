@@ -1,55 +1,93 @@
-"""The interpreter of vmap.
-
-The server maps one axis, so the slices of nested maps are flattened into one. They stay flat from
-op to op, and the innermost map acts for those around it.
-"""
+"""The interpreter of vmap. It wraps each op in the server's Vmap."""
 
 from __future__ import annotations
 
 import dataclasses
 import functools
-import math
 from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
 
-from opserve._base_client import BaseClient
-from opserve._interpreter import Interpreter, Operand, Operation, Results, Value, apply
-from opserve._ops import apply_op, look_up
+from opserve._interpreter import (
+    Operand,
+    Operation,
+    Results,
+    Transform,
+    Value,
+    Wrapper,
+    apply,
+    as_value,
+)
+from opserve._network import NetworkCall
+from opserve._ops import OpCall, call, shape_of
 from opserve._options import options
 from opserve._session import Resident
 from opserve._structure import leaves, map_leaves
-from opserve._tensor import Tensor, as_tensor
+from opserve._tensor import Tensor, as_tensor, client_of
 from opserve.errors import InvalidArgumentError, invalid
 
 
-class Map(Interpreter):
+class Map(Transform):
     """One call of a mapped function."""
 
-    def __init__(self, size: int) -> None:
+    def __init__(self, size: int, stacks: Sequence[Value]) -> None:
         super().__init__()
         self.size = size
-        self.is_running = True
+        # In a trace, the number of slices may differ from run to run.
+        is_static = not stacks or any(x.is_static for x in stacks)
+        self._dynamic_stack = None if is_static else stacks[0]
 
     def apply(self, operation: Operation, operands: Sequence[Operand]) -> Results:
-        maps = _maps_of(*(_mappable(x) for x in operands if isinstance(x, Value)))
-        stacks = {i: _spread(x, maps) for i, x in enumerate(operands) if isinstance(x, Slices)}
-        outputs, stats = apply(
-            dataclasses.replace(operation, mapped=frozenset(stacks)),
-            [stacks.get(i, x) for i, x in enumerate(operands)],
-        )
-        return Results([Slices(maps, y) for y in outputs], stats)
+        if not self.is_running:
+            raise _invalid("a tensor that stands for slices was used after its function returned")
+        inner = [self.unwrap(x) for x in operands]
+        mapped = [i for i, x in enumerate(operands) if inner[i] is not x]
+        if isinstance(operation, OpCall):
+            stacks, stats = apply(operation.vmap(mapped), inner)
+        else:
+            assert isinstance(operation, NetworkCall)
+            stacks, stats = self._call_network(operation, inner, frozenset(mapped))
+        return Results([Slices(self, y) for y in stacks], stats)
+
+    def stack_of(self, value: Value) -> Value:
+        """Its slices along the first axis. One that does not vary with this map is repeated."""
+        if value.interpreter is self:
+            return self.unwrap(value)
+        ones = [1] * len(value.shape)
+        if self._dynamic_stack is None:
+            return _move(value, "onnx.Expand", [self.size, *ones])
+        size = call(value.client, "onnx.Slice", shape_of(self._dynamic_stack), [0], [1])
+        shape = call(value.client, "onnx.Concat", size, ones, axis=0)
+        return _move(value, "onnx.Expand", shape)
+
+    def _call_network(
+        self, network: NetworkCall, inputs: Sequence[Operand], mapped: frozenset[int]
+    ) -> Results:
+        """The server maps one axis of a network, so this map and those inside it become one."""
+        if not network.mapped:
+            return apply(dataclasses.replace(network, mapped=mapped), inputs)
+        first = min(network.mapped)
+        sizes = [self.size, inputs[first].shape[first in mapped]]
+        flat = list(inputs)
+        for i in mapped | network.mapped:
+            x = as_value(network.client, inputs[i])
+            own = [sizes[0] if i in mapped else 1, sizes[1] if i in network.mapped else 1]
+            rest = x.shape[(i in mapped) + (i in network.mapped) :]
+            if own != sizes:
+                x = _move(_reshaped(x, [*own, *rest]), "onnx.Expand", [*sizes, *rest])
+            flat[i] = _reshaped(x, [sizes[0] * sizes[1], *rest])
+        outputs, stats = apply(dataclasses.replace(network, mapped=mapped | network.mapped), flat)
+        return Results([_reshaped(y, [*sizes, *y.shape[1:]]) for y in outputs], stats)
 
 
-class Slices(Value):
-    """Stands for one slice of `stack`, whose first axis counts those of all `maps` together."""
+class Slices(Wrapper):
+    """Stands for one slice along the first axis of a stack."""
 
-    def __init__(self, maps: tuple[Map, ...], stack: Value) -> None:
-        """`maps` are those that it varies with, from the outermost."""
-        super().__init__(maps[-1], stack.client, stack.dtype, stack.shape[1:])
-        self.maps = maps
-        self.stack = stack
+    interpreter: Map
+
+    def __init__(self, mapping: Map, stack: Value) -> None:
+        super().__init__(mapping, stack, stack.shape[1:])
 
     def resident(self, action: str) -> Resident:
         raise invalid(f"a tensor that stands for a vmap's slices cannot {action}", "INVALID_VMAP")
@@ -70,51 +108,34 @@ def vmap(
 
     @functools.wraps(function, updated=())
     def mapped(*arguments: Any, **keywords: Any) -> Any:
-        client = _client_of(function, [*arguments, *keywords.values()])
+        client = client_of(function, [*arguments, *keywords.values()])
+        if client is None:
+            raise _invalid("no argument is a Tensor, so it has no client; use client.tensor on one")
         axes = _one_each("in_axes", in_axes, len(arguments), "arguments")
         inputs = {
-            position: _axis_first(_mappable(as_tensor(client, arguments[position])._value), axis)
+            position: _axis_first(as_tensor(client, arguments[position])._value, axis)
             for position, axis in enumerate(axes)
             if axis is not None
         }
-        this = Map(_slice_count(list(inputs.values()), axis_size))
-        slices = {position: Tensor(_enter(value, this)) for position, value in inputs.items()}
-        try:
+        stacks = list(inputs.values())
+        with Map(_slice_count(stacks, axis_size), stacks) as this:
+            slices = {position: Tensor(Slices(this, x)) for position, x in inputs.items()}
             results = function(*(slices.get(i, x) for i, x in enumerate(arguments)), **keywords)
             places = iter(_one_each("out_axes", out_axes, len(leaves(results)), "results"))
 
             def stacked(result: Any) -> Tensor:
                 y = as_tensor(client, result)
-                return Tensor(_leave(_mappable(y._value), this, next(places)), y.stats)
+                stack = this.stack_of(y._value)
+                axis = _resolve("out_axes", next(places), len(stack.shape))
+                return Tensor(_move_axis(stack, 0, axis), y._stats)
 
             return map_leaves(stacked, results)
-        finally:
-            this.is_running = False
 
     return mapped
 
 
 def _invalid(message: str) -> InvalidArgumentError:
     return invalid(f"vmap: {message}", "INVALID_VMAP")
-
-
-def _client_of(function: object, arguments: Sequence[Any]) -> BaseClient:
-    while function is not None:
-        for holder in (*(x for x in arguments if isinstance(x, Tensor)), function):
-            client: BaseClient | None = getattr(holder, "client", None)
-            if client is not None:
-                return client
-        function = getattr(function, "__wrapped__", None)
-    raise _invalid("no argument is a Tensor, so it has no client; use client.tensor on one")
-
-
-def _mappable(value: Value) -> Value:
-    if not value.interpreter.accepts_mapped_operations:
-        raise _invalid(
-            "a traced value cannot be or meet a vmap's slices; the server maps whole networks, "
-            "so trace first and then map the network"
-        )
-    return value
 
 
 def _one_each(name: str, axes: Any, count: int, things: str) -> Sequence[Any]:
@@ -140,27 +161,10 @@ def _slice_count(inputs: Sequence[Value], axis_size: int | None) -> int:
     return sizes.pop()
 
 
-def _maps_of(*values: Value) -> tuple[Map, ...]:
-    """Those that any of the values varies with, from the outermost."""
-    maps = {one for x in values if isinstance(x, Slices) for one in x.maps}
-    if not all(one.is_running for one in maps):
-        raise _invalid("a tensor that stands for slices was used after its function returned")
-    return tuple(sorted(maps, key=lambda one: one.level))
-
-
-def _stack_of(value: Value) -> Value:
-    return value.stack if isinstance(value, Slices) else value
-
-
-def _count(maps: Sequence[Map]) -> int:
-    return math.prod(one.size for one in maps)
-
-
 def _move(value: Value, op: str, *inputs: Any, **attrs: Any) -> Value:
     """Moving data must not round it, whatever the caller's precision."""
-    info = look_up(value.client._catalogue, op)
     with options(precision="strict"):
-        return apply_op(value.client, info, [value, *inputs], attrs).values[0]
+        return call(value.client, op, value, *inputs, **attrs)
 
 
 def _move_axis(value: Value, source: int, destination: int) -> Value:
@@ -179,28 +183,3 @@ def _reshaped(value: Value, shape: Sequence[int]) -> Value:
     if value.shape == tuple(shape):
         return value
     return _move(value, "onnx.Reshape", shape, allowzero=True)
-
-
-def _spread(value: Value, maps: tuple[Map, ...]) -> Value:
-    """A stack of the slices of all `maps`, repeated for those that `value` does not vary with."""
-    own = _maps_of(value)
-    if own == maps:
-        return _stack_of(value)
-    rows = np.arange(_count(own)).reshape([one.size if one in own else 1 for one in maps])
-    rows = np.broadcast_to(rows, [one.size for one in maps])
-    stack = _reshaped(_stack_of(value), [_count(own), *value.shape])
-    return _move(stack, "Gather", rows.reshape(-1))
-
-
-def _enter(value: Value, innermost: Map) -> Slices:
-    """Turns the first axis into the slices of a map."""
-    maps = (*_maps_of(value), innermost)
-    return Slices(maps, _reshaped(_stack_of(value), [_count(maps), *value.shape[1:]]))
-
-
-def _leave(value: Value, innermost: Map, axis: int) -> Value:
-    """Turns the slices of a map into an axis."""
-    outer = tuple(one for one in _maps_of(value) if one is not innermost)
-    stack, shape = _spread(value, (*outer, innermost)), [innermost.size, *value.shape]
-    whole = Slices(outer, _reshaped(stack, [_count(outer), *shape])) if outer else stack
-    return _move_axis(whole, 0, _resolve("out_axes", axis, len(shape)))

@@ -93,6 +93,7 @@ class InternalError(Error):
 
 
 _CLASSES = {kind.code: kind for kind in Error.__subclasses__()}
+_CODES = {code.value[0]: code for code in grpc.StatusCode}
 
 
 def invalid(message: str, reason: str = "INVALID_REQUEST", **where: str) -> InvalidArgumentError:
@@ -105,9 +106,11 @@ def timed_out(address: str) -> DeadlineExceededError:
     return DeadlineExceededError(message, "DEADLINE_EXCEEDED")
 
 
-def _error_info(failure: grpc.RpcError) -> messages.ErrorInfo:
-    trailers: Any = failure.trailing_metadata() or ()
-    status = messages.Status.FromString(dict(trailers).get("grpc-status-details-bin", b""))
+def closed() -> FailedPreconditionError:
+    return FailedPreconditionError("the client is closed", "CLIENT_CLOSED")
+
+
+def _error_info(status: messages.Status) -> messages.ErrorInfo:
     for detail in status.details:
         if detail.type_url == "type.googleapis.com/google.rpc.ErrorInfo":
             return messages.ErrorInfo.FromString(detail.value)
@@ -118,7 +121,9 @@ def from_grpc(
     failure: grpc.RpcError, address: str, *, uses_tls: bool = False, has_token: bool = False
 ) -> Error:
     """Translates the failure of a call to `address`."""
-    code, message, info = failure.code(), failure.details() or "", _error_info(failure)
+    trailers: Any = failure.trailing_metadata() or ()
+    status = messages.Status.FromString(dict(trailers).get("grpc-status-details-bin", b""))
+    code, message, info = failure.code(), failure.details() or "", _error_info(status)
     if code == grpc.StatusCode.UNAUTHENTICATED:
         missing = "wants credentials; give token, token_file or OPSERVE_TOKEN_FILE"
         fault = "refused this client's credentials" if has_token else missing
@@ -134,6 +139,16 @@ def from_grpc(
         return timed_out(address)
     else:
         reason, message = code.name, f"the call to {address} failed: {message}"
+    return _error(code, message, reason, info)
+
+
+def from_status(status: messages.Status) -> Error:
+    """Translates the failure of one op of a stream."""
+    code, info = _CODES.get(status.code, grpc.StatusCode.UNKNOWN), _error_info(status)
+    return _error(code, status.message, info.reason or code.name, info)
+
+
+def _error(code: grpc.StatusCode, message: str, reason: str, info: messages.ErrorInfo) -> Error:
     where = {key: info.metadata.get(key, "") for key in ("node", "op", "attribute")}
     error = _CLASSES.get(code, Error)(message, reason, **where)
     error.code = code

@@ -1,7 +1,10 @@
+import threading
 import time
 from pathlib import Path
 
 import pytest
+
+from opserve._channel import Channel
 
 
 @pytest.fixture
@@ -25,3 +28,18 @@ def eventually():
             time.sleep(0.005)
 
     return wait
+
+
+@pytest.fixture
+def requests(monkeypatch):
+    """The names of the calls that this thread waits for, but for those of the stream of ops."""
+    names, invoke, thread = [], Channel.invoke, threading.current_thread()
+
+    def noted(channel, method, request, timeout):
+        name = type(request).__name__.removesuffix("Request")
+        if threading.current_thread() is thread and not name.startswith("Delete"):
+            names.append(name)
+        return invoke(channel, method, request, timeout)
+
+    monkeypatch.setattr(Channel, "invoke", noted)
+    return names

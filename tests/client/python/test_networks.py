@@ -99,8 +99,7 @@ def test_each_value_knows_its_line(client):
         (lambda x: x / (-x).shape[0], "depends on a dynamic size"),
         (lambda x: None, "must return one or more tensors"),
         (lambda x: (), "must return one or more tensors"),
-        (lambda x: vmap(ops.Neg)(x), "trace first"),
-        (lambda x: vmap(lambda row: row + x)(x.client.tensor(X)), "vmap's slices"),
+        (lambda x: vmap(x.client.trace(ops.Neg, X[0]))(x), "cannot hold another network"),
         (lambda x: x.client.trace(ops.Neg, X)(x), "cannot hold another network"),
         (lambda x: x.client.trace(lambda y: y + x, X), "traced value"),
         (lambda x: x.client.trace(lambda y: x + y, X), "traced value"),
@@ -195,3 +194,57 @@ def test_an_output_may_have_the_name_of_an_input(client):
     x = np.float32([1, 2])
     network = client.trace(lambda x: {"x": x + 1}, x)
     assert network(x)["x"].numpy().tolist() == [2, 3]
+
+
+def test_tracing_runs_no_op_and_asks_about_each_signature_once(client, requests):
+    x, w = client.tensor(X), client.tensor(W)
+
+    def layers(x):
+        for _ in range(20):
+            x = ops.ReLU(x[:, ::-1] + 1)
+        return x @ w
+
+    client.trace(layers, x)
+    before = client.info().counters
+    requests.clear()
+    network = client.trace(layers, x)
+    assert requests == ["CreateNetwork"]
+    client.trace(layers, client.tensor(X[:1]))
+    after = client.info().counters
+    assert (after["runs"], after["plans_compiled"]) == (before["runs"], before["plans_compiled"])
+    assert_array_equal(network(np.abs(X)), (np.abs(X) + 20) @ W)
+
+
+def test_only_what_decides_a_shape_is_computed_while_tracing(client):
+    def function(x, n):
+        y = ops.Tanh(ops.Exp(x))
+        assert ops.onnx.Reshape(y, ops.onnx.Shape(y)).shape == X.shape
+        return ops.onnx.TopK(y, -n)[0]
+
+    runs = client.info().counters["runs"]
+    network = client.trace(function, X, np.int64([-2]))
+    assert client.info().counters["runs"] == runs + 2  # Shape and Neg.
+    assert network(X, [-1]).shape == (2, 1)
+
+
+def test_a_bad_call_is_refused_by_its_line_while_tracing(client):
+    def function(x):
+        with pytest.raises(InvalidArgumentError) as caught:
+            x @ X
+        assert (caught.value.reason, caught.value.op) == ("SHAPE_MISMATCH", "onnx.MatMul")
+        return x
+
+    assert client.trace(function, X).node_count == 0
+
+
+def test_the_end_of_a_long_chain_may_outlive_the_trace(client):
+    kept = []
+
+    def count(x):
+        for _ in range(1500):
+            x = x + 1
+        kept.append(x)
+        return x
+
+    client.trace(count, X)
+    assert_array_equal(kept[0], X + 1500)

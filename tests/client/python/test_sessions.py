@@ -60,7 +60,8 @@ def test_dropped_tensors_make_room_at_once(small_server):
                 (x * 2).reshape(3)
         assert float(x[-1]) == 101
         with pytest.raises(opserve.ResourceExhaustedError) as caught:
-            [x + 1 for _ in range(4)]
+            _ = [x + 1 for _ in range(4)]
+            client.synchronize()
         assert caught.value.reason == "QUOTA_EXCEEDED"
 
 

@@ -126,3 +126,22 @@ def test_a_slice_cannot_outlive_its_function(client):
 def test_arrays_alone_name_no_client():
     with pytest.raises(InvalidArgumentError, match="no argument is a Tensor"):
         vmap(ops.Neg)(X)
+
+
+@pytest.mark.parametrize("dynamic", [False, True])
+def test_a_trace_may_hold_maps(client, dynamic):
+    def function(a, b):
+        return vmap(lambda x: vmap(lambda y: (x * y, x, 7.0))(b))(a)
+
+    a, b = np.float32([1, 2, 3]), np.float32([10, 20])
+    network = client.trace(function, *((b, a) if dynamic else (a * 0, b * 0)), dynamic=dynamic)
+    products, outer, constant = network(a, b)
+    assert_array_equal(products, np.outer(a, b))
+    assert_array_equal(outer, [[1, 1], [2, 2], [3, 3]])
+    assert_array_equal(constant, np.full((3, 2), 7))
+
+
+def test_a_network_under_maps_of_different_inputs(client):
+    network = client.trace(lambda a, b, c: a * b + c, X[0, 0], X[0, 0], X[0, 0])
+    y = vmap(vmap(network, (None, 0, None)), (0, None, None))(X[:, 0], X[1], X[0, 1])
+    assert_array_equal(y, X[:, :1] * X[1] + X[0, 1])

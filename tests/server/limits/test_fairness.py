@@ -7,6 +7,7 @@ from concurrent.futures import ThreadPoolExecutor
 import grpc
 import numpy as np
 import opserve
+import pytest
 from opserve import messages as m
 
 from tests.server.limits.calls import MIB, Caller, refusal, zeros
@@ -69,6 +70,25 @@ def test_a_client_that_fills_the_queue_neither_refuses_nor_starves_another(start
     waiting[0].cancel()
     assert small.result(PATIENCE_SECONDS).outputs[0].data == bytes(4)
     assert [call.cancel() for call in waiting[1:3]] == [True, True]
+
+
+def test_a_python_op_that_did_not_wait_is_repeated_while_the_queue_is_full(start):
+    server = start("--max-queue=0", "--threads=1")
+    caller = Caller(server)
+    with (
+        opserve.Client(server.grpc, max_attempts=60) as patient,
+        opserve.Client(server.grpc, max_attempts=1) as hasty,
+    ):
+        x, y = patient.tensor(0) + 1, hasty.tensor(0) + 1
+        running = caller.occupy_the_lane()
+        x, y = x + 1 + 1, y + 1
+        with pytest.raises(opserve.ResourceExhaustedError) as caught:
+            hasty.synchronize()
+        assert (caught.value.reason, caught.value.op) == ("QUEUE_FULL", "Add")
+        with pytest.raises(opserve.DeadlineExceededError), opserve.options(timeout=0.2):
+            patient.synchronize()
+        running.cancel()
+        assert int(x) == 3
 
 
 def test_a_product_of_parameters_waits_its_turn_though_it_is_folded(start):
