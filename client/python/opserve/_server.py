@@ -8,6 +8,7 @@ import socket
 import subprocess
 import tempfile
 import time
+from pathlib import Path
 
 from opserve.errors import UnavailableError
 
@@ -28,14 +29,14 @@ exec "$@" 3<&- >&2
 class PrivateServer:
     """Starts `opserved` with `flags`, and stops it on `close` or when this process ends.
 
-    The program is `program`, or else $OPSERVE_SERVER_PROGRAM, or else `opserved` on the PATH. Its
-    log goes to standard error.
+    The program is `program`, or else $OPSERVE_SERVER_PROGRAM, or else the one that came in the
+    wheel, or else `opserved` on the PATH. Its log goes to standard error.
     """
 
     def __init__(
         self, *flags: str | os.PathLike[str], program: str | os.PathLike[str] | None = None
     ) -> None:
-        name = os.fspath(program or os.environ.get("OPSERVE_SERVER_PROGRAM") or "opserved")
+        name = os.fspath(program or os.environ.get("OPSERVE_SERVER_PROGRAM") or _default_program())
         found = shutil.which(name)
         if found is None:
             raise _cannot_start(f"there is no program {name!r}")
@@ -80,6 +81,11 @@ class PrivateServer:
             if time.monotonic() > deadline:
                 raise _cannot_start(f"it was not ready in {_START_TIMEOUT} s")
             time.sleep(0.005)
+
+
+def _default_program() -> str:
+    bundled = Path(__file__).parents[1] / "opserve_server/bin/opserved"
+    return str(bundled) if bundled.exists() else "opserved"
 
 
 def _folder_for_sockets() -> str:

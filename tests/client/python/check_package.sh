@@ -1,10 +1,10 @@
 #!/usr/bin/env bash
 # Installs the Python client as its users do, and tests what was installed.
-# usage: check_package.sh OLDEST_PYTHON PYTHON, with OPSERVE_PROGRAM and OPSERVE_SERVER_PROGRAM set
+# usage: check_package.sh OLDEST_PYTHON PYTHON WHEEL, with OPSERVE_PROGRAM and OPSERVE_SERVER_PROGRAM set
 set -euo pipefail
 cd "$(dirname "${BASH_SOURCE[0]}")/../../.."
 
-oldest=$1 python=$2
+oldest=$1 python=$2 wheel=$3
 work=$(mktemp -d)
 trap 'rm -rf "$work"' EXIT
 unset OPSERVE_SERVER PYTHONPATH
@@ -15,6 +15,9 @@ run_tests() {
   "$1/bin/python" -m pytest -q -p no:cacheprovider --ignore=tests/client/python/test_stubs.py \
     --ignore=tests/client/python/test_beside_triton.py "${@:2}"
 }
+
+echo "From the wheel that carries the server, and nothing else"
+tests/client/python/check_wheel.sh "$python" "$wheel"
 
 echo "From the checkout, with the newest libraries"
 "$python" -m venv "$work/newest"
