@@ -97,6 +97,8 @@ class Call:
             # The stream keeps the order, so only a failure that is known matters.
             if isinstance(x, Resident) and (x.pending is None or x.pending.error is None):
                 encoded.add(id=x.id)
+            elif isinstance(x, Array) and x.is_small:
+                encoded.add(dtype=x.dtype, shape=x.shape, data=x.stored.tobytes())
             else:
                 encoded.append(self.encode(x))
         pending = Pending(op, None if waits else threading.current_thread())

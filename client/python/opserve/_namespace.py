@@ -33,7 +33,8 @@ class Ops:
     def __getattr__(self, name: str) -> Op:
         if name.startswith("_"):
             raise AttributeError(name)
-        return self[name]
+        op = self.__dict__[name] = self[name]  # The next look-up then finds it at once.
+        return op
 
     def __iter__(self) -> Iterator[str]:
         names = self._client._catalogue if self._client is not None else ()

@@ -213,31 +213,37 @@ def _is_list_of_tensors(value: object) -> bool:
 
 def unpack_variadic(info: messages.OpInfo, inputs: Sequence[Any]) -> Sequence[Any]:
     """An op such as Concat may get its inputs in one list, which an array would stack into one."""
+    if len(inputs) != 1 or not _is_list_of_tensors(inputs[0]):
+        return inputs
     takes_many = len(info.typed_inputs) == 1 and info.typed_inputs[0].is_variadic
-    if takes_many and len(inputs) == 1 and _is_list_of_tensors(inputs[0]):
-        return list(inputs[0])
-    return inputs
+    return list(inputs[0]) if takes_many else inputs
 
 
 def _operands(info: messages.OpInfo, inputs: Sequence[Any]) -> list[Operand]:
     """Gives Python's own numbers the dtype that their place calls for."""
-    if all(isinstance(x, Value) for x in inputs):
-        return list(inputs)
-    given = list(inputs)
-    while given and given[-1] is None:
-        given.pop()
+    operands = list(inputs)
+    while operands and operands[-1] is None:
+        operands.pop()
+    untyped = set()
+    for position, value in enumerate(operands):
+        if isinstance(value, Operand):
+            continue
+        if value is None or is_plain_python(value):
+            untyped.add(position)
+        else:
+            operands[position] = Array.of(value)
+    if not untyped:
+        return operands
 
-    typed: dict[int, Operand] = {}
     data_dtype = ""
-    for position, value in enumerate(given):
-        if value is not None and not is_plain_python(value):
-            typed[position] = value if isinstance(value, Operand) else Array.of(value)
-            if not data_dtype and not _own_dtypes(info, position):
-                data_dtype = typed[position].dtype
-
-    def from_python(position: int, value: Any) -> Array:
-        if value is None:
-            return Array.empty("float32", (0,))
-        return array_beside(value, _usual_dtype(_own_dtypes(info, position), data_dtype))
-
-    return [typed[i] if i in typed else from_python(i, value) for i, value in enumerate(given)]
+    for position, value in enumerate(operands):
+        if position not in untyped and not _own_dtypes(info, position):
+            data_dtype = value.dtype
+            break
+    for position in untyped:
+        if inputs[position] is None:
+            operands[position] = Array.empty("float32", (0,))
+        else:
+            beside = _usual_dtype(_own_dtypes(info, position), data_dtype)
+            operands[position] = array_beside(inputs[position], beside)
+    return operands

@@ -154,7 +154,8 @@ class Pipeline:
         message = request.SerializeToString()
         self._unanswered.append(_Entry(pending, message, releases, deadline, offset))
         del self.dropped[: len(releases)]
-        self._has_work.notify_all()
+        if len(self._unanswered) <= self._sent + 1:  # Otherwise the first unsent one has done so.
+            self._has_work.notify_all()
 
     def _answer(self, error: errors.Error | None) -> None:
         """The oldest entry."""

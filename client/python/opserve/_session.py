@@ -97,8 +97,9 @@ class Session:
             return self.pipeline.take_releases(prefers_stream=False)
 
     def submit(self, request: messages.RunOpsRequest, pending: Pending, deadline: float) -> None:
-        with self._releasing:  # Likewise.
-            pass
+        if self._releasing.locked():  # Likewise.
+            with self._releasing:
+                pass
         self.pipeline.submit(request, pending, deadline)
 
     def flush(self, timeout: float = _HOUSEKEEPING_TIMEOUT) -> None:

@@ -241,7 +241,7 @@ def as_operand(value: Any, beside: str) -> Operand:
 def client_of(function: object, arguments: Any) -> BaseClient | None:
     """That of the first tensor in a structure, or else of a function that is an op or a network."""
     for x in arguments:
-        for leaf in [x] if isinstance(x, Tensor) else leaves(x):
+        for leaf in (x,) if isinstance(x, Tensor) else leaves(x):
             if isinstance(leaf, Tensor):
                 return leaf._wrapped.client
     while function is not None:

@@ -142,6 +142,8 @@ class Array:
 
 def is_plain_python(value: object) -> bool:
     """Whether it is a number, or lists of them, with no dtype of its own."""
+    if type(value) in (int, float):
+        return True
     if isinstance(value, list | tuple):
         return all(map(is_plain_python, value))
     return isinstance(value, int | float) and not isinstance(value, np.generic)
