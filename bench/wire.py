@@ -116,11 +116,12 @@ def eager_chain_ms(server: Server) -> float:
 
 def python_chain_ms(address: str, chains: int) -> float:
     """The median, from the first op to the download of the last one's result."""
-    script = Path(__file__).with_name("eager") / "chains.py"
+    # In a process of its own, since the benchmark has a module with the client's name.
+    client = Path(__file__).parents[1] / "client/python"
+    script = client / "examples/time_eager_ops.py"
     command = [sys.executable, "-B", str(script), address, str(CHAINED_OPS), str(chains)]
-    client = str(Path(__file__).parents[1] / "client/python")
     done = subprocess.run(
-        command, env=os.environ | {"PYTHONPATH": client}, capture_output=True, text=True
+        command, env=os.environ | {"PYTHONPATH": str(client)}, capture_output=True, text=True
     )
     if done.returncode != 0:
         raise OpserveError(f"the Python client failed:\n{done.stderr}")

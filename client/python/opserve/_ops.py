@@ -12,6 +12,7 @@ from opserve import messages
 from opserve._base_client import BaseClient, Inferred, Proven
 from opserve._call import Call, Encodable
 from opserve._interpreter import Operand, Operation, Results, Stats, Value, Wrapper, apply
+from opserve._pipeline import request_of
 from opserve._session import Resident
 from opserve._values import Array, DType, Init, array_beside, is_plain_python, type_of
 from opserve.errors import UnknownOpError, invalid
@@ -76,7 +77,7 @@ class OpCall(Operation):
             delivery=messages.DELIVERY_RESIDENT,
             output_count=self.output_count,
         )
-        template = messages.RunOpsRequest(entries=[{"op": self._named_in(request)}])
+        template = request_of(self._named_in(request))
         request.inputs.extend(map(call.encode, inputs))
         response = call.run_op(request)
         outputs = call.adopt(response.outputs)

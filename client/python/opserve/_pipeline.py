@@ -103,7 +103,7 @@ class Pipeline:
                 del self.dropped[: len(ids)]
                 return ids
             if self.dropped:
-                request = messages.RunOpsRequest(entries=[{"op": {"session_id": self._session_id}}])
+                request = request_of(messages.RunOpRequest(session_id=self._session_id))
                 self._append(request, Pending(""), time.monotonic())
             return []
 
@@ -258,6 +258,10 @@ class Pipeline:
                 batch = [entry.message for entry in unsent if entry.offset < limit]
                 self._sent += len(batch)
             yield b"".join(batch)
+
+
+def request_of(op: messages.RunOpRequest) -> messages.RunOpsRequest:
+    return messages.RunOpsRequest(entries=[messages.RunOpsRequest.Entry(op=op)])
 
 
 def _end_of(entry: _Entry) -> int:

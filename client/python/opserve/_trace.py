@@ -171,8 +171,9 @@ class Trace(Transform):
         self.sources |= dict.fromkeys(names, _calling_line())
         varies = [_varies(operation, inputs, shape_inputs, i) for i in range(len(types))]
         if operation.name in _SHAPE_READERS:  # Their examples need no op before them to run.
-            inputs = [Init("zero", inputs[0].shape, "uint8")]
-        examples = _Examples(operation, inputs)
+            examples = _Examples(operation, [Init("zero", inputs[0].shape, "uint8")])
+        else:
+            examples = _Examples(operation, inputs)
         outputs = [Traced(self, names[i], y, varies[i], examples, i) for i, y in enumerate(types)]
         return Results(outputs, None)
 

@@ -1,7 +1,6 @@
-"""usage: chains.py ADDRESS OPS CHAINS
+"""usage: time_eager_ops.py ADDRESS OPS CHAINS
 
-Prints the milliseconds that each chain of eager ops takes from the Python client. It has a folder
-of its own, since the benchmark has a module with the client's name.
+Prints the milliseconds that each chain of eager ops takes. `./dev bench --wire` runs it.
 """
 
 import json
