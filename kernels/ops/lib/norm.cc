@@ -185,4 +185,15 @@ Exprs LayerNorm(Expr x, Expr scale, std::optional<Expr> bias, const LayerNormOpt
   return results;
 }
 
+Expr GroupNorm(Expr x, int64_t groups, Expr scale, Expr bias, double epsilon, bool in_float64) {
+  if (x.count() == 0) return x;
+  Dims grouped = x.type().WithDim(1, x.dim(1) / groups).shape;
+  grouped.insert(grouped.begin() + 1, groups);
+  Dims channels = {groups, grouped[2]};
+  channels.resize(x.rank(), 1);
+  const Exprs y = LayerNorm(x.Reshape(grouped), scale.Reshape(channels), bias.Reshape(channels),
+                            {2, epsilon, in_float64});
+  return y[0].Reshape(x.shape());
+}
+
 }  // namespace opserve::ops

@@ -47,4 +47,7 @@ struct LayerNormOptions {
 // + epsilon), unrounded and with size 1 on those axes.
 Exprs LayerNorm(Expr x, Expr scale, std::optional<Expr> bias, const LayerNormOptions& options);
 
+// A layer norm of each group of channels of x [N,C,...]. The scale and the bias are [C].
+Expr GroupNorm(Expr x, int64_t groups, Expr scale, Expr bias, double epsilon, bool in_float64);
+
 }  // namespace opserve::ops

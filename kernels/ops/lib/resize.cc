@@ -12,6 +12,14 @@ Expr ResizeNearest(Expr x, int axis, Expr positions) {
   return x.Gather(ClampedIndex(positions, x.dim(axis)), axis);
 }
 
+Expr ResizeByTaps(Expr x, int axis, const Taps& taps) {
+  Dims along = taps.weights.shape();
+  along.resize(x.rank() + 1 - axis, 1);
+  return Weighted(ResizeNearest(x, axis, taps.elements), taps.weights.Reshape(along))
+      .Reduce(prim::Reduction::kSum, {axis})
+      .Squeeze({axis});
+}
+
 absl::StatusOr<Expr> Resize(Expr x, int axis, Expr positions, const Filter& filter,
                             bool excludes_outside) {
   const int64_t from = x.dim(axis), to = positions.count();
@@ -22,11 +30,7 @@ absl::StatusOr<Expr> Resize(Expr x, int axis, Expr positions, const Filter& filt
   if (excludes_outside || filter.scale < 1) {
     weights = weights / weights.Reduce(prim::Reduction::kSum, {0});
   }
-  Dims along = weights.shape();
-  along.resize(x.rank() + 1 - axis, 1);
-  return Weighted(ResizeNearest(x, axis, taps.elements), weights.Reshape(along))
-      .Reduce(prim::Reduction::kSum, {axis})
-      .Squeeze({axis});
+  return ResizeByTaps(x, axis, {taps.elements, weights});
 }
 
 Expr ResizeByLerp(Expr x, int axis, std::span<const double> positions) {

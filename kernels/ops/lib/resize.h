@@ -10,6 +10,9 @@ namespace opserve::ops {
 // Reads the element at each of a vector of whole positions, or the edge for one outside.
 Expr ResizeNearest(Expr x, int axis, Expr positions);
 
+// The taps are [taps,positions]. Those outside the axis read its edge.
+Expr ResizeByTaps(Expr x, int axis, const Taps& taps);
+
 // Weighs the elements around each of a vector of positions, and gives the SamplingDType. Taps
 // outside the axis read its edge, unless they are excluded.
 absl::StatusOr<Expr> Resize(Expr x, int axis, Expr positions, const Filter& filter,

@@ -15,12 +15,6 @@ using enum Opcode;
 constexpr int64_t kElementsPerPart = 1 << 21;
 constexpr int64_t kMaxParts = 64;
 
-// Keys' cubic convolution kernel.
-Expr CubicWeights(Expr distance, double a) {
-  const Expr near = Min(distance, 1), far = Clamp(distance, 1, 2);
-  return (near - 1) * ((near * (a + 2) - 1) * near - 1) + (far - 1) * (far - 2) * (far - 2) * a;
-}
-
 // Moves the last axis to `place` among `count` last axes.
 Expr AsTapAxis(Expr x, size_t place, size_t count) {
   Dims shape = x.shape();
@@ -29,7 +23,23 @@ Expr AsTapAxis(Expr x, size_t place, size_t count) {
   return x.Reshape(std::move(shape));
 }
 
+// As Weighted, but a finite value of no weight still counts in the gradient of that weight.
+Expr WeightedKeepingSlope(Expr values, Expr weights) {
+  values = values.Cast(weights.dtype());
+  const Expr counts = Max(Less(values.Apply(kAbs), INFINITY), Not(Not(weights)));
+  return Where(counts, values, weights.Scalar(0)) * weights;
+}
+
 }  // namespace
+
+Expr CubicWeights(Expr distance, double a) {
+  const Expr near = Min(distance, 1), far = Clamp(distance, 1, 2);
+  return (near - 1) * ((near * (a + 2) - 1) * near - 1) + (far - 1) * (far - 2) * (far - 2) * a;
+}
+
+Expr CheckedImages(Expr x, Expr indices) {
+  return Arange(x.builder(), x.dim(0)).Gather(indices, 0);
+}
 
 int64_t Filter::width() const {
   return 2 * static_cast<int64_t>(std::ceil((is_cubic ? 2 : 1) / scale));
@@ -39,7 +49,10 @@ Taps Filter::Around(Expr positions, int axis) const {
   const int64_t before = width() / 2 - 1;
   const Expr offsets = (Arange(positions.builder(), width()) - before).Cast(positions.dtype());
   const Expr steps = offsets.AlongAxis(axis, positions.rank()), floor = positions.Apply(kFloor);
-  const Expr distance = (steps - (positions - floor)).Apply(kAbs) * scale;
+  const Expr fraction = positions - floor;
+  // In this form, the gradient at a whole position is that toward the next element.
+  if (!is_cubic && scale == 1) return {floor + steps, Where(steps, fraction, 1 - fraction)};
+  const Expr distance = (steps - fraction).Apply(kAbs) * scale;
   return {floor + steps, is_cubic ? CubicWeights(distance, cubic_a) : Max(1 - distance, 0)};
 }
 
@@ -108,7 +121,7 @@ absl::StatusOr<Expr> Interpolate(Expr x, Expr images, std::span<const Taps> taps
     }
     const Expr values = ChannelsAt(x, part(images), at);
     weight = weight.Reshape(values.type().WithDim(-1, 1).shape);
-    results.push_back(Weighted(values, weight).Reduce(reduction, tap_axes));
+    results.push_back(WeightedKeepingSlope(values, weight).Reduce(reduction, tap_axes));
   }
   return Concat(results, 0).Reshape(std::move(shape));
 }

@@ -23,6 +23,12 @@ struct Filter {
   double scale = 1;  // Below 1 it widens the filter, whose weights then do not sum to 1.
 };
 
+// Keys' cubic convolution kernel.
+Expr CubicWeights(Expr distance, double a);
+
+// Indices into the batch of x, as int64. One out of range fails the run.
+Expr CheckedImages(Expr x, Expr indices);
+
 // The float in which values of `dtype` are interpolated.
 DType SamplingDType(DType dtype);
 

@@ -89,14 +89,7 @@ struct GroupNormalization {
     RETURN_IF_ERROR(CheckDivides("num_groups", num_groups, x.dim(1), "channels of X"));
     RETURN_IF_ERROR(CheckPerChannel("scale", scale, x.dim(1)));
     RETURN_IF_ERROR(CheckPerChannel("bias", bias, x.dim(1)));
-    if (x.count() == 0) return x;
-    Dims grouped = x.type().WithDim(1, x.dim(1) / num_groups).shape;
-    grouped.insert(grouped.begin() + 1, num_groups);
-    Dims channels = {num_groups, grouped[2]};
-    channels.resize(x.rank(), 1);
-    const Exprs y = LayerNorm(x.Reshape(grouped), scale.Reshape(channels), bias.Reshape(channels),
-                              {2, epsilon, stash.is_float64()});
-    return y[0].Reshape(x.shape());
+    return GroupNorm(x, num_groups, scale, bias, epsilon, stash.is_float64());
   }
 };
 

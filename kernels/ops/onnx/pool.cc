@@ -1,9 +1,9 @@
+#include "kernels/ops/lib/pool.h"
+
 #include <algorithm>
-#include <cmath>
 
 #include "kernels/ops/define_op.h"
 #include "kernels/ops/lib/checks.h"
-#include "kernels/ops/lib/sampling.h"
 #include "kernels/ops/onnx/families.h"
 #include "kernels/ops/onnx/sliding.h"
 
@@ -12,60 +12,6 @@ namespace {
 
 using prim::Pooling;
 using prim::Reduction;
-
-// Whether the Pool primitive takes these windows.
-bool IsPlain(const PlacedWindow& placed, const TensorType& x) {
-  const Window& window = placed.window;
-  for (int axis = 0; axis < window.rank(); ++axis) {
-    const int64_t before = window.pad_before[axis];
-    const int64_t last_start = (placed.output_sizes[axis] - 1) * window.stride[axis] - before;
-    if (window.dilation[axis] > 1 || before >= window.size[axis] || last_start >= x.dim(2 + axis)) {
-      return false;
-    }
-  }
-  return window.rank() <= 3;
-}
-
-// Any other windows are pooled an axis at a time, by gathering what their taps read.
-class AxisWindows {
- public:
-  // `axis` counts among all those of x.
-  static absl::StatusOr<AxisWindows> On(Expr x, int axis, const PlacedWindow& placed) {
-    const Window& window = placed.window;
-    const int64_t count = placed.output_sizes[axis - 2], taps = window.size[axis - 2];
-    RETURN_IF_ERROR(CheckSizeFits(x.type().WithDim(axis, ProductOrDynamic({taps, count}))));
-    const Expr starts = Arange(x.builder(), count) * window.stride[axis - 2];
-    const Expr steps = Arange(x.builder(), taps) * window.dilation[axis - 2];
-    return AxisWindows(axis, x.type().WithDim(axis, count).shape, x.dim(axis),
-                       steps.AlongAxis(0, 2) + (starts - window.pad_before[axis - 2]));
-  }
-
-  // The axis becomes two: the taps, then the windows.
-  Expr Read(Expr x) const { return x.Gather(ClampedIndex(elements_, size_), axis_); }
-
-  // These broadcast to what Read gives.
-  Expr IsReal() const { return Aligned(IsInside(elements_, size_)); }
-  Expr IsWithinPadding(int64_t after) const { return Aligned(Less(elements_, size_ + after)); }
-
-  Expr OverTaps(Reduction reduction, Expr x) const { return x.Reduce(reduction, {axis_}); }
-  Expr WithoutTaps(Expr reduced) const { return reduced.Reshape(result_); }
-
- private:
-  AxisWindows(int axis, Dims result, int64_t size, Expr elements)
-      : axis_(axis), result_(std::move(result)), size_(size), elements_(elements) {}
-
-  Expr Aligned(Expr table) const {
-    Dims shape = table.shape();
-    shape.insert(shape.begin(), axis_, 1);
-    shape.resize(result_.size() + 1, 1);
-    return table.Reshape(std::move(shape));
-  }
-
-  int axis_;
-  Dims result_;
-  int64_t size_;
-  Expr elements_;
-};
 
 struct PoolAttrs {
   SlidingAttrs sliding;
@@ -106,13 +52,9 @@ struct AveragePool : PoolAttrs {
     }
     Expr y = x.Widen();
     for (int axis = 2; axis < x.rank(); ++axis) {
-      ASSIGN_OR_RETURN(const AxisWindows windows, AxisWindows::On(y, axis, placed));
-      const Expr is_real = windows.IsReal();
-      const Expr counted =
-          count_include_pad ? windows.IsWithinPadding(placed.window.pad_after[axis - 2]) : is_real;
-      const Expr terms = Weighted(windows.Read(y), is_real.Cast(y.dtype()));
-      const Expr count = Max(windows.OverTaps(Reduction::kSum, counted), 1).Cast(y.dtype());
-      y = windows.WithoutTaps(windows.OverTaps(Reduction::kSum, terms) / count);
+      ASSIGN_OR_RETURN(const AxisWindows windows, AxisWindows::Sliding(y, axis, placed));
+      const int64_t after = placed.window.pad_after[axis - 2];
+      y = windows.Average(y, count_include_pad ? windows.IsWithinPadding(after) : windows.IsReal());
     }
     return y.Cast(x.dtype());
   }
@@ -140,21 +82,10 @@ struct MaxPool : PoolAttrs {
     if (lowering.output_count() < 2 && IsPlain(placed, x.type())) {
       return Exprs{Pool(x, Pooling::kMax, placed)};
     }
-    const Expr lowest = x.Cast(DType::kFloat32).Scalar(-INFINITY).Cast(x.dtype());
-    Expr y = x, indices = Arange(x.builder(), x.count()).Reshape(x.shape());
-    const Expr none = indices.Scalar(x.count());
-    for (int axis = 2; axis < x.rank(); ++axis) {
-      ASSIGN_OR_RETURN(const AxisWindows windows, AxisWindows::On(y, axis, placed));
-      const Expr is_real = windows.IsReal(), values = Where(is_real, windows.Read(y), lowest);
-      const Expr best = windows.OverTaps(Reduction::kMax, values);
-      const Expr is_best = Max(Equal(values, best), IsNaN(values)).Cast(DType::kInt64) * is_real;
-      const Expr candidates = Where(is_best, windows.Read(indices), none);
-      indices = windows.WithoutTaps(windows.OverTaps(Reduction::kMin, candidates));
-      y = windows.WithoutTaps(best);
-    }
-    const Expr is_found = Less(indices, none);
-    if (storage_order) indices = ColumnMajorNumbers(x).Gather(indices * is_found, 0);
-    return Exprs{y, Where(is_found, indices, none.Scalar(-1))};
+    ASSIGN_OR_RETURN(const Maxima maxima, FindMaxima(x, placed));
+    const auto [y, indices] = maxima;
+    if (!storage_order) return Exprs{y, indices};
+    return Exprs{y, Where(Less(indices, 0), indices, ColumnMajorNumbers(x).Gather(indices, 0))};
   }
 };
 
