@@ -3,6 +3,7 @@
 As a plugin of pytest or as a program, it also answers to `import mindspore`.
 """
 
+# ruff: noqa: F401
 from __future__ import annotations
 
 import importlib
@@ -10,6 +11,7 @@ from typing import Any
 
 from opserve.mindspore import _exports, common, context, nn, numpy, ops
 from opserve.mindspore.common import Parameter, ParameterTuple, Tensor, dtype, get_seed, set_seed
+from opserve.mindspore.common.api import jit, jit_class, ms_class, ms_function, mutable
 from opserve.mindspore.common.dtype import *  # noqa: F403
 from opserve.mindspore.context import (
     COMPATIBLE,
@@ -20,6 +22,23 @@ from opserve.mindspore.context import (
     get_context,
     set_auto_parallel_context,
     set_context,
+)
+from opserve.mindspore.ops.function.grad_func import (
+    get_grad,
+    grad,
+    jacfwd,
+    jacrev,
+    jvp,
+    value_and_grad,
+    vjp,
+)
+from opserve.mindspore.ops.function.vmap_func import vmap
+from opserve.mindspore.ops.primitive import constexpr
+from opserve.mindspore.train.serialization import (
+    load,
+    load_checkpoint,
+    load_param_into_net,
+    save_checkpoint,
 )
 
 __version__ = "2.2.14"  # Of the MindSpore whose rules it follows.

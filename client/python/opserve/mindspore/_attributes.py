@@ -33,7 +33,7 @@ def converted(op: str, attribute: Attribute, value: Any) -> Any:
     result = value.item() if is_single and isinstance(value, Tensor) and value.size == 1 else value
     result = plain(result)
     if kind in _ITEMS and (
-        (is_single and isinstance(result, tuple))
+        (is_single and isinstance(result, tuple) and "list" not in attribute.type)
         or any(type(item) not in _ITEMS[kind] for item in leaves(result))
     ):
         raise TypeError(f"{op}: {attribute.name} must be {attribute.type}, got {value!r}")

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextvars
 import functools
 from collections.abc import Sequence
 from typing import Any
@@ -9,16 +10,22 @@ from typing import Any
 import numpy as np
 
 from opserve import errors, messages
-from opserve._interpreter import Value, as_value
 from opserve._ops import apply_op
 from opserve._values import INTEGERS, Array
+from opserve.mindspore import _graph
 from opserve.mindspore._attributes import Attribute, converted
 from opserve.mindspore._errors import translated, unsupported
 from opserve.mindspore._runtime import runtime
+from opserve.mindspore.common import dtype as mstype
 from opserve.mindspore.common.seed import KeyStream, shared_stream
 from opserve.mindspore.common.tensor import Tensor, plain
 
 Operand = messages.OpInfo.Operand
+
+# What Cell.to_float casts each op's data to.
+float_dtype: contextvars.ContextVar[mstype.Type | None] = contextvars.ContextVar(
+    "float_dtype", default=None
+)
 
 
 class Schema:
@@ -66,6 +73,8 @@ def op(name: str, /, *inputs: Any, output_count: int | None = None, **attrs: Any
     seed = attrs.pop("seed", None) if schema.is_random else None
     given = _spread(schema, inputs)
     try:
+        if (dtype := float_dtype.get()) is not None and name != "Cast":
+            given = _with_floats_as(dtype, schema, given)
         operands = _operands(schema, given)
         if schema.is_random:
             operands.append(_key(seed))
@@ -74,7 +83,6 @@ def op(name: str, /, *inputs: Any, output_count: int | None = None, **attrs: Any
         values = apply_op(runtime.client, schema.info, operands, attributes, count).values
     except errors.Error as error:
         raise translated(error) from None
-    runtime.note_use()
     for output, position in schema.updates.items():
         if output < len(values) and position < len(given) and isinstance(given[position], Tensor):
             given[position]._store(values[output])
@@ -82,13 +90,14 @@ def op(name: str, /, *inputs: Any, output_count: int | None = None, **attrs: Any
     return results[0] if len(results) == 1 and not schema.returns_list else tuple(results)
 
 
-def _key(seed: Any) -> Value:
+def _key(seed: Any) -> Array | _graph.Deferred:
     if not isinstance(seed, KeyStream):
         seeds = seed if isinstance(seed, tuple) else (seed,)
         if not all(isinstance(one, int | None) for one in seeds):
             raise TypeError(f"a seed must be an int, got {seed!r}")
         seed = shared_stream(*(one or 0 for one in seeds))
-    return as_value(runtime.client, seed.next_key())
+    graph, key = _graph.running.get(), seed.next_key()
+    return key if graph is None else graph.input(key, seed)
 
 
 def _attributes(schema: Schema, attrs: dict[str, Any]) -> dict[str, Any]:
@@ -115,6 +124,17 @@ def _spread(schema: Schema, inputs: Sequence[Any]) -> list[Any]:
     return given
 
 
+def _with_floats_as(dtype: mstype.Type, schema: Schema, given: list[Any]) -> list[Any]:
+    """A Parameter that the op updates keeps its dtype, and so do the other inputs of its kind."""
+    kept = {schema.input_at(position).role for position in schema.updates.values()} | {"exact"}
+    return [
+        x.astype(dtype, copy=False)
+        if isinstance(x, Tensor) and x.dtype.is_floating and schema.input_at(i).role not in kept
+        else x
+        for i, x in enumerate(given)
+    ]
+
+
 def _operands(schema: Schema, given: Sequence[Any]) -> list[Any]:
     data = [x for i, x in enumerate(given) if isinstance(x, Tensor) and _is_data(schema, i)]
     updated = next((given[i] for i in schema.updates.values() if i < len(given)), None)
@@ -124,7 +144,7 @@ def _operands(schema: Schema, given: Sequence[Any]) -> list[Any]:
         if isinstance(value, Tensor):
             if isinstance(updated, Tensor) and spec.role == "data":
                 value = _cast_for_update(schema, value, position, updated)
-            operands.append(value._value())
+            operands.append(value._operand())
         elif value is None and spec.is_optional:
             operands.append(None)
         else:
@@ -153,7 +173,7 @@ def _cast_for_update(schema: Schema, value: Tensor, position: int, updated: Tens
 def _constant(schema: Schema, spec: Operand, value: Any, beside: str) -> Any:
     """Python's numbers stay as they are, for the client to give them the dtype of their place."""
     if isinstance(value, np.ndarray):
-        return Tensor(value)._value()
+        return Tensor(value)._operand()
     value = plain(value)
     if isinstance(value, complex):
         raise unsupported("complex numbers")

@@ -9,11 +9,12 @@ from collections.abc import Callable
 from typing import Any, TypeVar
 
 from opserve.mindspore.common.tensor import Tensor
+from opserve.mindspore.ops.primitive import Primitive
 
 _Function = TypeVar("_Function", bound=Callable[..., Any])
 
 # What `function_of` and `alias` make says that it is from there.
-_FACTORY = "opserve.mindspore.ops.primitive"
+_FACTORY = Primitive.__module__
 _methods: set[Callable[..., Any]] = set()
 
 
@@ -38,7 +39,8 @@ def definitions(package: str) -> dict[str, Any]:
             is_beside = str(origin).startswith(f"{package}.") and name not in found
             is_public = not name.startswith("_") or name.endswith("__")
             is_definition = inspect.isclass(value) or callable(value) or isinstance(value, property)
-            if (is_own or is_beside) and is_public and is_definition:
+            is_primitive = isinstance(value, Primitive)
+            if (is_own or is_beside or is_primitive) and is_public and is_definition:
                 found[name] = value
     return found
 

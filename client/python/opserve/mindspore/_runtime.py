@@ -14,8 +14,8 @@ class Runtime:
         self.connect: Callable[[], Client] = Client
         # What the targets "GPU" and "Ascend" stand for.
         self.accelerator = "auto"
-        # The back end of each target on which an op was run.
-        self.used: dict[str, str] = {}
+        # Counts the changes to Cells and primitives, after which graphs must be recorded anew.
+        self.epoch = 0
         self._client: Client | None = None
         self._connecting = threading.Lock()
         self._target = ""
@@ -40,9 +40,9 @@ class Runtime:
         if self._client is not None:
             self._client._defaults.update(self.options)
 
-    def note_use(self) -> None:
-        if self._target not in self.used:
-            self.used[self._target] = self.options["backend"]
+    @property
+    def is_connected(self) -> bool:
+        return self._client is not None
 
     def has_op(self, name: str) -> bool:
         return name in self.client._catalogue

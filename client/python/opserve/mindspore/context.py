@@ -87,6 +87,10 @@ def get_context(attr_key: str) -> Any:
     return _settings[attr_key]
 
 
+def is_graph_mode() -> bool:
+    return bool(_settings["mode"] == GRAPH_MODE)
+
+
 def set_auto_parallel_context(**settings: Any) -> None:
     if settings.get("parallel_mode", "stand_alone") != "stand_alone":
         raise unsupported("parallel training")

@@ -77,6 +77,12 @@ class ParameterTuple(tuple[Parameter, ...]):
                 raise TypeError(f"a ParameterTuple holds Parameters, got {type(one).__name__}")
         return super().__new__(cls, parameters)
 
+    @staticmethod
+    def _make(items: Iterable[Any]) -> tuple[Any, ...]:
+        """For `map_leaves`, whose results need not be Parameters."""
+        given = tuple(items)
+        return ParameterTuple(given) if all(isinstance(x, Parameter) for x in given) else given
+
     def clone(self, prefix: str, init: Any = "same") -> ParameterTuple:
         clones = ParameterTuple(one.clone(init) for one in self)
         for one in clones:

@@ -12,13 +12,16 @@ import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
 from opserve import errors
-from opserve._interpreter import Value, as_value
+from opserve._interpreter import Operand, Value, as_value
 from opserve._values import DTYPES, Array, Init
+from opserve.mindspore import _graph
 from opserve.mindspore._errors import translated, unsupported
 from opserve.mindspore._runtime import runtime
 from opserve.mindspore.common import dtype as mstype
 
-_serials = itertools.count()
+_MAX_INLINE_BYTES = 4096
+
+next_serial = itertools.count().__next__
 
 
 class Declared(NamedTuple):
@@ -34,7 +37,7 @@ Source = Value | Array | Init | Declared
 class Tensor:
     """A handle to an immutable value, which an assignment replaces.
 
-    Values from the host are uploaded when an op first takes them.
+    Values from the host go to the server when an op first takes them.
     """
 
     __array_priority__ = 100  # So that `array * tensor` runs on the server, and has a gradient.
@@ -58,11 +61,13 @@ class Tensor:
             self._begin(_from_host(input_data, dtype))
 
     def _begin(self, source: Source) -> None:
-        self._serial = next(_serials)
+        self._serial = next_serial()
         self._set(source)
 
     def _begin_as(self, other: Tensor) -> None:
         self._begin(other._shared_source())
+        if not other._is_captured():
+            self._host = other._host
 
     def _set(self, source: Source) -> None:
         self._source = source
@@ -75,20 +80,47 @@ class Tensor:
         tensor._begin(source)
         return tensor
 
+    def _handle(self) -> Tensor:
+        """Another one of its class, to the same values."""
+        handle = Tensor.__new__(type(self))
+        self._operand()
+        vars(handle).update(vars(self), _serial=next_serial())
+        return handle
+
     def _shared_source(self) -> Source:
         """For another handle to the same values."""
-        return self._value() if isinstance(self._source, Value) else self._source
+        is_on_host = not isinstance(self._source, Value) and not self._is_captured()
+        return self._source if is_on_host else self._operand()
 
-    def _value(self) -> Value:
-        """For an op."""
+    def _is_captured(self) -> bool:
+        """Whether a graph is being recorded that began after this was made."""
+        graph = _graph.running.get()
+        return graph is not None and self._serial < graph.first_serial
+
+    def _operand(self) -> Operand:
+        """For an op. A small array travels with each call, which saves waiting for an upload."""
         source = self._source
         if isinstance(source, Declared):
             raise ValueError("a Tensor that was made of only a shape and a dtype has no values")
-        value = source.current() if isinstance(source, Value) else as_value(runtime.client, source)
-        self._source = value
-        return value
+        if isinstance(source, Value):
+            source = self._source = source.current()
+        elif isinstance(source, Init) or source.stored.nbytes > _MAX_INLINE_BYTES:
+            source = self._source = as_value(runtime.client, source)
+        graph = _graph.running.get()
+        if graph is None or not _graph.is_plain(source):
+            return source
+        return graph.input(source, self if self._serial < graph.first_serial else None)
+
+    def _value(self) -> Value:
+        """For a transform."""
+        return as_value(runtime.client, self._operand())
 
     def _store(self, source: Source) -> None:
+        graph = _graph.running.get()
+        if graph is not None and self._serial < graph.first_serial:
+            graph.assigned.setdefault(id(self), (self, self._source))
+            if not isinstance(source, Declared) and _graph.is_plain(source):
+                source = graph.input(source)
         self._set(source)
 
     @staticmethod
@@ -134,6 +166,8 @@ class Tensor:
 
     def asnumpy(self) -> NDArray[Any]:
         """A copy. bfloat16 comes as float32."""
+        if self._is_captured():
+            _graph.forbid_replay()
         if self._host is not None:
             return self._host.numpy().copy()
         try:
@@ -152,7 +186,7 @@ class Tensor:
         return self.asnumpy().tolist()
 
     def copy(self) -> Tensor:
-        return Tensor._of(self._shared_source())
+        return Tensor(self)
 
     def assign_value(self, value: Any) -> Tensor:
         """Makes this handle stand for `value`."""

@@ -12,6 +12,7 @@ import numpy as np
 
 from opserve.mindspore._attributes import check_early
 from opserve.mindspore._dispatch import Schema, op, schema_of
+from opserve.mindspore._runtime import runtime
 from opserve.mindspore.common.seed import KeyStream
 from opserve.mindspore.common.tensor import Tensor
 
@@ -20,6 +21,8 @@ _SEEDS = ("seed", "seed2", "seed0", "seed1", "Seed0", "Seed1")
 
 class Primitive:
     """`Primitive(name)` is the server's op of that name. A subclass may define its own call."""
+
+    _reports_changes = True
 
     def __new__(cls, *arguments: Any, **keywords: Any) -> Any:
         self = super().__new__(cls)
@@ -40,11 +43,13 @@ class Primitive:
     def add_prim_attr(self, name: str, value: Any) -> Primitive:
         """One that the op does not have, such as a hint to MindSpore's compiler, is only kept."""
         self.attrs[name] = vars(self)[name] = value
+        runtime.epoch += 1
         return self
 
     def del_prim_attr(self, name: str) -> Primitive:
         self.attrs.pop(name, None)
         vars(self).pop(name, None)
+        runtime.epoch += 1
         return self
 
     def get_attr_dict(self) -> dict[str, Any]:

@@ -1,0 +1,77 @@
+"""`jit`, and what goes with it."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Callable
+from typing import Any, TypeVar
+
+from opserve import errors
+from opserve.mindspore import context
+from opserve.mindspore._compiled import Compiler
+from opserve.mindspore._errors import translated
+from opserve.mindspore._runtime import runtime
+
+_T = TypeVar("_T")
+
+
+def jit(
+    fn: Callable[..., Any] | None = None,
+    input_signature: Any = None,
+    hash_args: Any = None,
+    jit_config: Any = None,
+) -> Any:
+    """Runs a function in graph mode, whatever the context's mode.
+
+    The other arguments tell MindSpore when and how to compile. Here each function has its own
+    graphs, one for each set of shapes.
+    """
+    if fn is None:
+        return jit
+    compiler = Compiler()
+
+    @functools.wraps(fn, updated=())
+    def compiled(*args: Any, **kwargs: Any) -> Any:
+        return compiler.call(fn, args, kwargs)
+
+    return compiled
+
+
+ms_function = jit
+
+
+def jit_in_graph_mode(fn: Callable[..., Any]) -> Callable[..., Any]:
+    compiled = jit(fn)
+
+    def in_mode(*args: Any, **kwargs: Any) -> Any:
+        try:
+            return (compiled if context.is_graph_mode() else fn)(*args, **kwargs)
+        except errors.Error as error:
+            raise translated(error) from None
+
+    return in_mode
+
+
+def jit_class(cls: _T) -> _T:
+    """Changes nothing, since a graph can use any object."""
+    return cls
+
+
+ms_class = jit_class
+
+
+def mutable(input_data: _T, dynamic_len: bool = False) -> _T:
+    """Changes nothing: every Tensor is an input of a graph, and has a gradient."""
+    return input_data
+
+
+class _Executor:
+    def sync(self) -> None:
+        """Waits for the ops that are under way, and raises the error of one that failed."""
+        try:
+            runtime.client.synchronize()
+        except errors.Error as error:
+            raise translated(error) from None
+
+
+_pynative_executor = _Executor()
