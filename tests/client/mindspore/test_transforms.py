@@ -1,0 +1,106 @@
+"""Gradients and vmap. The expected values are worked out by hand."""
+
+import pytest
+
+import opserve.mindspore as ms
+from opserve.mindspore import Parameter, ParameterTuple, Tensor, nn, ops
+
+pytestmark = pytest.mark.usefixtures("mode")
+
+X, Y = Tensor([1.0, 2.0]), Tensor([3.0, 5.0])
+
+
+def lists(result):
+    return tuple(map(lists, result)) if isinstance(result, tuple) else result.tolist()
+
+
+class Scaled(nn.Cell):
+    def __init__(self, scale=2.0):
+        super().__init__()
+        self.w = Parameter(Tensor(scale))
+        self.calls = Parameter(Tensor(0.0), requires_grad=False)
+
+    def construct(self, x, y):
+        self.calls += 1
+        return self.w * x * x * y
+
+
+def test_grad_operation_gives_what_its_flags_ask_for():
+    net = Scaled()
+    weights = ParameterTuple(net.trainable_params())
+    assert lists(ops.GradOperation()(net)(X, Y)) == [12, 40]
+    assert lists(ops.GradOperation(get_all=True)(net)(X, Y)) == ([12, 40], [2, 8])
+    assert lists(ops.GradOperation(get_by_list=True)(net, weights)(X, Y)) == (23,)
+    everything = ops.GradOperation(True, True, True)(net, weights)
+    for _ in range(2):
+        assert lists(everything(X, Y, Tensor([1.0, 0.0]))) == (([12, 0], [2, 0]), (3,))
+    assert net.calls.item() == 5
+
+
+def test_value_and_grad_passes_auxiliary_results():
+    net = Scaled()
+    both = ms.value_and_grad(lambda x, y: (net(x, y), x * 7), 1, net.w, has_aux=True)
+    assert lists(both(X, Y)) == (([6, 40], [7, 14]), ([2, 8], 23))
+
+
+def test_gradients_nest_and_pass_through_jit():
+    cube = ms.jit(lambda x: x * x * x)
+    cube(X)
+    assert lists(ms.grad(ms.grad(cube))(X)) == [6, 12]
+    assert lists(ms.grad(lambda x: x * ops.stop_gradient(x))(X)) == [1, 2]
+
+
+def test_a_gradient_follows_the_branch_that_was_taken():
+    gradient = ms.grad(lambda x: x * x if x.sum() > 0 else x * 3)
+    assert (lists(gradient(X)), lists(gradient(-X))) == ([2, 4], [3, 3])
+
+
+def test_vjp_jvp_and_the_jacobian():
+    def function(x, y):
+        return x * x * y
+
+    result, pullback = ms.vjp(function, X, Y)
+    assert lists((result, pullback(Tensor([1.0, 10.0])))) == ([3, 20], ([6, 200], [1, 40]))
+    assert lists(ms.jvp(function, (X, Y), (X, Y))) == ([3, 20], [9, 60])
+    assert lists(ms.jacrev(function)(X, Y)) == [[6, 0], [0, 20]]
+
+
+def test_a_cells_bprop_replaces_its_gradient():
+    class Custom(nn.Cell):
+        def construct(self, x, y):
+            return x * y
+
+        def bprop(self, x, y, out, dout):
+            return out * dout, x + 100
+
+    gradient = ms.grad(lambda x, y: Custom()(x, y) * 2, (0, 1))
+    assert lists(gradient(X, Y)) == ([6, 20], [101, 102])
+
+
+def test_vmap_takes_structures_of_axes_and_nests_with_grad():
+    matrix = Tensor([[1.0, 2.0], [3.0, 4.0]])
+    mapped = ms.vmap(lambda pair, n: (pair[0] * pair[1] + n, X), ((1, None), None), (1, None))
+    assert lists(mapped((matrix, Y), 1)) == ([[4, 7], [16, 21]], [1, 2])
+    assert lists(ms.vmap(ms.grad(lambda x: x * x))(matrix)) == [[2, 4], [6, 8]]
+
+
+def test_vmap_updates_a_mapped_parameter():
+    total = Parameter(Tensor([[1.0, 2.0], [3.0, 4.0]]))
+    add = ms.vmap(ops.AssignAdd(), (1, None))
+    for _ in range(2):
+        add(total, Y)
+    assert total.tolist() == [[7, 8], [13, 14]]
+
+
+def test_vmap_of_a_cell_list_gives_each_slice_its_own_parameters():
+    cells = nn.CellList([Scaled(1.0), Scaled(10.0)])
+    mapped = ms.vmap(cells, (0, None))
+    for _ in range(2):
+        assert lists(mapped(X, Y)) == [[3, 5], [120, 200]]
+    assert [(cell.w.item(), cell.calls.item()) for cell in cells] == [(1, 2), (10, 2)]
+
+
+def test_hyper_map_picks_overloads_through_nested_tuples():
+    double = ops.MultitypeFuncGraph("double")
+    double.register("Number", "Tensor")(lambda n, x: x * n)
+    assert lists(ops.HyperMap()(ops.partial(double, 2), (X, (Y,)))) == ([2, 4], ([6, 10],))
