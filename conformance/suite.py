@@ -131,7 +131,9 @@ class Worker:
         result = FileResult(str(self.path.relative_to(root)), time.monotonic() - self.started)
         unfinished = f"its process ended with status {status}" if status else ""
         read_log(self.path, self._log, result, "its file took too long" if is_late else unfinished)
-        result.crashed_server = self._server is not None and self._server._process.poll() is not None
+        result.crashed_server = (
+            self._server is not None and self._server._process.poll() is not None
+        )
         if is_late or result.crashed_server:
             self.close()
         return result
@@ -195,7 +197,9 @@ def main() -> int:
     options = parse_options()
     root = options.path.resolve()
     root = root / DEFAULT_FOLDER if (root / DEFAULT_FOLDER).is_dir() else root
-    paths, root = ([root], root.parent) if root.is_file() else (sorted(root.rglob("test_*.py")), root)
+    paths, root = (
+        ([root], root.parent) if root.is_file() else (sorted(root.rglob("test_*.py")), root)
+    )
     patterns = options.names or ["*"]
     paths = [path for path in paths if any(fnmatch.fnmatch(path.name, one) for one in patterns)]
     if not paths:
@@ -219,7 +223,9 @@ def main() -> int:
     print(f"files, whole: {tally(files)}\nfunctions: {tally(functions)}")
     if crashes:
         print(f"the server crashed in {', '.join(crashes)}")
-    is_enough = files["passed"] >= options.min_files and functions["passed"] >= options.min_functions
+    is_enough = (
+        files["passed"] >= options.min_files and functions["passed"] >= options.min_functions
+    )
     return 0 if is_enough and not crashes else 1
 
 

@@ -12,7 +12,7 @@ import weakref
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-from opserve import errors, messages
+from opserve import errors
 from opserve._base_client import BaseClient
 from opserve._interpreter import (
     EAGER,
@@ -27,8 +27,8 @@ from opserve._interpreter import (
 )
 from opserve._ops import OpCall, infer
 from opserve._session import Resident
-from opserve._values import Array, DType
-from opserve.mindspore._program import Node, Program, Type, type_of
+from opserve._values import Array, Type
+from opserve.mindspore._program import Node, Program, type_of
 
 _MAX_NODES = 20_000  # Well below the server's limit.
 _MAX_CONSTANT_BYTES = 1024
@@ -40,7 +40,7 @@ class Deferred(Value):
     """A value of a graph. Once that has run, it stands for the result."""
 
     def __init__(self, graph: Graph, number: int, kind: Type) -> None:
-        super().__init__(graph, graph.client, DType(kind[0]), kind[1])
+        super().__init__(graph, graph.client, *kind)
         self.number = number
         self._outcome: Operand | BaseException | None = None
 
@@ -116,7 +116,7 @@ class Graph(Interpreter):
         outputs = range(len(self._types), len(self._types) + len(types))
         self._types += types
         self._nodes.append(Node(operation, inputs, outputs))
-        return Results([self._value(y) for y in outputs], messages.RunStats())
+        return Results([self._value(y) for y in outputs], None)
 
     def _refer_to(self, operand: Operand) -> int | Array:
         if isinstance(operand, Array) and operand.stored.nbytes <= _MAX_CONSTANT_BYTES:

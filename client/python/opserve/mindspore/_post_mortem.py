@@ -64,7 +64,9 @@ class RunLog(Interpreter):
                 lines.append(f"network {number}: {comparison}")
             if comparison.repro is not None:
                 lines.append(f"reproduce it with: opserve test {comparison.repro}")
-        lines.append(f"{agreeing} of the test's {len(self._runs)} networks agree with the reference")
+        lines.append(
+            f"{agreeing} of the test's {len(self._runs)} networks agree with the reference"
+        )
         report = "\n".join(lines)
         folder.mkdir(parents=True, exist_ok=True)
         (folder / "compare.txt").write_text(report + "\n")

@@ -11,7 +11,7 @@ from opserve._base_client import BaseClient
 from opserve._interpreter import EAGER, Operand, Value
 from opserve._network import Network, NetworkCall, create
 from opserve._ops import OpCall
-from opserve._values import Array, Shape
+from opserve._values import Array, Type
 
 # A session may have 1,024.
 _MAX_NETWORKS = 256
@@ -23,9 +23,6 @@ class Node(NamedTuple):
     op: OpCall
     inputs: tuple[int | Array, ...]
     outputs: range
-
-
-Type = tuple[str, Shape]
 
 
 class Program:
@@ -63,7 +60,7 @@ class Program:
     def _key_of(self, x: int | Array) -> Hashable:
         if isinstance(x, int):
             return self._names[x]
-        return x.dtype, x.stored.shape, x.stored.tobytes()
+        return x.dtype, x.shape, x.stored.tobytes()
 
     def message(self) -> messages.Network:
         network = messages.Network(outputs=[self._names[y] for y in self.outputs])
@@ -78,7 +75,7 @@ class Program:
             if key not in constants:
                 constants[key] = name = f"constant.{len(constants)}"
                 network.parameters.add(
-                    name=name, dtype=x.dtype, shape=x.stored.shape, data=x.stored.tobytes()
+                    name=name, dtype=x.dtype, shape=x.shape, data=x.stored.tobytes()
                 )
             return constants[key]
 
@@ -103,7 +100,7 @@ def network_of(program: Program) -> Network:
 
 
 def type_of(operand: Operand) -> Type:
-    return operand.dtype, operand.stored.shape if isinstance(operand, Array) else operand.shape
+    return operand.dtype, operand.shape
 
 
 def _needed(nodes: Sequence[Node], outputs: Sequence[int]) -> list[Node]:

@@ -7,4 +7,14 @@ from opserve.mindspore.common.parameter import Parameter, ParameterTuple
 from opserve.mindspore.common.seed import get_seed, set_seed
 from opserve.mindspore.common.tensor import Tensor
 
-__all__ = ["Parameter", "ParameterTuple", "Tensor", "dtype", "get_seed", "initializer", "jit", "mutable", "set_seed"]
+__all__ = [
+    "Parameter",
+    "ParameterTuple",
+    "Tensor",
+    "dtype",
+    "get_seed",
+    "initializer",
+    "jit",
+    "mutable",
+    "set_seed",
+]

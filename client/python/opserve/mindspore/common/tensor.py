@@ -134,8 +134,7 @@ class Tensor:
 
     @property
     def shape(self) -> tuple[int, ...]:
-        source = self._source
-        return source.stored.shape if isinstance(source, Array) else source.shape
+        return self._source.shape
 
     @property
     def ndim(self) -> int:

@@ -31,7 +31,9 @@ class GradOperation:
         def gradient(*args: Any, **kwargs: Any) -> Any:
             sens = None
             if self.sens_param:
-                args, sens = (args, kwargs.pop("sens")) if "sens" in kwargs else (args[:-1], args[-1])
+                args, sens = (
+                    (args, kwargs.pop("sens")) if "sens" in kwargs else (args[:-1], args[-1])
+                )
             positions = [i for i, x in enumerate(args) if tensors_in(x)]
             if not self.get_all:
                 positions = [] if self.get_by_list else positions[:1]

@@ -41,7 +41,9 @@ def vmap(fn: Callable[..., Any], in_axes: Any = 0, out_axes: Any = 0) -> Callabl
 
         result = _map(with_slices, (stacks, args), (0, in_axes), out_axes, len(fn))
         for column, stack, source in zip(columns, stacks, before, strict=True):
-            for parameter, row in zip(column, stack if stack._source is not source else (), strict=False):
+            for parameter, row in zip(
+                column, stack if stack._source is not source else (), strict=False
+            ):
                 parameter.assign_value(row)
         return result
 
