@@ -9,6 +9,7 @@ import argparse
 import ast
 import contextlib
 import fnmatch
+import gc
 import importlib
 import json
 import os
@@ -24,6 +25,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 import suite_file
+from _pytest.config import default_plugins
 from common import argument_parser
 
 sys.path.insert(0, str(Path(__file__).parents[1] / "client/python"))
@@ -32,7 +34,14 @@ import opserve  # noqa: E402
 GIB = 1 << 30
 DEFAULT_FOLDER = "tests/st/ops/gpu"
 # Imported once, before the forks.
-PRELOADED = ("opserve.mindspore", "scipy.sparse", "scipy.special")
+PRELOADED = (
+    "opserve.mindspore",
+    "opserve.mindspore._post_mortem",
+    "pdb",
+    "numpy.testing",
+    "scipy.sparse",
+    "scipy.special",
+)
 
 
 @dataclass
@@ -205,8 +214,9 @@ def main() -> int:
     if not paths:
         sys.exit(f"conformance: there is no such test file in {root}")
     os.environ["PYTEST_DISABLE_PLUGIN_AUTOLOAD"] = "1"
-    for module in PRELOADED:
+    for module in (*PRELOADED, *(f"_pytest.{name}" for name in default_plugins)):
         importlib.import_module(module)
+    gc.freeze()  # Or each fork would visit, and so copy, all that was imported.
 
     began, results = time.monotonic(), []
     for result in run_all(paths, root, options):

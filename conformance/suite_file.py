@@ -36,12 +36,17 @@ def cause_of(error: BaseException) -> str:
 class Log:
     """A plugin of pytest's. A case that has no line after its first was cut short."""
 
-    def __init__(self, file: TextIO, seconds: float) -> None:
+    def __init__(self, path: Path, file: TextIO, seconds: float) -> None:
+        self._path = path
         self._file = file
         self._seconds = seconds
 
     def _write(self, case: str, outcome: str, cause: str = "", where: str = "") -> None:
         print(json.dumps([case, outcome, cause, where]), file=self._file, flush=True)
+
+    def pytest_ignore_collect(self, collection_path: Path) -> bool:
+        """Looking at each of its neighbours would take longer than most files do."""
+        return collection_path != self._path
 
     def pytest_collection_finish(self, session: pytest.Session) -> None:
         for item in session.items:
@@ -92,9 +97,17 @@ def run(path: Path, log: Path, flags: list[str], seconds: float, memory: int) ->
     resource.setrlimit(resource.RLIMIT_DATA, (memory, memory))
     # The tests import their helpers from the package `tests`, which may lack an __init__.py.
     sys.path[:0] = [str(folder.parent) for folder in path.parents if folder.name == "tests"][:1]
-    flags = [*flags, "-c", "/dev/null", f"--rootdir={path.parent}", "--assert=plain", "--tb=no"]
+    flags = [
+        *flags,
+        "-c",
+        "/dev/null",
+        f"--rootdir={path.parent}",
+        f"--confcutdir={path.parent}",
+        "--assert=plain",
+        "--tb=no",
+    ]
     with log.open("w") as file:
         pytest.main(
             [str(path), "-p", "opserve.mindspore", "-p", "no:cacheprovider", *flags],
-            [Log(file, seconds)],
+            [Log(path, file, seconds)],
         )

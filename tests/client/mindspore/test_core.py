@@ -71,7 +71,8 @@ def test_a_tensor_shares_nothing_with_its_array_or_its_copies():
         (lambda x: ops.Gather()(x, Tensor([3]), 0), RuntimeError, "3"),
         (lambda x: bool(x), ValueError, "one element"),
         (lambda x: Tensor(shape=[None], dtype=ms.float32) + 1, ValueError, "no values"),
-        (lambda x: Tensor([1j]), NotImplementedError, "opserve lacks the dtype complex"),
+        (lambda x: x * 1j, NotImplementedError, "opserve lacks complex numbers in Mul"),
+        (lambda x: ms.grad(ops.neg)(Tensor(1j)), NotImplementedError, "complex numbers"),
         (lambda x: x.no_such_method(), AttributeError, "opserve lacks Tensor.no_such_method"),
         (lambda x: ops.NoSuchOp, AttributeError, "opserve lacks the primitive NoSuchOp"),
         (lambda x: ms.set_context(device_target="TPU"), ValueError, "device_target"),
@@ -94,6 +95,18 @@ def test_a_primitive_takes_attributes_where_mindspore_does():
     assert total.add_prim_attr("keep_dims", False).set_device("CPU")(x, 1).tolist() == [3, 12]
     assert ops.Reshape()(x, (Tensor(3), -1)).shape == (3, 2)
     assert len(ops.Split(0, 1)(x)) == 1
+
+
+def test_complex_numbers_are_moved_and_added(mode):
+    class Net(nn.Cell):
+        def construct(self, z):
+            return ops.Padding(2)(z.conj() + Tensor([1.0]) - 2j), z
+
+    net = Net()
+    for z in (np.array([[1 + 2j], [3 - 4j]]), np.array([[5j], [np.inf]])):
+        padded, same = net(Tensor(z, ms.complex64))
+        assert (padded.dtype, same.tolist()) == (ms.complex64, z.tolist())
+        assert padded.tolist() == np.pad(z.conj() + 1 - 2j, [(0, 0), (0, 1)]).tolist()
 
 
 def test_precision_mode_applies_to_ascend_alone():

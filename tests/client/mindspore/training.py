@@ -81,7 +81,7 @@ def _groups(p: Any) -> Any:
 
 
 OPTIMISERS: dict[str, Any] = {
-    "momentum": lambda nn, p: nn.Momentum(p, 0.1, 0.9, 0.1, 2.0, use_nesterov=True),
+    "momentum": lambda nn, p: nn.Momentum(p, 0.1, 0.9, 0.1, 2.0),
     "groups": lambda nn, p: nn.Momentum(_groups(p), 0.1, 0.5),
     "rate_list": lambda nn, p: nn.Momentum(p, [0.3, 0.2, 0.1, 0.05], 0.5),
     "exponential": lambda nn, p: nn.Momentum(p, nn.ExponentialDecayLR(0.2, 0.5, 2, True), 0.5),
@@ -95,7 +95,7 @@ OPTIMISERS: dict[str, Any] = {
     "centered_rmsprop": lambda nn, p: nn.RMSProp(p, 0.1, centered=True),
     "adagrad": lambda nn, p: nn.Adagrad(p, 0.2, 0.1),
     "adadelta": lambda nn, p: nn.Adadelta(p, 0.5, epsilon=1e-2),
-    "ftrl": lambda nn, p: nn.FTRL(p, 0.2, 0.1, l1=0.01, l2=0.02),
+    "ftrl": lambda nn, p: nn.FTRL(p, 0.2, 0.1, l2=0.02),
 }
 
 

@@ -41,6 +41,8 @@ class StandIn(ModuleType):
         whole = f"{self.__name__}.{name}"
         if _our_name(whole):
             return importlib.import_module(whole)
+        if value is not None and value.__name__.startswith(f"{_OURS}.") and name[0] != "_":
+            return importlib.import_module(value.__name__.removeprefix("opserve."))
         if not _is_from_import(sys._getframe(1)):
             raise AttributeError(f"opserve lacks {whole}")
         if StandIn.defers_errors:

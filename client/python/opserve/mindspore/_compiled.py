@@ -119,7 +119,7 @@ def _record(call: Callable[[], Any], arguments: Sequence[Tensor]) -> tuple[Any, 
         # New handles also shed the transforms that have returned, and with them their tapes.
         result = map_leaves(lambda y: Tensor(y) if isinstance(y, Tensor) else y, call())
         for tensor, _ in list(graph.assigned.values()):
-            tensor._operand()
+            tensor._shared_source()
         replay = _Replay.of(graph, arguments, result)
         program = graph.flush()
     if replay is not None:

@@ -16,6 +16,7 @@ class Type:
         self.is_floating = "float" in name
         self.is_integer = "int" in name
         self.is_bool = name == "bool"
+        self.is_complex = "complex" in name
         self._title = title
         _BY_NAME[name] = self
 
@@ -56,10 +57,9 @@ float16 = half = Float("float16", "Float16", 2)
 bfloat16 = Float("bfloat16", "BFloat16", 2)
 float32 = single = Float("float32", "Float32", 4)
 float64 = double = float_ = Float("float64", "Float64", 8)
-# No tensor can have these three. They exist so that a file that names them can be imported.
 complex64 = Type("complex64", "Complex64", 8)
 complex128 = Type("complex128", "Complex128", 16)
-string = Type("string", "String", 0)
+string = Type("string", "String", 0)  # No tensor has it.
 
 int_type = (int8, int16, int32, int64)
 uint_type = (uint8, uint16, uint32, uint64)

@@ -31,7 +31,22 @@ class Declared(NamedTuple):
     shape: tuple[int, ...]
 
 
-Source = Value | Array | Init | Declared
+class Parts(NamedTuple):
+    """The server has no complex dtype, so a complex tensor is two real ones."""
+
+    real: Tensor
+    imag: Tensor
+
+    @property
+    def dtype(self) -> str:
+        return "complex128" if self.real.dtype is mstype.float64 else "complex64"
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return self.real.shape
+
+
+Source = Value | Array | Init | Declared | Parts
 
 
 class Tensor:
@@ -83,12 +98,16 @@ class Tensor:
     def _handle(self) -> Tensor:
         """Another one of its class, to the same values."""
         handle = Tensor.__new__(type(self))
-        self._operand()
+        if not self.dtype.is_complex:
+            self._operand()
         vars(handle).update(vars(self), _serial=next_serial())
         return handle
 
     def _shared_source(self) -> Source:
         """For another handle to the same values."""
+        if isinstance(self._source, Parts):
+            _graph.forbid_replay()  # A replay would not find the parts of another argument.
+            return self._source
         is_on_host = not isinstance(self._source, Value) and not self._is_captured()
         return self._source if is_on_host else self._operand()
 
@@ -102,6 +121,8 @@ class Tensor:
         source = self._source
         if isinstance(source, Declared):
             raise ValueError("a Tensor that was made of only a shape and a dtype has no values")
+        if isinstance(source, Parts):
+            raise unsupported("complex numbers in transforms")
         if isinstance(source, Value):
             source = self._source = source.current()
         elif isinstance(source, Init) or source.stored.nbytes > _MAX_INLINE_BYTES:
@@ -119,7 +140,7 @@ class Tensor:
         graph = _graph.running.get()
         if graph is not None and self._serial < graph.first_serial:
             graph.assigned.setdefault(id(self), (self, self._source))
-            if not isinstance(source, Declared) and _graph.is_plain(source):
+            if not isinstance(source, Declared | Parts) and _graph.is_plain(source):
                 source = graph.input(source)
         self._set(source)
 
@@ -167,6 +188,10 @@ class Tensor:
         """A copy. bfloat16 comes as float32."""
         if self._is_captured():
             _graph.forbid_replay()
+        if isinstance(self._source, Parts):
+            array = np.empty(self.shape, self._source.dtype)
+            array.real, array.imag = (part.asnumpy() for part in self._source)
+            return array
         if self._host is not None:
             return self._host.numpy().copy()
         try:
@@ -285,29 +310,38 @@ def plain(value: Any) -> Any:
 
 
 def supported_dtype(dtype: Any) -> mstype.Type:
+    """One of the server's."""
     found = mstype.as_dtype(dtype)
     if found.name not in DTYPES:
         raise unsupported(f"the dtype {found.name}")
     return found
 
 
-def _from_host(data: Any, dtype: Any) -> Array:
+def part_dtype(dtype: mstype.Type) -> mstype.Type:
+    """Of the parts of a complex number."""
+    return mstype.float64 if dtype in (mstype.complex128, mstype.float64) else mstype.float32
+
+
+def _from_host(data: Any, dtype: Any) -> Array | Parts:
     if isinstance(data, dict | set):
         raise TypeError(f"a Tensor is made of numbers or arrays, got {type(data).__name__}")
     array = np.array(data)
     if array.dtype.kind == "O":
         raise TypeError("a Tensor is made of numbers, in lists of equal lengths")
-    own = supported_dtype(array.dtype)
-    if own is mstype.float64 and not isinstance(data, np.ndarray | np.generic):
-        own = mstype.float32
+    wanted = mstype.as_dtype(array.dtype if dtype is None else dtype)
+    if dtype is None and wanted is mstype.float64 and not isinstance(data, np.ndarray | np.generic):
+        wanted = mstype.float32
+    if wanted.is_complex:
+        return Parts(Tensor(array.real, part_dtype(wanted)), Tensor(array.imag, part_dtype(wanted)))
+    supported_dtype(array.real.dtype)
     with np.errstate(over="ignore", invalid="ignore"):
-        return Array.of(array, (own if dtype is None else supported_dtype(dtype)).name)
+        return Array.of(array.real, supported_dtype(wanted).name)
 
 
 def _from_type(dtype: Any, shape: Any, init: Any) -> Source:
     if dtype is None:
         raise TypeError("a Tensor needs input_data, or else a dtype")
-    name = supported_dtype(dtype).name
+    name = (mstype.as_dtype(dtype) if init is None else supported_dtype(dtype)).name
     if shape is None:
         sizes: tuple[int, ...] = (-2,)
     else:

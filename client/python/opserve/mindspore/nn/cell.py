@@ -55,45 +55,45 @@ class Cell:
         if self._declared_inputs is not None and _graph.running.get() is None:
             _check_inputs(self._declared_inputs, args)
         if context.is_graph_mode():
-            return self._compiler.call(self._run, args, kwargs)
-        return self._run(*args, **kwargs)
+            return self._compiler.call(self.__run, args, kwargs)
+        return self.__run(*args, **kwargs)
 
     compile_and_run = __call__
 
     def compile(self, *args: Any, **kwargs: Any) -> None:
         """Does nothing: a graph is recorded by its first call."""
 
-    def _run(self, /, *args: Any, **kwargs: Any) -> Any:
+    def __run(self, /, *args: Any, **kwargs: Any) -> Any:
         for hook in self._hooks_before.values():
             _graph.forbid_replay()
-            if (changed := hook(self._cell_id(), args)) is not None:
+            if (changed := hook(self.__cell_id(), args)) is not None:
                 args = changed if isinstance(changed, tuple) else (changed,)
         if self._float_dtype is None:
-            result = self._forward(args, kwargs)
+            result = self.__forward(args, kwargs)
         else:
-            result = self._forward_as(self._float_dtype, args, kwargs)
+            result = self.__forward_as(self._float_dtype, args, kwargs)
         for hook in self._hooks_after.values():
             _graph.forbid_replay()
-            if (changed := hook(self._cell_id(), args, result)) is not None:
+            if (changed := hook(self.__cell_id(), args, result)) is not None:
                 result = changed
         return result
 
-    def _forward(self, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Any:
+    def __forward(self, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Any:
         if hasattr(type(self), "bprop"):
             return with_bprop(functools.partial(self.construct, **kwargs), self.bprop, args)
         return self.construct(*args, **kwargs)
 
-    def _forward_as(self, dtype: mstype.Type, args: Any, kwargs: Any) -> Any:
+    def __forward_as(self, dtype: mstype.Type, args: Any, kwargs: Any) -> Any:
         def cast(x: Tensor) -> Tensor:
             return x.astype(dtype, copy=False) if x.dtype.is_floating else x
 
         token = float_dtype.set(dtype)
         try:
-            return self._forward(*map_tensors(cast, (args, kwargs)))
+            return self.__forward(*map_tensors(cast, (args, kwargs)))
         finally:
             float_dtype.reset(token)
 
-    def _cell_id(self) -> str:
+    def __cell_id(self) -> str:
         return f"{self.cls_name}({id(self)})"
 
     def __setattr__(self, name: str, value: Any) -> None:
@@ -106,18 +106,18 @@ class Cell:
         elif isinstance(value, Tensor) and isinstance(vars(self).get(name), Parameter):
             vars(self)[name].set_data(value)
         else:
-            self._put(name, value)
+            self.__put(name, value)
             if isinstance(value, tuple | list) and all(isinstance(x, Parameter) for x in value):
-                self._adopt(name, value)
+                self.__adopt(name, value)
 
-    def _adopt(self, name: str, parameters: Sequence[Parameter]) -> None:
+    def __adopt(self, name: str, parameters: Sequence[Parameter]) -> None:
         for index, parameter in enumerate(parameters):
             if parameter.name == UNNAMED:
                 parameter.name = f"{name}.{index}"
             if isinstance(parameters, ParameterTuple):
                 self._params[parameter.name] = parameter
 
-    def _put(self, name: str, value: Any) -> None:
+    def __put(self, name: str, value: Any) -> None:
         if name in vars(self) and vars(self)[name] is value:
             return
         # No graph can have read an attribute that is new, unless it is the one being recorded.
@@ -155,13 +155,13 @@ class Cell:
     ) -> None:
         if param.name == UNNAMED:
             param.name = param_name
-        self._put(param_name, param)
+        self.__put(param_name, param)
         self._params[param_name] = param
 
     def insert_child_to_cell(self, child_name: str, child_cell: Cell) -> None:
         if not isinstance(child_cell, Cell):
             raise TypeError(f"a child must be a Cell, got {type(child_cell).__name__}")
-        self._put(child_name, child_cell)
+        self.__put(child_name, child_cell)
         self._cells[child_name] = child_cell
 
     def cells(self) -> list[Cell]:

@@ -7,20 +7,21 @@ from typing import Any
 
 import numpy as np
 
-from opserve.mindspore._core import Tensor, as_tensor, mstype, op, unsupported
-from opserve.mindspore.common.tensor import supported_dtype
+from opserve.mindspore._core import Tensor, as_tensor, mstype, op
+from opserve.mindspore._dispatch import parts_of
+from opserve.mindspore.common.tensor import Parts, part_dtype
 
 
 def _is_operand(value: object) -> bool:
-    return isinstance(value, Tensor | np.ndarray | np.generic | int | float | list | tuple)
+    return isinstance(
+        value, Tensor | np.ndarray | np.generic | int | float | complex | list | tuple
+    )
 
 
 def _binary(
     name: str, *, on_bools: str = "", reflected: bool = False
 ) -> Callable[[Tensor, Any], Tensor]:
     def method(self: Tensor, other: Any) -> Tensor:
-        if isinstance(other, complex):
-            raise unsupported("complex numbers")
         if not _is_operand(other):
             return NotImplemented  # type: ignore[no-any-return]
         is_logical = on_bools and self.dtype.is_bool and as_tensor(other).dtype.is_bool
@@ -36,9 +37,14 @@ def _both_ways(name: str, on_bools: str = "") -> tuple[Callable[[Tensor, Any], T
 
 
 def astype(self: Tensor, dtype: Any, copy: bool = True) -> Tensor:
-    wanted = supported_dtype(dtype)
+    wanted = mstype.as_dtype(dtype)
     if wanted is self.dtype:
         return Tensor(self) if copy else self
+    if wanted.is_complex:
+        return Tensor._of(Parts(*(astype(part, part_dtype(wanted)) for part in parts_of(self))))
+    if self.dtype.is_complex:
+        real, imag = parts_of(self)
+        return as_tensor((real != 0) | (imag != 0)) if wanted.is_bool else astype(real, wanted)
     return as_tensor(op("Cast", self, dtype=wanted))
 
 
