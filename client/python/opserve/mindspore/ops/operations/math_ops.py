@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from opserve.mindspore._core import Primitive, Tensor, alias, op
+from opserve.mindspore.ops.function import grad_func
 
 TensorAdd = alias("Add")
 Gelu = alias("GeLU")
@@ -20,6 +21,14 @@ class Einsum(Primitive):
 
     def __call__(self, x: Sequence[Tensor]) -> Any:
         return op("Einsum", x, equation=self.equation)
+
+
+class EinsumGrad(Einsum):
+    def __call__(self, x: Sequence[Tensor], dout: Any = None) -> Any:
+        _, pullback = grad_func.vjp(
+            lambda *operands: op("Einsum", operands, equation=self.equation), *x
+        )
+        return pullback(dout[0] if isinstance(dout, tuple | list) else dout)
 
 
 class ArgminV2(Primitive):
