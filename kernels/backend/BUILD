@@ -19,6 +19,16 @@ cc_library(
 )
 
 cc_library(
+    name = "backward",
+    srcs = ["backward.cc"],
+    hdrs = ["backward.h"],
+    deps = [
+        ":backend",
+        "//kernels/ir:composites",
+    ],
+)
+
+cc_library(
     name = "combiner",
     hdrs = ["combiner.h"],
     deps = ["//kernels/ir:primitive"],

@@ -62,6 +62,7 @@ cc_library(
         "//kernels/compiler/passes:simplify",
         "//kernels/compiler/passes:vmap",
         "//kernels/compiler/placement",
+        "//kernels/ir:composites",
         "//kernels/runtime:slot_pool",
     ],
 )

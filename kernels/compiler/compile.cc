@@ -9,6 +9,7 @@
 #include "kernels/compiler/passes/rewrite.h"
 #include "kernels/compiler/passes/simplify.h"
 #include "kernels/compiler/passes/vmap.h"
+#include "kernels/ir/composites.h"
 #include "kernels/runtime/slot_pool.h"
 
 namespace opserve {
@@ -21,7 +22,7 @@ bool MayTakeLong(const Graph& expression) {
     if (const auto* reduce = std::get_if<prim::Reduce>(&node.primitive)) {
       return Product(reduce->domain) > kShortReduction;
     }
-    return TraitsOf(node.primitive).work >= Traits::Work::kSuperlinear;
+    return composites::WorkOf(node.primitive) >= Traits::Work::kSuperlinear;
   });
 }
 
@@ -81,7 +82,7 @@ class Compiler {
     const Placement placement{.backends = target_.backends,
                               .forbid_fallback = options_.forbid_fallback,
                               .allow_tf32 = options_.precision == Precision::kTf32,
-                              .allow_winograd = !options_.exact,
+                              .allow_winograd = !options_.exact && !network_.is_one_op(),
                               .max_step_work = target_.max_step_work,
                               .request_context = request_context_,
                               .kernels = target_.kernels};

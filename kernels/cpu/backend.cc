@@ -1,7 +1,9 @@
 #include "kernels/cpu/backend.h"
 
+#include "kernels/backend/backward.h"
 #include "kernels/backend/custom_call.h"
 #include "kernels/backend/widening.h"
+#include "kernels/cpu/conv/backward.h"
 #include "kernels/cpu/conv/conv.h"
 #include "kernels/cpu/copy/concat.h"
 #include "kernels/cpu/copy/gather.h"
@@ -12,6 +14,7 @@
 #include "kernels/cpu/ordered/scatter.h"
 #include "kernels/cpu/ordered/suppress.h"
 #include "kernels/cpu/ordered/top_k.h"
+#include "kernels/cpu/pool/backward.h"
 #include "kernels/cpu/pool/pool.h"
 #include "kernels/cpu/program/map.h"
 #include "kernels/cpu/program/reduce.h"
@@ -58,7 +61,7 @@ class CpuBackend final : public Backend {
             [&](const prim::TopK&) { return PrepareTopK(request, pool_); },
             [&](const prim::Suppress&) { return PrepareSuppress(request, pool_); },
             [&](const prim::RandomBits&) { return PrepareRandomBits(request, pool_); },
-            [&](const prim::Composite&) { return PrepareRows(request, pool_); },
+            [&](const prim::Composite&) { return PrepareComposite(request); },
             [&](const prim::Custom& custom) { return custom.call->Prepare(request, {name()}); },
             [&](const auto&) -> KernelOr {
               return Error(Reason::kUnsupported, "no kernel for {}", NameOf(request.primitive));
@@ -68,6 +71,14 @@ class CpuBackend final : public Backend {
   }
 
  private:
+  KernelOr PrepareComposite(const KernelRequest& request) const {
+    const auto backward = composites::Backward::Of(request.primitive);
+    if (!backward) return PrepareRows(request, pool_);
+    return backward->name == composites::kPoolBackward
+               ? PreparePoolBackward(*backward, request, pool_)
+               : PrepareConvBackward(*backward, request, pool_);
+  }
+
   Device& host_;
   mutable ThreadPool pool_;
 };

@@ -66,14 +66,22 @@ dnnl::memory::data_type DataTypeOf(DType dtype) {
   }
 }
 
+// Or their gradient.
+dnnl::memory::desc WeightsOf(const dnnl::primitive_desc& descriptor) {
+  const dnnl::memory::desc weights = descriptor.weights_desc();
+  return weights.is_zero() ? descriptor.diff_weights_desc(0) : weights;
+}
+
 // oneDNN cuts its work into one task for each thread, and a run can yield only between tasks. So a
 // long convolution or matmul is planned for more threads than there are.
 int TasksPerThread(const dnnl::primitive_desc& descriptor, int thread_count) {
   constexpr double kLongTask = 1e10, kTask = 2e9, kMaxTasks = 512;  // The first two: multiply-adds.
-  const dnnl::memory::dims output = descriptor.dst_desc().get_dims();
+  const bool is_backward = descriptor.dst_desc().is_zero();
+  const dnnl::memory::dims output =
+      (is_backward ? descriptor.diff_dst_desc(0) : descriptor.dst_desc()).get_dims();
   const int64_t depth = descriptor.get_kind() == dnnl::primitive::kind::matmul
                             ? descriptor.src_desc().get_dims().back()
-                            : Product(descriptor.weights_desc().get_dims()) / output[1];
+                            : Product(WeightsOf(descriptor).get_dims()) / output[1];
   const double share =
       static_cast<double>(Product(output)) * static_cast<double>(depth) / thread_count;
   if (share < kLongTask) return 1;
@@ -84,7 +92,7 @@ int TasksPerThread(const dnnl::primitive_desc& descriptor, int thread_count) {
 bool IsAsGood(const dnnl::primitive_desc& finer, const dnnl::primitive_desc& plain) {
   constexpr size_t kMaxExtraScratch = 32 << 20;
   return std::string_view(finer.impl_info_str()) == plain.impl_info_str() &&
-         finer.weights_desc() == plain.weights_desc() &&
+         WeightsOf(finer) == WeightsOf(plain) &&
          finer.scratchpad_desc().get_size() <=
              plain.scratchpad_desc().get_size() + kMaxExtraScratch;
 }
@@ -152,7 +160,7 @@ dnnl::memory::desc Primitive::DescriptionOf(int argument) const {
 }
 
 Packing Primitive::WeightPacking(const Layout& source) const {
-  const dnnl::memory::desc target = DescriptionOf(DNNL_ARG_WEIGHTS);
+  const dnnl::memory::desc target = WeightsOf(descriptor_);
   const auto reorder = [pool = pool_](const dnnl::memory::desc& from,
                                       const dnnl::memory::desc& to) {
     return [=](const std::byte* read, std::byte* written, Stream&) {

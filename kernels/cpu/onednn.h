@@ -52,7 +52,8 @@ class Primitive {
   int64_t scratch_bytes() const;
   dnnl::memory::desc DescriptionOf(int argument) const;
 
-  // Prepacks weights from the layout `source` into the format that this primitive chose.
+  // Prepacks weights from the layout `source` into the format that this primitive chose. If it
+  // gives their gradient, that is the format of the gradient.
   Packing WeightPacking(const Layout& source) const;
 
   // `scratch` holds scratch_bytes().

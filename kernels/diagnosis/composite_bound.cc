@@ -4,6 +4,7 @@
 #include <cmath>
 
 #include "kernels/diagnosis/error_bound.h"
+#include "kernels/ir/composites.h"
 
 namespace opserve::diagnosis {
 namespace {
@@ -50,6 +51,23 @@ absl::StatusOr<Tensor> WorstResultOf(const Graph& body, Value value, const Step&
   return Tensor::FromValues(exact.type(), values, oracle.host());
 }
 
+// The gradients of a convolution leave some elements open. They share a plane with one that is not
+// finite.
+void ExcuseOpenPlanes(const prim::Composite& composite, std::span<const Tensor> inputs,
+                      const Tensor& want, const Tensor& bound) {
+  if (composite.name != composites::kConvBackwardFilter &&
+      (composite.name != composites::kConvBackwardData || IsFinite(inputs[1]))) {
+    return;
+  }
+  const std::vector<double> values = want.ToValues();
+  const size_t size = values.size() / want.shape()[0] / want.shape()[1];
+  for (size_t first = 0; first < values.size(); first += size) {
+    const auto is_finite = [](double value) { return std::isfinite(value); };
+    if (std::ranges::all_of(std::span(values).subspan(first, size), is_finite)) continue;
+    std::ranges::fill(bound.elements<double>().subspan(first, size), INFINITY);
+  }
+}
+
 }  // namespace
 
 Allowance CompositeAllowance(DType dtype) {
@@ -84,6 +102,7 @@ absl::StatusOr<std::vector<Tensor>> CompositeErrorBounds(const prim::Composite& 
       for (size_t j = 0; j < bound.size(); ++j) bound[j] += Gap(from[j], to[j]);
     }
   }
+  ExcuseOpenPlanes(composite, inputs, wanted[0], bounds[0]);
   return bounds;
 }
 

@@ -1,5 +1,5 @@
 // What a correct kernel of a composite may be off by. It follows from the body, so a new composite
-// needs nothing here.
+// needs nothing here unless its contract leaves values open.
 #pragma once
 
 #include <span>

@@ -8,6 +8,7 @@ cc_library(
         ":lookahead",
         "//kernels/compiler:network",
         "//kernels/compiler:stage",
+        "//kernels/ir:composites",
         "//kernels/runtime:request_context",
     ],
 )

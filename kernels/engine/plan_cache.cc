@@ -5,6 +5,8 @@
 
 #include <algorithm>
 
+#include "kernels/ir/composites.h"
+
 namespace opserve {
 namespace {
 
@@ -17,7 +19,7 @@ int64_t BytesOf(const Step& step, absl::flat_hash_set<const Kernel*>& kernels) {
   const auto bytes = static_cast<int64_t>(sizeof(Step) + sizeof(Operand) * step.inputs.size());
   if (!kernels.insert(step.kernel.get()).second) return bytes;
   const bool has_code =
-      step.primitive && TraitsOf(*step.primitive).work >= Traits::Work::kSuperlinear;
+      step.primitive && composites::WorkOf(*step.primitive) >= Traits::Work::kSuperlinear;
   return bytes + kKernelBytes + (has_code ? kGeneratedCodeBytes : 0);
 }
 

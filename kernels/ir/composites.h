@@ -31,12 +31,12 @@ inline constexpr std::string_view kBatchNormTraining = "BatchNormTraining";
 // The rest are the gradients of a Conv with no epilogue and of a Pool, from `dy`, the gradient of
 // its result. They take floats of one dtype and round once. Their attributes are a `Backward`.
 
-// dy and the weight give the gradient of x. Where a weight is not finite, a kernel may give NaN
-// anywhere in the channel of x that it reads.
+// dy and the weight give the gradient of x. A kernel may skip the zeros around dy or multiply them,
+// so a weight that is not finite leaves open the channel of x that it reads.
 inline constexpr std::string_view kConvBackwardData = "ConvBackwardData";
 
-// dy and x give the gradient of the weight. Where an element of either is not finite, a kernel may
-// give NaN at every tap of the weights that join its channel.
+// dy and x give the gradient of the weight. Likewise, an element of either that is not finite leaves
+// open the other taps of the weights that it reaches.
 inline constexpr std::string_view kConvBackwardFilter = "ConvBackwardFilter";
 
 // dy, and for kMax also x, give the gradient of x. A window's gradient goes to its first maximum in

@@ -19,7 +19,10 @@ cc_library(
     name = "step_work",
     srcs = ["step_work.cc"],
     hdrs = ["step_work.h"],
-    deps = [":plan"],
+    deps = [
+        ":plan",
+        "//kernels/ir:composites",
+    ],
 )
 
 cc_library(

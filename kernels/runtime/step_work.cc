@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "kernels/ir/composites.h"
+
 namespace opserve {
 namespace {
 
@@ -20,6 +22,15 @@ double Count(std::span<const int64_t> sizes) {
 const Dims& ShapeOf(const Layout& layout) { return layout.shape; }
 const Dims& ShapeOf(const Operand& operand) { return operand.layout.shape; }
 
+// Kernels clip a window to the input, so its padding costs nothing.
+double CellsOfPool(const Window& window, std::span<const int64_t> input_sizes) {
+  double cells = 1;
+  for (int axis = 0; axis < window.rank(); ++axis) {
+    cells *= static_cast<double>(std::min(window.size[axis], input_sizes[axis]));
+  }
+  return cells;
+}
+
 // Rounds of the innermost loop, at most.
 template <typename Input>
 double Rounds(const Primitive& primitive, const std::vector<Input>& inputs, const Dims& output) {
@@ -32,11 +43,17 @@ double Rounds(const Primitive& primitive, const std::vector<Input>& inputs, cons
     return Count(reduce->domain) * length(reduce->producer);
   }
   if (const auto* pool = std::get_if<prim::Pool>(&primitive)) {
-    double cells = 1;  // Kernels clip a window to the input, so its padding costs nothing.
-    for (int axis = 0; axis < pool->window.rank(); ++axis) {
-      cells *= static_cast<double>(std::min(pool->window.size[axis], ShapeOf(inputs[0])[2 + axis]));
-    }
-    return outputs * cells;
+    return outputs * CellsOfPool(pool->window, std::span(ShapeOf(inputs[0])).subspan(2));
+  }
+  // As many as the forward primitive takes, whose result has the shape of the first input.
+  if (const auto backward = composites::Backward::Of(primitive)) {
+    const auto filter = [](const Dims& weight) { return Count(std::span(weight).subspan(1)); };
+    const double each = backward->name == composites::kPoolBackward
+                            ? CellsOfPool(backward->window, backward->input_sizes)
+                        : backward->name == composites::kConvBackwardData
+                            ? filter(ShapeOf(inputs[1]))
+                            : filter(output);
+    return std::max(outputs, Count(ShapeOf(inputs[0])) * each);
   }
   if (Is<prim::Conv, prim::DeformConv>(primitive)) {
     return outputs * Count(std::span(ShapeOf(inputs[1])).subspan(1));
@@ -50,7 +67,7 @@ double Rounds(const Primitive& primitive, const std::vector<Input>& inputs, cons
 }
 
 bool IsTuned(const Primitive& primitive, DType dtype, const Backend& backend) {
-  return TraitsOf(primitive).work == Traits::Work::kContraction && IsFloat(dtype) &&
+  return composites::WorkOf(primitive) == Traits::Work::kContraction && IsFloat(dtype) &&
          backend.name() != "reference";
 }
 

@@ -30,6 +30,21 @@ simd_library(
 )
 
 cc_library(
+    name = "backward",
+    srcs = ["backward.cc"],
+    hdrs = ["backward.h"],
+    visibility = ["//:cpu_backend"],
+    deps = [
+        ":onednn_conv",
+        ":winograd",
+        ":winograd_filter",
+        "//kernels/backend:backward",
+        "//kernels/cpu:ranking",
+        "//kernels/cpu:thread_pool",
+    ],
+)
+
+cc_library(
     name = "geometry",
     srcs = ["geometry.cc"],
     hdrs = ["geometry.h"],
@@ -135,6 +150,7 @@ cc_library(
     hdrs = ["onednn_conv.h"],
     deps = [
         ":geometry",
+        ":packing",
         "//kernels/backend",
         "//kernels/cpu:onednn",
         "//kernels/cpu:ranking",
@@ -183,6 +199,29 @@ simd_library(
         "//kernels/cpu:thread_pool",
         "//kernels/cpu/matmul:gemm_tile",
         "@conda//:abseil",
+    ],
+)
+
+cc_library(
+    name = "winograd_filter_plan",
+    srcs = ["winograd_filter_plan.cc"],
+    hdrs = ["winograd_filter_plan.h"],
+    deps = [
+        ":geometry",
+        ":winograd_points",
+    ],
+)
+
+simd_library(
+    name = "winograd_filter",
+    srcs = ["winograd_filter.cc"],
+    hdrs = ["winograd_filter.h"],
+    deps = [
+        ":geometry",
+        ":winograd_filter_plan",
+        ":winograd_transforms",
+        "//kernels/backend:yield_point",
+        "//kernels/cpu:thread_pool",
     ],
 )
 

@@ -42,9 +42,9 @@ inline bool StepAndWrap(int64_t& counter, int64_t step, int64_t limit) {
   return counter == 0;
 }
 
-// Only with constant weights: transforming them in each run would cost more than it saves.
-inline bool MayUseWinograd(const KernelRequest& request) {
-  return request.allow_winograd && request.is_constant[1] &&
+// Weights that are not constant are transformed in each run, which only a large call repays.
+inline bool MayUseWinograd(const KernelRequest& request, bool repays_packing = false) {
+  return request.allow_winograd && (request.is_constant[1] || repays_packing) &&
          request.output.dtype != DType::kFloat64;
 }
 

@@ -223,6 +223,10 @@ KernelOr PrepareWinograd(const KernelRequest& request, const ConvGeometry& geome
   });
 }
 
+bool SuitsWinograd(const ConvGeometry& geometry) {
+  return WinogradPlan::For(geometry, kFloatLanes, kPanelWidth, /*thread_count=*/1).has_value();
+}
+
 }  // namespace
 }  // namespace opserve::cpu::HWY_NAMESPACE
 HWY_AFTER_NAMESPACE();
@@ -231,10 +235,19 @@ HWY_AFTER_NAMESPACE();
 namespace opserve::cpu {
 
 HWY_EXPORT(PrepareWinograd);
+HWY_EXPORT(SuitsWinograd);
+
+bool WinogradRepaysPacking(const ConvGeometry& geometry) {
+  constexpr int64_t kLeastPixels = 1024;
+  return geometry.batch * geometry.out_pixels() >= kLeastPixels &&
+         HWY_DYNAMIC_DISPATCH(SuitsWinograd)(geometry);
+}
 
 KernelOr PrepareWinogradConv(const KernelRequest& request, const ConvGeometry& geometry,
                              ThreadPool& pool) {
-  if (!MayUseWinograd(request)) return Decline("the request rules out Winograd's method");
+  if (!MayUseWinograd(request, WinogradRepaysPacking(geometry))) {
+    return Decline("the request rules out Winograd's method");
+  }
   return HWY_DYNAMIC_DISPATCH(PrepareWinograd)(request, geometry, pool);
 }
 

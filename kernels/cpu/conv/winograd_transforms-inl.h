@@ -68,12 +68,38 @@ HWY_INLINE void FromPoints(const FloatVector (&at)[6], FloatVector (&y)[4]) {
   y[3] = Plus(Plus(at[5], kNear2, near_odd), kFar2, far_odd);
 }
 
+// The gradient of the taps takes the transposes: of FromPoints for a tile of dy, and then of the
+// filters' transform.
+HWY_INLINE void ToPoints(const FloatVector (&dy)[4], FloatVector (&at)[6]) {
+  constexpr float kNear2 = kNearPoint * kNearPoint, kFar2 = kFarPoint * kFarPoint;
+  const FloatVector near_even = Plus(dy[0], kNear2, dy[2]), near_odd = Plus(dy[1], kNear2, dy[3]);
+  const FloatVector far_even = Plus(dy[0], kFar2, dy[2]), far_odd = Plus(dy[1], kFar2, dy[3]);
+  at[0] = dy[0];
+  at[1] = Plus(near_even, kNearPoint, near_odd);
+  at[2] = Minus(near_even, kNearPoint, near_odd);
+  at[3] = Plus(far_even, kFarPoint, far_odd);
+  at[4] = Minus(far_even, kFarPoint, far_odd);
+  at[5] = dy[3];
+}
+
+HWY_INLINE void FromPoints(const FloatVector (&at)[6], FloatVector (&taps)[3]) {
+  constexpr float kNear2 = kNearPoint * kNearPoint, kFar2 = kFarPoint * kFarPoint;
+  constexpr float kNear = 1 / (2 * kNear2 * (kNear2 - kFar2)), kFar = 1 / (2 * kFar2 * (kFar2 - kNear2));
+  const auto times = [](float factor, FloatVector v)
+                         HWY_ATTR { return hn::Mul(hn::Set(Floats(), factor), v); };
+  const FloatVector near_even = hn::Add(at[1], at[2]), far_even = hn::Add(at[3], at[4]);
+  const FloatVector near_odd = hn::Sub(at[1], at[2]), far_odd = hn::Sub(at[3], at[4]);
+  taps[0] = Plus(Plus(times(1 / (kNear2 * kFar2), at[0]), kNear, near_even), kFar, far_even);
+  taps[1] = Plus(times(kNear * kNearPoint, near_odd), kFar * kFarPoint, far_odd);
+  taps[2] = Plus(Plus(at[5], kNear * kNear2, near_even), kFar * kFar2, far_even);
+}
+
 // Applies one of those down the columns and then along the rows, from `load(row, column)` to
 // `store(row, column, value)`.
 template <int kFrom, int kTo, typename Load, typename Store>
 HWY_INLINE void TransformSquare(Load load, Store store) {
   const auto transform = [](const FloatVector(&from)[kFrom], FloatVector(&to)[kTo]) HWY_ATTR {
-    if constexpr (kFrom == kTo) {
+    if constexpr (kFrom <= kTo) {
       ToPoints(from, to);
     } else {
       FromPoints(from, to);

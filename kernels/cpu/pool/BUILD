@@ -17,6 +17,19 @@ cc_library(
 )
 
 simd_library(
+    name = "backward",
+    srcs = ["backward.cc"],
+    hdrs = ["backward.h"],
+    deps = [
+        ":pool",
+        "//kernels/backend:backward",
+        "//kernels/backend:yield_point",
+        "//kernels/cpu:ranking",
+        "//kernels/cpu:thread_pool",
+    ],
+)
+
+simd_library(
     name = "pool_loops",
     srcs = ["pool_loops.cc"],
     hdrs = ["pool_loops.h"],

@@ -2,8 +2,6 @@
 
 #include <algorithm>
 
-#include "kernels/cpu/pool/pool_loops.h"
-
 namespace opserve::cpu {
 namespace {
 
@@ -31,7 +29,15 @@ PoolAxis AxisOf(const prim::Pool& pool, const KernelRequest& request, int axis) 
   return result;
 }
 
-PoolPlan PlanOf(const prim::Pool& pool, const KernelRequest& request) {
+// The longest span of an axis.
+double PixelsOf(const PoolAxis& axis) {
+  return static_cast<double>(std::min(axis.window, axis.input_size));
+}
+
+}  // namespace
+
+PoolPlan PoolPlanOf(const KernelRequest& request) {
+  const auto& pool = std::get<prim::Pool>(request.primitive);
   const Layout& x = request.inputs[0];
   const int last = pool.window.rank() - 1;
   PoolPlan plan{
@@ -61,16 +67,9 @@ PoolPlan PlanOf(const prim::Pool& pool, const KernelRequest& request) {
   return plan;
 }
 
-// The longest span of an axis.
-double PixelsOf(const PoolAxis& axis) {
-  return static_cast<double>(std::min(axis.window, axis.input_size));
-}
-
-}  // namespace
-
 KernelOr PreparePool(const KernelRequest& request, ThreadPool& pool) {
   const Layout& x = request.inputs[0];
-  const PoolPlan plan = PlanOf(std::get<prim::Pool>(request.primitive), request);
+  const PoolPlan plan = PoolPlanOf(request);
   const bool channels_last = plan.channels > 1 && x.BroadcastStrides()[1] == 1;
   const PoolLoop loop = PoolLoopFor(plan, channels_last);
 

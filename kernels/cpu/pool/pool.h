@@ -2,9 +2,12 @@
 #pragma once
 
 #include "kernels/backend/backend.h"
+#include "kernels/cpu/pool/pool_loops.h"
 #include "kernels/cpu/thread_pool.h"
 
 namespace opserve::cpu {
+
+PoolPlan PoolPlanOf(const KernelRequest& request);
 
 KernelOr PreparePool(const KernelRequest& request, ThreadPool& pool);
 

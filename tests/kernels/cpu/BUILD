@@ -61,6 +61,33 @@ cc_library(
     ],
 )
 
+cc_library(
+    name = "backward_cases",
+    testonly = True,
+    srcs = ["backward_cases.cc"],
+    hdrs = ["backward_cases.h"],
+    visibility = ["//:tests"],
+    deps = [
+        ":random_cases",
+        "//kernels/ops/lib",
+        "//tests/support:status_testing",
+    ],
+)
+
+cc_test(
+    name = "backward_test",
+    size = "medium",
+    srcs = ["backward_test.cc"],
+    deps = [
+        ":backward_cases",
+        ":cpu_test",
+        "//kernels/ops/lib",
+        "//kernels/reference",
+        "//kernels/runtime:step_work",
+        "//tests/support:status_testing",
+    ],
+)
+
 cc_test(
     name = "rows_test",
     size = "medium",
