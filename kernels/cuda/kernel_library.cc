@@ -125,7 +125,12 @@ struct Chooser {
     return FirstOf({{kRandom, [&] { return PrepareRandomBits(request); }}});
   }
   KernelOr operator()(const prim::Composite&) const {
-    return FirstOf({{kRows, [&] { return PrepareRows(request, device); }}});
+    const auto backward = composites::Backward::Of(request.primitive);
+    if (!backward) return FirstOf({{kRows, [&] { return PrepareRows(request, device); }}});
+    if (backward->name == composites::kPoolBackward) {
+      return FirstOf({{kPool, [&] { return PreparePoolBackward(*backward, request); }}});
+    }
+    return FirstOf({{kCudnn, [&] { return PrepareCudnnConvBackward(*backward, request, cudnn); }}});
   }
   KernelOr operator()(const auto&) const {
     return Error(Reason::kUnsupported, "{} has no CUDA kernel", opserve::NameOf(request.primitive));

@@ -49,6 +49,7 @@ cc_library(
         ":error_bound",
         ":oracle",
         ":rounding",
+        "//kernels/ir:composites",
     ],
 )
 

@@ -47,4 +47,5 @@ cuda_library(
         ":kernels",
         "//kernels/cuda:candidates",
     ],
+    deps = ["//kernels/backend:backward"],
 )

@@ -38,12 +38,31 @@ Layout BiasLayout(const Layout& y) {
   return y.strides.back() == 1 ? Layout::RowMajor(type) : Layout::ChannelsLast(type);
 }
 
+// What cuDNN calls the parts of an operation, in the order of CudnnConv::Gives.
+struct OperationNames {
+  cudnnBackendDescriptorType_t type;
+  Descriptor::Attribute convolution, x, weight, y;
+};
+
+constexpr OperationNames kOperationNames[] = {
+    {CUDNN_BACKEND_OPERATION_CONVOLUTION_FORWARD_DESCRIPTOR,
+     CUDNN_ATTR_OPERATION_CONVOLUTION_FORWARD_CONV_DESC, CUDNN_ATTR_OPERATION_CONVOLUTION_FORWARD_X,
+     CUDNN_ATTR_OPERATION_CONVOLUTION_FORWARD_W, CUDNN_ATTR_OPERATION_CONVOLUTION_FORWARD_Y},
+    {CUDNN_BACKEND_OPERATION_CONVOLUTION_BACKWARD_DATA_DESCRIPTOR,
+     CUDNN_ATTR_OPERATION_CONVOLUTION_BWD_DATA_CONV_DESC, CUDNN_ATTR_OPERATION_CONVOLUTION_BWD_DATA_DX,
+     CUDNN_ATTR_OPERATION_CONVOLUTION_BWD_DATA_W, CUDNN_ATTR_OPERATION_CONVOLUTION_BWD_DATA_DY},
+    {CUDNN_BACKEND_OPERATION_CONVOLUTION_BACKWARD_FILTER_DESCRIPTOR,
+     CUDNN_ATTR_OPERATION_CONVOLUTION_BWD_FILTER_CONV_DESC, CUDNN_ATTR_OPERATION_CONVOLUTION_BWD_FILTER_X,
+     CUDNN_ATTR_OPERATION_CONVOLUTION_BWD_FILTER_DW, CUDNN_ATTR_OPERATION_CONVOLUTION_BWD_FILTER_DY},
+};
+
 // cuDNN works out the groups from the channels of x and of the weight.
-Descriptor DescribeConvolution(const CudnnConv& conv, const Descriptor& output) {
+Descriptor DescribeConvolution(const CudnnConv& conv, const Descriptor& y) {
   const Window& window = conv.window;
-  Descriptor operation(CUDNN_BACKEND_OPERATION_CONVOLUTION_FORWARD_DESCRIPTOR);
+  const OperationNames& names = kOperationNames[static_cast<size_t>(conv.gives)];
+  Descriptor operation(names.type);
   return operation
-      .Set(CUDNN_ATTR_OPERATION_CONVOLUTION_FORWARD_CONV_DESC,
+      .Set(names.convolution,
            Descriptor(CUDNN_BACKEND_CONVOLUTION_DESCRIPTOR)
                .Set(CUDNN_ATTR_CONVOLUTION_COMP_TYPE, DataTypeOf(AccumulatorOf(conv.y.dtype)))
                .Set(CUDNN_ATTR_CONVOLUTION_CONV_MODE, CUDNN_CROSS_CORRELATION)
@@ -53,9 +72,9 @@ Descriptor DescribeConvolution(const CudnnConv& conv, const Descriptor& output) 
                .Set(CUDNN_ATTR_CONVOLUTION_FILTER_STRIDES, window.stride)
                .Set(CUDNN_ATTR_CONVOLUTION_DILATIONS, window.dilation)
                .Finalize())
-      .Set(CUDNN_ATTR_OPERATION_CONVOLUTION_FORWARD_X, DescribeTensor(kX, conv.x))
-      .Set(CUDNN_ATTR_OPERATION_CONVOLUTION_FORWARD_W, DescribeTensor(kWeight, conv.weight))
-      .Set(CUDNN_ATTR_OPERATION_CONVOLUTION_FORWARD_Y, output)
+      .Set(names.x, DescribeTensor(kX, conv.x))
+      .Set(names.weight, DescribeTensor(kWeight, conv.weight))
+      .Set(names.y, y)
       .Finalize();
 }
 

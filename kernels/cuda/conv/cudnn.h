@@ -1,4 +1,4 @@
-// Plans convolutions with cuDNN's backend API, and runs the plans.
+// Plans convolutions and their gradients with cuDNN's backend API, and runs the plans.
 #pragma once
 
 #include <cudnn.h>
@@ -16,16 +16,20 @@ namespace opserve::cuda {
 // A convolution as cuDNN's precompiled engines take it. The three layouts are all row-major or all
 // channels-last, and a residual has the layout of `y`.
 struct CudnnConv {
+  // The tensor that is written. If it is not y, it and y are gradients, and there is no bias.
+  enum class Gives : uint8_t { kY, kX, kWeight };
+
   Layout x, weight, y;
   Window window;
   bool bias = false, residual = false;  // No residual without a bias.
   bool allow_tf32 = false;
+  Gives gives = Gives::kY;
 };
 
 // Aligned to Cudnn::kAlignment. Those that the convolution lacks are null.
 struct CudnnOperands {
-  const void *x, *weight, *bias, *residual;
-  void *y, *workspace;
+  const void *x, *weight, *bias, *residual, *y;
+  void* workspace;
 };
 
 class CudnnPlan {

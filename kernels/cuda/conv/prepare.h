@@ -1,7 +1,7 @@
 // Convolutions on the GPU.
 #pragma once
 
-#include "kernels/backend/backend.h"
+#include "kernels/backend/backward.h"
 #include "kernels/cuda/conv/cudnn.h"
 
 namespace opserve::cuda {
@@ -13,6 +13,9 @@ KernelOr PrepareDepthwiseConv(const prim::Conv& conv, const KernelRequest& reque
 // `cudnn` outlives the kernel. With `ends_with_direct`, that kernel is its last candidate.
 KernelOr PrepareCudnnConv(const prim::Conv& conv, const KernelRequest& request, const Cudnn& cudnn,
                           bool ends_with_direct);
+// For kConvBackwardData and kConvBackwardFilter.
+KernelOr PrepareCudnnConvBackward(const composites::Backward& backward,
+                                  const KernelRequest& request, const Cudnn& cudnn);
 
 // These take every case of their primitive.
 KernelOr PrepareDirectConv(const prim::Conv& conv, const KernelRequest& request);

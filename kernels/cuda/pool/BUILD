@@ -17,4 +17,5 @@ cuda_library(
         ":kernels",
         "//kernels/cuda:device",
     ],
+    deps = ["//kernels/backend:backward"],
 )

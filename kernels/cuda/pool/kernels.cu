@@ -131,6 +131,81 @@ __global__ void __launch_bounds__(kThreads)
   }
 }
 
+// The windows of one axis that hold a pixel.
+struct Windows {
+  uint32_t begin, end;
+};
+
+__device__ Windows WindowsOf(const PoolArgs::Axis& axis, uint32_t pixel) {
+  // Strides and paddings are below 2^31, and 32-bit division is several times faster.
+  const uint32_t padded = pixel + static_cast<uint32_t>(axis.before);
+  const auto stride = static_cast<uint32_t>(axis.stride), window = static_cast<uint32_t>(axis.window);
+  const uint32_t end = padded / stride + 1, outputs = axis.output_size.value();
+  return {padded < window ? 0 : (padded - window) / stride + 1, end < outputs ? end : outputs};
+}
+
+// Whether element `own` is the first maximum, or the first NaN, of a window in its plane.
+template <typename T>
+__device__ bool Wins(const PoolArgs& args, const T* input, uint32_t own, uint32_t plane,
+                     uint32_t channel, Pixels d, Pixels h, Pixels w) {
+  const Accumulator<T> mine = Widen(input[own]);
+  for (uint32_t k = d.begin; k < d.end; ++k) {
+    for (uint32_t j = h.begin; j < h.end; ++j) {
+      const uint32_t line = (plane * args.depth.input_size + k) * args.height.input_size + j;
+      for (uint32_t column = w.begin; column < w.end; ++column) {
+        const uint32_t other = (line * args.width.input_size + column) * args.channels + channel;
+        const Accumulator<T> theirs = Widen(input[other]);
+        if (other < own ? theirs >= mine || theirs != theirs : mine == mine && !(theirs <= mine)) {
+          return false;
+        }
+      }
+    }
+  }
+  return true;
+}
+
+// The input's sizes, and the number of its elements.
+struct InputShape {
+  Divisor depth, height, width, channels;
+  uint32_t count;
+};
+
+// A thread adds up what one element gets from each of its windows, so nothing is atomic.
+template <typename T>
+__global__ void __launch_bounds__(kThreads, kMinBlocks)
+    GradientKernel(const __grid_constant__ PoolArgs args, const __grid_constant__ InputShape shape,
+                   const T* __restrict__ dy, const T* __restrict__ input, T* __restrict__ dx) {
+  using Real = Accumulator<T>;
+  const uint32_t thread = blockIdx.x * kThreads + threadIdx.x;
+  if (thread >= shape.count) return;
+  const auto [pixel, channel] = shape.channels.Divide(thread);
+  const auto [row, x] = shape.width.Divide(pixel);
+  const auto [image, y] = shape.height.Divide(row);
+  const auto [plane, z] = shape.depth.Divide(image);
+  const Windows planes = WindowsOf(args.depth, z), rows = WindowsOf(args.height, y),
+                columns = WindowsOf(args.width, x);
+
+  Real total = 0;
+  for (uint32_t k = planes.begin; k < planes.end; ++k) {
+    for (uint32_t j = rows.begin; j < rows.end; ++j) {
+      const uint32_t line =
+          (plane * args.depth.output_size.value() + k) * args.height.output_size.value() + j;
+      for (uint32_t i = columns.begin; i < columns.end; ++i) {
+        const Pixels d = PixelsOf(args.depth, k), h = PixelsOf(args.height, j),
+                     w = PixelsOf(args.width, i);
+        const Real gradient =
+            Widen(dy[(line * args.width.output_size.value() + i) * args.channels + channel]);
+        if (args.result != Result::kMax) {
+          total += gradient / DivisorOf<Real>(args, d, h, w);
+        } else if (Wins(args, input, thread, plane, channel, d, h, w)) {
+          total += gradient;
+        }
+      }
+    }
+  }
+  dx[thread] = Narrow<T>(total);
+}
+
 template <typename T, auto kKernel>
 cudaError_t LaunchOver(const PoolArgs& args, int64_t groups, int64_t vectors, const void* input,
                        void* output, cudaStream_t stream) {
@@ -154,6 +229,19 @@ cudaError_t LaunchPool(const PoolArgs& args, const void* input, void* output, cu
     return args.channels % kVectorSize<T> == 0
                ? launch(std::integral_constant<int, kVectorSize<T>>{})
                : launch(std::integral_constant<int, 1>{});
+  });
+}
+
+cudaError_t LaunchPoolBackward(const PoolArgs& args, const void* dy, const void* input, void* dx,
+                               cudaStream_t stream) {
+  const uint32_t depth = args.depth.input_size, height = args.height.input_size,
+                 width = args.width.input_size;
+  const InputShape shape{Divisor(depth), Divisor(height), Divisor(width), Divisor(args.channels),
+                         args.planes * depth * height * width * args.channels};
+  return VisitFloat(args.dtype, [&]<typename T>(std::type_identity<T>) {
+    return Launch(GradientKernel<T>, {{BlocksFor(shape.count, kThreads)}, {kThreads}, 0, stream},
+                  args, shape, static_cast<const T*>(dy), static_cast<const T*>(input),
+                  static_cast<T*>(dx));
   });
 }
 

@@ -31,6 +31,11 @@ struct PoolArgs {
 [[nodiscard]] cudaError_t LaunchPool(const PoolArgs& args, const void* input, void* output,
                                      cudaStream_t stream);
 
+// The gradient of its input, with a thread for each element. Only a maximum reads `input`. These
+// tensors need no alignment.
+[[nodiscard]] cudaError_t LaunchPoolBackward(const PoolArgs& args, const void* dy,
+                                             const void* input, void* dx, cudaStream_t stream);
+
 // The max pools that halve a row-major image: 2x2 or 3x3, with a stride of 2 along rows that are
 // whole vectors.
 bool IsHalvingMaxPool(const PoolArgs& args);

@@ -1,5 +1,7 @@
 #include "kernels/cuda/pool/prepare.h"
 
+#include <algorithm>
+
 #include "kernels/cuda/device.h"
 #include "kernels/cuda/error.h"
 #include "kernels/cuda/pool/kernels.h"
@@ -86,6 +88,36 @@ KernelOr PrepareHalvingPool(const prim::Pool& pool, const KernelRequest& request
 KernelOr PreparePool(const prim::Pool& pool, const KernelRequest& request) {
   return MakePoolKernel(IsChannelsLast(request) ? "pool channels-last" : "pool planes", request,
                         Describe(pool, request), LaunchPool);
+}
+
+KernelOr PreparePoolBackward(const composites::Backward& backward, const KernelRequest& request) {
+  constexpr int64_t kMaxSearchedPixels = 64;
+  const bool is_max = backward.pooling == prim::Pooling::kMax;
+  const Window& window = backward.window;
+  int64_t pixels = 1;
+  for (int i = 0; i < window.rank(); ++i) {
+    if (std::max(window.size[i], window.stride[i]) > INT32_MAX) {
+      return Error(Reason::kUnsupported, "the kernel keeps positions in 32 bits");
+    }
+    pixels *= std::min(window.size[i], backward.input_sizes[i]);
+  }
+  if (is_max && pixels > kMaxSearchedPixels) {
+    return Error(Reason::kUnsupported, "a window has over {} pixels", kMaxSearchedPixels);
+  }
+  KernelRequest forward = ForwardOf(backward, request);
+  if (is_max) forward.inputs[0] = request.inputs[1];
+  const bool channels_last = IsChannelsLast(forward);
+  const auto layout_of = channels_last ? Layout::ChannelsLast : Layout::RowMajor;
+  KernelSpec spec{.name = channels_last ? "pool channels-last" : "pool planes",
+                  .output = layout_of(request.output)};
+  for (const Layout& input : request.inputs) spec.inputs.push_back({layout_of(input)});
+  return MakeCudaKernel(
+      std::move(spec), [prepared = Describe(std::get<prim::Pool>(forward.primitive), forward)](
+                           const KernelArgs& args, CudaStream& stream) {
+        return ToStatus(LaunchPoolBackward(prepared, args.inputs.front(), args.inputs.back(),
+                                           args.output, stream.handle()),
+                        "launching a pool's gradient");
+      });
 }
 
 }  // namespace opserve::cuda

@@ -49,6 +49,54 @@ Values LayerNormOf(const Values& x, const Values& scale, const Values& bias, dou
   return results;
 }
 
+// Calls `visit(pixel of y, tap, pixel of x)` for each tap of a 2-D window that falls inside x.
+void ForEachTap(const Window& window, const Layout& x, const Layout& y, const auto& visit) {
+  for (int64_t pixel = 0; pixel < y.dim(2) * y.dim(3); ++pixel) {
+    for (int64_t tap = 0; tap < Product(window.size); ++tap) {
+      const int64_t row =
+          pixel / y.dim(3) * window.stride[0] + tap / window.size[1] - window.pad_before[0];
+      const int64_t column =
+          pixel % y.dim(3) * window.stride[1] + tap % window.size[1] - window.pad_before[1];
+      if (row < 0 || row >= x.dim(2) || column < 0 || column >= x.dim(3)) continue;
+      visit(pixel, tap, row * x.dim(3) + column);
+    }
+  }
+}
+
+// Of x or else of the weight, in one group. `other` holds the other of the two.
+Values ConvGradientOf(bool is_of_x, const Window& window, const Layout& x, const Layout& y,
+                      const Values& dy, const Values& other) {
+  const int64_t channels = x.dim(1), filters = y.dim(1), taps = Product(window.size);
+  Values sums(is_of_x ? x.element_count() : filters * channels * taps);
+  ForEachTap(window, x, y, [&](int64_t out, int64_t tap, int64_t in) {
+    for (int64_t plane = 0; plane < y.dim(0) * filters; ++plane) {
+      for (int64_t channel = 0; channel < channels; ++channel) {
+        const int64_t in_x = (plane / filters * channels + channel) * x.dim(2) * x.dim(3) + in;
+        const int64_t in_weight = (plane % filters * channels + channel) * taps + tap;
+        sums[is_of_x ? in_x : in_weight] +=
+            dy[plane * y.dim(2) * y.dim(3) + out] * other[is_of_x ? in_weight : in_x];
+      }
+    }
+  });
+  return sums;
+}
+
+// Of one image.
+Values MaxPoolGradientOf(const Window& window, const Layout& x, const Layout& y, const Values& dy,
+                         const Values& input) {
+  Dims winners(dy.size(), -1);
+  ForEachTap(window, x, y, [&](int64_t out, int64_t, int64_t in) {
+    for (int64_t channel = 0; channel < x.dim(1); ++channel) {
+      int64_t& winner = winners[channel * y.dim(2) * y.dim(3) + out];
+      const int64_t rival = channel * x.dim(2) * x.dim(3) + in;
+      if (winner < 0 || input[rival] > input[winner]) winner = rival;
+    }
+  });
+  Values dx(input.size());
+  for (size_t i = 0; i < dy.size(); ++i) dx[winners[i]] += dy[i];
+  return dx;
+}
+
 // The cases of one float dtype.
 class Writer {
  public:
@@ -164,6 +212,23 @@ class Writer {
     }
   }
 
+  void AddGradients() {
+    const Layout x = Plain({1, 16, 7, 5}), weight = Plain({8, 16, 3, 3});
+    composites::Backward backward{.window = Square(3, 2, 1), .input_sizes = {7, 5}};
+    for (const bool is_of_x : {true, false}) {
+      const Layout y = Plain({1, 8, 4, 3});
+      backward.name = is_of_x ? composites::kConvBackwardData : composites::kConvBackwardFilter;
+      Case& conv =
+          Add(kCudnn, backward.ToComposite(), {y, is_of_x ? weight : x}, is_of_x ? x : weight);
+      conv.expected =
+          ConvGradientOf(is_of_x, backward.window, x, y, conv.inputs[0], conv.inputs[1]);
+    }
+    const Layout y = Plain({1, 16, 4, 3});
+    backward.name = composites::kPoolBackward;
+    Case& pool = Add(kPool, backward.ToComposite(), {y, x}, x);
+    pool.expected = MaxPoolGradientOf(backward.window, x, y, pool.inputs[0], pool.inputs[1]);
+  }
+
   void AddProducts() {
     const Layout y = Plain({3, 13, 24}), by_rows = Layout::InOrder(y, {1, 0, 2});
     const Layout keys = Layout::InOrder({dtype_, {3, 40, 24}}, {2, 0, 1});
@@ -240,6 +305,7 @@ std::vector<Case> SelfCheckCases() {
     writer.AddRows();
     writer.AddRandom();
     writer.AddConvolutions();
+    writer.AddGradients();
     writer.AddProducts();
   }
   std::ranges::stable_sort(cases, {}, &Case::family);

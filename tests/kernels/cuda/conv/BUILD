@@ -16,12 +16,14 @@ cc_library(
 portable_kernel_test(
     name = "conv_test",
     srcs = [
+        "backward_test.cc",
         "conv_test.cc",
         "deform_test.cc",
         "planning_test.cc",
     ],
     deps = [
         ":conv_case",
+        "//tests/kernels/cpu:backward_cases",
         "//tests/support:status_testing",
     ],
 )

@@ -133,8 +133,9 @@ std::array<Axis, 3> AxesOf(const Json& node, const Dims& x, const Dims& weight, 
   return axes;
 }
 
-// Adds one channel's convolution to one filter's outputs.
-void AddChannel(const std::array<Axis, 3>& axes, const double* x, const double* weight, double* y) {
+// Calls `term(x, weight, y)` on the elements of each product of one channel and one filter.
+void ForEachTerm(const std::array<Axis, 3>& axes, double* x, double* weight, double* y,
+                 const auto& term) {
   const auto& [depth, height, width] = axes;
   const auto each_pixel = [](const Axis& axis, int64_t tap, auto visit) {
     for (int64_t out = 0; out < axis.out; ++out) {
@@ -150,7 +151,8 @@ void AddChannel(const std::array<Axis, 3>& axes, const double* x, const double* 
                    double* to = y + (out_d * height.out + out_h) * width.out;
                    // An implicit GEMM loads zeros for the padding.
                    each_pixel(width, tap % width.taps, [&](int64_t in, int64_t out, bool has_w) {
-                     to[out] += (has_d && has_h && has_w ? x[row + in] : 0) * weight[tap];
+                     double zero = 0;
+                     term(has_d && has_h && has_w ? x[row + in] : zero, weight[tap], to[out]);
                    });
                  });
     });
@@ -168,6 +170,7 @@ class Graph {
     whole.erase("operationGraph");
     name_ = fmt::format("cudnn configuration {:x}", std::hash<Json>()(whole));
     nodes_ = graph.at("nodes");
+    if (getenv("DUMP")) puts(nodes_.dump().c_str());
     size_t bound = 0;
     for (const Json& tensor : graph.at("tensors")) {
       DeviceArray& array = tensors_[tensor.at("name")];
@@ -187,7 +190,10 @@ class Graph {
   }
 
   const std::string& name() const { return name_; }
-  const DeviceArray& output() const { return tensor(nodes_.back(), "Y"); }
+  const DeviceArray& output() const {
+    const Json& last = nodes_.back();
+    return tensor(last, last.contains("DX") ? "DX" : last.contains("DW") ? "DW" : "Y");
+  }
 
   std::vector<DeviceArray> inputs() const {
     std::vector<DeviceArray> result;
@@ -213,15 +219,30 @@ class Graph {
   }
 
   Values Convolve(const Json& node) const {
-    const DeviceArray &x = tensor(node, "X"), &weight = tensor(node, "W"), &y = tensor(node, "Y");
+    const auto value_or_gradient = [&](const std::string& role) -> const DeviceArray& {
+      return tensors_.at(node.at(node.contains(role) ? role : "D" + role));
+    };
+    const DeviceArray &x = value_or_gradient("X"), &weight = value_or_gradient("W"), &y = value_or_gradient("Y");
+    const bool gives_x = node.contains("DX"), gives_weight = node.contains("DW");
     Require(node.at("mode") == "CUDNN_CROSS_CORRELATION", "cuDNN was told to flip the kernel");
     Require(node.at("alpha") == 1 && node.at("beta") == 0, "cuDNN was told to scale");
     Require(DTypeOf(node.at("mathPrec")) == AccumulatorOf(x.dtype), "cuDNN sums in the wrong type");
-    Values pixels = x.Read(), taps = weight.Read(), sums(Product(y.shape));
-    if (tensor_cores_ && x.dtype == DType::kFloat32) {
-      TruncateToTf32(pixels);
-      TruncateToTf32(taps);
-    }
+    const auto start = [&](const DeviceArray& array, bool is_result) {
+      Values values = is_result ? Values(Product(array.shape)) : array.Read();
+      if (tensor_cores_ && x.dtype == DType::kFloat32) TruncateToTf32(values);
+      return values;
+    };
+    Values pixels = start(x, gives_x), taps = start(weight, gives_weight);
+    Values sums = start(y, !gives_x && !gives_weight);
+    const auto term = [=](double& pixel, double& tap, double& sum) {
+      if (gives_x) {
+        pixel += sum * tap;
+      } else if (gives_weight) {
+        tap += sum * pixel;
+      } else {
+        sum += pixel * tap;
+      }
+    };
     const std::array<Axis, 3> axes = AxesOf(node, x.shape, weight.shape, y.shape);
     const auto plane = [](const DeviceArray& array, int64_t outer, int64_t inner) {
       return (outer * array.shape[1] + inner) * Product(array.shape) / array.shape[0] /
@@ -231,12 +252,12 @@ class Graph {
     for (int64_t n = 0; n < y.shape[0]; ++n) {
       for (int64_t o = 0; o < y.shape[1]; ++o) {
         for (int64_t c = 0; c < weight.shape[1]; ++c) {
-          AddChannel(axes, &pixels[plane(x, n, o / group_filters * weight.shape[1] + c)],
-                     &taps[plane(weight, o, c)], &sums[plane(y, n, o)]);
+          ForEachTerm(axes, &pixels[plane(x, n, o / group_filters * weight.shape[1] + c)],
+                     &taps[plane(weight, o, c)], &sums[plane(y, n, o)], term);
         }
       }
     }
-    return sums;
+    return gives_x ? pixels : gives_weight ? taps : sums;
   }
 
   void ApplyPointwise(const Json& node, Values& values) const {
