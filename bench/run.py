@@ -25,7 +25,7 @@ from opserve import OpserveError, Programs
 from report import Result, results_table, roofline_sentences, summarize_sweep
 from roofline import Meter
 
-ROW_SECONDS, SWEEP_SECONDS, WIRE_SECONDS = 1, 0.25, 9
+ROW_SECONDS, SWEEP_SECONDS, WIRE_SECONDS, TRAINING_SECONDS = 1, 0.25, 9, 4
 COST_PARTS = ["resnet", "nodes", "stages", "lengths", "decoding"]
 FAIRNESS_PARTS = ["runs", "uploads", "container", "models"]
 
@@ -74,6 +74,14 @@ def measure_figures(args: argparse.Namespace) -> Iterator[Figure]:
             yield from serving.measure(programs, threads, args.seconds or WIRE_SECONDS)
 
 
+def measure_training(args: argparse.Namespace) -> Iterator[Figure]:
+    import training
+
+    programs = Programs(args.opserve, args.opserved)
+    for threads in args.threads or [1, 2]:
+        yield from training.measure(programs, threads, args.seconds or TRAINING_SECONDS)
+
+
 def processor(device: str) -> str:
     if device == "cuda":
         return str(torch.cuda.get_device_name())
@@ -94,6 +102,7 @@ def parse_arguments() -> argparse.Namespace:
     add("--neighbours", action="store_true", help="add nearby shapes of each row")
     add("--sweep", action="store_true", help="50 random shapes, in place of the rows")
     add("--seed", type=int, default=0, metavar="N", help="draws another sweep")
+    add("--training", action="store_true", help="only the training step that follows the rows")
     add("--wire", action="store_true", help="round trips, beside a Python server")
     add(
         "--cost",
@@ -138,6 +147,9 @@ def parse_arguments() -> argparse.Namespace:
         of_rows or args.device != "cpu" or args.wire or args.cost or args.serving
     ):
         parser.error("--fairness runs on the CPU, and takes no other choice of what to measure")
+    of_others = args.wire or args.cost or args.serving or args.fairness is not None
+    if args.training and (of_rows or of_others or args.device != "cpu"):
+        parser.error("--training runs on the CPU, and takes no other choice of what to measure")
     if args.chart and not args.chart.parent.is_dir():
         parser.error(f"--chart: there is no folder {args.chart.parent}")
     if args.device == "cuda" and not torch.cuda.is_available():
@@ -194,13 +206,22 @@ def main() -> None:
             print_figures(measure_figures(args), args.markdown)
         return
 
+    rows = [] if args.training else select_rows(args)
+    trains = args.device == "cpu" and not (args.only or args.sweep)
+    figures = measure_training(args) if trains else iter(())
     if args.json:
-        results = list(measure_rows(select_rows(args), args))
-        summaries = [summary.to_json() for summary in summarize_sweep(results)]
-        print_json(workloads=[result.to_json() for result in results], sweep=summaries)
+        results = list(measure_rows(rows, args))
+        print_json(
+            workloads=[result.to_json() for result in results],
+            sweep=[summary.to_json() for summary in summarize_sweep(results)],
+            figures=[figure.to_json() for figure in figures],
+        )
     else:
         print(f"Milliseconds on {setting}.\n")
-        results = print_rows(select_rows(args), args)
+        results = print_rows(rows, args) if rows else []
+        if trains:
+            print(end="\n" if rows else "")
+            print_figures(figures, args.markdown)
     if args.chart:
         args.chart.write_text(chart.draw(results, setting), encoding="utf-8")
 

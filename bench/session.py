@@ -38,7 +38,7 @@ class Session:
 
     def load_onnx(self, model: Path) -> int:
         """Makes a network of a model that has no external data."""
-        file_id = self._upload(model)
+        file_id = self.upload(np.memmap(model, np.uint8, "r"))
         network = self.call("ImportOnnx", model={"id": file_id}).network
         self.call("DeleteTensors", ids=[file_id])
         network_id = self.create(network)
@@ -50,14 +50,17 @@ class Session:
         response = self.call("RunNetwork", network_id=network_id, inputs=encoded(inputs))
         return decoded(response.outputs[0])
 
-    def _upload(self, path: Path) -> int:
+    def upload(self, array: np.ndarray) -> int:
+        """Makes a resident tensor."""
+        data = array.reshape(-1).view(np.uint8)
+
         def requests() -> Iterator[bytes]:
-            tensor = {"dtype": "uint8", "shape": [path.stat().st_size]}
+            tensor = {"dtype": array.dtype.name, "shape": array.shape}
             header = {"session_id": self._id, "tensor": tensor}
             yield v1.UploadTensorRequest(header=header).SerializeToString()
-            with path.open("rb") as file:
-                while chunk := file.read(CHUNK_BYTES):
-                    yield v1.UploadTensorRequest(chunk=chunk).SerializeToString()
+            for start in range(0, data.size, CHUNK_BYTES):
+                chunk = data[start : start + CHUNK_BYTES].tobytes()
+                yield v1.UploadTensorRequest(chunk=chunk).SerializeToString()
 
         reply = self._channel.stream_unary(f"/{SERVICE.full_name}/UploadTensor")(requests())
         return int(v1.UploadTensorResponse.FromString(reply).tensor.id)
