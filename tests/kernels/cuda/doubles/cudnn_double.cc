@@ -170,7 +170,6 @@ class Graph {
     whole.erase("operationGraph");
     name_ = fmt::format("cudnn configuration {:x}", std::hash<Json>()(whole));
     nodes_ = graph.at("nodes");
-    if (getenv("DUMP")) puts(nodes_.dump().c_str());
     size_t bound = 0;
     for (const Json& tensor : graph.at("tensors")) {
       DeviceArray& array = tensors_[tensor.at("name")];
@@ -192,7 +191,7 @@ class Graph {
   const std::string& name() const { return name_; }
   const DeviceArray& output() const {
     const Json& last = nodes_.back();
-    return tensor(last, last.contains("DX") ? "DX" : last.contains("DW") ? "DW" : "Y");
+    return tensor(last, last.contains("dX") ? "dX" : last.contains("dW") ? "dW" : "Y");
   }
 
   std::vector<DeviceArray> inputs() const {
@@ -220,10 +219,10 @@ class Graph {
 
   Values Convolve(const Json& node) const {
     const auto value_or_gradient = [&](const std::string& role) -> const DeviceArray& {
-      return tensors_.at(node.at(node.contains(role) ? role : "D" + role));
+      return tensors_.at(node.at(node.contains(role) ? role : "d" + role));
     };
     const DeviceArray &x = value_or_gradient("X"), &weight = value_or_gradient("W"), &y = value_or_gradient("Y");
-    const bool gives_x = node.contains("DX"), gives_weight = node.contains("DW");
+    const bool gives_x = node.contains("dX"), gives_weight = node.contains("dW");
     Require(node.at("mode") == "CUDNN_CROSS_CORRELATION", "cuDNN was told to flip the kernel");
     Require(node.at("alpha") == 1 && node.at("beta") == 0, "cuDNN was told to scale");
     Require(DTypeOf(node.at("mathPrec")) == AccumulatorOf(x.dtype), "cuDNN sums in the wrong type");
