@@ -33,18 +33,22 @@ class TrainingNetwork:
     def __init__(self, model: Any) -> None:  # noqa: ANN401  # torchvision has no types.
         self.nodes: list[dict[str, Any]] = []
         self.state = {
-            name: x.numpy().copy() for name, x in model.state_dict().items() if x.is_floating_point()
+            name: x.numpy().copy()
+            for name, x in model.state_dict().items()
+            if x.is_floating_point()
         }
         self._names = {module: name for name, module in model.named_modules()}
         x = self._add("ReLU", [self._normalized("images", model.conv1, model.bn1)])
-        x = self._add("MaxPool", [x], kernel_size=3, strides=2, pad_mode="same")
+        x = self._add("MaxPool", [x], kernel_size=3, stride=2, pad_mode="same")
         for block in (*model.layer1, *model.layer2, *model.layer3, *model.layer4):
             y = self._add("ReLU", [self._normalized(x, block.conv1, block.bn1)])
             y = self._normalized(y, block.conv2, block.bn2)
             skip = self._normalized(x, *block.downsample) if block.downsample else x
             x = self._add("ReLU", [self._add("Add", [y, skip])])
         x = self._add("ReduceMean", [x], axis=[2, 3])
-        x = self._add("BiasAdd", [self._add("MatMul", [x, "fc.weight"], transpose_b=True), "fc.bias"])
+        x = self._add(
+            "BiasAdd", [self._add("MatMul", [x, "fc.weight"], transpose_b=True), "fc.bias"]
+        )
         self.loss = self._add("SparseSoftmaxCrossEntropyWithLogits", [x, "labels"])
 
         weights = [name for name, _ in model.named_parameters()]

@@ -35,8 +35,8 @@ inline constexpr std::string_view kBatchNormTraining = "BatchNormTraining";
 // so a weight that is not finite leaves open the channel of x that it reads.
 inline constexpr std::string_view kConvBackwardData = "ConvBackwardData";
 
-// dy and x give the gradient of the weight. Likewise, an element of either that is not finite leaves
-// open the other taps of the weights that it reaches.
+// dy and x give the gradient of the weight. Likewise, an element of either that is not finite
+// leaves open the other taps of the weights that it reaches.
 inline constexpr std::string_view kConvBackwardFilter = "ConvBackwardFilter";
 
 // dy, and for kMax also x, give the gradient of x. A window's gradient goes to its first maximum in

@@ -80,7 +80,8 @@ struct Description {
   }
 
   std::string NameOf(const onednn::Primitive& primitive) const {
-    return fmt::format("oneDNN {} {}", fmt::join(conv.window.size, "x"), primitive.implementation());
+    return fmt::format("oneDNN {} {}", fmt::join(conv.window.size, "x"),
+                       primitive.implementation());
   }
 
   const prim::Conv& conv;
@@ -107,17 +108,19 @@ KernelOr PrepareAs(DType dtype, const KernelRequest& request, ThreadPool& pool) 
   spec.name = described.NameOf(primitive);
   spec.inputs[1].packing = primitive.WeightPacking(described.weights);
   spec.scratch_bytes = primitive.scratch_bytes();
-  return MakeKernel(
-      std::move(spec),
-      [primitive, epilogue = described.conv.epilogue](const KernelArgs& args, Stream&) -> absl::Status {
-        absl::InlinedVector<onednn::Argument, 5> arguments = {{DNNL_ARG_SRC, args.inputs[0]},
-                                                              {DNNL_ARG_WEIGHTS, args.inputs[1]},
-                                                              {DNNL_ARG_DST, args.output}};
-        const EpilogueArgs operands(epilogue, args);
-        if (epilogue.bias) arguments.push_back({DNNL_ARG_BIAS, operands.bias});
-        if (epilogue.residual) arguments.push_back({onednn::kResidualArgument, operands.residual});
-        return primitive.Run(arguments, args.scratch);
-      });
+  return MakeKernel(std::move(spec),
+                    [primitive, epilogue = described.conv.epilogue](const KernelArgs& args,
+                                                                    Stream&) -> absl::Status {
+                      absl::InlinedVector<onednn::Argument, 5> arguments = {
+                          {DNNL_ARG_SRC, args.inputs[0]},
+                          {DNNL_ARG_WEIGHTS, args.inputs[1]},
+                          {DNNL_ARG_DST, args.output}};
+                      const EpilogueArgs operands(epilogue, args);
+                      if (epilogue.bias) arguments.push_back({DNNL_ARG_BIAS, operands.bias});
+                      if (epilogue.residual)
+                        arguments.push_back({onednn::kResidualArgument, operands.residual});
+                      return primitive.Run(arguments, args.scratch);
+                    });
 }
 
 }  // namespace
@@ -168,14 +171,15 @@ KernelOr PrepareOneDnnBackwardFilter(const KernelRequest& forward, ThreadPool& p
                   .inputs = {{described.spec.output}, described.spec.inputs[0]},
                   .output = described.spec.inputs[1].layout,
                   .scratch_bytes = rest + primitive.scratch_bytes()};
-  return MakeKernel(std::move(spec), [primitive, rest, unpack = format.unpack](
-                                         const KernelArgs& args, Stream& stream) -> absl::Status {
-    const onednn::Argument arguments[] = {{DNNL_ARG_DIFF_DST, args.inputs[0]},
-                                          {DNNL_ARG_SRC, args.inputs[1]},
-                                          {DNNL_ARG_DIFF_WEIGHTS, args.scratch}};
-    RETURN_IF_ERROR(primitive.Run(arguments, args.scratch + rest));
-    return unpack(args.scratch, args.output, stream);
-  });
+  return MakeKernel(std::move(spec),
+                    [primitive, rest, unpack = format.unpack](const KernelArgs& args,
+                                                              Stream& stream) -> absl::Status {
+                      const onednn::Argument arguments[] = {{DNNL_ARG_DIFF_DST, args.inputs[0]},
+                                                            {DNNL_ARG_SRC, args.inputs[1]},
+                                                            {DNNL_ARG_DIFF_WEIGHTS, args.scratch}};
+                      RETURN_IF_ERROR(primitive.Run(arguments, args.scratch + rest));
+                      return unpack(args.scratch, args.output, stream);
+                    });
 }
 
 }  // namespace opserve::cpu

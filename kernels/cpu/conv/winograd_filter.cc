@@ -232,7 +232,8 @@ class FilterGradient {
   }
 
   void Multiply(int64_t count, bool is_first) {
-    const int64_t pitch = plan_.point_pitch(), tasks = CeilDiv(count, plan_.chunk_tiles) * plan_.pairs();
+    const int64_t pitch = plan_.point_pitch(),
+                  tasks = CeilDiv(count, plan_.chunk_tiles) * plan_.pairs();
     const double cost = 0.02 * static_cast<double>(plan_.chunk_tiles * Plan::kProductsSize);
     pool_.ParallelFor(tasks, cost, [&](int64_t begin, int64_t end, int worker) {
       float* const products = products_ + worker * Plan::kProductsSize;
@@ -267,7 +268,8 @@ class FilterGradient {
           float sum = from[tap * kPairPitch + in];
           if (HWY_UNLIKELY(std::isnan(sum))) {
             if (!Yield()) return;
-            sum = DirectFilterGradient(g_, dy_.pixels, x_.pixels, first_out + out, first_in + in, tap);
+            sum = DirectFilterGradient(g_, dy_.pixels, x_.pixels, first_out + out, first_in + in,
+                                       tap);
           }
           row[in * Plan::kTaps + tap] = sum;
         }

@@ -1,7 +1,8 @@
 // The gradient of 3x3 weights by Winograd's method.
 //
-// A tile of 4x4 pixels of dy, and the patch of x under it, are transformed into values at 36 points.
-// At each point, the sum over the tiles is one GEMM. Its results are transformed back into 9 taps.
+// A tile of 4x4 pixels of dy, and the patch of x under it, are transformed into values at 36
+// points. At each point, the sum over the tiles is one GEMM. Its results are transformed back into
+// 9 taps.
 //
 // Those transforms mix the pixels of a tile, so a tap rounds in proportion to its tiles' largest
 // terms and not its own. A 37th GEMM measures those terms. A tap that is far smaller than they are,

@@ -58,7 +58,8 @@ float DirectFilterGradient(const ConvGeometry& geometry, const float* dy, const 
                            int64_t out_channel, int64_t in_channel, int64_t tap) {
   const ConvGeometry& g = geometry;
   const int64_t shift = g.width.origin(0) + tap % g.width.taps;
-  const int64_t first = std::max<int64_t>(-shift, 0), end = std::min(g.width.out, g.width.in - shift);
+  const int64_t first = std::max<int64_t>(-shift, 0),
+                end = std::min(g.width.out, g.width.in - shift);
   double sum = 0;
   for (int64_t line = 0; line < g.batch * g.height.out; ++line) {
     const int64_t row = g.height.origin(line % g.height.out) + tap / g.width.taps;

@@ -84,7 +84,8 @@ HWY_INLINE void ToPoints(const FloatVector (&dy)[4], FloatVector (&at)[6]) {
 
 HWY_INLINE void FromPoints(const FloatVector (&at)[6], FloatVector (&taps)[3]) {
   constexpr float kNear2 = kNearPoint * kNearPoint, kFar2 = kFarPoint * kFarPoint;
-  constexpr float kNear = 1 / (2 * kNear2 * (kNear2 - kFar2)), kFar = 1 / (2 * kFar2 * (kFar2 - kNear2));
+  constexpr float kNear = 1 / (2 * kNear2 * (kNear2 - kFar2)),
+                  kFar = 1 / (2 * kFar2 * (kFar2 - kNear2));
   const auto times = [](float factor, FloatVector v)
                          HWY_ATTR { return hn::Mul(hn::Set(Floats(), factor), v); };
   const FloatVector near_even = hn::Add(at[1], at[2]), far_even = hn::Add(at[3], at[4]);

@@ -80,19 +80,20 @@ HWY_NOINLINE HWY_FLATTEN void RunTask(const PoolPlan plan, Images images, int64_
   int64_t cleared = 0;
   // Each line is cleared just before its first window, while it can stay in the cache.
   const auto clear_until = [&](int64_t pixel) {
-    for (; cleared < pixel; ++cleared) std::fill_n(images.dx + cleared * plan.channels, channels, 0.0f);
+    for (; cleared < pixel; ++cleared)
+      std::fill_n(images.dx + cleared * plan.channels, channels, 0.0f);
   };
   for (int64_t plane = 0; plane < plan.depth.output_size; ++plane) {
     for (int64_t row = 0; row < plan.height.output_size; ++row) {
       PoolSpan window[3] = {plan.depth.SpanOf(plane), plan.height.SpanOf(row)};
       const int64_t last_plane = window[0].begin + window[0].size - 1;
-      clear_until((last_plane * plan.height.input_size + window[1].begin + window[1].size) * line_pixels);
-      const double lines = static_cast<double>(window[0].divisor) *
-                           static_cast<double>(window[1].divisor);
+      clear_until((last_plane * plan.height.input_size + window[1].begin + window[1].size) *
+                  line_pixels);
+      const double lines =
+          static_cast<double>(window[0].divisor) * static_cast<double>(window[1].divisor);
       for (int64_t column = 0; column < plan.width.output_size; ++column) {
         window[2] = plan.width.SpanOf(column);
-        const auto divisor =
-            static_cast<float>(lines * static_cast<double>(window[2].divisor));
+        const auto divisor = static_cast<float>(lines * static_cast<double>(window[2].divisor));
         int64_t channel = 0;
         for (; channel + kLanes<Floats> <= channels; channel += kLanes<Floats>) {
           AddWindow<true>(plan, images, window, divisor, channel, kLanes<Floats>);

@@ -128,9 +128,9 @@ KernelOr PrepareCudnnConv(const prim::Conv& conv, const KernelRequest& request, 
   const CudnnConv wanted = AsCudnnTakesIt(conv, request);
   const auto step = std::make_shared<CudnnStep>(cudnn, wanted, conv.epilogue);
   ASSIGN_OR_RETURN(const CudnnPlan* first, step->plans().PlanOf(0));
-  KernelSpec spec = SpecWithEpilogue(
-      KernelName(wanted, *first), request,
-      {{wanted.x, kVectorAlignment}, {wanted.weight, kVectorAlignment}}, wanted.y);
+  KernelSpec spec =
+      SpecWithEpilogue(KernelName(wanted, *first), request,
+                       {{wanted.x, kVectorAlignment}, {wanted.weight, kVectorAlignment}}, wanted.y);
   spec.scratch_bytes = step->zero_bytes() + first->workspace_bytes();
 
   std::vector<CudaRun> candidates(kMaxLibraryCandidates);

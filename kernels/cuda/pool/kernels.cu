@@ -139,7 +139,8 @@ struct Windows {
 __device__ Windows WindowsOf(const PoolArgs::Axis& axis, uint32_t pixel) {
   // Strides and paddings are below 2^31, and 32-bit division is several times faster.
   const uint32_t padded = pixel + static_cast<uint32_t>(axis.before);
-  const auto stride = static_cast<uint32_t>(axis.stride), window = static_cast<uint32_t>(axis.window);
+  const auto stride = static_cast<uint32_t>(axis.stride),
+             window = static_cast<uint32_t>(axis.window);
   const uint32_t end = padded / stride + 1, outputs = axis.output_size.value();
   return {padded < window ? 0 : (padded - window) / stride + 1, end < outputs ? end : outputs};
 }

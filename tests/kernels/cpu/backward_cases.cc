@@ -30,7 +30,8 @@ std::vector<std::vector<Tap>> TapsOf(const Window& window, const Dims& image, co
             const int64_t at =
                 output * window.stride[axis] + t * window.dilation[axis] - window.pad_before[axis];
             if (at < 0 || at >= image[axis]) continue;
-            taps.push_back({tap.in_window * window.size[axis] + t, tap.in_image * image[axis] + at});
+            taps.push_back(
+                {tap.in_window * window.size[axis] + t, tap.in_image * image[axis] + at});
           }
         }
       }
@@ -63,7 +64,8 @@ Tensor PoolGradient(const prim::Pool& pool, const Tensor& dy, const Tensor& x) {
     int64_t best = first + windows[pixel][0].in_image;
     for (const Tap& tap : windows[pixel]) {
       const int64_t at = first + tap.in_image;
-      if (!std::isnan(values[best]) && (values[at] > values[best] || std::isnan(values[at]))) best = at;
+      if (!std::isnan(values[best]) && (values[at] > values[best] || std::isnan(values[at])))
+        best = at;
       if (pool.pooling == Pooling::kMax) continue;
       dx[at] += gradients[i] / DivisorOf(pool, image, outputs, pixel, windows[pixel].size());
     }
@@ -188,7 +190,8 @@ absl::StatusOr<GraphRun> ConvGradientCase::Run(const Backend& backend, Of of, co
 void CheckConvGradients(const Backend& backend, int count) {
   RandomCases random;
   for (int i = 0; i < count; ++i) {
-    const auto conv = ConvGradientCase::Draw(random, static_cast<int>(random.OneOf(Dims{1, 2, 2, 3})));
+    const auto conv =
+        ConvGradientCase::Draw(random, static_cast<int>(random.OneOf(Dims{1, 2, 2, 3})));
     EXPECT_TRUE(conv.Matches(backend, ConvGradientCase::Of::kData));
     EXPECT_TRUE(conv.Matches(backend, ConvGradientCase::Of::kFilter));
   }
@@ -197,7 +200,8 @@ void CheckConvGradients(const Backend& backend, int count) {
 void CheckPoolGradients(const Backend& backend, int count) {
   RandomCases random;
   for (int i = 0; i < count; ++i) {
-    prim::Pool pool{i % 2 == 0 ? Pooling::kMax : static_cast<Pooling>(random.Between(1, 3)), {},
+    prim::Pool pool{i % 2 == 0 ? Pooling::kMax : static_cast<Pooling>(random.Between(1, 3)),
+                    {},
                     random.Between(1, 7)};
     Window& window = pool.window;
     Dims image, outputs;
@@ -224,8 +228,9 @@ void CheckPoolGradients(const Backend& backend, int count) {
 
     TestGraph graph;
     const Expr first(graph, graph.Feed(dy)), second(graph, graph.Feed(x));
-    ASSERT_OK_AND_ASSIGN(const GraphRun run,
-                         RunGraph(backend, graph, {ops::PoolBackward(first, second, pool).value()}));
+    ASSERT_OK_AND_ASSIGN(
+        const GraphRun run,
+        RunGraph(backend, graph, {ops::PoolBackward(first, second, pool).value()}));
     EXPECT_TRUE(TensorsMatch(run.outputs[0], PoolGradient(pool, dy, x),
                              ToleranceFor(dtype, Product(window.size))))
         << Describe(pool) << " on " << fmt::to_string(x.type());

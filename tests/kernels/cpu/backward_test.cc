@@ -59,7 +59,8 @@ TEST(StepWorkTest, AGradientCountsAsMuchAsItsConvolution) {
                               ops::ConvBackwardFilter(dy, x, conv.window, 1)}) {
     const Node& node = builder.graph()[gradient.value()];
     KernelRequest request{.primitive = node.primitive, .output = Layout::RowMajor(node.type)};
-    for (const Value input : node.inputs) request.inputs.push_back(Layout::RowMajor(builder.type(input)));
+    for (const Value input : node.inputs)
+      request.inputs.push_back(Layout::RowMajor(builder.type(input)));
     constexpr int64_t kMultiplies = int64_t{2} * 5 * 7 * 11 * 13 * 9;
     EXPECT_TRUE(CheckStepWork(request, *cpu, kMultiplies).ok());
     EXPECT_TRUE(HasReason(CheckStepWork(request, *cpu, kMultiplies - 1), Reason::kLimitExceeded));
@@ -176,9 +177,16 @@ TEST_P(BackwardTest, BatchNormTrains) {
                        RunGraph(backend(), graph,
                                 ops::ValuesOf(ops::Exprs{y, mean, variance, gradients.x,
                                                          gradients.scale, gradients.bias})));
-  const std::vector<std::vector<double>> wanted = {{-0.8973666, -0.2649111, 3.666667, 2.333333, 1, 4.162278, 3.166667, 2.833333}, {4, 1}, {9.5, 8.5}, {1.154231, -1.075174, -0.1365741, -0.07175926, -0.4743416, 0.3952847, 0.2939815, -0.08564815}, {6.640783, 4.333333}, {3, 4.5}};
+  const std::vector<std::vector<double>> wanted = {
+      {-0.8973666, -0.2649111, 3.666667, 2.333333, 1, 4.162278, 3.166667, 2.833333},
+      {4, 1},
+      {9.5, 8.5},
+      {1.154231, -1.075174, -0.1365741, -0.07175926, -0.4743416, 0.3952847, 0.2939815, -0.08564815},
+      {6.640783, 4.333333},
+      {3, 4.5}};
   for (size_t i = 0; i < wanted.size(); ++i) {
-    EXPECT_TRUE(TensorsMatch(run.outputs[i], TensorOf(run.outputs[i].type(), wanted[i]), {.atol = 1e-5}))
+    EXPECT_TRUE(
+        TensorsMatch(run.outputs[i], TensorOf(run.outputs[i].type(), wanted[i]), {.atol = 1e-5}))
         << "output " << i;
   }
 }

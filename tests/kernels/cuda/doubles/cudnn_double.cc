@@ -221,7 +221,8 @@ class Graph {
     const auto value_or_gradient = [&](const std::string& role) -> const DeviceArray& {
       return tensors_.at(node.at(node.contains(role) ? role : "d" + role));
     };
-    const DeviceArray &x = value_or_gradient("X"), &weight = value_or_gradient("W"), &y = value_or_gradient("Y");
+    const DeviceArray &x = value_or_gradient("X"), &weight = value_or_gradient("W"),
+                      &y = value_or_gradient("Y");
     const bool gives_x = node.contains("dX"), gives_weight = node.contains("dW");
     Require(node.at("mode") == "CUDNN_CROSS_CORRELATION", "cuDNN was told to flip the kernel");
     Require(node.at("alpha") == 1 && node.at("beta") == 0, "cuDNN was told to scale");
@@ -252,7 +253,7 @@ class Graph {
       for (int64_t o = 0; o < y.shape[1]; ++o) {
         for (int64_t c = 0; c < weight.shape[1]; ++c) {
           ForEachTerm(axes, &pixels[plane(x, n, o / group_filters * weight.shape[1] + c)],
-                     &taps[plane(weight, o, c)], &sums[plane(y, n, o)], term);
+                      &taps[plane(weight, o, c)], &sums[plane(y, n, o)], term);
         }
       }
     }
