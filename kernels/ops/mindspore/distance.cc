@@ -27,14 +27,19 @@ struct LpNorm {
 };
 
 struct EuclideanNorm {
-  ReducedAxes over;
+  std::optional<Dims> axis;
+  bool keep_dims = false;
 
   void Attrs(AttrVisitor& v) {
-    over.Visit(v);
+    v.Optional("axis", axis, Integers{.or_one = true},
+               "The axes to reduce: by default all, and with an empty list none.");
+    v.Optional("keep_dims", keep_dims, Boolean(), "Whether they stay, with size 1.");
     v.MindSporeName("axis", "axes");
   }
   absl::StatusOr<Expr> Lower(Expr x) const {
-    ASSIGN_OR_RETURN(const Dims axes, over.Resolve(x));
+    const ReducedAxes over{axis.value_or(Dims()), keep_dims};
+    ASSIGN_OR_RETURN(Dims axes, over.Resolve(x));
+    if (axis && axis->empty()) axes.clear();
     return over.Finish(L2Norm(x, axes).Cast(x.dtype()), axes);
   }
 };

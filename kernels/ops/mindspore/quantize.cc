@@ -86,7 +86,11 @@ struct FakeQuantGrad {
 
   void Attrs(AttrVisitor& v) { forward.Attrs(v); }
   absl::StatusOr<Expr> Lower(Expr dout, Expr x, Expr min, Expr max) const {
-    return GradientOf([&](Expr input) { return forward.Lower(input, min, max); }, x, dout);
+    // MindSpore's kernel takes the first axis whatever the attribute says, and its callers may too.
+    FakeQuant rules = forward;
+    const absl::StatusOr<int> named = ResolveAxis("channel_axis", rules.channel_axis, x);
+    if (named.ok() && x.dim(*named) != min.count()) rules.channel_axis = 0;
+    return GradientOf([&](Expr input) { return rules.Lower(input, min, max); }, x, dout);
   }
 };
 
@@ -158,7 +162,8 @@ std::vector<OpDef> QuantizeOps() {
                       "As FakeQuantPerLayer, with a range for each channel."),
       DefineFakeQuantGrad("FakeQuantPerLayerGrad", per_layer, "The gradient of FakeQuantPerLayer."),
       DefineFakeQuantGrad("FakeQuantPerChannelGrad", per_channel,
-                          "The gradient of FakeQuantPerChannel."),
+                          "The gradient of FakeQuantPerChannel. Bounds that do not fit "
+                          "channel_axis are for axis 0."),
       DefineOp({"CorrectionMul",
                 {Shaped("x", "CN"), Shaped("batch_std", "C"), Shaped("running_std", "C")},
                 FloatDTypes(),

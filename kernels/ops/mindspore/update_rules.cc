@@ -99,6 +99,11 @@ Exprs RmsProp(Expr var, Expr square, Expr moment, Expr grad, Expr lr, Expr rho, 
   return {var - moment, square, moment};
 }
 
+Exprs SparseRmsProp(Expr var, Expr square, Expr moment, Expr grad, Expr lr, Expr rho, Expr momentum,
+                    Expr epsilon) {
+  return RmsProp(var, square, moment, grad, lr, WhereElse(grad, rho, 1), momentum, epsilon);
+}
+
 Exprs CenteredRmsProp(Expr var, Expr mean, Expr square, Expr moment, Expr grad, Expr lr, Expr rho,
                       Expr momentum, Expr epsilon) {
   mean = MovingAverage(mean, grad, rho);

@@ -25,6 +25,9 @@ Exprs Adadelta(Expr var, Expr accum, Expr accum_update, Expr grad, Expr lr, Expr
 Exprs Ftrl(Expr var, Expr accum, Expr linear, Expr grad, Expr lr, Expr l1, Expr l2, Expr lr_power);
 Exprs RmsProp(Expr var, Expr square, Expr moment, Expr grad, Expr lr, Expr rho, Expr momentum,
               Expr epsilon);
+// Where the gradient is 0, `square` does not decay.
+Exprs SparseRmsProp(Expr var, Expr square, Expr moment, Expr grad, Expr lr, Expr rho, Expr momentum,
+                    Expr epsilon);
 Exprs CenteredRmsProp(Expr var, Expr mean, Expr square, Expr moment, Expr grad, Expr lr, Expr rho,
                       Expr momentum, Expr epsilon);
 

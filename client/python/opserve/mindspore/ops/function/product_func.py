@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-import string
+import math
 from collections.abc import Sequence
 from typing import Any
 
@@ -47,21 +47,21 @@ def mv(mat: Tensor, vec: Tensor) -> Any:
 
 
 def _contract(x: Tensor, y: Tensor, summed: Sequence[Sequence[int]], batch: int = 0) -> Any:
-    """Sums over pairs of axes. The first `batch` axes are shared."""
+    """Sums over some axes of each. The first `batch` axes are shared."""
     left, right = (axes_of(z, axes) if axes else () for z, axes in zip((x, y), summed, strict=True))
-    if [x.shape[i] for i in left] != [y.shape[i] for i in right] or x.shape[:batch] != y.shape[
-        :batch
-    ]:
+    inner, other = [x.shape[i] for i in left], [y.shape[i] for i in right]
+    # The axes are merged, so MindSpore also takes sizes that match in reverse.
+    if inner not in (other, other[::-1]) or x.shape[:batch] != y.shape[:batch]:
         raise ValueError(f"axes {left} of shape {x.shape} do not match axes {right} of {y.shape}")
-    if any(
-        len(set(axes)) < len(axes) or min(axes, default=batch) < batch for axes in (left, right)
-    ):
-        raise ValueError(f"the axes {left} and {right} must differ, and not be the batch's")
-    first, second = string.ascii_lowercase[: x.ndim], list(string.ascii_uppercase[: y.ndim])
-    for i, j in [*zip(left, right, strict=True), *((i, i) for i in range(batch))]:
-        second[j] = first[i]
-    kept = [one for i, one in enumerate(first) if i not in left] + list(filter(str.isupper, second))
-    return einsum(f"{first},{''.join(second)}->{''.join(kept)}", x, y)
+    shape = list(x.shape[:batch])
+    matrices = []
+    for z, axes in (x, left), (y, right):
+        kept = [i for i in range(batch, z.ndim) if i not in axes]
+        sizes = [z.shape[i] for i in kept]
+        ordered = op("Transpose", z, perm=(*range(batch), *kept, *axes))
+        matrices.append(reshaped(ordered, *z.shape[:batch], math.prod(sizes), math.prod(inner)))
+        shape += sizes
+    return reshaped(op("BatchMatMul", *matrices, transpose_b=True), *shape)
 
 
 def tensor_dot(x1: Tensor, x2: Tensor, axes: Any) -> Any:
