@@ -47,6 +47,15 @@ Expr ProductSummedTo(Expr left, Expr right, const Dims& shape) {
       .Reshape(shape);
 }
 
+// The gradient of a transposed operand is computed transposed, so that it lies as its tensor does.
+Expr ProductLike(Expr operand, Expr left, Expr right) {
+  if (!Is<prim::Transpose>(operand.builder().graph()[operand.value()].primitive)) {
+    return ProductSummedTo(left, right, operand.shape());
+  }
+  return SwapLastAxes(
+      ProductSummedTo(SwapLastAxes(right), SwapLastAxes(left), SwapLastAxes(operand).shape()));
+}
+
 Expr Reversed(Expr x, int axis) { return x.StridedSlice(axis, x.dim(axis) - 1, -1, x.dim(axis)); }
 
 Expr Scattered(std::optional<Reduction> reduction, Expr x, Expr indices, Expr updates) {
@@ -124,9 +133,8 @@ class Rules {
   Result operator()(const prim::MatMul& product) const {
     if (HasWork(product.epilogue)) return ThroughEpilogue(product, 2, y_.rank() - 1);
     const Expr a = x().Cast(y_.dtype()), b = input(1).Cast(y_.dtype());
-    return Gradients{
-        pullback_.IfWanted(0, [&] { return ProductSummedTo(g(), SwapLastAxes(b), a.shape()); }),
-        pullback_.IfWanted(1, [&] { return ProductSummedTo(SwapLastAxes(a), g(), b.shape()); })};
+    return Gradients{pullback_.IfWanted(0, [&] { return ProductLike(a, g(), SwapLastAxes(b)); }),
+                     pullback_.IfWanted(1, [&] { return ProductLike(b, SwapLastAxes(a), g()); })};
   }
 
   Result operator()(const prim::Pool& pool) const {
