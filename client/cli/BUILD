@@ -40,6 +40,7 @@ cc_library(
         "commands.h",
     ],
     deps = [
+        ":json_attr",
         ":classes",
         ":comparison_report",
         ":console",
@@ -183,4 +184,14 @@ cc_library(
     srcs = ["timing.cc"],
     hdrs = ["timing.h"],
     visibility = ["//:tests"],
+)
+
+cc_library(
+    name = "json_attr",
+    hdrs = ["json_attr.h"],
+    visibility = ["//client/cli/fuzz:__pkg__"],
+    deps = [
+        "//client/lib:values",
+        "@conda//:json",
+    ],
 )

@@ -189,6 +189,9 @@ void Declare(CLI::App& app, FuzzCommand& command) {
       ->check(CLI::Range(1, 10'000'000).description(""))
       ->capture_default_str();
   app.add_option("--dtype", options.dtype, "Only this one for the op's data")->type_name("NAME");
+  app.add_flag("--plain", options.plain, "Only small calls, on moderate values");
+  app.add_option("--keep", command.keep_dir, "Write each call that agrees there, as a workload")
+      ->type_name("DIR");
   app.add_option("--rtol", options.tolerance.rtol, "In place of the one that follows the dtype")
       ->type_name("R");
   app.add_option("--atol", options.tolerance.atol, "In place of the one that follows the sums")

@@ -45,12 +45,21 @@ Json ToJson(const OpInfo::Attribute& attribute) {
           {"mindspore_name", attribute.mindspore_name}};
 }
 
+Json ToJson(const OpInfo::Domain& domain) {
+  return {{"low", domain.low}, {"high", domain.high}, {"edges", domain.edges}};
+}
+
 Json ToJson(const OpInfo::Operand& operand) {
   return {{"name", operand.name},
           {"is_optional", operand.is_optional},
           {"is_variadic", operand.is_variadic},
           {"role", operand.role},
-          {"dtypes", operand.dtypes}};
+          {"dtypes", operand.dtypes},
+          {"axes", operand.axes ? Json(*operand.axes) : Json()},
+          {"indexes", operand.indexes},
+          {"domain", operand.domain ? ToJson(*operand.domain) : Json()},
+          {"updates", operand.updates},
+          {"is_hidden", operand.is_hidden}};
 }
 
 Json ToJson(const OpInfo& op) {
@@ -59,7 +68,6 @@ Json ToJson(const OpInfo& op) {
     for (const auto& item : items) all.push_back(ToJson(item));
     return all;
   };
-  const OpInfo::Domain& domain = op.domain;
   return {{"name", op.name},
           {"doc", op.doc},
           {"inputs", op.inputs},
@@ -69,7 +77,12 @@ Json ToJson(const OpInfo& op) {
           {"outputs", list(op.outputs)},
           {"subgraphs", op.subgraphs},
           {"family", op.family},
-          {"domain", {{"low", domain.low}, {"high", domain.high}, {"edges", domain.edges}}}};
+          {"domain", ToJson(op.domain)},
+          {"call", op.call},
+          {"constructor", op.constructor},
+          {"fails_on_data", op.fails_on_data},
+          {"may_read_values", op.may_read_values},
+          {"example", op.example}};
 }
 
 void PrintOp(Console& console, const OpInfo& op) {
@@ -77,6 +90,11 @@ void PrintOp(Console& console, const OpInfo& op) {
       console.Paint(fmt::format("{}({})", op.name, fmt::join(op.inputs, ", ")), Style::kBold));
   console.Print("  " + console.Paint(op.doc));
   console.Print("  " + console.Paint(fmt::format("dtypes: {}", fmt::join(op.dtypes, ", "))));
+  for (const OpInfo::Operand& output : op.outputs) {
+    if (output.updates.empty()) continue;
+    console.Print("  " + console.Paint(fmt::format("the output {} is the new value of {}",
+                                                   output.name, output.updates)));
+  }
   for (const OpInfo::Attribute& attribute : op.attributes) {
     const std::string& default_value = attribute.default_value;
     console.Print();

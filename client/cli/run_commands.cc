@@ -9,6 +9,7 @@
 #include "client/cli/classes.h"
 #include "client/cli/commands.h"
 #include "client/cli/file_names.h"
+#include "client/cli/json_attr.h"
 #include "client/lib/bridge.h"
 #include "client/lib/staged_files.h"
 #include "client/workload/executor.h"
@@ -22,7 +23,6 @@ using internal::Throw;
 
 constexpr int64_t kPreviewValues = 8;
 constexpr int kDefaultTop = 5;
-constexpr int kMaxAttrDepth = 16;
 
 struct Output {
   std::string name;
@@ -122,18 +122,6 @@ Output& FindScores(std::vector<Output>& outputs, int64_t label_count) {
         fmt::join(types, ", "));
 }
 
-Attr ToAttr(const Json& value, int depth = 0) {
-  if (value.is_boolean()) return value.get<bool>();
-  if (value.is_number()) return value.get<double>();
-  if (value.is_string()) return value.get<std::string>();
-  if (!value.is_array() || depth == kMaxAttrDepth) {
-    Throw(Reason::kInvalidAttribute, "it must be a number, a boolean, a word or a JSON list");
-  }
-  Attr::List items;
-  for (const Json& item : value) items.push_back(ToAttr(item, depth + 1));
-  return items;
-}
-
 Attrs ParseAttrs(const std::vector<std::string>& assignments) {
   Attrs attrs;
   for (const std::string& assignment : assignments) {
@@ -145,7 +133,7 @@ Attrs ParseAttrs(const std::vector<std::string>& assignments) {
     InContext("--attr " + assignment, [&] {
       const Json value = Json::parse(text, nullptr, /*allow_exceptions=*/false);
       const bool is_word = value.is_discarded() && !text.starts_with('[');
-      if (!attrs.emplace(key, is_word ? Attr(text) : ToAttr(value)).second) {
+      if (!attrs.emplace(key, is_word ? Attr(text) : AttrFromJson(value)).second) {
         Throw(Reason::kInvalidAttribute, "the attribute is given twice");
       }
     });

@@ -118,7 +118,7 @@ ServerInfo Client::Info(const CallOptions& options) const {
 std::vector<OpInfo> Client::Ops(const CallOptions& options) const {
   const CallScope scope(session_, options);
   std::vector<OpInfo> ops;
-  v1::ListOpsRequest request;
+  v1::ListOpsRequest request;  // It leaves the size of a page to the server.
   do {
     const v1::ListOpsResponse page = scope.Invoke(&Stub::AsyncListOps, request);
     for (const v1::OpInfo& op : page.ops()) ops.push_back(Decode(op));

@@ -163,9 +163,21 @@ ServerInfo Decode(const v1::GetServerInfoResponse& proto) {
 }
 
 OpInfo Decode(const v1::OpInfo& proto) {
-  const auto operand = [](const v1::OpInfo::Operand& each) {
-    return OpInfo::Operand{each.name(), each.is_optional(), each.is_variadic(), each.role(),
-                           Strings(each.dtypes())};
+  const auto domain = [](const v1::OpInfo::Domain& each) {
+    return OpInfo::Domain{each.low(), each.high(), each.edges()};
+  };
+  const auto operand = [&](const v1::OpInfo::Operand& each) {
+    return OpInfo::Operand{
+        .name = each.name(),
+        .is_optional = each.is_optional(),
+        .is_variadic = each.is_variadic(),
+        .role = each.role(),
+        .dtypes = Strings(each.dtypes()),
+        .axes = each.has_axes() ? std::optional(each.axes()) : std::nullopt,
+        .indexes = each.indexes(),
+        .domain = each.has_domain() ? std::optional(domain(each.domain())) : std::nullopt,
+        .updates = each.updates(),
+        .is_hidden = each.is_hidden()};
   };
   OpInfo info{.name = proto.name(),
               .doc = proto.doc(),
@@ -173,7 +185,8 @@ OpInfo Decode(const v1::OpInfo& proto) {
               .dtypes = Strings(proto.dtypes()),
               .subgraphs = Strings(proto.subgraphs()),
               .family = proto.family(),
-              .domain = {proto.domain().low(), proto.domain().high(), proto.domain().edges()}};
+              .domain = domain(proto.domain()),
+ .call = Strings(proto.call()), .constructor = Strings(proto.constructor()), .fails_on_data = proto.fails_on_data(), .may_read_values = proto.may_read_values(), .example = proto.example()};
   std::ranges::transform(proto.typed_inputs(), std::back_inserter(info.typed_inputs), operand);
   std::ranges::transform(proto.outputs(), std::back_inserter(info.outputs), operand);
   for (const v1::OpInfo::Attribute& attribute : proto.attributes()) {

@@ -15,6 +15,7 @@ cc_library(
     name = "recipes",
     srcs = [
         "arithmetic_recipes.cc",
+        "axes_recipe.cc",
         "draft.cc",
         "recipes.cc",
         "shape_recipes.cc",
@@ -28,6 +29,7 @@ cc_library(
     ],
     deps = [
         ":choices",
+        "//client/cli:json_attr",
         "//client/lib:values",
         "@conda//:abseil",
     ],

@@ -22,7 +22,7 @@ void Elementwise(Draft& d) {
     if (count == 0) break;
     const bool is_alone = inputs.size() == 1 && count == 1;
     for (int64_t i = 0; i < count; ++i) {
-      d.Random({d.DTypeFor(input), is_alone ? shape : d.Broadcasting(shape)}, d.domain());
+      d.Random({d.DTypeFor(input), is_alone ? shape : d.Broadcasting(shape)}, d.DomainOf(input));
     }
     if (input.is_variadic) d.SetMagnitude(4);
   }
@@ -76,7 +76,7 @@ void AlongAxis(Draft& d, Range range) {
 }
 
 void Softmax(Draft& d) {
-  AlongAxis(d, d.Chance("large", 0.2) ? Range{-100, 100} : d.domain());
+  AlongAxis(d, d.Awkward("large", 0.2) ? Range{-100, 100} : d.domain());
   d.SetMagnitude(absl::StrContains(d.op().name, "Log") ? 4 : 0.01);
 }
 
@@ -125,7 +125,7 @@ void MatMul(Draft& d) {
 
 // Sometimes all equal and far from 0, where the rounding of a mean would show.
 Range NormalisedRange(Draft& d) {
-  return d.Chance("flat", 0.15) ? Range{1777.77, 1777.77} : kTerms;
+  return d.Awkward("flat", 0.15) ? Range{1777.77, 1777.77} : kTerms;
 }
 
 // With a smaller epsilon, nearly equal values would magnify the rounding of their mean.

@@ -23,6 +23,7 @@ int64_t Choices::Between(std::string_view name, int64_t low, int64_t high) {
 }
 
 int64_t Choices::Size(std::string_view name, int64_t most) {
+  most = std::min(most, largest_size_);
   return 1 + Decide(name, most - 1, [&](double u) { return std::pow(most + 1, u) - 0.5; });
 }
 

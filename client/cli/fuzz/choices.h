@@ -37,6 +37,9 @@ class Choices {
 
   const Record& record() const { return record_; }
 
+ protected:
+  int64_t largest_size_ = INT64_MAX;  // Whatever Size is asked for.
+
  private:
   // From 0 to `most`. `shape` turns a uniform number in [0, 1) into that.
   int64_t Decide(std::string_view name, int64_t most, const std::function<double(double)>& shape);

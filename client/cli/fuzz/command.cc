@@ -104,10 +104,15 @@ Json ToJson(const fuzz::Options& options, const fuzz::Report& report, const std:
 
 ExitCode FuzzCommand::Execute(Context& context) const {
   Console& console = context.console();
+  const auto progress = [&](int done, const fuzz::Trial& trial) {
+    console.ShowProgress(done, options.calls, fmt::format("{}/{} calls", done, options.calls));
+    if (keep_dir.empty() || trial.outcome != fuzz::Trial::Outcome::kAgreed) return;
+    workload::WriteWorkload(
+        keep_dir, fmt::format("{}_{}_{}", options.op, options.seed, done), trial.test,
+        fmt::format("The reference back end, in a call of `opserve fuzz {}`", options.op));
+  };
   const fuzz::Report report =
-      fuzz::Fuzz(context.Connect(), context.flags().backend, options, [&](int done) {
-        console.ShowProgress(done, options.calls, fmt::format("{}/{} calls", done, options.calls));
-      });
+      fuzz::Fuzz(context.Connect(), context.flags().backend, options, progress);
   const std::string file = report.shrunk ? SaveFinding(*this, report).string() : "";
   if (context.flags().json) {
     context.Print(ToJson(options, report, file));

@@ -11,6 +11,7 @@ namespace opserve::client::cli {
 struct FuzzCommand {
   fuzz::Options options;
   std::string repro_dir = ".";
+  std::string keep_dir;  // For the calls that agree. Empty to keep none.
 
   ExitCode Execute(Context& context) const;
 };

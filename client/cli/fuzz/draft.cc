@@ -4,6 +4,7 @@
 #include <cmath>
 #include <numeric>
 
+#include "client/cli/json_attr.h"
 #include "client/lib/bridge.h"
 
 namespace opserve::fuzz {
@@ -11,7 +12,7 @@ namespace {
 
 using Attribute = client::OpInfo::Attribute;
 
-constexpr int64_t kLargestSize = 300;
+constexpr int64_t kLargestSize = 300, kLargestPlainSize = 5;
 
 // A few plain numbers within its bounds.
 std::vector<double> RealsFor(const Attribute& attribute) {
@@ -32,18 +33,43 @@ std::vector<DType> Weighted(std::vector<DType> dtypes) {
   return dtypes;
 }
 
+client::Attrs ExampleOf(const client::OpInfo& op) {
+  client::Attrs attrs;
+  const auto example = nlohmann::json::parse(op.example, nullptr, /*allow_exceptions=*/false);
+  if (!example.is_object()) return attrs;
+  for (const auto& [name, value] : example.items()) attrs[name] = client::cli::AttrFromJson(value);
+  return attrs;
+}
+
+Range RangeOf(const client::OpInfo::Domain& domain) {
+  const auto& [low, high, edges] = domain;
+  return {low, high,
+          edges == "all"          ? Edges::kAll
+          : edges == "outlier"    ? Edges::kOutlier
+          : edges == "non_finite" ? Edges::kNonFinite
+                                  : Edges::kNone};
+}
+
+bool TakesIntegers(const Attribute& attribute) {
+  return attribute.kind == "integer" || attribute.kind == "integers" || attribute.kind == "reals";
+}
+
 }  // namespace
 
 Draft::Draft(Choices choices, const client::OpInfo& op, const std::vector<DType>& dtypes,
-             uint64_t value_seed)
+             uint64_t value_seed, Manner manner)
     : Choices(std::move(choices)),
       op_(op),
       value_seed_(value_seed),
+      manner_(manner),
+      example_(ExampleOf(op)),
       dtype_(Among<DType>("dtype", Weighted(dtypes))),
-      style_(Among<Style>("style",
+      style_(manner == Manner::kPlain ? Style::kFractions : Among<Style>("style",
                           {Style::kWhole, Style::kFractions, Style::kFractions, Style::kLowerHalf,
                            Style::kMask, Style::kWithEdges, Style::kWithEdges})),
-      call_{op.name} {}
+      call_{op.name} {
+  if (manner == Manner::kPlain) largest_size_ = kLargestPlainSize;
+}
 
 const Attribute* Draft::Find(std::string_view attribute) const {
   const auto found = std::ranges::find(op_.attributes, attribute, &Attribute::name);
@@ -52,20 +78,21 @@ const Attribute* Draft::Find(std::string_view attribute) const {
 
 bool Draft::Has(std::string_view attribute) const { return Find(attribute) != nullptr; }
 
-Range Draft::domain() const {
-  const auto& [low, high, edges] = op_.domain;
-  return {low, high,
-          edges == "all"          ? Edges::kAll
-          : edges == "outlier"    ? Edges::kOutlier
-          : edges == "non_finite" ? Edges::kNonFinite
-                                  : Edges::kNone};
+Range Draft::domain() const { return RangeOf(op_.domain); }
+
+Range Draft::DomainOf(const client::OpInfo::Operand& input) const {
+  return RangeOf(input.domain.value_or(op_.domain));
+}
+
+bool Draft::Awkward(std::string_view name, double probability) {
+  return manner_ == Manner::kAwkward && Chance(name, probability);
 }
 
 DType Draft::DTypeFor(const client::OpInfo::Operand& input) {
   using enum DType;
   if (input.role == "mixed" && input.dtypes.empty()) {
     // Ops that promote take a bool only beside a number.
-    const bool mixes = dtype_ == kBool || Chance("mixed dtypes", 0.2);
+    const bool mixes = (dtype_ == kBool && op_.dtypes.size() != 1) || Awkward("mixed dtypes", 0.2);
     return mixes ? Among<DType>("other dtype", {kFloat32, kFloat16, kInt32, kUint8}) : dtype_;
   }
   for (const DType dtype : {dtype_, kFloat32, kInt64}) {
@@ -122,7 +149,7 @@ void Draft::RandomIndices(const Dims& shape, int64_t size, bool from_end) {
 
 // With parameters alone, the call would be folded to a constant.
 void Draft::Given(const TensorType& type, const std::vector<double>& values) {
-  const bool is_parameter = !call_.operands.empty() && Chance("parameter");
+  const bool is_parameter = !call_.operands.empty() && Awkward("parameter", 0.5);
   call_.operands.push_back(
       {client::Array::FromDoubles(client::internal::FromCore(type), values), is_parameter});
 }
@@ -163,37 +190,58 @@ bool Draft::Draws(const Attribute& attribute) {
   return attribute.default_value.empty() || Chance(attribute.name + " is given", 0.7);
 }
 
+void Draft::GuessIntegers(const Attribute& attribute, int64_t rank) {
+  const std::string& name = attribute.name;
+  const auto guess = [&] {
+    const double number = Among<double>(name, {1, 1, 2, 2, 0, 0, 3, 4, 5, 8, -1, -2});
+    return static_cast<int64_t>(std::min(std::max(number, attribute.min.value_or(number)),
+                                         attribute.max.value_or(HUGE_VAL)));
+  };
+  if (attribute.kind == "integer") return Set(name, guess());
+  const int64_t as_default = std::ranges::count(attribute.default_value, ',') + 1;
+  Dims items(attribute.count > 0
+                 ? attribute.count
+                 : Among(name + " length", {as_default, as_default, rank, 1, 2, 3, 4}));
+  for (int64_t& item : items) item = guess();
+  Set(name, items);
+}
+
 void Draft::GuessIntegers(const Dims& shape) {
   for (const Attribute& attribute : op_.attributes) {
-    const std::string& name = attribute.name;
-    const bool is_list = attribute.kind == "integers" || attribute.kind == "reals";
-    if (!(is_list || attribute.kind == "integer") || !Draws(attribute)) continue;
-    const auto guess = [&] {
-      const double number = Among<double>(name, {1, 1, 2, 2, 0, 0, 3, 4, 5, 8, -1, -2});
-      return static_cast<int64_t>(std::min(std::max(number, attribute.min.value_or(number)),
-                                           attribute.max.value_or(HUGE_VAL)));
-    };
-    if (!is_list) {
-      Set(name, guess());
-      continue;
+    if (TakesIntegers(attribute) && !example_.contains(attribute.name) && Draws(attribute)) {
+      GuessIntegers(attribute, std::ssize(shape));
     }
-    const int64_t as_default = std::ranges::count(attribute.default_value, ',') + 1;
-    Dims items(attribute.count > 0 ? attribute.count
-                                   : Among(name + " length", {as_default, as_default,
-                                                              std::ssize(shape), 1, 2, 3, 4}));
-    for (int64_t& item : items) item = guess();
-    Set(name, items);
+  }
+}
+
+void Draft::VaryIntegers() {
+  for (const Attribute& attribute : op_.attributes) {
+    const bool is_missing = attribute.default_value.empty() && !example_.contains(attribute.name);
+    if (TakesIntegers(attribute) && (is_missing || Chance(attribute.name + " varies", 0.15))) {
+      GuessIntegers(attribute, /*rank=*/2);
+    }
   }
 }
 
 void Draft::SumProducts(double magnitude) {
   SetMagnitude(magnitude);
   call_.sums_whole_numbers = IsWhole(style_);
-  if (IsFloat(dtype_))
+  if (IsFloat(dtype_) && manner_ == Manner::kAwkward) {
     call_.activation = Among<std::string>("activation", {"", "", "ReLU", "ReLU6"});
+}
+}
+
+// ONNX's ops have recipes that choose.
+int64_t Draft::DrawOutputCount() {
+  const int64_t required =
+      std::ranges::count(op_.outputs, false, &client::OpInfo::Operand::is_optional);
+  const int64_t least = std::max<int64_t>(required, 1), most = std::ssize(op_.outputs);
+  return is_onnx() || most <= least ? least : Between("outputs", least, most);
 }
 
 Call Draft::Finish() {
+  call_.output_count = static_cast<int>(output_count_ ? *output_count_ : DrawOutputCount());
+  call_.attrs.insert(example_.begin(), example_.end());
   for (const Attribute& attribute : op_.attributes) {
     const std::string& name = attribute.name;
     if (call_.attrs.contains(name) || std::ranges::count(decided_, name) > 0) continue;

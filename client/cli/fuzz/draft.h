@@ -31,6 +31,11 @@ struct Call {
   bool sums_whole_numbers = false;  // Small ones, so that nothing rounds.
 };
 
+enum class Manner {
+  kAwkward,  // Sizes, values and mixes of dtypes that are hard on kernels.
+  kPlain,    // Small calls on moderate values, with no ties, for checks of what an op computes.
+};
+
 class Draft : public Choices {
  public:
   // Enough for several tiles and threads, and quick on the reference.
@@ -38,7 +43,7 @@ class Draft : public Choices {
 
   // `dtypes` are those to choose the data's from. The values come from `value_seed` alone.
   Draft(Choices choices, const client::OpInfo& op, const std::vector<DType>& dtypes,
-        uint64_t value_seed);
+        uint64_t value_seed, Manner manner = Manner::kAwkward);
 
   const client::OpInfo& op() const { return op_; }
   bool Is(std::string_view name) const { return op_.name == name; }
@@ -47,6 +52,9 @@ class Draft : public Choices {
   DType dtype() const { return dtype_; }
   // The values that the op's schema gives for its data.
   Range domain() const;
+  Range DomainOf(const client::OpInfo::Operand& input) const;
+  // As Chance, but never in a plain call.
+  bool Awkward(std::string_view name, double probability);
   // One that the schema allows for an input: the data's, if it can be.
   DType DTypeFor(const client::OpInfo::Operand& input);
   // How many operands to pass for it.
@@ -81,10 +89,12 @@ class Draft : public Choices {
   // is false or empty.
   bool Flag(const std::string& attribute);
   std::string Word(const std::string& attribute);
-  // Draws every integer and list of the op's, with no knowledge of their meaning.
+  // Draws the integers and lists that the op's example leaves open, whatever they mean.
   void GuessIntegers(const Dims& shape);
+  // Draws a few of them, since most values would not suit the inputs.
+  void VaryIntegers();
 
-  void SetOutputCount(int64_t count) { call_.output_count = static_cast<int>(count); }
+  void SetOutputCount(int64_t count) { output_count_ = count; }
   void SetMagnitude(double magnitude) { call_.magnitude = magnitude; }
   // For a convolution or a matrix product, once it has its operands.
   void SumProducts(double magnitude);
@@ -92,18 +102,24 @@ class Draft : public Choices {
   void KeepAsParameter() { call_.operands.back().is_parameter = true; }
   void FollowResult() { call_.magnitude_follows_result = true; }
 
-  // Draws the flags, words and real numbers that the recipe has left alone.
+  // Where the recipe has not, takes the example's attributes, and draws flags, words, real numbers
+  // and optional outputs.
   Call Finish();
 
  private:
   const client::OpInfo::Attribute* Find(std::string_view attribute) const;
   bool Draws(const client::OpInfo::Attribute& attribute);
+  void GuessIntegers(const client::OpInfo::Attribute& attribute, int64_t rank);
+  int64_t DrawOutputCount();
 
   const client::OpInfo& op_;
   const uint64_t value_seed_;
+  const Manner manner_;
+  const client::Attrs example_;
   const DType dtype_;
   const Style style_;
   Call call_;
+  std::optional<int64_t> output_count_;
   std::vector<std::string> decided_;  // Attributes that may have been left at their defaults.
 };
 

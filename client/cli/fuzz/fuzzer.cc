@@ -27,7 +27,10 @@ client::OpInfo FindOp(const client::Client& client, const std::string& name) {
                           "the server is older than this client, and lists no schema for its ops; "
                           "upgrade it");
     }
-    if (op.subgraphs.empty()) return std::move(op);
+    if (!RunsOtherOps(op)) return std::move(op);
+    if (op.subgraphs.empty()) {
+      Throw(Reason::kInvalidRequest, "{} only transforms another op, so fuzz that one", name);
+    }
     Throw(Reason::kInvalidRequest, "{} only runs its subgraphs, so fuzz the ops in those", name);
   }
   // The server's own refusal suggests a spelling.
@@ -74,7 +77,7 @@ class Fuzzer {
       }
       ++report.compared;
       for (const std::string& kernel : trial.kernels) ++report.kernels[kernel];
-      progress(report.compared);
+      progress(report.compared, trial);
       if (trial.outcome == Outcome::kAgreed) continue;
       report.first = attempt.finding;
       report.shrunk = Smallest(attempt);
@@ -98,10 +101,15 @@ class Fuzzer {
   }
 
   Attempt Make(Choices choices, uint64_t value_seed) const {
-    Draft draft(std::move(choices), op_, dtypes_, value_seed);
+    Draft draft(std::move(choices), op_, dtypes_, value_seed,
+ options_.plain ? Manner::kPlain : Manner::kAwkward);
     recipe_ != nullptr ? recipe_(draft) : GuessCall(draft);
     Call call = draft.Finish();
     Trial trial = Try(client_, call, options_.tolerance);
+    if (const std::optional<int> count = OutputCountFrom(trial.message)) {
+      call.output_count = *count;
+      trial = Try(client_, call, options_.tolerance);
+    }
     return {draft.record(), value_seed, {std::move(call), std::move(trial)}};
   }
 

@@ -15,6 +15,7 @@ struct Options {
   uint64_t seed = 0;
   int calls = 200;
   std::string dtype;  // Of the data. Empty is all that the op takes.
+  bool plain = false;  // Whether the calls are drawn in Manner::kPlain.
   ToleranceFlags tolerance;
 };
 
@@ -33,8 +34,8 @@ struct Report {
   std::optional<Finding> first, shrunk;
 };
 
-// Told how many calls have been compared.
-using Progress = std::function<void(int)>;
+// Told how many calls have been compared, and the last of them.
+using Progress = std::function<void(int, const Trial&)>;
 
 // `backend` is the client's default one, which may be empty. Throws client::Error, also if it could
 // compare no call.

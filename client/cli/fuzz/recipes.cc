@@ -1,5 +1,6 @@
 #include "client/cli/fuzz/recipes.h"
 
+#include <absl/strings/numbers.h>
 #include <absl/strings/str_split.h>
 
 #include <algorithm>
@@ -40,7 +41,22 @@ Recipe RecipeNamed(std::string_view wanted) {
 
 Recipe FindRecipe(const client::OpInfo& op) {
   const Recipe own = RecipeNamed(op.name);
-  return own != nullptr ? own : RecipeNamed("family:" + op.family);
+  if (own != nullptr) return own;
+  return HasAxes(op) ? FromAxes : RecipeNamed("family:" + op.family);
+}
+
+bool RunsOtherOps(const client::OpInfo& op) {
+  return !op.subgraphs.empty() ||
+         std::ranges::count(op.attributes, "op", &client::OpInfo::Attribute::kind) > 0;
+}
+
+std::optional<int> OutputCountFrom(std::string_view refusal) {
+  constexpr std::string_view kLead = " outputs, but the op gives ";
+  const size_t lead = refusal.rfind(kLead);
+  int count = 0;
+  const bool is_told = lead != std::string_view::npos &&
+                       absl::SimpleAtoi(refusal.substr(lead + kLead.size()), &count) && count > 0;
+  return is_told ? std::optional(count) : std::nullopt;
 }
 
 void GuessCall(Draft& d) {

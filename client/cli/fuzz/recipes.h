@@ -2,6 +2,7 @@
 // need only be legal most of the time.
 #pragma once
 
+#include <optional>
 #include <string_view>
 #include <vector>
 
@@ -21,8 +22,18 @@ std::vector<RecipeEntry> ArithmeticRecipes();
 std::vector<RecipeEntry> ShapeRecipes();
 std::vector<RecipeEntry> WindowRecipes();
 
-// The op's own, or else its family's. Null if there is neither, as for a plugin's op.
+// Whether the schema gives the axes of the op's inputs, from which FromAxes draws.
+bool HasAxes(const client::OpInfo& op);
+void FromAxes(Draft& d);
+
+// The op's own, FromAxes or its family's, in that order. Null if none applies, as for a plugin's op.
 Recipe FindRecipe(const client::OpInfo& op);
+
+// Whether it only runs other ops, as If and Vjp do.
+bool RunsOtherOps(const client::OpInfo& op);
+
+// Some ops give as many outputs as their inputs call for, which a refusal of another number tells.
+std::optional<int> OutputCountFrom(std::string_view refusal);
 
 // Guesses from what the op says about its inputs and attributes.
 void GuessCall(Draft& d);

@@ -184,6 +184,13 @@ void Scatter(Draft& d) {
   d.Data(shape);
 }
 
+void DynamicStitch(Draft& d) {
+  const Dims shape = d.Shape(1, 3, kFewElements);
+  const int64_t parts = d.Size("parts", 3);
+  for (int64_t i = 0; i < parts; ++i) d.RandomIndices({shape[0]}, 6, /*from_end=*/false);
+  for (int64_t i = 0; i < parts; ++i) AddData(d, shape);
+}
+
 void Constant(Draft& d) { d.Set("value_float", d.Between("value", 0, 9) / 4.0); }
 
 void ConstantOfShape(Draft& d) {
@@ -222,6 +229,7 @@ std::vector<RecipeEntry> ShapeRecipes() {
       {"onnx.GatherElements", GatherElements},
       {"onnx.GatherND", GatherND},
       {"onnx.ScatterElements onnx.ScatterND", Scatter},
+      {"DynamicStitch", DynamicStitch},
       {"onnx.Constant", Constant},
       {"onnx.ConstantOfShape", ConstantOfShape},
       {"onnx.Range", Sequence},

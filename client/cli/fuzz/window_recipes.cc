@@ -152,7 +152,7 @@ void HeavyConv(Draft& d) {
 }
 
 void Conv(Draft& d) {
-  if (d.Chance("heavy", 0.12)) return HeavyConv(d);
+  if (d.Awkward("heavy", 0.12)) return HeavyConv(d);
   const int rank = SpatialRank(d);
   Windows w = DrawWindows(d, rank);
   const bool is_padded = SetWindows(d, w);

@@ -95,6 +95,12 @@ struct OpInfo {
     std::string mindspore_name;
   };
 
+  // The values of the data for which all back ends give the same result, up to rounding.
+  struct Domain {
+    double low = 0, high = 0;
+    std::string edges;
+  };
+
   // An input or an output.
   struct Operand {
     std::string name;
@@ -102,12 +108,14 @@ struct OpInfo {
     std::string role;
     // Empty for data, and where the op has a rule of its own.
     std::vector<std::string> dtypes;
-  };
-
-  // The values of the data for which all back ends give the same result, up to rounding.
-  struct Domain {
-    double low = 0, high = 0;
-    std::string edges;
+    // For drawing valid calls: a character for each axis, the axis on which its values are
+    // positions, and its range if that is not the op's.
+    std::optional<std::string> axes;
+    std::string indexes;
+    std::optional<Domain> domain;
+    // For an output: the input of which it is the new value, and whether MindSpore omits it.
+    std::string updates;
+    bool is_hidden = false;
   };
 
   std::string name;
@@ -121,6 +129,12 @@ struct OpInfo {
   std::vector<std::string> subgraphs;
   std::string family;
   Domain domain;
+  // The positional arguments of MindSpore's primitive, by the names of inputs and attributes.
+  std::vector<std::string> call, constructor;
+  // Whether its inputs' values can make it fail, and whether they may decide a shape.
+  bool fails_on_data = false, may_read_values = false;
+  // Attributes that suit the inputs' axes, as a JSON object. Empty if the defaults do.
+  std::string example;
 };
 
 }  // namespace opserve::client

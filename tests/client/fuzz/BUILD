@@ -34,3 +34,15 @@ cc_test(
         "@conda//:json",
     ],
 )
+
+cc_test(
+    name = "finite_differences_test",
+    srcs = ["finite_differences_test.cc"],
+    data = ["//server/main:opserved"],
+    deps = [
+        "//client",
+        "//client/cli/fuzz:recipes",
+        "//tests/e2e:server_process",
+        "@conda//:gtest",
+    ],
+)

@@ -147,7 +147,14 @@ TEST(FuzzTest, NeverPassesWithNothingCompared) {
   EXPECT_THAT(Refusal("ReLU", {"--rtol", "nan"}), HasSubstr("a tolerance must be finite"));
   EXPECT_THAT(Refusal("Exp", {"--dtype", "int8"}), HasSubstr("Exp takes float16"));
   EXPECT_THAT(Refusal("onnx.If", {}), HasSubstr("only runs its subgraphs"));
+  EXPECT_THAT(Refusal("Vjp", {}), HasSubstr("only transforms another op"));
   EXPECT_THAT(Refusal("Maxpool", {}), HasSubstr(R"(did you mean "MaxPool"?)"));
+}
+
+TEST(FuzzTest, KeepsPlainCallsAsWorkloadsThatPass) {
+  const std::string folder = client::Scratch("kept");
+  Fuzz("Unstack", {"--plain", "--keep", folder, "--calls", "5"}, 0);
+  EXPECT_EQ(Cli({"test", folder}, 0)["passed"], 5);
 }
 
 TEST(FuzzTest, EveryBuiltInOpHasARecipeAndIsCleanOnTheCpu) {
@@ -156,7 +163,7 @@ TEST(FuzzTest, EveryBuiltInOpHasARecipeAndIsCleanOnTheCpu) {
   ASSERT_GT(ops.size(), 100);
   for (const client::OpInfo& op : ops) {
     SCOPED_TRACE(op.name);
-    if (!op.subgraphs.empty()) continue;
+    if (fuzz::RunsOtherOps(op)) continue;
     EXPECT_NE(fuzz::FindRecipe(op), nullptr);
     EXPECT_EQ(Fuzz(op.name, {"--server", server.address(), "--calls", "20"}, 0)["calls"], 20);
   }
