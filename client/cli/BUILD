@@ -40,12 +40,12 @@ cc_library(
         "commands.h",
     ],
     deps = [
-        ":json_attr",
         ":classes",
         ":comparison_report",
         ":console",
         ":context",
         ":file_names",
+        ":json_attr",
         ":junit",
         ":network_file",
         ":timing",

@@ -65,10 +65,10 @@ void FromAxes(Draft& d) {
     const Dims shape = sizes.Of(input);
     largest = std::max(largest, Product(shape));
     const bool is_index = !input.indexes.empty();
-    const DType dtype = is_index && !input.dtypes.empty()
-                            ? DTypeNamed(d.Among<std::string>("index dtype", input.dtypes))
-                                  .value_or(DType::kInt64)
-                            : d.DTypeFor(input);
+    const DType dtype =
+        is_index && !input.dtypes.empty()
+            ? DTypeNamed(d.Among<std::string>("index dtype", input.dtypes)).value_or(DType::kInt64)
+            : d.DTypeFor(input);
     const Range range = is_index ? Range{0, sizes.Of(input.indexes[0]) - 1.0} : d.DomainOf(input);
     for (int64_t i = 0; i < count; ++i) d.Random({dtype, shape}, range);
   }

@@ -64,9 +64,11 @@ Draft::Draft(Choices choices, const client::OpInfo& op, const std::vector<DType>
       manner_(manner),
       example_(ExampleOf(op)),
       dtype_(Among<DType>("dtype", Weighted(dtypes))),
-      style_(manner == Manner::kPlain ? Style::kFractions : Among<Style>("style",
-                          {Style::kWhole, Style::kFractions, Style::kFractions, Style::kLowerHalf,
-                           Style::kMask, Style::kWithEdges, Style::kWithEdges})),
+      style_(manner == Manner::kPlain
+                 ? Style::kFractions
+                 : Among<Style>("style", {Style::kWhole, Style::kFractions, Style::kFractions,
+                                          Style::kLowerHalf, Style::kMask, Style::kWithEdges,
+                                          Style::kWithEdges})),
       call_{op.name} {
   if (manner == Manner::kPlain) largest_size_ = kLargestPlainSize;
 }
@@ -228,7 +230,7 @@ void Draft::SumProducts(double magnitude) {
   call_.sums_whole_numbers = IsWhole(style_);
   if (IsFloat(dtype_) && manner_ == Manner::kAwkward) {
     call_.activation = Among<std::string>("activation", {"", "", "ReLU", "ReLU6"});
-}
+  }
 }
 
 // ONNX's ops have recipes that choose.

@@ -102,7 +102,7 @@ class Fuzzer {
 
   Attempt Make(Choices choices, uint64_t value_seed) const {
     Draft draft(std::move(choices), op_, dtypes_, value_seed,
- options_.plain ? Manner::kPlain : Manner::kAwkward);
+                options_.plain ? Manner::kPlain : Manner::kAwkward);
     recipe_ != nullptr ? recipe_(draft) : GuessCall(draft);
     Call call = draft.Finish();
     Trial trial = Try(client_, call, options_.tolerance);

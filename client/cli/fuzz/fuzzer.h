@@ -14,7 +14,7 @@ struct Options {
   std::string op;
   uint64_t seed = 0;
   int calls = 200;
-  std::string dtype;  // Of the data. Empty is all that the op takes.
+  std::string dtype;   // Of the data. Empty is all that the op takes.
   bool plain = false;  // Whether the calls are drawn in Manner::kPlain.
   ToleranceFlags tolerance;
 };

@@ -26,7 +26,8 @@ std::vector<RecipeEntry> WindowRecipes();
 bool HasAxes(const client::OpInfo& op);
 void FromAxes(Draft& d);
 
-// The op's own, FromAxes or its family's, in that order. Null if none applies, as for a plugin's op.
+// The op's own, FromAxes or its family's, in that order. Null if none applies, as for a plugin's
+// op.
 Recipe FindRecipe(const client::OpInfo& op);
 
 // Whether it only runs other ops, as If and Vjp do.

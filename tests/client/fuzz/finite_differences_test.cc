@@ -234,7 +234,8 @@ Function Draw(const client::OpInfo& op, std::mt19937_64& random) {
 // The most informative verdict, which is kAgrees only if enough calls do.
 Verdict CheckOp(Checker& checker, const client::OpInfo& op) {
   std::map<Verdict, int> counts;
-  for (int draws = 0; draws < kMaxDraws && (draws < kLeastDraws || counts[Verdict::kNoFloats] < draws); ++draws) {
+  for (int draws = 0;
+       draws < kMaxDraws && (draws < kLeastDraws || counts[Verdict::kNoFloats] < draws); ++draws) {
     const int order = counts[Verdict::kAgrees] < kSecondOrderCalls ? 2 : 1;
     const Verdict verdict = checker.Check(Draw(op, checker.random()), order);
     const int count = ++counts[verdict];
