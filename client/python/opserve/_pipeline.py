@@ -8,7 +8,7 @@ import itertools
 import threading
 import time
 from collections import deque
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 from opserve import errors, messages
@@ -88,8 +88,7 @@ class Pipeline:
     def submit(self, request: messages.RunOpsRequest, pending: Pending, deadline: float) -> None:
         """`request` has one entry, which takes releases along. It waits only if far ahead."""
         with self._lock:
-            while self._is_full():
-                self._await_outcomes(deadline)
+            self._await(self._has_room, deadline)
             if self._is_closed:
                 raise errors.closed()
             self._append(request, pending, deadline)
@@ -110,9 +109,9 @@ class Pipeline:
     def wait(self, deadline: float) -> None:
         """For all that has been submitted."""
         with self._lock:
-            last = self._unanswered[-1].pending if self._unanswered else None
-            while last is not None and not last.is_answered:
-                self._await_outcomes(deadline)
+            if self._unanswered:
+                last = self._unanswered[-1].pending
+                self._await(lambda: last.is_answered, deadline)
 
     def report(self) -> None:
         """Raises the first failure since the last report, of this thread or of one that is over."""
@@ -136,15 +135,17 @@ class Pipeline:
 
     # These need the lock.
 
-    def _is_full(self) -> bool:
+    def _has_room(self) -> bool:
         entries = self._unanswered
-        return len(entries) >= _MAX_UNANSWERED_OPS or (
-            bool(entries) and _end_of(entries[-1]) - entries[0].offset >= _MAX_UNANSWERED_BYTES
+        return not entries or (
+            len(entries) < _MAX_UNANSWERED_OPS
+            and _end_of(entries[-1]) - entries[0].offset < _MAX_UNANSWERED_BYTES
         )
 
-    def _await_outcomes(self, deadline: float) -> None:
-        self._has_work.notify_all()  # An interrupt may have kept `_append` from it.
-        self._has_outcomes.wait(self._channel.time_left(deadline))
+    def _await(self, condition: Callable[[], bool], deadline: float) -> None:
+        while not condition():
+            self._has_work.notify_all()  # An interrupt may have kept `_append` from it.
+            self._has_outcomes.wait(self._channel.time_left(deadline))
 
     def _append(self, request: messages.RunOpsRequest, pending: Pending, deadline: float) -> None:
         releases = self.dropped[:]

@@ -13,6 +13,7 @@ pytest_test(
         "//proto/opserve/v1:diagnosis_files",
         "//proto/opserve/v1:service_files",
         "//tests/client/lib/files",
+        "//tests/workloads",
         "//tools:python_stubs.py",
     ],
     env = {"PROTOC": PREFIX + "/bin/protoc"},

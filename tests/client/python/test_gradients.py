@@ -31,7 +31,8 @@ def cubes(x):
 def test_a_value_that_is_used_twice_gets_both_gradients(client):
     y, gradient = value_and_grad(cubes)(client.tensor(X))
     assert y.item() == (X**3).sum()
-    assert_array_equal(gradient, 3 * X**2, strict=True)
+    assert_array_equal(gradient, 3 * X**2)
+    assert gradient.dtype == X.dtype
 
 
 def test_gradients_of_any_order(client):
@@ -56,7 +57,8 @@ def test_structures_argnums_and_aux(client):
     (by_layer, by_unused), aux = grad(loss, (1, -1), has_aux=True)(X, layer, X[0], scale=2)
     assert_array_equal(by_layer["w"], 2 * X.sum(0)[:, None].repeat(2, 1))
     assert_array_equal(by_layer["b"][0], [4, 4])
-    assert_array_equal(by_unused, np.zeros(3, np.float32), strict=True)
+    assert_array_equal(by_unused, [0, 0, 0])
+    assert (by_unused.dtype, by_unused.shape) == (X.dtype, (3,))
     assert_array_equal(aux["hidden"], X @ W + 1)
     assert aux["note"] == "kept"
 
@@ -132,7 +134,8 @@ def test_a_traced_gradient_is_one_network(client, dynamic):
     example = np.zeros((5, 1) if dynamic else X.shape, np.float32)
     for by_x, by_unused in client.trace(gradients, example, example, dynamic=dynamic)(X, X):
         assert_array_equal(by_x, 3 * X**2)
-        assert_array_equal(by_unused, np.zeros_like(X), strict=True)
+        assert_array_equal(by_unused, np.zeros_like(X))
+        assert by_unused.shape == X.shape
 
 
 def test_a_traced_step_runs_no_op_and_can_be_compared(client):

@@ -1,5 +1,7 @@
 """InferOp, called as a client in any language would."""
 
+import json
+
 import numpy as np
 import pytest
 
@@ -104,3 +106,42 @@ def test_a_bad_call_is_refused_as_a_run_would_be(infer, op, inputs, attrs, reaso
 def test_a_bad_input_is_refused(infer, x, words):
     with pytest.raises(Error, match=words):
         infer("onnx.NonZero", x)
+
+
+def declared(spec):
+    """A workload's tensor, with its contents if the file lists them."""
+    shape = spec.get("shape", [])
+    if "values" not in spec:
+        return typed(*shape, dtype=spec["dtype"])
+    values = np.array([float(value) for value in spec["values"]]).reshape(shape)
+    if "int" in spec["dtype"]:
+        values = values.clip(-(2**62), 2**62)
+    return Array.of(values, spec["dtype"]).message()
+
+
+def test_the_types_are_those_that_the_workloads_expect(client, root):
+    checked = set()
+    for file in sorted((root / "tests/workloads").rglob("*.json")):
+        workload = json.loads(file.read_text(encoding="utf-8-sig"))
+        network, case = workload["network"], (workload.get("cases") or [{}])[0]
+        if "vmap" in workload or "expect" not in case:
+            continue
+        specs = {x["name"]: x for x in network.get("parameters", [])} | case.get("inputs", {})
+        known = {name: declared(spec) for name, spec in specs.items()}
+        for node in network.get("nodes", []):
+            inputs = [known.get(name) for name in node.get("inputs", [])]
+            if "subgraphs" in node or None in inputs:
+                continue
+            request = messages.InferOpRequest(
+                op=node["op"], inputs=inputs, output_count=len(node["outputs"])
+            )
+            request.attrs.update(node.get("attrs", {}))
+            reply = client._call().ask(client._session.service.InferOp, request)
+            if not reply.outputs:
+                assert not all(inputs[i].HasField("data") for i in reply.shape_inputs), (file, node)
+            for name, y in zip(node["outputs"], reply.outputs, strict=False):
+                known[name] = y
+                if wanted := case["expect"].get(name):
+                    assert y == typed(*wanted.get("shape", []), dtype=wanted["dtype"]), (file, name)
+                    checked.add(node["op"])
+    assert len(checked) > 100
