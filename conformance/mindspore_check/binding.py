@@ -39,7 +39,8 @@ def _convolve(op: str, attrs: Attrs, x: ms.Tensor, w: ms.Tensor, *bias: ms.Tenso
     if op == "Conv3DTranspose":
         y = ops.Conv3DTranspose(*channels, kernel, **attrs)(x, w)
     else:  # The primitive is told its output's size, which the layer works out.
-        layer = nn.Conv2dTranspose(*channels, kernel, **{"pad_mode": "valid", **attrs})
+        named = {"padding" if name == "pad" else name: value for name, value in attrs.items()}
+        layer = nn.Conv2dTranspose(*channels, kernel, **{"pad_mode": "valid", **named})
         layer.weight = ms.Parameter(w)
         y = layer(x)
     return _with_bias(y, [*bias], data_format)

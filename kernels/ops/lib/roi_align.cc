@@ -68,7 +68,7 @@ struct Pooler : RoiPooling {
     const Expr sample = Arange(x.builder(), samples).Cast(type.dtype).AlongAxis(2, 4);
     // A box's spare samples repeat its last, which a maximum ignores. A mean gives them no weight.
     const Expr positions =
-        start + bin * bin_size + (Min(sample, counts - 1) + 0.5) * bin_size / counts;
+        start + bin * bin_size + (Min(sample, counts - 1) + 0.5) * bin_size / Max(counts, 1);
     const Expr weight = is_max ? Less(0, counts) : Less(sample, counts) / Max(counts, 1);
     const int64_t size = x.dim(axis);
     const Expr is_near = AtMost(-1, positions) * AtMost(positions, size);

@@ -131,10 +131,7 @@ struct TripletMarginLoss {
 
   Expr Distance(Expr a, Expr b) const {
     const int axis = std::min(a.rank() - 1, 1);
-    const auto degree = static_cast<double>(p);
-    const Expr size = (a.Widen() - b.Widen() + eps).Apply(kAbs);
-    const Expr sum = Sum(p == 0 ? Less(0, size) : size.Apply(kPow, degree), {axis}).Squeeze({axis});
-    return p == 0 ? sum : sum.Apply(kPow, 1 / degree);
+    return PNorm(a.Widen() - b.Widen() + eps, {axis}, static_cast<double>(p)).Squeeze({axis});
   }
 
   absl::StatusOr<Expr> Lower(Expr x, Expr positive, Expr negative, Expr margin) const {

@@ -24,12 +24,10 @@ struct MaxWindows {
   Dims kernel, pads;
   std::optional<Dims> strides;
   bool ceil_mode = false;
-  std::string argmax_type = "int64";
+  DType argmax_type = DType::kInt64;
 
   int leading() const { return has_pad_mode ? 1 : 2; }
-  DType argmax_dtype() const {
-    return has_pad_mode || argmax_type == "int32" ? DType::kInt32 : DType::kInt64;
-  }
+  DType argmax_dtype() const { return has_pad_mode ? DType::kInt32 : argmax_type; }
 
   // In the order of MindSpore's constructors.
   void Attrs(AttrVisitor& v) {
@@ -52,7 +50,11 @@ struct MaxWindows {
     if (windows.rank == 3) {
       v.Optional("data_format", format.name, channels_first, "Where the channel axis is.");
     }
-    v.Optional("argmax_type", argmax_type, OneOf{{"int32", "int64"}}, "The dtype of argmax.");
+    v.Optional("argmax_type", argmax_type, AnyDType(), "The dtype of argmax: int32 or int64.");
+  }
+  absl::Status Check() const {
+    if (argmax_type == DType::kInt32 || argmax_type == DType::kInt64) return absl::OkStatus();
+    return Error(Reason::kDtypeMismatch, "argmax_type must be int32 or int64, got {}", argmax_type);
   }
 
   absl::StatusOr<PlacedWindow> Place(Expr x) const {

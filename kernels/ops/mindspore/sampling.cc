@@ -107,6 +107,15 @@ struct Cropping {
     return start * (size - 1) + steps * ((end - start) * (size - 1) / (count - 1));
   }
 
+  Taps TapsAt(Expr positions) const {
+    if (method == "nearest") {
+      return {(positions + 0.5).Apply(kFloor), positions.Scalar(1).Broadcast(positions.shape())};
+    }
+    // As in MindSpore, both taps of a whole position read one element, so it has no slope.
+    const Taps taps = Filter().Around(positions, 3);
+    return {Min(taps.elements, Ceil(positions)), taps.weights};
+  }
+
   // In the accumulator's dtype of the boxes.
   absl::StatusOr<Expr> Crop(Expr x, Expr boxes, Expr box_index, const Dims& sizes) const {
     RETURN_IF_ERROR(CheckImage("the image", x, 2));
@@ -124,9 +133,7 @@ struct Cropping {
           Positions(boxes, axis, size, sizes[axis])
               .Reshape({count, axis == 0 ? sizes[0] : 1, axis == 0 ? 1 : sizes[1], 1});
       is_inside = is_inside * IsInside(positions, size);
-      taps.push_back(method == "nearest" ? Taps{(positions + 0.5).Apply(kFloor),
-                                                boxes.Scalar(1).Broadcast(positions.shape())}
-                                         : Filter().Around(positions, 3));
+      taps.push_back(TapsAt(positions));
     }
     ASSIGN_OR_RETURN(const Expr y, Interpolate(x.MoveAxis(3, 1),
                                                CheckedImages(x, box_index).AlongAxis(0, 3), taps));

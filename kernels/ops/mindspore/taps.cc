@@ -1,5 +1,6 @@
 // Ops on the taps of a window, other than convolutions: grey-scale dilation and deformed sampling.
 
+#include <algorithm>
 #include <array>
 
 #include "kernels/ops/define_op.h"
@@ -75,6 +76,7 @@ struct DilationGrad : Dilation {
 
 struct DeformableOffsets {
   std::string_view kernel_name;
+  bool takes_first_windows = false;  // Whether the offsets may cover only those.
   Dims strides, pads, kernel, dilations = {1, 1, 1, 1};
   DataFormat format{2};
   int64_t deformable_groups = 1;
@@ -113,7 +115,11 @@ struct DeformableOffsets {
     windows.pad_mode = "pad";
     windows.padding = pads;
     ASSIGN_OR_RETURN(const PlacedWindow placed, windows.Place(x, kernel));
-    const int64_t rows = placed.output_sizes[0], columns = placed.output_sizes[1];
+    Dims sizes = placed.output_sizes;
+    for (int axis = 0; takes_first_windows && axis < 2; ++axis) {
+      sizes[axis] = std::clamp<int64_t>(offsets.dim(2 + axis), 1, sizes[axis]);
+    }
+    const int64_t rows = sizes[0], columns = sizes[1];
     const int64_t planes = ProductOrDynamic({3, deformable_groups, kernel[0], kernel[1]});
     RETURN_IF_ERROR(CheckShape("offsets", offsets, {x.dim(0), planes, rows, columns},
                                "two shifts and a mask for each tap, group and window"));
@@ -175,11 +181,12 @@ std::vector<OpDef> TapOps() {
           {.name = "DeformableOffsetsGrad",
            .inputs = {Shaped("out_backprop", "NC36"), x, offsets},
            .dtypes = FloatDTypes(),
-           .doc = "The gradients of DeformableOffsets.",
+           .doc = "The gradients of DeformableOffsets. The offsets may cover only the first rows "
+                  "and columns of windows.",
            .domain = kSmall,
            .outputs = {{"dx"}, {"doffsets"}},
            .example = R"({"strides": [1, 1, 1, 1], "pads": [0, 0, 0, 0], "kernel_size": [1, 2]})"},
-          DeformableOffsetsGrad{{"kernel_size"}}),
+          DeformableOffsetsGrad{{"kernel_size", /*takes_first_windows=*/true}}),
   };
 }
 

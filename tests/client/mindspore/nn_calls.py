@@ -25,7 +25,7 @@ def calls(ms):
         "Conv2d": lambda: conv(nn.Conv2d, (2, 1, 3, 2), 2, 2, (3, 2), 2, group=2)(image),
         "Conv3d": lambda: conv(nn.Conv3d, (1, 2, 2, 2, 2), 2, 1, 2, pad_mode="valid")(solid),
         "Conv1dTranspose": lambda: conv(nn.Conv1dTranspose, (2, 1, 3), 2, 1, 3, 2)(line),
-        "Conv2dTranspose": lambda: conv(nn.Conv2dTranspose, (2, 1, 3, 3), 2, 1, 3, 2, "pad", 1, 1)(
+        "Conv2dTranspose": lambda: conv(nn.Conv2dTranspose, (2, 1, 3, 3), 2, 1, 3, 2, "pad", 1)(
             image
         ),
         "Conv3dTranspose": lambda: conv(nn.Conv3dTranspose, (2, 1, 2, 2, 2), 2, 1, 2)(solid),
@@ -69,5 +69,7 @@ def calls(ms):
         "GaussianNLLLoss": lambda: nn.GaussianNLLLoss(full=True)(x, y, chances),
         "PoissonNLLLoss": lambda: nn.PoissonNLLLoss(full=True)(x, chances * 4),
         "DiceLoss": lambda: nn.DiceLoss()(x, chances),
-        "CTCLoss": lambda: nn.CTCLoss()(data(4, 1, 3), ms.Tensor([[1, 2]]), (4,), (2,)),
+        "CTCLoss": lambda: nn.CTCLoss()(
+            data(4, 1, 3), ms.Tensor([[1, 2]]), ms.Tensor([4]), ms.Tensor([2])
+        ),
     }

@@ -31,6 +31,11 @@ def test_gives_what_mindspore_does(name, mode):
         np.testing.assert_allclose(got.asnumpy(), wanted, rtol=1e-4, atol=1e-5)
 
 
+def test_output_padding_in_2d_is_zeros():
+    layer = nn.Conv2dTranspose(1, 1, 2, 2, "pad", output_padding=(1, 0), weight_init="ones")
+    np.testing.assert_array_equal(layer(ones(1, 1, 1, 1)).asnumpy(), [[[[1, 1], [1, 1], [0, 0]]]])
+
+
 def test_batch_norm_moves_its_statistics_only_in_training(mode):
     x = np.arange(12, dtype=np.float32).reshape(6, 2) ** 2
     layer = nn.BatchNorm1d(2, momentum=0.75)
