@@ -60,7 +60,10 @@ class Taped(Wrapper):
 
 
 class Tape(Transform):
-    """Follows the floats that come from watched values, until it is finished."""
+    """Follows what comes from watched values, until it is finished.
+
+    That is floats, and other results only if they keep the dtype of an input that it follows.
+    """
 
     def __init__(self) -> None:
         super().__init__()
@@ -93,8 +96,9 @@ class Tape(Transform):
         """Follows `outputs`, which are values of the interpreters below."""
         inputs = {i: origin for i, x in enumerate(operands) if (origin := self._origin(x))}
         step = _Step(next(self._numbers), inputs, pullback)
+        kept = {x.dtype for x in ([operands[i] for i in inputs] if operands else outputs)}
         return [
-            Taped(self, y, _Output(step, i)) if y.dtype in FLOATS else y
+            Taped(self, y, _Output(step, i)) if y.dtype in FLOATS or y.dtype in kept else y
             for i, y in enumerate(outputs)
         ]
 
@@ -110,7 +114,8 @@ class Tape(Transform):
         def add(output: _Output, term: Operand) -> None:
             terms = sums.setdefault(output.step, {})
             if output.position in terms:
-                term = call(outputs[0].client, "Add", terms[output.position], term)
+                plus = "onnx.Or" if term.dtype == "bool" else "Add"
+                term = call(outputs[0].client, plus, terms[output.position], term)
             terms[output.position] = term
 
         wanted = {origin.step for x in sources if (origin := self._origin(x))}

@@ -57,7 +57,7 @@ struct Pad {
   }
 };
 
-// Padding in one of lib's modes. Where it repeats elements, negative amounts crop after that.
+// Padding in one of lib's modes. Negative amounts crop before a wrap, and after the other modes.
 struct Border {
   absl::StatusOr<Expr> Around(Expr x, Expr fill) const {
     if (mode == "constant") return ops::Pad(x, amounts, mode, fill);
@@ -69,10 +69,11 @@ struct Border {
         return BadAttribute("paddings", "{} and {} do not fit axis {} of {} in this mode", before,
                             after, axis, x.type());
       }
+      if (mode == "wrap") continue;
       RETURN_IF_ERROR(CheckSizeFits(x.type().WithDim(axis, before + size + after)));
       x = x.Gather(PadSources(x.builder(), mode, before, size, after), axis);
     }
-    return x;
+    return mode == "wrap" ? ops::Pad(x, amounts, mode, fill) : x;
   }
 
   absl::StatusOr<Expr> Gradient(Expr dy) const {

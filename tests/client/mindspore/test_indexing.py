@@ -96,6 +96,12 @@ def test_gradients_pass_reads_and_writes(mode):
     assert dv.tolist() == [1, 0]
 
 
+@pytest.mark.parametrize(("dtype", "want"), [(ms.int8, [2, 1, 0]), (ms.bool_, [True, True, False])])
+def test_copies_pass_the_gradients_of_integers(dtype, want):
+    gradient = ms.grad(lambda x: ops.cat([x[:1], x[:2]]))(ops.ones(3, dtype))
+    assert gradient.tolist() == want
+
+
 @pytest.mark.parametrize(
     "call",
     [

@@ -107,6 +107,7 @@ CASES = {
         lambda x: [ops.pad(x, (1, 2, 1, 0), mode) for mode in ("reflect", "replicate", "circular")],
         [padded(mode) for mode in ("reflect", "edge", "wrap")],
     ),
+    "wrap_and_crop": (lambda x: ops.pad(x, (1, -1), "circular"), X[..., [2, 0, 1, 2]]),
     "pad_layers": (
         lambda x: (
             nn.ConstantPad2d((1, 2, 1, 0), 0.5)(x),

@@ -183,7 +183,7 @@ def test_a_tape_may_start_watching_at_any_time(client):
         w, count = (tape.watch(client.tensor(value)._value) for value in (5.0, 2))
         middle, y = square._value, (square * Tensor(w) * Tensor(count))._value
     gradients = tape.gradients([y], [None], [w, x, count, middle])
-    assert [Tensor(gradient).item() for gradient in gradients] == [18, 60, 0, 10]
+    assert [Tensor(gradient).item() for gradient in gradients] == [18, 60, 45, 10]
 
 
 def test_a_custom_gradient_holds_under_the_other_transforms(client):

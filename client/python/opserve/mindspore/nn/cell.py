@@ -297,7 +297,8 @@ def _check_inputs(declared: Sequence[Any], given: Sequence[Any]) -> None:
         fits = x.ndim == wanted.ndim and all(
             size in (-1, own) for size, own in zip(wanted.shape, x.shape, strict=True)
         )
-        if not fits and wanted.shape != (-2,):
+        # As in MindSpore, a scalar passes for any shape.
+        if not fits and wanted.shape != (-2,) and x.ndim > 0:
             raise ValueError(
                 f"set_inputs declared input {position} with shape {wanted.shape}, got {x.shape}"
             )
