@@ -56,6 +56,7 @@ CASES = {
     "vectors_matmul": (lambda x, y: x[0] @ y[0], X[0] @ Y[0]),
     "tensor_dot": (lambda x, y: ops.tensor_dot(x, Tensor(CUBE), 2), np.tensordot(X, CUBE)),
     "batch_dot": (lambda x, y: ops.batch_dot(x, Tensor(CUBE)), np.einsum("bi,bij->bj", X, CUBE)),
+    "einsum_of_lists": (lambda x, y: ops.einsum(x, [0, 1], y, [2, 1], [2, 0]), Y @ X.T),
     "kron": (lambda x, y: ops.kron(x, y[0]), np.kron(X, Y[0])),
     "addr": (lambda x, y: x.addr(y[:, 0], y[0], 2, 3), 2 * X + 3 * np.outer(Y[:, 0], Y[0])),
     "softplus": (

@@ -14,8 +14,9 @@ def checked(x: Any) -> Tensor:
 
 
 def floating(x: Any) -> Tensor:
-    """As float32, unless it is a float already."""
-    return x if checked(x).dtype.is_floating else as_tensor(x, mstype.float32)
+    """Integers and bools become float32."""
+    dtype = checked(x).dtype
+    return as_tensor(x, mstype.float32 if dtype.is_integer or dtype.is_bool else None)
 
 
 def in_dtype(x: Any, dtype: Any) -> Tensor:

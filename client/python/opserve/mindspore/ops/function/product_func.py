@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+import string
 from collections.abc import Sequence
 from typing import Any
 
@@ -25,7 +26,19 @@ def bidense(input1: Tensor, input2: Tensor, weight: Tensor, bias: Tensor | None 
     return product if bias is None else product + bias
 
 
-def einsum(equation: str, *operands: Tensor) -> Any:
+def _term(labels: Sequence[Any]) -> str:
+    letters = dict(enumerate(string.ascii_uppercase + string.ascii_lowercase))
+    if any(label is not ... and label not in letters for label in labels):
+        raise ValueError(f"a label is an ellipsis or an int from 0 to 51, got {labels}")
+    return "".join(letters.get(label, "...") for label in labels)
+
+
+def einsum(equation: Any, *operands: Any) -> Any:
+    """Takes an equation, or as NumPy does, each operand before a list of its labels."""
+    if isinstance(equation, Tensor):
+        given = (equation, *operands)
+        result = f"->{_term(given[-1])}" if len(given) % 2 else ""
+        equation, operands = ",".join(map(_term, given[1::2])) + result, given[:-1:2]
     return op("Einsum", operands, equation=equation)
 
 

@@ -22,7 +22,8 @@ logcumsumexp = method(function_of("CumulativeLogsumexp", "input", "axis"))
 def sum(input: Tensor, dim: Any = None, keepdim: bool = False, *, dtype: Any = None) -> Any:
     if dtype is None and checked(input).dtype.is_bool:
         dtype = mstype.int64
-    return op("ReduceSum", in_dtype(input, dtype), axis=dim, keep_dims=keepdim)
+    x = in_dtype(input, dtype)
+    return op("ReduceAny" if x.dtype.is_bool else "ReduceSum", x, axis=dim, keep_dims=keepdim)
 
 
 @method
