@@ -8,7 +8,7 @@ import resource
 import signal
 import sys
 from pathlib import Path
-from typing import Any, NoReturn, TextIO
+from typing import NoReturn, TextIO
 
 import pytest
 
@@ -56,7 +56,9 @@ class Log:
         if report.skipped:
             self._write("", "skipped")
 
-    def pytest_exception_interact(self, node: Any, call: pytest.CallInfo[Any]) -> None:
+    def pytest_exception_interact(
+        self, node: pytest.Item | pytest.Collector, call: pytest.CallInfo[object]
+    ) -> None:
         if call.excinfo is None:
             return
         error = call.excinfo.value

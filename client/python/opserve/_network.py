@@ -140,7 +140,7 @@ class Network:
             delivery=delivery,
         )
         response = call.invoke(call.session.service.RunNetwork, request)
-        call.session.backends.add(response.stats.backend)
+        call.session.note_run(response.stats)
         return response
 
     def _encode(self, call: Call, inputs: tuple[Any, ...]) -> list[messages.Tensor]:

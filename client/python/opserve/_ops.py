@@ -81,7 +81,7 @@ class OpCall(Operation):
         request.inputs.extend(map(call.encode, inputs))
         response = call.run_op(request)
         outputs = call.adopt(response.outputs)
-        call.session.backends.add(response.stats.backend)
+        call.session.note_run(response.stats)
         types = tuple((y.dtype, y.shape) for y in outputs)
         proven = Proven(template.SerializeToString(), types, self.fails_on_data)
         self.client._proven.put(key, inputs, response.stats.shape_inputs, proven)

@@ -44,6 +44,7 @@ class Session:
         self.dropped_networks: list[int] = []
         self.tensor_ids = itertools.count(1)  # For the outputs of ops that do not wait.
         self.backends: set[str] = set()  # Those that have run its ops and networks.
+        self.has_fallen_back = False  # Whether a step of those ran on another back end.
 
         with contextlib.ExitStack() as resources:
             connection = resources.enter_context(channel.connection)
@@ -75,6 +76,10 @@ class Session:
         )
         self._housekeeper.start()
         atexit.register(self.close)
+
+    def note_run(self, stats: messages.RunStats) -> None:
+        self.backends.add(stats.backend)
+        self.has_fallen_back |= bool(stats.fallbacks)
 
     def check_open(self) -> None:
         if self._stopping:

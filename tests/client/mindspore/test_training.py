@@ -3,9 +3,9 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-import training
 
 import opserve.mindspore as ms
+import training
 from opserve.mindspore import Parameter, Tensor, nn
 
 RECORDED = json.loads(Path(__file__).with_name("training.json").read_text())

@@ -98,4 +98,5 @@ def _what_ran() -> str:
     if not ran:
         return "nothing ran on a server"
     names = [f"{name} ({described[name]})" if name in described else name for name in ran]
-    return f"ran on {' and '.join(names)}" + ("" if "cuda" in ran else ", and on no GPU")
+    fallbacks = ", with some steps on a fallback" if client._session.has_fallen_back else ""
+    return f"ran on {' and '.join(names)}{fallbacks}" + ("" if "cuda" in ran else ", and on no GPU")

@@ -25,7 +25,7 @@ next_serial = itertools.count().__next__
 
 
 class Declared(NamedTuple):
-    """A type with no values, for `set_inputs`. A size that may vary is -1, and any rank is (-2,)."""
+    """A type with no values, for `set_inputs`. Any size is -1, and any rank is (-2,)."""
 
     dtype: str
     shape: tuple[int, ...]
@@ -87,7 +87,7 @@ class Tensor:
     def _set(self, source: Source) -> None:
         self._source = source
         # Kept after the upload, so that reading an axis or a shape from it asks no server.
-        self._host = source if isinstance(source, Array) else None
+        self._host: Array | None = source if isinstance(source, Array) else None
 
     @staticmethod
     def _of(source: Source) -> Tensor:

@@ -108,7 +108,7 @@ class _FromSchema(Primitive):
 
 
 @functools.cache
-def alias(name: str) -> type[Primitive]:
+def alias(name: str) -> Callable[..., Primitive]:
     """The class of the primitive of one of the server's ops."""
     return type(name, (_FromSchema,), {"_op": name, "__module__": __name__})
 
@@ -159,7 +159,7 @@ def _call(
 
 
 def function_of(name: str, /, *parameters: str, **defaults: Any) -> Callable[..., Any]:
-    """The function of an op: `parameters` go to its primitive's call, and the rest are attributes."""
+    """An op's function: `parameters` go to its primitive's call, and the rest are attributes."""
     kind = inspect.Parameter.POSITIONAL_OR_KEYWORD
     signature = inspect.Signature(
         [inspect.Parameter(one, kind) for one in parameters]

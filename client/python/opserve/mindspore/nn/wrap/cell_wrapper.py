@@ -57,7 +57,7 @@ class TrainOneStepCell(Cell):
         self.return_grad = return_grad
         # For subclasses that write their own step.
         self.grad = GradOperation(get_by_list=True, sens_param=True)
-        self.grad_reducer = lambda gradients: gradients
+        self.grad_reducer: Callable[[Any], Any] = lambda gradients: gradients
         self.reducer_flag = False
 
     def construct(self, *inputs: Any) -> Any:
