@@ -182,6 +182,7 @@ cc_library(
         ":geometry",
         ":winograd_points",
         "//kernels/cpu:caches",
+        "//kernels/cpu:thread_pool",
     ],
 )
 
@@ -209,6 +210,7 @@ cc_library(
     deps = [
         ":geometry",
         ":winograd_points",
+        "//kernels/backend:yield_point",
     ],
 )
 

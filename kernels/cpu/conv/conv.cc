@@ -18,7 +18,8 @@ constexpr int64_t kFewChannels = 8;
 
 // oneDNN puts vectors along the channels, and our kernels along the width. With few channels,
 // changing the layout would cost more than the convolution.
-bool PrefersChannelsLast(const Layout& x, const ConvGeometry& g) {
+bool PrefersChannelsLast(const KernelRequest& request, const ConvGeometry& g) {
+  const Layout& x = request.inputs[0];
   const bool is_channels_last = x.dim(1) > 1 && x.strides[1] == 1;
   // Rows this short would leave our own vectors mostly idle.
   const bool is_tiny = g.width.out < 8 && g.out_pixels() < 64 && x.dim(1) >= 2 * kFewChannels;
@@ -29,7 +30,10 @@ bool PrefersChannelsLast(const Layout& x, const ConvGeometry& g) {
   }
   // A patch embedding has few input channels, but the pixels of a patch serve as more.
   const bool embeds_patches = g.width.stride > 4 && g.out_channels >= 4 * kFewChannels;
-  return embeds_patches || std::min(g.in_channels, g.out_channels) > kFewChannels;
+  // Weights that change are being trained, and the gradients' kernels read this result again.
+  const bool is_trained_stem = !request.is_constant[1] && !request.is_last && g.groups == 1 &&
+                               g.out_channels >= 4 * kFewChannels;
+  return embeds_patches || is_trained_stem || std::min(g.in_channels, g.out_channels) > kFewChannels;
 }
 
 struct Choice {
@@ -61,7 +65,7 @@ constexpr Choice kRanked[] = {
 KernelOr PrepareConv(const KernelRequest& request, ThreadPool& pool) {
   const auto& conv = std::get<prim::Conv>(request.primitive);
   const ConvGeometry geometry(request, conv.window, conv.groups);
-  const bool has_channels = PrefersChannelsLast(request.inputs[0], geometry);
+  const bool has_channels = PrefersChannelsLast(request, geometry);
   return FirstOf(kRanked, [&](const Choice& choice) -> KernelOr {
     if (choice.needs_channels && !has_channels) return Decline("there are too few channels");
     ASSIGN_OR_RETURN(std::unique_ptr<Kernel> kernel, choice.prepare(request, geometry, pool));

@@ -4,6 +4,7 @@
 #include <array>
 #include <atomic>
 #include <cmath>
+#include <vector>
 
 #include "kernels/backend/yield_point.h"
 #include "kernels/cpu/conv/winograd_filter_plan.h"
@@ -203,9 +204,11 @@ class FilterGradient {
     }
     std::atomic<int64_t> doubtful = 0;
     ForEachPair(2e3, [&](int64_t pair) { doubtful += JudgeTaps(TotalsOf(pair), plan_.parts); });
+    if (!Yield()) return true;
     if (doubtful * kDirectTapCost > dy_.channels * x_.channels * Plan::kTaps) return false;
-    const auto sums = static_cast<double>(doubtful * g_.batch * g_.out_pixels());
-    ForEachPair(5e3 + 2 * sums / plan_.pairs(), [&](int64_t pair) { Write(pair); });
+    doubtful_.resize(doubtful);
+    ForEachPair(5e3, [&](int64_t pair) { Write(pair); });
+    if (Yield()) SumDoubtful();
     return true;
   }
 
@@ -254,27 +257,36 @@ class FilterGradient {
     });
   }
 
-  void Write(int64_t pair) const {
+  // Also lists the doubtful elements, in any order.
+  void Write(int64_t pair) {
     const int64_t first_out = pair / plan_.x_blocks() * kBlock;
     const int64_t first_in = pair % plan_.x_blocks() * kBlock;
     const int64_t outs = std::min(kBlock, dy_.channels - first_out);
     const int64_t ins = std::min(kBlock, x_.channels - first_in);
     for (int64_t out = 0; out < outs; ++out) {
       const float* const from = TotalsOf(pair) + out * kBlock;
-      float* const row = gradient_ + ((first_out + out) * x_.channels + first_in) * Plan::kTaps;
+      float* to = gradient_ + ((first_out + out) * x_.channels + first_in) * Plan::kTaps;
       for (int64_t in = 0; in < ins; ++in) {
         OPSERVE_UNROLL
-        for (int64_t tap = 0; tap < Plan::kTaps; ++tap) {
-          float sum = from[tap * kPairPitch + in];
-          if (HWY_UNLIKELY(std::isnan(sum))) {
-            if (!Yield()) return;
-            sum = DirectFilterGradient(g_, dy_.pixels, x_.pixels, first_out + out, first_in + in,
-                                       tap);
-          }
-          row[in * Plan::kTaps + tap] = sum;
+        for (int64_t tap = 0; tap < Plan::kTaps; ++tap, ++to) {
+          *to = from[tap * kPairPitch + in];
+          if (HWY_UNLIKELY(std::isnan(*to))) doubtful_[listed_++] = to - gradient_;
         }
       }
     }
+  }
+
+  void SumDoubtful() {
+    constexpr int64_t kPerPass = 64;
+    const int64_t count = listed_, size = std::min(kPerPass, CeilDiv(count, pool_.thread_count()));
+    if (count == 0) return;
+    const auto cost = static_cast<double>(size * g_.batch * g_.out_pixels());
+    pool_.ParallelFor(CeilDiv(count, size), cost, [&](int64_t begin, int64_t end, int) {
+      for (int64_t first = begin * size; first < end * size; first += size) {
+        const auto elements = std::span(doubtful_).subspan(first, std::min(size, count - first));
+        SumDirectly(g_, dy_.pixels, x_.pixels, elements, gradient_);
+      }
+    });
   }
 
   const Plan& plan_;
@@ -282,6 +294,8 @@ class FilterGradient {
   ThreadPool& pool_;
   const Image dy_, x_;
   float *const gradient_, *const values_, *const totals_, *const products_;
+  std::vector<int64_t> doubtful_;
+  std::atomic<int64_t> listed_ = 0;
 };
 
 std::unique_ptr<Kernel> MakeFilterGradient(const Plan& plan, std::shared_ptr<const Kernel> direct,

@@ -4,6 +4,7 @@
 #include <bit>
 #include <vector>
 
+#include "kernels/backend/yield_point.h"
 #include "kernels/cpu/conv/winograd_points.h"
 
 namespace opserve::cpu {
@@ -54,23 +55,36 @@ bool HasRoundChannel(const float* image, int64_t pixels, int64_t channels) {
   return std::ranges::any_of(open, [](const auto& channel) { return channel.second; });
 }
 
-float DirectFilterGradient(const ConvGeometry& geometry, const float* dy, const float* x,
-                           int64_t out_channel, int64_t in_channel, int64_t tap) {
+void SumDirectly(const ConvGeometry& geometry, const float* dy, const float* x,
+                 std::span<const int64_t> elements, float* gradient) {
   const ConvGeometry& g = geometry;
-  const int64_t shift = g.width.origin(0) + tap % g.width.taps;
-  const int64_t first = std::max<int64_t>(-shift, 0),
-                end = std::min(g.width.out, g.width.in - shift);
-  double sum = 0;
+  struct Sum {
+    int64_t out_channel, in_channel, row_shift, column_shift;
+    double total = 0;
+  };
+  std::vector<Sum> sums;
+  sums.reserve(elements.size());
+  for (const int64_t element : elements) {
+    const int64_t pair = element / g.taps(), tap = element % g.taps();
+    sums.push_back({pair / g.in_channels, pair % g.in_channels, g.height.origin(0) + tap / g.width.taps,
+                    g.width.origin(0) + tap % g.width.taps});
+  }
   for (int64_t line = 0; line < g.batch * g.height.out; ++line) {
-    const int64_t row = g.height.origin(line % g.height.out) + tap / g.width.taps;
-    if (!g.height.contains(row)) continue;
-    const int64_t in_line = line / g.height.out * g.height.in + row;
-    for (int64_t column = first; column < end; ++column) {
-      sum += static_cast<double>(dy[(line * g.width.out + column) * g.out_channels + out_channel]) *
-             x[(in_line * g.width.in + column + shift) * g.in_channels + in_channel];
+    const int64_t image = line / g.height.out, row = line % g.height.out;
+    if (row == 0 && !Yield()) return;
+    for (Sum& sum : sums) {
+      if (!g.height.contains(row + sum.row_shift)) continue;
+      const int64_t in_pixel = (image * g.height.in + row + sum.row_shift) * g.width.in + sum.column_shift;
+      const int64_t end = std::min(g.width.out, g.width.in - sum.column_shift);
+      double of_line = 0;
+      for (int64_t i = std::max<int64_t>(-sum.column_shift, 0); i < end; ++i) {
+        of_line += static_cast<double>(dy[(line * g.width.out + i) * g.out_channels + sum.out_channel]) *
+                   x[(in_pixel + i) * g.in_channels + sum.in_channel];
+      }
+      sum.total += of_line;
     }
   }
-  return static_cast<float>(sum);
+  for (size_t i = 0; i < sums.size(); ++i) gradient[elements[i]] = static_cast<float>(sums[i].total);
 }
 
 }  // namespace opserve::cpu

@@ -42,8 +42,8 @@ struct WinogradFilterPlan {
 // of a product that float32 holds exactly is such a value.
 bool HasRoundChannel(const float* image, int64_t pixels, int64_t channels);
 
-// One element of the gradient, summed directly. The images are channels-last.
-float DirectFilterGradient(const ConvGeometry& geometry, const float* dy, const float* x,
-                           int64_t out_channel, int64_t in_channel, int64_t tap);
+// Sums some elements of the row-major `gradient` directly, in one pass over the channels-last images.
+void SumDirectly(const ConvGeometry& geometry, const float* dy, const float* x,
+                 std::span<const int64_t> elements, float* gradient);
 
 }  // namespace opserve::cpu

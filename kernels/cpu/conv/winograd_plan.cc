@@ -46,79 +46,93 @@ int64_t ChooseBandTiles(const WinogradPlan& plan, int thread_count) {
   return RoundUp(CeilDiv(plan.tiles(), bands), 6);
 }
 
-// Transforms the 3x3 filters of `count` output channels, which lie `pitch` apart, into one row of a
-// panel at each point. An empty transform copies them: 0 times an infinite tap would spread it.
-void TransformFilters(const FilterTransform& transform, const float* filters, int64_t pitch,
-                      int64_t count, int64_t panel_width, float* row, int64_t point_pitch) {
-  using Channels = std::array<double, WinogradPlan::kBlockChannels>;
-  std::array<Channels, 9> taps;
-  for (int tap = 0; tap < 9; ++tap) {
-    for (int64_t i = 0; i < panel_width; ++i)
-      taps[tap][i] = i < count ? filters[i * pitch + tap] : 0;
-  }
-  if (transform.empty()) {
-    for (int tap = 0; tap < 9; ++tap)
-      std::copy_n(taps[tap].begin(), panel_width, row + tap * point_pitch);
-  }
-  for (const auto& [top, middle, bottom] : transform) {
-    std::array<Channels, 3> columns;
-    for (int x = 0; x < 3; ++x) {
-      for (int64_t i = 0; i < panel_width; ++i) {
-        columns[x][i] = top * taps[x][i] + middle * taps[3 + x][i] + bottom * taps[6 + x][i];
-      }
-    }
-    for (const auto& [left, center, right] : transform) {
-      for (int64_t i = 0; i < panel_width; ++i) {
-        row[i] = static_cast<float>(left * columns[0][i] + center * columns[1][i] +
-                                    right * columns[2][i]);
-      }
-      row += point_pitch;
-    }
-  }
-}
-
 // The 3x3 taps of a panel's filters over one input channel and plane.
 struct SlicePlace {
   int64_t source, filter_pitch, filters;  // Among the row-major weights.
   int64_t packed, point_pitch;
 };
 
-void ForEachSlice(const WinogradPlan& plan, auto visit) {
+// Row `k` of the panel whose first filter is `first`.
+SlicePlace PlaceOfSlice(const WinogradPlan& plan, int64_t first, int64_t k) {
   const ConvGeometry& g = plan.geometry;
   const int64_t depth = plan.depth(), filter_size = 9 * depth;
-  for (int64_t first = 0; first < g.out_channels; first += plan.panel_width) {
-    const int64_t block = first - first % WinogradPlan::kBlockChannels;
-    const int64_t block_width =
-        std::min(WinogradPlan::kBlockChannels, plan.packed_channels() - block);
-    const int64_t panel = (block * plan.points() + first - block) * depth;
-    for (int64_t k = 0; k < depth; ++k) {
-      const int64_t plane = k / g.in_channels, channel = k % g.in_channels;
-      visit(SlicePlace{first * filter_size + (channel * g.depth.taps + plane) * 9, filter_size,
-                       std::min(g.out_channels - first, plan.panel_width),
-                       panel + k * plan.panel_width, block_width * depth});
+  const int64_t block = first - first % WinogradPlan::kBlockChannels;
+  const int64_t block_width = std::min(WinogradPlan::kBlockChannels, plan.packed_channels() - block);
+  const int64_t panel = (block * plan.points() + first - block) * depth;
+  const int64_t plane = k / g.in_channels, channel = k % g.in_channels;
+  return {first * filter_size + (channel * g.depth.taps + plane) * 9, filter_size,
+          std::min(g.out_channels - first, plan.panel_width), panel + k * plan.panel_width,
+          block_width * depth};
+}
+
+// Several rows of a panel are transformed together, so that each point is written in long runs.
+constexpr int64_t kRunSize = 256;
+using Run = std::array<double, kRunSize>;
+
+// Takes the first `size` elements of each tap to each point. An empty transform copies them: 0
+// times an infinite tap would spread it.
+void TransformTaps(const FilterTransform& transform, const std::array<Run, 9>& taps, int64_t size,
+                   float* point, int64_t point_pitch) {
+  if (transform.empty()) {
+    for (int tap = 0; tap < 9; ++tap) std::copy_n(taps[tap].begin(), size, point + tap * point_pitch);
+  }
+  for (const auto [top, middle, bottom] : transform) {
+    std::array<Run, 3> columns;
+    for (int x = 0; x < 3; ++x) {
+      for (int64_t i = 0; i < size; ++i) {
+        columns[x][i] = top * taps[x][i] + middle * taps[3 + x][i] + bottom * taps[6 + x][i];
+      }
+    }
+    for (const auto [left, center, right] : transform) {
+      for (int64_t i = 0; i < size; ++i) {
+        point[i] = static_cast<float>(left * columns[0][i] + center * columns[1][i] +
+                                      right * columns[2][i]);
+      }
+      point += point_pitch;
     }
   }
 }
 
-void PackWeights(const WinogradPlan& plan, const float* source, float* packed) {
+void PackPanel(const WinogradPlan& plan, const FilterTransform& transform, int64_t first,
+               const float* source, float* packed) {
+  const int64_t width = plan.panel_width;
+  std::array<Run, 9> taps{};  // Surplus filters stay 0.
+  for (int64_t k = 0; k < plan.depth(); k += kRunSize / width) {
+    const int64_t rows = std::min(kRunSize / width, plan.depth() - k);
+    for (int64_t row = 0; row < rows; ++row) {
+      const SlicePlace at = PlaceOfSlice(plan, first, k + row);
+      for (int64_t i = 0; i < at.filters; ++i) {
+        const float* const filter = source + at.source + i * at.filter_pitch;
+        for (int tap = 0; tap < 9; ++tap) taps[tap][row * width + i] = filter[tap];
+      }
+    }
+    const SlicePlace at = PlaceOfSlice(plan, first, k);
+    TransformTaps(transform, taps, rows * width, packed + at.packed, at.point_pitch);
+  }
+}
+
+void PackWeights(const WinogradPlan& plan, const float* source, float* packed, ThreadPool& pool) {
   const FilterTransform transform =
       plan.tile > 1 ? FilterTransformFor(plan.tile) : FilterTransform();
-  ForEachSlice(plan, [&](const SlicePlace& at) {
-    TransformFilters(transform, source + at.source, at.filter_pitch, at.filters, plan.panel_width,
-                     packed + at.packed, at.point_pitch);
+  const int64_t panels = plan.packed_channels() / plan.panel_width;
+  const auto cost = static_cast<double>(plan.points() * plan.depth() * plan.panel_width);
+  pool.ParallelFor(panels, cost, [&](int64_t begin, int64_t end, int) {
+    for (int64_t i = begin; i < end; ++i) PackPanel(plan, transform, i * plan.panel_width, source, packed);
   });
 }
 
 // For tiles of 1, whose points are the taps themselves.
 void UnpackWeights(const WinogradPlan& plan, const float* packed, float* source) {
-  ForEachSlice(plan, [&](const SlicePlace& at) {
-    for (int64_t i = 0; i < at.filters; ++i) {
-      for (int tap = 0; tap < 9; ++tap) {
-        source[at.source + i * at.filter_pitch + tap] =
-            packed[at.packed + tap * at.point_pitch + i];
+  for (int64_t first = 0; first < plan.geometry.out_channels; first += plan.panel_width) {
+    for (int64_t k = 0; k < plan.depth(); ++k) {
+      const SlicePlace at = PlaceOfSlice(plan, first, k);
+      for (int64_t i = 0; i < at.filters; ++i) {
+        for (int tap = 0; tap < 9; ++tap) {
+          source[at.source + i * at.filter_pitch + tap] = packed[at.packed + tap * at.point_pitch + i];
+        }
       }
     }
-  });
+  }
 }
 
 }  // namespace
@@ -151,9 +165,9 @@ double WinogradPlan::cost() const {
   return points() * (products + vectors * (depth() + channels) * kVectorTransformCost);
 }
 
-Packing WinogradPlan::Weights(const TensorType& weight) const {
-  const auto pack = [plan = *this](const std::byte* source, std::byte* packed, Stream&) {
-    PackWeights(plan, reinterpret_cast<const float*>(source), reinterpret_cast<float*>(packed));
+Packing WinogradPlan::Weights(const TensorType& weight, ThreadPool& pool) const {
+  const auto pack = [plan = *this, &pool](const std::byte* source, std::byte* packed, Stream&) {
+    PackWeights(plan, reinterpret_cast<const float*>(source), reinterpret_cast<float*>(packed), pool);
     return absl::OkStatus();
   };
   const auto unpack = [plan = *this](const std::byte* packed, std::byte* source, Stream&) {

@@ -11,6 +11,7 @@
 #pragma once
 
 #include "kernels/cpu/conv/geometry.h"
+#include "kernels/cpu/thread_pool.h"
 
 namespace opserve::cpu {
 
@@ -74,8 +75,8 @@ struct WinogradPlan {
   double cost() const;
 
   // The transformed filters, as [block][point][panel][depth][channel of the panel].
-  // They are made from row-major float32 weights.
-  Packing Weights(const TensorType& weight) const;
+  // They are made from row-major float32 weights, on the threads of `pool`.
+  Packing Weights(const TensorType& weight, ThreadPool& pool) const;
 
  private:
   static constexpr int64_t kLine = 16;
