@@ -33,7 +33,8 @@ bool PrefersChannelsLast(const KernelRequest& request, const ConvGeometry& g) {
   // Weights that change are being trained, and the gradients' kernels read this result again.
   const bool is_trained_stem = !request.is_constant[1] && !request.is_last && g.groups == 1 &&
                                g.out_channels >= 4 * kFewChannels;
-  return embeds_patches || is_trained_stem || std::min(g.in_channels, g.out_channels) > kFewChannels;
+  return embeds_patches || is_trained_stem ||
+         std::min(g.in_channels, g.out_channels) > kFewChannels;
 }
 
 struct Choice {

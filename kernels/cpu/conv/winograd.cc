@@ -204,7 +204,8 @@ KernelOr PrepareWinograd(const KernelRequest& request, const ConvGeometry& geome
       request, DType::kFloat32);
 
   const Layout& weight = request.inputs[1];
-  const Packing points = plan->Weights(weight, pool), filters = Joined(points, direct.Weights(weight, pool));
+  const Packing points = plan->Weights(weight, pool),
+                filters = Joined(points, direct.Weights(weight, pool));
   spec.inputs[1].packing = Joined(filters, GuardPacking(weight));
   const int64_t taps_at = OffsetAfter(points), guard_at = OffsetAfter(filters);
   const int64_t triage_at = std::max(plan->scratch_size(), direct.scratch_size()) *

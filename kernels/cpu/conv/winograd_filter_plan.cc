@@ -66,7 +66,8 @@ void SumDirectly(const ConvGeometry& geometry, const float* dy, const float* x,
   sums.reserve(elements.size());
   for (const int64_t element : elements) {
     const int64_t pair = element / g.taps(), tap = element % g.taps();
-    sums.push_back({pair / g.in_channels, pair % g.in_channels, g.height.origin(0) + tap / g.width.taps,
+    sums.push_back({pair / g.in_channels, pair % g.in_channels,
+                    g.height.origin(0) + tap / g.width.taps,
                     g.width.origin(0) + tap % g.width.taps});
   }
   for (int64_t line = 0; line < g.batch * g.height.out; ++line) {
@@ -74,17 +75,20 @@ void SumDirectly(const ConvGeometry& geometry, const float* dy, const float* x,
     if (row == 0 && !Yield()) return;
     for (Sum& sum : sums) {
       if (!g.height.contains(row + sum.row_shift)) continue;
-      const int64_t in_pixel = (image * g.height.in + row + sum.row_shift) * g.width.in + sum.column_shift;
+      const int64_t in_pixel =
+          (image * g.height.in + row + sum.row_shift) * g.width.in + sum.column_shift;
       const int64_t end = std::min(g.width.out, g.width.in - sum.column_shift);
       double of_line = 0;
       for (int64_t i = std::max<int64_t>(-sum.column_shift, 0); i < end; ++i) {
-        of_line += static_cast<double>(dy[(line * g.width.out + i) * g.out_channels + sum.out_channel]) *
-                   x[(in_pixel + i) * g.in_channels + sum.in_channel];
+        of_line +=
+            static_cast<double>(dy[(line * g.width.out + i) * g.out_channels + sum.out_channel]) *
+            x[(in_pixel + i) * g.in_channels + sum.in_channel];
       }
       sum.total += of_line;
     }
   }
-  for (size_t i = 0; i < sums.size(); ++i) gradient[elements[i]] = static_cast<float>(sums[i].total);
+  for (size_t i = 0; i < sums.size(); ++i)
+    gradient[elements[i]] = static_cast<float>(sums[i].total);
 }
 
 }  // namespace opserve::cpu

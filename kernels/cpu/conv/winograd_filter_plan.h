@@ -42,7 +42,8 @@ struct WinogradFilterPlan {
 // of a product that float32 holds exactly is such a value.
 bool HasRoundChannel(const float* image, int64_t pixels, int64_t channels);
 
-// Sums some elements of the row-major `gradient` directly, in one pass over the channels-last images.
+// Sums some elements of the row-major `gradient` directly, in one pass over the channels-last
+// images.
 void SumDirectly(const ConvGeometry& geometry, const float* dy, const float* x,
                  std::span<const int64_t> elements, float* gradient);
 

@@ -57,7 +57,8 @@ SlicePlace PlaceOfSlice(const WinogradPlan& plan, int64_t first, int64_t k) {
   const ConvGeometry& g = plan.geometry;
   const int64_t depth = plan.depth(), filter_size = 9 * depth;
   const int64_t block = first - first % WinogradPlan::kBlockChannels;
-  const int64_t block_width = std::min(WinogradPlan::kBlockChannels, plan.packed_channels() - block);
+  const int64_t block_width =
+      std::min(WinogradPlan::kBlockChannels, plan.packed_channels() - block);
   const int64_t panel = (block * plan.points() + first - block) * depth;
   const int64_t plane = k / g.in_channels, channel = k % g.in_channels;
   return {first * filter_size + (channel * g.depth.taps + plane) * 9, filter_size,
@@ -74,7 +75,8 @@ using Run = std::array<double, kRunSize>;
 void TransformTaps(const FilterTransform& transform, const std::array<Run, 9>& taps, int64_t size,
                    float* point, int64_t point_pitch) {
   if (transform.empty()) {
-    for (int tap = 0; tap < 9; ++tap) std::copy_n(taps[tap].begin(), size, point + tap * point_pitch);
+    for (int tap = 0; tap < 9; ++tap)
+      std::copy_n(taps[tap].begin(), size, point + tap * point_pitch);
   }
   for (const auto [top, middle, bottom] : transform) {
     std::array<Run, 3> columns;
@@ -117,7 +119,8 @@ void PackWeights(const WinogradPlan& plan, const float* source, float* packed, T
   const int64_t panels = plan.packed_channels() / plan.panel_width;
   const auto cost = static_cast<double>(plan.points() * plan.depth() * plan.panel_width);
   pool.ParallelFor(panels, cost, [&](int64_t begin, int64_t end, int) {
-    for (int64_t i = begin; i < end; ++i) PackPanel(plan, transform, i * plan.panel_width, source, packed);
+    for (int64_t i = begin; i < end; ++i)
+      PackPanel(plan, transform, i * plan.panel_width, source, packed);
   });
 }
 
@@ -128,7 +131,8 @@ void UnpackWeights(const WinogradPlan& plan, const float* packed, float* source)
       const SlicePlace at = PlaceOfSlice(plan, first, k);
       for (int64_t i = 0; i < at.filters; ++i) {
         for (int tap = 0; tap < 9; ++tap) {
-          source[at.source + i * at.filter_pitch + tap] = packed[at.packed + tap * at.point_pitch + i];
+          source[at.source + i * at.filter_pitch + tap] =
+              packed[at.packed + tap * at.point_pitch + i];
         }
       }
     }
@@ -167,7 +171,8 @@ double WinogradPlan::cost() const {
 
 Packing WinogradPlan::Weights(const TensorType& weight, ThreadPool& pool) const {
   const auto pack = [plan = *this, &pool](const std::byte* source, std::byte* packed, Stream&) {
-    PackWeights(plan, reinterpret_cast<const float*>(source), reinterpret_cast<float*>(packed), pool);
+    PackWeights(plan, reinterpret_cast<const float*>(source), reinterpret_cast<float*>(packed),
+                pool);
     return absl::OkStatus();
   };
   const auto unpack = [plan = *this](const std::byte* packed, std::byte* source, Stream&) {

@@ -96,6 +96,54 @@ TEST_F(DiagnosisTest, AFaultInALaterResultIsNamedAndReproduced) {
   }
 }
 
+const TensorType kImage = Float32({2, 8, 9, 7}), kHalved = Float32({2, 8, 5, 4});
+
+// The gradient of one input, through windows of 3x3 with a stride of 2.
+TestNetwork GradientNetwork(const std::string& op, const std::vector<Tensor>& inputs, double wrt) {
+  TestNetwork net;
+  std::vector<std::string> names;
+  names.reserve(inputs.size());
+  for (const Tensor& input : inputs) names.push_back(net.Feed(input));
+  net.Op("Vjp", names,
+         {{"op", {op}},
+          {"op.kernel_size", {3.0}},
+          {"op.stride", {2.0}},
+          {"op.pad_mode", {std::string("same")}},
+          {"wrt", {std::vector<Attr>{{wrt}}}}});
+  return net;
+}
+
+std::vector<TestNetwork> GradientNetworks(const Tensor& x, const Tensor& weight, const Tensor& dy) {
+  return {GradientNetwork("Conv2D", {x, weight, dy}, 0),
+          GradientNetwork("Conv2D", {x, weight, dy}, 1), GradientNetwork("MaxPool", {x, dy}, 0),
+          GradientNetwork("AvgPool", {x, dy}, 0)};
+}
+
+TEST_F(DiagnosisTest, GradientKernelsAreCleanOnAwkwardValues) {
+  const Types types = {kImage, Float32({8, 8, 3, 3}), kHalved};
+  for (size_t awkward = 0; awkward < types.size(); ++awkward) {
+    for (const Awkward kind : kAllAwkward) {
+      const auto draw = [&](size_t i) {
+        return i == awkward ? AwkwardTensor(types[i], kind, 1) : RandomTensor(types[i], i);
+      };
+      const std::vector<TestNetwork> nets = GradientNetworks(draw(0), draw(1), draw(2));
+      for (size_t i = 0; i < nets.size(); ++i) {
+        EXPECT_THAT(Findings(Compare(nets[i], {.backend = "cpu"})), IsEmpty())
+            << fmt::format("network {}, input {} of kind {}", i, awkward, fmt::underlying(kind));
+      }
+    }
+  }
+}
+
+TEST_F(DiagnosisTest, AFaultShowsInEachGradientKernel) {
+  fault_ = {IsComposite, [](float value) { return value + 0.01f; }};
+  for (const TestNetwork& net :
+       GradientNetworks(RandomTensor(kImage, 1), RandomTensor(Float32({8, 8, 3, 3}), 2),
+                        RandomTensor(kHalved, 3))) {
+    EXPECT_THAT(Findings(Compare(net, kFaulty)), ElementsAre(HasSubstr("wrong")));
+  }
+}
+
 TEST_F(DiagnosisTest, ADrawingHasAnEdgeFromEachResult) {
   const TestNetwork net = RowNetwork("onnx.LayerNormalization", RandomTensor(Float32({5, 37}), 1));
   const std::string dot =
