@@ -132,9 +132,9 @@ def on_torch(model: Any, images: Tensor, labels: Tensor, layout: torch.memory_fo
     def step() -> float:
         optimizer.zero_grad()
         loss = nn.functional.cross_entropy(model(images.contiguous(memory_format=layout)), labels)
-        loss.backward()  # type: ignore[no-untyped-call]
+        loss.backward()
         optimizer.step()
-        return loss.item()
+        return float(loss.item())
 
     return step
 
