@@ -88,6 +88,6 @@ package_group(
     includes = [":grpc_users"],
     packages = [
         "//client/...",
-        "//server/import/onnx",
+        "//server/import/...",
     ],
 )

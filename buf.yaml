@@ -3,7 +3,7 @@ modules:
   - path: proto
 lint:
   use: [STANDARD]
-  # Existing callers fix these protocols' names.
-  ignore: [proto/grpc, proto/inference]
+  # Others define these protocols and file formats.
+  ignore: [proto/grpc, proto/inference, proto/mindspore]
 breaking:
   use: [FILE]

@@ -12,10 +12,12 @@ from mindspore_check.binding import VERSION
 from mindspore_check.call import Call, Outputs, Refusal, Unable, column_of
 from mindspore_check.cases import can_draw, draw_call
 from mindspore_check.differences import Expectation, check_documented
+from mindspore_check.exported_networks import NETWORKS
 from mindspore_check.oracle import Oracle
 from mindspore_check.schema import Catalogue, read_catalogue
 from mindspore_check.tolerance import tolerance
 from mindspore_check.workloads import check_workloads
+from mindspore_exports import check_exports
 
 BACKENDS = ["reference", "cpu"]
 COLUMNS = ["agree", "restated", "refused", "listed", "skipped", "failed"]
@@ -126,6 +128,8 @@ def main() -> int:
     print_row("all", [total[column] for column in COLUMNS])
     for name in sorted(total.keys() - COLUMNS):
         print(f"listed: {name}, {total[name]} calls")
+    if not args.ops:  # Last, since the oracle forks only from a process that has run no op.
+        total["failed"] += check_exports(opserve, args.cache / "exports", [*NETWORKS])
     return 1 if total["failed"] else 0
 
 

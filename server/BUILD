@@ -7,6 +7,8 @@ LAYERS = [
     "access",
     "transport/grpc",
     "transport/http",
+    "import/common",
+    "import/mindir",
     "import/onnx",
     "models/batching",
     "models/repository",

@@ -30,8 +30,10 @@ for target in "${targets[@]}"; do
   own=$folder/$target
   rm -rf "$own/seeds"
   mkdir -p "$own"/{corpus,seeds,findings}
+  longest=4096
+  [[ $target != mindir ]] || longest=16384  # The smallest real exports with loops need it.
   OPSERVE_SEED_FOLDER=$own/seeds "bazel-bin/tests/parser_fuzz/${target}_fuzzer" \
-    -max_total_time="$seconds" -max_len=4096 -mutate_depth=2 -timeout=60 -malloc_limit_mb=256 \
+    -max_total_time="$seconds" -max_len="$longest" -mutate_depth=2 -timeout=60 -malloc_limit_mb=256 \
     -dict=tests/parser_fuzz/words.dict -artifact_prefix="$own/findings/" -print_final_stats=1 -print_funcs=0 \
     "$own/corpus" "$own/seeds" || failed+=("$target")
 done

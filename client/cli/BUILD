@@ -138,6 +138,8 @@ cc_library(
         "//client/picture:decode",
         "//client/picture:to_array",
         "//client/workload",
+        "//client/workload:files",
+        "//client/workload:npz",
     ],
 )
 
@@ -166,6 +168,8 @@ cc_library(
         ":context",
         ":inputs",
         "//client/workload",
+        "//client/workload:files",
+        "//proto/wire:saved_network",
     ],
 )
 

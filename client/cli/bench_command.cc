@@ -1,6 +1,7 @@
 #include <nlohmann/json.hpp>
 
 #include "client/cli/commands.h"
+#include "client/cli/network_file.h"
 #include "client/cli/timing.h"
 #include "client/lib/bridge.h"
 

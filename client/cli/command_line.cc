@@ -13,15 +13,23 @@
 namespace opserve::client::cli {
 namespace {
 
-void AddNetwork(CLI::App& app, NetworkFlags& flags) {
-  app.add_option("NETWORK", flags.path, "An .onnx model, a workload file, or a served model's name")
+void AddNetworkFiles(CLI::App& app, NetworkFlags& flags) {
+  app.add_option("NETWORK", flags.path,
+                 "An .onnx, .mindir or .opserve file, a workload file, or a served model's name")
       ->type_name("")
       ->required();
+  app.add_option("--weights", flags.weights, "A checkpoint with a .mindir model's weights")
+      ->type_name("FILE.ckpt");
+}
+
+void AddNetwork(CLI::App& app, NetworkFlags& flags) {
+  AddNetworkFiles(app, flags);
   AddCount(app, "--model-version", flags.model_version, INT_MAX,
            "Of a served model. By default its highest");
   AddRepeated(
       app, "--input", flags.inputs.files, "[NAME=]FILE",
-      "A .npy file, a JPEG or a PNG. With none, the workload's first case gives the inputs");
+      "A .npy file, a JPEG or a PNG for each input, in order or by name, or a .npz archive. With "
+      "none, the workload's first case gives the inputs");
   AddRepeated(app, "--shape", flags.inputs.shapes, "[NAME=]N,C,H,W",
               "A random input of this shape, or the shape for a picture");
   AddPerChannel(app, "--mean", flags.inputs.normalization.mean, /*floor=*/-HUGE_VAL,
@@ -109,6 +117,7 @@ void Declare(CLI::App& app, RunCommand& command) {
       ->type_name("FILE");
   app.footer(R"(Examples:
   opserve run model.onnx --input x=photo.npy --output-dir out
+  opserve run model.mindir --weights best.ckpt --input inputs.npz --output-dir out
   opserve run model.onnx --input cat.jpg --mean 0.5 --std 0.5 --top 5 --labels labels.txt
   opserve run net.json --precision force_fp16)");
 }
@@ -237,9 +246,7 @@ void Declare(CLI::App& app, UnloadModelCommand& command) {
 
 void Declare(CLI::App& app, SaveModelCommand& command) {
   app.description("Save a network as the next version of a model, and serve it");
-  app.add_option("NETWORK", command.network.path, "A workload file, an .onnx model or a served one")
-      ->type_name("")
-      ->required();
+  AddNetworkFiles(app, command.network);
   app.add_option("--name", command.name, "The model's")->type_name("NAME")->required();
 }
 

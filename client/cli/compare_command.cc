@@ -6,6 +6,7 @@
 #include "client/cli/commands.h"
 #include "client/cli/comparison_page.h"
 #include "client/cli/comparison_text.h"
+#include "client/cli/network_file.h"
 #include "client/lib/bridge.h"
 #include "client/workload/files.h"
 #include "client/workload/writer.h"

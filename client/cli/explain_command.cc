@@ -3,6 +3,7 @@
 #include <nlohmann/json.hpp>
 
 #include "client/cli/commands.h"
+#include "client/cli/network_file.h"
 #include "client/cli/trace.h"
 #include "client/lib/bridge.h"
 #include "client/workload/files.h"

@@ -10,7 +10,7 @@
 
 namespace opserve::client::cli {
 
-// "NAME=" may be left out for a network's only input.
+// Without "NAME=", there is one for each input, in order. A .npz file has its own names.
 struct InputFlags {
   std::vector<std::string> files;   // NAME=FILE
   std::vector<std::string> shapes;  // NAME=1,3,224,224, for a picture or else a random input.

@@ -6,7 +6,9 @@
 #include <ranges>
 
 #include "client/lib/bridge.h"
+#include "client/workload/files.h"
 #include "client/workload/workload.h"
+#include "proto/wire/saved_network.h"
 
 namespace opserve::client::cli {
 namespace {
@@ -45,10 +47,33 @@ void RequireAllInputs(const NetworkFile& file) {
 
 // A file of that name comes first.
 bool MayNameModel(const std::string& path) {
+  const auto is_ending = [&](std::string_view end) { return absl::EndsWithIgnoreCase(path, end); };
+  constexpr std::string_view kEndings[] = {".json", ".onnx", ".mindir", ".ckpt", ".opserve"};
   std::error_code ignored;
-  return path.find('/') == std::string::npos && !absl::EndsWithIgnoreCase(path, ".json") &&
-         !absl::EndsWithIgnoreCase(path, ".onnx") &&
+  return path.find('/') == std::string::npos && std::ranges::none_of(kEndings, is_ending) &&
          !std::filesystem::is_regular_file(path, ignored);
+}
+
+NetworkFile ReadSavedNetwork(const std::string& path) {
+  const std::string bytes = workload::ReadFile(path);
+  const auto read = [&](int64_t offset, std::span<std::byte> to) {
+    std::ranges::copy(std::as_bytes(std::span(bytes)).subspan(offset, to.size()), to.begin());
+    return absl::OkStatus();
+  };
+  const auto [spec, options] =
+      internal::Unwrap(wire::ReadSavedNetwork(std::ssize(bytes), read, UnmeteredHost()));
+  NetworkBuilder network;
+  for (const auto& [name, type] : spec.inputs) network.Input(name, internal::FromCore(type));
+  for (const auto& [name, tensor] : spec.parameters) {
+    network.Parameter(name, internal::FromCore(tensor));
+  }
+  for (const NodeSpec& node : spec.nodes) network.Add(internal::FromCore(node));
+  std::map<std::string, std::optional<TensorType>> types;
+  for (const auto& [name, type] : spec.output_types) types[name] = internal::FromCore(type);
+  for (const std::string& name : spec.outputs) network.Output(name, types[name]);
+  NetworkFile file{.builder = std::move(network), .options = {.precision = options.precision()}};
+  if (options.exact()) file.options.exact = true;
+  return file;
 }
 
 Network OpenModel(Context& context, const NetworkFlags& flags) {
@@ -78,9 +103,14 @@ std::map<std::string, TensorType> NetworkFile::input_types() const {
 }
 
 NetworkFile LoadNetworkFile(Context& context, const NetworkFlags& flags, MissingInputs missing) {
-  const auto import_onnx = [&](const std::filesystem::path& model) {
-    return context.Connect().ImportOnnx(model);
+  const auto import_model = [&](const workload::ModelFile& model) {
+    return model.ImportWith(context.Connect());
   };
+  const bool is_mindir = absl::EndsWithIgnoreCase(flags.path, ".mindir");
+  if (!flags.weights.empty() && !is_mindir) {
+    internal::Throw(Reason::kInvalidRequest, "--weights is for a .mindir model, not for {}",
+                    flags.path);
+  }
   NetworkFile file;
   std::optional<workload::Workload> workload;
   if (MayNameModel(flags.path)) {
@@ -88,12 +118,19 @@ NetworkFile LoadNetworkFile(Context& context, const NetworkFlags& flags, Missing
   } else if (flags.model_version) {
     internal::Throw(Reason::kInvalidRequest,
                     "--model-version is for a served model, not for the file {}", flags.path);
-  } else if (absl::EndsWithIgnoreCase(flags.path, ".onnx")) {
-    file.builder = import_onnx(flags.path);
+  } else if (is_mindir || absl::EndsWithIgnoreCase(flags.path, ".onnx")) {
+    file.builder = import_model({flags.path, is_mindir, flags.weights});
+  } else if (absl::EndsWithIgnoreCase(flags.path, ".opserve")) {
+    file = InContext(flags.path, [&] { return ReadSavedNetwork(flags.path); });
+  } else if (absl::EndsWithIgnoreCase(flags.path, ".ckpt")) {
+    internal::Throw(
+        Reason::kInvalidFile,
+        "{}: a checkpoint holds only weights; give it to a .mindir model with --weights",
+        flags.path);
   } else {
     InContext(flags.path, [&] {
       workload.emplace(flags.path);
-      file = {.builder = workload->Network(import_onnx), .options = workload->Options()};
+      file = {.builder = workload->Network(import_model), .options = workload->Options()};
     });
   }
   if (!context.flags().precision.empty()) file.options.precision = context.flags().precision;

@@ -12,7 +12,8 @@
 namespace opserve::client::cli {
 
 struct NetworkFlags {
-  std::string path;  // Of a workload file or an ONNX model, or the name of a served model.
+  std::string path;     // Of a workload file or a model's file, or the name of a served model.
+  std::string weights;  // A checkpoint for a MindIR model.
   std::optional<int> model_version;
   InputFlags inputs;
 };
@@ -37,7 +38,7 @@ struct NetworkFile {
 enum class MissingInputs { kRefuse, kRandom, kIgnore };
 
 // The inputs are those of `flags`, or if it gives none, the workload's first case. --precision
-// takes the place of the file's. It connects only for an ONNX model or a served one.
+// takes the place of the file's. It connects only to import a model or to open a served one.
 NetworkFile LoadNetworkFile(Context& context, const NetworkFlags& flags, MissingInputs missing);
 
 }  // namespace opserve::client::cli

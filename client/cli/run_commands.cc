@@ -10,6 +10,7 @@
 #include "client/cli/commands.h"
 #include "client/cli/file_names.h"
 #include "client/cli/json_attr.h"
+#include "client/cli/network_file.h"
 #include "client/lib/bridge.h"
 #include "client/lib/staged_files.h"
 #include "client/workload/executor.h"

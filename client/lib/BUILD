@@ -97,9 +97,9 @@ cc_library(
 )
 
 cc_library(
-    name = "onnx_files",
-    srcs = ["onnx_files.cc"],
-    hdrs = ["onnx_files.h"],
+    name = "model_files",
+    srcs = ["model_files.cc"],
+    hdrs = ["model_files.h"],
     copts = HIDDEN,
     deps = [
         ":values",
@@ -113,7 +113,7 @@ cc_library(
     srcs = [
         "client.cc",
         "diagnosis.cc",
-        "import_onnx.cc",
+        "import_model.cc",
         "messages.cc",
         "network.cc",
         "network_call.h",
@@ -132,7 +132,7 @@ cc_library(
     copts = HIDDEN,
     visibility = ["//client:__subpackages__"],
     deps = [
-        ":onnx_files",
+        ":model_files",
         ":session",
         ":values",
         "//proto/opserve/infer/v1:infer",

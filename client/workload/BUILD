@@ -39,6 +39,17 @@ cc_library(
 )
 
 cc_library(
+    name = "npz",
+    srcs = ["npz.cc"],
+    hdrs = ["npz.h"],
+    deps = [
+        "//client/lib:values",
+        "//kernels/core:npy",
+        "@conda//:zlib",
+    ],
+)
+
+cc_library(
     name = "safetensors",
     srcs = ["safetensors.cc"],
     hdrs = ["safetensors.h"],

@@ -73,7 +73,7 @@ class Runner {
   Failure RunCases(const Workload& workload, Mode mode) {
     place_.clear();
     if (!network_) {
-      network_ = workload.Network([&](const auto& model) { return client_.ImportOnnx(model); });
+      network_ = workload.Network([&](const auto& model) { return model.ImportWith(client_); });
     }
     CallOptions options = workload.Options();
     if (!overrides_.precision.empty()) options.precision = overrides_.precision;

@@ -223,7 +223,7 @@ Workload::Workload(std::string_view json, std::filesystem::path folder)
   if (json.find('\0') != std::string_view::npos) {
     Throw(Reason::kInvalidFile,
           "it is binary or UTF-16, but a workload file is UTF-8 JSON; "
-          "run, bench and explain also take a model whose name ends in .onnx");
+          "run, bench and explain also take a model whose name ends in .onnx, .mindir or .opserve");
   }
   auto file = std::make_shared<v1::Workload>();
   internal::Check(ParseJson(json, *file));
@@ -247,17 +247,27 @@ CallOptions Workload::Options() const {
   return options;
 }
 
-NetworkBuilder Workload::Network(const OnnxImporter& import_onnx) const {
+NetworkBuilder Workload::Network(const Importer& import_model) const {
   const NetworkProto& proto = file_->network();
   std::optional<Safetensors> weights;
   if (!proto.safetensors().empty()) weights.emplace(folder_ / proto.safetensors());
-  if (proto.onnx().empty()) return DecodeNetwork(proto, folder_, weights);
+  const bool is_mindir = !proto.mindir().empty();
+  if (is_mindir && !proto.onnx().empty()) {
+    Throw(Reason::kInvalidFile, "a network has either onnx or mindir");
+  }
+  if (!is_mindir && !proto.checkpoint().empty()) {
+    Throw(Reason::kInvalidFile, "checkpoint is for a network with mindir");
+  }
+  if (!is_mindir && proto.onnx().empty()) return DecodeNetwork(proto, folder_, weights);
 
   if (proto.inputs_size() + proto.parameters_size() + proto.nodes_size() + proto.outputs_size() >
       0) {
-    Throw(Reason::kInvalidFile, "with onnx, a network has no inputs, parameters, nodes or outputs");
+    Throw(Reason::kInvalidFile, "with {}, a network has no inputs, parameters, nodes or outputs",
+          is_mindir ? "mindir" : "onnx");
   }
-  const NetworkBuilder model = import_onnx(folder_ / proto.onnx());
+  ModelFile file{folder_ / (is_mindir ? proto.mindir() : proto.onnx()), is_mindir};
+  if (!proto.checkpoint().empty()) file.checkpoint = folder_ / proto.checkpoint();
+  const NetworkBuilder model = import_model(file);
   return weights ? WithWeights(model, *weights) : model;
 }
 
@@ -303,7 +313,10 @@ TensorType TypeOf(const Operand& operand) {
 }
 
 Array LoadAs(const std::filesystem::path& path, DType dtype) {
-  Array array = Array::Load(path);
+  return FromStored(Array::Load(path), dtype);
+}
+
+Array FromStored(const Array& array, DType dtype) {
   if (dtype != DType::kBFloat16 || array.type().dtype != DType::kFloat32) return array;
   return Array::FromDoubles({dtype, array.type().shape}, array.ToDoubles());
 }

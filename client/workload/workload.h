@@ -29,8 +29,18 @@ struct Expectation {
   std::optional<Array> values;  // Unset checks the type alone.
 };
 
-// Client::ImportOnnx. Only a network that is an ONNX model needs a server to be read.
-using OnnxImporter = std::function<NetworkBuilder(const std::filesystem::path&)>;
+struct ModelFile {
+  std::filesystem::path path;
+  bool is_mindir = false;            // Or else ONNX.
+  std::filesystem::path checkpoint;  // For MindIR, if there is one.
+
+  NetworkBuilder ImportWith(const Client& client) const {
+    return is_mindir ? client.ImportMindir(path, checkpoint) : client.ImportOnnx(path);
+  }
+};
+
+// Only a network that is a model's file needs a server to be read.
+using Importer = std::function<NetworkBuilder(const ModelFile&)>;
 
 // Tensors are decoded when they are asked for, so that one case is in memory at a time, and so
 // that a file can expect the error of a bad one. Methods throw Error. Its message leaves out the
@@ -49,7 +59,7 @@ class Workload {
 
   // The precision and the vmap.
   CallOptions Options() const;
-  NetworkBuilder Network(const OnnxImporter& import_onnx) const;
+  NetworkBuilder Network(const Importer& import_model) const;
   Inputs InputsOf(int case_index) const;
   std::map<std::string, Expectation> ExpectationsOf(int case_index,
                                                     const NetworkBuilder& network) const;
@@ -69,5 +79,7 @@ TensorType TypeOf(const Operand& operand);
 
 // Reads a .npy file that is meant to hold `dtype`, which for bfloat16 is a file of float32.
 Array LoadAs(const std::filesystem::path& path, DType dtype);
+// The same for an array that has been read.
+Array FromStored(const Array& array, DType dtype);
 
 }  // namespace opserve::client::workload

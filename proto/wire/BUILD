@@ -36,3 +36,15 @@ cc_library(
     visibility = ["//server:__subpackages__"],
     deps = ["@conda//:protobuf"],
 )
+
+cc_library(
+    name = "saved_network",
+    srcs = ["saved_network.cc"],
+    hdrs = ["saved_network.h"],
+    visibility = ["//:protobuf_users"],
+    deps = [
+        ":convert",
+        "//kernels/core:network_spec",
+        "//proto/opserve/v1:messages",
+    ],
+)

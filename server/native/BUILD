@@ -18,9 +18,9 @@ cc_library(
     srcs = [
         "discovery.cc",
         "eager.cc",
+        "imports.cc",
         "network_request.cc",
         "networks.cc",
-        "onnx_models.cc",
         "paging.h",
         "run_codec.cc",
         "sessions.cc",
@@ -44,6 +44,8 @@ cc_library(
         "//kernels/ops:registry",
         "//proto/opserve/v1:service",
         "//proto/wire:convert",
+        "//server/import/common",
+        "//server/import/mindir:import",
         "//server/import/onnx:import",
     ],
 )

@@ -33,8 +33,9 @@ absl::Status Handle(Call&, const v1::RunOpRequest&, v1::RunOpResponse&);
 // times while the queue is full.
 absl::Status RunEntry(Call&, const v1::RunOpsRequest::Entry&, int max_attempts, v1::RunOpResponse&);
 
-// onnx_models.cc
+// imports.cc
 absl::Status Handle(Call&, const v1::ImportOnnxRequest&, v1::ImportOnnxResponse&);
+absl::Status Handle(Call&, const v1::ImportMindirRequest&, v1::ImportMindirResponse&);
 
 // networks.cc
 absl::Status Handle(Call&, const v1::CreateNetworkRequest&, v1::CreateNetworkResponse&);

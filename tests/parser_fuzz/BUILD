@@ -71,6 +71,12 @@ fuzzer(
 )
 
 fuzzer(
+    name = "npz",
+    data = ["//tests/client/lib/files"],
+    deps = ["//client/workload:npz"],
+)
+
+fuzzer(
     name = "safetensors",
     data = ["//tests/client/lib/files"],
     deps = ["//client/workload:safetensors"],
@@ -99,6 +105,28 @@ fuzzer(
         "//server/import/onnx:import",
         "//tests/server/import:models",
         "@conda//:onnx",
+    ],
+)
+
+fuzzer(
+    name = "mindir",
+    data = ["//tests/workloads"],
+    deps = [
+        ":mutate_message",
+        ":run_network",
+        "//proto/mindspore:mindir",
+        "//server/import/mindir:import",
+    ],
+)
+
+fuzzer(
+    name = "ckpt",
+    data = ["//tests/workloads"],
+    deps = [
+        ":mutate_message",
+        ":run_network",
+        "//proto/mindspore:checkpoint",
+        "//server/import/mindir:import",
     ],
 )
 

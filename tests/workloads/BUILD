@@ -1,7 +1,9 @@
 filegroup(
     name = "workloads",
     srcs = glob([
+        "**/*.ckpt",
         "**/*.json",
+        "**/*.mindir",
         "**/*.npy",
         "**/*.onnx",
     ]),

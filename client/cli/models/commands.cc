@@ -2,6 +2,7 @@
 
 #include <nlohmann/json.hpp>
 
+#include "client/cli/network_file.h"
 #include "client/lib/handles.h"
 #include "client/lib/messages.h"
 #include "proto/opserve/models/v1/models.grpc.pb.h"

@@ -7,6 +7,7 @@
 
 #include <filesystem>
 #include <functional>
+#include <map>
 #include <memory>
 #include <string>
 #include <utility>
@@ -66,6 +67,13 @@ class OPSERVE_API Client {
   // The larger parameters are tensors of this client, and the others arrays.
   NetworkBuilder ImportOnnx(const std::filesystem::path& path,
                             const CallOptions& options = {}) const;
+  // The same for MindSpore's .mindir file. A .ckpt file, if it is given, replaces all the weights.
+  NetworkBuilder ImportMindir(const std::filesystem::path& path,
+                              const std::filesystem::path& checkpoint = {},
+                              const CallOptions& options = {}) const;
+  // The parameters of MindSpore's .ckpt file, by name.
+  std::map<std::string, Operand> LoadCheckpoint(const std::filesystem::path& path,
+                                                const CallOptions& options = {}) const;
 
   Network Build(const NetworkBuilder& network, const CallOptions& options = {}) const;
   // A model that the server serves. Version 0 is its highest. A reload does not change the result.

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any, cast
 
 from numpy.typing import DTypeLike
 
-from opserve import _onnx, _trace, messages
+from opserve import _import, _trace, messages
 from opserve._balancer import Balancer
 from opserve._base_client import BaseClient
 from opserve._credentials import Credentials, take_credentials
@@ -107,9 +107,17 @@ class Client(BaseClient):
         """
         return _trace.trace(self, function, examples, dynamic)
 
-    def load_onnx(self, model: str | os.PathLike[str] | bytes) -> Network:
+    def load_onnx(self, model: _import.File) -> Network:
         """Makes a network of an ONNX file with its external data, or of a model's bytes."""
-        return _onnx.load(self, model)
+        return _import.load_onnx(self, model)
+
+    def load_mindir(self, model: _import.File, weights: _import.File | None = None) -> Network:
+        """Makes a network of MindSpore's .mindir file. A .ckpt file replaces all its weights."""
+        return _import.load_mindir(self, model, weights)
+
+    def load_checkpoint(self, file: _import.File) -> dict[str, Tensor]:
+        """The parameters of MindSpore's .ckpt file, by name and in the file's order."""
+        return _import.load_checkpoint(self, file)
 
     def open_model(self, name: str, version: int = 0) -> Network:
         """A model that the server serves, by default in its highest version."""

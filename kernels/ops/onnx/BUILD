@@ -2,7 +2,7 @@ cc_library(
     name = "dtypes",
     hdrs = ["dtypes.h"],
     visibility = [
-        "//server/import/onnx:__pkg__",
+        "//server/import:__subpackages__",
         "//tests/parser_fuzz:__pkg__",
     ],
     deps = ["//kernels/ops:op"],

@@ -2,6 +2,8 @@
 
 #include <onnx/defs/function.h>
 
+#include "server/import/onnx/node.h"
+
 namespace opserve::onnx_import {
 namespace {
 

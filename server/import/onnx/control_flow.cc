@@ -3,33 +3,13 @@
 #include <algorithm>
 
 #include "kernels/ops/onnx/dtypes.h"
+#include "server/import/onnx/network_writer.h"
 
 namespace opserve::onnx_import {
 namespace {
 
 // Before the carried values, a Loop takes M and cond, and its body the iteration number and cond.
 constexpr size_t kLoopControls = 2;
-
-// What the subgraphs read but do not define, in the order of first use. No name in the network is
-// defined twice, so a captured value can keep its name inside them.
-std::vector<std::string> CapturedBy(std::span<const Subgraph> subgraphs) {
-  absl::flat_hash_set<std::string_view> known;
-  for (const Subgraph& subgraph : subgraphs) {
-    known.insert(subgraph.inputs.begin(), subgraph.inputs.end());
-    for (const NodeSpec& node : subgraph.nodes) {
-      known.insert(node.outputs.begin(), node.outputs.end());
-    }
-  }
-  std::vector<std::string> captured;
-  const auto read = [&](const std::string& name) {
-    if (known.insert(name).second) captured.push_back(name);
-  };
-  for (const Subgraph& subgraph : subgraphs) {
-    for (const NodeSpec& node : subgraph.nodes) std::ranges::for_each(node.inputs, read);
-    std::ranges::for_each(subgraph.outputs, read);
-  }
-  return captured;
-}
 
 bool HasCounts(const OnnxNode& node, const Subgraph& subgraph, size_t inputs, size_t outputs,
                NetworkWriter& writer) {
@@ -111,11 +91,8 @@ absl::StatusOr<int64_t> AddControlFlow(OnnxNode node, SubgraphTranslator transla
   for (size_t i = 0; i < results.size(); ++i) {
     if (node.HasOutput(i)) writer.DeclareDType(node.outputs[i], writer.DTypeOf(results[i]));
   }
-  const std::vector<std::string> captured = CapturedBy(subgraphs);
+  const std::vector<std::string> captured = model_import::Capture(subgraphs);
   node.inputs.insert(node.inputs.end(), captured.begin(), captured.end());
-  for (Subgraph& subgraph : subgraphs) {
-    subgraph.inputs.insert(subgraph.inputs.end(), captured.begin(), captured.end());
-  }
   Attrs attrs;
   if (is_loop) {
     const size_t carried = node.inputs.size() - captured.size() - kLoopControls;

@@ -2,6 +2,7 @@
 
 #include "kernels/ops/onnx/dtypes.h"
 #include "server/import/onnx/attention_errata.h"
+#include "server/import/onnx/network_writer.h"
 
 namespace opserve::onnx_import {
 namespace {

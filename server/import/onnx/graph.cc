@@ -4,6 +4,8 @@
 
 #include <algorithm>
 
+#include "server/import/onnx/network_writer.h"
+
 namespace opserve::onnx_import {
 
 Interface InterfaceOf(const onnx::GraphProto& graph) {

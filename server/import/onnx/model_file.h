@@ -3,13 +3,13 @@
 
 #include <onnx/onnx_pb.h>
 
-#include "server/import/onnx/source.h"
+#include "server/import/common/source.h"
 
 namespace opserve::onnx_import {
 
 // A tensor that is left in the model's own file becomes external data with this key.
 inline constexpr std::string_view kInModelFile = "opserve.in_model_file";
 
-absl::Status ParseModel(const Source& source, onnx::ModelProto& model);
+absl::Status ParseModel(const model_import::Source& source, onnx::ModelProto& model);
 
 }  // namespace opserve::onnx_import

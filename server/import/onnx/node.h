@@ -8,9 +8,12 @@
 #include <vector>
 
 #include "kernels/core/network_spec.h"
-#include "server/import/onnx/refusals.h"
+#include "server/import/common/refusals.h"
 
 namespace opserve::onnx_import {
+
+using model_import::Printable;
+using model_import::Refusals;
 
 // They point into the model, or into libonnx's definitions.
 using Attributes = std::map<std::string, const onnx::AttributeProto*, std::less<>>;

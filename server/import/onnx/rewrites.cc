@@ -5,6 +5,8 @@
 #include <climits>
 #include <cmath>
 
+#include "server/import/onnx/network_writer.h"
+
 namespace opserve::onnx_import {
 namespace {
 

@@ -4,18 +4,17 @@
 #include <absl/strings/numbers.h>
 
 #include <algorithm>
-#include <bit>
-#include <filesystem>
 
 #include "kernels/ops/onnx/dtypes.h"
+#include "server/import/common/extents.h"
 #include "server/import/onnx/model_file.h"
 
 namespace opserve::onnx_import {
 namespace {
 
+using model_import::Extent;
+using model_import::Source;
 using Proto = onnx::TensorProto;
-
-static_assert(std::endian::native == std::endian::little, "ONNX's bytes are used as they are");
 
 absl::StatusOr<TensorType> TypeOf(int number,
                                   const google::protobuf::RepeatedField<int64_t>& dims) {
@@ -25,18 +24,6 @@ absl::StatusOr<TensorType> TypeOf(int number,
   RETURN_IF_ERROR(ValidateType(type));
   return type;
 }
-
-absl::StatusOr<ByteSource> FindFile(const std::string& location, const Source& source) {
-  const auto file = source.files.find(location);
-  if (file != source.files.end()) return file->second;
-  if (source.find_file) return source.find_file(location);
-  return Error(Reason::kInvalidFile, "its external data {:?} was not sent", location);
-}
-
-struct Extent {
-  ByteSource file;
-  int64_t offset, size;
-};
 
 absl::StatusOr<Extent> ExternalBytes(const Proto& proto, uint64_t needed, const Source& source) {
   std::string location;
@@ -53,35 +40,9 @@ absl::StatusOr<Extent> ExternalBytes(const Proto& proto, uint64_t needed, const 
                    entry.key(), entry.value());
     }
   }
-  const std::filesystem::path path = location;
-  if (path.is_absolute() || std::ranges::count(path, "..") > 0) {
-    return Error(Reason::kInvalidFile, "its external data {:?} lies outside the model's folder",
-                 location);
-  }
-  ASSIGN_OR_RETURN(ByteSource file, is_in_model ? source.model : FindFile(location, source));
-  const auto size = static_cast<uint64_t>(file.size());
-  if (length == 0) length = needed;
-  if (offset > size || length > size - offset) {
-    return Error(
-        Reason::kInvalidFile,
-        "its external data {:?} is cut off: it has {} bytes, and {} are needed from byte {}",
-        location, size, length, offset);
-  }
-  return Extent{std::move(file), static_cast<int64_t>(offset), static_cast<int64_t>(length)};
-}
-
-absl::StatusOr<Tensor> FromBytes(const TensorType& type, const Extent& bytes,
-                                 const Source& source) {
-  if (bytes.size != type.byte_size()) {
-    return Error(Reason::kInvalidFile, "{} needs {} bytes, got {}", type, type.byte_size(),
-                 bytes.size);
-  }
-  ASSIGN_OR_RETURN(Tensor tensor, source.allocate(type));
-  RETURN_IF_ERROR(bytes.file.Read(bytes.offset, {tensor.data(), static_cast<size_t>(bytes.size)}));
-  if (type.dtype == DType::kBool) {
-    for (uint8_t& byte : tensor.elements<uint8_t>()) byte = byte != 0;
-  }
-  return tensor;
+  ASSIGN_OR_RETURN(ByteSource file,
+                   is_in_model ? source.model : model_import::FindFile(location, source));
+  return model_import::ExtentOf(std::move(file), location, offset, length == 0 ? needed : length);
 }
 
 // A narrow element lies in the low bits of a wider number.
@@ -119,10 +80,10 @@ absl::StatusOr<Tensor> ReadTensor(const Proto& proto, const Source& source) {
   if (proto.has_segment()) return Error(Reason::kInvalidFile, "it is only a segment of a tensor");
   if (proto.data_location() == Proto::EXTERNAL) {
     ASSIGN_OR_RETURN(const Extent bytes, ExternalBytes(proto, type.byte_size(), source));
-    return FromBytes(type, bytes, source);
+    return ReadElements(type, {bytes}, source);
   }
   if (const std::string_view raw = proto.raw_data(); !raw.empty()) {
-    return FromBytes(type, {raw, 0, std::ssize(raw)}, source);
+    return ReadElements(type, {Extent{raw, 0, std::ssize(raw)}}, source);
   }
   switch (type.dtype) {
     case DType::kFloat32: return FromNumbers(type, proto.float_data(), source);

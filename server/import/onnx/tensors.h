@@ -5,7 +5,7 @@
 
 #include <string>
 
-#include "server/import/onnx/source.h"
+#include "server/import/common/source.h"
 
 namespace opserve::onnx_import {
 
@@ -15,8 +15,10 @@ std::string ElementTypeName(int64_t number);
 // 0 if its type is not valid.
 int64_t ByteSizeOf(const onnx::TensorProto& proto);
 
-absl::StatusOr<Tensor> ReadTensor(const onnx::TensorProto& proto, const Source& source);
+absl::StatusOr<Tensor> ReadTensor(const onnx::TensorProto& proto,
+                                  const model_import::Source& source);
 // Gives it dense.
-absl::StatusOr<Tensor> ReadTensor(const onnx::SparseTensorProto& proto, const Source& source);
+absl::StatusOr<Tensor> ReadTensor(const onnx::SparseTensorProto& proto,
+                                  const model_import::Source& source);
 
 }  // namespace opserve::onnx_import

@@ -7,6 +7,7 @@
 #include "kernels/compiler/network_limits.h"
 #include "server/import/onnx/control_flow.h"
 #include "server/import/onnx/function_ops.h"
+#include "server/import/onnx/network_writer.h"
 #include "server/import/onnx/rewrites.h"
 
 namespace opserve::onnx_import {

@@ -53,8 +53,7 @@ cc_library(
         ":repository",
         "//kernels/compiler:run_options",
         "//kernels/core:network_spec",
-        "//proto/wire:convert",
-        "//server/errors",
+        "//proto/wire:saved_network",
     ],
 )
 
@@ -173,6 +172,8 @@ cc_library(
         ":warm_up",
         "//kernels/compiler:network",
         "//server/errors",
+        "//server/import/common",
+        "//server/import/mindir:import",
         "//server/import/onnx:import",
         "@conda//:spdlog",
     ],

@@ -129,8 +129,8 @@ std::vector<std::string> UnsupportedFeatures(const ModelConfig& config) {
       features.push_back(fmt::format("{} {:?}", field, value));
     }
   };
-  allow("platform", config.platform(), {"onnxruntime_onnx", "opserve_network"});
-  allow("backend", config.backend(), {"onnxruntime", "opserve"});
+  allow("platform", config.platform(), {"onnxruntime_onnx", "mindspore_mindir", "opserve_network"});
+  allow("backend", config.backend(), {"onnxruntime", "mindspore", "opserve"});
   allow("runtime", config.runtime(), {"libtriton_onnxruntime.so"});
   if (config.model_transaction_policy().decoupled()) features.emplace_back("decoupled replies");
 

@@ -7,6 +7,7 @@
 
 #include "kernels/compiler/network_limits.h"
 #include "server/errors/errors.h"
+#include "server/import/mindir/import.h"
 #include "server/import/onnx/import.h"
 #include "server/models/repository/classification.h"
 #include "server/models/repository/config_file.h"
@@ -19,21 +20,26 @@ namespace {
 
 namespace fs = std::filesystem;
 
-constexpr std::string_view kOnnxFile = "model.onnx";
+constexpr std::string_view kOnnxFile = "model.onnx", kMindirFile = "model.mindir";
+// What MindSpore calls it when it puts the weights in model_variables.
+constexpr std::string_view kMindirGraphFile = "model_graph.mindir";
 
 bool IsSavedNetwork(const fs::path& file) {
   return file.extension() == fs::path(kSavedNetworkFile).extension();
 }
 
+bool IsMindir(const fs::path& file) {
+  return file.extension() == fs::path(kMindirFile).extension();
+}
+
 // `defaults` gets the initializers that the configuration makes optional inputs. What the weights
 // will take is in `reserved` until each is allocated.
-absl::StatusOr<NetworkSpec> ImportOnnx(const ModelFiles& files, const fs::path& file,
-                                       const ByteSource& model,
-                                       const inference::ModelConfig& config,
-                                       Device::Reservation& reserved,
-                                       const RequestContext& request_context,
-                                       std::vector<NamedTensor>& defaults) {
-  onnx_import::Source source{
+absl::StatusOr<NetworkSpec> Import(const ModelFiles& files, const fs::path& file,
+                                   const ByteSource& model, const inference::ModelConfig& config,
+                                   Device::Reservation& reserved,
+                                   const RequestContext& request_context,
+                                   std::vector<NamedTensor>& defaults) {
+  model_import::Source source{
       .model = model,
       .find_file =
           [&](const std::string& location) { return files.Open(file.parent_path() / location); },
@@ -43,6 +49,12 @@ absl::StatusOr<NetworkSpec> ImportOnnx(const ModelFiles& files, const fs::path& 
       .assume_shape = AssumedShapes(config),
       .take_default = [&](const std::string& input,
                           const Tensor& value) { defaults.push_back({input, value}); }};
+  if (IsMindir(file)) {
+    const fs::path checkpoint = fs::path(file).replace_extension(".ckpt");
+    if (!files.Has(checkpoint)) return mindir_import::Import(source);
+    ASSIGN_OR_RETURN(const ByteSource weights, files.Open(checkpoint));
+    return mindir_import::Import(source, weights);
+  }
   for (const inference::ModelInput& input : config.input()) {
     if (input.optional()) source.overridable.insert(input.name());
   }
@@ -145,16 +157,20 @@ absl::StatusOr<std::unique_ptr<Model>> Loader::Load(int64_t version,
   ASSIGN_OR_RETURN(parts.options, RunOptionsOf(parts.config));
   if (saved.network != nullptr) RETURN_IF_ERROR(CheckKeeps(parts.options, saved.options));
 
-  const bool is_onnx = !IsSavedNetwork(file);
+  const bool is_imported = !IsSavedNetwork(file);
   inference::ModelConfig& config = parts.config;
-  const bool must_be_whole = is_onnx && !rules.auto_completes;
+  const bool must_be_whole = is_imported && !rules.auto_completes;
   if (must_be_whole && (config.input().empty() || config.output().empty())) {
     return Error(Reason::kInvalidFile,
                  "with --disable-auto-complete-config, {} must list the inputs and the outputs",
                  kConfigFile);
   }
-  config.set_platform(is_onnx ? "onnxruntime_onnx" : "opserve_network");
-  config.set_backend(is_onnx ? "onnxruntime" : "opserve");
+  using Names = std::pair<const char*, const char*>;
+  const auto [platform, backend] = !is_imported     ? Names("opserve_network", "opserve")
+                                   : IsMindir(file) ? Names("mindspore_mindir", "mindspore")
+                                                    : Names("onnxruntime_onnx", "onnxruntime");
+  config.set_platform(platform);
+  config.set_backend(backend);
   if (config.default_model_filename().empty())
     config.set_default_model_filename(file.filename().string());
   if (config.version_policy().policy_choice_case() ==
@@ -163,7 +179,7 @@ absl::StatusOr<std::unique_ptr<Model>> Loader::Load(int64_t version,
   }
   ASSIGN_OR_RETURN(parts.signature,
                    CompleteConfig(config, InputsOf(parts), OutputsOf(parts),
-                                  must_be_whole ? 0 : rules.default_max_batch_size, is_onnx));
+                                  must_be_whole ? 0 : rules.default_max_batch_size, is_imported));
   CompleteInstanceGroups(config, *parts.backend);
   RETURN_IF_ERROR(ReadLabels(parts));
   ASSIGN_OR_RETURN(parts.metadata, runtime_.host.Allocate(MetadataBytesOf(parts)));
@@ -178,13 +194,18 @@ absl::StatusOr<fs::path> Loader::FindNetworkFile(int64_t version) const {
   const fs::path name =
       config_.default_model_filename().empty() ? kOnnxFile : config_.default_model_filename();
   // A model with external data may be a folder of that name.
-  for (const fs::path& file :
-       {folder / name, folder / name / kOnnxFile, folder / kSavedNetworkFile}) {
+  std::vector<fs::path> candidates = {folder / name, folder / name / kOnnxFile};
+  if (config_.default_model_filename().empty()) {
+    candidates.insert(candidates.end(), {folder / kMindirFile, folder / kMindirGraphFile});
+  }
+  candidates.push_back(folder / kSavedNetworkFile);
+  for (const fs::path& file : candidates) {
     if (files_.Has(file)) return file;
   }
-  return Error(Reason::kInvalidFile,
-               "there is no file {:?}; opserve serves ONNX models and saved networks",
-               (folder / name).string());
+  return Error(
+      Reason::kInvalidFile,
+      "there is no file {:?}; opserve serves ONNX models, MindIR models and saved networks",
+      (folder / name).string());
 }
 
 absl::Status Loader::ReadNetwork(const fs::path& file, Model::Parts& parts) const {
@@ -197,7 +218,7 @@ absl::Status Loader::ReadNetwork(const fs::path& file, Model::Parts& parts) cons
   }
   std::vector<NamedTensor> defaults;
   ASSIGN_OR_RETURN(NetworkSpec spec,
-                   ImportOnnx(files_, file, source, config_, reserved, request_context_, defaults));
+                   Import(files_, file, source, config_, reserved, request_context_, defaults));
   return SetNetworks(std::move(spec), defaults, parts);
 }
 

@@ -30,7 +30,7 @@ struct RequestRecord {
 
 // What a model's configuration is completed and checked with.
 struct ConfigRules {
-  bool auto_completes = true;      // Or else an ONNX model must list its inputs and outputs.
+  bool auto_completes = true;      // Or else an imported model must list its inputs and outputs.
   int default_max_batch_size = 4;  // For a model that can batch and does not say how far.
   int gpu = 0;                     // The one that the server uses, if it has any.
 };

@@ -1,174 +1,27 @@
 #include "server/models/repository/saved_network.h"
 
-#include <absl/crc/crc32c.h>
-
-#include <algorithm>
-#include <array>
-#include <bit>
-#include <climits>
-
-#include "proto/wire/convert.h"
-#include "server/errors/errors.h"
+#include "proto/wire/saved_network.h"
 
 namespace opserve::serving {
-namespace {
-
-static_assert(std::endian::native == std::endian::little, "numbers are stored as they lie");
-
-constexpr std::array<char, 8> kMagic = {'O', 'P', 'S', 'E', 'R', 'V', 'E', '\0'};
-constexpr uint32_t kFormatVersion = 2;
-
-struct Preamble {
-  std::array<char, 8> magic = kMagic;
-  uint32_t version = kFormatVersion;
-};
-static_assert(sizeof(Preamble) == 12);
-
-template <typename T>
-std::string_view BytesOf(const T& value) {
-  return {reinterpret_cast<const char*>(&value), sizeof value};
-}
-
-v1::Network Describe(const NetworkSpec& spec) {
-  v1::Network proto;
-  for (const NamedType& input : spec.inputs) wire::ToProto(input, *proto.add_inputs());
-  for (const auto& [name, tensor] : spec.parameters) {
-    wire::ToProto(NamedType{name, tensor.type()}, *proto.add_parameters());
-  }
-  for (const NodeSpec& node : spec.nodes) wire::ToProto(node, *proto.add_nodes());
-  proto.mutable_outputs()->Assign(spec.outputs.begin(), spec.outputs.end());
-  for (const NamedType& type : spec.output_types) wire::ToProto(type, *proto.add_output_types());
-  return proto;
-}
-
-absl::Status Corrupt() { return Error(Reason::kInvalidFile, "it is cut off or corrupt"); }
-
-// Reads the parts of a file in turn, up to its checksum.
-class Reader {
- public:
-  explicit Reader(const ByteSource& file) : file_(file), end_(file.size() - kChecksumBytes) {}
-
-  int64_t bytes_left() const { return end_ - at_; }
-
-  // Comes first. Gives the format's version, once the checksum has vouched for the file.
-  absl::StatusOr<uint32_t> Begin() {
-    ASSIGN_OR_RETURN(const std::string magic, file_.ReadString(0, sizeof kMagic));
-    if (magic != BytesOf(kMagic)) return Error(Reason::kInvalidFile, "it is not a saved network");
-    ASSIGN_OR_RETURN(const auto preamble, Take<Preamble>());
-    if (preamble.version < 1 || preamble.version > kFormatVersion) {
-      return Error(Reason::kInvalidFile,
-                   "its format has version {}, and this release reads up to {}", preamble.version,
-                   kFormatVersion);
-    }
-    constexpr int64_t kPartBytes = 1 << 20;
-    absl::crc32c_t checksum(0);
-    for (int64_t at = 0; at < end_; at += kPartBytes) {
-      ASSIGN_OR_RETURN(const std::string part,
-                       file_.ReadString(at, std::min(kPartBytes, end_ - at)));
-      checksum = absl::ExtendCrc32c(checksum, part);
-    }
-    ASSIGN_OR_RETURN(const std::string stored, file_.ReadString(end_, kChecksumBytes));
-    if (stored != BytesOf(static_cast<uint32_t>(checksum))) return Corrupt();
-    return preamble.version;
-  }
-
-  absl::Status Take(std::span<std::byte> to) {
-    if (std::ssize(to) > bytes_left()) return Corrupt();
-    return file_.Read(std::exchange(at_, at_ + std::ssize(to)), to);
-  }
-
-  template <typename T>
-  absl::StatusOr<T> Take() {
-    T value;
-    RETURN_IF_ERROR(Take(std::as_writable_bytes(std::span(&value, 1))));
-    return value;
-  }
-
-  // A length, and then a message.
-  absl::Status TakeMessage(google::protobuf::MessageLite& message) {
-    ASSIGN_OR_RETURN(const uint32_t length, Take<uint32_t>());
-    if (length > bytes_left()) return Corrupt();
-    std::string bytes(length, '\0');
-    RETURN_IF_ERROR(Take(std::as_writable_bytes(std::span(bytes))));
-    return message.ParseFromString(bytes) ? absl::OkStatus() : Corrupt();
-  }
-
- private:
-  static constexpr int64_t kChecksumBytes = sizeof(uint32_t);
-
-  const ByteSource& file_;
-  const int64_t end_;
-  int64_t at_ = 0;
-};
-
-absl::Status AppendMessage(const google::protobuf::MessageLite& message, Append append) {
-  std::string bytes;
-  if (!message.SerializeToString(&bytes)) {
-    return Error(Reason::kLimitExceeded, "the network's description must be under 2 GiB");
-  }
-  RETURN_IF_ERROR(append(BytesOf(static_cast<uint32_t>(bytes.size()))));
-  return append(bytes);
-}
-
-absl::StatusOr<RunOptions> TakeOptions(Reader& file) {
-  v1::RunOptions proto;
-  RETURN_IF_ERROR(file.TakeMessage(proto));
-  const absl::StatusOr<Precision> precision = ParsePrecision(proto.precision());
-  if (!precision.ok()) return Error(Reason::kInvalidFile, "{}", precision.status().message());
-  return RunOptions{.precision = *precision, .exact = proto.exact()};
-}
-
-absl::StatusOr<Tensor> TakeParameter(const v1::Tensor& proto, Reader& file, Device& host,
-                                     Device::Reservation* reserved) {
-  ASSIGN_OR_RETURN(const TensorType type, wire::TypeOf(proto));
-  if (type.byte_size() > file.bytes_left()) return Corrupt();
-  if (reserved != nullptr) reserved->ShrinkTo(file.bytes_left() - type.byte_size());
-  ASSIGN_OR_RETURN(Tensor tensor, Tensor::Allocate(type, host));
-  RETURN_IF_ERROR(file.Take({tensor.data(), static_cast<size_t>(type.byte_size())}));
-  wire::NormalizeBools(tensor);
-  return tensor;
-}
-
-}  // namespace
 
 absl::Status WriteSavedNetwork(const NetworkSpec& spec, const RunOptions& options, Append append) {
-  absl::crc32c_t checksum(0);
-  const auto add = [&](std::string_view bytes) {
-    checksum = absl::ExtendCrc32c(checksum, bytes);
-    return append(bytes);
-  };
   v1::RunOptions kept;
   kept.set_precision(NameOf(options.precision));
   kept.set_exact(options.exact);
-  RETURN_IF_ERROR(add(BytesOf(Preamble())));
-  RETURN_IF_ERROR(AppendMessage(Describe(spec), add));
-  RETURN_IF_ERROR(AppendMessage(kept, add));
-  for (const auto& [name, parameter] : spec.parameters) {
-    ASSIGN_OR_RETURN(const Tensor tensor, parameter.WithContents());
-    const auto size = static_cast<size_t>(tensor.type().byte_size());
-    RETURN_IF_ERROR(add({reinterpret_cast<const char*>(tensor.data()), size}));
-  }
-  return append(BytesOf(static_cast<uint32_t>(checksum)));
+  return wire::WriteSavedNetwork(spec, kept, append);
 }
 
 absl::StatusOr<SavedNetwork> ReadSavedNetwork(const ByteSource& source, Device& host,
                                               Device::Reservation* reserved) {
-  Reader file(source);
-  ASSIGN_OR_RETURN(const uint32_t version, file.Begin());
-  v1::Network proto;
-  RETURN_IF_ERROR(file.TakeMessage(proto));
-  RunOptions options;
-  if (version >= 2) {
-    ASSIGN_OR_RETURN(options, TakeOptions(file));
-  }
-  ASSIGN_OR_RETURN(NetworkSpec spec, wire::StructureOf(proto));
-  for (const v1::Tensor& parameter : proto.parameters()) {
-    ASSIGN_OR_RETURN(Tensor tensor, About("parameter", parameter.name(),
-                                          TakeParameter(parameter, file, host, reserved)));
-    spec.parameters.push_back({parameter.name(), std::move(tensor)});
-  }
-  if (file.bytes_left() > 0) return Corrupt();
-  return SavedNetwork{std::move(spec), std::move(options)};
+  const auto read = [&](int64_t offset, std::span<std::byte> to) {
+    return source.Read(offset, to);
+  };
+  ASSIGN_OR_RETURN(wire::SavedNetwork saved,
+                   wire::ReadSavedNetwork(source.size(), read, host, reserved));
+  const absl::StatusOr<Precision> precision = ParsePrecision(saved.options.precision());
+  if (!precision.ok()) return Error(Reason::kInvalidFile, "{}", precision.status().message());
+  return SavedNetwork{std::move(saved.spec),
+                      {.precision = *precision, .exact = saved.options.exact()}};
 }
 
 }  // namespace opserve::serving

@@ -1,4 +1,4 @@
-// The file of a saved network. docs/saved-networks.md defines its format.
+// The file of a saved network (proto/wire/saved_network.h), in the server's terms.
 #pragma once
 
 #include <string_view>

@@ -77,7 +77,7 @@ NetworkBuilder SampleWith(std::string_view before, std::string_view after) {
   WriteScratch("w.safetensors", FileWithW());
   const std::string json = SampleWorkload(
       {{R"("network": {)", R"("network": {"safetensors": "w.safetensors",)"}, {before, after}});
-  return Workload(json, Scratch("")).Network(/*import_onnx=*/nullptr);
+  return Workload(json, Scratch("")).Network(/*import_model=*/nullptr);
 }
 
 TEST(SafetensorsTest, FillsParametersThatHaveNoContentsOrAreNotDeclared) {
@@ -101,8 +101,8 @@ TEST(SafetensorsTest, ADeclaredParameterMustBeThereAsDeclared) {
 NetworkBuilder ModelWithWeights(const NetworkBuilder& model) {
   WriteScratch("w.safetensors", FileWithW());
   return Workload(R"({"network": {"onnx": "m.onnx", "safetensors": "w.safetensors"}})", Scratch(""))
-      .Network([&](const std::filesystem::path& path) {
-        EXPECT_EQ(path, Scratch("m.onnx"));
+      .Network([&](const ModelFile& file) {
+        EXPECT_EQ(file.path, Scratch("m.onnx"));
         return model;
       });
 }

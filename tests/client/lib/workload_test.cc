@@ -24,7 +24,7 @@ std::optional<Error> ErrorIn(const std::string& json) {
   return ErrorOf([&] {
     const Workload workload(json, Scratch(""));
     workload.RequireChecks();
-    const NetworkBuilder network = workload.Network(/*import_onnx=*/nullptr);
+    const NetworkBuilder network = workload.Network(/*import_model=*/nullptr);
     workload.InputsOf(0);
     workload.ExpectationsOf(0, network);
   });

@@ -31,7 +31,7 @@ TEST_P(NoFalseAlarmTest, InAnyWorkload) {
     const workload::Workload file(path);
     if (file.error()) continue;
     const Network network =
-        client.Build(file.Network([&](const auto& model) { return client.ImportOnnx(model); }));
+        client.Build(file.Network([&](const auto& model) { return model.ImportWith(client); }));
     for (int i = 0; i < file.case_count(); ++i) {
       for (const char* precision : {"strict", "force_fp16"}) {
         const CallOptions options{.precision = precision, .vmap = file.Options().vmap};

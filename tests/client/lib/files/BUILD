@@ -4,6 +4,7 @@ filegroup(
     name = "files",
     srcs = glob([
         "*.jpg",
+        "*.npz",
         "*.onnx",
         "*.png",
         "*.safetensors",

@@ -129,7 +129,14 @@ def write_dtypes() -> None:
     safetensors.torch.save_file(tensors, FOLDER / "dtypes.safetensors", {"format": "pt"})
 
 
+def write_archives() -> None:
+    arrays = {"x": np.arange(6, dtype=np.float32).reshape(2, 3), "mask": np.array([True, False])}
+    np.savez(FOLDER / "stored.npz", **arrays)
+    np.savez_compressed(FOLDER / "deflated.npz", **arrays)
+
+
 if __name__ == "__main__":
     write_pictures()
     write_dtypes()
+    write_archives()
     onnx.save(onnx.parser.parse_model(CLASSIFIER), FOLDER / "classifier.onnx")

@@ -1,4 +1,5 @@
-// The files that an ONNX model consists of. Errors are thrown, and leave out the model's path.
+// The files that an ONNX or MindIR model consists of. Errors are thrown, and leave out the model's
+// path.
 #pragma once
 
 #include <filesystem>
@@ -9,14 +10,16 @@
 
 namespace opserve::client::internal {
 
+enum class ModelFormat { kOnnx, kMindir };
+
 // Each gives the bytes as a uint8 vector.
-Array ReadModelFile(const std::filesystem::path& path);
+Array ReadModelFile(const std::filesystem::path& path, ModelFormat format);
 Array ReadDataFile(const std::filesystem::path& path);
 
 // The path of each file of external data, by the location that `model` gives it. Refuses one that
 // lies outside the model's folder. What is no model has none: the server says what is wrong with
 // it.
-std::map<std::string, std::filesystem::path> FindDataFiles(const Array& model,
+std::map<std::string, std::filesystem::path> FindDataFiles(const Array& model, ModelFormat format,
                                                            const std::filesystem::path& model_path);
 
 }  // namespace opserve::client::internal

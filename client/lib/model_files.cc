@@ -1,4 +1,6 @@
-#include "client/lib/onnx_files.h"
+#include "client/lib/model_files.h"
+
+#include <google/protobuf/wire_format_lite.h>
 
 #include <algorithm>
 #include <climits>
@@ -70,6 +72,42 @@ class LocationFinder {
   }
 };
 
+using Locations = std::set<std::string>;
+
+Locations OnnxLocations(std::string_view model) {
+  outline::Model parsed;
+  return parsed.ParseFromString(model) ? LocationFinder(parsed).locations : Locations();
+}
+
+// Adds the strings that these numbers of nested fields lead to. It copies nothing else.
+void CollectAt(std::span<const int> fields, std::string_view message, Locations& found) {
+  using google::protobuf::internal::WireFormatLite;
+  if (fields.empty()) {
+    found.emplace(message);
+    return;
+  }
+  google::protobuf::io::CodedInputStream input(reinterpret_cast<const uint8_t*>(message.data()),
+                                               static_cast<int>(message.size()));
+  while (const uint32_t tag = input.ReadTag()) {
+    int length = 0;
+    if (tag != WireFormatLite::MakeTag(fields[0], WireFormatLite::WIRETYPE_LENGTH_DELIMITED)) {
+      if (!WireFormatLite::SkipField(&input, tag)) return;
+    } else if (input.ReadVarintSizeAsInt(&length) && input.Skip(length)) {
+      CollectAt(fields.subspan(1), message.substr(input.CurrentPosition() - length, length), found);
+    } else {
+      return;
+    }
+  }
+}
+
+Locations MindirLocations(std::string_view model) {
+  // graph.parameters.external_data.location of proto/mindspore/mindir.proto.
+  constexpr int kFields[] = {7, 3, 12, 1};
+  Locations found;
+  CollectAt(kFields, model, found);
+  return found;
+}
+
 bool IsWithin(const fs::path& path, const fs::path& folder) {
   return std::ranges::mismatch(folder, path).in1 == folder.end();
 }
@@ -90,11 +128,11 @@ fs::path Resolve(const fs::path& location, const fs::path& model_path) {
 
 }  // namespace
 
-Array ReadModelFile(const fs::path& path) {
+Array ReadModelFile(const fs::path& path, ModelFormat format) {
   if (const int64_t size = SizeOf(path); size > INT_MAX) {
     Throw(Reason::kInvalidFile,
-          "it has {}, and an ONNX file must be under 2 GiB; save its weights as external data",
-          FormatBytes(size));
+          "it has {}, and {} file must be under 2 GiB; save its weights as external data",
+          FormatBytes(size), format == ModelFormat::kOnnx ? "an ONNX" : "a MindIR");
   }
   return ReadDataFile(path);
 }
@@ -109,13 +147,13 @@ Array ReadDataFile(const fs::path& path) {
   return FromCore(bytes);
 }
 
-std::map<std::string, fs::path> FindDataFiles(const Array& model, const fs::path& model_path) {
-  outline::Model parsed;
-  if (!parsed.ParseFromArray(model.bytes().data(), static_cast<int>(model.bytes().size()))) {
-    return {};
-  }
+std::map<std::string, fs::path> FindDataFiles(const Array& model, ModelFormat format,
+                                              const fs::path& model_path) {
+  const std::string_view bytes(reinterpret_cast<const char*>(model.bytes().data()),
+                               model.bytes().size());
   std::map<std::string, fs::path> paths;
-  for (const std::string& location : LocationFinder(parsed).locations) {
+  for (const std::string& location :
+       format == ModelFormat::kOnnx ? OnnxLocations(bytes) : MindirLocations(bytes)) {
     paths.emplace(location, InContext(fmt::format("external data {:?}", location),
                                       [&] { return Resolve(location, model_path); }));
   }

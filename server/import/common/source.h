@@ -9,7 +9,7 @@
 #include "kernels/core/tensor.h"
 #include "server/files/byte_source.h"
 
-namespace opserve::onnx_import {
+namespace opserve::model_import {
 
 struct Source {
   ByteSource model;
@@ -34,4 +34,4 @@ struct Source {
   std::function<void(const std::string& input, const Tensor& value)> take_default;
 };
 
-}  // namespace opserve::onnx_import
+}  // namespace opserve::model_import

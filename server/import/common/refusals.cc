@@ -1,9 +1,9 @@
-#include "server/import/onnx/refusals.h"
+#include "server/import/common/refusals.h"
 
 #include <array>
 #include <vector>
 
-namespace opserve::onnx_import {
+namespace opserve::model_import {
 
 std::string Printable(std::string_view text) {
   const std::string quoted = fmt::format("{:?}", text);
@@ -30,4 +30,4 @@ absl::Status Refusals::ToStatus() const {
   return Error(Reason::kInvalidNetwork, "the model cannot be loaded. {}", fmt::join(lists, ". "));
 }
 
-}  // namespace opserve::onnx_import
+}  // namespace opserve::model_import

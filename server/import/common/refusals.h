@@ -7,7 +7,7 @@
 
 #include "kernels/core/status.h"
 
-namespace opserve::onnx_import {
+namespace opserve::model_import {
 
 // Text from a model, with control characters and bytes that are not UTF-8 escaped.
 std::string Printable(std::string_view text);
@@ -27,4 +27,4 @@ class Refusals {
   int64_t count_ = 0;  // With repeats.
 };
 
-}  // namespace opserve::onnx_import
+}  // namespace opserve::model_import
