@@ -6,6 +6,7 @@
 #include "kernels/ops/define_op.h"
 #include "kernels/ops/lib/operands.h"
 #include "kernels/ops/lib/range.h"
+#include "kernels/ops/lib/reduce.h"
 #include "kernels/ops/lib/search.h"
 #include "kernels/ops/lib/shape.h"
 #include "kernels/ops/mindspore/families.h"
@@ -87,6 +88,46 @@ struct Range {
                    maxlen);
     }
     return ops::Range(start, delta, count);
+  }
+};
+
+struct RaggedRange {
+  DType splits_dtype = DType::kInt64;
+
+  void Attrs(AttrVisitor& v) {
+    v.Optional("Tsplits", splits_dtype, DTypeAmong{IndexDTypes()}, "The dtype of the splits.");
+  }
+
+  // As int64. Each is capped, so that their sum cannot wrap.
+  static Expr Lengths(Expr starts, Expr limits, Expr deltas) {
+    const DType wide = IsFloat(starts.dtype()) ? DType::kFloat64 : DType::kInt64;
+    const Expr from = starts.Cast(wide), step = deltas.Cast(wide), span = limits.Cast(wide) - from;
+    const Expr whole = (span / step).Cast(DType::kInt64);
+    // One more, unless that is the limit once it is rounded.
+    const Expr next = (from + whole.Cast(wide) * step).Cast(starts.dtype());
+    const Expr rises = Less(next, limits), falls = Less(limits, next);
+    const Expr is_short = Where(Less(deltas, 0), falls, rises).Cast(DType::kInt64);
+    return Clamp(Min(whole, kMaxAttribute) + is_short, 0, kMaxAttribute);
+  }
+
+  absl::StatusOr<Exprs> Lower(Lowering& lowering, Expr starts, Expr limits, Expr deltas) const {
+    RETURN_IF_ERROR(CheckRank("starts", starts, 0, 1));
+    for (const Expr other : {limits, deltas}) {
+      RETURN_IF_ERROR(CheckShape("limits and deltas", other, starts.shape(), "that of starts"));
+      if (other.dtype() == starts.dtype()) continue;
+      return Error(Reason::kDtypeMismatch, "starts, limits and deltas must have one dtype");
+    }
+    const Expr lengths = Lengths(starts, limits, deltas).Flat();
+    const Exprs sums = {Sum(lengths, {0}), Sum(Not(deltas.Flat()).Cast(DType::kInt64), {0})};
+    ASSIGN_OR_RETURN(const Dims known, KnownInts(lowering, "the count", Concat(sums, 0)));
+    if (known[1] > 0) return BadShape("deltas must not hold 0");
+    if (known[0] >= kMaxAttribute) return BadShape("the ranges must have under 2^31 - 1 elements");
+    const Expr ends = Emit(prim::CumSum{0}, {lengths}, lengths.type()), splits = ends.Pad({1}, {0});
+    const Expr numbers = Arange(lowering, known[0]),
+               rows = SearchSorted(ends, numbers, /*right=*/true);
+    const Expr steps = (numbers - splits.Gather(rows, 0)).Cast(starts.dtype());
+    const Expr offsets = steps * deltas.Flat().Gather(rows, 0);
+    return Exprs{splits.Cast(splits_dtype), starts.Flat().Gather(rows, 0) + offsets};
   }
 };
 
@@ -233,6 +274,16 @@ std::vector<OpDef> GeneratorOps() {
                 .fails_on_data = true,
                 .shapes = OutputShapes::kFromValues},
                Range()),
+      DefineOp(
+          {.name = "RaggedRange",
+           .inputs = {Shaped(bound("starts", -4, 0), "N"), Shaped(bound("limits", 1, 9), "N"),
+                      Shaped(bound("deltas", 1, 3), "N")},
+           .dtypes = counted,
+           .doc = "Where each of several ranges begins and ends, and all their values in turn.",
+           .outputs = {{"rt_nested_splits"}, {"rt_dense_values"}},
+           .fails_on_data = true,
+           .shapes = OutputShapes::kFromValues},
+          RaggedRange()),
       DefineOp({.name = "LinSpace",
                 .inputs = {Shaped("start", ""), Shaped("stop", "")},
                 .dtypes = FloatDTypes(),

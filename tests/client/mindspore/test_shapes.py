@@ -194,6 +194,23 @@ def test_bad_arguments_name_their_fault(call, error, words):
         call(Tensor(X))
 
 
+def test_adjoints_conjugate():
+    z = np.complex64(M + 1j * X[1])
+    for ours in (Tensor(z).H, Tensor(z).mH):
+        np.testing.assert_array_equal(ours.asnumpy(), z.conj().T)
+    np.testing.assert_array_equal(Tensor(z).mT.asnumpy(), z.T)
+
+
+def test_complex_tensors_are_written_and_padded():
+    z = np.complex64(M + 1j * X[1])
+    ours = Tensor(z)
+    ours[0], ours[[1], [2]] = 2j, 3
+    want = np.pad(
+        np.triu(replaced(replaced(z, 0, 2j), (1, 2), 3)), ((0, 0), (1, 0)), constant_values=5
+    )
+    np.testing.assert_array_equal(ops.pad(ours.triu(), (1, 0), value=5).asnumpy(), want)
+
+
 def test_embedding_sums_the_gradients_of_repeated_rows(mode):
     layer = nn.Embedding(3, 4, embedding_table=Tensor(M), padding_idx=1)
     ids = Tensor([[2, 1], [2, 7]])

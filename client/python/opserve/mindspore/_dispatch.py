@@ -27,7 +27,19 @@ _LINEAR_OPS = frozenset(
     + ("Identity", "Reshape", "ExpandDims", "Squeeze", "Flatten", "Transpose", "BroadcastTo")
     + ("Concat", "Stack", "Split", "Unstack", "Tile", "Pad", "Padding", "MirrorPad", "ReverseV2")
     + ("Slice", "StridedSlice", "Gather", "GatherNd", "GatherD", "Select", "MaskedSelect")
-    + ("MatrixBandPart", "Col2Im", "Im2Col", "Roll")
+    + (
+        "MatrixBandPart",
+        "Col2Im",
+        "Im2Col",
+        "Roll",
+        "SplitV",
+        "ReverseSequence",
+        "TensorCopySlices",
+    )
+    + ("Tril", "Triu", "Diag", "DiagPart", "Trace", "FillV2", "MaskedFill", "PadV3", "Meshgrid")
+    + ("MatrixDiagV3", "MatrixDiagPartV3", "MatrixSetDiagV3", "DepthToSpace", "SpaceToDepth")
+    + ("ScatterNd", "TensorScatterUpdate", "TensorScatterAdd", "TensorScatterSub")
+    + ("UnsortedSegmentSum", "SegmentSum", "SegmentMean")
 )
 
 # What Cell.to_float casts each op's data to.

@@ -60,16 +60,10 @@ def transpose(self: Tensor, *axes: Any) -> Tensor:
 permute = transpose
 
 
-def _reversed_axes(self: Tensor) -> Tensor:
-    return transpose(self)
-
-
-def _transposed_matrices(self: Tensor) -> Tensor:
-    return shape_func.adjoint(self)
-
-
-T = H = property(_reversed_axes)
-mT = mH = property(_transposed_matrices)
+T = property(lambda self: transpose(self))
+H = property(lambda self: transpose(self.conj() if self.dtype.is_complex else self))
+mT = property(lambda self: shape_func.swapaxes(self, -2, -1))
+mH = property(lambda self: shape_func.adjoint(self))
 
 
 def tile(self: Tensor, reps: Any) -> Tensor:

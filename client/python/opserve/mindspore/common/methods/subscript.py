@@ -36,6 +36,9 @@ def _axes_taken(item: Any) -> int:
 
 
 def _items(index: Any) -> list[Any]:
+    # In MindSpore, a list that holds more than numbers stands for a tuple.
+    if isinstance(index, list) and any(isinstance(item, Tensor | slice) for item in index):
+        index = tuple(index)
     return [_item(given) for given in (index if isinstance(index, tuple) else (index,))]
 
 

@@ -8,6 +8,7 @@ from opserve.mindspore._core import Tensor, as_tensor, function_of, mstype
 from opserve.mindspore._shapes import check_int, check_tensor, run
 
 _LONGEST = 2**31 - 1
+_COUNTED = (mstype.int32, mstype.int64, mstype.float32, mstype.float64)  # A later one wins.
 
 range = function_of("Range", "start", "end", "step")
 
@@ -54,10 +55,12 @@ def eye(n: int, m: int | None = None, dtype: Any = None) -> Tensor:
 
 def arange(start: Any = 0, end: Any = None, step: Any = 1, *, dtype: Any = None) -> Tensor:
     bounds = (0, start, step) if end is None else (start, end, step)
-    own = mstype.int64
-    if any(as_tensor(bound).dtype.is_floating for bound in bounds):
-        is_double = dtype is not None and mstype.as_dtype(dtype) is mstype.float64
-        own = mstype.float64 if is_double else mstype.float32
+    given = {as_tensor(bound).dtype for bound in bounds}
+    if not given <= set(_COUNTED):
+        raise TypeError(f"arange takes numbers of 32 or 64 bits, got {bounds}")
+    own = max(given, key=_COUNTED.index)
+    if own is mstype.float32 and dtype is mstype.float64:
+        own = dtype
     return as_tensor(run("Range", *(as_tensor(x, own) for x in bounds), maxlen=_LONGEST), dtype)
 
 

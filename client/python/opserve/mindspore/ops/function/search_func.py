@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import operator
 from typing import Any
 
 from opserve.mindspore._core import Tensor, as_tensor, function_of, method, mstype
@@ -31,7 +32,7 @@ def topk(
 ) -> tuple[Tensor, ...]:
     axis = -1 if dim is None else dim
     if not largest:
-        return tuple(join_func.narrow(x, axis, 0, k) for x in sort(input, axis))
+        return tuple(join_func.narrow(x, axis, 0, operator.index(k)) for x in sort(input, axis))
     found = top_k(shape_func.movedim(input, axis, -1), k, sorted)
     return tuple(shape_func.movedim(x, -1, axis) for x in found)
 

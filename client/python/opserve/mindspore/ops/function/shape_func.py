@@ -107,7 +107,7 @@ def t(input: Tensor) -> Tensor:
 
 @method
 def adjoint(x: Tensor) -> Tensor:
-    return swapaxes(x, -2, -1)
+    return swapaxes(x.conj() if check_tensor(x).dtype.is_complex else x, -2, -1)
 
 
 def _at_least(inputs: Any, rank: int) -> Any:

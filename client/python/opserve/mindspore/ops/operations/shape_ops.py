@@ -5,8 +5,8 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Any
 
-from opserve.mindspore._core import Primitive, Tensor, alias
-from opserve.mindspore._shapes import check_ints, check_tensors, run, run_many
+from opserve.mindspore._core import Primitive, Tensor, alias, mstype
+from opserve.mindspore._shapes import check_ints, check_tensor, check_tensors, run, run_many
 from opserve.mindspore.ops.function import creation_func, index_func, shape_func
 
 GatherV2 = SparseGatherV2 = alias("Gather")
@@ -75,3 +75,19 @@ class InvertPermutation(Primitive):
         if sorted(order) != list(range(len(order))):
             raise ValueError(f"input_x must hold each of 0 to {len(order) - 1} once, got {order}")
         return tuple(sorted(range(len(order)), key=order.__getitem__))
+
+
+class ConjugateTranspose(Primitive):
+    def __call__(self, x: Tensor, perm: Sequence[int]) -> Tensor:
+        return run("Transpose", x.conj() if check_tensor(x).dtype.is_complex else x, perm=perm)
+
+
+class RaggedRange(Primitive):
+    def __init__(self, Tsplits: mstype.Type) -> None:
+        if Tsplits not in (mstype.int32, mstype.int64):
+            raise TypeError(f"Tsplits must be int32 or int64, got {Tsplits}")
+        self.Tsplits = Tsplits
+
+    def __call__(self, starts: Tensor, limits: Tensor, deltas: Tensor) -> tuple[Tensor, ...]:
+        inputs = check_tensors((starts, limits, deltas), "starts, limits and deltas")
+        return run_many("RaggedRange", *inputs, Tsplits=self.Tsplits)
