@@ -68,23 +68,26 @@ def unfold(
 
 
 def _as_batch(input: Tensor) -> Tensor:
-    return check_rank(input, 3).reshape(math.prod(input.shape[:-3]), *input.shape[-3:])
+    return run(
+        "Reshape", check_rank(input, 3), shape=(math.prod(input.shape[:-3]), *input.shape[-3:])
+    )
 
 
 def pixel_shuffle(input: Tensor, upscale_factor: int) -> Tensor:
     side = check_int(upscale_factor, "upscale_factor", 1)
     y = run("onnx.DepthToSpace", _as_batch(input), blocksize=side, mode="CRD")
-    return y.reshape(input.shape[:-3] + y.shape[1:])
+    return run("Reshape", y, shape=input.shape[:-3] + y.shape[1:])
 
 
 def pixel_unshuffle(input: Tensor, downscale_factor: int) -> Tensor:
     side = check_int(downscale_factor, "downscale_factor", 1)
     y = run("onnx.SpaceToDepth", _as_batch(input), blocksize=side)
-    return channel_shuffle(y, side * side).reshape(input.shape[:-3] + y.shape[1:])
+    return run("Reshape", channel_shuffle(y, side * side), shape=input.shape[:-3] + y.shape[1:])
 
 
 def channel_shuffle(x: Tensor, groups: int) -> Tensor:
     batch, channels, *rest = check_rank(x, 3, "x").shape
     if channels % check_int(groups, "groups", 1):
         raise ValueError(f"groups must divide the {channels} channels of x, got {groups}")
-    return x.reshape(batch, groups, channels // groups, *rest).swapaxes(1, 2).reshape(x.shape)
+    apart = x.reshape(batch, groups, channels // groups, *rest)
+    return run("Reshape", apart.swapaxes(1, 2), shape=x.shape)
