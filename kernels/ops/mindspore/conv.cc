@@ -33,8 +33,10 @@ struct WeightAttrs {
   int64_t mode = 1;
 
   void Visit(AttrVisitor& v, const WindowAttrs& windows) {
-    v.Optional("out_channel", out_channel, Integer{1}, "Checked against the weight.");
-    v.Optional("kernel_size", kernel_size, PerAxis(windows), "Checked against the weight.");
+    constexpr std::string_view kDoc =
+        "Checked against the weight, unless the result's shape is given.";
+    v.Optional("out_channel", out_channel, Integer{1}, kDoc);
+    v.Optional("kernel_size", kernel_size, PerAxis(windows), kDoc);
     v.Optional("mode", mode, Integer{1, 1}, "Cross-correlation, the only one.");
   }
 
@@ -117,7 +119,9 @@ struct ConvGradient {
 
   absl::StatusOr<Expr> Of(Expr dy, Expr other) const {
     ASSIGN_OR_RETURN(const Expr operand, StandIn(dy, sizes.value_or(Dims())));
-    const auto convolve = [&, forward = Padded()](Expr at) {
+    Conv forward = Padded();
+    forward.declared = {};  // MindSpore's gradient ops take any.
+    const auto convolve = [&](Expr at) {
       return is_of_weight ? forward.Lower(other, at, {}) : forward.Lower(at, other, {});
     };
     return Pullback(convolve, operand, "out_backprop", dy);

@@ -197,8 +197,8 @@ struct RoiAlign {
     v.Required("pooled_width", pooling.output_width, Integer{1}, "The columns of bins.");
     v.Required("spatial_scale", pooling.spatial_scale, Real(),
                "Takes the coordinates of rois to elements.");
-    v.Optional("sample_num", pooling.sampling_ratio, Integer{0, RoiPooling::kMaxSamples},
-               "Samples along each axis of a bin. 0 is its size rounded up.");
+    v.Optional("sample_num", pooling.sampling_ratio, Integer{-1, RoiPooling::kMaxSamples},
+               "Samples along each axis of a bin. Below 1, its size rounded up.");
     v.Optional("roi_end_mode", roi_end_mode, Integer{0, 1},
                "1 adds 1 to the ends of a box, and 0 makes it at least one element large.");
   }

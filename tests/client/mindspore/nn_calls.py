@@ -1,5 +1,7 @@
 """Calls of layers and of their functions, written to run on MindSpore as well."""
 
+# ruff: noqa: ANN001, ANN002, ANN003, ANN201, ANN202
+
 import numpy as np
 
 

@@ -5,9 +5,9 @@ import pathlib
 
 import numpy as np
 import pytest
-from nn_calls import calls
 
 import opserve.mindspore as ms
+from nn_calls import calls
 from opserve.mindspore import nn, ops
 
 RESULTS = json.loads((pathlib.Path(__file__).parent / "nn_results.json").read_text())

@@ -83,7 +83,8 @@ class _Conv(Cell):
             raise ValueError(f"data_format must be one of {formats}, got {self.data_format!r}")
         if self.in_channels % self.group or self.out_channels % self.group:
             raise ValueError(
-                f"group must divide the channels, {self.in_channels} and {self.out_channels}, got {self.group}"
+                f"group must divide the channels, {self.in_channels} and {self.out_channels}, "
+                f"got {self.group}"
             )
 
     def _convolve(self, x: Tensor, **attrs: Any) -> Any:

@@ -11,7 +11,7 @@ from opserve.mindspore.ops.function import random_func
 
 
 class Dropout(Cell):
-    """`p` is the chance of dropping. Without it, `keep_prob` counts. The result has the input's dtype."""
+    """`p` is the chance of dropping. Without it, `keep_prob` counts. `dtype` is obsolete."""
 
     def __init__(
         self, keep_prob: float = 0.5, p: float | None = None, dtype: Any = mstype.float32

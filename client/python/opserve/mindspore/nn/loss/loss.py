@@ -261,9 +261,9 @@ class CTCLoss(_OfFunction):
     ) -> None:
         super().__init__(loss_func.ctc_loss, reduction, blank=blank, zero_infinity=zero_infinity)
 
-    def construct(
+    def construct(  # type: ignore[override]
         self, log_probs: Tensor, targets: Tensor, input_lengths: Any, target_lengths: Any
-    ) -> Any:  # type: ignore[override]
+    ) -> Any:
         """One sequence may come without a batch axis."""
         check_rank("CTCLoss", log_probs, 2, 3)
         if log_probs.ndim == 3:

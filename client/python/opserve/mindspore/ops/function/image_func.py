@@ -71,7 +71,7 @@ def interpolate(
             )
         elif rank < 3:
             raise ValueError(
-                f"{mode} mode at rank {input.ndim} takes scale_factor only with recompute_scale_factor"
+                f"{mode} mode at rank {input.ndim} needs size, or recompute_scale_factor"
             )
     sizes = () if scales else per_axis("size", plain(size), rank)
     if rank < 3 or mode == "area":

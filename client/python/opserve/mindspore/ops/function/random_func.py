@@ -89,7 +89,7 @@ def uniform(
         check_rank("uniform", bound)
         if bound.dtype != dtype or dtype not in (mstype.int32, mstype.float32):
             raise TypeError(
-                f"uniform takes bounds of its dtype, int32 or float32, got {bound.dtype} for {dtype}"
+                f"bounds must have dtype, int32 or float32, got {bound.dtype} for {dtype}"
             )
     if dtype == mstype.int32:
         return _draw("UniformInt", minval, maxval, seed=seed, shape=shape)

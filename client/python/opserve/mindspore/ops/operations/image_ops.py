@@ -47,7 +47,7 @@ class _Upsample(Primitive):
 
 
 class _UpsampleGrad(_Upsample):
-    def __call__(
+    def __call__(  # type: ignore[override]
         self, dy: Tensor, input_size: Any = None, output_size: Any = None, scales: Any = None
     ) -> Any:
         return self._run(dy, output_size, scales, input_size=input_size)
