@@ -21,8 +21,14 @@ _MERGED = {
     r"\.ops\.(functional|composite(\.(base|\w+_ops))?)": ".ops",
     r"\.ops\.function(\.\w+_func|\.grad(\.grad_func)?)?": ".ops",
     r"\.nn\.(layer|loss|optim|wrap)(\.[a-z_]+)?|\.nn\.(grad|learning_rate_schedule)": ".nn",
+    r"\.ops\._primitive_cache": ".ops.primitive",
     r"\.train(\.serialization)?": ".train.serialization",
 }
+# Those of which opserve has nothing.
+_ABSENT = re.compile(
+    r"mindspore\.(amp|boost|communication|dataset|experimental|parallel|profiler|rewrite|scipy"
+    r"|_checkparam|_extends|train\.(callback|model))(\.(vision|transforms|management|optim))?"
+)
 
 
 class StandIn(ModuleType):
@@ -32,7 +38,7 @@ class StandIn(ModuleType):
     defers_errors = False
 
     def __getattr__(self, name: str) -> Any:
-        ours = importlib.import_module(_our_name(self.__name__) or "")
+        ours = sys.modules.get(_our_name(self.__name__) or "", ModuleType("absent"))
         if name == "__all__":
             return [one for one in vars(ours) if not one.startswith("_")]
         value = getattr(ours, name, None)
@@ -85,7 +91,7 @@ class _Finder(importlib.abc.MetaPathFinder, importlib.abc.Loader):
     ) -> ModuleSpec | None:
         if name.partition(".")[0] != "mindspore":
             return None
-        if _our_name(name) is None:
+        if _our_name(name) is None and not (StandIn.defers_errors and _ABSENT.fullmatch(name)):
             raise ModuleNotFoundError(f"opserve lacks {name}", name=name)
         return ModuleSpec(name, self, is_package=True)
 

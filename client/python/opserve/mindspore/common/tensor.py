@@ -13,6 +13,7 @@ from numpy.typing import DTypeLike, NDArray
 
 from opserve import errors
 from opserve._interpreter import Operand, Value, as_value
+from opserve._structure import map_leaves
 from opserve._values import DTYPES, Array, Init
 from opserve.mindspore import _graph
 from opserve.mindspore._errors import translated, unsupported
@@ -228,6 +229,15 @@ class Tensor:
 
     def __array__(self, dtype: DTypeLike | None = None, copy: bool | None = None) -> NDArray[Any]:
         return np.asarray(self.asnumpy(), dtype)
+
+    def __array_function__(self, function: Any, types: Any, args: Any, kwargs: Any) -> Any:
+        """NumPy would otherwise call the method of that name, with its own arguments."""
+        if function in (np.shape, np.ndim) and args:
+            return getattr(self, function.__name__)
+        args, kwargs = map_leaves(
+            lambda x: x.asnumpy() if isinstance(x, Tensor) else x, (args, kwargs)
+        )
+        return function(*args, **kwargs)
 
     def _only_element(self) -> Any:
         if self.size != 1:

@@ -202,3 +202,8 @@ def constexpr(
 ) -> Any:
     """Changes nothing, since a trace runs all Python as it is."""
     return fn if fn is not None else lambda function: function
+
+
+def _get_cache_prim(cls: Callable[..., Primitive]) -> Callable[..., Primitive]:
+    """Making a primitive is cheap here."""
+    return cls

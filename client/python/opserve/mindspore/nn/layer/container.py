@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
+from opserve.mindspore._core import Tensor, op
 from opserve.mindspore._runtime import runtime
 from opserve.mindspore.nn.cell import Cell
 
@@ -82,3 +83,33 @@ class CellList(_Sequence):
         cells = list(self)
         cells.insert(index, cell)
         self._fill(cells)
+
+
+class TimeDistributed(Cell):
+    """Applies a layer to each step: one by one, or with the steps merged into another axis."""
+
+    def __init__(self, layer: Any, time_axis: int, reshape_with_axis: int | None = None) -> None:
+        super().__init__()
+        if not callable(layer):
+            raise TypeError(f"layer must be a Cell or a primitive, got {type(layer).__name__}")
+        self.layer, self.time_axis, self.reshape_with_axis = layer, time_axis, reshape_with_axis
+
+    def construct(self, inputs: Tensor) -> Any:
+        for axis in (self.time_axis, self.reshape_with_axis or 0):
+            if not -inputs.ndim <= axis < inputs.ndim:
+                raise ValueError(f"TimeDistributed: shape {inputs.shape} has no axis {axis}")
+        time = self.time_axis % inputs.ndim
+        if self.reshape_with_axis is None:
+            steps = op("Unstack", inputs, axis=time)
+            return op("Stack", [self.layer(step) for step in steps], axis=time)
+        other = self.reshape_with_axis % inputs.ndim
+        if other == time:
+            raise ValueError("TimeDistributed: reshape_with_axis must not be time_axis")
+        # The steps go just before the other axis.
+        first = other - (time < other)
+        inputs = inputs.moveaxis(time, first)
+        pair = inputs.shape[first : first + 2]
+        merged = inputs.shape[:first] + (pair[0] * pair[1],) + inputs.shape[first + 2 :]
+        outputs = self.layer(inputs.reshape(merged))
+        outputs = outputs.reshape(outputs.shape[:first] + pair + outputs.shape[first + 1 :])
+        return outputs.moveaxis(first, time)

@@ -22,5 +22,10 @@ def conj(input: Tensor) -> Tensor:
 
 
 @method
+def angle(input: Tensor) -> Tensor:
+    return complex_ops.Angle()(input)
+
+
+@method
 def is_complex(input: Tensor) -> bool:
     return input.dtype.is_complex

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from opserve.mindspore._core import Primitive, Tensor, as_tensor, mstype
+from opserve.mindspore._core import Primitive, Tensor, as_tensor, mstype, op
 from opserve.mindspore._dispatch import parts_of
 from opserve.mindspore.common.tensor import Parts
 
@@ -32,3 +32,18 @@ class Conj(Primitive):
             return Tensor(input)
         real, imag = parts_of(input)
         return Complex()(real, as_tensor(-imag))
+
+
+class ConjugateTranspose(Primitive):
+    def __call__(self, x: Tensor, perm: tuple[int, ...]) -> Tensor:
+        return Conj()(op("Transpose", x, perm=perm))
+
+
+class ComplexAbs(Primitive):
+    def __call__(self, x: Tensor) -> Tensor:
+        return as_tensor(op("Hypot", *parts_of(x)))
+
+
+class Angle(Primitive):
+    def __call__(self, input: Tensor) -> Tensor:
+        return as_tensor(op("Atan2", *reversed(parts_of(input))))
