@@ -155,6 +155,18 @@ def test_parameters_are_named_by_their_paths():
     assert net.set_train().blocks[0][1].training
 
 
+@pytest.mark.parametrize("merged", [None, 0])
+def test_time_distributed_applies_a_layer_to_each_step(merged):
+    x = np.arange(24.0).reshape(2, 3, 2, 2)
+    result = nn.TimeDistributed(nn.Flatten(), 1, merged)(Tensor(x))
+    assert result.tolist() == x.reshape(2, 3, 4).tolist()
+
+
+def test_numpy_takes_a_tensor():
+    x = Tensor([1.0, 3.0])
+    assert np.all(np.zeros(2) < x) and np.mean(x) == 2 and np.shape(x) == (2,)
+
+
 def test_set_inputs_lets_only_the_open_sizes_vary(mode):
     net = nn.ReLU()
     net.set_inputs(Tensor(shape=[None, 2], dtype=ms.float32))

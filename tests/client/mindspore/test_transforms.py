@@ -77,6 +77,27 @@ def test_a_cells_bprop_replaces_its_gradient():
     assert lists(gradient(X, Y)) == ([6, 20], [101, 102])
 
 
+def test_a_bprop_is_refused_where_parameters_would_get_no_gradient():
+    class Custom(Scaled):
+        def bprop(self, x, y, out, dout):
+            return dout, dout
+
+    net = Custom()
+    assert lists(ms.grad(net)(X, Y)) == [1, 1]
+    with pytest.raises(RuntimeError, match="bprop"):
+        ms.grad(net, None, net.w)(X, Y)
+
+
+def test_no_gradient_passes_an_assignment():
+    w = Parameter(X)
+
+    def function(x):
+        ops.assign(w, x * 7)
+        return w * x
+
+    assert lists(ms.grad(function, 0, w)(Y)) == ([21, 35], [3, 5])
+
+
 def test_vmap_takes_structures_of_axes_and_nests_with_grad():
     matrix = Tensor([[1.0, 2.0], [3.0, 4.0]])
     mapped = ms.vmap(lambda pair, n: (pair[0] * pair[1] + n, X), ((1, None), None), (1, None))

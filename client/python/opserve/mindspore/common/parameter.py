@@ -5,8 +5,10 @@ from __future__ import annotations
 from collections.abc import Iterable
 from typing import Any
 
+from opserve._interpreter import Value
+from opserve.mindspore._dispatch import op
 from opserve.mindspore.common.initializer import initializer
-from opserve.mindspore.common.tensor import Tensor, as_tensor
+from opserve.mindspore.common.tensor import Source, Tensor, as_tensor
 
 UNNAMED = "Parameter"
 
@@ -29,6 +31,19 @@ class Parameter(Tensor):
         self.requires_grad = requires_grad
         self.layerwise_parallel = layerwise_parallel
         self.parallel_optimizer = parallel_optimizer
+
+    def _is_watched(self) -> bool:
+        """By a gradient."""
+        return isinstance(self._source, Value) and self._source.current().is_recorded
+
+    def _store(self, source: Source) -> None:
+        """No gradient passes an assignment, and later uses still count towards its own."""
+        value = Tensor._of(source)
+        if isinstance(source, Value) and source.current().is_recorded:
+            value = op("StopGradient", value)
+        if self._is_watched() and self.dtype.is_floating and value.shape == self.shape:
+            value = value + (self - op("StopGradient", self))
+        super()._store(value._source)
 
     @property
     def data(self) -> Parameter:

@@ -205,7 +205,9 @@ class Tensor:
         return self.asnumpy()
 
     def item(self, index: Any = None) -> Any:
-        return self.asnumpy().item() if index is None else self.asnumpy().item(index)
+        """Python's number, or with an index a scalar Tensor, as in MindSpore 2.2."""
+        array = self.asnumpy()
+        return array.item() if index is None else Tensor(array.item(index), self.dtype)
 
     def tolist(self) -> Any:
         return self.asnumpy().tolist()

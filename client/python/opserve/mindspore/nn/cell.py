@@ -80,6 +80,8 @@ class Cell:
 
     def __forward(self, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Any:
         if hasattr(type(self), "bprop"):
+            if any(one._is_watched() for one in self.get_parameters()):
+                raise RuntimeError(f"{self.cls_name}'s bprop gives no gradient for its Parameters")
             return with_bprop(functools.partial(self.construct, **kwargs), self.bprop, args)
         return self.construct(*args, **kwargs)
 

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from opserve.mindspore._core import Tensor
+from opserve.mindspore._core import Tensor, mstype
 
 
 def numel(self: Tensor) -> int:
@@ -15,6 +15,10 @@ def dim(self: Tensor) -> int:
 
 def element_size(self: Tensor) -> int:
     return self.itemsize
+
+
+def is_signed(self: Tensor) -> bool:
+    return self.dtype in mstype.signed_type
 
 
 def is_contiguous(self: Tensor) -> bool:

@@ -105,11 +105,12 @@ class TimeDistributed(Cell):
         other = self.reshape_with_axis % inputs.ndim
         if other == time:
             raise ValueError("TimeDistributed: reshape_with_axis must not be time_axis")
-        # The steps go just before the other axis.
-        first = other - (time < other)
-        inputs = inputs.moveaxis(time, first)
+        # The steps move beside the other axis, and stay there in the result.
+        beside = other - 1 if time < other else other + 1
+        inputs, first = inputs.moveaxis(time, beside), min(beside, other)
         pair = inputs.shape[first : first + 2]
         merged = inputs.shape[:first] + (pair[0] * pair[1],) + inputs.shape[first + 2 :]
         outputs = self.layer(inputs.reshape(merged))
-        outputs = outputs.reshape(outputs.shape[:first] + pair + outputs.shape[first + 1 :])
-        return outputs.moveaxis(first, time)
+        if outputs.shape[first : first + 1] != merged[first : first + 1]:
+            raise ValueError(f"TimeDistributed: the layer must keep axis {first} of {merged}")
+        return outputs.reshape(outputs.shape[:first] + pair + outputs.shape[first + 1 :])

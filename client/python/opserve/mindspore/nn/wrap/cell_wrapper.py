@@ -91,4 +91,5 @@ class Jvp(Cell):
 class Vjp(Jvp):
     def construct(self, *args: Any) -> Any:
         result, pullback = vjp(self.fn, *args[:-1])
-        return result, pullback(args[-1])
+        gradients = pullback(args[-1])
+        return result, gradients[0] if len(gradients) == 1 else gradients

@@ -11,6 +11,7 @@ from opserve._structure import leaves
 from opserve.mindspore._core import Tensor, op
 from opserve.mindspore._gradients import Linearized, map_tensors, tensors_in, with_bprop
 from opserve.mindspore.common.api import jit_in_graph_mode
+from opserve.mindspore.nn.cell import Cell
 from opserve.mindspore.ops.function.vmap_func import vmap
 
 Function = Callable[..., Any]
@@ -28,6 +29,9 @@ class GradOperation:
         self.get_all, self.get_by_list, self.sens_param = get_all, get_by_list, sens_param
 
     def __call__(self, fn: Function, weights: Any = None) -> Function:
+        if weights is None and self.get_by_list and isinstance(fn, Cell):
+            weights = fn.trainable_params()
+
         def gradient(*args: Any, **kwargs: Any) -> Any:
             sens = None
             if self.sens_param:
@@ -61,10 +65,11 @@ def value_and_grad(
 
     def both(*args: Any, **kwargs: Any) -> Any:
         _check_positions(positions, args)
-        call = Linearized(fn, args, kwargs, positions, listed, has_aux)
+        wrt = [i for i in positions if tensors_in(args[i])]
+        call = Linearized(fn, args, kwargs, wrt, listed, has_aux)
         of_inputs, of_weights = call.gradients()
         if return_ids:
-            of_inputs = tuple(zip(positions, of_inputs, strict=True))
+            of_inputs = tuple(zip(wrt, of_inputs, strict=True))
             of_weights = tuple(zip((x.name for x in listed), of_weights, strict=True))  # type: ignore[arg-type]
         inputs_part = _one_or_all(of_inputs)
         weights_part = of_weights[0] if isinstance(weights, Tensor) else of_weights
@@ -121,14 +126,25 @@ def vjp(fn: Function, *inputs: Any, weights: Any = None, has_aux: bool = False) 
 
 
 def jvp(fn: Function, inputs: Any, v: Any, has_aux: bool = False) -> tuple[Any, ...]:
-    """A pullback is linear, so its own pullback is the derivative in a direction."""
     primals = inputs if isinstance(inputs, tuple | list) else (inputs,)
     if not all(isinstance(x, Tensor) for x in leaves((primals, v))):
         raise TypeError("jvp takes a Tensor or a tuple of them, as its inputs and as v")
+    result, derivative, *aux = _linearized(fn, primals, has_aux)
+    return result, derivative(v), *aux
+
+
+def linearize(fn: Function, inputs: Any) -> tuple[Any, Function]:
+    """The result, and a function from a direction to the derivative in it."""
+    primals = inputs if isinstance(inputs, tuple | list) else (inputs,)
+    return _linearized(fn, primals, False)[:2]
+
+
+def _linearized(fn: Function, primals: Sequence[Any], has_aux: bool) -> tuple[Any, ...]:
+    """A pullback is linear, so its own pullback is the derivative in a direction."""
     result, pullback, *aux = vjp(fn, *primals, has_aux=has_aux)
-    zeros = map_tensors(lambda y: Tensor(np.zeros(y.shape), y.dtype), result)
-    (tangents,), _ = Linearized(pullback, [zeros], {}, [0]).gradients(v)
-    return result, tangents, *aux
+    zeros = map_tensors(lambda y: op("ZerosLike", y), result)
+    transposed = Linearized(pullback, [zeros], {}, [0])
+    return result, lambda *v: transposed.gradients(v)[0][0], *aux
 
 
 def jacrev(fn: Function, grad_position: Any = 0, has_aux: bool = False) -> Function:
@@ -178,6 +194,8 @@ def _positions(grad_position: Any) -> tuple[int, ...]:
     positions = grad_position if isinstance(grad_position, tuple) else (grad_position,)
     if not all(isinstance(one, int) for one in positions):
         raise TypeError(f"grad_position must be an int or a tuple of them, got {grad_position!r}")
+    if not positions:
+        raise RuntimeError("grad_position must not be empty; None asks for no input's gradient")
     if any(one < 0 for one in positions):
         raise ValueError(f"grad_position must not be negative, got {grad_position}")
     return tuple(dict.fromkeys(positions))
