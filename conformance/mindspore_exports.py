@@ -1,5 +1,7 @@
 """Has MindSpore export and run networks, and holds opserve to its outputs on the exported files."""
 
+# ruff: noqa: B905  (MindSpore 2.0 needs Python 3.9, whose zip has no `strict`.)
+
 from __future__ import annotations
 
 import contextlib

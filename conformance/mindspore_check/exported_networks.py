@@ -1,7 +1,6 @@
 """Networks for MindSpore to export. Its compiler reads their source, so they are plain Python."""
 
 # mypy: ignore-errors
-# ruff: noqa: ANN
 
 from __future__ import annotations
 

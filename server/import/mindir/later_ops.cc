@@ -116,7 +116,7 @@ constexpr std::string_view kAdd = "Add", kSub = "Sub", kMul = "Mul", kDiv = "Div
                            kMean = "ReduceMean", kProd = "ReduceProd", kMax = "ReduceMax",
                            kMin = "ReduceMin", kMaxWithIndex = "ArgMaxWithValue",
                            kMinWithIndex = "ArgMinWithValue", kArgMax = "onnx.ArgMax",
-                           kArgMin = "onnx.ArgMin", kReshape = "Reshape", kTranspose = "Transpose",
+                           kArgMin = "onnx.ArgMin", kTranspose = "Transpose",
                            kExpandDims = "ExpandDims", kBroadcastTo = "BroadcastTo";
 
 }  // namespace
@@ -163,7 +163,6 @@ const Rewrites& LaterRewrites() {
       {"SumExt", Reduction<kSum>},
       {"TransposeExtView", SwapAxes},
       {"TransposeView", Renamed<kTranspose>},
-      {"View", Renamed<kReshape>},
       {"ZerosLikeExt", FilledLike<0>},
   };
   return rewrites;

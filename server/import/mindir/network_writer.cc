@@ -134,7 +134,8 @@ void NetworkWriter::Declare(const Value& value, const Attribute& type) {
 
 Value NetworkWriter::Placeholder(const Attribute& type) {
   if (!Charge(kBytesPerName)) return Value(Kind::kRefused);
-  if (!IsSequence(type)) return Value::Symbol(NewName("refused"));
+  if (!IsSequence(type) || type.sequence().has_dynamic_length())
+    return Value::Symbol(NewName("refused"));
   Values items;
   for (const Attribute& item : type.items()) items.push_back(Placeholder(item));
   return Value::Tuple(std::move(items));

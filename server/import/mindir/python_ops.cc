@@ -143,11 +143,10 @@ Value Logic(OpCall& call) {
 Value Negate(OpCall& call) { return call.Op("Neg", {Convert(call)}); }
 
 constexpr std::string_view kAdd = "Add", kSub = "Sub", kMul = "Mul", kDiv = "Div", kPow = "Pow",
-                           kFloorDiv = "FloorDiv", kMod = "FloorMod", kMax = "Maximum",
-                           kMin = "Minimum", kEqual = "Equal", kNotEqual = "NotEqual",
-                           kLess = "Less", kLessEqual = "LessEqual", kGreater = "Greater",
-                           kGreaterEqual = "GreaterEqual", kNot = "onnx.Not", kAnd = "onnx.And",
-                           kOr = "onnx.Or";
+                           kFloorDiv = "FloorDiv", kMod = "FloorMod", kEqual = "Equal",
+                           kNotEqual = "NotEqual", kLess = "Less", kLessEqual = "LessEqual",
+                           kGreater = "Greater", kGreaterEqual = "GreaterEqual", kNot = "onnx.Not",
+                           kAnd = "onnx.And", kOr = "onnx.Or";
 
 }  // namespace
 
@@ -190,8 +189,6 @@ const Rewrites& PythonRewrites() {
     add(Arithmetic<kPow>, {"ScalarPow"});
     add(Arithmetic<kFloorDiv>, {"ScalarFloorDiv", "ScalarFloordiv"});
     add(Arithmetic<kMod>, {"ScalarMod"});
-    add(Arithmetic<kMax>, {"ScalarMax"});
-    add(Arithmetic<kMin>, {"ScalarMin"});
     add(Negate, {"ScalarUsub"});
     add(Comparison<kEqual>, {"ScalarEq", "scalar_eq"});
     add(Comparison<kNotEqual>, {"scalar_ne"});

@@ -273,8 +273,12 @@ class SchemaCall {
     const int declared = call_.result_type().items_size();
     const auto& outputs = schema_.outputs;
     const bool is_listed = !outputs.empty() && !IsVariadic(outputs.back().arity);
+    // Later releases also return GroupNorm's statistics.
+    const size_t count = is_listed                   ? outputs.size()
+                         : call_.op() == "GroupNorm" ? 1
+                                                     : std::max(declared, 1);
     Values results;
-    for (size_t i = 0; i < (is_listed ? outputs.size() : std::max(declared, 1)); ++i) {
+    for (size_t i = 0; i < count; ++i) {
       const std::string& name = node_.outputs.emplace_back(writer_.NewName(call_.op()));
       if (!is_listed || !outputs[i].is_hidden) results.push_back(Value::Symbol(name));
     }

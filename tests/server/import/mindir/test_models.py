@@ -82,7 +82,8 @@ def test_one_error_lists_all_that_is_unsupported(opserve_client):
     message = refusal(opserve_client, file)
     assert message.startswith("INVALID_NETWORK")
     for part in (
-        "ops: AssignAdd (it updates a Parameter), Defenestrate, Dropout (it draws random numbers), ",
+        "ops: AssignAdd (it updates a Parameter), Defenestrate, ",
+        "Dropout (it draws random numbers)",
         "Frobnicate",
         'types: complex64 (input "z")',
         "attributes: Exp.base, Softmax.axis",
@@ -138,7 +139,7 @@ def doubling_calls(levels):
     calls = [[call("a", f"f{i + 1}", "x"), call("y", f"f{i + 1}", "a")] for i in range(levels)]
     graphs = [graph(f"f{i}", X, nodes, "y") for i, nodes in enumerate(calls)]
     # A long name makes each call count for much, which keeps the test short.
-    return model(*graphs, graph(f"f{levels}", {"x" * 9999: X["x"]}, [], "x" * 9999))
+    return model(*graphs, graph(f"f{levels}", {"x" * 99999: X["x"]}, [], "x" * 99999))
 
 
 def nested_calls(levels):

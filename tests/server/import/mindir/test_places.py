@@ -10,6 +10,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 from tests.support.mindir import (
     EXPORTS,
+    INT64,
     call,
     elements,
     entry,
@@ -120,11 +121,14 @@ def test_weights_count_once_towards_the_memory_limit(start, repository, is_apart
     folder = repository / "m/1"
     folder.mkdir(parents=True)
     weight = parameter("w", w.shape, b"" if is_apart else elements(w))
-    (folder / "model.mindir").write_bytes(plus(weight))
+    lookup = graph(
+        "main", {"i": tensor_type([1], INT64)}, [call("y", "Gather", "w", "i")], "y", [weight]
+    )
+    (folder / "model.mindir").write_bytes(model(lookup, Gather={}))
     if is_apart:
         (folder / "model.ckpt").write_bytes(entry("w", w.shape, "Float32", w.tobytes()))
     flags = "--model-control-mode=explicit", f"--memory-limit={limit_mib}MiB"
     reply = start(f"--model-repository={repository}", *flags).rest(
         "/v2/repository/models/m/load", {}
     )
-    assert reply.status == 200 if fits else b"--memory-limit" in reply.body
+    assert reply.status == 200 if fits else b"--memory-limit" in reply.body, reply.body
