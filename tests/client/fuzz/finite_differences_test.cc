@@ -21,11 +21,13 @@ using Arrays = std::vector<Array>;
 constexpr double kStep = 1e-6, kTolerance = 1e-6;
 constexpr int kCallsPerOp = 6, kSecondOrderCalls = 2, kLeastDraws = 20, kMaxDraws = 300;
 
-// Why an op's gradient is not the derivative of what it computes.
+// Why an op cannot pass.
 const std::map<std::string_view, std::string_view>& Exceptions() {
   static const std::map<std::string_view, std::string_view> reasons = {
       {"FakeQuantPerChannel", "it passes the gradient straight through its rounding"},
       {"FakeQuantPerLayer", "it passes the gradient straight through its rounding"},
+      {"FloatStatus", "it gives a flag, as float32"},
+      {"ResizeArea", "it gives float32, and MindSpore has no gradient for it"},
       {"StopGradient", "that is its purpose"},
   };
   return reasons;

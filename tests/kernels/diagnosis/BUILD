@@ -7,6 +7,7 @@ cc_test(
         "faults_test.cc",
         "fixture.cc",
         "fixture.h",
+        "gradients_test.cc",
     ],
     deps = [
         "//kernels/cpu:backend",

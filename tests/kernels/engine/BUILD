@@ -31,6 +31,7 @@ cc_test(
         "fusion_test.cc",
         "onnx_operands_test.cc",
         "stages_test.cc",
+        "transform_test.cc",
         "validation_test.cc",
     ],
     deps = [

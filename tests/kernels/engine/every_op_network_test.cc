@@ -24,11 +24,41 @@ constexpr Tolerance kTolerance = {1e-3, 1e-3};
 
 bool Takes(const OpSchema& op, DType dtype) { return std::ranges::count(op.dtypes, dtype) > 0; }
 
-// Whether one rounding in an operand may change the result by much.
-bool Jumps(std::string_view op) {
-  return std::ranges::any_of(std::array{"Arg", "Cast", "Ceil", "Equal", "Floor", "Greater", "Less",
-                                        "onnx.MaxPool", "Mod", "Norm", "Round", "TopK"},
-                             [&](std::string_view word) { return absl::StrContains(op, word); });
+// None if the op gives another number of outputs, or needs the values of its inputs.
+std::optional<Graph> GraphOf(const OpSchema& op, const Sample& sample, size_t output_count) {
+  Types types;
+  for (const Tensor& input : sample.inputs) types.push_back(input.type());
+  const auto network = Network::OfOneOp(std::string(op.name), sample.attrs, types, output_count);
+  if (!network.ok()) return std::nullopt;
+  const auto refuse = [](const Graph&) { return absl::UnknownError(""); };
+  const RequestContext never;
+  CompileReservation room(never);
+  absl::StatusOr<Lowered> lowered =
+      Lower(**network, *StartingFrame(types, {}), {false, "", refuse}, room);
+  if (!lowered.ok() || lowered->boundary.exit != Boundary::Exit::kDone) return std::nullopt;
+  return std::move(lowered->graph);
+}
+
+bool Jumps(const Node& node) {
+  const auto* map = std::get_if<prim::Map>(&node.primitive);
+  if (map == nullptr) return Is<prim::TopK, prim::Suppress>(node.primitive);
+  const auto& steps = map->program.instructions;
+  return std::ranges::any_of(steps, [&](const Instruction& step) {
+    return step.opcode == Opcode::kCast ? IsFloat(steps[step.a].dtype) && !IsFloat(step.dtype)
+                                        : TraitsOf(step.opcode).quirk == scalar::Quirk::kJumps;
+  });
+}
+
+// Whether one rounding in an operand may change the result by much. Norms magnify it, and max pools
+// choose by it.
+bool Jumps(const OpSchema& op, const Sample& sample) {
+  const auto is_in_name = [&](std::string_view word) { return absl::StrContains(op.name, word); };
+  if (std::ranges::any_of(std::array{"Cast", "MaxPoolGrad", "MaxPool3DGrad", "Norm", "TopK"},
+                          is_in_name)) {
+    return true;
+  }
+  const std::optional<Graph> graph = GraphOf(op, sample, 0);
+  return graph && std::ranges::any_of(graph->nodes, [](const Node& node) { return Jumps(node); });
 }
 
 // Joins the samples of ops. It runs each on the reference, to learn what may be fed to the next.
@@ -48,10 +78,11 @@ class Chain {
     const Sample sample =
         op_reference::SampleOf(op, Takes(op, DType::kFloat32) ? DType::kFloat32 : op.dtypes[0],
                                static_cast<int>(random_() % 5));
+    const bool jumps = Jumps(op, sample);
     std::vector<NamedTensor> operands;
     for (const Tensor& tensor : sample.inputs) {
       const bool is_free = sample.is_free[operands.size()], is_first = operands.empty();
-      if (is_free && !Jumps(op.name) && !results_.empty() && (is_first || random_() % 2 == 0)) {
+      if (is_free && !jumps && !results_.empty() && (is_first || random_() % 2 == 0)) {
         operands.push_back(Fit(results_[random_() % results_.size()], tensor.type()));
       } else if (is_free && (is_first || random_() % 2 == 0)) {
         operands.push_back({net_.Feed(tensor), tensor});
@@ -143,15 +174,9 @@ bool IsElementwise(const OpSchema& op, const Sample& sample) {
       types[0].shape != Dims{2, 3}) {
     return false;
   }
-  const auto network = Network::OfOneOp(std::string(op.name), sample.attrs, types, 1);
-  if (!network.ok()) return false;
-  const auto refuse = [](const Graph&) { return absl::UnknownError(""); };
-  const RequestContext never;
-  CompileReservation room(never);
-  const absl::StatusOr<Lowered> lowered =
-      Lower(**network, *StartingFrame(types, {}), {false, "", refuse}, room);
-  return lowered.ok() && lowered->graph[lowered->graph.outputs[0]].type == types[0] &&
-         std::ranges::all_of(lowered->graph.nodes, [](const Node& node) {
+  const std::optional<Graph> graph = GraphOf(op, sample, 1);
+  return graph && (*graph)[graph->outputs[0]].type == types[0] &&
+         std::ranges::all_of(graph->nodes, [](const Node& node) {
            return Is<prim::Input, prim::Constant, prim::Map, prim::Broadcast, prim::Reshape>(
                node.primitive);
          });

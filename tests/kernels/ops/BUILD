@@ -21,6 +21,7 @@ cc_library(
         "//kernels/engine",
         "//kernels/ops:registry",
         "//kernels/reference",
+        "@conda//:json",
     ],
 )
 
@@ -48,6 +49,19 @@ cc_test(
     deps = [
         "//kernels/compiler/lower:call",
         "//kernels/ops:registry",
+        "//tests/support:status_testing",
+    ],
+)
+
+cc_test(
+    name = "gradient_test",
+    size = "small",
+    srcs = ["gradient_test.cc"],
+    deps = [
+        "//kernels/compiler/passes:simplify",
+        "//kernels/ops/lib",
+        "//kernels/reference",
+        "//tests/support:graph_testing",
         "//tests/support:status_testing",
     ],
 )

@@ -1,5 +1,7 @@
 #include "tests/kernels/ops/page.h"
 
+#include <absl/strings/ascii.h>
+#include <absl/strings/match.h>
 #include <absl/strings/str_replace.h>
 
 #include <algorithm>
@@ -20,27 +22,53 @@ Generated from the op definitions by `{}`.
 `null` may be left out. `float` is the four float dtypes, `number` adds the integers, `any` adds `bool`,
 and `index` is `int32` or `int64`.
 
-The last three columns have the dtypes of an op's data in which each back end runs a small call with
-no fallback. `cuda` was asked on its [host harness](cuda.md#verification).
+The dtypes are those of an op's data. In each, every back end runs a small call with no fallback,
+unless the row says otherwise. `cuda` was asked on its [host harness](cuda.md#verification).
+
+An op that *updates* an input gives its new value as an output, which a front end stores in that
+Parameter. One that *may fail on its data* checks values, such as indices, as it runs.
+
 )";
 
 constexpr char kTableHead[] = R"(
 ## {}
 
-| op | result | attributes | {} |
-| --- | --- | --- | --- | --- | --- |
+| op | result | attributes | dtypes |
+| --- | --- | --- | --- |
 )";
+
+constexpr std::array kSections = {"Transforms", "MindSpore's ops", "MindSpore's gradient ops",
+                                  "MindSpore's updates", "ONNX's ops"};
+
+std::vector<std::string_view> UpdatedInputs(const OpSchema& op) {
+  std::vector<std::string_view> names;
+  for (const OutputSchema& output : op.outputs) {
+    if (!output.updates.empty()) names.push_back(output.updates);
+  }
+  return names;
+}
+
+// An index into kSections.
+size_t SectionOf(const OpSchema& op) {
+  if (op.is_onnx()) return 4;
+  if (op.name == "Vjp" || op.name == "Vmap" || op.name == "StopGradient") return 0;
+  if (absl::StrContains(op.name, "Backprop") ||
+      (absl::StrContains(op.name, "Grad") && !absl::StrContains(op.name, "Gradient"))) {
+    return 2;
+  }
+  return !op.outputs.empty() && !op.outputs[0].updates.empty() ? 3 : 1;
+}
 
 absl::StatusOr<std::vector<DType>> NativeDTypes(Engine& engine, const std::string& backend,
                                                 const OpSchema& op) {
-  if (!op.subgraphs.empty()) return op.dtypes;  // It moves values, and has no kernel.
+  if (std::ranges::count(SampledOps(), &op) == 0) return op.dtypes;  // It has no kernel of its own.
   std::vector<DType> native;
   for (const DType dtype : op.dtypes) {
     const Sample sample = SampleOf(op, dtype);
     const absl::StatusOr<RunResult> run =
         engine.RunOp(std::string(op.name), sample.attrs, sample.inputs, {.backend = backend});
     if (!run.ok()) {
-      return WithContext(run.status(), fmt::format("the {} sample on {}", dtype, backend));
+      return WithContext(run.status(), fmt::format("the {} sample of {} on {}", dtype, op.name, backend));
     }
     if (std::ranges::none_of(run->compiled.Stages(), &Plan::has_fallbacks)) native.push_back(dtype);
   }
@@ -75,12 +103,22 @@ std::string AttributesCell(const std::vector<AttrSchema>& attributes) {
   return fmt::to_string(fmt::join(items, " "));
 }
 
+std::string ResultCell(const OpSchema& op) {
+  std::string cell(op.doc);
+  if (const std::vector<std::string_view> updated = UpdatedInputs(op); !updated.empty()) {
+    cell += fmt::format(" *Updates* `{}`.", fmt::join(updated, ", "));
+  }
+  return op.fails_on_data ? cell + " *May fail on its data.*" : cell;
+}
+
 absl::StatusOr<std::string> Row(Engine& engine, const OpDef& op) {
-  std::vector<std::string> cells = {SignatureCell(op.schema), std::string(op.schema.doc),
-                                    AttributesCell(op.schema.attributes)};
+  std::vector<std::string> cells = {SignatureCell(op.schema), ResultCell(op.schema),
+                                    AttributesCell(op.schema.attributes),
+                                    DTypesCell(op.schema.dtypes)};
   for (const char* backend : kBackends) {
     ASSIGN_OR_RETURN(std::vector<DType> dtypes, NativeDTypes(engine, backend, op.schema));
-    cells.push_back(DTypesCell(std::move(dtypes)));
+    if (dtypes.size() == op.schema.dtypes.size()) continue;
+    cells.back() += fmt::format("; on `{}`, {}", backend, DTypesCell(std::move(dtypes)));
   }
   for (std::string& cell : cells) absl::StrReplaceAll({{"|", "\\|"}}, &cell);
   return fmt::format("| {} |\n", fmt::join(cells, " | "));
@@ -91,11 +129,14 @@ absl::StatusOr<std::string> Row(Engine& engine, const OpDef& op) {
 absl::StatusOr<std::string> Page() {
   Engine engine = EngineOfAllBackends();
   std::string page = fmt::format(kIntroduction, kUpdateCommand);
-  for (const bool is_onnx : {false, true}) {
-    page += fmt::format(kTableHead, is_onnx ? "ONNX's ops" : "MindSpore's ops",
-                        fmt::join(kBackends, " | "));
+  for (const std::string_view title : kSections) {
+    const std::string anchor = absl::StrReplaceAll(title, {{" ", "-"}, {"'", ""}});
+    page += fmt::format("- [{}](#{})\n", title, absl::AsciiStrToLower(anchor));
+  }
+  for (size_t section = 0; section < kSections.size(); ++section) {
+    page += fmt::format(kTableHead, kSections[section]);
     for (const OpDef& op : AllOps()) {
-      if (op.schema.is_onnx() != is_onnx) continue;
+      if (SectionOf(op.schema) != section) continue;
       ASSIGN_OR_RETURN(const std::string row, Row(engine, op));
       page += row;
     }

@@ -1,10 +1,13 @@
 #include "tests/kernels/ops/samples.h"
 
+#include <absl/strings/ascii.h>
 #include <absl/strings/match.h>
 #include <absl/strings/str_split.h>
 
 #include <algorithm>
+#include <cmath>
 #include <map>
+#include <nlohmann/json.hpp>
 #include <optional>
 
 #include "kernels/ops/registry.h"
@@ -18,6 +21,7 @@ struct Input {
   Dims shape;
   std::vector<double> values = {};            // Unless they are free.
   std::optional<DType> dtype = std::nullopt;  // Unless it is that of the data.
+  std::optional<Domain> domain = std::nullopt;  // Unless any small positive values will do.
 };
 
 struct Call {
@@ -52,8 +56,53 @@ Attr PlainValue(const AttrType& type, DType dtype) {
   return {dtype == kInt32 ? "float32" : "int32"};
 }
 
+Attr FromJson(const nlohmann::json& value) {
+  if (value.is_boolean()) return {value.get<bool>()};
+  if (value.is_number()) return {value.get<double>()};
+  if (value.is_string()) return {value.get<std::string>()};
+  Attr::List items;
+  for (const nlohmann::json& item : value) items.push_back(FromJson(item));
+  return {std::move(items)};
+}
+
+// One that the schema allows for an input, unless the data's will do.
+std::optional<DType> OwnDType(const InputSchema& input, DType dtype) {
+  if (input.dtypes.empty() || std::ranges::count(input.dtypes, dtype) > 0) return std::nullopt;
+  return std::ranges::count(input.dtypes, kFloat32) > 0 ? kFloat32 : input.dtypes.back();
+}
+
+std::optional<Domain> OwnDomain(const OpSchema& op, const InputSchema& input) {
+  const Domain domain = input.domain.value_or(op.domain);
+  return domain.low <= 0.25 && domain.high >= 3 && (!input.domain || input.role != Role::kExact)
+             ? std::nullopt
+             : std::optional(domain);
+}
+
+// An input for each of the schema's, and two for a variadic one.
+std::vector<Input> InputsFromAxes(const OpSchema& op, DType dtype) {
+  std::map<char, int64_t> sizes;
+  const auto size_of = [&](char axis) -> int64_t {
+    if (absl::ascii_isdigit(axis)) return axis - '0';
+    return sizes.try_emplace(axis, std::array{2, 3, 4, 3}[sizes.size() % 4]).first->second;
+  };
+  std::vector<Input> inputs;
+  for (const InputSchema& schema : op.inputs) {
+    Input input{.dtype = OwnDType(schema, dtype), .domain = OwnDomain(op, schema)};
+    for (const char axis : schema.axes.value_or("*")) {
+      if (axis == '*') input.shape.push_back(2);
+      input.shape.push_back(axis == '*' ? 3 : size_of(axis));
+    }
+    if (schema.indexes != 0) input.domain = Domain{0, size_of(schema.indexes) - 1.0};
+    inputs.insert(inputs.end(), IsVariadic(schema.arity) ? 2 : 1, input);
+  }
+  return inputs;
+}
+
 // The inputs that the op's family calls for, and otherwise a matrix for each that is required.
 std::vector<Input> PlainInputs(const OpSchema& op, DType dtype) {
+  if (std::ranges::any_of(op.inputs, [](const InputSchema& x) { return x.axes.has_value(); })) {
+    return InputsFromAxes(op, dtype);
+  }
   const bool is_3d = absl::StrContains(op.name, "3D");
   const Input image{is_3d ? Dims{1, 4, 3, 3, 3} : Dims{1, 4, 4, 4}};
   if (op.family == Family::kPooling) return {image};
@@ -68,8 +117,9 @@ std::vector<Input> PlainInputs(const OpSchema& op, DType dtype) {
     if (!own.empty() && std::ranges::count(own, dtype) == 0) inputs[i].dtype = own.back();
     // A bool mixes only with a number.
     if (i > 0 && op.inputs[i].role == Role::kMixed) {
-      inputs[i] = {{3}, {}, dtype == kBool ? kInt8 : inputs[i].dtype};
+      inputs[i] = {{3}, {}, dtype == kBool && op.dtypes.size() > 1 ? kInt8 : inputs[i].dtype};
     }
+    inputs[i].domain = OwnDomain(op, op.inputs[i]);
   }
   if (op.family == Family::kElementwise && IsVariadic(op.inputs.back().arity)) {
     inputs.push_back(inputs.back());
@@ -110,6 +160,7 @@ std::map<std::string_view, Call> ListedCalls(DType dtype) {
       {"Gather onnx.Gather onnx.GatherND onnx.Unsqueeze", {{matrix, Indices({1, 0})}}},
       {"onnx.GatherElements", {{channels, Indices({3, 0})}}},
       {"onnx.ScatterElements", {{channels, Indices({3, 0}), {{2}}}}},
+      {"DynamicStitch", {{Indices({2, 0}), matrix}}},
       {"onnx.ScatterND", {{matrix, Indices({1}), {{3}}}}},
       {"ResizeNearestNeighbor ResizeBilinear", {{image}, {{"size", List({3, 5})}}}},
       {"onnx.Resize", {{image, left_out, left_out, Indices({1, 4, 3, 5})}}},
@@ -142,13 +193,33 @@ std::vector<double> FreeValues(const TensorType& type, int64_t start) {
   return values;
 }
 
+std::vector<double> ValuesWithin(const Domain& domain, const TensorType& type, int64_t start) {
+  if (type.dtype == kBool) return FreeValues(type, start);
+  const double least = IsSignedInteger(type.dtype) ? domain.low : std::max(domain.low, 0.0);
+  const auto first = static_cast<int64_t>(std::ceil(least));
+  const int64_t count = std::max<int64_t>(static_cast<int64_t>(domain.high) - first + 1, 1);
+  std::vector<double> values(type.element_count());
+  for (int64_t i = 0; i < std::ssize(values); ++i) {
+    const int64_t step = (start + 3 * i) % 5;
+    values[i] = IsFloat(type.dtype) ? std::lerp(domain.low, domain.high, 0.11 + 0.187 * step)
+                                    : first + step % count;
+  }
+  return values;
+}
+
+bool RunsOtherOps(const OpSchema& op) {
+  return !op.subgraphs.empty() || std::ranges::any_of(op.attributes, [](const AttrSchema& each) {
+    return each.type.kind == AttrType::Kind::kOp;
+  });
+}
+
 }  // namespace
 
 const std::vector<const OpSchema*>& SampledOps() {
   static const std::vector<const OpSchema*> sampled = [] {
     std::vector<const OpSchema*> schemas;
     for (const OpDef& op : AllOps()) {
-      if (op.schema.subgraphs.empty()) schemas.push_back(&op.schema);
+      if (!RunsOtherOps(op.schema)) schemas.push_back(&op.schema);
     }
     return schemas;
   }();
@@ -158,18 +229,29 @@ const std::vector<const OpSchema*>& SampledOps() {
 Sample SampleOf(const OpSchema& op, DType dtype, int seed) {
   Call call = ListedCalls(dtype)[op.name];
   if (call.inputs.empty()) call.inputs = PlainInputs(op, dtype);
+  const auto example = nlohmann::json::parse(op.example.empty() ? "{}" : op.example);
+  for (const auto& [name, value] : example.items()) call.attrs.emplace(name, FromJson(value));
   for (const AttrSchema& attribute : op.attributes) {
     if (attribute.is_required)
       call.attrs.emplace(attribute.name, PlainValue(attribute.type, dtype));
   }
+  // Where ONNX's ops read values, those are listed.
+  const bool may_decide_shapes = !op.is_onnx() && op.shapes == OutputShapes::kFromValues;
   Sample sample{call.attrs};
   for (const Input& input : call.inputs) {
     const TensorType type{input.dtype.value_or(dtype), input.shape};
-    const bool is_free = input.values.empty() && type.element_count() > 0;
-    const std::vector<double> values =
-        is_free ? FreeValues(type, seed + std::ssize(sample.inputs)) : input.values;
+    const int64_t start = std::ssize(sample.inputs) + (may_decide_shapes ? 0 : seed);
+    const bool is_drawn = input.values.empty() && type.element_count() > 0;
+    const std::vector<double> values = !is_drawn      ? input.values
+                                       : input.domain ? ValuesWithin(*input.domain, type, start)
+                                                      : FreeValues(type, start);
     sample.inputs.push_back(Tensor::FromValues(type, values).value());
-    sample.is_free.push_back(is_free);
+    sample.varies.push_back(is_drawn && !may_decide_shapes);
+    sample.is_free.push_back(sample.varies.back() && !input.domain);
+  }
+  const auto is_variadic = [](const OutputSchema& output) { return IsVariadic(output.arity); };
+  if (!op.is_onnx() && std::ranges::none_of(op.outputs, is_variadic)) {
+    sample.output_count = op.outputs.size();
   }
   return sample;
 }

@@ -80,6 +80,14 @@ def test_a_kernel_replaces_a_built_in_op_unless_it_declines(client):
     assert plugin_steps(client, top_three, X) == []
 
 
+def test_a_replaced_op_keeps_its_gradient_and_a_new_one_has_none(client):
+    x = client.tensor(VECTOR)
+    gradient = ops.Vjp(x, np.array([3]), np.float32([1, 2, 3]), op="onnx.TopK", output_count=1)
+    assert_array_equal(np.asarray(gradient).ravel(), [0, 1, 0, 3, 0, 0, 2, 0])
+    with pytest.raises(opserve.Error, match="MinMax is a plugin's kernel, which has no gradient"):
+        ops.Vjp(x, np.float32(1), op="MinMax", output_count=1)
+
+
 def test_a_kernel_of_one_output_never_gets_two(client):
     image = X[None]
     for count, steps in (1, [("plugin several: copy", "float32[1,3,4,5]")]), (2, []):
