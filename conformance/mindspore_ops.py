@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import shutil
 import sys
 from collections import Counter
@@ -10,9 +11,10 @@ from pathlib import Path
 from common import Json, Opserve, Verdict, WorkloadFile, argument_parser
 from mindspore_check.binding import VERSION
 from mindspore_check.call import Call, Outputs, Refusal, Unable, column_of
-from mindspore_check.cases import can_draw, draw_call
+from mindspore_check.cases import NEVER_DRAWN, draw_call, has_recipe
 from mindspore_check.differences import Expectation, check_documented
 from mindspore_check.exported_networks import NETWORKS
+from mindspore_check.from_schema import draw_legal_calls
 from mindspore_check.oracle import Oracle
 from mindspore_check.schema import Catalogue, read_catalogue
 from mindspore_check.tolerance import tolerance
@@ -24,12 +26,15 @@ COLUMNS = ["agree", "restated", "refused", "listed", "skipped", "failed"]
 
 
 def check_coverage(ops: Catalogue) -> None:
-    """Ends the run unless the drawn calls reach every op, attribute and dtype of opserve."""
+    """Ends the run unless each recipe reaches every attribute and dtype of its op."""
     missing = []
     for op in ops.values():
-        calls = [draw_call(op, 0, i) for i in range(200) if can_draw(op)]
+        if not has_recipe(op.name):
+            continue
+        calls = [draw_call(op, 0, i) for i in range(200)]
         drawn = {word for call in calls for word in (*call.attrs, call.inputs[0].dtype)}
-        missing += [f"{op.name} {word}" for word in sorted({*op.dtypes, *op.attributes} - drawn)]
+        wanted = {*op.dtypes, *op.attributes} - {*NEVER_DRAWN.get(op.name, "").split()}
+        missing += [f"{op.name} {word}" for word in sorted(wanted - drawn)]
     if missing:
         sys.exit(f"conformance: mindspore_check/cases.py never draws {', '.join(missing)}")
 
@@ -38,7 +43,8 @@ def write_workload(path: Path, call: Call, answer: Outputs | Refusal) -> Path:
     """A file that passes if opserve gives `answer`."""
     file = WorkloadFile(path)
     inputs = {f"x{i}": file.tensor(x.array, x.dtype) for i, x in enumerate(call.inputs)}
-    outputs = [f"y{i}" for i in range(max(call.attrs.get("output_num", 1), 1))]
+    count = len(answer.tensors) if isinstance(answer, Outputs) else call.attrs.get("output_num", 1)
+    outputs = [f"y{i}" for i in range(max(count, 1))]
     case: Json = {"inputs": inputs}
     checks: Json = {"error": {"code": "INVALID_ARGUMENT"}}
     if isinstance(answer, Outputs):
@@ -90,13 +96,13 @@ def check_op(opserve: Opserve, ops: Catalogue, folder: Path, calls: list[Call]) 
 
 
 def print_row(label: str, cells: list[int] | list[str]) -> None:
-    print(f"{label:<22}" + "".join(f"{cell:>9}" for cell in cells), flush=True)
+    print(f"{label:<40}" + "".join(f"{cell:>9}" for cell in cells), flush=True)
 
 
 def main() -> int:
     parser = argument_parser(__doc__)
     parser.add_argument("ops", nargs="*", metavar="OP", help="all of them by default")
-    parser.add_argument("--calls", type=int, default=200, metavar="N", help="per op; default 200")
+    parser.add_argument("--calls", type=int, default=200, metavar="N", help="per op with a recipe; default 200")
     parser.add_argument("--seed", type=int, default=0, metavar="N", help="default 0")
     parser.add_argument(
         "--workloads", type=Path, metavar="DIR", help="instead, hold these files to MindSpore"
@@ -121,7 +127,10 @@ def main() -> int:
     print_row("op", COLUMNS)
     total: Counter[str] = Counter()
     for op in args.ops or sorted(ops):
-        calls = [draw_call(ops[op], args.seed, index) for index in range(args.calls)]
+        if has_recipe(op):
+            calls = [draw_call(ops[op], args.seed, index) for index in range(args.calls)]
+        else:
+            calls = draw_legal_calls(opserve, ops[op], args.seed, math.ceil(args.calls / 10))
         counts = check_op(opserve, ops, args.cache / op, calls)
         print_row(op, [counts[column] for column in COLUMNS])
         total += counts

@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+import importlib
 from typing import Any
 
 import mindspore as ms
 from mindspore import nn, ops
 
 from mindspore_check.call import Call, Tensor
+from mindspore_check.cases import has_recipe
 from mindspore_check.schema import Op
 
 Attrs = dict[str, Any]
@@ -15,6 +17,8 @@ Attrs = dict[str, Any]
 VERSION: str = ms.__version__
 # Synchronous, so that an error belongs to the call that raises it.
 ms.set_context(mode=ms.PYNATIVE_MODE, device_target="CPU", pynative_synchronize=True)
+_FAMILIES = "_grad_ops _inner_ops array_ops math_ops nn_ops image_ops random_ops other_ops"
+_MODULES = ["", *(f".{family}" for family in _FAMILIES.split())]
 
 
 class Unsupported(Exception):
@@ -73,18 +77,71 @@ def _apply(op: str, attrs: Attrs, inputs: list[ms.Tensor]) -> ms.Tensor | tuple[
     return outputs[0] if op in ("BatchNorm", "LayerNorm") else outputs
 
 
+def _primitive(name: str) -> Any:  # noqa: ANN401
+    for module in _MODULES:
+        if found := getattr(importlib.import_module(f"mindspore.ops.operations{module}"), name, 0):
+            return found
+    raise Unsupported(f"MindSpore {VERSION} has no {name}")
+
+
+def _attribute(op: Op, name: str, value: Any) -> object:  # noqa: ANN401
+    kind = op.attributes.get(name, {}).get("kind")
+    if kind == "dtype" and value is not None and not has_recipe(op.name):
+        return ms.bool_ if value == "bool" else getattr(ms, value)
+    # JSON has one kind of number, and MindSpore refuses an int where it wants a float.
+    if kind == "real" and value is not None:
+        return float(value)
+    return tuple(map(float, value)) if kind == "reals" and value else _tuples(value)
+
+
+def _their_name(op: Op, attribute: str) -> str:
+    return op.attributes.get(attribute, {}).get("mindspore_name") or attribute
+
+
+def _apply_by_schema(op: Op, call: Call, tensors: list[ms.Tensor]) -> tuple[ms.Tensor, ...]:
+    """The outputs that the op always gives, as far as MindSpore shows them."""
+    if op.inputs and op.inputs[-1]["name"] == "key":
+        raise Unsupported("its results are random")
+    updated = {output["updates"] for output in op.outputs}
+    given: dict[str, Any] = {}
+    for position, (schema, x) in enumerate(zip(op.inputs, tensors)):
+        name = schema["name"]
+        operand = ms.Parameter(x.copy(), name) if name in updated else x
+        given[name] = tuple(tensors[position:]) if schema["is_variadic"] else operand
+    for name in op.attributes.keys() & set(op.call):
+        given[name] = _attribute(op, name, call.attrs.get(name, op.attributes[name]["default"]))
+    settings = {
+        _their_name(op, name): _attribute(op, name, value)
+        for name, value in call.attrs.items()
+        if name not in op.call
+    }
+    result = _primitive(op.name)(**settings)(*(given[name] for name in op.call if name in given))
+    returned = list(result) if isinstance(result, (tuple, list)) else [result]
+    if not op.outputs or op.outputs[-1]["is_variadic"]:
+        return tuple(returned)
+    outputs = []
+    for output in op.outputs:
+        shown = None if output["is_hidden"] or not returned else returned.pop(0)
+        value = given[output["updates"]] if output["updates"] else shown
+        if output["is_optional"]:
+            break
+        if value is None:
+            raise Unsupported(f"MindSpore does not return {output['name']}")
+        outputs.append(value)
+    return tuple(outputs)
+
+
 def run(op: Op, call: Call) -> list[Tensor]:
     """Raises what MindSpore raises, and may crash the process."""
     if "bfloat16" in (*call.dtypes, call.attrs.get("dtype")):
         raise Unsupported("MindSpore 2.0 has no bfloat16")
     if any(0 in x.shape for x in call.inputs):  # It may leave the result unwritten.
         raise Unsupported("MindSpore is unreliable on empty tensors")
-    attrs = {}
-    for name, value in call.attrs.items():
-        schema = op.attributes.get(name, {})
-        # JSON has one kind of number, and MindSpore refuses an int where it wants a float.
-        is_real = schema.get("kind") == "real"
-        attrs[schema.get("mindspore_name") or name] = float(value) if is_real else _tuples(value)
-    result = _apply(call.op, attrs, [ms.Tensor.from_numpy(x.array) for x in call.inputs])
+    tensors = [ms.Tensor.from_numpy(x.array) for x in call.inputs]
+    if has_recipe(op.name):
+        attrs = {_their_name(op, key): _attribute(op, key, x) for key, x in call.attrs.items()}
+        result = _apply(call.op, attrs, tensors)
+    else:
+        result = _apply_by_schema(op, call, tensors)
     arrays = [each.asnumpy() for each in (result if isinstance(result, tuple) else [result])]
     return [Tensor(array.copy(), array.dtype.name) for array in arrays]

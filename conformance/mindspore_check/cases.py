@@ -1,4 +1,4 @@
-"""Random calls of each op. Most keep to its rules, and some are then spoilt."""
+"""Random calls of the commonest ops. Most keep to their rules, and some are then spoilt."""
 
 from __future__ import annotations
 
@@ -298,16 +298,14 @@ def _resize(d: Draw, op: Op) -> Drawn:
 
 Drawer = Callable[[Draw, Op], Drawn]
 
-_BY_FAMILY: dict[str, Drawer] = {
-    "convolution": _convolution,
-    "elementwise": _elementwise,
-    "matmul": _product,
-    "pooling": _pool,
-    "reduction": _reduction,
-    "softmax": _softmax,
-}
-# For the ops whose inputs are particular.
 _RECIPES: dict[Drawer, str] = {
+    _convolution: "Conv2D Conv2DTranspose Conv3D Conv3DTranspose",
+    _elementwise: "Abs Add Div Exp GeLU Log Maximum Minimum Mul Neg Pow ReLU ReLU6 Sigmoid "
+    "SoftShrink Sqrt Square Sub Tanh",
+    _product: "BatchMatMul MatMul",
+    _pool: "AvgPool AvgPool3D MaxPool MaxPool3D",
+    _reduction: "ReduceMax ReduceMean ReduceMin ReduceProd ReduceSum",
+    _softmax: "LogSoftmax Softmax",
     _deformable: "DeformableConv2D",
     _batch_norm: "BatchNorm",
     _layer_norm: "LayerNorm",
@@ -325,9 +323,20 @@ _RECIPES: dict[Drawer, str] = {
 }
 _BY_NAME = {name: drawer for drawer, names in _RECIPES.items() for name in names.split()}
 
+# Attributes that only workload files and MindSpore's own tests check. Most restate a weight's shape.
+NEVER_DRAWN = {
+    "BatchNorm": "is_training momentum",
+    "Conv2D": "kernel_size mode out_channel",
+    "Conv2DTranspose": "data_format input_sizes kernel_size mode out_channel pad_list",
+    "Conv3D": "kernel_size mode out_channel",
+    "Conv3DTranspose": "data_format in_channel kernel_size mode out_channel",
+    "Gather": "batch_dims",
+    "ReduceSum": "skip_mode",
+}
 
-def can_draw(op: Op) -> bool:
-    return op.name in _BY_NAME or op.family in _BY_FAMILY
+
+def has_recipe(op: str) -> bool:
+    return op in _BY_NAME
 
 
 def _spoil_attribute(d: Draw, value: object) -> object:
@@ -360,7 +369,7 @@ def _spoil_input(d: Draw, tensor: Tensor) -> Tensor:
 def draw_call(op: Op, seed: int, index: int) -> Call:
     """Depends on nothing but its arguments."""
     d = Draw(f"{op.name} {seed} {index}")
-    inputs, attrs = (_BY_NAME.get(op.name) or _BY_FAMILY[op.family])(d, op)
+    inputs, attrs = _BY_NAME[op.name](d, op)
     if attrs and d.chance(_SPOILT):
         name = d.choice(list(attrs))
         attrs[name] = _spoil_attribute(d, attrs[name])

@@ -15,6 +15,7 @@ from pathlib import Path
 import numpy as np
 
 from mindspore_check.call import FLOATS, INTEGERS, Answer, Call, Outputs, Refusal, Tensor, Unable
+from mindspore_check.cases import has_recipe
 from mindspore_check.oracle import Oracle
 
 _PAGE = Path(__file__).parents[2] / "docs/conformance.md"
@@ -29,6 +30,8 @@ class Expectation:
 
     def ask(self, call: Call) -> Answer:
         answer = self.oracle.ask(call)
+        if not has_recipe(call.op):
+            return answer
         for name, difference in _DIFFERENCES.items():
             with np.errstate(all="ignore"):
                 instead = difference(_Exchange(call, answer, self.ask))

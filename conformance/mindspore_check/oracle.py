@@ -12,6 +12,7 @@ import numpy as np
 
 from mindspore_check import binding
 from mindspore_check.call import FLOATS, INDICES, Answer, Call, Outputs, Refusal, Tensor, Unable
+from mindspore_check.cases import has_recipe
 from mindspore_check.schema import Catalogue
 
 _PATIENCE_SECONDS = 60
@@ -65,6 +66,8 @@ class Oracle:
         answer = self._ask_as_it_is(call)
         if isinstance(answer, Outputs):
             return answer
+        if not has_recipe(call.op):  # Many of those ops have other arguments in this version.
+            return Unable(answer.message)
         if call.attrs.get("data_format") == "NHWC":
             return self._ask_channels_first(call)
         if _has_one_float_dtype(call) and call.inputs[0].dtype != "float32":

@@ -26,7 +26,7 @@ class Refused(Exception):
     """MindSpore refuses the last node that it was given."""
 
 
-def _read_tensor(entry: Json, folder: Path) -> Tensor:
+def read_tensor(entry: Json, folder: Path) -> Tensor:
     size, init = math.prod(entry["shape"]), entry.get("init", {})
     kind = init.get("kind", "").lower().removesuffix("s")
     if "file" in entry:
@@ -47,7 +47,7 @@ def _mismatch(got: Tensor, entry: Json, folder: Path, workload: Json) -> str | N
         return f"MindSpore gives {got}"
     if not entry.keys() & {"file", "values", "init"}:
         return None
-    want = _read_tensor(entry, folder).array
+    want = read_tensor(entry, folder).array
     close = got.array == want
     if got.dtype in FLOATS:
         rtol, atol = workload.get("rtol", 1e-5), workload.get("atol", 1e-8)
@@ -77,7 +77,7 @@ class _Replay:
         if "precision" in self._workload or (wants_error and "vmap" in self._workload):
             raise Skip("it tests a setting that MindSpore's CPU build lacks")
         for index, case in enumerate(self._workload["cases"]):
-            inputs = {name: _read_tensor(x, self._folder) for name, x in case["inputs"].items()}
+            inputs = {name: read_tensor(x, self._folder) for name, x in case["inputs"].items()}
             try:
                 outputs = self._map(inputs) if "vmap" in self._workload else self._run(inputs)
             except Refused as refusal:
@@ -89,7 +89,7 @@ class _Replay:
 
     def _run(self, inputs: Tensors) -> Tensors:
         parameters = self._network.get("parameters", [])
-        values = inputs | {entry["name"]: _read_tensor(entry, self._folder) for entry in parameters}
+        values = inputs | {entry["name"]: read_tensor(entry, self._folder) for entry in parameters}
         waiting = list(self._network["nodes"])
         while waiting:
             node = next((n for n in waiting if values.keys() >= set(n["inputs"])), None)
