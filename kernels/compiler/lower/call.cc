@@ -1,5 +1,7 @@
 #include "kernels/compiler/lower/call.h"
 
+#include <algorithm>
+
 #include "kernels/ops/transform/transform.h"
 
 namespace opserve {
@@ -14,7 +16,7 @@ class Narrowing {
         computes_shapes_(reads_only_constants && schema.shapes == OutputShapes::kFromValues) {
     for (size_t i = 0; i < declared.size(); ++i) {
       if (!IsData(i)) continue;
-      if (declared[i].dtype != DType::kFloat32) {
+      if (declared[i].dtype != DType::kFloat32 || !TakesFloat16(i)) {
         runs_narrow_ = false;
         break;
       }
@@ -23,7 +25,7 @@ class Narrowing {
   }
 
   // Whether the op gets float16 in place of float32. Not beside data of another dtype, where a
-  // float32 must still promote as float32 does.
+  // float32 must still promote as float32 does, and not if it has no float16 form.
   bool runs_narrow() const { return runs_narrow_; }
 
   // Data is rounded. All else stays exact, since it may decide a shape.
@@ -36,6 +38,12 @@ class Narrowing {
   bool IsData(size_t index) const {
     return !computes_shapes_ && schema_.InputAt(index).role != Role::kExact &&
            !schema_.IsLeftOut(index, declared_[index]);
+  }
+
+  bool TakesFloat16(size_t index) const {
+    const std::vector<DType>& own = schema_.InputAt(index).dtypes;
+    const std::vector<DType>& allowed = own.empty() ? schema_.dtypes : own;
+    return allowed.empty() || std::ranges::count(allowed, DType::kFloat16) > 0;
   }
 
   const OpSchema& schema_;
