@@ -102,7 +102,9 @@ def print_row(label: str, cells: list[int] | list[str]) -> None:
 def main() -> int:
     parser = argument_parser(__doc__)
     parser.add_argument("ops", nargs="*", metavar="OP", help="all of them by default")
-    parser.add_argument("--calls", type=int, default=200, metavar="N", help="per op with a recipe; default 200")
+    parser.add_argument(
+        "--calls", type=int, default=200, metavar="N", help="per op with a recipe; default 200"
+    )
     parser.add_argument("--seed", type=int, default=0, metavar="N", help="default 0")
     parser.add_argument(
         "--workloads", type=Path, metavar="DIR", help="instead, hold these files to MindSpore"

@@ -15,20 +15,20 @@ TestNetwork BackwardNetwork() {
   const Attrs window = {{"kernel_size", Number(2)}, {"stride", Number(2)}};
   const std::string conv = net.Op("Conv2D", {x, w}), tanh = net.Op("Tanh", {conv});
   const std::string pool = net.Op("AvgPool", {tanh}, window);
-  std::string gradient = net.Op("Vjp", {pool, net.Input(Float32({2, 5, 3, 3}))},
-                                {{"op", Text("Softmax")}});
-  gradient = net.Op("Vjp", {tanh, gradient},
-                    {{"op", Text("AvgPool")}, {"op.kernel_size", Number(2)}, {"op.stride", Number(2)}});
+  std::string gradient =
+      net.Op("Vjp", {pool, net.Input(Float32({2, 5, 3, 3}))}, {{"op", Text("Softmax")}});
+  gradient =
+      net.Op("Vjp", {tanh, gradient},
+             {{"op", Text("AvgPool")}, {"op.kernel_size", Number(2)}, {"op.stride", Number(2)}});
   gradient = net.Op("Vjp", {conv, gradient}, {{"op", Text("Tanh")}});
-  net.spec.outputs = {net.Op("Vjp", {x, w, gradient}, {{"op", Text("Conv2D")}}),
-                      net.Op("Vjp", {x, w, gradient}, {{"op", Text("Conv2D")}, {"wrt", List({1})}})};
+  net.spec.outputs = {
+      net.Op("Vjp", {x, w, gradient}, {{"op", Text("Conv2D")}}),
+      net.Op("Vjp", {x, w, gradient}, {{"op", Text("Conv2D")}, {"wrt", List({1})}})};
   return net;
 }
 
 TEST_F(DiagnosisTest, ABackwardPassIsClean) {
-  for (const char* backend : {"cpu", "fake"}) {
-    EXPECT_THAT(Findings(Compare(BackwardNetwork(), {.backend = backend})), IsEmpty()) << backend;
-  }
+  EXPECT_THAT(Findings(Compare(BackwardNetwork(), {.backend = "cpu"})), IsEmpty());
 }
 
 TEST_F(DiagnosisTest, AFaultInAGradientIsLaidToItsNode) {

@@ -99,13 +99,14 @@ TEST_F(TransformTest, OnlyTheOutputsThatAreNamedHaveCotangents) {
 
 TEST_F(TransformTest, ForceFp16RoundsDataAndCotangentsButNoScale) {
   const RunOptions narrow{.backend = "cpu", .precision = Precision::kForceFp16};
-  EXPECT_TRUE(AllMatch(Call("Vjp", Wrapping("Mul"), {x_, Floats({2}, {2049, 1}), Floats({2}, {1, 2049})}, narrow),
-                       Tensors{Floats({2}, {2048, 2048})}, {}));
+  EXPECT_TRUE(AllMatch(
+      Call("Vjp", Wrapping("Mul"), {x_, Floats({2}, {2049, 1}), Floats({2}, {1, 2049})}, narrow),
+      Tensors{Floats({2}, {2048, 2048})}, {}));
   // As float16 the scale would be 2, and the result one longer.
-  EXPECT_TRUE(AllMatch(Call("Vjp", Wrapping("onnx.Resize"),
-                            {x_, Floats({0}, {}), Floats({1}, {1.9999}), Floats({3}, {0, 0, 0})},
-                            narrow),
-                       Tensors{Floats({2}, {0, 0})}, {}));
+  EXPECT_TRUE(
+      AllMatch(Call("Vjp", Wrapping("onnx.Resize"),
+                    {x_, Floats({0}, {}), Floats({1}, {1.9999}), Floats({3}, {0, 0, 0})}, narrow),
+               Tensors{Floats({2}, {0, 0})}, {}));
 }
 
 TEST_F(TransformTest, AGradientSharesTheForwardPassOfItsNetwork) {

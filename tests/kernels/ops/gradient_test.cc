@@ -98,9 +98,9 @@ TEST_F(GradientTest, TiesShareEqually) {
   EXPECT_EQ(Of([](Inputs v) { return v[0].Reduce(Reduction::kMin, {1}); },
                {Input({2, 3}, {1, 4, 1, 5, 2, 3})}),
             (Lists{{0.5, 0, 0.5, 0, 2, 0}}));
-  EXPECT_EQ(Of(Scattering(Reduction::kMax, {1, 1, 0}),
-               {Input({2, 1}, {9, 4}), Input({3, 1}, {4, 3, 1})}),
-            (Lists{{1, 1}, {1, 0, 0}}));
+  EXPECT_EQ(
+      Of(Scattering(Reduction::kMax, {1, 1, 0}), {Input({2, 1}, {9, 4}), Input({3, 1}, {4, 3, 1})}),
+      (Lists{{1, 1}, {1, 0, 0}}));
 }
 
 TEST_F(GradientTest, ProductsAreExactAtZeros) {
@@ -115,9 +115,9 @@ TEST_F(GradientTest, ProductsAreExactAtZeros) {
 }
 
 TEST_F(GradientTest, OnlyTheLastReplacementCounts) {
-  EXPECT_EQ(Of(Scattering(std::nullopt, {2, 0, 2}),
-               {Input({3, 1}, {7, 8, 9}), Input({3, 1}, {4, 5, 6})}),
-            (Lists{{0, 2, 0}, {0, 1, 3}}));
+  EXPECT_EQ(
+      Of(Scattering(std::nullopt, {2, 0, 2}), {Input({3, 1}, {7, 8, 9}), Input({3, 1}, {4, 5, 6})}),
+      (Lists{{0, 2, 0}, {0, 1, 3}}));
 }
 
 TEST_F(GradientTest, PadSkipsWhatLiesBetween) {
@@ -144,9 +144,9 @@ TEST_F(GradientTest, FusedWorkIsTakenApart) {
     const Epilogue epilogue{true, true, testing::Activation(kRelu)};
     return Emit(prim::MatMul{epilogue}, {v[0], v[1], v[2], v[3]}, v[3].type());
   };
-  EXPECT_EQ(Of(dense, {Input({1, 1}, {2}), Input({1, 2}, {-3, 5}), Input({1, 1}),
-                       Input({1, 2}, {1, 1})}),
-            (Lists{{10}, {0, 4}, {0, 2}, {0, 2}}));
+  EXPECT_EQ(
+      Of(dense, {Input({1, 1}, {2}), Input({1, 2}, {-3, 5}), Input({1, 1}), Input({1, 2}, {1, 1})}),
+      (Lists{{10}, {0, 4}, {0, 2}, {0, 2}}));
   const auto sum_of_squares = [](Inputs v) {
     const Program square{{{kInput, kFloat64}, {kMul, kFloat64}}};
     return Emit(prim::Reduce{Reduction::kSum, {0}, {2}, square}, {v[0]}, {kFloat64, {1}});

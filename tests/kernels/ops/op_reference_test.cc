@@ -3,6 +3,7 @@
 #include <absl/strings/str_replace.h>
 
 #include <algorithm>
+#include <cfloat>
 #include <cmath>
 #include <fstream>
 #include <random>
@@ -40,6 +41,16 @@ Tensor RoundedToFloat16(const Tensor& tensor) {
   if (tensor.dtype() != DType::kFloat32) return tensor;
   std::vector<double> values = tensor.ToValues();
   for (double& value : values) value = static_cast<double>(static_cast<Float16>(value));
+  return Tensor::FromValues(tensor.type(), values).value();
+}
+
+// An op that gives the end of float32's range gives that of float16's under force_fp16.
+Tensor WithEndsOfFloat16(const Tensor& tensor) {
+  if (tensor.dtype() != DType::kFloat32) return tensor;
+  std::vector<double> values = tensor.ToValues();
+  for (double& value : values) {
+    if (std::abs(value) == FLT_MAX) value = std::copysign(65504, value);
+  }
   return Tensor::FromValues(tensor.type(), values).value();
 }
 
@@ -185,7 +196,8 @@ TEST_P(EveryOpTest, ForceFp16RoundsInputsAndResults) {
   const Sample sample = SampleFor(0);
   Sample rounded = sample;
   for (size_t i = 0; i < sample.inputs.size(); ++i) {
-    if (op().InputAt(i).role != Role::kExact) rounded.inputs[i] = RoundedToFloat16(sample.inputs[i]);
+    if (op().InputAt(i).role != Role::kExact)
+      rounded.inputs[i] = RoundedToFloat16(sample.inputs[i]);
   }
   ASSERT_OK_AND_ASSIGN(const Tensors want, Call(rounded, {.backend = "reference"}));
 
@@ -196,7 +208,7 @@ TEST_P(EveryOpTest, ForceFp16RoundsInputsAndResults) {
     ASSERT_EQ(got.size(), want.size());
     for (size_t i = 0; i < got.size(); ++i) {
       EXPECT_TRUE(TensorsMatch(got[i], RoundedToFloat16(got[i]), {}));
-      EXPECT_TRUE(TensorsMatch(got[i], want[i], {2e-3, 2e-3}));
+      EXPECT_TRUE(TensorsMatch(got[i], WithEndsOfFloat16(want[i]), {2e-3, 2e-3}));
     }
   }
 }
@@ -205,7 +217,8 @@ TEST_P(EveryOpTest, InferGivesTheTypesOfARunOrNone) {
   const Sample sample = SampleFor(0);
   ASSERT_OK_AND_ASSIGN(const Tensors results, Call(sample, {.backend = "reference"}));
   ASSERT_OK_AND_ASSIGN(const auto created, CreateOp(op().name, sample.attrs));
-  ASSERT_OK_AND_ASSIGN(const std::optional<Types> types, created->Infer(TypesOf(sample.inputs), sample.output_count));
+  ASSERT_OK_AND_ASSIGN(const std::optional<Types> types,
+                       created->Infer(TypesOf(sample.inputs), sample.output_count));
   const bool is_open = op().shapes == OutputShapes::kFromValues;
   EXPECT_EQ(types, is_open ? std::nullopt : std::optional(TypesOf(results)));
 }

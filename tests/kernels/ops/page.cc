@@ -68,7 +68,8 @@ absl::StatusOr<std::vector<DType>> NativeDTypes(Engine& engine, const std::strin
     const absl::StatusOr<RunResult> run =
         engine.RunOp(std::string(op.name), sample.attrs, sample.inputs, {.backend = backend});
     if (!run.ok()) {
-      return WithContext(run.status(), fmt::format("the {} sample of {} on {}", dtype, op.name, backend));
+      return WithContext(run.status(),
+                         fmt::format("the {} sample of {} on {}", dtype, op.name, backend));
     }
     if (std::ranges::none_of(run->compiled.Stages(), &Plan::has_fallbacks)) native.push_back(dtype);
   }

@@ -19,8 +19,8 @@ using enum DType;
 
 struct Input {
   Dims shape;
-  std::vector<double> values = {};            // Unless they are free.
-  std::optional<DType> dtype = std::nullopt;  // Unless it is that of the data.
+  std::vector<double> values = {};              // Unless they are free.
+  std::optional<DType> dtype = std::nullopt;    // Unless it is that of the data.
   std::optional<Domain> domain = std::nullopt;  // Unless any small positive values will do.
 };
 
