@@ -1,4 +1,4 @@
-"""Runs seeded random calls of every op with a bare name on MindSpore and on opserve."""
+"""Runs seeded random calls of the ops with a bare name on MindSpore and on opserve."""
 
 from __future__ import annotations
 
@@ -101,7 +101,8 @@ def print_row(label: str, cells: list[int] | list[str]) -> None:
 
 def main() -> int:
     parser = argument_parser(__doc__)
-    parser.add_argument("ops", nargs="*", metavar="OP", help="all of them by default")
+    parser.add_argument("ops", nargs="*", metavar="OP", help="by default, those that have a recipe")
+    parser.add_argument("--all", action="store_true", help="also the ops that have none")
     parser.add_argument(
         "--calls", type=int, default=200, metavar="N", help="per op with a recipe; default 200"
     )
@@ -128,7 +129,7 @@ def main() -> int:
     print(f"MindSpore {VERSION}, seed {args.seed}, on {' and '.join(BACKENDS)}")
     print_row("op", COLUMNS)
     total: Counter[str] = Counter()
-    for op in args.ops or sorted(ops):
+    for op in args.ops or [op for op in sorted(ops) if args.all or has_recipe(op)]:
         if has_recipe(op):
             calls = [draw_call(ops[op], args.seed, index) for index in range(args.calls)]
         else:

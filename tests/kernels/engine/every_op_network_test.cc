@@ -165,13 +165,14 @@ Tensors Stacked(const Tensors& first, const Tensors& second) {
   return stacked;
 }
 
-// Whether its sample lowers to arithmetic on each element alone.
+// Whether its inputs broadcast, and its sample lowers to arithmetic on each element alone.
 bool IsElementwise(const OpSchema& op, const Sample& sample) {
   Types types;
   for (const Tensor& input : sample.inputs) types.push_back(input.type());
   if (types.empty() || std::ranges::count(sample.is_free, false) > 0 ||
       std::ranges::count(types, types[0].dtype, &TensorType::dtype) != std::ssize(types) ||
-      types[0].shape != Dims{2, 3}) {
+      types[0].shape != Dims{2, 3} ||
+      (types.size() > 1 && op.family != Family::kElementwise && !op.is_onnx())) {
     return false;
   }
   const std::optional<Graph> graph = GraphOf(op, sample, 1);
