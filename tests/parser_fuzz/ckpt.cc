@@ -14,6 +14,7 @@ namespace {
 
 using mindspore_files::Checkpoint;
 
+constexpr char kFolder[] = "tests/workloads/mindir/2.0.0";
 constexpr char kModel[] = "tests/workloads/mindir/2.0.0/lenet.mindir";
 
 // The first parameter becomes two entries, as a large one does.
@@ -50,7 +51,8 @@ std::vector<std::string> Seeds() {
 }
 
 void Mutate(std::string& input, Mutator& mutator) {
-  static const MessageMutator checkpoints(Checkpoint(), Seeds());
+  // A file with a checksum is no message.
+  static const MessageMutator checkpoints(Checkpoint(), FilesUnder(kFolder, ".ckpt"));
   mutator.OneIn(4) ? mutator.MutateBytes(input) : checkpoints.Mutate(input, mutator);
 }
 

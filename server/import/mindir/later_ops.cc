@@ -13,9 +13,10 @@ using Kind = Value::Kind;
 // These ops compute in the dtype of their result.
 Value Operand(OpCall& call, size_t index) { return call.Cast(call[index], call.ResultDType()); }
 
+// A view also takes a state, for the sake of ops that write in place. Those are all refused.
 template <const std::string_view& kOp>
 Value Renamed(OpCall& call) {
-  return call.As(kOp, call.arguments(), call.attributes());
+  return call.As(kOp, {call[0], call[1]});
 }
 
 template <const std::string_view& kOp>

@@ -151,7 +151,10 @@ class SchemaCall {
     named_ = call_.attributes();
     if (const std::string_view computed = TakeAttributes(); !computed.empty()) {
       const auto rewrite = ComputedSizeRewrites().find(call_.op());
-      if (rewrite != ComputedSizeRewrites().end()) return rewrite->second(call_);
+      // A rewrite may call the op again, with fewer arguments but the same attributes.
+      const bool is_argument =
+          std::ranges::find(names, computed) - names.begin() < std::ssize(call_.arguments());
+      if (is_argument && rewrite != ComputedSizeRewrites().end()) return rewrite->second(call_);
       return call_.Refuse(fmt::format("its {} must be a constant", computed));
     }
     TakeInputs();
@@ -170,6 +173,9 @@ class SchemaCall {
   std::string_view SideEffect() const {
     if (!schema_.inputs.empty() && schema_.inputs.back().name == "key") {
       return "it draws random numbers";
+    }
+    if (std::ranges::count(call_.arguments(), Kind::kState, &Value::kind) > 0) {
+      return "it updates a Parameter";
     }
     if (std::ranges::all_of(schema_.outputs,
                             [](const auto& each) { return each.updates.empty(); })) {

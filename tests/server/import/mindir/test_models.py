@@ -105,6 +105,12 @@ def test_batch_norm_loads_only_for_inference(opserve_client, is_training):
         assert_allclose(y.numpy(), [W - W * W / np.sqrt(W + 0.5)], rtol=1e-6)
 
 
+def test_an_attribute_that_is_no_constant_is_refused_beside_computed_sizes(opserve_client):
+    main = graph("main", X, [call("y", "Conv2DTranspose", "x", "x", "x")], "y")
+    file = model(main, Conv2DTranspose={"stride": None})
+    assert "its stride must be a constant" in refusal(opserve_client, file)
+
+
 def test_recursion_is_refused(opserve_client):
     nodes = [call("inner", "f", "x"), call("y", "Neg", "inner")]
     file = model(graph("main", X, [call("y", "f", "x")], "y"), graph("f", X, nodes, "y"), Neg={})
