@@ -167,6 +167,14 @@ def test_numpy_takes_a_tensor():
     assert np.all(np.zeros(2) < x) and np.mean(x) == 2 and np.shape(x) == (2,)
 
 
+def test_a_copy_of_a_cell_has_parameters_of_its_own(mode):
+    net, x = nn.Dense(1, 1, weight_init=2, bias_init=0), Tensor([[1.0]])
+    net(x)
+    twin = copy.deepcopy(net)
+    twin.trainable_params()[0].set_data(3)
+    assert (net(x).item(), twin(x).item()) == (2, 3)
+
+
 def test_set_inputs_lets_only_the_open_sizes_vary(mode):
     net = nn.ReLU()
     net.set_inputs(Tensor(shape=[None, 2], dtype=ms.float32))

@@ -21,6 +21,10 @@ def test_an_optimiser_steps_as_mindspores_does(mode, name):
     np.testing.assert_allclose(training.optimise(ms, name), RECORDED[name], rtol=1e-4, atol=1e-6)
 
 
+def test_attention_gives_mindspores_values(mode):
+    np.testing.assert_allclose(training.attend(ms), RECORDED["attention"], rtol=0, atol=1e-4)
+
+
 @pytest.mark.parametrize(
     ("make", "error"),
     [

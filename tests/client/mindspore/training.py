@@ -51,15 +51,20 @@ def resnet(ms: Any) -> Any:
 NETWORKS = {"lenet": lenet, "resnet": resnet}
 
 
+def _initialise(ms: Any, network: Any) -> None:
+    for parameter in network.trainable_params():
+        # By name, so the names must be MindSpore's too. 2.2 renamed a transformer's layers.
+        name = parameter.name.replace("linear", "dense")
+        random = np.random.RandomState(zlib.crc32(name.encode()))
+        scale = np.sqrt(1 / np.prod(parameter.shape[1:])) if parameter.ndim > 1 else 0.1
+        values = random.normal(float("gamma" in name), scale, parameter.shape)
+        parameter.set_data(ms.Tensor(values, ms.float32))
+
+
 def train(ms: Any, name: str) -> list[float]:
     """The loss of each step, and then that of inference, which needs the moving statistics."""
     network = NETWORKS[name](ms)
-    for parameter in network.trainable_params():
-        # By name, so the names must be MindSpore's too.
-        random = np.random.RandomState(zlib.crc32(parameter.name.encode()))
-        scale = np.sqrt(1 / np.prod(parameter.shape[1:])) if parameter.ndim > 1 else 0.1
-        values = random.normal(float("gamma" in parameter.name), scale, parameter.shape)
-        parameter.set_data(ms.Tensor(values, ms.float32))
+    _initialise(ms, network)
     loss = ms.nn.WithLossCell(network, ms.nn.SoftmaxCrossEntropyWithLogits(True, "mean"))
     step = ms.nn.TrainOneStepCell(loss, ms.nn.Momentum(network.trainable_params(), 0.01, 0.9, 1e-4))
 
@@ -74,6 +79,30 @@ def train(ms: Any, name: str) -> list[float]:
     step.set_train()
     losses = [float(step(*batch()).asnumpy()) for _ in range(STEPS)]
     return [*losses, float(loss.set_train(False)(*batch()).asnumpy())]
+
+
+def attend(ms: Any) -> list[float]:
+    """What attention and a transformer's layers give, with masks of each kind."""
+    nn, random = ms.nn, np.random.RandomState(0)
+    x, memory, narrow, bias = (
+        ms.Tensor(random.normal(size=shape), ms.float32)
+        for shape in ((2, 2, 4), (3, 2, 4), (3, 2, 3), (4, 2, 3))
+    )
+    later = ms.Tensor(np.triu(np.ones((2, 2), bool), 1))
+    padding = ms.Tensor([[False, False, True], [False, False, False]])
+    calls = [
+        (nn.MultiheadAttention(4, 2), (x, memory, memory, padding)),
+        (nn.MultiheadAttention(4, 2, kdim=3), (x, narrow, memory, None, True, bias, False)),
+        (nn.TransformerEncoderLayer(4, 2, 5, 0.0, batch_first=True), (x, later)),
+        (nn.TransformerDecoderLayer(4, 2, 5, 0.0, norm_first=True), (x, memory, later)),
+    ]
+    values = []
+    for layer, inputs in calls:
+        _initialise(ms, layer)
+        results = layer(*inputs)
+        for result in results if isinstance(results, tuple) else [results]:
+            values += result.asnumpy().astype(float).round(6).ravel().tolist()
+    return values
 
 
 def _groups(p: Any) -> Any:
@@ -118,5 +147,7 @@ if __name__ == "__main__":
         **{name: train(mindspore, name) for name in NETWORKS},
         **{name: optimise(mindspore, name) for name in OPTIMISERS},
     }
+    mindspore.set_context(mode=mindspore.PYNATIVE_MODE)
+    recorded["attention"] = attend(mindspore)
     lines = (f'  "{name}": {json.dumps(values)}' for name, values in recorded.items())
     print("{\n" + ",\n".join(lines) + "\n}")

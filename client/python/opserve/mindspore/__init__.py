@@ -11,7 +11,7 @@ from typing import Any
 
 from opserve.mindspore import _exports, common, context, nn, numpy, ops
 from opserve.mindspore.common import Parameter, ParameterTuple, Tensor, dtype, get_seed, set_seed
-from opserve.mindspore.common.api import jit, jit_class, ms_class, ms_function, mutable
+from opserve.mindspore.common.api import JitConfig, jit, jit_class, ms_class, ms_function, mutable
 from opserve.mindspore.common.dtype import *  # noqa: F403
 from opserve.mindspore.context import (
     COMPATIBLE,

@@ -21,6 +21,7 @@ _MERGED = {
     r"\.ops\.(functional|composite(\.(base|\w+_ops))?)": ".ops",
     r"\.ops\.function(\.\w+_func|\.grad(\.grad_func)?)?": ".ops",
     r"\.nn\.(layer|loss|optim|wrap)(\.[a-z_]+)?|\.nn\.(grad|learning_rate_schedule)": ".nn",
+    r"\.common\.jit_config": ".common.api",
     r"\.ops\._primitive_cache": ".ops.primitive",
     r"\.train(\.serialization)?": ".train.serialization",
 }

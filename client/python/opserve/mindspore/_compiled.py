@@ -11,6 +11,7 @@ from opserve import errors
 from opserve._interpreter import Operand
 from opserve._structure import leaves, map_leaves
 from opserve.mindspore import _graph
+from opserve.mindspore._dispatch import float_dtype
 from opserve.mindspore._errors import translated
 from opserve.mindspore._graph import Deferred, Graph
 from opserve.mindspore._program import Program, type_of
@@ -59,7 +60,7 @@ class Compiler:
     def _call(self, function: Callable[..., Any], arguments: Any) -> Any:
         if self._epoch != runtime.epoch:
             self._replays, self._epoch = {}, runtime.epoch
-        signature = None if _is_transforming.get() else _signature(arguments)
+        signature = None if _is_transforming.get() else _signature((arguments, float_dtype.get()))
         given = [x for x in leaves(arguments) if _is_argument(x)]
         replay = self._replays.get(signature)
         if replay is not None and replay.fits():

@@ -45,6 +45,7 @@ _settings: dict[str, Any] = {
     "graph_kernel_flags": "",
     "inter_op_parallel_num": 0,
     "jit_config": {},
+    "jit_level": "O0",
     "jit_syntax_level": LAX,
     "max_call_depth": 1000,
     "max_device_memory": "1024GB",

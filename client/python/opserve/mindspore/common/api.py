@@ -52,6 +52,13 @@ def jit_in_graph_mode(fn: Callable[..., Any]) -> Callable[..., Any]:
     return in_mode
 
 
+class JitConfig:
+    """Options of MindSpore's compiler, which change no result."""
+
+    def __init__(self, jit_level: str = "O1", exec_mode: str = "auto", **kwargs: Any) -> None:
+        self.jit_config_dict = {"jit_level": jit_level, "exec_mode": exec_mode, **kwargs}
+
+
 def jit_class(cls: _T) -> _T:
     """Changes nothing, since a graph can use any object."""
     return cls

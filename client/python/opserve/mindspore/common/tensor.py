@@ -58,6 +58,8 @@ class Tensor:
 
     __array_priority__ = 100  # So that `array * tensor` runs on the server, and has a gradient.
 
+    _host: Array | None
+
     def __init__(
         self,
         input_data: Any = None,
@@ -88,7 +90,7 @@ class Tensor:
     def _set(self, source: Source) -> None:
         self._source = source
         # Kept after the upload, so that reading an axis or a shape from it asks no server.
-        self._host: Array | None = source if isinstance(source, Array) else None
+        self._host = source if isinstance(source, Array) else None
 
     @staticmethod
     def _of(source: Source) -> Tensor:
