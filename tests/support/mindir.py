@@ -3,6 +3,7 @@
 import struct
 from collections.abc import Sequence
 from pathlib import Path
+from typing import TypeAlias
 
 import numpy as np
 
@@ -11,7 +12,7 @@ EXPORTS = Path(__file__).parents[1] / "workloads/mindir"
 FLOAT32, INT64, BOOL, COMPLEX64 = 1, 7, 9, 14
 _TENSOR, _TUPLE, _MEMORY_STATE = 19, 20, 23
 
-Constant = bool | int | float | str | np.ndarray | tuple["Constant", ...] | None
+Constant: TypeAlias = bool | int | float | str | np.ndarray | tuple["Constant", ...] | None
 
 
 def _varint(number: int) -> bytes:

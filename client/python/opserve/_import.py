@@ -39,8 +39,8 @@ def load_onnx(client: BaseClient, model: File) -> Network:
 def load_mindir(client: BaseClient, model: File, weights: File | None) -> Network:
     with _reading(client, model) as call:
         request = messages.ImportMindirRequest(session_id=call.session.id)
-        locations_in = _mindir_locations if weights is None else lambda _: iter(())
-        _add_model(call, request, model, "a MindIR", locations_in)
+        # With a checkpoint, the model's own weights are not read.
+        _add_model(call, request, model, "a MindIR", _mindir_locations if weights is None else None)
         if weights is not None:
             request.checkpoint.CopyFrom(call.encode(_as_vector(_contents(weights))))
         return _create(
@@ -85,7 +85,7 @@ def _add_model(
     request: messages.ImportOnnxRequest | messages.ImportMindirRequest,
     model: File,
     kind: str,
-    locations_in: Callable[[bytes], Iterator[bytes]],
+    locations_in: Callable[[bytes], Iterator[bytes]] | None,
 ) -> None:
     files = {}
     if not isinstance(model, bytes):
@@ -96,7 +96,8 @@ def _add_model(
             )
         model = path.read_bytes()
         with contextlib.suppress(DecodeError):  # The server says what is wrong with it.
-            locations = {location.decode(errors="replace") for location in locations_in(model)}
+            found = locations_in(model) if locations_in else ()
+            locations = {location.decode(errors="replace") for location in found}
             files = {location: _resolve(location, path) for location in locations}
     request.model.CopyFrom(call.encode(_as_vector(model)))
     for location, file in files.items():  # One at a time is in memory.
