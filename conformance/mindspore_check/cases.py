@@ -323,7 +323,7 @@ _RECIPES: dict[Drawer, str] = {
 }
 _BY_NAME = {name: drawer for drawer, names in _RECIPES.items() for name in names.split()}
 
-# Attributes that only workload files and MindSpore's own tests check. Most restate a weight's shape.
+# Attributes that are left to workload files and MindSpore's own tests. Most restate a shape.
 NEVER_DRAWN = {
     "BatchNorm": "is_training momentum",
     "Conv2D": "kernel_size mode out_channel",

@@ -171,12 +171,18 @@ bool IsElementwise(const OpSchema& op, const Sample& sample) {
   for (const Tensor& input : sample.inputs) types.push_back(input.type());
   if (types.empty() || std::ranges::count(sample.is_free, false) > 0 ||
       std::ranges::count(types, types[0].dtype, &TensorType::dtype) != std::ssize(types) ||
-      types[0].shape != Dims{2, 3} ||
-      (types.size() > 1 && op.family != Family::kElementwise && !op.is_onnx())) {
+      types[0].shape != Dims{2, 3}) {
     return false;
   }
+  for (size_t i = 0; types.size() > 1 && i < types.size(); ++i) {
+    Sample broadcasting = sample;
+    broadcasting.inputs[i] = RandomTensor({types[i].dtype, {3}}, 1);
+    if (!GraphOf(op, broadcasting, 1)) return false;
+  }
   const std::optional<Graph> graph = GraphOf(op, sample, 1);
-  return graph && (*graph)[graph->outputs[0]].type == types[0] &&
+  // A longer formula, such as Gcd's, is many programs even when it is fused.
+  return graph && graph->size() <= Program::kMaxInstructions &&
+         (*graph)[graph->outputs[0]].type == types[0] &&
          std::ranges::all_of(graph->nodes, [](const Node& node) {
            return Is<prim::Input, prim::Constant, prim::Map, prim::Broadcast, prim::Reshape>(
                node.primitive);
