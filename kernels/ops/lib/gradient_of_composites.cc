@@ -73,18 +73,22 @@ Gradients OfBatchNorm(const prim::Composite& composite, const Pullback& pullback
 
 // A convolution and its two gradients are the three derivatives of one trilinear form, so each has
 // the other two as its own.
-Gradients OfConvBackward(const prim::Composite& composite, const Pullback& pullback, Expr) {
+absl::StatusOr<Gradients> OfConvBackward(const prim::Composite& composite,
+                                         const Pullback& pullback) {
   const composites::Backward conv =
       composites::Backward::Of(composite).value();  // NOLINT(*-optional-access)
   const bool gives_data = composite.name == composites::kConvBackwardData;
   const Expr dy = pullback.inputs[0], other = pullback.inputs[1], g = pullback.cotangent();
   const Expr x = gives_data ? g : other, weight = gives_data ? other : g;
+  if (!gives_data && pullback.is_wanted[1]) {
+    RETURN_IF_ERROR(TransposedConv::CheckWeight(dy, weight, conv.groups));
+  }
   const auto of_dy = [&] { return Conv(x, weight, std::nullopt, conv.window, conv.groups); };
   const auto of_other = [&] {
     return gives_data ? ConvBackwardFilter(dy, x, conv.window, conv.groups)
                       : ConvBackwardData(dy, weight, conv.input_sizes, conv.window, conv.groups);
   };
-  return {pullback.IfWanted(0, of_dy), pullback.IfWanted(1, of_other)};
+  return Gradients{pullback.IfWanted(0, of_dy), pullback.IfWanted(1, of_other)};
 }
 
 using Rule = Gradients (*)(const prim::Composite&, const Pullback&, Expr y);
@@ -94,14 +98,16 @@ constexpr std::pair<std::string_view, Rule> kRules[] = {
     {composites::kLogSoftmax, OfLogSoftmax},
     {composites::kLayerNorm, OfLayerNorm},
     {composites::kBatchNormTraining, OfBatchNorm},
-    {composites::kConvBackwardData, OfConvBackward},
-    {composites::kConvBackwardFilter, OfConvBackward},
 };
 
 }  // namespace
 
 absl::StatusOr<Gradients> GradientOfComposite(const prim::Composite& composite,
                                               const Pullback& pullback, Expr y) {
+  if (composite.name == composites::kConvBackwardData ||
+      composite.name == composites::kConvBackwardFilter) {
+    return OfConvBackward(composite, pullback);
+  }
   for (const auto& [name, rule] : kRules) {
     if (name == composite.name) return rule(composite, pullback, y);
   }

@@ -3,6 +3,7 @@
 #include <utility>
 
 #include "kernels/ops/lib/backward.h"
+#include "kernels/ops/lib/conv.h"
 #include "kernels/ops/lib/deform.h"
 
 namespace opserve::ops {
@@ -115,6 +116,9 @@ class Rules {
     if (HasWork(conv.epilogue)) return ThroughEpilogue(conv, 2, /*bias_axis=*/1);
     const DType dtype = IsFloat(y_.dtype()) ? y_.dtype() : DType::kFloat64;
     const Expr dy = g().Cast(dtype), image = x().Cast(dtype), weight = input(1).Cast(dtype);
+    if (pullback_.is_wanted[0]) {
+      RETURN_IF_ERROR(TransposedConv::CheckWeight(dy, weight, conv.groups));
+    }
     const auto of_image = [&] {
       return ConvBackwardData(dy, weight, SpatialSizes(image), conv.window, conv.groups);
     };
