@@ -71,7 +71,11 @@ struct SparseSoftmaxCrossEntropyV2 {
     ASSIGN_OR_RETURN(const Expr classes, ClassesFor(logits, "labels", labels));
     const Expr logarithms = LogSoftmax(logits.Widen(), 1);
     ASSIGN_OR_RETURN(const Expr chosen, ScoresOf(logarithms, classes));
-    return Exprs{-chosen.Flat(), logarithms.Apply(kExp) - IsClass(logarithms, classes)};
+    // The gradient checks the labels too, since the loss may be dropped.
+    ASSIGN_OR_RETURN(const Expr checked,
+                     ScoresOf(Arange(logits.builder(), logits.dim(1)), classes.Flat()));
+    const Expr is_label = IsClass(logarithms, checked.Reshape(classes.shape()));
+    return Exprs{-chosen.Flat(), logarithms.Apply(kExp) - is_label};
   }
   absl::StatusOr<Exprs> Lower(Expr logits, Expr labels) const {
     ASSIGN_OR_RETURN(const Exprs results, Unrounded(logits, labels));
