@@ -1,18 +1,21 @@
 """Calls of layers and of their functions, written to run on MindSpore as well."""
 
-# ruff: noqa: ANN001, ANN002, ANN003, ANN201, ANN202
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any
 
 import numpy as np
 
 
-def calls(ms):
+def calls(ms: Any) -> dict[str, Callable[[], Any]]:
     """By name. `nn_results.json` has what MindSpore 2.0.0 gives for each."""
     nn, ops = ms.nn, ms.ops
 
-    def data(*shape, shift=0):
+    def data(*shape: int, shift: int = 0) -> Any:
         return ms.Tensor(np.sin(np.arange(np.prod(shape)) * 1.7 + shift).reshape(shape), ms.float32)
 
-    def conv(layer, weight, *arguments, **keywords):
+    def conv(layer: Any, weight: tuple[int, ...], *arguments: Any, **keywords: Any) -> Any:
         return layer(
             *arguments, has_bias=True, weight_init=data(*weight, shift=1), bias_init=0.5, **keywords
         )
