@@ -1,5 +1,7 @@
 """Graph mode: what becomes one network, and when a call may be repeated without Python."""
 
+import copy
+
 import numpy as np
 import pytest
 
@@ -158,3 +160,12 @@ def test_more_graphs_than_a_session_may_hold():
     net = Net(lambda self, x, n: x + n)
     count = runtime.client.info().limits["max_session_networks"] + 1
     assert [net(X, n) for n in range(count)][-1].tolist() == [count + 2, count - 5]
+
+
+def test_a_copy_of_a_cell_has_graphs_of_its_own():
+    net = Net(lambda self, x: x * self.factor)
+    other = copy.copy(net)
+    other.factor = 3
+    other.q = Parameter(X)
+    assert (net(X).tolist(), other(X).tolist()) == ([6, -8], [9, -12])
+    assert other.p is net.p and len(net.trainable_params()) == 1

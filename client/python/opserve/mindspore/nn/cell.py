@@ -48,6 +48,13 @@ class Cell:
         vars(self)["_auto_prefix"] = auto_prefix
         self._flags.update(flags or {})
 
+    def __copy__(self) -> Cell:
+        """It shares the children and the Parameters, but neither their lists nor the graphs."""
+        copy: Cell = Cell.__new__(type(self))
+        own = {name: dict(vars(self)[name]) for name, x in vars(copy).items() if type(x) is dict}
+        vars(copy).update(vars(self), **own, _compiler=Compiler())
+        return copy
+
     def construct(self, *args: Any, **kwargs: Any) -> Any:
         raise AttributeError(f"the Cell {type(self).__name__} must define construct")
 
