@@ -6,5 +6,5 @@ pytest_test(
     data = glob(
         ["*.json"],
         allow_empty = True,
-    ),
+    ) + ["//tests/workloads"],
 )

@@ -9,6 +9,7 @@ import training
 from opserve.mindspore import Parameter, Tensor, nn
 
 RECORDED = json.loads(Path(__file__).with_name("training.json").read_text())
+EXPORTS = Path(__file__).parents[2] / "workloads/mindir/2.0.0"
 
 
 @pytest.mark.parametrize("name", training.NETWORKS)
@@ -56,3 +57,21 @@ def test_a_checkpoint_restores_a_network(tmp_path):
         assert (one.dtype, one.shape, one.tolist()) == (other.dtype, other.shape, other.tolist())
     with pytest.raises(RuntimeError, match=r"0.weight is Float32\[3, 2\]"):
         ms.load_param_into_net(nn.SequentialCell(nn.Dense(2, 3)), found)
+
+
+def test_a_graph_cell_runs_an_export(mode):
+    def array(tensor):
+        return np.array(tensor["values"], tensor["dtype"]).reshape(tensor["shape"])
+
+    net = nn.GraphCell(ms.load(EXPORTS / "nested_loops.mindir"))
+    for case in json.loads((EXPORTS / "nested_loops.json").read_text())["cases"]:
+        result = net(*(Tensor(array(x)) for x in case["inputs"].values()))
+        np.testing.assert_allclose(result.asnumpy(), array(case["expect"]["output0"]), rtol=1e-4)
+
+
+def test_a_checkpoint_does_not_pass_over_a_graph_cells_weights(tmp_path):
+    net = nn.SequentialCell(nn.GraphCell(ms.load(EXPORTS / "lenet.mindir")))
+    with pytest.raises(NotImplementedError, match="checkpoints of a GraphCell"):
+        ms.load_checkpoint(EXPORTS / "lenet.ckpt", net)
+    with pytest.raises(NotImplementedError, match="checkpoints of a GraphCell"):
+        ms.save_checkpoint(net, tmp_path / "net")

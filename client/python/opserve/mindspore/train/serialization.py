@@ -9,10 +9,11 @@ from typing import Any
 
 from opserve import Network, errors
 from opserve._values import Array
-from opserve.mindspore._core import Parameter, Tensor, as_tensor
+from opserve.mindspore._core import Parameter, Tensor, as_tensor, unsupported
 from opserve.mindspore._errors import translated
 from opserve.mindspore._runtime import runtime
 from opserve.mindspore.nn.cell import Cell
+from opserve.mindspore.nn.layer.graph_cell import GraphCell
 
 File = str | os.PathLike[str]
 
@@ -21,6 +22,13 @@ def _existing(name: File) -> Path:
     if not Path(name).is_file():
         raise ValueError(f"there is no file {name}")
     return Path(name)
+
+
+def _parameters_of(net: Cell) -> dict[str, Parameter]:
+    """A loaded model keeps its weights on the server, where a checkpoint would miss them."""
+    if any(isinstance(cell, GraphCell) for _, cell in net.cells_and_names()):
+        raise unsupported("checkpoints of a GraphCell; the client's load_mindir takes one")
+    return net.parameters_dict()
 
 
 def load(file_name: File) -> Network:
@@ -69,7 +77,7 @@ def load_param_into_net(
     """
     if not isinstance(net, Cell) or not isinstance(parameter_dict, Mapping):
         raise TypeError("load_param_into_net takes a Cell and a dict of Parameters")
-    missing, unused = net.parameters_dict(), dict(parameter_dict)
+    missing, unused = _parameters_of(net), dict(parameter_dict)
 
     def load_with(prefix: str) -> None:
         for name in [name for name in missing if prefix + name in unused]:
@@ -101,7 +109,7 @@ def save_checkpoint(
 ) -> None:
     """Saves a Cell, a dict of tensors, or a list of dicts of a "name" and "data"."""
     if isinstance(save_obj, Cell):
-        tensors: Mapping[str, Any] = save_obj.parameters_dict()
+        tensors: Mapping[str, Any] = _parameters_of(save_obj)
     elif isinstance(save_obj, list):
         tensors = {entry["name"]: entry["data"] for entry in save_obj}
     elif isinstance(save_obj, dict):
