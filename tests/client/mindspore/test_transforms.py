@@ -1,5 +1,7 @@
 """Gradients and vmap. The expected values are worked out by hand."""
 
+import math
+
 import pytest
 
 import opserve.mindspore as ms
@@ -125,3 +127,48 @@ def test_hyper_map_picks_overloads_through_nested_tuples():
     double = ops.MultitypeFuncGraph("double")
     double.register("Number", "Tensor")(lambda n, x: x * n)
     assert lists(ops.HyperMap()(ops.partial(double, 2), (X, (Y,)))) == ([2, 4], ([6, 10],))
+
+
+def test_a_weight_that_is_listed_twice_gets_its_gradient_twice():
+    net = Scaled()
+    assert lists(ms.grad(net, None, [net.w, net.w])(X, Y)) == (23, 23)
+
+
+def test_a_frozen_weight_trains_only_in_a_graph(mode):
+    """As in MindSpore 2.0.0."""
+    net = Scaled()
+    step = nn.TrainOneStepCell(net, nn.SGD(net.trainable_params(), 1.0))
+    net.w.requires_grad = False
+    step(X, Y)
+    assert net.w.item() == (-21 if mode == ms.GRAPH_MODE else 2)
+
+
+def test_an_assignment_replaces_a_weight_that_is_not_finite():
+    lowest = Parameter(Tensor([math.inf, math.nan]))
+
+    def track(x):
+        ops.assign(lowest, x)
+        return lowest * lowest * lowest
+
+    assert lists(ms.grad(track, 0, lowest)(X)) == ([0, 0], [3, 12])
+    assert lowest.tolist() == [1, 2]
+    assert lists(ms.grad(ms.grad(track, None, lowest), None, lowest)(Y)) == [18, 30]
+
+
+def test_moving_statistics_keep_their_dtype_under_to_float():
+    norm = nn.BatchNorm2d(1).to_float(ms.float16).set_train()
+    ms.grad(norm, 0, norm.trainable_params())(X.reshape(1, 1, 1, 2))
+    assert norm.moving_mean.dtype is ms.float32
+    assert norm.moving_mean.item() == pytest.approx(0.15, rel=1e-6)
+
+
+def test_each_slice_of_a_vmap_has_a_dropout_mask_of_its_own():
+    ms.set_seed(1)
+    ones = ops.ones((2, 3, 64), ms.float32)
+    both = ms.vmap(ms.vmap(ms.value_and_grad(nn.Dropout(p=0.5).set_train())))
+    masks = set()
+    for _ in range(2):
+        y, dx = both(ones)
+        assert y.tolist() == dx.tolist()
+        masks |= set(map(tuple, y.reshape(6, 64).tolist()))
+    assert len(masks) == 12

@@ -10,8 +10,10 @@ from typing import Any
 import numpy as np
 
 from opserve import errors, messages
-from opserve._ops import apply_op
+from opserve._interpreter import Value, Wrapper, as_value
+from opserve._ops import apply_op, call
 from opserve._values import INTEGERS, Array
+from opserve._vmap import Slices
 from opserve.mindspore import _graph
 from opserve.mindspore._attributes import Attribute, converted
 from opserve.mindspore._errors import translated, unsupported
@@ -99,7 +101,7 @@ def op(name: str, /, *inputs: Any, output_count: int | None = None, **attrs: Any
             given = _with_floats_as(dtype, schema, given)
         operands = _operands(schema, given)
         if schema.is_random:
-            operands.append(_key(seed))
+            operands.append(_for_each_slice(_key(seed), operands))
         count = schema.output_count if output_count is None else output_count
         attributes = _attributes(schema, attrs)
         values = apply_op(runtime.client, schema.info, operands, attributes, count).values
@@ -146,6 +148,23 @@ def _key(seed: Any) -> Array | _graph.Deferred:
         seed = shared_stream(*(one or 0 for one in seeds))
     graph, key = _graph.running.get(), seed.next_key()
     return key if graph is None else graph.input(key, seed)
+
+
+def _for_each_slice(key: Array | Value, operands: Sequence[Any]) -> Array | Value:
+    """Gives each slice of the operands' vmaps a draw of its own, by the counter's top word."""
+    maps = {}
+    for x in operands:
+        while isinstance(x, Wrapper):
+            if isinstance(x, Slices):
+                maps[x.interpreter] = x.client
+            x = x.inner
+    stride = 1
+    for mapping, client in maps.items():
+        offsets = np.zeros((mapping.size, *key.shape), np.uint32)
+        offsets[:, -1] = np.arange(mapping.size) * stride
+        key = call(client, "onnx.Add", key, Slices(mapping, as_value(client, Array.of(offsets))))
+        stride *= mapping.size
+    return key
 
 
 def _attributes(schema: Schema, attrs: dict[str, Any]) -> dict[str, Any]:

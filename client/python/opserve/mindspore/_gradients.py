@@ -10,8 +10,10 @@ import opserve
 from opserve._grad import Tape
 from opserve._interpreter import Operand, Value
 from opserve._structure import leaves, map_leaves
+from opserve.mindspore import _graph
 from opserve.mindspore._compiled import transforming
 from opserve.mindspore._dispatch import op
+from opserve.mindspore.common.parameter import Parameter
 from opserve.mindspore.common.tensor import Tensor, as_tensor
 
 
@@ -64,8 +66,11 @@ class Linearized:
             return handle
 
         with Tape() as self._tape, transforming():
-            self._weights = [self._tape.watch(x._value()) for x in weights]
-            with standing_for(weights, self._weights):
+            # A tied weight may be listed twice.
+            values = {id(x): self._tape.watch(x._value()) for x in weights}
+            self._weights = [values[id(x)] for x in weights]
+            followed = [x for x in weights if not _is_frozen(x)]
+            with standing_for(followed, [values[id(x)] for x in followed]):
                 for position in dict.fromkeys(positions):
                     args[position] = map_tensors(watched, args[position])
                 self._inputs = [map_tensors(Tensor._value, args[i]) for i in positions]
@@ -96,6 +101,12 @@ class Linearized:
         if len(given) != len(self._outputs):
             raise ValueError(f"sens needs a Tensor for each of {len(results)} results, got {sens}")
         return [_fitted(dy, y)._operand() for dy, y in zip(given, self._outputs, strict=True)]
+
+
+def _is_frozen(weight: Tensor) -> bool:
+    """Its gradient is then zero. As in MindSpore, a graph differentiates all that is listed."""
+    is_eager = _graph.running.get() is None
+    return is_eager and isinstance(weight, Parameter) and not weight.requires_grad
 
 
 def _fitted(cotangent: Any, output: Value) -> Tensor:

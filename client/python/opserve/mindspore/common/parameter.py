@@ -5,12 +5,15 @@ from __future__ import annotations
 from collections.abc import Iterable
 from typing import Any
 
+import opserve
 from opserve._interpreter import Value
-from opserve.mindspore._dispatch import op
 from opserve.mindspore.common.initializer import initializer
 from opserve.mindspore.common.tensor import Source, Tensor, as_tensor
 
 UNNAMED = "Parameter"
+
+# The new value, whose gradient goes to the old one.
+_replacing = opserve.custom_vjp(lambda old, new: new, lambda inputs, outputs, dy: (*dy, None))
 
 
 class Parameter(Tensor):
@@ -38,12 +41,13 @@ class Parameter(Tensor):
 
     def _store(self, source: Source) -> None:
         """No gradient passes an assignment, and later uses still count towards its own."""
-        value = Tensor._of(source)
+        # The client's own calls, which Cell.to_float does not cast.
         if isinstance(source, Value) and source.current().is_recorded:
-            value = op("StopGradient", value)
-        if self._is_watched() and self.dtype.is_floating and value.shape == self.shape:
-            value = value + (self - op("StopGradient", self))
-        super()._store(value._source)
+            source = opserve.stop_gradient(opserve.Tensor(source))._value
+        if self._is_watched() and self.dtype.is_floating and source.shape == self.shape:
+            old, new = (opserve.Tensor(x._value()) for x in (self, Tensor._of(source)))
+            source = _replacing(old, new)._value
+        super()._store(source)
 
     @property
     def data(self) -> Parameter:
