@@ -40,6 +40,7 @@ package_group(
     name = "runtime_users",
     includes = [":tests"],
     packages = [
+        "//client/generator",
         "//kernels/compiler/...",
         "//kernels/diagnosis",
         "//kernels/engine",

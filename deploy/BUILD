@@ -4,6 +4,7 @@ filegroup(
     name = "release",
     srcs = [
         "//:programs",
+        "//client/generator:ops_header",
         "//client/lib:libopserve_client.so",
     ],
     visibility = ["//deploy/gpu-check:__pkg__"],

@@ -11,7 +11,13 @@ strip=$tools/x86_64-conda-linux-gnu-strip
 cmake_dir=$tree/lib/cmake/opserve
 mkdir -p "$tree"/{bin,include/opserve,share/opserve} "$cmake_dir"
 
-install -m 644 {client,kernels/plugin}/include/opserve/*.h "$tree/include/opserve"
+headers=({client,kernels/plugin}/include/opserve/*.h) binaries=()
+for file; do
+  if [[ $file == *.h ]]; then headers+=("$file"); else binaries+=("$file"); fi
+done
+set -- "${binaries[@]}"
+
+install -m 644 "${headers[@]}" "$tree/include/opserve"
 install -D -m 644 -t "$tree/include/dlpack" "$OPSERVE_PREFIX/include/dlpack/dlpack.h"
 install -D -m 644 -t "$tree/share/opserve/plugins" kernels/plugin/examples/*.{c,cu}
 install -m 644 LICENSE deploy/Dockerfile "$tree/share/opserve"

@@ -112,7 +112,6 @@ cc_library(
     deps = [
         ":console",
         ":interrupt_guard",
-        ":private_server",
         "//client",
         "//client/lib:calls",
         "//client/lib:credentials",
@@ -170,16 +169,6 @@ cc_library(
         "//client/workload",
         "//client/workload:files",
         "//proto/wire:saved_network",
-    ],
-)
-
-cc_library(
-    name = "private_server",
-    srcs = ["private_server.cc"],
-    hdrs = ["private_server.h"],
-    deps = [
-        "//client",
-        "//client/process",
     ],
 )
 

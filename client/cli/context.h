@@ -8,7 +8,6 @@
 
 #include "client/cli/console.h"
 #include "client/cli/interrupt_guard.h"
-#include "client/cli/private_server.h"
 #include "opserve/client.h"
 
 namespace opserve::client::cli {

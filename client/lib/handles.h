@@ -10,13 +10,23 @@
 
 namespace opserve::client::internal {
 
-// Owns one id of its session.
+class Interpreter;
+
+// Owns one id of its session, or else stands for another tensor inside a transform.
 struct TensorState {
+  struct Wrapped {
+    Tensor inner;
+    std::shared_ptr<Interpreter> interpreter;
+    int slot = 0;  // On a tape. Two watched tensors may stand for the same one.
+  };
+
   TensorState(std::shared_ptr<Session> owner, uint64_t tensor_id, PendingReply made_by, int index)
       : session(std::move(owner)), id(tensor_id), reply(std::move(made_by)), output_index(index) {}
   TensorState(const TensorState&) = delete;
   TensorState& operator=(const TensorState&) = delete;
-  ~TensorState() { session->ReleaseTensor(id); }
+  ~TensorState() {
+    if (!wrapped) session->ReleaseTensor(id);
+  }
 
   // Waits for the op that makes the tensor, and throws its error. Gives the tensor's id and type.
   v1::Tensor Await(Deadline deadline) const;
@@ -25,8 +35,9 @@ struct TensorState {
   const uint64_t id;
   const PendingReply reply;
   const int output_index;
-  // Set inside Client::Map, where the server holds this many slices, stacked along axis 0.
-  std::optional<int64_t> slice_count;
+  std::optional<Wrapped> wrapped;
+  // The server's tensor has this many leading axes more, which count the slices of vmaps.
+  int mapped_rank = 0;
 };
 
 struct NetworkState {
@@ -56,5 +67,7 @@ Tensor Adopt(const CallScope& scope, const v1::Tensor& resident, const v1::RunSt
 
 // Throws if `tensor` stands for one slice, in which case it cannot `verb`.
 void RequireUnmapped(const Tensor& tensor, std::string_view verb);
+// Throws if a gradient is being taken through `tensor`, which cannot follow it if it were to `verb`.
+void RequireUnwatched(const Tensor& tensor, std::string_view verb);
 
 }  // namespace opserve::client::internal

@@ -40,6 +40,7 @@ void OperandEncoder::EncodeNamed(const std::string& name, const Operand& operand
   EncodePipelined(operand, proto);
   if (const auto* tensor = std::get_if<Tensor>(&operand)) {
     RequireUnmapped(*tensor, "be given to a network");
+    RequireUnwatched(*tensor, "be given to a network");
     Access::StateOf(*tensor).Await(scope_.deadline);
   }
 }

@@ -39,7 +39,7 @@ Tensor Adopt(const CallScope& scope, const v1::Tensor& resident, const v1::RunSt
 }
 
 void RequireUnmapped(const Tensor& tensor, std::string_view verb) {
-  if (Access::StateOf(tensor).slice_count) {
+  if (Access::StateOf(tensor).mapped_rank > 0) {
     Throw(Reason::kInvalidVmap, "vmap: a tensor that stands for one slice cannot {}", verb);
   }
 }
@@ -60,9 +60,12 @@ std::function<RunStats()> Tensor::Waiter(const CallOptions& options) const {
 TensorType Tensor::Type(const CallOptions& options) const {
   TensorType type =
       internal::DecodeType(state_->Await(CallScope(state_->session, options).deadline));
-  if (state_->slice_count && !type.shape.empty()) type.shape.erase(type.shape.begin());
+  const int64_t mapped = std::min<int64_t>(state_->mapped_rank, std::ssize(type.shape));
+  type.shape.erase(type.shape.begin(), type.shape.begin() + mapped);
   return type;
 }
+
+Client Tensor::client() const { return internal::Access::Wrap(state_->session); }
 
 Array Tensor::Download(const CallOptions& options) const {
   internal::RequireUnmapped(*this, "be downloaded");

@@ -1,4 +1,4 @@
-# Starts and stops a server, for the CLI and for tests.
+# Starts and stops a server, for the client library and for tests.
 
 cc_library(
     name = "process",
@@ -10,8 +10,9 @@ cc_library(
         "child_process.h",
         "unix_socket.h",
     ],
+    copts = ["-fvisibility=hidden"],  # The shared library holds it too.
     visibility = [
         "//:tests",
-        "//client/cli:__pkg__",
+        "//client/lib:__pkg__",
     ],
 )

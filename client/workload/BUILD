@@ -6,13 +6,6 @@ package(default_visibility = [
 ])
 
 cc_library(
-    name = "compare",
-    srcs = ["compare.cc"],
-    hdrs = ["compare.h"],
-    deps = ["//client/lib:values"],
-)
-
-cc_library(
     name = "discovery",
     srcs = ["discovery.cc"],
     hdrs = ["discovery.h"],
@@ -69,7 +62,6 @@ cc_library(
     ],
     hdrs = ["workload.h"],
     deps = [
-        ":compare",
         ":executor",
         ":files",
         ":safetensors",

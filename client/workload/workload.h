@@ -9,7 +9,7 @@
 #include <string>
 #include <vector>
 
-#include "client/workload/compare.h"
+#include "opserve/mismatch.h"
 #include "client/workload/executor.h"
 #include "opserve/client.h"
 

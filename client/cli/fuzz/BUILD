@@ -49,7 +49,6 @@ cc_library(
         ":recipes",
         "//client",
         "//client/lib:values",
-        "//client/workload:compare",
         "//kernels/core:kernel_labels",
     ],
 )

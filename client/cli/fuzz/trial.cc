@@ -4,7 +4,7 @@
 #include <cmath>
 
 #include "client/lib/bridge.h"
-#include "client/workload/compare.h"
+#include "opserve/mismatch.h"
 #include "kernels/core/kernel_labels.h"
 
 namespace opserve::fuzz {
@@ -127,7 +127,7 @@ void Compare(const Runner& runner, const Call& call, const ToleranceFlags& flags
   }
   for (const auto& [name, want] : test.expected) {
     if (const auto mismatch =
-            client::workload::FindMismatch(result.outputs.at(name), want, {test.rtol, test.atol})) {
+            client::FindMismatch(result.outputs.at(name), want, {test.rtol, test.atol})) {
       trial.outcome = Outcome::kFailed;
       trial.message = fmt::format("output {:?}: {}", name, *mismatch);
       return;

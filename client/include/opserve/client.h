@@ -1,4 +1,4 @@
-// The C++ client of opserve. This header brings in the whole API.
+// The C++ client of opserve. This header brings in all but ops.h, nn.h and testing.h.
 //
 //   Client client("127.0.0.1:8001");
 //   Tensor y = client.Call("ReLU", {Array({3}, std::vector<float>{-1, 0, 2})});
@@ -18,8 +18,10 @@
 #include "opserve/attr.h"
 #include "opserve/comparison.h"
 #include "opserve/error.h"
+#include "opserve/mismatch.h"
 #include "opserve/network.h"
 #include "opserve/options.h"
+#include "opserve/private_server.h"
 #include "opserve/replicas.h"
 #include "opserve/reports.h"
 #include "opserve/tensor.h"
@@ -28,6 +30,11 @@ namespace opserve::client {
 namespace internal {
 class Session;
 }  // namespace internal
+
+struct ValueAndGradients {
+  Tensor value;
+  std::vector<Tensor> gradients = {};
+};
 
 // A session on one server, which stays alive until the client, its copies, and all their tensors
 // and networks are gone. Thread-safe. Every call has a deadline, and fails by throwing Error.
@@ -51,17 +58,26 @@ class OPSERVE_API Client {
   std::vector<Tensor> CallMany(const std::string& op, const std::vector<Operand>& inputs,
                                int output_count, const Attrs& attrs = {},
                                const CallOptions& options = {}) const;
-  // The same for a node with subgraphs, whose `inputs` are given by position. It runs as a network
+  // What CallMany would give, with no optional output. It waits for the inputs, and runs nothing.
+  std::vector<TensorType> OutputTypes(const std::string& op, const std::vector<Operand>& inputs,
+                                      const Attrs& attrs = {}, const CallOptions& options = {}) const;
+  // CallMany for a node with subgraphs, whose `inputs` are given by position. It runs as a network
   // of that one node, so the call waits for it and throws its error.
   std::vector<Tensor> CallNode(Node node, const std::vector<Tensor>& inputs,
                                const CallOptions& options = {}) const;
 
   // Eager vmap. `body` is called once, on tensors that each stand for one slice of their input.
   // Ops on those, and on what is computed from them, run on all slices at once. Such tensors
-  // cannot be downloaded, given to a network or mapped again.
+  // cannot be downloaded or given to a network.
   using Body = std::function<std::vector<Tensor>(const std::vector<Tensor>&)>;
   std::vector<Tensor> Map(const Vmap& axes, const std::vector<Tensor>& inputs, const Body& body,
                           const CallOptions& options = {}) const;
+
+  // Calls `function` once, and gives the gradient of the sum of its result for each input. It may
+  // read its tensors, but not give them to a network. It nests with itself and with Map.
+  using Objective = std::function<Tensor(const std::vector<Tensor>&)>;
+  ValueAndGradients Differentiate(const std::vector<Tensor>& inputs, const Objective& function,
+                                  const CallOptions& options = {}) const;
 
   // Has the server translate an ONNX model, whose external data must lie in the model's folder.
   // The larger parameters are tensors of this client, and the others arrays.

@@ -19,6 +19,8 @@ struct Access;
 struct TensorState;
 }  // namespace internal
 
+class Client;
+
 // An immutable tensor that stays on the server. Copies share it, and the last one frees it, without
 // waiting. It may outlive its Client. Thread-safe.
 //
@@ -31,6 +33,9 @@ class OPSERVE_API Tensor {
   std::function<RunStats()> Waiter(const CallOptions& options = {}) const;
   TensorType Type(const CallOptions& options = {}) const;
   Array Download(const CallOptions& options = {}) const;
+
+  // The one that it belongs to. This does not wait.
+  Client client() const;
 
  private:
   friend struct internal::Access;

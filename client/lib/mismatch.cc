@@ -1,11 +1,11 @@
-#include "client/workload/compare.h"
+#include "opserve/mismatch.h"
 
 #include <cmath>
 #include <limits>
 
 #include "client/lib/bridge.h"
 
-namespace opserve::client::workload {
+namespace opserve::client {
 namespace {
 
 // How far `got` is beyond its tolerance. Not positive if it passes.
@@ -81,4 +81,4 @@ std::optional<std::string> FindMismatch(const Array& got, const Array& want,
   });
 }
 
-}  // namespace opserve::client::workload
+}  // namespace opserve::client

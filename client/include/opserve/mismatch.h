@@ -4,9 +4,10 @@
 #include <optional>
 #include <string>
 
+#include "opserve/api.h"
 #include "opserve/array.h"
 
-namespace opserve::client::workload {
+namespace opserve::client {
 
 // A value passes when abs(got - want) <= atol + rtol * abs(want). NaN equals NaN. Infinities,
 // integers and bool compare exactly.
@@ -17,8 +18,8 @@ struct Tolerance {
 
 // Each says how the two differ, or nothing if they match. For values, that is how many are off,
 // and the index and both values of the one that is furthest beyond its tolerance.
-std::optional<std::string> FindMismatch(const TensorType& got, const TensorType& want);
-std::optional<std::string> FindMismatch(const Array& got, const Array& want,
+OPSERVE_API std::optional<std::string> FindMismatch(const TensorType& got, const TensorType& want);
+OPSERVE_API std::optional<std::string> FindMismatch(const Array& got, const Array& want,
                                         const Tolerance& tolerance);
 
-}  // namespace opserve::client::workload
+}  // namespace opserve::client
