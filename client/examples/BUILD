@@ -4,3 +4,15 @@ cc_binary(
     visibility = ["//:tests"],
     deps = ["//client"],
 )
+
+cc_test(
+    name = "mindspore_test",
+    size = "small",
+    srcs = ["mindspore_test.cc"],
+    data = ["//:programs"],
+    env = {"OPSERVE_SERVER_PROGRAM": "server/main/opserved"},
+    deps = [
+        "//client/generator:ops",
+        "@conda//:gtest",
+    ],
+)

@@ -117,6 +117,7 @@ cc_library(
         "diagnosis.cc",
         "import_model.cc",
         "gradient.cc",
+        "initializer.cc",
         "interpreter.cc",
         "interpreter.h",
         "messages.cc",

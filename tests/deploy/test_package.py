@@ -131,6 +131,11 @@ def build(project, tree, folder):
 def test_the_example_builds_with_the_hosts_compiler(shipped, start, tmp_path):
     build("client/examples", shipped / "unpacked", tmp_path)
     assert run(tmp_path / "max_pool", start().grpc).split() == ["5", "7", "13", "15"]
+    if not (tmp_path / "mindspore_test").exists():
+        pytest.skip("the host has no GoogleMock, which the other example needs")
+    assert "[  PASSED  ] 6 tests." in run(
+        "env", "-u", "OPSERVE_SERVER_PROGRAM", tmp_path / "mindspore_test"
+    )
 
 
 def test_a_program_may_have_its_own_protobuf_grpc_and_inference_stubs(start, tmp_path):

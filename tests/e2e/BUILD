@@ -89,3 +89,15 @@ pytest_test(
     name = "clients_test",
     srcs = glob(["*.py"]),
 )
+
+cc_test(
+    name = "typed_ops_test",
+    size = "small",
+    srcs = ["typed_ops_test.cc"],
+    data = ["//:programs"],
+    env = {"OPSERVE_SERVER_PROGRAM": "server/main/opserved"},
+    deps = [
+        "//client/generator:ops",
+        "//tests/client/lib:testing",
+    ],
+)

@@ -115,7 +115,7 @@ TEST_F(LibraryTest, MapsEagerOpsOverSlices) {
   EXPECT_THAT(results[1].Download().ToDoubles(), ElementsAre(-10, -10, -10, -100, -100, -100));
 }
 
-TEST_F(LibraryTest, TheServerChecksTheAxesOfMap) {
+TEST_F(LibraryTest, MapChecksItsAxes) {
   const Tensor x = client_.Upload(Floats({1, 2}));
   const auto error_of = [&](const Vmap& axes) {
     return ErrorOf([&] { client_.Map(axes, {x}, std::identity()).at(0).Wait(); });
