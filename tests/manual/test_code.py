@@ -21,6 +21,7 @@ INTERNAL = {"adding-an-op.md", "architecture.md", "development.md"}
 
 def test_the_clients_snippets_compile(tmp_path):
     headers = sorted((TREE / "include/opserve").glob("*.h"))
+    headers.remove(TREE / "include/opserve/testing.h")  # It needs GoogleTest.
     source = [f"#include <opserve/{header.name}>" for header in headers] + [CONTEXT]
     snippets = [(p, code) for p in PAGES if p.name not in INTERNAL for code in blocks(p, "cpp")]
     assert snippets
