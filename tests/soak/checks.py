@@ -9,12 +9,14 @@ from dataclasses import dataclass
 
 from tests.support.process import proc_figure
 
-from .load import Tally
+from .load import KINDS, Role, Tally
 
-# How far the last period may lie above the first.
+# How far the last half of a run may lie above the first.
 TOLERANCE = 0.1
 # What a container of 2 GiB leaves for the program, its threads and its caches.
 UNCOUNTED_MIB = 256
+# What an idle server may keep beyond its cached plans: stacks, and holes in its heap.
+IDLE_MIB = 64
 GAUGES = ("memory_mib", "threads", "descriptors")
 
 
@@ -59,9 +61,12 @@ def overshoot(peak: float, limit_mib: float) -> Iterator[str]:
 
 
 def stalls(tallies: Sequence[Tally], periods: Sequence[Period]) -> Iterator[str]:
+    # Their large messages share one quota, so a round of all of them takes most of a period.
+    greedy = {kind.name for kind in KINDS if kind.role == Role.GREEDY}
     for tally in tallies:
-        for number, period in enumerate(periods, 1):
-            if not any(period.start <= moment < period.end for moment in tally.times):
+        later = periods[1:] if tally.kind in greedy else periods
+        for number, (period, last) in enumerate(zip(periods, later, strict=False), 1):
+            if not any(period.start <= moment < last.end for moment in tally.times):
                 yield f"a client of {tally.kind} made no progress in period {number}"
                 break
 
@@ -74,8 +79,14 @@ def never_served(tallies: Sequence[Tally]) -> Iterator[str]:
 
 
 def growth(samples: Sequence[Sample], periods: Sequence[Period]) -> Iterator[str]:
+    # Clients fill the memory at random, which moves one period's median by a tenth.
+    half = len(periods) // 2
+    halves = (
+        Period(periods[0].start, periods[half].start),
+        Period(periods[-half].start, periods[-1].end),
+    )
     for gauge in GAUGES:
-        first, last = (periods[i].values(samples, gauge) for i in (0, -1))
+        first, last = (period.values(samples, gauge) for period in halves)
         # Threads come and go with the calls, and gRPC's pool grows for as long as it falls behind.
         level = max(first) if gauge == "threads" else statistics.median(first)
         if statistics.median(last) > level * (1 + TOLERANCE):

@@ -16,7 +16,7 @@ from .caller import Caller, inference_request, result_of
 from .expected import HEAVY_INPUTS, WrongAnswer, expect, heavy, small_integers
 from .workers import RIGHT
 
-# At worst the eight slow and stalled clients send one after another, and that must fit in a minute.
+# At worst the eight slow and stalled clients send one after another, which takes about a minute.
 _SLOW_BYTES_PER_SECOND = 24 << 20
 _PROBE_SECONDS = 10
 # A stream reports a failed request by its message alone, which names the limit.

@@ -1,6 +1,7 @@
 """Runs mixed and greedy clients on one server, checks every reply, and watches its resources."""
 
 import argparse
+import itertools
 import secrets
 import statistics
 import sys
@@ -23,6 +24,7 @@ from .checks import Period, Sample
 from .load import KINDS, TOKEN_COUNT, Tally, run_clients
 
 _LEASE_SECONDS = 15
+_TRIM_SECONDS = 70  # Cached blocks go back to the system within a minute.
 _HOLDINGS = (
     "opserve_sessions",
     "opserve_resident_bytes",
@@ -105,6 +107,8 @@ def _print_tallies(tallies: Sequence[Tally]) -> None:
         print(f"{len(own):3} {kind.name:17}", listed(sum((t.outcomes for t in own), Counter())))
         if overloads := sum((t.overloads for t in own), Counter()):
             print(f"{'':21} and refused for overload: {listed(overloads)}")
+    gaps = [(b - a, t.kind) for t in tallies for a, b in itertools.pairwise(t.times)]
+    print("the longest wait was {:.0f} s, of {}".format(*max(gaps, default=(0, "no one"))))
     print(sum(len(tally.times) for tally in tallies), "outcomes were checked")
 
 
@@ -129,6 +133,19 @@ def soak(server: Server, target: Target, seconds: float, seed: int) -> list[str]
         *checks.growth(watching.result(), periods),
         *_settle(server, target, before),
     ]
+
+
+def kept_when_idle(server: Server, target: Target, before_mib: float) -> Iterator[str]:
+    """The resident set with no client left, which no random load blurs."""
+    with opserve.Client(target.grpc, token=target.tokens[0]) as client:
+        plans_mib = client.info().counters["cached_plan_bytes"] / 2**20
+    most, deadline = before_mib + plans_mib + checks.IDLE_MIB, time.monotonic() + _TRIM_SECONDS
+    while (idle := checks.sample(server.pid).memory_mib) > most and time.monotonic() < deadline:
+        time.sleep(1)
+    line = f"idle: {before_mib:.0f} MiB before, and {idle:.0f} after, with {plans_mib:.0f} of plans"
+    print(line)
+    if idle > most:
+        yield line
 
 
 def measure(folder: Path, seed: int) -> Iterator[str]:
@@ -163,7 +180,10 @@ def main() -> int:
             failures += measure(Path(name), args.seed)
         if args.only != "figures":
             with soaked_server(Path(name), *flags) as (server, target):
+                before_mib = checks.sample(server.pid).memory_mib
                 failures += soak(server, target, args.minutes * 60, args.seed)
+                if server.process.poll() is None:
+                    failures += kept_when_idle(server, target, before_mib)
     for failure, count in Counter(failures).items():
         print(f"FAILED: {failure}" if count == 1 else f"FAILED {count} times: {failure}")
     print(f"the soak failed {len(failures)} checks" if failures else "the soak passed")

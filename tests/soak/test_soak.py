@@ -108,6 +108,11 @@ def test_a_client_that_makes_no_progress_fails_it():
     ]
 
 
+def test_a_greedy_client_has_two_periods_to_make_progress():
+    assert not list(checks.stalls([Tally("slow links", times=[1])], PERIODS))
+    assert list(checks.stalls([Tally("slow links", times=[7])], PERIODS))
+
+
 def test_a_kind_of_client_that_is_always_refused_fails_it():
     tallies = [Tally("lucky", Counter(right=1)), Tally("lucky"), Tally("refused", times=[1, 4])]
     assert list(checks.never_served(tallies)) == ["the clients of refused were never served"]
