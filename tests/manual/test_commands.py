@@ -25,6 +25,7 @@ CANNOT_RUN = {
     r"\bdocker ": "needs a Docker engine",
     r"^(helm|kubectl) ": "needs a cluster",
     r"^(micromamba|pip|perf_analyzer|grpcurl|ssh) ": "needs other software",
+    r"\btests/st/": "needs MindSpore's tests",
     r"\brows/": "follows ./dev bench",
     r"\./dev (?!opserved?\b|install |python )": "is a build or a check of its own",
 }
