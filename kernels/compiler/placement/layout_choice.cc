@@ -105,7 +105,7 @@ Layout LayoutChoice::OutputOf(Value value, std::span<const Layout> inputs) const
     });
   }
   if (output_bound_[value] || Is<prim::MatMul, prim::Custom>(node.primitive) ||
-      RepeatsElements(*lead)) {
+      lead->rank() != node.type.rank() || RepeatsElements(*lead)) {
     return Layout::RowMajor(node.type);
   }
   return Layout::InOrder(node.type, lead->AxisOrder());

@@ -183,6 +183,8 @@ bool IsElementwise(const OpSchema& op, const Sample& sample) {
   // A longer formula, such as Gcd's, is many programs even when it is fused.
   return graph && graph->size() <= Program::kMaxInstructions &&
          (*graph)[graph->outputs[0]].type == types[0] &&
+         // What follows a constant, such as OnesLike's, would be folded on the host.
+         Is<prim::Map>((*graph)[graph->outputs[0]].primitive) &&
          std::ranges::all_of(graph->nodes, [](const Node& node) {
            return Is<prim::Input, prim::Constant, prim::Map, prim::Broadcast, prim::Reshape>(
                node.primitive);
@@ -252,7 +254,7 @@ TEST_F(EveryOpNetworkTest, FusedMapsEqualSeparateOpsExactly) {
     size_t steps = 0, nodes = 0;
     for (const NodeSpec& first : calls) {
       TestNetwork net;
-      std::vector values = {net.Input({dtype, {3, 37}}), net.Parameter({dtype, {37}}),
+      std::vector values = {net.Input({dtype, {3, 37}}), net.Input({dtype, {37}}),
                             net.Input({dtype, {3, 37}})};
       for (int i = 0; i < 4; ++i) {
         NodeSpec call = i == 0 ? first : calls[random() % calls.size()];
