@@ -2,6 +2,7 @@
 
 #include <absl/strings/match.h>
 
+#include <algorithm>
 #include <nlohmann/json.hpp>
 
 #include "client/cli/commands.h"
@@ -23,6 +24,9 @@ const OpInfo& FindOp(const std::vector<OpInfo>& ops, const std::string& name) {
     if (op.name == name) return op;
     if (absl::StrContainsIgnoreCase(op.name, name)) similar.push_back(op.name);
   }
+  constexpr size_t kMaxSuggestions = 5;
+  std::ranges::stable_sort(similar, {}, [](std::string_view each) { return each.size(); });
+  similar.resize(std::min(similar.size(), kMaxSuggestions));
   internal::Throw(Reason::kUnknownOp, "the server has no op {:?}; {}", name,
                   similar.empty() ? "`opserve ops` lists them"
                                   : fmt::format("did you mean {}?", fmt::join(similar, " or ")));

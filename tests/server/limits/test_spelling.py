@@ -35,9 +35,9 @@ def objection(caller, op, **attrs):
     [
         ("conv2d", "Conv2D"),
         ("Cnov2D", "Conv2D"),
-        ("Mlu", "Mul"),
+        ("Sbu", "Sub"),
         ("onnx.Cnov", "onnx.Conv"),
-        ("NonZreo", "onnx.NonZero"),
+        ("Gemn", "onnx.Gemm"),
     ],
 )
 def test_a_misspelt_op_gets_the_nearest_name(caller, typed, meant):
