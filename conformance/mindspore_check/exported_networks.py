@@ -384,7 +384,7 @@ NETWORKS = {
     "grow": Network(Grow, [[(1, 2, 2, 3)], [(2, 2, 3, 2)]], since=(2, 7)),
     "pairs": _of(pairs, _PAIR),
     "over_range": _of(over_range, *_PAIRS),
-    "checked": _of(checked, *_PAIRS),
+    "checked": _of(checked, *_PAIRS, since=(2, 7)),
     "slices": _of(slices, *_PAIRS, since=(2, 7)),
     "numbers": _of(numbers, *_PAIRS, since=(2, 7)),
     "mint_ops": _of(mint_ops, _PAIR, since=(2, 7)),
