@@ -28,9 +28,9 @@ TEST_F(MindSporeTest, DepthwiseConv2d) {
 
 // tests/st/ops/gpu/test_maxpool_gpu_op.py
 TEST_F(MindSporeTest, MaxPool) {
-  const Tensor x = Floats({1, 1, 6, 6}, {0,  1,  2,  3,   -4,  -5,  6,  7,  8,  9,  -10, -11,
-                                         12, 13, 14, -15, -16, -17, 18, 19, 20, 21, 22,  23,
-                                         24, 25, 26, 27,  28,  29,  30, 31, 32, 33, 34,  35});
+  const Tensor x = Floats(
+      {1, 1, 6, 6}, {0,  1,  2,  3,  -4, -5, 6,  7,  8,  9,  -10, -11, 12, 13, 14, -15, -16, -17,
+                     18, 19, 20, 21, 22, 23, 24, 25, 26, 27, 28,  29,  30, 31, 32, 33,  34,  35});
   EXPECT_THAT(ops::MaxPool(x, {.kernel_size = 2, .stride = 2}),
               IsClose({7, 9, -4, 19, 21, 23, 31, 33, 35}));
   EXPECT_THAT(ops::MaxPool(x, {.kernel_size = 3, .stride = 2, .pad_mode = "same"}),
@@ -79,8 +79,8 @@ TEST_F(MindSporeTest, Conv3dNetworkUnderForceFp16) {
     const Tensor sums =
         ops::ReduceSum(normal, {.axis = 1, .keep_dims = true}) + Filled({1, 5, 5, 4}, "one");
     const ops::ReduceMinAttrs over_channels{.axis = 1, .keep_dims = true};
-    return ops::ReLU(conv(
-        ops::Concat({ops::ReduceMin(squares, over_channels), ops::ReduceMin(sums, over_channels)})));
+    return ops::ReLU(conv(ops::Concat(
+        {ops::ReduceMin(squares, over_channels), ops::ReduceMin(sums, over_channels)})));
   };
   EXPECT_THAT(network({.precision = "force_fp16"}),
               IsClose(network({.backend = "cpu"}), {.rtol = 1e-3, .atol = 1e-3}));

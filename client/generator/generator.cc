@@ -13,7 +13,8 @@ namespace {
 
 using Kind = AttrType::Kind;
 
-constexpr std::string_view kPrologue = R"(// A typed function for each op. It is generated from the server's schema.
+constexpr std::string_view kPrologue =
+    R"(// A typed function for each op. It is generated from the server's schema.
 //
 //   const Tensor y = ops::MaxPool(ops::ReLU(x * 2), {.kernel_size = 3, .pad_mode = "same"});
 //
@@ -85,7 +86,9 @@ class OpPrinter {
   }
 
  private:
-  bool has_options() const { return !std::ranges::all_of(op_.attributes, &AttrSchema::is_required); }
+  bool has_options() const {
+    return !std::ranges::all_of(op_.attributes, &AttrSchema::is_required);
+  }
 
   void PrintOptions() const {
     fmt::println("struct {}Attrs {{", name_);

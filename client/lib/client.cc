@@ -65,8 +65,9 @@ std::vector<Tensor> Client::CallMany(const std::string& op, const std::vector<Op
   return internal::Apply({session_, options}, {op, attrs, inputs, output_count});
 }
 
-std::vector<TensorType> Client::OutputTypes(const std::string& op, const std::vector<Operand>& inputs,
-                                            const Attrs& attrs, const CallOptions& options) const {
+std::vector<TensorType> Client::OutputTypes(const std::string& op,
+                                            const std::vector<Operand>& inputs, const Attrs& attrs,
+                                            const CallOptions& options) const {
   const CallScope scope(session_, options);
   v1::InferOpRequest request;
   request.set_op(internal::Utf8(op));

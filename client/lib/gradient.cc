@@ -72,7 +72,8 @@ class Tape final : public internal::Interpreter {
       const std::vector<Tensor> parts = internal::Apply(scope, std::move(vjp));
       for (size_t i = 0; i < wrt.size(); ++i) {
         const auto [sum, is_first] = gradients.try_emplace(entry.watched.at(wrt[i]), parts[i]);
-        if (!is_first) sum->second = internal::Apply(scope, {"Add", {}, {sum->second, parts[i]}})[0];
+        if (!is_first)
+          sum->second = internal::Apply(scope, {"Add", {}, {sum->second, parts[i]}})[0];
       }
     }
     return gradients;
@@ -112,7 +113,8 @@ void internal::RequireUnwatched(const Tensor& tensor, std::string_view verb) {
   RequireUnwatched(wrapped->inner, verb);
 }
 
-ValueAndGradients Client::Differentiate(const std::vector<Tensor>& inputs, const Objective& function,
+ValueAndGradients Client::Differentiate(const std::vector<Tensor>& inputs,
+                                        const Objective& function,
                                         const CallOptions& options) const {
   const auto tape = std::make_shared<Tape>();
   const absl::Cleanup stop = [&] { tape->Discard(); };

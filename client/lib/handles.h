@@ -67,7 +67,8 @@ Tensor Adopt(const CallScope& scope, const v1::Tensor& resident, const v1::RunSt
 
 // Throws if `tensor` stands for one slice, in which case it cannot `verb`.
 void RequireUnmapped(const Tensor& tensor, std::string_view verb);
-// Throws if a gradient is being taken through `tensor`, which cannot follow it if it were to `verb`.
+// Throws if a gradient is being taken through `tensor`, which cannot follow it if it were to
+// `verb`.
 void RequireUnwatched(const Tensor& tensor, std::string_view verb);
 
 }  // namespace opserve::client::internal

@@ -20,8 +20,7 @@ const TensorState* StateIfResident(const Operand& operand) {
 std::optional<PendingReply> KnownFailure(const std::vector<Operand>& inputs) {
   for (const Operand& input : inputs) {
     const TensorState* state = StateIfResident(input);
-    if (state != nullptr &&
-        state->reply.wait_until(Deadline()) == std::future_status::ready &&
+    if (state != nullptr && state->reply.wait_until(Deadline()) == std::future_status::ready &&
         !state->reply.get().ok()) {
       return state->reply;
     }
@@ -80,7 +79,8 @@ Tensor Interpreter::Wrap(const Tensor& inner, int mapped_axes, int slot) {
 
 const Tensor* Interpreter::Unwrap(const Operand& operand) const {
   const TensorState* state = StateIfResident(operand);
-  const bool is_own = state != nullptr && state->wrapped && state->wrapped->interpreter.get() == this;
+  const bool is_own =
+      state != nullptr && state->wrapped && state->wrapped->interpreter.get() == this;
   return is_own ? &state->wrapped->inner : nullptr;
 }
 
@@ -104,7 +104,8 @@ std::vector<Tensor> Apply(const CallScope& scope, OpCall call) {
   Interpreter* const newest = NewestInterpreter(call.inputs);
   if (newest == nullptr) return Submit(scope, call);
   if (scope.options.vmap) {
-    Throw(Reason::kInvalidVmap, "vmap: the option cannot be nested in a Map or a gradient; use Map");
+    Throw(Reason::kInvalidVmap,
+          "vmap: the option cannot be nested in a Map or a gradient; use Map");
   }
   // The inputs may be all that holds it, and it unwraps them.
   return newest->shared_from_this()->Apply(scope, std::move(call));

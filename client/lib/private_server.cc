@@ -105,7 +105,7 @@ PrivateServer::PrivateServer(std::vector<std::string> flags) try
   throw Error(Code::kUnavailable,
               std::string("cannot start a private server: ") + error.what() +
                   "; name a running one with --server or OPSERVE_SERVER, or the program with "
-"OPSERVE_SERVER_PROGRAM",
+                  "OPSERVE_SERVER_PROGRAM",
               {{"reason", "SERVER_UNREACHABLE"}});
 }
 

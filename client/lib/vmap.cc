@@ -102,7 +102,8 @@ std::vector<Tensor> Client::Map(const Vmap& axes, const std::vector<Tensor>& inp
             type.shape[axis]);
     }
     count = type.shape[axis];
-    slices[i] = mapping->Slices(MoveAxis({session_, options}, inputs[i], type.shape.size(), axis, 0));
+    slices[i] =
+        mapping->Slices(MoveAxis({session_, options}, inputs[i], type.shape.size(), axis, 0));
   }
   if (!count || *count < 0) {
     Throw(Reason::kInvalidVmap, "vmap: in_axes must map an input, or axis_size be 0 or more");

@@ -9,9 +9,9 @@
 #include <string>
 #include <vector>
 
-#include "opserve/mismatch.h"
 #include "client/workload/executor.h"
 #include "opserve/client.h"
+#include "opserve/mismatch.h"
 
 namespace opserve::v1 {
 class Workload;

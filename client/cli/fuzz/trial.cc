@@ -4,8 +4,8 @@
 #include <cmath>
 
 #include "client/lib/bridge.h"
-#include "opserve/mismatch.h"
 #include "kernels/core/kernel_labels.h"
+#include "opserve/mismatch.h"
 
 namespace opserve::fuzz {
 namespace {

@@ -140,9 +140,9 @@ concept TensorOperands = (std::same_as<A, Tensor> && std::convertible_to<B, Argu
                          (std::same_as<B, Tensor> && std::convertible_to<A, Argument>);
 
 // These broadcast and promote as their ops do. Equality is ops::Equal.
-#define OPSERVE_OPERATOR(symbol, op)                    \
-  template <typename A, TensorOperands<A> B>            \
-  Tensor operator symbol(const A& x, const B& y) {      \
+#define OPSERVE_OPERATOR(symbol, op)                                               \
+  template <typename A, TensorOperands<A> B>                                       \
+  Tensor operator symbol(const A& x, const B& y) {                                 \
     return TypedCall(op).Input(Argument(x)).Input(Argument(y)).template Send<1>(); \
   }
 OPSERVE_OPERATOR(+, "Add")

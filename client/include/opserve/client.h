@@ -60,7 +60,8 @@ class OPSERVE_API Client {
                                const CallOptions& options = {}) const;
   // What CallMany would give, with no optional output. It waits for the inputs, and runs nothing.
   std::vector<TensorType> OutputTypes(const std::string& op, const std::vector<Operand>& inputs,
-                                      const Attrs& attrs = {}, const CallOptions& options = {}) const;
+                                      const Attrs& attrs = {},
+                                      const CallOptions& options = {}) const;
   // CallMany for a node with subgraphs, whose `inputs` are given by position. It runs as a network
   // of that one node, so the call waits for it and throws its error.
   std::vector<Tensor> CallNode(Node node, const std::vector<Tensor>& inputs,

@@ -20,6 +20,6 @@ struct Tolerance {
 // and the index and both values of the one that is furthest beyond its tolerance.
 OPSERVE_API std::optional<std::string> FindMismatch(const TensorType& got, const TensorType& want);
 OPSERVE_API std::optional<std::string> FindMismatch(const Array& got, const Array& want,
-                                        const Tolerance& tolerance);
+                                                    const Tolerance& tolerance);
 
 }  // namespace opserve::client

@@ -170,7 +170,8 @@ class BatchNorm {
     call.Input(Arguments{x, gamma, beta, moving_mean, moving_variance});
     call.Set("epsilon", options_.eps);
     if (!training) return call.Send<1>();
-    const auto outputs = call.Set("is_training", true).Set("momentum", 1 - options_.momentum).Send<7>();
+    const auto outputs =
+        call.Set("is_training", true).Set("momentum", 1 - options_.momentum).Send<7>();
     moving_mean = outputs[5];
     moving_variance = outputs[6];
     return outputs[0];

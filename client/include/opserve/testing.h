@@ -64,7 +64,8 @@ inline auto HasShape(const Shape& shape) {
 
 inline auto HasType(DType dtype, Shape shape) {
   return ::testing::ResultOf(
-      "type", [](const Tensor& tensor) { return tensor.Type(); }, TensorType{dtype, std::move(shape)});
+      "type", [](const Tensor& tensor) { return tensor.Type(); },
+      TensorType{dtype, std::move(shape)});
 }
 
 namespace internal {
@@ -107,7 +108,8 @@ inline internal::CloseMatcher IsClose(const Tensor& want, Tolerance tolerance = 
   return IsClose(want.Download(), tolerance);
 }
 // These values in row-major order, whatever the dtype and the shape.
-inline internal::CloseMatcher IsClose(std::initializer_list<double> want, Tolerance tolerance = {}) {
+inline internal::CloseMatcher IsClose(std::initializer_list<double> want,
+                                      Tolerance tolerance = {}) {
   return {Array({std::ssize(want)}, std::vector(want)), tolerance, false};
 }
 
