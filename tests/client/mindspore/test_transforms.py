@@ -172,3 +172,30 @@ def test_each_slice_of_a_vmap_has_a_dropout_mask_of_its_own():
         assert y.tolist() == dx.tolist()
         masks |= set(map(tuple, y.reshape(6, 64).tolist()))
     assert len(masks) == 12
+
+
+def test_a_bprop_refuses_a_tensor_that_it_would_give_no_gradient():
+    class Product(nn.Cell):
+        def construct(self, x, y):
+            return x * y
+
+        def bprop(self, x, y, out, dout):
+            return dout * y, dout * x
+
+    with pytest.raises(TypeError, match="by position"):
+        ms.grad(lambda y: Product()(X, y=y))(Y)
+
+
+def test_to_float_leaves_a_parameter_that_is_assigned_in_part_as_it_was():
+    class Writer(nn.Cell):
+        def __init__(self):
+            super().__init__()
+            self.p = Parameter(Tensor([2049.0, 0.0], ms.float32))
+
+        def construct(self, x):
+            self.p[1] = x[1]
+            return x
+
+    writer = Writer().to_float(ms.float16)
+    writer(X)
+    assert (writer.p.dtype, lists(writer.p)) == (ms.float32, [2049, 2])

@@ -10,7 +10,7 @@ from typing import Any
 from opserve.mindspore import _graph, context
 from opserve.mindspore._compiled import Compiler
 from opserve.mindspore._dispatch import float_dtype
-from opserve.mindspore._gradients import map_tensors, with_bprop
+from opserve.mindspore._gradients import map_tensors, tensors_in, with_bprop
 from opserve.mindspore._runtime import runtime
 from opserve.mindspore.common import dtype as mstype
 from opserve.mindspore.common.parameter import UNNAMED, Parameter, ParameterTuple
@@ -89,6 +89,8 @@ class Cell:
         if hasattr(type(self), "bprop"):
             if any(one._is_watched() for one in self.get_parameters()):
                 raise RuntimeError(f"{self.cls_name}'s bprop gives no gradient for its Parameters")
+            if tensors_in(kwargs):
+                raise TypeError(f"{self.cls_name} has a bprop, so it takes tensors by position")
             return with_bprop(functools.partial(self.construct, **kwargs), self.bprop, args)
         return self.construct(*args, **kwargs)
 

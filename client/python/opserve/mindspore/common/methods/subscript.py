@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from opserve.mindspore._core import Tensor, as_tensor, mstype
+from opserve.mindspore._dispatch import float_dtype
 from opserve.mindspore._shapes import run, run_many
 from opserve.mindspore.ops.function import shape_func
 
@@ -155,6 +156,15 @@ def _new_value(value: Any, dtype: mstype.Type) -> Tensor:
 
 
 def __setitem__(self: Tensor, index: Any, value: Any) -> None:
+    # Cell.to_float would round the other elements too.
+    token = float_dtype.set(None)
+    try:
+        _assign(self, index, value)
+    finally:
+        float_dtype.reset(token)
+
+
+def _assign(self: Tensor, index: Any, value: Any) -> None:
     items, new = _items(index), _new_value(value, self.dtype)
     mask = items[0] if len(items) == 1 else None
     is_mask = isinstance(mask, Tensor) and mask.dtype.is_bool
