@@ -76,7 +76,7 @@ TEST_F(TypedOpsTest, GradNestsToAnyOrder) {
 TEST_F(TypedOpsTest, GradFollowsOnlyItsOwnInput) {
   const Tensor x = Floats({2}, {2, -3});
   EXPECT_THAT(ops::Grad(Dot, 1)(x, x), IsClose({2, -3}));
-  EXPECT_THAT(ops::Grad([&](const Tensor&) { return x; })(x), IsClose({0, 0}));
+  EXPECT_THAT(ops::Grad([&](const Tensor&) { return -x; })(x), IsClose({0, 0}));
   EXPECT_THAT(ops::Grad([](const Tensor& a) { return a * ops::StopGradient(a); })(x),
               IsClose({2, -3}));
   EXPECT_THAT(ops::Grad([](const Tensor& a) { return a * ops::Cast(a > 0, kFloat32); })(x),

@@ -312,16 +312,16 @@ Names Backward2DArguments() {
 }
 
 template <typename Rules>
-OpDef Define(std::string_view name, const Rules& rules, Names constructor, std::string_view doc,
-             Names call = {}) {
+OpDef Define(std::string_view name, const Rules& rules, const Names& constructor,
+             std::string_view doc, const Names& call = {}) {
   return DefineOp({.name = name,
                    .inputs = {"x", "weight", Optional("bias")},
                    .dtypes = FloatDTypes(),
                    .doc = doc,
                    .family = Family::kConvolution,
                    .domain = kTerms,
-                   .call = std::move(call),
-                   .constructor = std::move(constructor)},
+                   .call = call,
+                   .constructor = constructor},
                   rules);
 }
 

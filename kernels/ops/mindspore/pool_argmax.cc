@@ -150,7 +150,7 @@ struct MaxUnpool {
     for (int axis = 0; axis < rank; ++axis) {
       const int64_t stride = strides[axis] == 0 ? ksize[axis] : strides[axis];
       int64_t& size = shape[2 + axis];
-      size = Narrow(WideSize{size - 1} * stride - 2 * pads[axis] + ksize[axis]);
+      size = Narrow(WideSize{size - 1} * stride - WideSize{2} * pads[axis] + ksize[axis]);
       if (size < 1) return BadAttribute("pads", "{} leave no output", pads);
       fits = fits && (wanted.empty() || std::abs(wanted[2 + axis] - size) <= stride);
     }
@@ -183,14 +183,14 @@ struct MaxUnpoolGrad : MaxUnpool {
 
 template <typename Rules>
 OpDef DefineWindowed(std::string_view name, std::vector<InputSchema> inputs, const Rules& rules,
-                     std::string_view doc, std::vector<OutputSchema> outputs = {}) {
+                     std::string_view doc, const std::vector<OutputSchema>& outputs = {}) {
   const bool reads_argmax = inputs.back().name == "argmax";
   return DefineOp({.name = name,
                    .inputs = std::move(inputs),
                    .dtypes = NumberDTypes(),
                    .doc = doc,
                    .domain = kSmall,
-                   .outputs = std::move(outputs),
+                   .outputs = outputs,
                    .fails_on_data = reads_argmax,
                    .example = rules.windows.rank == 2 || rules.has_pad_mode
                                   ? R"({"kernel_size": 2, "strides": 2})"

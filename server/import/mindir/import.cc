@@ -71,6 +71,7 @@ absl::Status TakeFromCheckpoint(const Checkpoint& checkpoint, std::span<Weight> 
   }
   if (missing.empty()) return absl::OkStatus();
   std::vector<std::string_view> others;
+  others.reserve(unused.size());
   for (const auto& [name, saved] : unused) others.push_back(name);
   return Error(Reason::kInvalidFile, "the checkpoint lacks the model's parameters {}{}",
                SomeOf(missing), others.empty() ? "" : "; it also has " + SomeOf(others));
