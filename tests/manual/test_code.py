@@ -51,5 +51,6 @@ def test_the_workload_files_pass(tmp_path):
 
 def test_the_guides_op_is_the_real_one():
     snippets = blocks(ROOT / "docs/adding-an-op.md", "cpp")
-    source = (ROOT / "kernels/ops/mindspore/elementwise.cc").read_text()
+    files = ("kernels/ops/mindspore/elementwise.cc", "kernels/ir/scalar_functions.h")
+    source = "".join((ROOT / file).read_text() for file in files)
     assert snippets and all(code in source for code in snippets)
