@@ -86,6 +86,7 @@ void Encode(const CallOptions& options, v1::RunOptions& proto) {
   proto.set_forbid_fallback(options.forbid_fallback.value_or(false));
   proto.set_exact(options.exact == true);
   proto.set_not_exact(options.exact == false);
+  if (options.seed) proto.set_seed(*options.seed);
   if (const std::optional<Vmap>& vmap = options.vmap) {
     wire::ToProto({vmap->in_axes, vmap->out_axes, vmap->axis_size}, *proto.mutable_vmap());
   }

@@ -138,6 +138,7 @@ CallScope::CallScope(std::shared_ptr<Session> owner, const CallOptions& given)
   if (options.precision.empty()) options.precision = defaults.precision;
   if (!options.forbid_fallback) options.forbid_fallback = defaults.forbid_fallback;
   if (!options.exact) options.exact = defaults.exact;
+  if (!options.seed) options.seed = defaults.seed;
   if (!options.timeout) options.timeout = defaults.timeout;
   deadline = DeadlineOf(options, session->options());
 }

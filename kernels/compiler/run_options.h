@@ -23,7 +23,8 @@ struct RunOptions {
   Precision precision = Precision::kStrict;
   bool forbid_fallback = false;
   std::optional<Vmap> vmap;
-  bool exact = false;  // Rules out Winograd's method, and regrouping constants.
+  bool exact = false;            // Rules out Winograd's method, and regrouping constants.
+  std::optional<uint64_t> seed;  // Of ONNX's random ops. Plans do not depend on it.
 };
 
 }  // namespace opserve

@@ -42,6 +42,7 @@ absl::StatusOr<RunOptions> ReadOptions(const v1::RunOptions& proto, const RunOpt
                      .precision = defaults.precision,
                      .forbid_fallback = proto.forbid_fallback(),
                      .exact = proto.exact() || (defaults.exact && !proto.not_exact())};
+  if (proto.has_seed()) options.seed = proto.seed();
   if (!proto.precision().empty()) {
     ASSIGN_OR_RETURN(options.precision, ParsePrecision(proto.precision()));
   }

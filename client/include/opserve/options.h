@@ -35,6 +35,8 @@ struct CallOptions {
   std::optional<Vmap> vmap = {};
   // Rules out Winograd's method and regrouped constants, which round differently.
   std::optional<bool> exact = {};
+  // The key of ONNX's random ops: one seed always gives the same draws. Unset, each run draws anew.
+  std::optional<uint64_t> seed = {};
 };
 
 struct CompareOptions {

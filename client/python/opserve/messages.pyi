@@ -81,7 +81,8 @@ class RunOptions(Message):
     vmap: Vmap
     exact: _b.bool
     not_exact: _b.bool
-    def __init__(self, *, backend: _b.str | None = ..., precision: _b.str | None = ..., forbid_fallback: _b.bool | None = ..., vmap: Vmap | None = ..., exact: _b.bool | None = ..., not_exact: _b.bool | None = ...) -> None: ...
+    seed: _b.int
+    def __init__(self, *, backend: _b.str | None = ..., precision: _b.str | None = ..., forbid_fallback: _b.bool | None = ..., vmap: Vmap | None = ..., exact: _b.bool | None = ..., not_exact: _b.bool | None = ..., seed: _b.int | None = ...) -> None: ...
 
 class RunStats(Message):
     backend: _b.str
