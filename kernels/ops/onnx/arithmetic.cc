@@ -9,6 +9,9 @@ namespace {
 
 using enum Opcode;
 
+constexpr Domain kWithinOne{-0.9, 0.9, Domain::Edges::kNone};
+constexpr Domain kAboveOne{1.1, 4, Domain::Edges::kNone};
+
 // Applies a binary operation to all inputs in turn.
 struct Fold {
   Opcode opcode;
@@ -127,7 +130,16 @@ std::vector<OpDef> ArithmeticOps() {
       DefineUnary("onnx.Log", floats, "The natural logarithm.", kLog),
       DefineUnary("onnx.Sin", floats, "The sine.", kSin),
       DefineUnary("onnx.Cos", floats, "The cosine.", kCos),
+      DefineUnary("onnx.Tan", floats, "The tangent.", kTan, {-1.4, 1.4}),
+      DefineUnary("onnx.Asin", floats, "The inverse sine.", kAsin, kWithinOne),
+      DefineUnary("onnx.Acos", floats, "The inverse cosine.", kAcos, kWithinOne),
+      DefineUnary("onnx.Atan", floats, "The inverse tangent.", kAtan),
+      DefineUnary("onnx.Sinh", floats, "The hyperbolic sine.", kSinh),
+      DefineUnary("onnx.Cosh", floats, "The hyperbolic cosine.", kCosh),
       DefineUnary("onnx.Tanh", floats, "The hyperbolic tangent.", kTanh),
+      DefineUnary("onnx.Asinh", floats, "The inverse hyperbolic sine.", kAsinh),
+      DefineUnary("onnx.Acosh", floats, "The inverse hyperbolic cosine.", kAcosh, kAboveOne),
+      DefineUnary("onnx.Atanh", floats, "The inverse hyperbolic tangent.", kAtanh, kWithinOne),
       DefineUnary("onnx.Sigmoid", floats, "1 / (1 + exp(-X)).", kSigmoid),
       DefineUnary("onnx.Erf", floats, "The error function.", kErf),
       DefineBinary("onnx.Add", "A + B, broadcast.", kAdd),

@@ -1,3 +1,5 @@
+#include <cmath>
+
 #include "kernels/ops/define_op.h"
 #include "kernels/ops/onnx/families.h"
 
@@ -8,6 +10,20 @@ struct Relation {
   Expr (*mask)(Expr, Expr);
 
   Expr Lower(Expr a, Expr b) const { return mask(AsNumber(a), AsNumber(b)).Cast(DType::kBool); }
+};
+
+struct IsInf {
+  bool detect_negative = true, detect_positive = true;
+
+  void Attrs(AttrVisitor& v) {
+    v.Optional("detect_negative", detect_negative, Flag(), "Whether -Infinity counts.");
+    v.Optional("detect_positive", detect_positive, Flag(), "Whether Infinity counts.");
+  }
+  Expr Lower(Expr x) const {
+    const Expr is_found =
+        Equal(x, -INFINITY) * detect_negative + Equal(x, INFINITY) * detect_positive;
+    return is_found.Cast(DType::kBool);
+  }
 };
 
 struct Where {
@@ -28,6 +44,8 @@ std::vector<OpDef> LogicOps() {
                   [](Expr x) { return Not(AsNumber(x)).Cast(DType::kBool); }),
       DefineUnary("onnx.IsNaN", FloatDTypes(), "Whether X is NaN.",
                   [](Expr x) { return IsNaN(x).Cast(DType::kBool); }),
+      DefineOp({"onnx.IsInf", {"X"}, FloatDTypes(), "Whether X is infinite.", Family::kElementwise},
+               IsInf()),
       DefineRelation("onnx.And", bools, "A and B, broadcast.", Min),
       DefineRelation("onnx.Or", bools, "A or B, broadcast.", Max),
       DefineRelation("onnx.Xor", bools, "A != B, broadcast.",
