@@ -2,7 +2,6 @@
 
 #include <absl/strings/ascii.h>
 #include <absl/strings/str_split.h>
-#include <absl/strings/strip.h>
 
 #include <algorithm>
 
@@ -69,9 +68,12 @@ void PrintComment(std::string_view indent, std::string_view text) {
   fmt::println("{}", line);
 }
 
+// Such as "onnx.", or nothing.
+std::string_view PrefixOf(const OpSchema& op) { return op.name.substr(0, op.name.rfind('.') + 1); }
+
 class OpPrinter {
  public:
-  explicit OpPrinter(const OpSchema& op) : op_(op), name_(absl::StripPrefix(op.name, "onnx.")) {}
+  explicit OpPrinter(const OpSchema& op) : op_(op), name_(op.name.substr(PrefixOf(op).size())) {}
 
   void Print() const {
     fmt::println("");
@@ -159,10 +161,10 @@ bool RunsOtherOps(const OpSchema& op) {
   });
 }
 
-void PrintNamespace(std::string_view name, bool is_onnx) {
+void PrintNamespace(std::string_view name, std::string_view prefix) {
   fmt::println("namespace {} {{", name);
   for (const OpDef& op : AllOps()) {
-    if (op.schema.is_onnx() == is_onnx && !RunsOtherOps(op.schema)) OpPrinter(op.schema).Print();
+    if (PrefixOf(op.schema) == prefix && !RunsOtherOps(op.schema)) OpPrinter(op.schema).Print();
   }
   fmt::println("\n}}  // namespace {}\n", name);
 }
@@ -172,7 +174,8 @@ void PrintNamespace(std::string_view name, bool is_onnx) {
 
 int main() {
   fmt::print("{}", opserve::kPrologue);
-  opserve::PrintNamespace("opserve::client::ops", /*is_onnx=*/false);
-  opserve::PrintNamespace("opserve::client::ops::onnx", /*is_onnx=*/true);
+  opserve::PrintNamespace("opserve::client::ops", "");
+  opserve::PrintNamespace("opserve::client::ops::onnx", "onnx.");
+  opserve::PrintNamespace("opserve::client::ops::onnx::microsoft", "onnx.microsoft.");
   fmt::println("// NOLINTEND");
 }

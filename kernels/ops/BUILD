@@ -40,6 +40,7 @@ cc_library(
     deps = [
         ":op",
         "//kernels/core:suggest",
+        "//kernels/ops/microsoft:families",
         "//kernels/ops/mindspore:families",
         "//kernels/ops/onnx:families",
         "//kernels/ops/transform:ops",

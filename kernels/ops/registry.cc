@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "kernels/core/suggest.h"
+#include "kernels/ops/microsoft/families.h"
 #include "kernels/ops/mindspore/families.h"
 #include "kernels/ops/onnx/families.h"
 #include "kernels/ops/transform/ops.h"
@@ -15,6 +16,7 @@ std::string_view OpName(const OpDef& op) { return op.schema.name; }
 std::vector<OpDef> CollectOps() {
   std::vector<OpDef> all = ops::mindspore::AllFamilies();
   std::ranges::move(ops::onnx::AllFamilies(), std::back_inserter(all));
+  std::ranges::move(ops::microsoft::AllFamilies(), std::back_inserter(all));
   std::ranges::move(ops::TransformOps({CreateOp, FindOp}), std::back_inserter(all));
   std::ranges::sort(all, {}, OpName);
   return all;

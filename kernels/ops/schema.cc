@@ -13,12 +13,12 @@ std::string WithArity(std::string_view text, Arity arity) {
                                                             : fmt::format("[{}]", repeated);
 }
 
-// Inputs and outputs go by position, so all before a variadic one must be there.
+// Inputs and outputs go by position, so all before a variadic or a required one must be there.
 template <typename Schema>
 size_t RequiredCount(const std::vector<Schema>& all) {
   if (all.empty()) return 0;
   if (IsVariadic(all.back().arity)) return all.size() - (all.back().arity == Arity::kZeroOrMore);
-  return std::ranges::count(all, Arity::kOne, &Schema::arity);
+  return all.rend() - std::ranges::find(all.rbegin(), all.rend(), Arity::kOne, &Schema::arity);
 }
 
 std::string NameAt(const OpSchema& schema, size_t index) {

@@ -10,8 +10,6 @@ from opserve._ops import describe, look_up
 from opserve._tensor import Tensor, call_op, client_of
 from opserve.errors import invalid
 
-_NAMESPACE = "onnx"
-
 
 class Ops:
     """`ops.MaxPool`, `ops.onnx.Softmax` or `ops["onnx.Softmax"]`.
@@ -25,7 +23,12 @@ class Ops:
 
     @property
     def onnx(self) -> Ops:
-        return Ops(self._client, f"{_NAMESPACE}.")
+        return Ops(self._client, "onnx.")
+
+    @property
+    def microsoft(self) -> Ops:
+        """ONNX Runtime's own ops, as in `ops.onnx.microsoft.Attention`."""
+        return Ops(self._client, f"{self._prefix}microsoft.")
 
     def __getitem__(self, name: str) -> Op:
         return Op(self._client, self._prefix + name)

@@ -12,6 +12,8 @@ cc_library(
         "graph.cc",
         "graph.h",
         "import.cc",
+        "microsoft.cc",
+        "microsoft.h",
         "model_file.cc",
         "model_file.h",
         "network_writer.cc",

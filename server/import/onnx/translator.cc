@@ -7,6 +7,7 @@
 #include "kernels/compiler/network_limits.h"
 #include "server/import/onnx/control_flow.h"
 #include "server/import/onnx/function_ops.h"
+#include "server/import/onnx/microsoft.h"
 #include "server/import/onnx/network_writer.h"
 #include "server/import/onnx/rewrites.h"
 
@@ -127,7 +128,10 @@ Translator::Meaning Translator::Resolve(const onnx::NodeProto& proto, const Scop
       found != functions_.end()) {
     return {.function = found->second};
   }
-  if (IsFromMmcv(proto)) return {.is_ours = true};
+  if (IsFromMmcv(proto) || IsMicrosoftOp(domain, op)) return {.is_ours = true};
+  if (const onnx::OpSchema* adopted = AdoptedSchema(domain, op)) {
+    return {.schema = adopted, .is_ours = true};
+  }
 
   if (scope.function_op.empty()) {
     writer_.refusals().Add(Kind::kOp, NameOf(proto), note);
@@ -200,7 +204,13 @@ absl::Status Translator::Translate(const onnx::NodeProto& proto, Scope& scope) {
     return Expand(*function, node, {.opsets = scope.opsets, .depth = scope.depth + 1});
   }
   if (schema == nullptr) {
-    is_ours ? writer_.Add(std::move(node)) : RefuseWithin(proto, scope);
+    if (!is_ours) {
+      RefuseWithin(proto, scope);
+    } else if (IsFromMmcv(proto)) {
+      writer_.Add(std::move(node));
+    } else {
+      AddMicrosoftOp(std::move(node), writer_);
+    }
     return writer_.status();
   }
 

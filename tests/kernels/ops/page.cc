@@ -37,8 +37,9 @@ constexpr char kTableHead[] = R"(
 | --- | --- | --- | --- |
 )";
 
-constexpr std::array kSections = {"Transforms", "MindSpore's ops", "MindSpore's gradient ops",
-                                  "MindSpore's updates", "ONNX's ops"};
+constexpr std::array kSections = {
+    "Transforms",          "MindSpore's ops", "MindSpore's gradient ops",
+    "MindSpore's updates", "ONNX's ops",      "ONNX Runtime's ops"};
 
 std::vector<std::string_view> UpdatedInputs(const OpSchema& op) {
   std::vector<std::string_view> names;
@@ -50,7 +51,7 @@ std::vector<std::string_view> UpdatedInputs(const OpSchema& op) {
 
 // An index into kSections.
 size_t SectionOf(const OpSchema& op) {
-  if (op.is_onnx()) return 4;
+  if (op.is_onnx()) return op.name.starts_with("onnx.microsoft.") ? 5 : 4;
   if (op.name == "Vjp" || op.name == "Vmap" || op.name == "StopGradient") return 0;
   if (absl::StrContains(op.name, "Backprop") ||
       (absl::StrContains(op.name, "Grad") && !absl::StrContains(op.name, "Gradient"))) {

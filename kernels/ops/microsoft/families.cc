@@ -1,0 +1,18 @@
+#include "kernels/ops/microsoft/families.h"
+
+#include <algorithm>
+#include <iterator>
+
+namespace opserve::ops::microsoft {
+
+std::vector<OpDef> AllFamilies() {
+  std::vector<OpDef> all;
+  for (const auto family : {
+           ActivationOps,
+       }) {
+    std::ranges::move(family(), std::back_inserter(all));
+  }
+  return all;
+}
+
+}  // namespace opserve::ops::microsoft

@@ -1,0 +1,15 @@
+// ONNX Runtime's own ops, of the domain com.microsoft, one file to a family. Each is named
+// onnx.microsoft.NAME.
+#pragma once
+
+#include <vector>
+
+#include "kernels/ops/op.h"
+
+namespace opserve::ops::microsoft {
+
+std::vector<OpDef> AllFamilies();
+
+std::vector<OpDef> ActivationOps();
+
+}  // namespace opserve::ops::microsoft

@@ -1,0 +1,105 @@
+#include "server/import/onnx/microsoft.h"
+
+#include <algorithm>
+
+#include "kernels/ops/registry.h"
+#include "server/import/onnx/rewrites.h"
+
+namespace opserve::onnx_import {
+namespace {
+
+using Kind = Refusals::Kind;
+
+constexpr std::string_view kDomain = "com.microsoft";
+
+struct Adoption {
+  std::string_view domain, op;
+  int opset;  // In which ONNX's op has those rules.
+};
+
+constexpr Adoption kAdoptions[] = {
+    {"", "LayerNormalization", 17}, {kDomain, "DequantizeLinear", 21}, {kDomain, "GatherND", 11},
+    {kDomain, "GridSample", 16},    {kDomain, "QuantizeLinear", 21},   {kDomain, "Trilu", 14},
+};
+
+// An output has the dtype of the op's data, or else of its first input, unless it is listed here.
+struct OutputDType {
+  static constexpr size_t kNoInput = SIZE_MAX;
+
+  std::string_view op;
+  size_t output;
+  size_t like_input;
+  DType otherwise = DType::kFloat32;  // If that input is left out.
+};
+
+constexpr OutputDType kOutputDTypes[] = {
+    {"EmbedLayerNormalization", 1, OutputDType::kNoInput, DType::kInt32},
+};
+
+std::string OurName(std::string_view op) { return fmt::format("microsoft.{}", op); }
+
+std::optional<DType> DTypeOfOutput(const OpSchema& schema, const OnnxNode& node, size_t output,
+                                   const NetworkWriter& writer) {
+  for (const OutputDType& rule : kOutputDTypes) {
+    if (rule.op != node.op || rule.output != output) continue;
+    return node.HasInput(rule.like_input) ? writer.DTypeOf(node.inputs[rule.like_input])
+                                          : rule.otherwise;
+  }
+  for (size_t i = 0; i < node.inputs.size(); ++i) {
+    if (node.HasInput(i) && schema.InputAt(i).role == Role::kData) {
+      return writer.DTypeOf(node.inputs[i]);
+    }
+  }
+  return node.HasInput(0) ? writer.DTypeOf(node.inputs[0]) : std::nullopt;
+}
+
+absl::Status CheckOperands(const OpSchema& schema, const OnnxNode& node) {
+  for (size_t i = 0; i < schema.inputs.size(); ++i) {
+    if (schema.inputs[i].arity == Arity::kOne && !node.HasInput(i)) {
+      return Error(Reason::kInvalidNetwork, "its input {} is missing", schema.inputs[i].name);
+    }
+  }
+  const size_t most = std::max<size_t>(schema.outputs.size(), 1);
+  if (node.outputs.empty() || node.outputs.size() > most) {
+    return Error(Reason::kInvalidNetwork, "it has from 1 to {} outputs, got {}", most,
+                 node.outputs.size());
+  }
+  return absl::OkStatus();
+}
+
+}  // namespace
+
+bool IsMicrosoftOp(std::string_view domain, std::string_view op) {
+  // ONNX Runtime puts this one in the default domain, although ONNX has no such op.
+  const bool may_be_default = op == "SimplifiedLayerNormalization";
+  return (domain == kDomain || (domain.empty() && may_be_default)) && HasOp(OurName(op));
+}
+
+const onnx::OpSchema* AdoptedSchema(std::string_view domain, std::string_view op) {
+  for (const Adoption& adoption : kAdoptions) {
+    if (adoption.domain != domain || adoption.op != op || !CanRewrite(op)) continue;
+    return onnx::OpSchemaRegistry::Schema(std::string(op), adoption.opset);
+  }
+  return nullptr;
+}
+
+void AddMicrosoftOp(OnnxNode node, NetworkWriter& writer) {
+  const std::string name = OurName(node.op);
+  const OpSchema& schema = FindOp("onnx." + name)->schema;
+  while (node.outputs.size() > std::max<size_t>(schema.required_outputs(), 1) &&
+         node.outputs.back().empty()) {
+    node.outputs.pop_back();
+  }
+  if (const absl::Status status = CheckOperands(schema, node); !status.ok()) {
+    return writer.refusals().Add(Kind::kOperand, name, status.message());
+  }
+  const OnnxNode given = node;
+  node.op = name;
+  writer.Add(std::move(node));
+  for (size_t i = 0; i < given.outputs.size(); ++i) {
+    if (!given.HasOutput(i)) continue;
+    writer.DeclareDType(given.outputs[i], DTypeOfOutput(schema, given, i, writer));
+  }
+}
+
+}  // namespace opserve::onnx_import
