@@ -16,6 +16,7 @@ import numpy as np
 
 from mindspore_check.call import FLOATS, INTEGERS, Answer, Call, Outputs, Refusal, Tensor, Unable
 from mindspore_check.cases import has_recipe
+from mindspore_check.cpu_quirks import QUIRKS, quirk_of
 from mindspore_check.oracle import Oracle
 
 _PAGE = Path(__file__).parents[2] / "docs/conformance.md"
@@ -29,6 +30,8 @@ class Expectation:
     names: set[str] = field(default_factory=set)
 
     def ask(self, call: Call) -> Answer:
+        if quirk := quirk_of(call):
+            return Unable(quirk)
         answer = self.oracle.ask(call)
         if not has_recipe(call.op):
             return answer
@@ -317,5 +320,5 @@ def check_documented() -> None:
     section = _PAGE.read_text("utf-8").split("\n## MindSpore\n")[1].split("\n## ")[0]
     section = section.split("\n### Differences\n")[1]
     listed = set(re.findall(r"^\| `([a-z0-9-]+)` \|", section, re.MULTILINE))
-    if odd := listed ^ _DIFFERENCES.keys():
+    if odd := listed ^ {*_DIFFERENCES, *QUIRKS}:
         sys.exit(f"conformance: {_PAGE.name} and {Path(__file__).name} differ on {sorted(odd)}")

@@ -27,7 +27,8 @@ struct Pooler : RoiPooling {
     const Expr start = edge(3 - axis), extent = edge(5 - axis) - start;
     const Expr size = (least_extent == 0 ? extent : Max(extent, least_extent)) /
                       (axis == 2 ? output_height : output_width);
-    return {start, size, sampling_ratio > 0 ? start.Scalar(sampling_ratio) : Ceil(size)};
+    if (sampling_ratio > 0) return {start, size, start.Scalar(sampling_ratio)};
+    return {start, size, rounds_samples_down ? Max(size.Apply(Opcode::kFloor), 1) : Ceil(size)};
   }
 
   // Along the height and the width of a bin.

@@ -20,6 +20,7 @@ struct RoiPooling {
   double shift = 0;         // Taken from the scaled coordinates.
   double least_extent = 0;  // Of a box, unless it is 0.
   bool is_max = false;
+  bool rounds_samples_down = false;  // But not to none.
 };
 
 }  // namespace opserve::ops

@@ -5,6 +5,7 @@
 
 #include "kernels/ops/define_op.h"
 #include "kernels/ops/lib/checks.h"
+#include "kernels/ops/lib/elementwise.h"
 #include "kernels/ops/lib/random.h"
 #include "kernels/ops/lib/reduce.h"
 #include "kernels/ops/lib/sampling.h"
@@ -34,7 +35,8 @@ struct PsRoiPooling {
   // The int64 starts and ends of the bins along axis 2 or 3, from fields [5,boxes,1,1,1].
   std::array<Expr, 2> Edges(Expr fields, int axis, int64_t size) const {
     const auto corner = [&](int field) {
-      return (fields.Slice(0, field, 1).Squeeze({0}) * spatial_scale + 0.5).Apply(kFloor);
+      const Expr scaled = fields.Slice(0, field, 1).Squeeze({0}) * spatial_scale;
+      return Trunc(scaled + Sign(scaled) * 0.5);
     };
     const Expr start = corner(4 - axis), step = Max(corner(6 - axis) - start, 0.1) / group_size;
     const Expr bins = Arange(fields.builder(), group_size).Cast(step.dtype()).AlongAxis(axis, 4);

@@ -189,7 +189,7 @@ struct CropAndResizeGradImage : Cropping {
 };
 
 struct RoiAlign {
-  RoiPooling pooling{.sampling_ratio = 2};
+  RoiPooling pooling{.sampling_ratio = 2, .rounds_samples_down = true};
   int64_t roi_end_mode = 1;
 
   void Attrs(AttrVisitor& v) {
@@ -198,7 +198,7 @@ struct RoiAlign {
     v.Required("spatial_scale", pooling.spatial_scale, Real(),
                "Takes the coordinates of rois to elements.");
     v.Optional("sample_num", pooling.sampling_ratio, Integer{-1, RoiPooling::kMaxSamples},
-               "Samples along each axis of a bin. Below 1, its size rounded up.");
+               "Samples along each axis of a bin. Below 1, its size rounded down, and at least 1.");
     v.Optional("roi_end_mode", roi_end_mode, Integer{0, 1},
                "1 adds 1 to the ends of a box, and 0 makes it at least one element large.");
   }
