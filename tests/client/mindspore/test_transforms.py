@@ -90,6 +90,33 @@ def test_a_bprop_is_refused_where_parameters_would_get_no_gradient():
         ms.grad(net, None, net.w)(X, Y)
 
 
+@pytest.mark.parametrize("compiled", [lambda f: f, ms.jit])
+def test_a_cell_with_a_bprop_assigns_to_its_argument(compiled):
+    class Counting(nn.Cell):
+        def construct(self, x, total):
+            ops.assign_add(total, x)
+            return x * 2
+
+        def bprop(self, x, total, out, dout):
+            return dout * 5, dout * 0
+
+    total, net = Parameter(Y), Counting()
+    assert lists(compiled(lambda x: net(x, total))(X)) == [2, 4]
+    assert lists(compiled(ms.grad(lambda x: net(x, total)))(X)) == [5, 5]
+    assert lists(total) == [5, 9]
+
+
+def test_jit_holds_tensors_to_its_input_signature():
+    @ms.jit(input_signature=Tensor(shape=[None], dtype=ms.float32))
+    def double(x):
+        return x * 2
+
+    assert lists(double(X)) == [2, 4]
+    for other in X.reshape(1, 2), X.astype(ms.int32):
+        with pytest.raises(ValueError, match="input_signature"):
+            double(other)
+
+
 def test_no_gradient_passes_an_assignment():
     w = Parameter(X)
 

@@ -123,15 +123,22 @@ def _fitted(cotangent: Any, output: Value) -> Tensor:
 def with_bprop(forward: Callable[..., Any], bprop: Callable[..., Any], args: Sequence[Any]) -> Any:
     """Calls `forward`, whose gradient is `bprop(*args, out, dout)`."""
     results: list[Any] = []
+    assigned: list[Tensor] = []  # Among the arguments. Their new values follow the results.
 
     def filled(structure: Any, tensors: Sequence[opserve.Tensor]) -> Any:
         rest = iter(tensors)
         return map_tensors(lambda _: Tensor._of(next(rest)._value), structure)
 
     def inner_forward(*inputs: opserve.Tensor) -> tuple[opserve.Tensor, ...]:
-        result = forward(*filled(args, inputs))
-        results[:] = [map_tensors(_hollow, result)]
-        return tuple(opserve.Tensor(y._value()) for y in tensors_in(result))
+        own = filled(args, inputs)
+        handles = [
+            (x, handle, handle._source) for x, handle in zip(given, tensors_in(own), strict=True)
+        ]
+        result = forward(*own)
+        changed = [(x, handle) for x, handle, source in handles if handle._source is not source]
+        results[:], assigned[:] = [map_tensors(_hollow, result)], [x for x, _ in changed]
+        outputs = tensors_in(result) + [handle for _, handle in changed]
+        return tuple(opserve.Tensor(y._value()) for y in outputs)
 
     def backward(inputs: Any, outputs: Any, cotangents: Any) -> list[opserve.Tensor | None]:
         out, dout = filled(results[0], outputs), filled(results[0], cotangents)
@@ -147,10 +154,14 @@ def with_bprop(forward: Callable[..., Any], bprop: Callable[..., Any], args: Seq
             if isinstance(x, Tensor)
         ]
 
-    inputs = [opserve.Tensor(x._value()) for x in tensors_in(args)]
-    if not inputs:
+    given = tensors_in(args)
+    if not given:
         return forward(*args)
-    outputs = opserve.custom_vjp(inner_forward, backward)(*inputs)
+    outputs = opserve.custom_vjp(inner_forward, backward)(
+        *(opserve.Tensor(x._value()) for x in given)
+    )
+    for x, value in zip(assigned, outputs[len(outputs) - len(assigned) :], strict=True):
+        x.assign_value(Tensor._of(value._value))
     return filled(results[0], outputs)
 
 

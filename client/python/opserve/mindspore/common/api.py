@@ -10,9 +10,25 @@ from opserve import errors
 from opserve.mindspore import context
 from opserve.mindspore._compiled import Compiler
 from opserve.mindspore._errors import translated
+from opserve.mindspore._gradients import tensors_in
 from opserve.mindspore._runtime import runtime
 
 _T = TypeVar("_T")
+
+
+def _check_signature(signature: Any, arguments: Any) -> None:
+    declared, given = tensors_in(signature), tensors_in(arguments)
+    if len(declared) != len(given):
+        raise ValueError(f"input_signature has {len(declared)} tensors, got {len(given)}")
+    for want, x in zip(declared, given, strict=True):
+        fits = want.shape == (-2,) or (
+            len(want.shape) == x.ndim
+            and all(size in (-1, own) for size, own in zip(want.shape, x.shape, strict=True))
+        )
+        if not fits or want.dtype != x.dtype:
+            raise ValueError(
+                f"input_signature has {want.dtype} {want.shape}, got {x.dtype} {x.shape}"
+            )
 
 
 def jit(
@@ -23,15 +39,17 @@ def jit(
 ) -> Any:
     """Runs a function in graph mode, whatever the context's mode.
 
-    The other arguments tell MindSpore when and how to compile. Here each function has its own
-    graphs, one for each set of shapes.
+    Its tensors must fit those of `input_signature`. The other arguments tell MindSpore when and
+    how to compile. Here each function has its own graphs, one for each set of shapes.
     """
     if fn is None:
-        return jit
+        return functools.partial(jit, input_signature=input_signature)
     compiler = Compiler()
 
     @functools.wraps(fn, updated=())
     def compiled(*args: Any, **kwargs: Any) -> Any:
+        if input_signature is not None:
+            _check_signature(input_signature, (args, kwargs))
         return compiler.call(fn, args, kwargs)
 
     return compiled

@@ -190,7 +190,9 @@ class _Adaptive(_OfFunction):
         super().__init__(function, output_size=output_size, **arguments)
 
 
-class LPPool1d(_OfFunction):
+class _LPPool(_OfFunction):
+    _pool: Callable[..., Any]
+
     def __init__(
         self,
         norm_type: float,
@@ -199,7 +201,7 @@ class LPPool1d(_OfFunction):
         ceil_mode: bool = False,
     ) -> None:
         super().__init__(
-            pool_func.lp_pool1d,
+            self._pool,
             norm_type=norm_type,
             kernel_size=kernel_size,
             stride=stride,
@@ -207,21 +209,12 @@ class LPPool1d(_OfFunction):
         )
 
 
-class LPPool2d(_OfFunction):
-    def __init__(
-        self,
-        norm_type: float,
-        kernel_size: Sizes,
-        stride: Sizes | None = None,
-        ceil_mode: bool = False,
-    ) -> None:
-        super().__init__(
-            pool_func.lp_pool2d,
-            norm_type=norm_type,
-            kernel_size=kernel_size,
-            stride=stride,
-            ceil_mode=ceil_mode,
-        )
+class LPPool1d(_LPPool):
+    _pool = staticmethod(pool_func.lp_pool1d)
+
+
+class LPPool2d(_LPPool):
+    _pool = staticmethod(pool_func.lp_pool2d)
 
 
 class AdaptiveAvgPool1d(_Adaptive):
