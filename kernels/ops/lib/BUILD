@@ -15,6 +15,7 @@ cc_library(
 cc_library(
     name = "lib",
     srcs = [
+        "attention.cc",
         "backward.cc",
         "checks.cc",
         "conv.cc",
@@ -38,6 +39,7 @@ cc_library(
         "reduce.cc",
         "resize.cc",
         "roi_align.cc",
+        "rotary.cc",
         "sampling.cc",
         "scan.cc",
         "search.cc",
@@ -45,6 +47,7 @@ cc_library(
         "windows.cc",
     ],
     hdrs = [
+        "attention.h",
         "backward.h",
         "checks.h",
         "conv.h",
@@ -64,6 +67,7 @@ cc_library(
         "reduce.h",
         "resize.h",
         "roi_align.h",
+        "rotary.h",
         "sampling.h",
         "scan.h",
         "search.h",

@@ -80,6 +80,12 @@ Dims AxesBut(int kept, int rank) {
   return axes;
 }
 
+Dims AxesFrom(int first, int rank) {
+  Dims axes;
+  for (int axis = first; axis < rank; ++axis) axes.push_back(axis);
+  return axes;
+}
+
 Exprs BatchNormBody(Expr x, int channel_axis, Expr scale, Expr bias, double epsilon) {
   const Moments moments = Moments::Of(x, AxesBut(channel_axis, x.rank()), scale.dtype());
   const Expr normal = moments.centred * (1 / Deviation(moments.variance, epsilon));
@@ -90,9 +96,7 @@ Exprs BatchNormBody(Expr x, int channel_axis, Expr scale, Expr bias, double epsi
 
 Exprs LayerNormBody(Expr x, Expr scale, std::optional<Expr> bias, const LayerNormOptions& options) {
   const DType wide = options.in_float64 ? DType::kFloat64 : AccumulatorOf(x.dtype());
-  Dims axes;
-  for (int axis = options.first_axis; axis < x.rank(); ++axis) axes.push_back(axis);
-  const Moments moments = Moments::Of(x, axes, wide);
+  const Moments moments = Moments::Of(x, AxesFrom(options.first_axis, x.rank()), wide);
   const Expr deviation = Deviation(moments.variance, options.epsilon);
   const Expr normal = moments.centred / deviation;
   Expr y = normal * scale.Cast(wide);
@@ -183,6 +187,13 @@ Exprs LayerNorm(Expr x, Expr scale, std::optional<Expr> bias, const LayerNormOpt
     results.push_back(x.Wrap(value));
   }
   return results;
+}
+
+RmsNormalized RmsNorm(Expr x, Expr scale, int first_axis, double epsilon) {
+  const Expr wide = x.Widen();
+  const Expr mean_square = (wide * wide).Reduce(Reduction::kMean, AxesFrom(first_axis, x.rank()));
+  const Expr inverse = 1 / Deviation(mean_square, epsilon);
+  return {wide * inverse * scale.Cast(wide.dtype()), inverse};
 }
 
 Expr GroupNorm(Expr x, int64_t groups, Expr scale, Expr bias, double epsilon, bool in_float64) {

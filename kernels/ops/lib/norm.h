@@ -47,6 +47,14 @@ struct LayerNormOptions {
 // + epsilon), unrounded and with size 1 on those axes.
 Exprs LayerNorm(Expr x, Expr scale, std::optional<Expr> bias, const LayerNormOptions& options);
 
+// Neither is rounded. `inverse` is 1 / sqrt(mean square + epsilon), with size 1 on the last axes.
+struct RmsNormalized {
+  Expr y, inverse;
+};
+
+// Divides by the root mean square over the last axes. The scale, of any floats, broadcasts to x.
+RmsNormalized RmsNorm(Expr x, Expr scale, int first_axis, double epsilon);
+
 // A layer norm of each group of channels of x [N,C,...]. The scale and the bias are [C].
 Expr GroupNorm(Expr x, int64_t groups, Expr scale, Expr bias, double epsilon, bool in_float64);
 

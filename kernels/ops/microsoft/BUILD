@@ -2,12 +2,18 @@ cc_library(
     name = "families",
     srcs = [
         "activation.cc",
+        "attention.cc",
+        "attention.h",
+        "decoder.cc",
         "families.cc",
+        "norm.cc",
+        "products.cc",
     ],
     hdrs = ["families.h"],
     visibility = ["//kernels/ops:__pkg__"],
     deps = [
         "//kernels/ops:define_op",
         "//kernels/ops/lib",
+        "//kernels/ops/onnx:families",
     ],
 )

@@ -9,6 +9,10 @@ std::vector<OpDef> AllFamilies() {
   std::vector<OpDef> all;
   for (const auto family : {
            ActivationOps,
+           AttentionOps,
+           DecoderOps,
+           NormOps,
+           ProductOps,
        }) {
     std::ranges::move(family(), std::back_inserter(all));
   }

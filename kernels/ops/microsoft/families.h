@@ -11,5 +11,9 @@ namespace opserve::ops::microsoft {
 std::vector<OpDef> AllFamilies();
 
 std::vector<OpDef> ActivationOps();
+std::vector<OpDef> AttentionOps();
+std::vector<OpDef> DecoderOps();
+std::vector<OpDef> NormOps();
+std::vector<OpDef> ProductOps();
 
 }  // namespace opserve::ops::microsoft

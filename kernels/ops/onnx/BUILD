@@ -31,10 +31,17 @@ cc_library(
         "search.cc",
         "shape.cc",
         "sliding.cc",
+    ],
+    hdrs = [
+        "conv.h",
+        "families.h",
+        "matmul.h",
         "sliding.h",
     ],
-    hdrs = ["families.h"],
-    visibility = ["//kernels/ops:__pkg__"],
+    visibility = [
+        "//kernels/ops:__pkg__",
+        "//kernels/ops/microsoft:__pkg__",
+    ],
     deps = [
         ":dtypes",
         ":loop_attrs",

@@ -5,60 +5,13 @@
 #include "kernels/ops/define_op.h"
 #include "kernels/ops/lib/checks.h"
 #include "kernels/ops/lib/sampling.h"
+#include "kernels/ops/onnx/conv.h"
 #include "kernels/ops/onnx/families.h"
-#include "kernels/ops/onnx/sliding.h"
 
 namespace opserve::ops::onnx {
 namespace {
 
 using OptionalExpr = std::optional<Expr>;
-
-// A convolution whose operands have been checked.
-struct Placed {
-  Window window;
-  TensorType output;
-};
-
-struct ConvAttrs {
-  SlidingAttrs sliding;
-  int64_t group = 1;
-
-  void Visit(AttrVisitor& v) {
-    sliding.VisitKernelShape(v);
-    sliding.Visit(v);
-    v.Optional("group", group, Integer{1}, "Divides the input and the output channels.");
-  }
-  absl::Status Check() const { return sliding.Check(); }
-
-  absl::StatusOr<WindowAttrs> WindowsFor(Expr x, Expr weight) const {
-    RETURN_IF_ERROR(CheckImage("X", x, 3));
-    RETURN_IF_ERROR(CheckRank("W", weight, x.rank()));
-    RETURN_IF_ERROR(CheckNotEmpty("W", weight));
-    RETURN_IF_ERROR(sliding.CheckKernelShape(weight.type()));
-    return sliding.For(x.type());
-  }
-
-  absl::StatusOr<Placed> Place(Expr x, Expr weight, const OptionalExpr& bias) const {
-    ASSIGN_OR_RETURN(const WindowAttrs windows, WindowsFor(x, weight));
-    RETURN_IF_ERROR(CheckChannels(x, weight, "group", group));
-    RETURN_IF_ERROR(CheckBias("B", bias, weight.dim(0)));
-    ASSIGN_OR_RETURN(const PlacedWindow placed, windows.Place(x, SpatialSizes(weight)));
-    const TensorType output = ImageType(x.dtype(), x.dim(0), weight.dim(0), placed.output_sizes);
-    RETURN_IF_ERROR(CheckSizeFits(output));
-    return Placed{placed.window, output};
-  }
-};
-
-struct Conv : ConvAttrs {
-  void Attrs(AttrVisitor& v) {
-    Visit(v);
-    sliding.VisitAutoPad(v);
-  }
-  absl::StatusOr<Expr> Lower(Expr x, Expr weight, OptionalExpr bias) const {
-    ASSIGN_OR_RETURN(const Placed placed, Place(x, weight, bias));
-    return ops::Conv(x, weight, bias, placed.window, group);
-  }
-};
 
 struct ConvTranspose : ConvAttrs {
   Dims output_padding, output_shape;
@@ -220,6 +173,40 @@ struct ModulatedDeformConv {
 };
 
 }  // namespace
+
+void ConvAttrs::Visit(AttrVisitor& v) {
+  sliding.VisitKernelShape(v);
+  sliding.Visit(v);
+  v.Optional("group", group, Integer{1}, "Divides the input and the output channels.");
+}
+
+absl::StatusOr<WindowAttrs> ConvAttrs::WindowsFor(Expr x, Expr weight) const {
+  RETURN_IF_ERROR(CheckImage("X", x, 3));
+  RETURN_IF_ERROR(CheckRank("W", weight, x.rank()));
+  RETURN_IF_ERROR(CheckNotEmpty("W", weight));
+  RETURN_IF_ERROR(sliding.CheckKernelShape(weight.type()));
+  return sliding.For(x.type());
+}
+
+absl::StatusOr<Placed> ConvAttrs::Place(Expr x, Expr weight, const OptionalExpr& bias) const {
+  ASSIGN_OR_RETURN(const WindowAttrs windows, WindowsFor(x, weight));
+  RETURN_IF_ERROR(CheckChannels(x, weight, "group", group));
+  RETURN_IF_ERROR(CheckBias("B", bias, weight.dim(0)));
+  ASSIGN_OR_RETURN(const PlacedWindow placed, windows.Place(x, SpatialSizes(weight)));
+  const TensorType output = ImageType(x.dtype(), x.dim(0), weight.dim(0), placed.output_sizes);
+  RETURN_IF_ERROR(CheckSizeFits(output));
+  return Placed{placed.window, output};
+}
+
+void Conv::Attrs(AttrVisitor& v) {
+  Visit(v);
+  sliding.VisitAutoPad(v);
+}
+
+absl::StatusOr<Expr> Conv::Lower(Expr x, Expr weight, OptionalExpr bias) const {
+  ASSIGN_OR_RETURN(const Placed placed, Place(x, weight, bias));
+  return ops::Conv(x, weight, bias, placed.window, group);
+}
 
 std::vector<OpDef> ConvOps() {
   return {

@@ -34,9 +34,67 @@ struct OutputDType {
 
 constexpr OutputDType kOutputDTypes[] = {
     {"EmbedLayerNormalization", 1, OutputDType::kNoInput, DType::kInt32},
+    {"SimplifiedLayerNormalization", 0, 1},
+    {"SimplifiedLayerNormalization", 1, OutputDType::kNoInput},
+    {"SkipLayerNormalization", 1, OutputDType::kNoInput},
+    {"SkipLayerNormalization", 2, OutputDType::kNoInput},
+    {"SkipSimplifiedLayerNormalization", 1, OutputDType::kNoInput},
+    {"SkipSimplifiedLayerNormalization", 2, OutputDType::kNoInput},
 };
 
-std::string OurName(std::string_view op) { return fmt::format("microsoft.{}", op); }
+// Attributes that our op lacks, with a value at which they change nothing. Any other is refused.
+struct IdleAttribute {
+  std::string_view op, name, value;
+};
+
+constexpr IdleAttribute kIdleAttributes[] = {
+    {"Attention", "past_present_share_buffer", "0"},
+    {"EmbedLayerNormalization", "mask_index_type", "0"},
+    {"EmbedLayerNormalization", "mask_index_type", "1"},
+    {"GroupQueryAttention", "k_quant_type", "NONE"},
+    {"GroupQueryAttention", "kv_cache_bit_width", "0"},
+    {"GroupQueryAttention", "v_quant_type", "NONE"},
+    {"QAttention", "past_present_share_buffer", "0"},
+    {"RotaryEmbedding", "is_packed_batching", "0"},
+    {"RotaryEmbedding", "scale", "1"},
+    {"SimplifiedLayerNormalization", "stash_type", "1"},
+};
+
+// Inputs that our op lacks. They come after all that it has.
+struct LackedInput {
+  std::string_view op;
+  size_t index;
+  std::string_view name;
+};
+
+constexpr LackedInput kLackedInputs[] = {
+    {"Attention", 6, "past_sequence_length"},
+    {"GroupQueryAttention", 12, "k_scale"},
+    {"GroupQueryAttention", 13, "v_scale"},
+    {"MultiHeadAttention", 8, "past_sequence_length"},
+    {"MultiHeadAttention", 9, "cache_indirection"},
+};
+
+std::string OurName(std::string_view op) {
+  return fmt::format("microsoft.{}", op == "TransposeMatMul" ? "FusedMatMul" : op);
+}
+
+std::string TextOf(const onnx::AttributeProto& attribute) {
+  switch (attribute.type()) {
+    case onnx::AttributeProto::INT: return fmt::to_string(attribute.i());
+    case onnx::AttributeProto::FLOAT: return fmt::to_string(attribute.f());
+    default: return attribute.s();
+  }
+}
+
+void DropIdleAttributes(OnnxNode& node) {
+  for (const auto& [op, name, value] : kIdleAttributes) {
+    const auto given = node.attributes.find(name);
+    if (op == node.op && given != node.attributes.end() && TextOf(*given->second) == value) {
+      node.attributes.erase(given);
+    }
+  }
+}
 
 std::optional<DType> DTypeOfOutput(const OpSchema& schema, const OnnxNode& node, size_t output,
                                    const NetworkWriter& writer) {
@@ -57,6 +115,11 @@ absl::Status CheckOperands(const OpSchema& schema, const OnnxNode& node) {
   for (size_t i = 0; i < schema.inputs.size(); ++i) {
     if (schema.inputs[i].arity == Arity::kOne && !node.HasInput(i)) {
       return Error(Reason::kInvalidNetwork, "its input {} is missing", schema.inputs[i].name);
+    }
+  }
+  for (const auto& [op, index, name] : kLackedInputs) {
+    if (op == node.op && node.HasInput(index)) {
+      return Error(Reason::kInvalidNetwork, "its input {} is not supported", name);
     }
   }
   const size_t most = std::max<size_t>(schema.outputs.size(), 1);
@@ -93,6 +156,7 @@ void AddMicrosoftOp(OnnxNode node, NetworkWriter& writer) {
   if (const absl::Status status = CheckOperands(schema, node); !status.ok()) {
     return writer.refusals().Add(Kind::kOperand, name, status.message());
   }
+  DropIdleAttributes(node);
   const OnnxNode given = node;
   node.op = name;
   writer.Add(std::move(node));

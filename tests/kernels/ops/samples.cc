@@ -129,7 +129,7 @@ std::vector<Input> PlainInputs(const OpSchema& op, DType dtype) {
 
 // For the ops that need more than the schema tells. With no inputs, a call has the plain ones.
 std::map<std::string_view, Call> ListedCalls(DType dtype) {
-  const Input matrix{{2, 3}}, image{{1, 4, 4, 4}}, channels{{4}};
+  const Input matrix{{2, 3}}, image{{1, 4, 4, 4}}, channels{{4}}, tokens{{1, 3, 4}};
   const Input weight{{4, 4, 2, 2}}, shifts{{1, 8, 3, 3}}, mask{{1, 4, 3, 3}}, left_out{{0}};
   const Attr one{1.0}, two{2.0};
   const std::pair<std::string_view, Call> groups[] = {
@@ -142,6 +142,12 @@ std::map<std::string_view, Call> ListedCalls(DType dtype) {
       {"onnx.InstanceNormalization onnx.GroupNormalization", {{image, channels, channels}}},
       {"LayerNorm onnx.LayerNormalization", {{matrix, {{3}}, {{3}}}}},
       {"BiasAdd", {{image, channels}}},
+      {"onnx.microsoft.Attention", {{tokens, {{4, 12}}, {{12}}, Indices({2}), {{2, 1, 2, 2, 2}}}}},
+      {"onnx.microsoft.MultiHeadAttention", {{tokens, tokens, tokens, {{12}}, Indices({2})}}},
+      {"onnx.microsoft.GroupQueryAttention",
+       {{tokens, tokens, tokens, {{1, 2, 2, 2}}, {{1, 2, 2, 2}}, Indices({4}), Indices({5})}}},
+      {"onnx.microsoft.EmbedLayerNormalization",
+       {{{{1, 2}, {1, 0}, kInt32}, left_out, matrix, matrix, left_out, {{3}}, {{3}}}}},
 
       {"onnx.CastLike", {{matrix, {{1}, {}, dtype == kInt32 ? kFloat32 : kInt32}}}},
       {"Concat", {{matrix, matrix}}},

@@ -1,0 +1,26 @@
+// ONNX's matrix products, for the ops that build on them.
+#pragma once
+
+#include <optional>
+
+#include "kernels/ops/attributes.h"
+#include "kernels/ops/lib/expr.h"
+
+namespace opserve::ops::onnx {
+
+// The shape of the product of two stacks of matrices.
+absl::StatusOr<Dims> ProductShape(const TensorType& a, const TensorType& b);
+
+struct MatMul {
+  absl::StatusOr<Expr> Lower(Expr a, Expr b) const;
+};
+
+struct Gemm {
+  double alpha = 1, beta = 1;
+  bool transpose_a = false, transpose_b = false;
+
+  void Attrs(AttrVisitor& v);
+  absl::StatusOr<Expr> Lower(Expr a, Expr b, std::optional<Expr> c) const;
+};
+
+}  // namespace opserve::ops::onnx
