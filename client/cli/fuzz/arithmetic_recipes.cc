@@ -42,6 +42,13 @@ void Cast(Draft& d) {
   d.Set(d.is_onnx() ? "to" : "dtype", std::string(NameOf(to)));
 }
 
+void BitCast(Draft& d) {
+  std::vector<DType> alike(kAllDTypes.begin(), kAllDTypes.end());
+  std::erase_if(alike, [&](DType dtype) { return ByteSize(dtype) != ByteSize(d.dtype()); });
+  Unary(d);
+  d.Set("to", std::string(NameOf(d.Among<DType>("to", alike))));
+}
+
 void Dropout(Draft& d) {
   Unary(d);
   d.SetOutputCount(d.Between("outputs", 1, 2));
@@ -64,9 +71,20 @@ void ReduceOver(Draft& d, const Dims& shape, Range range) {
 void Reduce(Draft& d) { ReduceOver(d, d.Shape(1, 5), d.domain()); }
 
 // Near 1, so that no order of the factors overflows.
-void ReduceProd(Draft& d) {
+Range Factors(Draft& d) {
   const Range floats = d.Chance("negative") ? Range{-1.05, -0.95} : Range{0.95, 1.05};
-  ReduceOver(d, d.Shape(1, 4, 400), IsFloat(d.dtype()) ? floats : Range{1, 3});
+  return IsFloat(d.dtype()) ? floats : Range{1, 3};
+}
+
+void ReduceProd(Draft& d) {
+  const Range factors = Factors(d);
+  ReduceOver(d, d.Shape(1, 4, 400), factors);
+}
+
+void CumProd(Draft& d) {
+  const Dims shape = d.Shape(1, 4, 400);
+  d.Data(shape, Factors(d));
+  d.Index(d.Spelt(d.Axis(shape), shape));
 }
 
 void AlongAxis(Draft& d, Range range) {
@@ -88,6 +106,13 @@ void CumSum(Draft& d) {
   d.Data(shape, kTerms);
   d.Index(d.Spelt(axis, shape));
   d.SetMagnitude(SumMagnitude(shape[axis]));
+}
+
+void Unique(Draft& d) {
+  const Dims shape = d.Shape(1, 3, 400);
+  d.Data(shape, d.Awkward("edges", 0.3) ? kAnything : Range{0, 2});
+  if (d.Chance("axis")) d.Set("axis", d.Spelt(d.Axis(shape), shape));
+  d.SetOutputCount(d.Between("outputs", 1, 4));
 }
 
 void TopK(Draft& d) {
@@ -149,7 +174,7 @@ void BatchNorm(Draft& d) {
   const int64_t channels = ChannelsOf(d, shape);
   d.Data(shape, kTerms);
   for (const Range range : {Range{}, Range{}, Range{}, kPositive}) d.Data({channels}, range);
-  d.KeepDefault("training_mode");
+  if (d.Flag("training_mode")) d.SetOutputCount(d.Between("outputs", 1, 3));
   Normalises(d);
 }
 
@@ -193,12 +218,15 @@ std::vector<RecipeEntry> ArithmeticRecipes() {
       {"family:matmul", MatMul},
       {"onnx.NonZero onnx.Size", Unary},
       {"onnx.Clip", Clip},
+      {"onnx.BitCast", BitCast},
       {"Cast onnx.Cast onnx.CastLike", Cast},
       {"onnx.Dropout", Dropout},
       {"ReduceProd onnx.ReduceProd", ReduceProd},
       {"onnx.ArgMax onnx.ArgMin", ArgExtreme},
       {"onnx.CumSum", CumSum},
+      {"onnx.CumProd", CumProd},
       {"onnx.TopK", TopK},
+      {"onnx.Unique", Unique},
       {"BiasAdd", BiasAdd},
       {"BatchNorm onnx.BatchNormalization", BatchNorm},
       {"LayerNorm onnx.LayerNormalization", LayerNorm},

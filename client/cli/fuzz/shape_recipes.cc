@@ -143,6 +143,30 @@ void Blocks(Draft& d) {
   d.Set("blocksize", block);
 }
 
+void Col2Im(Draft& d) {
+  Dims input = {d.Size("batch", 3), d.Size("channels", 5), 1}, image, block, strides;
+  for (int64_t left = d.Between("spatial axes", 1, 3); left > 0; --left) {
+    const int64_t blocks = d.Size("blocks", 6);
+    input[1] *= block.emplace_back(d.Size("block", 3));
+    input[2] *= blocks;
+    image.push_back((blocks - 1) * strides.emplace_back(d.Size("stride", 3)) + block.back());
+  }
+  d.Data(input, kTerms);
+  d.Indices(image);
+  d.Indices(block);
+  d.Set("strides", strides);
+  d.SetMagnitude(SumMagnitude(Product(block)));
+}
+
+void OneHot(Draft& d) {
+  const Dims shape = d.Shape(1, 3, kFewElements);
+  const int64_t depth = d.Size("depth", 20);
+  d.RandomIndices(shape, depth + 1);
+  d.Index(depth);
+  AddData(d, {2});
+  SetAxis(d, shape);
+}
+
 void Gather(Draft& d) {
   const Dims shape = AddData(d, d.Shape(1, 4, kFewElements));
   const int64_t size = shape[SetAxis(d, shape)];
@@ -225,6 +249,8 @@ std::vector<RecipeEntry> ShapeRecipes() {
       {"Pad onnx.Pad", Pad},
       {"onnx.Trilu", Trilu},
       {"onnx.DepthToSpace onnx.SpaceToDepth", Blocks},
+      {"onnx.Col2Im", Col2Im},
+      {"onnx.OneHot", OneHot},
       {"Gather onnx.Gather", Gather},
       {"onnx.GatherElements", GatherElements},
       {"onnx.GatherND", GatherND},

@@ -120,6 +120,30 @@ void Pool(Draft& d) {
 
 void GlobalPool(Draft& d) { d.Data(d.Shape(3, 5), kTerms); }
 
+void MaxUnpool(Draft& d) {
+  Dims shape = d.Shape(3, 5, 1000);
+  const Dims window(shape.size() - 2, d.Size("window", 3));
+  d.Data(shape);
+  d.RandomIndices(shape, Product(shape) * Product(window), /*from_end=*/false);
+  d.Set("kernel_shape", window);
+  d.Set("strides", window);
+  for (size_t axis = 2; axis < shape.size(); ++axis) shape[axis] = shape[axis] * window[0] + 1;
+  if (d.Chance("output_shape")) d.Indices(shape);
+}
+
+void MaxRoiPool(Draft& d) {
+  const Dims shape = d.Shape(4, 4, 4000);
+  const int64_t count = d.Size("regions", 5);
+  std::vector<double> regions;
+  for (int64_t i = 0; i < count; ++i) {
+    regions.push_back(d.Between("image", 0, shape[0] - 1));
+    for (const int axis : {3, 2, 3, 2}) regions.push_back(d.Between("corner", 0, shape[axis] + 3) - 2);
+  }
+  d.Data(shape, d.domain());
+  d.Given({DType::kFloat32, {count, 5}}, regions);
+  d.Set("pooled_shape", Dims{d.Size("height", 4), d.Size("width", 4)});
+}
+
 // Per group.
 struct Channels {
   int64_t groups, in, out;
@@ -303,6 +327,8 @@ std::vector<RecipeEntry> WindowRecipes() {
       {"ResizeBilinear ResizeNearestNeighbor onnx.Resize", Resize},
       {"onnx.GridSample", GridSample},
       {"onnx.RoiAlign", RoiAlign},
+      {"onnx.MaxRoiPool", MaxRoiPool},
+      {"onnx.MaxUnpool", MaxUnpool},
       {"onnx.NonMaxSuppression", NonMaxSuppression},
   };
 }

@@ -103,7 +103,7 @@ absl::StatusOr<Term> Contract(Term a, Term b, const Labels& wanted) {
     if (!Has(a.labels, label)) columns.push_back(label);
   }
   const Dims shape = Joined({a.SizesOf(batch), a.SizesOf(rows), b.SizesOf(columns)});
-  RETURN_IF_ERROR(CheckSizeFits({a.x.dtype(), shape}));
+  RETURN_IF_ERROR(ValidateType({a.x.dtype(), shape}));
   const auto matrices = [&](const Term& term, const Labels& down, const Labels& across) {
     return term.InOrder(Joined({batch, down, across}))
         .Reshape({Product(term.SizesOf(batch)), Product(term.SizesOf(down)),

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "kernels/ops/lib/shape.h"
 #include "kernels/ops/lib/operands.h"
 
 namespace opserve::ops {
@@ -18,6 +19,11 @@ absl::StatusOr<Expr> Pick(Expr x, Expr indices, int axis) {
 absl::StatusOr<Expr> CheckedIndices(Expr indices, int64_t size) {
   if (size > 0 || indices.is_empty()) return Arange(indices.builder(), size).Gather(indices, 0);
   return Error(Reason::kIndexOutOfRange, "indices point into an axis that is empty");
+}
+
+absl::StatusOr<Expr> CheckedPositions(Expr positions, int64_t size) {
+  positions = positions.Cast(DType::kInt64);
+  return CheckedIndices(Where(Less(positions, 0), positions.Scalar(size), positions), size);
 }
 
 absl::StatusOr<Expr> Gather(Expr x, Expr indices, int axis) {
@@ -91,6 +97,26 @@ Expr AddAlong(Expr data, int axis, Expr positions, Expr updates) {
   const Expr rows = data.MoveAxis(axis, 0).Widen(), terms = updates.MoveAxis(axis, 0).Widen();
   const auto sum = data.dtype() == DType::kBool ? prim::Reduction::kMax : prim::Reduction::kSum;
   return Scatter(rows, {rows, positions}, terms, sum).value().Cast(data.dtype()).MoveAxis(0, axis);
+}
+
+absl::StatusOr<Expr> OneHot(Expr indices, int64_t axis, int64_t depth, Expr on, Expr off) {
+  ASSIGN_OR_RETURN(const Dims added, ResolveAxes("axis", {axis}, indices.rank() + 1));
+  const int along = static_cast<int>(added[0]);
+  const Expr hot = Unsqueeze(indices.Cast(DType::kInt64), along);
+  RETURN_IF_ERROR(ValidateType(hot.type().WithDim(along, depth)));
+  return Where(Equal(hot, Arange(hot.builder(), depth).AlongAxis(along, hot.rank())), on, off);
+}
+
+absl::StatusOr<Expr> ReverseSequence(Expr x, Expr lengths, int time_axis, int batch_axis) {
+  const int second = time_axis < batch_axis ? time_axis + 1 : time_axis;
+  const Expr sequences = x.MoveAxis(batch_axis, 0).MoveAxis(second, 1);
+  const Expr ends = lengths.Cast(DType::kInt64).AlongAxis(0, 2);
+  const Expr step = Arange(x.builder(), x.dim(time_axis));
+  const Expr reversed = Where(Less(step, ends), ends - 1 - step, step);
+  // A negative length points past the end, so that it fails as one that is too long does.
+  const Expr sources = Where(Less(ends, 0), step.Scalar(x.dim(time_axis)), reversed);
+  ASSIGN_OR_RETURN(const Selection chosen, Selection::OfSlices(sequences, Unsqueeze(sources, 2), 1));
+  return chosen.Read().MoveAxis(1, second).MoveAxis(0, batch_axis);
 }
 
 }  // namespace opserve::ops

@@ -11,6 +11,9 @@ namespace opserve::ops {
 // The indices as int64, counted from the front of an axis of `size`.
 absl::StatusOr<Expr> CheckedIndices(Expr indices, int64_t size);
 
+// Likewise, for positions that do not count from the end: a negative one is out of range.
+absl::StatusOr<Expr> CheckedPositions(Expr positions, int64_t size);
+
 // The axes of `indices` replace `axis`.
 absl::StatusOr<Expr> Gather(Expr x, Expr indices, int axis);
 
@@ -35,5 +38,13 @@ absl::StatusOr<Expr> Scatter(Expr data, const Selection& target, Expr updates,
 // `data` with each slice of `updates` along `axis` added to the slice at its position. These are a
 // vector of int64 that are known to be in range, and count from the front. Sums round once.
 Expr AddAlong(Expr data, int axis, Expr positions, Expr updates);
+
+// A new axis of `depth`, which has the scalar `on` at each index and `off` elsewhere. An index
+// outside [0, depth) has only `off`.
+absl::StatusOr<Expr> OneHot(Expr indices, int64_t axis, int64_t depth, Expr on, Expr off);
+
+// Reverses the first elements of each sequence. `lengths` is a vector along `batch_axis`, which is
+// not `time_axis`. A length that is negative or too long fails the run.
+absl::StatusOr<Expr> ReverseSequence(Expr x, Expr lengths, int time_axis, int batch_axis);
 
 }  // namespace opserve::ops

@@ -7,24 +7,13 @@
 #include "kernels/ops/lib/operands.h"
 #include "kernels/ops/lib/reduce.h"
 #include "kernels/ops/mindspore/families.h"
+#include "kernels/ops/lib/bits.h"
 #include "kernels/ops/mindspore/pointwise.h"
 
 namespace opserve::ops::mindspore {
 namespace {
 
 using enum Opcode;
-
-int BitsOf(Expr x) { return static_cast<int>(8 * ByteSize(x.dtype())); }
-
-Expr LeftShift(Expr x, Expr y) { return x * y.Scalar(2).Apply(kPow, y); }
-
-// A negative number is shifted as its complement, for which dividing rounds the right way.
-Expr RightShift(Expr x, Expr y) {
-  const Expr fill = -Less(x, 0);
-  const Expr leaves_bits = AtMost(0, y) * Less(y, BitsOf(x) - (IsSignedInteger(x.dtype()) ? 1 : 0));
-  const Expr shifted = x.Apply(kBitXor, fill) / y.Scalar(2).Apply(kPow, y);
-  return WhereElse(leaves_bits, shifted, 0).Apply(kBitXor, fill);
-}
 
 // Of a uint32: the counts of pairs, of nibbles and of bytes, which a product then adds up.
 Expr OnesIn(Expr word) {
@@ -92,7 +81,7 @@ std::vector<OpDef> BitwiseOps() {
       DefineBinary("BitwiseAnd", kBitAnd, "x & y, broadcast.", {}, bits),
       DefineBinary("BitwiseOr", kBitOr, "x | y, broadcast.", {}, bits),
       DefineBinary("BitwiseXor", kBitXor, "x ^ y, broadcast.", {}, bits),
-      DefineUnary("Invert", integers, "Flips each bit.", [](Expr x) { return -x - 1; }),
+      DefineUnary("Invert", integers, "Flips each bit.", Complement),
       DefineBinary("LeftShift", LeftShift,
                    "x << y, broadcast. A negative or too large y shifts all bits out.", kShifts,
                    integers),

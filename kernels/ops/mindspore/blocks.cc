@@ -3,10 +3,10 @@
 #include <algorithm>
 
 #include "kernels/ops/define_op.h"
-#include "kernels/ops/lib/index.h"
 #include "kernels/ops/lib/pad.h"
 #include "kernels/ops/lib/shape.h"
 #include "kernels/ops/lib/windows.h"
+#include "kernels/ops/lib/patches.h"
 #include "kernels/ops/mindspore/families.h"
 
 namespace opserve::ops::mindspore {
@@ -101,29 +101,6 @@ struct BatchBlocks {
   }
 };
 
-// The position on a padded spatial axis of [tap, window].
-Expr Taps(Builder& builder, const PlacedWindow& placed, int axis) {
-  const Window& window = placed.window;
-  const Expr taps = Arange(builder, window.size[axis]).AlongAxis(0, 2) * window.dilation[axis];
-  return taps + Arange(builder, placed.output_sizes[axis]) * window.stride[axis];
-}
-
-// The elements under each window: [N,C,taps...,windows...].
-absl::StatusOr<Expr> Patches(Expr x, const PlacedWindow& placed) {
-  const Window& window = placed.window;
-  RETURN_IF_ERROR(
-      CheckSizeFits({x.dtype(), Joined({SizesBefore(x, 2), window.size, placed.output_sizes})}));
-  const PadAmounts amounts{Joined({{0, 0}, window.pad_before}), Joined({{0, 0}, window.pad_after})};
-  ASSIGN_OR_RETURN(x, Pad(x, amounts, "constant", x.Scalar(0)));
-  for (int axis = 0; axis < window.rank(); ++axis) {
-    const int at = 2 + 2 * axis;
-    RETURN_IF_ERROR(
-        CheckSizeFits(x.type().WithDim(at, window.size[axis] * placed.output_sizes[axis])));
-    x = x.Gather(Taps(x.builder(), placed, axis), at).MoveAxis(at, 2 + axis);
-  }
-  return x;
-}
-
 struct ExtractPatches {
   int rank;
   Dims kernel, strides, rates = Dims(2 + rank, 1);
@@ -215,18 +192,7 @@ struct Col2Im : Columns {
     const Dims shape = {x.dim(0), x.dim(1), ProductOrDynamic(window.size),
                         ProductOrDynamic(counts)};
     RETURN_IF_ERROR(CheckShape("x", x, shape, "with the taps and the number of the windows"));
-    Expr sum = x.Widen().Reshape(Joined({SizesBefore(x, 2), window.size, counts})).MoveAxis(4, 3);
-    sum = sum.Reshape({x.dim(0), x.dim(1), window.size[0] * counts[0], window.size[1] * counts[1]});
-    for (const int axis : {0, 1}) {
-      const int64_t before = window.pad_before[axis], size = output_size[axis];
-      const TensorType padded =
-          sum.type().WithDim(2 + axis, before + size + window.pad_after[axis]);
-      RETURN_IF_ERROR(CheckSizeFits(padded));
-      const Expr taps = Taps(x.builder(), placed, axis).Flat();
-      sum =
-          AddAlong(Full(x.builder(), padded, 0), 2 + axis, taps, sum).Slice(2 + axis, before, size);
-    }
-    return sum.Cast(x.dtype());
+    return AddPatches(x, placed, output_size);
   }
 };
 

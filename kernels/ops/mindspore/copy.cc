@@ -180,16 +180,7 @@ struct ReverseSequence {
     ASSIGN_OR_RETURN(const int batch, ResolveAxis("batch_dim", batch_dim, x));
     if (along == batch) return BadAttribute("seq_dim", "and batch_dim are both axis {}", along);
     RETURN_IF_ERROR(CheckShape("seq_lengths", seq_lengths, {x.dim(batch)}, "by batch_dim"));
-    const int second = along < batch ? along + 1 : along;
-    const Expr sequences = x.MoveAxis(batch, 0).MoveAxis(second, 1);
-    const Expr lengths = seq_lengths.Cast(DType::kInt64).AlongAxis(0, 2);
-    const Expr step = Arange(x.builder(), x.dim(along));
-    const Expr reversed = Where(Less(step, lengths), lengths - 1 - step, step);
-    // A negative length points past the end, so that it fails as one that is too long does.
-    const Expr sources = Where(Less(lengths, 0), step.Scalar(x.dim(along)), reversed);
-    ASSIGN_OR_RETURN(const Selection chosen,
-                     Selection::OfSlices(sequences, Unsqueeze(sources, 2), 1));
-    return chosen.Read().MoveAxis(1, second).MoveAxis(0, batch);
+    return ops::ReverseSequence(x, seq_lengths, along, batch);
   }
 };
 

@@ -10,6 +10,7 @@
 #include "kernels/ops/lib/search.h"
 #include "kernels/ops/lib/shape.h"
 #include "kernels/ops/mindspore/families.h"
+#include "kernels/ops/lib/index.h"
 #include "kernels/ops/mindspore/index_rules.h"
 
 namespace opserve::ops::mindspore {
@@ -174,13 +175,9 @@ struct OneHot {
     v.Required("depth", depth, Integer{0}, "Its size.");
   }
   absl::StatusOr<Expr> Lower(Expr indices, Expr on_value, Expr off_value) const {
-    ASSIGN_OR_RETURN(const Dims added, ResolveAxes("axis", {axis}, indices.rank() + 1));
     ASSIGN_OR_RETURN(const Expr on, AsScalar("on_value", on_value));
     ASSIGN_OR_RETURN(const Expr off, AsScalar("off_value", off_value));
-    const int along = static_cast<int>(added[0]);
-    const Expr hot = Unsqueeze(indices.Cast(DType::kInt64), along);
-    RETURN_IF_ERROR(ValidateType(hot.type().WithDim(along, depth)));
-    return Where(Equal(hot, Arange(hot.builder(), depth).AlongAxis(along, hot.rank())), on, off);
+    return ops::OneHot(indices, axis, depth, on, off);
   }
 };
 

@@ -86,15 +86,6 @@ struct Cross {
   }
 };
 
-// Any text, which Einsum then reads.
-struct Equation {
-  AttrType Type() const { return OrAlso(OneOf{{"ij,jk->ik"}}.Type(), "any other equation"); }
-  std::optional<std::string> Parse(const Attr& attr) const {
-    const auto* text = std::get_if<std::string>(&attr.value);
-    return text != nullptr ? std::optional(*text) : std::nullopt;
-  }
-};
-
 struct Einsum {
   std::string equation;
 

@@ -6,6 +6,7 @@
 #include "kernels/ops/lib/reduce.h"
 #include "kernels/ops/mindspore/families.h"
 #include "kernels/ops/mindspore/norm_attrs.h"
+#include "kernels/ops/lib/local_response.h"
 #include "kernels/ops/mindspore/pullback.h"
 
 namespace opserve::ops::mindspore {
@@ -129,13 +130,7 @@ struct Lrn {
   }
   absl::StatusOr<Expr> Lower(Expr x) const {
     RETURN_IF_ERROR(CheckImage("x", x, 2));
-    const int64_t radius = std::min(depth_radius, x.dim(1) - 1);
-    const Dims sizes = {x.dim(1), x.dim(2) * x.dim(3)};
-    const Expr wide = x.Widen(), squares = (wide * wide).Reshape({x.dim(0), 1, sizes[0], sizes[1]});
-    const Window window{{2 * radius + 1, 1}, {1, 1}, {1, 1}, {radius, 0}, {radius, 0}};
-    const Expr sums =
-        Pool(squares, prim::Pooling::kSumOverDivisor, {window, sizes}).Reshape(x.shape());
-    return (wide * (sums * alpha + bias).Apply(Opcode::kPow, -beta)).Cast(x.dtype());
+    return LocalResponseNorm{depth_radius, depth_radius, bias, alpha, beta}.Apply(x);
   }
 };
 

@@ -3,10 +3,10 @@
 #include "kernels/ops/define_op.h"
 #include "kernels/ops/lib/index.h"
 #include "kernels/ops/lib/operands.h"
-#include "kernels/ops/lib/reduce.h"
 #include "kernels/ops/lib/search.h"
 #include "kernels/ops/lib/shape.h"
 #include "kernels/ops/mindspore/families.h"
+#include "kernels/ops/lib/distinct.h"
 #include "kernels/ops/mindspore/index_rules.h"
 
 namespace opserve::ops::mindspore {
@@ -15,29 +15,13 @@ namespace {
 // That of the indices and counts that go with the distinct elements of `x`.
 DType IndexTypeFor(Expr x) { return x.dtype() == DType::kInt64 ? DType::kInt64 : DType::kInt32; }
 
-// Runs of equal slices on the first axis.
-struct Runs {
-  static Runs Of(Expr x) {
-    const int64_t size = x.dim(0);
-    if (size == 0) return {Arange(x.builder(), 0), Arange(x.builder(), 0)};
-    const Expr rows = AsNumber(x).Reshape({size, x.count() / size});
-    const Expr earlier = rows.Slice(0, 0, size - 1), later = rows.Slice(0, 1, size - 1);
-    const Expr changes = Min(Sum(Not(Equal(earlier, later)).Cast(DType::kInt64), {1}), 1).Flat();
-    const Expr starts = Concat(Exprs{Ints(x.builder(), {1}), changes}, 0);
-    return {starts, Emit(prim::CumSum{0}, {starts}, starts.type()) - 1};
-  }
-
-  Expr starts;   // 1 for the first slice of each run, and else 0.
-  Expr numbers;  // The run of each slice.
-};
-
 // The runs of a vector once it is sorted.
 struct Distinct {
   static absl::StatusOr<Distinct> Of(Expr x) {
     RETURN_IF_ERROR(CheckRank("x", x, 0, 1));
     const auto [sorted, order] = Sort(x.Flat(), 0);
     const Runs runs = Runs::Of(sorted);
-    const Expr numbers = AddAlong(Full(x.builder(), order.type(), 0), 0, order, runs.numbers);
+    const Expr numbers = Unpermute(runs.numbers, order);
     return Distinct{sorted, runs, numbers.Cast(IndexTypeFor(x)).Reshape(x.shape())};
   }
 
@@ -81,8 +65,7 @@ struct UniqueConsecutive {
     ASSIGN_OR_RETURN(const int along, ResolveAxis("axis", axis.value_or(0), whole));
     const Runs runs = Runs::Of(whole.MoveAxis(along, 0));
     ASSIGN_OR_RETURN(const Expr firsts, FindNonZero(lowering, runs.starts));
-    const Expr bounds = Concat(Exprs{firsts, Ints(lowering, {whole.dim(along)})}, 0);
-    const Expr counts = bounds.Slice(0, 1, firsts.count()) - firsts, none = Arange(lowering, 0);
+    const Expr counts = runs.Lengths(firsts), none = Arange(lowering, 0);
     const Expr idx = axis ? runs.numbers : runs.numbers.Reshape(x.shape());
     return Exprs{whole.Gather(firsts, along), (return_idx ? idx : none).Cast(IndexTypeFor(x)),
                  (return_counts ? counts : none).Cast(IndexTypeFor(x))};

@@ -11,6 +11,7 @@ std::vector<OpDef> AllFamilies();
 
 std::vector<OpDef> ActivationOps();
 std::vector<OpDef> ArithmeticOps();
+std::vector<OpDef> BitwiseOps();
 std::vector<OpDef> BlockOps();
 std::vector<OpDef> BoxOps();
 std::vector<OpDef> ControlFlowOps();
@@ -21,11 +22,14 @@ std::vector<OpDef> GridSampleOps();
 std::vector<OpDef> IndexOps();
 std::vector<OpDef> LogicOps();
 std::vector<OpDef> MatMulOps();
+std::vector<OpDef> NgramOps();
 std::vector<OpDef> NormOps();
 std::vector<OpDef> PoolOps();
 std::vector<OpDef> ReduceOps();
 std::vector<OpDef> ResizeOps();
+std::vector<OpDef> RoiPoolOps();
 std::vector<OpDef> SearchOps();
 std::vector<OpDef> ShapeOps();
+std::vector<OpDef> UnpoolOps();
 
 }  // namespace opserve::ops::onnx

@@ -5,6 +5,8 @@
 #include "kernels/ops/define_op.h"
 #include "kernels/ops/lib/operands.h"
 #include "kernels/ops/lib/range.h"
+#include "kernels/ops/lib/shape.h"
+#include "kernels/ops/onnx/dtypes.h"
 #include "kernels/ops/onnx/families.h"
 
 namespace opserve::ops::onnx {
@@ -68,6 +70,21 @@ struct Range {
   }
 };
 
+struct EyeLike {
+  std::optional<DType> dtype;
+  int64_t k = 0;
+
+  void Attrs(AttrVisitor& v) {
+    v.Optional("dtype", dtype, NumberedDType(), "The result's dtype. By default that of input.");
+    v.Optional("k", k, Integer(), "The diagonal. Those above the main one are positive.");
+  }
+  absl::StatusOr<Expr> Lower(Expr input) const {
+    RETURN_IF_ERROR(CheckRank("input", input, 2));
+    const Expr diagonal = DiagonalNumbers(input.builder(), input.dim(0), input.dim(1));
+    return Equal(diagonal, k).Cast(dtype.value_or(input.dtype()));
+  }
+};
+
 }  // namespace
 
 std::vector<OpDef> GeneratorOps() {
@@ -88,6 +105,9 @@ std::vector<OpDef> GeneratorOps() {
                 NumberDTypes(),
                 "start, start + delta and so on, short of limit."},
                Range()),
+      DefineOp({"onnx.EyeLike", {Shaped("input", "MN")}, AnyDTypes(),
+                "A matrix of the shape of input, with ones on a diagonal and zeros elsewhere."},
+               EyeLike()),
   };
 }
 

@@ -2,6 +2,10 @@
 
 #include "kernels/ops/define_op.h"
 #include "kernels/ops/lib/operands.h"
+#include "kernels/ops/lib/einsum.h"
+#include "kernels/ops/lib/elementwise.h"
+#include "kernels/ops/lib/reduce.h"
+#include "kernels/ops/lib/shape.h"
 #include "kernels/ops/onnx/families.h"
 
 namespace opserve::ops::onnx {
@@ -60,6 +64,59 @@ absl::StatusOr<Expr> Gemm::Lower(Expr a, Expr b, std::optional<Expr> c) const {
   return (c ? product + scaled(*c, beta) : product).Cast(dtype);
 }
 
+namespace {
+
+struct Einsum {
+  std::string equation;
+
+  void Attrs(AttrVisitor& v) {
+    v.Required("equation", equation, Equation(), "The labels of the axes, as in NumPy.");
+  }
+  absl::StatusOr<Expr> Lower(std::span<const Expr> inputs) const {
+    const DType dtype = inputs[0].dtype();
+    const bool is_narrow = IsInteger(dtype) && ByteSize(dtype) < 4;  // MatMul takes none of those.
+    Exprs operands;
+    for (const Expr input : inputs) operands.push_back(input.Cast(is_narrow ? DType::kInt32 : dtype));
+    ASSIGN_OR_RETURN(const Expr result, ops::Einsum(equation, operands));
+    return result.Cast(dtype);
+  }
+};
+
+// Gaussian elimination with partial pivoting, on all matrices at once.
+struct Det {
+  // Each column adds nodes.
+  static constexpr int64_t kMaxSize = 512;
+
+  absl::StatusOr<Expr> Lower(Expr x) const {
+    RETURN_IF_ERROR(CheckRank("X", x, 2, kMaxRank));
+    if (x.dim(-1) != x.dim(-2)) return BadShape("the matrices of X must be square, got {}", x.type());
+    if (x.dim(-1) > kMaxSize) {
+      return Error(Reason::kLimitExceeded, "the matrices of X have {} rows, and the fixed limit is {}",
+                   x.dim(-1), kMaxSize);
+    }
+    const Dims batch = SizesBefore(x, x.rank() - 2);
+    const int64_t count = Product(batch);
+    Expr rest = x.Widen().Reshape({count, x.dim(-1), x.dim(-1)});
+    // A partial product may pass the range of the result's dtype.
+    Expr product = Full(x.builder(), {DType::kFloat64, {count, 1, 1}}, 1);
+    for (int64_t size = x.dim(-1); size > 0; --size) {
+      const Expr best = ArgExtreme(prim::Reduction::kMax, rest.Slice(2, 0, 1).Apply(Opcode::kAbs), 1,
+                                   /*prefers_last=*/false);
+      const Expr row = Coordinate(rest, 1);
+      const Expr swapped = Where(row, row * Not(Equal(row, best)), best) + Coordinate(rest, 0) * size;
+      rest = rest.Reshape({count * size, size}).Gather(swapped.Squeeze({2}), 0);
+      const Expr top = rest.Slice(1, 0, 1), below = rest.Slice(1, 1, size - 1);
+      const Expr pivot = top.Slice(2, 0, 1);
+      product = product * Where(best, -pivot, pivot).Cast(DType::kFloat64);
+      const Expr factors = below.Slice(2, 0, 1) / WhereElse(pivot, pivot, 1);
+      rest = below.Slice(2, 1, size - 1) - factors * top.Slice(2, 1, size - 1);
+    }
+    return product.Cast(x.dtype()).Reshape(batch);
+  }
+};
+
+}  // namespace
+
 std::vector<OpDef> MatMulOps() {
   std::vector<DType> dtypes = FloatDTypes();
   dtypes.insert(dtypes.begin(), {DType::kInt32, DType::kInt64, DType::kUint32, DType::kUint64});
@@ -78,6 +135,19 @@ std::vector<OpDef> MatMulOps() {
                 Family::kMatMul,
                 kTerms},
                Gemm()),
+      DefineOp({.name = "onnx.Einsum",
+                .inputs = {Shaped(OneOrMore("Inputs"), "NN")},
+                .dtypes = NumberDTypes(),
+                .doc = "Einstein summation. The operands are multiplied from left to right.",
+                .domain = kSmall,
+                .example = R"({"equation": "ij,jk->ik"})"},
+               Einsum()),
+      DefineOp({.name = "onnx.Det",
+                .inputs = {Shaped("X", "*NN")},
+                .dtypes = FloatDTypes(),
+                .doc = "The determinant of each matrix, of up to 512 rows.",
+                .domain = kSmall},
+               Det()),
   };
 }
 

@@ -1,9 +1,14 @@
 #include "kernels/ops/lib/norm.h"
 
+#include <cmath>
+
 #include "kernels/ops/define_op.h"
 #include "kernels/ops/lib/conv.h"
 #include "kernels/ops/lib/operands.h"
 #include "kernels/ops/onnx/dtypes.h"
+#include "kernels/ops/lib/elementwise.h"
+#include "kernels/ops/lib/local_response.h"
+#include "kernels/ops/lib/reduce.h"
 #include "kernels/ops/onnx/families.h"
 
 namespace opserve::ops::onnx {
@@ -43,13 +48,13 @@ struct BatchNormalization {
 
   void Attrs(AttrVisitor& v) {
     VisitEpsilon(v, epsilon);
-    v.Optional("momentum", momentum, Real(), "Matters only in training.");
-    v.Optional("training_mode", training_mode, Flag(), "Must be 0.");
+    v.Optional("momentum", momentum, Real(), "The share of the old statistics in the running ones.");
+    v.Optional("training_mode", training_mode, Flag(), "Whether to normalise with the statistics of X.");
   }
-  absl::Status Check() const {
-    return training_mode ? BadAttribute("training_mode", "is not supported") : absl::OkStatus();
-  }
-  absl::StatusOr<Expr> Lower(Expr x, Expr scale, Expr bias, Expr mean, Expr variance) const {
+  absl::StatusOr<Exprs> Lower(Lowering& lowering, Expr x, Expr scale, Expr bias, Expr mean, Expr variance) const {
+    if (!training_mode && lowering.output_count() > 1) {
+      return BadAttribute("training_mode", "must be 1 for outputs beyond Y");
+    }
     RETURN_IF_ERROR(CheckRank("X", x, 1, kMaxRank));
     const bool is_vector = x.rank() == 1;  // It has one channel.
     const std::pair<std::string_view, Expr> vectors[] = {
@@ -57,7 +62,13 @@ struct BatchNormalization {
     for (const auto& [name, vector] : vectors) {
       RETURN_IF_ERROR(CheckPerChannel(name, vector, is_vector ? 1 : x.dim(1)));
     }
-    return BatchNorm(x, is_vector ? 0 : 1, {scale, bias, mean, variance}, epsilon);
+    if (!training_mode) return Exprs{BatchNorm(x, is_vector ? 0 : 1, {scale, bias, mean, variance}, epsilon)};
+    const NormalizedBatch batch = BatchNormTraining(is_vector ? x.AlongAxis(0, 2) : x, 1, scale, bias, epsilon);
+    const auto running = [&](Expr old, Expr current) {
+      const Expr wide = old.Widen();
+      return (wide * momentum + current.Cast(wide.dtype()) * (1 - momentum)).Cast(old.dtype());
+    };
+    return Exprs{batch.y.Reshape(x.shape()), running(mean, batch.mean), running(variance, batch.variance)};
   }
 };
 
@@ -118,16 +129,46 @@ struct LayerNormalization {
   }
 };
 
+struct Lrn {
+  int64_t size = 1;
+  double alpha = 1e-4, beta = 0.75, bias = 1;
+
+  void Attrs(AttrVisitor& v) {
+    v.Required("size", size, Integer{1}, "How many channels are summed. An odd one comes after.");
+    v.Optional("alpha", alpha, Real(), "Scales their mean square.");
+    v.Optional("beta", beta, Real(), "The exponent.");
+    v.Optional("bias", bias, Real(), "Added to the scaled mean.");
+  }
+  absl::StatusOr<Expr> Lower(Expr x) const {
+    RETURN_IF_ERROR(CheckRank("X", x, 2, kMaxRank));
+    return LocalResponseNorm{(size - 1) / 2, size / 2, bias, alpha / size, beta}.Apply(x);
+  }
+};
+
+struct LpNormalization {
+  int64_t axis = -1, p = 2;
+
+  void Attrs(AttrVisitor& v) {
+    v.Optional("axis", axis, Integer(), "The axis to normalise.");
+    v.Optional("p", p, Integer{1, 2}, "The order of the norm.");
+  }
+  absl::StatusOr<Expr> Lower(Expr input) const {
+    ASSIGN_OR_RETURN(const int along, ResolveAxis("axis", axis, input));
+    const Expr norm = PNorm(input, {along}, static_cast<double>(p));
+    return (input.Widen() / WhereElse(norm, norm, INFINITY)).Cast(input.dtype());
+  }
+};
+
 }  // namespace
 
 std::vector<OpDef> NormOps() {
   return {
-      DefineOp(
-          {"onnx.BatchNormalization",
-           {"X", Exact("scale", FloatDTypes()), Exact("B", FloatDTypes()),
+      DefineOp({.name = "onnx.BatchNormalization",
+           .inputs = {"X", Exact("scale", FloatDTypes()), Exact("B", FloatDTypes()),
             Exact("input_mean", FloatDTypes()), Exact("input_var", FloatDTypes())},
-           FloatDTypes(),
-           "(X - input_mean) / sqrt(input_var + epsilon) * scale + B, per channel, for inference."},
+           .dtypes = FloatDTypes(),
+           .doc = "(X - input_mean) / sqrt(input_var + epsilon) * scale + B, per channel. Training uses the mean and the biased variance of X, and gives the running ones.",
+           .outputs = {{"Y"}, {"running_mean", Arity::kOptional}, {"running_var", Arity::kOptional}}},
           BatchNormalization()),
       DefineOp({"onnx.InstanceNormalization",
                 {"input", "scale", "B"},
@@ -146,6 +187,19 @@ std::vector<OpDef> NormOps() {
                 .doc = "Normalises over the last axes, then scales and shifts.",
                 .outputs = {{"Y"}, {"Mean", Arity::kOptional}, {"InvStdDev", Arity::kOptional}}},
                LayerNormalization()),
+      DefineOp({.name = "onnx.LRN",
+                .inputs = {Shaped("X", "NC*")},
+                .dtypes = FloatDTypes(),
+                .doc = "X / (bias + alpha / size * the sum of the squares of nearby channels)^beta.",
+                .domain = kSmall,
+                .example = R"({"size": 3, "alpha": 0.5, "bias": 1.5})"},
+               Lrn()),
+      DefineOp({.name = "onnx.LpNormalization",
+                .inputs = {Shaped("input", "N*")},
+                .dtypes = FloatDTypes(),
+                .doc = "input over its norm on one axis, and 0 where that is 0.",
+                .domain = kSmall},
+               LpNormalization()),
   };
 }
 

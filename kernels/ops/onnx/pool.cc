@@ -5,6 +5,7 @@
 #include "kernels/ops/define_op.h"
 #include "kernels/ops/lib/checks.h"
 #include "kernels/ops/onnx/families.h"
+#include "kernels/ops/lib/reduce.h"
 #include "kernels/ops/onnx/sliding.h"
 
 namespace opserve::ops::onnx {
@@ -99,6 +100,44 @@ struct GlobalPool {
   }
 };
 
+void VisitOrder(AttrVisitor& v, int64_t& p) { v.Optional("p", p, Integer{1}, "The order of the norm."); }
+
+struct LpPool : PoolAttrs {
+  int64_t p = 2;
+
+  void Attrs(AttrVisitor& v) {
+    Visit(v);
+    VisitOrder(v, p);
+  }
+  absl::StatusOr<Expr> WindowSums(Expr x) const {
+    ASSIGN_OR_RETURN(const PlacedWindow placed, Place(x));
+    if (IsPlain(placed, x.type())) return Pool(x, Pooling::kSumOverDivisor, placed);
+    for (int axis = 2; axis < x.rank(); ++axis) {
+      ASSIGN_OR_RETURN(const AxisWindows windows, AxisWindows::Sliding(x, axis, placed));
+      const Expr terms = Where(windows.IsReal(), windows.Read(x), x.Scalar(0));
+      x = windows.WithoutTaps(windows.OverTaps(Reduction::kSum, terms));
+    }
+    return x;
+  }
+  absl::StatusOr<Expr> Lower(Expr x) const {
+    const auto order = static_cast<double>(p);
+    const Expr size = x.Widen().Apply(Opcode::kAbs);
+    ASSIGN_OR_RETURN(const Expr sums, WindowSums(p == 2 ? size * size : size.Apply(Opcode::kPow, order)));
+    return Root(sums, order).Cast(x.dtype());
+  }
+};
+
+struct GlobalLpPool {
+  int64_t p = 2;
+
+  void Attrs(AttrVisitor& v) { VisitOrder(v, p); }
+  absl::StatusOr<Expr> Lower(Expr x) const {
+    RETURN_IF_ERROR(CheckImage("X", x));
+    const Dims axes = Iota(x.rank());
+    return PNorm(x, {axes.begin() + 2, axes.end()}, static_cast<double>(p)).Cast(x.dtype());
+  }
+};
+
 }  // namespace
 
 std::vector<OpDef> PoolOps() {
@@ -125,6 +164,11 @@ std::vector<OpDef> PoolOps() {
                GlobalPool{Reduction::kMax}),
       DefineOp({"onnx.GlobalAveragePool", {"X"}, FloatDTypes(), "The mean of each channel."},
                GlobalPool{Reduction::kMean}),
+      DefineOp({"onnx.LpPool", {"X"}, FloatDTypes(), "The p-norm of each window.", Family::kPooling, kSmall},
+               LpPool()),
+      DefineOp({.name = "onnx.GlobalLpPool", .inputs = {Shaped("X", "NCH*")}, .dtypes = FloatDTypes(),
+                .doc = "The p-norm of each channel.", .domain = kSmall},
+               GlobalLpPool()),
   };
 }
 

@@ -32,20 +32,25 @@ struct Reduce {
   }
 };
 
-struct CumSum {
+struct Scan {
+  Expr (*formula)(Expr x, int axis, ScanOptions options);
   ScanOptions options;
 
   void Attrs(AttrVisitor& v) {
     v.Optional("exclusive", options.exclusive, Flag(),
-               "Whether each sum leaves out its own element.");
-    v.Optional("reverse", options.reverse, Flag(), "Whether the sums run from the end.");
+               "Whether each result leaves out its own element.");
+    v.Optional("reverse", options.reverse, Flag(), "Whether they run from the end.");
   }
   absl::StatusOr<Expr> Lower(Lowering& lowering, Expr x, Expr axis) const {
     ASSIGN_OR_RETURN(const int64_t named, KnownInt(lowering, "axis", axis));
     ASSIGN_OR_RETURN(const int along, ResolveAxis("axis", named, x));
-    return ops::CumSum(x, along, options);
+    return formula(x, along, options);
   }
 };
+
+Expr LogSum(Expr x, const Dims& axes) {
+  return Sum(IsFloat(x.dtype()) ? x.Widen() : x.Cast(DType::kFloat64), axes).Apply(kLog);
+}
 
 OpDef Define(std::string_view name, std::string_view doc, Formula formula,
              std::vector<DType> dtypes = NumberDTypes(), Domain domain = kTerms) {
@@ -74,10 +79,13 @@ std::vector<OpDef> ReduceOps() {
              [](Expr x, const Dims& axes) { return Sum(x.Apply(kAbs), axes); }),
       Define("onnx.ReduceL2", "The Euclidean norm along axes.", L2Norm),
       Define("onnx.ReduceSumSquare", "The sum of squares along axes.", SumOfSquares),
+      Define("onnx.ReduceLogSum", "The logarithm of the sum along axes.", LogSum, NumberDTypes(), kPositive),
       Define("onnx.ReduceLogSumExp", "The logarithm of the sum of exponentials along axes.",
              LogSumExp),
       DefineOp({"onnx.CumSum", {"x", Index("axis")}, NumberDTypes(), "Running sums along an axis."},
-               CumSum()),
+               Scan{CumSum}),
+      DefineOp({"onnx.CumProd", {"x", Index("axis")}, NumberDTypes(), "Running products along an axis."},
+               Scan{CumProd}),
   };
 }
 

@@ -81,16 +81,45 @@ class Rewriter {
   }
 
   void BatchNormalization() {
-    const size_t named = node_.outputs.size() - std::ranges::count(node_.outputs, "");
-    if (TakeInt("is_test", 1) == 0) return Refuse("is_test", "0 is for training");
-    if (TakeInt("training_mode", 0) != 0) return Refuse("training_mode", "1 is for training");
-    if (named > 1 || node_.outputs[0].empty()) {
-      return writer_.refusals().Add(Kind::kOperand, node_.op, "outputs beyond Y are for training");
+    const Proto* mode = node_.Take("training_mode");
+    if (mode != nullptr && mode->i() != 0) {
+      return writer_.Add(node_, {{"training_mode", Number(static_cast<double>(mode->i()))}});
     }
-    node_.outputs.resize(1);
-    if (TakeInt("spatial", 1) != 0) return Keep();
-    for (size_t i = 1; i < node_.inputs.size(); ++i) node_.inputs[i] = Flat(node_.inputs[i]);
-    OnMatrix(1);
+    if (node_.outputs.size() > 1) return Refuse("training_mode", "it must be 1 for outputs beyond Y");
+    Keep();
+  }
+
+  // Outputs beyond Y mean training, and the last two are the statistics of the batch.
+  void BatchNormalizationByOutputs() {
+    const bool is_training = TakeInt("is_test", 1) == 0 || node_.outputs.size() > 1;
+    std::vector<std::string> outputs = node_.outputs;
+    const std::vector<std::string> inputs = node_.inputs;
+    const bool is_per_cell = TakeInt("spatial", 1) == 0;
+    if (is_per_cell) {
+      node_.inputs[0] = writer_.Op("Flatten", {x()});
+      for (size_t i = 1; i < inputs.size(); ++i) node_.inputs[i] = Flat(inputs[i]);
+      for (std::string& name : outputs) name = writer_.NewName(node_.op);
+    }
+    OnnxNode part = node_;
+    part.outputs = outputs;
+    part.outputs.resize(std::min<size_t>(outputs.size(), 3));
+    writer_.Add(part, {{"training_mode", Number(is_training ? 1 : 0)}});
+    if (outputs.size() > 3) {
+      part.outputs = {"", outputs[3], outputs.size() > 4 ? outputs[4] : ""};
+      writer_.Add(part, {{"training_mode", Number(1)}, {"momentum", Number(0)}});
+    }
+    for (size_t i = 0; is_per_cell && i < outputs.size(); ++i) {
+      const std::string shape = writer_.Op("Shape", {inputs[i == 0 ? 0 : 1]});
+      writer_.Add({"Reshape", {outputs[i], shape}, {node_.outputs[i]}}, {{"allowzero", Number(1)}});
+    }
+  }
+
+  // A negative index marks nothing.
+  void OneHot() {
+    const std::string indices = writer_.Op("Cast", {x()}, {{"to", Text("int64")}});
+    const std::string is_negative = writer_.Op("Less", {indices, writer_.Reals({DType::kInt64}, {0})});
+    node_.inputs[0] = writer_.Op("Where", {is_negative, writer_.Reals({DType::kInt64}, {0x1p62}), indices});
+    Keep();
   }
 
   void Dropout() {
@@ -316,6 +345,7 @@ constexpr int kAlways = INT_MAX;
 constexpr Rule kRules[] = {
     {"Add", 7, &Rewriter::BroadcastAtAxis},
     {"And", 7, &Rewriter::BroadcastAtAxis},
+    {"BatchNormalization", 14, &Rewriter::BatchNormalizationByOutputs},
     {"BatchNormalization", kAlways, &Rewriter::BatchNormalization},
     {"Cast", kAlways, &Rewriter::Cast},
     {"Clip", 11, &Rewriter::Clip},
@@ -330,16 +360,19 @@ constexpr Rule kRules[] = {
     {"Greater", 7, &Rewriter::BroadcastAtAxis},
     {"GridSample", 20, &Rewriter::GridSample},
     {"GroupNormalization", 21, &Rewriter::GroupNormalization},
+    {"Hardmax", 13, &Rewriter::Softmax},
     {"Less", 7, &Rewriter::BroadcastAtAxis},
     {"LogSoftmax", 13, &Rewriter::Softmax},
     {"MeanVarianceNormalization", kAlways, &Rewriter::MeanVarianceNormalization},
     {"Mul", 7, &Rewriter::BroadcastAtAxis},
+    {"OneHot", 11, &Rewriter::OneHot},
     {"Or", 7, &Rewriter::BroadcastAtAxis},
     {"PRelu", 7, &Rewriter::SlopePerChannel},
     {"Pad", 11, &Rewriter::Pad},
     {"Pow", 7, &Rewriter::BroadcastAtAxis},
     {"ReduceL1", 18, &Rewriter::AxesAsInput},
     {"ReduceL2", 18, &Rewriter::AxesAsInput},
+    {"ReduceLogSum", 18, &Rewriter::AxesAsInput},
     {"ReduceLogSumExp", 18, &Rewriter::AxesAsInput},
     {"ReduceMax", 18, &Rewriter::AxesAsInput},
     {"ReduceMean", 18, &Rewriter::AxesAsInput},
