@@ -13,16 +13,21 @@ using Kind = Refusals::Kind;
 
 std::string FullName(std::string_view op) { return fmt::format("onnx.{}", op); }
 
-// The dtype of an output that no input decides.
-std::optional<DType> OwnDType(const onnx::OpSchema::FormalParameter& output, const Attrs& attrs) {
+// The dtype of an output whose type constraint is no input's. It is `otherwise` if no attribute
+// names it.
+std::optional<DType> OwnDType(const onnx::OpSchema::FormalParameter& output, const Attrs& attrs,
+                              std::optional<DType> otherwise) {
   if (output.GetTypes().size() == 1) {
-    return **output.GetTypes().begin() == "tensor(bool)" ? DType::kBool : DType::kInt64;
+    for (const auto& [number, dtype] : ops::onnx::kDTypeNumbers) {
+      if (**output.GetTypes().begin() == fmt::format("tensor({})", ElementTypeName(number))) return dtype;
+    }
+    return std::nullopt;
   }
   for (const std::string_view name : {"to", "dtype", "stash_type"}) {
     const auto found = attrs.find(name);
     if (found != attrs.end()) return ops::onnx::NumberedDType().Parse(found->second);
   }
-  return DType::kFloat32;
+  return otherwise;
 }
 
 }  // namespace
@@ -111,7 +116,7 @@ void NetworkWriter::InferDTypes(const std::string& op, const NodeSpec& spec) {
                                            &onnx::OpSchema::FormalParameter::GetTypeStr);
       const size_t index = alike - inputs.begin();
       dtype = alike != inputs.end() && index < spec.inputs.size() ? DTypeOf(spec.inputs[index])
-                                                                  : OwnDType(output, spec.attrs);
+                                                                  : OwnDType(output, spec.attrs, op.ends_with("Like") ? dtype : DType::kFloat32);
     }
     DeclareDType(spec.outputs[i], dtype);
   }
