@@ -137,7 +137,8 @@ void MaxRoiPool(Draft& d) {
   std::vector<double> regions;
   for (int64_t i = 0; i < count; ++i) {
     regions.push_back(d.Between("image", 0, shape[0] - 1));
-    for (const int axis : {3, 2, 3, 2}) regions.push_back(d.Between("corner", 0, shape[axis] + 3) - 2);
+    for (const int axis : {3, 2, 3, 2})
+      regions.push_back(d.Between("corner", 0, shape[axis] + 3) - 2);
   }
   d.Data(shape, d.domain());
   d.Given({DType::kFloat32, {count, 5}}, regions);

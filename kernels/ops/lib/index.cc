@@ -2,8 +2,8 @@
 
 #include <algorithm>
 
-#include "kernels/ops/lib/shape.h"
 #include "kernels/ops/lib/operands.h"
+#include "kernels/ops/lib/shape.h"
 
 namespace opserve::ops {
 namespace {
@@ -115,7 +115,8 @@ absl::StatusOr<Expr> ReverseSequence(Expr x, Expr lengths, int time_axis, int ba
   const Expr reversed = Where(Less(step, ends), ends - 1 - step, step);
   // A negative length points past the end, so that it fails as one that is too long does.
   const Expr sources = Where(Less(ends, 0), step.Scalar(x.dim(time_axis)), reversed);
-  ASSIGN_OR_RETURN(const Selection chosen, Selection::OfSlices(sequences, Unsqueeze(sources, 2), 1));
+  ASSIGN_OR_RETURN(const Selection chosen,
+                   Selection::OfSlices(sequences, Unsqueeze(sources, 2), 1));
   return chosen.Read().MoveAxis(1, second).MoveAxis(0, batch_axis);
 }
 

@@ -13,7 +13,8 @@ Expr LocalResponseNorm::Apply(Expr x) const {
   const Dims sizes = {x.dim(1), Product(SizesFrom(x, 2))};
   const Expr wide = x.Widen(), squares = (wide * wide).Reshape({x.dim(0), 1, sizes[0], sizes[1]});
   const Window window{{above + 1 + below, 1}, {1, 1}, {1, 1}, {above, 0}, {below, 0}};
-  const Expr sums = Pool(squares, prim::Pooling::kSumOverDivisor, {window, sizes}).Reshape(x.shape());
+  const Expr sums =
+      Pool(squares, prim::Pooling::kSumOverDivisor, {window, sizes}).Reshape(x.shape());
   return (wide * (sums * alpha + bias).Apply(Opcode::kPow, -beta)).Cast(x.dtype());
 }
 

@@ -3,11 +3,11 @@
 #include <cfloat>
 #include <cmath>
 
+#include "kernels/ops/lib/bits.h"
 #include "kernels/ops/lib/elementwise.h"
 #include "kernels/ops/lib/operands.h"
 #include "kernels/ops/lib/reduce.h"
 #include "kernels/ops/mindspore/families.h"
-#include "kernels/ops/lib/bits.h"
 #include "kernels/ops/mindspore/pointwise.h"
 
 namespace opserve::ops::mindspore {

@@ -4,9 +4,9 @@
 
 #include "kernels/ops/define_op.h"
 #include "kernels/ops/lib/pad.h"
+#include "kernels/ops/lib/patches.h"
 #include "kernels/ops/lib/shape.h"
 #include "kernels/ops/lib/windows.h"
-#include "kernels/ops/lib/patches.h"
 #include "kernels/ops/mindspore/families.h"
 
 namespace opserve::ops::mindspore {

@@ -4,13 +4,13 @@
 #include <cmath>
 
 #include "kernels/ops/define_op.h"
+#include "kernels/ops/lib/index.h"
 #include "kernels/ops/lib/operands.h"
 #include "kernels/ops/lib/range.h"
 #include "kernels/ops/lib/reduce.h"
 #include "kernels/ops/lib/search.h"
 #include "kernels/ops/lib/shape.h"
 #include "kernels/ops/mindspore/families.h"
-#include "kernels/ops/lib/index.h"
 #include "kernels/ops/mindspore/index_rules.h"
 
 namespace opserve::ops::mindspore {

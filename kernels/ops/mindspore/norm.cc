@@ -3,10 +3,10 @@
 #include "kernels/ops/define_op.h"
 #include "kernels/ops/lib/checks.h"
 #include "kernels/ops/lib/conv.h"
+#include "kernels/ops/lib/local_response.h"
 #include "kernels/ops/lib/reduce.h"
 #include "kernels/ops/mindspore/families.h"
 #include "kernels/ops/mindspore/norm_attrs.h"
-#include "kernels/ops/lib/local_response.h"
 #include "kernels/ops/mindspore/pullback.h"
 
 namespace opserve::ops::mindspore {

@@ -1,12 +1,12 @@
 // Ops that find distinct elements, or those that are not 0. No NaN equals another.
 
 #include "kernels/ops/define_op.h"
+#include "kernels/ops/lib/distinct.h"
 #include "kernels/ops/lib/index.h"
 #include "kernels/ops/lib/operands.h"
 #include "kernels/ops/lib/search.h"
 #include "kernels/ops/lib/shape.h"
 #include "kernels/ops/mindspore/families.h"
-#include "kernels/ops/lib/distinct.h"
 #include "kernels/ops/mindspore/index_rules.h"
 
 namespace opserve::ops::mindspore {

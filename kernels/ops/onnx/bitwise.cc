@@ -20,7 +20,9 @@ struct BitShift {
   void Attrs(AttrVisitor& v) {
     v.Required("direction", direction, OneOf{{"LEFT", "RIGHT"}}, "Which way the bits move.");
   }
-  Expr Lower(Expr x, Expr y) const { return direction == "LEFT" ? LeftShift(x, y) : RightShift(x, y); }
+  Expr Lower(Expr x, Expr y) const {
+    return direction == "LEFT" ? LeftShift(x, y) : RightShift(x, y);
+  }
 };
 
 struct BitCast {
@@ -29,7 +31,8 @@ struct BitCast {
   void Attrs(AttrVisitor& v) { v.Required("to", to, NumberedDType(), "The result's dtype."); }
   absl::StatusOr<Expr> Lower(Expr input) const {
     if (ByteSize(to) == ByteSize(input.dtype())) return ops::BitCast(input, to);
-    return BadAttribute("to", "must have the {} bits of {}, got {}", BitsOf(input), input.dtype(), to);
+    return BadAttribute("to", "must have the {} bits of {}, got {}", BitsOf(input), input.dtype(),
+                        to);
   }
 };
 
@@ -47,12 +50,18 @@ std::vector<OpDef> BitwiseOps() {
       binary("onnx.BitwiseOr", "A | B, broadcast.", Opcode::kBitOr),
       binary("onnx.BitwiseXor", "A ^ B, broadcast.", Opcode::kBitXor),
       DefineUnary("onnx.BitwiseNot", integers, "Flips each bit.", Complement),
-      DefineOp({"onnx.BitShift", {"X", "Y"}, {kUint8, kUint16, kUint32, kUint64},
-                "X shifted by Y bits, broadcast. Too large a Y gives 0.", Family::kElementwise,
+      DefineOp({"onnx.BitShift",
+                {"X", "Y"},
+                {kUint8, kUint16, kUint32, kUint64},
+                "X shifted by Y bits, broadcast. Too large a Y gives 0.",
+                Family::kElementwise,
                 {0, 7, Domain::Edges::kNone}},
                BitShift()),
-      DefineOp({"onnx.BitCast", {Exact("input", AnyDTypes())}, AnyDTypes(),
-                "The same bits in another dtype of the same size. A NaN loses its sign and its payload."},
+      DefineOp({"onnx.BitCast",
+                {Exact("input", AnyDTypes())},
+                AnyDTypes(),
+                "The same bits in another dtype of the same size. A NaN loses its sign and its "
+                "payload."},
                BitCast()),
   };
 }

@@ -1,9 +1,9 @@
 #include "kernels/ops/define_op.h"
-#include "kernels/ops/lib/shape.h"
 #include "kernels/ops/lib/operands.h"
 #include "kernels/ops/lib/patches.h"
-#include "kernels/ops/onnx/sliding.h"
+#include "kernels/ops/lib/shape.h"
 #include "kernels/ops/onnx/families.h"
+#include "kernels/ops/onnx/sliding.h"
 
 namespace opserve::ops::onnx {
 namespace {
@@ -40,23 +40,29 @@ struct Col2Im {
   SlidingAttrs sliding;
 
   void Attrs(AttrVisitor& v) { sliding.Visit(v); }
-  absl::StatusOr<Expr> Lower(Lowering& lowering, Expr input, Expr image_shape, Expr block_shape) const {
+  absl::StatusOr<Expr> Lower(Lowering& lowering, Expr input, Expr image_shape,
+                             Expr block_shape) const {
     RETURN_IF_ERROR(CheckRank("input", input, 3));
-    ASSIGN_OR_RETURN(const Dims sizes, KnownShape(lowering, "image_shape", image_shape, input.dtype()));
-    ASSIGN_OR_RETURN(const Dims block, KnownShape(lowering, "block_shape", block_shape, input.dtype()));
+    ASSIGN_OR_RETURN(const Dims sizes,
+                     KnownShape(lowering, "image_shape", image_shape, input.dtype()));
+    ASSIGN_OR_RETURN(const Dims block,
+                     KnownShape(lowering, "block_shape", block_shape, input.dtype()));
     if (block.size() != sizes.size() || sizes.empty() || sizes.size() > kMaxSpatialRank) {
-      return BadShape("image_shape and block_shape must both have 1 to {} sizes, got {} and {}", kMaxSpatialRank, sizes, block);
+      return BadShape("image_shape and block_shape must both have 1 to {} sizes, got {} and {}",
+                      kMaxSpatialRank, sizes, block);
     }
     const int64_t taps = Product(block);
     if (taps == 0 || input.dim(1) % taps != 0) {
-      return BadShape("the elements of block_shape {} must divide the second size of input {}", block, input.type());
+      return BadShape("the elements of block_shape {} must divide the second size of input {}",
+                      block, input.type());
     }
     const TensorType image = ImageType(input.dtype(), input.dim(0), input.dim(1) / taps, sizes);
     RETURN_IF_ERROR(ValidateType(image));
     ASSIGN_OR_RETURN(const WindowAttrs windows, sliding.For(image));
     ASSIGN_OR_RETURN(const PlacedWindow placed, windows.Place(Full(lowering, image, 0), block));
     const int64_t count = ProductOrDynamic(placed.output_sizes);
-    RETURN_IF_ERROR(CheckShape("input", input, {input.dim(0), input.dim(1), count}, "with a column for each block"));
+    RETURN_IF_ERROR(CheckShape("input", input, {input.dim(0), input.dim(1), count},
+                               "with a column for each block"));
     if (input.is_empty()) return Full(lowering, image, 0);
     return AddPatches(input.Reshape({image.dim(0), image.dim(1), taps, count}), placed, sizes);
   }
@@ -77,7 +83,9 @@ std::vector<OpDef> BlockOps() {
            AnyDTypes(),
            "Moves square blocks of input [N,C,H,W] into the channels, as [row][column][depth]."},
           SpaceToDepth()),
-      DefineOp({"onnx.Col2Im", {"input", Index("image_shape"), Index("block_shape")}, AnyDTypes(),
+      DefineOp({"onnx.Col2Im",
+                {"input", Index("image_shape"), Index("block_shape")},
+                AnyDTypes(),
                 "Adds the blocks of input [N,C*taps,blocks] into an image."},
                Col2Im()),
   };

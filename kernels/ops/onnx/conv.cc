@@ -176,9 +176,11 @@ struct CausalConvWithState {
   std::string activation = "none";
 
   void Attrs(AttrVisitor& v) {
-    v.Optional("activation", activation, OneOf{{"none", "silu", "swish"}}, "What follows. The last two are the same.");
+    v.Optional("activation", activation, OneOf{{"none", "silu", "swish"}},
+               "What follows. The last two are the same.");
   }
-  absl::StatusOr<Exprs> Lower(Expr x, Expr weight, std::optional<Expr> bias, std::optional<Expr> past_state) const {
+  absl::StatusOr<Exprs> Lower(Expr x, Expr weight, std::optional<Expr> bias,
+                              std::optional<Expr> past_state) const {
     RETURN_IF_ERROR(CheckRank("input", x, 3));
     RETURN_IF_ERROR(CheckRank("weight", weight, 3));
     const int64_t channels = x.dim(1), taps = weight.dim(2);
@@ -192,7 +194,8 @@ struct CausalConvWithState {
     if (x.is_empty()) return Exprs{x, past};
     const Expr padded = Concat(Exprs{past, x}, 2);
     if (bias) bias = bias->Widen();
-    Expr y = ops::Conv(padded.Widen(), weight.Widen(), bias, {{taps}, {1}, {1}, {0}, {0}}, channels);
+    Expr y =
+        ops::Conv(padded.Widen(), weight.Widen(), bias, {{taps}, {1}, {1}, {0}, {0}}, channels);
     if (activation != "none") y = y * y.Apply(Opcode::kSigmoid);
     return Exprs{y.Cast(x.dtype()), padded.Slice(2, x.dim(2), taps - 1)};
   }
@@ -264,9 +267,11 @@ std::vector<OpDef> ConvOps() {
                 "A 2-D onnx.DeformConv, as mmcv exports it."},
                ModulatedDeformConv()),
       DefineOp({.name = "onnx.CausalConvWithState",
-                .inputs = {Shaped("input", "NCL"), Shaped("weight", "C13"), Optional(Shaped("bias", "C")), Optional(Shaped("past_state", "NC2"))},
+                .inputs = {Shaped("input", "NCL"), Shaped("weight", "C13"),
+                           Optional(Shaped("bias", "C")), Optional(Shaped("past_state", "NC2"))},
                 .dtypes = FloatDTypes(),
-                .doc = "A depthwise convolution of input [N,C,L] after past_state, or zeros, and the state for the next call.",
+                .doc = "A depthwise convolution of input [N,C,L] after past_state, or zeros, and "
+                       "the state for the next call.",
                 .domain = kSmall,
                 .outputs = {{"output"}, {"present_state"}}},
                CausalConvWithState()),

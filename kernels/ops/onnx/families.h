@@ -28,6 +28,7 @@ std::vector<OpDef> PoolOps();
 std::vector<OpDef> ReduceOps();
 std::vector<OpDef> ResizeOps();
 std::vector<OpDef> RoiPoolOps();
+std::vector<OpDef> RotaryOps();
 std::vector<OpDef> SearchOps();
 std::vector<OpDef> ShapeOps();
 std::vector<OpDef> UnpoolOps();

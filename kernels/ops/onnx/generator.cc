@@ -105,7 +105,9 @@ std::vector<OpDef> GeneratorOps() {
                 NumberDTypes(),
                 "start, start + delta and so on, short of limit."},
                Range()),
-      DefineOp({"onnx.EyeLike", {Shaped("input", "MN")}, AnyDTypes(),
+      DefineOp({"onnx.EyeLike",
+                {Shaped("input", "MN")},
+                AnyDTypes(),
                 "A matrix of the shape of input, with ones on a diagonal and zeros elsewhere."},
                EyeLike()),
   };

@@ -1,9 +1,9 @@
 #include "kernels/ops/onnx/matmul.h"
 
 #include "kernels/ops/define_op.h"
-#include "kernels/ops/lib/operands.h"
 #include "kernels/ops/lib/einsum.h"
 #include "kernels/ops/lib/elementwise.h"
+#include "kernels/ops/lib/operands.h"
 #include "kernels/ops/lib/reduce.h"
 #include "kernels/ops/lib/shape.h"
 #include "kernels/ops/onnx/families.h"
@@ -76,7 +76,8 @@ struct Einsum {
     const DType dtype = inputs[0].dtype();
     const bool is_narrow = IsInteger(dtype) && ByteSize(dtype) < 4;  // MatMul takes none of those.
     Exprs operands;
-    for (const Expr input : inputs) operands.push_back(input.Cast(is_narrow ? DType::kInt32 : dtype));
+    for (const Expr input : inputs)
+      operands.push_back(input.Cast(is_narrow ? DType::kInt32 : dtype));
     ASSIGN_OR_RETURN(const Expr result, ops::Einsum(equation, operands));
     return result.Cast(dtype);
   }
@@ -89,10 +90,12 @@ struct Det {
 
   absl::StatusOr<Expr> Lower(Expr x) const {
     RETURN_IF_ERROR(CheckRank("X", x, 2, kMaxRank));
-    if (x.dim(-1) != x.dim(-2)) return BadShape("the matrices of X must be square, got {}", x.type());
+    if (x.dim(-1) != x.dim(-2))
+      return BadShape("the matrices of X must be square, got {}", x.type());
     if (x.dim(-1) > kMaxSize) {
-      return Error(Reason::kLimitExceeded, "the matrices of X have {} rows, and the fixed limit is {}",
-                   x.dim(-1), kMaxSize);
+      return Error(Reason::kLimitExceeded,
+                   "the matrices of X have {} rows, and the fixed limit is {}", x.dim(-1),
+                   kMaxSize);
     }
     const Dims batch = SizesBefore(x, x.rank() - 2);
     const int64_t count = Product(batch);
@@ -100,10 +103,12 @@ struct Det {
     // A partial product may pass the range of the result's dtype.
     Expr product = Full(x.builder(), {DType::kFloat64, {count, 1, 1}}, 1);
     for (int64_t size = x.dim(-1); size > 0; --size) {
-      const Expr best = ArgExtreme(prim::Reduction::kMax, rest.Slice(2, 0, 1).Apply(Opcode::kAbs), 1,
-                                   /*prefers_last=*/false);
+      const Expr best =
+          ArgExtreme(prim::Reduction::kMax, rest.Slice(2, 0, 1).Apply(Opcode::kAbs), 1,
+                     /*prefers_last=*/false);
       const Expr row = Coordinate(rest, 1);
-      const Expr swapped = Where(row, row * Not(Equal(row, best)), best) + Coordinate(rest, 0) * size;
+      const Expr swapped =
+          Where(row, row * Not(Equal(row, best)), best) + Coordinate(rest, 0) * size;
       rest = rest.Reshape({count * size, size}).Gather(swapped.Squeeze({2}), 0);
       const Expr top = rest.Slice(1, 0, 1), below = rest.Slice(1, 1, size - 1);
       const Expr pivot = top.Slice(2, 0, 1);

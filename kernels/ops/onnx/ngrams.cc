@@ -47,12 +47,17 @@ struct TfIdfVectorizer {
 
   void Attrs(AttrVisitor& v) {
     constexpr int64_t kExact = (int64_t{1} << 53) - 1;  // In an attribute, which is a double.
-    v.Required("mode", mode, OneOf{{"TF", "IDF", "TFIDF"}}, "Counts, weights where a count is not 0, or their products.");
-    v.Required("min_gram_length", min_gram_length, Integer{1, kMaxLength}, "The shortest n-gram that counts.");
+    v.Required("mode", mode, OneOf{{"TF", "IDF", "TFIDF"}},
+               "Counts, weights where a count is not 0, or their products.");
+    v.Required("min_gram_length", min_gram_length, Integer{1, kMaxLength},
+               "The shortest n-gram that counts.");
     v.Required("max_gram_length", max_gram_length, Integer{1, kMaxLength}, "The longest.");
-    v.Required("max_skip_count", max_skip_count, Integer{0}, "The widest even gap between an n-gram's tokens.");
-    v.Required("pool_int64s", pool, Integers{{-kExact, kExact}}, "The tokens of all 1-grams, then of all 2-grams, and so on.");
-    v.Required("ngram_counts", ngram_counts, Integers{{0}}, "Where those of each length start in the pool.");
+    v.Required("max_skip_count", max_skip_count, Integer{0},
+               "The widest even gap between an n-gram's tokens.");
+    v.Required("pool_int64s", pool, Integers{{-kExact, kExact}},
+               "The tokens of all 1-grams, then of all 2-grams, and so on.");
+    v.Required("ngram_counts", ngram_counts, Integers{{0}},
+               "Where those of each length start in the pool.");
     v.Required("ngram_indexes", ngram_indexes, Integers{{0}}, "The column of each n-gram.");
     v.Optional("weights", weights, Reals(), "The weight of each column. 1 by default.");
   }
@@ -65,27 +70,35 @@ struct TfIdfVectorizer {
     size_t number = 0;
     for (int64_t length = 1; length <= std::ssize(ngram_counts); ++length) {
       const int64_t first = ngram_counts[length - 1];
-      const int64_t end = length < std::ssize(ngram_counts) ? ngram_counts[length] : std::ssize(pool);
+      const int64_t end =
+          length < std::ssize(ngram_counts) ? ngram_counts[length] : std::ssize(pool);
       if (first > end || end > std::ssize(pool) || (end - first) % length != 0) {
-        return BadAttribute("ngram_counts", "must leave whole {}-grams in pool_int64s, got {} to {} of {}", length, first, end, pool.size());
+        return BadAttribute("ngram_counts",
+                            "must leave whole {}-grams in pool_int64s, got {} to {} of {}", length,
+                            first, end, pool.size());
       }
       for (int64_t start = first; start < end; start += length, ++number) {
-        if (number < ngram_indexes.size() && length >= min_gram_length && length <= max_gram_length) {
+        if (number < ngram_indexes.size() && length >= min_gram_length &&
+            length <= max_gram_length) {
           ngrams.push_back({start, length, ngram_indexes[number]});
         }
       }
     }
     if (number > 0 && number == ngram_indexes.size()) return ngrams;
-    return BadAttribute("ngram_indexes", "must have one value for each of the {} n-grams, and at least one, got {}", number, ngram_indexes.size());
+    return BadAttribute("ngram_indexes",
+                        "must have one value for each of the {} n-grams, and at least one, got {}",
+                        number, ngram_indexes.size());
   }
 
   absl::Status Check() const {
     if (min_gram_length > max_gram_length) {
-      return BadAttribute("min_gram_length", "must not exceed max_gram_length, got {} and {}", min_gram_length, max_gram_length);
+      return BadAttribute("min_gram_length", "must not exceed max_gram_length, got {} and {}",
+                          min_gram_length, max_gram_length);
     }
     RETURN_IF_ERROR(Ngrams().status());
     if (weights.empty() || std::ssize(weights) >= width()) return absl::OkStatus();
-    return BadAttribute("weights", "must have one value for each of the {} columns, got {}", width(), weights.size());
+    return BadAttribute("weights", "must have one value for each of the {} columns, got {}",
+                        width(), weights.size());
   }
 
   // Adds 1 to `counts` [rows,width+1] for each n-gram in `x` [rows,tokens]. The last column takes
@@ -107,7 +120,8 @@ struct TfIdfVectorizer {
     for (int64_t length = 1; !ngrams.empty(); ++length) {
       Dims keys;
       for (const Ngram& ngram : ngrams) {
-        keys.push_back(ngram.prefix * radix + PositionIn(vocabulary, pool[ngram.start + length - 1]));
+        keys.push_back(ngram.prefix * radix +
+                       PositionIn(vocabulary, pool[ngram.start + length - 1]));
       }
       const Dims level = SortedSet(keys);
       Dims columns(level.size() + 1, counts.dim(1) - 1);
@@ -115,14 +129,18 @@ struct TfIdfVectorizer {
         ngrams[i].prefix = PositionIn(level, keys[i]);
         if (ngrams[i].length > length) continue;
         if (std::exchange(columns[ngrams[i].prefix], ngrams[i].column) != counts.dim(1) - 1) {
-          return BadAttribute("pool_int64s", "has the {}-gram at {} twice", length, ngrams[i].start);
+          return BadAttribute("pool_int64s", "has the {}-gram at {} twice", length,
+                              ngrams[i].start);
         }
       }
       const Expr offsets = length == 1 ? steps.Slice(0, 0, 1) * 0 : steps * (length - 1);
-      prefixes = Find(level, prefixes * radix + tokens.Gather(Min(Arange(builder, size) + offsets, size), 1));
-      if (std::erase_if(ngrams, [&](const Ngram& ngram) { return ngram.length == length; }) == 0) continue;
+      prefixes = Find(
+          level, prefixes * radix + tokens.Gather(Min(Arange(builder, size) + offsets, size), 1));
+      if (std::erase_if(ngrams, [&](const Ngram& ngram) { return ngram.length == length; }) == 0)
+        continue;
       const Expr cells = (first_cells + Ints(builder, columns).Gather(prefixes, 0)).Flat();
-      counts = AddAlong(counts.Flat(), 0, cells, Full(builder, cells.type(), 1)).Reshape(counts.shape());
+      counts =
+          AddAlong(counts.Flat(), 0, cells, Full(builder, cells.type(), 1)).Reshape(counts.shape());
     }
     return counts;
   }
@@ -134,11 +152,13 @@ struct TfIdfVectorizer {
     RETURN_IF_ERROR(ValidateType(cells));
     Expr counts = Full(x.builder(), cells, 0);
     if (!x.is_empty()) {
-      ASSIGN_OR_RETURN(counts, Count(x.Cast(DType::kInt64).Reshape({rows, x.count() / rows}), counts));
+      ASSIGN_OR_RETURN(counts,
+                       Count(x.Cast(DType::kInt64).Reshape({rows, x.count() / rows}), counts));
     }
     Expr y = counts.Slice(1, 0, columns).Cast(DType::kFloat32);
     if (mode == "IDF") y = Min(y, 1);
-    if (mode != "TF" && !weights.empty()) y = y * Vector(x.builder(), y.dtype(), weights).Slice(0, 0, columns);
+    if (mode != "TF" && !weights.empty())
+      y = y * Vector(x.builder(), y.dtype(), weights).Slice(0, 0, columns);
     return x.rank() == 2 ? y : y.Flat();
   }
 };
@@ -147,13 +167,15 @@ struct TfIdfVectorizer {
 
 std::vector<OpDef> NgramOps() {
   return {
-      DefineOp({.name = "onnx.TfIdfVectorizer",
-                .inputs = {Shaped("X", "NC")},
-                .dtypes = IndexDTypes(),
-                .doc = "How often each n-gram of a pool occurs in each row of X, as float32.",
-                .example = R"({"mode": "TF", "min_gram_length": 1, "max_gram_length": 2, "max_skip_count": 1,
+      DefineOp(
+          {.name = "onnx.TfIdfVectorizer",
+           .inputs = {Shaped("X", "NC")},
+           .dtypes = IndexDTypes(),
+           .doc = "How often each n-gram of a pool occurs in each row of X, as float32.",
+           .example =
+               R"({"mode": "TF", "min_gram_length": 1, "max_gram_length": 2, "max_skip_count": 1,
                                "pool_int64s": [1, 3, 1, 2, 2, 1], "ngram_counts": [0, 2], "ngram_indexes": [1, 0, 3, 2]})"},
-               TfIdfVectorizer()),
+          TfIdfVectorizer()),
   };
 }
 

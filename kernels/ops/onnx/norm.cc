@@ -4,11 +4,11 @@
 
 #include "kernels/ops/define_op.h"
 #include "kernels/ops/lib/conv.h"
-#include "kernels/ops/lib/operands.h"
-#include "kernels/ops/onnx/dtypes.h"
 #include "kernels/ops/lib/elementwise.h"
 #include "kernels/ops/lib/local_response.h"
+#include "kernels/ops/lib/operands.h"
 #include "kernels/ops/lib/reduce.h"
+#include "kernels/ops/onnx/dtypes.h"
 #include "kernels/ops/onnx/families.h"
 
 namespace opserve::ops::onnx {
@@ -48,10 +48,13 @@ struct BatchNormalization {
 
   void Attrs(AttrVisitor& v) {
     VisitEpsilon(v, epsilon);
-    v.Optional("momentum", momentum, Real(), "The share of the old statistics in the running ones.");
-    v.Optional("training_mode", training_mode, Flag(), "Whether to normalise with the statistics of X.");
+    v.Optional("momentum", momentum, Real(),
+               "The share of the old statistics in the running ones.");
+    v.Optional("training_mode", training_mode, Flag(),
+               "Whether to normalise with the statistics of X.");
   }
-  absl::StatusOr<Exprs> Lower(Lowering& lowering, Expr x, Expr scale, Expr bias, Expr mean, Expr variance) const {
+  absl::StatusOr<Exprs> Lower(Lowering& lowering, Expr x, Expr scale, Expr bias, Expr mean,
+                              Expr variance) const {
     if (!training_mode && lowering.output_count() > 1) {
       return BadAttribute("training_mode", "must be 1 for outputs beyond Y");
     }
@@ -62,13 +65,16 @@ struct BatchNormalization {
     for (const auto& [name, vector] : vectors) {
       RETURN_IF_ERROR(CheckPerChannel(name, vector, is_vector ? 1 : x.dim(1)));
     }
-    if (!training_mode) return Exprs{BatchNorm(x, is_vector ? 0 : 1, {scale, bias, mean, variance}, epsilon)};
-    const NormalizedBatch batch = BatchNormTraining(is_vector ? x.AlongAxis(0, 2) : x, 1, scale, bias, epsilon);
+    if (!training_mode)
+      return Exprs{BatchNorm(x, is_vector ? 0 : 1, {scale, bias, mean, variance}, epsilon)};
+    const NormalizedBatch batch =
+        BatchNormTraining(is_vector ? x.AlongAxis(0, 2) : x, 1, scale, bias, epsilon);
     const auto running = [&](Expr old, Expr current) {
       const Expr wide = old.Widen();
       return (wide * momentum + current.Cast(wide.dtype()) * (1 - momentum)).Cast(old.dtype());
     };
-    return Exprs{batch.y.Reshape(x.shape()), running(mean, batch.mean), running(variance, batch.variance)};
+    return Exprs{batch.y.Reshape(x.shape()), running(mean, batch.mean),
+                 running(variance, batch.variance)};
   }
 };
 
@@ -163,12 +169,16 @@ struct LpNormalization {
 
 std::vector<OpDef> NormOps() {
   return {
-      DefineOp({.name = "onnx.BatchNormalization",
+      DefineOp(
+          {.name = "onnx.BatchNormalization",
            .inputs = {"X", Exact("scale", FloatDTypes()), Exact("B", FloatDTypes()),
-            Exact("input_mean", FloatDTypes()), Exact("input_var", FloatDTypes())},
+                      Exact("input_mean", FloatDTypes()), Exact("input_var", FloatDTypes())},
            .dtypes = FloatDTypes(),
-           .doc = "(X - input_mean) / sqrt(input_var + epsilon) * scale + B, per channel. Training uses the mean and the biased variance of X, and gives the running ones.",
-           .outputs = {{"Y"}, {"running_mean", Arity::kOptional}, {"running_var", Arity::kOptional}}},
+           .doc = "(X - input_mean) / sqrt(input_var + epsilon) * scale + B, per channel. Training "
+                  "uses the mean and the biased variance of X, and gives the running ones.",
+           .outputs = {{"Y"},
+                       {"running_mean", Arity::kOptional},
+                       {"running_var", Arity::kOptional}}},
           BatchNormalization()),
       DefineOp({"onnx.InstanceNormalization",
                 {"input", "scale", "B"},
@@ -187,13 +197,14 @@ std::vector<OpDef> NormOps() {
                 .doc = "Normalises over the last axes, then scales and shifts.",
                 .outputs = {{"Y"}, {"Mean", Arity::kOptional}, {"InvStdDev", Arity::kOptional}}},
                LayerNormalization()),
-      DefineOp({.name = "onnx.LRN",
-                .inputs = {Shaped("X", "NC*")},
-                .dtypes = FloatDTypes(),
-                .doc = "X / (bias + alpha / size * the sum of the squares of nearby channels)^beta.",
-                .domain = kSmall,
-                .example = R"({"size": 3, "alpha": 0.5, "bias": 1.5})"},
-               Lrn()),
+      DefineOp(
+          {.name = "onnx.LRN",
+           .inputs = {Shaped("X", "NC*")},
+           .dtypes = FloatDTypes(),
+           .doc = "X / (bias + alpha / size * the sum of the squares of nearby channels)^beta.",
+           .domain = kSmall,
+           .example = R"({"size": 3, "alpha": 0.5, "bias": 1.5})"},
+          Lrn()),
       DefineOp({.name = "onnx.LpNormalization",
                 .inputs = {Shaped("input", "N*")},
                 .dtypes = FloatDTypes(),

@@ -4,8 +4,8 @@
 
 #include "kernels/ops/define_op.h"
 #include "kernels/ops/lib/checks.h"
-#include "kernels/ops/onnx/families.h"
 #include "kernels/ops/lib/reduce.h"
+#include "kernels/ops/onnx/families.h"
 #include "kernels/ops/onnx/sliding.h"
 
 namespace opserve::ops::onnx {
@@ -100,7 +100,9 @@ struct GlobalPool {
   }
 };
 
-void VisitOrder(AttrVisitor& v, int64_t& p) { v.Optional("p", p, Integer{1}, "The order of the norm."); }
+void VisitOrder(AttrVisitor& v, int64_t& p) {
+  v.Optional("p", p, Integer{1}, "The order of the norm.");
+}
 
 struct LpPool : PoolAttrs {
   int64_t p = 2;
@@ -122,7 +124,8 @@ struct LpPool : PoolAttrs {
   absl::StatusOr<Expr> Lower(Expr x) const {
     const auto order = static_cast<double>(p);
     const Expr size = x.Widen().Apply(Opcode::kAbs);
-    ASSIGN_OR_RETURN(const Expr sums, WindowSums(p == 2 ? size * size : size.Apply(Opcode::kPow, order)));
+    ASSIGN_OR_RETURN(const Expr sums,
+                     WindowSums(p == 2 ? size * size : size.Apply(Opcode::kPow, order)));
     return Root(sums, order).Cast(x.dtype());
   }
 };
@@ -164,10 +167,18 @@ std::vector<OpDef> PoolOps() {
                GlobalPool{Reduction::kMax}),
       DefineOp({"onnx.GlobalAveragePool", {"X"}, FloatDTypes(), "The mean of each channel."},
                GlobalPool{Reduction::kMean}),
-      DefineOp({"onnx.LpPool", {"X"}, FloatDTypes(), "The p-norm of each window.", Family::kPooling, kSmall},
+      DefineOp({"onnx.LpPool",
+                {"X"},
+                FloatDTypes(),
+                "The p-norm of each window.",
+                Family::kPooling,
+                kSmall},
                LpPool()),
-      DefineOp({.name = "onnx.GlobalLpPool", .inputs = {Shaped("X", "NCH*")}, .dtypes = FloatDTypes(),
-                .doc = "The p-norm of each channel.", .domain = kSmall},
+      DefineOp({.name = "onnx.GlobalLpPool",
+                .inputs = {Shaped("X", "NCH*")},
+                .dtypes = FloatDTypes(),
+                .doc = "The p-norm of each channel.",
+                .domain = kSmall},
                GlobalLpPool()),
   };
 }

@@ -79,13 +79,15 @@ std::vector<OpDef> ReduceOps() {
              [](Expr x, const Dims& axes) { return Sum(x.Apply(kAbs), axes); }),
       Define("onnx.ReduceL2", "The Euclidean norm along axes.", L2Norm),
       Define("onnx.ReduceSumSquare", "The sum of squares along axes.", SumOfSquares),
-      Define("onnx.ReduceLogSum", "The logarithm of the sum along axes.", LogSum, NumberDTypes(), kPositive),
+      Define("onnx.ReduceLogSum", "The logarithm of the sum along axes.", LogSum, NumberDTypes(),
+             kPositive),
       Define("onnx.ReduceLogSumExp", "The logarithm of the sum of exponentials along axes.",
              LogSumExp),
       DefineOp({"onnx.CumSum", {"x", Index("axis")}, NumberDTypes(), "Running sums along an axis."},
                Scan{CumSum}),
-      DefineOp({"onnx.CumProd", {"x", Index("axis")}, NumberDTypes(), "Running products along an axis."},
-               Scan{CumProd}),
+      DefineOp(
+          {"onnx.CumProd", {"x", Index("axis")}, NumberDTypes(), "Running products along an axis."},
+          Scan{CumProd}),
   };
 }
 

@@ -36,7 +36,8 @@ struct MaxRoiPool {
   double spatial_scale = 1;
 
   void Attrs(AttrVisitor& v) {
-    v.Required("pooled_shape", pooled_shape, Integers{{1}, 2}, "How many bins a region has, down and across.");
+    v.Required("pooled_shape", pooled_shape, Integers{{1}, 2},
+               "How many bins a region has, down and across.");
     v.Optional("spatial_scale", spatial_scale, Real(), "Scales the regions' corners.");
   }
 
@@ -44,16 +45,21 @@ struct MaxRoiPool {
     RETURN_IF_ERROR(CheckRank("X", x, 4));
     RETURN_IF_ERROR(CheckImage("X", x));
     RETURN_IF_ERROR(CheckRank("rois", rois, 2));
-    RETURN_IF_ERROR(CheckShape("rois", rois, {rois.dim(0), 5}, "an image, x1, y1, x2 and y2 in each row"));
+    RETURN_IF_ERROR(
+        CheckShape("rois", rois, {rois.dim(0), 5}, "an image, x1, y1, x2 and y2 in each row"));
     const TensorType y = ImageType(x.dtype(), rois.dim(0), x.dim(1), pooled_shape);
     RETURN_IF_ERROR(ValidateType(y));
     if (y.element_count() == 0) return Full(lowering, y, 0);
 
-    const auto corner = [&](int column) { return RoundAway(rois.Slice(1, column, 1).Widen() * spatial_scale); };
+    const auto corner = [&](int column) {
+      return RoundAway(rois.Slice(1, column, 1).Widen() * spatial_scale);
+    };
     const Bins bins[] = {Bins::Between(corner(2), corner(4), pooled_shape[0], x.dim(2)),
                          Bins::Between(corner(1), corner(3), pooled_shape[1], x.dim(3))};
-    const Exprs longest = {bins[0].length.Reduce(Reduction::kMax, {0, 1}), bins[1].length.Reduce(Reduction::kMax, {0, 1})};
-    ASSIGN_OR_RETURN(const Dims tap_counts, KnownInts(lowering, "the largest bin", Max(Concat(longest, 0), 1).Flat()));
+    const Exprs longest = {bins[0].length.Reduce(Reduction::kMax, {0, 1}),
+                           bins[1].length.Reduce(Reduction::kMax, {0, 1})};
+    ASSIGN_OR_RETURN(const Dims tap_counts,
+                     KnownInts(lowering, "the largest bin", Max(Concat(longest, 0), 1).Flat()));
 
     // Each bin is a point. One that is shorter than the longest repeats its last element.
     const Dims grid = {rois.dim(0), pooled_shape[0], pooled_shape[1]};
@@ -67,13 +73,17 @@ struct MaxRoiPool {
     for (const int axis : {0, 1}) {
       RETURN_IF_ERROR(CheckSizeFits({DType::kInt64, {Product(grid), tap_counts[axis]}}));
       const Expr length = of_points(bins[axis].length, axis);
-      const Expr elements = of_points(bins[axis].start, axis) + Min(Arange(lowering, tap_counts[axis]), length - 1);
+      const Expr elements =
+          of_points(bins[axis].start, axis) + Min(Arange(lowering, tap_counts[axis]), length - 1);
       taps.push_back({elements, Full(lowering, elements.type().WithDType(x.dtype()), 1)});
       is_filled = Min(is_filled, length);
     }
     ASSIGN_OR_RETURN(const Expr images, CheckedPositions(rois.Slice(1, 0, 1), x.dim(0)));
-    ASSIGN_OR_RETURN(const Expr maxima, Interpolate(x, of_points(images, 0).Flat(), taps, Reduction::kMax));
-    return WhereElse(is_filled, maxima, 0).Reshape({grid[0], grid[1], grid[2], x.dim(1)}).MoveAxis(3, 1);
+    ASSIGN_OR_RETURN(const Expr maxima,
+                     Interpolate(x, of_points(images, 0).Flat(), taps, Reduction::kMax));
+    return WhereElse(is_filled, maxima, 0)
+        .Reshape({grid[0], grid[1], grid[2], x.dim(1)})
+        .MoveAxis(3, 1);
   }
 };
 
@@ -84,7 +94,8 @@ std::vector<OpDef> RoiPoolOps() {
       DefineOp({.name = "onnx.MaxRoiPool",
                 .inputs = {"X", Exact("rois", FloatDTypes())},
                 .dtypes = FloatDTypes(),
-                .doc = "The largest value in each bin of each region of X [N,C,H,W]. A bin outside the image gives 0.",
+                .doc = "The largest value in each bin of each region of X [N,C,H,W]. A bin outside "
+                       "the image gives 0.",
                 .fails_on_data = true},
                MaxRoiPool()),
   };

@@ -3,10 +3,10 @@
 #include "kernels/ops/lib/search.h"
 
 #include "kernels/ops/define_op.h"
-#include "kernels/ops/lib/operands.h"
-#include "kernels/ops/lib/reduce.h"
 #include "kernels/ops/lib/distinct.h"
 #include "kernels/ops/lib/index.h"
+#include "kernels/ops/lib/operands.h"
+#include "kernels/ops/lib/reduce.h"
 #include "kernels/ops/lib/shape.h"
 #include "kernels/ops/onnx/families.h"
 
@@ -75,7 +75,9 @@ struct Hardmax {
 struct Compress {
   std::optional<int64_t> axis;
 
-  void Attrs(AttrVisitor& v) { v.Optional("axis", axis, Integer(), "The axis to select on. By default input is flat."); }
+  void Attrs(AttrVisitor& v) {
+    v.Optional("axis", axis, Integer(), "The axis to select on. By default input is flat.");
+  }
   absl::StatusOr<Expr> Lower(Lowering& lowering, Expr input, Expr condition) const {
     RETURN_IF_ERROR(CheckRank("condition", condition, 1));
     const Expr whole = axis ? input : input.Flat();
@@ -90,8 +92,10 @@ struct Unique {
   bool sorted = true;
 
   void Attrs(AttrVisitor& v) {
-    v.Optional("axis", axis, Integer(), "The axis whose slices are compared. By default X is flat.");
-    v.Optional("sorted", sorted, Flag(), "Whether Y ascends, or has the order of first occurrence.");
+    v.Optional("axis", axis, Integer(),
+               "The axis whose slices are compared. By default X is flat.");
+    v.Optional("sorted", sorted, Flag(),
+               "Whether Y ascends, or has the order of first occurrence.");
   }
   absl::StatusOr<Exprs> Lower(Lowering& lowering, Expr x) const {
     const Expr whole = axis ? x : x.Flat();
@@ -131,7 +135,11 @@ std::vector<OpDef> SearchOps() {
                 AnyDTypes(),
                 "The coordinates of the elements that are not 0, with a row for each axis."},
                NonZero()),
-      DefineOp({"onnx.Hardmax", {"input"}, FloatDTypes(), "1 at the first largest value along an axis, and 0 elsewhere. NaN wins.", Family::kSoftmax},
+      DefineOp({"onnx.Hardmax",
+                {"input"},
+                FloatDTypes(),
+                "1 at the first largest value along an axis, and 0 elsewhere. NaN wins.",
+                Family::kSoftmax},
                Hardmax()),
       DefineOp({.name = "onnx.Compress",
                 .inputs = {Shaped("input", "N*"), Shaped(Mask("condition"), "N")},
@@ -142,8 +150,12 @@ std::vector<OpDef> SearchOps() {
       DefineOp({.name = "onnx.Unique",
                 .inputs = {"X"},
                 .dtypes = AnyDTypes(),
-                .doc = "The distinct values or slices, where each first occurs, which of them each of X is, and their counts. No NaN equals another.",
-                .outputs = {{"Y"}, {"indices", Arity::kOptional}, {"inverse_indices", Arity::kOptional}, {"counts", Arity::kOptional}}},
+                .doc = "The distinct values or slices, where each first occurs, which of them each "
+                       "of X is, and their counts. No NaN equals another.",
+                .outputs = {{"Y"},
+                            {"indices", Arity::kOptional},
+                            {"inverse_indices", Arity::kOptional},
+                            {"counts", Arity::kOptional}}},
                Unique()),
   };
 }

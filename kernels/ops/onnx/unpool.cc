@@ -16,9 +16,11 @@ struct MaxUnpool {
   SlidingAttrs sliding;
 
   void Attrs(AttrVisitor& v) {
-    v.Required("kernel_shape", sliding.kernel_shape, Integers{{1}}, "The size of the pool's window.");
+    v.Required("kernel_shape", sliding.kernel_shape, Integers{{1}},
+               "The size of the pool's window.");
     v.Optional("strides", sliding.strides, Integers{{1}}, "The pool's. 1 by default.");
-    v.Optional("pads", sliding.pads, Integers{{0}}, "The pool's: before each spatial axis, then after each.");
+    v.Optional("pads", sliding.pads, Integers{{0}},
+               "The pool's: before each spatial axis, then after each.");
   }
   absl::Status Check() const {
     if (sliding.kernel_shape.empty()) return BadAttribute("kernel_shape", "must not be empty");
@@ -29,8 +31,9 @@ struct MaxUnpool {
   Dims ImpliedShape(Expr x, const WindowAttrs& windows) const {
     Dims shape = x.shape();
     for (size_t axis = 0; axis < sliding.kernel_shape.size(); ++axis) {
-      const WideSize size = WideSize{shape[2 + axis] - 1} * windows.stride[axis] + sliding.kernel_shape[axis] -
-                            windows.padding[2 * axis] - windows.padding[2 * axis + 1];
+      const WideSize size = WideSize{shape[2 + axis] - 1} * windows.stride[axis] +
+                            sliding.kernel_shape[axis] - windows.padding[2 * axis] -
+                            windows.padding[2 * axis + 1];
       shape[2 + axis] = Narrow(std::max<WideSize>(size, 0));
     }
     return shape;
@@ -68,22 +71,27 @@ struct MaxUnpool {
     for (int axis = 0; axis < indices.rank(); ++axis) {
       padded = padded * shape[axis] + coordinates.Slice(0, axis, 1).Reshape(indices.shape());
     }
-    return Where(Less(FitWindows(indices, shape, windows), FitWindows(indices, implied, windows)), padded, indices);
+    return Where(Less(FitWindows(indices, shape, windows), FitWindows(indices, implied, windows)),
+                 padded, indices);
   }
 
-  absl::StatusOr<Expr> Lower(Lowering& lowering, Expr x, Expr indices, std::optional<Expr> output_shape) const {
+  absl::StatusOr<Expr> Lower(Lowering& lowering, Expr x, Expr indices,
+                             std::optional<Expr> output_shape) const {
     RETURN_IF_ERROR(CheckImage("X", x));
     RETURN_IF_ERROR(CheckShape("I", indices, x.shape(), "that of X"));
     ASSIGN_OR_RETURN(const WindowAttrs windows, sliding.For(x.type()));
-    ASSIGN_OR_RETURN(const Dims shape, output_shape ? KnownShape(lowering, "output_shape", *output_shape, x.dtype())
-                                                    : ImpliedShape(x, windows));
+    ASSIGN_OR_RETURN(const Dims shape,
+                     output_shape ? KnownShape(lowering, "output_shape", *output_shape, x.dtype())
+                                  : ImpliedShape(x, windows));
     if (std::ssize(shape) != x.rank()) {
-      return BadShape("output_shape must have {} sizes for X {}, got {}", x.rank(), x.type(), shape);
+      return BadShape("output_shape must have {} sizes for X {}, got {}", x.rank(), x.type(),
+                      shape);
     }
     RETURN_IF_ERROR(ValidateType({DType::kInt64, shape}));
     const Expr zeros = Full(lowering, {x.dtype(), shape}, 0);
-    ASSIGN_OR_RETURN(const Expr positions,
-                     CheckedPositions(CountedIn(shape, indices.Cast(DType::kInt64), windows), zeros.count()));
+    ASSIGN_OR_RETURN(
+        const Expr positions,
+        CheckedPositions(CountedIn(shape, indices.Cast(DType::kInt64), windows), zeros.count()));
     return Scatter(zeros, {zeros.Flat(), positions}, x, std::nullopt);
   }
 };
@@ -93,9 +101,11 @@ struct MaxUnpool {
 std::vector<OpDef> UnpoolOps() {
   return {
       DefineOp({.name = "onnx.MaxUnpool",
-                .inputs = {Shaped("X", "NC23"), Indexing(Shaped(Index("I"), "NC23"), '9'), Optional(Index("output_shape"))},
+                .inputs = {Shaped("X", "NC23"), Indexing(Shaped(Index("I"), "NC23"), '9'),
+                           Optional(Index("output_shape"))},
                 .dtypes = FloatDTypes(),
-                .doc = "Puts each of X among zeros, at its index in the flattened result. Of equal indices the last stays.",
+                .doc = "Puts each of X among zeros, at its index in the flattened result. Of equal "
+                       "indices the last stays.",
                 .fails_on_data = true,
                 .example = R"({"kernel_shape": [2, 2], "strides": [2, 2]})"},
                MaxUnpool()),

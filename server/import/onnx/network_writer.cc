@@ -19,7 +19,8 @@ std::optional<DType> OwnDType(const onnx::OpSchema::FormalParameter& output, con
                               std::optional<DType> otherwise) {
   if (output.GetTypes().size() == 1) {
     for (const auto& [number, dtype] : ops::onnx::kDTypeNumbers) {
-      if (**output.GetTypes().begin() == fmt::format("tensor({})", ElementTypeName(number))) return dtype;
+      if (**output.GetTypes().begin() == fmt::format("tensor({})", ElementTypeName(number)))
+        return dtype;
     }
     return std::nullopt;
   }
@@ -115,8 +116,9 @@ void NetworkWriter::InferDTypes(const std::string& op, const NodeSpec& spec) {
       const auto alike = std::ranges::find(inputs, output.GetTypeStr(),
                                            &onnx::OpSchema::FormalParameter::GetTypeStr);
       const size_t index = alike - inputs.begin();
-      dtype = alike != inputs.end() && index < spec.inputs.size() ? DTypeOf(spec.inputs[index])
-                                                                  : OwnDType(output, spec.attrs, op.ends_with("Like") ? dtype : DType::kFloat32);
+      dtype = alike != inputs.end() && index < spec.inputs.size()
+                  ? DTypeOf(spec.inputs[index])
+                  : OwnDType(output, spec.attrs, op.ends_with("Like") ? dtype : DType::kFloat32);
     }
     DeclareDType(spec.outputs[i], dtype);
   }

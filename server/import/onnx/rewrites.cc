@@ -85,7 +85,8 @@ class Rewriter {
     if (mode != nullptr && mode->i() != 0) {
       return writer_.Add(node_, {{"training_mode", Number(static_cast<double>(mode->i()))}});
     }
-    if (node_.outputs.size() > 1) return Refuse("training_mode", "it must be 1 for outputs beyond Y");
+    if (node_.outputs.size() > 1)
+      return Refuse("training_mode", "it must be 1 for outputs beyond Y");
     Keep();
   }
 
@@ -117,8 +118,10 @@ class Rewriter {
   // A negative index marks nothing.
   void OneHot() {
     const std::string indices = writer_.Op("Cast", {x()}, {{"to", Text("int64")}});
-    const std::string is_negative = writer_.Op("Less", {indices, writer_.Reals({DType::kInt64}, {0})});
-    node_.inputs[0] = writer_.Op("Where", {is_negative, writer_.Reals({DType::kInt64}, {0x1p62}), indices});
+    const std::string is_negative =
+        writer_.Op("Less", {indices, writer_.Reals({DType::kInt64}, {0})});
+    node_.inputs[0] =
+        writer_.Op("Where", {is_negative, writer_.Reals({DType::kInt64}, {0x1p62}), indices});
     Keep();
   }
 
