@@ -108,3 +108,20 @@ cc_test(
         "@conda//:gtest",
     ],
 )
+
+cc_library(
+    name = "recurrent_problem",
+    hdrs = ["recurrent_problem.h"],
+    deps = ["//kernels/ir:recurrence"],
+)
+
+cc_library(
+    name = "recurrent",
+    srcs = ["recurrent.cc"],
+    hdrs = ["recurrent.h"],
+    deps = [
+        ":backend",
+        ":recurrent_problem",
+        "//kernels/ir:recurrent_composite",
+    ],
+)

@@ -31,7 +31,9 @@ cc_library(
         "//kernels/cpu/program:map",
         "//kernels/cpu/program:reduce",
         "//kernels/cpu/random:random_bits",
+        "//kernels/cpu/recurrent",
         "//kernels/cpu/rows",
+        "//kernels/ir:recurrent_composite",
     ],
 )
 

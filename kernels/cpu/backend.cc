@@ -19,9 +19,11 @@
 #include "kernels/cpu/program/map.h"
 #include "kernels/cpu/program/reduce.h"
 #include "kernels/cpu/random/random_bits.h"
+#include "kernels/cpu/recurrent/recurrent.h"
 #include "kernels/cpu/rows/rows.h"
 #include "kernels/cpu/targets.h"
 #include "kernels/cpu/thread_pool.h"
+#include "kernels/ir/recurrent_composite.h"
 
 namespace opserve::cpu {
 namespace {
@@ -72,6 +74,7 @@ class CpuBackend final : public Backend {
 
  private:
   KernelOr PrepareComposite(const KernelRequest& request) const {
+    if (composites::IsRecurrent(request.primitive)) return PrepareRecurrent(request, pool_);
     const auto backward = composites::Backward::Of(request.primitive);
     if (!backward) return PrepareRows(request, pool_);
     return backward->name == composites::kPoolBackward

@@ -41,7 +41,10 @@ cuda_library(
         "staging.h",
     ],
     cuda_deps = [":launch"],
-    deps = ["//kernels/backend:cuda_entry"],
+    deps = [
+        "//kernels/backend:cuda_entry",
+        "//kernels/backend:recurrent",
+    ],
 )
 
 cuda_library(
@@ -74,9 +77,13 @@ cuda_library(
         "//kernels/cuda/pool:prepare",
         "//kernels/cuda/program:prepare",
         "//kernels/cuda/random:prepare",
+        "//kernels/cuda/recurrent:prepare",
         "//kernels/cuda/rows:prepare",
     ],
-    deps = ["//kernels/backend:cuda_families"],
+    deps = [
+        "//kernels/backend:cuda_families",
+        "//kernels/ir:recurrent_composite",
+    ],
 )
 
 cuda_library(

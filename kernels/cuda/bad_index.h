@@ -9,6 +9,8 @@ namespace opserve::cuda {
 struct BadIndex {
   int64_t index = 0;
   int64_t size = 0;  // Of the axis. 0 until an index is bad.
+  // If so it is the length of a sequence, which is to be from 0 to `size`.
+  bool is_length = false;
 };
 
 }  // namespace opserve::cuda

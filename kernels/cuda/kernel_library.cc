@@ -7,7 +7,9 @@
 #include "kernels/cuda/pool/prepare.h"
 #include "kernels/cuda/program/prepare.h"
 #include "kernels/cuda/random/prepare.h"
+#include "kernels/cuda/recurrent/prepare.h"
 #include "kernels/cuda/rows/prepare.h"
+#include "kernels/ir/recurrent_composite.h"
 
 namespace opserve::cuda {
 namespace {
@@ -125,6 +127,9 @@ struct Chooser {
     return FirstOf({{kRandom, [&] { return PrepareRandomBits(request); }}});
   }
   KernelOr operator()(const prim::Composite&) const {
+    if (composites::IsRecurrent(request.primitive)) {
+      return FirstOf({{kRecurrent, [&] { return PrepareRecurrent(request); }}});
+    }
     const auto backward = composites::Backward::Of(request.primitive);
     if (!backward) return FirstOf({{kRows, [&] { return PrepareRows(request, device); }}});
     if (backward->name == composites::kPoolBackward) {

@@ -1,6 +1,7 @@
 #include <new>
 #include <utility>
 
+#include "kernels/backend/recurrent.h"
 #include "kernels/cuda/device.h"
 #include "kernels/cuda/error.h"
 
@@ -70,6 +71,7 @@ absl::Status CudaStream::Synchronize() {
   RETURN_IF_ERROR(ToStatus(cudaStreamSynchronize(handle()), "running kernels"));
   const BadIndex bad = std::exchange(*reinterpret_cast<BadIndex*>(bad_index_.get()), {});
   if (bad.size == 0) return absl::OkStatus();
+  if (bad.is_length) return BadSequenceLength(bad.index, bad.size);
   return Error(Reason::kIndexOutOfRange, "indices holds {}, which is outside [{}, {})", bad.index,
                -bad.size, bad.size);
 }

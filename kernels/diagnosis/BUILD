@@ -48,8 +48,22 @@ cc_library(
     deps = [
         ":error_bound",
         ":oracle",
+        ":recurrent_bound",
         ":rounding",
         "//kernels/ir:composites",
+        "//kernels/ir:recurrent_composite",
+    ],
+)
+
+cc_library(
+    name = "recurrent_bound",
+    srcs = ["recurrent_bound.cc"],
+    hdrs = ["recurrent_bound.h"],
+    deps = [
+        ":error_bound",
+        ":oracle",
+        ":rounding",
+        "//kernels/ir:recurrent_composite",
     ],
 )
 

@@ -4,7 +4,9 @@
 #include <cmath>
 
 #include "kernels/diagnosis/error_bound.h"
+#include "kernels/diagnosis/recurrent_bound.h"
 #include "kernels/ir/composites.h"
+#include "kernels/ir/recurrent_composite.h"
 
 namespace opserve::diagnosis {
 namespace {
@@ -81,6 +83,9 @@ absl::StatusOr<std::vector<Tensor>> CompositeErrorBounds(const prim::Composite& 
                                                          std::span<const Tensor> wanted,
                                                          const NumericsFlags& flags,
                                                          const Oracle& oracle) {
+  if (composites::IsRecurrent(composite)) {
+    return RecurrentErrorBounds(composite, inputs, wanted, oracle);
+  }
   Types types;
   std::vector<Tensor> bounds;
   for (const Tensor& want : wanted) {

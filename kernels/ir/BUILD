@@ -31,7 +31,10 @@ cc_library(
     name = "composites",
     srcs = ["composites.cc"],
     hdrs = ["composites.h"],
-    deps = [":primitive"],
+    deps = [
+        ":primitive",
+        ":recurrent_composite",
+    ],
 )
 
 cc_library(
@@ -84,5 +87,22 @@ cc_library(
     deps = [
         ":batching_rules",
         ":copy_node",
+        ":recurrent_composite",
+    ],
+)
+
+cc_library(
+    name = "recurrence",
+    hdrs = ["recurrence.h"],
+    deps = [":opcode"],
+)
+
+cc_library(
+    name = "recurrent_composite",
+    srcs = ["recurrent_composite.cc"],
+    hdrs = ["recurrent_composite.h"],
+    deps = [
+        ":primitive",
+        ":recurrence",
     ],
 )

@@ -3,6 +3,7 @@
 #include <vector>
 
 #include "kernels/ir/copy_node.h"
+#include "kernels/ir/recurrent_composite.h"
 
 namespace opserve {
 namespace {
@@ -37,6 +38,36 @@ absl::StatusOr<Values> Unroll(Builder& builder, const Node& node, std::span<cons
   return stacked;
 }
 
+// Treats the slices as more sequences, unless they have weights of their own or share a range.
+std::optional<Values> FoldIntoSequences(Builder& builder, Node node, const Recurrence& recurrence,
+                                        std::span<const Batched> inputs, int64_t count) {
+  using enum Recurrence::Input;
+  if (recurrence.Has(kScales)) return std::nullopt;
+  for (const Recurrence::Input shared : {kWeights, kPeepholes, kResetBias}) {
+    if (recurrence.Has(shared) && inputs[composites::PositionOf(shared, recurrence)].is_mapped) {
+      return std::nullopt;
+    }
+  }
+  const int64_t batch = node.type.dim(1);
+  for (const Recurrence::Input own : {kProducts, kHidden, kCell, kLengths}) {
+    if (!recurrence.Has(own)) continue;
+    const int position = composites::PositionOf(own, recurrence), axis = own == kLengths ? 0 : 1;
+    const Value stacked = Stack(builder, inputs[position], count);
+    Dims shape = builder.type(stacked).WithDim(1 + axis, count * batch).shape;
+    shape.erase(shape.begin());
+    node.inputs[position] = builder.Reshape(builder.MoveAxis(stacked, 0, axis), std::move(shape));
+  }
+  node.type.shape[1] = count * batch;
+  for (TensorType& type : node.extra_types) type.shape[1] = count * batch;
+  Values results = AddWithResults(builder, std::move(node));
+  for (Value& result : results) {
+    Dims shape = builder.type(result).WithDim(1, batch).shape;
+    shape.insert(shape.begin() + 1, count);
+    result = builder.MoveAxis(builder.Reshape(result, std::move(shape)), 1, 0);
+  }
+  return results;
+}
+
 }  // namespace
 
 absl::StatusOr<Values> Batch(Builder& builder, const Node& node, std::span<const Batched> inputs,
@@ -47,9 +78,14 @@ absl::StatusOr<Values> Batch(Builder& builder, const Node& node, std::span<const
     type = Stacked(type, count);
     RETURN_IF_ERROR(CheckSizeFits(type));
   }
+  const std::optional<Recurrence> recurrence = composites::RecurrenceOf(node.primitive);
   // Builder makes work on no slices a constant.
-  if (count == 0 || (use_rules && Is<prim::Composite>(node.primitive))) {
+  if (count == 0 || (use_rules && Is<prim::Composite>(node.primitive) && !recurrence)) {
     return AddWithResults(builder, std::move(stacked));
+  }
+  if (use_rules && recurrence) {
+    std::optional<Values> results = FoldIntoSequences(builder, node, *recurrence, inputs, count);
+    if (results) return *std::move(results);
   }
   if (use_rules) {
     if (const std::optional<Value> result = ApplyBatchingRule(builder, node, inputs, count)) {

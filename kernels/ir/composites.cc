@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <array>
 
+#include "kernels/ir/recurrent_composite.h"
+
 namespace opserve::composites {
 namespace {
 
@@ -49,6 +51,7 @@ prim::Composite Backward::ToComposite() const {
 }
 
 Traits::Work WorkOf(const Primitive& primitive) {
+  if (IsRecurrent(primitive)) return prim::MatMul::kTraits.work;
   const std::optional<Backward> backward = Backward::Of(primitive);
   if (!backward) return TraitsOf(primitive).work;
   return backward->name == kPoolBackward ? prim::Pool::kTraits.work : prim::Conv::kTraits.work;

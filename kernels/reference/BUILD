@@ -7,6 +7,7 @@ cc_library(
         "kernels.h",
         "matmul.cc",
         "random.cc",
+        "recurrent.cc",
         "scalar.cc",
         "scalar.h",
         "select.cc",
@@ -19,6 +20,8 @@ cc_library(
         "//kernels/backend:combiner",
         "//kernels/backend:custom_call",
         "//kernels/backend:philox",
+        "//kernels/backend:recurrent",
         "//kernels/backend:yield_point",
+        "//kernels/ir:recurrent_composite",
     ],
 )

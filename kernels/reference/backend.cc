@@ -1,6 +1,7 @@
 #include "kernels/reference/backend.h"
 
 #include "kernels/backend/custom_call.h"
+#include "kernels/ir/recurrent_composite.h"
 #include "kernels/reference/kernels.h"
 
 namespace opserve::reference {
@@ -19,6 +20,7 @@ class ReferenceBackend final : public Backend {
     if (const auto* custom = std::get_if<prim::Custom>(&request.primitive)) {
       return custom->call->Prepare(request, {name()});
     }
+    if (composites::IsRecurrent(request.primitive)) return PrepareRecurrent(request);
     if (Is<prim::Composite>(request.primitive)) {
       return Error(Reason::kUnsupported, "the reference runs a composite's body");
     }

@@ -24,6 +24,8 @@ std::unique_ptr<Kernel> Prepare(const prim::CumSum& sum, const KernelRequest& re
 std::unique_ptr<Kernel> Prepare(const prim::TopK& top, const KernelRequest& request);
 std::unique_ptr<Kernel> Prepare(const prim::Suppress& suppress, const KernelRequest& request);
 std::unique_ptr<Kernel> Prepare(const prim::RandomBits& random, const KernelRequest& request);
+// For a request that IsRecurrent.
+std::unique_ptr<Kernel> PrepareRecurrent(const KernelRequest& request);
 
 // Asks for row-major tensors in `dtype`, so that the runtime widens the inputs and rounds the
 // result once.

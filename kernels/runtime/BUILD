@@ -22,6 +22,7 @@ cc_library(
     deps = [
         ":plan",
         "//kernels/ir:composites",
+        "//kernels/ir:recurrent_composite",
     ],
 )
 

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "kernels/ir/composites.h"
+#include "kernels/ir/recurrent_composite.h"
 
 namespace opserve {
 namespace {
@@ -31,6 +32,13 @@ double CellsOfPool(const Window& window, std::span<const int64_t> input_sizes) {
   return cells;
 }
 
+// Steps follow each other, so one of few sequences or units takes as long as one of more.
+double RoundsOfRecurrence(const Dims& products, const Dims& weights) {
+  constexpr int64_t kLeastSequences = 4, kLeastUnits = 64;
+  return Count(Dims{products[0], std::max(products[1], kLeastSequences), weights[0],
+                    std::max(weights[1], kLeastUnits), std::max(weights[2], kLeastUnits)});
+}
+
 // Rounds of the innermost loop, at most.
 template <typename Input>
 double Rounds(const Primitive& primitive, const std::vector<Input>& inputs, const Dims& output) {
@@ -55,6 +63,9 @@ double Rounds(const Primitive& primitive, const std::vector<Input>& inputs, cons
                             : filter(output);
     return std::max(outputs, Count(ShapeOf(inputs[0])) * each);
   }
+  if (composites::IsRecurrent(primitive)) {
+    return RoundsOfRecurrence(ShapeOf(inputs[0]), ShapeOf(inputs[1]));
+  }
   if (Is<prim::Conv, prim::DeformConv>(primitive)) {
     return outputs * Count(std::span(ShapeOf(inputs[1])).subspan(1));
   }
@@ -67,6 +78,8 @@ double Rounds(const Primitive& primitive, const std::vector<Input>& inputs, cons
 }
 
 bool IsTuned(const Primitive& primitive, DType dtype, const Backend& backend) {
+  // A recurrence fills little of a GPU.
+  if (composites::IsRecurrent(primitive) && !backend.device().is_host()) return false;
   return composites::WorkOf(primitive) == Traits::Work::kContraction && IsFloat(dtype) &&
          backend.name() != "reference";
 }

@@ -72,5 +72,6 @@ cc_library(
     deps = [
         ":rewrite",
         "//kernels/backend",
+        "//kernels/ir:recurrent_composite",
     ],
 )

@@ -7,11 +7,14 @@
 
 #include "kernels/compiler/passes/rewrite.h"
 #include "kernels/ir/key.h"
+#include "kernels/ir/recurrent_composite.h"
 
 namespace opserve {
 namespace {
 
-bool IsComposite(const Node& node) { return Is<prim::Composite>(node.primitive); }
+bool MayBeInlined(const Node& node) {
+  return Is<prim::Composite>(node.primitive) && !composites::IsRecurrent(node.primitive);
+}
 
 KernelRequest RowMajorRequest(const Graph& graph, const Node& node) {
   KernelRequest request{.primitive = node.primitive, .output = Layout::RowMajor(node.type)};
@@ -28,11 +31,11 @@ KernelRequest RowMajorRequest(const Graph& graph, const Node& node) {
 }  // namespace
 
 Graph InlineComposites(Graph graph, absl::FunctionRef<KeepsComposite(const Graph&)> policy_for) {
-  if (std::ranges::none_of(graph.nodes, IsComposite)) return graph;
+  if (std::ranges::none_of(graph.nodes, MayBeInlined)) return graph;
   const KeepsComposite keeps = policy_for(graph);
   std::vector<bool> is_inlined(graph.size());
   for (Value value = 0; value < graph.size(); ++value) {
-    is_inlined[value] = IsComposite(graph[value]) && !keeps(graph[value]);
+    is_inlined[value] = MayBeInlined(graph[value]) && !keeps(graph[value]);
   }
   if (std::ranges::count(is_inlined, true) == 0) return graph;
 

@@ -15,6 +15,7 @@ cuda_library(
     cuda_deps = ["//kernels/cuda:kernel_library"],
     deps = [
         "//kernels/ir:composites",
+        "//kernels/ir:recurrent_composite",
         "@conda//:spdlog",
     ],
 )

@@ -5,6 +5,7 @@
 #include <random>
 
 #include "kernels/ir/composites.h"
+#include "kernels/ir/recurrent_composite.h"
 
 namespace opserve::cuda {
 namespace {
@@ -184,6 +185,31 @@ class Writer {
     }
   }
 
+  // 16-bit layers are computed in float32. The GRU takes two passes a step.
+  void AddRecurrences() {
+    if (dtype_ != DType::kFloat32) return;
+    using Cell = Recurrence::Cell;
+    using enum Recurrence::Input;
+    constexpr int64_t kUnits = 13;
+    for (const Cell cell : {Cell::kGru, Cell::kLstm}) {
+      Recurrence recurrence{
+          .cell = cell,
+          .direction = Recurrence::Direction::kBidirectional,
+          .inputs = 1U << kProducts | 1U << kWeights | 1U << kHidden | 1U << kLengths};
+      for (auto& activations : recurrence.activations) {
+        activations[0].kind = GateActivation::Kind::kSigmoid;
+      }
+      const int64_t columns = recurrence.gates() * kUnits;
+      const Layout state = Plain({2, 2, kUnits});
+      Case& added = Add(kRecurrent, composites::ToComposite(recurrence),
+                        {Plain({3, 2, 2, columns}), Plain({2, columns, kUnits}), state,
+                         Layout::RowMajor({DType::kInt32, {2}})},
+                        Plain({3, 2, 2, kUnits}));
+      added.inputs.back() = {3, 2};
+      added.request.extra_outputs.assign(cell == Cell::kLstm ? 2 : 1, state);
+    }
+  }
+
   void AddRandom() {
     if (dtype_ != DType::kFloat32) return;
     const auto words = [](int64_t count) { return Layout::RowMajor({DType::kUint32, {count}}); };
@@ -303,6 +329,7 @@ std::vector<Case> SelfCheckCases() {
     writer.AddPools();
     writer.AddOrdered();
     writer.AddRows();
+    writer.AddRecurrences();
     writer.AddRandom();
     writer.AddConvolutions();
     writer.AddGradients();

@@ -10,7 +10,7 @@ struct Case {
   Family family;
   KernelRequest request;
   std::vector<Values> inputs;  // Seeded, and exact in their dtypes.
-  // All outputs, end to end, for a composite: the reference has no kernel for one.
+  // All outputs, end to end, for a composite that the reference has no kernel for.
   Values expected;
 };
 

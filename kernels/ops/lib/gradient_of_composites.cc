@@ -3,6 +3,7 @@
 #include <utility>
 
 #include "kernels/ir/composites.h"
+#include "kernels/ir/recurrent_composite.h"
 #include "kernels/ops/lib/backward.h"
 #include "kernels/ops/lib/conv.h"
 #include "kernels/ops/lib/gradient_rules.h"
@@ -91,6 +92,16 @@ absl::StatusOr<Gradients> OfConvBackward(const prim::Composite& composite,
   return Gradients{pullback.IfWanted(0, of_dy), pullback.IfWanted(1, of_other)};
 }
 
+// The body has some tens of nodes for each step of each direction.
+absl::Status CheckUnrollable(const prim::Composite& recurrent, Expr y) {
+  constexpr int64_t kMaxSteps = 4096;
+  if (y.dim(0) * y.dim(2) <= kMaxSteps) return absl::OkStatus();
+  return Error(Reason::kLimitExceeded,
+               "the gradient of {} is unrolled, and {} steps in {} directions pass the fixed limit "
+               "of {} in all",
+               recurrent.name, y.dim(0), y.dim(2), kMaxSteps);
+}
+
 using Rule = Gradients (*)(const prim::Composite&, const Pullback&, Expr y);
 
 constexpr std::pair<std::string_view, Rule> kRules[] = {
@@ -111,6 +122,7 @@ absl::StatusOr<Gradients> GradientOfComposite(const prim::Composite& composite,
   for (const auto& [name, rule] : kRules) {
     if (name == composite.name) return rule(composite, pullback, y);
   }
+  if (composites::IsRecurrent(composite)) RETURN_IF_ERROR(CheckUnrollable(composite, y));
   const auto body = [&](std::span<const Expr> inputs) {
     Exprs results;
     for (const Value value : composite.body(y.builder(), ValuesOf(inputs))) {

@@ -8,6 +8,7 @@ cc_library(
         "families.cc",
         "norm.cc",
         "products.cc",
+        "recurrent.cc",
     ],
     hdrs = ["families.h"],
     visibility = ["//kernels/ops:__pkg__"],
@@ -15,5 +16,6 @@ cc_library(
         "//kernels/ops:define_op",
         "//kernels/ops/lib",
         "//kernels/ops/onnx:families",
+        "//kernels/ops/onnx:recurrent_rules",
     ],
 )

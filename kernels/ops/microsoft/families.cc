@@ -13,6 +13,7 @@ std::vector<OpDef> AllFamilies() {
            DecoderOps,
            NormOps,
            ProductOps,
+           RecurrentOps,
        }) {
     std::ranges::move(family(), std::back_inserter(all));
   }

@@ -15,5 +15,6 @@ std::vector<OpDef> AttentionOps();
 std::vector<OpDef> DecoderOps();
 std::vector<OpDef> NormOps();
 std::vector<OpDef> ProductOps();
+std::vector<OpDef> RecurrentOps();
 
 }  // namespace opserve::ops::microsoft

@@ -28,6 +28,7 @@ cc_library(
         "ngrams.cc",
         "norm.cc",
         "pool.cc",
+        "recurrent.cc",
         "reduce.cc",
         "resize.cc",
         "roi_pool.cc",
@@ -50,6 +51,7 @@ cc_library(
     deps = [
         ":dtypes",
         ":loop_attrs",
+        ":recurrent_rules",
         "//kernels/ops:define_op",
         "//kernels/ops/lib",
     ],
@@ -62,5 +64,17 @@ cc_library(
     deps = [
         ":dtypes",
         "//kernels/ir:primitive",
+    ],
+)
+
+cc_library(
+    name = "recurrent_rules",
+    srcs = ["recurrent_rules.cc"],
+    hdrs = ["recurrent_rules.h"],
+    visibility = ["//kernels/ops/microsoft:__pkg__"],
+    deps = [
+        "//kernels/ops:define_op",
+        "//kernels/ops/lib",
+        "@conda//:abseil",
     ],
 )

@@ -21,6 +21,7 @@ cc_library(
         ":transform",
         "//kernels/ir:batching",
         "//kernels/ir:copy_node",
+        "//kernels/ir:recurrent_composite",
         "//kernels/ops:define_op",
         "//kernels/ops/lib",
     ],

@@ -5,6 +5,7 @@
 #include <algorithm>
 
 #include "kernels/ir/copy_node.h"
+#include "kernels/ir/recurrent_composite.h"
 
 namespace opserve::ops {
 namespace {
@@ -51,7 +52,7 @@ absl::StatusOr<NestedLowering::Results> NestedLowering::ExportNode(Node node) {
 
   Results results;
   if (const auto* composite = std::get_if<prim::Composite>(&node.primitive);
-      composite != nullptr &&
+      composite != nullptr && !composites::IsRecurrent(node.primitive) &&
       std::ranges::any_of(std::span(inputs).subspan(composite->is_rowwise), &Batched::is_mapped)) {
     for (const Value result : composite->body(*this, node.inputs)) {
       ASSIGN_OR_RETURN(const Batched exported, Export(result));

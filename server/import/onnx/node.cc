@@ -21,6 +21,13 @@ Attr ListOf(const Numbers& numbers) {
   return {std::move(list)};
 }
 
+Attr TextsOf(const Proto& attribute) {
+  Attr::List list;
+  list.reserve(attribute.strings_size());
+  for (const std::string& text : attribute.strings()) list.push_back({text});
+  return {std::move(list)};
+}
+
 bool CheckOperands(const OnnxNode& node, std::string_view role,
                    const std::vector<std::string>& names, const Parameters& parameters, int most,
                    Refusals& refusals) {
@@ -86,6 +93,7 @@ Attrs ToAttrs(const OnnxNode& node, Refusals& refusals) {
       case Proto::STRING: attrs[name] = {given->s()}; break;
       case Proto::INTS: attrs[name] = ListOf(given->ints()); break;
       case Proto::FLOATS: attrs[name] = ListOf(given->floats()); break;
+      case Proto::STRINGS: attrs[name] = TextsOf(*given); break;
       default:
         refusals.Add(Kind::kAttribute, fmt::format("{}.{}", node.op, Printable(name)),
                      fmt::format("of type {}", TypeName(given->type())));

@@ -193,6 +193,12 @@ class Rewriter {
     Keep();
   }
 
+  // The attribute only says whether the node may leave Y out.
+  void OutputSequence() {
+    node_.Take("output_sequence");
+    Keep();
+  }
+
   void RoiAlign() {
     writer_.Add(node_, {{"coordinate_transformation_mode", Text("output_half_pixel")}});
   }
@@ -359,11 +365,13 @@ constexpr Rule kRules[] = {
     {"Dropout", 12, &Rewriter::DropoutWithRatio},
     {"Dropout", kAlways, &Rewriter::Dropout},
     {"Equal", 7, &Rewriter::BroadcastAtAxis},
+    {"GRU", 7, &Rewriter::OutputSequence},
     {"Gemm", 7, &Rewriter::BroadcastAtAxis},
     {"Greater", 7, &Rewriter::BroadcastAtAxis},
     {"GridSample", 20, &Rewriter::GridSample},
     {"GroupNormalization", 21, &Rewriter::GroupNormalization},
     {"Hardmax", 13, &Rewriter::Softmax},
+    {"LSTM", 7, &Rewriter::OutputSequence},
     {"Less", 7, &Rewriter::BroadcastAtAxis},
     {"LogSoftmax", 13, &Rewriter::Softmax},
     {"MeanVarianceNormalization", kAlways, &Rewriter::MeanVarianceNormalization},
@@ -373,6 +381,7 @@ constexpr Rule kRules[] = {
     {"PRelu", 7, &Rewriter::SlopePerChannel},
     {"Pad", 11, &Rewriter::Pad},
     {"Pow", 7, &Rewriter::BroadcastAtAxis},
+    {"RNN", 7, &Rewriter::OutputSequence},
     {"ReduceL1", 18, &Rewriter::AxesAsInput},
     {"ReduceL2", 18, &Rewriter::AxesAsInput},
     {"ReduceLogSum", 18, &Rewriter::AxesAsInput},

@@ -188,6 +188,9 @@ absl::StatusOr<OnnxNode> Translator::Bind(const onnx::NodeProto& proto, Scope& s
       return Error(Reason::kInvalidNetwork, "a {} node has the attribute {:?} twice", NameOf(proto),
                    attribute.name());
     }
+    for (const std::string& text : value->strings()) {
+      RETURN_IF_ERROR(Charge(kBytesPerEntry + std::ssize(text)));
+    }
     RETURN_IF_ERROR(Charge(std::ssize(value->s()) +
                            kBytesPerEntry * (int64_t{value->ints_size()} + value->floats_size())));
   }
