@@ -17,6 +17,7 @@ cc_library(
         "arithmetic_recipes.cc",
         "axes_recipe.cc",
         "draft.cc",
+        "fused_recipes.cc",
         "recipes.cc",
         "shape_recipes.cc",
         "values.cc",

@@ -27,7 +27,7 @@ Dims GuessPartner(Draft& d, const Dims& first) {
 }
 
 Recipe RecipeNamed(std::string_view wanted) {
-  for (const auto list : {ArithmeticRecipes, ShapeRecipes, WindowRecipes}) {
+  for (const auto list : {ArithmeticRecipes, FusedRecipes, ShapeRecipes, WindowRecipes}) {
     for (const auto& [names, recipe] : list()) {
       for (const std::string_view name : absl::StrSplit(names, ' ')) {
         if (name == wanted) return recipe;

@@ -19,6 +19,7 @@ struct RecipeEntry {
 };
 
 std::vector<RecipeEntry> ArithmeticRecipes();
+std::vector<RecipeEntry> FusedRecipes();
 std::vector<RecipeEntry> ShapeRecipes();
 std::vector<RecipeEntry> WindowRecipes();
 

@@ -197,9 +197,11 @@ absl::StatusOr<Attended> MaskedAttention::Apply(const Heads& heads, int64_t past
     const Expr filter = Where(kept, zero, zero.Scalar(mask_filter_value));
     options.bias = options.bias ? *options.bias + filter : filter;
   }
-  // As in ONNX Runtime, a single query sees all keys.
   if (unidirectional && queries > 1 && !query.is_empty()) {
-    options.visible = CausalMask((Arange(builder, queries) + past_length).AlongAxis(1, 2), keys);
+    const Expr index = Arange(builder, queries).AlongAxis(1, 2);
+    // As in ONNX Runtime, the last query sees all keys, also if there are more of those.
+    options.visible =
+        CausalMask(Where(Less(index, queries - 1), index + past_length, index.Scalar(keys)), keys);
   }
   return ops::Attention(query, key, value, options);
 }

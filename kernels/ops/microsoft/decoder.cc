@@ -245,6 +245,10 @@ struct GroupQueryAttention {
       positions = positions + *filled;
     }
     if (do_rotary) {
+      // ONNX Runtime counts a first prompt's positions on from the first.
+      if (position_ids && !position_ids->is_empty() && total == length) {
+        position_ids = position_ids->Flat().Slice(0, 0, 1);
+      }
       ASSIGN_OR_RETURN(const Expr turns,
                        position_ids ? PositionsFrom(*position_ids, heads.query) : positions);
       ASSIGN_OR_RETURN(heads, Rotated(heads, turns, cos_cache, sin_cache));

@@ -30,7 +30,6 @@ constexpr Activation kActivations[] = {
      }},
     {"Elu", 1, [](Expr x, double alpha, double) { return Elu(x, alpha); }},
     {"HardSigmoid", 2, HardSigmoid},
-    {"HardSwish", 0, [](Expr x, double, double) { return x.Apply(kHardSwish); }},
     {"LeakyRelu", 1, [](Expr x, double alpha, double) { return LeakyRelu(x, alpha); }},
     {"Relu", 0, [](Expr x, double, double) { return x.Apply(kRelu); }},
     {"Selu", 2, [](Expr x, double alpha, double gamma) { return Elu(x, alpha) * gamma; }},

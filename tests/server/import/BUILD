@@ -15,6 +15,7 @@ cc_test(
     srcs = [
         "files_test.cc",
         "import_fixture.h",
+        "microsoft_test.cc",
         "models_test.cc",
     ],
     data = ["//server/main:opserved"],
