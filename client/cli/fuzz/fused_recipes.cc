@@ -49,8 +49,9 @@ void MaybeMask(Draft& d, const AttentionSizes& s, int64_t keys) {
 }
 
 void MaybeAttentionBias(Draft& d, const AttentionSizes& s, int64_t keys) {
-  MaybeData(d, "attention bias",
-            {d.Among("bias batch", {1, s.batch}), d.Among("bias heads", {1, s.heads}), s.queries, keys});
+  MaybeData(
+      d, "attention bias",
+      {d.Among("bias batch", {1, s.batch}), d.Among("bias heads", {1, s.heads}), s.queries, keys});
 }
 
 void Attention(Draft& d) {
@@ -142,8 +143,9 @@ void FusedGemm(Draft& d) {
   d.Data(d.Flag("transA") ? Dims{k, m} : Dims{m, k}, kModest);
   d.Data(d.Flag("transB") ? Dims{n, k} : Dims{k, n}, kModest);
   MaybeData(d, "C", d.Broadcasting({m, n}));
-  d.Set("activation", d.Among<std::string>("activation", {"Relu", "Tanh", "Elu", "LeakyRelu", "Selu",
-                                                          "HardSigmoid", "Softplus", "Softsign"}));
+  d.Set("activation",
+        d.Among<std::string>("activation", {"Relu", "Tanh", "Elu", "LeakyRelu", "Selu",
+                                            "HardSigmoid", "Softplus", "Softsign"}));
   for (const char* name : {"activation_alpha", "activation_beta", "activation_gamma"}) {
     d.Set(name, 0.5);
   }
