@@ -66,6 +66,9 @@ void Declare(CLI::App& app, SharedFlags& flags) {
             "In place of the workload's own");
   app.add_flag("--no-fallback", flags.no_fallback, "Fail rather than use another back end");
   app.add_flag("--exact", flags.exact, "Rule out Winograd's method and regrouped constants");
+  app.add_option("--seed", flags.seed,
+                 "The key of ONNX's random ops. With none, each run draws anew")
+      ->type_name("N");
   app.add_option("--timeout", flags.timeout_seconds, "For each call to the server")
       ->type_name("SECONDS")
       ->check(Seconds())

@@ -83,7 +83,8 @@ ClientOptions Context::MakeClientOptions() {
                        .precision = flags_.precision,
                        .forbid_fallback = flags_.no_fallback,
                        .timeout = std::chrono::ceil<std::chrono::milliseconds>(timeout),
-                       .exact = flags_.exact ? std::optional(true) : std::nullopt},
+                       .exact = flags_.exact ? std::optional(true) : std::nullopt,
+                       .seed = flags_.seed},
           .on_progress = [this](const Progress& progress) { ShowTransfer(progress); },
           .credentials = flags_.server.empty() ? Credentials() : CredentialsOf(flags_.credentials)};
 }

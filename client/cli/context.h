@@ -37,6 +37,7 @@ struct SharedFlags {
   std::string precision;
   bool no_fallback = false;
   bool exact = false;
+  std::optional<uint64_t> seed;
   double timeout_seconds = 300;
   bool json = false;
   std::optional<int> threads;

@@ -134,6 +134,7 @@ NetworkFile LoadNetworkFile(Context& context, const NetworkFlags& flags, Missing
     });
   }
   if (!context.flags().precision.empty()) file.options.precision = context.flags().precision;
+  if (context.flags().seed) file.options.seed = context.flags().seed;
 
   const auto first_case = [&] {
     return workload && workload->case_count() > 0 ? workload->InputsOf(0) : Inputs();

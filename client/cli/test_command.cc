@@ -69,7 +69,8 @@ ExitCode TestCommand::Execute(Context& context) const {
 
   const std::vector<Client>& clients =
       context.Connect(std::min<int64_t>(jobs.value_or(1), std::ssize(files)));
-  const workload::Overrides overrides{workload::ModeNamed(mode), context.flags().precision};
+  const workload::Overrides overrides{workload::ModeNamed(mode), context.flags().precision,
+                                      context.flags().seed};
   Console& console = context.console();
   std::vector<TestResult> results;
   ExitCode exit_code = ExitCode::kOk;

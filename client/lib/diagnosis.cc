@@ -67,6 +67,7 @@ Reproducer TakeReproducer(const CallScope& scope, v1::Reproducer& proto) {
                     .rtol = proto.tolerance().rtol(),
                     .atol = proto.tolerance().atol(),
                     .fails = proto.fails()};
+  if (options.has_seed()) result.options.seed = options.seed();
   if (options.has_vmap()) {
     const opserve::Vmap vmap = Unwrap(wire::FromProto(options.vmap()));
     result.options.vmap = {vmap.in_axes, vmap.out_axes, vmap.axis_size};

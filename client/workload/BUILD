@@ -20,6 +20,7 @@ cc_library(
         "//client",
         "//client/lib:values",
         "//kernels/core:network_spec",
+        "//kernels/core:seeds",
     ],
 )
 
@@ -66,6 +67,7 @@ cc_library(
         ":files",
         ":safetensors",
         "//client/lib:values",
+        "//kernels/core:seeds",
         "//kernels/core:suggest",
         "//proto/opserve/v1:workload",
         "//proto/wire:convert",

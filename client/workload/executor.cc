@@ -8,6 +8,7 @@
 
 #include "client/lib/bridge.h"
 #include "kernels/core/network_spec.h"
+#include "kernels/core/seeds.h"
 
 namespace opserve::client::workload {
 namespace {
@@ -150,9 +151,13 @@ class EagerNetwork {
   std::vector<Tensor> Call(const Node& node, const Origin& origin,
                            const std::vector<Tensor>& inputs, ReplyWindow& replies) const {
     if (node.subgraphs.empty()) {
+      CallOptions options = options_;
+      if (options.seed && !node.outputs.empty()) {  // So that it draws as it does in a graph.
+        options.seed = SeedOfNode(*options.seed, node.outputs[0]);
+      }
       return InContext(origin.description, [&] {
         return client_.CallMany(node.op, {inputs.begin(), inputs.end()}, std::ssize(node.outputs),
-                                node.attrs, options_);
+                                node.attrs, options);
       });
     }
     // This call waits for its inputs, and must not be blamed for their errors.

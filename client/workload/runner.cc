@@ -77,6 +77,8 @@ class Runner {
     }
     CallOptions options = workload.Options();
     if (!overrides_.precision.empty()) options.precision = overrides_.precision;
+    if (overrides_.seed) options.seed = overrides_.seed;
+    if (workload.compare()) options.seed = options.seed.value_or(0);  // For both sides.
 
     place_ = fmt::format("{} mode", NameOf(mode));
     const Executor execute = MakeExecutor(mode, client_, *network_, options);
@@ -91,7 +93,7 @@ class Runner {
       if (auto failure = Verify(result, expectations, workload.tolerance())) return failure;
       if (!workload.compare()) continue;
       place_ += ", against the reference";
-      const auto& reference = ReferenceOutputs(index, inputs, options.vmap);
+      const auto& reference = ReferenceOutputs(index, inputs, options);
       if (auto failure = Verify(result, reference, workload.tolerance())) return failure;
       if (result.stats.backend == "reference" && result.stats.precision != "force_fp16") {
         verdict_.message = "compared the reference with itself";
@@ -102,10 +104,13 @@ class Runner {
 
   // Both modes are held to one run of the reference, in graph mode.
   const std::map<std::string, Expectation>& ReferenceOutputs(int case_index, const Inputs& inputs,
-                                                             const std::optional<Vmap>& vmap) {
+                                                             const CallOptions& options) {
     if (!reference_) {
       reference_ = MakeExecutor(Mode::kGraph, client_, *network_,
-                                {.backend = "reference", .precision = "strict", .vmap = vmap});
+                                {.backend = "reference",
+                                 .precision = "strict",
+                                 .vmap = options.vmap,
+                                 .seed = options.seed});
     }
     const auto [entry, is_new] = reference_outputs_.try_emplace(case_index);
     if (is_new) {

@@ -15,6 +15,7 @@ namespace opserve::client::workload {
 struct Overrides {
   std::optional<Mode> mode;
   std::string precision;
+  std::optional<uint64_t> seed;
 };
 
 struct Verdict {

@@ -10,6 +10,7 @@
 #include "client/workload/files.h"
 #include "client/workload/json_file.h"
 #include "client/workload/safetensors.h"
+#include "kernels/core/seeds.h"
 #include "proto/opserve/v1/workload.pb.h"
 #include "proto/wire/convert.h"
 
@@ -74,13 +75,6 @@ std::vector<double> DecodeValues(const google::protobuf::ListValue& list) {
     }
   }
   return values;
-}
-
-// FNV-1a, which unlike std::hash is the same in every build.
-uint64_t SeedOfName(std::string_view name) {
-  uint64_t hash = 0xcbf29ce484222325;
-  for (const unsigned char byte : name) hash = (hash ^ byte) * 0x100000001b3;
-  return hash;
 }
 
 v1::Initializer SeededInit(const TensorProto& tensor, std::string_view name) {

@@ -179,6 +179,10 @@ std::filesystem::path WriteWorkload(const std::filesystem::path& folder, const s
   const CallOptions& options = reproducer.options;
   if (!options.precision.empty() && options.precision != "strict")
     json["precision"] = options.precision;
+  if (const std::optional<uint64_t> seed = options.seed) {
+    // Many readers of JSON would round a larger number.
+    json["seed"] = *seed >> 53 == 0 ? Json(*seed) : Json(std::to_string(*seed));
+  }
   if (options.vmap) json["vmap"] = ToJson(*options.vmap);
 
   std::filesystem::path path = folder / (name + ".json");

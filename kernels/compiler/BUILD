@@ -53,6 +53,7 @@ cc_library(
     deps = [
         ":network",
         ":run_options",
+        ":schedule",
         ":stage",
         "//kernels/compiler/lower",
         "//kernels/compiler/passes:fuse_epilogues",
@@ -69,12 +70,22 @@ cc_library(
 
 cc_library(
     name = "schedule",
-    srcs = ["schedule.cc"],
-    hdrs = ["schedule.h"],
+    srcs = [
+        "run_keys.cc",
+        "schedule.cc",
+    ],
+    hdrs = [
+        "run_keys.h",
+        "schedule.h",
+    ],
     deps = [
+        ":stage",
         "//kernels/core:network_spec",
+        "//kernels/core:seeds",
+        "//kernels/ops:random_source",
         "//kernels/ops:registry",
         "//kernels/ops/onnx:loop_attrs",
+        "//kernels/ops/transform",
     ],
 )
 

@@ -9,6 +9,7 @@
 #include "kernels/compiler/passes/rewrite.h"
 #include "kernels/compiler/passes/simplify.h"
 #include "kernels/compiler/passes/vmap.h"
+#include "kernels/compiler/run_keys.h"
 #include "kernels/ir/composites.h"
 #include "kernels/runtime/slot_pool.h"
 
@@ -121,6 +122,12 @@ class Compiler {
     // All slices must have one shape and take one branch, so they share each answer.
     if (const std::optional<int> source = sources[slice.outputs[0]]) {
       const int number = boundary.inputs[*source];
+      if (number == kRunKeysValue) {
+        return network_.BlameCall(
+            Error(Reason::kInvalidVmap,
+                  "vmap: a shape in it depends on random numbers, which differ between slices"),
+            network_.schedule().calls[boundary.position]);
+      }
       return network_.BlameCall(
           Error(Reason::kInvalidVmap,
                 "vmap: a shape in it depends on the values of {}, so in_axes cannot map it",
@@ -173,10 +180,15 @@ absl::StatusOr<Frame> StartingFrame(std::span<const TensorType> inputs, const Ru
   for (int i = 0; i < std::ssize(inputs); ++i) {
     frame.values.emplace(i, FrameValue{inputs[i], inputs[i].dtype});
   }
-  if (!options.vmap) return frame;
-  ASSIGN_OR_RETURN(const Slicing slicing, Slicing::Of(*options.vmap, inputs));
-  frame.slice_count = slicing.count;
-  for (auto& [number, value] : frame.values) value.mapped_axis = slicing.in_axes[number];
+  FrameValue keys{RunKeysType(), DType::kUint32};
+  if (options.vmap) {
+    ASSIGN_OR_RETURN(const Slicing slicing, Slicing::Of(*options.vmap, inputs));
+    frame.slice_count = slicing.count;
+    for (auto& [number, value] : frame.values) value.mapped_axis = slicing.in_axes[number];
+    keys.type = RunKeysType(slicing.count);
+    keys.mapped_axis = 0;
+  }
+  frame.values.emplace(kRunKeysValue, std::move(keys));
   return frame;
 }
 

@@ -3,6 +3,7 @@
 
 #include <absl/container/flat_hash_set.h>
 
+#include <atomic>
 #include <memory>
 #include <mutex>
 #include <optional>
@@ -54,6 +55,8 @@ class Network : public std::enable_shared_from_this<Network> {
   ConstantPool& constants() const { return constants_; }
   // Keeps `part` until the network dies, which is how a cache learns of that.
   void Attach(std::shared_ptr<void> part) const;
+  // How many runs have drawn random numbers with no seed before this one.
+  uint64_t CountUnseededRun() const { return unseeded_runs_++; }
 
  private:
   explicit Network(NetworkSpec spec) : spec_(std::move(spec)) {}
@@ -71,6 +74,7 @@ class Network : public std::enable_shared_from_this<Network> {
   mutable ConstantPool constants_;
   mutable std::mutex mutex_;
   mutable std::vector<std::shared_ptr<void>> attached_;
+  mutable std::atomic<uint64_t> unseeded_runs_ = 0;
 };
 
 }  // namespace opserve

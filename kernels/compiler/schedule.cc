@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <numeric>
 
+#include "kernels/compiler/run_keys.h"
 #include "kernels/ir/key.h"
 #include "kernels/ops/onnx/loop_attrs.h"
 #include "kernels/ops/registry.h"
@@ -135,7 +136,8 @@ class Scheduler {
     if (node.op == "onnx.Loop") return AddLoop(node, inputs);
     RETURN_IF_ERROR(SubgraphsOf(node, {}).status());
     const bool is_static =
-        std::ranges::all_of(inputs, [&](int value) { return schedule_.values[value].is_static; });
+        std::ranges::all_of(inputs, [&](int value) { return schedule_.values[value].is_static; }) &&
+        !MayDraw(*op, inputs.size());
     const int first =
         AddValues(node.outputs.size(), {.producer = next_position(), .is_static = is_static});
     Add({.op = std::move(op),

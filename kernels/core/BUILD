@@ -127,3 +127,8 @@ cc_test(
         "//tests/support:status_testing",
     ],
 )
+
+cc_library(
+    name = "seeds",
+    hdrs = ["seeds.h"],
+)

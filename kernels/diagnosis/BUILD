@@ -86,6 +86,8 @@ cc_library(
     srcs = ["subgraph.cc"],
     hdrs = ["subgraph.h"],
     deps = [
+        ":comparison",
+        "//kernels/compiler:schedule",
         "//kernels/compiler/passes:vmap",
         "//kernels/engine",
     ],

@@ -83,7 +83,9 @@ class Comparer {
   }
 
   RunOptions OnReference(std::optional<Vmap> vmap) const {
-    return {.backend = std::string(engine_.reference().name()), .vmap = std::move(vmap)};
+    return {.backend = std::string(engine_.reference().name()),
+            .vmap = std::move(vmap),
+            .seed = subject_.seed()};
   }
 
   // A wrong value can become an index or a shape that fails the run, where the reference's do not.
@@ -126,8 +128,7 @@ class Comparer {
   absl::Status Visit(const Stop& stop) {
     const History before = HistoryBefore(network_.spec().nodes[stop.node]);
     ASSIGN_OR_RETURN(const Subnetwork subnetwork,
-                     Subnetwork::Cut(engine_, network_, {&stop.node, 1}, stop.outputs, reference_,
-                                     subject_.request_context));
+                     Subnetwork::Cut(subject_, {&stop.node, 1}, stop.outputs, reference_));
     ASSIGN_OR_RETURN(Trial trial, Try(subject_, subnetwork, reference_, before.is_out_of_range));
     ASSIGN_OR_RETURN(const std::vector<Tensor> chained, RunInChain(subnetwork, trial, before));
     std::vector<Tensor> wanted;
@@ -400,6 +401,10 @@ class Comparer {
 
 }  // namespace
 
-absl::StatusOr<Comparison> Compare(const Subject& subject) { return Comparer(subject).Run(); }
+absl::StatusOr<Comparison> Compare(const Subject& subject) {
+  Subject seeded = subject;
+  seeded.options.seed = subject.seed();
+  return Comparer(seeded).Run();
+}
 
 }  // namespace opserve::diagnosis

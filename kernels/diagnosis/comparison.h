@@ -23,6 +23,8 @@ struct Subject {
   std::optional<Tolerance> tolerance;  // In place of the default ones.
   RequestContext request_context;
 
+  // Of every run, so that all draw alike.
+  uint64_t seed() const { return options.seed.value_or(0); }
   Allowance GivenAllowance() const {
     return tolerance ? Allowance{.rtol = tolerance->rtol, .atol = tolerance->atol} : Allowance();
   }

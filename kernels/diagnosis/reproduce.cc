@@ -42,8 +42,7 @@ absl::StatusOr<Scope> Recompute(const Subject& subject, std::span<const std::str
                                         subject.engine.reference().device()));
   for (const Stop& stop : WalkTo(subject.network, wanted)) {
     ASSIGN_OR_RETURN(const Subnetwork subnetwork,
-                     Subnetwork::Cut(subject.engine, subject.network, {&stop.node, 1}, stop.outputs,
-                                     scope, subject.request_context));
+                     Subnetwork::Cut(subject, {&stop.node, 1}, stop.outputs, scope));
     ASSIGN_OR_RETURN(const RunResult result, subnetwork.RunReference(scope));
     subnetwork.Store(result.outputs, scope);
     for (const std::string& name : stop.last_read) scope.erase(name);
@@ -65,9 +64,7 @@ absl::StatusOr<Reproducer> TryOut(const Subject& subject, const Comparison& comp
                                   const Nodes& nodes, const Scope& scope) {
   const std::string& output = comparison.findings.front().output;
   const Tensor& want = scope.at(output).tensor;
-  ASSIGN_OR_RETURN(const Subnetwork subnetwork,
-                   Subnetwork::Cut(subject.engine, subject.network, nodes, {output}, scope,
-                                   subject.request_context));
+  ASSIGN_OR_RETURN(const Subnetwork subnetwork, Subnetwork::Cut(subject, nodes, {output}, scope));
   Reproducer result{.network = subnetwork.network().spec(),
                     .expected = {want},
                     .options = subnetwork.Adapt(subject.options),

@@ -6,6 +6,7 @@
 #include <ranges>
 
 #include "kernels/compiler/passes/vmap.h"
+#include "kernels/compiler/run_keys.h"
 
 namespace opserve::diagnosis {
 namespace {
@@ -17,6 +18,12 @@ bool ReadsInputs(const Plan& plan) {
   const auto reads = [&](const Step& step) { return std::ranges::any_of(step.inputs, is_input); };
   return std::ranges::any_of(plan.outputs, is_input) || std::ranges::any_of(plan.steps, reads) ||
          std::ranges::any_of(plan.derivations, reads, &Derivation::step);
+}
+
+absl::StatusOr<Slicing> SlicingOf(const Vmap& vmap, std::span<const Tensor> inputs) {
+  Types types(inputs.size());
+  std::ranges::transform(inputs, types.begin(), &Tensor::type);
+  return Slicing::Of(vmap, types);
 }
 
 }  // namespace
@@ -42,9 +49,7 @@ absl::StatusOr<Scope> ScopeOf(const Network& network, std::span<const Tensor> in
                               const std::optional<Vmap>& vmap, Device& host) {
   std::vector<std::optional<int>> axes(inputs.size());
   if (vmap) {
-    Types types(inputs.size());
-    std::ranges::transform(inputs, types.begin(), &Tensor::type);
-    ASSIGN_OR_RETURN(const Slicing slicing, Slicing::Of(*vmap, types));
+    ASSIGN_OR_RETURN(const Slicing slicing, SlicingOf(*vmap, inputs));
     axes = slicing.in_axes;
   }
   Scope scope;
@@ -90,11 +95,11 @@ std::vector<std::string> BoundaryOf(const Network& network, std::span<const int>
   return boundary;
 }
 
-absl::StatusOr<Subnetwork> Subnetwork::Cut(Engine& engine, const Network& whole,
-                                           std::span<const int> nodes,
-                                           std::vector<std::string> outputs, const Scope& scope,
-                                           const RequestContext& request_context) {
-  RETURN_IF_ERROR(request_context.Check());
+absl::StatusOr<Subnetwork> Subnetwork::Cut(const Subject& subject, std::span<const int> nodes,
+                                           std::vector<std::string> outputs, const Scope& scope) {
+  RETURN_IF_ERROR(subject.request_context.Check());
+  Engine& engine = subject.engine;
+  const Network& whole = subject.network;
   Vmap vmap{.out_axes = std::vector<int64_t>(outputs.size(), 0)};
   NetworkSpec spec{.outputs = std::move(outputs)};
   for (const int node : nodes) spec.nodes.push_back(whole.spec().nodes[node]);
@@ -112,12 +117,19 @@ absl::StatusOr<Subnetwork> Subnetwork::Cut(Engine& engine, const Network& whole,
     }
   }
 
-  Subnetwork subnetwork(engine, request_context);
+  Subnetwork subnetwork(engine, subject.request_context);
   ASSIGN_OR_RETURN(subnetwork.network_, Network::Create(std::move(spec)));
   // There is no plan if shapes depend on the inputs. Any other error shows again in a run.
   const absl::StatusOr<CompiledPlan> slice = engine.GetPlan(
       *subnetwork.network_, types, {.backend = std::string(engine.reference().name())});
-  subnetwork.is_constant_ = types.empty() || (slice.ok() && !ReadsInputs(*slice->plan));
+  const bool draws = slice.ok() ? Draws(*slice->plan) : MayDraw(subnetwork.network_->schedule());
+  subnetwork.is_constant_ = !draws && (types.empty() || (slice.ok() && !ReadsInputs(*slice->plan)));
+  if (draws) subnetwork.seed_ = subject.seed();
+  if (draws && subject.options.vmap) {  // Each slice draws, even from inputs that all share.
+    ASSIGN_OR_RETURN(const Slicing slicing, SlicingOf(*subject.options.vmap, subject.inputs));
+    vmap.axis_size = slicing.count;
+    is_mapped = true;
+  }
   if (is_mapped && !subnetwork.is_constant_) subnetwork.vmap_ = std::move(vmap);
   return subnetwork;
 }
@@ -137,6 +149,7 @@ absl::StatusOr<std::vector<Tensor>> Subnetwork::InputsFrom(const Scope& scope) c
 
 RunOptions Subnetwork::Adapt(RunOptions options) const {
   options.vmap = vmap_;
+  options.seed = seed_;
   // ONNX's arithmetic on constants is never narrowed, though the outputs of a subnetwork would be.
   const auto is_onnx = [](const NodeSpec& node) { return node.op.starts_with("onnx."); };
   if (is_constant_ && std::ranges::all_of(network_->spec().nodes, is_onnx)) {

@@ -9,7 +9,7 @@
 #include <string>
 #include <vector>
 
-#include "kernels/engine/engine.h"
+#include "kernels/diagnosis/comparison.h"
 
 namespace opserve::diagnosis {
 
@@ -50,12 +50,9 @@ std::vector<std::string> BoundaryOf(const Network& network, std::span<const int>
 // does.
 class Subnetwork {
  public:
-  // `scope` holds their boundary, or with no nodes the outputs. The engine and the request context
-  // outlive the subnetwork.
-  static absl::StatusOr<Subnetwork> Cut(Engine& engine, const Network& whole,
-                                        std::span<const int> nodes,
-                                        std::vector<std::string> outputs, const Scope& scope,
-                                        const RequestContext& request_context);
+  // `scope` holds their boundary, or with no nodes the outputs. `subject` outlives the subnetwork.
+  static absl::StatusOr<Subnetwork> Cut(const Subject& subject, std::span<const int> nodes,
+                                        std::vector<std::string> outputs, const Scope& scope);
 
   const Network& network() const { return *network_; }
   bool is_constant() const { return is_constant_; }
@@ -82,7 +79,8 @@ class Subnetwork {
   const RequestContext* request_context_;
   std::shared_ptr<const Network> network_;
   std::optional<Vmap> vmap_;
-  bool is_constant_ = false;  // As Shape is: it reads no more than the types of its inputs.
+  bool is_constant_ = false;      // As Shape is: it reads no more than the types of its inputs.
+  std::optional<uint64_t> seed_;  // If it draws.
 };
 
 }  // namespace opserve::diagnosis

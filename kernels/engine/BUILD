@@ -17,6 +17,8 @@ cc_library(
     name = "engine",
     srcs = [
         "engine.cc",
+        "key_maker.cc",
+        "key_maker.h",
         "run.cc",
         "run.h",
     ],
@@ -26,7 +28,9 @@ cc_library(
         ":slices",
         ":stage_cursor",
         "//kernels/compiler:compile",
+        "//kernels/compiler:schedule",
         "//kernels/compiler/passes:vmap",
+        "//kernels/core:seeds",
         "//kernels/runtime:execution_slot",
         "//kernels/runtime:lru_cache",
         "//kernels/runtime:run_clock",
@@ -51,6 +55,7 @@ cc_library(
     deps = [
         ":loop",
         "//kernels/compiler:network",
+        "//kernels/compiler:schedule",
         "//kernels/compiler:stage",
     ],
 )

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <chrono>
 
+#include "kernels/compiler/run_keys.h"
 #include "kernels/engine/plan_cache.h"
 #include "kernels/engine/slices.h"
 #include "kernels/engine/stage_cursor.h"
@@ -186,8 +187,12 @@ absl::StatusOr<Engine::Runner::Tensors> Engine::Runner::RunSlices(Tensors inputs
   RunOptions for_one = options;
   for_one.vmap.reset();
   control_.admit = nullptr;  // A slice's plan says nothing of the whole's outputs.
-  return RunSliceBySlice(*options.vmap, std::move(inputs), engine_.reference().device(),
-                         [&](Tensors slices) { return RunStages(std::move(slices), for_one); });
+  const auto run_slice = [&](Tensors slices) {
+    absl::StatusOr<Tensors> outputs = RunStages(std::move(slices), for_one);
+    keys_.NextSlice();
+    return outputs;
+  };
+  return RunSliceBySlice(*options.vmap, std::move(inputs), engine_.reference().device(), run_slice);
 }
 
 absl::StatusOr<Engine::Runner::Tensors> Engine::Runner::RunStages(Tensors inputs,
@@ -195,14 +200,19 @@ absl::StatusOr<Engine::Runner::Tensors> Engine::Runner::RunStages(Tensors inputs
   const Types types = TypesOf(inputs);
   ASSIGN_OR_RETURN(std::shared_ptr<const Stage> stage, FirstStage(types, options));
   CompileAhead(types, options);
-  if (stage->is_last()) return RunStage(stage, inputs);
+  if (stage->is_last() && !Draws(*stage)) return RunStage(stage, inputs);
 
   ASSIGN_OR_RETURN(Frame start, StartingFrame(types, options));
-  for (auto& [number, value] : start.values) value.tensor = std::move(inputs[number]);
+  for (int i = 0; i < std::ssize(inputs); ++i) start.values.at(i).tensor = std::move(inputs[i]);
   const auto get_stage = [&](const Frame& frame) { return LaterStage(frame, options); };
   StageCursor cursor(network_, std::move(start), engine_.reference().device(), iterations_,
                      get_stage);
   for (size_t stages = 0; stages < kMaxStages; stages += !cursor.is_in_loop()) {
+    if (Draws(*stage)) {
+      ASSIGN_OR_RETURN(Tensor keys, keys_.Make(options.seed, cursor.frame().slice_count,
+                                               cursor.IterationNumbers()));
+      cursor.SetRunKeys(std::move(keys));
+    }
     inputs = cursor.InputsOf(*stage);
     ASSIGN_OR_RETURN(Tensors outputs, RunStage(stage, inputs));
     if (stage->is_last()) return outputs;

@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "kernels/engine/engine.h"
+#include "kernels/engine/key_maker.h"
 #include "kernels/engine/stage_cursor.h"
 
 namespace opserve {
@@ -50,6 +51,7 @@ class Engine::Runner {
   const Network& network_;
   RunControl control_;
   const Instrument& instrument_;
+  KeyMaker keys_{network_, engine_.reference().device()};
   RunResult result_;
   double between_stages_ms_ = 0;  // Turning loops, and finding or compiling later stages.
   IterationBudget iterations_{kMaxIterations};

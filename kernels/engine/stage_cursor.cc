@@ -1,6 +1,19 @@
 #include "kernels/engine/stage_cursor.h"
 
+#include "kernels/compiler/run_keys.h"
+
 namespace opserve {
+
+std::vector<int64_t> StageCursor::IterationNumbers() const {
+  std::vector<int64_t> numbers;
+  numbers.reserve(loops_.size());
+  for (const Loop& loop : loops_) numbers.push_back(loop.iteration());
+  return numbers;
+}
+
+void StageCursor::SetRunKeys(Tensor keys) {
+  frame_.values.at(kRunKeysValue).tensor = std::move(keys);
+}
 
 std::vector<Tensor> StageCursor::InputsOf(const Stage& stage) const {
   std::vector<Tensor> inputs;

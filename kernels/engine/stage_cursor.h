@@ -34,6 +34,9 @@ class StageCursor {
   const Frame& frame() const { return frame_; }
   bool is_in_loop() const { return !loops_.empty(); }
 
+  // Of the loops that the next stage is in, the innermost last.
+  std::vector<int64_t> IterationNumbers() const;
+  void SetRunKeys(Tensor keys);
   std::vector<Tensor> InputsOf(const Stage& stage) const;
 
   // After a stage that is not the last. `inputs` are as its run has left them, on its device.

@@ -46,3 +46,14 @@ cc_library(
         "//kernels/ops/transform:ops",
     ],
 )
+
+cc_library(
+    name = "random_source",
+    hdrs = ["random_source.h"],
+    visibility = [
+        "//:tests",
+        "//kernels/compiler:__subpackages__",
+        "//kernels/ops:__subpackages__",
+    ],
+    deps = [":op"],
+)

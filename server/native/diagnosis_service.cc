@@ -130,6 +130,7 @@ absl::Status Write(const Call& call, const diagnosis::Reproducer& reproducer,
   options.set_precision(NameOf(reproducer.options.precision));
   options.set_forbid_fallback(reproducer.options.forbid_fallback);
   options.set_exact(reproducer.options.exact);
+  if (reproducer.options.seed) options.set_seed(*reproducer.options.seed);
   if (reproducer.options.vmap) wire::ToProto(*reproducer.options.vmap, *options.mutable_vmap());
   proto.mutable_tolerance()->set_rtol(reproducer.tolerance.rtol);
   proto.mutable_tolerance()->set_atol(reproducer.tolerance.atol);

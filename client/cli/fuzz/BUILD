@@ -20,6 +20,7 @@ cc_library(
         "fused_recipes.cc",
         "recipes.cc",
         "shape_recipes.cc",
+        "signal_recipes.cc",
         "values.cc",
         "window_recipes.cc",
     ],

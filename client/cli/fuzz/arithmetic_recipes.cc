@@ -52,6 +52,9 @@ void BitCast(Draft& d) {
 void Dropout(Draft& d) {
   Unary(d);
   d.SetOutputCount(d.Between("outputs", 1, 2));
+  if (!d.Awkward("training", 0.5)) return;  // It then has no gradient.
+  d.Given({DType::kFloat32, {}}, {d.Among<double>("ratio", {0.5, 0, 0.1, 0.75})});
+  d.Given({DType::kBool, {}}, {1});
 }
 
 void ReduceOver(Draft& d, const Dims& shape, Range range) {

@@ -103,6 +103,9 @@ Json ToJson(const fuzz::Options& options, const fuzz::Report& report, const std:
 }  // namespace
 
 ExitCode FuzzCommand::Execute(Context& context) const {
+  if (context.flags().seed) {
+    internal::Throw(Reason::kInvalidRequest, "the --seed of fuzz must come after that word");
+  }
   Console& console = context.console();
   const auto progress = [&](int done, const fuzz::Trial& trial) {
     console.ShowProgress(done, options.calls, fmt::format("{}/{} calls", done, options.calls));

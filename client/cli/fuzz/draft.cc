@@ -243,6 +243,7 @@ int64_t Draft::DrawOutputCount() {
 
 Call Draft::Finish() {
   call_.output_count = static_cast<int>(output_count_ ? *output_count_ : DrawOutputCount());
+  call_.needs_seed = is_onnx() && Has("seed");
   call_.attrs.insert(example_.begin(), example_.end());
   for (const Attribute& attribute : op_.attributes) {
     const std::string& name = attribute.name;

@@ -29,6 +29,7 @@ struct Call {
   // For an op of which nothing is known: its largest result counts as such a number.
   bool magnitude_follows_result = false;
   bool sums_whole_numbers = false;  // Small ones, so that nothing rounds.
+  bool needs_seed = false;          // For two runs to draw alike.
 };
 
 enum class Manner {

@@ -21,6 +21,7 @@ struct RecipeEntry {
 std::vector<RecipeEntry> ArithmeticRecipes();
 std::vector<RecipeEntry> FusedRecipes();
 std::vector<RecipeEntry> ShapeRecipes();
+std::vector<RecipeEntry> SignalRecipes();
 std::vector<RecipeEntry> WindowRecipes();
 
 // Whether the schema gives the axes of the op's inputs, from which FromAxes draws.

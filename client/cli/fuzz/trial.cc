@@ -57,6 +57,7 @@ std::string Numbered(char letter, size_t index) {
 
 Reproducer TestOf(const Call& call) {
   Reproducer test;
+  if (call.needs_seed) test.options.seed = 0;
   client::Node node{.op = call.op, .attrs = call.attrs};
   for (const auto& [value, is_parameter] : call.operands) {
     const std::string& name = node.inputs.emplace_back(Numbered('x', node.inputs.size()));
@@ -80,11 +81,14 @@ Reproducer TestOf(const Call& call) {
 class Runner {
  public:
   Runner(const client::Client& client, const Reproducer& test)
-      : network_(client.Build(test.network)), inputs_(test.inputs.begin(), test.inputs.end()) {
+      : network_(client.Build(test.network)),
+        inputs_(test.inputs.begin(), test.inputs.end()),
+        seed_(test.options.seed) {
     for (const auto& [name, array] : test.inputs) types_.emplace(name, array.type());
   }
 
-  client::RunResult Run(const client::CallOptions& options = {}) const {
+  client::RunResult Run(client::CallOptions options = {}) const {
+    options.seed = seed_;
     return network_.Run(inputs_, options);
   }
 
@@ -100,6 +104,7 @@ class Runner {
  private:
   const client::Network network_;
   const client::Inputs inputs_;
+  const std::optional<uint64_t> seed_;
   std::map<std::string, client::TensorType> types_;
 };
 

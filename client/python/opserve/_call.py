@@ -48,7 +48,10 @@ class Call:
     def options_key(self) -> str:
         """Tells apart what `run_options` gives."""
         get = self._options.get
-        return f"{get('backend')} {get('precision')} {get('forbid_fallback')} {get('exact')}"
+        return (
+            f"{get('backend')} {get('precision')} {get('forbid_fallback')} {get('exact')} "
+            f"{get('seed')}"
+        )
 
     def run_options(self, vmap: messages.Vmap | None = None) -> messages.RunOptions:
         return messages.RunOptions(
@@ -57,6 +60,7 @@ class Call:
             forbid_fallback=self._options.get("forbid_fallback"),
             exact=self._options.get("exact"),
             not_exact=not self._options.get("exact", True),
+            seed=self._options.get("seed"),
             vmap=vmap,
         )
 

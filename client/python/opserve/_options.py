@@ -22,6 +22,8 @@ class Options(TypedDict, total=False):
     """Fails where a node would run on another back end."""
     exact: bool
     """Rules out Winograd's method and regrouped constants, which round differently."""
+    seed: int
+    """The key of ONNX's random ops. With none, each run draws anew."""
     timeout: float
     """Seconds for the whole call with its transfers. The default is 300."""
 

@@ -26,8 +26,11 @@ cc_library(
         ":call",
         "//kernels/compiler:compile_reservation",
         "//kernels/compiler:network",
+        "//kernels/compiler:schedule",
         "//kernels/compiler:stage",
         "//kernels/compiler/passes:fold",
         "//kernels/compiler/passes:rewrite",
+        "//kernels/core:seeds",
+        "//kernels/ops:random_source",
     ],
 )

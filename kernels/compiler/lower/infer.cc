@@ -28,7 +28,7 @@ absl::StatusOr<Inferred> Infer(const Network& network, InputContents contents,
   Inferred inferred;
   // Each round lowers the op again, with more of its inputs as constants.
   for (std::map<int, Tensor> given;;) {
-    StageGraph graph(options);
+    StageGraph graph(network, options);
     NetworkValues inputs;
     for (const NamedType& input : network.spec().inputs) {
       const auto found = given.find(static_cast<int>(inputs.size()));

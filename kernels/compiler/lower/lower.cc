@@ -7,6 +7,7 @@
 
 #include "kernels/compiler/lower/stage_graph.h"
 #include "kernels/compiler/passes/rewrite.h"
+#include "kernels/compiler/run_keys.h"
 
 namespace opserve {
 namespace {
@@ -36,7 +37,7 @@ class StageLowering {
         schedule_(network.schedule()),
         frame_(frame),
         reservation_(reservation),
-        graph_(options),
+        graph_(network, options),
         values_(schedule_.values.size()) {
     // Nodes are large, so growing their list would be a seventh of a compile's time.
     const int calls_left = static_cast<int>(schedule_.calls.size()) - frame.position;
@@ -318,6 +319,9 @@ class StageLowering {
   absl::StatusOr<Lowered> Finish() && {
     RETURN_IF_ERROR(graph_.CheckNewNodes());
     RETURN_IF_ERROR(CheckLimits());
+    if (const std::optional<int> index = graph_.run_keys_index()) {
+      boundary_.inputs.insert(boundary_.inputs.begin() + *index, kRunKeysValue);
+    }
     boundary_.argument_count = arguments_.size();
     arguments_.insert(arguments_.end(), exported_.begin(), exported_.end());
     Graph graph = std::move(graph_).Finish(std::move(arguments_));

@@ -1,7 +1,10 @@
 #include "kernels/compiler/lower/stage_graph.h"
 
 #include <algorithm>
+#include <bit>
 
+#include "kernels/compiler/run_keys.h"
+#include "kernels/core/seeds.h"
 #include "kernels/ir/key.h"
 
 namespace opserve {
@@ -18,6 +21,8 @@ absl::StatusOr<CallOutcome> StageGraph::Apply(const Call& call,
     for (const NetworkValue& input : inputs) writer.Write(input.produced, input.declared);
     if (const auto found = memo_.find(memo_key_); found != memo_.end()) return found->second;
   }
+  call_ = &call;
+  has_drawn_ = false;
   output_count_ = call.output_count;
   given_answers_ = answers;
   answers_.clear();
@@ -35,7 +40,7 @@ absl::StatusOr<CallOutcome> StageGraph::Apply(const Call& call,
     const Value first_equal = Interned(output.produced);
     if (first_equal != output.produced) output = Define(first_equal, output.declared);
   }
-  if (reads_only_constants_) memo_.emplace(memo_key_, *outputs);
+  if (reads_only_constants_ && !has_drawn_) memo_.emplace(memo_key_, *outputs);
   return *std::move(outputs);
 }
 
@@ -87,6 +92,23 @@ absl::StatusOr<Tensor> StageGraph::Known(Value value) {
   }
   ASSIGN_OR_RETURN(Tensor contents, Contents(value));
   return answers_.emplace_back(std::move(contents));
+}
+
+absl::StatusOr<Value> StageGraph::RandomKey(std::optional<double> own_seed) {
+  constexpr int64_t kWords = prim::RandomBits::kKeyWords;
+  has_drawn_ = true;
+  if (!run_keys_) run_keys_ = Input(RunKeysType());
+  uint64_t seed = SeedOfCall(network_.spec(), network_.schedule(), *call_);
+  if (own_seed) seed ^= MixSeed(std::bit_cast<uint64_t>(*own_seed));
+  const std::array<double, kWords> words = {static_cast<double>(seed & UINT32_MAX),
+                                            static_cast<double>(seed >> 32)};
+  return Binary(Opcode::kBitXor, Reshape(Slice(*run_keys_, 0, own_seed ? 1 : 0, 1), {kWords}),
+                Constant({DType::kUint32, {kWords}}, words));
+}
+
+std::optional<int> StageGraph::run_keys_index() const {
+  if (!run_keys_) return std::nullopt;
+  return std::get<prim::Input>(graph()[*run_keys_].primitive).index;
 }
 
 }  // namespace opserve

@@ -43,6 +43,12 @@ absl::StatusOr<int64_t> KnownInt(Lowering& lowering, std::string_view name, Expr
   return values[0];
 }
 
+absl::StatusOr<double> KnownReal(Lowering& lowering, std::string_view name, Expr operand) {
+  RETURN_IF_ERROR(AsScalar(name, operand).status());
+  ASSIGN_OR_RETURN(const std::vector<double> values, KnownReals(lowering, name, operand));
+  return values[0];
+}
+
 absl::StatusOr<Dims> KnownShape(Lowering& lowering, std::string_view name, Expr operand,
                                 DType dtype) {
   ASSIGN_OR_RETURN(Dims shape, KnownInts(lowering, name, operand));

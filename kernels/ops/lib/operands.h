@@ -18,6 +18,7 @@ absl::StatusOr<Dims> KnownInts(Lowering& lowering, std::string_view name, Expr o
 absl::StatusOr<std::vector<double>> KnownReals(Lowering& lowering, std::string_view name,
                                                Expr operand);
 absl::StatusOr<int64_t> KnownInt(Lowering& lowering, std::string_view name, Expr operand);
+absl::StatusOr<double> KnownReal(Lowering& lowering, std::string_view name, Expr operand);
 // Checked as the shape of a tensor of `dtype` is.
 absl::StatusOr<Dims> KnownShape(Lowering& lowering, std::string_view name, Expr operand,
                                 DType dtype);

@@ -3,14 +3,12 @@
 #include "kernels/ops/lib/random.h"
 
 #include <algorithm>
-#include <bit>
 #include <cmath>
 #include <numbers>
 
 #include "kernels/ops/define_op.h"
 #include "kernels/ops/lib/elementwise.h"
 #include "kernels/ops/lib/operands.h"
-#include "kernels/ops/lib/scan.h"
 #include "kernels/ops/mindspore/families.h"
 
 namespace opserve::ops::mindspore {
@@ -52,18 +50,13 @@ struct Dropout {
     v.Optional("keep_prob", keep_prob, Real{0, 1, spatial_rank == 0}, "The chance of being kept.");
   }
 
-  Expr Scaled(Expr x, Expr mask) const {
-    const Expr wide = IsFloat(x.dtype()) ? x.Widen() : x.Cast(DType::kFloat64);
-    return Where(mask, wide / (keep_prob > 0 ? keep_prob : 1), wide.Scalar(0)).Cast(x.dtype());
-  }
-
   absl::StatusOr<Exprs> Lower(Expr x, Expr key) const {
     RETURN_IF_ERROR(CheckKey(key));
     if (spatial_rank > 0) RETURN_IF_ERROR(CheckRank("x", x, spatial_rank + 2));
     Dims drawn = x.shape();
     std::fill(drawn.end() - spatial_rank, drawn.end(), 1);
-    const Expr mask = Less(RandomUniform(key, {DType::kFloat32, drawn}), keep_prob);
-    return Exprs{Scaled(x, mask),
+    const Expr mask = RandomMask(key, drawn, keep_prob);
+    return Exprs{ScaleKept(x, mask, keep_prob),
                  mask.Cast(spatial_rank > 0 ? DType::kBool : x.dtype()).Broadcast(x.shape())};
   }
 };
@@ -71,7 +64,7 @@ struct Dropout {
 struct DropoutGrad : Dropout {
   absl::StatusOr<Expr> Lower(Expr dy, Expr mask) const {
     RETURN_IF_ERROR(CheckShape("mask", mask, dy.shape(), "that of dy"));
-    return Scaled(dy, mask);
+    return ScaleKept(dy, mask, keep_prob);
   }
 };
 
@@ -89,14 +82,6 @@ Expr RandomTruncatedNormal(Expr key, const TensorType& type) {
     z = z + (wanted - z.Apply(kErf)) * (z * z).Apply(kExp) * (0.5 / std::numbers::inv_sqrtpi);
   }
   return Clamp(z * std::numbers::sqrt2, -2, 2);
-}
-
-// Rounding to a 16-bit float must not reach 1.
-Expr RandomFraction(Expr key, const TensorType& type) {
-  const Expr drawn = RandomUniform(key, type);
-  if (drawn.dtype() == type.dtype) return drawn;
-  const double cells = type.dtype == DType::kFloat16 ? 0x1p11 : 0x1p8;
-  return (drawn * cells).Apply(kFloor) / cells;
 }
 
 struct Standard {
@@ -163,7 +148,7 @@ struct Bernoulli {
     RETURN_IF_ERROR(CheckDraw(key, x.type()));
     if (p.count() == 1) p = p.Reshape({});
     RETURN_IF_ERROR(CheckBroadcastsTo("p", p, x.shape()));
-    return Less(RandomUniform(key, {p.dtype(), x.shape()}), p.Widen()).Cast(x.dtype());
+    return RandomMask(key, x.shape(), p).Cast(x.dtype());
   }
 };
 
@@ -180,20 +165,6 @@ struct Categorical {
       v.Optional("replacement", replacement, Boolean(), "Whether a class may come twice.");
   }
 
-  // A binary search for the first class whose running total is above each draw.
-  static Expr WithReplacement(Expr weights, Expr draws) {
-    const int64_t last = weights.dim(1) - 1;
-    const Expr totals = CumSum(weights, 1);
-    const Expr wanted = draws * totals.Slice(1, last, 1);
-    const Expr starts = (Arange(draws.builder(), weights.dim(0)) * (last + 1)).AlongAxis(0, 2);
-    Expr passed = starts.Scalar(0).Broadcast(draws.shape());
-    for (uint64_t step = std::bit_floor(static_cast<uint64_t>(last)); step > 0; step /= 2) {
-      const Expr next = Min(passed + step, last);
-      passed = Where(AtMost(totals.Flat().Gather(starts + next - 1, 0), wanted), next, passed);
-    }
-    return passed;
-  }
-
   absl::StatusOr<Expr> Lower(Expr x, Expr key) const {
     RETURN_IF_ERROR(CheckRank("x", x, 1, 2));
     const int64_t classes = x.dim(-1), rows = x.rank() == 1 ? 1 : x.dim(0), count = num_samples[0];
@@ -202,13 +173,9 @@ struct Categorical {
     RETURN_IF_ERROR(CheckCounts(dtype, classes));
     RETURN_IF_ERROR(CheckDraw(key, {dtype, {rows, count}}));
     const Expr wide = x.Cast(DType::kFloat64).Reshape({rows, classes});
-    const Expr weights =
-        takes_logits ? (wide - wide.Reduce(prim::Reduction::kMax, {1})).Apply(kExp) : Max(wide, 0);
+    const Expr weights = takes_logits ? WeightsOfLogits(wide) : Max(wide, 0);
     const Dims shape = x.type().WithDim(-1, count).shape;
-    if (replacement) {
-      const Expr draws = RandomUniform(key, {DType::kFloat64, {rows, count}});
-      return WithReplacement(weights, draws).Reshape(shape).Cast(dtype);
-    }
+    if (replacement) return RandomClasses(key, weights, count).Reshape(shape).Cast(dtype);
     if (count > classes) {
       return BadAttribute("num_samples",
                           "must be at most the {} classes without replacement, got {}", classes,

@@ -28,6 +28,7 @@ cc_library(
         "ngrams.cc",
         "norm.cc",
         "pool.cc",
+        "random.cc",
         "recurrent.cc",
         "reduce.cc",
         "resize.cc",
@@ -35,6 +36,7 @@ cc_library(
         "rotary.cc",
         "search.cc",
         "shape.cc",
+        "signal.cc",
         "sliding.cc",
         "unpool.cc",
     ],
@@ -53,6 +55,7 @@ cc_library(
         ":loop_attrs",
         ":recurrent_rules",
         "//kernels/ops:define_op",
+        "//kernels/ops:random_source",
         "//kernels/ops/lib",
     ],
 )

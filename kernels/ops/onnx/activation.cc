@@ -60,21 +60,6 @@ struct Softmax {
   }
 };
 
-struct Dropout {
-  std::optional<double> seed;
-
-  void Attrs(AttrVisitor& v) { v.Optional("seed", seed, Real(), "Matters only in training."); }
-  absl::StatusOr<Exprs> Lower(Lowering& lowering, Expr data, std::optional<Expr> /*ratio*/,
-                              std::optional<Expr> training_mode) const {
-    if (training_mode) {
-      ASSIGN_OR_RETURN(const int64_t is_training,
-                       KnownInt(lowering, "training_mode", *training_mode));
-      if (is_training != 0) return BadAttribute("training_mode", "is not supported");
-    }
-    return Exprs{data, Full(lowering, data.type().WithDType(DType::kBool), 1)};
-  }
-};
-
 }  // namespace
 
 std::vector<OpDef> ActivationOps() {
@@ -112,13 +97,6 @@ std::vector<OpDef> ActivationOps() {
       DefineOp(
           {"onnx.LogSoftmax", {"input"}, floats, "The logarithm of the softmax.", kSoftmax, kTerms},
           Softmax{LogSoftmax}),
-      DefineOp({.name = "onnx.Dropout",
-                .inputs = {"data", Optional(Exact("ratio", FloatDTypes())),
-                           Optional(Mask("training_mode"))},
-                .dtypes = FloatDTypes(),
-                .doc = "For inference: data itself, and a mask that is all true.",
-                .outputs = {{"output"}, {"mask", Arity::kOptional}}},
-               Dropout()),
   };
 }
 

@@ -25,6 +25,7 @@ std::vector<OpDef> MatMulOps();
 std::vector<OpDef> NgramOps();
 std::vector<OpDef> NormOps();
 std::vector<OpDef> PoolOps();
+std::vector<OpDef> RandomOps();
 std::vector<OpDef> RecurrentOps();
 std::vector<OpDef> ReduceOps();
 std::vector<OpDef> ResizeOps();
@@ -32,6 +33,7 @@ std::vector<OpDef> RoiPoolOps();
 std::vector<OpDef> RotaryOps();
 std::vector<OpDef> SearchOps();
 std::vector<OpDef> ShapeOps();
+std::vector<OpDef> SignalOps();
 std::vector<OpDef> UnpoolOps();
 
 }  // namespace opserve::ops::onnx

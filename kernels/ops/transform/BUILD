@@ -4,7 +4,7 @@ cc_library(
     name = "transform",
     srcs = ["transform.cc"],
     hdrs = ["transform.h"],
-    visibility = ["//kernels/compiler/lower:__pkg__"],
+    visibility = ["//kernels/compiler:__subpackages__"],
     deps = ["//kernels/ops:op"],
 )
 
@@ -23,6 +23,7 @@ cc_library(
         "//kernels/ir:copy_node",
         "//kernels/ir:recurrent_composite",
         "//kernels/ops:define_op",
+        "//kernels/ops:random_source",
         "//kernels/ops/lib",
     ],
 )

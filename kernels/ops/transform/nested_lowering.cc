@@ -33,6 +33,11 @@ absl::StatusOr<Batched> NestedLowering::Export(Value value) {
     if (exported_.contains(next) || !missing.insert(next).second) continue;
     pending.insert(pending.end(), graph()[next].inputs.begin(), graph()[next].inputs.end());
   }
+  if (unknown_key_ && missing.contains(*unknown_key_)) {
+    return Error(Reason::kInvalidRequest,
+                 "the gradient depends on the op's random draws, which cannot be made again; "
+                 "MindSpore's random ops take their key as an input, and have a gradient");
+  }
   for (const Value each : missing) {
     ASSIGN_OR_RETURN(Results results, ExportNode(graph()[each]));
     exported_[each] = std::move(results);
@@ -106,9 +111,17 @@ absl::StatusOr<Tensor> NestedLowering::Known(Value value) {
                "one shape");
 }
 
+absl::StatusOr<Value> NestedLowering::RandomKey(std::optional<double> own_seed) {
+  const TensorType type{DType::kUint32, {prim::RandomBits::kKeyWords}};
+  // The forward call was another node, with another key.
+  if (options_.is_differentiated) return unknown_key_.emplace(Input(type));
+  ASSIGN_OR_RETURN(const Value key, RandomKeyFrom(outer_, own_seed));
+  return Import({outer_.Add(prim::RandomBits{}, {key}, Stacked(type, options_.slices)), true});
+}
+
 // No plugin takes over an op on the reference.
 std::string_view NestedLowering::backend() const {
-  return options_.ignores_plugins && outer_.backend() != kReference ? "" : outer_.backend();
+  return options_.is_differentiated && outer_.backend() != kReference ? "" : outer_.backend();
 }
 
 }  // namespace opserve::ops

@@ -95,8 +95,8 @@ struct VjpRules : Wrapper {
 
   absl::StatusOr<Values> Lower(Lowering& outer, const Op& inner,
                                std::span<const Value> inputs) const {
-    NestedLowering nested(outer,
-                          {.output_count = static_cast<size_t>(outputs), .ignores_plugins = true});
+    NestedLowering nested(
+        outer, {.output_count = static_cast<size_t>(outputs), .is_differentiated = true});
     Exprs all, primals;
     for (const Value input : inputs) all.emplace_back(nested, nested.Import({input, false}));
     for (const int64_t position : wrt) primals.push_back(all[position]);

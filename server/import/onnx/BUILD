@@ -22,6 +22,8 @@ cc_library(
         "node.h",
         "rewrites.cc",
         "rewrites.h",
+        "signal_rules.cc",
+        "signal_rules.h",
         "tensors.cc",
         "tensors.h",
         "translator.cc",

@@ -6,6 +6,7 @@
 #include <cmath>
 
 #include "server/import/onnx/network_writer.h"
+#include "server/import/onnx/signal_rules.h"
 
 namespace opserve::onnx_import {
 namespace {
@@ -125,18 +126,9 @@ class Rewriter {
     Keep();
   }
 
-  void Dropout() {
-    const Tensor* is_training =
-        node_.inputs.size() == 3 ? writer_.FindParameter(node_.inputs[2]) : nullptr;
-    if (is_training != nullptr && is_training->ToValues() == std::vector{1.0}) {
-      return Refuse("training_mode", "true is for training");
-    }
-    Keep();
-  }
-
   void DropoutWithRatio() {
-    if (TakeInt("is_test", 1) == 0) return Refuse("is_test", "0 is for training");
     node_.inputs.push_back(writer_.Reals({DType::kFloat32}, {TakeFloat("ratio", 0.5)}));
+    if (TakeInt("is_test", 1) == 0) node_.inputs.push_back(writer_.Reals({DType::kBool}, {1}));
     Keep();
   }
 
@@ -363,7 +355,6 @@ constexpr Rule kRules[] = {
     {"Div", 7, &Rewriter::BroadcastAtAxis},
     {"Dropout", 10, &Rewriter::DropoutWithFloatMask},
     {"Dropout", 12, &Rewriter::DropoutWithRatio},
-    {"Dropout", kAlways, &Rewriter::Dropout},
     {"Equal", 7, &Rewriter::BroadcastAtAxis},
     {"GRU", 7, &Rewriter::OutputSequence},
     {"Gemm", 7, &Rewriter::BroadcastAtAxis},
@@ -413,6 +404,7 @@ bool CanRewrite(std::string_view op) {
 }
 
 void Rewrite(OnnxNode node, int version, NetworkWriter& writer) {
+  if (RewriteSignalOp(node, version, writer)) return;
   const auto* rule = std::ranges::find_if(
       kRules, [&](const Rule& each) { return each.op == node.op && version < each.until; });
   std::invoke(rule != std::end(kRules) ? rule->rewrite : &Rewriter::Keep,

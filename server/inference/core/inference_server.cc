@@ -106,8 +106,8 @@ class Inference {
     Strip(message);
     rows_ = model_.RowsOf(request.inputs);
     const Clock::time_point read = Clock::now();
-    ASSIGN_OR_RETURN(Outcome outcome,
-                     model_.Run(std::move(request.inputs), request.urgency, request_context));
+    ASSIGN_OR_RETURN(Outcome outcome, model_.Run(std::move(request.inputs), request.urgency,
+                                                 request.seed, request_context));
     const Clock::time_point computed = Clock::now();
     ASSIGN_OR_RETURN(Response response, MakeResponse(request, outcome.outputs, signature, host_));
     outcome.outputs.clear();  // So that the response can free each tensor once it is copied.

@@ -276,6 +276,9 @@ absl::StatusOr<Request> ReadRequest(const ModelInferRequest& message,
   ASSIGN_OR_RETURN(request.urgency.priority, ReadCount(message.parameters(), "priority"));
   ASSIGN_OR_RETURN(request.urgency.timeout_microseconds,
                    ReadCount(message.parameters(), "timeout"));
+  if (message.parameters().contains("seed")) {
+    ASSIGN_OR_RETURN(request.seed, ReadCount(message.parameters(), "seed"));
+  }
   ASSIGN_OR_RETURN(request.outputs, ReadOutputs(message, signature, shared_memory));
   InputReader reader(message, std::move(raw_inputs), signature, shared_memory, host);
   ASSIGN_OR_RETURN(request.inputs, reader.ReadAll());

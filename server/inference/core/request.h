@@ -22,6 +22,7 @@ struct Request {
   std::vector<Tensor> inputs;            // On the host, in the network's order and shapes.
   std::vector<RequestedOutput> outputs;  // Sorted by name.
   Urgency urgency;
+  std::optional<uint64_t> seed;
 };
 
 // Allocates no tensor that the message does not fill. `raw_inputs` are as for

@@ -31,6 +31,7 @@ struct Job {
   Waiting waiting;
   int64_t max_queue_at_level = INT64_MAX;
   Clock::time_point timeout = Clock::time_point::max();  // It fails if it still waits then.
+  std::optional<uint64_t> seed;                          // Of its random ops. It then runs alone.
 };
 
 // Clients are served round-robin within a priority level. A long batch does not hold up requests

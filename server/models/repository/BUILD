@@ -126,6 +126,7 @@ cc_library(
         ":options",
         ":signature",
         ":statistics",
+        "//kernels/compiler:schedule",
         "//kernels/engine",
         "//kernels/runtime:run_clock",
         "//server/models/batching:scheduler",

@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <ranges>
 
+#include "kernels/compiler/run_keys.h"
 #include "kernels/runtime/run_clock.h"
 
 namespace opserve::serving {
@@ -111,9 +112,12 @@ int64_t Model::RowsOf(std::span<const Tensor> inputs) const {
 }
 
 absl::StatusOr<Outcome> Model::Run(std::vector<Tensor> inputs, Urgency urgency,
+                                   std::optional<uint64_t> seed,
                                    const RequestContext& request_context) {
   Job job{.waiting = {.rows = RowsOf(inputs), .arrival = Clock::now()}};
-  if (merges_requests_ && job.waiting.rows > 0) {
+  // In a batch, its draws would depend on its place.
+  if (seed && MayDraw(network()->schedule())) job.seed = seed;
+  if (merges_requests_ && job.waiting.rows > 0 && !job.seed) {
     for (const Tensor& input : inputs) job.waiting.kind += format_as(input.type());
   }
   job.inputs = std::move(inputs);
@@ -175,9 +179,11 @@ absl::StatusOr<std::vector<Outcome>> Model::Execute(std::span<const Job* const> 
   int64_t input_bytes = 0;
   for (const Tensor& input : inputs) input_bytes += input.type().byte_size();
   const Network& chosen = NetworkFor(inputs.size());
+  RunOptions options = OptionsFor(count);
+  options.seed = jobs.front()->seed;
   bool has_packed_weights = false;
   const absl::StatusOr<RunResult> result =
-      runtime_.engine.Run(chosen, std::move(inputs), OptionsFor(count),
+      runtime_.engine.Run(chosen, std::move(inputs), options,
                           {.request_context = request_context,
                            .may_run_slices_apart = false,
                            .has_packed_weights = &has_packed_weights});

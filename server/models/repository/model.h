@@ -3,6 +3,7 @@
 
 #include <atomic>
 #include <memory>
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -64,7 +65,7 @@ class Model {
 
   // Queues such inputs, and blocks until they have run.
   absl::StatusOr<Outcome> Run(std::vector<Tensor> inputs, Urgency urgency,
-                              const RequestContext& request_context);
+                              std::optional<uint64_t> seed, const RequestContext& request_context);
 
   // For warming up: these two pass the queue and the statistics by.
   absl::Status RunDirectly(std::vector<Tensor> inputs, const RequestContext& request_context) const;

@@ -251,7 +251,7 @@ Verdict CheckOp(Checker& checker, const client::OpInfo& op) {
 
 TEST(FiniteDifferencesTest, EveryDifferentiableOpAgreesToSecondOrder) {
   const ServerProcess server({.flags = {"--backend", "cpu", "--threads", "1"}});
-  const client::Client client(server.address());
+  const client::Client client(server.address(), {.defaults = {.seed = 1}});
   std::map<Verdict, int> counts;
   for (const client::OpInfo& op : client.Ops()) {
     if (RunsOtherOps(op)) continue;

@@ -8,6 +8,7 @@ cc_test(
         "fixture.cc",
         "fixture.h",
         "gradients_test.cc",
+        "random_test.cc",
     ],
     deps = [
         "//kernels/cpu:backend",

@@ -47,6 +47,7 @@ cc_test(
         "awkward_values_test.cc",
         "every_op_network_test.cc",
         "random_network_test.cc",
+        "random_ops_test.cc",
     ],
     deps = [
         ":engine_testing",

@@ -75,6 +75,7 @@ class Chain {
 
  private:
   void Add(const OpSchema& op) {
+    if (op_reference::Draws(op)) return;  // See random_ops_test.cc.
     const Sample sample =
         op_reference::SampleOf(op, Takes(op, DType::kFloat32) ? DType::kFloat32 : op.dtypes[0],
                                static_cast<int>(random_() % 5));
@@ -199,6 +200,7 @@ class EveryOpNetworkTest : public EngineTest {
 
   void ForEachNetwork(uint64_t seed, const std::function<void(TestNetwork)>& check) {
     for (const OpSchema* op : SampledOps()) {
+      if (op_reference::Draws(*op)) continue;
       SCOPED_TRACE(fmt::format("around {}, seed {}", op->name, ++seed));
       check(Chain(engine(), seed).Around(*op));
     }
@@ -240,7 +242,7 @@ TEST_F(EveryOpNetworkTest, FusedMapsEqualSeparateOpsExactly) {
   for (const DType dtype : {kFloat32, kFloat16, kBFloat16, kFloat64, kInt32, kUint8}) {
     std::vector<NodeSpec> calls;
     for (const OpSchema* op : SampledOps()) {
-      if (!Takes(*op, dtype)) continue;
+      if (!Takes(*op, dtype) || op_reference::Draws(*op)) continue;
       const Sample sample = op_reference::SampleOf(*op, dtype);
       if (!IsElementwise(*op, sample)) continue;
       calls.push_back({std::string(op->name),

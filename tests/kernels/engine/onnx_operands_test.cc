@@ -99,7 +99,7 @@ TEST_F(OnnxOperandsTest, EachCallIsRefusedOrRunsAlikeOnBothBackEnds) {
       const RandomCall call(op, seed);
       SCOPED_TRACE(name + call.Describe());
       const auto run = [&](const std::string& backend) -> absl::StatusOr<std::vector<Tensor>> {
-        const RunOptions options{.backend = backend, .forbid_fallback = true};
+        const RunOptions options{.backend = backend, .forbid_fallback = true, .seed = seed};
         ASSIGN_OR_RETURN(RunResult result, engine().RunOp(name, call.attrs, call.inputs, options));
         return std::move(result.outputs);
       };

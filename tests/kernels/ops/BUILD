@@ -19,6 +19,7 @@ cc_library(
         "//kernels/cpu:backend",
         "//kernels/cuda:backend_on_host",
         "//kernels/engine",
+        "//kernels/ops:random_source",
         "//kernels/ops:registry",
         "//kernels/reference",
         "@conda//:json",

@@ -110,7 +110,8 @@ class EveryOpTest : public ::testing::TestWithParam<size_t> {
   }
 
   static absl::StatusOr<Tensors> Call(const std::string& op, const Sample& sample,
-                                      const RunOptions& options) {
+                                      RunOptions options) {
+    options.seed = 1;
     static Engine& engine = *new Engine(EngineOfAllBackends());
     ASSIGN_OR_RETURN(RunResult result, engine.RunOp(op, sample.attrs, sample.inputs, options, {},
                                                     sample.output_count));
@@ -134,6 +135,7 @@ TEST_P(EveryOpTest, VmapStacksTheResultsOfSlices) {
   }
   Tensors want;
   std::ranges::transform(of_first, of_second, std::back_inserter(want), Stacked);
+  if (Draws(op())) want = Call(both, {.backend = "reference", .vmap = vmap}).value();
   for (const char* backend : kBackends) {
     SCOPED_TRACE(backend);
     ExpectAllMatch(Call(both, {.backend = backend, .vmap = vmap}), want, {1e-5, 1e-5});
@@ -142,6 +144,7 @@ TEST_P(EveryOpTest, VmapStacksTheResultsOfSlices) {
   if (std::ranges::count(both.varies, true) == 0) return;
   Sample as_op = Wrapped(both);
   as_op.attrs["mapped"] = Positions(both.varies);
+  if (Draws(op())) want = Call("Vmap", as_op, {.backend = "reference"}).value();
   for (const char* backend : {"cpu", "reference"}) {
     SCOPED_TRACE(fmt::format("the op Vmap on {}", backend));
     ExpectAllMatch(Call("Vmap", as_op, {.backend = backend}), want, {1e-5, 1e-5});

@@ -10,6 +10,7 @@
 #include <nlohmann/json.hpp>
 #include <optional>
 
+#include "kernels/ops/random_source.h"
 #include "kernels/ops/registry.h"
 
 namespace opserve::op_reference {
@@ -186,6 +187,11 @@ std::map<std::string_view, Call> ListedCalls(DType dtype) {
       {"onnx.NonZero onnx.Unique", {{{{3}, {1, 0, 1}}}}},
       {"onnx.Range", {{{{}, {1}}, {{}, {6}}, {{}, {2}}}}},
       {"onnx.ConstantOfShape", {{{{2}, {2, 3}}}}},
+      {"onnx.DFT", {{{{2, 3, 2}}}}},
+      {"onnx.STFT", {{{{1, 7, 1}}, {{}, {2}, kInt64}, {{3}}}}},
+      {"onnx.HannWindow onnx.HammingWindow onnx.BlackmanWindow", {{{{}, {5}}}}},
+      {"onnx.MelWeightMatrix",
+       {{{{}, {3}, kInt64}, {{}, {16}, kInt64}, {{}, {128}, kInt64}, {{}, {4}}, {{}, {64}}}}},
       {"onnx.Constant", {{}, {{IsFloat(dtype) ? "value_float" : "value_int", two}}}},
   };
   std::map<std::string_view, Call> calls;
@@ -237,6 +243,8 @@ const std::vector<const OpSchema*>& SampledOps() {
   }();
   return sampled;
 }
+
+bool Draws(const OpSchema& op) { return MayDraw(op) && op.name != "onnx.Dropout"; }
 
 Sample SampleOf(const OpSchema& op, DType dtype, int seed) {
   Call call = ListedCalls(dtype)[op.name];

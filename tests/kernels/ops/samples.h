@@ -23,4 +23,7 @@ const std::vector<const OpSchema*>& SampledOps();
 // `dtype` is that of the op's data.
 Sample SampleOf(const OpSchema& op, DType dtype, int seed = 0);
 
+// Whether its samples take random numbers from the run, so that no two nodes or slices agree.
+bool Draws(const OpSchema& op);
+
 }  // namespace opserve::op_reference

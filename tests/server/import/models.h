@@ -53,6 +53,19 @@ inline const Case kCases[] = {
     {"DropoutKeepsAll", 10, R"(
       (float[2] x) => (float[] y) { y = Dropout<ratio=0.9>(x) })",
      "float32[2]", {1, 2}},
+    {"DropoutTrainsUnlessItIsATest", 6, R"(
+      (float[2] x) => (float[] y) { y = Dropout<ratio=0.99999994, is_test=0>(x) })",
+     "float32[2]", {0, 0}},  // By the specification, in all but one of 8 million runs.
+    {"DftAxisIsOneByDefault", 17, R"(
+      (float[1,2,1,1] x) => (float[] y) { y = DFT(x) })",
+     "float32[1,2,1,2]", {3, 0, -1, 0}},  // By the specification.
+    {"DftAxisIsAnAttribute", 19, R"(
+      (float[2,1,1] x) => (float[] y) <int64 n = {4}> { y = DFT<axis=0, onesided=1>(x, n) })",
+     "float32[3,1,2]", {3, 0, 1, -2, -1, 0}},  // By the specification.
+    {"ADrawHasItsAttributesDType", 9, R"(
+      (float[1] x) => (double[] y) {
+      r = RandomUniform<shape=[2], low=3.0, high=4.0, dtype=11>() y = Clip<max=2.5>(r) })",
+     "float64[2]", {2.5, 2.5}},  // By the specification.
     {"ClipOneBound", 9, R"(
       (float[3] x) => (float[] y) { y = Clip<max=2.5>(x) })",
      "float32[3]", {1, 2, 2.5}},
