@@ -38,6 +38,7 @@ cc_library(
         "shape.cc",
         "signal.cc",
         "sliding.cc",
+        "stash_type.h",
         "unpool.cc",
     ],
     hdrs = [

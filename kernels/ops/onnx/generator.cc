@@ -8,6 +8,7 @@
 #include "kernels/ops/lib/shape.h"
 #include "kernels/ops/onnx/dtypes.h"
 #include "kernels/ops/onnx/families.h"
+#include "kernels/ops/onnx/stash_type.h"
 
 namespace opserve::ops::onnx {
 namespace {
@@ -59,14 +60,16 @@ struct ConstantOfShape {
 };
 
 struct Range {
-  int64_t stash_type = 1;
+  StashType stash;
 
-  void Attrs(AttrVisitor& v) {
-    v.Optional("stash_type", stash_type, Integer{1, 1}, "16-bit floats count in float32.");
-  }
+  void Attrs(AttrVisitor& v) { stash.Visit(v); }
+  absl::Status Check() const { return stash.Check(); }
   absl::StatusOr<Expr> Lower(Lowering& lowering, Expr start, Expr limit, Expr delta) const {
     ASSIGN_OR_RETURN(const int64_t count, RangeCount(lowering, start, limit, delta));
-    return ops::Range(start, delta, count);
+    const DType dtype = start.dtype();
+    const DType wide = IsFloat16Bit(dtype) && stash.is_float64() ? DType::kFloat64 : dtype;
+    ASSIGN_OR_RETURN(const Expr range, ops::Range(start.Cast(wide), delta.Cast(wide), count));
+    return range.Cast(dtype);
   }
 };
 

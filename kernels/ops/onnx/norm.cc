@@ -8,8 +8,8 @@
 #include "kernels/ops/lib/local_response.h"
 #include "kernels/ops/lib/operands.h"
 #include "kernels/ops/lib/reduce.h"
-#include "kernels/ops/onnx/dtypes.h"
 #include "kernels/ops/onnx/families.h"
+#include "kernels/ops/onnx/stash_type.h"
 
 namespace opserve::ops::onnx {
 namespace {
@@ -21,26 +21,6 @@ void VisitEpsilon(AttrVisitor& v, double& epsilon) {
 absl::Status CheckPerChannel(std::string_view name, Expr vector, int64_t channels) {
   return CheckShape(name, vector, {channels}, "one for each channel");
 }
-
-// The dtype that a norm's statistics are meant to have, by ONNX's number for it.
-struct StashType {
-  int64_t number = 1;
-
-  void Visit(AttrVisitor& v) {
-    v.Optional("stash_type", number, Integer(),
-               "The dtype of the statistics: 1 is float32, 10 float16, 11 float64 and 16 bfloat16. "
-               "They are computed in at least float32.");
-  }
-  std::optional<DType> dtype() const {
-    const std::optional<DType> numbered = DTypeNumbered(number);
-    return numbered && IsFloat(*numbered) ? numbered : std::nullopt;
-  }
-  absl::Status Check() const {
-    if (dtype()) return absl::OkStatus();
-    return BadAttribute("stash_type", "must be 1, 10, 11 or 16, got {}", number);
-  }
-  bool is_float64() const { return dtype() == DType::kFloat64; }
-};
 
 struct BatchNormalization {
   double epsilon = 1e-5, momentum = 0.9;

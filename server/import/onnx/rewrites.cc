@@ -116,6 +116,13 @@ class Rewriter {
     }
   }
 
+  // It takes integers too.
+  void Erf() {
+    if (IsFloat(writer_.DTypeOf(x()).value_or(DType::kFloat32))) return Keep();
+    const std::string real = writer_.Op("Cast", {x()}, {{"to", Text("float64")}});
+    writer_.Add({"CastLike", {writer_.Op("Erf", {real}), x()}, node_.outputs});
+  }
+
   // A negative index marks nothing.
   void OneHot() {
     const std::string indices = writer_.Op("Cast", {x()}, {{"to", Text("int64")}});
@@ -356,6 +363,7 @@ constexpr Rule kRules[] = {
     {"Dropout", 10, &Rewriter::DropoutWithFloatMask},
     {"Dropout", 12, &Rewriter::DropoutWithRatio},
     {"Equal", 7, &Rewriter::BroadcastAtAxis},
+    {"Erf", 13, &Rewriter::Erf},
     {"GRU", 7, &Rewriter::OutputSequence},
     {"Gemm", 7, &Rewriter::BroadcastAtAxis},
     {"Greater", 7, &Rewriter::BroadcastAtAxis},

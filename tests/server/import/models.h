@@ -47,6 +47,44 @@ inline const Case kCases[] = {
       (float[2,1,2] x, float[1,2] p) => (float[] y) {
       y = BatchNormalization<spatial=0, epsilon=1.0>(x, p, p, p, p) })",
      "float32[2,1,2]", {1, 2, 2.41421, 4.3094}},
+    {"BatchNormTrainsIfItHasMoreOutputs", 9, R"(
+      (float[2,2] x, float[2] p) => (float[] z) {
+      y, m, v, sm, sv = BatchNormalization<epsilon=3.0, momentum=0.75>(x, p, p, p, p)
+      flat = Flatten<axis=0>(y) rest = Concat<axis=0>(m, v, sm, sv) row = Flatten<axis=0>(rest)
+      z = Concat<axis=1>(flat, row) })",
+     "float32[1,12]", {0.5, 1, 1.5, 3, 1.25, 2.25, 1, 1.75, 2, 3, 1, 1}},  // By the specification.
+    {"BatchNormTrainsPerCell", 6, R"(
+      (float[2,1,2] x, float[1,2] p) => (float[] z) {
+      y, m, v = BatchNormalization<is_test=0, spatial=0, epsilon=3.0, momentum=0.75>(x, p, p, p, p)
+      rows = Flatten(y) z = Concat<axis=0>(rows, m, v) })",
+     "float32[4,2]", {0.5, 1, 1.5, 3, 1.25, 2.25, 1, 1.75}},  // By the specification.
+    {"HardmaxOfAllLaterAxes", 11, R"(
+      (float[1,2,2] x) => (float[] y) { y = Hardmax(x) })",
+     "float32[1,2,2]", {0, 0, 0, 1}},  // By the specification.
+    {"OneHotOfANegativeIndex", 9, R"(
+      (float[2] v) => (float[] y) <int32[2] i = {-1, 1}, int32 d = {2}> { y = OneHot(i, d, v) })",
+     "float32[2,2]", {1, 1, 1, 2}},  // By the specification.
+    {"ReduceLogSumWithAxesAttribute", 13, R"(
+      (float[2,2] x) => (float[] y) { y = ReduceLogSum<axes=[1], keepdims=0>(x) })",
+     "float32[2]", {1.098612, 1.94591}},  // By the specification.
+    {"ErfOfIntegers", 9, R"(
+      (int32[2] x) => (int32[] y) { square = Mul(x, x) far = Mul(square, square) y = Erf(far) })",
+     "int32[2]", {0, 1}},  // By the specification.
+    {"DTypesOfOutputsReachFunctionOps", 22, R"(
+      (int64[2] x, double[1,2] d) => (double[] y) {
+      n = TfIdfVectorizer<mode="TF", min_gram_length=1, max_gram_length=1, max_skip_count=0,
+                          pool_int64s=[2, 7], ngram_counts=[0], ngram_indexes=[0, 1]>(x)
+      root = Sqrt(n) wide = Cast<to=11>(root) eye = EyeLike(d) sum = Add(eye, wide)
+      y = Softsign(sum) })",
+     "float64[1,2]", {0.666667, 0}},  // By the specification.
+    {"RotaryEmbeddingOfAnUndeclaredShape", 23, R"(
+      (float[1,1,2] x, float[1,1,1] c) => (float[] y) {
+      n = Neg(x) y = RotaryEmbedding<num_heads=1>(n, c, c) })",
+     "float32[1,1,2]", {1, -3}},  // By the specification.
+    {"CrossEntropyIgnoresALabel", 13, R"(
+      (float[2,2] x, float[2] w) => (float[] y) <int64[2] t = {-100, 1}> {
+      y = SoftmaxCrossEntropyLoss<ignore_index=-100, reduction="sum">(x, t, w) })",
+     "float32[]", {0.626523}},  // By the specification.
     {"DropoutMaskIsFloat", 7, R"(
       (float[2] x) => (float[] m) { y, m = Dropout<ratio=0.9>(x) })",
      "float32[2]", {1, 1}},  // By the specification.
