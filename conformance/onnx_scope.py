@@ -1,48 +1,51 @@
-"""What opserve promises to run, written down apart from opserve, and what a model has beyond it."""
+"""What opserve leaves out of ONNX, written down apart from opserve. All else must load and be right."""
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, field
+import fnmatch
+from collections.abc import Iterator
+from dataclasses import dataclass
 
-import numpy as np
 import onnx
 
-OPS = """
-Abs Add And ArgMax ArgMin AveragePool BatchNormalization Cast CastLike Ceil Clip Concat Constant
-ConstantOfShape Conv ConvTranspose Cos CumSum DeformConv DepthToSpace Div Dropout Elu Equal Erf Exp
-Expand Flatten Floor Gather GatherElements GatherND Gelu Gemm GlobalAveragePool GlobalMaxPool
-Greater GreaterOrEqual GridSample GroupNormalization HardSigmoid HardSwish Identity If
-InstanceNormalization IsNaN LayerNormalization LeakyRelu Less LessOrEqual Log LogSoftmax Loop MatMul
-Max MaxPool Mean Min Mish Mod Mul Neg NonMaxSuppression NonZero Not Or PRelu Pad Pow Range
-Reciprocal ReduceL1 ReduceL2 ReduceLogSumExp ReduceMax ReduceMean ReduceMin ReduceProd ReduceSum
-ReduceSumSquare Relu Reshape Resize RoiAlign Round ScatterElements ScatterND Shape Sigmoid Sign Sin
-Size Slice Softmax Softplus SpaceToDepth Split Sqrt Squeeze Sub Sum Tanh Tile TopK Transpose Trilu
-Unsqueeze Where Xor
-"""
-DTYPES = """
-bool int8 int16 int32 int64 uint8 uint16 uint32 uint64 float16 bfloat16 float double
-"""
+REFUSED_DOMAINS = {"ai.onnx.ml", "ai.onnx.preview.training"}
+REFUSED_OPS = {"ImageDecoder", "RegexFullMatch", "StringConcat", "StringNormalizer", "StringSplit"}
+REFUSED_TYPES = ("string", "complex*", "float8*", "float4*", "map")
+
+# A model may use these, but a request and a reply hold only tensors of whole bytes.
+INNER_TYPES = ("sequence", "optional", "int4", "uint4", "int2", "uint2")
+
+# With align_corners, ONNX's formula puts the last output on the last input, and so do PyTorch and
+# ONNX Runtime. These expect the size before it is rounded down to be spanned.
+CONTRADICTED = (
+    "test_resize_downsample_scales_cubic_align_corners",
+    "test_resize_downsample_scales_linear_align_corners",
+)
+
+# These expect the draws of NumPy's generator, which ONNX does not ask for.
+RANDOM = (
+    "test_bernoulli*",
+    "test_training_dropout",
+    "test_training_dropout_default*",
+    "test_training_dropout_mask",
+)
 
 
-@dataclass
+def matches(name: str, patterns: tuple[str, ...]) -> bool:
+    return any(fnmatch.fnmatchcase(name, pattern) for pattern in patterns)
+
+
+@dataclass(frozen=True)
 class Beyond:
-    """False if the model is in scope."""
+    """What a model has that opserve refuses."""
 
-    ops: set[str] = field(default_factory=set)
-    function_ops: set[str] = field(default_factory=set)  # They may expand into ops in scope.
-    interface_types: set[str] = field(default_factory=set)
-    inner_types: set[str] = field(default_factory=set)
-    is_training: bool = False
+    ops: set[str]
+    types: set[str]
+    interface_types: set[str]  # Of its own inputs and outputs. They may be fine inside it.
 
-    def __bool__(self) -> bool:
-        return any(vars(self).values())
-
-    def note_training(self, model: onnx.ModelProto, inputs: Mapping[str, np.ndarray]) -> None:
-        for node in model.graph.node:
-            self.is_training |= any(a.name == "training_mode" and a.i for a in node.attribute)
-            if node.op_type == "Dropout" and len(node.input) == 3:
-                self.is_training |= bool(inputs.get(node.input[2], False))
+    @property
+    def is_out_of_scope(self) -> bool:
+        return bool(self.ops or self.types)
 
 
 def element_type(number: int) -> str:
@@ -61,20 +64,18 @@ def all_nodes(graph: onnx.GraphProto) -> Iterator[onnx.NodeProto]:
             yield from all_nodes(attribute.g)
 
 
-def has_body(node: onnx.NodeProto) -> bool:
-    schema = onnx.defs.get_schema(node.op_type, domain=node.domain)
-    return bool(schema.has_function or schema.has_context_dependent_function)
-
-
 def beyond_scope(model: onnx.ModelProto) -> Beyond:
-    graph, beyond = model.graph, Beyond()
+    graph, ops = model.graph, set()
     numbers = {tensor.data_type for tensor in graph.initializer}
     for node in all_nodes(graph):
-        if node.domain or node.op_type not in OPS.split():
-            (beyond.function_ops if has_body(node) else beyond.ops).add(node.op_type)
+        if node.domain in REFUSED_DOMAINS or node.op_type in REFUSED_OPS:
+            ops.add(node.op_type)
         numbers |= {a.t.data_type for a in node.attribute if a.HasField("t")}
         numbers |= {a.i for a in node.attribute if a.name == "to"}
-    ours = set(DTYPES.split())
-    beyond.inner_types = {element_type(number) for number in numbers} - ours
-    beyond.interface_types = {type_name(value) for value in [*graph.input, *graph.output]} - ours
-    return beyond
+    interface = {type_name(value) for value in [*graph.input, *graph.output]}
+    used = interface | {element_type(number) for number in numbers}
+    return Beyond(
+        ops,
+        types={name for name in used if matches(name, REFUSED_TYPES)},
+        interface_types={name for name in interface if matches(name, REFUSED_TYPES + INNER_TYPES)},
+    )

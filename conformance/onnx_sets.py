@@ -1,7 +1,8 @@
 """Runs the test sets that ship in the `onnx` package.
 
-A test that uses only opserve's ops and dtypes must pass. Any other must pass, or be refused with an
-error that names what is unsupported in it. The few that ONNX itself contradicts must fail.
+Every test must pass, but for those that onnx_scope.py lists. A model that it leaves out must be
+refused with an error that names why. A test of random draws must give the right dtypes and shapes,
+and one that ONNX itself contradicts must run and differ.
 """
 
 from __future__ import annotations
@@ -18,18 +19,11 @@ import numpy as np
 import onnx
 from common import Json, Opserve, Verdict, WorkloadFile, argument_parser
 from onnx import numpy_helper
-from onnx_scope import Beyond, beyond_scope
+from onnx_scope import CONTRADICTED, RANDOM, Beyond, beyond_scope, matches
 
 DATA = Path(onnx.__file__).parent / "backend/test/data"
 SETS = ("node", "pytorch-converted", "pytorch-operator")
-OUTCOMES = ("in scope, passed", "others, passed", "refused by name", "contradicted", "failed")
-
-# With align_corners, ONNX's formula puts the last output on the last input, and so do PyTorch and
-# ONNX Runtime. These expect the size before it is rounded down to be spanned.
-CONTRADICTED = {
-    "test_resize_downsample_scales_cubic_align_corners",
-    "test_resize_downsample_scales_linear_align_corners",
-}
+OUTCOMES = ("passed", "random", "contradicted", "interface", "out of scope", "failed")
 
 # Those of ONNX's own runner.
 RTOL, ATOL = 1e-3, 1e-7
@@ -63,10 +57,12 @@ def write_test(folder: Path, into: Path) -> Test:
         cases.append({"expect": {"": {"dtype": "bool", "shape": []}}})
     else:
         for data in sorted(folder.glob("test_data_set_*")):
-            given = read_arrays(data, "input", inputs)
-            beyond.note_training(model, given)
-            wanted = read_arrays(data, "output", outputs)
-            cases.append({"inputs": file.tensors(given), "expect": file.tensors(wanted)})
+            given = file.tensors(read_arrays(data, "input", inputs))
+            wanted = file.tensors(read_arrays(data, "output", outputs))
+            if matches(folder.name, RANDOM):
+                for tensor in wanted.values():
+                    del tensor["file"]
+            cases.append({"inputs": given, "expect": wanted})
     network = {"onnx": str(folder / "model.onnx")}
     file.write({"network": network, "cases": cases, "rtol": RTOL, "atol": ATOL})
     return Test(folder.parent.name, file.path, beyond)
@@ -78,25 +74,28 @@ def is_refused_by_name(beyond: Beyond, verdict: Verdict) -> bool:
     # The model's path says what the test is about, so it must not count.
     message = verdict.error["message"].split("model.onnx: ")[-1]
     words = set(re.findall(r"\w+", message))
-    if beyond.is_training and words & {"training", "training_mode"}:
-        return True
     certain = beyond.ops | beyond.interface_types
-    return certain <= words and bool(words & (certain | beyond.function_ops | beyond.inner_types))
+    return certain <= words and bool(words & (certain | beyond.types))
 
 
 def outcome_of(test: Test, verdict: Verdict) -> str:
-    if test.workload.stem in CONTRADICTED:
+    name, beyond = test.workload.stem, test.beyond
+    if beyond.is_out_of_scope or beyond.interface_types:
+        if not is_refused_by_name(beyond, verdict):
+            return "failed"
+        return "out of scope" if beyond.is_out_of_scope else "interface"
+    if matches(name, CONTRADICTED):
         return "failed" if verdict.passed or verdict.error else "contradicted"
-    if verdict.passed:
-        return "others, passed" if test.beyond else "in scope, passed"
-    return "refused by name" if is_refused_by_name(test.beyond, verdict) else "failed"
+    if not verdict.passed:
+        return "failed"
+    return "random" if matches(name, RANDOM) else "passed"
 
 
 def print_counts(counts: Counter[tuple[str, str]]) -> None:
-    print(f"{'':20}" + "".join(f"{outcome:>18}" for outcome in OUTCOMES))
+    print(f"{'':20}" + "".join(f"{outcome:>14}" for outcome in OUTCOMES))
     for label, names in [*((name, (name,)) for name in SETS), ("all", SETS)]:
         totals = (sum(counts[name, outcome] for name in names) for outcome in OUTCOMES)
-        print(f"{label:20}" + "".join(f"{total:18}" for total in totals), flush=True)
+        print(f"{label:20}" + "".join(f"{total:14}" for total in totals), flush=True)
 
 
 def main() -> int:

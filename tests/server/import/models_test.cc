@@ -66,21 +66,20 @@ TEST_F(ImportTest, OddNamesSurviveAndMadeUpOnesAvoidThem) {
 TEST_F(ImportTest, OneErrorListsEverythingUnsupported) {
   EXPECT_THAT(
       LoadError(Model(20, R"(
-          (float[2,2] x, string[1] s, seq(float[2]) q, bool c, int32[2] i, float[] u) => (float[] y) {
-            a = Det(x) b = com.example.Mystery(a) d = local.F(b) e = Cast<to=17>(x)
+          (float[2,2] x, string[1] s, seq(float[2]) q, bool c, int32[2] i) => (float[] y) {
+            a = StringNormalizer(s) b = com.example.Mystery(a) d = local.F(b) e = Cast<to=17>(x)
             f = Relu<leak=1, tilt=2>(x) g = Pad<mode="spiral">(x, i) h = Sqrt(i)
             j = Resize<mode="area", nearest_mode="up">(x, "", x) k = Softmax<axis=1.5>(x)
-            l, scale, zero = DynamicQuantizeLinear(x)
-            m = Scan<num_scan_inputs=1, body = s (float[] v) => (float[] r) { r = Atanh(v) }>(x)
-            y = If<then_branch = t () => (float[] r) { r = Tan(x) },
+            m = com.example.Each<body = s (float[] v) => (float[] r) { r = ImageDecoder(v) }>(x)
+            y = If<then_branch = t () => (float[] r) { r = RegexFullMatch(s) },
                    else_branch = o () => (float[] r) { r = Abs(x) }>(c) }
-          <domain: "local", opset_import: ["": 20]> F(a) => (b) { b = Acosh(a) })")),
-      AllOf(Names("ops: Acosh, Atanh, Det, DynamicQuantizeLinear (it needs QuantizeLinear), Scan, "
-                  "Tan, com.example.Mystery."),
+          <domain: "local", opset_import: ["": 20]> F(a) => (b) { b = StringConcat(a, a) })")),
+      AllOf(Names("ops: ImageDecoder, RegexFullMatch, StringConcat, StringNormalizer, "
+                  "com.example.Each, com.example.Mystery."),
             Names(R"(types: float8e4m3fn (Cast.to), sequence (input "q"), string (input "s").)"),
             Names("Relu.leak"), Names("Relu.tilt"), Names("spiral"), Names("Resize.mode"),
             Names("Resize.nearest_mode"), Names("Softmax.axis (must be int, got float)"),
-            Names("Sqrt (the dtype of X"), Names(R"(input "u" (it must declare)")));
+            Names("Sqrt (the dtype of X")));
 }
 
 TEST_F(ImportTest, FaultyNodesAreNamed) {
