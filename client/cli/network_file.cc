@@ -8,6 +8,7 @@
 #include "client/lib/bridge.h"
 #include "client/workload/files.h"
 #include "client/workload/workload.h"
+#include "kernels/core/any_rank.h"
 #include "proto/wire/saved_network.h"
 
 namespace opserve::client::cli {
@@ -24,6 +25,10 @@ void AddRandomForMissing(NetworkFile& file, const Inputs& examples, Console& con
     } else if (file.options.vmap) {
       internal::Throw(Reason::kInvalidRequest, "vmap: input {:?} needs a case, --input or --shape",
                       name);
+    }
+    if (HasAnyRank(type.shape)) {
+      internal::Throw(Reason::kInvalidRequest,
+                      "input {:?} declares no rank, so it needs --input or --shape", name);
     }
     // A batch of 1 is usual, but a height or a length of 1 is seldom what is meant.
     if (std::ranges::count(type.shape | std::views::drop(1), kDynamic) > 0) {

@@ -7,6 +7,7 @@
 
 #include "client/lib/bridge.h"
 #include "client/workload/files.h"
+#include "kernels/core/any_rank.h"
 
 namespace opserve::client::workload {
 namespace {
@@ -151,7 +152,7 @@ Array Safetensors::Read(const std::string& name) const {
 
 Array Safetensors::Read(const std::string& name, const TensorType& declared) const {
   Array array = Read(name);
-  if (array.type().dtype != declared.dtype || !MayEqual(array.type().shape, declared.shape)) {
+  if (array.type().dtype != declared.dtype || !Admits(declared.shape, array.type().shape)) {
     Throw(Reason::kInvalidFile, "{}: tensor {:?} is {}, but the network declares {}",
           path_.string(), name, ToString(array.type()), ToString(declared));
   }

@@ -71,6 +71,8 @@ cc_library(
 cc_library(
     name = "schedule",
     srcs = [
+        "growing_values.cc",
+        "growing_values.h",
         "run_keys.cc",
         "schedule.cc",
     ],

@@ -6,6 +6,7 @@
 #include <algorithm>
 
 #include "kernels/compiler/network_limits.h"
+#include "kernels/core/any_rank.h"
 #include "kernels/core/op_label.h"
 #include "kernels/ops/registry.h"
 
@@ -105,7 +106,7 @@ absl::StatusOr<std::vector<std::optional<TensorType>>> Network::Infer() const {
     types.resize(call.first_output);
     Types inputs;
     for (const int input : call.inputs) {
-      if (types[input]) inputs.push_back(*types[input]);
+      if (types[input] && !HasAnyRank(types[input]->shape)) inputs.push_back(*types[input]);
     }
     const absl::StatusOr<std::optional<Types>> inferred =
         inputs.size() == call.inputs.size() ? call.op->Infer(inputs, call.output_count)

@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <numeric>
 
+#include "kernels/compiler/growing_values.h"
 #include "kernels/compiler/run_keys.h"
 #include "kernels/ir/key.h"
 #include "kernels/ops/onnx/loop_attrs.h"
@@ -60,6 +61,7 @@ class Scheduler {
     ASSIGN_OR_RETURN(schedule_.outputs,
                      AddGraph(names, given, spec_.nodes, spec_.outputs, nullptr));
     KeepUntilNext(schedule_.outputs);
+    MarkGrowingValues(schedule_);
     return std::move(schedule_);
   }
 
@@ -135,6 +137,10 @@ class Scheduler {
     if (node.op == "onnx.If") return AddIf(node, inputs);
     if (node.op == "onnx.Loop") return AddLoop(node, inputs);
     RETURN_IF_ERROR(SubgraphsOf(node, {}).status());
+    // A call would count as a reader of a value that a loop only passes on.
+    if (nested_ && node.op == "onnx.Identity" && inputs.size() == 1 && node.outputs.size() == 1) {
+      return inputs[0];
+    }
     const bool is_static =
         std::ranges::all_of(inputs, [&](int value) { return schedule_.values[value].is_static; }) &&
         !MayDraw(*op, inputs.size());

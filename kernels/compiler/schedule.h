@@ -21,6 +21,10 @@ struct Call {
     // A Loop is: kLoopBegin, the body, kLoopEnd. Each is the other's `target`.
     kLoopBegin,  // Reads the trip count, the condition and the carried values. Gives the body's.
     kLoopEnd,    // Reads the body's outputs. Gives the Loop's.
+    // The engine does these itself, as it does those two. See growing_values.h.
+    kAppend,       // An onnx.Concat that extends a growing value.
+    kPick,         // An onnx.Gather from one.
+    kGrowingJoin,  // A kJoin that gives one.
   };
 
   // Where a call is, if it is inside a subgraph.
@@ -42,9 +46,10 @@ struct Call {
 
 struct Schedule {
   struct ValueInfo {
-    int producer = -1;       // A position in `calls`, unless it is an input or a parameter.
-    int last_use = -1;       // Likewise. The network's outputs are used after the last call.
-    bool is_static = false;  // It depends on parameters alone.
+    int producer = -1;        // A position in `calls`, unless it is an input or a parameter.
+    int last_use = -1;        // Likewise. The network's outputs are used after the last call.
+    bool is_static = false;   // It depends on parameters alone.
+    bool is_growing = false;  // It stays in the frame, and no plan reads it.
   };
 
   // `spec` is within the limits of network_limits.h, and outlives the result.

@@ -1,6 +1,7 @@
 // A stage is the longest run of a network's calls that compiles to one plan of static shapes. It
-// ends where a shape or a branch needs a value that only a run can compute, and at each end of a
-// loop's body. Between stages, a frame holds the values that later calls read.
+// ends where a shape or a branch needs a value that only a run can compute, at each end of a loop's
+// body, and at a call on a growing value. Between stages, a frame holds the values that later calls
+// read.
 #pragma once
 
 #include <absl/container/flat_hash_map.h>
@@ -49,7 +50,7 @@ struct Boundary {
   enum class Exit {
     kDone,          // The arguments are the network's outputs.
     kShapeRequest,  // The one argument is the value that the call at `position` needs.
-    kLoop,          // They are the inputs of that call, which begins or ends a loop's body.
+    kLoop,          // The engine does that call. They are its inputs, but for growing ones.
   };
 
   struct Export {

@@ -31,7 +31,10 @@ cc_library(
 cc_library(
     name = "shape",
     srcs = ["shape.cc"],
-    hdrs = ["shape.h"],
+    hdrs = [
+        "any_rank.h",
+        "shape.h",
+    ],
     deps = [
         ":dtype",
         ":status",

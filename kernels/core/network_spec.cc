@@ -2,6 +2,7 @@
 
 #include <absl/container/flat_hash_map.h>
 
+#include "kernels/core/any_rank.h"
 #include "kernels/core/op_label.h"
 
 namespace opserve {
@@ -108,7 +109,7 @@ absl::StatusOr<std::vector<size_t>> ExecutionOrder(std::span<const std::string> 
 
 absl::Status CheckInput(const NamedType& declared, const TensorType& actual) {
   const bool same_dtype = declared.type.dtype == actual.dtype;
-  if (same_dtype && MayEqual(declared.type.shape, actual.shape)) return absl::OkStatus();
+  if (same_dtype && Admits(declared.type.shape, actual.shape)) return absl::OkStatus();
   return Error(same_dtype ? Reason::kShapeMismatch : Reason::kDtypeMismatch,
                "input {:?} has the wrong {}: it is declared {}, got {}", declared.name,
                same_dtype ? "shape" : "dtype", declared.type, actual);

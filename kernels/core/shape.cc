@@ -6,6 +6,8 @@
 #include <functional>
 #include <numeric>
 
+#include "kernels/core/any_rank.h"
+
 namespace opserve {
 namespace {
 
@@ -87,6 +89,7 @@ absl::StatusOr<TensorType> ParseType(std::string_view dtype, Dims shape, Sizes s
                  fmt::join(kAllDTypes, ", "), dtype);
   }
   TensorType type{*parsed, std::move(shape)};
+  if (sizes == Sizes::kMayBeDynamic && HasAnyRank(type.shape)) return type;
   RETURN_IF_ERROR(ValidateType(type, sizes));
   return type;
 }

@@ -66,8 +66,9 @@ class Drawing {
  private:
   void AddBoundary(const Stage& stage) {
     const Call& call = network_.schedule().calls[stage.boundary.position];
-    static constexpr std::array kLabels = {"the shape of", "the branch of", "", "the start of",
-                                           "an iteration of"};
+    static constexpr std::array kLabels = {"the shape of", "the branch of",         "",
+                                           "the start of", "an iteration of",       "an append in",
+                                           "a gather in",  "the end of a branch in"};
     const int note = AddVertex(
         {kLabels[static_cast<size_t>(call.kind)], network_.spec().nodes[call.node].outputs[0]},
         "shape=note");

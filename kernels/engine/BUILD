@@ -39,10 +39,18 @@ cc_library(
 )
 
 cc_library(
+    name = "rows",
+    srcs = ["rows.cc"],
+    hdrs = ["rows.h"],
+    deps = ["//kernels/core:tensor"],
+)
+
+cc_library(
     name = "loop",
     srcs = ["loop.cc"],
     hdrs = ["loop.h"],
     deps = [
+        ":rows",
         "//kernels/compiler:stage",
         "//kernels/ir:batching_rules",
     ],
@@ -54,6 +62,7 @@ cc_library(
     hdrs = ["stage_cursor.h"],
     deps = [
         ":loop",
+        ":rows",
         "//kernels/compiler:network",
         "//kernels/compiler:schedule",
         "//kernels/compiler:stage",

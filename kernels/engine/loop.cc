@@ -1,8 +1,7 @@
 #include "kernels/engine/loop.h"
 
-#include <cstring>
-
 #include "kernels/compiler/stage.h"
+#include "kernels/engine/rows.h"
 #include "kernels/ir/batching_rules.h"
 
 namespace opserve {
@@ -20,35 +19,6 @@ absl::StatusOr<T> SoleElement(std::string_view name, const Tensor& tensor, DType
 }
 
 }  // namespace
-
-absl::Status ScanOutput::Append(const Tensor& value, Device& host) {
-  if (count_ == 0) type_ = value.type();
-  if (value.type() != type_) {
-    return Error(value.dtype() == type_.dtype ? Reason::kShapeMismatch : Reason::kDtypeMismatch,
-                 "a scan output must keep its type, but it was {} and is now {}", type_,
-                 value.type());
-  }
-  const int64_t bytes = type_.byte_size(), used = count_ * bytes;
-  if (block_ == nullptr || used + bytes > block_->size()) {
-    ASSIGN_OR_RETURN(block_, CopyInto(used + used / 2 + bytes, host));
-  }
-  ++count_;
-  return bytes == 0 ? absl::OkStatus()
-                    : value.device().Download(value.data(), block_->data() + used, bytes);
-}
-
-absl::StatusOr<Tensor> ScanOutput::Finish(Device& host) const {
-  TensorType stacked = Stacked(type_, count_);
-  RETURN_IF_ERROR(ValidateType(stacked));
-  ASSIGN_OR_RETURN(std::shared_ptr<Buffer> exact, CopyInto(stacked.byte_size(), host));
-  return Tensor(std::move(stacked), std::move(exact));
-}
-
-absl::StatusOr<std::shared_ptr<Buffer>> ScanOutput::CopyInto(int64_t bytes, Device& host) const {
-  ASSIGN_OR_RETURN(std::shared_ptr<Buffer> block, host.Allocate(bytes));
-  if (count_ > 0) std::memcpy(block->data(), block_->data(), count_ * type_.byte_size());
-  return block;
-}
 
 absl::StatusOr<Loop> Loop::Begin(std::vector<Tensor> inputs, size_t output_count, Device& host) {
   Loop loop(host);
@@ -85,17 +55,31 @@ absl::Status Loop::TakeBodyOutputs(std::vector<Tensor> outputs) {
     }
     carried = std::move(*output++);
   }
-  for (ScanOutput& scan : scans_) RETURN_IF_ERROR(scan.Append(*output++, *host_));
+  for (std::optional<Tensor>& scan : scans_) RETURN_IF_ERROR(Stack(*output++, scan));
   ++iteration_;
+  return absl::OkStatus();
+}
+
+absl::Status Loop::Stack(const Tensor& value, std::optional<Tensor>& scan) const {
+  const Tensor row(Stacked(value.type(), 1), value.buffer());
+  if (!scan) scan.emplace(Stacked(value.type(), 0), value.buffer());
+  if (scan->type().WithDim(0, 1) != row.type()) {
+    const TensorType before{scan->dtype(), {scan->shape().begin() + 1, scan->shape().end()}};
+    return Error(value.dtype() == before.dtype ? Reason::kShapeMismatch : Reason::kDtypeMismatch,
+                 "a scan output must keep its type, but it was {} and is now {}", before,
+                 value.type());
+  }
+  ASSIGN_OR_RETURN(scan, AppendRows(*scan, row, iterations_left(), *host_));
   return absl::OkStatus();
 }
 
 absl::StatusOr<std::vector<Tensor>> Loop::Finish(std::span<const TensorType> scan_types) && {
   std::vector<Tensor> outputs = std::move(carried_);
   for (size_t i = 0; i < scans_.size(); ++i) {
-    ASSIGN_OR_RETURN(Tensor stacked, iteration_ > 0 ? scans_[i].Finish(*host_)
-                                                    : Tensor::Allocate(Stacked(scan_types[i], 0)));
-    outputs.push_back(std::move(stacked));
+    if (!scans_[i]) {
+      ASSIGN_OR_RETURN(scans_[i], Tensor::Allocate(Stacked(scan_types[i], 0)));
+    }
+    outputs.push_back(*std::move(scans_[i]));
   }
   return outputs;
 }

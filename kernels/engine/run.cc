@@ -217,8 +217,10 @@ absl::StatusOr<Engine::Runner::Tensors> Engine::Runner::RunStages(Tensors inputs
     ASSIGN_OR_RETURN(Tensors outputs, RunStage(stage, inputs));
     if (stage->is_last()) return outputs;
     RETURN_IF_ERROR(control_.request_context.Check());
-    const auto paused = RunClock::Now();
+    const auto advancing = RunClock::Now();
     RETURN_IF_ERROR(cursor.Advance(*stage, std::move(inputs), std::move(outputs)));
+    result_.compute_ms += RunClock::MillisecondsSince(advancing);
+    const auto paused = RunClock::Now();
     ASSIGN_OR_RETURN(stage, get_stage(cursor.frame()));
     between_stages_ms_ += RunClock::MillisecondsSince(paused);
     const std::chrono::duration<double, std::milli> spent(result_.compute_ms + between_stages_ms_);

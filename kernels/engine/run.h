@@ -53,7 +53,7 @@ class Engine::Runner {
   const Instrument& instrument_;
   KeyMaker keys_{network_, engine_.reference().device()};
   RunResult result_;
-  double between_stages_ms_ = 0;  // Turning loops, and finding or compiling later stages.
+  double between_stages_ms_ = 0;  // Finding or compiling later stages.
   IterationBudget iterations_{kMaxIterations};
   std::vector<double>* const step_times_;  // The caller's, if it wants them.
   std::vector<double> stage_times_;

@@ -1,6 +1,7 @@
 #include "kernels/engine/stage_cursor.h"
 
 #include "kernels/compiler/run_keys.h"
+#include "kernels/engine/rows.h"
 
 namespace opserve {
 
@@ -33,7 +34,7 @@ absl::Status StageCursor::Advance(const Stage& stage, std::vector<Tensor> inputs
   outputs.erase(outputs.begin() + boundary.argument_count, outputs.end());
   const absl::Status status = boundary.exit == Boundary::Exit::kShapeRequest
                                   ? Answer(boundary, outputs[0])
-                                  : TurnLoop(boundary.position, std::move(outputs));
+                                  : DoCall(boundary.position, std::move(outputs));
   return status.ok() ? status
                      : network_.BlameCall(status, network_.schedule().calls[boundary.position]);
 }
@@ -81,6 +82,54 @@ absl::Status StageCursor::Answer(const Boundary& boundary, const Tensor& request
   return absl::OkStatus();
 }
 
+absl::Status StageCursor::DoCall(int position, std::vector<Tensor> from_plan) {
+  const Schedule& schedule = network_.schedule();
+  const Call& call = schedule.calls[position];
+  std::vector<Tensor> arguments;
+  arguments.reserve(call.inputs.size());
+  for (auto next = from_plan.begin(); const int input : call.inputs) {
+    arguments.push_back(schedule.values[input].is_growing ? *frame_.values.at(input).tensor
+                                                          : std::move(*next++));
+  }
+  for (const int input : call.inputs) {
+    const Schedule::ValueInfo& info = schedule.values[input];
+    if (info.is_growing && info.last_use == position) frame_.values.erase(input);
+  }
+  frame_.position = call.kind == Call::Kind::kGrowingJoin ? call.target : position + 1;
+  switch (call.kind) {
+    case Call::Kind::kAppend: return Append(call, arguments);
+    case Call::Kind::kPick: return Pick(call, arguments);
+    case Call::Kind::kGrowingJoin: return Define(call, std::move(arguments));
+    default: return TurnLoop(position, std::move(arguments));
+  }
+}
+
+absl::Status StageCursor::Append(const Call& call, std::span<const Tensor> arguments) {
+  // An inner loop may start again, so only a lone one knows how many appends are left.
+  const int64_t left = loops_.size() == 1 ? loops_[0].iterations_left() : INT64_MAX;
+  Tensor joined = arguments[0];
+  for (const Tensor& tail : arguments.subspan(1)) {
+    const bool is_last = &tail == &arguments.back();
+    ASSIGN_OR_RETURN(joined, AppendRows(joined, tail, is_last ? left : INT64_MAX, host_));
+  }
+  return Define(call, {std::move(joined)});
+}
+
+absl::Status StageCursor::Pick(const Call& call, std::span<const Tensor> arguments) {
+  ASSIGN_OR_RETURN(Tensor picked, PickRows(arguments[0], arguments[1], host_));
+  return Define(call, {std::move(picked)});
+}
+
+absl::Status StageCursor::Define(const Call& call, std::vector<Tensor> outputs) {
+  for (int number = call.first_output; Tensor& output : outputs) {
+    if (!network_.schedule().values[number].is_growing) {
+      ASSIGN_OR_RETURN(output, Trimmed(std::move(output)));
+    }
+    frame_.values.insert_or_assign(number++, FrameValue::Of(std::move(output)));
+  }
+  return absl::OkStatus();
+}
+
 absl::Status StageCursor::TurnLoop(int position, std::vector<Tensor> arguments) {
   const std::vector<Call>& calls = network_.schedule().calls;
   const bool is_begin = calls[position].kind == Call::Kind::kLoopBegin;
@@ -103,11 +152,8 @@ absl::Status StageCursor::TurnLoop(int position, std::vector<Tensor> arguments) 
   }
   ASSIGN_OR_RETURN(std::vector<Tensor> outputs, std::move(loops_.back()).Finish(scan_types));
   loops_.pop_back();
-  for (int number = calls[end].first_output; Tensor& output : outputs) {
-    frame_.values.insert_or_assign(number++, FrameValue::Of(std::move(output)));
-  }
   frame_.position = end + 1;
-  return absl::OkStatus();
+  return Define(calls[end], std::move(outputs));
 }
 
 absl::Status StageCursor::EnterBody(int begin) {

@@ -45,6 +45,10 @@ class StageCursor {
  private:
   void UpdateFrame(const Boundary& boundary, std::span<Tensor> exported);
   absl::Status Answer(const Boundary& boundary, const Tensor& requested);
+  absl::Status DoCall(int position, std::vector<Tensor> from_plan);
+  absl::Status Append(const Call& call, std::span<const Tensor> arguments);
+  absl::Status Pick(const Call& call, std::span<const Tensor> arguments);
+  absl::Status Define(const Call& call, std::vector<Tensor> outputs);
   absl::Status TurnLoop(int position, std::vector<Tensor> arguments);
   absl::Status EnterBody(int begin);
   absl::StatusOr<Types> ScanTypesOfUnrunBody(int begin);

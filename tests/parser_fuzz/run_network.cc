@@ -25,7 +25,7 @@ absl::StatusOr<Types> InputTypes(const NetworkSpec& spec, const std::optional<Vm
   for (const NamedType& input : spec.inputs) {
     const size_t index = types.size();
     TensorType& type = types.emplace_back(input.type);
-    std::ranges::replace(type.shape, kDynamic, kOpenSize);
+    std::ranges::replace_if(type.shape, [](int64_t size) { return size < 0; }, kOpenSize);
     if (vmap && index < vmap->in_axes.size() && vmap->in_axes[index]) {
       const int64_t axis = *vmap->in_axes[index];
       const int64_t place =

@@ -94,6 +94,41 @@ void Split(Draft& d) {
   d.SetOutputCount(std::ssize(parts));
 }
 
+void SplitToSequence(Draft& d) {
+  Dims shape = d.Shape(1, 5, kFewElements), parts(d.Size("parts", 4));
+  const int64_t axis = SetAxis(d, shape);
+  const bool is_uneven = d.Chance("uneven");
+  if (is_uneven) {
+    shape[axis] = 0;
+    for (int64_t& part : parts) shape[axis] += part = d.Size("part", 20);
+  }
+  AddData(d, shape);
+  if (is_uneven) {
+    d.Indices(parts);
+  } else if (d.Chance("split")) {
+    d.Index(d.Size("part", 20));
+  }
+  d.SetOutputCount(4);
+}
+
+void ConcatFromSequence(Draft& d) {
+  Dims shape = d.Shape(1, 4, kFewElements);
+  const int64_t axis = SetAxis(d, shape), length = d.Size("length", 6);
+  const bool stacks = d.Flag("new_axis");
+  constexpr int64_t kColumns = 2 + kMaxRank;
+  std::vector<double> table;
+  int64_t end = 0;
+  for (int64_t row = 1; row <= length; ++row) {
+    if (!stacks && d.Chance("uneven")) shape[axis] = d.Size("part", 20);
+    table.insert(table.end(), {static_cast<double>(end), static_cast<double>(shape.size())});
+    table.insert(table.end(), shape.begin(), shape.end());
+    table.resize(row * kColumns, 1);
+    end += Product(shape);
+  }
+  AddData(d, {end});
+  d.Given({DType::kInt64, {length, kColumns}}, table);
+}
+
 void Slice(Draft& d) {
   const Dims shape = AddData(d, d.Shape(1, 5));
   Dims axes = d.Permutation(std::ssize(shape)), starts, ends, steps;
@@ -244,6 +279,8 @@ std::vector<RecipeEntry> ShapeRecipes() {
       {"onnx.Tile", Tile},
       {"Concat onnx.Concat", Concat},
       {"Split onnx.Split", Split},
+      {"onnx.SplitToSequence", SplitToSequence},
+      {"onnx.ConcatFromSequence", ConcatFromSequence},
       {"onnx.Slice", Slice},
       {"Padding", Padding},
       {"Pad onnx.Pad", Pad},

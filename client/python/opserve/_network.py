@@ -35,8 +35,8 @@ class Run:
 class Network:
     """A traced function or a model. The server frees it once Python has collected this.
 
-    `inputs` and `outputs` give names and types, with -1 for a dynamic size. `sources` has the line
-    that made each value of a traced network.
+    `inputs` and `outputs` give names and types, with -1 for a dynamic size and the shape [-2] for
+    any rank. `sources` has the line that made each value of a traced network.
     """
 
     def __init__(

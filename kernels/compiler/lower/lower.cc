@@ -81,7 +81,9 @@ class StageLowering {
   absl::StatusOr<std::optional<int>> Step(int position) {
     const Call& call = schedule_.calls[position];
     NetworkValues inputs;
-    RETURN_IF_ERROR(Read(call.inputs, inputs));
+    for (const int& input : call.inputs) {
+      if (!schedule_.values[input].is_growing) RETURN_IF_ERROR(Read({&input, 1}, inputs));
+    }
     graph_.SetOrigins({call.node});
     switch (call.kind) {
       case Call::Kind::kOp: return StepOp(position, inputs);

@@ -35,6 +35,7 @@ cc_library(
         "roi_pool.cc",
         "rotary.cc",
         "search.cc",
+        "sequence.cc",
         "shape.cc",
         "signal.cc",
         "sliding.cc",
@@ -54,6 +55,7 @@ cc_library(
     deps = [
         ":dtypes",
         ":loop_attrs",
+        ":packed_sequence",
         ":recurrent_rules",
         "//kernels/ops:define_op",
         "//kernels/ops:random_source",
@@ -81,4 +83,11 @@ cc_library(
         "//kernels/ops/lib",
         "@conda//:abseil",
     ],
+)
+
+cc_library(
+    name = "packed_sequence",
+    hdrs = ["packed_sequence.h"],
+    visibility = ["//server/import:__subpackages__"],
+    deps = ["//kernels/core:shape"],
 )

@@ -11,8 +11,8 @@ std::vector<OpDef> AllFamilies() {
        {ActivationOps, ArithmeticOps, BitwiseOps,   BlockOps,      BoxOps,    ControlFlowOps,
         ConvOps,       CopyOps,       GeneratorOps, GridSampleOps, IndexOps,  LogicOps,
         MatMulOps,     NgramOps,      NormOps,      PoolOps,       RandomOps, RecurrentOps,
-        ReduceOps,     ResizeOps,     RoiPoolOps,   RotaryOps,     SearchOps, ShapeOps,
-        SignalOps,     UnpoolOps}) {
+        ReduceOps,     ResizeOps,     RoiPoolOps,   RotaryOps,     SearchOps, SequenceOps,
+        ShapeOps,      SignalOps,     UnpoolOps}) {
     std::ranges::move(family(), std::back_inserter(all));
   }
   return all;

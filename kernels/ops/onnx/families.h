@@ -32,6 +32,7 @@ std::vector<OpDef> ResizeOps();
 std::vector<OpDef> RoiPoolOps();
 std::vector<OpDef> RotaryOps();
 std::vector<OpDef> SearchOps();
+std::vector<OpDef> SequenceOps();
 std::vector<OpDef> ShapeOps();
 std::vector<OpDef> SignalOps();
 std::vector<OpDef> UnpoolOps();

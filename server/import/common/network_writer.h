@@ -19,8 +19,10 @@ class NetworkWriter {
   // While it lives, the writer adds nodes to `subgraph`. Parameters still go to the network.
   class Redirect {
    public:
-    Redirect(NetworkWriter& writer, Subgraph& subgraph)
-        : writer_(writer), outer_(std::exchange(writer.subgraph_, &subgraph)) {}
+    Redirect(NetworkWriter& writer, Subgraph& subgraph) : Redirect(writer, &subgraph) {}
+    // Null is the network itself.
+    Redirect(NetworkWriter& writer, Subgraph* subgraph)
+        : writer_(writer), outer_(std::exchange(writer.subgraph_, subgraph)) {}
     Redirect(const Redirect&) = delete;
     Redirect& operator=(const Redirect&) = delete;
     ~Redirect() { writer_.subgraph_ = outer_; }
@@ -33,6 +35,8 @@ class NetworkWriter {
   explicit NetworkWriter(const Source& source) : source_(source) {}
 
   const Source& source() const { return source_; }
+  // Where nodes go now, as Redirect takes it.
+  Subgraph* subgraph() const { return subgraph_; }
   Refusals& refusals() { return refusals_; }
   const absl::Status& status() const { return status_; }
   void Fail(const absl::Status& status) { status_.Update(status); }

@@ -26,7 +26,7 @@ struct Source {
   std::function<absl::Status(int64_t bytes)> expect = [](int64_t) { return absl::OkStatus(); };
   // Asked often. An error ends the import.
   std::function<absl::Status()> may_go_on = absl::OkStatus;
-  // If set, gives the shape of an input that declares no rank.
+  // If set, gives the shape of an input that declares no rank. That may be [kAnyRank].
   std::function<Dims(const std::string& input)> assume_shape;
   // Initializers that the graph lists as inputs too stay parameters, unless they are named here.
   // Those become the last inputs, and `take_default` gets their values.

@@ -1,22 +1,15 @@
-// Turns If and Loop, whose subgraphs may read any value around them, into nodes with closed
-// subgraphs. This is closure conversion: each such value becomes an input of the node.
+// Turns If, Loop, Scan and SequenceMap into onnx.If and onnx.Loop on tensors.
 #pragma once
 
-#include <absl/functional/function_ref.h>
-
-#include "server/import/onnx/network_writer.h"
+#include "server/import/onnx/subgraphs.h"
 
 namespace opserve::onnx_import {
 
 bool IsControlFlow(std::string_view op);
 
-// Translates the graph in an attribute, given the dtypes of its inputs as far as they are known.
-// The result is still open: it reads outer values by their names in the network.
-using SubgraphTranslator = absl::FunctionRef<absl::StatusOr<Subgraph>(
-    const onnx::AttributeProto& graph, std::span<const std::optional<DType>> input_dtypes)>;
-
-// `node` has been checked against its op. Returns the size of the names that it had to repeat.
-absl::StatusOr<int64_t> AddControlFlow(OnnxNode node, SubgraphTranslator translate,
-                                       NetworkWriter& writer);
+// `node` has been checked against `version` of its op. If it is refused, its graphs may not have
+// been translated.
+absl::Status AddControlFlow(OnnxNode node, int version, SubgraphTranslator translate,
+                            Containers& containers);
 
 }  // namespace opserve::onnx_import

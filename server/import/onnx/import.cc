@@ -5,6 +5,7 @@
 
 #include <algorithm>
 
+#include "kernels/core/any_rank.h"
 #include "server/import/onnx/graph.h"
 #include "server/import/onnx/model_file.h"
 #include "server/import/onnx/translator.h"
@@ -14,7 +15,13 @@ namespace {
 
 using Kind = Refusals::Kind;
 
-// Refuses what is not a tensor of one of our dtypes. Unset also if the rank is not declared.
+void Validate(const TensorType& type, const std::string& user, NetworkWriter& writer) {
+  if (HasAnyRank(type.shape)) return;
+  const absl::Status valid = ValidateType(type, Sizes::kMayBeDynamic);
+  if (!valid.ok()) writer.Fail(WithContext(valid, user));
+}
+
+// Refuses what is not a tensor of one of our dtypes. Unset also if no dtype is declared.
 std::optional<TensorType> DeclaredType(const onnx::TypeProto& proto, const std::string& user,
                                        NetworkWriter& writer) {
   if (proto.value_case() == onnx::TypeProto::VALUE_NOT_SET) return std::nullopt;
@@ -26,25 +33,24 @@ std::optional<TensorType> DeclaredType(const onnx::TypeProto& proto, const std::
   const onnx::TypeProto::Tensor& tensor = proto.tensor_type();
   if (tensor.elem_type() == onnx::TensorProto::UNDEFINED) return std::nullopt;
   const std::optional<DType> dtype = writer.Require(tensor.elem_type(), user);
-  if (!dtype || !tensor.has_shape()) return std::nullopt;
-  TensorType type{*dtype, SizesOf(tensor.shape())};
-  const absl::Status valid = ValidateType(type, Sizes::kMayBeDynamic);
-  if (!valid.ok()) writer.Fail(WithContext(valid, user));
+  if (!dtype) return std::nullopt;
+  TensorType type{*dtype, tensor.has_shape() ? SizesOf(tensor.shape()) : Dims{kAnyRank}};
+  Validate(type, user, writer);
   return type;
 }
 
-void AddInput(const std::string& name, onnx::TypeProto proto, const Source& source,
+void AddInput(const std::string& name, const onnx::TypeProto& proto, const Source& source,
               NetworkWriter& writer) {
-  if (source.assume_shape && proto.has_tensor_type() && !proto.tensor_type().has_shape()) {
-    onnx::TensorShapeProto& shape = *proto.mutable_tensor_type()->mutable_shape();
-    for (const int64_t size : source.assume_shape(name)) shape.add_dim()->set_dim_value(size);
-  }
   const std::string user = fmt::format("input {:?}", name);
   const int64_t refused = writer.refusals().count();
   if (std::optional<TensorType> type = DeclaredType(proto, user, writer)) {
+    if (HasAnyRank(type->shape) && source.assume_shape) {
+      type->shape = source.assume_shape(name);
+      Validate(*type, user, writer);
+    }
     writer.AddInput(name, *std::move(type));
   } else if (writer.refusals().count() == refused) {
-    writer.refusals().Add(Kind::kOperand, user, "it must declare its dtype and rank");
+    writer.refusals().Add(Kind::kOperand, user, "it must declare its dtype");
   }
 }
 

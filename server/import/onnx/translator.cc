@@ -89,7 +89,7 @@ absl::StatusOr<std::vector<size_t>> Sort(const std::vector<std::string>& given,
 }
 
 Translator::Translator(const onnx::ModelProto& model, const Source& source, NetworkWriter& writer)
-    : model_(model), source_(source), writer_(writer) {
+    : model_(model), source_(source), writer_(writer), containers_(writer) {
   for (const onnx::FunctionProto& function : model.functions()) {
     functions_[{Domain(function.domain()), function.name(), function.overload()}] = &function;
   }
@@ -101,7 +101,10 @@ absl::Status Translator::TranslateGraph(std::span<const size_t> order, Names nam
   for (const size_t index : order) {
     RETURN_IF_ERROR(Translate(model_.graph().node(static_cast<int>(index)), scope));
   }
-  return absl::OkStatus();
+  for (const onnx::ValueInfoProto& output : model_.graph().output()) {
+    containers_.AddOutput(scope.names.at(output.name()));
+  }
+  return writer_.status();
 }
 
 // Refuses an op that means nothing to us.
@@ -113,7 +116,9 @@ Translator::Meaning Translator::Resolve(const onnx::NodeProto& proto, const Scop
   if (opset != scope.opsets.end()) {
     const auto version = static_cast<int>(opset->second);
     const onnx::OpSchema* schema = Registry::Schema(op, version, domain);
-    const bool is_ours = domain.empty() && CanRewrite(op) && Registry::Schema(op) != nullptr;
+    const bool is_ours = domain.empty() &&
+                         (CanRewrite(op) || IsControlFlow(op) || IsContainerOp(op)) &&
+                         Registry::Schema(op) != nullptr;
     if (is_ours && schema == nullptr) {
       note = fmt::format("not in opset {}", version);
     } else if (is_ours && schema != Registry::Schema(op, std::max(version, kOldestOpset), domain)) {
@@ -204,7 +209,15 @@ absl::Status Translator::Translate(const onnx::NodeProto& proto, Scope& scope) {
   ASSIGN_OR_RETURN(OnnxNode node, Bind(proto, scope));
   const auto [schema, function, is_ours] = Resolve(proto, scope);
   if (function != nullptr) {
-    return Expand(*function, node, {.opsets = scope.opsets, .depth = scope.depth + 1});
+    return Expand(
+        *function, node,
+        {.opsets = scope.opsets, .homes = HomesOf(proto, scope), .depth = scope.depth + 1});
+  }
+  const bool takes_containers =
+      is_ours && schema != nullptr && (IsControlFlow(node.op) || IsContainerOp(node.op));
+  if (!takes_containers && (is_ours || schema != nullptr) &&
+      !containers_.CheckTensors(NameOf(proto), node.inputs)) {
+    return absl::OkStatus();
   }
   if (schema == nullptr) {
     if (!is_ours) {
@@ -235,44 +248,64 @@ absl::Status Translator::Translate(const onnx::NodeProto& proto, Scope& scope) {
     for (const OnnxNode& narrowing : narrowings) writer_.Add(narrowing);
     return writer_.status();
   }
-  if (IsControlFlow(node.op)) return TranslateControlFlow(proto, std::move(node), scope);
-  Rewrite(std::move(node), schema->since_version(), writer_);
+  if (IsControlFlow(node.op))
+    return TranslateControlFlow(proto, node, schema->since_version(), scope);
+  if (IsContainerOp(node.op)) {
+    containers_.Add(std::move(node));
+  } else {
+    Rewrite(std::move(node), schema->since_version(), writer_);
+  }
   return writer_.status();
 }
 
-absl::Status Translator::TranslateControlFlow(const onnx::NodeProto& proto, OnnxNode node,
-                                              Scope& scope) {
+Translator::Homes Translator::HomesOf(const onnx::NodeProto& proto, Scope& scope) {
+  Homes homes;
   for (const onnx::AttributeProto& attribute : proto.attribute()) {
-    if (attribute.ref_attr_name().empty()) continue;
-    // Such a graph would read the names of the function's caller.
-    writer_.refusals().Add(Kind::kAttribute,
-                           fmt::format("{}.{}", node.op, Printable(attribute.name())),
-                           "a function cannot take it as an argument");
-    return absl::OkStatus();
+    // A function's default for an argument is written in the function.
+    const auto passed_on = attribute.ref_attr_name().empty()
+                               ? scope.homes.end()
+                               : scope.homes.find(attribute.ref_attr_name());
+    if (!attribute.ref_attr_name().empty() && !scope.arguments.contains(attribute.ref_attr_name()))
+      continue;
+    homes[attribute.name()] = passed_on != scope.homes.end() ? passed_on->second : &scope;
   }
+  return homes;
+}
+
+absl::Status Translator::TranslateControlFlow(const onnx::NodeProto& proto, const OnnxNode& node,
+                                              int version, Scope& scope) {
   if (subgraph_depth_ == kMaxSubgraphDepth) {
     return Error(Reason::kLimitExceeded, "subgraphs nest deeper than the fixed limit of {}",
                  kMaxSubgraphDepth);
   }
   ++subgraph_depth_;
   const absl::Cleanup leave = [&] { --subgraph_depth_; };
-  const auto translate = [&](const onnx::AttributeProto& attribute,
-                             std::span<const std::optional<DType>> input_dtypes) {
-    return TranslateSubgraph(attribute, input_dtypes, scope);
+  const Homes homes = HomesOf(proto, scope);
+  bool was_translated = false;
+  const auto translate = [&](std::string_view name, std::span<const std::string> inputs) {
+    was_translated = true;
+    // The node goes on after its graph, whose own nodes have named steps meanwhile.
+    const absl::Cleanup resume = [&] { containers_.steps().NameAfter(node.outputs[0]); };
+    return TranslateSubgraph(*node.attributes.find(name)->second, inputs,
+                             *homes.find(name)->second);
   };
-  ASSIGN_OR_RETURN(const int64_t bytes, AddControlFlow(std::move(node), translate, writer_));
-  RETURN_IF_ERROR(Charge(bytes));
+  RETURN_IF_ERROR(AddControlFlow(node, version, translate, containers_));
+  if (!was_translated) RefuseWithin(proto, scope);
   return writer_.status();
 }
 
-absl::StatusOr<Subgraph> Translator::TranslateSubgraph(
-    const onnx::AttributeProto& attribute, std::span<const std::optional<DType>> input_dtypes,
-    Scope& scope) {
+absl::StatusOr<NameList> Translator::TranslateSubgraph(const onnx::AttributeProto& attribute,
+                                                       std::span<const std::string> inputs,
+                                                       Scope& scope) {
   const onnx::GraphProto& graph = attribute.g();
-  const std::string context = fmt::format("{} {:?}", attribute.name(), graph.name());
-  const auto [inputs, given, outputs] = InterfaceOf(graph);
+  RETURN_IF_ERROR(Charge(NameBytesOf(graph)));
+  const std::string context = fmt::format("{} {:?}", Printable(attribute.name()), graph.name());
+  const auto [formals, given, outputs] = InterfaceOf(graph);
   std::vector<std::string> visible = given;
-  for (const std::string_view name : OuterReads(graph)) visible.emplace_back(name);
+  for (const std::string_view name : OuterReads(graph)) {
+    // Sorting the scope's nodes has checked this, unless the graph is a function's default.
+    if (scope.names.contains(name)) visible.emplace_back(name);
+  }
   const absl::StatusOr<std::vector<size_t>> order = Sort(visible, graph.node(), outputs);
   if (!order.ok()) return WithContext(order.status(), context);
 
@@ -296,12 +329,8 @@ absl::StatusOr<Subgraph> Translator::TranslateSubgraph(
     }
   };
 
+  for (size_t i = 0; i < formals.size(); ++i) scope.names[formals[i]->name()] = inputs[i];
   DeclareShapes(graph, scope.names, writer_);
-  Subgraph subgraph{attribute.name()};
-  for (size_t i = 0; i < inputs.size(); ++i) {
-    const std::string& name = subgraph.inputs.emplace_back(scope.names.at(inputs[i]->name()));
-    if (i < input_dtypes.size()) writer_.DeclareDType(name, input_dtypes[i]);
-  }
   node_count_ += graph.initializer_size() + graph.sparse_initializer_size();
   RETURN_IF_ERROR(Charge(0));
   for (const onnx::TensorProto& tensor : graph.initializer()) {
@@ -312,20 +341,18 @@ absl::StatusOr<Subgraph> Translator::TranslateSubgraph(
   for (const onnx::SparseTensorProto& sparse : graph.sparse_initializer()) {
     writer_.AddParameter(scope.names.at(sparse.values().name()), sparse);
   }
-  {
-    const NetworkWriter::Redirect into_subgraph(writer_, subgraph);
-    for (const size_t index : *order) {
-      RETURN_IF_ERROR(Translate(graph.node(static_cast<int>(index)), scope));
-    }
+  for (const size_t index : *order) {
+    RETURN_IF_ERROR(Translate(graph.node(static_cast<int>(index)), scope));
   }
+  NameList results;
   for (const std::string& name : outputs) {
-    if (subgraph.outputs.emplace_back(scope.names.at(name)).empty()) {
+    if (results.emplace_back(scope.names.at(name)).empty()) {
       return Error(Reason::kInvalidNetwork, "{}: its output {:?} is an input that is left out",
                    context, name);
     }
-    RETURN_IF_ERROR(Charge(std::ssize(subgraph.outputs.back())));
+    RETURN_IF_ERROR(Charge(std::ssize(results.back())));
   }
-  return subgraph;
+  return results;
 }
 
 absl::Status Translator::ExpandOp(const onnx::OpSchema& schema, const OnnxNode& node,
@@ -398,7 +425,8 @@ absl::Status Translator::Expand(const onnx::FunctionProto& function, const OnnxN
   }
   // An output may be an input, or come twice.
   for (const auto& [own, name] : results) {
-    if (scope.names.at(own) != name) writer_.Add({"Identity", {scope.names.at(own)}, {name}});
+    if (scope.names.at(own) != name)
+      containers_.Define(name, containers_.Find(scope.names.at(own)));
   }
   return writer_.status();
 }

@@ -3,6 +3,7 @@
 
 #include <tuple>
 
+#include "server/import/onnx/containers.h"
 #include "server/import/onnx/graph.h"
 
 namespace opserve::onnx_import {
@@ -24,6 +25,8 @@ class Translator {
 
  private:
   using Opsets = std::map<std::string, int64_t, std::less<>>;  // By domain.
+  struct Scope;
+  using Homes = std::map<std::string, Scope*, std::less<>>;
 
   // The graph, or one call of a function. A subgraph shares the scope of its node, in which its
   // own names shadow the others while it is translated.
@@ -31,6 +34,9 @@ class Translator {
     Names names;
     Opsets opsets;
     Attributes arguments;
+    // For each argument that is a graph, the scope in which it was written, and whose names it
+    // reads.
+    Homes homes;
     std::string function;
     // The function op of ONNX's that this is part of, if any. Its author wrote only that name.
     std::string function_op;
@@ -49,16 +55,19 @@ class Translator {
   absl::StatusOr<OnnxNode> Bind(const onnx::NodeProto& proto, Scope& scope);
   absl::Status Charge(int64_t bytes);
   absl::Status Translate(const onnx::NodeProto& proto, Scope& scope);
-  absl::Status TranslateControlFlow(const onnx::NodeProto& proto, OnnxNode node, Scope& scope);
-  absl::StatusOr<Subgraph> TranslateSubgraph(const onnx::AttributeProto& attribute,
-                                             std::span<const std::optional<DType>> input_dtypes,
-                                             Scope& scope);
+  // Those of the node's graph attributes, by their names.
+  static Homes HomesOf(const onnx::NodeProto& proto, Scope& scope);
+  absl::Status TranslateControlFlow(const onnx::NodeProto& proto, const OnnxNode& node, int version,
+                                    Scope& scope);
+  absl::StatusOr<NameList> TranslateSubgraph(const onnx::AttributeProto& attribute,
+                                             std::span<const std::string> inputs, Scope& scope);
   absl::Status ExpandOp(const onnx::OpSchema& schema, const OnnxNode& node, const Scope& caller);
   absl::Status Expand(const onnx::FunctionProto& function, const OnnxNode& call, Scope scope);
 
   const onnx::ModelProto& model_;
   const Source& source_;
   NetworkWriter& writer_;
+  Containers containers_;
   // By domain, name and overload.
   std::map<std::tuple<std::string_view, std::string_view, std::string_view>,
            const onnx::FunctionProto*>

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 
+#include "kernels/core/any_rank.h"
 #include "proto/wire/convert.h"
 #include "server/errors/errors.h"
 #include "server/models/repository/datatypes.h"
@@ -153,7 +154,10 @@ class InputReader {
     }
     TensorType type{port.type.dtype, {input.shape().begin(), input.shape().end()}};
     RETURN_IF_ERROR(ValidateType(type));
-    if (MayEqual(type.shape, port.type.shape)) {
+    if (signature_.has_batch_axis && HasAnyRank(port.type.shape) && type.rank() == 0) {
+      return Error(Reason::kShapeMismatch, "it needs a batch axis, got a scalar");
+    }
+    if (Admits(port.type.shape, type.shape)) {
       if (!port.is_repeated_scalar) {
         type.shape = Reshape(type.shape, port.type.shape, port.inner_shape);
       }

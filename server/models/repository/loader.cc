@@ -6,6 +6,7 @@
 #include <map>
 
 #include "kernels/compiler/network_limits.h"
+#include "kernels/core/any_rank.h"
 #include "server/errors/errors.h"
 #include "server/import/mindir/import.h"
 #include "server/import/onnx/import.h"
@@ -229,24 +230,28 @@ std::vector<NetworkTensor> Loader::OutputsOf(const Model::Parts& parts) const {
   for (const Network::Output& output : network.outputs()) {
     outputs.push_back({output.name, output.type});
   }
-  if (std::ranges::all_of(outputs, [](const auto& output) { return output.type.has_value(); })) {
-    return outputs;
-  }
+  const auto has_rank = [](const NetworkTensor& output) {
+    return output.type && !HasAnyRank(output.type->shape);
+  };
+  if (std::ranges::all_of(outputs, has_rank)) return outputs;
   Types inputs;
-  bool is_dynamic = false;
+  bool is_dynamic = false, takes_any_rank = false;
   for (const NamedType& input : network.spec().inputs) {
     is_dynamic |= std::ranges::count(input.type.shape, kDynamic) > 0;
-    std::ranges::replace(inputs.emplace_back(input.type).shape, kDynamic, 1);
+    takes_any_rank |= HasAnyRank(input.type.shape);
+    std::ranges::replace_if(
+        inputs.emplace_back(input.type).shape, [](int64_t size) { return size < 0; }, 1);
   }
   RunOptions options = parts.options;
   options.backend = parts.backend->name();
   const absl::StatusOr<CompiledPlan> compiled =
       runtime_.engine.GetPlan(network, inputs, options, request_context_);
   for (size_t i = 0; compiled.ok() && i < outputs.size(); ++i) {
-    if (outputs[i].type) continue;
+    if (has_rank(outputs[i])) continue;
     const Layout& layout = compiled->plan->outputs[i].layout;
     outputs[i].is_guessed = true;
     outputs[i].type = {layout.dtype, is_dynamic ? Dims(layout.rank(), kDynamic) : layout.shape};
+    if (takes_any_rank) outputs[i].type->shape = {kAnyRank};
   }
   return outputs;
 }

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 
+#include "kernels/core/any_rank.h"
 #include "server/errors/errors.h"
 #include "server/models/repository/datatypes.h"
 
@@ -80,7 +81,18 @@ class Completion {
     const auto dtype = std::ranges::find(kAllDTypes, declared.data_type(), ConfigTypeOf);
     if (dtype == kAllDTypes.end()) return Mismatch("it needs a data_type and dims");
     const bool has_dims = !declared.dims().empty();
-    if (known && !has_dims && !declared.has_reshape()) {
+    const bool has_rank = known && !HasAnyRank(known->shape);
+    if (known && !has_rank && !has_dims && !declared.has_reshape()) declared.add_dims(kAnyRank);
+    const bool takes_any_rank = HasAnyRank(declared.dims()) && !declared.has_reshape();
+    if (known && known->dtype != *dtype && (takes_any_rank || !has_rank)) {
+      return Mismatch("the configuration makes it {}, but the model has {}", *dtype, known->dtype);
+    }
+    if (takes_any_rank) {
+      port.inner_shape = {kAnyRank};
+      port.type = {*dtype, port.inner_shape};
+      return port;
+    }
+    if (has_rank && !has_dims && !declared.has_reshape()) {
       const int skipped = max_batch_size_ > 0 && known->rank() > 0 ? 1 : 0;
       declared.mutable_dims()->Assign(known->shape.begin() + skipped, known->shape.end());
       port.is_wrapped_scalar = wraps_scalars_ && declared.dims().empty();
@@ -90,7 +102,7 @@ class Completion {
     port.type = {*dtype, WithBatchAxis(declared.dims())};
     port.inner_shape = WithBatchAxis(InnerDims(declared));
     RETURN_IF_ERROR(CheckReshape(port));
-    if (!known) return port;
+    if (!has_rank) return port;
     const Dims sizes(InnerDims(declared).begin(), InnerDims(declared).end());
     constexpr bool kIsInput = std::is_same_v<decltype(declared), inference::ModelInput&>;
     const bool is_scalar = known->dtype == *dtype && known->rank() == 0 && HasOnlyOnes(sizes);
@@ -202,11 +214,12 @@ std::function<Dims(const std::string& input)> AssumedShapes(const ModelConfig& c
   absl::flat_hash_map<std::string_view, const inference::ModelInput*> inputs;
   for (const inference::ModelInput& input : config.input()) inputs.emplace(input.name(), &input);
   return [&config, inputs = std::move(inputs)](const std::string& input) {
+    const auto declared = inputs.find(input);
+    if (declared == inputs.end()) return Dims{kAnyRank};
+    const auto& dims = InnerDims(*declared->second);
+    if (declared->second->dims().empty() || HasAnyRank(dims)) return Dims{kAnyRank};
     Dims shape(config.max_batch_size() > 0 ? 1 : 0, kDynamic);
-    if (const auto declared = inputs.find(input); declared != inputs.end()) {
-      const auto& dims = InnerDims(*declared->second);
-      shape.insert(shape.end(), dims.begin(), dims.end());
-    }
+    shape.insert(shape.end(), dims.begin(), dims.end());
     return HasOnlyOnes(shape) ? Dims() : shape;
   };
 }
@@ -231,6 +244,7 @@ absl::StatusOr<std::vector<Tensor>> CompleteInputs(const Signature& signature,
 bool HasOnlyOnes(const Dims& shape) { return std::ranges::count(shape, 1) == std::ssize(shape); }
 
 Dims Reshape(const Dims& shape, const Dims& from, Dims to) {
+  if (HasAnyRank(to)) return shape;
   auto open = to.begin();
   for (size_t axis = 0; axis < from.size(); ++axis) {
     if (from[axis] != kDynamic) continue;

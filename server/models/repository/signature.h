@@ -15,7 +15,7 @@
 
 namespace opserve::serving {
 
-// Shapes include the batch axis, and their sizes may be kDynamic.
+// Shapes include the batch axis, and their sizes may be kDynamic. [kAnyRank] is any shape.
 struct Port {
   std::string name;
   size_t index = 0;  // Among the network's inputs or outputs.
@@ -54,8 +54,8 @@ absl::StatusOr<Signature> CompleteConfig(inference::ModelConfig& config,
                                          std::span<const NetworkTensor> outputs,
                                          int default_max_batch_size, bool wraps_scalars);
 
-// Gives the shape of an input whose rank the model leaves open. Like Triton, it takes sizes of 1
-// for a scalar. The result must not outlive `config`.
+// Gives the shape of an input whose rank the model leaves open, if `config` has its dims. Like
+// Triton, it takes sizes of 1 for a scalar. The result must not outlive `config`.
 std::function<Dims(const std::string& input)> AssumedShapes(const inference::ModelConfig& config);
 
 // The network's inputs, from those that are `given` at their ports' indices. Optional ones come

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "kernels/core/any_rank.h"
 #include "kernels/core/init.h"
 #include "proto/wire/convert.h"
 #include "server/errors/errors.h"
@@ -14,14 +15,15 @@ using Sample = inference::ModelWarmup;
 
 bool IsRequired(const Port& input) { return !input.default_value; }
 
-// The required ones, in the network's order. Dynamic sizes other than the rows are 1.
+// The required ones, in the network's order. Dynamic sizes other than the rows are 1, and an
+// input of any rank is a vector.
 Types SmallestInputs(const Signature& signature, int64_t rows) {
   Types types(std::ranges::count_if(signature.inputs, IsRequired));
   for (const Port& port : signature.inputs) {
     if (!IsRequired(port)) continue;
     TensorType& type = types[port.index] = {port.type.dtype, port.inner_shape};
     if (signature.has_batch_axis && !port.is_repeated_scalar) type.shape[0] = rows;
-    std::ranges::replace(type.shape, kDynamic, 1);
+    std::ranges::replace_if(type.shape, [](int64_t size) { return size < 0; }, 1);
   }
   return types;
 }
@@ -29,7 +31,8 @@ Types SmallestInputs(const Signature& signature, int64_t rows) {
 // Whether the rows are all that a request can choose.
 bool HasFixedShapes(const Signature& signature) {
   return std::ranges::all_of(signature.inputs, [&](const Port& port) {
-    return std::ranges::count(port.type.shape, kDynamic) == (signature.has_batch_axis ? 1 : 0);
+    return !HasAnyRank(port.type.shape) &&
+           std::ranges::count(port.type.shape, kDynamic) == (signature.has_batch_axis ? 1 : 0);
   });
 }
 
@@ -78,7 +81,7 @@ absl::StatusOr<Tensor> MakeInput(const Port& port, const Sample::Input& input,
   TensorType type{port.type.dtype, {input.dims().begin(), input.dims().end()}};
   if (rows) type.shape.insert(type.shape.begin(), *rows);
   RETURN_IF_ERROR(ValidateType(type));
-  if (input.data_type() != ConfigTypeOf(type.dtype) || !MayEqual(type.shape, port.type.shape)) {
+  if (input.data_type() != ConfigTypeOf(type.dtype) || !Admits(port.type.shape, type.shape)) {
     return Error(Reason::kInvalidFile, "it must be {}, got {} of shape {}", port.type,
                  inference::DataType_Name(input.data_type()), type.shape);
   }

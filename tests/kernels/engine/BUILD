@@ -37,6 +37,8 @@ cc_test(
     deps = [
         ":engine_testing",
         "//kernels/engine:plan_cache",
+        "//kernels/engine:rows",
+        "//kernels/engine:stage_cursor",
         "//kernels/ops:registry",
     ],
 )

@@ -1,5 +1,7 @@
 // How If and Loop are compiled. Their results are checked in tests/workloads.
 
+#include "kernels/engine/rows.h"
+#include "kernels/engine/stage_cursor.h"
 #include "kernels/reference/backend.h"
 #include "tests/kernels/engine/engine_testing.h"
 
@@ -74,6 +76,84 @@ TEST_P(ControlFlowTest, ACancelledLoopStops) {
   EXPECT_THAT(engine().Run(**net.Create(), net.inputs, options_, {after_ten}),
               FailsWith(Reason::kCancelled, ""));
   EXPECT_EQ(engine().counters().runs, 10);
+}
+
+TEST_P(ControlFlowTest, ALoopStopsAtItsDeadline) {
+  const TestNetwork net = Power(1e15);
+  const RequestContext soon{.deadline =
+                                RequestContext::Clock::now() + std::chrono::milliseconds(20)};
+  EXPECT_THAT(engine().Run(**net.Create(), net.inputs, options_, {soon}),
+              FailsWith(Reason::kDeadlineExceeded, ""));
+}
+
+TEST_F(EngineTest, ALoopStopsAtTheLimitOnIterations) {
+  const auto network = Power(0).Create().value();
+  const Tensor yes = Scalar(DType::kBool, 1), x = Literal(Float32({1, 2}), {1, 0});
+  const auto no_stage = [](const Frame&) { return std::shared_ptr<const Stage>(); };
+  IterationBudget budget{.limit = 2};
+  StageCursor cursor(*network, {}, host_, budget, no_stage);
+  const auto reach = [&](int position, std::vector<Tensor> arguments) {
+    Stage stage;
+    stage.boundary = {
+        .exit = Boundary::Exit::kLoop, .position = position, .argument_count = arguments.size()};
+    return cursor.Advance(stage, {}, std::move(arguments));
+  };
+  const int end = network->schedule().calls[0].target;
+  ASSERT_OK(reach(0, {Scalar(DType::kInt64, 3), yes, x}));
+  ASSERT_OK(reach(end, {yes, x}));
+  EXPECT_THAT(reach(end, {yes, x}), FailsWith(Reason::kLimitExceeded, "limit of 2 iterations"));
+}
+
+// Starting from [1], each iteration appends the last element plus the iteration's number.
+TestNetwork Appending(double count, std::string appended = "next") {
+  TestNetwork net;
+  net.Op("onnx.Loop",
+         {net.Feed(Scalar(DType::kInt64, count)), net.Parameter(Scalar(DType::kBool, 1)),
+          net.Feed(Literal({DType::kInt64, {1}}, {1})),
+          net.Parameter(Literal({DType::kInt64, {1}}, {-1}))},
+         {{"captured", Number(1)}});
+  net.spec.nodes.back().subgraphs = {
+      {"body",
+       {"i", "go", "all", "back"},
+       {{"onnx.Gather", {"all", "back"}, {"last"}},
+        {"onnx.Add", {"last", "i"}, {"next"}},
+        {"onnx.Concat", {"all", std::move(appended)}, {"more"}, {{"axis", Number(0)}}},
+        {"onnx.Concat", {"all", "back"}, {"unused"}, {{"axis", Number(0)}}}},
+       {"go", "more"}}};
+  return net;
+}
+
+TEST_P(ControlFlowTest, TheSamePlansServeEveryLengthOfAValueThatGrows) {
+  TestNetwork net = Appending(5);
+  const auto network = net.Create().value();
+  ASSERT_OK_AND_ASSIGN(const RunResult few, engine().Run(*network, net.inputs, options_));
+  EXPECT_THAT(few.outputs[0].To(host_)->ToValues(), ElementsAre(1, 1, 2, 4, 7, 11));
+  net.inputs[0] = Scalar(DType::kInt64, 1000);
+  ASSERT_OK_AND_ASSIGN(const RunResult many, engine().Run(*network, net.inputs, options_));
+  EXPECT_TRUE(many.compiled.was_cached);
+  EXPECT_EQ(many.outputs[0].To(host_)->ToValues().back(), 1 + 999 * 1000 / 2);
+  EXPECT_EQ(many.outputs[0].buffer()->size(), many.outputs[0].type().byte_size());
+}
+
+TEST_P(ControlFlowTest, WhatIsAppendedMustFit) {
+  EXPECT_THAT(RunGraph(Appending(2, "i"), options_),
+              FailsWith(Reason::kShapeMismatch, "int64[1] and int64[]"));
+  EXPECT_THAT(RunGraph(Appending(2, "go"), options_), FailsWith(Reason::kDtypeMismatch, "bool[]"));
+  TestNetwork beyond = Appending(2);
+  beyond.inputs[1] = Literal({DType::kInt64, {0}}, {});
+  EXPECT_THAT(RunGraph(beyond, options_), FailsWith(Reason::kIndexOutOfRange, "got -1"));
+}
+
+TEST_F(EngineTest, AppendsCopyAValueOnlyWhenItDoubles) {
+  const Tensor row = Literal(Float32({1}), {1});
+  Tensor all = row;
+  int copies = 0;
+  for (int i = 0; i < 4000; ++i) {
+    ASSERT_OK_AND_ASSIGN(const Tensor longer, AppendRows(all, row, INT64_MAX, host_));
+    copies += longer.data() != all.data();
+    all = longer;
+  }
+  EXPECT_LE(copies, 12);
 }
 
 TEST_F(EngineTest, TheRunTimeoutEndsALoopThatHasNoWork) {

@@ -38,6 +38,13 @@ Attr List(const std::vector<double>& values) {
 
 Input Indices(const std::vector<double>& values) { return {{std::ssize(values)}, values, kInt64}; }
 
+// Of a packed sequence.
+Input TableOfOneMatrix() {
+  std::vector<double> row = {0, 2, 2, 3};
+  row.resize(2 + kMaxRank, 1);
+  return {{1, std::ssize(row)}, row, kInt64};
+}
+
 // A value of a required attribute, as near to 2 as its type allows.
 Attr PlainValue(const AttrType& type, DType dtype) {
   using enum AttrType::Kind;
@@ -158,7 +165,8 @@ std::map<std::string_view, Call> ListedCalls(DType dtype) {
       {"Padding", {{{{2, 1}}}}},
       {"onnx.Pad", {{matrix, Indices({0, 1, 1, 0})}}},
       {"Split", {{matrix}, {{"output_num", two}}}},
-      {"onnx.Split", {{matrix, Indices({1, 1})}}},
+      {"onnx.Split onnx.SplitToSequence", {{matrix, Indices({1, 1})}}},
+      {"onnx.ConcatFromSequence", {{{{6}}, TableOfOneMatrix()}, {{"axis", {1.0}}}}},
       {"Reshape", {{matrix}, {{"shape", List({3, 2})}}}},
       {"onnx.Reshape onnx.Tile", {{matrix, Indices({3, 2})}}},
       {"Transpose", {{matrix}, {{"perm", List({1, 0})}}}},

@@ -34,3 +34,11 @@ pytest_test(
     name = "numerics_test",
     srcs = ["test_numerics.py"],
 )
+
+pytest_test(
+    name = "control_flow_test",
+    srcs = [
+        "test_scan.py",
+        "test_sequences.py",
+    ],
+)

@@ -133,14 +133,11 @@ TEST_F(ImportTest, FaultySubgraphsAreNamed) {
       {"z = If<then_branch = $0, else_branch = $0>(c) y = Abs(r)", R"("r" is not defined)"},
       {"y = If<then_branch = $0, else_branch = e () => (float[] r) { r = Abs(r) }>(c)",
        R"(else_branch "e": node 0 (Abs)"},
-      {"y = local.F<g = $0>(c)", "If.then_branch (a function cannot take it as an argument)"},
   };
   for (const auto& [nodes, text] : faults) {
     const std::string graph = absl::Substitute(nodes, "t () => (float[] r) { r = Neg(x) }");
     EXPECT_THAT(LoadError(Model(13, absl::Substitute(R"(
-                    (float[2] x, bool c) => (float[] y) { $0 }
-                    <domain: "local"> F<g>(a) => (b) {
-                      b = If<then_branch: graph = @g, else_branch: graph = @g>(a) })",
+                    (float[2] x, bool c) => (float[] y) { $0 })",
                                                      graph))),
                 Names(text))
         << nodes;

@@ -69,8 +69,9 @@ def test_without_auto_completion_a_configuration_must_be_whole(serve_model):
     assert infer(serve_model(whole, plus(1), flag), x=[[1]]) == {"y": [[2]]}
 
 
-@pytest.mark.parametrize("declared", [[], None], ids=["scalar", "no rank"])
-@pytest.mark.parametrize("dims", [None, [1], [1, 1]])
+@pytest.mark.parametrize(
+    ("declared", "dims"), [([], None), ([], [1]), ([], [1, 1]), (None, [1]), (None, [1, 1])]
+)
 def test_a_scalar_has_sizes_of_one(serve_model, declared, dims):
     # Unsqueeze shows that the model gets a scalar.
     nodes = [node("Neg", ["x"], ["y"]), node("Unsqueeze", ["x", "axes"], ["z"])]

@@ -5,18 +5,12 @@ import time
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
-import onnx.parser
 import opserve
 import pytest
 
 from tests.server.models.calls import infer
+from tests.support.onnx_text import model
 from tests.support.server import eventually
-
-
-def model(text):
-    parsed = onnx.parser.parse_model('<ir_version: 9, opset_import: ["": 19]> test ' + text)
-    return parsed.SerializeToString()
-
 
 # Squares x twice if its largest element is positive, and else negates it.
 SQUARES = model("""
@@ -112,3 +106,24 @@ def test_a_deadline_stops_a_loop_that_never_ends(start):
         assert eventually(runs_once_idle) < client.info().limits["max_loop_iterations"]
         assert network.run(np.float32(3)).outputs["y"] == 192
     assert server.stop() == 0
+
+
+# Keeps x, of 64 KiB, in each of n iterations.
+KEEPERS = {
+    "scan output": """y = Loop<body = b (int64 i, bool go) => (bool go, float[] x) {}>(n, "")""",
+    "sequence": """none = SequenceEmpty()
+      all = Loop<body = b (int64 i, bool go, seq(float[]) s) => (bool go, seq(float[]) t) {
+        t = SequenceInsert(s, x) }>(n, "", none)
+      y = ConcatFromSequence<axis = 0, new_axis = 1>(all)""",
+}
+
+
+@pytest.mark.parametrize("kept_in", KEEPERS)
+def test_the_memory_limit_stops_a_loop_that_keeps_too_much(start, kept_in):
+    x = np.ones(16384, np.float32)
+    with opserve.Client(start("--memory-limit=32MiB").grpc) as client:
+        text = f"(float[16384] x, int64 n) => (float[] y) {{ {KEEPERS[kept_in]} }}"
+        network = client.load_onnx(model(text))
+        with pytest.raises(opserve.ResourceExhaustedError, match="--memory-limit"):
+            network.run(x, np.int64(2**62))
+        assert network.run(x, np.int64(160)).outputs["y"].sum() == 160 * x.size
