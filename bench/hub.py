@@ -5,7 +5,6 @@ import shutil
 import subprocess
 import sys
 from pathlib import Path
-from tempfile import TemporaryDirectory
 
 import huggingface_hub
 
@@ -24,18 +23,30 @@ def smollm2(cache: Path) -> Path:
     if not stamp.exists():
         print(f"exporting {SMOLLM2} to {folder}", file=sys.stderr)
         shutil.rmtree(folder, ignore_errors=True)
-        with TemporaryDirectory(prefix="opserve-bench-") as environment:
-            # It borrows this Python's PyTorch and pip.
-            _python(sys.executable, "venv", "--system-site-packages", "--without-pip", environment)
-            python = f"{environment}/bin/python"
-            _python(python, "pip", "install", "--no-compile", "--requirement", REQUIREMENTS)
-            task = ["--task", "text-generation-with-past"]
-            _python(python, "optimum.exporters.onnx", "--model", SMOLLM2, *task, folder)
+        task = ["--task", "text-generation-with-past"]
+        optimum(cache, "optimum.exporters.onnx", "--model", SMOLLM2, *task, folder)
         stamp.touch()
     return folder
 
 
-def _python(python: str, module: str, *arguments: str | Path) -> None:
+def optimum(cache: Path, module: str, *arguments: str | Path) -> None:
+    """Runs one of optimum's programs, in an environment that is made in `cache` on first use."""
+    environment = cache / "optimum"
+    python = environment / "bin/python"
+    stamp = (
+        environment
+        / hashlib.sha256(REQUIREMENTS.read_bytes() + bytes(Path(sys.prefix))).hexdigest()
+    )
+    if not stamp.exists():
+        # It borrows this Python's PyTorch and pip.
+        flags = ["--clear", "--system-site-packages", "--without-pip"]
+        _python(sys.executable, "venv", *flags, environment)
+        _python(python, "pip", "install", "--no-compile", "--requirement", REQUIREMENTS)
+        stamp.touch()
+    _python(python, module, *arguments)
+
+
+def _python(python: str | Path, module: str, *arguments: str | Path) -> None:
     done = subprocess.run([python, "-m", module, *arguments], capture_output=True, text=True)
     if done.returncode != 0:
         raise OSError(f"python -m {module} failed:\n{done.stdout}{done.stderr}")

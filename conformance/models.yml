@@ -11,6 +11,8 @@ dependencies:
   - timm=1.0.27
   - transformers=5.17
   - pip
-  - pip:  # PyTorch's current exporter needs them, and conda-forge's are too old for it.
+  - pip:
+      # PyTorch's current exporter needs these two, and conda-forge's are too old for it.
       - onnxscript==0.7.2
       - onnx-ir==1.2.0
+      - grpcio==1.85.1  # For the Python client.

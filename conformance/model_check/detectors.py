@@ -6,14 +6,15 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 
-import networks
 import torch
 from torch import nn
 from torchvision.models import detection
 
+from . import networks
+
 LEAST_BOXES = 20
 CALIBRATED_BOXES = 40  # In the picture that has fewest.
-OUTPUTS = ["boxes", "scores", "labels"]
+OUTPUTS = ("boxes", "scores", "labels")
 SIZES = ((300, 400), (357, 311))  # The exporter sees the first.
 CLASSES = 91  # The first is the background.
 LOGIT_SPREAD, OFFSET_SPREAD = 1.5, 0.3  # Standard deviations.
@@ -28,6 +29,7 @@ class Detector:
     classifiers: list[nn.Module]  # Linear layers or 1x1 convolutions, as are the next.
     regressors: list[nn.Module]
     postprocessor: nn.Module  # It has `score_thresh`.
+    outputs: tuple[str, ...] = OUTPUTS
 
 
 def ssdlite() -> Detector:
@@ -37,16 +39,22 @@ def ssdlite() -> Detector:
     return Detector(model, classifiers, regressors, model)
 
 
-def faster_rcnn() -> Detector:
-    model = detection.fasterrcnn_resnet50_fpn(
-        weights_backbone=None, num_classes=CLASSES, min_size=320, max_size=512
-    )
-    proposer, predictor = model.rpn.head, model.roi_heads.box_predictor
-    regressors = [proposer.cls_logits, proposer.bbox_pred, predictor.bbox_pred]
-    return Detector(model, [predictor.cls_score], regressors, model.roi_heads)
+def rcnn(make: Callable[..., nn.Module]) -> Detector:
+    model = make(weights_backbone=None, num_classes=CLASSES, min_size=320, max_size=512)
+    proposer, heads = model.rpn.head, model.roi_heads
+    regressors = [proposer.cls_logits, proposer.bbox_pred, heads.box_predictor.bbox_pred]
+    outputs: tuple[str, ...] = OUTPUTS
+    if heads.has_mask():
+        regressors.append(heads.mask_predictor.mask_fcn_logits)
+        outputs += ("masks",)
+    return Detector(model, [heads.box_predictor.cls_score], regressors, heads, outputs)
 
 
-DETECTORS: dict[str, Callable[[], Detector]] = {"ssdlite": ssdlite, "faster_rcnn": faster_rcnn}
+DETECTORS: dict[str, Callable[[], Detector]] = {
+    "ssdlite": ssdlite,
+    "faster_rcnn": lambda: rcnn(detection.fasterrcnn_resnet50_fpn),
+    "mask_rcnn": lambda: rcnn(detection.maskrcnn_resnet50_fpn),
+}
 
 
 def picture(size: tuple[int, int], seed: int) -> torch.Tensor:
@@ -127,15 +135,16 @@ def calibrate(detector: Detector) -> None:
 
 
 class OnePicture(nn.Module):
-    """A detector on one picture, with its outputs in the order of OUTPUTS."""
+    """A detector on one picture, with its outputs in order."""
 
-    def __init__(self, model: nn.Module) -> None:
+    def __init__(self, detector: Detector) -> None:
         super().__init__()
-        self.model = model
+        self.model = detector.model
+        self.outputs = detector.outputs
 
     def forward(self, x: torch.Tensor) -> tuple[torch.Tensor, ...]:
         (found,) = self.model([x])
-        return tuple(found[name] for name in OUTPUTS)
+        return tuple(found[name] for name in self.outputs)
 
 
 def export(name: str, path: Path) -> None:
@@ -144,11 +153,12 @@ def export(name: str, path: Path) -> None:
     detector = DETECTORS[name]()
     calibrate(detector)
     torch.onnx.export(
-        OnePicture(detector.model).eval(),
+        OnePicture(detector).eval(),
         (pictures()[0],),
         path,
         input_names=["x"],
-        output_names=OUTPUTS,
-        dynamic_axes={"x": {1: "height", 2: "width"}} | {name: {0: "count"} for name in OUTPUTS},
+        output_names=list(detector.outputs),
+        dynamic_axes={name: {0: "count"} for name in detector.outputs}
+        | {"x": {1: "height", 2: "width"}, "masks": {0: "count", 2: "height", 3: "width"}},
         dynamo=False,
     )

@@ -1,4 +1,4 @@
-"""The real models of models.py, and their export from PyTorch."""
+"""Networks of pictures and volumes, and their export from PyTorch."""
 
 from __future__ import annotations
 
