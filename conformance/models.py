@@ -6,7 +6,7 @@ import argparse
 import logging
 import sys
 import warnings
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 from common import argument_parser
@@ -47,6 +47,18 @@ def time(args: argparse.Namespace, name: str, variant: Variant) -> Rows:
         yield passed, f"{threads} thread{'s' * (threads > 1)}", report
 
 
+def chosen(choices: Iterable[str], cache: Path) -> Iterator[tuple[str, Variant]]:
+    for choice in choices:
+        name, _, origin = choice.partition(":")
+        variants = MODELS[name](name, cache)
+        if not origin:
+            yield from ((name, variant) for variant in variants)
+        elif found := next((x for x in variants if x.origin == origin), None):
+            yield name, found
+        else:
+            sys.exit(f"conformance: {name} has no file called {origin}")
+
+
 def parse_arguments() -> argparse.Namespace:
     parser = argument_parser(__doc__)
     add = parser.add_argument
@@ -73,21 +85,14 @@ def main() -> int:
         f"ONNX Runtime {onnxruntime.__version__}, with PyTorch {torch.__version__}'s exporters"
     )
     rows = time if args.time else compare
-    verdicts: list[bool] = []
-    for choice in args.names or (TIMED if args.time else MODELS):
-        name, _, origin = choice.partition(":")
-        earlier = len(verdicts)
-        for variant in MODELS[name](name, args.cache):
-            for passed, label, report in (
-                rows(args, name, variant) if origin in ("", variant.origin) else ()
-            ):
-                verdict = "ok" if passed else "FAIL"
-                print(f"{verdict:6}{name:20}{variant.origin:13}{label:11}{report}", flush=True)
-                verdicts.append(passed)
-        if args.names and len(verdicts) == earlier:
-            sys.exit(f"conformance: {choice} names no file{' that is timed' * args.time}")
+    verdicts = []
+    for name, variant in chosen(args.names or (TIMED if args.time else MODELS), args.cache):
+        for passed, label, report in rows(args, name, variant):
+            verdict = "ok" if passed else "FAIL"
+            print(f"{verdict:6}{name:20}{variant.origin:13}{label:11}{report}", flush=True)
+            verdicts.append(passed)
     print(f"{sum(verdicts)} passed, {verdicts.count(False)} failed")
-    return 0 if all(verdicts) else 1
+    return 0 if verdicts and all(verdicts) else 1
 
 
 if __name__ == "__main__":

@@ -27,7 +27,7 @@ def relative_error(got: np.ndarray, want: np.ndarray) -> float:
     """The largest difference over the largest finite element. All others must be the same."""
     inexact = np.isfinite(want) & (want.dtype.kind == "f")
     if not np.array_equal(got[~inexact], want[~inexact], equal_nan=True):
-        return np.inf
+        return float("inf")
     ours, theirs = (x[inexact].astype(np.float64) for x in (got, want))
     difference = np.abs(ours - theirs).max(initial=0)
     if difference == 0:

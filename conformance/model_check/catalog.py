@@ -10,9 +10,9 @@ from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 
+import numpy as np
 from huggingface_hub import hf_hub_download
 
-import numpy as np
 from bench.hub import REQUIREMENTS
 
 from . import agreement, converted, detectors, networks, recurrent, texts

@@ -21,8 +21,8 @@ def optimize_minilm(level: str, cache: Path, path: Path) -> None:
     source.mkdir()
     for file in ("onnx/model.onnx", "config.json"):
         (source / Path(file).name).symlink_to(huggingface_hub.hf_hub_download(MINILM, file))
-    command = ["onnxruntime", "optimize", f"-{level}", "--onnx_model", source, "-o", path.parent]
-    optimum(cache, "optimum.commands.optimum_cli", *command)
+    command = ["onnxruntime", "optimize", f"-{level}", f"--onnx_model={source}"]
+    optimum(cache, "optimum.commands.optimum_cli", *command, "-o", path.parent)
     path.symlink_to("model_optimized.onnx")
 
 
