@@ -59,9 +59,15 @@ bool HasAxes(const client::OpInfo& op) {
 void FromAxes(Draft& d) {
   Sizes sizes(d);
   int64_t largest = 1;
+  auto required = std::ranges::count(d.op().typed_inputs, false, &Operand::is_optional);
   for (const Operand& input : d.op().typed_inputs) {
     const int64_t count = d.CountFor(input);
-    if (count == 0) break;
+    required -= !input.is_optional;
+    if (count == 0) {
+      if (required == 0) break;
+      d.LeaveOut();
+      continue;
+    }
     const Dims shape = sizes.Of(input);
     largest = std::max(largest, Product(shape));
     const bool is_index = !input.indexes.empty();

@@ -82,6 +82,21 @@ void Concat(Draft& d) {
   }
 }
 
+void QLinearConcat(Draft& d) {
+  const auto add_quantization = [&] {
+    d.Random({DType::kFloat32, {}}, {0.25, 4, Edges::kNone});
+    d.Data({});
+  };
+  Dims shape = d.Shape(1, 5, kFewElements);
+  const int64_t axis = SetAxis(d, shape);
+  add_quantization();
+  for (int64_t left = d.Size("inputs", 4); left > 0; --left) {
+    d.Data(shape);
+    add_quantization();
+    shape[axis] = d.Size("part", 20);
+  }
+}
+
 void Split(Draft& d) {
   Dims shape = d.Shape(1, 5, kFewElements);
   const int64_t axis = SetAxis(d, shape);
@@ -278,6 +293,7 @@ std::vector<RecipeEntry> ShapeRecipes() {
       {"onnx.Expand", Expand},
       {"onnx.Tile", Tile},
       {"Concat onnx.Concat", Concat},
+      {"onnx.microsoft.QLinearConcat", QLinearConcat},
       {"Split onnx.Split", Split},
       {"onnx.SplitToSequence", SplitToSequence},
       {"onnx.ConcatFromSequence", ConcatFromSequence},

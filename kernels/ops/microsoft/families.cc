@@ -10,9 +10,12 @@ std::vector<OpDef> AllFamilies() {
   for (const auto family : {
            ActivationOps,
            AttentionOps,
+           BlockQuantizedOps,
            DecoderOps,
            NormOps,
            ProductOps,
+           QLinearOps,
+           QuantizedProductOps,
            RecurrentOps,
        }) {
     std::ranges::move(family(), std::back_inserter(all));

@@ -12,9 +12,12 @@ std::vector<OpDef> AllFamilies();
 
 std::vector<OpDef> ActivationOps();
 std::vector<OpDef> AttentionOps();
+std::vector<OpDef> BlockQuantizedOps();
 std::vector<OpDef> DecoderOps();
 std::vector<OpDef> NormOps();
 std::vector<OpDef> ProductOps();
+std::vector<OpDef> QLinearOps();
+std::vector<OpDef> QuantizedProductOps();
 std::vector<OpDef> RecurrentOps();
 
 }  // namespace opserve::ops::microsoft

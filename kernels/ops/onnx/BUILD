@@ -28,6 +28,8 @@ cc_library(
         "ngrams.cc",
         "norm.cc",
         "pool.cc",
+        "quantize.cc",
+        "quantized.cc",
         "random.cc",
         "recurrent.cc",
         "reduce.cc",
@@ -46,6 +48,8 @@ cc_library(
         "conv.h",
         "families.h",
         "matmul.h",
+        "pool.h",
+        "quantized.h",
         "sliding.h",
     ],
     visibility = [

@@ -8,11 +8,11 @@ namespace opserve::ops::onnx {
 std::vector<OpDef> AllFamilies() {
   std::vector<OpDef> all;
   for (const auto family :
-       {ActivationOps, ArithmeticOps, BitwiseOps,   BlockOps,      BoxOps,    ControlFlowOps,
-        ConvOps,       CopyOps,       GeneratorOps, GridSampleOps, IndexOps,  LogicOps,
-        MatMulOps,     NgramOps,      NormOps,      PoolOps,       RandomOps, RecurrentOps,
-        ReduceOps,     ResizeOps,     RoiPoolOps,   RotaryOps,     SearchOps, SequenceOps,
-        ShapeOps,      SignalOps,     UnpoolOps}) {
+       {ActivationOps, ArithmeticOps, BitwiseOps,   BlockOps,      BoxOps,      ControlFlowOps,
+        ConvOps,       CopyOps,       GeneratorOps, GridSampleOps, IndexOps,    LogicOps,
+        MatMulOps,     NgramOps,      NormOps,      PoolOps,       QuantizeOps, RandomOps,
+        RecurrentOps,  ReduceOps,     ResizeOps,    RoiPoolOps,    RotaryOps,   SearchOps,
+        SequenceOps,   ShapeOps,      SignalOps,    UnpoolOps}) {
     std::ranges::move(family(), std::back_inserter(all));
   }
   return all;

@@ -25,6 +25,7 @@ std::vector<OpDef> MatMulOps();
 std::vector<OpDef> NgramOps();
 std::vector<OpDef> NormOps();
 std::vector<OpDef> PoolOps();
+std::vector<OpDef> QuantizeOps();
 std::vector<OpDef> RandomOps();
 std::vector<OpDef> RecurrentOps();
 std::vector<OpDef> ReduceOps();

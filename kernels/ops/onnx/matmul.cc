@@ -21,15 +21,21 @@ absl::StatusOr<Dims> ProductShape(const TensorType& a, const TensorType& b) {
   return *std::move(shape);
 }
 
-absl::StatusOr<Expr> MatMul::Lower(Expr a, Expr b) const {
+absl::StatusOr<Matrices> Matrices::Of(Expr a, Expr b) {
   RETURN_IF_ERROR(CheckRank("A", a, 1, kMaxRank));
   RETURN_IF_ERROR(CheckRank("B", b, 1, kMaxRank));
   const Expr left = a.rank() == 1 ? a.AlongAxis(1, 2) : a;
   const Expr right = b.rank() == 1 ? b.AlongAxis(0, 2) : b;
-  ASSIGN_OR_RETURN(Dims shape, ProductShape(left.type(), right.type()));
+  ASSIGN_OR_RETURN(const Dims whole, ProductShape(left.type(), right.type()));
+  Dims shape = whole;
   if (a.rank() == 1) shape.erase(shape.end() - 2);
   if (b.rank() == 1) shape.pop_back();
-  return ops::MatMul(left, right).Reshape(std::move(shape));
+  return Matrices{left, right, whole, std::move(shape)};
+}
+
+absl::StatusOr<Expr> MatMul::Lower(Expr a, Expr b) const {
+  ASSIGN_OR_RETURN(const Matrices matrices, Matrices::Of(a, b));
+  return ops::MatMul(matrices.left, matrices.right).Reshape(matrices.result_shape);
 }
 
 void Gemm::Attrs(AttrVisitor& v) {

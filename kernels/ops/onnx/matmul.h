@@ -11,6 +11,15 @@ namespace opserve::ops::onnx {
 // The shape of the product of two stacks of matrices.
 absl::StatusOr<Dims> ProductShape(const TensorType& a, const TensorType& b);
 
+// The operands of a product as in NumPy, where a vector gains an axis of size 1.
+struct Matrices {
+  static absl::StatusOr<Matrices> Of(Expr a, Expr b);
+
+  Expr left, right;
+  Dims product_shape;
+  Dims result_shape;  // Without those axes.
+};
+
 struct MatMul {
   absl::StatusOr<Expr> Lower(Expr a, Expr b) const;
 };

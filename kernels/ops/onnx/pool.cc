@@ -1,65 +1,59 @@
-#include "kernels/ops/lib/pool.h"
+#include "kernels/ops/onnx/pool.h"
 
 #include <algorithm>
 
 #include "kernels/ops/define_op.h"
 #include "kernels/ops/lib/checks.h"
+#include "kernels/ops/lib/pool.h"
 #include "kernels/ops/lib/reduce.h"
 #include "kernels/ops/onnx/families.h"
-#include "kernels/ops/onnx/sliding.h"
 
 namespace opserve::ops::onnx {
-namespace {
 
 using prim::Pooling;
 using prim::Reduction;
 
-struct PoolAttrs {
-  SlidingAttrs sliding;
-  bool ceil_mode = false;
+void PoolAttrs::Visit(AttrVisitor& v) {
+  v.Required("kernel_shape", sliding.kernel_shape, Integers{{1}}, "The size of the window.");
+  sliding.Visit(v);
+  sliding.VisitAutoPad(v);
+  v.Optional("ceil_mode", ceil_mode, Flag(),
+             "Rounds the output size up, unless that window would start after the input.");
+}
 
-  void Visit(AttrVisitor& v) {
-    v.Required("kernel_shape", sliding.kernel_shape, Integers{{1}}, "The size of the window.");
-    sliding.Visit(v);
-    sliding.VisitAutoPad(v);
-    v.Optional("ceil_mode", ceil_mode, Flag(),
-               "Rounds the output size up, unless that window would start after the input.");
-  }
-  absl::Status Check() const {
-    if (sliding.kernel_shape.empty()) return BadAttribute("kernel_shape", "must not be empty");
-    return sliding.Check();
-  }
+absl::Status PoolAttrs::Check() const {
+  if (sliding.kernel_shape.empty()) return BadAttribute("kernel_shape", "must not be empty");
+  return sliding.Check();
+}
 
-  absl::StatusOr<PlacedWindow> Place(Expr x) const {
-    RETURN_IF_ERROR(CheckImage("X", x));
-    ASSIGN_OR_RETURN(const WindowAttrs windows, sliding.For(x.type()));
-    ASSIGN_OR_RETURN(PlacedWindow placed, windows.Place(x, sliding.kernel_shape, ceil_mode));
-    RETURN_IF_ERROR(CheckSizeFits(ImageType(x.dtype(), x.dim(0), x.dim(1), placed.output_sizes)));
-    return placed;
-  }
-};
+absl::StatusOr<PlacedWindow> PoolAttrs::Place(Expr x) const {
+  RETURN_IF_ERROR(CheckImage("X", x));
+  ASSIGN_OR_RETURN(const WindowAttrs windows, sliding.For(x.type()));
+  ASSIGN_OR_RETURN(PlacedWindow placed, windows.Place(x, sliding.kernel_shape, ceil_mode));
+  RETURN_IF_ERROR(CheckSizeFits(ImageType(x.dtype(), x.dim(0), x.dim(1), placed.output_sizes)));
+  return placed;
+}
 
-struct AveragePool : PoolAttrs {
-  bool count_include_pad = false;
+void AveragePool::Attrs(AttrVisitor& v) {
+  Visit(v);
+  v.Optional("count_include_pad", count_include_pad, Flag(), "Whether padding is counted.");
+}
 
-  void Attrs(AttrVisitor& v) {
-    Visit(v);
-    v.Optional("count_include_pad", count_include_pad, Flag(), "Whether padding is counted.");
+absl::StatusOr<Expr> AveragePool::Lower(Expr x) const {
+  ASSIGN_OR_RETURN(const PlacedWindow placed, Place(x));
+  if (IsPlain(placed, x.type())) {
+    return Pool(x, count_include_pad ? Pooling::kAverageWithPadding : Pooling::kAverage, placed);
   }
-  absl::StatusOr<Expr> Lower(Expr x) const {
-    ASSIGN_OR_RETURN(const PlacedWindow placed, Place(x));
-    if (IsPlain(placed, x.type())) {
-      return Pool(x, count_include_pad ? Pooling::kAverageWithPadding : Pooling::kAverage, placed);
-    }
-    Expr y = x.Widen();
-    for (int axis = 2; axis < x.rank(); ++axis) {
-      ASSIGN_OR_RETURN(const AxisWindows windows, AxisWindows::Sliding(y, axis, placed));
-      const int64_t after = placed.window.pad_after[axis - 2];
-      y = windows.Average(y, count_include_pad ? windows.IsWithinPadding(after) : windows.IsReal());
-    }
-    return y.Cast(x.dtype());
+  Expr y = x.Widen();
+  for (int axis = 2; axis < x.rank(); ++axis) {
+    ASSIGN_OR_RETURN(const AxisWindows windows, AxisWindows::Sliding(y, axis, placed));
+    const int64_t after = placed.window.pad_after[axis - 2];
+    y = windows.Average(y, count_include_pad ? windows.IsWithinPadding(after) : windows.IsReal());
   }
-};
+  return y.Cast(x.dtype());
+}
+
+namespace {
 
 struct MaxPool : PoolAttrs {
   bool storage_order = false;

@@ -22,6 +22,8 @@ cc_library(
         "network_writer.h",
         "node.cc",
         "node.h",
+        "quantization.cc",
+        "quantization.h",
         "rewrites.cc",
         "rewrites.h",
         "scan.cc",

@@ -8,6 +8,7 @@
 #include "kernels/core/any_rank.h"
 #include "server/import/onnx/graph.h"
 #include "server/import/onnx/model_file.h"
+#include "server/import/onnx/network_writer.h"
 #include "server/import/onnx/translator.h"
 
 namespace opserve::onnx_import {

@@ -40,6 +40,12 @@ constexpr OutputDType kOutputDTypes[] = {
     {"SkipLayerNormalization", 2, OutputDType::kNoInput},
     {"SkipSimplifiedLayerNormalization", 1, OutputDType::kNoInput},
     {"SkipSimplifiedLayerNormalization", 2, OutputDType::kNoInput},
+    {"GatherBlockQuantized", 0, 2},
+    {"MatMulIntegerToFloat", 0, 2},
+    {"QAttention", 0, 2},
+    {"QAttention", 1, 2},
+    {"QGemm", 0, 8},
+    {"QLinearConv", 0, 7},
 };
 
 // Attributes that our op lacks, with a value at which they change nothing. Any other is refused.
@@ -158,8 +164,12 @@ void AddMicrosoftOp(OnnxNode node, NetworkWriter& writer) {
   }
   DropIdleAttributes(node);
   const OnnxNode given = node;
+  Attrs more;
+  if (node.op == "GatherBlockQuantized" && writer.NarrowTypeOf(node.inputs[0])) {
+    more["packed"] = {false};
+  }
   node.op = name;
-  writer.Add(std::move(node));
+  writer.Add(std::move(node), std::move(more));
   for (size_t i = 0; i < given.outputs.size(); ++i) {
     if (!given.HasOutput(i)) continue;
     writer.DeclareDType(given.outputs[i], DTypeOfOutput(schema, given, i, writer));

@@ -41,13 +41,40 @@ std::optional<DType> NetworkWriter::Require(int64_t element_type, std::string_vi
   return dtype;
 }
 
+std::optional<NarrowInteger> NetworkWriter::NarrowTypeOf(std::string_view name) const {
+  const auto found = narrow_types_.find(name);
+  return found == narrow_types_.end() ? std::nullopt : std::optional(found->second);
+}
+
+void NetworkWriter::DeclareNarrow(const std::string& name, std::optional<NarrowInteger> type) {
+  if (type) narrow_types_[name] = *type;
+}
+
+bool NetworkWriter::AdmitParameter(const std::string& name, int64_t element_type) {
+  const std::optional<NarrowInteger> narrow = NarrowIntegerNumbered(element_type);
+  DeclareNarrow(name, narrow);
+  return narrow || Require(element_type, fmt::format("tensor {:?}", name));
+}
+
+// A value's width would be lost on its way into a subgraph or out of it, unless it is captured.
+void NetworkWriter::RefuseNarrowOperands(const OnnxNode& node, const Subgraph& subgraph) {
+  if (narrow_types_.empty()) return;
+  const absl::flat_hash_set<std::string_view> own(subgraph.inputs.begin(), subgraph.inputs.end());
+  for (const auto* names : {&node.inputs, &subgraph.outputs}) {
+    for (const std::string& name : *names) {
+      if (!NarrowTypeOf(name) || (names == &node.inputs && own.contains(name))) continue;
+      refusals().Add(Kind::kOperand, node.op, fmt::format("{:?} has fewer than 8 bits", name));
+    }
+  }
+}
+
 void NetworkWriter::AddParameter(const std::string& name, const onnx::TensorProto& proto) {
-  if (!Require(proto.data_type(), fmt::format("tensor {:?}", name))) return;
+  if (!AdmitParameter(name, proto.data_type())) return;
   AddParameter(name, ReadTensor(proto, source()));
 }
 
 void NetworkWriter::AddParameter(const std::string& name, const onnx::SparseTensorProto& proto) {
-  if (!Require(proto.values().data_type(), fmt::format("tensor {:?}", name))) return;
+  if (!AdmitParameter(name, proto.values().data_type())) return;
   AddParameter(name, ReadTensor(proto, source()));
 }
 
@@ -81,6 +108,7 @@ void NetworkWriter::Add(OnnxNode node, Attrs more) {
 }
 
 void NetworkWriter::AddWithSubgraphs(OnnxNode node, Attrs attrs, std::vector<Subgraph> subgraphs) {
+  for (const Subgraph& subgraph : subgraphs) RefuseNarrowOperands(node, subgraph);
   NodeSpec spec = SpecOf(node, std::move(attrs));
   spec.subgraphs = std::move(subgraphs);
   Append(std::move(spec));
@@ -113,6 +141,9 @@ void NetworkWriter::InferDTypes(const std::string& op, const NodeSpec& spec) {
     if (schema != nullptr) {
       const auto& output = schema->outputs()[std::min(i, schema->outputs().size() - 1)];
       const auto& inputs = schema->inputs();
+      if (!inputs.empty() && inputs[0].GetTypeStr() == output.GetTypeStr()) {
+        DeclareNarrow(spec.outputs[i], NarrowTypeOf(spec.inputs[0]));
+      }
       const auto alike = std::ranges::find(inputs, output.GetTypeStr(),
                                            &onnx::OpSchema::FormalParameter::GetTypeStr);
       const size_t index = alike - inputs.begin();

@@ -3,6 +3,7 @@
 
 #include "server/import/common/network_writer.h"
 #include "server/import/onnx/node.h"
+#include "server/import/onnx/tensors.h"
 
 namespace opserve::onnx_import {
 
@@ -18,6 +19,10 @@ class NetworkWriter : public model_import::NetworkWriter {
 
   // The dtype of ONNX's number. Refuses one that we lack, naming its `user`.
   std::optional<DType> Require(int64_t element_type, std::string_view user);
+
+  // Unset unless the value's dtype only holds a narrower integer.
+  std::optional<NarrowInteger> NarrowTypeOf(std::string_view name) const;
+  void DeclareNarrow(const std::string& name, std::optional<NarrowInteger> type);
 
   void AddParameter(const std::string& name, const onnx::TensorProto& proto);
   void AddParameter(const std::string& name, const onnx::SparseTensorProto& proto);
@@ -38,6 +43,11 @@ class NetworkWriter : public model_import::NetworkWriter {
   // Takes the node's operands, and names those that are left out.
   NodeSpec SpecOf(OnnxNode& node, Attrs attrs);
   void InferDTypes(const std::string& op, const NodeSpec& spec);
+  // Whether a parameter may have this type. If not, it is refused.
+  bool AdmitParameter(const std::string& name, int64_t element_type);
+  void RefuseNarrowOperands(const OnnxNode& node, const Subgraph& subgraph);
+
+  absl::flat_hash_map<std::string, NarrowInteger> narrow_types_;
 };
 
 }  // namespace opserve::onnx_import

@@ -6,6 +6,7 @@
 #include <cmath>
 
 #include "server/import/onnx/network_writer.h"
+#include "server/import/onnx/quantization.h"
 #include "server/import/onnx/signal_rules.h"
 
 namespace opserve::onnx_import {
@@ -50,6 +51,7 @@ class Rewriter {
   void ConstantOfShape() {
     const Proto* value = node_.Take("value");
     if (value == nullptr) return Keep();
+    if (NarrowIntegerNumbered(value->t().data_type())) return ExpandScalar(value->t());
     const std::optional<Tensor> tensor = writer_.Read(value->t(), "ConstantOfShape.value");
     if (!tensor) return;
     if (tensor->type().element_count() != 1) return Refuse("value", "it must hold one element");
@@ -59,13 +61,17 @@ class Rewriter {
                                  {"dtype", Text(std::string(NameOf(tensor->dtype())))}});
     }
     // An attribute is a double, which would round it.
-    const std::string scalar =
-        writer_.Op("Reshape", {writer_.Constant(value->t()), writer_.Ints({})});
+    ExpandScalar(value->t());
+  }
+
+  void ExpandScalar(const onnx::TensorProto& value) {
+    const std::string scalar = writer_.Op("Reshape", {writer_.Constant(value), writer_.Ints({})});
     writer_.Add({"Expand", {scalar, x()}, node_.outputs});
   }
 
-  void Cast() {
-    if (writer_.Require(node_.attributes.at("to")->i(), "Cast.to")) Keep();
+  template <void (*kAdd)(OnnxNode, NetworkWriter&)>
+  void With() {
+    kAdd(std::move(node_), writer_);
   }
 
   void BroadcastAtAxis() {
@@ -355,10 +361,12 @@ constexpr Rule kRules[] = {
     {"And", 7, &Rewriter::BroadcastAtAxis},
     {"BatchNormalization", 14, &Rewriter::BatchNormalizationByOutputs},
     {"BatchNormalization", kAlways, &Rewriter::BatchNormalization},
-    {"Cast", kAlways, &Rewriter::Cast},
+    {"Cast", kAlways, &Rewriter::With<AddCast>},
+    {"CastLike", kAlways, &Rewriter::With<AddCastLike>},
     {"Clip", 11, &Rewriter::Clip},
     {"Constant", kAlways, &Rewriter::Constant},
     {"ConstantOfShape", kAlways, &Rewriter::ConstantOfShape},
+    {"DequantizeLinear", kAlways, &Rewriter::With<AddDequantizeLinear>},
     {"Div", 7, &Rewriter::BroadcastAtAxis},
     {"Dropout", 10, &Rewriter::DropoutWithFloatMask},
     {"Dropout", 12, &Rewriter::DropoutWithRatio},
@@ -380,6 +388,7 @@ constexpr Rule kRules[] = {
     {"PRelu", 7, &Rewriter::SlopePerChannel},
     {"Pad", 11, &Rewriter::Pad},
     {"Pow", 7, &Rewriter::BroadcastAtAxis},
+    {"QuantizeLinear", kAlways, &Rewriter::With<AddQuantizeLinear>},
     {"RNN", 7, &Rewriter::OutputSequence},
     {"ReduceL1", 18, &Rewriter::AxesAsInput},
     {"ReduceL2", 18, &Rewriter::AxesAsInput},

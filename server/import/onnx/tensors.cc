@@ -18,7 +18,8 @@ using Proto = onnx::TensorProto;
 
 absl::StatusOr<TensorType> TypeOf(int number,
                                   const google::protobuf::RepeatedField<int64_t>& dims) {
-  const std::optional<DType> dtype = ops::onnx::DTypeNumbered(number);
+  const std::optional<NarrowInteger> narrow = NarrowIntegerNumbered(number);
+  const std::optional<DType> dtype = narrow ? narrow->holder : ops::onnx::DTypeNumbered(number);
   if (!dtype) return Error(Reason::kInvalidFile, "it cannot be {}", ElementTypeName(number));
   TensorType type{*dtype, {dims.begin(), dims.end()}};
   RETURN_IF_ERROR(ValidateType(type));
@@ -63,21 +64,7 @@ absl::StatusOr<Tensor> FromNumbers(const TensorType& type,
   return tensor;
 }
 
-}  // namespace
-
-std::string ElementTypeName(int64_t number) {
-  if (number < 0 || number > Proto::DataType_MAX) return fmt::format("element type {}", number);
-  return absl::AsciiStrToLower(Proto::DataType_Name(static_cast<int>(number)));
-}
-
-int64_t ByteSizeOf(const Proto& proto) {
-  const absl::StatusOr<TensorType> type = TypeOf(proto.data_type(), proto.dims());
-  return type.ok() ? type->byte_size() : 0;
-}
-
-absl::StatusOr<Tensor> ReadTensor(const Proto& proto, const Source& source) {
-  ASSIGN_OR_RETURN(const TensorType type, TypeOf(proto.data_type(), proto.dims()));
-  if (proto.has_segment()) return Error(Reason::kInvalidFile, "it is only a segment of a tensor");
+absl::StatusOr<Tensor> ReadAs(const TensorType& type, const Proto& proto, const Source& source) {
   if (proto.data_location() == Proto::EXTERNAL) {
     ASSIGN_OR_RETURN(const Extent bytes, ExternalBytes(proto, type.byte_size(), source));
     return ReadElements(type, {bytes}, source);
@@ -93,6 +80,56 @@ absl::StatusOr<Tensor> ReadTensor(const Proto& proto, const Source& source) {
     case DType::kUint64: return FromNumbers(type, proto.uint64_data(), source);
     default: return FromNumbers(type, proto.int32_data(), source);
   }
+}
+
+// The first element of a byte is in its lowest bits.
+void Unpack(std::span<const uint8_t> bytes, NarrowInteger narrow, std::span<uint8_t> elements) {
+  const int mask = (1 << narrow.bits) - 1;
+  const int sign = IsSignedInteger(narrow.holder) ? 1 << (narrow.bits - 1) : 0;
+  auto next = elements.begin();
+  for (const uint8_t byte : bytes) {
+    for (int shift = 0; shift < 8 && next != elements.end(); shift += narrow.bits) {
+      *next++ = static_cast<uint8_t>(((byte >> shift & mask) ^ sign) - sign);
+    }
+  }
+}
+
+}  // namespace
+
+std::optional<NarrowInteger> NarrowIntegerNumbered(int64_t number) {
+  switch (number) {
+    case Proto::INT4: return NarrowInteger{DType::kInt8, 4};
+    case Proto::UINT4: return NarrowInteger{DType::kUint8, 4};
+    case Proto::INT2: return NarrowInteger{DType::kInt8, 2};
+    case Proto::UINT2: return NarrowInteger{DType::kUint8, 2};
+    default: return std::nullopt;
+  }
+}
+
+std::string ElementTypeName(int64_t number) {
+  if (number < 0 || number > Proto::DataType_MAX) return fmt::format("element type {}", number);
+  return absl::AsciiStrToLower(Proto::DataType_Name(static_cast<int>(number)));
+}
+
+int64_t ByteSizeOf(const Proto& proto) {
+  const absl::StatusOr<TensorType> type = TypeOf(proto.data_type(), proto.dims());
+  return type.ok() ? type->byte_size() : 0;
+}
+
+absl::StatusOr<Tensor> ReadTensor(const Proto& proto, const Source& source) {
+  ASSIGN_OR_RETURN(const TensorType type, TypeOf(proto.data_type(), proto.dims()));
+  if (proto.has_segment()) return Error(Reason::kInvalidFile, "it is only a segment of a tensor");
+  const std::optional<NarrowInteger> narrow = NarrowIntegerNumbered(proto.data_type());
+  if (!narrow) return ReadAs(type, proto, source);
+  const TensorType bytes{DType::kUint8, {CeilDiv(type.element_count() * narrow->bits, 8)}};
+  const absl::StatusOr<Tensor> packed = ReadAs(bytes, proto, source);
+  if (!packed.ok()) {
+    return WithContext(packed.status(),
+                       fmt::format("packed {}", ElementTypeName(proto.data_type())));
+  }
+  ASSIGN_OR_RETURN(Tensor tensor, source.allocate(type));
+  Unpack(packed->elements<uint8_t>(), *narrow, tensor.elements<uint8_t>());
+  return tensor;
 }
 
 absl::StatusOr<Tensor> ReadTensor(const onnx::SparseTensorProto& proto, const Source& source) {

@@ -29,6 +29,13 @@ const std::map<std::string_view, std::string_view>& Exceptions() {
       {"FloatStatus", "it gives a flag, as float32"},
       {"ResizeArea", "it gives float32, and MindSpore has no gradient for it"},
       {"StopGradient", "that is its purpose"},
+      {"onnx.DequantizeLinear", "its scales are never float64"},
+      {"onnx.DynamicQuantizeLinear", "its scales are never float64"},
+      {"onnx.microsoft.DynamicQuantizeMatMul", "its scales are never float64"},
+      {"onnx.microsoft.GatherBlockQuantized", "its scales are never float64"},
+      {"onnx.microsoft.MatMulIntegerToFloat", "its scales are never float64"},
+      {"onnx.microsoft.QAttention", "its scales are never float64"},
+      {"onnx.microsoft.QGemm", "its scales are never float64"},
   };
   return reasons;
 }

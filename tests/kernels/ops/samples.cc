@@ -160,6 +160,8 @@ std::map<std::string_view, Call> ListedCalls(DType dtype) {
       {"onnx.CastLike", {{matrix, {{1}, {}, dtype == kInt32 ? kFloat32 : kInt32}}}},
       {"Concat", {{matrix, matrix}}},
       {"onnx.Concat", {{matrix, matrix}, {{"axis", one}}}},
+      {"onnx.microsoft.QLinearConcat",
+       {{{{}, {0.5}, kFloat32}, {}, matrix, {{}, {2}, kFloat32}, {}}, {{"axis", one}}}},
       {"onnx.Mod", {{matrix, matrix}, {{"fmod", {IsFloat(dtype)}}}}},
       {"onnx.Clip", {{matrix, {{}, {1}}, {{}, {2}}}}},
       {"Padding", {{{{2, 1}}}}},

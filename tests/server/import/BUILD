@@ -42,3 +42,8 @@ pytest_test(
         "test_sequences.py",
     ],
 )
+
+pytest_test(
+    name = "quantization_test",
+    srcs = ["test_quantization.py"],
+)

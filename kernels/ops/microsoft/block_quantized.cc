@@ -1,0 +1,183 @@
+// Ops on weights of a few bits, which have a scale and a zero point for each block.
+
+#include <bit>
+
+#include "kernels/ops/define_op.h"
+#include "kernels/ops/lib/index.h"
+#include "kernels/ops/lib/shape.h"
+#include "kernels/ops/microsoft/families.h"
+#include "kernels/ops/onnx/quantized.h"
+
+namespace opserve::ops::microsoft {
+namespace {
+
+using enum DType;
+using OptionalExpr = std::optional<Expr>;
+
+struct Blocks {
+  int64_t bits = 4, size = 128;
+
+  void VisitBits(AttrVisitor& v) {
+    v.Optional("bits", bits, Integer{2, 8},
+               "Of each weight: 2, 4 or 8. The first of a byte is in its lowest bits.");
+  }
+  absl::Status Check() const {
+    for (const auto& [name, value] : {std::pair("bits", bits), std::pair("block_size", size)}) {
+      if (std::has_single_bit(static_cast<uint64_t>(value))) continue;
+      return BadAttribute(name, "must be a power of 2, got {}", value);
+    }
+    return absl::OkStatus();
+  }
+
+  int64_t BytesFor(int64_t count) const { return CeilDiv(count * bits, 8); }
+
+  // With the shape of the scales. If there are none, a scalar in the middle of the range.
+  Expr UnpackZeroPoints(const OptionalExpr& bytes, Expr scales) const {
+    if (!bytes) return Full(scales.builder(), {kUint8, {}}, 1 << (bits - 1));
+    return UnpackBits(*bytes, bits).Slice(scales.rank() - 1, 0, scales.dim(-1));
+  }
+};
+
+// Older models have these flat.
+absl::StatusOr<Expr> AsMatrix(std::string_view name, Expr x, int64_t rows, int64_t columns) {
+  if (x.count() == rows * columns) return x.Reshape({rows, columns});
+  return BadShape("{} must hold {} values for each of the N={} columns, got {}", name, columns,
+                  rows, x.type());
+}
+
+struct MatMulNBits {
+  Blocks blocks;
+  int64_t k = 0, n = 0, accuracy_level = 0;
+
+  void Attrs(AttrVisitor& v) {
+    v.Required("K", k, Integer{1}, "The rows of the matrix.");
+    v.Required("N", n, Integer{1}, "The columns of the matrix.");
+    blocks.VisitBits(v);
+    v.Required("block_size", blocks.size, Integer{16}, "How many of a column share a scale.");
+    v.Optional("accuracy_level", accuracy_level, Integer{0, 4},
+               "The least accuracy that A may have. It keeps its own, which meets any.");
+  }
+  absl::Status Check() const { return blocks.Check(); }
+
+  // [N,K], in at least float32.
+  absl::StatusOr<Expr> Weights(Expr b, Expr scales, OptionalExpr zero_points,
+                               OptionalExpr g_idx) const {
+    const int64_t count = CeilDiv(k, blocks.size), padded = count * blocks.size;
+    ASSIGN_OR_RETURN(b, AsMatrix("B", b, n, blocks.BytesFor(padded)));
+    ASSIGN_OR_RETURN(scales, AsMatrix("scales", scales, n, count));
+    const bool are_floats = zero_points && IsFloat(zero_points->dtype());
+    if (zero_points) {
+      ASSIGN_OR_RETURN(zero_points, AsMatrix("zero_points", *zero_points, n,
+                                             are_floats ? count : blocks.BytesFor(count)));
+    }
+    const Expr zeros = are_floats ? *zero_points : blocks.UnpackZeroPoints(zero_points, scales);
+    const Expr values = UnpackBits(b, blocks.bits);
+    if (!g_idx) return InBlocks(values, {scales, zeros}, 1, blocks.size, Dequantize).Slice(1, 0, k);
+    if (g_idx->shape() != Dims{padded}) {
+      RETURN_IF_ERROR(CheckShape("g_idx", *g_idx, {k}, "a block for each row"));
+    }
+    const Expr groups = g_idx->Slice(0, 0, k);
+    return Dequantize(values.Slice(1, 0, k),
+                      {scales.Gather(groups, 1), zero_points ? zeros.Gather(groups, 1) : zeros});
+  }
+
+  absl::StatusOr<Expr> Lower(Expr a, Expr b, Expr scales, OptionalExpr zero_points,
+                             OptionalExpr g_idx, OptionalExpr bias) const {
+    RETURN_IF_ERROR(CheckRank("A", a, 1, kMaxRank));
+    RETURN_IF_ERROR(CheckShape("A", a, a.type().WithDim(-1, k).shape, "with K columns"));
+    if (bias) RETURN_IF_ERROR(CheckShape("bias", *bias, {n}, "N"));
+    const TensorType result = a.type().WithDim(-1, n);
+    RETURN_IF_ERROR(CheckSizeFits(result));
+    ASSIGN_OR_RETURN(const Expr weights, Weights(b, scales, zero_points, g_idx));
+    const Expr y =
+        MatMul(a.rank() == 1 ? a.AlongAxis(1, 2) : a, weights.Cast(a.dtype()).Transpose({1, 0}));
+    return (bias ? y + *bias : y).Reshape(result.shape);
+  }
+};
+
+struct GatherBlockQuantized {
+  Blocks blocks;
+  int64_t gather_axis = 0, quantize_axis = 1;
+  bool packed = true;
+
+  void Attrs(AttrVisitor& v) {
+    v.Optional("gather_axis", gather_axis, Integer(), "The axis that the indices replace.");
+    v.Optional("quantize_axis", quantize_axis, Integer(), "The axis along which blocks lie.");
+    blocks.VisitBits(v);
+    v.Optional("block_size", blocks.size, Integer{16}, "How many weights share a scale.");
+    v.Optional("packed", packed, Flag(),
+               "Whether uint8 data and zero points are packed along the last axis. If not, as for "
+               "int8, each element is one number, and the default zero point is 0.");
+  }
+  absl::Status Check() const { return blocks.Check(); }
+
+  absl::StatusOr<Expr> Lower(Expr data, Expr indices, Expr scales, OptionalExpr zero_points) const {
+    ASSIGN_OR_RETURN(const int gathered, ResolveAxis("gather_axis", gather_axis, data));
+    ASSIGN_OR_RETURN(int quantized, ResolveAxis("quantize_axis", quantize_axis, data));
+    const bool is_packed = packed && data.dtype() == kUint8;
+    if (is_packed && quantized != data.rank() - 1) {
+      return BadAttribute("quantize_axis", "must be the last axis of packed data {}, got {}",
+                          data.type(), quantize_axis);
+    }
+    const int64_t size = data.dim(quantized) * (is_packed ? 8 / blocks.bits : 1);
+    TensorType per_block = data.type().WithDim(quantized, CeilDiv(size, blocks.size));
+    RETURN_IF_ERROR(CheckShape("scales", scales, per_block.shape, "a value for each block"));
+    if (is_packed) per_block.shape.back() = blocks.BytesFor(per_block.dim(-1));
+    if (zero_points) {
+      RETURN_IF_ERROR(
+          CheckShape("zero_points", *zero_points, per_block.shape, "a number for each block"));
+    }
+
+    // Gathering first leaves the table as small as it is.
+    const bool gathers_first = gathered != quantized;
+    if (gathers_first) {
+      ASSIGN_OR_RETURN(data, Gather(data, indices, gathered));
+      RETURN_IF_ERROR(ValidateType(data.type()));
+      scales = scales.Gather(indices, gathered);
+      if (zero_points) zero_points = zero_points->Gather(indices, gathered);
+      if (quantized > gathered) quantized += indices.rank() - 1;
+    }
+    if (is_packed) {
+      data = UnpackBits(data, blocks.bits);
+      zero_points = blocks.UnpackZeroPoints(zero_points, scales);
+    }
+    const Expr y = InBlocks(data, {scales, zero_points}, quantized, blocks.size, Dequantize)
+                       .Cast(scales.dtype());
+    return gathers_first ? y : Gather(y, indices, gathered);
+  }
+};
+
+}  // namespace
+
+std::vector<OpDef> BlockQuantizedOps() {
+  std::vector<DType> zero_dtypes = FloatDTypes();
+  zero_dtypes.insert(zero_dtypes.begin(), kUint8);
+  constexpr Domain kAnyByte{0, UINT8_MAX, Domain::Edges::kNone};
+  return {
+      DefineOp({.name = "onnx.microsoft.MatMulNBits",
+                .inputs = {Shaped("A", "*9"), Within(Shaped(Exact("B", {kUint8}), "718"), kAnyByte),
+                           Shaped("scales", "71"),
+                           Optional(Shaped(Exact("zero_points", zero_dtypes), "71")),
+                           Optional(Indexing(Shaped(Exact("g_idx", {kInt32}), "9"), '1')),
+                           Optional(Shaped("bias", "7"))},
+                .dtypes = FloatDTypes(),
+                .doc = "A times a [K,N] matrix, whose columns are packed in B [N,blocks,bytes], "
+                       "plus the bias. Zero points are packed likewise, or floats, or by default "
+                       "the middle of the range. g_idx gives each row the scales of another block.",
+                .domain = kSmall,
+                .fails_on_data = true,
+                .example = R"({"K": 9, "N": 7, "block_size": 16})"},
+               MatMulNBits()),
+      DefineOp({.name = "onnx.microsoft.GatherBlockQuantized",
+                .inputs = {Shaped("data", "V7"), Indexing(Shaped(Index("indices"), "*"), 'V'),
+                           onnx::Scale("scales", "V1", {kFloat16, kBFloat16, kFloat32}),
+                           Optional(Shaped("zero_points", "V1"))},
+                .dtypes = ByteDTypes(),
+                .doc = "onnx.Gather of data that is quantised in blocks. With packed data, the "
+                       "default zero point is the middle of the range.",
+                .fails_on_data = true},
+               GatherBlockQuantized()),
+  };
+}
+
+}  // namespace opserve::ops::microsoft
