@@ -53,13 +53,25 @@ struct GateActivation {
   double alpha = 0, beta = 0;
 };
 
-// ONNX's DynamicQuantizeLinear, for values from `low` <= 0 to `high` >= 0.
+// Covers 0 and what it is given. A NaN stays in `high`.
+template <typename T>
+struct StateRange {
+  OPSERVE_SCALAR_INLINE void Include(T x) {
+    low = x < low ? x : low;
+    high = x > high || scalar::IsNan(x) ? x : high;
+  }
+
+  T low = 0, high = 0;
+};
+
+// ONNX's DynamicQuantizeLinear.
 template <typename T>
 struct StateQuantizer {
   static constexpr int kLevels = 255;
 
-  OPSERVE_SCALAR_INLINE StateQuantizer(T low, T high)
-      : scale(high == low ? 1 : (high - low) / kLevels), zero_point(std::rint(-low / scale)) {}
+  OPSERVE_SCALAR_INLINE explicit StateQuantizer(StateRange<T> range)
+      : scale(range.high == range.low ? 1 : (range.high - range.low) / kLevels),
+        zero_point(std::rint(-range.low / scale)) {}
 
   // The uint8 value less the zero point.
   OPSERVE_SCALAR_INLINE T operator()(T x) const {
@@ -98,8 +110,8 @@ struct Recurrence {
     kLengths,    // int32 [B], by default T. One outside [0, T] fails the run with kIndexOutOfRange.
     kPeepholes,  // [D,3*H], of an LSTM's first three gates.
     kResetBias,  // [D,H], of a GRU that is linear_before_reset.
-    // [D,G*H], of an LSTM. R h is then R q * (s * scales), where a StateQuantizer of scale s makes
-    // q from h. After n steps, its range is that of a direction's sequences of n or more steps.
+    // [D,G*H], of a float32 LSTM. R h is then R q * (s * scales), where a StateQuantizer of scale s
+    // makes q from h. After n steps, its range is that of the direction's sequences of n or more.
     kScales,
     kInputCount,
   };

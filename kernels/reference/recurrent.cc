@@ -55,14 +55,13 @@ class Sequences {
 
   std::optional<StateQuantizer<T>> QuantizerAt(int64_t step) const {
     if (operands_.scales == nullptr) return std::nullopt;
-    T low = 0, high = 0;
+    StateRange<T> range;
     for (int64_t row = 0; row < problem_.batch; ++row) {
       for (int64_t i = StateOf(row); step <= LengthOf(row) && i < StateOf(row + 1); ++i) {
-        low = std::min(low, operands_.last_hidden[i]);
-        high = std::max(high, operands_.last_hidden[i]);
+        range.Include(operands_.last_hidden[i]);
       }
     }
-    return StateQuantizer<T>(low, high);
+    return StateQuantizer<T>(range);
   }
 
   // The sums of the gates from `first_gate` on become their weights times the factors.

@@ -19,6 +19,7 @@ cc_library(
         "draft.cc",
         "fused_recipes.cc",
         "recipes.cc",
+        "recurrent_recipes.cc",
         "shape_recipes.cc",
         "signal_recipes.cc",
         "values.cc",

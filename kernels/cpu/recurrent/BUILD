@@ -7,6 +7,7 @@ simd_library(
     srcs = ["recurrent.cc"],
     hdrs = ["recurrent.h"],
     textual_hdrs = [
+        "activate-inl.h",
         "gates-inl.h",
         "product-inl.h",
     ],

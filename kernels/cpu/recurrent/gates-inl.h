@@ -8,8 +8,7 @@
 #define OPSERVE_CPU_RECURRENT_GATES_INL_H_
 #endif
 
-#include "kernels/backend/recurrent_problem.h"
-#include "kernels/cpu/program/math-inl.h"
+#include "kernels/cpu/recurrent/activate-inl.h"
 #include "kernels/cpu/recurrent/product-inl.h"
 
 HWY_BEFORE_NAMESPACE();
@@ -20,50 +19,69 @@ template <typename T>
 struct Gates {
   using D = hn::ScalableTag<T>;
   using V = hn::Vec<D>;
-  using Kind = GateActivation::Kind;
 
   HWY_NOINLINE void Rnn() const {
-    for (int64_t unit = 0; unit < count; unit += kLanes<D>) {
-      Store(Gate<Kind::kTanh>(0, Total<1>(unit, 0)), next_hidden + unit);
-    }
+    AddProducts<1>(0, next_hidden);
+    Gate(0, next_hidden, 1);
   }
 
-  // Each loop of several functions has independent ones, so that their latencies overlap.
   HWY_NOINLINE void Lstm() const {
-    for (int64_t unit = 0; unit < count; unit += kLanes<D>) {
-      const V before = Load(cell + unit), input = LstmGate(unit, 0, before);
-      const V forget = recurrence.couples_gates ? OneLess(input) : LstmGate(unit, 2, before);
-      const V fresh = Gate<Kind::kTanh>(1, Total<4>(unit, 3));
-      Store(hn::MulAdd(forget, before, hn::Mul(input, fresh)), cell + unit);
+    HWY_ALIGN T values[kSumsPitch<T>];
+    T *const input = values, *const forget = input + padded(), *const output = forget + padded();
+    T* const fresh = output + padded();
+    AddProducts<4>(0, input);
+    AddProducts<4>(1, output);
+    AddProducts<4>(2, forget);
+    AddProducts<4>(3, fresh);
+    if (peepholes != nullptr) {
+      AddPeephole(0, input);
+      AddPeephole(2, forget);
     }
-    for (int64_t unit = 0; unit < count; unit += kLanes<D>) {
-      const V after = Load(cell + unit);
-      Store(hn::Mul(LstmGate(unit, 1, after), Activate<Kind::kTanh>(activations[2], after)),
-            next_hidden + unit);
+    Gate(0, values, peepholes != nullptr ? 2 : 3);
+    Gate(1, fresh, 1);
+    const bool is_coupled = recurrence.couples_gates;
+    ForEachVector([&, cell = cell](int64_t i) HWY_ATTR {
+      const V kept = is_coupled ? OneLess(Load(input + i)) : Load(forget + i);
+      const V next = hn::MulAdd(kept, Load(cell + i), hn::Mul(Load(input + i), Load(fresh + i)));
+      Store(next, cell + i);
+      Store(next, fresh + i);
+    });
+    if (peepholes != nullptr) {
+      AddPeephole(1, output);
+      Gate(0, output, 1);
     }
+    Activate(activations[2], fresh, padded());
+    Multiply(output, fresh, next_hidden);
   }
 
   HWY_NOINLINE void LinearBeforeResetGru() const {
-    for (int64_t unit = 0; unit < count; unit += kLanes<D>) {
-      V recalled = Sum<3>(unit, 2);
-      if (reset_bias != nullptr) recalled = hn::Add(recalled, Part(reset_bias, unit, 0));
-      Store(Gate<Kind::kSigmoid>(0, Total<3>(unit, 0)), cell + unit);
-      Store(hn::Mul(Gate<Kind::kSigmoid>(0, Total<3>(unit, 1)), recalled), next_hidden + unit);
-    }
-    for (int64_t unit = 0; unit < count; unit += kLanes<D>) Blend(unit, Load(next_hidden + unit));
+    HWY_ALIGN T values[kSumsPitch<T>];
+    T *const update = values, *const reset = update + padded();
+    AddProducts<3>(0, update);
+    AddProducts<3>(1, reset);
+    Gate(0, values, 2);
+    ForEachVector([&, *this](int64_t i) HWY_ATTR {
+      V recalled = Sum<3>(2, i);
+      if (reset_bias != nullptr) recalled = hn::Add(recalled, Part(reset_bias, 0, i));
+      Store(hn::MulAdd(Load(reset + i), recalled, Part(products, 2, i)), next_hidden + i);
+    });
+    Blend(update);
   }
 
   // Any other GRU takes two passes, since its last gate's product reads all of the reset state.
   HWY_NOINLINE void GruReset() const {
-    for (int64_t unit = 0; unit < count; unit += kLanes<D>) {
-      Store(Gate<Kind::kSigmoid>(0, Total<2>(unit, 0)), cell + unit);
-      Store(hn::Mul(Gate<Kind::kSigmoid>(0, Total<2>(unit, 1)), Load(hidden + unit)),
-            factors + unit);
-    }
+    AddProducts<2>(0, cell);
+    AddProducts<2>(1, factors);
+    Gate(0, cell, 1);
+    Gate(0, factors, 1);
+    Multiply(factors, hidden, factors);
   }
 
   HWY_NOINLINE void GruBlend() const {
-    for (int64_t unit = 0; unit < count; unit += kLanes<D>) Blend(unit, Sum<1>(unit, 0));
+    ForEachVector([*this](int64_t i) HWY_ATTR {
+      Store(hn::Add(Sum<1>(0, i), Part(products, 2, i)), next_hidden + i);
+    });
+    Blend(cell);
   }
 
   const Recurrence& recurrence;
@@ -74,74 +92,80 @@ struct Gates {
   T state_scale;
   const T* hidden;
   T *next_hidden, *factors;
-  T* cell;  // A GRU keeps its update gate there.
+  T* cell;  // A GRU of two passes keeps its update gate there.
 
  private:
+  static constexpr int64_t kWidth = kPanelWidth<T>;
+
   static HWY_INLINE V Load(const T* from) { return hn::Load(D(), from); }
   static HWY_INLINE void Store(V v, T* to) { hn::Store(v, D(), to); }
   static HWY_INLINE V OneLess(V v) { return hn::Sub(hn::Set(D(), 1), v); }
 
-  static HWY_NOINLINE V ActivateAny(const GateActivation& activation, V x) {
-    if (activation.kind == Kind::kRelu) return MaxOrNan(x, hn::Zero(D()));
-    HWY_ALIGN T lanes[kLanes<D>];
-    Store(x, lanes);
-    for (T& lane : lanes) lane = activation(lane);
-    return Load(lanes);
-  }
+  HWY_INLINE int64_t padded() const { return (count + kWidth - 1) & -kWidth; }
 
-  // kUsual is the kind that nearly all models have in this place.
-  template <Kind kUsual>
-  static HWY_INLINE V Activate(const GateActivation& activation, V x) {
-    if constexpr (std::is_same_v<T, float>) {
-      if (HWY_LIKELY(activation.kind == kUsual)) {
-        return kUsual == Kind::kSigmoid ? math::Sigmoid(x) : math::Tanh(x);
-      }
+  // A vector's store may alias anything, so a visitor holds copies of the fields that it reads.
+  HWY_INLINE void ForEachVector(auto visit) const {
+    for (int64_t i = 0, end = padded(); i < end; i += kWidth) {
+      visit(i);
+      visit(i + kLanes<D>);
     }
-    return ActivateAny(activation, x);
-  }
-
-  template <Kind kUsual>
-  HWY_INLINE V Gate(int activation, V x) const {
-    if (HWY_UNLIKELY(recurrence.clip < HUGE_VAL)) {
-      const V clip = hn::Set(D(), static_cast<T>(recurrence.clip));
-      x = MinOrNan(MaxOrNan(x, hn::Neg(clip)), clip);
-    }
-    return Activate<kUsual>(activations[activation], x);
   }
 
   // Of an operand with `units` values for each gate, which is not padded.
-  HWY_INLINE V Part(const T* operand, int64_t unit, int gate) const {
-    const T* const first = operand + gate * units;
-    return LoadWideBefore(D(), first + unit, first + count);
+  HWY_INLINE V Part(const T* operand, int gate, int64_t i) const {
+    if (HWY_LIKELY(i + kLanes<D> <= count)) return hn::LoadU(D(), operand + gate * units + i);
+    return i < count ? hn::LoadN(D(), operand + gate * units + i, count - i) : hn::Zero(D());
   }
 
   // The pass has kGates gates.
   template <int kGates>
-  HWY_INLINE V Sum(int64_t unit, int gate) const {
-    constexpr int64_t kWidth = kPanelWidth<T>;
-    return Load(sums + (unit & -kWidth) * kGates + gate * kWidth + (unit & (kWidth - 1)));
+  HWY_INLINE V Sum(int gate, int64_t i) const {
+    return Load(sums + (i & -kWidth) * kGates + gate * kWidth + (i & (kWidth - 1)));
   }
 
   template <int kGates>
-  HWY_INLINE V Total(int64_t unit, int gate) const {
-    const V sum = Sum<kGates>(unit, gate), x = Part(products, unit, gate);
-    if (kGates < 4 || HWY_LIKELY(scales == nullptr)) return hn::Add(sum, x);
-    return hn::MulAdd(sum, hn::Mul(hn::Set(D(), state_scale), Part(scales, unit, gate)), x);
-  }
-
-  HWY_INLINE V LstmGate(int64_t unit, int gate, V seen) const {
-    V total = Total<4>(unit, gate);
-    if (HWY_UNLIKELY(peepholes != nullptr)) {
-      total = hn::MulAdd(Part(peepholes, unit, gate), seen, total);
+  HWY_INLINE void AddProducts(int gate, T* totals) const {
+    if (kGates < 4 || HWY_LIKELY(scales == nullptr)) {
+      return ForEachVector([=, *this](int64_t i) HWY_ATTR {
+        Store(hn::Add(Sum<kGates>(gate, i), Part(products, gate, i)), totals + i);
+      });
     }
-    return Gate<Kind::kSigmoid>(0, total);
+    ForEachVector([=, *this](int64_t i) HWY_ATTR {
+      const V scale = hn::Mul(hn::Set(D(), state_scale), Part(scales, gate, i));
+      Store(hn::MulAdd(Sum<kGates>(gate, i), scale, Part(products, gate, i)), totals + i);
+    });
   }
 
-  HWY_INLINE void Blend(int64_t unit, V recalled) const {
-    const V fresh = Gate<Kind::kTanh>(1, hn::Add(Part(products, unit, 2), recalled));
-    const V update = Load(cell + unit);
-    Store(hn::MulAdd(OneLess(update), fresh, hn::Mul(update, Load(hidden + unit))),
-          next_hidden + unit);
+  HWY_NOINLINE void AddPeephole(int gate, T* totals) const {
+    ForEachVector([=, *this](int64_t i) HWY_ATTR {
+      Store(hn::MulAdd(Part(peepholes, gate, i), Load(cell + i), Load(totals + i)), totals + i);
+    });
+  }
+
+  // Clips and activates the totals of adjacent gates.
+  HWY_INLINE void Gate(int activation, T* totals, int gates) const {
+    const int64_t size = gates * padded();
+    if (HWY_UNLIKELY(recurrence.clip < HUGE_VAL)) {
+      const V clip = hn::Set(D(), static_cast<T>(recurrence.clip));
+      for (int64_t i = 0; i < size; i += kLanes<D>) {
+        Store(MinOrNan(MaxOrNan(Load(totals + i), hn::Neg(clip)), clip), totals + i);
+      }
+    }
+    Activate(activations[activation], totals, size);
+  }
+
+  HWY_INLINE void Multiply(const T* a, const T* b, T* result) const {
+    ForEachVector([=](int64_t i)
+                      HWY_ATTR { Store(hn::Mul(Load(a + i), Load(b + i)), result + i); });
+  }
+
+  // The next hidden state holds the totals of the last gate.
+  HWY_INLINE void Blend(const T* update) const {
+    Gate(1, next_hidden, 1);
+    ForEachVector([update, hidden = hidden, next = next_hidden](int64_t i) HWY_ATTR {
+      const V kept = hn::Mul(Load(update + i), Load(hidden + i));
+      Store(hn::MulAdd(OneLess(Load(update + i)), Load(next + i), kept), next + i);
+    });
   }
 };
 

@@ -26,7 +26,7 @@ template <typename T>
 inline constexpr int64_t kSumsPitch = kMaxPanels * kPanelWidth<T>;
 
 template <typename T>
-struct Product {
+struct StateProduct {
   const T* left;
   int64_t pitch;
   const T* panels;
@@ -35,7 +35,8 @@ struct Product {
 };
 
 template <int kRows, int kPanels, typename T>
-HWY_NOINLINE void MultiplyTile(const Product<T>& product, int64_t first_row, int64_t first_panel) {
+HWY_NOINLINE void MultiplyTile(const StateProduct<T>& product, int64_t first_row,
+                               int64_t first_panel) {
   using D = hn::ScalableTag<T>;
   constexpr int kVectors = 2 * kPanels;
   const D d;
@@ -66,13 +67,13 @@ HWY_NOINLINE void MultiplyTile(const Product<T>& product, int64_t first_row, int
 
 // Few rows take several panels at once, to have enough sums in flight.
 template <int kRows, int kPanels, typename T>
-void MultiplyFewRows(const Product<T>& product, int64_t panel, int64_t end) {
+void MultiplyFewRows(const StateProduct<T>& product, int64_t panel, int64_t end) {
   for (; panel + kPanels <= end; panel += kPanels) MultiplyTile<kRows, kPanels>(product, 0, panel);
   if constexpr (kPanels > 1) MultiplyFewRows<kRows, kPanels / 2>(product, panel, end);
 }
 
 template <typename T>
-void Multiply(const Product<T>& product, int64_t rows, int64_t panels) {
+void Multiply(const StateProduct<T>& product, int64_t rows, int64_t panels) {
   if (rows == 1) return MultiplyFewRows<1, 4>(product, 0, panels);
   if (rows == 2) return MultiplyFewRows<2, 2>(product, 0, panels);
   if (rows == 3) return MultiplyFewRows<3, 2>(product, 0, panels);

@@ -173,7 +173,7 @@ class Sequences {
     const Range gates = b_.GatesOf(pass);
     PrefetchProducts(band, chunk, gates);
     const bool reads_factors = pass == 1 || operands_.scales != nullptr;
-    const Product<T> product{
+    const StateProduct<T> product{
         .left = reads_factors ? State(Plane::kFactors, band.first) : Hidden(step_, band.first),
         .pitch = b_.pitch,
         .panels = operands_.weights + b_.PanelOffset(direction_, gates, chunk.first / kWidth),
@@ -219,15 +219,12 @@ class Sequences {
   }
 
   void Quantize() {
-    T low = 0, high = 0;
+    StateRange<T> range;
     for (int64_t row = rows_.first; row < rows_.end(); ++row) {
       if (step_ > LengthOf(row)) continue;
-      for (const T value : std::span(Hidden(step_, row), b_.units)) {
-        low = std::min(low, value);
-        high = std::max(high, value);
-      }
+      for (const T value : std::span(Hidden(step_, row), b_.units)) range.Include(value);
     }
-    const StateQuantizer<T> quantizer(low, high);
+    const StateQuantizer<T> quantizer(range);
     state_scale_ = quantizer.scale;
     for (int64_t row = rows_.first; row < rows_.end(); ++row) {
       std::ranges::transform(std::span(Hidden(step_, row), b_.units), State(Plane::kFactors, row),

@@ -96,29 +96,23 @@ class Sequences {
 
   // The factors become the levels of the hidden states.
   __device__ __forceinline__ void Quantize() {
-    T low = 0, high = 0;
-    const auto extend = [&](T down, T up) {
-      low = down < low ? down : low;
-      high = up > high ? up : high;
-    };
+    StateRange<T> range;
     ForEach(units_, [&](uint32_t row, uint32_t unit) {
-      const T value = in_.last_hidden[StateOf(row, unit)];
-      if (step_ <= LengthOf(row)) extend(value, value);
+      if (step_ <= LengthOf(row)) range.Include(in_.last_hidden[StateOf(row, unit)]);
     });
     for (int distance = kWarpSize / 2; distance > 0; distance /= 2) {
-      const T down = __shfl_xor_sync(kWholeWarp, low, distance);
-      extend(down, __shfl_xor_sync(kWholeWarp, high, distance));
+      range.Include(__shfl_xor_sync(kWholeWarp, range.low, distance));
+      range.Include(__shfl_xor_sync(kWholeWarp, range.high, distance));
     }
-    T* const of_warps = DynamicShared<T>();
+    T* const ends = DynamicShared<T>();  // Of each warp's range.
     if (threadIdx.x % kWarpSize == 0) {
-      of_warps[threadIdx.x / kWarpSize * 2] = low;
-      of_warps[threadIdx.x / kWarpSize * 2 + 1] = high;
+      ends[threadIdx.x / kWarpSize * 2] = range.low;
+      ends[threadIdx.x / kWarpSize * 2 + 1] = range.high;
     }
     __syncthreads();
-    for (uint32_t i = 0; i < blockDim.x / kWarpSize * 2; i += 2)
-      extend(of_warps[i], of_warps[i + 1]);
+    for (uint32_t i = 0; i < blockDim.x / kWarpSize * 2; ++i) range.Include(ends[i]);
 
-    const StateQuantizer<T> quantizer(low, high);
+    const StateQuantizer<T> quantizer(range);
     state_scale_ = quantizer.scale;
     ForEach(units_, [&](uint32_t row, uint32_t unit) {
       args_.factors[StateOf(row, unit)] = quantizer(in_.last_hidden[StateOf(row, unit)]);

@@ -30,9 +30,8 @@ Expr InputProducts(const RecurrentInputs& inputs) {
     return x.Wrap(
         x.builder().MatMul(x.Reshape(rows).value(), matrix.value(), AccumulatorOf(x.dtype())));
   }
-  const auto [levels, scale] =
-      QuantizedOverRange::Of(WithoutUnreachedSteps(x.Widen(), inputs.lengths).Reshape(rows));
-  return MatMul(levels, matrix.Widen()) * (scale * inputs.scales->of_input.Widen().Flat());
+  return MatMulOfLevels(WithoutUnreachedSteps(x, inputs.lengths).Reshape(rows), matrix,
+                        inputs.scales->of_input.Flat());
 }
 
 RecurrenceOperands OperandsOf(const Recurrence& recurrence, const RecurrentInputs& inputs) {
@@ -55,7 +54,7 @@ RecurrenceOperands OperandsOf(const Recurrence& recurrence, const RecurrentInput
   operands[kCell] = Widened(inputs.cell);
   operands[kLengths] = inputs.lengths;
   operands[kPeepholes] = Widened(inputs.peepholes);
-  if (inputs.scales) operands[kScales] = inputs.scales->of_hidden.Widen();
+  if (inputs.scales) operands[kScales] = inputs.scales->of_hidden;
   return operands;
 }
 

@@ -23,7 +23,7 @@ struct RecurrentInputs {
   std::optional<Expr> hidden;     // [D,B,H]
   std::optional<Expr> cell;       // [D,B,H]
   std::optional<Expr> peepholes;  // [D,3*H]
-  // For an LSTM. x and each hidden state are then quantised to 8 bits over their ranges.
+  // For a float32 LSTM. x and each hidden state are then quantised to 8 bits over their ranges.
   std::optional<Scales> scales;
 };
 

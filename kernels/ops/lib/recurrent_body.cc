@@ -3,6 +3,7 @@
 #include <cmath>
 
 #include "kernels/ops/lib/elementwise.h"
+#include "kernels/ops/lib/quantize.h"
 #include "kernels/ops/lib/shape.h"
 
 namespace opserve::ops {
@@ -94,9 +95,7 @@ class Unrolling {
   Expr Multiply(Expr factors, int first_gate, int count) const {
     const Expr matrix = weights_.Slice(0, first_gate * units_, count * units_).Transpose({1, 0});
     const std::optional<Expr> scales = Own(kScales);
-    if (!scales) return MatMul(factors, matrix);
-    const auto [levels, scale] = QuantizedOverRange::Of(factors);
-    return MatMul(levels, matrix) * (scale * *scales);
+    return scales ? MatMulOfLevels(factors, matrix, *scales) : MatMul(factors, matrix);
   }
 
   Expr Gate(int activation, Expr x) const {
@@ -156,15 +155,9 @@ Exprs RecurrenceBody(const Recurrence& recurrence, const RecurrenceOperands& ope
   return results;
 }
 
-QuantizedOverRange QuantizedOverRange::Of(Expr x) {
-  constexpr int kLevels = StateQuantizer<float>::kLevels;
-  // A NaN stays in its own sequence.
-  const Expr numbers = Where(IsNaN(x), x.Scalar(0), x);
-  const Expr low = Min(numbers.Reduce(prim::Reduction::kMin, Iota(x.rank())), 0);
-  const Expr high = Max(numbers.Reduce(prim::Reduction::kMax, Iota(x.rank())), 0);
-  const Expr scale = Where(Equal(high, low), x.Scalar(1), (high - low) / kLevels);
-  const Expr zero_point = (-low / scale).Apply(kRound);
-  return {Clamp((x / scale).Apply(kRound), -zero_point, kLevels - zero_point), scale};
+Expr MatMulOfLevels(Expr x, Expr levels, Expr scales) {
+  const Quantized q = QuantizeDynamically(x);
+  return MatMul(Centred(q.values, q.by.zero_point, x.dtype()), levels) * (q.by.scale * scales);
 }
 
 }  // namespace opserve::ops

@@ -1,4 +1,4 @@
-// The body of the recurrent composites, and the quantising that it shares with their inputs.
+// The body of the recurrent composites, and what it shares with the products of their inputs.
 #pragma once
 
 #include <array>
@@ -15,11 +15,8 @@ using RecurrenceOperands = std::array<std::optional<Expr>, Recurrence::kInputCou
 // It has nodes for every step.
 Exprs RecurrenceBody(const Recurrence& recurrence, const RecurrenceOperands& operands);
 
-// As StateQuantizer does, over the range of all of x. The scale has x's rank.
-struct QuantizedOverRange {
-  static QuantizedOverRange Of(Expr x);
-
-  Expr levels, scale;
-};
+// Quantises x as a whole, and multiplies it by whole numbers with a scale for each column. All are
+// float32, whose sums are exact up to 2^24.
+Expr MatMulOfLevels(Expr x, Expr levels, Expr scales);
 
 }  // namespace opserve::ops

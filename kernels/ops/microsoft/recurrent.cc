@@ -1,11 +1,12 @@
 #include "kernels/ops/lib/checks.h"
+#include "kernels/ops/lib/quantize.h"
 #include "kernels/ops/microsoft/families.h"
 #include "kernels/ops/onnx/recurrent_rules.h"
 
 namespace opserve::ops::microsoft {
 namespace {
 
-InputSchema EightBits(const char* name) { return Exact(name, {DType::kUint8, DType::kInt8}); }
+InputSchema EightBits(const char* name) { return Exact(name, ByteDTypes()); }
 InputSchema Scale(const char* name) { return Exact(name, {DType::kFloat32}); }
 
 // W or R, which come as [D,K,4*H].

@@ -169,7 +169,7 @@ absl::Status RecurrentRules::CheckShapes(const RecurrentInputs& inputs) const {
   RETURN_IF_ERROR(check("initial_c", inputs.cell, state, "that of Y_c"));
   RETURN_IF_ERROR(check("P", inputs.peepholes, {directions(), of_gates(3)},
                         "three for each unit of each direction"));
-  // An X with no features has no size to speak of.
+  // An X with no features may have any number of steps and sequences.
   return ValidateType(
       {inputs.x.dtype(), {inputs.x.dim(0), inputs.x.dim(1), directions(), of_gates(gates)}});
 }

@@ -128,3 +128,32 @@ cc_test(
     "pool_test",
     "reduce_test",
 ]]
+
+cc_library(
+    name = "recurrent_cases",
+    testonly = True,
+    srcs = ["recurrent_cases.cc"],
+    hdrs = ["recurrent_cases.h"],
+    visibility = ["//:tests"],
+    deps = [
+        ":random_cases",
+        "//kernels/ir:recurrent_composite",
+        "//kernels/ops/lib",
+        "//kernels/reference",
+        "//tests/support:status_testing",
+    ],
+)
+
+cc_test(
+    name = "recurrent_test",
+    size = "medium",
+    srcs = ["recurrent_test.cc"],
+    deps = [
+        ":cpu_test",
+        ":recurrent_cases",
+        "//kernels/backend:yield_point",
+        "//kernels/ir:recurrent_composite",
+        "//kernels/reference",
+        "//tests/support:status_testing",
+    ],
+)

@@ -61,11 +61,13 @@ portable_kernel_test(
         "map_test.cc",
         "ordered_test.cc",
         "pool_test.cc",
+        "recurrent_test.cc",
         "reduce_test.cc",
         "rows_test.cc",
     ],
     deps = [
         "//tests/kernels/cpu:random_cases",
+        "//tests/kernels/cpu:recurrent_cases",
         "//tests/kernels/cpu:row_cases",
         "//tests/kernels/cpu:shared_cases",
         "//tests/support:status_testing",

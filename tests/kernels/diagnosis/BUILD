@@ -9,6 +9,7 @@ cc_test(
         "fixture.h",
         "gradients_test.cc",
         "random_test.cc",
+        "recurrent_test.cc",
     ],
     deps = [
         "//kernels/cpu:backend",

@@ -30,6 +30,7 @@ cc_test(
         "control_flow_test.cc",
         "fusion_test.cc",
         "onnx_operands_test.cc",
+        "recurrent_test.cc",
         "stages_test.cc",
         "transform_test.cc",
         "validation_test.cc",

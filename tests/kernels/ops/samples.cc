@@ -135,6 +135,30 @@ std::vector<Input> PlainInputs(const OpSchema& op, DType dtype) {
   return inputs;
 }
 
+// Two sequences of up to three steps, in both directions, with four features and two units.
+Call RecurrentCall(int64_t gates) {
+  const auto weights = [](Dims shape) {
+    return Input{std::move(shape), {}, {}, Domain{-0.4, 0.4}};
+  };
+  return {{{{3, 2, 4}},
+           weights({2, 2 * gates, 4}),
+           weights({2, 2 * gates, 2}),
+           weights({2, 4 * gates}),
+           {{2}, {3, 2}, kInt32},
+           {{2, 2, 2}}},
+          {{"direction", {"bidirectional"}}}};
+}
+
+Call QuantizedLstmCall() {
+  Call call = RecurrentCall(4);
+  const Input left_out{{0}}, scales{{2}, {0.125, 0.0625}}, zero_points{{2}, {3, 2}, kUint8};
+  call.inputs[1] = {{2, 4, 8}, {}, kUint8};
+  call.inputs[2] = {{2, 2, 8}, {}, kUint8};
+  call.inputs.insert(call.inputs.end(),
+                     {left_out, left_out, scales, zero_points, scales, zero_points});
+  return call;
+}
+
 // For the ops that need more than the schema tells. With no inputs, a call has the plain ones.
 std::map<std::string_view, Call> ListedCalls(DType dtype) {
   const Input matrix{{2, 3}}, image{{1, 4, 4, 4}}, channels{{4}}, tokens{{1, 3, 4}};
@@ -195,6 +219,10 @@ std::map<std::string_view, Call> ListedCalls(DType dtype) {
       {"onnx.BitCast", {{matrix}, {{"to", {fmt::format("int{}", 8 * ByteSize(dtype))}}}}},
       {"onnx.TopK", {{matrix, Indices({2})}}},
       {"onnx.NonZero onnx.Unique", {{{{3}, {1, 0, 1}}}}},
+      {"onnx.RNN", RecurrentCall(1)},
+      {"onnx.GRU", RecurrentCall(3)},
+      {"onnx.LSTM", RecurrentCall(4)},
+      {"onnx.microsoft.DynamicQuantizeLSTM", QuantizedLstmCall()},
       {"onnx.Range", {{{{}, {1}}, {{}, {6}}, {{}, {2}}}}},
       {"onnx.ConstantOfShape", {{{{2}, {2, 3}}}}},
       {"onnx.DFT", {{{{2, 3, 2}}}}},

@@ -334,6 +334,18 @@ inline const Case kCases[] = {
                  d = Identity(c) w = Softsign(v) }>(m, "", x)
       y = Softsign(t) })",
      "float64[2]", {0.25, 0.285714}},  // By the specification.
+    {"RnnOfOpset1", 6, R"(
+      (float[2,1,1] x, float[1,1,1] w) => (float[] h) {
+      y, h = RNN<hidden_size=1, output_sequence=1, activations=["Relu", "Tanh"]>(x, w, w) })",
+     "float32[1,1,1]", {3}},  // By the specification.
+    {"LstmGivesOnlyItsCellState", 14, R"(
+      (float[2,1,1] x, float[1,4,1] w) => (float[] c) {
+      "", "", c = LSTM<direction="reverse", activations=["Sigmoid", "Softsign", "Tanh"]>(x, w, w) })",
+     "float32[1,1,1]", {1.50451}},
+    {"GruLeavesInputsOut", 7, R"(
+      (float[2,1,1] x, float[1,3,1] w) => (float[] h) <int32[1] n = {2}> {
+      y, h = GRU<hidden_size=1>(x, w, w, "", n, "") })",
+     "float32[1,1,1]", {0.336339}},
     {"FunctionOpWithBranches", 20, R"(
       (float[2,2,3] x) => (float[] y) <int64[4] size = {2, 1, 1, 2}> { y = AffineGrid(x, size) })",
      "float32[2,1,2,2]", {2.5, 4, 3.5, 8, 5.5, 7, 12.5, 17}},
