@@ -1,6 +1,8 @@
+load("//kernels/cpu:simd.bzl", "simd_library")
+
 package(default_visibility = ["//:cpu_backend"])
 
-cc_library(
+simd_library(
     name = "random_bits",
     srcs = ["random_bits.cc"],
     hdrs = ["random_bits.h"],
