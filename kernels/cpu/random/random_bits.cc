@@ -55,15 +55,15 @@ HWY_EXPORT(WriteBlocks);
 KernelOr PrepareRandomBits(const KernelRequest& request, ThreadPool& pool) {
   constexpr double kBlockNanoseconds = 3;
   const int64_t count = request.output.element_count();
-  return MakeKernel(KernelSpec::RowMajor("philox", request), [count, &pool](const KernelArgs& args,
-                                                                            Stream&) {
-    pool.ParallelFor(
-        CeilDiv(count, kPhiloxBlockSize), kBlockNanoseconds, [&](int64_t begin, int64_t end, int) {
-          HWY_DYNAMIC_DISPATCH(WriteBlocks)(args.input<uint32_t>(0), begin, end, count,
-                                            args.output_as<uint32_t>());
-        });
-    return absl::OkStatus();
-  });
+  return MakeKernel(
+      KernelSpec::RowMajor("philox", request), [count, &pool](const KernelArgs& args, Stream&) {
+        pool.ParallelFor(CeilDiv(count, kPhiloxBlockSize), kBlockNanoseconds,
+                         [&](int64_t begin, int64_t end, int) {
+                           HWY_DYNAMIC_DISPATCH(WriteBlocks)(args.input<uint32_t>(0), begin, end,
+                                                             count, args.output_as<uint32_t>());
+                         });
+        return absl::OkStatus();
+      });
 }
 
 }  // namespace opserve::cpu
