@@ -102,6 +102,9 @@ namespace {
 
 constexpr int64_t kTaskColumns = 256;
 constexpr int64_t kMaxDepth = 16384;  // A longer sum must be added in blocks.
+// Vectors that share a matrix, as grouped heads do, each read it again. Tiny ones do not repay
+// that.
+constexpr int64_t kMaxSharers = 8, kMinSharedSide = 32;
 
 void AddTo(float* y, const std::byte* addends, int64_t first, int64_t count) {
   if (addends == nullptr) return;
@@ -113,7 +116,9 @@ void AddTo(float* y, const std::byte* addends, int64_t first, int64_t count) {
 KernelOr PrepareGemv(const KernelRequest& request, ThreadPool& pool) {
   const Layout& b = request.inputs[1];
   const TileSize size{b.dim(-2), b.dim(-1)};
-  if (b.dtype != DType::kFloat32 || request.output.dim(-2) != 1 ||
+  const int64_t sharers = request.output.dim(-2);
+  const bool may_share = std::max(size.rows, size.columns) >= kMinSharedSide;
+  if (b.dtype != DType::kFloat32 || sharers > (may_share ? kMaxSharers : 1) ||
       b.element_count() == size.count()) {
     return Decline("it is no batch of float32 vectors by matrices");
   }
@@ -124,32 +129,36 @@ KernelOr PrepareGemv(const KernelRequest& request, ThreadPool& pool) {
   KernelSpec spec = KernelSpec::RowMajor("GEMV", request);
   spec.inputs[1].layout = b;
   if (request.inputs[0].strides.back() == 1) spec.inputs[0].layout = request.inputs[0];
+  const int64_t pitch = TileStrides::OfMatrices(spec.inputs[0].layout).row;
   LoopNest batch =
       LoopsOver(spec.output.shape, Iota(b.rank() - 2), {&spec.inputs[0].layout, 1}, b).Collapsed();
 
-  return MakeKernel(std::move(spec), [=, batch = std::move(batch),
-                                      epilogue = *EpilogueOf(request.primitive),
-                                      multiply = HWY_DYNAMIC_DISPATCH(SelectMultiply)(),
-                                      &pool](const KernelArgs& args, Stream&) {
-    const EpilogueArgs addends(epilogue, args);
-    const int64_t blocks = CeilDiv(size.columns, kTaskColumns);
-    const double cost = 30 + 0.1 * static_cast<double>(size.count()) / static_cast<double>(blocks);
-    pool.ParallelFor(Product(batch.sizes) * blocks, cost, [&](int64_t begin, int64_t end, int) {
-      for (int64_t task = begin; task < end; ++task) {
-        const Walker matrix(batch, task / blocks);
-        const int64_t column = task % blocks * kTaskColumns;
-        const int64_t count = std::min(kTaskColumns, size.columns - column);
-        const int64_t place = task / blocks * size.columns + column;
-        float* const y = args.output_as<float>() + place;
-        multiply(args.input<float>(0) + matrix.offset(0),
-                 args.input<float>(1) + matrix.offset(1) + column * strides.column, strides,
-                 {size.rows, count}, y);
-        AddTo(y, addends.bias, column, count);
-        AddTo(y, addends.residual, place, count);
-      }
-    });
-    return absl::OkStatus();
-  });
+  return MakeKernel(
+      std::move(spec),
+      [=, batch = std::move(batch), epilogue = *EpilogueOf(request.primitive),
+       multiply = HWY_DYNAMIC_DISPATCH(SelectMultiply)(), &pool](const KernelArgs& args, Stream&) {
+        const EpilogueArgs addends(epilogue, args);
+        const int64_t blocks = CeilDiv(size.columns, kTaskColumns);
+        const double cost =
+            30 + 0.1 * static_cast<double>(sharers * size.count()) / static_cast<double>(blocks);
+        pool.ParallelFor(Product(batch.sizes) * blocks, cost, [&](int64_t begin, int64_t end, int) {
+          for (int64_t task = begin; task < end; ++task) {
+            const Walker matrix(batch, task / blocks);
+            const int64_t column = task % blocks * kTaskColumns;
+            const int64_t count = std::min(kTaskColumns, size.columns - column);
+            for (int64_t row = 0; row < sharers; ++row) {
+              const int64_t place = (task / blocks * sharers + row) * size.columns + column;
+              float* const y = args.output_as<float>() + place;
+              multiply(args.input<float>(0) + matrix.offset(0) + row * pitch,
+                       args.input<float>(1) + matrix.offset(1) + column * strides.column, strides,
+                       {size.rows, count}, y);
+              AddTo(y, addends.bias, column, count);
+              AddTo(y, addends.residual, place, count);
+            }
+          }
+        });
+        return absl::OkStatus();
+      });
 }
 
 }  // namespace opserve::cpu

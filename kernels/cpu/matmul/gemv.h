@@ -1,5 +1,5 @@
-// A batch of float32 vectors, each times a matrix of its own, as in a decoder's attention. The
-// matrices grow with each token, so this kernel packs nothing and generates no code.
+// A batch of float32 vectors, each times a matrix that at most a few share, as in a decoder's
+// attention. The matrices grow with each token, so this kernel packs nothing and generates no code.
 #pragma once
 
 #include "kernels/backend/backend.h"

@@ -237,7 +237,7 @@ struct GroupQueryAttention {
     RETURN_IF_ERROR(
         CheckSizeFits({DType::kInt64, heads.key.type().WithDim(2, capacity + length + 1).shape}));
 
-    // A first prompt has no past, and any padding comes at its end, where no query sees it.
+    // A first prompt has no past, and any padding comes at its end, where no token sees it.
     OptionalExpr filled;
     Expr positions = Arange(lowering, length).AlongAxis(1, 2);
     if (total > length && batch > 0) {

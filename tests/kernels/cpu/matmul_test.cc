@@ -54,11 +54,12 @@ TEST_P(MatMulTest, AnyProgramCanActivate) { CheckActivationPrograms(backend()); 
 TEST_P(MatMulTest, NarrowOperandsGiveWideResults) { CheckNarrowOperands(backend()); }
 
 TEST_P(MatMulTest, VectorsByMatricesOfTheirOwn) {
-  for (const auto [k, n] : {std::array{64, 1}, {1, 64}, {64, 299}, {77, 235}}) {
+  for (const auto [m, k, n] :
+       {std::array{1, 64, 1}, {1, 1, 64}, {1, 64, 299}, {1, 77, 235}, {3, 64, 299}, {8, 77, 235}}) {
     for (const bool is_transposed : {false, true}) {
       TestGraph graph;
-      const TensorType result{kFloat, {2, 3, 1, n}};
-      const Value x = graph.Feed(AwkwardTensor({kFloat, {2, 3, 1, k}}, Awkward::kNonFinite, 1));
+      const TensorType result{kFloat, {2, 3, m, n}};
+      const Value x = graph.Feed(AwkwardTensor({kFloat, {2, 3, m, k}}, Awkward::kNonFinite, 1));
       // The filled part of a longer cache, which both samples share.
       Value cache =
           graph.RandomInput({kFloat, is_transposed ? Dims{1, 3, n + 2, k} : Dims{1, 3, k + 2, n}});
