@@ -24,6 +24,18 @@ class Inspector {
     return tensor.ok() ? std::optional(*std::move(tensor)) : std::nullopt;
   }
 
+  std::optional<Regrouping> Summarize(const Builder& builder, Value weights,
+                                      bool filters_are_columns) {
+    // A stand-in stays one, since its contents may not be needed.
+    const auto* constant = std::get_if<prim::Constant>(&builder.graph()[weights].primitive);
+    const std::optional<Tensor> tensor =
+        constant != nullptr ? constant->tensor : Read(builder, weights);
+    if (!tensor || !status_.ok()) return std::nullopt;
+    absl::StatusOr<Regrouping> regrouping = Regrouping::Of(*tensor, filters_are_columns);
+    status_ = regrouping.status();
+    return regrouping.ok() ? std::optional(*std::move(regrouping)) : std::nullopt;
+  }
+
   const absl::Status& status() const { return status_; }
 
  private:
@@ -73,9 +85,9 @@ class Host {
   Regrouping* regrouping() {
     if (!weights_.may_regroup) return nullptr;
     if (weights_.regrouping) return &*weights_.regrouping;
-    const std::optional<Tensor> filters = inspector_.Read(builder_, node_.inputs[1]);
-    if (!filters) return nullptr;
-    Regrouping& made = weights_.regrouping.emplace(*filters, is_product());
+    weights_.regrouping = inspector_.Summarize(builder_, node_.inputs[1], is_product());
+    if (!weights_.regrouping) return nullptr;
+    Regrouping& made = *weights_.regrouping;
     if (!epilogue().bias) return &made;
     const std::optional<Tensor> bias = inspector_.Read(builder_, node_.inputs.back());
     if (bias) made.SetBias(bias->ToValues());
@@ -172,6 +184,7 @@ class Fuser {
       if (EpilogueOf(node.primitive) != nullptr) {
         return AddHost(builder, value, std::move(node), {.may_regroup = MayRegroup(graph_[value])});
       }
+      if (DropsHeightOfConv(graph_[value])) FollowHost(value);
       if (!Is<prim::Map>(node.primitive) || !IsFloat(node.type.dtype)) {
         return builder.Add(std::move(node));
       }
@@ -185,7 +198,7 @@ class Fuser {
 
  private:
   struct Known {
-    Value replacement;
+    Value host;  // In the new graph. That of a 1-D convolution still has a height.
     Weights weights;
   };
 
@@ -199,9 +212,27 @@ class Fuser {
   // `host` computes the old `value`.
   Value AddHost(Builder& builder, Value value, Node host, Weights weights) {
     if (!EpilogueOf(host.primitive)->is_activated()) chains_.AddSum(value);
-    const Value replacement = builder.Add(std::move(host));
-    hosts_[value] = {replacement, std::move(weights)};
-    return replacement;
+    const Value added = builder.Add(std::move(host));
+    hosts_[value] = {added, std::move(weights)};
+    return builder.Reshape(added, graph_[value].type.shape);
+  }
+
+  // A 1-D convolution is a 2-D one of height 1, and then such a reshape.
+  bool DropsHeightOfConv(const Node& node) const {
+    if (!Is<prim::Reshape>(node.primitive) || uses_[node.inputs[0]] > 1) return false;
+    const Node& source = graph_[node.inputs[0]];
+    return Is<prim::Conv>(source.primitive) && node.type.rank() == 3 &&
+           source.type.shape == WithHeight(node.type.shape);
+  }
+
+  static Dims WithHeight(const Dims& shape) { return {shape[0], shape[1], 1, shape[2]}; }
+
+  // Lets the readers of a reshape join the host behind it.
+  void FollowHost(Value reshape) {
+    const Value source = graph_[reshape].inputs[0];
+    if (!EpilogueOf(graph_[source].primitive)->is_activated()) chains_.AddSum(reshape);
+    Known known = std::move(hosts_.at(source));
+    hosts_[reshape] = std::move(known);
   }
 
   // Moves a Map of one operation into a host that it reads.
@@ -211,15 +242,21 @@ class Fuser {
     const Values& old_inputs = graph_[value].inputs;
     const bool commutes = opcode == Opcode::kAdd || opcode == Opcode::kMul;
     for (size_t side = 0; side < (commutes ? 2 : 1); ++side) {
-      const Node& producer = builder.graph()[node.inputs[side]];
-      if (!EpilogueOf(producer.primitive) || uses_[old_inputs[side]] > 1 ||
-          producer.type != node.type || producer.origins.size() >= kMaxFusedNodes) {
+      const auto found = hosts_.find(old_inputs[side]);
+      if (found == hosts_.end() || uses_[old_inputs[side]] > 1 ||
+          graph_[old_inputs[side]].type != node.type) {
         continue;
       }
+      auto& [known, weights] = found->second;
+      Node producer = builder.graph()[known];
+      if (producer.origins.size() >= kMaxFusedNodes) continue;
       const size_t other = node.inputs.size() - 1 - side;
-      Weights& weights = hosts_.at(old_inputs[side]).weights;
-      Host host(builder, producer, weights, inspector_);
-      if (!host.Absorb(*opcode, node.inputs[other], is_constant_[old_inputs[other]])) continue;
+      Value operand = node.inputs[other];
+      if (producer.type != node.type) {
+        operand = builder.Reshape(operand, WithHeight(builder.type(operand).shape));
+      }
+      Host host(builder, std::move(producer), weights, inspector_);
+      if (!host.Absorb(*opcode, operand, is_constant_[old_inputs[other]])) continue;
       Node fused = std::move(host).Finish();
       builder.SetOrigins(MergeOrigins(fused.origins, node.origins));
       return AddHost(builder, value, std::move(fused), std::exchange(weights, {}));
@@ -231,7 +268,7 @@ class Fuser {
   std::optional<Value> JoinChain(Builder& builder, Value value) {
     std::optional<ActivationChain> chain = chains_.EndingAt(value);
     if (!chain) return std::nullopt;
-    Node fused = builder.graph()[hosts_.at(chain->sum).replacement];
+    Node fused = builder.graph()[hosts_.at(chain->sum).host];
     EpilogueOf(fused.primitive)->activation = std::move(chain->program);
     builder.SetOrigins(MergeOrigins(fused.origins, chain->origins));
     return AddHost(builder, value, std::move(fused), {});

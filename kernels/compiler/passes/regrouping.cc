@@ -1,8 +1,9 @@
 #include "kernels/compiler/passes/regrouping.h"
 
 #include <algorithm>
+#include <cfloat>
 #include <cmath>
-#include <limits>
+#include <memory>
 
 namespace opserve {
 namespace {
@@ -16,25 +17,60 @@ constexpr double kMaxBiasOverNorm = 16;
 // A shift below this share of the bias would be lost in it, and so would such a difference.
 constexpr double kLeastShare = 0x1p-16;
 
+// Summaries are kept with weights that take long to read, and are far larger than they.
+constexpr int64_t kMinKeptWeights = 8192, kMinKeptFilter = 64;
+
+absl::StatusOr<Buffer::Shared> Summarize(const Tensor& weights, int64_t filters,
+                                         bool filters_are_columns, Device& device) {
+  ASSIGN_OR_RETURN(const Tensor contents, weights.WithContents());
+  ASSIGN_OR_RETURN(Buffer::Shared summaries,
+                   device.Allocate(filters * int64_t{sizeof(FilterSummary)}));
+  const int64_t size = weights.type().element_count() / filters;
+  const auto read = [&]<typename T>(std::span<T> values) {
+    for (int64_t i = 0; i < filters; ++i) {
+      std::construct_at(reinterpret_cast<FilterSummary*>(summaries->data()) + i,
+                        &values[filters_are_columns ? i : i * size], size,
+                        filters_are_columns ? filters : 1);
+    }
+  };
+  weights.dtype() == DType::kFloat64 ? read(contents.elements<double>())
+                                     : read(contents.elements<float>());
+  return summaries;
+}
+
+absl::StatusOr<Buffer::Shared> SummariesOf(const Tensor& weights, int64_t filters,
+                                           bool filters_are_columns) {
+  const int64_t count = weights.type().element_count();
+  if (count < kMinKeptWeights || count / filters < kMinKeptFilter) {
+    return Summarize(weights, filters, filters_are_columns, UnmeteredHost());
+  }
+  const std::string form = fmt::format("summaries of {} {} of {}", filters,
+                                       filters_are_columns ? "columns" : "rows", weights.type());
+  ASSIGN_OR_RETURN(const Buffer::Shared kept, weights.buffer()->Derived(form, [&] {
+    return Summarize(weights, filters, filters_are_columns, weights.device());
+  }));
+  return Buffer::Contents(kept);
+}
+
 }  // namespace
 
 bool IsModestBias(std::span<const double> bias) {
   return std::ranges::all_of(bias, [](double value) { return std::abs(value) <= kMaxBias; });
 }
 
-Regrouping::Regrouping(const Tensor& weights, bool filters_are_columns) {
+absl::StatusOr<Regrouping> Regrouping::Of(const Tensor& weights, bool filters_are_columns) {
   const int64_t filters = weights.type().dim(filters_are_columns ? -1 : 0);
-  const int64_t size = weights.type().element_count() / filters;
-  const auto read = [&]<typename T>(std::span<T> values) {
-    smallest_ = std::numeric_limits<T>::min();
-    largest_ = std::numeric_limits<T>::max();
-    for (int64_t i = 0; i < filters; ++i) {
-      channels_.push_back({filters_are_columns ? FilterSummary(&values[i], size, filters)
-                                               : FilterSummary(&values[i * size], size, 1)});
-    }
-  };
-  weights.dtype() == DType::kFloat64 ? read(weights.elements<double>())
-                                     : read(weights.elements<float>());
+  ASSIGN_OR_RETURN(const Buffer::Shared summaries,
+                   SummariesOf(weights, filters, filters_are_columns));
+  Regrouping regrouping;
+  const bool is_wide = weights.dtype() == DType::kFloat64;
+  regrouping.smallest_ = is_wide ? DBL_MIN : FLT_MIN;
+  regrouping.largest_ = is_wide ? DBL_MAX : FLT_MAX;
+  for (const FilterSummary& filter :
+       std::span(reinterpret_cast<const FilterSummary*>(summaries->data()), filters)) {
+    regrouping.channels_.push_back({filter});
+  }
+  return regrouping;
 }
 
 // Every comparison is false for NaN.

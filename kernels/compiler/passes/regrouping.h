@@ -19,7 +19,8 @@ bool IsModestBias(std::span<const double> bias);
 class Regrouping {
  public:
   // float32 or float64 weights on the host, whose filters lie along the first axis or the last.
-  Regrouping(const Tensor& weights, bool filters_are_columns);
+  // They may be a stand-in. Large ones are read only once, however many plans are compiled.
+  static absl::StatusOr<Regrouping> Of(const Tensor& weights, bool filters_are_columns);
 
   // Each says whether it is safe, and only then takes it into account.
   bool Scale(std::span<const double> factors);
@@ -36,7 +37,7 @@ class Regrouping {
 
   bool IsOrdinary(const Channel& channel) const;
 
-  double smallest_, largest_;  // The dtype's normal range.
+  double smallest_ = 0, largest_ = 0;  // The dtype's normal range.
   std::vector<Channel> channels_;
 };
 

@@ -26,6 +26,39 @@ TEST_F(FusionTest, AResidualBlockIsOneStep) {
   EXPECT_TRUE(AgreesWithReference(net, "cpu"));
 }
 
+TEST_F(FusionTest, AOneDimensionalConvolutionTakesTheSameEpilogues) {
+  const auto conv = [](TestNetwork& net, const std::string& x) {
+    return net.Op("onnx.Conv", {x, net.Parameter(Float32({13, 13, 3}))}, {{"pads", List({1, 1})}});
+  };
+  TestNetwork net;
+  const auto x = net.Input(Float32({2, 13, 9}));
+  const auto scale = net.Parameter(Literal(Float32({13, 1}), std::vector<double>(13, 0.7)));
+  const auto scaled = net.Op("Mul", {conv(net, x), scale});
+  const auto shifted = net.Op("Add", {scaled, net.Parameter(Float32({13, 1}))});
+  const auto block = net.Op("ReLU", {net.Op("Add", {x, shifted})});
+  const auto shared = conv(net, net.Op("onnx.Tanh", {conv(net, block)}));
+  net.Op("Add", {shared, conv(net, shared)});
+  EXPECT_THAT(StepNames(net), ElementsAre("Conv+Bias+Add+Relu", "Conv+Tanh", "Conv", "Conv+Add"));
+  EXPECT_TRUE(AgreesWithReference(net, "cpu"));
+}
+
+// The second compile finds what the first has read of the weights.
+TEST_F(FusionTest, LargeWeightsAreRegroupedByTheirValuesInEveryCompile) {
+  const TensorType type = Float32({16, 64, 3, 3});
+  const Tensor round = Literal(type, std::vector<double>(type.element_count(), 1));
+  const Tensor ordinary = RandomTensor(type, 1);
+  for (const int64_t side : {5, 6}) {
+    for (const Tensor* weights : {&round, &ordinary}) {
+      TestNetwork net;
+      const auto conv =
+          net.Op("Conv2D", {net.Input(Float32({1, 64, side, side})), net.Parameter(*weights)});
+      net.Op("Mul", {conv, net.Parameter(Literal(Float32({16, 1, 1}), std::vector(16, 0.7)))});
+      EXPECT_EQ(StepNames(net).size(), weights == &round ? 2 : 1);
+      EXPECT_TRUE(AgreesWithReference(net, "cpu"));
+    }
+  }
+}
+
 TEST_F(FusionTest, ExactRegroupsNoConstant) {
   TestNetwork net;
   const auto conv =
