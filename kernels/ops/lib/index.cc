@@ -14,6 +14,29 @@ absl::StatusOr<Expr> Pick(Expr x, Expr indices, int axis) {
                x.type());
 }
 
+// With its first `depth` axes as one.
+Expr AsRows(Expr data, int depth) {
+  const Dims shape = data.shape();
+  Dims rows(shape.begin() + depth, shape.end());
+  rows.insert(rows.begin(), Product(Dims(shape.begin(), shape.begin() + depth)));
+  return data.Reshape(std::move(rows));
+}
+
+// The first of the last axes, after `axis`, along which `indices` span all of `data` and are only
+// broadcast.
+int FirstRepeatedAxis(Expr data, Expr indices, int axis) {
+  const Graph& graph = indices.builder().graph();
+  const Node& node = graph[indices.value()];
+  int first = data.rank();
+  if (!Is<prim::Broadcast>(node.primitive) || indices.is_empty()) return first;
+  const TensorType& source = graph[node.inputs[0]].type;
+  while (first - 1 > axis && source.dim(first - 1) == 1 &&
+         indices.dim(first - 1) == data.dim(first - 1)) {
+    --first;
+  }
+  return first;
+}
+
 }  // namespace
 
 absl::StatusOr<Expr> CheckedIndices(Expr indices, int64_t size) {
@@ -43,17 +66,25 @@ absl::StatusOr<Selection> Selection::OfRows(Expr data, Expr indices) {
 
 absl::StatusOr<Selection> Selection::OfElements(Expr data, Expr indices, int axis) {
   RETURN_IF_ERROR(CheckRank("indices", indices, data.rank()));
-  ASSIGN_OR_RETURN(const Expr checked, CheckedIndices(indices, data.dim(axis)));
-  Expr position = checked.Scalar(0);
   for (int i = 0; i < data.rank(); ++i) {
     if (i != axis && indices.dim(i) > data.dim(i)) {
       return BadShape("indices {} are larger than data {} on axis {}", indices.type(), data.type(),
                       i);
     }
-    const Expr own = Arange(data.builder(), indices.dim(i)).AlongAxis(i, data.rank());
+  }
+  // PyTorch's gather and scatter select whole slices with expanded indices.
+  const int depth = FirstRepeatedAxis(data, indices, axis);
+  const Dims all = indices.shape();
+  for (int i = depth; i < data.rank(); ++i) indices = indices.Slice(i, 0, 1);
+  indices = indices.Reshape(Dims(all.begin(), all.begin() + depth));
+
+  ASSIGN_OR_RETURN(const Expr checked, CheckedIndices(indices, data.dim(axis)));
+  Expr position = checked.Scalar(0);
+  for (int i = 0; i < depth; ++i) {
+    const Expr own = Arange(data.builder(), indices.dim(i)).AlongAxis(i, depth);
     position = position * data.dim(i) + (i == axis ? checked : own);
   }
-  return Selection{data.Flat(), position};
+  return Selection{AsRows(data, depth), position};
 }
 
 absl::StatusOr<Selection> Selection::OfSlices(Expr data, Expr indices, int batch_dims) {
@@ -73,9 +104,7 @@ absl::StatusOr<Selection> Selection::OfSlices(Expr data, Expr indices, int batch
             : CheckedIndices(indices.Slice(last, i - batch_dims, 1).Reshape(tuples), shape[i]));
     position = position * shape[i] + coordinate;
   }
-  Dims rows(shape.begin() + depth, shape.end());
-  rows.insert(rows.begin(), Product(Dims(shape.begin(), shape.begin() + depth)));
-  return Selection{data.Reshape(std::move(rows)), position.Broadcast(tuples)};
+  return Selection{AsRows(data, depth), position.Broadcast(tuples)};
 }
 
 absl::StatusOr<Expr> Scatter(Expr data, const Selection& target, Expr updates,
