@@ -33,6 +33,8 @@ cc_library(
         "//kernels/cpu/random:random_bits",
         "//kernels/cpu/recurrent",
         "//kernels/cpu/rows",
+        "//kernels/cpu/rows:weighted_rows",
+        "//kernels/ir:composites",
         "//kernels/ir:recurrent_composite",
     ],
 )

@@ -21,9 +21,11 @@
 #include "kernels/cpu/random/random_bits.h"
 #include "kernels/cpu/recurrent/recurrent.h"
 #include "kernels/cpu/rows/rows.h"
+#include "kernels/cpu/rows/weighted_rows.h"
 #include "kernels/cpu/targets.h"
 #include "kernels/cpu/thread_pool.h"
 #include "kernels/ir/recurrent_composite.h"
+#include "kernels/ir/weighted_rows.h"
 
 namespace opserve::cpu {
 namespace {
@@ -75,6 +77,9 @@ class CpuBackend final : public Backend {
  private:
   KernelOr PrepareComposite(const KernelRequest& request) const {
     if (composites::IsRecurrent(request.primitive)) return PrepareRecurrent(request, pool_);
+    if (std::get<prim::Composite>(request.primitive).name == composites::kWeightedRows) {
+      return PrepareWeightedRows(request, pool_);
+    }
     const auto backward = composites::Backward::Of(request.primitive);
     if (!backward) return PrepareRows(request, pool_);
     return backward->name == composites::kPoolBackward

@@ -30,7 +30,10 @@ cc_library(
 cc_library(
     name = "composites",
     srcs = ["composites.cc"],
-    hdrs = ["composites.h"],
+    hdrs = [
+        "composites.h",
+        "weighted_rows.h",
+    ],
     deps = [
         ":primitive",
         ":recurrent_composite",

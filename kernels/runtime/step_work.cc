@@ -4,6 +4,7 @@
 
 #include "kernels/ir/composites.h"
 #include "kernels/ir/recurrent_composite.h"
+#include "kernels/ir/weighted_rows.h"
 
 namespace opserve {
 namespace {
@@ -72,6 +73,10 @@ double Rounds(const Primitive& primitive, const std::vector<Input>& inputs, cons
   if (Is<prim::MatMul>(primitive)) return outputs * static_cast<double>(ShapeOf(inputs[0]).back());
   if (Is<prim::Suppress>(primitive)) return outputs * static_cast<double>(ShapeOf(inputs[0])[1]);
   if (Is<prim::Gather>(primitive)) return outputs;
+  if (const auto* composite = std::get_if<prim::Composite>(&primitive);
+      composite != nullptr && composite->name == composites::kWeightedRows) {
+    return outputs * static_cast<double>(ShapeOf(inputs[1])[1]);
+  }
   double largest = outputs;
   for (const Input& input : inputs) largest = std::max(largest, Count(ShapeOf(input)));
   return largest;

@@ -29,12 +29,7 @@ void CopySlices(const GatherShape shape, const KernelArgs& args, int64_t begin, 
 
 template <typename Index>
 absl::Status RunGather(const GatherShape& shape, const KernelArgs& args, ThreadPool& pool) {
-  for (const Index index : std::span(args.input<Index>(1), shape.index_count)) {
-    if (index < -shape.size || index >= shape.size) {
-      return Error(Reason::kIndexOutOfRange, "indices must be in [{}, {}), got {}", -shape.size,
-                   shape.size, index);
-    }
-  }
+  RETURN_IF_ERROR(CheckIndices(std::span(args.input<Index>(1), shape.index_count), shape.size));
   const double cost = 1 + 0.05 * static_cast<double>(shape.slice_bytes);
   pool.ParallelFor(shape.outer * shape.index_count, cost, [&](int64_t begin, int64_t end, int) {
     switch (shape.slice_bytes) {

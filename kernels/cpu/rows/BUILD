@@ -17,3 +17,16 @@ simd_library(
         "//kernels/cpu/program:apply",
     ],
 )
+
+simd_library(
+    name = "weighted_rows",
+    srcs = ["weighted_rows.cc"],
+    hdrs = ["weighted_rows.h"],
+    deps = [
+        "//kernels/backend",
+        "//kernels/cpu:ranking",
+        "//kernels/cpu:simd",
+        "//kernels/cpu:thread_pool",
+        "//kernels/cpu/copy:gather",
+    ],
+)

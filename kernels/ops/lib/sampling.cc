@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cmath>
 
+#include "kernels/ir/weighted_rows.h"
 #include "kernels/ops/lib/checks.h"
 
 namespace opserve::ops {
@@ -13,6 +14,7 @@ using enum Opcode;
 // Gathered elements are many times the result, so points are taken in parts that share their
 // memory.
 constexpr int64_t kElementsPerPart = 1 << 21;
+constexpr int64_t kTapsPerPart = 1 << 20;
 constexpr int64_t kMaxParts = 64;
 
 // Moves the last axis to `place` among `count` last axes.
@@ -28,6 +30,55 @@ Expr WeightedKeepingSlope(Expr values, Expr weights) {
   values = values.Cast(weights.dtype());
   const Expr counts = Max(Less(values.Apply(kAbs), INFINITY), Not(Not(weights)));
   return Where(counts, values, weights.Scalar(0)) * weights;
+}
+
+// Joins `make(start, size)` for about `parts` even parts of a first axis of `size`.
+template <typename Make>
+Expr InParts(int64_t size, int64_t parts, Make make) {
+  const int64_t step = CeilDiv(size, std::min(parts, kMaxParts));
+  Exprs results;
+  for (int64_t start = 0; start < size; start += step) {
+    results.push_back(make(start, std::min(step, size - start)));
+  }
+  return Concat(results, 0);
+}
+
+// x [N,C,...] as [pixels,C].
+Expr PixelTable(Expr x) {
+  return x.MoveAxis(1, x.rank() - 1).Reshape({Product(x.type().WithDim(1, 1).shape), x.dim(1)});
+}
+
+// Rows of that table.
+Expr PixelNumbers(Expr x, Expr images, std::span<const Expr> elements) {
+  Expr rows = images;
+  for (int axis = 2; axis < x.rank(); ++axis) {
+    rows = rows * x.dim(axis) + ClampedIndex(elements[axis - 2], x.dim(axis));
+  }
+  return rows;
+}
+
+// The operands are those of composites::kWeightedRows.
+Expr ReduceGatheredRows(Expr table, Expr rows, Expr weights, prim::Reduction reduction) {
+  const int64_t parts = CeilDiv(rows.count() * table.dim(1), kElementsPerPart);
+  return InParts(rows.dim(0), parts, [&](int64_t start, int64_t size) {
+    const Expr values = table.Gather(rows.Slice(0, start, size), 0);
+    return WeightedKeepingSlope(values,
+                                weights.Slice(0, start, size).Reshape({size, rows.dim(1), 1}))
+        .Reduce(reduction, {1})
+        .Squeeze({1});
+  });
+}
+
+Expr ReduceRows(Expr table, Expr rows, Expr weights, prim::Reduction reduction) {
+  if (reduction != prim::Reduction::kSum)
+    return ReduceGatheredRows(table, rows, weights, reduction);
+  const auto body = [](Builder& builder, std::span<const Value> inputs) {
+    return Values{ReduceGatheredRows({builder, inputs[0]}, {builder, inputs[1]},
+                                     {builder, inputs[2]}, prim::Reduction::kSum)
+                      .value()};
+  };
+  return Emit(prim::Composite{std::string(composites::kWeightedRows), {}, body},
+              {table, rows, weights}, {weights.dtype(), {rows.dim(0), table.dim(1)}});
 }
 
 }  // namespace
@@ -79,51 +130,44 @@ Expr Weighted(Expr values, Expr weights) {
 }
 
 Expr ChannelsAt(Expr x, Expr images, std::span<const Expr> elements) {
-  Expr rows = images;
-  int64_t row_count = x.dim(0);
-  for (int axis = 2; axis < x.rank(); ++axis) {
-    rows = rows * x.dim(axis) + ClampedIndex(elements[axis - 2], x.dim(axis));
-    row_count *= x.dim(axis);
-  }
-  return x.MoveAxis(1, x.rank() - 1).Reshape({row_count, x.dim(1)}).Gather(rows, 0);
+  return PixelTable(x).Gather(PixelNumbers(x, images, elements), 0);
 }
 
 absl::StatusOr<Expr> Interpolate(Expr x, Expr images, std::span<const Taps> taps,
                                  prim::Reduction reduction) {
   const int point_rank = images.rank();
-  Dims padded = images.shape(), tap_axes;
+  Dims padded = images.shape();
   padded.resize(point_rank + taps.size(), 1);
   images = images.Reshape(padded);
   Exprs elements, weights;
   for (size_t axis = 0; axis < taps.size(); ++axis) {
     elements.push_back(AsTapAxis(taps[axis].elements, axis, taps.size()));
     weights.push_back(AsTapAxis(taps[axis].weights, axis, taps.size()));
-    tap_axes.push_back(point_rank + static_cast<int64_t>(axis));
   }
   Dims shape;
   for (const Expr each : elements) shape = BroadcastShapes(shape, each.shape()).value();
-  shape.push_back(x.dim(1));
-  RETURN_IF_ERROR(CheckSizeFits({x.dtype(), shape}));
-  const int64_t parts = std::min(CeilDiv(Product(shape), kElementsPerPart), kMaxParts);
-  shape.erase(shape.begin() + point_rank, shape.end() - 1);
-  if (parts == 0) return Full(x.builder(), {weights[0].dtype(), shape}, 0);
+  Dims gathered = shape, result(shape.begin(), shape.begin() + point_rank);
+  gathered.push_back(x.dim(1));
+  result.push_back(x.dim(1));
+  RETURN_IF_ERROR(CheckSizeFits({x.dtype(), gathered}));
+  if (Product(gathered) == 0) return Full(x.builder(), {weights[0].dtype(), result}, 0);
 
-  Exprs results;
-  for (int64_t start = 0, step = CeilDiv(shape[0], parts); start < shape[0]; start += step) {
-    const auto part = [&](Expr all) {
-      return all.Slice(0, start, std::min(step, shape[0] - start));
-    };
+  const Expr table = PixelTable(x);
+  const int64_t taps_each = Product(gathered) / Product(result);
+  const auto interpolate = [&](int64_t start, int64_t size) {
+    const auto part = [&](Expr all) { return all.Slice(0, start, size); };
     Exprs at = {part(elements[0])};
     Expr weight = part(weights[0]);
     for (size_t axis = 1; axis < taps.size(); ++axis) {
       at.push_back(part(elements[axis]));
       weight = weight * part(weights[axis]);
     }
-    const Expr values = ChannelsAt(x, part(images), at);
-    weight = weight.Reshape(values.type().WithDim(-1, 1).shape);
-    results.push_back(WeightedKeepingSlope(values, weight).Reduce(reduction, tap_axes));
-  }
-  return Concat(results, 0).Reshape(std::move(shape));
+    const Expr rows = PixelNumbers(x, part(images), at);
+    const Dims by_point = {rows.count() / taps_each, taps_each};
+    return ReduceRows(table, rows.Reshape(by_point), weight.Reshape(by_point), reduction);
+  };
+  return InParts(shape[0], CeilDiv(Product(shape), kTapsPerPart), interpolate)
+      .Reshape(std::move(result));
 }
 
 Expr ImageOfEachPoint(Builder& builder, int64_t images, int64_t points_each) {

@@ -95,6 +95,9 @@ cc_test(
     deps = [
         ":cpu_test",
         ":row_cases",
+        "//kernels/ops/lib",
+        "//tests/support:awkward_values",
+        "//tests/support:graph_testing",
     ],
 )
 
