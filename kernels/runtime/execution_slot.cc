@@ -15,7 +15,7 @@ namespace {
 
 // So that the plans for nearby sizes reuse one cached block, and not fresh pages each.
 int64_t ArenaBlockBytes(int64_t bytes, const Device& device) {
-  constexpr int64_t kSmallest = 256 << 10, kLargest = 8 << 20, kPartOfLimit = 128;
+  constexpr int64_t kSmallest = 256 << 10, kLargest = 256 << 20, kPartOfLimit = 128;
   const auto rounded = static_cast<int64_t>(std::bit_ceil<uint64_t>(bytes));
   const bool is_worth_it = device.is_host() && bytes >= kSmallest &&
                            rounded <= std::min(kLargest, device.limit_bytes() / kPartOfLimit);
