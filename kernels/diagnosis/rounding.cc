@@ -82,7 +82,9 @@ const Program* ProgramOf(const Primitive& primitive) {
 
 bool MayUseWinograd(const Primitive& primitive, const NumericsFlags& flags) {
   const auto* conv = std::get_if<prim::Conv>(&primitive);
-  return flags.winograd && conv != nullptr && std::ranges::count(conv->window.size, 3) > 0;
+  if (!flags.winograd || conv == nullptr) return false;
+  const Dims& size = conv->window.size;
+  return std::ranges::count(size, 3) > 0 || (size.back() > 3 && Product(size) == size.back());
 }
 
 SumError SumErrorOf(const Step& step, DType dtype, const NumericsFlags& flags) {

@@ -21,8 +21,10 @@ Tensor Made(const TensorType& type, uint64_t seed, const Rule& rule) {
   std::vector<double> values = RandomTensor(type, seed).ToValues();
   const int64_t pixels = type.element_count() / type.dim(0) / type.dim(1), width = type.dim(-1);
   for (int64_t i = 0; i < std::ssize(values); ++i) {
-    values[i] = rule({values[i], i / pixels / type.dim(1), i / pixels % type.dim(1),
-                      i / width % type.dim(-2), i % width});
+    // A single row takes the diagonal of a pattern.
+    const int64_t row = type.dim(-2) == 1 ? i % width : i / width % type.dim(-2);
+    values[i] =
+        rule({values[i], i / pixels / type.dim(1), i / pixels % type.dim(1), row, i % width});
   }
   return Tensor::FromValues(type, values).value();
 }

@@ -22,6 +22,7 @@ simd_library(
         ":pointwise",
         ":skipped_padding",
         ":winograd",
+        ":winograd_1d",
         "//kernels/backend",
         "//kernels/cpu:activation_pass",
         "//kernels/cpu:ranking",
@@ -180,6 +181,7 @@ cc_library(
     hdrs = ["winograd_plan.h"],
     deps = [
         ":geometry",
+        ":winograd_cost",
         ":winograd_points",
         "//kernels/cpu:caches",
         "//kernels/cpu:thread_pool",
@@ -198,6 +200,43 @@ simd_library(
         ":winograd_triage",
         "//kernels/cpu:ranking",
         "//kernels/cpu:thread_pool",
+        "//kernels/cpu/matmul:gemm_tile",
+        "@conda//:abseil",
+    ],
+)
+
+cc_library(
+    name = "winograd_cost",
+    hdrs = ["winograd_cost.h"],
+    deps = [":geometry"],
+)
+
+cc_library(
+    name = "winograd_1d_plan",
+    srcs = ["winograd_1d_plan.cc"],
+    hdrs = ["winograd_1d_plan.h"],
+    deps = [
+        ":geometry",
+        ":winograd_cost",
+        ":winograd_points",
+        "//kernels/cpu:caches",
+        "//kernels/cpu:thread_pool",
+    ],
+)
+
+simd_library(
+    name = "winograd_1d",
+    srcs = ["winograd_1d.cc"],
+    hdrs = ["winograd_1d.h"],
+    deps = [
+        ":geometry",
+        ":packing",
+        ":winograd_1d_plan",
+        ":winograd_guard",
+        ":winograd_transforms",
+        "//kernels/cpu:ranking",
+        "//kernels/cpu:thread_pool",
+        "//kernels/cpu/matmul:gemm",
         "//kernels/cpu/matmul:gemm_tile",
         "@conda//:abseil",
     ],

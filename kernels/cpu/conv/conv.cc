@@ -9,6 +9,7 @@
 #include "kernels/cpu/conv/pointwise.h"
 #include "kernels/cpu/conv/skipped_padding.h"
 #include "kernels/cpu/conv/winograd.h"
+#include "kernels/cpu/conv/winograd_1d.h"
 #include "kernels/cpu/ranking.h"
 
 namespace opserve::cpu {
@@ -52,6 +53,7 @@ constexpr Choice kRanked[] = {
      .needs_channels = true,
      .skips_padding = true},
     {.prepare = PrepareWinogradConv, .fuses = Fuses::kSimple, .needs_channels = true},
+    {.prepare = PrepareWinograd1dConv, .fuses = Fuses::kSimple, .needs_channels = true},
     {.prepare = PrepareGemmConv, .fuses = Fuses::kAnything, .needs_channels = true},
     {.prepare = PrepareOneDnnConv,
      .fuses = Fuses::kHardSwish,

@@ -54,6 +54,22 @@ void CopyWindows(const ConvGeometry& g, const float* x, Range pixels, Range dept
   }
 }
 
+// The same part in place, where the pixels are of one line, and it is one run inside the input.
+std::optional<Rows> WindowsInPlace(const ConvGeometry& g, const float* x, Range pixels,
+                                   Range depth) {
+  const int64_t channels = g.in_channels, pitch = g.width.stride * channels;
+  const int64_t first_tap = depth.first / channels, last_tap = (depth.end() - 1) / channels;
+  const int64_t line = pixels.first / g.width.out, column = pixels.first % g.width.out;
+  const int64_t start = g.width.origin(column) + first_tap * g.width.dilation;
+  const int64_t last = g.width.origin(column + pixels.count - 1) + last_tap * g.width.dilation;
+  if (!g.depth.is_pointwise() || !g.height.is_pointwise() || IsAwkwardPitch(pitch) ||
+      (g.width.dilation > 1 && first_tap != last_tap) || column + pixels.count > g.width.out ||
+      start < 0 || last >= g.width.in) {
+    return std::nullopt;
+  }
+  return Rows{x + (line * g.width.in + start) * channels + depth.first % channels, pitch};
+}
+
 }  // namespace
 
 KernelOr PrepareGemmConv(const KernelRequest& request, const ConvGeometry& geometry,
@@ -78,6 +94,7 @@ KernelOr PrepareGemmConv(const KernelRequest& request, const ConvGeometry& geome
                         const KernelArgs& args, int64_t, Range rows, Range depth, float* spare) {
     const float* const x = args.input<float>(0);
     if (is_pointwise) return pixels.Left(x, rows, depth, g.out_channels, spare);
+    if (const std::optional<Rows> found = WindowsInPlace(g, x, rows, depth)) return *found;
     CopyWindows(g, x, rows, depth, spare);
     return Rows{spare, kSparePitch};
   };

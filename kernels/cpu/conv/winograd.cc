@@ -28,12 +28,7 @@ HWY_NOINLINE HWY_FLATTEN void MultiplyPanel(const float* patches, int64_t pitch,
   ForEachRowTile(tiles, [&](auto rows, int64_t first) HWY_ATTR {
     FloatVector sums[rows][kVectors];
     MultiplyTile(patches + first * pitch, pitch, panel, depth, prefetcher, sums);
-    OPSERVE_UNROLL
-    for (int row = 0; row < rows; ++row) {
-      float* const to = products + (first + row) * kBlockChannels;
-      OPSERVE_UNROLL
-      for (int i = 0; i < kVectors; ++i) hn::Store(sums[row][i], Floats(), to + i * kFloatLanes);
-    }
+    StoreTile(sums, products + first * kBlockChannels, kBlockChannels);
   });
 }
 

@@ -38,6 +38,30 @@ HWY_INLINE hn::Mask<D> Rejects(D d, const WinogradGuard& guard, V tile, V row) {
   return hn::Or(hn::Or(hn::Or(is_tiny, is_flat), is_uneven), hn::Gt(tile, hn::Set(d, guard.most)));
 }
 
+HWY_INLINE bool RejectsTile(const WinogradGuard& guard, int32_t tile, int32_t row) {
+  const hn::CappedTag<int32_t, 1> d;
+  return !hn::AllFalse(d, Rejects(d, guard, hn::Set(d, tile), hn::Set(d, row)));
+}
+
+// Over the channels, of which there is at least a vector.
+inline void FindPixelPeaks(const WinogradGuard& guard, const float* x, int64_t channels,
+                           int64_t begin, int64_t end, int32_t* peaks) {
+  const Peaks d;
+  const int32_t* const discounts = guard.discounts();
+  const int64_t last = channels - kLanes<Peaks>;
+  for (int64_t pixel = begin; pixel < end; ++pixel) {
+    const float* const from = x + pixel * channels;
+    PeakVector plain = LoadPeaks(from + last);
+    PeakVector discounted = hn::Sub(plain, hn::LoadU(d, discounts + last));
+    for (int64_t i = 0; i < last; i += kLanes<Peaks>) {
+      const PeakVector peak = LoadPeaks(from + i);
+      plain = hn::Max(plain, peak);
+      discounted = hn::Max(discounted, hn::Sub(peak, hn::LoadU(d, discounts + i)));
+    }
+    peaks[pixel] = hn::ReduceMax(d, PixelPeak(d, guard, plain, discounted));
+  }
+}
+
 }  // namespace opserve::cpu::HWY_NAMESPACE
 HWY_AFTER_NAMESPACE();
 

@@ -17,8 +17,6 @@ constexpr int32_t kOctave = 1 << 23;
 constexpr int32_t kSpread = 4 * kOctave;
 // The transforms scale values by less than 2^12 either way, which these leave room for.
 constexpr double kSmallest = 0x1p-112, kLargest = 0x1p115;
-// A slice's fraction of its filter, over its channel's usual one. Trained ones stay above 1/16.
-constexpr double kLeastSliceShare = 1.0 / 64;
 constexpr WinogradGuard kAdmitsNone{0, -1, 0};
 
 std::atomic<bool> unguarded = false;
@@ -38,6 +36,14 @@ bool IsOrdinarySlice(std::span<const float> taps, const FilterSummary& slice) {
   const bool hides_pixels = count_below(0x1p-17) >= 2 || count_below(0x1p-11) >= 3;
   const bool is_stencil = slice.quantum >= 1 || slice.AreScaledIntegers(32);
   return slice.mean() >= kSmallest && !hides_pixels && !is_stencil;
+}
+
+// A slice's fraction of its filter, over its channel's usual one. Trained 3x3 slices stay above
+// 1/16. The few taps of a 1-D slice are more often all small by chance, and trained ones reach
+// 1/512.
+double LeastSliceShare(const TensorType& weights) {
+  const bool is_short_row = weights.dim(-2) == 1 && weights.dim(-1) > 1 && weights.dim(-1) < 5;
+  return is_short_row ? 0x1p-10 : 0x1p-6;
 }
 
 WinogradGuard GuardFor(const TensorType& type, const float* weights, std::span<int32_t> discounts) {
@@ -83,7 +89,7 @@ WinogradGuard GuardFor(const TensorType& type, const float* weights, std::span<i
     discounts[i] = INT32_MAX;
     if (channel.weights.is_zero()) continue;
     const double usual_share = channel.shares / live_filters / static_cast<double>(planes);
-    if (channel.weights.is_round() || channel.least_share < kLeastSliceShare * usual_share) {
+    if (channel.weights.is_round() || channel.least_share < LeastSliceShare(type) * usual_share) {
       return kAdmitsNone;
     }
     discounts[i] = std::min(std::ilogb(strongest / channel.shares), 255) * kOctave;

@@ -4,32 +4,20 @@
 #include <array>
 
 #include "kernels/cpu/caches.h"
+#include "kernels/cpu/conv/winograd_cost.h"
 #include "kernels/cpu/conv/winograd_points.h"
 
 namespace opserve::cpu {
 namespace {
 
-// With fewer, the transforms cost more than they save.
-constexpr int64_t kMinChannels = 16;
 // A worker's scratch stays within some tens of megabytes.
 constexpr int64_t kMaxDepth = 8192;
-
-// Rough times, in nanoseconds.
-constexpr double kVectorMultiplyCost = 0.17, kVectorTransformCost = 1.2, kWeightFetchCost = 0.2;
 
 bool Applies(const ConvGeometry& g) {
   return g.multiplies_per_image() >= kMinWinogradMultiplies && g.groups == 1 &&
          g.height.suits_winograd() && g.width.suits_winograd() &&
-         std::min(g.in_channels, g.out_channels) >= kMinChannels &&
+         std::min(g.in_channels, g.out_channels) >= kMinWinogradChannels &&
          g.depth.taps * g.in_channels <= kMaxDepth;
-}
-
-// For one image.
-double DirectCost(const ConvGeometry& g, int64_t lanes) {
-  const auto weights =
-      static_cast<double>(g.taps() * g.in_channels * RoundUp(g.out_channels, lanes));
-  const auto pixels = static_cast<double>(g.out_pixels());
-  return weights * std::max(pixels * kVectorMultiplyCost / lanes, kWeightFetchCost);
 }
 
 // A band should fit L2. But where the weights do not, each band fetches them again, so it must be
@@ -149,7 +137,7 @@ std::optional<WinogradPlan> WinogradPlan::For(const ConvGeometry& geometry, int6
   const WinogradPlan small{image, lanes, panel_width, 2}, large{image, lanes, panel_width, 4};
   // The 4x4 tile has larger weights and errors, so it must be clearly faster.
   WinogradPlan plan = large.cost() < 0.9 * small.cost() ? large : small;
-  if (plan.cost() > 0.85 * DirectCost(geometry, lanes)) return std::nullopt;
+  if (!IsWorthWinograd(plan.cost(), geometry, lanes)) return std::nullopt;
   plan.geometry = geometry;
   plan.band_tiles = ChooseBandTiles(plan, thread_count);
   return plan;
@@ -162,11 +150,9 @@ WinogradPlan WinogradPlan::Direct(int thread_count) const {
 }
 
 double WinogradPlan::cost() const {
-  const double vectors = static_cast<double>(tiles()) / lanes;
   const int64_t channels = RoundUp(geometry.out_channels, lanes);
-  const double products =
-      depth() * channels * std::max(vectors * kVectorMultiplyCost, kWeightFetchCost);
-  return points() * (products + vectors * (depth() + channels) * kVectorTransformCost);
+  return points() * (GemmCost(tiles(), depth() * channels, lanes) +
+                     TransformCost(tiles() * (depth() + channels), lanes));
 }
 
 Packing WinogradPlan::Weights(const TensorType& weight, ThreadPool& pool) const {

@@ -12,25 +12,6 @@ HWY_BEFORE_NAMESPACE();
 namespace opserve::cpu::HWY_NAMESPACE {
 namespace {
 
-// Over the channels, of which there is at least a vector.
-void FindPixelPeaks(const WinogradGuard& guard, const float* x, int64_t channels, int64_t begin,
-                    int64_t end, int32_t* peaks) {
-  const Peaks d;
-  const int32_t* const discounts = guard.discounts();
-  const int64_t last = channels - kLanes<Peaks>;
-  for (int64_t pixel = begin; pixel < end; ++pixel) {
-    const float* const from = x + pixel * channels;
-    PeakVector plain = LoadPeaks(from + last);
-    PeakVector discounted = hn::Sub(plain, hn::LoadU(d, discounts + last));
-    for (int64_t i = 0; i < last; i += kLanes<Peaks>) {
-      const PeakVector peak = LoadPeaks(from + i);
-      plain = hn::Max(plain, peak);
-      discounted = hn::Max(discounted, hn::Sub(peak, hn::LoadU(d, discounts + i)));
-    }
-    peaks[pixel] = hn::ReduceMax(d, PixelPeak(d, guard, plain, discounted));
-  }
-}
-
 bool IsRejected(const WinogradPlan& plan, const WinogradGuard& guard, const int32_t* peaks,
                 int64_t tile) {
   const ConvGeometry& g = plan.geometry;
@@ -61,8 +42,7 @@ bool IsRejected(const WinogradPlan& plan, const WinogradGuard& guard, const int3
       lowest = std::min(lowest, peak);
     }
   }
-  const hn::CappedTag<int32_t, 1> d;
-  return !hn::AllFalse(d, Rejects(d, guard, hn::Set(d, highest), hn::Set(d, lowest)));
+  return RejectsTile(guard, highest, lowest);
 }
 
 }  // namespace

@@ -39,13 +39,17 @@ struct PanelPrefetcher {
   int64_t step;
 };
 
+template <int kRows, int kVectors>
+HWY_INLINE void ClearTile(FloatVector (&sums)[kRows][kVectors]) {
+  OPSERVE_UNROLL
+  for (int i = 0; i < kRows * kVectors; ++i) sums[i / kVectors][i % kVectors] = hn::Zero(Floats());
+}
+
 // For the first kVectors vectors of the panel.
 template <int kRows, int kVectors>
-HWY_INLINE void MultiplyTile(const float* left, int64_t pitch, const float* panel, int64_t depth,
-                             PanelPrefetcher& prefetcher, FloatVector (&sums)[kRows][kVectors]) {
+HWY_INLINE void AddToTile(const float* left, int64_t pitch, const float* panel, int64_t depth,
+                          PanelPrefetcher& prefetcher, FloatVector (&sums)[kRows][kVectors]) {
   const Floats d;
-  OPSERVE_UNROLL
-  for (int i = 0; i < kRows * kVectors; ++i) sums[i / kVectors][i % kVectors] = hn::Zero(d);
 #pragma GCC unroll 2
   for (int64_t k = 0; k < depth; ++k, panel += kPanelWidth) {
     prefetcher.Advance();
@@ -58,6 +62,24 @@ HWY_INLINE void MultiplyTile(const float* left, int64_t pitch, const float* pane
       OPSERVE_UNROLL
       for (int i = 0; i < kVectors; ++i) sums[row][i] = hn::MulAdd(value, right[i], sums[row][i]);
     }
+  }
+}
+
+template <int kRows, int kVectors>
+HWY_INLINE void MultiplyTile(const float* left, int64_t pitch, const float* panel, int64_t depth,
+                             PanelPrefetcher& prefetcher, FloatVector (&sums)[kRows][kVectors]) {
+  ClearTile(sums);
+  AddToTile(left, pitch, panel, depth, prefetcher, sums);
+}
+
+// To rows that are aligned for vectors.
+template <int kRows, int kVectors>
+HWY_INLINE void StoreTile(const FloatVector (&sums)[kRows][kVectors], float* to, int64_t pitch) {
+  OPSERVE_UNROLL
+  for (int row = 0; row < kRows; ++row) {
+    OPSERVE_UNROLL
+    for (int i = 0; i < kVectors; ++i)
+      hn::Store(sums[row][i], Floats(), to + row * pitch + i * kFloatLanes);
   }
 }
 

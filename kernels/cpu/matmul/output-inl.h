@@ -39,6 +39,11 @@ class GemmOutput {
     return Load(y_ + place, lanes);
   }
 
+  // In the output, and in the residual if there is one.
+  std::array<const float*, 2> AddressesOf(int64_t place) const {
+    return {y_ + place, (residual_ != nullptr ? residual_ : y_) + place};
+  }
+
   template <int kVectors>
   HWY_INLINE void Fetch(int64_t place) const {
     Prefetch<kVectors * sizeof(FloatVector)>(y_ + place);

@@ -129,6 +129,23 @@ TEST_P(ConvTest, GemmTakesAnyWindow) {
   }
 }
 
+// Only the first and the last band of each line meet padding, and the rest are read in place.
+TEST_P(ConvTest, GemmTakesLongLines) {
+  ConvDice dice(13);
+  for (int i = 0; i < 12; ++i) {
+    ConvCase c = dice.Case(2, 4, 1);
+    if (c.dtype == DType::kFloat64) c.dtype = DType::kFloat32;
+    Window& w = c.window;
+    w.size[0] = w.stride[0] = 1;
+    w.pad_before[0] = w.pad_after[0] = 0;
+    c.image = {dice.Between(1, 2), w.stride[1] * dice.Between(150, 200)};
+    c.in_channels = i % 3 == 0 ? 256 : dice.Between(9, 150);
+    c.out_channels = dice.Between(9, 12);
+    c.channels_last = true;
+    ASSERT_TRUE(c.Matches(backend(), "product"));
+  }
+}
+
 TEST_P(ConvTest, GroupsAndMostlyPaddingDoNotUseGemm) {
   ConvCase c{.in_channels = 32, .out_channels = 32, .image = {7, 7}, .epilogue = WholeEpilogue()};
   c.window = SquareWindow(2, 3, 1, 4, 4);
@@ -158,6 +175,23 @@ TEST_P(ConvTest, WinogradTakesOddSizesAndAnyPadding) {
     c.channels_last = dice.Between(0, 1) == 1;
     c.allow_winograd = true;
     ASSERT_TRUE(c.Matches(backend(), "Winograd"));
+  }
+}
+
+TEST_P(ConvTest, WinogradTakesLinesWithAnyTapsDilationAndPadding) {
+  ConvDice dice(14);
+  for (const int64_t taps : {3, 3, 4, 5, 5, 7, 8, 9, 10, 11, 31}) {
+    ConvCase c = dice.Case(2, 1, 1);
+    if (c.dtype == DType::kFloat64) c.dtype = DType::kFloat32;
+    c.in_channels = dice.Between(49, 57);
+    c.out_channels = dice.Between(41, 48) + (taps % 3 == 0 ? 25 : 0);
+    const int64_t dilation = dice.Between(0, 1) == 0 ? 1 : dice.Between(2, taps < 8 ? 13 : 3);
+    const auto pads = [&] { return Dims{0, dice.Between(0, taps * dilation + 1)}; };
+    c.window = {{1, taps}, {1, 1}, {1, dilation}, pads(), pads()};
+    c.image = {1, 8'000'000 / (c.in_channels * c.out_channels * taps) + taps * dilation};
+    c.channels_last = dice.Between(0, 1) == 1;
+    c.allow_winograd = true;
+    ASSERT_TRUE(c.Matches(backend(), "tiles of 1x4"));
   }
 }
 

@@ -32,8 +32,16 @@ std::vector<KernelCase> EveryKernel() {
   };
   ConvCase strided = layer(3, 1, 1, {20, 41});
   strided.window.stride = {3, 3};
+  const auto line = [&](int64_t width, int64_t taps, int64_t dilation) {
+    ConvCase c = layer(1, 33, 35, {1, width});
+    const Dims pads = {0, taps / 2 * dilation};
+    c.window = {{1, taps}, {1, 1}, {1, dilation}, pads, pads};
+    return c;
+  };
   return {{"tiles of 4x4", layer(1, 33, 35, {27, 29})},
           {"tiles of 2x2", layer(1, 70, 70, {2, 95})},
+          {"tiles of 1x4", line(2311, 3, 1)},
+          {"tiles of 1x4", line(997, 7, 2)},
           {"Winograd 3x3x3", layer(1, 32, 32, {3, 11, 11})},
           {"along the height", layer(1, 3, 34, {90, 99})},
           {"along the height", layer(1, 3, 18, {3, 42, 45})},
@@ -116,7 +124,8 @@ TEST_P(ConvNumericsTest, ZerosOfAMaskedFilterHideTheirPixels) {
     i = 0;
     const Tensor x = Changed(RandomTensor(c.input_type(), 8), [&](double) {
       const int64_t pixel = i++, row = pixel / c.image.back(), column = pixel % c.image.back();
-      return pixel < Product(c.image) && row % 3 == 1 && column % 3 == 1 ? 1 : 0;
+      const bool is_in_row = row % 3 == 1 || c.image[0] == 1;
+      return pixel < Product(c.image) && is_in_row && column % 3 == 1 ? 1 : 0;
     });
     EXPECT_TRUE(c.Matches(backend(), kernel, x));
   }
@@ -198,6 +207,43 @@ TEST_P(ConvNumericsTest, TheGuardAdmitsOrdinaryTiles) {
           Changed(RandomTensor({stored, type.shape}, 2), [](double v) { return v / 16; });
       ExpectAdmitted(backend(), Tensor::FromValues(type, weights.ToValues()).value(), side);
     }
+  }
+}
+
+TEST_P(ConvNumericsTest, TheGuardJudgesEachTileOfALine) {
+  for (const int64_t taps : {3, 5, 11}) {
+    const TensorType line{DType::kFloat32, {1, 64, 1, 700}};
+    const auto run = [&](double first) {
+      std::vector<double> x = RandomTensor(line, 1).ToValues();
+      x[0] = first;
+      TestGraph graph;
+      graph.allow_winograd = true;
+      const Value y = graph.Conv({{{1, taps}, {1, 1}, {1, 1}, {0, 0}, {0, 0}}},
+                                 {graph.Feed(Tensor::FromValues(line, x).value()),
+                                  graph.RandomConstant({DType::kFloat32, {64, 64, 1, taps}})});
+      // The rest of the first tile, and the tiles after it.
+      return RunGraph(backend(), graph, {graph.Slice(y, 3, 1, 3), graph.Slice(y, 3, 4, 600)})
+          ->outputs;
+    };
+    const std::vector<Tensor> admitted = run(1), rejected = run(NAN);
+    EXPECT_FALSE(TensorsMatch(admitted[0], rejected[0], {})) << taps;
+    EXPECT_TRUE(TensorsMatch(admitted[0], rejected[0], {.atol = 1e-3})) << taps;
+    EXPECT_TRUE(TensorsMatch(admitted[1], rejected[1], {})) << taps;
+  }
+}
+
+// Without the guard, what the other outputs of its tile read would round into such an output.
+TEST_P(ConvNumericsTest, AWindowInThePaddingOfALineGivesZero) {
+  const ConvCase c{.in_channels = 33,
+                   .out_channels = 35,
+                   .image = {1, 1401},
+                   .window = {{1, 5}, {1, 1}, {1, 1}, {0, 7}, {0, 7}}};
+  TestGraph graph;
+  graph.allow_winograd = true;
+  const Value y = graph.Conv(
+      {c.window}, {graph.RandomInput(c.input_type()), graph.RandomConstant(c.weight_type())});
+  for (const int64_t start : {int64_t{0}, c.output_type().dim(3) - 3}) {
+    EXPECT_TRUE(MatchesReference(backend(), graph, graph.Slice(y, 3, start, 3), {}, "1x4"));
   }
 }
 
