@@ -15,12 +15,17 @@ constexpr int64_t kMaxTaps = 32, kMaxDilation = 32, kMaxChannels = 2048;
 // Each band fetches all the weights again, and must be long enough to hide that.
 constexpr int64_t kLeastBandTiles = 48, kMostBandTiles = 96;
 
+// A short line gains little, and takes many runs to repay transforming the weights. It is also
+// where a speech model encodes its text, whose rounding the layers after it magnify.
+int64_t LeastOutputs(int64_t taps) { return taps == 3 ? 512 : 128; }
+
 bool Applies(const ConvGeometry& g) {
   const ConvAxis& width = g.width;
   const auto is_absent = [](const ConvAxis& axis) { return axis.is_pointwise() && axis.in == 1; };
   return g.multiplies_per_image() >= kMinWinogradMultiplies && g.groups == 1 &&
          is_absent(g.depth) && is_absent(g.height) && width.stride == 1 && width.taps >= 3 &&
          width.taps <= kMaxTaps && width.dilation <= kMaxDilation &&
+         width.out >= LeastOutputs(width.taps) &&
          std::min(g.in_channels, g.out_channels) >= kMinWinogradChannels &&
          g.in_channels <= kMaxChannels;
 }
@@ -56,18 +61,25 @@ void PackPanel(const Winograd1dPlan& plan, int64_t first, const float* source, f
   const ConvGeometry& g = plan.geometry;
   const SegmentPoints points = plan.points();
   const int64_t taps = g.width.taps, filters = std::min(plan.panel_width, g.out_channels - first);
-  std::fill_n(packed, points.count() * plan.panel_size(), 0.0f);
-  for (int point = 0; point < points.count(); ++point) {
-    const std::vector<double> factors = FactorsAt(points, point);
-    for (int64_t tap = 0; tap < taps; tap += points.taps) {
-      const int64_t count = std::min<int64_t>(points.taps, taps - tap);
-      for (int64_t channel = 0; channel < g.in_channels; ++channel, packed += plan.panel_width) {
-        for (int64_t i = 0; i < filters; ++i) {
-          const float* const segment =
-              source + ((first + i) * g.in_channels + channel) * taps + tap;
-          packed[i] = static_cast<float>(
-              std::inner_product(segment, segment + count, factors.begin(), 0.0));
+  std::vector<std::vector<double>> factors(points.count());
+  for (int point = 0; point < points.count(); ++point) factors[point] = FactorsAt(points, point);
+  const int64_t width = plan.panel_width, point_pitch = plan.panel_size();
+  // The segments of the panel's filters over one channel, as [tap][filter]. Surplus ones stay 0.
+  std::vector<double> segments(points.taps * width), sums(width);
+  for (int64_t start = 0; start < taps; start += points.taps) {
+    const int64_t count = std::min<int64_t>(points.taps, taps - start);
+    for (int64_t channel = 0; channel < g.in_channels; ++channel, packed += width) {
+      for (int64_t i = 0; i < filters; ++i) {
+        const float* const from = source + ((first + i) * g.in_channels + channel) * taps + start;
+        for (int64_t tap = 0; tap < count; ++tap) segments[tap * width + i] = from[tap];
+      }
+      for (int point = 0; point < points.count(); ++point) {
+        std::ranges::fill(sums, 0);
+        for (int64_t tap = 0; tap < count; ++tap) {
+          const double factor = factors[point][tap];
+          for (int64_t i = 0; i < width; ++i) sums[i] += factor * segments[tap * width + i];
         }
+        std::ranges::copy(sums, packed + point * point_pitch);
       }
     }
   }

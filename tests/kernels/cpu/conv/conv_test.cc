@@ -188,7 +188,9 @@ TEST_P(ConvTest, WinogradTakesLinesWithAnyTapsDilationAndPadding) {
     const int64_t dilation = dice.Between(0, 1) == 0 ? 1 : dice.Between(2, taps < 8 ? 13 : 3);
     const auto pads = [&] { return Dims{0, dice.Between(0, taps * dilation + 1)}; };
     c.window = {{1, taps}, {1, 1}, {1, dilation}, pads(), pads()};
-    c.image = {1, 8'000'000 / (c.in_channels * c.out_channels * taps) + taps * dilation};
+    const int64_t least =
+        std::max<int64_t>(8'000'000 / (c.in_channels * c.out_channels * taps), 128);
+    c.image = {1, least + taps * dilation};
     c.channels_last = dice.Between(0, 1) == 1;
     c.allow_winograd = true;
     ASSERT_TRUE(c.Matches(backend(), "tiles of 1x4"));
