@@ -103,7 +103,8 @@ std::string Engine::Runner::FirstKeyOf(std::span<const TensorType> inputs,
   return key;
 }
 
-void Engine::Runner::CompileAhead(std::span<const TensorType> inputs, const RunOptions& options) {
+void Engine::Runner::CompileAhead(std::span<const TensorType> inputs, const RunOptions& options,
+                                  Tensors conditions) {
   // A smaller network compiles in about the time that it takes to wake a thread and share a core.
   constexpr size_t kMinCalls = 256;
   if (network_.schedule().calls.size() < kMinCalls) return;
@@ -111,14 +112,43 @@ void Engine::Runner::CompileAhead(std::span<const TensorType> inputs, const RunO
   if (!next || engine_.plans_->Contains({&network_, FirstKeyOf(*next, options)})) return;
   engine_.lookahead_->Submit(
       [&engine = engine_, weak = network_.weak_from_this(), types = *std::move(next), options,
+       conditions = std::move(conditions),
+       compiled = CompiledPlan{.backend = compiled().backend, .precision = compiled().precision},
        client = control_.request_context.client](const std::stop_token& stop) {
         const std::shared_ptr<const Network> network = weak.lock();
         if (network == nullptr) return;
         const auto is_unwanted = [&] { return stop.stop_requested() || network.use_count() == 1; };
+        const Instrument none;
+        Runner runner(engine, *network, {{.is_cancelled = is_unwanted, .client = client}}, none,
+                      compiled);
         // If these sizes do come and are wrong, that call reports it.
-        engine.GetPlan(*network, types, options, {.is_cancelled = is_unwanted, .client = client})
-            .IgnoreError();
+        runner.CompileThrough(types, options, conditions).IgnoreError();
       });
+}
+
+bool Engine::Runner::EndsAtBranch(const Stage& stage) const {
+  return !stage.is_last() &&
+         network_.schedule().calls[stage.boundary.position].kind == Call::Kind::kBranch;
+}
+
+absl::Status Engine::Runner::CompileThrough(std::span<const TensorType> inputs,
+                                            const RunOptions& options, const Tensors& conditions) {
+  ASSIGN_OR_RETURN(std::shared_ptr<const Stage> stage, FirstStage(inputs, options));
+  ASSIGN_OR_RETURN(Frame start, StartingFrame(inputs, options));
+  const auto get_stage = [&](const Frame& frame) { return LaterStage(frame, options); };
+  StageCursor cursor(network_, std::move(start), engine_.reference().device(), iterations_,
+                     get_stage);
+  for (const Tensor& condition : conditions) {
+    if (!EndsAtBranch(*stage)) break;
+    // Of the others, the next plan depends only on the types.
+    Tensors outputs;
+    for (const Operand& output : stage->outputs) {
+      outputs.emplace_back(output.layout, outputs.empty() ? condition.buffer() : nullptr);
+    }
+    RETURN_IF_ERROR(cursor.Advance(*stage, {}, std::move(outputs)));
+    ASSIGN_OR_RETURN(stage, get_stage(cursor.frame()));
+  }
+  return absl::OkStatus();
 }
 
 absl::StatusOr<Stage> Engine::Runner::CompileStage(const Frame& frame, const RunOptions& options) {
@@ -199,7 +229,9 @@ absl::StatusOr<Engine::Runner::Tensors> Engine::Runner::RunStages(Tensors inputs
                                                                   const RunOptions& options) {
   const Types types = TypesOf(inputs);
   ASSIGN_OR_RETURN(std::shared_ptr<const Stage> stage, FirstStage(types, options));
-  CompileAhead(types, options);
+  bool is_choosing = EndsAtBranch(*stage);
+  Tensors conditions;
+  if (!is_choosing) CompileAhead(types, options, {});
   if (stage->is_last() && !Draws(*stage)) return RunStage(stage, inputs);
 
   ASSIGN_OR_RETURN(Frame start, StartingFrame(types, options));
@@ -222,6 +254,11 @@ absl::StatusOr<Engine::Runner::Tensors> Engine::Runner::RunStages(Tensors inputs
     result_.compute_ms += RunClock::MillisecondsSince(advancing);
     const auto paused = RunClock::Now();
     ASSIGN_OR_RETURN(stage, get_stage(cursor.frame()));
+    if (is_choosing) {
+      conditions.push_back(cursor.frame().answers.back());
+      is_choosing = EndsAtBranch(*stage);
+      if (!is_choosing) CompileAhead(types, options, conditions);
+    }
     between_stages_ms_ += RunClock::MillisecondsSince(paused);
     const std::chrono::duration<double, std::milli> spent(result_.compute_ms + between_stages_ms_);
     if (spent >= engine_.config_.run_timeout) return RunTimedOut(engine_.config_.run_timeout);

@@ -34,7 +34,14 @@ class Engine::Runner {
   // All that plans depend on but the frame.
   std::string KeyOf(const RunOptions& options) const;
   std::string FirstKeyOf(std::span<const TensorType> inputs, const RunOptions& options) const;
-  void CompileAhead(std::span<const TensorType> inputs, const RunOptions& options);
+  // `conditions` are those of the branches at which the present run's first stages have ended. A
+  // decoder that is merged from two graphs starts with one, and the next run is likely to repeat
+  // it.
+  void CompileAhead(std::span<const TensorType> inputs, const RunOptions& options,
+                    Tensors conditions);
+  absl::Status CompileThrough(std::span<const TensorType> inputs, const RunOptions& options,
+                              const Tensors& conditions);
+  bool EndsAtBranch(const Stage& stage) const;
   absl::StatusOr<Stage> CompileStage(const Frame& frame, const RunOptions& options);
   absl::StatusOr<std::shared_ptr<const Stage>> LaterStage(const Frame& frame,
                                                           const RunOptions& options);

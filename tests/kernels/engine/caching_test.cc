@@ -125,6 +125,28 @@ TEST_P(CachingTest, TheNextOfEvenlySpacedSizesIsCompiledAhead) {
   EXPECT_TRUE(run(16));
 }
 
+TEST_P(CachingTest, ItIsCompiledAheadThroughTheBranchThatTheLastRunTook) {
+  TestNetwork net;
+  const Tensor yes = Literal({DType::kBool, {}}, {1});
+  const std::string cond = net.Feed(yes);
+  std::string x = net.Op("Abs", {net.Input(Float32({1}))});
+  net.spec.inputs[1].type.shape[0] = kDynamic;
+  x = net.Op("onnx.If", {cond, x});
+  net.spec.nodes.back().subgraphs = {{"then_branch", {"a"}, {{"Neg", {"a"}, {"b"}}}, {"b"}},
+                                     {"else_branch", {"a"}, {}, {"a"}}};
+  for (int i = 0; i < 300; ++i) x = net.Op("Neg", {x});
+  const auto network = net.Create().value();
+  const auto run = [&](int64_t size) {
+    const Tensor ones = Literal(Float32({size}), std::vector<double>(size, 1));
+    const RunResult result = engine().Run(*network, {yes, ones}, options_).value();
+    EXPECT_EQ(result.outputs[0].To(host_)->ToValues(), std::vector<double>(size, -1));
+    return result.compiled.was_cached;
+  };
+  for (const int64_t size : {7, 10, 13}) EXPECT_FALSE(run(size));
+  while (engine().plans().usage().plans < 8) std::this_thread::yield();
+  EXPECT_TRUE(run(16));
+}
+
 TEST_P(CachingTest, DeletingANetworkFreesAllItsMemory) {
   ASSERT_OK(engine().Run(**net_.Create(), net_.inputs, options_));
   EXPECT_EQ(host_.used_bytes(), 0);

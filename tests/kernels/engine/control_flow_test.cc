@@ -1,5 +1,6 @@
 // How If and Loop are compiled. Their results are checked in tests/workloads.
 
+#include "kernels/engine/plan_cache.h"
 #include "kernels/engine/rows.h"
 #include "kernels/engine/stage_cursor.h"
 #include "kernels/reference/backend.h"
@@ -104,7 +105,8 @@ TEST_F(EngineTest, ALoopStopsAtTheLimitOnIterations) {
   EXPECT_THAT(reach(end, {yes, x}), FailsWith(Reason::kLimitExceeded, "limit of 2 iterations"));
 }
 
-// Starting from [1], each iteration appends the last element plus the iteration's number.
+// Starting from [1], each iteration appends the last element plus the iteration's number. A second
+// append to the same value must not overwrite that.
 TestNetwork Appending(double count, std::string appended = "next") {
   TestNetwork net;
   net.Op("onnx.Loop",
@@ -129,8 +131,9 @@ TEST_P(ControlFlowTest, TheSamePlansServeEveryLengthOfAValueThatGrows) {
   ASSERT_OK_AND_ASSIGN(const RunResult few, engine().Run(*network, net.inputs, options_));
   EXPECT_THAT(few.outputs[0].To(host_)->ToValues(), ElementsAre(1, 1, 2, 4, 7, 11));
   net.inputs[0] = Scalar(DType::kInt64, 1000);
+  const int64_t plans = engine().plans().usage().plans;
   ASSERT_OK_AND_ASSIGN(const RunResult many, engine().Run(*network, net.inputs, options_));
-  EXPECT_TRUE(many.compiled.was_cached);
+  EXPECT_EQ(engine().plans().usage().plans, plans + 1);  // For what follows the loop.
   EXPECT_EQ(many.outputs[0].To(host_)->ToValues().back(), 1 + 999 * 1000 / 2);
   EXPECT_EQ(many.outputs[0].buffer()->size(), many.outputs[0].type().byte_size());
 }
@@ -140,8 +143,8 @@ TEST_P(ControlFlowTest, WhatIsAppendedMustFit) {
               FailsWith(Reason::kShapeMismatch, "int64[1] and int64[]"));
   EXPECT_THAT(RunGraph(Appending(2, "go"), options_), FailsWith(Reason::kDtypeMismatch, "bool[]"));
   TestNetwork beyond = Appending(2);
-  beyond.inputs[1] = Literal({DType::kInt64, {0}}, {});
-  EXPECT_THAT(RunGraph(beyond, options_), FailsWith(Reason::kIndexOutOfRange, "got -1"));
+  beyond.spec.parameters[1].tensor = Literal({DType::kInt64, {1}}, {-2});
+  EXPECT_THAT(RunGraph(beyond, options_), FailsWith(Reason::kIndexOutOfRange, "got -2"));
 }
 
 TEST_F(EngineTest, AppendsCopyAValueOnlyWhenItDoubles) {
