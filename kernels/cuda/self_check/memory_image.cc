@@ -37,9 +37,9 @@ MemoryImage::MemoryImage(const Kernel& kernel, std::span<const Values> inputs,
     });
     packed_.push_back(packing ? Append(packing->bytes) : Region{});
   }
+  scratch_ = Append(spec.scratch_bytes);
   output_layouts_.insert(output_layouts_.end(), extra_outputs.begin(), extra_outputs.end());
   for (const Layout& output : output_layouts_) outputs_.push_back(Append(output.byte_size()));
-  scratch_ = Append(spec.scratch_bytes);
 }
 
 MemoryImage::Region MemoryImage::Append(int64_t size) {
