@@ -1,3 +1,4 @@
+import operator
 import pickle
 import pydoc
 
@@ -14,10 +15,9 @@ X = np.float32([[3, 1, 2, 0], [4, 7, 6, 5]])
 
 def test_every_listed_op_is_an_attribute(client):
     names = list(client.ops)
-    assert {"MaxPool", "onnx.MaxPool"} <= set(names)
+    assert {"MaxPool", "onnx.MaxPool", "onnx.microsoft.Attention"} <= set(names)
     for name in names:
-        family, _, short = name.rpartition(".")
-        assert getattr(client.ops.onnx if family else client.ops, short).name == name
+        assert operator.attrgetter(name)(client.ops).name == name
     assert {"MaxPool", "onnx"} <= set(dir(client.ops)) and "TopK" in dir(client.ops.onnx)
 
 
