@@ -104,7 +104,8 @@ struct Blocking : RecurrentProblem {
       ForEachWeight([&](int64_t plain, int64_t in_panel) { to[plain] = from[in_panel]; });
       return absl::OkStatus();
     };
-    return {.format = fmt::format("recurrent panels of {}, in {} passes", kWidth, passes),
+    return {.format = fmt::format("recurrent panels of {}{}", kWidth,
+                                  passes > 1 ? ", for two passes" : ""),
             .bytes = size * int64_t{sizeof(T)},
             .pack = pack,
             .unpack = unpack};
