@@ -15,17 +15,16 @@ constexpr int64_t kMaxTaps = 32, kMaxDilation = 32, kMaxChannels = 2048;
 // Each band fetches all the weights again, and must be long enough to hide that.
 constexpr int64_t kLeastBandTiles = 48, kMostBandTiles = 96;
 
-// A short line gains little, and takes many runs to repay transforming the weights. It is also
-// where a speech model encodes its text, whose rounding the layers after it magnify.
-int64_t LeastOutputs(int64_t taps) { return taps == 3 ? 512 : 128; }
+// Three taps on a short line gain little, and take many runs to repay transforming the weights.
+// That is also how a speech model encodes its text, whose rounding the later layers magnify.
+bool IsTooShort(const ConvAxis& line) { return line.taps == 3 && line.out < 512; }
 
 bool Applies(const ConvGeometry& g) {
   const ConvAxis& width = g.width;
   const auto is_absent = [](const ConvAxis& axis) { return axis.is_pointwise() && axis.in == 1; };
   return g.multiplies_per_image() >= kMinWinogradMultiplies && g.groups == 1 &&
          is_absent(g.depth) && is_absent(g.height) && width.stride == 1 && width.taps >= 3 &&
-         width.taps <= kMaxTaps && width.dilation <= kMaxDilation &&
-         width.out >= LeastOutputs(width.taps) &&
+         width.taps <= kMaxTaps && width.dilation <= kMaxDilation && !IsTooShort(width) &&
          std::min(g.in_channels, g.out_channels) >= kMinWinogradChannels &&
          g.in_channels <= kMaxChannels;
 }
