@@ -346,6 +346,19 @@ inline const Case kCases[] = {
       (float[2,1,1] x, float[1,3,1] w) => (float[] h) <int32[1] n = {2}> {
       y, h = GRU<hidden_size=1>(x, w, w, "", n, "") })",
      "float32[1,1,1]", {0.336339}},
+    {"ScanRunsBackwardAlongColumns", 16, R"(
+      (float[2] s, float[2,3] x) => (float[] y) {
+      last, y = Scan<num_scan_inputs=1, scan_input_axes=[1], scan_input_directions=[1],
+                     scan_output_axes=[1], body = b (float[2] a, float[2] v) => (float[2] t, float[2] u) {
+                       t = Add(a, v) u = Neg(t) }>(s, x) })",
+     "float32[2,3]", {-4, -6, -7, -8, -13, -17}},
+    {"LoopAppendsToASequence", 17, R"(
+      (float[3,2] x) => (float[] y) {
+      parts = SplitToSequence(x) n = SequenceLength(parts) o = Optional(parts) held = OptionalGetElement(o)
+      all = Loop<body = b (int64 i, bool c, seq(float[]) s) => (bool d, seq(float[]) t) {
+        d = Identity(c) p = SequenceAt(s, i) q = Neg(p) t = SequenceInsert(s, q) }>(n, "", held)
+      fewer = SequenceErase(all) y = ConcatFromSequence<axis=1>(fewer) })",
+     "float32[1,10]", {1, 2, 3, 4, 5, 6, -1, -2, -3, -4}},
     {"FunctionOpWithBranches", 20, R"(
       (float[2,2,3] x) => (float[] y) <int64[4] size = {2, 1, 1, 2}> { y = AffineGrid(x, size) })",
      "float32[2,1,2,2]", {2.5, 4, 3.5, 8, 5.5, 7, 12.5, 17}},
