@@ -261,12 +261,10 @@ absl::Status Translator::Translate(const onnx::NodeProto& proto, Scope& scope) {
 Translator::Homes Translator::HomesOf(const onnx::NodeProto& proto, Scope& scope) {
   Homes homes;
   for (const onnx::AttributeProto& attribute : proto.attribute()) {
-    // A function's default for an argument is written in the function.
-    const auto passed_on = attribute.ref_attr_name().empty()
-                               ? scope.homes.end()
-                               : scope.homes.find(attribute.ref_attr_name());
-    if (!attribute.ref_attr_name().empty() && !scope.arguments.contains(attribute.ref_attr_name()))
-      continue;
+    const std::string& argument = attribute.ref_attr_name();
+    if (!argument.empty() && !scope.arguments.contains(argument)) continue;
+    // An argument that the caller has left out has its default, which is written in this function.
+    const auto passed_on = argument.empty() ? scope.homes.end() : scope.homes.find(argument);
     homes[attribute.name()] = passed_on != scope.homes.end() ? passed_on->second : &scope;
   }
   return homes;

@@ -34,8 +34,7 @@ class Translator {
     Names names;
     Opsets opsets;
     Attributes arguments;
-    // For each argument that is a graph, the scope in which it was written, and whose names it
-    // reads.
+    // For each argument, the scope in which it was written. A graph reads the names there.
     Homes homes;
     std::string function;
     // The function op of ONNX's that this is part of, if any. Its author wrote only that name.
@@ -55,7 +54,7 @@ class Translator {
   absl::StatusOr<OnnxNode> Bind(const onnx::NodeProto& proto, Scope& scope);
   absl::Status Charge(int64_t bytes);
   absl::Status Translate(const onnx::NodeProto& proto, Scope& scope);
-  // Those of the node's graph attributes, by their names.
+  // Where each of the node's attributes was written, by its name.
   static Homes HomesOf(const onnx::NodeProto& proto, Scope& scope);
   absl::Status TranslateControlFlow(const onnx::NodeProto& proto, const OnnxNode& node, int version,
                                     Scope& scope);

@@ -72,7 +72,8 @@ def batched(lengths):
     return model(
         f"""(float[b, 2] s0, float[b, n, 2] x, float[b, n, 1] w, int64[b] lens)
         => (float[] last, float[] y) {{
-          last, y = Scan<num_scan_inputs = 2, directions = [1, 0], {SUMS}>({lengths}, s0, x, w) }}""",
+          last, y = Scan<num_scan_inputs = 2, directions = [1, 0], {SUMS}>({lengths}, s0, x, w)
+        }}""",
         opset=8,
     )
 

@@ -261,8 +261,8 @@ def test_a_branch_gives_an_optional_sequence(opserve_client):
             "may differ only on axis 0",
         ),
         (
-            """t = SequenceMap<body = b (float[] u, float[] v) => (float[] w) { w = Add(u, v) }>(s, e)
-            y = Neg(x)""",
+            """t = SequenceMap<body = b (float[] u, float[] v) => (float[] w) {
+            w = Add(u, v) }>(s, e) y = Neg(x)""",
             "requires sequences of one length",
         ),
         ("y = Neg(s)", '"s" must be a tensor, got a sequence'),
