@@ -120,7 +120,8 @@ class OpPrinter {
       std::string argument = ParameterOf(input);
       parameters.push_back(fmt::format("const Argument{}& {}", is_list ? "s" : "", argument));
       if (input.role == Role::kExact && !is_list) {
-        argument += fmt::format(".As(DType::{})", ScalarDType(input.dtypes));
+        const bool takes_float64 = std::ranges::count(input.dtypes, DType::kFloat64) > 0;
+        argument += fmt::format(".As{}(DType::{})", takes_float64 ? "OrWider" : "", ScalarDType(input.dtypes));
       }
       call += fmt::format("\n      .Input({})", argument);
     }

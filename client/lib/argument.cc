@@ -15,6 +15,17 @@ DType DTypeOfOperand(const Operand& operand, const CallOptions& options) {
 
 opserve::DType ToCore(DType dtype) { return internal::ToCore({dtype}).dtype; }
 
+// A double cannot hold every 64-bit integer.
+Array ScalarOf(std::integral auto number, DType dtype) {
+  if (dtype == DType::kInt64 && std::in_range<int64_t>(number)) {
+    return {Shape(), std::vector{static_cast<int64_t>(number)}};
+  }
+  if (dtype == DType::kUint64 && std::in_range<uint64_t>(number)) {
+    return {Shape(), std::vector{static_cast<uint64_t>(number)}};
+  }
+  return Array::FromDoubles({dtype}, {static_cast<double>(number)});
+}
+
 }  // namespace
 
 Scope::Scope(Client client, CallOptions options)
@@ -38,12 +49,18 @@ Argument Argument::As(DType dtype) const {
   Argument typed = *this;
   typed.has_own_dtype_ = true;
   if (const auto* integer = std::get_if<int64_t>(&value_)) {
-    typed.value_ = dtype == DType::kInt64
-                       ? Array({}, std::vector{*integer})
-                       : Array::FromDoubles({dtype}, {static_cast<double>(*integer)});
+    typed.value_ = ScalarOf(*integer, dtype);
+  } else if (const auto* natural = std::get_if<uint64_t>(&value_)) {
+    typed.value_ = ScalarOf(*natural, dtype);
   } else if (const auto* real = std::get_if<double>(&value_)) {
     typed.value_ = Array::FromDoubles({IsFloat(ToCore(dtype)) ? dtype : DType::kFloat32}, {*real});
   }
+  return typed;
+}
+
+Argument Argument::AsOrWider(DType dtype) const {
+  Argument typed = As(dtype);
+  if (std::holds_alternative<double>(value_)) typed.value_ = value_;
   return typed;
 }
 
@@ -83,6 +100,7 @@ std::vector<Tensor> TypedCall::Send(std::optional<int> output_count) const {
     if (data != nullptr && !std::holds_alternative<Operand>(input.value_)) {
       dtype = DTypeOfOperand(*data, options);
     }
+    if (input.has_own_dtype_ && dtype != DType::kFloat64) dtype = DType::kFloat32;
     operands.push_back(
         std::get<Operand>(input.As(dtype == DType::kBool ? DType::kInt64 : dtype).value_));
   }

@@ -1,6 +1,7 @@
 #include <atomic>
 
 #include "client/lib/bridge.h"
+#include "client/lib/handles.h"
 #include "opserve/nn.h"
 
 namespace opserve::client {
@@ -18,6 +19,11 @@ Tensor Initializer::Make(const TensorType& type) const {
                     "the parameter must be {}, got {}", ToString(type), ToString(given));
   }
   return parameter;
+}
+
+void RequireStorable(const Tensor& tensor) {
+  internal::RequireUnmapped(tensor, "become a layer's state");
+  tensor.Wait(Scope::options());
 }
 
 }  // namespace opserve::client

@@ -31,6 +31,33 @@ TEST_F(TypedOpsTest, NumbersTakeTheDTypeBesideThem) {
   EXPECT_THAT(sum.values<int64_t>(), ElementsAre(kOdd));
 }
 
+TEST_F(TypedOpsTest, NumbersKeepAllTheirDigits) {
+  constexpr uint64_t kLarge = (uint64_t{1} << 63) + 1;
+  const Array sum = (Floats({}, {2}, kUint64) + kLarge).Download();
+  EXPECT_THAT(sum.values<uint64_t>(), ElementsAre(kLarge + 2));
+  EXPECT_THAT(Floats({1}, {0x1p63}) / kLarge, IsClose({1}));
+  const auto stepped = [&](DType dtype) {
+    return ops::ApplyGradientDescent(Floats({1}, {0}, dtype), 0.1, Floats({1}, {-1}, dtype));
+  };
+  EXPECT_THAT(stepped(kFloat64).Download().ToDoubles(), ElementsAre(0.1));
+  EXPECT_THAT(stepped(kFloat32).Download().ToDoubles(), ElementsAre(0.1F));
+}
+
+TEST_F(TypedOpsTest, IntegersAreCloseOnlyIfEqual) {
+  EXPECT_THAT(Floats({1}, {1000005}, kInt32), Not(IsClose({1000000})));
+  EXPECT_THAT(Floats({1}, {1000005}), IsClose({1000000}));
+}
+
+TEST_F(TypedOpsTest, BatchNormKeepsItsStatisticsThroughAFailedCall) {
+  nn::BatchNorm norm(1);
+  norm.training = true;
+  norm(Floats({2, 1}, {1, 3}));
+  EXPECT_THROW(norm(Floats({1, 2}, {1, 3})), Error);
+  const auto mapped = ops::Vmap([&](const Tensor& x) { return norm(x); });
+  EXPECT_THROW(mapped(Floats({1, 2, 1}, {1, 3})), Error);
+  EXPECT_THAT(norm.moving_mean, IsClose({0.2}));
+}
+
 TEST_F(TypedOpsTest, OutputsComeAsTheSchemaCountsThem) {
   const Tensor x = Floats({1, 4}, {1, 3, 5, 7});
   EXPECT_THAT(ops::Split(x, {.axis = 1, .output_num = 2}),

@@ -47,7 +47,8 @@ class OPSERVE_API Argument {
   // A scalar, in the dtype of the op's first other input. As in MindSpore, a fraction beside
   // integers is float32. Finding a Tensor's dtype waits for it.
   Argument(bool number) : value_(Operand(Array::FromDoubles({DType::kBool}, {1.0 * number}))) {}
-  Argument(std::integral auto number) : value_(static_cast<int64_t>(number)) {}
+  Argument(std::signed_integral auto number) : value_(static_cast<int64_t>(number)) {}
+  Argument(std::unsigned_integral auto number) : value_(static_cast<uint64_t>(number)) {}
   Argument(std::floating_point auto number) : value_(static_cast<double>(number)) {}
   // An int64 vector, such as the shape that one of ONNX's ops reads.
   Argument(std::initializer_list<int64_t> values)
@@ -58,11 +59,13 @@ class OPSERVE_API Argument {
 
   // For an input with a dtype of its own, such as an index, which a scalar then takes.
   Argument As(DType dtype) const;
+  // For one that also takes float64, which a fraction then stays beside float64 data.
+  Argument AsOrWider(DType dtype) const;
 
  private:
   friend class TypedCall;
 
-  std::variant<Operand, int64_t, double> value_;
+  std::variant<Operand, int64_t, uint64_t, double> value_;
   bool has_own_dtype_ = false;
 };
 

@@ -36,6 +36,10 @@ class OPSERVE_API Initializer {
   Operand source_;
 };
 
+// Waits for a tensor that is to replace a layer's state. Throws if its op fails, or if it is one
+// slice of a vmap.
+OPSERVE_API void RequireStorable(const Tensor& tensor);
+
 namespace nn {
 
 // The trainable tensors of several layers, for ops::ValueAndGrad.
@@ -153,7 +157,8 @@ struct BatchNormOptions {
   DType dtype = DType::kFloat32;
 };
 
-// Over all axes but axis 1, for any rank. While `training`, a call moves the statistics.
+// Over all axes but axis 1, for any rank. While `training`, a call waits, and moves the
+// statistics.
 class BatchNorm {
  public:
   explicit BatchNorm(int64_t channels, const BatchNormOptions& options = {})
@@ -172,6 +177,7 @@ class BatchNorm {
     if (!training) return call.Send<1>();
     const auto outputs =
         call.Set("is_training", true).Set("momentum", 1 - options_.momentum).Send<7>();
+    RequireStorable(outputs[5]);
     moving_mean = outputs[5];
     moving_variance = outputs[6];
     return outputs[0];

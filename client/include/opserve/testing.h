@@ -81,7 +81,8 @@ struct CloseMatcher {
     } else {
       std::vector<double> values = got.ToDoubles();
       const Shape flat = {std::ssize(values)};
-      mismatch = FindMismatch(Array(flat, std::move(values)), want, tolerance);
+      const bool is_float = got.type().dtype >= DType::kFloat16;
+      mismatch = FindMismatch(Array(flat, std::move(values)), want, is_float ? tolerance : Tolerance{0, 0});
     }
     if (mismatch) *listener << "where " << *mismatch;
     return !mismatch;
