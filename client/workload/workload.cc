@@ -234,6 +234,7 @@ int Workload::case_count() const { return file_->cases_size(); }
 
 CallOptions Workload::Options() const {
   CallOptions options{.precision = file_->precision()};
+  if (file_->has_seed()) options.seed = file_->seed();
   if (file_->has_vmap()) {
     const opserve::Vmap vmap = Unwrap(wire::FromProto(file_->vmap()));
     options.vmap = {vmap.in_axes, vmap.out_axes, vmap.axis_size};

@@ -57,7 +57,7 @@ class Workload {
   bool compare() const;
   int case_count() const;
 
-  // The precision and the vmap.
+  // The precision, the seed and the vmap.
   CallOptions Options() const;
   NetworkBuilder Network(const Importer& import_model) const;
   Inputs InputsOf(int case_index) const;
