@@ -121,7 +121,8 @@ class OpPrinter {
       parameters.push_back(fmt::format("const Argument{}& {}", is_list ? "s" : "", argument));
       if (input.role == Role::kExact && !is_list) {
         const bool takes_float64 = std::ranges::count(input.dtypes, DType::kFloat64) > 0;
-        argument += fmt::format(".As{}(DType::{})", takes_float64 ? "OrWider" : "", ScalarDType(input.dtypes));
+        argument += fmt::format(".As{}(DType::{})", takes_float64 ? "OrWider" : "",
+                                ScalarDType(input.dtypes));
       }
       call += fmt::format("\n      .Input({})", argument);
     }

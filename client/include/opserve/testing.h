@@ -82,7 +82,8 @@ struct CloseMatcher {
       std::vector<double> values = got.ToDoubles();
       const Shape flat = {std::ssize(values)};
       const bool is_float = got.type().dtype >= DType::kFloat16;
-      mismatch = FindMismatch(Array(flat, std::move(values)), want, is_float ? tolerance : Tolerance{0, 0});
+      mismatch = FindMismatch(Array(flat, std::move(values)), want,
+                              is_float ? tolerance : Tolerance{0, 0});
     }
     if (mismatch) *listener << "where " << *mismatch;
     return !mismatch;
