@@ -25,7 +25,6 @@ simd_library(
     deps = [
         "//kernels/backend",
         "//kernels/cpu:ranking",
-        "//kernels/cpu:simd",
         "//kernels/cpu:thread_pool",
         "//kernels/cpu/copy:gather",
     ],
