@@ -1,4 +1,4 @@
-"""What opserve leaves out of ONNX, written down apart from opserve. All else must load and be right."""
+"""What opserve leaves out of ONNX, written down apart from opserve. All else must be right."""
 
 from __future__ import annotations
 
@@ -29,6 +29,9 @@ RANDOM = (
     "test_training_dropout_default*",
     "test_training_dropout_mask",
 )
+
+# Where the true value is 0, these expect NumPy's rounding error of 1.9e-7.
+ABSOLUTE_TOLERANCES = {"test_dft_inverse": 1e-6, "test_dft_inverse_opset19": 1e-6}
 
 
 def matches(name: str, patterns: tuple[str, ...]) -> bool:

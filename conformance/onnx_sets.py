@@ -19,7 +19,7 @@ import numpy as np
 import onnx
 from common import Json, Opserve, Verdict, WorkloadFile, argument_parser
 from onnx import numpy_helper
-from onnx_scope import CONTRADICTED, RANDOM, Beyond, beyond_scope, matches
+from onnx_scope import ABSOLUTE_TOLERANCES, CONTRADICTED, RANDOM, Beyond, beyond_scope, matches
 
 DATA = Path(onnx.__file__).parent / "backend/test/data"
 SETS = ("node", "pytorch-converted", "pytorch-operator")
@@ -64,7 +64,8 @@ def write_test(folder: Path, into: Path) -> Test:
                     del tensor["file"]
             cases.append({"inputs": given, "expect": wanted})
     network = {"onnx": str(folder / "model.onnx")}
-    file.write({"network": network, "cases": cases, "rtol": RTOL, "atol": ATOL})
+    atol = ABSOLUTE_TOLERANCES.get(folder.name, ATOL)
+    file.write({"network": network, "cases": cases, "rtol": RTOL, "atol": atol})
     return Test(folder.parent.name, file.path, beyond)
 
 
