@@ -13,12 +13,7 @@ class BodyContext final : public onnx::FunctionBodyBuildContext {
     for (const std::string& name : node.inputs) {
       // With an unknown dtype the model is lost already, but the body may have more to refuse.
       const DType dtype = writer.DTypeOf(name).value_or(DType::kFloat32);
-      onnx::TypeProto::Tensor& type = *types_.emplace_back().mutable_tensor_type();
-      type.set_elem_type(ops::onnx::NumberOf(dtype));
-      for (const int64_t size : writer.DeclaredShape(name).value_or(Dims())) {
-        onnx::TensorShapeProto::Dimension& dim = *type.mutable_shape()->add_dim();
-        if (size != kDynamic) dim.set_dim_value(size);
-      }
+      types_.emplace_back().mutable_tensor_type()->set_elem_type(ops::onnx::NumberOf(dtype));
     }
   }
 
@@ -53,8 +48,10 @@ std::vector<OnnxNode> WidenToFloat32(const onnx::OpSchema& schema, OnnxNode& nod
     if (!IsFloat16Bit(writer.DTypeOf(node.inputs[i]).value_or(DType::kFloat32))) continue;
     const std::string narrow = narrow_inputs[constraint(schema.inputs(), i)] = node.inputs[i];
     node.inputs[i] = writer.Op("Cast", {narrow}, {{"to", {double{onnx::TensorProto::FLOAT}}}});
-    if (const auto shape = writer.DeclaredShape(narrow))
-      writer.DeclareShape(node.inputs[i], *shape);
+  }
+  // With no past state, the present one has the dtype of the query.
+  if (node.op == "LinearAttention" && !node.HasInput(3) && narrow_inputs.contains("T")) {
+    narrow_inputs["S"] = narrow_inputs["T"];
   }
   std::vector<OnnxNode> narrowings;
   for (size_t i = 0; i < node.outputs.size(); ++i) {

@@ -8,7 +8,7 @@ namespace opserve::onnx_import {
 bool HasBody(const onnx::OpSchema& schema);
 
 // The body for a node that has been checked against `schema`. It may depend on the node's
-// attributes, dtypes and declared shapes, and there is none if those do not suffice.
+// attributes and dtypes, and there is none if those do not suffice.
 std::optional<onnx::FunctionProto> BodyFor(const onnx::OpSchema& schema, const OnnxNode& node,
                                            const NetworkWriter& writer);
 

@@ -361,7 +361,7 @@ absl::Status Translator::ExpandOp(const onnx::OpSchema& schema, const OnnxNode& 
   const std::optional<onnx::FunctionProto> body = BodyFor(schema, node, writer_);
   if (!body) {
     writer_.refusals().Add(Kind::kOp, scope.function_op,
-                           "ONNX cannot expand it with these attributes and declared shapes");
+                           "ONNX cannot expand it with these attributes");
     return absl::OkStatus();
   }
   for (const auto& [name, attribute] : schema.attributes()) {

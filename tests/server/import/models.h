@@ -81,6 +81,10 @@ inline const Case kCases[] = {
       (float[1,1,2] x, float[1,1,1] c) => (float[] y) {
       n = Neg(x) y = RotaryEmbedding<num_heads=1>(n, c, c) })",
      "float32[1,1,2]", {1, -3}},  // By the specification.
+    {"LinearAttentionStateHasTheDTypeOfTheQuery", 27, R"(
+      (float16[1,2,1] x) => (float16[] s) {
+      y, s = LinearAttention<q_num_heads=1, kv_num_heads=1, update_rule="linear">(x, x, x) })",
+     "float16[1,1,1,1]", {5}},  // By the specification.
     {"CrossEntropyIgnoresALabel", 13, R"(
       (float[2,2] x, float[2] w) => (float[] y) <int64[2] t = {-100, 1}> {
       y = SoftmaxCrossEntropyLoss<ignore_index=-100, reduction="sum">(x, t, w) })",
