@@ -30,6 +30,7 @@ from torch import nn  # noqa: E402
 EXPORTERS = ("dynamo", "torchscript")
 AGREE, FEWER_DYNAMIC = "agree", "agree, with some sizes fixed"
 PEER_WRONG, FAILED = "agree with PyTorch alone", "failed"
+LEAST_AGREEING = 0.75  # Of all cases, so that a broken exporter does not pass as skips.
 VERDICTS = (AGREE, FEWER_DYNAMIC, PEER_WRONG, NOT_EXPORTED, NOT_RUN, FAILED)
 
 
@@ -104,6 +105,9 @@ def main() -> int:
         print(f"{verdict:30}" + "".join(f"{counts[verdict, x]:13}" for x in EXPORTERS))
     if classes - compared:
         print(f"No export that ONNX Runtime runs: {', '.join(sorted(classes - compared))}")
+    for exporter in EXPORTERS if cases == CASES else ():
+        if counts[AGREE, exporter] < LEAST_AGREEING * len(cases):
+            sys.exit(f"conformance: too few exports by {exporter} were compared; see --verbose")
     return 1 if not compared or any(counts[FAILED, x] for x in EXPORTERS) else 0
 
 

@@ -8,6 +8,7 @@ from .runtimes import Arrays
 
 TOLERANCE = 1e-4  # Of the largest output.
 FRAME, HOP = 1024, 256  # Of a spectrogram, in samples.
+SILENCE = 1e-2  # Added to each magnitude.
 
 
 class Failure(Exception):
@@ -43,14 +44,13 @@ def worst_error(got: Arrays, want: Arrays) -> float:
 
 
 def spectral_distance(got: np.ndarray, want: np.ndarray) -> float:
-    """The relative L2 distance of two sounds' spectrograms, which ignores phase."""
+    """The mean difference of two sounds' spectrograms, in decibels. It ignores phase."""
 
     def spectrogram(sound: np.ndarray) -> np.ndarray:
         frames = np.lib.stride_tricks.sliding_window_view(sound.ravel(), FRAME)[::HOP]
-        return np.abs(np.fft.rfft(frames * np.hanning(FRAME)))
+        return 20 * np.log10(np.abs(np.fft.rfft(frames * np.hanning(FRAME))) + SILENCE)
 
-    ours, theirs = spectrogram(got), spectrogram(want)
-    return float(np.linalg.norm(ours - theirs) / np.linalg.norm(theirs))
+    return float(np.abs(spectrogram(got) - spectrogram(want)).mean())
 
 
 def detection_error(got: Arrays, want: Arrays) -> float:

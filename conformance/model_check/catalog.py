@@ -109,8 +109,8 @@ def t5(name: str, cache: Path) -> Iterator[Variant]:
 
 def piper(name: str, cache: Path) -> Iterator[Variant]:
     flows = tuple(f"/flow/flows.{i}/post/Conv_output_0" for i in (6, 4, 2, 0))
-    sensitive = Sensitivity((*flows, "/dec/conv_pre/Conv_output_0"), agreement.relative_error)
-    for voice, sensitivity in (("john", None), ("ljspeech", sensitive)):
+    sensitivity = Sensitivity((*flows, "/dec/conv_pre/Conv_output_0"), agreement.relative_error)
+    for voice in ("john", "ljspeech"):
         path = Path(hf_hub_download(texts.PIPER, texts.piper_file(voice)))
         inputs = partial(texts.piper, voice)
         timed = Timed(inputs, range(20, 100, 7))

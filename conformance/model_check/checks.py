@@ -103,7 +103,10 @@ def sensitive_whole(server: Server, variant: Variant) -> Verdicts:
         got, want = network.run(inputs).outputs, peer.run(inputs)
         agreement.check_types(got, want)
         error, own = (distance(only(x), only(want)) for x in (got, optimized.run(inputs)))
-        yield error <= max(TOLERANCE, SENSITIVE_FACTOR * own), f"{error:.1e} (peer {own:.1e})"
+        bound = max(TOLERANCE, SENSITIVE_FACTOR * own)
+        if distance(only(want)[..., ::-1], only(want)) <= bound:
+            raise Failure(f"the sound played backwards would be within the bound of {bound:.1e}")
+        yield error <= bound, f"{error:.1e} (peer {own:.1e})"
 
 
 def sensitive_parts(server: Server, variant: Variant) -> Verdicts:

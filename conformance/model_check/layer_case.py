@@ -17,7 +17,7 @@ Sizes = Mapping[str, int]
 BATCH = "b"
 
 # Making the exporter's table of ops anew takes most of a small export's time.
-ONNXRegistry.from_torchlib = functools.cache(ONNXRegistry.from_torchlib)
+ONNXRegistry.from_torchlib = staticmethod(functools.cache(ONNXRegistry.from_torchlib))
 
 
 def listed(arguments: tuple[Any, ...], keywords: Mapping[str, Any]) -> str:

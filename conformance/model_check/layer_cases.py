@@ -75,6 +75,10 @@ def after_max_pool(unpool: Module, x: torch.Tensor) -> torch.Tensor:
     return unpool(*pool(x, 2, return_indices=True), output_size=x.shape[2:])
 
 
+def after_even_max_pool(unpool: Module, x: torch.Tensor) -> torch.Tensor:
+    return unpool(*functional.max_pool2d(x, 2, return_indices=True))
+
+
 def pools() -> Iterator[Case]:
     for n, x in SPATIAL.items():
         yield layer(f"AvgPool{n}d", 3, 2, 1)(x)
@@ -85,6 +89,7 @@ def pools() -> Iterator[Case]:
         for kind in ("Avg", "Max"):
             yield layer(f"Adaptive{kind}Pool{n}d", 1)(x)
             yield layer(f"Adaptive{kind}Pool{n}d", 3)(x)
+    yield nn.MaxUnpool2d(2)(Random("b 4 6 8")).through(after_even_max_pool)
     yield nn.AdaptiveAvgPool2d((5, 4))(IMAGE)
     yield nn.AdaptiveMaxPool2d(3, return_indices=True)(IMAGE)
     yield nn.AvgPool2d(3, 2, 1, ceil_mode=True)(IMAGE)
