@@ -8,6 +8,7 @@ from .runtimes import Arrays
 
 TOLERANCE = 1e-4  # Of the largest output.
 FRAME, HOP = 1024, 256  # Of a spectrogram, in samples.
+MOST_MOVED_MASKS = 2
 SILENCE = 1e-2  # Added to each magnitude.
 
 
@@ -53,6 +54,13 @@ def spectral_distance(got: np.ndarray, want: np.ndarray) -> float:
     return float(np.abs(spectrogram(got) - spectrogram(want)).mean())
 
 
+def mask_edges(boxes: np.ndarray) -> np.ndarray:
+    """torchvision pads a mask of 28 by 1, and pastes it at whole pixels, so rounding moves it."""
+    low, high = boxes[:, :2], boxes[:, 2:]
+    centre, half = (high + low) / 2, (high - low) / 2 * (30 / 28)
+    return np.hstack([centre - half, centre + half]).astype(np.int64)
+
+
 def detection_error(got: Arrays, want: Arrays) -> float:
     """Boxes are matched by label and place, since rounding may swap two of nearly equal score."""
 
@@ -66,4 +74,9 @@ def detection_error(got: Arrays, want: Arrays) -> float:
     ours, theirs = matched(got), matched(want)
     if (ours["labels"] != theirs["labels"]).any():
         raise Failure("the labels differ")
+    if "masks" in want:
+        moved = (mask_edges(ours["boxes"]) != mask_edges(theirs["boxes"])).any(1)
+        if moved.sum() > MOST_MOVED_MASKS:
+            raise Failure(f"{moved.sum()} masks cover other pixels")
+        ours["masks"], theirs["masks"] = ours["masks"][~moved], theirs["masks"][~moved]
     return worst_error(ours, theirs)

@@ -37,6 +37,7 @@ class Sensitivity:
 
     cuts: tuple[str, ...]  # Values at which to split it into parts that do not.
     distance: Callable[[np.ndarray, np.ndarray], float]  # Between outputs of the whole.
+    bound: float  # On that distance.
 
 
 @dataclass(frozen=True)
@@ -94,7 +95,7 @@ def minilm(name: str, cache: Path) -> Iterator[Variant]:
     export = partial(converted.quantize_weights_to_4_bits, source)
     yield Variant("4-bit", exported(export, cache / f"{name}-4-bit"), runs)
     quantized = Path(hf_hub_download(converted.MINILM, "onnx/model_quantized.onnx"))
-    runs = [texts.prose(converted.MINILM, words) for words in (6, 21, 44)]
+    runs = [texts.prose(converted.MINILM, words) for words in range(4, 44, 3)]
     yield Variant("quantized", quantized, runs, float_model=source)
 
 
@@ -109,7 +110,9 @@ def t5(name: str, cache: Path) -> Iterator[Variant]:
 
 def piper(name: str, cache: Path) -> Iterator[Variant]:
     flows = tuple(f"/flow/flows.{i}/post/Conv_output_0" for i in (6, 4, 2, 0))
-    sensitivity = Sensitivity((*flows, "/dec/conv_pre/Conv_output_0"), agreement.relative_error)
+    sensitivity = Sensitivity(
+        (*flows, "/dec/conv_pre/Conv_output_0"), agreement.relative_error, 1e-3
+    )
     for voice in ("john", "ljspeech"):
         path = Path(hf_hub_download(texts.PIPER, texts.piper_file(voice)))
         inputs = partial(texts.piper, voice)
@@ -129,7 +132,7 @@ def kokoro(name: str, cache: Path) -> Iterator[Variant]:
         Path(hf_hub_download(*texts.KOKORO)),
         [texts.kokoro(count) for count in (9, 26)],
         Timed(texts.kokoro, range(16, 64, 8)),
-        sensitivity=Sensitivity(cuts, agreement.spectral_distance),
+        sensitivity=Sensitivity(cuts, agreement.spectral_distance, 6),
     )
 
 

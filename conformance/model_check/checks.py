@@ -1,4 +1,4 @@
-"""What each kind of model must meet. A check yields each run's verdict and report."""
+"""What each kind of model must meet. A check yields verdicts, each with a report."""
 
 from __future__ import annotations
 
@@ -13,7 +13,9 @@ from .catalog import Variant
 from .runtimes import Arrays, Peer, Server
 
 QUANTIZED_SHARE = 0.25  # Of what quantisation itself changes.
-SENSITIVE_FACTOR = 3  # Times what ONNX Runtime's optimiser changes.
+# One value that rounds the other way upsets many after it, so on some inputs ONNX Runtime's own
+# optimised run is beyond that share too.
+LEAST_RUNS_WITHIN = 0.75
 
 Verdicts = Iterator[tuple[bool, str]]
 
@@ -64,19 +66,24 @@ def quantized(server: Server, variant: Variant) -> Verdicts:
     network, step = server.load(variant.path), output_step(onnx.load(variant.path).graph)
     peer, optimized = Peer(variant.path, optimize=False), Peer(variant.path)
     float_peer = Peer(variant.float_model)
+    errors, losses = [], []
     for inputs in variant.runs:
         got, want = network.run(inputs).outputs, peer.run(inputs)
         agreement.check_types(got, want)
         check_informative(want)
-        error, own, loss = (
+        *differences, loss = (
             np.abs(only(outputs) - only(want)).max()
             for outputs in (got, optimized.run(inputs), float_peer.run(inputs))
         )
-        # Two neighbouring steps are a step apart only up to their own rounding.
-        is_one_step = step > 0 and error < 1.5 * step
-        steps = f", {error / step:.0f} steps" if step else ""
-        report = f"{error / loss:.2f} of quantisation's{steps} (peer {own / loss:.2f})"
-        yield bool(error <= QUANTIZED_SHARE * loss or is_one_step), report
+        errors.append(differences)
+        losses.append([loss])
+    shares = np.divide(errors, losses)
+    # Two neighbouring steps are a step apart only up to their own rounding.
+    within = (shares <= QUANTIZED_SHARE) | np.less(errors, 1.5 * step)
+    (ours, peers), (worst, peers_worst) = within.sum(0), shares.max(0)
+    report = f"{ours} of {len(errors)} runs within (peer {peers})"
+    report += f", at worst {worst:.2f} of quantisation's error (peer {peers_worst:.2f})"
+    yield ours >= LEAST_RUNS_WITHIN * len(errors) and worst < 1, report
 
 
 def integer_ops(server: Server, variant: Variant) -> Verdicts:
@@ -87,26 +94,27 @@ def integer_ops(server: Server, variant: Variant) -> Verdicts:
         raise Failure("the model has no integer op")
     cuts = parts.computed_inputs(model.graph, nodes)
     exact = [name for node in nodes for name in node.output]
+    error = 0.0
     for got, want in parts.run_in_parts(server, model, variant.runs, cuts, exact):
-        error = agreement.worst_error(got, want)
+        error = max(error, agreement.worst_error(got, want))
         for name in exact:
             if count := np.count_nonzero(got[name] != want[name]):
                 raise Failure(f"{name}: {count} of {want[name].size} elements differ")
-        yield error <= TOLERANCE, f"{len(nodes)} ops exact, {error:.1e}"
+    yield error <= TOLERANCE, f"{len(nodes)} ops exact, {error:.1e}"
 
 
 def sensitive_whole(server: Server, variant: Variant) -> Verdicts:
     assert variant.sensitivity
-    network, distance = server.load(variant.path), variant.sensitivity.distance
+    distance, bound = variant.sensitivity.distance, variant.sensitivity.bound
+    network = server.load(variant.path)
     peer, optimized = Peer(variant.path, optimize=False), Peer(variant.path)
     for inputs in variant.runs:
         got, want = network.run(inputs).outputs, peer.run(inputs)
         agreement.check_types(got, want)
         error, own = (distance(only(x), only(want)) for x in (got, optimized.run(inputs)))
-        bound = max(TOLERANCE, SENSITIVE_FACTOR * own)
         if distance(only(want)[..., ::-1], only(want)) <= bound:
             raise Failure(f"the sound played backwards would be within the bound of {bound:.1e}")
-        yield error <= bound, f"{error:.1e} (peer {own:.1e})"
+        yield error <= bound, f"{error:.1e} of {bound:g} allowed (peer {own:.1e})"
 
 
 def sensitive_parts(server: Server, variant: Variant) -> Verdicts:

@@ -56,16 +56,15 @@ def quantize_statically(
 ) -> None:
     """`form` is QDQ or QOperator.
 
-    Without VNNI, ONNX Runtime's integer kernels saturate on int8 weights. QOperator runs those
-    kernels even unoptimised, so it gets uint8.
+    Without VNNI, ONNX Runtime's integer kernels saturate on weights of 8 bits. QOperator runs those
+    kernels even unoptimised, so its weights have 7.
     """
-    dtype = quantization.QuantType["QInt8" if form == "QDQ" else "QUInt8"]
     quantization.quantize_static(
         source,
         path,
         Samples(samples),
         quantization.QuantFormat[form],
         per_channel=True,
-        activation_type=dtype,
-        weight_type=dtype,
+        reduce_range=form == "QOperator",
+        activation_type=quantization.QuantType["QInt8" if form == "QDQ" else "QUInt8"],
     )
