@@ -25,7 +25,7 @@
 #include "kernels/cpu/targets.h"
 #include "kernels/cpu/thread_pool.h"
 #include "kernels/ir/recurrent_composite.h"
-#include "kernels/ir/weighted_rows.h"
+#include "kernels/ir/composites.h"
 
 namespace opserve::cpu {
 namespace {

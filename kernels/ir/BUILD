@@ -32,7 +32,6 @@ cc_library(
     srcs = ["composites.cc"],
     hdrs = [
         "composites.h",
-        "weighted_rows.h",
     ],
     deps = [
         ":primitive",

@@ -1,4 +1,4 @@
-// The composites that back ends may claim, by prim::Composite::name.
+// The composites that back ends may claim, by prim::Composite::name. recurrent_composite.h has more.
 #pragma once
 
 #include <optional>
@@ -27,6 +27,11 @@ inline constexpr std::string_view kLayerNorm = "LayerNorm";
 // scale + bias, rounded once, and then the mean and the biased variance of each channel, as vectors
 // like the scale.
 inline constexpr std::string_view kBatchNormTraining = "BatchNormTraining";
+
+// A table [R,C] of numbers, int64 indices [P,T] of its rows, and float weights [P,T]. Gives [P,C]
+// in the weights' dtype: for each point, the sum of its T rows times their weights. A row of no
+// weight counts as 0, even if it is not finite. Indices are as for prim::Gather.
+inline constexpr std::string_view kWeightedRows = "WeightedRows";
 
 // The rest are the gradients of a Conv with no epilogue and of a Pool, from `dy`, the gradient of
 // its result. They take floats of one dtype and round once. Their attributes are a `Backward`.

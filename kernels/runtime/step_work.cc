@@ -4,7 +4,6 @@
 
 #include "kernels/ir/composites.h"
 #include "kernels/ir/recurrent_composite.h"
-#include "kernels/ir/weighted_rows.h"
 
 namespace opserve {
 namespace {

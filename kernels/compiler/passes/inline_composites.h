@@ -9,7 +9,7 @@ namespace opserve {
 
 using KeepsComposite = std::function<bool(const Node&)>;
 
-// Replaces each composite with its body, unless it is kept. `policy_for` is called again for the
+// Replaces each composite with its body, unless it is kept or recurrent. `policy_for` is called again for the
 // graph that results, since a body may hold composites.
 Graph InlineComposites(Graph graph, absl::FunctionRef<KeepsComposite(const Graph&)> policy_for);
 

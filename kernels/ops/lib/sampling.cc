@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <cmath>
 
-#include "kernels/ir/weighted_rows.h"
+#include "kernels/ir/composites.h"
 #include "kernels/ops/lib/checks.h"
 
 namespace opserve::ops {

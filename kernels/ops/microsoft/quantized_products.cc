@@ -23,7 +23,8 @@ struct MatMulIntegerToFloat {
     }
     Expr y = product.Dequantized(a_scale, b_scale);
     if (bias) {
-      RETURN_IF_ERROR(CheckShape("bias", *bias, {y.dim(-1)}, "the columns of B"));
+      // The optimiser also folds in an Add whose constant is [1,N] or [1,1,N].
+      ASSIGN_OR_RETURN(bias, product.PerElement("bias", *bias));
       y = y + bias->Widen();
     }
     return product.Finish(y.Cast(a_scale.dtype()));

@@ -36,7 +36,7 @@ struct OnnxNode {
 // that it should not have are refused and removed.
 bool CheckAgainst(const onnx::OpSchema& schema, OnnxNode& node, Refusals& refusals);
 
-// Refuses those that are no numbers, text or lists of numbers.
+// Refuses those that are no numbers, text or lists of either.
 Attrs ToAttrs(const OnnxNode& node, Refusals& refusals);
 
 }  // namespace opserve::onnx_import
