@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "kernels/compiler/lower/lower.h"
+#include "kernels/compiler/passes/fuse_attention.h"
 #include "kernels/compiler/passes/fuse_epilogues.h"
 #include "kernels/compiler/passes/fuse_maps.h"
 #include "kernels/compiler/passes/inline_composites.h"
@@ -155,7 +156,7 @@ class Compiler {
     ASSIGN_OR_RETURN(graph, FuseEpilogues(Simplify(std::move(graph)), !options_.exact, inspect));
     ASSIGN_OR_RETURN(graph, FoldConstants(std::move(graph), fold));
     RETURN_IF_ERROR(request_context_.Check());
-    return FuseMaps(std::move(graph));
+    return FuseAttention(FuseMaps(std::move(graph)), backend());
   }
 
   absl::StatusOr<Tensor> OnHost(const Graph& expression, Counters& counters,

@@ -3,6 +3,7 @@
 #include "kernels/backend/backward.h"
 #include "kernels/backend/custom_call.h"
 #include "kernels/backend/widening.h"
+#include "kernels/cpu/attention/attention.h"
 #include "kernels/cpu/conv/backward.h"
 #include "kernels/cpu/conv/conv.h"
 #include "kernels/cpu/copy/concat.h"
@@ -24,8 +25,9 @@
 #include "kernels/cpu/rows/weighted_rows.h"
 #include "kernels/cpu/targets.h"
 #include "kernels/cpu/thread_pool.h"
-#include "kernels/ir/recurrent_composite.h"
+#include "kernels/ir/attention.h"
 #include "kernels/ir/composites.h"
+#include "kernels/ir/recurrent_composite.h"
 
 namespace opserve::cpu {
 namespace {
@@ -77,6 +79,7 @@ class CpuBackend final : public Backend {
  private:
   KernelOr PrepareComposite(const KernelRequest& request) const {
     if (composites::IsRecurrent(request.primitive)) return PrepareRecurrent(request, pool_);
+    if (composites::IsAttention(request.primitive)) return PrepareAttention(request, pool_);
     if (std::get<prim::Composite>(request.primitive).name == composites::kWeightedRows) {
       return PrepareWeightedRows(request, pool_);
     }

@@ -46,12 +46,24 @@ cc_library(
     srcs = ["composite_bound.cc"],
     hdrs = ["composite_bound.h"],
     deps = [
+        ":attention_bound",
         ":error_bound",
         ":oracle",
         ":recurrent_bound",
         ":rounding",
         "//kernels/ir:composites",
         "//kernels/ir:recurrent_composite",
+    ],
+)
+
+cc_library(
+    name = "attention_bound",
+    srcs = ["attention_bound.cc"],
+    hdrs = ["attention_bound.h"],
+    deps = [
+        ":error_bound",
+        ":oracle",
+        "//kernels/ir:attention",
     ],
 )
 

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cmath>
 
+#include "kernels/diagnosis/attention_bound.h"
 #include "kernels/diagnosis/error_bound.h"
 #include "kernels/diagnosis/recurrent_bound.h"
 #include "kernels/ir/composites.h"
@@ -53,6 +54,46 @@ absl::StatusOr<Tensor> WorstResultOf(const Graph& body, Value value, const Step&
   return Tensor::FromValues(exact.type(), values, oracle.host());
 }
 
+// Adds up how far each output moves when one step at a time gives its worst result.
+absl::StatusOr<std::vector<Tensor>> ErrorBoundsOfBody(const Graph& body,
+                                                      std::span<const Tensor> wanted,
+                                                      const NumericsFlags& flags,
+                                                      const Oracle& oracle) {
+  std::vector<Tensor> bounds;
+  for (const Tensor& want : wanted) {
+    ASSIGN_OR_RETURN(Tensor zeros, ZeroBound(want.shape(), oracle));
+    bounds.push_back(std::move(zeros));
+  }
+  for (Value value = 0; value < body.size(); ++value) {
+    const Step step = StepOf(body, body[value]);
+    if (!IsFloat(body[value].type.dtype) || !IsInexact(step, flags)) continue;
+    ASSIGN_OR_RETURN(Tensor worst, WorstResultOf(body, value, step, flags, oracle));
+    Graph nudged = body;
+    nudged.nodes[value] = {prim::Constant{std::move(worst)}, {}, body[value].type};
+    ASSIGN_OR_RETURN(const std::vector<Tensor> moved, oracle.Evaluate(nudged, nudged.outputs));
+    for (size_t i = 0; i < wanted.size(); ++i) {
+      const std::vector<double> from = wanted[i].ToValues(), to = moved[i].ToValues();
+      const std::span<double> bound = bounds[i].elements<double>();
+      for (size_t j = 0; j < bound.size(); ++j) bound[j] += Gap(from[j], to[j]);
+    }
+  }
+  return bounds;
+}
+
+absl::StatusOr<Tensor> BoundThroughScores(const composites::Attention& attention,
+                                          std::span<const Tensor> inputs, const Tensor& want,
+                                          const NumericsFlags& flags, const Oracle& oracle) {
+  Builder builder;
+  Values values;
+  for (const Tensor& input : inputs) values.push_back(builder.Constant(input));
+  const Value last = attention.Scores(builder, values);
+  const Graph body = std::move(builder).Finish({last});
+  ASSIGN_OR_RETURN(const std::vector<Tensor> scores, oracle.Evaluate(body, body.outputs));
+  ASSIGN_OR_RETURN(const std::vector<Tensor> bounds,
+                   ErrorBoundsOfBody(body, scores, flags, oracle));
+  return AttentionErrorBound(attention, inputs, want, scores[0], bounds[0], oracle);
+}
+
 // The gradients of a convolution leave some elements open. They share a plane with one that is not
 // finite.
 void ExcuseOpenPlanes(const prim::Composite& composite, std::span<const Tensor> inputs,
@@ -86,27 +127,16 @@ absl::StatusOr<std::vector<Tensor>> CompositeErrorBounds(const prim::Composite& 
   if (composites::IsRecurrent(composite)) {
     return RecurrentErrorBounds(composite, inputs, wanted, oracle);
   }
+  if (const auto attention = composites::Attention::Of(composite)) {
+    ASSIGN_OR_RETURN(Tensor bound,
+                     BoundThroughScores(*attention, inputs, wanted[0], flags, oracle));
+    return std::vector{std::move(bound)};
+  }
   Types types;
-  std::vector<Tensor> bounds;
-  for (const Tensor& want : wanted) {
-    types.push_back(want.type());
-    ASSIGN_OR_RETURN(Tensor zeros, ZeroBound(want.shape(), oracle));
-    bounds.push_back(std::move(zeros));
-  }
-  const Graph body = oracle.GraphOf(composite, inputs, types);
-  for (Value value = 0; value < body.size(); ++value) {
-    const Step step = StepOf(body, body[value]);
-    if (!IsFloat(body[value].type.dtype) || !IsInexact(step, flags)) continue;
-    ASSIGN_OR_RETURN(Tensor worst, WorstResultOf(body, value, step, flags, oracle));
-    Graph nudged = body;
-    nudged.nodes[value] = {prim::Constant{std::move(worst)}, {}, body[value].type};
-    ASSIGN_OR_RETURN(const std::vector<Tensor> moved, oracle.Evaluate(nudged, nudged.outputs));
-    for (size_t i = 0; i < wanted.size(); ++i) {
-      const std::vector<double> from = wanted[i].ToValues(), to = moved[i].ToValues();
-      const std::span<double> bound = bounds[i].elements<double>();
-      for (size_t j = 0; j < bound.size(); ++j) bound[j] += Gap(from[j], to[j]);
-    }
-  }
+  for (const Tensor& want : wanted) types.push_back(want.type());
+  ASSIGN_OR_RETURN(
+      std::vector<Tensor> bounds,
+      ErrorBoundsOfBody(oracle.GraphOf(composite, inputs, types), wanted, flags, oracle));
   ExcuseOpenPlanes(composite, inputs, wanted[0], bounds[0]);
   return bounds;
 }

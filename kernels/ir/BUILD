@@ -30,10 +30,9 @@ cc_library(
 cc_library(
     name = "composites",
     srcs = ["composites.cc"],
-    hdrs = [
-        "composites.h",
-    ],
+    hdrs = ["composites.h"],
     deps = [
+        ":attention",
         ":primitive",
         ":recurrent_composite",
     ],
@@ -62,6 +61,13 @@ cc_library(
     srcs = ["builder.cc"],
     hdrs = ["builder.h"],
     deps = [":graph"],
+)
+
+cc_library(
+    name = "attention",
+    srcs = ["attention.cc"],
+    hdrs = ["attention.h"],
+    deps = [":builder"],
 )
 
 cc_library(

@@ -10,7 +10,8 @@ namespace opserve {
 inline constexpr int64_t kMaxUnrolledNodes = 100'000;
 
 // The stacked results of a node that has a mapped input. It runs once per slice if no rule applies,
-// or without `use_rules`. A composite must be recurrent, or rowwise with only its first input mapped.
+// or without `use_rules`. A composite must be recurrent, or rowwise with only its first input
+// mapped.
 absl::StatusOr<Values> Batch(Builder& builder, const Node& node, std::span<const Batched> inputs,
                              int64_t count, bool use_rules);
 

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <array>
 
+#include "kernels/ir/attention.h"
 #include "kernels/ir/recurrent_composite.h"
 
 namespace opserve::composites {
@@ -51,7 +52,7 @@ prim::Composite Backward::ToComposite() const {
 }
 
 Traits::Work WorkOf(const Primitive& primitive) {
-  if (IsRecurrent(primitive)) return prim::MatMul::kTraits.work;
+  if (IsRecurrent(primitive) || IsAttention(primitive)) return prim::MatMul::kTraits.work;
   const std::optional<Backward> backward = Backward::Of(primitive);
   if (!backward) return TraitsOf(primitive).work;
   return backward->name == kPoolBackward ? prim::Pool::kTraits.work : prim::Conv::kTraits.work;

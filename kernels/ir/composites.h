@@ -1,4 +1,5 @@
-// The composites that back ends may claim, by prim::Composite::name. recurrent_composite.h has more.
+// The composites that back ends may claim, by prim::Composite::name. recurrent_composite.h has
+// more.
 #pragma once
 
 #include <optional>

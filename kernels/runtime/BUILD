@@ -21,6 +21,7 @@ cc_library(
     hdrs = ["step_work.h"],
     deps = [
         ":plan",
+        "//kernels/ir:attention",
         "//kernels/ir:composites",
         "//kernels/ir:recurrent_composite",
     ],

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "kernels/ir/attention.h"
 #include "kernels/ir/composites.h"
 #include "kernels/ir/recurrent_composite.h"
 
@@ -65,6 +66,12 @@ double Rounds(const Primitive& primitive, const std::vector<Input>& inputs, cons
   }
   if (composites::IsRecurrent(primitive)) {
     return RoundsOfRecurrence(ShapeOf(inputs[0]), ShapeOf(inputs[1]));
+  }
+  if (composites::IsAttention(primitive)) {
+    const std::span key = std::span(ShapeOf(inputs[composites::Attention::kKey])).last(2);
+    // A score's exponential and sums take as long as kSlowdown of the multiplies.
+    return Count(std::span(output).first(output.size() - 1)) * static_cast<double>(key[1]) *
+           (static_cast<double>(key[0] + output.back()) + kSlowdown);
   }
   if (Is<prim::Conv, prim::DeformConv>(primitive)) {
     return outputs * Count(std::span(ShapeOf(inputs[1])).subspan(1));

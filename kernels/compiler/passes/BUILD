@@ -54,6 +54,20 @@ cc_library(
 )
 
 cc_library(
+    name = "fuse_attention",
+    srcs = ["fuse_attention.cc"],
+    hdrs = ["fuse_attention.h"],
+    deps = [
+        ":fold",
+        ":inline_composites",
+        ":rewrite",
+        "//kernels/backend",
+        "//kernels/ir:attention",
+        "//kernels/ir:composites",
+    ],
+)
+
+cc_library(
     name = "vmap",
     srcs = ["vmap.cc"],
     hdrs = ["vmap.h"],

@@ -30,6 +30,17 @@ KernelRequest RowMajorRequest(const Graph& graph, const Node& node) {
 
 }  // namespace
 
+bool CompositeClaims::HasKernelFor(const Graph& graph, const Node& node) {
+  std::string key;
+  KeyWriter writer(key);
+  WriteKey(node.primitive, writer);
+  writer.Write(node.extra_types);
+  for (const Value input : node.inputs) writer.Write(graph[input].type);
+  const auto [answer, is_new] = answers_.try_emplace(std::move(key));
+  if (is_new) answer->second = backend_.Prepare(RowMajorRequest(graph, node)).ok();
+  return answer->second;
+}
+
 Graph InlineComposites(Graph graph, absl::FunctionRef<KeepsComposite(const Graph&)> policy_for) {
   if (std::ranges::none_of(graph.nodes, MayBeInlined)) return graph;
   const KeepsComposite keeps = policy_for(graph);
@@ -55,19 +66,9 @@ Graph InlineComposites(Graph graph, absl::FunctionRef<KeepsComposite(const Graph
 }
 
 Graph InlineComposites(Graph graph, const Backend& backend) {
-  absl::flat_hash_map<std::string, bool> claims;
-  const auto is_claimed = [&](const Graph& whole, const Node& node) {
-    std::string key;
-    KeyWriter writer(key);
-    WriteKey(node.primitive, writer);
-    writer.Write(node.extra_types);
-    for (const Value input : node.inputs) writer.Write(whole[input].type);
-    const auto [claim, is_new] = claims.try_emplace(std::move(key));
-    if (is_new) claim->second = backend.Prepare(RowMajorRequest(whole, node)).ok();
-    return claim->second;
-  };
+  CompositeClaims claims(backend);
   return InlineComposites(std::move(graph), [&](const Graph& whole) -> KeepsComposite {
-    return std::bind_front(is_claimed, std::cref(whole));
+    return std::bind_front(&CompositeClaims::HasKernelFor, &claims, std::cref(whole));
   });
 }
 

@@ -1,6 +1,7 @@
 cc_test(
     name = "compare_test",
     srcs = [
+        "attention_test.cc",
         "clean_test.cc",
         "composites_test.cc",
         "control_flow_test.cc",
@@ -17,7 +18,9 @@ cc_test(
         "//kernels/diagnosis:compare",
         "//kernels/diagnosis:dot",
         "//kernels/diagnosis:reproduce",
+        "//kernels/ir:attention",
         "//kernels/reference",
+        "//tests/kernels/engine:attention_networks",
         "//tests/kernels/engine:engine_testing",
         "//tests/support:awkward_values",
         "//tests/support:forwarding_backend",

@@ -22,10 +22,19 @@ cc_library(
     ],
 )
 
+cc_library(
+    name = "attention_networks",
+    srcs = ["attention_networks.cc"],
+    hdrs = ["attention_networks.h"],
+    visibility = ["//:tests"],
+    deps = [":engine_testing"],
+)
+
 cc_test(
     name = "engine_test",
     srcs = [
         "accelerator_test.cc",
+        "attention_test.cc",
         "caching_test.cc",
         "control_flow_test.cc",
         "fusion_test.cc",
@@ -36,11 +45,15 @@ cc_test(
         "validation_test.cc",
     ],
     deps = [
+        ":attention_networks",
         ":engine_testing",
+        "//kernels/cpu:backend",
         "//kernels/engine:plan_cache",
         "//kernels/engine:rows",
         "//kernels/engine:stage_cursor",
         "//kernels/ops:registry",
+        "//kernels/reference",
+        "//tests/support:awkward_values",
     ],
 )
 
