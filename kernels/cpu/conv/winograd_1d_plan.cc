@@ -20,13 +20,15 @@ constexpr int64_t kLeastBandTiles = 48, kMostBandTiles = 96;
 bool IsTooShort(const ConvAxis& line) { return line.taps == 3 && line.out < 512; }
 
 bool Applies(const ConvGeometry& g) {
+  // A rejected tile adds its terms in one run, whose rounding errors would drift beyond this.
+  constexpr int64_t kLongestSum = 16384;
   const ConvAxis& width = g.width;
   const auto is_absent = [](const ConvAxis& axis) { return axis.is_pointwise() && axis.in == 1; };
   return g.multiplies_per_image() >= kMinWinogradMultiplies && g.groups == 1 &&
          is_absent(g.depth) && is_absent(g.height) && width.stride == 1 && width.taps >= 3 &&
          width.taps <= kMaxTaps && width.dilation <= kMaxDilation && !IsTooShort(width) &&
          std::min(g.in_channels, g.out_channels) >= kMinWinogradChannels &&
-         g.in_channels <= kMaxChannels;
+         g.in_channels <= kMaxChannels && width.taps * g.in_channels <= kLongestSum;
 }
 
 // The patches of a band should fit half of L2.
