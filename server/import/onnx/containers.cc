@@ -93,6 +93,7 @@ void Containers::AddOutput(const std::string& name) {
   }
   steps_.NameAfter(name);
   Define(name, ElementOf(name));
+  values_.erase(name);
 }
 
 ModelValue Containers::ElementOf(const std::string& name) {

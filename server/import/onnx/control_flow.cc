@@ -65,12 +65,21 @@ class ControlFlow {
       containers_.Flatten(node_.op, carried[i], form, flat.inputs);
     }
     Subgraph body = NewLoopBody(steps_);
-    RETURN_IF_ERROR(FillBody(declared, forms, body));
+    ASSIGN_OR_RETURN(const NameList results, FillBody(declared, forms, body));
     forms.resize(node_.outputs.size());
+    NameList outputs = node_.outputs;
     for (size_t i = 0; i < forms.size(); ++i) {
-      containers_.Unflatten(node_.outputs[i], forms[i], flat.outputs);
+      // An output has the type of the body's, which may be the element of an optional input.
+      if (forms[i].is_optional && !containers_.FormOf(results[1 + i]).is_optional) {
+        outputs[i] = steps_.NewName("optional");
+      }
+      containers_.Unflatten(outputs[i], forms[i], flat.outputs);
     }
     AddLoopNode(std::move(flat), std::move(body), steps_);
+    for (size_t i = 0; i < outputs.size(); ++i) {
+      if (outputs[i] == node_.outputs[i]) continue;
+      containers_.Define(node_.outputs[i], containers_.ElementOf(outputs[i]));
+    }
     return absl::OkStatus();
   }
 
@@ -100,9 +109,9 @@ class ControlFlow {
     return absl::OkStatus();
   }
 
-  // `forms` are those of the carried values.
-  absl::Status FillBody(std::span<const onnx::ValueInfoProto* const> declared,
-                        std::span<const Form> forms, Subgraph& body) {
+  // `forms` are those of the carried values. It gives the body's results, as the model has them.
+  absl::StatusOr<NameList> FillBody(std::span<const onnx::ValueInfoProto* const> declared,
+                                    std::span<const Form> forms, Subgraph& body) {
     const NetworkWriter::Redirect into_body(writer_, body);
     NameList inputs = body.inputs;
     // ONNX Runtime feeds these two as vectors to a body that declares them so.
@@ -114,7 +123,7 @@ class ControlFlow {
       inputs.push_back(writer_.NewName(Printable(declared[inputs.size()]->name())));
       containers_.Unflatten(inputs.back(), form, body.inputs);
     }
-    ASSIGN_OR_RETURN(const NameList results, translate_("body", inputs));
+    ASSIGN_OR_RETURN(NameList results, translate_("body", inputs));
     const auto scans = std::span(results).subspan(1 + forms.size());
     containers_.CheckTensors(node_.op, std::span(results).first(1));
     containers_.CheckTensors(node_.op, scans);
@@ -123,7 +132,7 @@ class ControlFlow {
       containers_.Flatten(node_.op, results[1 + i], forms[i], body.outputs);
     }
     body.outputs.insert(body.outputs.end(), scans.begin(), scans.end());
-    return absl::OkStatus();
+    return results;
   }
 
   absl::StatusOr<NameList> MapOne(std::span<const ModelValue> inputs, const std::string& position) {

@@ -74,7 +74,7 @@ class Scan {
       }
       RETURN_IF_ERROR(AddLoop(rows, Dims(scans.size()), directions, length, results));
       for (std::string& result : std::span(results).subspan(states_)) {
-        if (node_.HasInput(0)) result = Padded(result, s_.Op("Sub", {longest, length}));
+        if (node_.HasInput(0)) result = Padded(result, s_.Op("Sub", {longest, length}), 0);
       }
       body.outputs = {body.inputs[1]};
       body.outputs.insert(body.outputs.end(), results.begin(), results.end());
@@ -134,6 +134,12 @@ class Scan {
   absl::Status AddLoop(std::span<const std::string> operands, const Dims& axes,
                        const Dims& directions, const std::string& length, NameList outputs) {
     OnnxNode loop{"Loop", {length, ""}, std::move(outputs)};
+    // A body that never runs still needs a slice, for the shapes of its results.
+    const std::string missing = s_.Op("Max", {s_.Op("Sub", {s_.Int(1), length}), s_.Int(0)});
+    NameList scans;
+    for (size_t i = 0; i < axes.size(); ++i) {
+      scans.push_back(Padded(operands[states_ + i], missing, axes[i]));
+    }
     Subgraph body = NewLoopBody(s_);
     {
       const NetworkWriter::Redirect into_body(writer_, body);
@@ -148,7 +154,7 @@ class Scan {
         if (directions[i] != 0) {
           position = s_.Op("Sub", {s_.Op("Sub", {length, s_.Int(1)}), position});
         }
-        inputs.push_back(s_.Op("Gather", {operands[states_ + i], position}, Steps::Axis(axes[i])));
+        inputs.push_back(s_.Op("Gather", {scans[i], position}, Steps::Axis(axes[i])));
       }
       ASSIGN_OR_RETURN(body.outputs, translate_("body", inputs));
       containers_.CheckTensors(node_.op, body.outputs);
@@ -163,9 +169,9 @@ class Scan {
     return s_.Op("Slice", {x, back, writer_.Ints({INT64_MIN}), s_.IntVector(0), back});
   }
 
-  // With `count` rows of zeros after it.
-  std::string Padded(const std::string& x, const std::string& count) {
-    return s_.Op("Pad", {x, s_.Op("Mul", {count, writer_.Ints({0, 1})}), "", s_.IntVector(0)});
+  // With `count` slices of zeros at the end of `axis`.
+  std::string Padded(const std::string& x, const std::string& count, int64_t axis) {
+    return s_.Op("Pad", {x, s_.Op("Mul", {count, writer_.Ints({0, 1})}), "", s_.IntVector(axis)});
   }
 
   // The rank is not known yet, so the axes before and after the new place are each merged into one.

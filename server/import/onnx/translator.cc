@@ -188,6 +188,7 @@ absl::StatusOr<OnnxNode> Translator::Bind(const onnx::NodeProto& proto, Scope& s
       const auto argument = scope.arguments.find(attribute.ref_attr_name());
       if (argument == scope.arguments.end()) continue;
       value = argument->second;
+      RETURN_IF_ERROR(Charge(NameBytesOf(value->g())));
     }
     if (!node.attributes.emplace(attribute.name(), value).second) {
       return Error(Reason::kInvalidNetwork, "a {} node has the attribute {:?} twice", NameOf(proto),
@@ -306,6 +307,11 @@ absl::StatusOr<NameList> Translator::TranslateSubgraph(const onnx::AttributeProt
   }
   const absl::StatusOr<std::vector<size_t>> order = Sort(visible, graph.node(), outputs);
   if (!order.ok()) return WithContext(order.status(), context);
+
+  // Each name that it defines starts with the function's.
+  int64_t name_count = std::ssize(given);
+  for (const onnx::NodeProto& node : graph.node()) name_count += node.output_size();
+  RETURN_IF_ERROR(Charge(name_count * std::ssize(scope.function)));
 
   std::vector<std::pair<std::string, std::optional<std::string>>> shadowed;
   const auto define = [&](const std::string& name) {

@@ -53,6 +53,12 @@ def test_a_scan_of_nothing_gives_its_state_and_the_declared_shape(opserve_client
     expect(network, (counting(2), counting(0, 2)), last=counting(2), y=counting(2, 0))
 
 
+def test_a_scan_of_nothing_needs_no_declared_shape(opserve_client):
+    network = opserve_client.load_onnx(scan("scan_output_axes = [1],", "p, q"))
+    inputs = counting(2, 3), counting(0, 2, 3), counting(0)
+    expect(network, inputs, last=counting(2, 3), y=counting(2, 0, 3))
+
+
 @pytest.mark.parametrize(
     ("attributes", "w", "cause"),
     [
@@ -114,6 +120,17 @@ def test_a_graph_that_is_an_argument_reads_the_callers_names(opserve_client):
         )
     )
     expect(network, [np.float32([2, 3])], y=np.float32([6, 15]))
+
+
+def test_a_long_function_name_counts_for_each_name_in_its_subgraphs(opserve_client):
+    name, outputs = "F" * 500_000, ", ".join(f"o{i}" for i in range(20_000))
+    text = f"""(float[2] x, bool c) => (float[2] y) {{ y = local.{name}(x, c) }}
+        <domain: "local", opset_import: ["": 19]>
+        {name}(a, c) => (b) {{
+          b = If<then_branch = t () => (float[2] o0) {{ {outputs} = Split(a) }},
+                 else_branch = e () => (float[2] r) {{ r = Neg(a) }}>(c) }}"""
+    with pytest.raises(opserve.Error, match="their names and attributes"):
+        opserve_client.load_onnx(model(text))
 
 
 def test_a_default_graph_reads_the_functions_names(opserve_client):

@@ -221,6 +221,19 @@ def test_a_loop_carries_an_optional(opserve_client):
     expect(network, [X[:0]], has=np.False_, y=np.float32([-1]))
 
 
+def test_a_loop_gives_the_tensor_that_its_body_makes_of_an_optional(opserve_client):
+    text = OPTIONAL_SUM.replace("optional(float[6]) t", "float[6] t").replace(
+        "Optional(sum)", "Identity(sum)"
+    )
+    network = opserve_client.load_onnx(model(text.replace("RESULT", "Neg(o)")))
+    expect(network, [X], has=np.True_, y=-X.sum(0))
+
+
+def test_an_optional_that_is_listed_twice_as_a_tensor_comes_once(opserve_client):
+    text = "(float[n, 6] x) => (float[] y, float[] y) { y = Optional(x) }"
+    expect(opserve_client.load_onnx(model(text)), [X], y=X)
+
+
 def test_an_empty_optional_has_no_element(opserve_client):
     network = opserve_client.load_onnx(
         model(OPTIONAL_SUM.replace("RESULT", "OptionalGetElement(o)"))
