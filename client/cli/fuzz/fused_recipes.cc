@@ -104,10 +104,10 @@ void GroupQueryAttention(Draft& d) {
   d.SetOutputCount(3);
 }
 
-void EmbedLayerNorm(Draft& d) {
+// The inputs that both forms of EmbedLayerNormalization start with. It gives the tokens' shape.
+Dims Embeddings(Draft& d, bool has_segments) {
   const Dims tokens = {d.Size("batch", 3), d.Size("length", 12)};
   const int64_t words = d.Size("words", 20), features = d.Size("features", 40);
-  const bool has_segments = d.Chance("segments");
   Integers(d, tokens, 0, words - 1);
   has_segments ? Integers(d, tokens, 0, 1) : d.LeaveOut();
   d.Data({words, features});
@@ -116,9 +116,25 @@ void EmbedLayerNorm(Draft& d) {
   d.Data({features});
   d.Data({features});
   d.Chance("mask") ? Integers(d, tokens, 0, 1) : d.LeaveOut();
+  d.SetMagnitude(16);
+  return tokens;
+}
+
+void EmbedLayerNorm(Draft& d) {
+  const Dims tokens = Embeddings(d, d.Chance("segments"));
   if (d.Chance("positions")) Integers(d, tokens, 0, tokens[1]);
   d.SetOutputCount(d.Between("outputs", 1, 3));
-  d.SetMagnitude(16);
+}
+
+void QuantizedEmbedLayerNorm(Draft& d) {
+  constexpr int kTensors = 5, kSegments = 2;
+  const bool has_segments = d.Chance("segments");
+  Embeddings(d, has_segments);
+  for (int i = 0; i < kTensors; ++i) {
+    has_segments || i != kSegments ? d.Random({DType::kFloat32, {}}, {0.005, 0.01}) : d.LeaveOut();
+  }
+  for (int i = 0; i < kTensors; ++i) DataOrNothing(d, has_segments || i != kSegments, {});
+  d.SetOutputCount(d.Between("outputs", 1, 2));
 }
 
 void FusedConv(Draft& d) {
@@ -160,6 +176,7 @@ std::vector<RecipeEntry> FusedRecipes() {
       {"onnx.microsoft.MultiHeadAttention", MultiHeadAttention},
       {"onnx.microsoft.GroupQueryAttention", GroupQueryAttention},
       {"onnx.microsoft.EmbedLayerNormalization", EmbedLayerNorm},
+      {"onnx.microsoft.QEmbedLayerNormalization", QuantizedEmbedLayerNorm},
       {"onnx.microsoft.FusedConv", FusedConv},
       {"onnx.microsoft.FusedGemm", FusedGemm},
   };

@@ -45,6 +45,19 @@ absl::StatusOr<Expr> AsMatrix(std::string_view name, Expr x, int64_t rows, int64
                   rows, x.type());
 }
 
+absl::StatusOr<TensorType> TypeOfProduct(Expr a, int64_t k, int64_t n) {
+  RETURN_IF_ERROR(CheckRank("A", a, 1, kMaxRank));
+  RETURN_IF_ERROR(CheckShape("A", a, a.type().WithDim(-1, k).shape, "with K columns"));
+  const TensorType result = a.type().WithDim(-1, n);
+  RETURN_IF_ERROR(CheckSizeFits(result));
+  return result;
+}
+
+// `weights` are [N,K].
+Expr TimesColumns(Expr a, Expr weights) {
+  return MatMul(a.rank() == 1 ? a.AlongAxis(1, 2) : a, weights.Cast(a.dtype()).Transpose({1, 0}));
+}
+
 struct MatMulNBits {
   Blocks blocks;
   int64_t k = 0, n = 0, accuracy_level = 0;
@@ -83,15 +96,48 @@ struct MatMulNBits {
 
   absl::StatusOr<Expr> Lower(Expr a, Expr b, Expr scales, OptionalExpr zero_points,
                              OptionalExpr g_idx, OptionalExpr bias) const {
-    RETURN_IF_ERROR(CheckRank("A", a, 1, kMaxRank));
-    RETURN_IF_ERROR(CheckShape("A", a, a.type().WithDim(-1, k).shape, "with K columns"));
+    ASSIGN_OR_RETURN(const TensorType result, TypeOfProduct(a, k, n));
     if (bias) RETURN_IF_ERROR(CheckShape("bias", *bias, {n}, "N"));
-    const TensorType result = a.type().WithDim(-1, n);
-    RETURN_IF_ERROR(CheckSizeFits(result));
     ASSIGN_OR_RETURN(const Expr weights, Weights(b, scales, zero_points, g_idx));
-    const Expr y =
-        MatMul(a.rank() == 1 ? a.AlongAxis(1, 2) : a, weights.Cast(a.dtype()).Transpose({1, 0}));
+    const Expr y = TimesColumns(a, weights);
     return (bias ? y + *bias : y).Reshape(result.shape);
+  }
+};
+
+// What each code of bitsandbytes' two 4-bit floats stands for: FP4, then NF4.
+constexpr double kBnb4Values[2][16] = {
+    {0, 1.0 / 192, 2.0 / 3, 1, 1.0 / 3, 0.5, 1.0 / 6, 0.25, -0.0, -1.0 / 192, -2.0 / 3, -1,
+     -1.0 / 3, -0.5, -1.0 / 6, -0.25},
+    {-1, -0.6961928, -0.52507305, -0.39491749, -0.28444138, -0.18477343, -0.091050036, 0, 0.0795803,
+     0.1609302, 0.2461123, 0.33791524, 0.44070983, 0.562617, 0.72295684, 1}};
+
+struct MatMulBnb4 {
+  Blocks blocks;
+  int64_t k = 0, n = 0, quant_type = 0;
+
+  void Attrs(AttrVisitor& v) {
+    v.Required("K", k, Integer{1}, "The rows of the matrix.");
+    v.Required("N", n, Integer{1}, "The columns of the matrix.");
+    v.Required("block_size", blocks.size, Integer{16}, "How many weights share a scale.");
+    v.Required("quant_type", quant_type, Integer{0, 1}, "0 for FP4, and 1 for NF4.");
+  }
+  absl::Status Check() const { return blocks.Check(); }
+
+  absl::StatusOr<Expr> Lower(Expr a, Expr b, Expr absmax) const {
+    ASSIGN_OR_RETURN(const TensorType result, TypeOfProduct(a, k, n));
+    RETURN_IF_ERROR(CheckSizeFits({kFloat64, {n, k}}));
+    const int64_t count = n * k, bytes = blocks.BytesFor(count);
+    RETURN_IF_ERROR(CheckShape("B", b, {bytes}, "a byte for two weights"));
+    RETURN_IF_ERROR(
+        CheckShape("absmax", absmax, {CeilDiv(count, blocks.size)}, "a value for each block"));
+    // The first of a byte's codes is in its highest bits.
+    const Expr swapped = b / 16 + b * 16;
+    const Expr codes = UnpackBits(swapped, blocks.bits).Slice(0, 0, count).Cast(kInt32);
+    const Expr values =
+        Vector(a.builder(), AccumulatorOf(a.dtype()), kBnb4Values[quant_type]).Gather(codes, 0);
+    const Expr weights = InBlocks(values, {absmax.Widen()}, 0, blocks.size,
+                                  [](Expr x, const Quantization& by) { return x * by.scale; });
+    return TimesColumns(a, weights.Reshape({n, k})).Reshape(result.shape);
   }
 };
 
@@ -168,6 +214,15 @@ std::vector<OpDef> BlockQuantizedOps() {
                 .fails_on_data = true,
                 .example = R"({"K": 9, "N": 7, "block_size": 16})"},
                MatMulNBits()),
+      DefineOp({.name = "onnx.microsoft.MatMulBnb4",
+                .inputs = {Shaped("A", "*9"), Within(Shaped(Exact("B", {kUint8}), "9"), kAnyByte),
+                           Shaped("absmax", "2")},
+                .dtypes = FloatDTypes(),
+                .doc = "A times a [K,N] matrix of 4-bit floats, whose columns lie end to end in B. "
+                       "Each block of that vector is scaled by its absmax.",
+                .domain = kSmall,
+                .example = R"({"K": 9, "N": 2, "block_size": 16, "quant_type": 1})"},
+               MatMulBnb4()),
       DefineOp({.name = "onnx.microsoft.GatherBlockQuantized",
                 .inputs = {Shaped("data", "V7"), Indexing(Shaped(Index("indices"), "*"), 'V'),
                            onnx::Scale("scales", "V1", {kFloat16, kBFloat16, kFloat32}),

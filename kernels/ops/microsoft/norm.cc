@@ -6,6 +6,7 @@
 #include "kernels/ops/lib/operands.h"
 #include "kernels/ops/lib/shape.h"
 #include "kernels/ops/microsoft/families.h"
+#include "kernels/ops/onnx/quantized.h"
 
 namespace opserve::ops::microsoft {
 namespace {
@@ -139,6 +140,39 @@ struct EmbedLayerNormalization {
   }
 };
 
+struct QEmbedLayerNormalization {
+  EmbedLayerNormalization embed;
+
+  void Attrs(AttrVisitor& v) { embed.Attrs(v); }
+
+  static absl::StatusOr<Expr> Widen(std::string_view name, Expr values, Expr scale, Expr zero) {
+    ASSIGN_OR_RETURN(const Quantization by, onnx::PerTensor(name, {scale, zero}));
+    return Dequantize(values, by);
+  }
+
+  absl::StatusOr<Exprs> Lower(Expr input_ids, OptionalExpr segment_ids, Expr words, Expr positions,
+                              OptionalExpr segments, Expr gamma, Expr beta, OptionalExpr mask,
+                              Expr word_scale, Expr position_scale, OptionalExpr segment_scale,
+                              Expr gamma_scale, Expr beta_scale, Expr word_zero, Expr position_zero,
+                              OptionalExpr segment_zero, Expr gamma_zero, Expr beta_zero) const {
+    ASSIGN_OR_RETURN(words, Widen("word_embedding", words, word_scale, word_zero));
+    ASSIGN_OR_RETURN(positions,
+                     Widen("position_embedding", positions, position_scale, position_zero));
+    ASSIGN_OR_RETURN(gamma, Widen("gamma", gamma, gamma_scale, gamma_zero));
+    ASSIGN_OR_RETURN(beta, Widen("beta", beta, beta_scale, beta_zero));
+    if (segments) {
+      if (!segment_scale || !segment_zero) {
+        return BadShape("segment_embedding needs its scale and its zero point");
+      }
+      ASSIGN_OR_RETURN(segments,
+                       Widen("segment_embedding", *segments, *segment_scale, *segment_zero));
+    }
+    ASSIGN_OR_RETURN(const Exprs results, embed.Lower(input_ids, segment_ids, words, positions,
+                                                      segments, gamma, beta, mask, std::nullopt));
+    return Exprs{results[0], results[1]};
+  }
+};
+
 struct GroupNorm {
   int64_t groups = 1;
   bool activation = false, channels_last = true;
@@ -241,6 +275,22 @@ std::vector<OpDef> NormOps() {
                 .fails_on_data = true,
                 .example = kEpsilon},
                EmbedLayerNormalization()),
+      DefineOp(
+          {.name = "onnx.microsoft.QEmbedLayerNormalization",
+           .inputs = {Index("input_ids"), Optional(Index("segment_ids")), "word_embedding",
+                      "position_embedding", Optional("segment_embedding"), "gamma", "beta",
+                      Optional(Index("mask")), onnx::Scale("word_embedding_scale"),
+                      onnx::Scale("position_embedding_scale"),
+                      Optional(onnx::Scale("segment_embedding_scale")), onnx::Scale("gamma_scale"),
+                      onnx::Scale("beta_scale"), "word_embedding_zero_point",
+                      "position_embedding_zero_point", Optional("segment_embedding_zero_point"),
+                      "gamma_zero_point", "beta_zero_point"},
+           .dtypes = ByteDTypes(),
+           .doc = "onnx.microsoft.EmbedLayerNormalization of quantised tables, gamma and beta.",
+           .outputs = {{"output"}, {"mask_index", kOptional}},
+           .fails_on_data = true,
+           .example = kEpsilon},
+          QEmbedLayerNormalization()),
       DefineOp({.name = "onnx.microsoft.GroupNorm",
                 .inputs = {image, gamma, beta},
                 .dtypes = floats,

@@ -35,6 +35,7 @@ const std::map<std::string_view, std::string_view>& Exceptions() {
       {"onnx.microsoft.GatherBlockQuantized", "its scales are never float64"},
       {"onnx.microsoft.MatMulIntegerToFloat", "its scales are never float64"},
       {"onnx.microsoft.QAttention", "its scales are never float64"},
+      {"onnx.microsoft.QEmbedLayerNormalization", "its scales are never float64"},
       {"onnx.microsoft.QGemm", "its scales are never float64"},
       {"onnx.microsoft.DynamicQuantizeLSTM", "it rounds its operands, and takes only float32"},
   };

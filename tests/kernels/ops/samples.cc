@@ -162,7 +162,7 @@ Call QuantizedLstmCall() {
 // For the ops that need more than the schema tells. With no inputs, a call has the plain ones.
 std::map<std::string_view, Call> ListedCalls(DType dtype) {
   const Input matrix{{2, 3}}, image{{1, 4, 4, 4}}, channels{{4}}, tokens{{1, 3, 4}};
-  const Input ids{{1, 2}, {1, 0}, kInt32};
+  const Input ids{{1, 2}, {1, 0}, kInt32}, scale{{}, {0.5}, kFloat32};
   const Input weight{{4, 4, 2, 2}}, shifts{{1, 8, 3, 3}}, mask{{1, 4, 3, 3}}, left_out{{0}};
   const Attr one{1.0}, two{2.0};
   const std::pair<std::string_view, Call> groups[] = {
@@ -181,13 +181,32 @@ std::map<std::string_view, Call> ListedCalls(DType dtype) {
        {{tokens, tokens, tokens, {{1, 2, 2, 2}}, {{1, 2, 2, 2}}, Indices({4}), Indices({5})}}},
       {"onnx.microsoft.EmbedLayerNormalization",
        {{ids, ids, matrix, matrix, matrix, {{3}}, {{3}}}}},
+      {"onnx.microsoft.QEmbedLayerNormalization",
+       {{ids,
+         ids,
+         matrix,
+         matrix,
+         matrix,
+         {{3}},
+         {{3}},
+         ids,
+         scale,
+         scale,
+         scale,
+         scale,
+         scale,
+         {},
+         {},
+         {},
+         {},
+         {}}}},
       {"onnx.microsoft.RelativePositionBias", {{{{8, 2}}, Indices({3}), Indices({5})}}},
 
       {"onnx.CastLike", {{matrix, {{1}, {}, dtype == kInt32 ? kFloat32 : kInt32}}}},
       {"Concat", {{matrix, matrix}}},
       {"onnx.Concat", {{matrix, matrix}, {{"axis", one}}}},
       {"onnx.microsoft.QLinearConcat",
-       {{{{}, {0.5}, kFloat32}, {}, matrix, {{}, {2}, kFloat32}, {}}, {{"axis", one}}}},
+       {{scale, {}, matrix, {{}, {2}, kFloat32}, {}}, {{"axis", one}}}},
       {"onnx.Mod", {{matrix, matrix}, {{"fmod", {IsFloat(dtype)}}}}},
       {"onnx.Clip", {{matrix, {{}, {1}}, {{}, {2}}}}},
       {"Padding", {{{{2, 1}}}}},
