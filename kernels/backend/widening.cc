@@ -1,6 +1,25 @@
 #include "kernels/backend/widening.h"
 
 namespace opserve {
+namespace {
+
+// The cheapest dtype with kernels that adds up the request's products exactly.
+DType ExactDTypeFor(const KernelRequest& request) {
+  const DType result = request.output.dtype;
+  if (IsFloat(result)) return result;
+  const Layout &x = request.inputs[0], &weight = request.inputs[1];
+  const bool is_conv = Is<prim::Conv>(request.primitive);
+  const int64_t terms = is_conv ? weight.element_count() / weight.dim(0) : x.dim(-1);
+  const auto largest = [](const Layout& bytes) { return bytes.dtype == DType::kInt8 ? 128 : 255; };
+  if (request.inputs.size() == 2 && ByteSize(x.dtype) == 1 && ByteSize(weight.dtype) == 1 &&
+      terms <= (1 << 24) / (largest(x) * largest(weight))) {
+    return DType::kFloat32;
+  }
+  // Convolutions have only float kernels, and float64 holds any sum of 8-bit products exactly.
+  return is_conv ? DType::kFloat64 : result;
+}
+
+}  // namespace
 
 std::optional<KernelRequest> WithWidenedOperands(const KernelRequest& request) {
   const DType result = request.output.dtype;
@@ -8,10 +27,9 @@ std::optional<KernelRequest> WithWidenedOperands(const KernelRequest& request) {
       (request.inputs[0].dtype == result && request.inputs[1].dtype == result)) {
     return std::nullopt;
   }
-  // Convolutions have only float kernels, and float64 holds any sum of 8-bit products exactly.
-  const DType wide =
-      Is<prim::Conv>(request.primitive) && !IsFloat(result) ? DType::kFloat64 : result;
+  const DType wide = ExactDTypeFor(request);
   KernelRequest widened = request;
+  if (!IsFloat(result)) widened.allow_tf32 = widened.allow_winograd = false;
   widened.output.dtype = wide;
   for (size_t i = 0; i < widened.inputs.size(); ++i) {
     Layout& input = widened.inputs[i];

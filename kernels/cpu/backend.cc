@@ -6,9 +6,12 @@
 #include "kernels/cpu/attention/attention.h"
 #include "kernels/cpu/conv/backward.h"
 #include "kernels/cpu/conv/conv.h"
+#include "kernels/cpu/conv/gemm_conv.h"
 #include "kernels/cpu/copy/concat.h"
 #include "kernels/cpu/copy/gather.h"
 #include "kernels/cpu/copy/pad.h"
+#include "kernels/cpu/matmul/gemm_matmul.h"
+#include "kernels/cpu/matmul/integer_gemm.h"
 #include "kernels/cpu/matmul/matmul.h"
 #include "kernels/cpu/onednn.h"
 #include "kernels/cpu/ordered/cumsum.h"
@@ -50,6 +53,11 @@ class CpuBackend final : public Backend {
   int slot_count() const override { return pool_.thread_count() == 1 ? 1 : 2; }
 
   KernelOr Prepare(const KernelRequest& request) const override {
+    if (IsPlainIntegerProduct(request)) {
+      KernelOr kernel = Is<prim::Conv>(request.primitive) ? PrepareIntegerConv(request, pool_)
+                                                          : PrepareIntegerMatMul(request, pool_);
+      if (kernel.ok()) return kernel;
+    }
     if (const auto widened = WithWidenedOperands(request)) return Prepare(*widened);
     return std::visit(
         Overloaded{

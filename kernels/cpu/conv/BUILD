@@ -270,6 +270,7 @@ cc_library(
     name = "gemm_conv",
     srcs = ["gemm_conv.cc"],
     hdrs = ["gemm_conv.h"],
+    visibility = ["//:cpu_backend"],
     deps = [
         ":geometry",
         "//kernels/cpu:ranking",

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "kernels/cpu/matmul/integer_gemm.h"
 #include "kernels/cpu/matmul/operands.h"
 #include "kernels/cpu/ranking.h"
 
@@ -21,9 +22,22 @@ double ShareInside(const ConvAxis& axis) {
   return inside / axis.taps / axis.out;
 }
 
+bool IsMostlyInside(const ConvGeometry& g) {
+  return ShareInside(g.depth) * ShareInside(g.height) * ShareInside(g.width) >= 0.75;
+}
+
+bool IsPointwise(const ConvGeometry& g) {
+  return g.depth.is_pointwise() && g.height.is_pointwise() && g.width.is_pointwise();
+}
+
+GemmShape ShapeOf(const ConvGeometry& g) {
+  return {1, g.batch * g.out_pixels(), g.out_channels, g.taps() * g.in_channels};
+}
+
 // Writes out part of the windows of some output pixels. A window is [plane][row][column][channel],
 // and is copied in runs that are neighbours in the input too.
-void CopyWindows(const ConvGeometry& g, const float* x, Range pixels, Range depth, float* spare) {
+template <typename T>
+void CopyWindows(const ConvGeometry& g, const T* x, Range pixels, Range depth, T* spare) {
   const int64_t channels = g.in_channels, line_size = g.width.in * channels;
   const int64_t run_taps = g.width.dilation == 1 ? g.width.taps : 1, run_size = run_taps * channels;
   for (int64_t k = depth.first; k < depth.end();) {
@@ -33,7 +47,7 @@ void CopyWindows(const ConvGeometry& g, const float* x, Range pixels, Range dept
     const int64_t row_shift = tap_line % g.height.taps * g.height.dilation;
     const int64_t shift = tap % g.width.taps * g.width.dilation * channels + skipped;
 
-    float* to = spare + (k - depth.first);
+    T* to = spare + (k - depth.first);
     for (int64_t pixel = pixels.first; pixel < pixels.end();) {
       const int64_t line = pixel / g.width.out, out_plane = line / g.height.out;
       const int64_t row = g.height.origin(line % g.height.out) + row_shift;
@@ -45,7 +59,7 @@ void CopyWindows(const ConvGeometry& g, const float* x, Range pixels, Range dept
         const int64_t start = g.width.origin(pixel - line * g.width.out) * channels + shift;
         const int64_t first = std::max<int64_t>(-start, 0);
         const int64_t last = is_inside ? std::min(line_size - start, count) : 0;
-        if (last - first < count) std::fill_n(to, count, 0.0f);
+        if (last - first < count) std::fill_n(to, count, T{0});
         if (last > first)
           std::copy_n(x + in_line * line_size + start + first, last - first, to + first);
       }
@@ -78,18 +92,15 @@ KernelOr PrepareGemmConv(const KernelRequest& request, const ConvGeometry& geome
   if (g.groups != 1 || request.output.dtype == DType::kFloat64) {
     return Decline("the GEMM takes one group, with float32 sums");
   }
-  if (ShareInside(g.depth) * ShareInside(g.height) * ShareInside(g.width) < 0.75) {
-    return Decline("too many of the taps are in padding");
-  }
+  if (!IsMostlyInside(g)) return Decline("too many of the taps are in padding");
   const auto& conv = std::get<prim::Conv>(request.primitive);
-  const GemmShape shape{1, g.batch * g.out_pixels(), g.out_channels, g.taps() * g.in_channels};
+  const GemmShape shape = ShapeOf(g);
   KernelSpec spec = ChannelsLastSpec(fmt::format("product {}", fmt::join(conv.window.size, "x")),
                                      request, DType::kFloat32);
   spec.inputs[1].packing =
       PanelPacking(g.taps(), 1, g.in_channels, g.out_channels, {g.taps(), shape.depth});
 
-  const bool is_pointwise =
-      g.depth.is_pointwise() && g.height.is_pointwise() && g.width.is_pointwise();
+  const bool is_pointwise = IsPointwise(g);
   const auto left = [=, pixels = MatrixReader({g.in_channels, 1})](
                         const KernelArgs& args, int64_t, Range rows, Range depth, float* spare) {
     const float* const x = args.input<float>(0);
@@ -99,6 +110,29 @@ KernelOr PrepareGemmConv(const KernelRequest& request, const ConvGeometry& geome
     return Rows{spare, kSparePitch};
   };
   return MakeGemmKernel(std::move(spec), shape, {.left = left}, conv.epilogue, pool);
+}
+
+KernelOr PrepareIntegerConv(const KernelRequest& request, ThreadPool& pool) {
+  const auto& conv = std::get<prim::Conv>(request.primitive);
+  const ConvGeometry g(request, conv.window, conv.groups);
+  const GemmShape shape = ShapeOf(g);
+  if (g.groups != 1 || shape.depth > INT32_MAX / (UINT8_MAX * UINT8_MAX)) {
+    return Decline("the integer GEMM takes one group, and does not saturate");
+  }
+  KernelSpec spec = KernelSpec::RowMajor(
+      fmt::format("integer product {}", fmt::join(conv.window.size, "x")), request);
+  spec.inputs[0].layout = Layout::ChannelsLast(request.inputs[0]);
+  spec.inputs[1].packing =
+      BytePanelPacking(g.taps(), 1, g.in_channels, g.out_channels, {g.taps(), shape.depth});
+  spec.output = Layout::ChannelsLast(request.output);
+  const auto left = [g](const KernelArgs& args, Range rows, Range depth, uint8_t* spare) {
+    const auto* const x = args.input<uint8_t>(0);
+    if (IsPointwise(g))
+      return ByteRows{x + rows.first * g.in_channels + depth.first, g.in_channels};
+    CopyWindows(g, x, rows, depth, spare);
+    return ByteRows{spare, kSparePitch};
+  };
+  return MakeIntegerGemmKernel(std::move(spec), shape, left, pool);
 }
 
 }  // namespace opserve::cpu

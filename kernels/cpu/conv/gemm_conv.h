@@ -10,4 +10,7 @@ namespace opserve::cpu {
 KernelOr PrepareGemmConv(const KernelRequest& request, const ConvGeometry& geometry,
                          ThreadPool& pool);
 
+// For an IsPlainIntegerProduct. Needs one group, and sums that cannot leave int32.
+KernelOr PrepareIntegerConv(const KernelRequest& request, ThreadPool& pool);
+
 }  // namespace opserve::cpu

@@ -80,10 +80,12 @@ simd_library(
         "blocking.cc",
         "blocking.h",
         "gemm.cc",
+        "integer_gemm.cc",
         "operands.cc",
     ],
     hdrs = [
         "gemm.h",
+        "integer_gemm.h",
         "operands.h",
     ],
     deps = [

@@ -9,6 +9,8 @@ namespace opserve::cpu {
 struct GemmBlocking {
   GemmBlocking(const GemmShape& shape, bool is_right_packed, int64_t panel_width, int thread_count);
 
+  static constexpr int64_t kLongDepth = 4096;  // From there on, a task yields between its chunks.
+
   GemmShape shape;
   int64_t band_rows, block_columns, chunk_depth;
   // With few rows, the time goes on streaming prepacked weights from memory. A core then reads
@@ -18,6 +20,13 @@ struct GemmBlocking {
   int64_t bands() const { return CeilDiv(shape.rows, band_rows); }
   int64_t blocks() const { return CeilDiv(shape.columns, block_columns); }
   int64_t tasks() const { return shape.matrices * bands() * blocks(); }
+
+  Range BandOf(int64_t task) const {
+    return Range::Within(task / blocks() % bands() * band_rows, band_rows, shape.rows);
+  }
+  Range BlockOf(int64_t task) const {
+    return Range::Within(task % blocks() * block_columns, block_columns, shape.columns);
+  }
 };
 
 }  // namespace opserve::cpu

@@ -144,28 +144,19 @@ class Gemm {
 
  private:
   static constexpr int64_t kPanelSize = kMaxChunkDepth * kPanelWidth;
-  static constexpr int64_t kLongDepth = 4096;  // From there on, a task yields between its chunks.
-
-  static Range Part(int64_t first, int64_t size, int64_t end) {
-    return {first, std::min(size, end - first)};
-  }
 
   void RunTask(const KernelArgs& args, int64_t task, float* scratch) const {
     const GemmShape& shape = blocking_.shape;
-    const int64_t blocks = blocking_.blocks(), bands = blocking_.bands();
-    const int64_t matrix = task / blocks / bands;
-    const Range band =
-        Part(task / blocks % bands * blocking_.band_rows, blocking_.band_rows, shape.rows);
-    const Range block =
-        Part(task % blocks * blocking_.block_columns, blocking_.block_columns, shape.columns);
+    const int64_t matrix = task / blocking_.blocks() / blocking_.bands();
+    const Range band = blocking_.BandOf(task), block = blocking_.BlockOf(task);
     const auto packed = [&](int64_t column, int64_t k) {
       return args.input<float>(1) + column * shape.depth + k * kPanelWidth;
     };
     const GemmOutput whole_output(epilogue_, args);
 
     for (int64_t k = 0; k < shape.depth; k += blocking_.chunk_depth) {
-      if (k >= kLongDepth && !Yield()) return;
-      const Range chunk = Part(k, blocking_.chunk_depth, shape.depth);
+      if (k >= GemmBlocking::kLongDepth && !Yield()) return;
+      const Range chunk = Range::Within(k, blocking_.chunk_depth, shape.depth);
       const bool is_last = chunk.end() == shape.depth;
       const GemmOutput output = whole_output.ForPass(is_last);
       PanelWork work{.left = operands_.left(args, matrix, band, chunk, scratch + kPanelSize),
@@ -185,7 +176,7 @@ class Gemm {
         continue;
       }
       for (int64_t column = block.first; column < block.end(); column += kPanelWidth) {
-        work.columns = Part(column, kPanelWidth, block.end());
+        work.columns = Range::Within(column, kPanelWidth, block.end());
         work.place = (matrix * shape.rows + band.first) * shape.columns + column;
         if (operands_.right) {
           operands_.right(args, matrix, chunk, work.columns, scratch);

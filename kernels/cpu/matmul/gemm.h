@@ -18,6 +18,11 @@ struct GemmShape {
 struct Range {
   int64_t first, count;
 
+  // At most `size` from `first` on, and nothing from `end` on.
+  static Range Within(int64_t first, int64_t size, int64_t end) {
+    return {first, std::min(size, end - first)};
+  }
+
   int64_t end() const { return first + count; }
 };
 

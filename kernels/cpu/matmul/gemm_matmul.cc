@@ -2,6 +2,7 @@
 
 #include <array>
 
+#include "kernels/cpu/matmul/integer_gemm.h"
 #include "kernels/cpu/matmul/operands.h"
 #include "kernels/cpu/ranking.h"
 #include "kernels/cpu/tiling.h"
@@ -71,6 +72,21 @@ KernelOr PrepareGemmMatMul(const KernelRequest& request, ThreadPool& pool) {
   }
   const Epilogue& epilogue = std::get<prim::MatMul>(request.primitive).epilogue;
   return MakeGemmKernel(std::move(spec), shape, std::move(operands), epilogue, pool);
+}
+
+KernelOr PrepareIntegerMatMul(const KernelRequest& request, ThreadPool& pool) {
+  const Layout& b = request.inputs[1];
+  if (!IsOneMatrix(b)) return Decline("the integer GEMM packs one right matrix");
+  KernelSpec spec = KernelSpec::RowMajor("integer product", request);
+  const GemmShape shape{1, spec.output.element_count() / b.dim(-1), b.dim(-1), b.dim(-2)};
+  spec.inputs[1] = {
+      .layout = b,
+      .packing = BytePanelPacking(1, 0, shape.depth, shape.columns, TileStrides::OfMatrices(b))};
+  const auto left = [pitch = shape.depth](const KernelArgs& args, Range rows, Range depth,
+                                          uint8_t*) {
+    return ByteRows{args.input<uint8_t>(0) + rows.first * pitch + depth.first, pitch};
+  };
+  return MakeIntegerGemmKernel(std::move(spec), shape, left, pool);
 }
 
 }  // namespace opserve::cpu

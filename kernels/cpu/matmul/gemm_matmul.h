@@ -1,4 +1,4 @@
-// prim::MatMul on our own float32 kernel.
+// prim::MatMul on our own GEMMs.
 #pragma once
 
 #include "kernels/backend/backend.h"
@@ -8,5 +8,8 @@ namespace opserve::cpu {
 
 // Declines thin matmuls, which would not repay the packing or fill the vectors.
 KernelOr PrepareGemmMatMul(const KernelRequest& request, ThreadPool& pool);
+
+// For an IsPlainIntegerProduct. Declines a right operand of several matrices.
+KernelOr PrepareIntegerMatMul(const KernelRequest& request, ThreadPool& pool);
 
 }  // namespace opserve::cpu

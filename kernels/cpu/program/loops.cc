@@ -143,11 +143,12 @@ Loop CastLoopFor(DType from, DType to) {
 }
 
 Folds FoldsFor(Opcode opcode, DType dtype) {
+  if (const Folds found = VectorFoldsFor(opcode, dtype); found.each_row != nullptr) return found;
   return VisitDType(dtype, [&]<typename T>(std::type_identity<T>) {
     if constexpr (std::is_integral_v<T>) {
       return FindFolds<Stored<T>, kAdd, kMul, kMaximum, kMinimum>(opcode);
     } else {
-      return VectorFoldsFor(opcode, dtype);
+      return Folds{};
     }
   });
 }

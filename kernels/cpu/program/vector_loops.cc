@@ -63,8 +63,18 @@ FunctionLoop FloatLoop(Opcode opcode) {
   return found;
 }
 
+FunctionLoop Int32Loop(Opcode opcode) {
+  switch (opcode) {
+    case kAdd: return {.loop = VectorLoop<kAdd, int32_t>, .is_vectorized = true};
+    case kSub: return {.loop = VectorLoop<kSub, int32_t>, .is_vectorized = true};
+    case kMul: return {.loop = VectorLoop<kMul, int32_t>, .is_vectorized = true};
+    default: return {};
+  }
+}
+
 FunctionLoop SelectLoop(Opcode opcode, DType dtype) {
   switch (dtype) {
+    case DType::kInt32: return Int32Loop(opcode);
     case DType::kFloat16: return FloatLoop<Float16>(opcode);
     case DType::kBFloat16: return FloatLoop<BFloat16>(opcode);
     case DType::kFloat32: return FloatLoop<float>(opcode);
@@ -73,8 +83,50 @@ FunctionLoop SelectLoop(Opcode opcode, DType dtype) {
   }
 }
 
+// Among bytes, int32 and float32, through int32 lanes. A float goes only to a byte.
+template <typename From, typename To>
+void IntegerCastLoop(Operand a, Operand b, std::byte* result, int64_t count) {
+  using D = hn::ScalableTag<int32_t>;
+  const hn::Rebind<From, D> from;
+  const hn::Rebind<To, D> to;
+  Blocks<From, To> block(a, b, result, count);
+  do {
+#pragma GCC unroll 4
+    for (int64_t i = 0; i < kBlock; i += kLanes<D>) {
+      const auto x = hn::LoadU(from, block.a() + i);
+      hn::Vec<D> whole;
+      if constexpr (std::is_same_v<From, float>) {
+        // Demoting saturates, so the clamp only has to keep it within int32.
+        const auto bounded = hn::Clamp(x, hn::Set(from, -256), hn::Set(from, 256));
+        whole = hn::ConvertInRangeTo(D(), hn::IfThenZeroElse(hn::IsNaN(x), bounded));
+      } else if constexpr (sizeof(From) == 1) {
+        whole = hn::PromoteTo(D(), x);
+      } else {
+        whole = x;
+      }
+      if constexpr (std::is_same_v<To, float>) {
+        hn::StoreU(hn::ConvertTo(to, whole), to, block.result() + i);
+      } else if constexpr (sizeof(To) == 1) {
+        hn::StoreU(hn::DemoteTo(to, whole), to, block.result() + i);
+      } else {
+        hn::StoreU(whole, to, block.result() + i);
+      }
+    }
+  } while (block.Next());
+}
+
+template <typename Byte>
+Loop CastLoopFromByte(DType to) {
+  if (to == DType::kFloat32) return IntegerCastLoop<Byte, float>;
+  return to == DType::kInt32 ? IntegerCastLoop<Byte, int32_t> : nullptr;
+}
+
 template <typename From>
 Loop CastLoopFrom(DType to) {
+  if constexpr (std::is_same_v<From, float>) {
+    if (to == DType::kInt8) return IntegerCastLoop<float, int8_t>;
+    if (to == DType::kUint8) return IntegerCastLoop<float, uint8_t>;
+  }
   switch (to) {
     case DType::kFloat16: return VectorLoop<kCast, From, Float16>;
     case DType::kBFloat16: return VectorLoop<kCast, From, BFloat16>;
@@ -85,6 +137,9 @@ Loop CastLoopFrom(DType to) {
 
 Loop SelectCastLoop(DType from, DType to) {
   switch (from) {
+    case DType::kInt8: return CastLoopFromByte<int8_t>(to);
+    case DType::kUint8: return CastLoopFromByte<uint8_t>(to);
+    case DType::kInt32: return to == DType::kFloat32 ? IntegerCastLoop<int32_t, float> : nullptr;
     case DType::kFloat16: return CastLoopFrom<Float16>(to);
     case DType::kBFloat16: return CastLoopFrom<BFloat16>(to);
     case DType::kFloat32: return CastLoopFrom<float>(to);
@@ -195,6 +250,9 @@ Folds FloatFolds(Opcode opcode) {
 
 Folds SelectFolds(Opcode opcode, DType dtype) {
   switch (dtype) {
+    case DType::kInt32:
+      return opcode == kAdd ? Folds{FoldEachRow<int32_t, kAdd>, FoldEachColumn<int32_t, kAdd>}
+                            : Folds{};
     case DType::kFloat32: return FloatFolds<float>(opcode);
     case DType::kFloat64: return FloatFolds<double>(opcode);
     default: return {};

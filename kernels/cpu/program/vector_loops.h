@@ -1,4 +1,5 @@
-// The Highway loops, which cover most work on floats. Each function gives null for the rest.
+// The Highway loops, which cover most work on floats and what quantisation does with integers.
+// Each function gives null for the rest.
 #pragma once
 
 #include "kernels/cpu/program/loops.h"

@@ -122,6 +122,7 @@ cc_test(
         ":random_cases",
         ":shared_cases",
         "//tests/support:awkward_values",
+        "//tests/support:status_testing",
     ],
 ) for name in [
     "map_test",

@@ -4,6 +4,7 @@
 #include "tests/kernels/cpu/random_cases.h"
 #include "tests/kernels/cpu/scalar_cases.h"
 #include "tests/support/awkward_values.h"
+#include "tests/support/status_testing.h"
 
 namespace opserve::testing {
 namespace {
@@ -52,6 +53,33 @@ TEST_P(MatMulTest, RandomOperandsAndEpilogues) {
 TEST_P(MatMulTest, AnyProgramCanActivate) { CheckActivationPrograms(backend()); }
 
 TEST_P(MatMulTest, NarrowOperandsGiveWideResults) { CheckNarrowOperands(backend()); }
+
+constexpr std::array kByteDTypes = {DType::kInt8, DType::kUint8};
+
+TEST_P(MatMulTest, BytesOfEitherSignMultiplyExactly) {
+  RandomCases random;
+  for (int i = 0; i < 80; ++i) {
+    // The first has several chunks, bands and blocks.
+    const Dims sizes = i == 0 ? Dims{53, 263, 1031} : random.Shape(3, 60'000);
+    const TensorType left{kByteDTypes[i % 2], {random.Between(1, 2), sizes[0], sizes[1]}};
+    const TensorType right{kByteDTypes[i / 2 % 2], {sizes[1], sizes[2]}};
+    TestGraph graph;
+    const Value b = random.OneIn(2) ? graph.RandomConstant(right) : random.View(graph, right);
+    const Value y = graph.MatMul(random.View(graph, left), b, DType::kInt32);
+    ASSERT_TRUE(MatchesReference(backend(), graph, y, {}, "integer product")) << "case " << i;
+  }
+}
+
+TEST_P(MatMulTest, BatchesOfBytesAreExactBeyondFloat32) {
+  // 258 of these products are the most that stay below 2^24.
+  for (const int64_t depth : {258, 259}) {
+    TestGraph graph;
+    const Value y = graph.MatMul(graph.Full({DType::kUint8, {2, 13, depth}}, 255),
+                                 graph.Full({DType::kUint8, {2, depth, 7}}, 255), DType::kInt32);
+    ASSERT_OK_AND_ASSIGN(const GraphRun run, RunGraph(backend(), graph, {y}));
+    EXPECT_THAT(run.outputs[0].ToValues(), ::testing::Each(depth * 255 * 255));
+  }
+}
 
 TEST_P(MatMulTest, VectorsByMatricesOfTheirOwn) {
   for (const auto [m, k, n] :

@@ -11,6 +11,23 @@ INSTANTIATE_CPU_TESTS(ConvTest);
 
 Epilogue WholeEpilogue() { return {true, true, Activation(Opcode::kRelu6)}; }
 
+TEST_P(ConvTest, BytesOfEitherSignConvolveExactly) {
+  constexpr std::array kByteDTypes = {DType::kInt8, DType::kUint8};
+  ConvDice dice(11);
+  for (int i = 0; i < 60; ++i) {
+    ConvCase c = i % 5 == 0 ? dice.Case(3, 2, 6) : dice.Case(2, 4, 12);
+    c.groups = i % 3 == 0 ? 3 : 1;
+    c.in_channels = dice.Between(1, 40);
+    c.out_channels = dice.Between(1, c.groups == 1 ? 70 : 3);
+    TestGraph graph;
+    const Value x = graph.RandomInput(c.input_type().WithDType(kByteDTypes[i % 2]));
+    const Value weight = graph.RandomConstant(c.weight_type().WithDType(kByteDTypes[i / 2 % 2]));
+    const Value y = graph.Conv({c.window, c.groups}, {x, weight}, DType::kInt32);
+    ASSERT_TRUE(MatchesReference(backend(), graph, y, {}, c.groups == 1 ? "integer product" : ""))
+        << "case " << i;
+  }
+}
+
 TEST_P(ConvTest, DepthwiseStaysRowMajor) {
   ConvDice dice(1);
   for (int i = 0; i < 150; ++i) {
