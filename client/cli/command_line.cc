@@ -176,6 +176,7 @@ void Declare(CLI::App& app, ExplainCommand& command) {
 void Declare(CLI::App& app, CompareCommand& command) {
   app.description("Find the nodes where the back end or the precision departs from the reference");
   AddNetwork(app, command.network);
+  app.add_flag("--all", command.all, "List every node, however many are ok or inherited");
   app.add_option("--html", command.html, "Also write the report as one page")->type_name("FILE");
   app.add_option("--repro", command.repro, "Write the first guilty node and its inputs as a test")
       ->type_name("DIR");

@@ -63,6 +63,7 @@ struct CompareCommand {
   std::optional<double> rtol, atol;
   std::string html;
   std::string repro;
+  bool all = false;
 
   ExitCode Execute(Context& context) const;
 };

@@ -91,18 +91,28 @@ bool RanOnPlugin(const NodeComparison& row) {
   });
 }
 
-void PrintReport(Console& console, const std::string& title, const Comparison& comparison,
-                 const std::string& repro) {
-  console.Print(console.Paint(title, Style::kBold));
+void PrintNodes(Console& console, const Comparison& comparison, bool all) {
+  constexpr size_t kShortTable = 20;
   std::vector<std::vector<std::string>> rows = {
       {"node", "op", "output", "own error", "tolerance", "total error", "verdict"}};
   for (const NodeComparison& row : comparison.nodes) {
+    const bool is_plain = row.verdict == Verdict::kOk || row.verdict == Verdict::kInherited;
+    if (is_plain && !all && comparison.nodes.size() > kShortTable) continue;
     rows.push_back({std::to_string(row.node), row.op, row.output, FormatError(row.own.error),
                     FormatError(row.own.tolerance), FormatError(row.total.error),
                     ToString(row.verdict)});
   }
-  console.PrintTable(rows);
-  console.Print();
+  const size_t shown = rows.size() - 1;
+  if (shown > 0) console.PrintTable(rows);
+  if (shown == comparison.nodes.size()) return;
+  console.Print(console.Paint(fmt::format("--all also lists the {} that are ok or inherited",
+                                          comparison.nodes.size() - shown),
+                              Style::kDim));
+}
+
+void PrintReport(Console& console, const std::string& title, const Comparison& comparison,
+                 const std::string& repro, bool all) {
+  console.Print(console.Paint(title, Style::kBold));
   for (const Finding& finding : comparison.findings) {
     console.Print(console.Paint(ToString(finding.verdict) + ": " + TitleOf(finding), Style::kRed));
     console.Print("  " + console.Paint(finding.explanation));
@@ -110,6 +120,9 @@ void PrintReport(Console& console, const std::string& title, const Comparison& c
     for (const std::string& kernel : finding.kernels)
       console.Print("  " + console.Paint("ran on " + kernel, Style::kDim));
   }
+  console.Print();
+  PrintNodes(console, comparison, all);
+  console.Print();
   for (const std::string& note : NotesOn(comparison)) console.Print(console.Paint(note));
   if (!repro.empty()) console.Print(console.Paint("wrote " + repro + ", for opserve test"));
   console.Print(console.Paint(SummaryOf(comparison), comparison.passed()     ? Style::kGreen
@@ -144,7 +157,7 @@ ExitCode CompareCommand::Execute(Context& context) const {
     }
   }
   // A person sees the report even if the page cannot be written. A script gets one document.
-  if (!context.flags().json) PrintReport(context.console(), title, comparison, repro_file);
+  if (!context.flags().json) PrintReport(context.console(), title, comparison, repro_file, all);
   if (!html.empty()) workload::WriteFile(html, ToPage(title, comparison));
   if (context.flags().json) context.Print(ToJson(comparison, repro_file));
   if (comparison.self_comparison) return ExitCode::kInvalid;

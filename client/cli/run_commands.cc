@@ -50,6 +50,20 @@ std::string Preview(const Array& array) {
   return fmt::format("[{}]", fmt::join(shown, ", "));
 }
 
+void WarnOfNan(Console& console, const Output& output) {
+  const opserve::TensorType type = internal::ToCore(output.array.type());
+  if (!IsFloat(type.dtype)) return;
+  const int64_t count = VisitDType(type.dtype, [&]<typename T>(std::type_identity<T>) -> int64_t {
+    const std::span values(reinterpret_cast<const T*>(output.array.bytes().data()),
+                           type.element_count());
+    return std::ranges::count_if(values, [](T x) { return std::isnan(static_cast<double>(x)); });
+  });
+  if (count == 0) return;
+  console.Warn(fmt::format(
+      "output {:?} is NaN in {} of {} places; opserve compare finds the first node that is",
+      output.name, count, type.element_count()));
+}
+
 Json ToJson(const std::vector<RankedClass>& classes) {
   Json list = Json::array();
   for (const auto& [index, score, probability, label] : classes) {
@@ -177,6 +191,7 @@ ExitCode RunCommand::Execute(Context& context) const {
   for (const std::string& name : file.output_names()) {
     outputs.push_back(
         {name, result.outputs.at(name), folder.empty() ? folder : folder / file_names.at(name)});
+    WarnOfNan(context.console(), outputs.back());
   }
   if (top || !labels.empty()) {
     Output& scores = FindScores(outputs, std::ssize(label_texts));

@@ -1,5 +1,6 @@
 // The CLI's usage, and its commands other than `test`.
 
+#include <cmath>
 #include <fstream>
 
 #include "tests/e2e/cli_fixture.h"
@@ -52,6 +53,14 @@ TEST_F(CliTest, RunWritesEachOutput) {
         Exits(0, "y.npy"));
     EXPECT_THAT(ValuesIn(mode + "/y.npy"), ElementsAre(15, 26));
   }
+}
+
+TEST_F(CliTest, RunWarnsOfNan) {
+  const std::string x = Saved("x.npy", Array({1, 2}, std::vector<float>{5, NAN}));
+  const CliResult result = Cli({"run", Sample(), "--input", x});
+  EXPECT_THAT(result, Exits(0, "[15, nan]"));
+  EXPECT_THAT(result, Exits(0, R"(output "y" is NaN in 1 of 2 places)"));
+  EXPECT_THAT(Cli({"run", Sample()}), ::testing::Not(Exits(0, "NaN")));
 }
 
 TEST_F(CliTest, OnlyASoleInputNeedsNoName) {
