@@ -91,9 +91,11 @@ def minilm(name: str, cache: Path) -> Iterator[Variant]:
     for level in ("O2", "O3"):
         export = partial(converted.optimize_minilm, level, cache)
         yield Variant(level, exported(export, cache / f"{name}-{level}", REQUIREMENTS), runs, timed)
-    # Only its weights are integers, so it is held to the bound of floats.
+    # Only their weights are quantised, so these two are held to the bound of floats.
     export = partial(converted.quantize_weights_to_4_bits, source)
     yield Variant("4-bit", exported(export, cache / f"{name}-4-bit"), runs)
+    export = partial(converted.quantize_weights_to_nf4, source)
+    yield Variant("bnb4", exported(export, cache / f"{name}-bnb4"), runs)
     quantized = Path(hf_hub_download(converted.MINILM, "onnx/model_quantized.onnx"))
     runs = [texts.prose(converted.MINILM, words) for words in range(4, 44, 3)]
     yield Variant("quantized", quantized, runs, float_model=source)

@@ -43,6 +43,14 @@ def quantize_weights_to_4_bits(source: Path, path: Path) -> None:
     onnx.save(quantizer.model.model, path)
 
 
+def quantize_weights_to_nf4(source: Path, path: Path) -> None:
+    from onnxruntime.quantization.matmul_bnb4_quantizer import MatMulBnb4Quantizer
+
+    quantizer = MatMulBnb4Quantizer(onnx.load(source), MatMulBnb4Quantizer.NF4, block_size=64)
+    quantizer.process()
+    onnx.save(quantizer.model.model, path)
+
+
 class Samples(quantization.CalibrationDataReader):
     def __init__(self, samples: Iterable[dict[str, np.ndarray]]) -> None:
         self._samples = iter(samples)
@@ -57,14 +65,15 @@ def quantize_statically(
     """`form` is QDQ or QOperator.
 
     Without VNNI, ONNX Runtime's integer kernels saturate on weights of 8 bits. QOperator runs those
-    kernels even unoptimised, so its weights have 7.
+    kernels even unoptimised, so its weights have 7. They have one scale a tensor, since by channel
+    the quantiser raises an error where it has to make room for a bias.
     """
     quantization.quantize_static(
         source,
         path,
         Samples(samples),
         quantization.QuantFormat[form],
-        per_channel=True,
+        per_channel=form == "QDQ",
         reduce_range=form == "QOperator",
         activation_type=quantization.QuantType["QInt8" if form == "QDQ" else "QUInt8"],
     )
