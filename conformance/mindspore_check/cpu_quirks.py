@@ -21,7 +21,7 @@ def _repeats_an_index(call: Call) -> bool:
 def _order_is_open(call: Call) -> bool:
     x = call.inputs[0].array
     if call.op == "Median":
-        return len(np.unique(x)) < x.size
+        return bool(len(np.unique(x)) < x.size)
     return call.op != "TopK" or not call.attrs.get("sorted", True)
 
 

@@ -29,9 +29,12 @@ bool IsInexact(const Step& step, const NumericsFlags& flags) {
          (program != nullptr && std::ranges::any_of(program->instructions, IsApproximate));
 }
 
+// Whether a kernel may mix the terms of a product's outputs, as Winograd's method does.
+enum class Terms : uint8_t { kMayMix, kApart };
+
 // The largest result that a correct kernel may give for `value`. Where a sum may overflow it is
 // NaN, since its parts may do so in both directions.
-absl::StatusOr<Tensor> WorstResultOf(const Graph& body, Value value, const Step& step,
+absl::StatusOr<Tensor> WorstResultOf(const Graph& body, Value value, const Step& step, Terms terms,
                                      const NumericsFlags& flags, const Oracle& oracle) {
   Values operands = body[value].inputs;
   operands.push_back(value);
@@ -39,9 +42,11 @@ absl::StatusOr<Tensor> WorstResultOf(const Graph& body, Value value, const Step&
   const Tensor exact = std::move(inputs.back());
   inputs.pop_back();
 
-  ASSIGN_OR_RETURN(const Tensor bound, ErrorBoundOf(step, inputs, flags, oracle));
+  const bool is_apart = terms == Terms::kApart && Is<prim::MatMul>(*step.primitive);
+  ASSIGN_OR_RETURN(const Tensor bound,
+                   (is_apart ? WindowErrorBoundOf : ErrorBoundOf)(step, inputs, flags, oracle));
   const Allowance allowance = AllowanceOf(step, flags);
-  const double floor = allowance.atol + allowance.normwise * PeakOf(exact);
+  const double floor = allowance.atol + (is_apart ? 0 : allowance.normwise * PeakOf(exact));
   std::vector<double> values = exact.ToValues();
   for (size_t i = 0; i < values.size(); ++i) {
     if (!std::isfinite(values[i])) continue;
@@ -56,7 +61,7 @@ absl::StatusOr<Tensor> WorstResultOf(const Graph& body, Value value, const Step&
 
 // Adds up how far each output moves when one step at a time gives its worst result.
 absl::StatusOr<std::vector<Tensor>> ErrorBoundsOfBody(const Graph& body,
-                                                      std::span<const Tensor> wanted,
+                                                      std::span<const Tensor> wanted, Terms terms,
                                                       const NumericsFlags& flags,
                                                       const Oracle& oracle) {
   std::vector<Tensor> bounds;
@@ -67,7 +72,7 @@ absl::StatusOr<std::vector<Tensor>> ErrorBoundsOfBody(const Graph& body,
   for (Value value = 0; value < body.size(); ++value) {
     const Step step = StepOf(body, body[value]);
     if (!IsFloat(body[value].type.dtype) || !IsInexact(step, flags)) continue;
-    ASSIGN_OR_RETURN(Tensor worst, WorstResultOf(body, value, step, flags, oracle));
+    ASSIGN_OR_RETURN(Tensor worst, WorstResultOf(body, value, step, terms, flags, oracle));
     Graph nudged = body;
     nudged.nodes[value] = {prim::Constant{std::move(worst)}, {}, body[value].type};
     ASSIGN_OR_RETURN(const std::vector<Tensor> moved, oracle.Evaluate(nudged, nudged.outputs));
@@ -90,7 +95,7 @@ absl::StatusOr<Tensor> BoundThroughScores(const composites::Attention& attention
   const Graph body = std::move(builder).Finish({last});
   ASSIGN_OR_RETURN(const std::vector<Tensor> scores, oracle.Evaluate(body, body.outputs));
   ASSIGN_OR_RETURN(const std::vector<Tensor> bounds,
-                   ErrorBoundsOfBody(body, scores, flags, oracle));
+                   ErrorBoundsOfBody(body, scores, Terms::kApart, flags, oracle));
   return AttentionErrorBound(attention, inputs, want, scores[0], bounds[0], oracle);
 }
 
@@ -134,9 +139,9 @@ absl::StatusOr<std::vector<Tensor>> CompositeErrorBounds(const prim::Composite& 
   }
   Types types;
   for (const Tensor& want : wanted) types.push_back(want.type());
-  ASSIGN_OR_RETURN(
-      std::vector<Tensor> bounds,
-      ErrorBoundsOfBody(oracle.GraphOf(composite, inputs, types), wanted, flags, oracle));
+  ASSIGN_OR_RETURN(std::vector<Tensor> bounds,
+                   ErrorBoundsOfBody(oracle.GraphOf(composite, inputs, types), wanted,
+                                     Terms::kMayMix, flags, oracle));
   ExcuseOpenPlanes(composite, inputs, wanted[0], bounds[0]);
   return bounds;
 }

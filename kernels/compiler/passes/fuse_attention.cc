@@ -24,13 +24,35 @@ bool IsSoftmaxOfRows(const Node& node) {
          composite->attributes[0] == -1;
 }
 
-// `compare` bounds a weight's error in proportion to the weight, which other functions would upset.
-bool OnlyMasks(const Program& program) {
-  using enum Opcode;
-  static constexpr std::array kAllowed = {kInput, kConstant, kCast, kEqual, kSelect, kMul};
-  return std::ranges::all_of(program.instructions, [](const Instruction& instruction) {
-    return std::ranges::count(kAllowed, instruction.opcode) > 0;
-  });
+// Whether only instructions that `allows` compute with input 0. It may also be chosen, and be
+// tested for NaN.
+bool ComputesOnlyWith(const Program& program, bool (*allows)(Opcode)) {
+  std::array<bool, Program::kMaxInstructions> follows{};
+  for (size_t i = 0; i < program.instructions.size(); ++i) {
+    const auto& [opcode, dtype, a, b, c, constant] = program.instructions[i];
+    const int operands = OperandCount(opcode);
+    if (opcode == Opcode::kEqual && a == b) continue;
+    follows[i] = (opcode == Opcode::kInput && a == 0) || (operands > 0 && follows[a]) ||
+                 (operands > 1 && follows[b]) || (operands > 2 && follows[c]);
+    if (!follows[i] || opcode == Opcode::kInput) continue;
+    if (opcode == Opcode::kSelect ? follows[a] : !allows(opcode)) return false;
+  }
+  return true;
+}
+
+// `compare` could not tell a wrong kernel from a score's rounding that a function jumps on. It also
+// takes a weight's error to be in proportion to the weight.
+bool HasBoundedError(const Attention& attention) {
+  const auto is_smooth = [](const Attention::Adjustment& each) {
+    return ComputesOnlyWith(each.program, [](Opcode opcode) {
+      return opcode != Opcode::kCast && TraitsOf(opcode).quirk != scalar::Quirk::kJumps;
+    });
+  };
+  const auto only_scales = [](const Attention::Adjustment& each) {
+    return ComputesOnlyWith(each.program, [](Opcode opcode) { return opcode == Opcode::kMul; });
+  };
+  return std::ranges::all_of(attention.of_scores, is_smooth) &&
+         std::ranges::all_of(attention.of_weights, only_scales);
 }
 
 // For each value, the node that reads it, or kNone unless it has just one use.
@@ -61,10 +83,7 @@ class Matcher {
     if (softmax == nullptr || !IsSoftmaxOfRows(*softmax) || !KeepsRows(*softmax)) return {};
     Advance();
     const Node* sums = Follow(attention_.of_weights);
-    if (sums == nullptr || !SumsValues(*sums) ||
-        !std::ranges::all_of(attention_.of_weights, OnlyMasks, &Attention::Adjustment::program)) {
-      return std::nullopt;
-    }
+    if (sums == nullptr || !SumsValues(*sums) || !HasBoundedError(attention_)) return std::nullopt;
     attention_.weights_shape = graph_[rows_].type.shape;
     inputs_[Attention::kValue] = sums->inputs[1];
     Advance();

@@ -189,12 +189,12 @@ KernelOr PrepareAttention(const KernelRequest& request, ThreadPool& pool) {
     blocks.push_back(std::move(block));
   }
   const int64_t scores_bytes = heads.count * heads.queries * heads.keys * int64_t{sizeof(float)};
-  const int64_t packed_bytes = heads.keys * heads.depth * int64_t{sizeof(float)};
-  if (packed_bytes > std::max(kModestScratchBytes, scores_bytes / pool.thread_count())) {
-    return Decline("each thread's keys and values would take more memory than the scores");
-  }
   const auto kernel =
       std::make_shared<const AttentionKernel>(std::move(heads), block_rows, std::move(blocks));
+  if (kernel->scratch_bytes_per_worker() >
+      std::max(kModestScratchBytes, 2 * scores_bytes / pool.thread_count())) {
+    return Decline("the threads' blocks would take more memory than all the scores and weights");
+  }
   KernelSpec spec = KernelSpec::AsOffered("blocked attention", request);
   spec.scratch_bytes = kernel->scratch_bytes_per_worker() * pool.thread_count();
   return MakeKernel(std::move(spec), [kernel, &pool](const KernelArgs& args, Stream& stream) {

@@ -76,7 +76,9 @@ KernelOr PrepareGemmMatMul(const KernelRequest& request, ThreadPool& pool) {
 
 KernelOr PrepareIntegerMatMul(const KernelRequest& request, ThreadPool& pool) {
   const Layout& b = request.inputs[1];
-  if (!IsOneMatrix(b)) return Decline("the integer GEMM packs one right matrix");
+  if (!IsOneMatrix(b) || b.dim(-1) < kMinColumns) {
+    return Decline("the integer GEMM packs one right matrix, which must not be thin");
+  }
   KernelSpec spec = KernelSpec::RowMajor("integer product", request);
   const GemmShape shape{1, spec.output.element_count() / b.dim(-1), b.dim(-1), b.dim(-2)};
   spec.inputs[1] = {

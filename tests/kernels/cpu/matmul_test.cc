@@ -66,7 +66,8 @@ TEST_P(MatMulTest, BytesOfEitherSignMultiplyExactly) {
     TestGraph graph;
     const Value b = random.OneIn(2) ? graph.RandomConstant(right) : random.View(graph, right);
     const Value y = graph.MatMul(random.View(graph, left), b, DType::kInt32);
-    ASSERT_TRUE(MatchesReference(backend(), graph, y, {}, "integer product")) << "case " << i;
+    ASSERT_TRUE(MatchesReference(backend(), graph, y, {}, sizes[2] < 6 ? "" : "integer product"))
+        << "case " << i;
   }
 }
 

@@ -54,5 +54,16 @@ TEST_F(DiagnosisTest, AFaultOfOneInAThousandShowsInAttention) {
   }
 }
 
+TEST_F(DiagnosisTest, AnOutlierInAnotherHeadHidesNoFaultInAttention) {
+  fault_ = {[](const KernelRequest& request) { return composites::IsAttention(request.primitive); },
+            [](float value) { return value + 1e-3f; }};
+  std::vector<double> values = RandomTensor(kHeads, 2).ToValues();
+  values[0] = 1e20;
+  const Tensor outlying = Literal(kHeads, values);
+  const TestNetwork net =
+      AttentionNetwork(Spelling::kPlain, RandomTensor(kHeads, 1), outlying, outlying);
+  EXPECT_THAT(Findings(Compare(net, {.backend = "faulty"})), ElementsAre(HasSubstr("wrong")));
+}
+
 }  // namespace
 }  // namespace opserve::testing

@@ -83,6 +83,22 @@ TEST_F(AttentionTest, ASoftmaxOfColumnsIsNotFused) {
   EXPECT_TRUE(AgreesWithReference(net, "cpu"));
 }
 
+TEST_F(AttentionTest, ScoresOrWeightsThatAreRoundedAreNotFused) {
+  for (const bool rounds_scores : {false, true}) {
+    TestNetwork net;
+    const TensorType type = Float32({2, 32, 32});
+    const auto rounded = [&](const std::string& x, bool rounds) {
+      if (!rounds) return x;
+      return net.Op("onnx.Cast", {net.Op("onnx.Cast", {x}, {{"to", Text("float16")}})},
+                    {{"to", Text("float32")}});
+    };
+    const auto scores = net.Op("onnx.MatMul", {net.Input(type), net.Input(type)});
+    const auto weights = net.Op("onnx.Softmax", {rounded(scores, rounds_scores)});
+    net.Op("onnx.MatMul", {rounded(weights, !rounds_scores), net.Input(type)});
+    EXPECT_THAT(StepNames(net), Contains("Softmax"));
+  }
+}
+
 TEST_F(AttentionTest, OneSoftmaxMayWeighSeveralValues) {
   const TestNetwork net = AttentionNetwork(
       Spelling::kPlain, RandomTensor(Float32({1, 24, 1, 8}), 1),

@@ -83,9 +83,9 @@ def with_tables_of(size):
 
 
 def with_primitives(count):
-    """Each node cuts its input in 64 parts or more, and samples each with many primitives."""
-    network = chain("onnx.GridSample", count // 2000, [64, 4096, 4, 2], "grid", mode="cubic")
-    network.inputs.append(m.Tensor(name="grid", dtype="float32", shape=[64, 4096, 4, 2]))
+    """A cubic sample takes over 40 primitives."""
+    network = chain("onnx.GridSample", count // 40, [1, 4, 4, 2], "grid", mode="cubic")
+    network.inputs.append(m.Tensor(name="grid", dtype="float32", shape=[1, 4, 4, 2]))
     return network
 
 
