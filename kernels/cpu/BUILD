@@ -24,6 +24,7 @@ cc_library(
         "//kernels/cpu/copy:gather",
         "//kernels/cpu/copy:pad",
         "//kernels/cpu/matmul",
+        "//kernels/cpu/matmul:block_quantized",
         "//kernels/cpu/matmul:gemm",
         "//kernels/cpu/matmul:gemm_matmul",
         "//kernels/cpu/ordered:cumsum",

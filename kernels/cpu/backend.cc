@@ -10,6 +10,7 @@
 #include "kernels/cpu/copy/concat.h"
 #include "kernels/cpu/copy/gather.h"
 #include "kernels/cpu/copy/pad.h"
+#include "kernels/cpu/matmul/block_quantized.h"
 #include "kernels/cpu/matmul/gemm_matmul.h"
 #include "kernels/cpu/matmul/integer_gemm.h"
 #include "kernels/cpu/matmul/matmul.h"
@@ -88,7 +89,10 @@ class CpuBackend final : public Backend {
   KernelOr PrepareComposite(const KernelRequest& request) const {
     if (composites::IsRecurrent(request.primitive)) return PrepareRecurrent(request, pool_);
     if (composites::IsAttention(request.primitive)) return PrepareAttention(request, pool_);
-    if (std::get<prim::Composite>(request.primitive).name == composites::kWeightedRows) {
+    if (composites::IsNamed(request.primitive, composites::kBlockQuantizedMatMul)) {
+      return PrepareBlockQuantizedMatMul(request, pool_);
+    }
+    if (composites::IsNamed(request.primitive, composites::kWeightedRows)) {
       return PrepareWeightedRows(request, pool_);
     }
     const auto backward = composites::Backward::Of(request.primitive);

@@ -137,11 +137,12 @@ absl::StatusOr<std::vector<Tensor>> CompositeErrorBounds(const prim::Composite& 
                      BoundThroughScores(*attention, inputs, wanted[0], flags, oracle));
     return std::vector{std::move(bound)};
   }
+  const Terms terms = composites::Backward::Of(composite) ? Terms::kMayMix : Terms::kApart;
   Types types;
   for (const Tensor& want : wanted) types.push_back(want.type());
-  ASSIGN_OR_RETURN(std::vector<Tensor> bounds,
-                   ErrorBoundsOfBody(oracle.GraphOf(composite, inputs, types), wanted,
-                                     Terms::kMayMix, flags, oracle));
+  ASSIGN_OR_RETURN(
+      std::vector<Tensor> bounds,
+      ErrorBoundsOfBody(oracle.GraphOf(composite, inputs, types), wanted, terms, flags, oracle));
   ExcuseOpenPlanes(composite, inputs, wanted[0], bounds[0]);
   return bounds;
 }

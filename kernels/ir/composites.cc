@@ -51,8 +51,16 @@ prim::Composite Backward::ToComposite() const {
   return composite;
 }
 
+bool IsNamed(const Primitive& primitive, std::string_view name) {
+  const auto* composite = std::get_if<prim::Composite>(&primitive);
+  return composite != nullptr && composite->name == name;
+}
+
 Traits::Work WorkOf(const Primitive& primitive) {
-  if (IsRecurrent(primitive) || IsAttention(primitive)) return prim::MatMul::kTraits.work;
+  if (IsRecurrent(primitive) || IsAttention(primitive) ||
+      IsNamed(primitive, kBlockQuantizedMatMul)) {
+    return prim::MatMul::kTraits.work;
+  }
   const std::optional<Backward> backward = Backward::Of(primitive);
   if (!backward) return TraitsOf(primitive).work;
   return backward->name == kPoolBackward ? prim::Pool::kTraits.work : prim::Conv::kTraits.work;

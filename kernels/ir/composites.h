@@ -1,5 +1,5 @@
-// The composites that back ends may claim, by prim::Composite::name. recurrent_composite.h has
-// more.
+// The composites that back ends may claim, by prim::Composite::name. attention.h and
+// recurrent_composite.h have more.
 #pragma once
 
 #include <optional>
@@ -34,6 +34,13 @@ inline constexpr std::string_view kBatchNormTraining = "BatchNormTraining";
 // weight counts as 0, even if it is not finite. Indices are as for prim::Gather.
 inline constexpr std::string_view kWeightedRows = "WeightedRows";
 
+// float32 x [...,K] times a matrix [K,N], and rowwise. Attributes: the bits of a code, which are 2,
+// 4 or 8, and the size of a block, a power of 2 from 16 on. Each column has a row of uint8 codes
+// [N,bytes] for whole blocks, from the lowest bits on, of float32 scales [N,blocks], and optionally
+// of zero points like those. A weight is (code - zero point) * scale, and the default zero point
+// the middle of the range.
+inline constexpr std::string_view kBlockQuantizedMatMul = "BlockQuantizedMatMul";
+
 // The rest are the gradients of a Conv with no epilogue and of a Pool, from `dy`, the gradient of
 // its result. They take floats of one dtype and round once. Their attributes are a `Backward`.
 
@@ -64,6 +71,8 @@ struct Backward {
   prim::Pooling pooling = prim::Pooling::kMax;  // These two are a Pool's.
   int64_t divisor = 1;
 };
+
+bool IsNamed(const Primitive& primitive, std::string_view name);
 
 // The primitive's work, as its Traits would give it if each composite had its own.
 Traits::Work WorkOf(const Primitive& primitive);

@@ -76,11 +76,13 @@ double Rounds(const Primitive& primitive, const std::vector<Input>& inputs, cons
   if (Is<prim::Conv, prim::DeformConv>(primitive)) {
     return outputs * Count(std::span(ShapeOf(inputs[1])).subspan(1));
   }
-  if (Is<prim::MatMul>(primitive)) return outputs * static_cast<double>(ShapeOf(inputs[0]).back());
+  if (Is<prim::MatMul>(primitive) ||
+      composites::IsNamed(primitive, composites::kBlockQuantizedMatMul)) {
+    return outputs * static_cast<double>(ShapeOf(inputs[0]).back());
+  }
   if (Is<prim::Suppress>(primitive)) return outputs * static_cast<double>(ShapeOf(inputs[0])[1]);
   if (Is<prim::Gather>(primitive)) return outputs;
-  if (const auto* composite = std::get_if<prim::Composite>(&primitive);
-      composite != nullptr && composite->name == composites::kWeightedRows) {
+  if (composites::IsNamed(primitive, composites::kWeightedRows)) {
     return outputs * static_cast<double>(ShapeOf(inputs[1])[1]);
   }
   double largest = outputs;

@@ -19,9 +19,8 @@ constexpr Value kNone = -1;
 constexpr int kMaxLinks = 16;
 
 bool IsSoftmaxOfRows(const Node& node) {
-  const auto* composite = std::get_if<prim::Composite>(&node.primitive);
-  return composite != nullptr && composite->name == composites::kSoftmax &&
-         composite->attributes[0] == -1;
+  return composites::IsNamed(node.primitive, composites::kSoftmax) &&
+         std::get<prim::Composite>(node.primitive).attributes[0] == -1;
 }
 
 // Whether only instructions that `allows` compute with input 0. It may also be chosen, and be

@@ -35,6 +35,19 @@ cc_library(
 )
 
 simd_library(
+    name = "block_quantized",
+    srcs = ["block_quantized.cc"],
+    hdrs = ["block_quantized.h"],
+    deps = [
+        ":gemm",
+        ":gemm_tile",
+        "//kernels/backend",
+        "//kernels/cpu:ranking",
+        "//kernels/cpu:thread_pool",
+    ],
+)
+
+simd_library(
     name = "gemv",
     srcs = ["gemv.cc"],
     hdrs = ["gemv.h"],

@@ -16,6 +16,7 @@ cc_library(
     hdrs = ["families.h"],
     visibility = ["//kernels/ops:__pkg__"],
     deps = [
+        "//kernels/ir:composites",
         "//kernels/ops:define_op",
         "//kernels/ops/lib",
         "//kernels/ops/onnx:families",

@@ -2,6 +2,7 @@
 
 #include <bit>
 
+#include "kernels/ir/composites.h"
 #include "kernels/ops/define_op.h"
 #include "kernels/ops/lib/index.h"
 #include "kernels/ops/lib/shape.h"
@@ -13,6 +14,18 @@ namespace {
 
 using enum DType;
 using OptionalExpr = std::optional<Expr>;
+
+absl::Status CheckProduct(Expr a, int64_t k, int64_t n) {
+  RETURN_IF_ERROR(CheckRank("A", a, 1, kMaxRank));
+  RETURN_IF_ERROR(CheckShape("A", a, a.type().WithDim(-1, k).shape, "with K columns"));
+  return CheckSizeFits(a.type().WithDim(-1, n));
+}
+
+// `weights` are [N,K].
+Expr TimesColumns(Expr a, Expr weights) {
+  return MatMul(a.rank() == 1 ? a.AlongAxis(1, 2) : a, weights.Cast(a.dtype()).Transpose({1, 0}))
+      .Reshape(a.type().WithDim(-1, weights.dim(0)).shape);
+}
 
 struct Blocks {
   int64_t bits = 4, size = 128;
@@ -31,10 +44,31 @@ struct Blocks {
 
   int64_t BytesFor(int64_t count) const { return CeilDiv(count * bits, 8); }
 
+  Expr Middle(Builder& builder) const { return Full(builder, {kUint8, {}}, 1 << (bits - 1)); }
+
   // With the shape of the scales. If there are none, a scalar in the middle of the range.
   Expr UnpackZeroPoints(const OptionalExpr& bytes, Expr scales) const {
-    if (!bytes) return Full(scales.builder(), {kUint8, {}}, 1 << (bits - 1));
+    if (!bytes) return Middle(scales.builder());
     return UnpackBits(*bytes, bits).Slice(scales.rank() - 1, 0, scales.dim(-1));
+  }
+
+  // The operands are those of composites::kBlockQuantizedMatMul, in any float dtype.
+  Expr MatMul(Expr a, Expr codes, const Quantization& by) const {
+    const auto body = [*this](Builder& builder, std::span<const Value> inputs) {
+      const Expr x(builder, inputs[0]), steps = UnpackBits({builder, inputs[1]}, bits);
+      const Expr zeros = inputs.size() > 3 ? Expr(builder, inputs[3]) : Middle(builder);
+      const Expr weights = InBlocks(steps, {{builder, inputs[2]}, zeros}, 1, size, Dequantize);
+      return Values{TimesColumns(x, weights.Slice(1, 0, x.dim(-1))).value()};
+    };
+    Values inputs = {a.value(), codes.value(), by.scale.value()};
+    if (by.zero_point) inputs.push_back(by.zero_point->Cast(AccumulatorOf(a.dtype())).value());
+    if (a.dtype() != kFloat32) return a.Wrap(body(a.builder(), inputs)[0]);
+    prim::Composite composite{std::string(composites::kBlockQuantizedMatMul),
+                              {static_cast<double>(bits), static_cast<double>(size)},
+                              body,
+                              /*is_rowwise=*/true};
+    return a.Wrap(
+        a.builder().Add(std::move(composite), inputs, a.type().WithDim(-1, codes.dim(0))));
   }
 };
 
@@ -43,19 +77,6 @@ absl::StatusOr<Expr> AsMatrix(std::string_view name, Expr x, int64_t rows, int64
   if (x.count() == rows * columns) return x.Reshape({rows, columns});
   return BadShape("{} must hold {} values for each of the N={} columns, got {}", name, columns,
                   rows, x.type());
-}
-
-absl::StatusOr<TensorType> TypeOfProduct(Expr a, int64_t k, int64_t n) {
-  RETURN_IF_ERROR(CheckRank("A", a, 1, kMaxRank));
-  RETURN_IF_ERROR(CheckShape("A", a, a.type().WithDim(-1, k).shape, "with K columns"));
-  const TensorType result = a.type().WithDim(-1, n);
-  RETURN_IF_ERROR(CheckSizeFits(result));
-  return result;
-}
-
-// `weights` are [N,K].
-Expr TimesColumns(Expr a, Expr weights) {
-  return MatMul(a.rank() == 1 ? a.AlongAxis(1, 2) : a, weights.Cast(a.dtype()).Transpose({1, 0}));
 }
 
 struct MatMulNBits {
@@ -72,35 +93,33 @@ struct MatMulNBits {
   }
   absl::Status Check() const { return blocks.Check(); }
 
-  // [N,K], in at least float32.
-  absl::StatusOr<Expr> Weights(Expr b, Expr scales, OptionalExpr zero_points,
+  absl::StatusOr<Expr> Product(Expr a, Expr b, Expr scales, OptionalExpr zero_points,
                                OptionalExpr g_idx) const {
     const int64_t count = CeilDiv(k, blocks.size), padded = count * blocks.size;
     ASSIGN_OR_RETURN(b, AsMatrix("B", b, n, blocks.BytesFor(padded)));
     ASSIGN_OR_RETURN(scales, AsMatrix("scales", scales, n, count));
-    const bool are_floats = zero_points && IsFloat(zero_points->dtype());
     if (zero_points) {
+      const bool are_floats = IsFloat(zero_points->dtype());
       ASSIGN_OR_RETURN(zero_points, AsMatrix("zero_points", *zero_points, n,
                                              are_floats ? count : blocks.BytesFor(count)));
+      if (!are_floats) zero_points = blocks.UnpackZeroPoints(zero_points, scales);
     }
-    const Expr zeros = are_floats ? *zero_points : blocks.UnpackZeroPoints(zero_points, scales);
-    const Expr values = UnpackBits(b, blocks.bits);
-    if (!g_idx) return InBlocks(values, {scales, zeros}, 1, blocks.size, Dequantize).Slice(1, 0, k);
+    if (!g_idx) return blocks.MatMul(a, b, {scales, zero_points});
     if (g_idx->shape() != Dims{padded}) {
       RETURN_IF_ERROR(CheckShape("g_idx", *g_idx, {k}, "a block for each row"));
     }
     const Expr groups = g_idx->Slice(0, 0, k);
-    return Dequantize(values.Slice(1, 0, k),
-                      {scales.Gather(groups, 1), zero_points ? zeros.Gather(groups, 1) : zeros});
+    const Expr zeros = zero_points ? zero_points->Gather(groups, 1) : blocks.Middle(a.builder());
+    return TimesColumns(a, Dequantize(UnpackBits(b, blocks.bits).Slice(1, 0, k),
+                                      {scales.Gather(groups, 1), zeros}));
   }
 
   absl::StatusOr<Expr> Lower(Expr a, Expr b, Expr scales, OptionalExpr zero_points,
                              OptionalExpr g_idx, OptionalExpr bias) const {
-    ASSIGN_OR_RETURN(const TensorType result, TypeOfProduct(a, k, n));
+    RETURN_IF_ERROR(CheckProduct(a, k, n));
     if (bias) RETURN_IF_ERROR(CheckShape("bias", *bias, {n}, "N"));
-    ASSIGN_OR_RETURN(const Expr weights, Weights(b, scales, zero_points, g_idx));
-    const Expr y = TimesColumns(a, weights);
-    return (bias ? y + *bias : y).Reshape(result.shape);
+    ASSIGN_OR_RETURN(const Expr y, Product(a, b, scales, zero_points, g_idx));
+    return bias ? y + *bias : y;
   }
 };
 
@@ -124,7 +143,7 @@ struct MatMulBnb4 {
   absl::Status Check() const { return blocks.Check(); }
 
   absl::StatusOr<Expr> Lower(Expr a, Expr b, Expr absmax) const {
-    ASSIGN_OR_RETURN(const TensorType result, TypeOfProduct(a, k, n));
+    RETURN_IF_ERROR(CheckProduct(a, k, n));
     RETURN_IF_ERROR(CheckSizeFits({kFloat64, {n, k}}));
     const int64_t count = n * k, bytes = blocks.BytesFor(count);
     RETURN_IF_ERROR(CheckShape("B", b, {bytes}, "a byte for two weights"));
@@ -137,7 +156,7 @@ struct MatMulBnb4 {
         Vector(a.builder(), AccumulatorOf(a.dtype()), kBnb4Values[quant_type]).Gather(codes, 0);
     const Expr weights = InBlocks(values, {absmax.Widen()}, 0, blocks.size,
                                   [](Expr x, const Quantization& by) { return x * by.scale; });
-    return TimesColumns(a, weights.Reshape({n, k})).Reshape(result.shape);
+    return TimesColumns(a, weights.Reshape({n, k}));
   }
 };
 

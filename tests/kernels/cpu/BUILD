@@ -121,6 +121,7 @@ cc_test(
         ":cpu_test",
         ":random_cases",
         ":shared_cases",
+        "//kernels/ir:composites",
         "//tests/support:awkward_values",
         "//tests/support:status_testing",
     ],

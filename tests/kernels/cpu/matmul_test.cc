@@ -1,5 +1,6 @@
 #include <cmath>
 
+#include "kernels/ir/composites.h"
 #include "tests/kernels/cpu/cpu_test.h"
 #include "tests/kernels/cpu/random_cases.h"
 #include "tests/kernels/cpu/scalar_cases.h"
@@ -79,6 +80,43 @@ TEST_P(MatMulTest, BatchesOfBytesAreExactBeyondFloat32) {
                                  graph.Full({DType::kUint8, {2, depth, 7}}, 255), DType::kInt32);
     ASSERT_OK_AND_ASSIGN(const GraphRun run, RunGraph(backend(), graph, {y}));
     EXPECT_THAT(run.outputs[0].ToValues(), ::testing::Each(depth * 255 * 255));
+  }
+}
+
+TEST_P(MatMulTest, WeightsInBlocksStayPacked) {
+  RandomCases random;
+  for (int i = 0; i < 90; ++i) {
+    const int64_t bits = 2 << i % 3, size = 16 << random.Between(0, 5), rows = 1 + i / 3 % 5;
+    const int64_t depth = random.Between(1, 700), columns = random.Between(6, 140);
+    const TensorType per_block{kFloat, {columns, CeilDiv(depth, size)}};
+    const Tensor codes =
+        RandomTensor({DType::kUint8, {columns, per_block.dim(1) * size * bits / 8}}, i);
+    const Tensor scales = RandomTensor(per_block, i + 1), zeros = RandomTensor(per_block, i + 2);
+    const bool has_zeros = random.OneIn(2);
+    std::vector<double> weights;
+    for (int64_t k = 0; k < depth; ++k) {
+      for (int64_t column = 0; column < columns; ++column) {
+        const int64_t block = column * per_block.dim(1) + k / size,
+                      bit = (block * size + k % size) * bits;
+        const int code = codes.elements<uint8_t>()[bit / 8] >> bit % 8 & ((1 << bits) - 1);
+        const double zero = has_zeros ? zeros.elements<float>()[block] : 1 << (bits - 1);
+        weights.push_back((code - zero) * scales.elements<float>()[block]);
+      }
+    }
+    const auto body = [plain = TensorOf({kFloat, {depth, columns}}, weights)](
+                          Builder& builder, std::span<const Value> inputs) {
+      return Values{builder.MatMul(inputs[0], builder.Constant(plain))};
+    };
+    TestGraph graph;
+    Values inputs = {graph.RandomInput({kFloat, {rows, depth}}), graph.Constant(codes),
+                     graph.Feed(scales)};
+    if (has_zeros) inputs.push_back(graph.Constant(zeros));
+    const prim::Composite product{std::string(composites::kBlockQuantizedMatMul),
+                                  {static_cast<double>(bits), static_cast<double>(size)},
+                                  body};
+    const Value y = graph.Add(product, inputs, {kFloat, {rows, columns}});
+    const Tolerance tolerance{1e-5, 1e-4 * (1 << bits)};
+    ASSERT_TRUE(MatchesReference(backend(), graph, y, tolerance, "bits")) << "case " << i;
   }
 }
 

@@ -155,13 +155,16 @@ def test_later_nodes_see_the_dtypes_of_quantised_results(run):
 
 @pytest.mark.parametrize("bits", [2, 4, 8])
 @pytest.mark.parametrize("has_zero_points", [False, True])
-def test_weights_in_blocks_are_widened_once_and_not_in_each_run(load, bits, has_zero_points):
-    rows, columns, blocks = 1000, 96, 63
+@pytest.mark.parametrize(("batch", "columns"), [(1, 97), (16, 96), (16, 5)])
+def test_weights_in_blocks_are_not_widened_by_a_step_of_their_own(
+    load, bits, has_zero_points, batch, columns
+):
+    rows, blocks = 1000, 63
     random = np.random.default_rng(bits)
     packed = random.integers(0, 256, (columns, blocks, 2 * bits))
     zeros = random.integers(0, 256, (columns, -(-blocks * bits // 8)))
     scales = random.random((columns, blocks), np.float32) / 2**bits
-    x = random.standard_normal((16, rows), np.float32)
+    x = random.standard_normal((batch, rows), np.float32)
     inputs = ["x", "b", "s", "z" if has_zero_points else ""]
     network = load(
         [microsoft("MatMulNBits", inputs, ["y"], K=rows, N=columns, bits=bits, block_size=16)],
@@ -177,7 +180,9 @@ def test_weights_in_blocks_are_widened_once_and_not_in_each_run(load, bits, has_
     zero = unpack(zeros)[:, :blocks].repeat(16, 1) if has_zero_points else 2 ** (bits - 1)
     weights = ((unpack(packed) - zero) * scales.repeat(16, 1))[:, :rows]
     assert_allclose(network.run(x, backend="cpu").outputs["y"], x @ weights.T, atol=1e-3)
-    assert [step.name for step in network.explain(x, backend="cpu").steps] == ["MatMul"]
+    # Too few columns for the kernel of packed weights are widened while compiling.
+    name = "MatMul" if columns == 5 else "BlockQuantizedMatMul"
+    assert [step.name for step in network.explain(x, backend="cpu").steps] == [name]
 
 
 def test_weights_with_a_short_last_block_are_widened_once_too(load):
