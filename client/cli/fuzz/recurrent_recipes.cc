@@ -20,7 +20,7 @@ void SetActivations(Draft& d, int64_t directions, int64_t each) {
     }
     names.emplace_back(d.Among<std::string>("activation", choices));
   }
-  d.Set("activations", std::move(names));
+  d.Set("activations", names);
   if (d.Chance("alphas")) d.Set("activation_alpha", std::vector{0.5, 0.25});
   if (d.Chance("betas")) d.Set("activation_beta", std::vector{0.75});
 }

@@ -21,7 +21,7 @@ ThreadPool& CallingThread() {
 }
 
 KernelOr PrepareProduct(const Layout& left, const Layout& right) {
-  return PrepareGemmMatMul({.primitive = prim::MatMul{},
+  return PrepareGemmMatMul({.primitive = Primitive(std::in_place_type<prim::MatMul>),
                             .inputs = {left, right},
                             .output = Layout::RowMajor(left.WithDim(1, right.dim(1))),
                             .is_constant = {false, true}},

@@ -40,10 +40,10 @@ template <int kTaps, int kSkipped>
 HWY_INLINE FloatVector WithPixelsAsPowers(const FloatVector* x) {
   constexpr SegmentPoints kPoints{kTaps};
   constexpr std::array<float, 4> kTerms = RootsAtPairs(kPoints, kSkipped);
-  constexpr int kLeading = kPoints.pairs() - (kSkipped >= 0 ? 1 : 0);
+  constexpr int64_t kLeading = kPoints.pairs() - (kSkipped >= 0 ? 1 : 0);
   FloatVector sum = x[2 * kLeading];
   OPSERVE_UNROLL
-  for (int k = 0; k < kLeading; ++k) sum = Plus(sum, kTerms[k], x[2 * k]);
+  for (int64_t k = 0; k < kLeading; ++k) sum = Plus(sum, kTerms[k], x[2 * k]);
   return sum;
 }
 
@@ -288,7 +288,7 @@ class Worker {
       return {output_.AddressesOf(pixel * g.out_channels + channel), band_.offsets, g.out_channels};
     }
     const int64_t pixel = band_.image * g.width.in + g.width.origin(band_.first_output) +
-                          plan_.PixelsUnder(band_.groups) + 2 * (point % 2) * g.width.dilation;
+                          plan_.PixelsUnder(band_.groups) + g.width.dilation * 2 * (point % 2);
     const float* const start = x_ + pixel * g.in_channels + channel % g.in_channels;
     return {{start, start + g.width.dilation * g.in_channels}, band_.offsets, g.in_channels};
   }

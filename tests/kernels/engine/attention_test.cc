@@ -42,8 +42,8 @@ TEST_F(AttentionTest, EachSpellingIsOneStep) {
 
 TEST_F(AttentionTest, HeadsThatShareAKeyAreOneStep) {
   TestNetwork net;
-  const auto q = net.Input(Float32({2, 30, 6 * 8})), k = net.Input(Float32({2, 30, 2 * 8})),
-             v = net.Input(Float32({2, 30, 2 * 8}));
+  const auto q = net.Input(Float32({2, 30, 48})), k = net.Input(Float32({2, 30, 16})),
+             v = net.Input(Float32({2, 30, 16}));
   const auto none = net.Parameter(Literal({DType::kInt64, {0}}, {}));
   net.Op("onnx.microsoft.GroupQueryAttention",
          {q, k, v, none, none, net.Feed(Literal({DType::kInt32, {2}}, {29, 29})),
