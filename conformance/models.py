@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import argparse
+import itertools
 import logging
 import sys
 import warnings
@@ -38,13 +39,21 @@ def compare(args: argparse.Namespace, name: str, variant: Variant) -> Rows:
 
 
 def time(args: argparse.Namespace, name: str, variant: Variant) -> Rows:
-    for threads in args.threads if variant.timed else ():
+    if not variant.timed:
+        return
+    for resident, threads in itertools.product(
+        dict.fromkeys([(), variant.timed.state]), args.threads
+    ):
         try:
             with Server(args.opserved, args.backend, "--threads", str(threads)) as server:
-                passed, report = race(server, variant, threads, args.sizes)
+                passed, report = race(server, variant, threads, args.sizes, resident)
         except (Failure, opserve.Error) as failure:
             passed, report = False, str(failure)
-        yield passed, f"{threads} thread{'s' * (threads > 1)}", report
+        yield (
+            passed,
+            f"{threads} thread{'s' * (threads > 1)}",
+            report + ", resident" * bool(resident),
+        )
 
 
 def chosen(choices: Iterable[str], cache: Path) -> Iterator[tuple[str, Variant]]:

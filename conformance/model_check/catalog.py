@@ -29,6 +29,7 @@ class Timed:
 
     inputs: Callable[[int], Arrays]
     sizes: Sequence[int]
+    state: tuple[str, ...] = ()  # How the names start of inputs that earlier runs would have given.
 
 
 @dataclass(frozen=True)
@@ -105,9 +106,12 @@ def t5(name: str, cache: Path) -> Iterator[Variant]:
     path = exported(partial(converted.export_t5, cache), cache / name, REQUIREMENTS)
     model = texts.T5(path)
     runs = [model.first_step(1, 7), model.first_step(3, 20, 4)]
-    yield Variant("first-step", path, runs, Timed(partial(model.first_step, 1), range(8, 128, 5)))
+    state = ("past_key_values", "encoder_hidden_states")
+    timed = Timed(partial(model.first_step, 1), range(8, 128, 5), state)
+    yield Variant("first-step", path, runs, timed)
     runs = [model.later_step(1, 7, 1), model.later_step(3, 20, 4)]
-    yield Variant("with-cache", path, runs, Timed(partial(model.later_step, 1, 30), range(1, 41)))
+    timed = Timed(partial(model.later_step, 1, 30), range(1, 41), state)
+    yield Variant("with-cache", path, runs, timed)
 
 
 def piper(name: str, cache: Path) -> Iterator[Variant]:
