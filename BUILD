@@ -45,6 +45,7 @@ package_group(
         "//kernels/diagnosis",
         "//kernels/engine",
         "//kernels/plugin",
+        "//kernels/tuning",
         "//server/...",
     ],
 )

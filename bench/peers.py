@@ -118,24 +118,27 @@ def onnxruntime_run(work: Workload, model: Model, like: Tensor, device: str, thr
     return run
 
 
+def openvino_request(file: Path, threads: int, *, in_float32: bool) -> Any:  # noqa: ANN401
+    """Left alone, it takes bfloat16 on a processor that has it."""
+    settings = {
+        "PERFORMANCE_HINT": "LATENCY",
+        "INFERENCE_NUM_THREADS": threads,
+        "ENABLE_HYPER_THREADING": True,  # Or it may use fewer threads than it is given.
+        "ENABLE_CPU_PINNING": False,  # As for the others.
+    } | ({"INFERENCE_PRECISION_HINT": "f32"} if in_float32 else {})
+    try:
+        core = importlib.import_module("openvino").Core()
+        return core.compile_model(file, "CPU", settings).create_infer_request()
+    except RuntimeError as error:
+        raise Unavailable(" ".join(str(error).split())) from error
+
+
 def openvino_run(work: Workload, model: Model, like: Tensor, device: str, threads: int) -> Run:
     """It reads the inputs in place, and its output is allocated beforehand."""
     if device != "cpu":
         raise Unavailable(f"it does not run on {device}")
     ov = importlib.import_module("openvino")
-    settings = {
-        "INFERENCE_PRECISION_HINT": "f32",  # Left alone, it takes bfloat16 where there is any.
-        "PERFORMANCE_HINT": "LATENCY",
-        "INFERENCE_NUM_THREADS": threads,
-        "ENABLE_HYPER_THREADING": True,  # Or it may use fewer threads than it is given.
-        "ENABLE_CPU_PINNING": False,  # As for the others.
-    }
-    file = model()
-    try:
-        request = ov.Core().compile_model(file, "CPU", settings).create_infer_request()
-    except RuntimeError as error:
-        raise Unavailable(" ".join(str(error).split())) from error
-
+    request = openvino_request(model(), threads, in_float32=True)
     y = torch.empty_like(like)
     for i, x in enumerate(work.inputs):
         request.set_tensor(f"x{i}", ov.Tensor(x.numpy(), shared_memory=True))
@@ -150,7 +153,7 @@ def openvino_run(work: Workload, model: Model, like: Tensor, device: str, thread
     return run
 
 
-def contestant(run: Run, device: str) -> Contestant:
+def contestant(run: Callable[[], object], device: str) -> Contestant:
     """The clock stops when the device has finished, as opserve's does."""
 
     def time_ms() -> float:

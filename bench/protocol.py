@@ -22,7 +22,7 @@ def compile_messages() -> SimpleNamespace:
         # In a process of its own: it deadlocks beside the protobuf library that PyTorch loads.
         protoc = [sys.executable, "-m", "grpc_tools.protoc", f"-I{PROTO_FOLDER}"]
         flags = ["--include_imports", f"-o{output.name}", "opserve/v1/service.proto"]
-        flags.append("opserve/models/v1/models.proto")
+        flags += ["opserve/v1/tuning.proto", "opserve/models/v1/models.proto"]
         subprocess.run([*protoc, *flags], check=True)
         classes = message_factory.GetMessages(
             descriptor_pb2.FileDescriptorSet.FromString(output.read()).file

@@ -121,6 +121,12 @@ def parse_arguments() -> argparse.Namespace:
         metavar="PART",
         help=f"one client beside greedy ones, and peaks of memory: {', '.join(FAIRNESS_PARTS)}",
     )
+    add(
+        "--precisions",
+        nargs="*",
+        metavar="MODEL",
+        help="trained models as strict, bf16, int8 and tuned, with their errors; by default all",
+    )
     add("--threads", action="append", type=int, metavar="N", help="repeatable; 1 and 2 by default")
     add("--seconds", type=float, metavar="S", help="per contestant and row")
     add("--device", choices=["cpu", "cuda"], default="cpu")
@@ -150,6 +156,10 @@ def parse_arguments() -> argparse.Namespace:
     of_others = args.wire or args.cost or args.serving or args.fairness is not None
     if args.training and (of_rows or of_others or args.device != "cpu"):
         parser.error("--training runs on the CPU, and takes no other choice of what to measure")
+    if args.precisions is not None and (
+        of_rows or of_others or args.training or args.device != "cpu"
+    ):
+        parser.error("--precisions runs on the CPU, and takes no other choice of what to measure")
     if args.chart and not args.chart.parent.is_dir():
         parser.error(f"--chart: there is no folder {args.chart.parent}")
     if args.device == "cuda" and not torch.cuda.is_available():
@@ -198,6 +208,23 @@ def main() -> None:
             fairness.print_readings(readings)
         return
 
+    if args.precisions is not None:
+        import precisions
+
+        if unknown := set(args.precisions) - set(precisions.NAMES):
+            known = ", ".join(precisions.NAMES)
+            sys.exit(f"bench: no model is named {min(unknown)!r}; there are {known}")
+        models, counts = args.precisions or list(precisions.NAMES), args.threads or [1, 2]
+        programs = Programs(args.opserve, args.opserved)
+        measured = precisions.measure(
+            programs, models, counts, args.seconds or ROW_SECONDS, args.cache
+        )
+        if args.json:
+            print_json(precisions=[row.to_json() for row in measured])
+        else:
+            print(f"On {setting}.\n")
+            precisions.print_rows(measured, args.markdown)
+        return
     if of_figures:
         if args.json:
             print_json(figures=[figure.to_json() for figure in measure_figures(args)])

@@ -45,10 +45,18 @@ class Session:
         self.call("DeleteTensors", ids=[x.id for x in network.parameters if x.HasField("id")])
         return network_id
 
-    def run(self, network_id: int, inputs: Arrays) -> np.ndarray:
+    def run(self, network_id: int, inputs: Arrays, precision: str = "") -> np.ndarray:
         """Gives the first output."""
-        response = self.call("RunNetwork", network_id=network_id, inputs=encoded(inputs))
-        return decoded(response.outputs[0])
+        request = {"network_id": network_id, "options": {"precision": precision}}
+        return decoded(self.call("RunNetwork", **request, inputs=encoded(inputs)).outputs[0])
+
+    def tune(self, network_id: int, samples: list[Arrays], max_error: float) -> Message:
+        request = v1.TuneRequest(session_id=self._id, network_id=network_id, max_error=max_error)
+        for sample in samples:
+            request.samples.add(inputs=encoded(sample))
+        method = self._channel.unary_stream("/opserve.v1.TuningService/Tune")
+        *_, last = method(request.SerializeToString())
+        return v1.TuneResponse.FromString(last).tuning
 
     def upload(self, array: np.ndarray) -> int:
         """Makes a resident tensor."""

@@ -16,6 +16,7 @@ from google.protobuf.descriptor_pb2 import FieldDescriptorProto as Field
 SOURCES = [
     "opserve/v1/service.proto",
     "opserve/v1/diagnosis.proto",
+    "opserve/v1/tuning.proto",
     "opserve/models/v1/models.proto",
     "opserve/infer/v1/infer.proto",
     "opserve/outline/v1/outline.proto",

@@ -35,6 +35,7 @@ cc_library(
         "test_runs.h",
         "trace.cc",
         "trace.h",
+        "tune_command.cc",
     ],
     hdrs = [
         "commands.h",

@@ -62,10 +62,10 @@ void Declare(CLI::App& app, SharedFlags& flags) {
       ->envname("OPSERVE_SERVER");
   AddChoice(app, "--backend", flags.backend, {"auto", "cpu", "cuda", "reference"},
             "Where to compute");
-  AddChoice(app, "--precision", flags.precision, {"force_fp16", "tf32", "strict"},
+  AddChoice(app, "--precision", flags.precision, {"bf16", "fp16", "force_fp16", "tf32", "strict"},
             "In place of the workload's own");
   app.add_flag("--no-fallback", flags.no_fallback, "Fail rather than use another back end");
-  app.add_flag("--exact", flags.exact, "Rule out Winograd's method and regrouped constants");
+  app.add_flag("--exact", flags.exact, "Rule out optimisations that round differently");
   app.add_option("--seed", flags.seed,
                  "The key of ONNX's random ops. With none, each run draws anew")
       ->type_name("N");
@@ -190,6 +190,26 @@ void Declare(CLI::App& app, CompareCommand& command) {
   opserve compare net.json --precision force_fp16 --repro repro)");
 }
 
+void Declare(CLI::App& app, TuneCommand& command) {
+  app.description("Find the fastest mix of precisions that stays within an error, and write it");
+  AddNetwork(app, command.network);
+  app.add_option("--max-error", command.max_error,
+                 "Of each output from strict's, as a relative L2 norm")
+      ->type_name("E")
+      ->required();
+  app.add_option("-o,--output", command.output, "The tuned network")
+      ->type_name("FILE.opserve")
+      ->required();
+  app.add_flag("--all", command.all, "List the format of every node");
+  app.footer(
+      R"(Give --input again for each further sample, or give a batch, which is cut into samples.
+A quarter of them are held out, to check the result.
+
+Examples:
+  opserve tune model.onnx --input x=photos.npy --max-error 0.05 -o tuned.opserve
+  opserve tune model.onnx --input a.npz --input b.npz --input c.npz --max-error 0.02 -o tuned.opserve)");
+}
+
 void Declare(CLI::App& app, FuzzCommand& command) {
   fuzz::Options& options = command.options;
   app.description("Try random calls of one op against the reference, and shrink a failure");
@@ -304,6 +324,7 @@ void DeclareCommandLine(CLI::App& app, SharedFlags& flags, Action& action) {
   AddCommand<OpCommand>(app, "op", action);
   AddCommand<BenchCommand>(app, "bench", action);
   AddCommand<CompareCommand>(app, "compare", action);
+  AddCommand<TuneCommand>(app, "tune", action);
   AddCommand<FuzzCommand>(app, "fuzz", action);
   AddCommand<ExplainCommand>(app, "explain", action);
   AddCommand<OpsCommand>(app, "ops", action);

@@ -68,6 +68,15 @@ struct CompareCommand {
   ExitCode Execute(Context& context) const;
 };
 
+struct TuneCommand {
+  NetworkFlags network;
+  double max_error = 0;
+  std::string output;
+  bool all = false;
+
+  ExitCode Execute(Context& context) const;
+};
+
 struct OpsCommand {
   std::string name;
 

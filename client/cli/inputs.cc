@@ -138,6 +138,26 @@ Inputs LoadInputs(const InputFlags& flags, const std::vector<NamedType>& declare
   return inputs;
 }
 
+std::vector<InputFlags> SplitSamples(const InputFlags& flags,
+                                     const std::vector<NamedType>& declared) {
+  Names names(declared.size());
+  std::ranges::transform(declared, names.begin(), &NamedType::name);
+  std::vector<InputFlags> samples;
+  std::map<std::string, size_t> counts;
+  size_t unnamed = 0;
+  for (const std::string& argument : flags.files) {
+    const std::optional<size_t> end = EndOfName(argument, names);
+    const bool is_whole = names.empty() || absl::EndsWithIgnoreCase(argument, ".npz");
+    const std::string name = is_whole ? ""
+                             : end    ? argument.substr(0, *end)
+                                      : names[unnamed++ % names.size()];
+    const size_t sample = counts[name]++;
+    if (sample == samples.size()) samples.push_back({{}, flags.shapes, flags.normalization});
+    samples[sample].files.push_back(argument);
+  }
+  return samples;
+}
+
 Operand RandomOperand(const TensorType& type, uint64_t seed) {
   const opserve::TensorType core = internal::ToCore(type);
   internal::Check(ValidateType(core));

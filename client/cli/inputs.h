@@ -19,6 +19,10 @@ struct InputFlags {
 
 Inputs LoadInputs(const InputFlags& flags, const std::vector<NamedType>& declared);
 
+// The flags of each sample. The nth file for an input, and the nth archive, are the nth sample's.
+std::vector<InputFlags> SplitSamples(const InputFlags& flags,
+                                     const std::vector<NamedType>& declared);
+
 // Floats are standard normal. Integers are 0 or 1, which also suits those that are indices.
 Operand RandomOperand(const TensorType& type, uint64_t seed);
 

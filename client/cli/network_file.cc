@@ -40,14 +40,29 @@ void AddRandomForMissing(NetworkFile& file, const Inputs& examples, Console& con
   }
 }
 
-void RequireAllInputs(const NetworkFile& file) {
+void RequireAllInputs(const NetworkFile& file, const Inputs& inputs) {
   std::vector<std::string> missing;
   for (const auto& [name, type] : file.declared_inputs()) {
-    if (!file.inputs.contains(name))
-      missing.push_back(fmt::format("{:?} ({})", name, ToString(type)));
+    if (!inputs.contains(name)) missing.push_back(fmt::format("{:?} ({})", name, ToString(type)));
   }
   if (missing.empty()) return;
   internal::Throw(Reason::kInvalidRequest, "--input is missing for {}", fmt::join(missing, ", "));
+}
+
+void LoadSamples(NetworkFile& file, const InputFlags& flags,
+                 const std::optional<workload::Workload>& workload) {
+  for (const InputFlags& sample : SplitSamples(flags, file.declared_inputs())) {
+    file.samples.push_back(LoadInputs(sample, file.declared_inputs()));
+  }
+  for (int i = 0; flags.files.empty() && flags.shapes.empty() && workload &&
+                  std::cmp_less(i, workload->case_count());
+       ++i) {
+    file.samples.push_back(workload->InputsOf(i));
+  }
+  if (file.samples.empty()) file.samples.push_back(LoadInputs(flags, file.declared_inputs()));
+  for (size_t i = 0; i < file.samples.size(); ++i) {
+    InContext(fmt::format("sample {}", i), [&] { RequireAllInputs(file, file.samples[i]); });
+  }
 }
 
 // A file of that name comes first.
@@ -145,12 +160,13 @@ NetworkFile LoadNetworkFile(Context& context, const NetworkFlags& flags, Missing
     return workload && workload->case_count() > 0 ? workload->InputsOf(0) : Inputs();
   };
   InContext(flags.path, [&] {
+    if (missing == MissingInputs::kSamples) return LoadSamples(file, flags.inputs, workload);
     file.inputs = LoadInputs(flags.inputs, file.declared_inputs());
     if (file.inputs.empty()) file.inputs = first_case();
     if (missing == MissingInputs::kRandom && file.inputs.size() < file.declared_inputs().size()) {
       AddRandomForMissing(file, first_case(), context.console());
     }
-    if (missing != MissingInputs::kIgnore) RequireAllInputs(file);
+    if (missing != MissingInputs::kIgnore) RequireAllInputs(file, file.inputs);
   });
   if (std::ranges::any_of(flags.inputs.normalization.mean, [](double mean) { return mean > 1; })) {
     context.console().Warn("--mean is over 1, but a picture's values go from 0 to 1, not to 255");

@@ -23,6 +23,7 @@ struct NetworkFile {
   std::optional<NetworkBuilder> builder;
   std::optional<Network> served;
   Inputs inputs;
+  std::vector<Inputs> samples;  // In place of those, with kSamples.
   CallOptions options;
 
   const std::vector<NamedType>& declared_inputs() const {
@@ -35,7 +36,8 @@ struct NetworkFile {
   }
 };
 
-enum class MissingInputs { kRefuse, kRandom, kIgnore };
+// kSamples reads any number of sets of inputs, or all the workload's cases, and refuses gaps.
+enum class MissingInputs { kRefuse, kRandom, kIgnore, kSamples };
 
 // The inputs are those of `flags`, or if it gives none, the workload's first case. --precision
 // takes the place of the file's. It connects only to import a model or to open a served one.

@@ -131,6 +131,7 @@ cc_library(
         "tensor.cc",
         "transfer.cc",
         "transfer.h",
+        "tuning.cc",
         "vmap.cc",
     ],
     hdrs = [
@@ -149,6 +150,7 @@ cc_library(
         "//proto/opserve/models/v1:models",
         "//proto/opserve/v1:diagnosis",
         "//proto/opserve/v1:service",
+        "//proto/opserve/v1:tuning",
         "//proto/wire:convert",
     ],
     alwayslink = True,

@@ -1,9 +1,18 @@
 #pragma once
 
+#include "client/lib/handles.h"
 #include "client/lib/messages.h"
 #include "client/lib/operand_encoder.h"
 
 namespace opserve::client::internal {
+
+// The handle of a network that a call has added to the session.
+inline Network NetworkWithId(const CallScope& scope, uint64_t id) {
+  v1::GetNetworkRequest request;
+  request.set_network_id(id);
+  return Access::Wrap(std::make_shared<NetworkState>(
+      scope.session, scope.Invoke(&Stub::AsyncGetNetwork, std::move(request)).network()));
+}
 
 // Completes `request` with the network, its inputs and the options, and sends it.
 template <typename Request, typename Response, typename AnyStub>

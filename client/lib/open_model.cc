@@ -1,5 +1,4 @@
-#include "client/lib/handles.h"
-#include "client/lib/messages.h"
+#include "client/lib/network_call.h"
 #include "proto/opserve/models/v1/models.grpc.pb.h"
 
 namespace opserve::client {
@@ -10,12 +9,8 @@ Network Client::OpenModel(const std::string& name, int64_t version,
   opserve::models::v1::OpenModelRequest open;
   open.set_name(internal::Utf8(name));
   open.set_version(version);
-  v1::GetNetworkRequest get;
-  get.set_network_id(
-      scope.Invoke(&opserve::models::v1::ModelService::Stub::AsyncOpenModel, std::move(open))
-          .network_id());
-  return internal::Access::Wrap(std::make_shared<internal::NetworkState>(
-      session_, scope.Invoke(&internal::Stub::AsyncGetNetwork, std::move(get)).network()));
+  const auto method = &opserve::models::v1::ModelService::Stub::AsyncOpenModel;
+  return internal::NetworkWithId(scope, scope.Invoke(method, std::move(open)).network_id());
 }
 
 }  // namespace opserve::client

@@ -95,7 +95,7 @@ class Runner {
       place_ += ", against the reference";
       const auto& reference = ReferenceOutputs(index, inputs, options);
       if (auto failure = Verify(result, reference, workload.tolerance())) return failure;
-      if (result.stats.backend == "reference" && result.stats.precision != "force_fp16") {
+      if (result.stats.backend == "reference" && result.stats.precision == "strict") {
         verdict_.message = "compared the reference with itself";
       }
     }

@@ -26,7 +26,7 @@ PACKAGES = ["torch", "torchvision", "transformers", "onnxscript"]
 
 
 def add_pytorch_libraries() -> list[str]:
-    """Lets programs find the cuDNN and cuBLASLt of PyTorch's packages, and gives their folders."""
+    """Lets programs find PyTorch's cuDNN, cuBLASLt and NVRTC, and gives their folders."""
     roots = [
         Path(root)
         for package in ("nvidia", "torch")
@@ -36,7 +36,7 @@ def add_pytorch_libraries() -> list[str]:
     folders = [
         str(library.parent)
         for root in roots
-        for name in ("libcudnn.so.9", "libcublasLt.so.13")
+        for name in ("libcudnn.so.9", "libcublasLt.so.13", "libnvrtc.so.13")
         for pattern in (f"lib/{name}", f"*/lib/{name}")
         for library in root.glob(pattern)
     ]

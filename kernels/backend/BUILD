@@ -125,3 +125,15 @@ cc_library(
         "//kernels/ir:recurrent_composite",
     ],
 )
+
+# Generated CUDA kernels include it.
+exports_files(
+    ["row_problem.h"],
+    visibility = ["//:cuda_backend"],
+)
+
+cc_library(
+    name = "outdated_recording",
+    hdrs = ["outdated_recording.h"],
+    deps = ["//kernels/core:status"],
+)

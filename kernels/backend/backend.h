@@ -38,6 +38,8 @@ struct KernelRequest {
   std::vector<int64_t> byte_offsets;
   // The results after the first. They are row-major, and a kernel must write exactly these.
   std::vector<Layout> extra_outputs;
+  // A 16-bit float to which float32 products may round their operands. See OperandDTypeOf.
+  std::optional<DType> operand_dtype;
 };
 
 // Prepacks a weight for a kernel. The result is kept with the tensor that it came from, so all
@@ -50,6 +52,8 @@ struct Packing {
   // If set, it writes every element of the source back, bit for bit. A served model then keeps
   // only the packed form.
   std::function<absl::Status(const std::byte* packed, std::byte* source, Stream&)> unpack;
+  // If set, the kernel computes with the source rounded to this dtype.
+  std::optional<DType> rounds_to;
 };
 
 // How a kernel wants an input. If its layout is different, the runtime copies it first.

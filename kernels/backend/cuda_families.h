@@ -23,6 +23,7 @@ enum class Family : uint8_t {
   kSuppress,
   kCumSum,
   kRows,
+  kAttention,
   kRecurrent,
   kRandom,
   kFewChannelConv,
@@ -32,8 +33,11 @@ enum class Family : uint8_t {
   kDirectConv,
   kDeformConv,
   kCublas,
+  kCublasNarrow,
+  kCublasGelu,
   kTiledMatMul,
-  kGraphs,  // Not kernels, but their replay.
+  kGenerated,  // The faster twins of the maps, reductions, rows and attention.
+  kGraphs,     // Not kernels, but their replay.
 };
 
 // As --disable-kernel spells them, in the order of Family.
@@ -53,6 +57,7 @@ inline constexpr auto kFamilyNames = std::to_array<std::string_view>({
     "suppress",
     "cumsum",
     "rows",
+    "attention",
     "recurrent",
     "random",
     "few-channel-conv",
@@ -62,7 +67,10 @@ inline constexpr auto kFamilyNames = std::to_array<std::string_view>({
     "direct-conv",
     "deformable-conv",
     "cublaslt",
+    "cublaslt-narrow",
+    "cublaslt-gelu",
     "tiled-matmul",
+    "generated",
     "graphs",
 });
 static_assert(kFamilyNames.size() == static_cast<size_t>(Family::kGraphs) + 1);

@@ -13,6 +13,7 @@ std::optional<Function> FunctionNamed(std::string_view name) {
   if (name == composites::kSoftmax) return Function::kSoftmax;
   if (name == composites::kLogSoftmax) return Function::kLogSoftmax;
   if (name == composites::kLayerNorm) return Function::kLayerNorm;
+  if (name == composites::kRmsNorm) return Function::kRmsNorm;
   return std::nullopt;
 }
 
@@ -30,7 +31,7 @@ absl::StatusOr<RowProblem> RowProblemOf(const KernelRequest& request) {
   RowProblem problem{.function = *function, .dtype = x.dtype, .rows = 1, .size = 1};
   for (int i = 0; i < x.rank(); ++i) (i < axis ? problem.rows : problem.size) *= x.dim(i);
   if (problem.rows == 0 || problem.size == 0) return Error(Reason::kUnsupported, "x is empty");
-  if (problem.function != Function::kLayerNorm) {
+  if (!problem.is_norm()) {
     if (problem.size == x.dim(axis)) return problem;
     return Error(Reason::kUnsupported, "axis {} of {} is not the innermost", axis, x);
   }

@@ -1,4 +1,4 @@
-// Reads requests for the composites that row kernels claim: Softmax, LogSoftmax and LayerNorm.
+// Reads requests for the composites that row kernels claim: the softmaxes and the norms.
 #pragma once
 
 #include "kernels/backend/backend.h"

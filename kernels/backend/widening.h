@@ -1,4 +1,4 @@
-// Runs a Conv or a MatMul whose operands are narrower than its result on a kernel of one dtype.
+// Convolutions and matmuls whose operands are narrower than their results, or may be made so.
 #pragma once
 
 #include <optional>
@@ -7,9 +7,13 @@
 
 namespace opserve {
 
-// For such a node, the request to prepare instead. Its tensors share a dtype in which every product
-// is exact, and the runtime converts to and from the layouts of the kernel's spec. Empty for any
-// other node.
+// For a kernel of one dtype, the request to prepare instead. Its tensors share a dtype in which
+// every product is exact, and the runtime converts to and from the layouts of the kernel's spec.
+// Empty for any other node.
 std::optional<KernelRequest> WithWidenedOperands(const KernelRequest& request);
+
+// The narrowest dtype in which a Conv or a MatMul may read operand 0 or 1: its own, unless the
+// request lets it round. Short sums never round, since they gain nothing, and may be of positions.
+DType OperandDTypeOf(const KernelRequest& request, int operand);
 
 }  // namespace opserve

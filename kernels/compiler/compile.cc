@@ -6,8 +6,13 @@
 #include "kernels/compiler/passes/fuse_attention.h"
 #include "kernels/compiler/passes/fuse_epilogues.h"
 #include "kernels/compiler/passes/fuse_maps.h"
+#include "kernels/compiler/passes/fuse_tails.h"
 #include "kernels/compiler/passes/inline_composites.h"
+#include "kernels/compiler/passes/match_norms.h"
+#include "kernels/compiler/passes/merge_projections.h"
+#include "kernels/compiler/passes/narrow_operands.h"
 #include "kernels/compiler/passes/rewrite.h"
+#include "kernels/compiler/passes/sign_operands.h"
 #include "kernels/compiler/passes/simplify.h"
 #include "kernels/compiler/passes/vmap.h"
 #include "kernels/compiler/run_keys.h"
@@ -84,6 +89,7 @@ class Compiler {
     const Placement placement{.backends = target_.backends,
                               .forbid_fallback = options_.forbid_fallback,
                               .allow_tf32 = options_.precision == Precision::kTf32,
+                              .operand_dtype = OperandDTypeOf(options_.precision),
                               .allow_winograd = !options_.exact && !network_.is_one_op(),
                               .max_step_work = target_.max_step_work,
                               .request_context = request_context_,
@@ -153,10 +159,16 @@ class Compiler {
       Counters uncounted;  // Nothing of this becomes part of a plan.
       return OnHost(expression, uncounted, blame_);
     };
-    ASSIGN_OR_RETURN(graph, FuseEpilogues(Simplify(std::move(graph)), !options_.exact, inspect));
+    graph = Simplify(std::move(graph));
+    if (!options_.exact) graph = NarrowOperands(MatchNorms(std::move(graph), backend()), backend());
+    const bool is_on_gpu = !backend().device().is_host();
+    if (is_on_gpu) graph = SignOperands(std::move(graph));
+    ASSIGN_OR_RETURN(graph, FuseEpilogues(graph, !options_.exact, is_on_gpu, inspect));
+    // A CPU's products are no faster for being wider.
+    if (is_on_gpu && !options_.exact) graph = MergeProjections(Prune(std::move(graph)));
     ASSIGN_OR_RETURN(graph, FoldConstants(std::move(graph), fold));
     RETURN_IF_ERROR(request_context_.Check());
-    return FuseAttention(FuseMaps(std::move(graph)), backend());
+    return FuseTails(FuseAttention(FuseMaps(std::move(graph)), backend()), backend());
   }
 
   absl::StatusOr<Tensor> OnHost(const Graph& expression, Counters& counters,

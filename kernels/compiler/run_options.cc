@@ -6,9 +6,16 @@
 namespace opserve {
 namespace {
 
-constexpr std::array<std::string_view, 3> kPrecisions = {"strict", "force_fp16", "tf32"};
+constexpr std::array<std::string_view, 5> kPrecisions = {"strict", "force_fp16", "tf32", "bf16",
+                                                         "fp16"};
 
 }  // namespace
+
+std::optional<DType> OperandDTypeOf(Precision precision) {
+  if (precision == Precision::kBf16) return DType::kBFloat16;
+  if (precision == Precision::kFp16) return DType::kFloat16;
+  return std::nullopt;
+}
 
 std::string_view NameOf(Precision precision) { return kPrecisions[static_cast<size_t>(precision)]; }
 

@@ -135,3 +135,9 @@ cc_library(
     name = "seeds",
     hdrs = ["seeds.h"],
 )
+
+# Generated CUDA kernels include it.
+exports_files(
+    ["dtype.h"],
+    visibility = ["//:cuda_backend"],
+)

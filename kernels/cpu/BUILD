@@ -38,6 +38,7 @@ cc_library(
         "//kernels/cpu/random:random_bits",
         "//kernels/cpu/recurrent",
         "//kernels/cpu/rows",
+        "//kernels/cpu/rows:quantize_rows",
         "//kernels/cpu/rows:weighted_rows",
         "//kernels/ir:attention",
         "//kernels/ir:composites",

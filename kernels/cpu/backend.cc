@@ -14,6 +14,7 @@
 #include "kernels/cpu/matmul/gemm_matmul.h"
 #include "kernels/cpu/matmul/integer_gemm.h"
 #include "kernels/cpu/matmul/matmul.h"
+#include "kernels/cpu/matmul/tail.h"
 #include "kernels/cpu/onednn.h"
 #include "kernels/cpu/ordered/cumsum.h"
 #include "kernels/cpu/ordered/scatter.h"
@@ -25,6 +26,7 @@
 #include "kernels/cpu/program/reduce.h"
 #include "kernels/cpu/random/random_bits.h"
 #include "kernels/cpu/recurrent/recurrent.h"
+#include "kernels/cpu/rows/quantize_rows.h"
 #include "kernels/cpu/rows/rows.h"
 #include "kernels/cpu/rows/weighted_rows.h"
 #include "kernels/cpu/targets.h"
@@ -55,11 +57,11 @@ class CpuBackend final : public Backend {
 
   KernelOr Prepare(const KernelRequest& request) const override {
     if (IsPlainIntegerProduct(request)) {
-      KernelOr kernel = Is<prim::Conv>(request.primitive) ? PrepareIntegerConv(request, pool_)
-                                                          : PrepareIntegerMatMul(request, pool_);
-      if (kernel.ok()) return kernel;
+      if (KernelOr kernel = PrepareIntegerProduct(request, nullptr); kernel.ok()) return kernel;
     }
-    if (const auto widened = WithWidenedOperands(request)) return Prepare(*widened);
+    if (!IsFloat(request.output.dtype)) {
+      if (const auto widened = WithWidenedOperands(request)) return Prepare(*widened);
+    }
     return std::visit(
         Overloaded{
             [&](const prim::Map&) { return PrepareMap(request, pool_); },
@@ -86,7 +88,21 @@ class CpuBackend final : public Backend {
   }
 
  private:
+  KernelOr PrepareIntegerProduct(const KernelRequest& request, const Tail* tail) const {
+    return Is<prim::Conv>(request.primitive) ? PrepareIntegerConv(request, pool_, tail)
+                                             : PrepareIntegerMatMul(request, pool_, tail);
+  }
+
   KernelOr PrepareComposite(const KernelRequest& request) const {
+    if (composites::IsFusedProduct(request.primitive)) {
+      const Tail tail(request);
+      return IsPlainIntegerProduct(tail.product())
+                 ? PrepareIntegerProduct(tail.product(), &tail)
+                 : PrepareGemmMatMul(tail.product(), pool_, &tail);
+    }
+    if (composites::IsNamed(request.primitive, composites::kQuantizeRows)) {
+      return PrepareQuantizeRows(request, pool_);
+    }
     if (composites::IsRecurrent(request.primitive)) return PrepareRecurrent(request, pool_);
     if (composites::IsAttention(request.primitive)) return PrepareAttention(request, pool_);
     if (composites::IsNamed(request.primitive, composites::kBlockQuantizedMatMul)) {

@@ -55,6 +55,15 @@ HWY_INLINE V MinOrNan(V a, V b) {
   return hn::Or(hn::VecFromMask(hn::DFromV<V>(), hn::IsEitherNaN(a, b)), hn::Min(a, b));
 }
 
+// Four vectors of int32 as one of bytes, in order and saturated.
+template <typename Byte, typename V>
+HWY_INLINE auto JoinedBytes(V a, V b, V c, V e) {
+  const hn::Repartition<int16_t, hn::DFromV<V>> halves;
+  return hn::OrderedDemote2To(hn::Repartition<Byte, hn::DFromV<V>>(),
+                              hn::OrderedDemote2To(halves, a, b),
+                              hn::OrderedDemote2To(halves, c, e));
+}
+
 template <typename D>
 using HalfBitsTag = hn::Rebind<uint16_t, D>;
 

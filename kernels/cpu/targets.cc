@@ -2,6 +2,8 @@
 
 #include <hwy/targets.h>
 
+#include <atomic>
+
 namespace opserve::cpu {
 namespace {
 
@@ -10,6 +12,8 @@ const std::vector<int64_t>& AllTargets() {
   static const std::vector<int64_t> targets = hwy::SupportedAndGeneratedTargets();
   return targets;
 }
+
+std::atomic<bool> are_dot_products_emulated = false;
 
 }  // namespace
 
@@ -28,5 +32,8 @@ void UseTarget(std::string_view name) {
     hwy::GetChosenTarget().Update(target);
   }
 }
+
+void EmulateDotProducts(bool is_on) { are_dot_products_emulated = is_on; }
+bool AreDotProductsEmulated() { return are_dot_products_emulated; }
 
 }  // namespace opserve::cpu

@@ -9,6 +9,7 @@ cuda_library(
         "bad_index.h",
         "divisor.h",
         "elements.h",
+        "intrinsics.h",
         "launch.h",
     ],
     deps = ["//kernels/core:dtype"],
@@ -43,6 +44,7 @@ cuda_library(
     cuda_deps = [":launch"],
     deps = [
         "//kernels/backend:cuda_entry",
+        "//kernels/backend:outdated_recording",
         "//kernels/backend:recurrent",
     ],
 )
@@ -69,6 +71,8 @@ cuda_library(
         "kernel_library.h",
     ],
     cuda_deps = [
+        "//kernels/cuda/attention:prepare",
+        "//kernels/cuda/generated:generator",
         ":device",
         "//kernels/cuda/conv:prepare",
         "//kernels/cuda/copy:prepare",
@@ -136,5 +140,16 @@ cc_binary(
     deps = [
         "exports.lds",
         ":entry_on_host",
+    ],
+)
+
+filegroup(
+    name = "device_headers",
+    srcs = [
+        "divisor.h",
+        "elements.h",
+        "intrinsics.h",
+        "places.h",
+        "walk.h",
     ],
 )

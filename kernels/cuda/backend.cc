@@ -5,6 +5,8 @@
 #include "kernels/backend/custom_call.h"
 #include "kernels/backend/widening.h"
 #include "kernels/cuda/divisor.h"
+#include "kernels/cuda/matmul/prepare.h"
+#include "kernels/ir/attention.h"
 
 namespace opserve::cuda {
 namespace {
@@ -27,6 +29,15 @@ absl::Status CheckIndexesFit(const KernelRequest& request) {
   if (reach <= kMaxElements) return absl::OkStatus();
   return Error(Reason::kUnsupported, "a tensor spans {} elements, and CUDA kernels take at most {}",
                reach, kMaxElements);
+}
+
+// TF32 keeps at least the digits of either 16-bit float.
+KernelRequest InTf32IfAllowed(KernelRequest request) {
+  if (!request.operand_dtype) return request;
+  request.allow_tf32 |= Is<prim::Conv, prim::MatMul>(request.primitive)
+                            ? OperandDTypeOf(request, 0) != DType::kFloat32
+                            : composites::IsAttention(request.primitive);
+  return request;
 }
 
 absl::StatusOr<void*> UseStream(Stream& stream) {
@@ -61,7 +72,17 @@ class CudaBackend final : public Backend {
   }
 
   KernelOr Prepare(const KernelRequest& request) const override {
-    if (const auto widened = WithWidenedOperands(request)) return Prepare(*widened);
+    if (const auto narrow = WithNarrowOperands(request)) {
+      KernelOr kernel = PrepareAsItIs(*narrow);
+      if (!HasReason(kernel.status(), Reason::kUnsupported)) return kernel;
+    }
+    if (const auto widened = WithWidenedOperands(request))
+      return PrepareAsItIs(InTf32IfAllowed(*widened));
+    return request.operand_dtype ? PrepareAsItIs(InTf32IfAllowed(request)) : PrepareAsItIs(request);
+  }
+
+ private:
+  KernelOr PrepareAsItIs(const KernelRequest& request) const {
     RETURN_IF_ERROR(CheckIndexesFit(request));
     RETURN_IF_ERROR(device().MakeCurrent());
     if (const auto* custom = std::get_if<prim::Custom>(&request.primitive)) {
@@ -70,7 +91,6 @@ class CudaBackend final : public Backend {
     return library_->Prepare(request, families_);
   }
 
- private:
   const std::unique_ptr<KernelLibrary> library_;
   const Families families_;
 };

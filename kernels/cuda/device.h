@@ -3,10 +3,12 @@
 
 #include <cuda_runtime_api.h>
 
+#include <atomic>
 #include <functional>
 #include <map>
 #include <memory>
 #include <mutex>
+#include <set>
 #include <typeindex>
 #include <vector>
 
@@ -101,6 +103,13 @@ class CudaStream final : public Stream, public Recorder {
   absl::Status Copy(const std::byte* from, std::byte* to, int64_t bytes) override;
   bool is_capturing() const { return is_capturing_; }
 
+  // Says that a kernel stands in for a faster one until the flag is set. A graph that is being
+  // captured is outdated once all its flags are.
+  using Awaited = std::shared_ptr<const std::atomic<bool>>;
+  void NoteAwaited(Awaited flag) {
+    if (is_capturing_) awaited_.insert(std::move(flag));
+  }
+
  private:
   explicit CudaStream(CudaDevice& device) : device_(device) {}
 
@@ -109,6 +118,7 @@ class CudaStream final : public Stream, public Recorder {
   BadIndex* bad_index_on_device_ = nullptr;
   OwnedStream stream_;
   bool is_capturing_ = false;
+  std::set<Awaited> awaited_;
   std::map<std::type_index, std::shared_ptr<void>> locals_;
 };
 

@@ -9,7 +9,7 @@
 #include <type_traits>
 
 #include "kernels/core/dtype.h"
-#include "kernels/cuda/launch.h"
+#include "kernels/cuda/intrinsics.h"
 
 namespace opserve::cuda {
 

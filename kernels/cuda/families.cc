@@ -9,9 +9,10 @@ struct Dependency {
   Family user, used;
 };
 
-constexpr Dependency kDependencies[] = {{Family::kScatter, Family::kCopy},
-                                        {Family::kScatter, Family::kSort},
-                                        {Family::kSuppress, Family::kSort}};
+constexpr Dependency kDependencies[] = {
+    {Family::kScatter, Family::kCopy},      {Family::kScatter, Family::kSort},
+    {Family::kSuppress, Family::kSort},     {Family::kCublasNarrow, Family::kCublas},
+    {Family::kCublasGelu, Family::kCublas}, {Family::kGenerated, Family::kFloatMap}};
 
 }  // namespace
 
@@ -21,6 +22,10 @@ Families Families::Only(Family family) {
     families.disabled_[static_cast<Family>(i)] = fmt::format("only {} is wanted", NameOf(family));
   }
   families.disabled_.erase(family);
+  if (family == Family::kGenerated) {
+    families.disabled_.erase(Family::kFloatMap);
+    families.generates_at_once = true;
+  }
   return families;
 }
 

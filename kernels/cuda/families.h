@@ -10,6 +10,7 @@ namespace opserve::cuda {
 
 class Families {
  public:
+  // For the self-check. It checks generated kernels on a Map, and waits for them.
   static Families Only(Family family);
 
   bool is_on(Family family) const { return !disabled_.contains(family); }
@@ -18,6 +19,8 @@ class Families {
 
   // Families that launch its kernels are switched off too. A family keeps its first reason.
   void Disable(Family family, const std::string& reason);
+
+  bool generates_at_once = false;
 
  private:
   std::map<Family, std::string> disabled_;

@@ -1,5 +1,6 @@
 #include "kernels/cuda/kernel_library.h"
 
+#include "kernels/cuda/attention/prepare.h"
 #include "kernels/cuda/conv/prepare.h"
 #include "kernels/cuda/copy/prepare.h"
 #include "kernels/cuda/matmul/prepare.h"
@@ -9,6 +10,7 @@
 #include "kernels/cuda/random/prepare.h"
 #include "kernels/cuda/recurrent/prepare.h"
 #include "kernels/cuda/rows/prepare.h"
+#include "kernels/ir/attention.h"
 #include "kernels/ir/recurrent_composite.h"
 
 namespace opserve::cuda {
@@ -39,16 +41,23 @@ struct Chooser {
     return Error(Reason::kUnsupported, "{}, and {}", declined.message(), disabled.message());
   }
 
+  KernelOr Generated(Generator::Preparer prepare) const {
+    const Generation generation =
+        families.generates_at_once ? Generation::kAtOnce : Generation::kInBackground;
+    return generator.Prepare(request, prepare,
+                             families.is_on(kGenerated) ? generation : Generation::kOff);
+  }
+
   // Kernels apply only simple activations. Any other follows as a Map over the output, in place.
   KernelOr WithActivationPass(KernelOr kernel) const {
     const Epilogue* epilogue = EpilogueOf(request.primitive);
-    if (!kernel.ok() || epilogue == nullptr || epilogue->is_simple()) return kernel;
+    if (!kernel.ok() || epilogue->is_simple()) return kernel;
     const std::shared_ptr<Kernel> sums = *std::move(kernel);
     const Layout& y = sums->spec().output;
     const prim::Map map{epilogue->ActivationOn(y.dtype)};
     const KernelRequest in_place{map, {y}, y, {false}};
     ASSIGN_OR_RETURN(const std::shared_ptr<Kernel> pass,
-                     Chooser{in_place, families, device, cudnn, cublas}(map));
+                     Chooser{in_place, families, device, cudnn, cublas, generator}(map));
     return MakeKernel(sums->spec(), [sums, pass](const KernelArgs& args, Stream& stream) {
       RETURN_IF_ERROR(sums->Run(args, stream));
       const std::byte* const input = args.output;
@@ -57,8 +66,11 @@ struct Chooser {
   }
 
   KernelOr operator()(const prim::Map& map) const {
-    const Choice on_floats{kFloatMap, [&] { return PrepareMap(map, request, Machine::kFloat); }};
-    const Choice on_any{kGeneralMap, [&] { return PrepareMap(map, request, Machine::kGeneral); }};
+    const auto on = [&](Machine machine) {
+      return Generated([machine](const KernelRequest& each) { return PrepareMap(each, machine); });
+    };
+    const Choice on_floats{kFloatMap, [&] { return on(Machine::kFloat); }};
+    const Choice on_any{kGeneralMap, [&] { return on(Machine::kGeneral); }};
     if (!map.program.is_identity()) return FirstOf({on_floats, on_any});
     return FirstOf({{kTranspose, [&] { return PrepareTranspose(request); }},
                     {kCopy, [&] { return PrepareCopy(request); }},
@@ -68,7 +80,9 @@ struct Chooser {
 
   KernelOr operator()(const prim::Reduce& reduce) const {
     const auto on = [&](Machine machine) {
-      return PrepareReduce(reduce, request, machine, device);
+      const KernelRequest as_reduce{reduce, request.inputs, request.output, request.is_constant};
+      return Chooser{as_reduce, families, device, cudnn, cublas, generator}.Generated(
+          [&](const KernelRequest& each) { return PrepareReduce(each, machine, device); });
     };
     return FirstOf({{kFloatReduce, [&] { return on(Machine::kFloat); }},
                     {kGeneralReduce, [&] { return on(Machine::kGeneral); }}});
@@ -85,22 +99,31 @@ struct Chooser {
 
   KernelOr operator()(const prim::Conv& conv) const {
     const bool has_direct = families.is_on(kDirectConv);
-    return FirstOf({{kFewChannelConv, [&] { return PrepareFewChannelConv(conv, request); }},
-                    {kTensorCoreConv, [&] { return PrepareTensorCoreConv(conv, request); }},
-                    {kDepthwiseConv, [&] { return PrepareDepthwiseConv(conv, request); }},
-                    {kCudnn, [&] { return PrepareCudnnConv(conv, request, cudnn, has_direct); }},
-                    {kDirectConv, [&] { return PrepareDirectConv(conv, request); }}});
+    return WithActivationPass(
+        FirstOf({{kFewChannelConv, [&] { return PrepareFewChannelConv(conv, request); }},
+                 {kTensorCoreConv, [&] { return PrepareTensorCoreConv(conv, request); }},
+                 {kDepthwiseConv, [&] { return PrepareDepthwiseConv(conv, request); }},
+                 {kCudnn, [&] { return PrepareCudnnConv(conv, request, cudnn, has_direct); }},
+                 {kDirectConv, [&] { return PrepareDirectConv(conv, request); }}}));
   }
 
   KernelOr operator()(const prim::MatMul& matmul) const {
     const bool has_tiled = families.is_on(kTiledMatMul);
-    return FirstOf(
-        {{kCublas, [&] { return PrepareCublasMatMul(matmul, request, cublas, has_tiled); }},
-         {kTiledMatMul, [&] { return PrepareTiledMatMul(matmul, request); }}});
+    const auto library = [&] { return PrepareCublasMatMul(matmul, request, cublas, has_tiled); };
+    if (request.inputs[0].dtype != request.output.dtype) {
+      return WithActivationPass(FirstOf({{kCublasNarrow, library}}));
+    }
+    if (families.is_on(kCublasGelu) && SuitsCublasGelu(matmul.epilogue, request.output.dtype)) {
+      KernelOr kernel = PrepareCublasMatMul(matmul, request, cublas, has_tiled, /*gelu=*/true);
+      if (!HasReason(kernel.status(), Reason::kUnsupported)) return kernel;
+    }
+    return WithActivationPass(FirstOf(
+        {{kCublas, library}, {kTiledMatMul, [&] { return PrepareTiledMatMul(matmul, request); }}}));
   }
 
   KernelOr operator()(const prim::DeformConv& conv) const {
-    return FirstOf({{kDeformConv, [&] { return PrepareDeformConv(conv, request); }}});
+    return WithActivationPass(
+        FirstOf({{kDeformConv, [&] { return PrepareDeformConv(conv, request); }}}));
   }
   KernelOr operator()(const prim::Pad& pad) const {
     return FirstOf({{kPad, [&] { return PreparePad(pad, request); }}});
@@ -130,8 +153,12 @@ struct Chooser {
     if (composites::IsRecurrent(request.primitive)) {
       return FirstOf({{kRecurrent, [&] { return PrepareRecurrent(request); }}});
     }
+    if (composites::IsAttention(request.primitive)) {
+      return FirstOf({{kAttention, [&] { return Generated(PrepareAttention); }}});
+    }
     const auto backward = composites::Backward::Of(request.primitive);
-    if (!backward) return FirstOf({{kRows, [&] { return PrepareRows(request, device); }}});
+    const auto rows = [&](const KernelRequest& each) { return PrepareRows(each, device); };
+    if (!backward) return FirstOf({{kRows, [&] { return Generated(rows); }}});
     if (backward->name == composites::kPoolBackward) {
       return FirstOf({{kPool, [&] { return PreparePoolBackward(*backward, request); }}});
     }
@@ -146,13 +173,14 @@ struct Chooser {
   const CudaDevice& device;
   const Cudnn& cudnn;
   const Cublas& cublas;
+  Generator& generator;
 };
 
 }  // namespace
 
 KernelOr KernelLibrary::Prepare(const KernelRequest& request, const Families& families) const {
-  const Chooser chooser{request, families, *device_, cudnn_, cublas_};
-  return chooser.WithActivationPass(std::visit(chooser, request.primitive));
+  const Chooser chooser{request, families, *device_, cudnn_, cublas_, generator_};
+  return std::visit(chooser, request.primitive);
 }
 
 }  // namespace opserve::cuda

@@ -6,6 +6,7 @@
 #include "kernels/cuda/conv/cudnn.h"
 #include "kernels/cuda/device.h"
 #include "kernels/cuda/families.h"
+#include "kernels/cuda/generated/generator.h"
 #include "kernels/cuda/matmul/cublas.h"
 
 namespace opserve::cuda {
@@ -24,6 +25,7 @@ class KernelLibrary {
   const std::unique_ptr<CudaDevice> device_;
   const Cudnn cudnn_;
   const Cublas cublas_;
+  mutable Generator generator_{*device_};
 };
 
 }  // namespace opserve::cuda

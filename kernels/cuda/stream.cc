@@ -1,6 +1,8 @@
+#include <algorithm>
 #include <new>
 #include <utility>
 
+#include "kernels/backend/outdated_recording.h"
 #include "kernels/backend/recurrent.h"
 #include "kernels/cuda/device.h"
 #include "kernels/cuda/error.h"
@@ -10,10 +12,12 @@ namespace {
 
 class GraphRecording final : public Recording {
  public:
-  GraphRecording(CudaStream& stream, OwnedGraphExec graph)
-      : stream_(stream), graph_(std::move(graph)) {}
+  GraphRecording(CudaStream& stream, OwnedGraphExec graph, std::set<CudaStream::Awaited> awaited)
+      : stream_(stream), graph_(std::move(graph)), awaited_(std::move(awaited)) {}
 
   absl::Status Replay() override {
+    const auto is_set = [](const CudaStream::Awaited& flag) { return flag->load(); };
+    if (!awaited_.empty() && std::ranges::all_of(awaited_, is_set)) return OutdatedRecording();
     RETURN_IF_ERROR(stream_.device().MakeCurrent());
     return ToStatus(cudaGraphLaunch(graph_.get(), stream_.handle()), "launching a graph");
   }
@@ -21,6 +25,7 @@ class GraphRecording final : public Recording {
  private:
   CudaStream& stream_;
   const OwnedGraphExec graph_;
+  const std::set<CudaStream::Awaited> awaited_;
 };
 
 // Capture is ended whatever `enqueue` gives, or the stream would take no more work. In the
@@ -81,13 +86,14 @@ absl::StatusOr<std::unique_ptr<Recording>> CudaStream::Capture(
   RETURN_IF_ERROR(device_.MakeCurrent());
   const std::lock_guard lock(device_.capture_mutex_);
   is_capturing_ = true;
+  awaited_.clear();
   const absl::StatusOr<OwnedGraph> graph = CaptureGraph(handle(), enqueue);
   is_capturing_ = false;
   RETURN_IF_ERROR(graph.status());
   cudaGraphExec_t executable = nullptr;
   RETURN_IF_ERROR(
       ToStatus(cudaGraphInstantiate(&executable, graph->get(), 0), "instantiating a graph"));
-  return std::make_unique<GraphRecording>(*this, OwnedGraphExec(executable));
+  return std::make_unique<GraphRecording>(*this, OwnedGraphExec(executable), awaited_);
 }
 
 absl::Status CudaStream::Copy(const std::byte* from, std::byte* to, int64_t bytes) {

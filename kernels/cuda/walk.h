@@ -34,6 +34,11 @@ class WalkTable {
   std::optional<Walk> Add(std::span<const int64_t> sizes, std::span<const int64_t> strides,
                           std::span<const int64_t> order);
 
+  // Whether each element's offset is its number.
+  bool IsDense(Walk walk) const {
+    return walk.end == walk.begin + 1 && loops_[walk.begin].stride == 1;
+  }
+
   // The run that starts at element `number`. Past the last element, numbers wrap around.
   __host__ __device__ Run Locate(Walk walk, uint32_t number) const {
     const Loop& inner = loops_[walk.begin];

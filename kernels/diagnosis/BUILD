@@ -4,6 +4,7 @@ cc_library(
     name = "difference",
     srcs = ["difference.cc"],
     hdrs = ["difference.h"],
+    visibility = ["//kernels/tuning:__pkg__"],
     deps = ["//kernels/core:tensor"],
 )
 
@@ -52,6 +53,7 @@ cc_library(
         ":recurrent_bound",
         ":rounding",
         "//kernels/ir:composites",
+        "//kernels/ir:fused_product",
         "//kernels/ir:recurrent_composite",
     ],
 )
@@ -97,6 +99,7 @@ cc_library(
     name = "subgraph",
     srcs = ["subgraph.cc"],
     hdrs = ["subgraph.h"],
+    visibility = ["//kernels/tuning:__pkg__"],
     deps = [
         ":comparison",
         "//kernels/compiler:schedule",
@@ -157,6 +160,8 @@ cc_library(
         ":nudge",
         ":trial",
         "//kernels/compiler/passes:vmap",
+        "//kernels/ir:composites",
+        "//kernels/ir:fused_product",
     ],
 )
 

@@ -13,12 +13,12 @@ constexpr DType kFloat = DType::kFloat32;
 
 // Replaces a row of scores with its softmax. Gives the share of the weight that may move if each
 // score is off by its `bounds`, which is infinite if one may overflow.
-double Softmax(std::span<double> row, std::span<const double> bounds) {
+double Softmax(std::span<double> row, std::span<const double> bounds, DType dtype) {
   const double largest = std::ranges::max(row);
   double total = 0, moved = 0;
   for (size_t i = 0; i < row.size(); ++i) {
     // Exact steps round otherwise once their operands differ.
-    const double rounding = std::isfinite(row[i]) ? 2 * UnitRoundoff(kFloat) * std::abs(row[i]) : 0;
+    const double rounding = std::isfinite(row[i]) ? 2 * UnitRoundoff(dtype) * std::abs(row[i]) : 0;
     const double raised = std::exp(row[i] - largest + bounds[i] + rounding);
     total += row[i] = std::exp(row[i] - largest);
     moved += raised - row[i];
@@ -41,12 +41,13 @@ Value ReducedSizes(Builder& b, prim::Reduction reduction, Value x, int axis, con
 absl::StatusOr<Tensor> AttentionErrorBound(const composites::Attention& attention,
                                            std::span<const Tensor> inputs, const Tensor& want,
                                            const Tensor& scores, const Tensor& scores_bound,
-                                           const Oracle& oracle) {
+                                           const NumericsFlags& flags, const Oracle& oracle) {
+  const DType dtype = want.dtype();
   const size_t keys = scores.type().dim(-1), columns = want.type().dim(-1);
   std::vector<double> rows = scores.ToValues(), shifts;
   for (size_t first = 0; first < rows.size(); first += keys) {
     shifts.push_back(Softmax(std::span(rows).subspan(first, keys),
-                             scores_bound.elements<double>().subspan(first, keys)));
+                             scores_bound.elements<double>().subspan(first, keys), dtype));
   }
   ASSIGN_OR_RETURN(const Tensor probabilities,
                    Tensor::FromValues(scores.type(), rows, oracle.host()));
@@ -64,7 +65,9 @@ absl::StatusOr<Tensor> AttentionErrorBound(const composites::Attention& attentio
   // The softmax and the product each add up a row.
   const Step product{.inputs = {{.layout = Layout::RowMajor(scores.type())}},
                      .primitive = std::make_shared<const Primitive>(prim::MatMul{})};
-  const auto [spread, drift] = SumErrorOf(product, kFloat, {});
+  const auto [spread, drift] = SumErrorOf(product, dtype, flags);
+  // Each kernel rounds the weights, at its own scale.
+  const double of_weights = 2 * UnitRoundoff(dtype) + static_cast<double>(keys) * Underflow(dtype);
   const std::vector<double> results = want.ToValues();
   const std::span<double> bounds = bound.elements<double>();
   for (size_t i = 0; i < bounds.size(); ++i) {
@@ -73,7 +76,7 @@ absl::StatusOr<Tensor> AttentionErrorBound(const composites::Attention& attentio
       bounds[i] = INFINITY;
       continue;
     }
-    bounds[i] *= 2 * shift + spread + ApproximationError(kFloat);
+    bounds[i] *= 2 * shift + spread + of_weights + ApproximationError(kFloat);
     if (std::isfinite(results[i])) bounds[i] += 2 * drift * std::abs(results[i]);
   }
   return bound;

@@ -3,6 +3,7 @@
 #include <span>
 
 #include "kernels/diagnosis/oracle.h"
+#include "kernels/diagnosis/rounding.h"
 #include "kernels/ir/attention.h"
 
 namespace opserve::diagnosis {
@@ -13,6 +14,6 @@ namespace opserve::diagnosis {
 absl::StatusOr<Tensor> AttentionErrorBound(const composites::Attention& attention,
                                            std::span<const Tensor> inputs, const Tensor& want,
                                            const Tensor& scores, const Tensor& scores_bound,
-                                           const Oracle& oracle);
+                                           const NumericsFlags& flags, const Oracle& oracle);
 
 }  // namespace opserve::diagnosis

@@ -74,6 +74,12 @@ class Auditor {
     std::vector<Tensor> inputs;
     for (size_t i = 0; i < count; ++i) {
       ASSIGN_OR_RETURN(Tensor input, oracle_.Read(device, args.inputs[count + i], layouts[i]));
+      const std::optional<Packing>& packing = step.kernel->spec().inputs[i].packing;
+      if (packing && packing->rounds_to) {
+        Builder b;
+        ASSIGN_OR_RETURN(input,
+                         oracle_.Evaluate(b, b.Cast(b.Constant(input), *packing->rounds_to)));
+      }
       inputs.push_back(std::move(input));
     }
     std::vector<std::pair<std::byte*, Layout>> outputs = {{args.output, step.output.layout}};
@@ -166,8 +172,11 @@ std::string KernelOf(const Step& step) {
 }
 
 NumericsFlags NumericsFlagsOf(const RunOptions& options, const Backend& backend) {
-  const bool is_host = backend.device().is_host();
-  return {.tf32 = options.precision == Precision::kTf32 && !is_host, .winograd = !options.exact};
+  // Where a GPU has no kernel for operands of 16 bits, it may use TF32.
+  const bool is_tf32 =
+      (options.precision == Precision::kTf32 || OperandDTypeOf(options.precision)) &&
+      !backend.device().is_host();
+  return {.operand_roundoff = is_tf32 ? kTf32Roundoff : 0, .winograd = !options.exact};
 }
 
 absl::StatusOr<Audit> AuditPlan(Engine& engine, const Network& network, std::vector<Tensor> inputs,

@@ -9,6 +9,8 @@
 #include "kernels/diagnosis/candidate.h"
 #include "kernels/diagnosis/nudge.h"
 #include "kernels/diagnosis/trial.h"
+#include "kernels/ir/composites.h"
+#include "kernels/ir/fused_product.h"
 
 namespace opserve::diagnosis {
 namespace {
@@ -23,8 +25,12 @@ constexpr double kMagnification = 16;
 // Whether the least change of an input can move the result by any amount.
 bool Jumps(const Step& step) {
   if (!step.primitive) return false;
-  const Program* program = ProgramOf(*step.primitive);
-  if (program == nullptr) return Is<prim::TopK, prim::Suppress>(*step.primitive);
+  const auto fused = composites::FusedProduct::Of(*step.primitive);
+  const Program* program = fused ? &fused->tail : ProgramOf(*step.primitive);
+  if (program == nullptr) {
+    return Is<prim::TopK, prim::Suppress>(*step.primitive) ||
+           composites::IsNamed(*step.primitive, composites::kQuantizeRows);
+  }
   return std::ranges::any_of(program->instructions, [&](const Instruction& instruction) {
     if (instruction.opcode == Opcode::kCast) {
       return !IsFloat(instruction.dtype) && IsFloat(program->instructions[instruction.a].dtype);
@@ -68,6 +74,7 @@ class Comparer {
       const absl::Status status = Visit(stop);
       if (!status.ok()) return network_.Blame(WithContext(status, "by itself"), {stop.node});
     }
+    ExcuseHarmlessMasks();
     NoteKernels();
     RETURN_IF_ERROR(AuditRealPlan());
     RETURN_IF_ERROR(real.ok() ? CompareOutputs(*real) : NoteFailure(real.status()));
@@ -212,6 +219,26 @@ class Comparer {
     result_.findings.push_back(std::move(finding));
   }
 
+  // A mask's lowest float32 becomes minus infinity in float16, and a softmax gives 0 for both.
+  void ExcuseHarmlessMasks() {
+    const auto is_mask = [](const Finding& finding) {
+      return finding.verdict == Verdict::kOverflow && finding.difference.got == -INFINITY;
+    };
+    const auto is_right = [&](const std::string& output) {
+      return histories_[output].total_error <= histories_[output].tolerance;
+    };
+    if (result_.findings.empty() || !std::ranges::all_of(result_.findings, is_mask) ||
+        !std::ranges::all_of(network_.spec().outputs, is_right)) {
+      return;
+    }
+    result_.findings.clear();
+    for (NodeComparison& row : result_.nodes) {
+      if (row.verdict == Verdict::kOverflow || row.verdict == Verdict::kInherited) {
+        row.verdict = Verdict::kOk;
+      }
+    }
+  }
+
   void NoteKernels() {
     if (!result_.plan) return;
     std::vector<std::vector<std::string>> kernels(network_.spec().nodes.size());
@@ -236,8 +263,8 @@ class Comparer {
     const auto is_checked = [&](const NodeComparison& row) {
       return !is_unchecked(row) && !row.kernels.empty();
     };
-    return (result_.backend == &engine_.reference() &&
-            result_.precision != Precision::kForceFp16) ||
+    return (result_.backend == &engine_.reference() && result_.precision != Precision::kForceFp16 &&
+            !OperandDTypeOf(result_.precision)) ||
            (std::ranges::any_of(result_.nodes, is_unchecked) &&
             std::ranges::none_of(result_.nodes, is_checked));
   }

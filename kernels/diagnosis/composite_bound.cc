@@ -7,6 +7,7 @@
 #include "kernels/diagnosis/error_bound.h"
 #include "kernels/diagnosis/recurrent_bound.h"
 #include "kernels/ir/composites.h"
+#include "kernels/ir/fused_product.h"
 #include "kernels/ir/recurrent_composite.h"
 
 namespace opserve::diagnosis {
@@ -96,7 +97,15 @@ absl::StatusOr<Tensor> BoundThroughScores(const composites::Attention& attention
   ASSIGN_OR_RETURN(const std::vector<Tensor> scores, oracle.Evaluate(body, body.outputs));
   ASSIGN_OR_RETURN(const std::vector<Tensor> bounds,
                    ErrorBoundsOfBody(body, scores, Terms::kApart, flags, oracle));
-  return AttentionErrorBound(attention, inputs, want, scores[0], bounds[0], oracle);
+  return AttentionErrorBound(attention, inputs, want, scores[0], bounds[0], flags, oracle);
+}
+
+// Integer sums are exact, so only the tail's own functions round.
+absl::StatusOr<Tensor> BoundOfTail(const Graph& body, const NumericsFlags& flags,
+                                   const Oracle& oracle) {
+  const Node& tail = body[body.outputs[0]];
+  ASSIGN_OR_RETURN(const std::vector<Tensor> operands, oracle.Evaluate(body, tail.inputs));
+  return ErrorBoundOf(StepOf(body, tail), operands, flags, oracle);
 }
 
 // The gradients of a convolution leave some elements open. They share a plane with one that is not
@@ -140,9 +149,16 @@ absl::StatusOr<std::vector<Tensor>> CompositeErrorBounds(const prim::Composite& 
   const Terms terms = composites::Backward::Of(composite) ? Terms::kMayMix : Terms::kApart;
   Types types;
   for (const Tensor& want : wanted) types.push_back(want.type());
-  ASSIGN_OR_RETURN(
-      std::vector<Tensor> bounds,
-      ErrorBoundsOfBody(oracle.GraphOf(composite, inputs, types), wanted, terms, flags, oracle));
+  const Graph body = oracle.GraphOf(composite, inputs, types);
+  if (composites::IsFusedProduct(composite) && IsInteger(inputs[0].dtype())) {
+    ASSIGN_OR_RETURN(Tensor bound, BoundOfTail(body, flags, oracle));
+    return std::vector{std::move(bound)};
+  }
+  NumericsFlags own = flags;
+  if (composite.name == composites::kBlockQuantizedMatMul && composite.attributes[2] != 0) {
+    own.operand_roundoff = 0x1p-16;
+  }
+  ASSIGN_OR_RETURN(std::vector<Tensor> bounds, ErrorBoundsOfBody(body, wanted, terms, own, oracle));
   ExcuseOpenPlanes(composite, inputs, wanted[0], bounds[0]);
   return bounds;
 }

@@ -12,7 +12,6 @@ constexpr double kFixedRoundings = 16;
 constexpr double kWinogradRoundings = 256;
 // A kernel adds a longer sum in blocks, or else it deserves the blame.
 constexpr double kLongestRun = 16384;
-constexpr double kTf32Roundoff = 0x1p-11;
 
 int64_t SmallestOutput(const Step& step) {
   int64_t smallest = step.output.layout.element_count();
@@ -95,8 +94,8 @@ SumError SumErrorOf(const Step& step, DType dtype, const NumericsFlags& flags) {
   SumError error{.spread = (kFixedRoundings + std::sqrt(terms)) * unit,
                  .drift = std::min(terms, kLongestRun) / 2 * unit};
   if (MayUseWinograd(primitive, flags)) error.spread += kWinogradRoundings * unit;
-  if (flags.tf32 && dtype == DType::kFloat32 && EpilogueOf(primitive) != nullptr) {
-    error.spread += 4 * kTf32Roundoff;
+  if (dtype == DType::kFloat32 && EpilogueOf(primitive) != nullptr) {
+    error.spread += 4 * flags.operand_roundoff;
   }
   if (Is<prim::DeformConv>(primitive)) {
     // A position rounds in proportion to the image's size, and a sample may round to the dtype.

@@ -8,10 +8,11 @@ namespace opserve::diagnosis {
 
 // What a request lets kernels do.
 struct NumericsFlags {
-  bool tf32 = false;
+  double operand_roundoff = 0;  // Of a float32 product's operands.
   bool winograd = false;
 };
 
+inline constexpr double kTf32Roundoff = 0x1p-11;
 inline constexpr double kLargestFloat16 = 65504;
 
 // Whether a tensor with this largest magnitude keeps float16's full precision there.

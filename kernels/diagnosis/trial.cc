@@ -38,14 +38,18 @@ class NodeChecker {
       : subject_(subject),
         subnetwork_(subnetwork),
         reference_(reference),
-        is_narrowed_(subnetwork.Adapt(subject.options).precision == Precision::kForceFp16) {}
+        precision_(subnetwork.Adapt(subject.options).precision),
+        is_narrowed_(precision_ == Precision::kForceFp16),
+        operand_dtype_(OperandDTypeOf(precision_)) {}
 
   absl::StatusOr<Trial> Run(bool reads_out_of_range) && {
     ASSIGN_OR_RETURN(want_, subnetwork_.RunReference(reference_));
     ASSIGN_OR_RETURN(const Backend* backend, subject_.engine.FindBackend(subject_.options.backend));
-    const bool is_same_run = backend == want_.compiled.backend && !is_narrowed_;
+    const bool is_same_run = backend == want_.compiled.backend && !rounds();
     ASSIGN_OR_RETURN(got_, is_same_run ? want_ : subnetwork_.Run(reference_, subject_.options));
     flags_ = NumericsFlagsOf(subject_.options, *backend);
+    if (operand_dtype_)
+      flags_.operand_roundoff = std::max(flags_.operand_roundoff, UnitRoundoff(*operand_dtype_));
 
     const std::vector<const Step*> steps = StepsOf(got_.compiled);
     const auto is_reference = [&](const Step* step) {
@@ -53,7 +57,7 @@ class NodeChecker {
     };
     const bool is_unchecked =
         is_same_run || std::ranges::any_of(StepsOf(want_.compiled), IsBorrowed) ||
-        (!is_narrowed_ && !steps.empty() && std::ranges::all_of(steps, is_reference));
+        (!rounds() && !steps.empty() && std::ranges::all_of(steps, is_reference));
     trial_.has_plugin = std::ranges::any_of(steps, IsPlugin);
     for (const Step* step : steps) {
       std::string kernel = KernelOf(*step);
@@ -73,6 +77,9 @@ class NodeChecker {
   }
 
  private:
+  // Whether the reference's results change with the precision too.
+  bool rounds() const { return is_narrowed_ || operand_dtype_.has_value(); }
+
   DType Stored(DType dtype) const {
     return is_narrowed_ && dtype == DType::kFloat32 ? DType::kFloat16 : dtype;
   }
@@ -126,14 +133,14 @@ class NodeChecker {
   absl::Status LookCloser(bool reads_out_of_range) {
     ASSIGN_OR_RETURN(std::vector<Tensor> inputs, subnetwork_.InputsFrom(reference_));
     ASSIGN_OR_RETURN(const Audit audit, AuditAlone(std::move(inputs)));
-    ASSIGN_OR_RETURN(
-        const RunResult alike,
-        is_narrowed_ ? subnetwork_.RunReference(reference_, Precision::kForceFp16) : want_);
+    ASSIGN_OR_RETURN(const RunResult alike,
+                     rounds() ? subnetwork_.RunReference(reference_, precision_) : want_);
     for (size_t i = 0; i < trial_.outputs.size(); ++i) {
       Judgement& output = trial_.outputs[i];
       if (!output.own.is_over()) continue;
       ASSIGN_OR_RETURN(const bool is_plan_right, Agree(i, audit.outputs[i], alike.outputs[i]));
-      if (!audit.wrong_steps.empty() || !is_plan_right) {
+      // A back end need not round all the operands that the reference does.
+      if (!audit.wrong_steps.empty() || (!is_plan_right && !operand_dtype_)) {
         output.verdict = Verdict::kWrong;
         output.explanation = "it gives a wrong result for the reference's inputs";
         if (!audit.wrong_steps.empty()) trial_.kernels = {audit.wrong_steps.front().kernel};
@@ -153,19 +160,22 @@ class NodeChecker {
 
   // `alike` is the reference's result in the same precision.
   void BlameRounding(Judgement& output, const Tensor& alike) const {
+    const DType narrow = operand_dtype_.value_or(DType::kFloat16);
     const Difference of_precision = Measure(alike, output.want, output.allowance);
     if (of_precision.non_finite_count > 0) {
       output.verdict = Verdict::kOverflow;
       output.explanation =
-          output.own.peak > kLargestFloat16
+          is_narrowed_ && output.own.peak > kLargestFloat16
               ? fmt::format("its result reaches {:.6g}, and float16 ends at 65504", output.own.peak)
-              : "it gives an infinity or a NaN once its inputs are rounded to float16";
+              : fmt::format("it gives an infinity or a NaN once its inputs are rounded to {}",
+                            narrow);
     } else if (IsWidespread(of_precision) && !subject_.tolerance) {
       output.verdict = Verdict::kImprecise;
       output.explanation =
           output.is_out_of_range
               ? fmt::format("its result is at most {:.3g}, too small for float16", output.own.peak)
-              : "its kernel is right, but rounding its inputs to float16 spoils the result";
+              : fmt::format("its kernel is right, but rounding its inputs to {} spoils the result",
+                            narrow);
     } else if (subject_.tolerance) {
       output.verdict = Verdict::kImprecise;
       output.explanation = "its kernel is right, but it rounds more than the given tolerance";
@@ -208,7 +218,9 @@ class NodeChecker {
   const Subject& subject_;
   const Subnetwork& subnetwork_;
   const Scope& reference_;
+  const Precision precision_;
   const bool is_narrowed_;
+  const std::optional<DType> operand_dtype_;
 
   RunResult want_, got_;
   NumericsFlags flags_;

@@ -33,6 +33,8 @@ cc_library(
     hdrs = ["composites.h"],
     deps = [
         ":attention",
+        ":attributes",
+        ":fused_product",
         ":primitive",
         ":recurrent_composite",
     ],
@@ -67,7 +69,10 @@ cc_library(
     name = "attention",
     srcs = ["attention.cc"],
     hdrs = ["attention.h"],
-    deps = [":builder"],
+    deps = [
+        ":attributes",
+        ":builder",
+    ],
 )
 
 cc_library(
@@ -113,4 +118,36 @@ cc_library(
         ":primitive",
         ":recurrence",
     ],
+)
+
+cc_library(
+    name = "attributes",
+    hdrs = ["attributes.h"],
+    deps = [":primitive"],
+)
+
+cc_library(
+    name = "fused_product",
+    srcs = ["fused_product.cc"],
+    hdrs = ["fused_product.h"],
+    deps = [
+        ":attributes",
+        ":builder",
+    ],
+)
+
+# Generated CUDA kernels include them.
+exports_files(
+    [
+        "opcode.h",
+        "scalar_functions.h",
+    ],
+    visibility = ["//:cuda_backend"],
+)
+
+cc_library(
+    name = "nan_guard",
+    srcs = ["nan_guard.cc"],
+    hdrs = ["nan_guard.h"],
+    deps = [":program"],
 )

@@ -3,31 +3,23 @@
 #include <algorithm>
 #include <string_view>
 
+#include "kernels/ir/attributes.h"
+
 namespace opserve::composites {
 namespace {
 
 constexpr std::string_view kName = "Attention";
 
-// The numbers that are the composite's attributes, in their order. `visit` may change them.
 void ForEachAttribute(Attention& attention, const auto& visit) {
-  const auto visit_list = [&](auto& list, const auto& visit_item) {
-    size_t size = list.size();
-    visit(size);
-    list.resize(size);
-    for (auto& item : list) visit_item(item);
-  };
-  const auto visit_instruction = [&](Instruction& instruction) {
-    auto& [opcode, dtype, a, b, c, constant] = instruction;
-    std::apply([&](auto&... fields) { (visit(fields), ...); },
-               std::tie(opcode, dtype, a, b, c, constant));
-  };
   const auto visit_adjustment = [&](Attention::Adjustment& adjustment) {
-    visit_list(adjustment.shape, visit);
-    visit_list(adjustment.program.instructions, visit_instruction);
+    VisitDims(adjustment.shape, visit);
+    VisitProgram(adjustment.program, visit);
   };
-  visit_list(attention.of_scores, visit_adjustment);
-  visit_list(attention.of_weights, visit_adjustment);
-  visit_list(attention.weights_shape, visit);
+  VisitList(attention.of_scores, visit, visit_adjustment);
+  VisitList(attention.of_weights, visit, visit_adjustment);
+  VisitDims(attention.weights_shape, visit);
+  visit(attention.query_scale);
+  visit(attention.key_scale);
 }
 
 Value Adjust(Builder& builder, Value rows, std::span<const Attention::Adjustment> adjustments,
@@ -44,10 +36,7 @@ Value Adjust(Builder& builder, Value rows, std::span<const Attention::Adjustment
 
 }  // namespace
 
-bool IsAttention(const Primitive& primitive) {
-  const auto* composite = std::get_if<prim::Composite>(&primitive);
-  return composite != nullptr && composite->name == kName;
-}
+bool IsAttention(const Primitive& primitive) { return IsNamed(primitive, kName); }
 
 int Attention::Adjustment::operand_count() const {
   const auto inputs =
@@ -59,18 +48,14 @@ std::optional<Attention> Attention::Of(const Primitive& primitive) {
   if (!IsAttention(primitive)) return std::nullopt;
   Attention attention;
   const double* next = std::get<prim::Composite>(primitive).attributes.data();
-  ForEachAttribute(attention, [&]<typename T>(T& field) {
-    using Number = std::conditional_t<std::is_enum_v<T>, int, T>;
-    field = static_cast<T>(static_cast<Number>(*next++));
-  });
+  ForEachAttribute(attention, ReaderFrom(next));
   return attention;
 }
 
 prim::Composite Attention::ToComposite(prim::Composite softmax) const {
   prim::Composite composite{.name = std::string(kName)};
   Attention attention = *this;
-  ForEachAttribute(attention,
-                   [&](auto field) { composite.attributes.push_back(static_cast<double>(field)); });
+  ForEachAttribute(attention, WriterTo(composite));
   composite.body = [attention = std::move(attention), softmax = std::move(softmax)](
                        Builder& builder, std::span<const Value> inputs) {
     const Value scores = attention.Scores(builder, inputs);
@@ -82,7 +67,13 @@ prim::Composite Attention::ToComposite(prim::Composite softmax) const {
 }
 
 Value Attention::Scores(Builder& builder, std::span<const Value> inputs) const {
-  return Adjust(builder, builder.MatMul(inputs[kQuery], inputs[kKey]), of_scores,
+  const auto scaled = [&](Value x, double scale) {
+    return scale == 1
+               ? x
+               : builder.Binary(Opcode::kMul, x, builder.Scalar(builder.type(x).dtype, scale));
+  };
+  const Value query = scaled(inputs[kQuery], query_scale);
+  return Adjust(builder, builder.MatMul(query, scaled(inputs[kKey], key_scale)), of_scores,
                 inputs.subspan(kFirstOperand));
 }
 

@@ -1,7 +1,8 @@
 // The composite for softmax(query key) value, with whatever scales and masks lie around the
 // softmax. No op lowers to it: a pass finds it among the primitives.
 //
-// The inputs are float32 matrices, as for prim::MatMul: query [...,S,H], key [...,H,T] and value
+// The inputs are matrices of float32 or a 16-bit float, as for prim::MatMul: query [...,S,H], key
+// [...,H,T] and value
 // [...,T,V]. The operands of the adjustments follow, in order. The result is [...,S,V].
 #pragma once
 
@@ -18,7 +19,7 @@ bool IsAttention(const Primitive& primitive);
 struct Attention {
   static constexpr int kQuery = 0, kKey = 1, kValue = 2, kFirstOperand = 3;
 
-  // A Map from float32 to float32. Its input 0 is the scores or the weights, and the others are
+  // A Map that keeps the dtype. Its input 0 is the scores or the weights, and the others are
   // its operands.
   struct Adjustment {
     int operand_count() const;
@@ -37,6 +38,7 @@ struct Attention {
   Value Scores(Builder& builder, std::span<const Value> inputs) const;
   Value Weights(Builder& builder, Value probabilities, std::span<const Value> inputs) const;
 
+  double query_scale = 1, key_scale = 1;  // Each element is multiplied by it first, and rounded.
   std::vector<Adjustment> of_scores, of_weights;
   Dims weights_shape;  // [...,S,T], with the result's leading sizes.
 };

@@ -4,6 +4,7 @@
 #include <array>
 
 #include "kernels/ir/attention.h"
+#include "kernels/ir/fused_product.h"
 #include "kernels/ir/recurrent_composite.h"
 
 namespace opserve::composites {
@@ -51,13 +52,8 @@ prim::Composite Backward::ToComposite() const {
   return composite;
 }
 
-bool IsNamed(const Primitive& primitive, std::string_view name) {
-  const auto* composite = std::get_if<prim::Composite>(&primitive);
-  return composite != nullptr && composite->name == name;
-}
-
 Traits::Work WorkOf(const Primitive& primitive) {
-  if (IsRecurrent(primitive) || IsAttention(primitive) ||
+  if (IsRecurrent(primitive) || IsAttention(primitive) || IsFusedProduct(primitive) ||
       IsNamed(primitive, kBlockQuantizedMatMul)) {
     return prim::MatMul::kTraits.work;
   }

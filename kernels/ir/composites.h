@@ -1,10 +1,11 @@
-// The composites that back ends may claim, by prim::Composite::name. attention.h and
-// recurrent_composite.h have more.
+// The composites that back ends may claim, by prim::Composite::name. attention.h, fused_product.h
+// and recurrent_composite.h have more.
 #pragma once
 
 #include <optional>
 #include <string_view>
 
+#include "kernels/ir/attributes.h"
 #include "kernels/ir/primitive.h"
 
 namespace opserve::composites {
@@ -23,6 +24,14 @@ inline constexpr std::string_view kLogSoftmax = "LogSoftmax";
 // sqrt(variance + epsilon), in the accumulator's dtype and with size 1 on those axes.
 inline constexpr std::string_view kLayerNorm = "LayerNorm";
 
+// Likewise, with no bias and one result: x / sqrt(mean square + epsilon) * scale. No op lowers to
+// it.
+inline constexpr std::string_view kRmsNorm = "RmsNorm";
+
+// float32 x, and rowwise. Quantises each row as onnx.DynamicQuantizeLinear does, and gives uint8
+// of the shape of x, then the float32 scales and the uint8 zero points, with a last size of 1.
+inline constexpr std::string_view kQuantizeRows = "QuantizeRows";
+
 // Floats: x, then a scale and a bias that are vectors along its channels, in the accumulator's
 // dtype. Attributes: the channels' axis, and epsilon. Gives (x - mean) / sqrt(variance + epsilon) *
 // scale + bias, rounded once, and then the mean and the biased variance of each channel, as vectors
@@ -35,7 +44,8 @@ inline constexpr std::string_view kBatchNormTraining = "BatchNormTraining";
 inline constexpr std::string_view kWeightedRows = "WeightedRows";
 
 // float32 x [...,K] times a matrix [K,N], and rowwise. Attributes: the bits of a code, which are 2,
-// 4 or 8, and the size of a block, a power of 2 from 16 on. Each column has a row of uint8 codes
+// 4 or 8, the size of a block, a power of 2 from 16 on, and whether a kernel may round x to 16 bits
+// of the largest magnitude in its block. Each column has a row of uint8 codes
 // [N,bytes] for whole blocks, from the lowest bits on, of float32 scales [N,blocks], and optionally
 // of zero points like those. A weight is (code - zero point) * scale, and the default zero point
 // the middle of the range.
@@ -71,8 +81,6 @@ struct Backward {
   prim::Pooling pooling = prim::Pooling::kMax;  // These two are a Pool's.
   int64_t divisor = 1;
 };
-
-bool IsNamed(const Primitive& primitive, std::string_view name);
 
 // The primitive's work, as its Traits would give it if each composite had its own.
 Traits::Work WorkOf(const Primitive& primitive);

@@ -21,6 +21,7 @@ cc_library(
         "//kernels/backend:custom_call",
         "//kernels/backend:philox",
         "//kernels/backend:recurrent",
+        "//kernels/backend:widening",
         "//kernels/backend:yield_point",
         "//kernels/ir:recurrent_composite",
     ],

@@ -1,11 +1,35 @@
 #include "kernels/reference/backend.h"
 
 #include "kernels/backend/custom_call.h"
+#include "kernels/backend/widening.h"
 #include "kernels/ir/recurrent_composite.h"
 #include "kernels/reference/kernels.h"
 
 namespace opserve::reference {
 namespace {
+
+// Makes a product round its operands wherever the request lets it. They are float64 by then.
+std::unique_ptr<Kernel> WithRoundedOperands(std::unique_ptr<Kernel> product,
+                                            const KernelRequest& request) {
+  const std::array dtypes = {OperandDTypeOf(request, 0), OperandDTypeOf(request, 1)};
+  if (dtypes == std::array{request.inputs[0].dtype, request.inputs[1].dtype}) return product;
+  KernelSpec spec = product->spec();
+  spec.scratch_bytes = spec.inputs[0].layout.byte_size() + spec.inputs[1].layout.byte_size();
+  return MakeKernel(std::move(spec), [dtypes, product = std::shared_ptr(std::move(product))](
+                                         const KernelArgs& args, Stream& stream) {
+    std::vector<const std::byte*> inputs(args.inputs.begin(), args.inputs.end());
+    auto* rounded = reinterpret_cast<double*>(args.scratch);
+    for (const int i : {0, 1}) {
+      const std::span values(args.input<double>(i),
+                             product->spec().inputs[i].layout.element_count());
+      inputs[i] = reinterpret_cast<const std::byte*>(rounded);
+      VisitDType(dtypes[i], [&]<typename T>(std::type_identity<T>) {
+        for (const double value : values) *rounded++ = static_cast<double>(static_cast<T>(value));
+      });
+    }
+    return product->Run({inputs, args.output}, stream);
+  });
+}
 
 class ReferenceBackend final : public Backend {
  public:
@@ -27,7 +51,9 @@ class ReferenceBackend final : public Backend {
     return std::visit(
         [&](const auto& primitive) -> KernelOr {
           if constexpr (requires { reference::Prepare(primitive, request); }) {
-            return reference::Prepare(primitive, request);
+            std::unique_ptr<Kernel> kernel = reference::Prepare(primitive, request);
+            if (!Is<prim::Conv, prim::MatMul>(request.primitive)) return kernel;
+            return WithRoundedOperands(std::move(kernel), request);
           } else {
             return Error(Reason::kInternal, "{} needs no kernel", NameOf(request.primitive));
           }

@@ -23,6 +23,7 @@ cc_library(
         ":plan",
         "//kernels/ir:attention",
         "//kernels/ir:composites",
+        "//kernels/ir:fused_product",
         "//kernels/ir:recurrent_composite",
     ],
 )
@@ -47,6 +48,7 @@ cc_library(
         ":lru_cache",
         ":plan",
         ":step_work",
+        "//kernels/backend:outdated_recording",
         "@conda//:spdlog",
     ],
 )

@@ -6,6 +6,7 @@
 #include <map>
 #include <optional>
 
+#include "kernels/backend/outdated_recording.h"
 #include "kernels/runtime/step_work.h"
 
 namespace opserve {
@@ -206,6 +207,10 @@ absl::Status Replayer::NoteFailure(const absl::Status& failure, Entry& entry) {
   if (HasReason(failure, Reason::kDeviceLost) || absl::IsCancelled(failure) ||
       absl::IsDeadlineExceeded(failure)) {
     return failure;
+  }
+  if (IsOutdatedRecording(failure)) {
+    entry.recordings.clear();
+    return absl::OkStatus();
   }
   entry.Postpone();
   ++counters_.graphs_failed;

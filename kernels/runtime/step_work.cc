@@ -4,6 +4,7 @@
 
 #include "kernels/ir/attention.h"
 #include "kernels/ir/composites.h"
+#include "kernels/ir/fused_product.h"
 #include "kernels/ir/recurrent_composite.h"
 
 namespace opserve {
@@ -73,10 +74,10 @@ double Rounds(const Primitive& primitive, const std::vector<Input>& inputs, cons
     return Count(std::span(output).first(output.size() - 1)) * static_cast<double>(key[1]) *
            (static_cast<double>(key[0] + output.back()) + kSlowdown);
   }
-  if (Is<prim::Conv, prim::DeformConv>(primitive)) {
+  if (Is<prim::Conv, prim::DeformConv>(primitive) || composites::IsFusedConv(primitive)) {
     return outputs * Count(std::span(ShapeOf(inputs[1])).subspan(1));
   }
-  if (Is<prim::MatMul>(primitive) ||
+  if (Is<prim::MatMul>(primitive) || composites::IsFusedProduct(primitive) ||
       composites::IsNamed(primitive, composites::kBlockQuantizedMatMul)) {
     return outputs * static_cast<double>(ShapeOf(inputs[0]).back());
   }
@@ -93,8 +94,8 @@ double Rounds(const Primitive& primitive, const std::vector<Input>& inputs, cons
 bool IsTuned(const Primitive& primitive, DType dtype, const Backend& backend) {
   // A recurrence fills little of a GPU.
   if (composites::IsRecurrent(primitive) && !backend.device().is_host()) return false;
-  return composites::WorkOf(primitive) == Traits::Work::kContraction && IsFloat(dtype) &&
-         backend.name() != "reference";
+  return composites::WorkOf(primitive) == Traits::Work::kContraction &&
+         (IsFloat(dtype) || composites::IsFusedProduct(primitive)) && backend.name() != "reference";
 }
 
 }  // namespace

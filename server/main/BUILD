@@ -175,6 +175,7 @@ cc_library(
         "//server/native:diagnosis_service",
         "//server/native:model_service",
         "//server/native:op_service",
+        "//server/native:tuning_service",
         "//server/transport/grpc:health_service",
         "//server/transport/grpc:reflection_service",
         "@conda//:spdlog",

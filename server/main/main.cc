@@ -23,6 +23,7 @@
 #include "server/native/diagnosis_service.h"
 #include "server/native/model_service.h"
 #include "server/native/op_service.h"
+#include "server/native/tuning_service.h"
 #include "server/transport/grpc/health_service.h"
 #include "server/transport/grpc/reflection_service.h"
 
@@ -87,6 +88,7 @@ std::vector<rpc::Service> CreateServices(const ServerOptions& options,
   rpc::HealthChecks health{{"", is_ready}, {services.front().name, is_ready}};
   std::vector native{rpc::CreateOpService(state, on_device_lost),
                      rpc::CreateDiagnosisService(state, on_device_lost),
+                     rpc::CreateTuningService(state, on_device_lost),
                      serving::CreateModelService(models, state.sessions)};
   if (options.native_api) {
     health[native.front().name] = [&stop] { return !stop.Await({}); };

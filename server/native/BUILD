@@ -126,3 +126,17 @@ cc_library(
         "//server/transport/grpc:service",
     ],
 )
+
+cc_library(
+    name = "tuning_service",
+    srcs = ["tuning_service.cc"],
+    hdrs = ["tuning_service.h"],
+    deps = [
+        ":dispatcher",
+        ":handlers",
+        "//kernels/compiler:network",
+        "//kernels/tuning:tune",
+        "//proto/opserve/v1:tuning",
+        "//server/models/repository:saved_network",
+    ],
+)

@@ -138,20 +138,6 @@ absl::Status Write(const Call& call, const diagnosis::Reproducer& reproducer,
   return absl::OkStatus();
 }
 
-// A served model keeps its weights only as they are packed, and a comparison reads them all.
-absl::StatusOr<std::shared_ptr<const Network>> WithPlainWeights(
-    std::shared_ptr<const Network> network) {
-  const auto is_plain = [](const NamedTensor& each) {
-    return !each.tensor.buffer()->is_stand_in();
-  };
-  if (std::ranges::all_of(network->spec().parameters, is_plain)) return network;
-  NetworkSpec spec = network->spec();
-  for (NamedTensor& parameter : spec.parameters) {
-    ASSIGN_OR_RETURN(parameter.tensor, parameter.tensor.WithContents());
-  }
-  return Network::Create(std::move(spec));
-}
-
 absl::Status Handle(Call& call, const v1::CompareRequest& request, v1::CompareResponse& response) {
   ASSIGN_OR_RETURN(const auto found, FindNetwork(call, request.network_id(), request.options()));
   const auto& [kept, options] = found;

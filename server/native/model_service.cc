@@ -2,7 +2,7 @@
 
 #include "proto/opserve/models/v1/models.pb.h"
 #include "server/models/repository/registry.h"
-#include "server/native/run_codec.h"
+#include "server/native/network_request.h"
 
 namespace opserve::serving {
 namespace {
@@ -67,12 +67,8 @@ class ModelService {
     ASSIGN_OR_RETURN(const auto session,
                      sessions_.Find(request.session_id(), request_context.owner, Clock::now()));
     ASSIGN_OR_RETURN(const auto entry, session->FindNetwork(request.network_id()));
-    if (request.options().has_vmap()) {
-      return Error(Reason::kInvalidVmap,
-                   "a saved network cannot hold a vmap; give its inputs the mapped axis, or save "
-                   "it without the vmap and map it when it runs");
-    }
-    ASSIGN_OR_RETURN(const RunOptions options, rpc::ReadOptions(request.options(), entry.defaults));
+    ASSIGN_OR_RETURN(const RunOptions options,
+                     rpc::OptionsToSave(request.options(), entry.defaults));
     ASSIGN_OR_RETURN(const int64_t version,
                      registry_.Save(request.name(), {entry.network, options}, request_context));
     response.set_version(version);

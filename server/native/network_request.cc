@@ -50,6 +50,27 @@ absl::StatusOr<NetworkToRun> FindNetwork(const Call& call, uint64_t id,
   return NetworkToRun{entry.network, std::move(merged)};
 }
 
+absl::StatusOr<std::shared_ptr<const Network>> WithPlainWeights(
+    std::shared_ptr<const Network> network) {
+  const auto is_plain = [](const NamedTensor& each) {
+    return !each.tensor.buffer()->is_stand_in();
+  };
+  if (std::ranges::all_of(network->spec().parameters, is_plain)) return network;
+  NetworkSpec spec = network->spec();
+  for (NamedTensor& parameter : spec.parameters) {
+    ASSIGN_OR_RETURN(parameter.tensor, parameter.tensor.WithContents());
+  }
+  return Network::Create(std::move(spec));
+}
+
+absl::StatusOr<RunOptions> OptionsToSave(const v1::RunOptions& options,
+                                         const RunOptions& defaults) {
+  if (!options.has_vmap()) return ReadOptions(options, defaults);
+  return Error(Reason::kInvalidVmap,
+               "a saved network cannot hold a vmap; give its inputs the mapped axis, or save "
+               "it without the vmap and map it when it runs");
+}
+
 absl::StatusOr<std::vector<Tensor>> ReadInputs(const Call& call, const Network& network,
                                                const TensorProtos& given) {
   return ReadByName(call, network, given, ReadInput);

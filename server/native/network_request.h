@@ -23,6 +23,13 @@ struct NetworkToRun {
 absl::StatusOr<NetworkToRun> FindNetwork(const Call& call, uint64_t id,
                                          const v1::RunOptions& options);
 
+// A served model keeps its weights only as they are packed. This is for work that reads them all.
+absl::StatusOr<std::shared_ptr<const Network>> WithPlainWeights(
+    std::shared_ptr<const Network> network);
+
+// The options that a saved network keeps, or an error if it cannot keep them.
+absl::StatusOr<RunOptions> OptionsToSave(const v1::RunOptions& options, const RunOptions& defaults);
+
 // The inputs that `given` names, in the network's order.
 absl::StatusOr<std::vector<Tensor>> ReadInputs(const Call& call, const Network& network,
                                                const TensorProtos& given);

@@ -93,6 +93,24 @@ TEST_F(LibraryTest, RunsANetworkOnEachKindOfOperand) {
   EXPECT_THAT(run(network.RunResident({{"x", Floats({1})}}).at("y")), ElementsAre(9));
 }
 
+TEST_F(LibraryTest, TunesANetworkWithinItsBound) {
+  NetworkBuilder layer;
+  const std::string x = layer.Input("x", {kFloat32, {8, 64}});
+  layer.Output(
+      layer.Op("MatMul", {x, layer.Parameter("w", Init{{kFloat32, {64, 32}}, "ones"})}, {}, "y"));
+  const Inputs sample = {{"x", Init{{kFloat32, {8, 64}}, "ones"}}};
+  int reports = 0;
+
+  const Tuning tuning =
+      client_.Build(layer).Tune({sample, sample}, 0.01, {}, {[&](const auto&...) { ++reports; }});
+
+  EXPECT_GT(reports, 0);
+  EXPECT_EQ(tuning.nodes.at(0).output, "y");
+  EXPECT_EQ(tuning.held_out_samples, 1);
+  EXPECT_THAT(tuning.network.Run(sample).outputs.at("y").ToDoubles(),
+              ::testing::Each(::testing::DoubleNear(64, 0.64)));
+}
+
 TEST_F(LibraryTest, ABadNetworkNamesItsNode) {
   NetworkBuilder network = ScaleAndAdd();
   network.Op("Conv9D", {"y"});

@@ -24,7 +24,7 @@ double RelativeTolerance(const client::Array& array, std::string_view precision)
   switch (client::internal::ToCore(array.type()).dtype) {
     case DType::kBFloat16: return 1.6e-2;
     case DType::kFloat16: return 2e-3;
-    case DType::kFloat32: return precision == "strict" ? 1e-5 : 2e-3;
+    case DType::kFloat32: return precision == "strict" ? 1e-5 : precision == "bf16" ? 1.6e-2 : 2e-3;
     case DType::kFloat64: return 1e-12;
     default: return 0;
   }

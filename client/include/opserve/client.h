@@ -25,6 +25,7 @@
 #include "opserve/replicas.h"
 #include "opserve/reports.h"
 #include "opserve/tensor.h"
+#include "opserve/tuning.h"
 
 namespace opserve::client {
 namespace internal {

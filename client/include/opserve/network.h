@@ -18,6 +18,7 @@ struct NetworkState;
 }  // namespace internal
 
 struct Comparison;
+struct Tuning;
 struct Node;
 
 // A branch of onnx.If, or the body of onnx.Loop. Its names are its own, so whatever it reads from
@@ -108,6 +109,13 @@ class OPSERVE_API Network {
   // Finds the nodes where the back end or the precision of `options` departs from the reference.
   Comparison Compare(const Inputs& inputs, const CallOptions& options = {},
                      const CompareOptions& how = {}) const;
+
+  // Makes the fastest mix of precisions whose outputs are each within `max_error` of `strict`'s on
+  // these samples, as a relative L2 norm.
+  Tuning Tune(const std::vector<Inputs>& samples, double max_error, const CallOptions& options = {},
+              const TuneOptions& how = {}) const;
+  // Writes it as an .opserve file, with the precision and `exact` that a run would have.
+  void Export(const std::filesystem::path& path, const CallOptions& options = {}) const;
 
  private:
   friend struct internal::Access;

@@ -25,7 +25,7 @@ struct Vmap {
 struct CallOptions {
   // "cpu", "cuda", "reference", or "auto" for the server's choice.
   std::string backend = {};
-  // "force_fp16", "tf32", or "strict" to compute each tensor in its own dtype.
+  // "bf16", "fp16", "force_fp16", "tf32", or "strict" to compute each tensor in its own dtype.
   std::string precision = {};
   // Fails with kUnimplemented where a node would otherwise run on another back end.
   std::optional<bool> forbid_fallback = {};
@@ -33,7 +33,7 @@ struct CallOptions {
   std::optional<std::chrono::milliseconds> timeout = {};
   // Never taken from the client's defaults.
   std::optional<Vmap> vmap = {};
-  // Rules out Winograd's method and regrouped constants, which round differently.
+  // Rules out the optimisations that round differently, such as Winograd's method.
   std::optional<bool> exact = {};
   // The key of ONNX's random ops: one seed always gives the same draws. Unset, each run draws anew.
   std::optional<uint64_t> seed = {};
@@ -46,6 +46,11 @@ struct CompareOptions {
   std::optional<double> atol = {};
   // Also makes a reproducer of the first finding.
   bool reproduce = false;
+};
+
+struct TuneOptions {
+  // Called on the caller's thread. Throwing abandons the tuning.
+  std::function<void(const std::string& stage, int64_t done, int64_t total)> on_progress = {};
 };
 
 // How far the transfer of one large tensor has come.

@@ -6,7 +6,7 @@ from opserve._comparison import Comparison
 from opserve._credentials import Credentials
 from opserve._gradients import custom_vjp, grad, stop_gradient, value_and_grad, vjp
 from opserve._namespace import Op, Ops
-from opserve._network import Network, Run
+from opserve._network import Network, Run, Tuning
 from opserve._options import Options, options
 from opserve._replicas import Replicas
 from opserve._server import PrivateServer
@@ -52,6 +52,7 @@ __all__ = [
     "ResourceExhaustedError",
     "Run",
     "Tensor",
+    "Tuning",
     "UnauthenticatedError",
     "UnavailableError",
     "UnimplementedError",

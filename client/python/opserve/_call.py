@@ -7,7 +7,7 @@ import functools
 import threading
 import time
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from typing import TypeVar
+from typing import Any, TypeVar
 
 from opserve import messages
 from opserve._channel import Method
@@ -72,6 +72,15 @@ class Call:
     def ask(self, method: Method[_Request, _Response], request: _Request) -> _Response:
         """Like `invoke`, for a request on which nothing that came before it bears."""
         return self._with_retries(type(request), lambda: self._send(method, request))
+
+    def stream(self, method: Method[_Request, Any], request: _Request) -> Iterator[Any]:
+        """Like `invoke`, for many replies and with no retry. Leaving early cancels the call."""
+        self.synchronize()
+        replies = self._send(method, request)
+        try:
+            yield from self.session.channel.read(replies)
+        finally:
+            replies.cancel()
 
     def run_op(self, request: messages.RunOpRequest) -> messages.RunOpResponse:
         """Like `invoke`, but dropped tensors are freed by the same message."""

@@ -4,8 +4,9 @@ from __future__ import annotations
 
 import dataclasses
 import os
+import secrets
 import weakref
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -30,6 +31,14 @@ if TYPE_CHECKING:
 class Run:
     outputs: dict[str, NDArray[Any]]
     stats: messages.RunStats
+
+
+@dataclasses.dataclass(frozen=True)
+class Tuning:
+    """The tuned network. `report` has each product's format, the errors and the times."""
+
+    network: Network
+    report: messages.Tuning
 
 
 class Network:
@@ -118,6 +127,57 @@ class Network:
             written = write_workload(call, report.reproducer, Path(repro))
         return Comparison(report, self.sources, written)
 
+    def tune(
+        self,
+        samples: Iterable[Any],
+        /,
+        max_error: float,
+        *,
+        progress: Callable[[str, int, int], object] | None = None,
+        **options: Unpack[Options],
+    ) -> Tuning:
+        """The fastest mix of precisions whose outputs are each within `max_error` of `strict`'s.
+
+        The error is a relative L2 norm. A sample is a dict, a tuple or the only input. `progress`
+        is told the stage, how much of it is done, and of how much.
+        """
+        if isinstance(samples, Mapping) or hasattr(samples, "shape"):
+            samples = [samples]  # A batch, which the server cuts up.
+        call = self.client._call(options)
+        request = messages.TuneRequest(
+            session_id=call.session.id,
+            network_id=self._id,
+            max_error=max_error,
+            options=call.run_options(),
+        )
+        for sample in samples:
+            inputs = sample if isinstance(sample, tuple) else (sample,)
+            request.samples.add(inputs=self._encode(call, inputs))
+        report = messages.Tuning()
+        for reply in call.stream(call.session.tuning.Tune, request):
+            if reply.HasField("tuning"):
+                report = reply.tuning
+            elif progress is not None:
+                progress(reply.progress.stage, reply.progress.done, reply.progress.total)
+        get = messages.GetNetworkRequest(session_id=call.session.id, network_id=report.network_id)
+        info = call.invoke(call.session.service.GetNetwork, get).network
+        return Tuning(Network(self.client, info, self._structure, self.sources), report)
+
+    def export(self, path: str | os.PathLike[str], **options: Unpack[Options]) -> None:
+        """Writes it as an .opserve file, whole or not at all, with the options `save` keeps."""
+        call = self.client._call(options)
+        request = messages.ExportNetworkRequest(
+            session_id=call.session.id, network_id=self._id, options=call.run_options()
+        )
+        [file] = call.receive([call.invoke(call.session.tuning.ExportNetwork, request).file])
+        target = Path(path).resolve()
+        staged = target.with_name(f".{secrets.token_hex(8)}.writing")
+        try:
+            staged.write_bytes(file.buffer)
+            staged.replace(target)
+        finally:
+            staged.unlink(missing_ok=True)
+
     def save(self, name: str, **options: Unpack[Options]) -> int:
         """Adds it to the server's repository as a model's next version, and gives that number.
 
@@ -147,7 +207,7 @@ class Network:
         is_by_name = len(inputs) == 1 and isinstance(inputs[0], Mapping)
         operands = self._operands((), inputs[0]) if is_by_name else self._operands(inputs, {})
         check_client(self.client, operands)
-        action = "be given to run, explain or compare"
+        action = "be given to run, explain, compare or tune"
         return list(map(call.encode, [encodable(x, action) for x in operands], self.inputs))
 
     def _operands(self, in_order: tuple[Any, ...], named: Mapping[str, Any]) -> list[Operand]:

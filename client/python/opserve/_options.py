@@ -17,7 +17,7 @@ class Options(TypedDict, total=False):
     backend: str
     """cpu, cuda or reference. The default is the server's."""
     precision: str
-    """strict, force_fp16 or tf32."""
+    """strict, bf16, fp16, force_fp16 or tf32."""
     forbid_fallback: bool
     """Fails where a node would run on another back end."""
     exact: bool

@@ -50,6 +50,7 @@ class Session:
             connection = resources.enter_context(channel.connection)
             self.service = messages.OpService(connection)
             self.diagnosis = messages.DiagnosisService(connection)
+            self.tuning = messages.TuningService(connection)
             self.models = messages.ModelService(connection)
             request, deadline = messages.CreateSessionRequest(), time.monotonic() + timeout
             # A server that cannot be reached is reported at once, so that another can be asked.

@@ -537,6 +537,59 @@ class DiagnosisService:
     DrawPlan: grpc.UnaryUnaryMultiCallable[DrawPlanRequest, DrawPlanResponse]
     def __init__(self, channel: grpc.Channel) -> None: ...
 
+class TuneRequest(Message):
+    class Sample(Message):
+        inputs: containers.RepeatedCompositeFieldContainer[Tensor]
+        def __init__(self, *, inputs: Iterable[Tensor] | None = ...) -> None: ...
+    session_id: _b.str
+    network_id: _b.int
+    samples: containers.RepeatedCompositeFieldContainer[TuneRequest.Sample]
+    max_error: _b.float
+    options: RunOptions
+    def __init__(self, *, session_id: _b.str | None = ..., network_id: _b.int | None = ..., samples: Iterable[TuneRequest.Sample] | None = ..., max_error: _b.float | None = ..., options: RunOptions | None = ...) -> None: ...
+
+class Tuning(Message):
+    class Node(Message):
+        op: _b.str
+        output: _b.str
+        format: _b.str
+        def __init__(self, *, op: _b.str | None = ..., output: _b.str | None = ..., format: _b.str | None = ...) -> None: ...
+    network_id: _b.int
+    backend: _b.str
+    nodes: containers.RepeatedCompositeFieldContainer[Tuning.Node]
+    tuning_samples: _b.int
+    tuning_error: _b.float
+    held_out_samples: _b.int
+    held_out_error: _b.float
+    strict_ms: _b.float
+    tuned_ms: _b.float
+    def __init__(self, *, network_id: _b.int | None = ..., backend: _b.str | None = ..., nodes: Iterable[Tuning.Node] | None = ..., tuning_samples: _b.int | None = ..., tuning_error: _b.float | None = ..., held_out_samples: _b.int | None = ..., held_out_error: _b.float | None = ..., strict_ms: _b.float | None = ..., tuned_ms: _b.float | None = ...) -> None: ...
+
+class TuneResponse(Message):
+    class Progress(Message):
+        stage: _b.str
+        done: _b.int
+        total: _b.int
+        def __init__(self, *, stage: _b.str | None = ..., done: _b.int | None = ..., total: _b.int | None = ...) -> None: ...
+    progress: TuneResponse.Progress
+    tuning: Tuning
+    def __init__(self, *, progress: TuneResponse.Progress | None = ..., tuning: Tuning | None = ...) -> None: ...
+
+class ExportNetworkRequest(Message):
+    session_id: _b.str
+    network_id: _b.int
+    options: RunOptions
+    def __init__(self, *, session_id: _b.str | None = ..., network_id: _b.int | None = ..., options: RunOptions | None = ...) -> None: ...
+
+class ExportNetworkResponse(Message):
+    file: Tensor
+    def __init__(self, *, file: Tensor | None = ...) -> None: ...
+
+class TuningService:
+    Tune: grpc.UnaryStreamMultiCallable[TuneRequest, TuneResponse]
+    ExportNetwork: grpc.UnaryUnaryMultiCallable[ExportNetworkRequest, ExportNetworkResponse]
+    def __init__(self, channel: grpc.Channel) -> None: ...
+
 class Model(Message):
     name: _b.str
     versions: containers.RepeatedScalarFieldContainer[_b.int]

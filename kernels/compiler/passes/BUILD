@@ -89,3 +89,59 @@ cc_library(
         "//kernels/ir:recurrent_composite",
     ],
 )
+
+cc_library(
+    name = "fuse_tails",
+    srcs = ["fuse_tails.cc"],
+    hdrs = ["fuse_tails.h"],
+    deps = [
+        ":inline_composites",
+        ":rewrite",
+        "//kernels/backend",
+        "//kernels/ir:fused_product",
+    ],
+)
+
+cc_library(
+    name = "match_norms",
+    srcs = ["match_norms.cc"],
+    hdrs = ["match_norms.h"],
+    deps = [
+        ":inline_composites",
+        ":rewrite",
+        "//kernels/backend",
+        "//kernels/ir:composites",
+        "//kernels/ops/lib",
+    ],
+)
+
+cc_library(
+    name = "narrow_operands",
+    srcs = ["narrow_operands.cc"],
+    hdrs = ["narrow_operands.h"],
+    deps = [
+        ":fold",
+        ":inline_composites",
+        ":rewrite",
+        "//kernels/backend",
+        "//kernels/ir:fused_product",
+        "//kernels/ops/lib",
+    ],
+)
+
+cc_library(
+    name = "merge_projections",
+    srcs = ["merge_projections.cc"],
+    hdrs = ["merge_projections.h"],
+    deps = [":rewrite"],
+)
+
+cc_library(
+    name = "sign_operands",
+    srcs = ["sign_operands.cc"],
+    hdrs = ["sign_operands.h"],
+    deps = [
+        ":rewrite",
+        "//kernels/ops/lib",
+    ],
+)

@@ -11,6 +11,13 @@ bool IsScalar(const Node& node) {
   return Is<prim::Constant>(node.primitive) && node.type.element_count() == 1;
 }
 
+// With its bias, if it has one.
+bool IsSumOfMatMul(const Graph& graph, Value value) {
+  const auto is_matmul = [&](Value each) { return Is<prim::MatMul>(graph[each].primitive); };
+  return is_matmul(value) || (SoleOperation(graph[value]) == Opcode::kAdd &&
+                              std::ranges::any_of(graph[value].inputs, is_matmul));
+}
+
 // `compare` could not tell a wrong sum from a right one that a later function jumps on, or
 // repeats on, as a sine does.
 bool CanActivate(const Instruction& instruction) {
@@ -106,6 +113,12 @@ class Joiner {
 ActivationChains::ActivationChains(const Graph& graph, std::span<const int> uses)
     : graph_(graph), uses_(uses), sums_(graph.size(), kNone), is_stored_(graph.size()) {
   for (const Node& node : graph.nodes) {
+    if (SoleOperation(node) == Opcode::kMul) {
+      // A gate, which multiplies another product.
+      const Value a = node.inputs.front(), b = node.inputs.back();
+      if (IsSumOfMatMul(graph, b)) is_stored_[a] = true;
+      if (IsSumOfMatMul(graph, a)) is_stored_[b] = true;
+    }
     if (TraitsOf(node.primitive).work == Traits::Work::kElementwise) continue;
     for (const Value input : node.inputs) is_stored_[input] = true;
   }

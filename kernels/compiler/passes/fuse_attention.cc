@@ -1,6 +1,7 @@
 #include "kernels/compiler/passes/fuse_attention.h"
 
 #include <algorithm>
+#include <cmath>
 
 #include "kernels/compiler/passes/fold.h"
 #include "kernels/compiler/passes/inline_composites.h"
@@ -13,7 +14,6 @@ namespace {
 
 using composites::Attention;
 
-constexpr DType kFloat = DType::kFloat32;
 constexpr Value kNone = -1;
 // A search looks at this many nodes on each side of the softmax.
 constexpr int kMaxLinks = 16;
@@ -54,29 +54,27 @@ bool HasBoundedError(const Attention& attention) {
          std::ranges::all_of(attention.of_weights, only_scales);
 }
 
-// For each value, the node that reads it, or kNone unless it has just one use.
-Values FindSoleReaders(const Graph& graph) {
-  const std::vector<int> uses = graph.UseCounts();
-  Values readers(graph.size(), kNone);
-  for (Value value = 0; value < graph.size(); ++value) {
-    for (const Value input : graph[value].inputs) {
-      if (uses[input] == 1) readers[input] = value;
-    }
-  }
-  return readers;
-}
+using Readers = std::vector<std::optional<Value>>;
 
 // Follows the result of one matmul, through the nodes that alone read it.
 class Matcher {
  public:
-  Matcher(const Graph& graph, const Values& readers, Value product)
-      : graph_(graph), readers_(readers), rows_(product), scores_(graph[product]) {}
+  Matcher(const Graph& graph, const Readers& readers, Value product, bool takes_scales)
+      : graph_(graph),
+        readers_(readers),
+        rows_(product),
+        scores_(graph[product]),
+        takes_scales_(takes_scales) {}
 
   // The second matmul, and the node that can replace it.
   std::optional<std::pair<Value, Node>> Run() && {
     if (!MultipliesFloats(scores_)) return std::nullopt;
     inputs_ = {scores_.inputs[0], scores_.inputs[1], kNone};
     origins_ = scores_.origins;
+    if (takes_scales_) {
+      TakeScale(inputs_[Attention::kQuery], attention_.query_scale);
+      TakeScale(inputs_[Attention::kKey], attention_.key_scale);
+    }
     TakeEpilogue();
     const Node* softmax = Follow(attention_.of_scores);
     if (softmax == nullptr || !IsSoftmaxOfRows(*softmax) || !KeepsRows(*softmax)) return {};
@@ -92,10 +90,12 @@ class Matcher {
   }
 
  private:
+  DType dtype() const { return scores_.type.dtype; }
+
   bool MultipliesFloats(const Node& node) const {
-    return Is<prim::MatMul>(node.primitive) && node.type.dtype == kFloat &&
-           graph_[node.inputs[0]].type.dtype == kFloat &&
-           graph_[node.inputs[1]].type.dtype == kFloat;
+    return Is<prim::MatMul>(node.primitive) && AccumulatorOf(dtype()) == DType::kFloat32 &&
+           node.type.dtype == dtype() && graph_[node.inputs[0]].type.dtype == dtype() &&
+           graph_[node.inputs[1]].type.dtype == dtype();
   }
 
   bool KeepsRows(const Node& node) const {
@@ -111,50 +111,56 @@ class Matcher {
            weights.WithDim(-1, node.type.dim(-1)) == node.type;
   }
 
+  // If only the product reads `factor`, and that is a tensor times a constant.
+  void TakeScale(Value& factor, double& scale) {
+    const Node& node = graph_[factor];
+    const auto* map = std::get_if<prim::Map>(&node.primitive);
+    if (map == nullptr || !readers_[factor] || node.inputs.size() != 1 ||
+        graph_[node.inputs[0]].type != node.type)
+      return;
+    const auto& steps = map->program.instructions;
+    const auto* constant = std::ranges::find(steps, Opcode::kConstant, &Instruction::opcode);
+    if (steps.size() != 3 || steps.back().opcode != Opcode::kMul || constant == steps.end() ||
+        !std::isnormal(constant->constant))
+      return;
+    scale = constant->constant;
+    factor = node.inputs[0];
+    origins_ = MergeOrigins(origins_, node.origins);
+  }
+
   void TakeEpilogue() {
     using enum Opcode;
     for (const Value addend : std::span(scores_.inputs).subspan(2)) {
-      const Program add{{{kInput, kFloat, 0}, {kInput, kFloat, 1}, {kAdd, kFloat, 0, 1}}};
+      const Program add{{{kInput, dtype(), 0}, {kInput, dtype(), 1}, {kAdd, dtype(), 0, 1}}};
       attention_.of_scores.push_back({scores_.type.shape, add});
       inputs_.push_back(addend);
     }
     if (const Epilogue* epilogue = EpilogueOf(scores_.primitive); epilogue->is_activated()) {
-      attention_.of_scores.push_back({scores_.type.shape, epilogue->ActivationOn(kFloat)});
+      attention_.of_scores.push_back({scores_.type.shape, epilogue->ActivationOn(dtype())});
     }
   }
 
   // Takes reshapes and Maps, and gives the reader after them, or null.
   const Node* Follow(std::vector<Attention::Adjustment>& adjustments) {
-    for (int links = 0; links < kMaxLinks && readers_[rows_] != kNone; ++links, Advance()) {
-      const Node& reader = graph_[readers_[rows_]];
+    for (int links = 0; links < kMaxLinks && readers_[rows_]; ++links, Advance()) {
+      const Node& reader = graph_[readers_[rows_].value()];
       if (Is<prim::Reshape>(reader.primitive)) continue;
       if (!Is<prim::Map>(reader.primitive) || !KeepsRows(reader)) return &reader;
-      adjustments.push_back(TakeMap(reader));
+      adjustments.push_back({reader.type.shape, WithFirstInput(reader, rows_, inputs_)});
     }
     return nullptr;
   }
 
-  Attention::Adjustment TakeMap(const Node& map) {
-    const auto position =
-        static_cast<int>(std::ranges::find(map.inputs, rows_) - map.inputs.begin());
-    Program program = std::get<prim::Map>(map.primitive).program;
-    for (Instruction& instruction : program.instructions) {
-      if (instruction.opcode != Opcode::kInput || instruction.a > position) continue;
-      instruction.a = instruction.a == position ? 0 : instruction.a + 1;
-    }
-    std::ranges::remove_copy(map.inputs, std::back_inserter(inputs_), rows_);
-    return {map.type.shape, std::move(program)};
-  }
-
   void Advance() {
-    rows_ = readers_[rows_];
+    rows_ = readers_[rows_].value();
     origins_ = MergeOrigins(origins_, graph_[rows_].origins);
   }
 
   const Graph& graph_;
-  const Values& readers_;
+  const Readers& readers_;
   Value rows_;  // The last value that has been taken.
   const Node& scores_;
+  const bool takes_scales_;
   Attention attention_;
   Values inputs_;
   Origins origins_;
@@ -164,13 +170,13 @@ class Matcher {
 
 Graph FuseAttention(Graph graph, const Backend& backend) {
   if (std::ranges::none_of(graph.nodes, IsSoftmaxOfRows)) return graph;
-  const Values readers = FindSoleReaders(graph);
+  const Readers readers = FindSoleReaders(graph);
   const std::vector<bool> is_constant = FindFoldable(graph);
   CompositeClaims claims(backend);
   for (Value value = 0; value < graph.size(); ++value) {
     // A constant is better packed once, by a matmul of its own.
     if (!Is<prim::MatMul>(graph[value].primitive) || is_constant[graph[value].inputs[1]]) continue;
-    auto match = Matcher(graph, readers, value).Run();
+    auto match = Matcher(graph, readers, value, /*takes_scales=*/!backend.device().is_host()).Run();
     if (!match) continue;
     auto& [replaced, fused] = *match;
     if (!is_constant[fused.inputs[Attention::kValue]] && claims.HasKernelFor(graph, fused)) {

@@ -67,6 +67,11 @@ class Host {
       case Opcode::kRelu6:
         epilogue().activation = Program::Unary(opcode, AccumulatorOf(node_.type.dtype));
         return true;
+      case Opcode::kGelu:
+        // On wider floats it is a chain.
+        if (!IsFloat16Bit(node_.type.dtype) || !is_product() || epilogue().residual) return false;
+        epilogue().activation = Program::Unary(opcode, DType::kFloat32);
+        return true;
       case Opcode::kAdd: return Shift(opcode, other, other_is_constant) || AddResidual(other);
       case Opcode::kSub: return other_is_constant && Shift(opcode, other, true);
       case Opcode::kMul:
@@ -160,20 +165,12 @@ class Host {
   Inspector& inspector_;
 };
 
-// The operation of a Map that applies just one to its inputs, in their order.
-std::optional<Opcode> SoleOperation(const Node& node) {
-  const auto* map = std::get_if<prim::Map>(&node.primitive);
-  if (map == nullptr || map->program.instructions.size() != node.inputs.size() + 1) return {};
-  const Opcode opcode = map->program.instructions.back().opcode;
-  if (OperandCount(opcode) != std::ssize(node.inputs)) return {};
-  return opcode;
-}
-
 class Fuser {
  public:
-  Fuser(const Graph& graph, bool may_regroup, Evaluate evaluate)
+  Fuser(const Graph& graph, bool may_regroup, bool is_on_gpu, Evaluate evaluate)
       : graph_(graph),
         may_regroup_(may_regroup),
+        is_on_gpu_(is_on_gpu),
         uses_(graph.UseCounts()),
         is_constant_(FindFoldable(graph)),
         chains_(graph, uses_),
@@ -184,7 +181,7 @@ class Fuser {
       if (EpilogueOf(node.primitive) != nullptr) {
         return AddHost(builder, value, std::move(node), {.may_regroup = MayRegroup(graph_[value])});
       }
-      if (DropsHeightOfConv(graph_[value])) FollowHost(value);
+      if (KeepsChannelsOfHost(graph_[value])) FollowHost(value);
       if (!Is<prim::Map>(node.primitive) || !IsFloat(node.type.dtype)) {
         return builder.Add(std::move(node));
       }
@@ -198,7 +195,7 @@ class Fuser {
 
  private:
   struct Known {
-    Value host;  // In the new graph. That of a 1-D convolution still has a height.
+    Value host;  // In the new graph. It has the shape from before any reshape.
     Weights weights;
   };
 
@@ -217,12 +214,28 @@ class Fuser {
     return builder.Reshape(added, graph_[value].type.shape);
   }
 
-  // A 1-D convolution is a 2-D one of height 1, and then such a reshape.
-  bool DropsHeightOfConv(const Node& node) const {
+  // A 1-D convolution is a 2-D one of height 1, and then such a reshape. So is a Gemm of all
+  // tokens.
+  bool KeepsChannelsOfHost(const Node& node) const {
     if (!Is<prim::Reshape>(node.primitive) || uses_[node.inputs[0]] > 1) return false;
     const Node& source = graph_[node.inputs[0]];
+    if (Is<prim::MatMul>(source.primitive)) {
+      return node.type.rank() > 0 && node.type.dim(-1) == source.type.dim(-1);
+    }
     return Is<prim::Conv>(source.primitive) && node.type.rank() == 3 &&
            source.type.shape == WithHeight(node.type.shape);
+  }
+
+  // Of an operand that broadcasts to `seen`, which is the host's result after such a reshape.
+  static std::optional<Dims> ShapeInHost(const TensorType& operand, const TensorType& seen,
+                                         const Node& host) {
+    if (host.type == seen) return operand.shape;
+    if (Is<prim::Conv>(host.primitive)) return WithHeight(operand.shape);
+    if (operand.shape == seen.shape) return host.type.shape;
+    if (operand.element_count() != operand.dim(-1)) return std::nullopt;
+    Dims row(host.type.rank(), 1);
+    row.back() = operand.dim(-1);
+    return row;
   }
 
   static Dims WithHeight(const Dims& shape) { return {shape[0], shape[1], 1, shape[2]}; }
@@ -238,7 +251,7 @@ class Fuser {
   // Moves a Map of one operation into a host that it reads.
   std::optional<Value> JoinOperation(Builder& builder, Value value, const Node& node) {
     const std::optional<Opcode> opcode = SoleOperation(node);
-    if (!opcode) return std::nullopt;
+    if (!opcode || (opcode == Opcode::kGelu && !is_on_gpu_)) return std::nullopt;
     const Values& old_inputs = graph_[value].inputs;
     const bool commutes = opcode == Opcode::kAdd || opcode == Opcode::kMul;
     for (size_t side = 0; side < (commutes ? 2 : 1); ++side) {
@@ -251,10 +264,10 @@ class Fuser {
       Node producer = builder.graph()[known];
       if (producer.origins.size() >= kMaxFusedNodes) continue;
       const size_t other = node.inputs.size() - 1 - side;
-      Value operand = node.inputs[other];
-      if (producer.type != node.type) {
-        operand = builder.Reshape(operand, WithHeight(builder.type(operand).shape));
-      }
+      const std::optional<Dims> shape =
+          ShapeInHost(builder.type(node.inputs[other]), node.type, producer);
+      if (!shape) continue;
+      const Value operand = builder.Reshape(node.inputs[other], *shape);
       Host host(builder, std::move(producer), weights, inspector_);
       if (!host.Absorb(*opcode, operand, is_constant_[old_inputs[other]])) continue;
       Node fused = std::move(host).Finish();
@@ -275,7 +288,7 @@ class Fuser {
   }
 
   const Graph& graph_;
-  const bool may_regroup_;
+  const bool may_regroup_, is_on_gpu_;
   const std::vector<int> uses_;
   const std::vector<bool> is_constant_;
   ActivationChains chains_;
@@ -285,8 +298,9 @@ class Fuser {
 
 }  // namespace
 
-absl::StatusOr<Graph> FuseEpilogues(const Graph& graph, bool may_regroup, Evaluate evaluate) {
-  return Fuser(graph, may_regroup, evaluate).Run();
+absl::StatusOr<Graph> FuseEpilogues(const Graph& graph, bool may_regroup, bool is_on_gpu,
+                                    Evaluate evaluate) {
+  return Fuser(graph, may_regroup, is_on_gpu, evaluate).Run();
 }
 
 }  // namespace opserve

@@ -13,6 +13,9 @@ namespace opserve {
 // An activation is a ReLU, a ReLU6, a hard-swish, or a chain that activation_chains.h finds.
 //
 // `evaluate` is only for looking at constants: none of its results enters the graph.
-absl::StatusOr<Graph> FuseEpilogues(const Graph& graph, bool may_regroup, Evaluate evaluate);
+//
+// With `is_on_gpu`, GELU also joins a matmul of 16-bit floats.
+absl::StatusOr<Graph> FuseEpilogues(const Graph& graph, bool may_regroup, bool is_on_gpu,
+                                    Evaluate evaluate);
 
 }  // namespace opserve

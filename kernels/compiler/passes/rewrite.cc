@@ -83,6 +83,36 @@ Graph Extract(const Graph& graph, Values outputs, const KnownValues& known) {
   return part;
 }
 
+std::vector<std::optional<Value>> FindSoleReaders(const Graph& graph) {
+  const std::vector<int> uses = graph.UseCounts();
+  std::vector<std::optional<Value>> readers(graph.size());
+  for (Value value = 0; value < graph.size(); ++value) {
+    for (const Value input : graph[value].inputs) {
+      if (uses[input] == 1) readers[input] = value;
+    }
+  }
+  return readers;
+}
+
+std::optional<Opcode> SoleOperation(const Node& node) {
+  const auto* map = std::get_if<prim::Map>(&node.primitive);
+  if (map == nullptr || map->program.instructions.size() != node.inputs.size() + 1) return {};
+  const Opcode opcode = map->program.instructions.back().opcode;
+  if (OperandCount(opcode) != std::ssize(node.inputs)) return {};
+  return opcode;
+}
+
+Program WithFirstInput(const Node& map, Value first, Values& operands) {
+  const auto position = static_cast<int>(std::ranges::find(map.inputs, first) - map.inputs.begin());
+  Program program = std::get<prim::Map>(map.primitive).program;
+  for (Instruction& instruction : program.instructions) {
+    if (instruction.opcode != Opcode::kInput || instruction.a > position) continue;
+    instruction.a = instruction.a == position ? 0 : instruction.a + 1;
+  }
+  std::ranges::remove_copy(map.inputs, std::back_inserter(operands), first);
+  return program;
+}
+
 Origins MergeOrigins(const Origins& a, const Origins& b) {
   Origins merged;
   std::ranges::set_union(a, b, std::back_inserter(merged));

@@ -26,6 +26,15 @@ using KnownValues = absl::flat_hash_map<Value, Tensor>;
 // Values that are `known` become constants.
 Graph Extract(const Graph& graph, Values outputs, const KnownValues& known = {});
 
+// For each value, the node that reads it, if it has just one use.
+std::vector<std::optional<Value>> FindSoleReaders(const Graph& graph);
+
+// The operation of a Map that applies just one to its inputs, in their order.
+std::optional<Opcode> SoleOperation(const Node& node);
+
+// The program of a Map that reads `first` as its input 0. Its other inputs go on `operands`.
+Program WithFirstInput(const Node& map, Value first, Values& operands);
+
 // The union of two ascending lists.
 Origins MergeOrigins(const Origins& a, const Origins& b);
 

@@ -7,6 +7,36 @@
 
 namespace opserve {
 
+namespace {
+
+Dims SwapOfLastTwo(int rank) {
+  Dims order = Iota(rank);
+  if (rank >= 2) std::swap(order.end()[-2], order.back());
+  return order;
+}
+
+// PyTorch's exporter transposes attention's keys with their batch and heads merged, which no
+// strides can express. The matrices are then transposed where they are.
+void UnmergeTransposedMatrices(const Graph& graph, Node& split) {
+  if (!Is<prim::Reshape>(split.primitive)) return;
+  const Node& turned = graph[split.inputs[0]];
+  const auto* transpose = std::get_if<prim::Transpose>(&turned.primitive);
+  if (transpose == nullptr || transpose->permutation != SwapOfLastTwo(turned.type.rank())) return;
+  const Node& merged = graph[turned.inputs[0]];
+  if (!Is<prim::Reshape>(merged.primitive)) return;
+  const Value source = merged.inputs[0];
+  const TensorType& whole = graph[source].type;
+  if (whole.rank() < 3 || merged.type.rank() < 2 || whole.dim(-1) != merged.type.dim(-1) ||
+      whole.dim(-2) != merged.type.dim(-2) ||
+      split.type != whole.WithDim(-1, whole.dim(-2)).WithDim(-2, whole.dim(-1))) {
+    return;
+  }
+  split.primitive = prim::Transpose{SwapOfLastTwo(whole.rank())};
+  split.inputs = {source};
+}
+
+}  // namespace
+
 Graph Simplify(Graph graph) {
   // The keys lie end to end in one string, which saves an allocation for each.
   std::string keys;
@@ -25,6 +55,7 @@ Graph Simplify(Graph graph) {
   for (Value value = 0; value < graph.size(); ++value) {
     Node& node = graph.nodes[value];
     for (Value& input : node.inputs) input = first_equal[input];
+    UnmergeTransposedMatrices(graph, node);
     WriteKey(node, writer);
     starts.push_back(keys.size());
     first_equal[value] = *seen.insert(value).first;

@@ -27,6 +27,8 @@ cc_library(
         ":layout_choice",
         ":rebuild",
         "//kernels/compiler/memory_plan",
+        "//kernels/ir:composites",
+        "//kernels/ir:fused_product",
         "//kernels/ir:graph",
         "//kernels/runtime:plan",
         "//kernels/runtime:request_context",

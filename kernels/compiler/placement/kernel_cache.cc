@@ -7,10 +7,10 @@ namespace opserve {
 void WriteKey(const KernelRequest& request, KeyWriter& writer) {
   // The binding stops compiling when a field is added.
   const auto& [primitive, inputs, output, is_constant, allow_tf32, allow_winograd, is_last,
-               byte_offsets, extra_outputs] = request;
+               byte_offsets, extra_outputs, operand_dtype] = request;
   WriteKey(primitive, writer);
   writer.Write(inputs, output, is_constant, allow_tf32, allow_winograd, is_last, byte_offsets,
-               extra_outputs);
+               extra_outputs, operand_dtype);
 }
 
 KernelCache::Shared KernelCache::Find(const std::string& key) {

@@ -9,6 +9,8 @@
 #include "kernels/compiler/memory_plan/memory_plan.h"
 #include "kernels/compiler/placement/layout_choice.h"
 #include "kernels/compiler/placement/rebuild.h"
+#include "kernels/ir/composites.h"
+#include "kernels/ir/fused_product.h"
 #include "kernels/ir/key.h"
 #include "kernels/runtime/step_work.h"
 
@@ -22,7 +24,8 @@ bool SharesMemory(const Device& a, const Device& b) {
 }
 
 bool IsWeight(const Primitive& reader, size_t input) {
-  return input == 1 && Is<prim::Conv, prim::DeformConv>(reader);
+  return input == 1 &&
+         (Is<prim::Conv, prim::DeformConv>(reader) || composites::IsFusedConv(reader));
 }
 
 bool IsCast(const Node& node) {
@@ -180,6 +183,9 @@ class Placer {
                                   std::span<Operand> extra_outputs = {}) {
     KernelRequest request{
         primitive, {}, output, {}, placement_.allow_tf32, placement_.allow_winograd, is_last};
+    if (composites::WorkOf(primitive) == Traits::Work::kContraction) {
+      request.operand_dtype = placement_.operand_dtype;
+    }
     request.inputs.reserve(inputs.size());
     request.byte_offsets.reserve(inputs.size());
     for (const Operand& input : inputs) {

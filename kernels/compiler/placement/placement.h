@@ -18,6 +18,7 @@ struct Placement {
   std::vector<const Backend*> backends;
   bool forbid_fallback = false;
   bool allow_tf32 = false;
+  std::optional<DType> operand_dtype;
   bool allow_winograd = false;
   int64_t max_step_work = INT64_MAX;  // As in EngineConfig.
   RequestContext request_context;     // Checked before each kernel is prepared.

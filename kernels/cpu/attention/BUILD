@@ -14,10 +14,12 @@ cc_library(
         "//kernels/cpu:ranking",
         "//kernels/cpu:thread_pool",
         "//kernels/cpu/copy:copy_tile",
+        "//kernels/cpu/matmul:gemm",
         "//kernels/cpu/matmul:gemm_matmul",
         "//kernels/cpu/program:map",
         "//kernels/cpu/rows",
         "//kernels/ir:attention",
         "//kernels/ir:composites",
+        "//kernels/ir:nan_guard",
     ],
 )

@@ -5,6 +5,7 @@
 
 #include "kernels/cpu/attention/block.h"
 #include "kernels/cpu/caches.h"
+#include "kernels/cpu/matmul/gemm.h"
 #include "kernels/cpu/ranking.h"
 
 namespace opserve::cpu {
@@ -14,7 +15,7 @@ using composites::Attention;
 
 // Fewer queries do not repay packing the keys and values, nor fewer scores the calls of a block.
 constexpr int64_t kMinQueries = 12, kMinScores = 512;
-constexpr int64_t kTileRows = 6, kMinBlockRows = 24, kMaxBlockRows = 192;
+constexpr int64_t kMinBlockRows = 24, kMaxBlockRows = 192;
 // Threads may have this much scratch each, even where all the scores would take less.
 constexpr int64_t kModestScratchBytes = 4 << 20;
 
@@ -103,7 +104,7 @@ int64_t BlockRows(const Heads& heads, int thread_count) {
       thread_count == 1 ? INT64_MAX : heads.count * heads.queries / 4 / thread_count;
   const int64_t most = std::clamp(std::min(fitting, shared), kMinBlockRows, kMaxBlockRows);
   return std::min(heads.queries,
-                  RoundUp(CeilDiv(heads.queries, CeilDiv(heads.queries, most)), kTileRows));
+                  RoundUp(CeilDiv(heads.queries, CeilDiv(heads.queries, most)), kMaxGemmRows));
 }
 
 class AttentionKernel {
@@ -176,7 +177,10 @@ class AttentionKernel {
 }  // namespace
 
 KernelOr PrepareAttention(const KernelRequest& request, ThreadPool& pool) {
+  if (request.output.dtype != DType::kFloat32) return Decline("it is not in float32");
   const Attention attention = Attention::Of(request.primitive).value();
+  if (attention.query_scale != 1 || attention.key_scale != 1)
+    return Decline("it scales its factors");
   Heads heads(attention, request);
   if (heads.queries < kMinQueries || heads.queries * heads.keys < kMinScores) {
     return Decline("its heads are too small");

@@ -9,6 +9,7 @@
 #include "kernels/cpu/program/map.h"
 #include "kernels/cpu/rows/rows.h"
 #include "kernels/ir/composites.h"
+#include "kernels/ir/nan_guard.h"
 
 namespace opserve::cpu {
 namespace {
@@ -36,28 +37,6 @@ KernelOr PreparePass(Primitive primitive, const Layout& scores, std::span<const 
                                           : PrepareRows(request, CallingThread());
 }
 
-// Whether it gives back every input that is a number, as PyTorch's guard after a softmax does.
-bool ChangesOnlyNan(const Program& program) {
-  enum Known : uint8_t { kZero, kOne, kItself, kUnknown };
-  absl::InlinedVector<Known, Program::kMaxInstructions> known;
-  const auto result_of = [&](const Instruction& instruction) {
-    const auto& [opcode, dtype, a, b, c, constant] = instruction;
-    switch (opcode) {
-      case Opcode::kInput: return a == 0 ? kItself : kUnknown;
-      case Opcode::kConstant: return constant == 0 ? kZero : kUnknown;
-      case Opcode::kCast: return known[a] <= kOne ? known[a] : kUnknown;
-      case Opcode::kEqual:
-        if (known[a] == known[b] && known[a] != kUnknown) return kOne;
-        return std::max(known[a], known[b]) == kOne ? kZero : kUnknown;
-      case Opcode::kSelect: return known[a] <= kOne ? known[known[a] == kOne ? b : c] : kUnknown;
-      default: return kUnknown;
-    }
-  };
-  for (const Instruction& instruction : program.instructions)
-    known.push_back(result_of(instruction));
-  return known.back() == kItself;
-}
-
 }  // namespace
 
 absl::StatusOr<AttentionBlock> AttentionBlock::Create(const Attention& attention,
@@ -83,7 +62,7 @@ absl::StatusOr<AttentionBlock> AttentionBlock::Create(const Attention& attention
   for (const Attention::Adjustment& each : attention.of_weights) {
     const bool follows_softmax = &each == attention.of_weights.data();
     RETURN_IF_ERROR(add(prim::Map{each.program}, each.operand_count(),
-                        follows_softmax && ChangesOnlyNan(each.program)));
+                        follows_softmax && IsNanGuard(each.program)));
   }
 
   int64_t most = std::max(block.scores_->spec().scratch_bytes, block.sums_->spec().scratch_bytes);

@@ -24,6 +24,7 @@ simd_library(
         ":winograd",
         ":winograd_1d",
         "//kernels/backend",
+        "//kernels/backend:widening",
         "//kernels/cpu:activation_pass",
         "//kernels/cpu:ranking",
         "//kernels/cpu:thread_pool",

@@ -1,5 +1,6 @@
 #include "kernels/cpu/conv/conv.h"
 
+#include "kernels/backend/widening.h"
 #include "kernels/cpu/activation_pass.h"
 #include "kernels/cpu/conv/depthwise.h"
 #include "kernels/cpu/conv/depthwise_channels_last.h"
@@ -43,6 +44,7 @@ struct Choice {
   Fuses fuses;
   bool needs_channels = false;  // Whether it is tried only where PrefersChannelsLast.
   bool skips_padding = false;
+  bool takes_narrow_operands = false;
 };
 
 // The fastest first. The last takes every convolution.
@@ -54,7 +56,10 @@ constexpr Choice kRanked[] = {
      .skips_padding = true},
     {.prepare = PrepareWinogradConv, .fuses = Fuses::kSimple, .needs_channels = true},
     {.prepare = PrepareWinograd1dConv, .fuses = Fuses::kSimple, .needs_channels = true},
-    {.prepare = PrepareGemmConv, .fuses = Fuses::kAnything, .needs_channels = true},
+    {.prepare = PrepareGemmConv,
+     .fuses = Fuses::kAnything,
+     .needs_channels = true,
+     .takes_narrow_operands = true},
     {.prepare = PrepareOneDnnConv,
      .fuses = Fuses::kHardSwish,
      .needs_channels = true,
@@ -65,13 +70,16 @@ constexpr Choice kRanked[] = {
 
 }  // namespace
 
-KernelOr PrepareConv(const KernelRequest& request, ThreadPool& pool) {
+KernelOr PrepareConv(const KernelRequest& offered, ThreadPool& pool) {
+  const KernelRequest request = WithWidenedOperands(offered).value_or(offered);
   const auto& conv = std::get<prim::Conv>(request.primitive);
   const ConvGeometry geometry(request, conv.window, conv.groups);
   const bool has_channels = PrefersChannelsLast(request, geometry);
   return FirstOf(kRanked, [&](const Choice& choice) -> KernelOr {
     if (choice.needs_channels && !has_channels) return Decline("there are too few channels");
-    ASSIGN_OR_RETURN(std::unique_ptr<Kernel> kernel, choice.prepare(request, geometry, pool));
+    ASSIGN_OR_RETURN(
+        std::unique_ptr<Kernel> kernel,
+        choice.prepare(choice.takes_narrow_operands ? offered : request, geometry, pool));
     if (choice.skips_padding) kernel = WithSkippedPadding(std::move(kernel), geometry);
     return WithActivationPass(std::move(kernel), conv.epilogue, choice.fuses, pool);
   });

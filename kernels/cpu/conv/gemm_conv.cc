@@ -22,10 +22,6 @@ double ShareInside(const ConvAxis& axis) {
   return inside / axis.taps / axis.out;
 }
 
-bool IsMostlyInside(const ConvGeometry& g) {
-  return ShareInside(g.depth) * ShareInside(g.height) * ShareInside(g.width) >= 0.75;
-}
-
 bool IsPointwise(const ConvGeometry& g) {
   return g.depth.is_pointwise() && g.height.is_pointwise() && g.width.is_pointwise();
 }
@@ -34,10 +30,16 @@ GemmShape ShapeOf(const ConvGeometry& g) {
   return {1, g.batch * g.out_pixels(), g.out_channels, g.taps() * g.in_channels};
 }
 
+RightMatrix FiltersOf(const KernelRequest& request, const ConvGeometry& g) {
+  return {request.inputs[1].dtype, g.taps(),       1,
+          g.in_channels,           g.out_channels, {g.taps(), ShapeOf(g).depth}};
+}
+
 // Writes out part of the windows of some output pixels. A window is [plane][row][column][channel],
 // and is copied in runs that are neighbours in the input too.
 template <typename T>
-void CopyWindows(const ConvGeometry& g, const T* x, Range pixels, Range depth, T* spare) {
+void CopyWindows(const ConvGeometry& g, const T* x, Range pixels, Range depth, T* spare,
+                 int64_t pitch) {
   const int64_t channels = g.in_channels, line_size = g.width.in * channels;
   const int64_t run_taps = g.width.dilation == 1 ? g.width.taps : 1, run_size = run_taps * channels;
   for (int64_t k = depth.first; k < depth.end();) {
@@ -55,7 +57,7 @@ void CopyWindows(const ConvGeometry& g, const T* x, Range pixels, Range depth, T
       const bool is_inside = g.depth.contains(plane) && g.height.contains(row);
       const int64_t in_line = (out_plane / g.depth.out * g.depth.in + plane) * g.height.in + row;
       const int64_t end = std::min(pixels.end(), (line + 1) * g.width.out);
-      for (; pixel < end; ++pixel, to += kSparePitch) {
+      for (; pixel < end; ++pixel, to += pitch) {
         const int64_t start = g.width.origin(pixel - line * g.width.out) * channels + shift;
         const int64_t first = std::max<int64_t>(-start, 0);
         const int64_t last = is_inside ? std::min(line_size - start, count) : 0;
@@ -88,17 +90,20 @@ std::optional<Rows> WindowsInPlace(const ConvGeometry& g, const float* x, Range 
 
 KernelOr PrepareGemmConv(const KernelRequest& request, const ConvGeometry& geometry,
                          ThreadPool& pool) {
-  const ConvGeometry& g = geometry;
+  ConvGeometry g = geometry;
   if (g.groups != 1 || request.output.dtype == DType::kFloat64) {
     return Decline("the GEMM takes one group, with float32 sums");
   }
-  if (!IsMostlyInside(g)) return Decline("too many of the taps are in padding");
+  if (ShareInside(g.depth) * ShareInside(g.height) * ShareInside(g.width) < 0.75) {
+    return Decline("too many of the taps are in padding");
+  }
   const auto& conv = std::get<prim::Conv>(request.primitive);
-  const GemmShape shape = ShapeOf(g);
   KernelSpec spec = ChannelsLastSpec(fmt::format("product {}", fmt::join(conv.window.size, "x")),
                                      request, DType::kFloat32);
-  spec.inputs[1].packing =
-      PanelPacking(g.taps(), 1, g.in_channels, g.out_channels, {g.taps(), shape.depth});
+  const PanelFormat format =
+      request.is_constant[1] ? ChoosePanelFormat(request, g.in_channels) : PanelFormat::kFloat32;
+  UsePanels(format, FiltersOf(request, g), spec);
+  if (format == PanelFormat::kPairs) g.in_channels /= 2;
 
   const bool is_pointwise = IsPointwise(g);
   const auto left = [=, pixels = MatrixReader({g.in_channels, 1})](
@@ -106,13 +111,14 @@ KernelOr PrepareGemmConv(const KernelRequest& request, const ConvGeometry& geome
     const float* const x = args.input<float>(0);
     if (is_pointwise) return pixels.Left(x, rows, depth, g.out_channels, spare);
     if (const std::optional<Rows> found = WindowsInPlace(g, x, rows, depth)) return *found;
-    CopyWindows(g, x, rows, depth, spare);
+    CopyWindows(g, x, rows, depth, spare, kSparePitch);
     return Rows{spare, kSparePitch};
   };
-  return MakeGemmKernel(std::move(spec), shape, {.left = left}, conv.epilogue, pool);
+  return MakeGemmKernel(std::move(spec), ShapeOf(g), {.left = left, .format = format},
+                        conv.epilogue, pool);
 }
 
-KernelOr PrepareIntegerConv(const KernelRequest& request, ThreadPool& pool) {
+KernelOr PrepareIntegerConv(const KernelRequest& request, ThreadPool& pool, const Tail* tail) {
   const auto& conv = std::get<prim::Conv>(request.primitive);
   const ConvGeometry g(request, conv.window, conv.groups);
   const GemmShape shape = ShapeOf(g);
@@ -122,17 +128,16 @@ KernelOr PrepareIntegerConv(const KernelRequest& request, ThreadPool& pool) {
   KernelSpec spec = KernelSpec::RowMajor(
       fmt::format("integer product {}", fmt::join(conv.window.size, "x")), request);
   spec.inputs[0].layout = Layout::ChannelsLast(request.inputs[0]);
-  spec.inputs[1].packing =
-      BytePanelPacking(g.taps(), 1, g.in_channels, g.out_channels, {g.taps(), shape.depth});
   spec.output = Layout::ChannelsLast(request.output);
-  const auto left = [g](const KernelArgs& args, Range rows, Range depth, uint8_t* spare) {
-    const auto* const x = args.input<uint8_t>(0);
-    if (IsPointwise(g))
-      return ByteRows{x + rows.first * g.in_channels + depth.first, g.in_channels};
-    CopyWindows(g, x, rows, depth, spare);
-    return ByteRows{spare, kSparePitch};
-  };
-  return MakeIntegerGemmKernel(std::move(spec), shape, left, pool);
+  LeftBytes left;
+  if (!IsPointwise(g)) {
+    left = [g, depth = shape.depth](const KernelArgs& args, Range rows, uint8_t* to,
+                                    int64_t pitch) {
+      CopyWindows(g, args.input<uint8_t>(0), rows, {0, depth}, to, pitch);
+    };
+  }
+  return MakeIntegerGemmKernel(std::move(spec), shape.rows, std::move(left), FiltersOf(request, g),
+                               tail, pool);
 }
 
 }  // namespace opserve::cpu

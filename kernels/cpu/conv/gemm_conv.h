@@ -6,11 +6,13 @@
 
 namespace opserve::cpu {
 
+class Tail;
+
 // Needs one group, sums in float32, and few of the taps in padding.
 KernelOr PrepareGemmConv(const KernelRequest& request, const ConvGeometry& geometry,
                          ThreadPool& pool);
 
 // For an IsPlainIntegerProduct. Needs one group, and sums that cannot leave int32.
-KernelOr PrepareIntegerConv(const KernelRequest& request, ThreadPool& pool);
+KernelOr PrepareIntegerConv(const KernelRequest& request, ThreadPool& pool, const Tail* tail);
 
 }  // namespace opserve::cpu

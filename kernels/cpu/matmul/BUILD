@@ -14,6 +14,7 @@ cc_library(
         ":gemv",
         ":tiled_matmul",
         "//kernels/backend",
+        "//kernels/backend:widening",
         "//kernels/cpu:activation_pass",
         "//kernels/cpu:onednn",
         "//kernels/cpu:ranking",
@@ -38,6 +39,10 @@ simd_library(
     name = "block_quantized",
     srcs = ["block_quantized.cc"],
     hdrs = ["block_quantized.h"],
+    textual_hdrs = [
+        "code_panel-inl.h",
+        "digits-inl.h",
+    ],
     deps = [
         ":gemm",
         ":gemm_tile",
@@ -77,13 +82,16 @@ simd_library(
 cc_library(
     name = "gemm_tile",
     textual_hdrs = [
+        "dot-inl.h",
         "output-inl.h",
         "gemm_tile-inl.h",
     ],
     deps = [
+        ":gemm_header",
         "//kernels/cpu:activation",
         "//kernels/cpu:epilogue_args",
         "//kernels/cpu:simd",
+        "//kernels/cpu:targets",
     ],
 )
 
@@ -92,22 +100,42 @@ simd_library(
     srcs = [
         "blocking.cc",
         "blocking.h",
+        "byte_panels.cc",
+        "byte_panels.h",
         "gemm.cc",
         "integer_gemm.cc",
+        "narrow_panels.cc",
         "operands.cc",
+        "tail.cc",
     ],
     hdrs = [
         "gemm.h",
         "integer_gemm.h",
+        "narrow_panels.h",
         "operands.h",
+        "tail.h",
     ],
     deps = [
         ":gemm_tile",
         "//kernels/backend",
+        "//kernels/backend:widening",
         "//kernels/backend:yield_point",
         "//kernels/cpu:caches",
         "//kernels/cpu:thread_pool",
+        "//kernels/cpu:tiling",
         "//kernels/cpu/copy:copy_tile",
+        "//kernels/cpu/program:evaluator",
         "//kernels/cpu/program:in_place",
+        "//kernels/cpu/program:loops",
+        "//kernels/ir:fused_product",
+    ],
+)
+
+cc_library(
+    name = "gemm_header",
+    hdrs = ["gemm.h"],
+    deps = [
+        "//kernels/backend",
+        "//kernels/cpu:thread_pool",
     ],
 )

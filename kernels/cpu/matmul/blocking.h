@@ -8,6 +8,8 @@ namespace opserve::cpu {
 // The last band, block and chunk may be smaller.
 struct GemmBlocking {
   GemmBlocking(const GemmShape& shape, bool is_right_packed, int64_t panel_width, int thread_count);
+  // For the integer GEMM, whose tasks take the whole depth at once, and keep their sums in L2.
+  static GemmBlocking OfBytes(const GemmShape& shape, int64_t panel_width, int thread_count);
 
   static constexpr int64_t kLongDepth = 4096;  // From there on, a task yields between its chunks.
 
@@ -27,6 +29,15 @@ struct GemmBlocking {
   Range BlockOf(int64_t task) const {
     return Range::Within(task % blocks() * block_columns, block_columns, shape.columns);
   }
+
+ private:
+  explicit GemmBlocking(const GemmShape& shape)
+      : shape(shape),
+        band_rows(shape.rows),
+        block_columns(shape.columns),
+        chunk_depth(shape.depth) {}
+
+  void ShareAmong(int thread_count, int64_t panel_width);
 };
 
 }  // namespace opserve::cpu

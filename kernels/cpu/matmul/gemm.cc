@@ -2,6 +2,7 @@
 
 #include "kernels/backend/yield_point.h"
 #include "kernels/cpu/matmul/blocking.h"
+#include "kernels/cpu/matmul/tail.h"
 #include "kernels/cpu/program/in_place.h"
 
 #undef HWY_TARGET_INCLUDE
@@ -18,7 +19,8 @@ namespace {
 struct PanelWork {
   Rows left;
   int64_t rows, depth;
-  const float *panel, *next_panel;
+  const void *panel, *next_panel;
+  int64_t packed_bytes;  // Of an element of the next panel.
   bool continues_sums;
   const float* row_bias;  // Or null.
   Range columns;
@@ -50,7 +52,7 @@ HWY_INLINE void FinishTile(const PanelWork& work, const GemmOutput& output, int6
   output.Write(sums, lanes, [&](int i) { return work.columns.first + i * kFloatLanes; }, place_of);
 }
 
-template <int kVectors, bool kIsWhole>
+template <bool kArePairs, int kVectors, bool kIsWhole>
 HWY_NOINLINE HWY_FLATTEN void MultiplyPanel(const PanelWork work, const GemmOutput output) {
   const auto lanes = [&](int i) {
     return kIsWhole || i + 1 < kVectors ? kFloatLanes : work.columns.count - i * kFloatLanes;
@@ -58,7 +60,7 @@ HWY_NOINLINE HWY_FLATTEN void MultiplyPanel(const PanelWork work, const GemmOutp
   // A shallow tile is done before its own outputs could arrive, so it fetches a later panel's.
   const int64_t lead =
       work.depth <= 64 && work.output_pitch > 8 * kPanelWidth ? 2 * kPanelWidth : 0;
-  PanelPrefetcher prefetcher(work.next_panel, work.rows);
+  PanelPrefetcher prefetcher(work.next_panel, work.rows, work.packed_bytes);
   ForEachRowTile(work.rows, [&](auto rows, int64_t first) HWY_ATTR {
     const int64_t place = work.place + first * work.output_pitch;
     OPSERVE_UNROLL
@@ -66,18 +68,18 @@ HWY_NOINLINE HWY_FLATTEN void MultiplyPanel(const PanelWork work, const GemmOutp
       output.Fetch<kVectors>(place + lead + row * work.output_pitch);
 
     FloatVector sums[rows][kVectors];
-    MultiplyTile(work.left.first + first * work.left.pitch, work.left.pitch, work.panel, work.depth,
-                 prefetcher, sums);
+    MultiplyTile<kArePairs>(work.left.first + first * work.left.pitch, work.left.pitch,
+                            static_cast<const float*>(work.panel), work.depth, prefetcher, sums);
     FinishTile(work, output, first, lanes, sums);
   });
 }
 
 // All the rows by kPanels whole panels, which lie `stride` apart. Each sum has the order of
 // MultiplyPanel's.
-template <int kRows, int kPanels>
+template <typename T, bool kArePairs, int kRows, int kPanels>
 HWY_NOINLINE HWY_FLATTEN void StreamPanels(const PanelWork work, int64_t stride,
                                            const GemmOutput output) {
-  constexpr int kVectors = kPanels * kPanelVectors, kFloatsAhead = 256;
+  constexpr int kVectors = kPanels * kPanelVectors, kAhead = 1024 / sizeof(T);
   const Floats d;
   FloatVector sums[kRows][kVectors];
   OPSERVE_UNROLL
@@ -85,46 +87,85 @@ HWY_NOINLINE HWY_FLATTEN void StreamPanels(const PanelWork work, int64_t stride,
   for (int64_t k = 0; k < work.depth; ++k) {
     OPSERVE_UNROLL
     for (int i = 0; i < kVectors; ++i) {
-      const float* const from = work.panel + i / kPanelVectors * stride + k * kPanelWidth;
-      if (i % kPanelVectors == 0) Prefetch<kPanelWidth * sizeof(float)>(from + kFloatsAhead);
-      const FloatVector right = hn::LoadU(d, from + i % kPanelVectors * kFloatLanes);
+      const T* const from =
+          static_cast<const T*>(work.panel) + i / kPanelVectors * stride + k * kPanelWidth;
+      if (i % kPanelVectors == 0) Prefetch<kPanelWidth * sizeof(T)>(from + kAhead);
+      const FloatVector right = LoadWide(d, from + i % kPanelVectors * kFloatLanes);
       OPSERVE_UNROLL
       for (int row = 0; row < kRows; ++row) {
         const FloatVector left = hn::Set(d, work.left.first[row * work.left.pitch + k]);
-        sums[row][i] = hn::MulAdd(left, right, sums[row][i]);
+        sums[row][i] = AddProduct<kArePairs>(sums[row][i], left, right);
       }
     }
   }
   FinishTile(work, output, 0, [](int) { return kFloatLanes; }, sums);
 }
 
+template <typename T, bool kArePairs = false>
 void StreamAnyPanels(const PanelWork& work, int64_t stride, const GemmOutput& output) {
-  if (work.columns.count == 4 * kPanelWidth) return StreamPanels<1, 4>(work, stride, output);
-  if (work.rows == 1) return StreamPanels<1, 2>(work, stride, output);
-  if (work.rows == 2) return StreamPanels<2, 2>(work, stride, output);
-  StreamPanels<3, 2>(work, stride, output);
+  const auto stream = work.columns.count == 4 * kPanelWidth ? StreamPanels<T, kArePairs, 1, 4>
+                      : work.rows == 1                      ? StreamPanels<T, kArePairs, 1, 2>
+                      : work.rows == 2                      ? StreamPanels<T, kArePairs, 2, 2>
+                                                            : StreamPanels<T, kArePairs, 3, 2>;
+  stream(work, stride, output);
 }
 
+template <bool kArePairs>
 void MultiplyAnyPanel(const PanelWork& work, const GemmOutput& output) {
-  if (work.columns.count == kPanelWidth) return MultiplyPanel<kPanelVectors, true>(work, output);
+  if (work.columns.count == kPanelWidth) {
+    return MultiplyPanel<kArePairs, kPanelVectors, true>(work, output);
+  }
   VisitVectorCount(work.columns.count,
-                   [&](auto vectors) { MultiplyPanel<vectors, false>(work, output); });
+                   [&](auto vectors) { MultiplyPanel<kArePairs, vectors, false>(work, output); });
 }
+
+template <typename Half>
+void WidenPanel(const void* panel, int64_t depth, float* to) {
+  const auto* const from = static_cast<const Half*>(panel);
+#pragma GCC unroll 4
+  for (int64_t i = 0; i < depth * kPanelWidth; i += kFloatLanes) {
+    hn::Store(LoadWide(Floats(), from + i), Floats(), to + i);
+  }
+}
+
+// What reads the panels of one format.
+struct PanelLoops {
+  static PanelLoops For(PanelFormat format) {
+    switch (format) {
+      case PanelFormat::kFloat16:
+        return {MultiplyAnyPanel<false>, StreamAnyPanels<Float16>, WidenPanel<Float16>};
+      case PanelFormat::kBFloat16:
+        return {MultiplyAnyPanel<false>, StreamAnyPanels<BFloat16>, WidenPanel<BFloat16>};
+      case PanelFormat::kPairs: return {MultiplyAnyPanel<true>, StreamAnyPanels<float, true>};
+      default: return {MultiplyAnyPanel<false>, StreamAnyPanels<float>};
+    }
+  }
+
+  int64_t element_bytes() const { return widen != nullptr ? sizeof(Float16) : sizeof(float); }
+
+  void (*multiply)(const PanelWork&, const GemmOutput&);
+  void (*stream)(const PanelWork&, int64_t stride, const GemmOutput&);
+  void (*widen)(const void* panel, int64_t depth, float* to) = nullptr;  // Before `multiply`.
+};
 
 class Gemm {
  public:
-  Gemm(const GemmShape& shape, GemmOperands operands, const Epilogue& epilogue, int thread_count)
+  Gemm(const GemmShape& shape, GemmOperands operands, const Epilogue& epilogue, const Tail* tail,
+       int thread_count)
       : blocking_(shape, /*is_right_packed=*/!operands.right, kPanelWidth, thread_count),
         operands_(std::move(operands)),
+        loops_(PanelLoops::For(operands_.format)),
         epilogue_(epilogue) {
     if (!epilogue.is_simple()) activation_.emplace(epilogue.ActivationOn(DType::kFloat32));
+    if (tail != nullptr) tail_.emplace(*tail);
   }
 
-  // A worker's, in floats: a panel, then the spare rows. The activation's takes their place.
+  // A worker's, in floats: a panel, then the spare rows. The programs' take their place.
   int64_t scratch_size() const {
-    const int64_t to_activate =
-        activation_ ? activation_->scratch_bytes() / int64_t{sizeof(float)} : 0;
-    return RoundUp(std::max(kPanelSize + blocking_.band_rows * kSparePitch, to_activate),
+    const int64_t of_programs = std::max(activation_ ? activation_->scratch_bytes() : 0,
+                                         tail_ ? tail_->scratch_bytes() : 0) /
+                                int64_t{sizeof(float)};
+    return RoundUp(std::max(kPanelSize + blocking_.band_rows * kSparePitch, of_programs),
                    Device::kAlignment);
   }
 
@@ -150,9 +191,9 @@ class Gemm {
     const int64_t matrix = task / blocking_.blocks() / blocking_.bands();
     const Range band = blocking_.BandOf(task), block = blocking_.BlockOf(task);
     const auto packed = [&](int64_t column, int64_t k) {
-      return args.input<float>(1) + column * shape.depth + k * kPanelWidth;
+      return args.inputs[1] + (column * shape.depth + k * kPanelWidth) * loops_.element_bytes();
     };
-    const GemmOutput whole_output(epilogue_, args);
+    const GemmOutput whole_output(epilogue_, tail_ ? tail_->ArgsOfProduct(args) : args);
 
     for (int64_t k = 0; k < shape.depth; k += blocking_.chunk_depth) {
       if (k >= GemmBlocking::kLongDepth && !Yield()) return;
@@ -164,6 +205,7 @@ class Gemm {
                      .depth = chunk.count,
                      .panel = scratch,
                      .next_panel = scratch,
+                     .packed_bytes = loops_.element_bytes(),
                      .continues_sums = k > 0,
                      .output_pitch = shape.columns};
       if (operands_.row_bias && is_last)
@@ -172,7 +214,7 @@ class Gemm {
         work.columns = block;
         work.place = (matrix * shape.rows + band.first) * shape.columns + block.first;
         work.panel = packed(block.first, k);
-        StreamAnyPanels(work, shape.depth * kPanelWidth, output);
+        loops_.stream(work, shape.depth * kPanelWidth, output);
         continue;
       }
       for (int64_t column = block.first; column < block.end(); column += kPanelWidth) {
@@ -185,25 +227,33 @@ class Gemm {
           work.next_panel = work.columns.end() < block.end() ? packed(work.columns.end(), k)
                                                              : packed(block.first, chunk.end());
         }
-        MultiplyAnyPanel(work, output);
+        if (loops_.widen != nullptr) {
+          loops_.widen(std::exchange(work.panel, scratch), chunk.count, scratch);
+        }
+        loops_.multiply(work, output);
       }
     }
-    if (!activation_) return;
     // The task's outputs are still in cache.
-    const int64_t first = (matrix * shape.rows + band.first) * shape.columns + block.first;
-    activation_->Run(args.output + first * sizeof(float), {band.count, block.count}, shape.columns,
-                     reinterpret_cast<std::byte*>(scratch));
+    const Range rows{matrix * shape.rows + band.first, band.count};
+    std::byte* const sums =
+        args.output + (rows.first * shape.columns + block.first) * sizeof(float);
+    auto* const bytes = reinterpret_cast<std::byte*>(scratch);
+    if (activation_) activation_->Run(sums, {band.count, block.count}, shape.columns, bytes);
+    if (tail_) tail_->Run(args, rows, block, sums, shape.columns, bytes);
   }
 
   GemmBlocking blocking_;
   GemmOperands operands_;
+  PanelLoops loops_;
   Epilogue epilogue_;
   std::optional<InPlaceProgram> activation_;  // Unless it is simple.
+  std::optional<Tail> tail_;
 };
 
 std::unique_ptr<Kernel> MakeGemm(KernelSpec spec, const GemmShape& shape, GemmOperands operands,
-                                 const Epilogue& epilogue, ThreadPool& pool) {
-  Gemm gemm(shape, std::move(operands), epilogue, pool.thread_count());
+                                 const Epilogue& epilogue, ThreadPool& pool, const Tail* tail) {
+  Gemm gemm(shape, std::move(operands), epilogue, tail, pool.thread_count());
+  if (tail != nullptr) tail->Extend(spec);
   spec.scratch_bytes = gemm.scratch_size() * pool.thread_count() * int64_t{sizeof(float)};
   return MakeKernel(std::move(spec),
                     [gemm = std::move(gemm), &pool](const KernelArgs& args, Stream&) {
@@ -223,14 +273,16 @@ namespace opserve::cpu {
 
 HWY_EXPORT(MakeGemm);
 HWY_EXPORT(TargetPanelWidth);
+HWY_EXPORT(HasPairDot);
 
 int64_t PanelWidth() { return HWY_DYNAMIC_DISPATCH(TargetPanelWidth)(); }
+bool MultipliesPairs() { return HWY_DYNAMIC_DISPATCH(HasPairDot)(); }
 
 std::unique_ptr<Kernel> MakeGemmKernel(KernelSpec spec, const GemmShape& shape,
                                        GemmOperands operands, const Epilogue& epilogue,
-                                       ThreadPool& pool) {
-  return HWY_DYNAMIC_DISPATCH(MakeGemm)(std::move(spec), shape, std::move(operands), epilogue,
-                                        pool);
+                                       ThreadPool& pool, const Tail* tail) {
+  return HWY_DYNAMIC_DISPATCH(MakeGemm)(std::move(spec), shape, std::move(operands), epilogue, pool,
+                                        tail);
 }
 
 }  // namespace opserve::cpu

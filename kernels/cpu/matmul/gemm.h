@@ -34,6 +34,16 @@ struct Rows {
 // A chunk is at most this deep, and a spare buffer has this pitch.
 inline constexpr int64_t kMaxChunkDepth = 256, kSparePitch = kMaxChunkDepth + 16;
 
+// The rows of a register tile, and the fewest columns that are worth a panel.
+inline constexpr int kMaxGemmRows = 6;
+inline constexpr int64_t kMinGemmColumns = 6;
+
+// How a prepacked right matrix holds its values. With kPairs, each float of both matrices stands
+// for two bfloat16 that are neighbours in depth, and the depth counts those pairs.
+enum class PanelFormat : uint8_t { kFloat32, kFloat16, kBFloat16, kPairs };
+
+class Tail;
+
 // How a GEMM finds its operands. Each function may copy them to `spare`.
 struct GemmOperands {
   std::function<Rows(const KernelArgs& args, int64_t matrix, Range rows, Range depth, float* spare)>
@@ -45,17 +55,20 @@ struct GemmOperands {
       right;
   // If set, gives a bias for each row of a matrix.
   std::function<const float*(const KernelArgs& args, int64_t matrix)> row_bias;
+  PanelFormat format = PanelFormat::kFloat32;
 };
 
 // For the instruction set in use.
 int64_t PanelWidth();
+bool MultipliesPairs();
 
 // Whether rows that far apart would crowd into a few sets of a cache, and are better copied.
 inline bool IsAwkwardPitch(int64_t pitch) { return pitch % 512 == 0; }
 
-// Adds the scratch to `spec`, whose tensors are all float32. The kernel applies any activation.
+// Adds the scratch to `spec`, whose bias, residual and output are float32. The kernel applies any
+// activation, and then a copy of `tail`, whose result is float32 too.
 std::unique_ptr<Kernel> MakeGemmKernel(KernelSpec spec, const GemmShape& shape,
                                        GemmOperands operands, const Epilogue& epilogue,
-                                       ThreadPool& pool);
+                                       ThreadPool& pool, const Tail* tail = nullptr);
 
 }  // namespace opserve::cpu

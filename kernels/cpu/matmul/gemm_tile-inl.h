@@ -9,6 +9,8 @@
 #endif
 
 #include "kernels/core/shape.h"
+#include "kernels/cpu/matmul/dot-inl.h"
+#include "kernels/cpu/matmul/gemm.h"
 #include "kernels/cpu/simd-inl.h"
 
 HWY_BEFORE_NAMESPACE();
@@ -20,15 +22,14 @@ inline constexpr int64_t kFloatLanes = kLanes<Floats>;
 
 // With as many sums as leave a register for each vector of the panel, and one for the left matrix.
 inline constexpr int kPanelVectors = HWY_TARGET <= HWY_AVX3 ? 4 : 2;
-inline constexpr int kMaxGemmRows = 6;
 // A panel is [depth][kPanelWidth].
 inline constexpr int64_t kPanelWidth = kPanelVectors * kFloatLanes;
 
 // Fetches the next panel a little at a time, while `rows` rows pass over this one.
 struct PanelPrefetcher {
-  PanelPrefetcher(const float* next_panel, int64_t rows)
-      : address(reinterpret_cast<const char*>(next_panel)),
-        step(CeilDiv(kPanelWidth * int64_t{sizeof(float)}, CeilDiv(rows, kMaxGemmRows))) {}
+  PanelPrefetcher(const void* next_panel, int64_t rows, int64_t element_bytes = sizeof(float))
+      : address(static_cast<const char*>(next_panel)),
+        step(CeilDiv(kPanelWidth * element_bytes, CeilDiv(rows, kMaxGemmRows))) {}
 
   HWY_INLINE void Advance() {
     __builtin_prefetch(address, /*rw=*/0, /*locality=*/2);
@@ -45,8 +46,13 @@ HWY_INLINE void ClearTile(FloatVector (&sums)[kRows][kVectors]) {
   for (int i = 0; i < kRows * kVectors; ++i) sums[i / kVectors][i % kVectors] = hn::Zero(Floats());
 }
 
+template <bool kArePairs>
+HWY_INLINE FloatVector AddProduct(FloatVector sums, FloatVector a, FloatVector b) {
+  return kArePairs ? AddPairs(sums, a, b) : hn::MulAdd(a, b, sums);
+}
+
 // For the first kVectors vectors of the panel.
-template <int kRows, int kVectors>
+template <bool kArePairs = false, int kRows, int kVectors>
 HWY_INLINE void AddToTile(const float* left, int64_t pitch, const float* panel, int64_t depth,
                           PanelPrefetcher& prefetcher, FloatVector (&sums)[kRows][kVectors]) {
   const Floats d;
@@ -60,16 +66,17 @@ HWY_INLINE void AddToTile(const float* left, int64_t pitch, const float* panel, 
     for (int row = 0; row < kRows; ++row) {
       const FloatVector value = hn::Set(d, left[row * pitch + k]);
       OPSERVE_UNROLL
-      for (int i = 0; i < kVectors; ++i) sums[row][i] = hn::MulAdd(value, right[i], sums[row][i]);
+      for (int i = 0; i < kVectors; ++i)
+        sums[row][i] = AddProduct<kArePairs>(sums[row][i], value, right[i]);
     }
   }
 }
 
-template <int kRows, int kVectors>
+template <bool kArePairs = false, int kRows, int kVectors>
 HWY_INLINE void MultiplyTile(const float* left, int64_t pitch, const float* panel, int64_t depth,
                              PanelPrefetcher& prefetcher, FloatVector (&sums)[kRows][kVectors]) {
   ClearTile(sums);
-  AddToTile(left, pitch, panel, depth, prefetcher, sums);
+  AddToTile<kArePairs>(left, pitch, panel, depth, prefetcher, sums);
 }
 
 // To rows that are aligned for vectors.

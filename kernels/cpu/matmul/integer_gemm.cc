@@ -1,7 +1,11 @@
 #include "kernels/cpu/matmul/integer_gemm.h"
 
-#include "kernels/backend/yield_point.h"
+#include <cstring>
+#include <numeric>
+
 #include "kernels/cpu/matmul/blocking.h"
+#include "kernels/cpu/matmul/byte_panels.h"
+#include "kernels/cpu/matmul/tail.h"
 
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "kernels/cpu/matmul/integer_gemm.cc"
@@ -13,145 +17,286 @@ HWY_BEFORE_NAMESPACE();
 namespace opserve::cpu::HWY_NAMESPACE {
 namespace {
 
-using Sums = hn::ScalableTag<int32_t>;
-using Pairs = hn::Repartition<int16_t, Sums>;
+constexpr int64_t kQuad = BytePanels::kQuad, kQuadBytes = kQuad * kPanelWidth;
+constexpr int64_t kStepBytes = BytePanels::kStepQuads * kQuadBytes;
 
-// To rows that are kSparePitch apart. The element after an odd depth meets only zeros.
-template <typename Byte>
-void WidenRows(ByteRows from, int64_t rows, int64_t depth, int16_t* to) {
-  const hn::Rebind<Byte, Pairs> bytes;
-  for (int64_t row = 0; row < rows; ++row, to += kSparePitch) {
-    const auto* source = reinterpret_cast<const Byte*>(from.first + row * from.pitch);
-    int64_t k = 0;
-    for (; k + kLanes<Pairs> <= depth; k += kLanes<Pairs>) {
-      hn::StoreU(hn::PromoteTo(Pairs(), hn::LoadU(bytes, source + k)), Pairs(), to + k);
-    }
-    std::copy(source + k, source + depth, to + k);
-  }
-}
-
-// One chunk of a band, by one panel.
+// A band by one panel.
 struct PanelWork {
-  const int16_t* left;
-  const std::byte* panel;
-  int64_t rows, columns, pairs;
-  bool continues_sums;
-  int32_t* output;
-  int64_t output_pitch;
+  const uint8_t* left;
+  int64_t left_pitch, rows, steps;
+  const int32_t* panel;  // A quad of weights in each.
+  const uint8_t* headrooms;
+  const int32_t* column_sums;  // Null unless the left matrix has been shifted.
+  int32_t* sums;
+  int64_t sums_pitch, columns;
 };
 
-template <typename Byte, int kRows>
-HWY_INLINE void MultiplyRows(const PanelWork& work, int64_t first) {
-  constexpr int kBytesAhead = 1024;
-  const Sums d;
-  hn::Vec<Sums> sums[kRows][kPanelVectors];
-  OPSERVE_UNROLL
-  for (int n = 0; n < kRows * kPanelVectors; ++n)
-    sums[n / kPanelVectors][n % kPanelVectors] = hn::Zero(d);
-  const auto* panel = reinterpret_cast<const Byte*>(work.panel);
-  const int16_t* left = work.left + first * kSparePitch;
-  for (const int16_t* end = left + 2 * work.pairs; left < end;
-       left += 2, panel += 2 * kPanelWidth) {
-    Prefetch<2 * kPanelWidth>(panel + kBytesAhead);
-    hn::Vec<Pairs> right[kPanelVectors];
-    OPSERVE_UNROLL
-    for (int i = 0; i < kPanelVectors; ++i) {
-      right[i] =
-          hn::PromoteTo(Pairs(), hn::LoadU(hn::Rebind<Byte, Pairs>(), panel + i * kLanes<Pairs>));
-    }
-    OPSERVE_UNROLL
-    for (int row = 0; row < kRows; ++row) {
-      int32_t bits = 0;
-      std::memcpy(&bits, left + row * kSparePitch, sizeof(bits));
-      const hn::Vec<Pairs> pair = hn::BitCast(Pairs(), hn::Set(d, bits));
-      OPSERVE_UNROLL
-      for (int i = 0; i < kPanelVectors; ++i) {
-        sums[row][i] = hn::Add(sums[row][i], hn::WidenMulPairwiseAdd(d, pair, right[i]));
-        // Or the compiler would do all the multiplies first, and run out of registers.
-        asm("" : "+v"(sums[row][i].raw));
-      }
-    }
-  }
-  OPSERVE_UNROLL
-  for (int n = 0; n < kRows * kPanelVectors; ++n) {
-    const int64_t row = n / kPanelVectors, column = n % kPanelVectors * kLanes<Sums>;
-    const hn::Vec<Sums> sum = sums[row][n % kPanelVectors];
-    const int64_t lanes = work.columns - column;
-    if (lanes <= 0) continue;
-    int32_t* const to = work.output + (first + row) * work.output_pitch + column;
-    if (HWY_LIKELY(lanes >= kLanes<Sums>)) {
-      hn::StoreU(work.continues_sums ? hn::Add(sum, hn::LoadU(d, to)) : sum, d, to);
-    } else {
-      hn::StoreN(work.continues_sums ? hn::Add(sum, hn::LoadN(d, to, lanes)) : sum, d, to, lanes);
-    }
-  }
-}
-
-template <typename Byte>
-HWY_NOINLINE HWY_FLATTEN void MultiplyPanel(const PanelWork work) {
-  ForEachRowTile(work.rows,
-                 [&](auto rows, int64_t first) HWY_ATTR { MultiplyRows<Byte, rows>(work, first); });
-}
-
-class IntegerGemm {
+template <int kRows>
+class Tile {
  public:
-  IntegerGemm(const KernelSpec& spec, const GemmShape& shape, LeftBytes left, int thread_count)
-      : blocking_(shape, /*is_right_packed=*/true, kPanelWidth, thread_count),
-        left_(std::move(left)),
-        widen_(IsSigned(spec.inputs[0]) ? WidenRows<int8_t> : WidenRows<uint8_t>),
-        multiply_(IsSigned(spec.inputs[1]) ? MultiplyPanel<int8_t> : MultiplyPanel<uint8_t>) {}
+  HWY_INLINE Tile(const PanelWork& work, int64_t first)
+      : left_(work.left + first * work.left_pitch), pitch_(work.left_pitch), panel_(work.panel) {
+    ForEachSum([&](int row, int i) HWY_ATTR {
+      sums_[row][i] = hn::Zero(Int32s());
+      if (work.column_sums == nullptr) return;
+      const Int32Vector total = hn::LoadU(Int32s(), work.column_sums + i * kFloatLanes);
+      sums_[row][i] = hn::Neg(hn::ShiftLeft<7>(total));
+    });
+  }
 
-  // A worker's: a band's chunk as int16, then as bytes.
-  int64_t scratch_bytes() const { return RoundUp(3 * chunk_size(), Device::kAlignment); }
+  HWY_INLINE void AddStepByDot() {
+    OPSERVE_UNROLL
+    for (int quad = 0; quad < BytePanels::kStepQuads; ++quad) {
+      ForEachProduct(quad, [&](int row, int i, Int32Vector a, Int32Vector b)
+                               HWY_ATTR { sums_[row][i] = AddQuads(sums_[row][i], a, b); });
+    }
+    Advance();
+  }
 
-  void Run(const KernelArgs& args, ThreadPool& pool) const {
-    // With few rows, the time is bound by loading the right matrix.
-    const double rows = std::max<int64_t>(blocking_.band_rows, kFloatLanes / 2);
-    const double cost = 0.09 / kFloatLanes * rows * blocking_.block_columns * blocking_.shape.depth;
-    pool.ParallelFor(blocking_.tasks(), 100 + cost, [&](int64_t begin, int64_t end, int worker) {
-      for (int64_t task = begin; task < end; ++task) {
-        RunTask(args, task, args.scratch + worker * scratch_bytes());
-      }
+  HWY_INLINE void AddStep(uint8_t headroom) {
+    if (headroom == BytePanels::kWholeStep) {
+      AddWholeStep();
+    } else {
+      OPSERVE_UNROLL
+      for (int quad = 0; quad < BytePanels::kStepQuads; ++quad)
+        AddQuad(quad, (headroom >> quad & 1) != 0);
+    }
+    Advance();
+  }
+
+  HWY_INLINE void Store(const PanelWork& work, int64_t first) {
+    int32_t* const to = work.sums + first * work.sums_pitch;
+    if (HWY_LIKELY(work.columns >= kPanelWidth)) {
+      return ForEachSum([&](int row, int i) HWY_ATTR {
+        hn::StoreU(sums_[row][i], Int32s(), to + row * work.sums_pitch + i * kFloatLanes);
+      });
+    }
+    ForEachSum([&](int row, int i) HWY_ATTR {
+      hn::StoreN(sums_[row][i], Int32s(), to + row * work.sums_pitch + i * kFloatLanes,
+                 std::max<int64_t>(work.columns - i * kFloatLanes, 0));
     });
   }
 
  private:
-  static bool IsSigned(const InputSpec& input) { return input.layout.dtype == DType::kInt8; }
+  HWY_INLINE void AddPairSums(int row, int i, hn::Vec<Int16s> pairs) {
+    const Int32Vector quads = hn::WidenMulPairwiseAdd(Int32s(), pairs, hn::Set(Int16s(), 1));
+    sums_[row][i] = hn::Add(sums_[row][i], quads);
+  }
 
-  int64_t chunk_size() const { return blocking_.band_rows * kSparePitch; }
+  HWY_INLINE void AddQuad(int quad, bool is_tight) {
+    if (HWY_UNLIKELY(is_tight)) {
+      return ForEachProduct(quad, [&](int row, int i, Int32Vector a, Int32Vector b) HWY_ATTR {
+        sums_[row][i] = AddQuadsByWidening(sums_[row][i], a, b);
+        KeepInOrder(sums_[row][i]);
+      });
+    }
+    ForEachProduct(quad, [&](int row, int i, Int32Vector a, Int32Vector b) HWY_ATTR {
+      AddPairSums(row, i, PairSums(a, b));
+      KeepInOrder(sums_[row][i]);
+    });
+  }
 
-  void RunTask(const KernelArgs& args, int64_t task, std::byte* scratch) const {
-    const GemmShape& shape = blocking_.shape;
-    const Range band = blocking_.BandOf(task), block = blocking_.BlockOf(task);
-    auto* const wide = reinterpret_cast<int16_t*>(scratch);
-    auto* const spare = reinterpret_cast<uint8_t*>(wide + chunk_size());
-    for (int64_t k = 0; k < shape.depth; k += blocking_.chunk_depth) {
-      if (k >= GemmBlocking::kLongDepth && !Yield()) return;
-      const Range chunk = Range::Within(k, blocking_.chunk_depth, shape.depth);
-      widen_(left_(args, band, chunk, spare), band.count, chunk.count, wide);
-      for (int64_t column = block.first; column < block.end(); column += kPanelWidth) {
-        multiply_({.left = wide,
-                   .panel = args.inputs[1] + column * RoundUp(shape.depth, 2) + k * kPanelWidth,
-                   .rows = band.count,
-                   .columns = block.end() - column,
-                   .pairs = CeilDiv(chunk.count, 2),
-                   .continues_sums = k > 0,
-                   .output = args.output_as<int32_t>() + band.first * shape.columns + column,
-                   .output_pitch = shape.columns});
+  HWY_INLINE void AddWholeStep() {
+    hn::Vec<Int16s> pairs[kRows][kPanelVectors];
+    OPSERVE_UNROLL
+    for (int quad = 0; quad < BytePanels::kStepQuads; ++quad) {
+      ForEachProduct(quad, [&](int row, int i, Int32Vector a, Int32Vector b) HWY_ATTR {
+        pairs[row][i] = quad == 0 ? PairSums(a, b) : hn::Add(pairs[row][i], PairSums(a, b));
+        KeepInOrder(pairs[row][i]);
+      });
+    }
+    ForEachSum([&](int row, int i) HWY_ATTR { AddPairSums(row, i, pairs[row][i]); });
+  }
+
+  HWY_INLINE static void ForEachSum(auto visit) {
+    OPSERVE_UNROLL
+    for (int n = 0; n < kRows * kPanelVectors; ++n) visit(n / kPanelVectors, n % kPanelVectors);
+  }
+
+  // Calls `visit(row, vector, the row's quad in each lane, the weights)`.
+  HWY_INLINE void ForEachProduct(int quad, auto visit) const {
+    Int32Vector right[kPanelVectors];
+    OPSERVE_UNROLL
+    for (int i = 0; i < kPanelVectors; ++i) {
+      right[i] = hn::LoadU(Int32s(), panel_ + quad * kPanelWidth + i * kFloatLanes);
+    }
+    OPSERVE_UNROLL
+    for (int row = 0; row < kRows; ++row) {
+      int32_t bits = 0;
+      std::memcpy(&bits, left_ + row * pitch_ + quad * kQuad, sizeof(bits));
+      const Int32Vector left = hn::Set(Int32s(), bits);
+      OPSERVE_UNROLL
+      for (int i = 0; i < kPanelVectors; ++i) visit(row, i, left, right[i]);
+    }
+  }
+
+  HWY_INLINE void Advance() {
+    left_ += BytePanels::kStepDepth;
+    panel_ += BytePanels::kStepQuads * kPanelWidth;
+  }
+
+  const uint8_t* left_;
+  int64_t pitch_;
+  const int32_t* panel_;
+  Int32Vector sums_[kRows][kPanelVectors];
+};
+
+template <bool kHasDot>
+HWY_NOINLINE HWY_FLATTEN void MultiplyPanel(const PanelWork work) {
+  // Without the dot product, the 16-bit sums take half of the registers.
+  constexpr int kRows = kHasDot ? kMaxGemmRows : kMaxGemmRows / 2;
+  // The tiles share fetching the next panel. A lone one fetches ahead in its own.
+  const int64_t tiles = CeilDiv(work.rows, kRows), stride = CeilDiv(kStepBytes, tiles);
+  const char* ahead = reinterpret_cast<const char*>(work.panel) +
+                      (tiles > 1 ? work.steps : 2048 / kStepBytes) * kStepBytes;
+  const auto multiply = [&](auto rows, int64_t first) HWY_ATTR {
+    Tile<rows> tile(work, first);
+    for (int64_t step = 0; step < work.steps; ++step, ahead += stride) {
+      for (int64_t line = 0; line < (rows < kRows ? stride : 1); line += 64) {
+        __builtin_prefetch(ahead + line, /*rw=*/0, /*locality=*/2);
       }
+      kHasDot ? tile.AddStepByDot() : tile.AddStep(work.headrooms[step]);
+    }
+    tile.Store(work, first);
+  };
+  if constexpr (kHasDot) {
+    ForEachRowTile(work.rows, multiply);
+  } else {
+    int64_t row = 0;
+    for (; row + kRows <= work.rows; row += kRows)
+      multiply(std::integral_constant<int, kRows>(), row);
+    if (work.rows - row == 2) multiply(std::integral_constant<int, 2>(), row);
+    if (work.rows - row == 1) multiply(std::integral_constant<int, 1>(), row);
+  }
+}
+
+// Adds 128 to int8. Both may be one row, and `to` has room for whole vectors.
+void MakeUnsigned(const uint8_t* from, int64_t count, uint8_t* to) {
+  const hn::ScalableTag<uint8_t> d;
+  const int64_t lanes = kLanes<decltype(d)>;
+  for (int64_t i = 0; i < count; i += lanes) {
+    hn::StoreU(hn::Xor(LoadWideBefore(d, from + i, from + count), hn::Set(d, 0x80)), d, to + i);
+  }
+}
+
+class IntegerGemm {
+ public:
+  IntegerGemm(const KernelSpec& spec, int64_t rows, LeftBytes left, const RightMatrix& right,
+              const Tail* tail, int thread_count)
+      : blocking_(GemmBlocking::OfBytes({1, rows, right.columns, right.depth()}, kPanelWidth,
+                                        thread_count)),
+        panels_(right),
+        left_(std::move(left)),
+        is_left_signed_(spec.inputs[0].layout.dtype == DType::kInt8),
+        is_right_unsigned_(right.dtype == DType::kUint8),
+        multiply_(HasQuadDot() ? MultiplyPanel<true> : MultiplyPanel<false>) {
+    if (tail != nullptr) tail_.emplace(*tail);
+  }
+
+  // A worker's: a band's rows, then with a tail a block's sums and the tail's own.
+  int64_t scratch_bytes() const {
+    return rows_bytes() + (tail_ ? sums_bytes() + tail_->scratch_bytes() : 0);
+  }
+
+  void Run(const KernelArgs& args, ThreadPool& pool) const {
+    // With few rows, the time is bound by loading the right matrix.
+    const double rows = std::max<int64_t>(blocking_.band_rows, kFloatLanes / 2);
+    const double each =
+        0.08 / kFloatLanes * blocking_.shape.depth + (tail_ ? tail_->element_cost() : 0);
+    pool.ParallelFor(blocking_.tasks(), 100 + rows * blocking_.block_columns * each,
+                     [&](int64_t begin, int64_t end, int worker) {
+                       std::byte* const scratch = args.scratch + worker * scratch_bytes();
+                       PanelWork work{};
+                       for (int64_t task = begin; task < end; ++task) {
+                         const Range band = blocking_.BandOf(task), block = blocking_.BlockOf(task);
+                         if (task == begin || block.first == 0) work = WorkOf(args, band, scratch);
+                         RunBlock(args, work, band, block, scratch + rows_bytes());
+                       }
+                     });
+  }
+
+ private:
+  int64_t spare_pitch() const { return RoundUp(panels_.depth, 64) | 64; }  // Never a power of 2.
+  int64_t rows_bytes() const {
+    return RoundUp(blocking_.band_rows * spare_pitch(), Device::kAlignment);
+  }
+  int64_t sums_bytes() const {
+    return RoundUp(blocking_.band_rows * blocking_.block_columns * int64_t{sizeof(int32_t)},
+                   Device::kAlignment);
+  }
+
+  // Finds the band's rows as uint8, in place or in `scratch`. Bytes past the depth meet only zeros.
+  PanelWork WorkOf(const KernelArgs& args, Range band, std::byte* scratch) const {
+    const int64_t depth = blocking_.shape.depth;
+    PanelWork work{.rows = band.count, .steps = panels_.depth / BytePanels::kStepDepth};
+    if (!left_ && !is_left_signed_ && depth == panels_.depth) {
+      work.left = args.input<uint8_t>(0) + band.first * depth;
+      work.left_pitch = depth;
+      return work;
+    }
+    auto* const spare = reinterpret_cast<uint8_t*>(scratch);
+    work.left = spare;
+    work.left_pitch = spare_pitch();
+    if (left_) left_(args, band, spare, spare_pitch());
+    for (int64_t row = 0; row < band.count; ++row) {
+      uint8_t* const to = spare + row * spare_pitch();
+      const uint8_t* const from = left_ ? to : args.input<uint8_t>(0) + (band.first + row) * depth;
+      if (is_left_signed_) {
+        MakeUnsigned(from, left_ ? spare_pitch() : depth, to);
+      } else if (from != to) {
+        std::copy_n(from, depth, to);
+      }
+    }
+    return work;
+  }
+
+  void RunBlock(const KernelArgs& args, PanelWork work, Range band, Range block,
+                std::byte* scratch) const {
+    const int64_t columns = blocking_.shape.columns;
+    int32_t* const sums = tail_ ? reinterpret_cast<int32_t*>(scratch)
+                                : args.output_as<int32_t>() + band.first * columns + block.first;
+    work.sums_pitch = tail_ ? block.count : columns;
+    const std::byte* const packed = args.inputs[1];
+    for (int64_t column = block.first; column < block.end(); column += kPanelWidth) {
+      work.panel = reinterpret_cast<const int32_t*>(packed + panels_.WeightsAt(column));
+      work.headrooms = reinterpret_cast<const uint8_t*>(packed + panels_.HeadroomsAt(column));
+      if (is_left_signed_) {
+        work.column_sums = reinterpret_cast<const int32_t*>(packed + panels_.SumsAt(column));
+      }
+      work.sums = sums + (column - block.first);
+      work.columns = block.end() - column;
+      multiply_(work);
+    }
+    if (is_right_unsigned_) AddRowSums(work, block.count, reinterpret_cast<uint32_t*>(sums));
+    if (tail_) tail_->Run(args, band, block, scratch, block.count, scratch + sums_bytes());
+  }
+
+  // Makes up for the 128 that was taken from each weight.
+  void AddRowSums(const PanelWork& work, int64_t columns, uint32_t* sums) const {
+    const int64_t depth = blocking_.shape.depth;
+    for (int64_t row = 0; row < work.rows; ++row, sums += work.sums_pitch) {
+      const uint8_t* const left = work.left + row * work.left_pitch;
+      const auto shift = static_cast<uint32_t>(is_left_signed_ ? -128 * depth : 0);
+      const uint32_t total = std::accumulate(left, left + depth, shift);
+      for (int64_t column = 0; column < columns; ++column) sums[column] += 128 * total;
     }
   }
 
   GemmBlocking blocking_;
+  BytePanels panels_;
   LeftBytes left_;
-  void (*widen_)(ByteRows, int64_t, int64_t, int16_t*);
+  bool is_left_signed_, is_right_unsigned_;
   void (*multiply_)(PanelWork);
+  std::optional<Tail> tail_;
 };
 
-std::unique_ptr<Kernel> MakeIntegerGemm(KernelSpec spec, const GemmShape& shape, LeftBytes left,
+std::unique_ptr<Kernel> MakeIntegerGemm(KernelSpec spec, int64_t rows, LeftBytes left,
+                                        const RightMatrix& right, const Tail* tail,
                                         ThreadPool& pool) {
-  IntegerGemm gemm(spec, shape, std::move(left), pool.thread_count());
+  IntegerGemm gemm(spec, rows, std::move(left), right, tail, pool.thread_count());
+  spec.inputs[1].packing = BytePanelPacking(right);
   spec.scratch_bytes = gemm.scratch_bytes() * pool.thread_count();
+  if (tail != nullptr) tail->Extend(spec);
   return MakeKernel(std::move(spec),
                     [gemm = std::move(gemm), &pool](const KernelArgs& args, Stream&) {
                       gemm.Run(args, pool);
@@ -173,42 +318,11 @@ bool IsPlainIntegerProduct(const KernelRequest& request) {
          ByteSize(request.inputs[0].dtype) == 1 && ByteSize(request.inputs[1].dtype) == 1;
 }
 
-Packing BytePanelPacking(int64_t taps, int64_t tap_stride, int64_t run, int64_t columns,
-                         TileStrides strides) {
-  const int64_t width = PanelWidth(), depth = RoundUp(taps * run, 2);
-  const int64_t bytes = depth * RoundUp(columns, width);
-  // Calls `move(place in the source, place in the panels)` for each element.
-  const auto for_each = [=](const auto& move) {
-    for (int64_t first = 0; first < columns; first += width) {
-      const int64_t count = std::min(width, columns - first);
-      for (int64_t tap = 0, k = 0; tap < taps; ++tap) {
-        for (int64_t row = 0; row < run; ++row, ++k) {
-          const int64_t from = tap * tap_stride + row * strides.row + first * strides.column;
-          const int64_t to = first * depth + k / 2 * 2 * width + k % 2;
-          for (int64_t i = 0; i < count; ++i) move(from + i * strides.column, to + 2 * i);
-        }
-      }
-    }
-  };
-  const auto pack = [=](const std::byte* source, std::byte* panels, Stream&) {
-    std::fill_n(panels, bytes, std::byte{0});
-    for_each([=](int64_t from, int64_t to) { panels[to] = source[from]; });
-    return absl::OkStatus();
-  };
-  const auto unpack = [=](const std::byte* panels, std::byte* source, Stream&) {
-    for_each([=](int64_t from, int64_t to) { source[from] = panels[to]; });
-    return absl::OkStatus();
-  };
-  return {.format = fmt::format("byte panels of {}: {} runs of {} by {}, strides {},{},{}", width,
-                                taps, run, columns, tap_stride, strides.row, strides.column),
-          .bytes = bytes,
-          .pack = pack,
-          .unpack = unpack};
-}
-
-std::unique_ptr<Kernel> MakeIntegerGemmKernel(KernelSpec spec, const GemmShape& shape,
-                                              LeftBytes left, ThreadPool& pool) {
-  return HWY_DYNAMIC_DISPATCH(MakeIntegerGemm)(std::move(spec), shape, std::move(left), pool);
+std::unique_ptr<Kernel> MakeIntegerGemmKernel(KernelSpec spec, int64_t rows, LeftBytes left,
+                                              const RightMatrix& right, const Tail* tail,
+                                              ThreadPool& pool) {
+  return HWY_DYNAMIC_DISPATCH(MakeIntegerGemm)(std::move(spec), rows, std::move(left), right, tail,
+                                               pool);
 }
 
 }  // namespace opserve::cpu

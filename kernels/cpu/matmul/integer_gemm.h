@@ -1,32 +1,27 @@
-// The GEMM of 8-bit integers, for MatMul and for convolutions. It is cut into tasks as gemm.h says.
+// The exact GEMM of 8-bit integers, for MatMul and for convolutions.
 //
-// Both operands are widened to 16 bits, the right one in registers, and multiplied in pairs. Unlike
-// the instruction for pairs of bytes, that never saturates.
+// The instructions multiply uint8 by int8, so other operands are shifted by 128, and the sums
+// corrected. A task is a band of rows by a block of columns, over the whole depth.
 #pragma once
 
-#include "kernels/cpu/matmul/gemm.h"
-#include "kernels/cpu/tiling.h"
+#include "kernels/cpu/matmul/narrow_panels.h"
 
 namespace opserve::cpu {
 
-struct ByteRows {
-  const uint8_t* first;
-  int64_t pitch;
-};
+// Past this, a thread's copy of its rows would be large.
+inline constexpr int64_t kMaxIntegerDepth = 1 << 18;
 
-// Finds a chunk of the left matrix. It may copy it to `spare`, whose pitch is kSparePitch.
+// Copies some rows of the left matrix, `pitch` apart. If unset, that is the first input, row-major.
 using LeftBytes =
-    std::function<ByteRows(const KernelArgs& args, Range rows, Range depth, uint8_t* spare)>;
+    std::function<void(const KernelArgs& args, Range rows, uint8_t* to, int64_t pitch)>;
 
 // Whether a Conv or a MatMul has 8-bit operands and no epilogue.
 bool IsPlainIntegerProduct(const KernelRequest& request);
 
-// As PanelPacking, but as [panel][pair of rows][column of the panel][2].
-Packing BytePanelPacking(int64_t taps, int64_t tap_stride, int64_t run, int64_t columns,
-                         TileStrides strides);
-
-// For one matrix, whose int32 sums wrap. The second input of `spec` has a BytePanelPacking.
-std::unique_ptr<Kernel> MakeIntegerGemmKernel(KernelSpec spec, const GemmShape& shape,
-                                              LeftBytes left, ThreadPool& pool);
+// For one matrix of `rows`, whose int32 sums wrap, and go through a copy of `tail` if there is one.
+// It adds the packing of `right` and the scratch to `spec`.
+std::unique_ptr<Kernel> MakeIntegerGemmKernel(KernelSpec spec, int64_t rows, LeftBytes left,
+                                              const RightMatrix& right, const Tail* tail,
+                                              ThreadPool& pool);
 
 }  // namespace opserve::cpu

@@ -2,6 +2,7 @@
 
 #include <absl/container/inlined_vector.h>
 
+#include "kernels/backend/widening.h"
 #include "kernels/cpu/activation_pass.h"
 #include "kernels/cpu/matmul/gemm_matmul.h"
 #include "kernels/cpu/matmul/gemv.h"
@@ -29,8 +30,7 @@ Layout DenseFloats(const Layout& operand) {
   return Layout::InOrder(operand.WithDType(DType::kFloat32), order);
 }
 
-// 16-bit floats are widened on every processor: most have no fast kernel for them, and the bfloat16
-// instructions flush subnormals.
+// Most processors have no fast kernel for 16-bit floats, and those for bfloat16 flush subnormals.
 KernelRequest InFloat32(KernelRequest request) {
   for (size_t i = 0; i < request.inputs.size(); ++i) {
     request.inputs[i] = i < 2 ? DenseFloats(request.inputs[i]) : RowMajorFloats(request.inputs[i]);
@@ -120,9 +120,8 @@ struct Choice {
   Fuses fuses;
 };
 
-// The fastest first. The last takes every matmul.
+// After the GEMM, the fastest first. The last takes every matmul.
 constexpr Choice kRanked[] = {
-    {PrepareGemmMatMul, Fuses::kAnything},
     {PrepareGemv, Fuses::kNothing},
     {PrepareWithOneDnn, Fuses::kHardSwish},
     {PrepareTiled, Fuses::kNothing},
@@ -130,7 +129,9 @@ constexpr Choice kRanked[] = {
 
 }  // namespace
 
-KernelOr PrepareMatMul(const KernelRequest& request, ThreadPool& pool) {
+KernelOr PrepareMatMul(const KernelRequest& offered, ThreadPool& pool) {
+  if (KernelOr gemm = PrepareGemmMatMul(offered, pool); gemm.ok()) return gemm;
+  const KernelRequest request = WithWidenedOperands(offered).value_or(offered);
   const Epilogue& epilogue = std::get<prim::MatMul>(request.primitive).epilogue;
   return FirstOf(kRanked, [&](const Choice& choice) -> KernelOr {
     ASSIGN_OR_RETURN(std::unique_ptr<Kernel> kernel, choice.prepare(request, pool));

@@ -1,7 +1,11 @@
-// A run of cheap float32 instructions as one loop, in which the value that passes from each to the
-// next stays in registers. It rounds after each, so it gives the bits that separate loops would.
+// A run of cheap instructions as one loop, in which the value that passes from each to the next
+// stays in registers. It rounds after each, so it gives the bits that separate loops would.
+//
+// The value is a float32, or an int32 or a byte in lanes of 32 bits, so that quantising,
+// dequantising and scaling integer sums are each one chain.
 #pragma once
 
+#include <optional>
 #include <span>
 
 #include "kernels/cpu/program/loops.h"
@@ -11,37 +15,71 @@ namespace opserve::cpu {
 // One instruction, applied to the running value.
 class Link {
  public:
+  // An operation is one of these functions of float32, by its place, or one of those after them.
+  static constexpr Opcode kOfFloats[] = {Opcode::kAdd,   Opcode::kSub,       Opcode::kMul,
+                                         Opcode::kDiv,   Opcode::kMaximum,   Opcode::kMinimum,
+                                         Opcode::kNeg,   Opcode::kAbs,       Opcode::kRelu,
+                                         Opcode::kRelu6, Opcode::kHardSwish, Opcode::kRound};
+  enum Operation : uint8_t {
+    kAdd,
+    kSub,
+    kMul,
+    kDiv,
+    kMaximum,
+    kMinimum,
+    kNeg,
+    kAbs,
+    kRelu,
+    kRelu6,
+    kHardSwish,
+    kRound,
+    kToInt8,
+    kToUint8,
+    kAddIntegers,
+    kSubIntegers,
+    kMulIntegers,
+    kToFloat,
+    kToInt32
+  };
   // Where its other operand is.
   enum Form : uint8_t { kNone, kArray, kUniform, kArrayFirst, kUniformFirst, kFormCount };
 
-  static constexpr int Code(Opcode opcode, Form form) {
-    return static_cast<int>(opcode) * kFormCount + form;
+  static constexpr int Code(Operation operation, Form form) {
+    return operation * int{kFormCount} + form;
   }
 
-  // Whether an instruction can be a link. Of those that name one value twice, only a square can.
-  static bool Suits(const Instruction& instruction);
+  // Nothing if the instruction cannot be a link. Of those that name one value twice, only the
+  // square of a float can.
+  static std::optional<Operation> OperationOf(const Instruction& instruction, DType operand);
 
   Link() = default;
   // For one operand, or a square.
-  explicit Link(Opcode opcode) : code_(Code(opcode, kNone)), other_(nullptr) {}
-  Link(Opcode opcode, Operand other, bool other_is_first)
+  explicit Link(Operation operation) : code_(Code(operation, kNone)), other_(nullptr) {}
+  Link(Operation operation, Operand other, bool other_is_first)
       : other_(reinterpret_cast<const float*>(other.data)) {
-    const bool swaps = other_is_first && (opcode == Opcode::kSub || opcode == Opcode::kDiv);
-    code_ = other.is_uniform() ? Code(opcode, swaps ? kUniformFirst : kUniform)
-                               : Code(opcode, swaps ? kArrayFirst : kArray);
+    const bool swaps =
+        other_is_first && (operation == kSub || operation == kDiv || operation == kSubIntegers);
+    code_ = other.is_uniform() ? Code(operation, swaps ? kUniformFirst : kUniform)
+                               : Code(operation, swaps ? kArrayFirst : kArray);
   }
 
   int code() const { return code_; }
-  const float* other() const { return other_; }
+  const float* other() const { return other_; }  // Or int32.
 
  private:
   int code_;
   const float* other_;
 };
 
-// `first` holds the values that the chain starts from. The rules of a Loop apply.
-using ChainLoop = void (*)(const std::byte* first, std::span<const Link> links, std::byte* result,
-                           int64_t count);
+struct Chain {
+  const std::byte* first;  // The values that it starts from.
+  DType first_dtype;
+  std::span<const Link> links;
+  DType result_dtype;
+};
+
+// The rules of a Loop apply.
+using ChainLoop = void (*)(const Chain& chain, std::byte* result, int64_t count);
 
 ChainLoop BestChainLoop();
 

@@ -55,7 +55,8 @@ TileProgram::TileProgram(const Program& program, TileSize tile)
   for (const Instruction& instruction : program.instructions) {
     const auto& [opcode, dtype, a, b, c, constant] = instruction;
     const int operands = OperandCount(opcode);
-    Step step{opcode, a, operands > 1 ? b : a, operands > 2 ? c : a, ByteSize(dtype)};
+    Step step{opcode, a, operands > 1 ? b : a, operands > 2 ? c : a, ByteSize(dtype), dtype};
+    if (!IsLeaf(opcode)) step.link = Link::OperationOf(instruction, program.instructions[a].dtype);
     if (IsLeaf(opcode)) {
       step.copy = TileCopyFor(step.element_bytes);
     } else if (opcode == Opcode::kCast) {
@@ -72,11 +73,11 @@ TileProgram::TileProgram(const Program& program, TileSize tile)
     tile_cost_ +=
         CostOf(instruction, step.function.is_vectorized) * static_cast<double>(tile.count());
   }
-  FindChains(program);
+  FindChains();
   AssignBuffers();
 }
 
-void TileProgram::FindChains(const Program& program) {
+void TileProgram::FindChains() {
   std::array<int, kMaxSteps> users{};
   for (const Step& step : steps_) {
     if (IsLeaf(step.opcode)) continue;
@@ -88,9 +89,7 @@ void TileProgram::FindChains(const Program& program) {
   for (int i = 0; i < std::ssize(steps_); ++i) {
     if (IsLeaf(steps_[i].opcode)) continue;
     if (steps_[i].a == previous || steps_[i].b == previous) {
-      steps_[previous].chains = users[previous] == 1 &&
-                                Link::Suits(program.instructions[previous]) &&
-                                Link::Suits(program.instructions[i]);
+      steps_[previous].chains = users[previous] == 1 && steps_[previous].link && steps_[i].link;
     }
     previous = i;
   }
@@ -139,7 +138,8 @@ void Evaluator::RunSteps(const auto& load, std::byte* destination, int64_t count
   Compute(last, destination, count, /*may_be_uniform=*/false);
 }
 
-const std::byte* Evaluator::Evaluate(const TileWalker& tile, std::byte* destination) {
+template <typename Tile>
+const std::byte* Evaluator::Evaluate(const Tile& tile, std::byte* destination) {
   const Step& last = program_.steps_.back();
   if (IsLeaf(last.opcode)) return Expand(last, tile, destination);
   const TileSize size = tile.size();
@@ -167,12 +167,17 @@ Operand Evaluator::Compute(const Step& step, std::byte* result, int64_t count,
   }
 
   const bool runs_through_b = link_count_ == 0 ? a.is_uniform() : a.data != nullptr;
-  if (link_count_ == 0) chain_start_ = runs_through_b ? b.data : a.data;
-  links_[link_count_++] = step.a == step.b
-                              ? Link(step.opcode)
-                              : Link(step.opcode, runs_through_b ? a : b, runs_through_b);
+  if (link_count_ == 0) {
+    chain_.first = runs_through_b ? b.data : a.data;
+    chain_.first_dtype = program_.steps_[step.a].dtype;
+  }
+  const Link::Operation operation = step.link.value();
+  links_[link_count_++] =
+      step.a == step.b ? Link(operation) : Link(operation, runs_through_b ? a : b, runs_through_b);
   if (step.chains) return {nullptr};
-  program_.chain_loop_(chain_start_, {links_.data(), std::exchange(link_count_, 0)}, result, count);
+  chain_.links = {links_.data(), std::exchange(link_count_, 0)};
+  chain_.result_dtype = step.dtype;
+  program_.chain_loop_(chain_, result, count);
   return {result};
 }
 
@@ -180,11 +185,11 @@ std::byte* Evaluator::BufferOf(const Step& step) const {
   return scratch_ + step.buffer * program_.buffer_bytes_;
 }
 
-const std::byte* Evaluator::SourceOf(const Step& step, const TileWalker& tile) const {
+const std::byte* Evaluator::SourceOf(const Step& step, const auto& tile) const {
   return inputs_[step.a] + tile.offset(step.a) * step.element_bytes;
 }
 
-Operand Evaluator::Load(const Step& step, const TileWalker& tile, TileSize size) {
+Operand Evaluator::Load(const Step& step, const auto& tile, TileSize size) {
   const std::byte* source = SourceOf(step, tile);
   TileStrides strides = tile.strides(step.a);
   if (IsWholeArray(strides, size)) return {source};
@@ -203,7 +208,7 @@ Operand Evaluator::Load(const Step& step, const TileWalker& tile, TileSize size)
   return {BufferOf(step), is_uniform ? 0 : 1};
 }
 
-const std::byte* Evaluator::Expand(const Step& leaf, const TileWalker& tile,
+const std::byte* Evaluator::Expand(const Step& leaf, const auto& tile,
                                    std::byte* destination) const {
   const TileSize size = tile.size();
   const bool is_input = leaf.opcode == Opcode::kInput;
@@ -214,5 +219,8 @@ const std::byte* Evaluator::Expand(const Step& leaf, const TileWalker& tile,
   leaf.copy(source, strides, destination, TileStrides::Dense(size), size);
   return destination;
 }
+
+template const std::byte* Evaluator::Evaluate(const TileWalker&, std::byte*);
+template const std::byte* Evaluator::Evaluate(const GivenTile&, std::byte*);
 
 }  // namespace opserve::cpu

@@ -47,6 +47,8 @@ class TileProgram {
     Opcode opcode;
     int a, b, c;  // Earlier steps. For a leaf, `a` is the number of its input or constant.
     int64_t element_bytes;
+    DType dtype;
+    std::optional<Link::Operation> link;
     int buffer = 0;
     // Whether only the next step that computes uses this one, and the two can share a chain.
     bool chains = false;
@@ -54,7 +56,7 @@ class TileProgram {
     TileCopy copy = nullptr;  // For leaves.
   };
 
-  void FindChains(const Program& program);
+  void FindChains();
   void AssignBuffers();
 
   std::vector<Step> steps_;
@@ -63,6 +65,17 @@ class TileProgram {
   int64_t buffer_bytes_;
   int buffer_count_ = 0;
   double tile_cost_ = 20;
+};
+
+// A tile whose places the caller works out, where no TileWalker does.
+struct GivenTile {
+  TileSize size() const { return extent; }
+  int64_t offset(size_t input) const { return offsets[input]; }
+  TileStrides strides(size_t input) const { return all_strides[input]; }
+
+  TileSize extent;
+  std::array<int64_t, Program::kMaxInputs> offsets;
+  std::array<TileStrides, Program::kMaxInputs> all_strides;
 };
 
 // One thread's use of a program, in one run.
@@ -76,7 +89,8 @@ class Evaluator {
   // The program's values in a tile whose first tensors are its inputs, as a dense array at least a
   // block long. They are in `destination`, which has room for that, unless an input already is such
   // an array.
-  const std::byte* Evaluate(const TileWalker& tile, std::byte* destination);
+  template <typename Tile>  // TileWalker or GivenTile.
+  const std::byte* Evaluate(const Tile& tile, std::byte* destination);
 
   // For a program that computes something from one input, here the dense array `input`. `count` is
   // at most a tile's, and the rules of a Loop apply.
@@ -94,10 +108,10 @@ class Evaluator {
   // `load(step)` gives the operand of a kInput.
   void RunSteps(const auto& load, std::byte* destination, int64_t count);
   std::byte* BufferOf(const Step& step) const;
-  const std::byte* SourceOf(const Step& step, const TileWalker& tile) const;
+  const std::byte* SourceOf(const Step& step, const auto& tile) const;
   Operand Compute(const Step& step, std::byte* result, int64_t count, bool may_be_uniform);
-  Operand Load(const Step& step, const TileWalker& tile, TileSize size);
-  const std::byte* Expand(const Step& leaf, const TileWalker& tile, std::byte* destination) const;
+  Operand Load(const Step& step, const auto& tile, TileSize size);
+  const std::byte* Expand(const Step& leaf, const auto& tile, std::byte* destination) const;
 
   const TileProgram& program_;
   std::span<const std::byte* const> inputs_;
@@ -106,7 +120,7 @@ class Evaluator {
   std::array<Operand, TileProgram::kMaxSteps> values_;
 
   // The chain that is being gathered. Until it runs, the value of its last link has no data.
-  const std::byte* chain_start_ = nullptr;
+  Chain chain_{};
   std::array<Link, Program::kMaxInstructions> links_;
   size_t link_count_ = 0;
 };

@@ -90,9 +90,19 @@ HWY_INLINE Floats Tanh(Floats x) {
   return hn::CopySign(hn::Div(numerator, hn::Add(numerator, All(2))), x);
 }
 
-HWY_INLINE Floats Sigmoid(Floats x) {
+// Where e^-x would overflow, or its inverse be subnormal.
+HWY_INLINE Floats SigmoidFarOut(Floats x) {
   const Floats small = ExpInRange(hn::Neg(AtMost(hn::Abs(x), 104)));
   return hn::Div(hn::IfThenElse(hn::Lt(x, All(0)), small, All(1)), hn::Add(small, All(1)));
+}
+
+HWY_INLINE Floats Sigmoid(Floats x) {
+  const Exponential e = SplitExponential(hn::Neg(x));
+  const Floats scale = PowerOfTwo(e.exponent);
+  const Floats result = hn::Div(All(1), hn::MulAdd(e.fraction, scale, hn::Add(scale, All(1))));
+  const auto is_far_out = hn::Gt(hn::Abs(x), All(86));
+  if (HWY_LIKELY(hn::AllFalse(Tag(), is_far_out))) return result;
+  return hn::IfThenElse(is_far_out, SigmoidFarOut(x), result);
 }
 
 // (1 + tanh(u)) / 2 is sigmoid(2u), which does not cancel for negative u. Far out on that side, the

@@ -29,3 +29,14 @@ simd_library(
         "//kernels/cpu/copy:gather",
     ],
 )
+
+simd_library(
+    name = "quantize_rows",
+    srcs = ["quantize_rows.cc"],
+    hdrs = ["quantize_rows.h"],
+    deps = [
+        "//kernels/backend",
+        "//kernels/cpu:ranking",
+        "//kernels/cpu:thread_pool",
+    ],
+)

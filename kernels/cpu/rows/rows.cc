@@ -95,12 +95,23 @@ HWY_INLINE void LayerNorm(const Rows& block, int64_t row, const RowProblem& prob
 }
 
 template <typename T, typename Rows>
+HWY_INLINE void RmsNorm(const Rows& block, const RowProblem& problem, const RowOperands& operands) {
+  const PerRow squares =
+      block.template Fold<Sum>([](auto at) OPSERVE_PER_VECTOR { return hn::Mul(at.x(), at.x()); });
+  const Floats means = hn::Div(squares.vector(), All(static_cast<float>(problem.size)));
+  block.Write([scale = static_cast<const T*>(operands.scale)](auto at, Floats inverse)
+                  OPSERVE_PER_VECTOR { return hn::Mul(hn::Mul(at.x(), inverse), at.Load(scale)); },
+              PerRow(hn::Div(All(1), hn::Sqrt(hn::Add(means, All(problem.epsilon))))));
+}
+
+template <typename T, typename Rows>
 HWY_INLINE void Normalize(const Rows& block, int64_t row, const RowProblem& problem,
                           const RowOperands& operands) {
   switch (problem.function) {
     case Function::kSoftmax: return Softmax(block);
     case Function::kLogSoftmax: return LogSoftmax(block);
     case Function::kLayerNorm: return LayerNorm<T>(block, row, problem, operands);
+    case Function::kRmsNorm: return RmsNorm<T>(block, problem, operands);
   }
 }
 

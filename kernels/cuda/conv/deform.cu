@@ -1,6 +1,7 @@
 // A deformable convolution as a GEMM whose right operand is sampled on the way into shared
 // memory. No matrix of samples is stored, and none is rounded to 16 bits.
 #include "kernels/cuda/conv/kernels.h"
+#include "kernels/cuda/launch.h"
 #include "kernels/cuda/matmul/finish.h"
 #include "kernels/cuda/matmul/gemm_tile.h"
 

@@ -2,6 +2,7 @@
 // input once, and all those loads are in flight together. The cache serves the overlap between
 // neighbouring columns.
 #include "kernels/cuda/conv/kernels.h"
+#include "kernels/cuda/launch.h"
 #include "kernels/cuda/matmul/finish.h"
 
 namespace opserve::cuda {

@@ -1,4 +1,5 @@
 #include "kernels/cuda/conv/kernels.h"
+#include "kernels/cuda/launch.h"
 #include "kernels/cuda/matmul/finish.h"
 
 namespace opserve::cuda {

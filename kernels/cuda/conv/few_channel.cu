@@ -2,6 +2,7 @@
 // filter or for several, so that each value that it loads serves many multiplies.
 #include "kernels/cuda/conv/halo_tile.h"
 #include "kernels/cuda/conv/halo_tiling.h"
+#include "kernels/cuda/launch.h"
 #include "kernels/cuda/matmul/finish.h"
 #include "kernels/cuda/matmul/gemm_tile.h"
 

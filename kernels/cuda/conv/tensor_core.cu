@@ -1,13 +1,14 @@
 // A float16 convolution of few channels as an implicit GEMM on tensor cores: filters are its
 // rows, outputs its columns, and taps and channels its terms.
 //
-// The order of terms and of columns is free, and is chosen to suit the lanes of Mma16x8x16:
+// The order of terms and of columns is free, and is chosen to suit the lanes of Mma:
 // - A lane's four terms are the four channels of one tap. The halo is staged with its channels
 //   innermost and padded to four, so they are one 8-byte load.
 // - A lane's columns in four neighbouring MMAs are eight neighbouring outputs: one 16-byte
 //   store straight into the row-major result.
 #include "kernels/cuda/conv/halo_tile.h"
 #include "kernels/cuda/conv/halo_tiling.h"
+#include "kernels/cuda/launch.h"
 #include "kernels/cuda/matmul/finish.h"
 
 namespace opserve::cuda {
@@ -126,7 +127,8 @@ __global__ void __launch_bounds__(kThreads)
         if (tap_pixel != kNoTap) pixel = halo[first_pixels[span] + 2 * j * next_output + tap_pixel];
 #pragma unroll
         for (int i = 0; i < kRowTiles; ++i) {
-          Mma16x8x16(sums[i][span][j], filters[i].elements, pixel.elements);
+          Mma<__half>(sums[i][span][j], BitCast<Vector<uint32_t, 4>>(filters[i]).elements,
+                      BitCast<Vector<uint32_t, 2>>(pixel).elements);
         }
       }
     }

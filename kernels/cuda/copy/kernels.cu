@@ -1,4 +1,5 @@
 #include "kernels/cuda/copy/kernels.h"
+#include "kernels/cuda/launch.h"
 #include "kernels/cuda/places.h"
 
 namespace opserve::cuda {

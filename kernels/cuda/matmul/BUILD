@@ -41,4 +41,8 @@ cuda_library(
     ],
     gpu_deps = ["@cuda//:cublas_lt"],
     host_deps = ["//tests/kernels/cuda/doubles:cublas_lt"],
+    deps = [
+        "//kernels/backend:widening",
+        "//kernels/ir:opcode",
+    ],
 )

@@ -1,3 +1,4 @@
+#include "kernels/cuda/launch.h"
 #include "kernels/cuda/matmul/finish.h"
 
 namespace opserve::cuda {

@@ -23,6 +23,8 @@ absl::Status Set(Setter setter, Descriptor& descriptor, Attribute name,
 
 cudaDataType_t DataTypeOf(DType dtype) {
   switch (dtype) {
+    case DType::kInt8: return CUDA_R_8I;
+    case DType::kInt32: return CUDA_R_32I;
     case DType::kFloat16: return CUDA_R_16F;
     case DType::kBFloat16: return CUDA_R_16BF;
     case DType::kFloat64: return CUDA_R_64F;
@@ -32,8 +34,14 @@ cudaDataType_t DataTypeOf(DType dtype) {
 
 cublasComputeType_t ComputeTypeOf(const Gemm& gemm) {
   if (gemm.dtype == DType::kFloat64) return CUBLAS_COMPUTE_64F;
-  const bool tf32 = gemm.dtype == DType::kFloat32 && gemm.allow_tf32;
+  if (gemm.dtype == DType::kInt32) return CUBLAS_COMPUTE_32I;
+  const bool tf32 = gemm.operand_dtype == DType::kFloat32 && gemm.allow_tf32;
   return tf32 ? CUBLAS_COMPUTE_32F_FAST_TF32 : CUBLAS_COMPUTE_32F;
+}
+
+cublasLtEpilogue_t EpilogueFor(const Gemm& gemm) {
+  if (gemm.gelu) return gemm.bias ? CUBLASLT_EPILOGUE_GELU_BIAS : CUBLASLT_EPILOGUE_GELU;
+  return gemm.bias ? CUBLASLT_EPILOGUE_BIAS : CUBLASLT_EPILOGUE_DEFAULT;
 }
 
 // cuBLASLt is column-major, where our matrices read as their transposes. So it computes
@@ -44,11 +52,11 @@ struct Descriptors {
   cublasLtMatrixLayoutOpaque_t b, a, y;
 };
 
-absl::Status DescribeMatrix(const Gemm& gemm, int64_t rows, int64_t columns,
+absl::Status DescribeMatrix(const Gemm& gemm, DType dtype, int64_t rows, int64_t columns,
                             const Gemm::Operand& operand, cublasLtMatrixLayoutOpaque_t& layout) {
   if (!operand.transposed) std::swap(rows, columns);
   RETURN_IF_ERROR(CublasStatus(
-      cublasLtMatrixLayoutInit(&layout, DataTypeOf(gemm.dtype), rows, columns, operand.pitch),
+      cublasLtMatrixLayoutInit(&layout, DataTypeOf(dtype), rows, columns, operand.pitch),
       "describe a matrix"));
   if (gemm.batches == 1) return absl::OkStatus();
   constexpr auto kSet = cublasLtMatrixLayoutSetAttribute;
@@ -67,15 +75,17 @@ absl::Status Describe(const Gemm& gemm, const void* bias, Descriptors& result) {
                                gemm.b.transposed ? CUBLAS_OP_T : CUBLAS_OP_N));
   RETURN_IF_ERROR(Set<int32_t>(kSet, result.operation, CUBLASLT_MATMUL_DESC_TRANSB,
                                gemm.a.transposed ? CUBLAS_OP_T : CUBLAS_OP_N));
+  RETURN_IF_ERROR(
+      Set<uint32_t>(kSet, result.operation, CUBLASLT_MATMUL_DESC_EPILOGUE, EpilogueFor(gemm)));
   if (gemm.bias) {
-    RETURN_IF_ERROR(Set<uint32_t>(kSet, result.operation, CUBLASLT_MATMUL_DESC_EPILOGUE,
-                                  CUBLASLT_EPILOGUE_BIAS));
     RETURN_IF_ERROR(
         Set<const void*>(kSet, result.operation, CUBLASLT_MATMUL_DESC_BIAS_POINTER, bias));
   }
-  RETURN_IF_ERROR(DescribeMatrix(gemm, gemm.terms, gemm.columns, gemm.b, result.b));
-  RETURN_IF_ERROR(DescribeMatrix(gemm, gemm.rows, gemm.terms, gemm.a, result.a));
-  return DescribeMatrix(gemm, gemm.rows, gemm.columns, gemm.y, result.y);
+  RETURN_IF_ERROR(
+      DescribeMatrix(gemm, gemm.operand_dtype, gemm.terms, gemm.columns, gemm.b, result.b));
+  RETURN_IF_ERROR(
+      DescribeMatrix(gemm, gemm.operand_dtype, gemm.rows, gemm.terms, gemm.a, result.a));
+  return DescribeMatrix(gemm, gemm.dtype, gemm.rows, gemm.columns, gemm.y, result.y);
 }
 
 absl::Status DescribePreference(const Gemm& gemm, cublasLtMatmulPreferenceOpaque_t& preference) {
@@ -142,7 +152,9 @@ absl::Status Cublas::Run(const GemmPlan& plan, const void* a, const void* b,
                           y, &described.y, &plan.algorithm, workspace, plan.workspace_bytes,
                           stream);
   };
-  return CublasStatus(gemm.dtype == DType::kFloat64 ? scaled_by(1.0) : scaled_by(1.0f),
+  return CublasStatus(gemm.dtype == DType::kInt32     ? scaled_by(1)
+                      : gemm.dtype == DType::kFloat64 ? scaled_by(1.0)
+                                                      : scaled_by(1.0f),
                       "run a product");
 }
 

@@ -75,7 +75,8 @@ std::optional<Gemm> AsGemm(const Layout& a, const Layout& b, const Layout& y, bo
   const auto right = AsOperand(terms, columns, b.strides.end()[-2], b.strides.back());
   if (!right || !can_be_rows(rows)) return std::nullopt;
 
-  Gemm gemm{y.dtype, batch.size, rows.size, columns, terms, *left(rows), *right, *result(rows)};
+  Gemm gemm{y.dtype, a.dtype,     batch.size, rows.size,    columns,
+            terms,   *left(rows), *right,     *result(rows)};
   gemm.a.batch_stride = batch.a;
   gemm.b.batch_stride = batch.b;
   gemm.y.batch_stride = batch.y;

@@ -7,7 +7,7 @@
 
 namespace opserve::cuda {
 
-// y[rows,columns] = a[rows,terms] b[terms,columns] in floats, for each of evenly spaced batches.
+// y[rows,columns] = a[rows,terms] b[terms,columns], for each of evenly spaced batches.
 // A residual has the layout of y.
 struct Gemm {
   struct Operand {
@@ -17,10 +17,17 @@ struct Gemm {
     int64_t alignment = 0;     // Of every matrix, in bytes.
   };
 
+  // `operand` is a, b or y itself.
+  int64_t BatchBytesOf(const Operand& operand) const {
+    return operand.batch_stride * ByteSize(&operand == &y ? dtype : operand_dtype);
+  }
+
   DType dtype = DType::kFloat32;
+  DType operand_dtype =
+      dtype;  // Of a and b. It may be a 16-bit float for float32, or int8 for int32.
   int64_t batches = 1, rows = 0, columns = 0, terms = 0;
   Operand a, b, y;  // y is never transposed.
-  bool bias = false, residual = false;
+  bool bias = false, residual = false, gelu = false;
   bool allow_tf32 = false;
 };
 

@@ -5,6 +5,7 @@
 #include <numeric>
 #include <optional>
 
+#include "kernels/backend/widening.h"
 #include "kernels/cuda/batch_split.h"
 #include "kernels/cuda/candidates.h"
 #include "kernels/cuda/error.h"
@@ -86,10 +87,10 @@ CudaRun CublasRun(const Cublas& cublas, const GemmPlan& plan, const Dims& starts
                   const Epilogue& epilogue, const TensorType& y) {
   return [&cublas, plan, starts, epilogue, y](const KernelArgs& args, CudaStream& stream) {
     for (const int64_t start : starts) {
-      const auto offset = [&](const Gemm::Operand& operand) {
-        return start * operand.batch_stride * ByteSize(y.dtype);
-      };
       const Gemm& gemm = plan.gemm;
+      const auto offset = [&](const Gemm::Operand& operand) {
+        return start * gemm.BatchBytesOf(operand);
+      };
       RETURN_IF_ERROR(cublas.Run(plan, args.inputs[0] + offset(gemm.a),
                                  args.inputs[1] + offset(gemm.b),
                                  BindEpilogue(epilogue, args, offset(gemm.y)),
@@ -99,10 +100,13 @@ CudaRun CublasRun(const Cublas& cublas, const GemmPlan& plan, const Dims& starts
   };
 }
 
-CudaRun TiledRun(const Layout& a, const Layout& b, const Layout& y, const Epilogue& epilogue) {
+CudaRun TiledRun(const Layout& a, const Layout& b, const Layout& y, const Epilogue& epilogue,
+                 bool gelu = false) {
   const Dims a_strides = a.BroadcastStrides(), b_strides = b.BroadcastStrides();
   const LoopNest loops = BatchLoops(a, b, y);
   TiledMatMul product{.dtype = y.dtype,
+                      .operand_dtype = a.dtype,
+                      .gelu = gelu,
                       .batches = static_cast<int>(Product(loops.sizes)),
                       .rows = static_cast<int>(y.dim(-2)),
                       .columns = static_cast<int>(y.dim(-1)),
@@ -124,9 +128,18 @@ CudaRun TiledRun(const Layout& a, const Layout& b, const Layout& y, const Epilog
   };
 }
 
+// They need the terms of both operands to be neighbours, and every row to be whole words.
+bool SuitsIntegerKernels(const Gemm& gemm) {
+  const auto is_in_words = [](int64_t bytes) { return bytes % 4 == 0; };
+  return !gemm.a.transposed && gemm.b.transposed && !gemm.bias && !gemm.residual &&
+         std::ranges::all_of(std::array{gemm.terms, gemm.columns, gemm.a.pitch, gemm.b.pitch,
+                                        gemm.a.alignment, gemm.b.alignment},
+                             is_in_words);
+}
+
 KernelOr PrepareCublasInto(const Layout& output, const Epilogue& epilogue,
-                           const KernelRequest& request, const Cublas& cublas,
-                           bool ends_with_tiled) {
+                           const KernelRequest& request, const Cublas& cublas, bool ends_with_tiled,
+                           bool gelu) {
   std::optional<Arrangement> arrangement = Arrange(request, output, epilogue.bias);
   if (!arrangement)
     return Error(Reason::kUnsupported, "the batches are too irregular for cuBLASLt");
@@ -136,13 +149,19 @@ KernelOr PrepareCublasInto(const Layout& output, const Epilogue& epilogue,
   for (const auto& [operand, of_first] : {std::pair{&gemm.a, spec.inputs[0].alignment},
                                           {&gemm.b, spec.inputs[1].alignment},
                                           {&gemm.y, kVectorAlignment}}) {
-    operand->alignment = std::gcd(of_first, operand->batch_stride * ByteSize(y.dtype));
+    operand->alignment = std::gcd(of_first, gemm.BatchBytesOf(*operand));
   }
   const BatchSplit split(gemm.batches);
   gemm.batches = split.size;
   gemm.residual = epilogue.residual;
   gemm.allow_tf32 = request.allow_tf32;
-  if (gemm.allow_tf32 && y.dtype == DType::kFloat32) spec.name += " TF32";
+  gemm.gelu = gelu;
+  if (gemm.allow_tf32 && a.dtype == DType::kFloat32) spec.name += " TF32";
+  if (a.dtype != y.dtype) spec.name += fmt::format(" of {}", a.dtype);
+  if (gelu) spec.name += " with GELU";
+  if (a.dtype == DType::kInt8 && !SuitsIntegerKernels(gemm)) {
+    return Error(Reason::kUnsupported, "the matrices do not suit cuBLASLt's integer kernels");
+  }
 
   ASSIGN_OR_RETURN(const std::vector<GemmPlan> plans, cublas.Plan(gemm, kMaxLibraryCandidates));
   spec.scratch_bytes = plans.front().workspace_bytes;
@@ -151,19 +170,48 @@ KernelOr PrepareCublasInto(const Layout& output, const Epilogue& epilogue,
     if (plan.workspace_bytes > spec.scratch_bytes) continue;
     candidates.push_back(CublasRun(cublas, plan, split.starts, epilogue, y));
   }
-  if (ends_with_tiled) candidates.push_back(TiledRun(a, b, y, epilogue));
+  if (ends_with_tiled) candidates.push_back(TiledRun(a, b, y, epilogue, gelu));
   return MakeKernelOfCandidates(std::move(spec), std::move(candidates));
 }
 
 }  // namespace
 
+std::optional<KernelRequest> WithNarrowOperands(const KernelRequest& request) {
+  if (!Is<prim::MatMul>(request.primitive)) return std::nullopt;
+  const DType dtype = OperandDTypeOf(request, 0);
+  const bool has_kernels = request.output.dtype == DType::kFloat32
+                               ? IsFloat16Bit(dtype)
+                               : request.output.dtype == DType::kInt32 && dtype == DType::kInt8;
+  if (!has_kernels || dtype != OperandDTypeOf(request, 1)) return std::nullopt;
+  KernelRequest narrow = request;
+  for (size_t i = 0; i < 2; ++i) {
+    Layout& operand = narrow.inputs[i];
+    Dims order = Iota(operand.rank());
+    if (i == 1) std::swap(order.end()[-2], order.back());
+    const bool has_terms_together = operand.strides[order.back()] == 1;
+    if (operand.dtype == dtype && (has_terms_together || IsFloat(dtype))) continue;
+    operand =
+        Layout::InOrder(operand.WithDType(dtype), IsFloat(dtype) ? operand.AxisOrder() : order);
+    if (i < narrow.byte_offsets.size()) narrow.byte_offsets[i] = 0;
+  }
+  return narrow;
+}
+
+// Its tanh is a machine instruction, which is good for 16 bits only.
+bool SuitsCublasGelu(const Epilogue& epilogue, DType dtype) {
+  return epilogue.ActivationIs(Opcode::kGelu) && !epilogue.residual && IsFloat16Bit(dtype);
+}
+
 KernelOr PrepareCublasMatMul(const prim::MatMul& matmul, const KernelRequest& request,
-                             const Cublas& cublas, bool ends_with_tiled) {
+                             const Cublas& cublas, bool ends_with_tiled, bool gelu) {
   const Layout y = OutputOf(request);
-  if (!IsFloat(y.dtype)) return Error(Reason::kUnsupported, "cuBLASLt takes only floats");
-  KernelOr kernel = PrepareCublasInto(y, matmul.epilogue, request, cublas, ends_with_tiled);
+  if (!IsFloat(request.inputs[0].dtype) && request.inputs[0].dtype != DType::kInt8) {
+    return Error(Reason::kUnsupported, "cuBLASLt takes only floats and int8");
+  }
+  KernelOr kernel = PrepareCublasInto(y, matmul.epilogue, request, cublas, ends_with_tiled, gelu);
   if (y.is_row_major() || !HasReason(kernel.status(), Reason::kUnsupported)) return kernel;
-  return PrepareCublasInto(Layout::RowMajor(y), matmul.epilogue, request, cublas, ends_with_tiled);
+  return PrepareCublasInto(Layout::RowMajor(y), matmul.epilogue, request, cublas, ends_with_tiled,
+                           gelu);
 }
 
 KernelOr PrepareTiledMatMul(const prim::MatMul& matmul, const KernelRequest& request) {

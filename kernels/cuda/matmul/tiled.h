@@ -16,7 +16,8 @@ struct TiledMatMul {
     int a_stride, b_stride, y_stride;
   };
 
-  DType dtype;
+  DType dtype, operand_dtype;  // As a Gemm has them.
+  bool gelu;                   // Of the sum and its bias, in place of a simple activation.
   int batches, rows, columns, terms;
   int a_row_stride, a_term_stride, b_term_stride, b_column_stride, y_row_stride;
   int loop_count = 0;

@@ -1,5 +1,6 @@
 // The axis is cut into chunks. Their totals are summed in the same way, and each chunk then starts
 // from the total of those before it.
+#include "kernels/cuda/launch.h"
 #include "kernels/cuda/ordered/kernels.h"
 #include "kernels/cuda/ordered/numbers.h"
 

@@ -1,3 +1,4 @@
+#include "kernels/cuda/launch.h"
 #include "kernels/cuda/ordered/kernels.h"
 #include "kernels/cuda/ordered/numbers.h"
 #include "kernels/cuda/program/real.h"

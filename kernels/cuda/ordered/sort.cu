@@ -1,4 +1,5 @@
 #include "kernels/backend/sort_key.h"
+#include "kernels/cuda/launch.h"
 #include "kernels/cuda/ordered/kernels.h"
 #include "kernels/cuda/ordered/numbers.h"
 

@@ -1,4 +1,5 @@
 #include "kernels/cuda/elements.h"
+#include "kernels/cuda/launch.h"
 #include "kernels/cuda/pool/kernels.h"
 
 namespace opserve::cuda {

@@ -1,4 +1,4 @@
-# Map and Reduce, on one precompiled interpreter.
+# Map and Reduce: a precompiled interpreter, and the text of the kernels that replace it.
 
 load("//tools:cuda.bzl", "cuda_library")
 
@@ -26,11 +26,14 @@ cuda_library(
         "general_machine.h",
         "interpreter.h",
         "kernels.h",
+        "map_body.h",
+        "reduce_body.h",
     ],
     cuda_deps = [
         ":real",
         "//kernels/cuda:walk",
     ],
+    has_generated_twins = True,
     deps = ["//kernels/ir:opcode"],
 )
 
@@ -38,17 +41,37 @@ cuda_library(
     name = "prepare",
     srcs = [
         "assemble.cc",
-        "assemble.h",
         "map.cc",
         "reduce.cc",
+        "source.cc",
     ],
-    hdrs = ["prepare.h"],
+    hdrs = [
+        "assemble.h",
+        "prepare.h",
+        "source.h",
+    ],
     cuda_deps = [
+        "//kernels/cuda/generated:specializable",
         ":kernels",
         "//kernels/cuda:device",
     ],
     deps = [
         "//kernels/backend:combiner",
         "//kernels/ir:program",
+    ],
+)
+
+filegroup(
+    name = "device_headers",
+    srcs = [
+        "code.h",
+        "float_machine.h",
+        "general_machine.h",
+        "interpreter.h",
+        "kernels.h",
+        "map_body.h",
+        "real.h",
+        "reduce_body.h",
+        "sine.h",
     ],
 )

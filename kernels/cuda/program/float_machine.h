@@ -38,25 +38,25 @@ struct FloatMachine {
     }
   }
 
-  // A cast needs only the rounding.
   template <typename Third>
   static __device__ __forceinline__ void Apply(const Step& step, Lanes& x, const Lanes& y,
                                                const Third& third) {
     scalar::VisitFunction<float>(step.opcode, [&](auto function) {
       using F = decltype(function);
       if constexpr (F::kCost != scalar::Cost::kLibrary) {
-        const Lanes z = F::kOperandCount == 3 ? third() : y;
-#pragma unroll
-        for (int i = 0; i < kLanes; ++i) x[i] = ApplyToReals<F>(x[i], y[i], z[i]);
+        x = Unrounded<F>(x, y, F::kOperandCount == 3 ? third() : y);
       }
     });
-    if (step.format.kind == Format::Kind::kFloat32) return;
-    if (step.format.bytes == 2) {
-      x = Decode(step.format, Encode(step.format, x));
-    } else if (step.format.kind == Format::Kind::kBool) {
-      x = Transform(x, [](float v) -> float { return v != 0; });
+    x = Round(step.format, x);
+  }
+
+  template <Opcode kOpcode>
+  static __device__ __forceinline__ Lanes Compute(Format format, Format::Kind /*from*/,
+                                                  const Lanes& x, const Lanes& y, const Lanes& z) {
+    if constexpr (kOpcode == Opcode::kCast) {
+      return Round(format, x);
     } else {
-      x = Transform(x, [](float v) -> float { return Wrap(v); });
+      return Round(format, Unrounded<scalar::Function<kOpcode>>(x, y, z));
     }
   }
 
@@ -71,6 +71,22 @@ struct FloatMachine {
 
  private:
   using Bits16 = Vector<uint16_t, kLanes>;
+
+  template <typename F>
+  static __device__ __forceinline__ Lanes Unrounded(Lanes x, const Lanes& y, const Lanes& z) {
+#pragma unroll
+    for (int i = 0; i < kLanes; ++i) x[i] = ApplyToReals<F>(x[i], y[i], z[i]);
+    return x;
+  }
+
+  // A cast needs only this.
+  static __device__ __forceinline__ Lanes Round(Format format, const Lanes& x) {
+    if (format.kind == Format::Kind::kFloat32) return x;
+    if (format.bytes == 2) return Decode(format, Encode(format, x));
+    if (format.kind == Format::Kind::kBool)
+      return Transform(x, [](float v) -> float { return v != 0; });
+    return Transform(x, [](float v) -> float { return Wrap(v); });
+  }
 
   template <typename Function, typename Values>
   static __device__ __forceinline__ void Each(Function function, Values& x, const Values& y) {

@@ -42,8 +42,18 @@ class GeneralMachine {
 #pragma unroll
     for (int i = 0; i < kLanes; ++i) {
       // Reading the third operand a lane at a time saves registers.
-      x[i] = Compute(step.opcode, step.format, from, x[i], y[i], is_ternary ? third()[i] : 0);
+      x[i] = CallToCompute(step.opcode, step.format, from, x[i], y[i], is_ternary ? third()[i] : 0);
     }
+  }
+
+  template <Opcode kOpcode>
+  static __device__ __forceinline__ Lanes Compute(Format format, Format::Kind from, Lanes x,
+                                                  const Lanes& y, const Lanes& z) {
+#pragma unroll
+    for (int i = 0; i < kLanes; ++i) {
+      x[i] = ComputeLane(Known<kOpcode>{}, format, from, x[i], y[i], z[i]);
+    }
+    return x;
   }
 
   // Integers wrap when they are written.
@@ -67,6 +77,29 @@ class GeneralMachine {
 
  private:
   using Kind = Format::Kind;
+
+  // An opcode as a type, so that only its own function is compiled.
+  template <Opcode>
+  struct Known {};
+
+  template <typename T, typename Visitor>
+  static __device__ __forceinline__ void Visit(Opcode opcode, const Visitor& visitor) {
+    scalar::VisitFunction<T>(opcode, visitor);
+  }
+
+  template <typename T, Opcode kOpcode, typename Visitor>
+  static __device__ __forceinline__ void Visit(Known<kOpcode>, const Visitor& visitor) {
+    if constexpr (kOpcode != Opcode::kCast) {
+      if constexpr (scalar::kTakes<scalar::Function<kOpcode>, T>)
+        visitor(scalar::Function<kOpcode>{});
+    }
+  }
+
+  static __device__ bool IsCast(Opcode opcode) { return opcode == Opcode::kCast; }
+  template <Opcode kOpcode>
+  static __device__ bool IsCast(Known<kOpcode>) {
+    return IsCast(kOpcode);
+  }
 
   static __device__ bool IsReal(Kind kind) { return kind >= Kind::kFloat16; }
   static __device__ double Real(Lane lane) { return BitCast<double>(lane); }
@@ -144,15 +177,17 @@ class GeneralMachine {
   }
 
   // In the dtype's own width, on which results such as that of a division by 0 depend.
-  template <typename T>
-  static __device__ __forceinline__ Lane ComputeAs(Opcode opcode, Lane a, Lane b, Lane c) {
-    scalar::VisitFunction<T>(opcode, [&](auto function) {
+  template <typename T, typename Op>
+  static __device__ __forceinline__ Lane ComputeAs(Op opcode, Lane a, Lane b, Lane c) {
+    Visit<T>(opcode, [&](auto function) {
       a = static_cast<std::make_unsigned_t<T>>(decltype(function)::Apply(T(a), T(b), T(c)));
     });
     return a;
   }
 
-  static __device__ Lane ComputeInteger(Opcode opcode, Format format, Lane a, Lane b, Lane c) {
+  template <typename Op>
+  static __device__ __forceinline__ Lane ComputeInteger(Op opcode, Format format, Lane a, Lane b,
+                                                        Lane c) {
     VisitElement(format, [&](auto zero) {
       using Unsigned = decltype(zero);
       a = format.kind == Kind::kSigned ? ComputeAs<std::make_signed_t<Unsigned>>(opcode, a, b, c)
@@ -163,8 +198,10 @@ class GeneralMachine {
 
   // What FloatMachine has is computed as it does for narrower floats, so that fusing changes no
   // result.
-  static __device__ double ComputeReal(Opcode opcode, Kind kind, double a, double b, double c) {
-    scalar::VisitFunction<double>(opcode, [&](auto function) {
+  template <typename Op>
+  static __device__ __forceinline__ double ComputeReal(Op opcode, Kind kind, double a, double b,
+                                                       double c) {
+    Visit<double>(opcode, [&](auto function) {
       using F = decltype(function);
       if constexpr (F::kCost != scalar::Cost::kLibrary) {
         if (kind != Kind::kFloat64) {
@@ -177,10 +214,10 @@ class GeneralMachine {
     return a;
   }
 
-  // A call, since a copy of double's library per lane would only cost registers and compile time.
-  static __device__ OPSERVE_NOINLINE Lane Compute(Opcode opcode, Format format, Kind cast_from,
-                                                  Lane a, Lane b, Lane c) {
-    if (opcode == Opcode::kCast) {
+  template <typename Op>
+  static __device__ __forceinline__ Lane ComputeLane(Op opcode, Format format, Kind cast_from,
+                                                     Lane a, Lane b, Lane c) {
+    if (IsCast(opcode)) {
       a = Cast(cast_from, format, a);
     } else if (IsReal(format.kind)) {
       a = ToLane(ComputeReal(opcode, format.kind, Real(a), Real(b), Real(c)));
@@ -190,6 +227,12 @@ class GeneralMachine {
       a = ComputeInteger(opcode, format, a, b, c);
     }
     return Decode(format, Encode(format, a));
+  }
+
+  // A copy of double's library per lane would only cost registers and compile time.
+  static __device__ OPSERVE_NOINLINE Lane CallToCompute(Opcode opcode, Format format,
+                                                        Kind cast_from, Lane a, Lane b, Lane c) {
+    return ComputeLane(opcode, format, cast_from, a, b, c);
   }
 };
 

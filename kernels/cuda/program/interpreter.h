@@ -6,6 +6,7 @@
 //   FromBits      a lane from the bits that the assembler gave it
 //   Read, Write   lanes from and to a tensor of some format
 //   Apply         one step, with its rounding; it calls `third()` only for a third operand
+//   Compute       the same for a function that is known when it is compiled
 //   Combine       one step of a reduction, with no rounding
 //   Divide        a sum by its count
 #pragma once
@@ -26,7 +27,7 @@ decltype(auto) VisitMachine(Machine machine, Visitor&& visitor) {
 template <typename M>
 class Slots {
  public:
-  static constexpr size_t BytesFor(int slots) {
+  __host__ __device__ static constexpr size_t BytesFor(int slots) {
     return sizeof(typename M::Lanes) * Code::kThreads * slots;
   }
 
@@ -60,34 +61,62 @@ __device__ __forceinline__ typename M::Lanes Splat(uint64_t bits) {
   return lanes;
 }
 
-// The program's values at the elements from number `first` on. Lanes past the last element hold
-// the values of others.
+// An evaluator computes a program's values. This one takes any code, and source.h writes others,
+// for one program each. `read(input, format, is_dense)` gives an input's values.
 template <typename M>
-__device__ __forceinline__ typename M::Lanes Evaluate(const Code& code, uint32_t first) {
-  typename M::Lanes x = Splat<M>(0);
+struct Interpreter {
+  using Machine = M;
+
+  static __device__ Format ResultFormat(Format at_run_time) { return at_run_time; }
+
+  template <typename Reader>
+  static __device__ __forceinline__ typename M::Lanes Evaluate(const Code& code,
+                                                               const Reader& read) {
+    typename M::Lanes x = Splat<M>(0);
 #pragma unroll 1
-  for (int i = 0; i < code.step_count; ++i) {
-    const Step& step = code.steps[i];
-    typename M::Lanes y = x;
-    if (step.source == Step::Source::kInput) {
-      const Code::Input& input = code.inputs[step.index];
-      y = M::Read(input.data, input.format, FindPlaces<M::kLanes>(first, code.walks, input.walk));
-    } else if (step.source == Step::Source::kSlot) {
-      y = Slots<M>::Recall(step.index, threadIdx.x);
-    } else if (step.source == Step::Source::kConstant) {
-      y = Splat<M>(step.constant);
+    for (int i = 0; i < code.step_count; ++i) {
+      const Step& step = code.steps[i];
+      typename M::Lanes y = x;
+      if (step.source == Step::Source::kInput) {
+        y = read(step.index, code.inputs[step.index].format, /*is_dense=*/false);
+      } else if (step.source == Step::Source::kSlot) {
+        y = Slots<M>::Recall(step.index, threadIdx.x);
+      } else if (step.source == Step::Source::kConstant) {
+        y = Splat<M>(step.constant);
+      }
+      if (step.opcode == Opcode::kInput || step.swapped) {
+        const typename M::Lanes operand = y;
+        y = x;
+        x = operand;
+      }
+      if (step.opcode != Opcode::kInput) {
+        M::Apply(step, x, y, [&] { return Slots<M>::Recall(step.third_slot, threadIdx.x); });
+      }
+      if (step.save_to != Step::kNoSlot) Slots<M>::Save(step.save_to, x);
     }
-    if (step.opcode == Opcode::kInput || step.swapped) {
-      const typename M::Lanes operand = y;
-      y = x;
-      x = operand;
-    }
-    if (step.opcode != Opcode::kInput) {
-      M::Apply(step, x, y, [&] { return Slots<M>::Recall(step.third_slot, threadIdx.x); });
-    }
-    if (step.save_to != Step::kNoSlot) Slots<M>::Save(step.save_to, x);
+    return x;
   }
-  return x;
+};
+
+// Reads the elements from number `first` on. Lanes past the last element get the values of others,
+// so an input may be read as dense only where there are no such lanes.
+template <typename M>
+struct ElementReader {
+  __device__ __forceinline__ typename M::Lanes operator()(int index, Format format,
+                                                          bool is_dense) const {
+    const Code::Input& input = code.inputs[index];
+    return M::Read(input.data, format,
+                   is_dense ? DensePlaces<M::kLanes>(first)
+                            : FindPlaces<M::kLanes>(first, code.walks, input.walk));
+  }
+
+  const Code& code;
+  uint32_t first;
+};
+
+template <typename Evaluator>
+__device__ __forceinline__ auto EvaluateAt(const Code& code, uint32_t first) {
+  return Evaluator::Evaluate(code, ElementReader<typename Evaluator::Machine>{code, first});
 }
 
 }  // namespace opserve::cuda

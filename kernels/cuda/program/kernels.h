@@ -15,7 +15,8 @@ struct MapArgs {
   void* output;
 };
 
-[[nodiscard]] cudaError_t LaunchMap(const MapArgs& args, cudaStream_t stream);
+[[nodiscard]] cudaError_t LaunchMap(const MapArgs& args, cudaStream_t stream,
+                                    cudaKernel_t generated);
 
 // Combines `length` of the code's values into each of `outputs` results, always in one order.
 struct ReduceArgs {
@@ -40,6 +41,7 @@ struct ReduceArgs {
   void* output;
 };
 
-[[nodiscard]] cudaError_t LaunchReduce(const ReduceArgs& args, cudaStream_t stream);
+[[nodiscard]] cudaError_t LaunchReduce(const ReduceArgs& args, cudaStream_t stream,
+                                       cudaKernel_t generated);
 
 }  // namespace opserve::cuda

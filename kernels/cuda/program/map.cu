@@ -1,5 +1,5 @@
-#include "kernels/cuda/program/interpreter.h"
-#include "kernels/cuda/program/kernels.h"
+#include "kernels/cuda/launch.h"
+#include "kernels/cuda/program/map_body.h"
 
 namespace opserve::cuda {
 namespace {
@@ -7,21 +7,21 @@ namespace {
 template <typename M>
 __global__ void __launch_bounds__(Code::kThreads, M::kMinBlocks)
     MapKernel(const __grid_constant__ MapArgs args) {
-  const uint32_t first = (blockIdx.x * Code::kThreads + threadIdx.x) * M::kLanes;
-  if (first >= args.count) return;
-  M::Write(args.output, args.format, first, args.count - first, Evaluate<M>(args.code, first));
+  MapElements<Interpreter<M>>(args);
 }
 
 }  // namespace
 
-cudaError_t LaunchMap(const MapArgs& args, cudaStream_t stream) {
+cudaError_t LaunchMap(const MapArgs& args, cudaStream_t stream, cudaKernel_t generated) {
   return VisitMachine(args.code.machine, [&]<typename M>(std::type_identity<M>) {
-    return Launch(MapKernel<M>,
-                  {.grid = {BlocksFor(args.count, Code::kThreads * M::kLanes)},
-                   .block = {Code::kThreads},
-                   .shared_bytes = Slots<M>::BytesFor(args.code.slot_count),
-                   .stream = stream},
-                  args);
+    return Launch(
+        MapKernel<M>,
+        {.grid = {BlocksFor(args.count, Code::kThreads * M::kLanes)},
+         .block = {Code::kThreads},
+         .shared_bytes = generated != nullptr ? 0 : Slots<M>::BytesFor(args.code.slot_count),
+         .stream = stream,
+         .generated = generated},
+        args);
   });
 }
 

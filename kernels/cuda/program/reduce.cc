@@ -8,6 +8,7 @@
 #include "kernels/cuda/program/assemble.h"
 #include "kernels/cuda/program/kernels.h"
 #include "kernels/cuda/program/prepare.h"
+#include "kernels/cuda/program/source.h"
 
 namespace opserve::cuda {
 namespace {
@@ -111,16 +112,31 @@ absl::StatusOr<ReduceArgs> PlanStage(Machine machine, const prim::Reduce& reduce
 }
 
 absl::Status RunStage(ReduceArgs args, std::span<const std::byte* const> inputs, std::byte* output,
-                      CudaStream& stream) {
+                      CudaStream& stream, cudaKernel_t generated = nullptr) {
   Bind(inputs, args.code);
   args.output = output;
-  return ToStatus(LaunchReduce(args, stream.handle()), "launching reduce");
+  return ToStatus(LaunchReduce(args, stream.handle(), generated), "launching reduce");
+}
+
+Specialization SpecializeStage(const KernelRequest& request, const ReduceArgs& stage) {
+  const auto& reduce = std::get<prim::Reduce>(request.primitive);
+  const bool rows = stage.shape == Shape::kRows;
+  const bool has_whole_vectors =
+      (rows ? stage.length : 1) * stage.outputs % LaneCount(stage.code.machine) == 0;
+  const SampleInputs sample(request.inputs, stage.code, has_whole_vectors);
+  const int axis = rows ? 1 : 0;
+  return {KernelSource("program/reduce_body.h", "ReduceArgs", kThreads,
+                       rows ? "ReduceRows<Evaluator>" : "ReduceColumns<Evaluator>",
+                       EvaluatorSource(reduce.producer, stage.code, has_whole_vectors)),
+          {prim::Reduce{reduce.reduction, {axis}, sample.domain, reduce.producer}, sample.inputs,
+           Layout::RowMajor(TensorType{request.output.dtype, sample.domain}.WithDim(axis, 1))}};
 }
 
 }  // namespace
 
-KernelOr PrepareReduce(const prim::Reduce& reduce, const KernelRequest& request, Machine machine,
-                       const CudaDevice& device) {
+SpecializableOr PrepareReduce(const KernelRequest& request, Machine machine,
+                              const CudaDevice& device) {
+  const auto& reduce = std::get<prim::Reduce>(request.primitive);
   if (machine == Machine::kFloat && !IsFloat(request.output.dtype)) {
     return Error(Reason::kUnsupported, "float32 lanes would round a total of integers");
   }
@@ -131,10 +147,12 @@ KernelOr PrepareReduce(const prim::Reduce& reduce, const KernelRequest& request,
   KernelSpec spec = KernelSpec::AsOffered(
       first.shape == Shape::kRows ? "reduce rows" : "reduce columns", request);
   spec.output = Layout::InOrder(request.output, order);
+  const auto specialize = [&request, first] { return SpecializeStage(request, first); };
   if (first.splits == 1) {
-    return MakeCudaKernel(std::move(spec), [first](const KernelArgs& args, CudaStream& stream) {
-      return RunStage(first, args.inputs, args.output, stream);
-    });
+    const auto run = [first](const KernelArgs& args, CudaStream& stream, cudaKernel_t generated) {
+      return RunStage(first, args.inputs, args.output, stream, generated);
+    };
+    return Specializable{std::move(spec), run, Product(reduce.domain), specialize};
   }
 
   // A second launch combines the blocks' parts. Atomics would add them in a different order each
@@ -149,11 +167,12 @@ KernelOr PrepareReduce(const prim::Reduce& reduce, const KernelRequest& request,
   second.divisor = std::exchange(first.divisor, 1);
   spec.name += " in two stages";
   spec.scratch_bytes = parts.byte_size();
-  return MakeCudaKernel(std::move(spec),
-                        [first, second](const KernelArgs& args, CudaStream& stream) {
-                          RETURN_IF_ERROR(RunStage(first, args.inputs, args.scratch, stream));
-                          return RunStage(second, {&args.scratch, 1}, args.output, stream);
-                        });
+  const auto run = [first, second](const KernelArgs& args, CudaStream& stream,
+                                   cudaKernel_t generated) {
+    RETURN_IF_ERROR(RunStage(first, args.inputs, args.scratch, stream, generated));
+    return RunStage(second, {&args.scratch, 1}, args.output, stream);
+  };
+  return Specializable{std::move(spec), run, Product(reduce.domain), specialize};
 }
 
 }  // namespace opserve::cuda

@@ -4,6 +4,7 @@
 #include <cmath>
 #include <random>
 
+#include "kernels/ir/attention.h"
 #include "kernels/ir/composites.h"
 #include "kernels/ir/recurrent_composite.h"
 
@@ -48,6 +49,26 @@ Values LayerNormOf(const Values& x, const Values& scale, const Values& bias, dou
     results[x.size() + rows + row] = inverse;
   }
   return results;
+}
+
+Values RmsNormOf(Values x, const Values& scale, double epsilon) {
+  const size_t size = scale.size();
+  for (size_t row = 0; row < x.size(); row += size) {
+    double mean_square = 0;
+    for (size_t i = 0; i < size; ++i) mean_square += x[row + i] * x[row + i] / size;
+    for (size_t i = 0; i < size; ++i) x[row + i] *= scale[i] / std::sqrt(mean_square + epsilon);
+  }
+  return x;
+}
+
+// Of row-major matrices with that many terms. The products are added to `sums`.
+Values ProductOf(const Values& a, const Values& b, size_t terms, Values sums) {
+  const size_t columns = b.size() / terms;
+  for (size_t i = 0; i < sums.size(); ++i) {
+    for (size_t term = 0; term < terms; ++term)
+      sums[i] += a[i / columns * terms + term] * b[term * columns + i % columns];
+  }
+  return sums;
 }
 
 // Calls `visit(pixel of y, tap, pixel of x)` for each tap of a 2-D window that falls inside x.
@@ -129,6 +150,12 @@ class Writer {
     for (const Family family : {kFloatMap, kGeneralMap}) {
       Add(family, prim::Map{masked}, {Plain({9, 131}), Plain({1, 131}), mask}, Plain({9, 131}));
     }
+    // Every other generated kernel is checked when it is compiled.
+    if (dtype_ == DType::kFloat16) {
+      Add(kGenerated, prim::Map{masked},
+          {Plain({8, 131}), Plain({1, 131}), Layout::RowMajor(mask.WithDim(0, 8))},
+          Plain({8, 131}));
+    }
     const Program squares{{{kInput, DType::kInt64}, {kMul, DType::kInt64}, {kCast, dtype_, 1}}};
     Add(kGeneralMap, prim::Map{squares}, {Indices({67})}, Plain({67}));
 
@@ -182,7 +209,44 @@ class Writer {
                        {x, vector, vector}, x);
       norm.request.extra_outputs.assign(2, Layout::RowMajor({DType::kFloat32, {3, 1}}));
       norm.expected = LayerNormOf(norm.inputs[0], norm.inputs[1], norm.inputs[2], kEpsilon);
+      Case& rms = Add(kRows, prim::Composite{std::string(composites::kRmsNorm), {-1, kEpsilon}},
+                      {x, vector}, x);
+      rms.expected = RmsNormOf(rms.inputs[0], rms.inputs[1], kEpsilon);
     }
+  }
+
+  // With a mask that is added.
+  void AddAttention() {
+    constexpr int64_t kQueries = 21, kKeys = 75, kDepth = 24, kWidth = 19;
+    using enum Opcode;
+    const Program add{{{kInput, dtype_, 0}, {kInput, dtype_, 1}, {kAdd, dtype_, 0, 1}}};
+    const composites::Attention attention{.of_scores = {{{kQueries, kKeys}, add}},
+                                          .weights_shape = {kQueries, kKeys}};
+    Case& added =
+        Add(kAttention, attention.ToComposite({}),
+            {Plain({kQueries, kDepth}), Layout::InOrder({dtype_, {kDepth, kKeys}}, {1, 0}),
+             Plain({kKeys, kWidth}), Plain({kQueries, kKeys})},
+            Plain({kQueries, kWidth}));
+    const Values scores = ProductOf(added.inputs[0], added.inputs[1], kDepth, added.inputs[3]);
+    added.expected = ProductOf(SoftmaxOf(scores, kKeys, /*is_logarithm=*/false), added.inputs[2],
+                               kKeys, Values(kQueries * kWidth));
+    AlsoInTf32();
+  }
+
+  // Those that only 16-bit floats have, and one of int8.
+  void AddNarrowProducts() {
+    const Layout a = Plain({13, 48}), b = Layout::InOrder({dtype_, {48, 24}}, {1, 0}),
+                 y = Plain({13, 24}), bias = Plain({24});
+    const Epilogue gelu{.bias = true, .activation = Program::Unary(Opcode::kGelu, DType::kFloat32)};
+    Add(kCublasGelu, prim::MatMul{gelu}, {a, b, bias}, y).inputs[0][0] = NAN;
+    const auto as = [](DType dtype, Layout layout) {
+      layout.dtype = dtype;
+      return layout;
+    };
+    Add(kCublasNarrow, prim::MatMul{{.bias = true}}, {a, b, as(DType::kFloat32, bias)},
+        as(DType::kFloat32, y));
+    Add(kCublasNarrow, prim::MatMul{}, {as(DType::kInt8, a), as(DType::kInt8, b)},
+        as(DType::kInt32, y));
   }
 
   // 16-bit layers are computed in float32. The GRU takes two passes a step.
@@ -293,24 +357,8 @@ class Writer {
     Case& added =
         cases_.emplace_back(family, KernelRequest{std::move(primitive), inputs, std::move(output),
                                                   std::vector<bool>(inputs.size())});
-    for (const Layout& input : inputs) added.inputs.push_back(Draw(input));
+    for (const Layout& input : inputs) added.inputs.push_back(DrawValues(input, random_));
     return added;
-  }
-
-  // Floats are in [-1, 1], and integers in [-9, 9].
-  Values Draw(const TensorType& type) {
-    Values values(type.element_count());
-    for (double& value : values) {
-      const double uniform = std::uniform_real_distribution(-1.0, 1.0)(random_);
-      value = VisitDType(type.dtype, [&]<typename T>(std::type_identity<T>) -> double {
-        if constexpr (std::is_integral_v<T>) {
-          return std::is_same_v<T, bool> ? uniform > -0.5 : std::trunc(10 * uniform);
-        } else {
-          return static_cast<double>(static_cast<T>(uniform));
-        }
-      });
-    }
-    return values;
   }
 
   const DType dtype_;
@@ -334,6 +382,8 @@ std::vector<Case> SelfCheckCases() {
     writer.AddConvolutions();
     writer.AddGradients();
     writer.AddProducts();
+    writer.AddAttention();
+    if (dtype == DType::kFloat16) writer.AddNarrowProducts();
   }
   std::ranges::stable_sort(cases, {}, &Case::family);
   return cases;

@@ -1,6 +1,7 @@
 #include "kernels/cuda/self_check/memory_image.h"
 
 #include <algorithm>
+#include <cmath>
 
 namespace opserve::cuda {
 namespace {
@@ -20,6 +21,23 @@ Dims OffsetsOf(const Layout& layout) {
 }
 
 }  // namespace
+
+Values DrawValues(const TensorType& type, std::mt19937& random) {
+  Values values(type.element_count());
+  for (double& value : values) {
+    const double uniform = std::uniform_real_distribution(-1.0, 1.0)(random);
+    value = VisitDType(type.dtype, [&]<typename T>(std::type_identity<T>) -> double {
+      if constexpr (std::is_same_v<T, bool>) {
+        return uniform > -0.5;
+      } else if constexpr (std::is_integral_v<T>) {
+        return std::trunc(10 * (std::is_signed_v<T> ? uniform : std::abs(uniform)));
+      } else {
+        return static_cast<double>(static_cast<T>(uniform));
+      }
+    });
+  }
+  return values;
+}
 
 MemoryImage::MemoryImage(const Kernel& kernel, std::span<const Values> inputs,
                          std::span<const Layout> extra_outputs)
@@ -86,6 +104,23 @@ absl::StatusOr<Values> MemoryImage::OutputIn(std::span<const std::byte> after) c
     });
   }
   return values;
+}
+
+absl::StatusOr<Values> MemoryImage::RunOn(CudaStream& stream, bool replayed) const {
+  CudaDevice& device = stream.device();
+  std::vector<std::byte> bytes = bytes_;
+  ASSIGN_OR_RETURN(const DeviceMemory memory, AllocateOnDevice(std::ssize(bytes), device.name()));
+  RETURN_IF_ERROR(device.Upload(bytes.data(), memory.get(), std::ssize(bytes)));
+  const auto enqueue = [&] { return Enqueue(memory.get(), stream); };
+  std::unique_ptr<Recording> recording;
+  if (replayed) {
+    ASSIGN_OR_RETURN(recording, stream.Capture(enqueue));
+  }
+  const absl::Status enqueued = replayed ? recording->Replay() : enqueue();
+  RETURN_IF_ERROR(stream.Synchronize());
+  RETURN_IF_ERROR(enqueued);
+  RETURN_IF_ERROR(device.Download(memory.get(), bytes.data(), std::ssize(bytes)));
+  return OutputIn(bytes);
 }
 
 }  // namespace opserve::cuda

@@ -1,15 +1,20 @@
 // All the arguments of one call of a kernel in one block of memory, with guard bytes between them.
 #pragma once
 
+#include <random>
 #include <span>
 #include <vector>
 
 #include "kernels/backend/backend.h"
+#include "kernels/cuda/device.h"
 
 namespace opserve::cuda {
 
 // A tensor's elements in row-major order, whatever its strides.
 using Values = std::vector<double>;
+
+// Exact in their dtype. Floats are in [-1, 1], and integers in [-9, 9].
+Values DrawValues(const TensorType& type, std::mt19937& random);
 
 class MemoryImage {
  public:
@@ -26,6 +31,9 @@ class MemoryImage {
   // All outputs, end to end, from the block after the call. Fails if a guard or an input has
   // changed.
   absl::StatusOr<Values> OutputIn(std::span<const std::byte> after) const;
+
+  // The outputs of a call on the stream's GPU, which is launched or else `replayed` as a graph.
+  absl::StatusOr<Values> RunOn(CudaStream& stream, bool replayed = false) const;
 
  private:
   struct Region {

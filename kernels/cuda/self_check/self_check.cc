@@ -62,7 +62,8 @@ class Checker {
     const KernelOr kernel = library_.Prepare(test.request, Families::Only(test.family));
     // Which shapes a library takes varies with its version and the GPU, so only taking none is a
     // fault.
-    const bool is_library = test.family == Family::kCudnn || test.family == Family::kCublas;
+    const bool is_library = test.family == Family::kCudnn ||
+                            (test.family >= Family::kCublas && test.family <= Family::kCublasGelu);
     if (is_library && HasReason(kernel.status(), Reason::kUnsupported) &&
         --cases_not_declined_[test.family] > 0) {
       spdlog::warn("cuda: the self-check could not run {}: {}", Describe(test),
@@ -71,11 +72,8 @@ class Checker {
     }
     if (!kernel.ok()) return Judge(test.family, test, kernel.status());
     const MemoryImage image(**kernel, test.inputs, test.request.extra_outputs);
-    ASSIGN_OR_RETURN(const DeviceMemory memory,
-                     AllocateOnDevice(std::ssize(image.bytes()), library_.device().name()));
-
     const auto run = [&](CudaStream& stream, bool replayed) {
-      ASSIGN_OR_RETURN(const Values got, Run(image, memory.get(), stream, replayed));
+      ASSIGN_OR_RETURN(const Values got, image.RunOn(stream, replayed));
       return Compare(got, want, test.request);
     };
     for (const std::unique_ptr<CudaStream>& stream : streams_) {
@@ -88,23 +86,6 @@ class Checker {
     }
     // Direct launches are correct, so only graphs are switched off.
     return Judge(Family::kGraphs, test, run(*streams_.front(), /*replayed=*/true));
-  }
-
-  absl::StatusOr<Values> Run(const MemoryImage& image, std::byte* memory, CudaStream& stream,
-                             bool replayed) const {
-    CudaDevice& device = library_.device();
-    std::vector<std::byte> bytes = image.bytes();
-    RETURN_IF_ERROR(device.Upload(bytes.data(), memory, std::ssize(bytes)));
-    const auto enqueue = [&] { return image.Enqueue(memory, stream); };
-    std::unique_ptr<Recording> recording;
-    if (replayed) {
-      ASSIGN_OR_RETURN(recording, stream.Capture(enqueue));
-    }
-    const absl::Status enqueued = replayed ? recording->Replay() : enqueue();
-    RETURN_IF_ERROR(stream.Synchronize());
-    RETURN_IF_ERROR(enqueued);
-    RETURN_IF_ERROR(device.Download(memory, bytes.data(), std::ssize(bytes)));
-    return image.OutputIn(bytes);
   }
 
   absl::Status Judge(Family blamed, const Case& test, const absl::Status& status) {

@@ -2,6 +2,7 @@
 
 package(default_visibility = [
     "//:tests",
+    "//kernels/compiler/passes:__pkg__",
     "//kernels/ops:__subpackages__",
 ])
 

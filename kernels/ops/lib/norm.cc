@@ -196,6 +196,20 @@ RmsNormalized RmsNorm(Expr x, Expr scale, int first_axis, double epsilon) {
   return {wide * inverse * scale.Cast(wide.dtype()), inverse};
 }
 
+Expr RmsNormComposite(Expr x, Expr scale, int first_axis, double epsilon) {
+  const int from_end = first_axis - x.rank();
+  const auto body = [=](Builder& builder, std::span<const Value> inputs) {
+    const Expr input(builder, inputs[0]);
+    const Expr y = RmsNorm(input, input.Wrap(inputs[1]), input.rank() + from_end, epsilon).y;
+    return Values{y.Cast(input.dtype()).value()};
+  };
+  return Emit(prim::Composite{std::string(composites::kRmsNorm),
+                              {static_cast<double>(from_end), epsilon},
+                              body,
+                              /*is_rowwise=*/true},
+              {x, scale}, x.type());
+}
+
 Expr GroupNorm(Expr x, int64_t groups, Expr scale, Expr bias, double epsilon, bool in_float64) {
   if (x.count() == 0) return x;
   Dims grouped = x.type().WithDim(1, x.dim(1) / groups).shape;

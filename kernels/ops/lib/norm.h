@@ -55,6 +55,9 @@ struct RmsNormalized {
 // Divides by the root mean square over the last axes. The scale, of any floats, broadcasts to x.
 RmsNormalized RmsNorm(Expr x, Expr scale, int first_axis, double epsilon);
 
+// The same as one composite, for a scale of the dtype of x and the shape of its last axes.
+Expr RmsNormComposite(Expr x, Expr scale, int first_axis, double epsilon);
+
 // A layer norm of each group of channels of x [N,C,...]. The scale and the bias are [C].
 Expr GroupNorm(Expr x, int64_t groups, Expr scale, Expr bias, double epsilon, bool in_float64);
 

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "kernels/ir/composites.h"
 #include "kernels/ops/lib/operands.h"
 #include "kernels/ops/lib/reduce.h"
 #include "kernels/ops/lib/shape.h"
@@ -27,6 +28,14 @@ Expr SumsOfWindows(Expr x, Expr weight, const Window& window, int64_t groups) {
   const Expr apart = Unsqueeze(sums, 2);
   return apart.Broadcast(apart.type().WithDim(2, weight.dim(0) / groups).shape)
       .Reshape(sums.type().WithDim(1, weight.dim(0)).shape);
+}
+
+Quantized QuantizeAlong(Expr x, const Dims& axes) {
+  const Expr low = Min(Extreme(prim::Reduction::kMin, x, axes), 0);
+  const Expr high = Max(Extreme(prim::Reduction::kMax, x, axes), 0);
+  const Expr scale = Where(Equal(low, high), x.Scalar(1), (high - low) / UINT8_MAX);
+  const Quantization by{scale, RoundTo(kUint8, -low / scale, std::nullopt)};
+  return {Quantize(x, by, kUint8), by};
 }
 
 }  // namespace
@@ -71,13 +80,27 @@ Expr Requantize(Expr sums, Expr multiplier, const OptionalExpr& zero_point, DTyp
   return RoundTo(dtype, sums.Cast(multiplier.dtype()) * multiplier, zero_point);
 }
 
+Quantized QuantizeRows(Expr x) {
+  if (x.is_empty()) return QuantizeAlong(x, {x.rank() - 1});
+  const auto body = [](Builder& builder, std::span<const Value> inputs) {
+    const Expr rows(builder, inputs[0]);
+    const auto [values, by] = QuantizeAlong(rows, {rows.rank() - 1});
+    return ValuesOf(Exprs{values, by.scale, by.zero_point.value()});
+  };
+  const TensorType each = x.type().WithDim(-1, 1);
+  const Values results = x.builder().AddMany(
+      prim::Composite{std::string(composites::kQuantizeRows), {}, body, /*is_rowwise=*/true},
+      {x.value()}, {x.type().WithDType(kUint8), each, each.WithDType(kUint8)});
+  return {x.Wrap(results[0]), {x.Wrap(results[1]), x.Wrap(results[2])}};
+}
+
 Quantized QuantizeDynamically(Expr x) {
-  const Dims axes = Iota(x.rank());
-  const Expr low = Min(Extreme(prim::Reduction::kMin, x, axes), 0).Reshape({});
-  const Expr high = Max(Extreme(prim::Reduction::kMax, x, axes), 0).Reshape({});
-  const Expr scale = Where(Equal(low, high), x.Scalar(1), (high - low) / UINT8_MAX);
-  const Quantization by{scale, RoundTo(kUint8, -low / scale, std::nullopt)};
-  return {Quantize(x, by, kUint8), by};
+  // An image may lie channels-last, and flattening it would be a copy. The composite would not
+  // fold.
+  const bool is_constant = Is<prim::Constant>(x.builder().graph()[x.value()].primitive);
+  const auto [values, by] =
+      x.rank() > 3 || is_constant ? QuantizeAlong(x, Iota(x.rank())) : QuantizeRows(x.Flat());
+  return {values.Reshape(x.shape()), {by.scale.Reshape({}), by.zero_point.value().Reshape({})}};
 }
 
 // Repeating the scales, or padding x, would give more elements than its operands, and so not fold.

@@ -47,6 +47,8 @@ Expr Requantize(Expr sums, Expr multiplier, const std::optional<Expr>& zero_poin
 
 // float32 as uint8, with the one scale and zero point that cover all its values and 0.
 Quantized QuantizeDynamically(Expr x);
+// The same for each row, along the last axis, which the scales and zero points keep with size 1.
+Quantized QuantizeRows(Expr x);
 
 // Applies `formula` where the scale and the zero point have the shape of x, but one element for
 // each `block_size` along `axis`. The last block may be short, and the zero point a scalar.

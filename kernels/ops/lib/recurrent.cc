@@ -27,8 +27,9 @@ Expr InputProducts(const RecurrentInputs& inputs) {
   const Expr matrix =
       weights.Reshape({weights.dim(0) * weights.dim(1), x.dim(2)}).Transpose({1, 0});
   if (!inputs.scales) {
-    return x.Wrap(
-        x.builder().MatMul(x.Reshape(rows).value(), matrix.value(), AccumulatorOf(x.dtype())));
+    // A product of two bfloat16 tensors may flush subnormals.
+    const Expr left = (x.dtype() == DType::kBFloat16 ? x.Widen() : x).Reshape(rows);
+    return x.Wrap(x.builder().MatMul(left.value(), matrix.value(), AccumulatorOf(x.dtype())));
   }
   return MatMulOfLevels(WithoutUnreachedSteps(x, inputs.lengths).Reshape(rows), matrix,
                         inputs.scales->of_input.Flat());

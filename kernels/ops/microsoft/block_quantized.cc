@@ -53,7 +53,7 @@ struct Blocks {
   }
 
   // The operands are those of composites::kBlockQuantizedMatMul, in any float dtype.
-  Expr MatMul(Expr a, Expr codes, const Quantization& by) const {
+  Expr MatMul(Expr a, Expr codes, const Quantization& by, bool may_round) const {
     const auto body = [*this](Builder& builder, std::span<const Value> inputs) {
       const Expr x(builder, inputs[0]), steps = UnpackBits({builder, inputs[1]}, bits);
       const Expr zeros = inputs.size() > 3 ? Expr(builder, inputs[3]) : Middle(builder);
@@ -63,10 +63,11 @@ struct Blocks {
     Values inputs = {a.value(), codes.value(), by.scale.value()};
     if (by.zero_point) inputs.push_back(by.zero_point->Cast(AccumulatorOf(a.dtype())).value());
     if (a.dtype() != kFloat32) return a.Wrap(body(a.builder(), inputs)[0]);
-    prim::Composite composite{std::string(composites::kBlockQuantizedMatMul),
-                              {static_cast<double>(bits), static_cast<double>(size)},
-                              body,
-                              /*is_rowwise=*/true};
+    prim::Composite composite{
+        std::string(composites::kBlockQuantizedMatMul),
+        {static_cast<double>(bits), static_cast<double>(size), may_round ? 1.0 : 0.0},
+        body,
+        /*is_rowwise=*/true};
     return a.Wrap(
         a.builder().Add(std::move(composite), inputs, a.type().WithDim(-1, codes.dim(0))));
   }
@@ -89,7 +90,8 @@ struct MatMulNBits {
     blocks.VisitBits(v);
     v.Required("block_size", blocks.size, Integer{16}, "How many of a column share a scale.");
     v.Optional("accuracy_level", accuracy_level, Integer{0, 4},
-               "The least accuracy that A may have. It keeps its own, which meets any.");
+               "The least accuracy that A may have. At 4, it may be rounded to 16 bits of the "
+               "largest value in each block. Otherwise it keeps its own.");
   }
   absl::Status Check() const { return blocks.Check(); }
 
@@ -104,7 +106,7 @@ struct MatMulNBits {
                                              are_floats ? count : blocks.BytesFor(count)));
       if (!are_floats) zero_points = blocks.UnpackZeroPoints(zero_points, scales);
     }
-    if (!g_idx) return blocks.MatMul(a, b, {scales, zero_points});
+    if (!g_idx) return blocks.MatMul(a, b, {scales, zero_points}, accuracy_level == 4);
     if (g_idx->shape() != Dims{padded}) {
       RETURN_IF_ERROR(CheckShape("g_idx", *g_idx, {k}, "a block for each row"));
     }

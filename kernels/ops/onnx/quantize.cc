@@ -112,8 +112,16 @@ struct DequantizeLinear {
 };
 
 struct DynamicQuantizeLinear {
+  bool per_row = false;
+
+  void Attrs(AttrVisitor& v) {
+    v.Optional("per_row", per_row, Flag(),
+               "Gives each row along the last axis its own scale and zero point. They have the "
+               "shape of x, with a last size of 1.");
+  }
+
   Exprs Lower(Expr x) const {
-    const auto [y, by] = QuantizeDynamically(x);
+    const auto [y, by] = per_row && x.rank() > 0 ? QuantizeRows(x) : QuantizeDynamically(x);
     return {y, by.scale, by.zero_point.value_or(y.Scalar(0))};
   }
 };

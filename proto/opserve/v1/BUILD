@@ -32,3 +32,11 @@ proto_cc_library(
     srcs = ["workload.proto"],
     deps = [":messages"],
 )
+
+proto_cc_library(
+    name = "tuning",
+    srcs = ["tuning.proto"],
+    grpc = True,
+    visibility = ["//:grpc_users"],
+    deps = [":messages"],
+)

@@ -12,6 +12,7 @@ pytest_test(
         "//proto/opserve/outline/v1:outline_files",
         "//proto/opserve/v1:diagnosis_files",
         "//proto/opserve/v1:service_files",
+        "//proto/opserve/v1:tuning_files",
         "//tests/client/lib/files",
         "//tests/workloads",
         "//tools:python_stubs.py",

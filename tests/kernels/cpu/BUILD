@@ -162,3 +162,16 @@ cc_test(
         "//tests/support:status_testing",
     ],
 )
+
+cc_test(
+    name = "precision_test",
+    size = "medium",
+    srcs = ["precision_test.cc"],
+    deps = [
+        ":cpu_test",
+        ":random_cases",
+        "//kernels/ir:fused_product",
+        "//kernels/ops/lib",
+        "//tests/support:status_testing",
+    ],
+)

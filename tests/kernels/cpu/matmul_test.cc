@@ -112,7 +112,7 @@ TEST_P(MatMulTest, WeightsInBlocksStayPacked) {
                      graph.Feed(scales)};
     if (has_zeros) inputs.push_back(graph.Constant(zeros));
     const prim::Composite product{std::string(composites::kBlockQuantizedMatMul),
-                                  {static_cast<double>(bits), static_cast<double>(size)},
+                                  {static_cast<double>(bits), static_cast<double>(size), 0},
                                   body};
     const Value y = graph.Add(product, inputs, {kFloat, {rows, columns}});
     const Tolerance tolerance{1e-5, 1e-4 * (1 << bits)};

@@ -57,7 +57,11 @@ cc_test(
 portable_kernel_test(
     name = "kernels_test",
     srcs = [
+        "attention_cases.cc",
+        "attention_cases.h",
+        "attention_test.cc",
         "copy_test.cc",
+        "generated_test.cc",
         "map_test.cc",
         "ordered_test.cc",
         "pool_test.cc",
@@ -66,6 +70,8 @@ portable_kernel_test(
         "rows_test.cc",
     ],
     deps = [
+        "//kernels/ir:attention",
+        "//kernels/ops/lib",
         "//tests/kernels/cpu:random_cases",
         "//tests/kernels/cpu:recurrent_cases",
         "//tests/kernels/cpu:row_cases",

@@ -15,6 +15,7 @@ std::unique_ptr<cuda::CudaDevice> OpenHarnessDevice(CudaOptions options) {
   return *std::move(device);
 }
 
-CudaBackendTest::CudaBackendTest() : backend_(cuda::CreateBackend(OpenHarnessDevice())) {}
+CudaBackendTest::CudaBackendTest(cuda::Families families)
+    : backend_(cuda::CreateBackend(OpenHarnessDevice(), std::move(families))) {}
 
 }  // namespace opserve::testing

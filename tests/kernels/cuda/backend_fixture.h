@@ -6,6 +6,7 @@
 #include <memory>
 
 #include "kernels/cuda/device.h"
+#include "kernels/cuda/families.h"
 
 namespace opserve::testing {
 
@@ -14,7 +15,7 @@ std::unique_ptr<cuda::CudaDevice> OpenHarnessDevice(CudaOptions options = {});
 
 class CudaBackendTest : public ::testing::Test {
  protected:
-  CudaBackendTest();
+  explicit CudaBackendTest(cuda::Families families = {});
 
   const Backend& backend() const { return *backend_; }
   cuda::CudaDevice& device() const { return static_cast<cuda::CudaDevice&>(backend_->device()); }

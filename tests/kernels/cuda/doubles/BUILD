@@ -1,5 +1,7 @@
-# Stand-ins for the calls of cuDNN and cuBLASLt that need a GPU.
+# Stand-ins for the calls of cuDNN, cuBLASLt and NVRTC that need a GPU.
 
+load("@conda//:defs.bzl", "PREFIX")
+load("@cuda//:defs.bzl", "CUDA_HOME")
 load("//tools:cuda.bzl", "NEEDS_CUDA")
 
 package(
@@ -67,6 +69,25 @@ cc_library(
         ":device_values",
         "//tests/kernels/cuda/harness",
         "@cuda//:cublas_lt",
+    ],
+    alwayslink = True,
+)
+
+cc_library(
+    name = "nvrtc",
+    srcs = [
+        "nvrtc_double.cc",
+        "//tests/kernels/cuda/harness:generated_headers",
+    ],
+    linkopts = ["-Wl,--wrap=dlsym"],
+    local_defines = [
+        'OPSERVE_CUDA_INCLUDE=\\"%s/include\\"' % CUDA_HOME,
+        'OPSERVE_HOST_COMPILER=\\"%s/bin/x86_64-conda-linux-gnu-g++\\"' % PREFIX,
+    ],
+    target_compatible_with = NEEDS_CUDA,
+    deps = [
+        "//kernels/core:status",
+        "//tests/kernels/cuda/harness",
     ],
     alwayslink = True,
 )

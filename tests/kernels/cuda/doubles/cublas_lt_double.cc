@@ -6,7 +6,9 @@
 #include <algorithm>
 #include <array>
 #include <bit>
+#include <cmath>
 #include <memory>
+#include <numbers>
 
 #include "tests/kernels/cuda/doubles/device_values.h"
 #include "tests/kernels/cuda/harness/fake_runtime.h"
@@ -41,6 +43,8 @@ T Get(Getter getter, Descriptor descriptor, Attribute name) {
 }
 
 DType DTypeOf(uint32_t type) {
+  if (type == CUDA_R_8I) return DType::kInt8;
+  if (type == CUDA_R_32I) return DType::kInt32;
   if (type == CUDA_R_16F) return DType::kFloat16;
   if (type == CUDA_R_16BF) return DType::kBFloat16;
   if (type == CUDA_R_64F) return DType::kFloat64;
@@ -69,7 +73,7 @@ DeviceArray MatricesOf(cublasLtMatrixLayout_t layout, const void* data, int32_t 
   return array;
 }
 
-// d = alpha * a * b + beta * c + bias
+// d = alpha * a * b + beta * c + bias, and perhaps its GELU
 struct Gemm {
   Gemm(cublasLtHandle_t handle, cublasLtMatmulDesc_t operation,
        std::array<cublasLtMatrixLayout_t, 4> layouts, std::array<const void*, 4> data) {
@@ -88,20 +92,30 @@ struct Gemm {
     Require(batches == 1 || d.strides[0] >= n * d.strides[2] || interleaves ||
                 (n == 1 && d.strides[0] >= m),
             "the outputs of a batch overlap");
-    Require(a.dtype == d.dtype && b.dtype == d.dtype && c.dtype == d.dtype, "the dtypes differ");
+    const bool is_integer = a.dtype == DType::kInt8;
+    Require(a.dtype == b.dtype && c.dtype == d.dtype &&
+                (is_integer ? d.dtype == DType::kInt32
+                            : IsFloat(a.dtype) &&
+                                  (d.dtype == a.dtype || d.dtype == AccumulatorOf(a.dtype))),
+            "cuBLASLt has no kernels for these dtypes");
+    Require(!is_integer || (a.strides[2] == 1 && b.strides[1] == 1 && a.strides[1] % 4 == 0 &&
+                            b.strides[2] % 4 == 0 && m % 4 == 0 && k % 4 == 0),
+            "integer kernels take only the TN format, in whole words");
 
     const auto compute = Get<int32_t>(kGet, operation, CUBLASLT_MATMUL_DESC_COMPUTE_TYPE);
-    tf32 = compute == CUBLAS_COMPUTE_32F_FAST_TF32 && d.dtype == DType::kFloat32;
-    Require(
-        tf32 || compute == (d.dtype == DType::kFloat64 ? CUBLAS_COMPUTE_64F : CUBLAS_COMPUTE_32F),
-        "cuBLASLt sums in the wrong type");
+    tf32 = compute == CUBLAS_COMPUTE_32F_FAST_TF32 && a.dtype == DType::kFloat32;
+    const auto of_floats = d.dtype == DType::kFloat64 ? CUBLAS_COMPUTE_64F : CUBLAS_COMPUTE_32F;
+    Require(tf32 || compute == (is_integer ? CUBLAS_COMPUTE_32I : of_floats),
+            "cuBLASLt sums in the wrong type");
     Require(DTypeOf(Get<uint32_t>(kGet, operation, CUBLASLT_MATMUL_DESC_SCALE_TYPE)) ==
                 AccumulatorOf(d.dtype),
             "the scale type does not go with the compute type");
 
     const auto epilogue = Get<uint32_t>(kGet, operation, CUBLASLT_MATMUL_DESC_EPILOGUE);
-    if (epilogue != CUBLASLT_EPILOGUE_DEFAULT) {
-      Require(epilogue == CUBLASLT_EPILOGUE_BIAS, "cuBLASLt's activations may drop NaN");
+    Require((epilogue & CUBLASLT_EPILOGUE_RELU) == 0, "cuBLASLt's ReLU may drop NaN");
+    Require(!is_integer || epilogue == CUBLASLT_EPILOGUE_DEFAULT, "integer sums have no epilogue");
+    gelu = (epilogue & CUBLASLT_EPILOGUE_GELU) != 0;
+    if ((epilogue & CUBLASLT_EPILOGUE_BIAS) != 0) {
       const auto* address = Get<const void*>(kGet, operation, CUBLASLT_MATMUL_DESC_BIAS_POINTER);
       Require(address != nullptr, "the bias has no address");
       bias = {address, d.dtype, d.shape, {0, 1, 0}};
@@ -130,11 +144,15 @@ struct Gemm {
       std::ranges::transform(sums, c.Read(), sums.begin(),
                              [&](double sum, double addend) { return sum + beta * addend; });
     }
+    if (gelu) {
+      for (double& x : sums)
+        x *= (1 + std::tanh(std::sqrt(2 / std::numbers::pi) * (x + 0.044715 * x * x * x))) / 2;
+    }
     return sums;
   }
 
   DeviceArray a, b, c, d, bias;
-  bool tf32 = false;
+  bool tf32 = false, gelu = false;
 };
 
 }  // namespace
@@ -218,8 +236,12 @@ cublasStatus_t __wrap_cublasLtMatmul(cublasLtHandle_t handle, cublasLtMatmulDesc
     inputs.push_back(gemm.bias);
   }
   const cudaError_t error = EnqueueLibraryWork(
-      stream, fmt::format("cublasLt algorithm {}", promise.rank), inputs, gemm.d, workspace,
-      static_cast<int64_t>(workspace_bytes),
+      stream,
+      fmt::format("cublasLt algorithm {}{}", promise.rank,
+                  gemm.gelu                      ? " gelu"
+                  : gemm.a.dtype != gemm.d.dtype ? " narrow"
+                                                 : ""),
+      inputs, gemm.d, workspace, static_cast<int64_t>(workspace_bytes),
       [gemm, alpha = scale(alpha), beta = scale(beta)] { return gemm.Compute(alpha, beta); });
   return error == cudaSuccess ? CUBLAS_STATUS_SUCCESS : CUBLAS_STATUS_EXECUTION_FAILED;
 }

@@ -1,7 +1,7 @@
 # Runs CUDA kernels and their host code with no GPU or driver.
 
 load("//tests/kernels/cuda:defs.bzl", "cuda_kernel_test")
-load("//tools:cuda.bzl", "NEEDS_CUDA")
+load("//tools:cuda.bzl", "NEEDS_CUDA", "embedded_headers")
 
 cc_library(
     name = "harness",
@@ -49,4 +49,14 @@ cuda_kernel_test(
         "//kernels/cuda:device_on_host",
         "@conda//:gtest",
     ],
+)
+
+embedded_headers(
+    name = "generated_headers",
+    srcs = [
+        "emulator.h",
+        "fake_runtime.h",
+        "generated_prelude.h",
+    ],
+    visibility = ["//tests/kernels/cuda/doubles:__pkg__"],
 )

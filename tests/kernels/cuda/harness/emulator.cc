@@ -247,22 +247,30 @@ const WarpValues& Exchange(unsigned mask, const Registers& mine) {
   return machine.exchanged;
 }
 
-void Mma16x8x16(float (&d)[4], const __half2 (&a)[4], const __half2 (&b)[2]) {
+void Mma(MmaOperand operand, float (&d)[4], const uint32_t (&a)[4], const uint32_t (&b)[2]) {
   Registers mine{};
-  std::memcpy(&mine[0], static_cast<const void*>(a), sizeof a);
-  std::memcpy(&mine[sizeof a], static_cast<const void*>(b), sizeof b);
+  std::memcpy(&mine[0], a, sizeof a);
+  std::memcpy(&mine[sizeof a], b, sizeof b);
   const WarpValues& all = Exchange(~0u, mine);
   if (all.present != ~0u) Fail("mma needs all 32 lanes");
-  // Element k of row (of A) or column (of B) `group`, in register `reg` of the lane holding it.
-  const auto element = [&](int group, int k, int reg) {
-    __half_raw raw;
-    std::memcpy(&raw, &all.lanes[4 * group + k % 8 / 2][4 * reg + 2 * (k % 2)], sizeof raw);
-    return __half2float(raw);
+  // The elements in a word of row (of A) or column (of B) `group`, from register `reg` of the lane
+  // that holds it.
+  const auto elements = [&](int group, int word, size_t reg) -> std::array<float, 2> {
+    uint32_t bits = 0;
+    std::memcpy(&bits, &all.lanes[4 * group + word % 4][sizeof bits * reg], sizeof bits);
+    if (operand == MmaOperand::kTf32) return {std::bit_cast<float>(bits & kTf32Bits), 0};
+    if (operand == MmaOperand::kBFloat16)
+      return {std::bit_cast<float>(bits << 16), std::bit_cast<float>(bits >> 16 << 16)};
+    const auto [low, high] = std::bit_cast<std::array<__half_raw, 2>>(bits);
+    return {__half2float(low), __half2float(high)};
   };
   for (int i = 0; i < 4; ++i) {
     const int column = 2 * (Lane() % 4) + i % 2;
-    for (int k = 0; k < 16; ++k) {
-      d[i] += element(Lane() / 4, k, i / 2 + 2 * (k / 8)) * element(column, k, 4 + k / 8);
+    for (int word = 0; word < 8; ++word) {
+      const auto left = elements(Lane() / 4, word, i / 2 + 2 * (word / 4)),
+                 right = elements(column, word, 4 + word / 4);
+      d[i] += left[0] * right[0];
+      d[i] += left[1] * right[1];
     }
   }
 }

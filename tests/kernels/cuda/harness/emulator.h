@@ -1,5 +1,6 @@
-// Lets a host compiler build and run CUDA kernel source. Kernels get it from kernels/cuda/launch.h.
-// An intrinsic that is missing here is a compile error: add it when a kernel needs it.
+// Lets a host compiler build and run CUDA kernel source. Kernels get it from
+// kernels/cuda/intrinsics.h. An intrinsic that is missing here is a compile error: add it when a
+// kernel needs it.
 #pragma once
 
 #include <cuda_fp16.h>
@@ -46,7 +47,27 @@ int Lane();
 void SyncThreads(int line);
 void SyncWarp(unsigned mask);
 const WarpValues& Exchange(unsigned mask, const Registers& mine);
-void Mma16x8x16(float (&d)[4], const __half2 (&a)[4], const __half2 (&b)[2]);
+
+enum class MmaOperand : uint8_t { kFloat16, kBFloat16, kTf32 };
+void Mma(MmaOperand operand, float (&d)[4], const uint32_t (&a)[4], const uint32_t (&b)[2]);
+
+inline constexpr uint32_t kTf32Bits = ~uint32_t{0} << 13;
+
+// Ties go away from zero.
+inline float RoundToTf32(float value) {
+  if (isnan(value)) return NAN;
+  return std::bit_cast<float>((std::bit_cast<uint32_t>(value) + (~kTf32Bits + 1) / 2) & kTf32Bits);
+}
+
+// How a generated kernel, which is a library of its own, reaches the emulator.
+struct Services {
+  const Builtins* builtins;
+  decltype(&DynamicShared) dynamic_shared;
+  decltype(&Lane) lane;
+  decltype(&SyncThreads) sync_threads;
+  decltype(&Exchange) exchange;
+  decltype(&Mma) mma;
+};
 
 inline std::string NameOf(std::source_location launch) {
   return std::string("kernel ") + launch.file_name() + " " + launch.function_name();
@@ -97,6 +118,7 @@ T __ldg(const T* pointer) {
   return *pointer;
 }
 inline unsigned __umulhi(unsigned a, unsigned b) { return uint64_t{a} * b >> 32; }
+inline float rsqrtf(float x) { return 1 / sqrtf(x); }  // NOLINT(readability-identifier-naming)
 inline float __fmul_rn(float a, float b) { return a * b; }
 inline float __uint_as_float(unsigned bits) { return std::bit_cast<float>(bits); }
 inline unsigned __float_as_uint(float value) { return std::bit_cast<unsigned>(value); }

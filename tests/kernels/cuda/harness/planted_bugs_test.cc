@@ -6,6 +6,7 @@
 
 #include "kernels/cuda/elements.h"
 #include "kernels/cuda/handles.h"
+#include "kernels/cuda/launch.h"
 
 namespace opserve::cuda {
 namespace {

@@ -157,5 +157,40 @@ TEST_F(MatMulTest, KeepsFloat32Strict) {
             std::vector(1024, 64.015625));
 }
 
+using NarrowMatMulTest = CudaBackendTest;
+
+TEST_F(NarrowMatMulTest, SixteenBitOperandsGiveFloat32Sums) {
+  for (const DType dtype : {DType::kFloat16, DType::kBFloat16}) {
+    TestGraph graph;
+    const Value y = graph.MatMul(graph.RandomInput({dtype, {2, 13, 48}}),
+                                 graph.RandomConstant({dtype, {48, 24}}), DType::kFloat32);
+    EXPECT_TRUE(
+        MatchesReference(backend(), graph, y, {1e-4, 1e-4}, fmt::format("cuBLASLt of {}", dtype)));
+  }
+}
+
+TEST_F(NarrowMatMulTest, Int8IsExactAndUsesIntegerKernelsWhereRowsAreWholeWords) {
+  for (const int64_t terms : {2048, 47}) {
+    TestGraph graph;
+    const Value y = graph.MatMul(graph.RandomInput({DType::kInt8, {2, 13, terms}}),
+                                 graph.RandomConstant({DType::kInt8, {terms, 32}}), DType::kInt32);
+    EXPECT_TRUE(
+        MatchesReference(backend(), graph, y, {}, terms % 4 == 0 ? "cuBLASLt of int8" : ""));
+  }
+}
+
+TEST_F(NarrowMatMulTest, GeluIsTheLibrarysOnlyIn16Bits) {
+  for (const DType dtype : {DType::kFloat16, DType::kFloat32}) {
+    TestGraph graph;
+    const Value y =
+        graph.Add(prim::MatMul{{.bias = true, .activation = Activation(Opcode::kGelu)}},
+                  {graph.RandomInput({dtype, {13, 48}}), graph.RandomConstant({dtype, {48, 24}}),
+                   graph.RandomConstant({dtype, {24}})},
+                  {dtype, {13, 24}});
+    EXPECT_TRUE(MatchesReference(backend(), graph, y, ToleranceFor(dtype, 48),
+                                 dtype == DType::kFloat16 ? "with GELU" : "cuBLASLt"));
+  }
+}
+
 }  // namespace
 }  // namespace opserve::testing

@@ -62,9 +62,11 @@ cc_test(
         "test_%s.py" % name,
     ],
     data = ["//kernels/cuda:libopserve_cuda_on_host.so"],
+    env = {"READELF": PREFIX + "/bin/x86_64-conda-linux-gnu-readelf"},
 ) for name in [
     "counts",
     "self_check",
+    "transformers",
     "weights",
 ]]
 

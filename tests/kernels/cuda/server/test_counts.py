@@ -17,17 +17,19 @@ def inputs_of(network, dtype, batch):
     return [np.zeros((batch, 3, 224, 224), dtype)]
 
 
+# Its checks would add launches, and its kernels a capture.
+NO_GENERATION = "--disable-kernel=generated"
 # The most launches and library calls of one run.
-MOST_CALLS = {resnet50: 106, vit: 199, minilm: 104}
-# Each convolution and product is one.
-LIBRARY_CALLS = {resnet50: 54, vit: 98, minilm: 48}
+MOST_CALLS = {resnet50: 106, vit: 103, minilm: 56}
+# Each convolution and product is one, but Q, K and V share theirs, and attention needs none.
+LIBRARY_CALLS = {resnet50: 54, vit: 50, minilm: 24}
 
 
 @pytest.fixture
 def client(start_on_harness, tmp_path):
     """Of a server that launches everything anew, and traces it."""
     variables = {"EMU_DRY_RUN": tmp_path / "dry", "EMU_TRACE_FILE": tmp_path / "trace"}
-    server = start_on_harness("--no-cuda-graphs", **variables)
+    server = start_on_harness("--no-cuda-graphs", NO_GENERATION, **variables)
     (tmp_path / "dry").touch()
     with opserve.Client(server.grpc, forbid_fallback=True) as client:
         yield client
@@ -58,17 +60,18 @@ def test_a_larger_batch_takes_no_more_calls(client, tmp_path, network, dtype, pr
     assert 0 < max(counts[32], counts[64]) <= counts[1] <= MOST_CALLS[network], counts
 
 
-def test_a_batch_of_requests_takes_no_more_calls(client, tmp_path):
+def test_a_batch_of_requests_takes_hardly_more_calls(client, tmp_path):
     """The batcher maps the model over its requests."""
     inputs = inputs_of(minilm, np.float16, 1)
     mapped = opserve.vmap(client.load_onnx(minilm(np.float16)))
     names = calls_of(lambda: mapped(*(np.stack([x] * 32) for x in inputs)).numpy(), tmp_path)
-    assert 0 < len(names) <= MOST_CALLS[minilm]
+    # A reshape then lies between the keys' scale and attention, in each of six layers.
+    assert 0 < len(names) <= MOST_CALLS[minilm] + 6
 
 
 @pytest.mark.parametrize("network", [resnet50, vit, minilm])
 def test_a_batch_of_64_is_one_graph(start_on_harness, tmp_path, network):
-    server = start_on_harness(EMU_DRY_RUN=tmp_path / "dry")
+    server = start_on_harness(NO_GENERATION, EMU_DRY_RUN=tmp_path / "dry")
     (tmp_path / "dry").touch()
     with opserve.Client(server.grpc) as client:
         loaded, inputs = client.load_onnx(network(np.float16)), inputs_of(network, np.float16, 64)
@@ -90,7 +93,7 @@ def share_replayed(server, call, calls_each):
 
 
 def test_sixteen_callers_of_minilm_replay(start_on_harness, tmp_path):
-    server = start_on_harness(EMU_DRY_RUN=tmp_path / "dry")
+    server = start_on_harness(NO_GENERATION, EMU_DRY_RUN=tmp_path / "dry")
     (tmp_path / "dry").touch()
     with opserve.Client(server.grpc) as client:
         loaded, inputs = client.load_onnx(minilm(np.float16)), inputs_of(minilm, np.float16, 1)

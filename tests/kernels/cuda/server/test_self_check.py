@@ -24,6 +24,7 @@ WORK = {
     "suppress": "*suppress.cu*",
     "cumsum": "*cumsum.cu*",
     "rows": "*rows.cu*",
+    "attention": "*attention.cu*",
     "recurrent": "*recurrent.cu*",
     "random": "*random_bits.cu*",
     "few-channel-conv": "*few_channel.cu*",
@@ -33,9 +34,17 @@ WORK = {
     "direct-conv": "*direct.cu*",
     "deformable-conv": "*deform.cu*",
     "cublaslt": "cublasLt *",
+    "cublaslt-narrow": "cublasLt * narrow",
+    "cublaslt-gelu": "cublasLt * gelu",
     "tiled-matmul": "*tiled.cu*",
+    "generated": "generated kernel",
 }
-DEPENDENTS = {"copy": {"scatter"}, "sort": {"scatter", "suppress"}}
+DEPENDENTS = {
+    "copy": {"scatter"},
+    "sort": {"scatter", "suppress"},
+    "cublaslt": {"cublaslt-narrow", "cublaslt-gelu"},
+    "float-map": {"generated"},
+}
 
 
 def calls_of_every_family(ops):
@@ -78,6 +87,8 @@ def calls_of_every_family(ops):
             padding=[0] * 4,
         ),
         onnx.MatMul(x, draw(14, 8)),
+        onnx.MatMulInteger(draw(3, 8, dtype=np.int8), draw(8, 4, dtype=np.int8)),
+        onnx.microsoft.MultiHeadAttention(draw(1, 3, 4), draw(1, 1, 4), draw(1, 1, 4), num_heads=1),
         onnx.MatMul(draw(3, 4, dtype=np.int64), draw(4, 5, dtype=np.int64)),
     ]
 
@@ -114,7 +125,8 @@ def test_with_no_fault_nothing_is_off_and_the_calls_reach_every_family(start_on_
     assert_right_answers(server)
     names = (tmp_path / "trace").read_text().splitlines()
     unreached = [family for family, glob in WORK.items() if not fnmatch.filter(names, glob)]
-    assert unreached == ["random"]  # No op lowers to it.
+    # No op lowers to the first. test_transformers.py has networks that reach the others.
+    assert unreached == ["random", "cublaslt-gelu", "generated"]
 
 
 @pytest.mark.parametrize("family", WORK)
@@ -143,14 +155,17 @@ def test_a_family_with_wrong_results_is_named_and_replaced(start_on_harness, cli
 def test_other_kinds_of_fault(start_on_harness, family, fault, off, reason):
     server = start_on_harness(EMU_FAULTY=WORK[family], EMU_FAULT=fault)
     disabled = disabled_kernels(server)
-    assert list(disabled) == [off] and reason in disabled[off]
+    assert set(disabled) == {off, *DEPENDENTS.get(off, ())} and reason in disabled[off]
     assert_right_answers(server)
 
 
-@pytest.mark.parametrize(("dtypes", "off"), [("float16", []), ("*", ["cublaslt"])])
+@pytest.mark.parametrize(
+    ("dtypes", "off"),
+    [("float16", {"cublaslt-gelu"}), ("*", {"cublaslt", *DEPENDENTS["cublaslt"]})],
+)
 def test_a_library_may_decline_some_cases_but_not_all(start_on_harness, dtypes, off):
     server = start_on_harness(EMU_FAULTY=f"cublasLt heuristics {dtypes}", EMU_FAULT="decline")
-    assert list(disabled_kernels(server)) == off
+    assert set(disabled_kernels(server)) == off
     assert any("could not run" in line and "float16" in line for line in warnings(server))
     assert_right_answers(server)
 
