@@ -2,6 +2,7 @@
 channels: [conda-forge, nodefaults]
 dependencies:
   - python=3.10
+  - pytorch-cpu=2.5
   - pip
   - pip:
       - grpcio==1.86.1

@@ -6,7 +6,10 @@ set -euo pipefail
 
 folder=$1
 shift
-header_only=(include/CLI/CLI.hpp include/dlpack/dlpack.h include/httplib.h include/nlohmann/json.hpp)
+header_only=(
+  include/boost/math/special_functions/gamma.hpp include/CLI/CLI.hpp include/dlpack/dlpack.h
+  include/eigen3/Eigen/Core include/httplib.h include/nlohmann/json.hpp
+)
 
 # Prints the field $2 of the package's record $1.
 field() { sed -n "s/^    \"$2\": \"\(.*\)\",\?$/\1/p" "$1"; }

@@ -7,8 +7,10 @@ package(default_visibility = ["//visibility:public"])
 # name: (libraries, defines, deps)
 LIBRARIES = {
     "boost_context": (["boost_context"], [], []),
+    "boost_math": ([], [], []),
     "cli11": ([], [], []),
     "dlpack": ([], [], []),
+    "eigen": ([], [], []),
     "fmt": (["fmt"], ["FMT_SHARED"], []),
     "grpc": (["grpc++", "grpc", "gpr"], [], [":protobuf"]),
     "gtest": (["gmock_main", "gmock", "gtest"], [], []),

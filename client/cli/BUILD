@@ -59,6 +59,7 @@ cc_library(
         "//client/workload:files",
         "//client/workload:runner",
         "//client/workload:writer",
+        "//kernels/core:suggest",
         "//proto/grpc/health/v1:health",
         "@conda//:json",
     ],

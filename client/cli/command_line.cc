@@ -240,8 +240,12 @@ void Declare(CLI::App& app, FuzzCommand& command) {
 
 void Declare(CLI::App& app, OpsCommand& command) {
   app.description("List the server's ops, or describe one");
-  app.add_option("NAME", command.name, "The op to describe")->type_name("");
-  app.footer("Examples:\n  opserve ops\n  opserve ops Conv2D");
+  CLI::Option* name = app.add_option("NAME", command.name, "The op to describe")->type_name("");
+  app.add_option("--search", command.search,
+                 "List the ops with these words in their name, group or description")
+      ->type_name("TEXT")
+      ->excludes(name);
+  app.footer("Examples:\n  opserve ops\n  opserve ops --search 'sparse add'\n  opserve ops Conv2D");
 }
 
 void Declare(CLI::App& app, InfoCommand& /*command*/) {

@@ -78,7 +78,7 @@ struct TuneCommand {
 };
 
 struct OpsCommand {
-  std::string name;
+  std::string name, search;
 
   ExitCode Execute(Context& context) const;
 };

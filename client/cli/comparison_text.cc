@@ -12,7 +12,8 @@ namespace {
 
 std::string FormatValue(double value, DType dtype) {
   if (std::isnan(value)) return "nan";
-  const bool fits_float = dtype >= DType::kFloat16 && dtype != DType::kFloat64;
+  const bool fits_float =
+      dtype >= DType::kFloat16 && dtype != DType::kFloat64 && dtype != DType::kComplex128;
   return fits_float ? fmt::to_string(static_cast<float>(value)) : fmt::to_string(value);
 }
 

@@ -161,7 +161,7 @@ std::vector<InputFlags> SplitSamples(const InputFlags& flags,
 Operand RandomOperand(const TensorType& type, uint64_t seed) {
   const opserve::TensorType core = internal::ToCore(type);
   internal::Check(ValidateType(core));
-  if (IsFloat(core.dtype)) return Init{type, "normal", {{"sigma", 1}}, seed};
+  if (IsInexact(core.dtype)) return Init{type, "normal", {{"sigma", 1}}, seed};
   std::mt19937_64 bits(seed);
   std::vector<double> values(core.element_count());
   for (double& value : values) value = static_cast<double>(bits() & 1);

@@ -1,12 +1,16 @@
 // `ops` and `info`, which describe the server.
 
+#include <absl/strings/ascii.h>
 #include <absl/strings/match.h>
+#include <absl/strings/str_replace.h>
+#include <absl/strings/str_split.h>
 
 #include <algorithm>
 #include <nlohmann/json.hpp>
 
 #include "client/cli/commands.h"
 #include "client/lib/bridge.h"
+#include "kernels/core/suggest.h"
 
 namespace opserve::client::cli {
 namespace {
@@ -18,18 +22,45 @@ std::string FirstSentence(const std::string& text) {
   return end == std::string::npos ? text : text.substr(0, end + 1);
 }
 
+// What `ops.max_pool`, `nn.MaxPool`, `com.microsoft.MaxPool` and `onnx.MaxPool` have in common.
+std::string Stem(std::string_view name) {
+  return absl::AsciiStrToLower(absl::StrReplaceAll(name.substr(name.rfind('.') + 1), {{"_", ""}}));
+}
+
 const OpInfo& FindOp(const std::vector<OpInfo>& ops, const std::string& name) {
-  std::vector<std::string_view> similar;
+  const std::string stem = Stem(name);
+  std::vector<std::string_view> names, similar;
   for (const OpInfo& op : ops) {
     if (op.name == name) return op;
-    if (absl::StrContainsIgnoreCase(op.name, name)) similar.push_back(op.name);
+    names.push_back(op.name);
+    if (absl::StrContains(Stem(op.name), stem)) similar.push_back(op.name);
   }
   constexpr size_t kMaxSuggestions = 5;
-  std::ranges::stable_sort(similar, {}, [](std::string_view each) { return each.size(); });
+  std::ranges::stable_sort(similar, {}, [](std::string_view each) { return Stem(each).size(); });
   similar.resize(std::min(similar.size(), kMaxSuggestions));
   internal::Throw(Reason::kUnknownOp, "the server has no op {:?}; {}", name,
-                  similar.empty() ? "`opserve ops` lists them"
-                                  : fmt::format("did you mean {}?", fmt::join(similar, " or ")));
+                  similar.empty()
+                      ? DidYouMean(name, names).value_or("`opserve ops --search TEXT` finds one")
+                      : fmt::format("did you mean {}?", fmt::join(similar, " or ")));
+}
+
+// Whether each word is in the op's name, group or description.
+bool Matches(const OpInfo& op, std::string_view words) {
+  const std::vector<std::string_view> all = absl::StrSplit(words, ' ', absl::SkipEmpty());
+  return std::ranges::all_of(all, [&](std::string_view word) {
+    return absl::StrContains(Stem(op.name), Stem(word)) ||
+           absl::StrContainsIgnoreCase(op.group, word) || absl::StrContainsIgnoreCase(op.doc, word);
+  });
+}
+
+void PrintGroups(Console& console, const std::vector<OpInfo>& ops) {
+  std::map<std::string, Rows> groups;
+  for (const OpInfo& op : ops) groups[op.group].push_back({op.name, FirstSentence(op.doc)});
+  for (const auto& [group, rows] : groups) {
+    if (group != groups.begin()->first) console.Print();
+    console.Print(console.Paint(group, Style::kBold));
+    console.PrintTable(rows, "  ");
+  }
 }
 
 Json ToJson(const OpInfo::Attribute& attribute) {
@@ -74,6 +105,7 @@ Json ToJson(const OpInfo& op) {
   };
   return {{"name", op.name},
           {"doc", op.doc},
+          {"group", op.group},
           {"inputs", op.inputs},
           {"dtypes", op.dtypes},
           {"attributes", list(op.attributes)},
@@ -165,6 +197,8 @@ void PrintInfo(Console& console, const ServerInfo& info) {
 ExitCode OpsCommand::Execute(Context& context) const {
   std::vector<OpInfo> ops = context.Connect().Ops();
   if (!name.empty()) ops = {FindOp(ops, name)};
+  std::erase_if(ops, [&](const OpInfo& op) { return !Matches(op, search); });
+  if (ops.empty()) internal::Throw(Reason::kUnknownOp, "no op of the server matches {:?}", search);
   if (context.flags().json) {
     Json list = Json::array();
     for (const OpInfo& op : ops) list.push_back(ToJson(op));
@@ -172,9 +206,7 @@ ExitCode OpsCommand::Execute(Context& context) const {
   } else if (!name.empty()) {
     PrintOp(context.console(), ops.front());
   } else {
-    Rows rows;
-    for (const OpInfo& op : ops) rows.push_back({op.name, FirstSentence(op.doc)});
-    context.console().PrintTable(rows);
+    PrintGroups(context.console(), ops);
   }
   return ExitCode::kOk;
 }

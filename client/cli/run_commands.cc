@@ -37,12 +37,15 @@ std::string Preview(const Array& array) {
   const int64_t count = std::min(type.element_count(), kPreviewValues);
   std::vector<std::string> shown;
   VisitDType(type.dtype, [&]<typename T>(std::type_identity<T>) {
-    for (const T value : std::span(reinterpret_cast<const T*>(array.bytes().data()), count)) {
+    const T* next = reinterpret_cast<const T*>(array.bytes().data());
+    while (std::ssize(shown) < count) {
       if constexpr (std::is_integral_v<T>) {
-        shown.push_back(fmt::format("{:d}", value));
+        shown.push_back(fmt::format("{:d}", *next++));
       } else {
-        const auto number = static_cast<double>(value);
+        const auto number = static_cast<double>(*next++);
         shown.push_back(std::isnan(number) ? "nan" : fmt::format("{:g}", number));
+        if (IsComplex(type.dtype))
+          shown.back() += fmt::format("{:+g}j", static_cast<double>(*next++));
       }
     }
   });
@@ -51,7 +54,7 @@ std::string Preview(const Array& array) {
 }
 
 void WarnOfNan(Console& console, const Output& output) {
-  const opserve::TensorType type = internal::ToCore(output.array.type());
+  const opserve::TensorType type = internal::ToCore(output.array.type()).AsReal();
   if (!IsFloat(type.dtype)) return;
   const int64_t count = VisitDType(type.dtype, [&]<typename T>(std::type_identity<T>) -> int64_t {
     const std::span values(reinterpret_cast<const T*>(output.array.bytes().data()),

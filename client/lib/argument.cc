@@ -15,6 +15,10 @@ DType DTypeOfOperand(const Operand& operand, const CallOptions& options) {
 
 opserve::DType ToCore(DType dtype) { return internal::ToCore({dtype}).dtype; }
 
+Array ScalarOf(double number, DType dtype) {
+  return Array::FromDoubles({dtype}, ValuesOfReals(ToCore(dtype), {&number, 1}));
+}
+
 // A double cannot hold every 64-bit integer.
 Array ScalarOf(std::integral auto number, DType dtype) {
   if (dtype == DType::kInt64 && std::in_range<int64_t>(number)) {
@@ -23,7 +27,7 @@ Array ScalarOf(std::integral auto number, DType dtype) {
   if (dtype == DType::kUint64 && std::in_range<uint64_t>(number)) {
     return {Shape(), std::vector{static_cast<uint64_t>(number)}};
   }
-  return Array::FromDoubles({dtype}, {static_cast<double>(number)});
+  return ScalarOf(static_cast<double>(number), dtype);
 }
 
 }  // namespace
@@ -53,7 +57,7 @@ Argument Argument::As(DType dtype) const {
   } else if (const auto* natural = std::get_if<uint64_t>(&value_)) {
     typed.value_ = ScalarOf(*natural, dtype);
   } else if (const auto* real = std::get_if<double>(&value_)) {
-    typed.value_ = Array::FromDoubles({IsFloat(ToCore(dtype)) ? dtype : DType::kFloat32}, {*real});
+    typed.value_ = ScalarOf(*real, IsInexact(ToCore(dtype)) ? dtype : DType::kFloat32);
   }
   return typed;
 }

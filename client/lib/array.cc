@@ -40,7 +40,7 @@ void Array::Save(const std::filesystem::path& path) const {
 std::vector<double> Array::ToDoubles() const {
   return VisitDType(ToCore(type_).dtype, [&]<typename T>(std::type_identity<T>) {
     const T* const first = reinterpret_cast<const T*>(bytes_.data());
-    return std::vector<double>(first, first + Product(type_.shape));
+    return std::vector<double>(first, first + bytes_.size() / sizeof(T));
   });
 }
 

@@ -22,7 +22,7 @@ Attr ToPublic(const opserve::Attr& attr) {
 }  // namespace
 
 // The two enums list the dtypes in one order.
-static_assert(static_cast<size_t>(DType::kFloat64) + 1 == kAllDTypes.size());
+static_assert(static_cast<size_t>(DType::kComplex128) + 1 == kAllDTypes.size());
 static_assert(static_cast<int>(Code::kUnauthenticated) ==
               static_cast<int>(absl::StatusCode::kUnauthenticated));
 

@@ -16,7 +16,7 @@ using internal::CallScope;
 using internal::OpCall;
 using internal::Throw;
 
-bool IsFloat(const TensorType& type) { return opserve::IsFloat(internal::ToCore(type).dtype); }
+bool IsInexact(const TensorType& type) { return opserve::IsInexact(internal::ToCore(type).dtype); }
 
 int SlotOf(const Tensor& watched) { return Access::StateOf(watched).wrapped.value().slot; }
 
@@ -64,7 +64,8 @@ class Tape final : public internal::Interpreter {
       }
       if (of.empty()) continue;
       for (const size_t input : std::views::keys(entry.watched)) {
-        if (IsFloat(std::get<Tensor>(vjp.inputs[input]).Type(entry.options))) wrt.push_back(input);
+        if (IsInexact(std::get<Tensor>(vjp.inputs[input]).Type(entry.options)))
+          wrt.push_back(input);
       }
       if (wrt.empty()) continue;
       vjp.attrs.insert({{"of", of}, {"wrt", wrt}});
@@ -126,7 +127,7 @@ ValueAndGradients Client::Differentiate(const std::vector<Tensor>& inputs,
   const Operand operand = result;
   const Tensor* const inner = tape->Unwrap(operand);
   const TensorType type = result.Type(options);
-  if (!IsFloat(type)) {
+  if (!IsInexact(type)) {
     Throw(Reason::kDtypeMismatch, "grad: the result must be a float, got {}", ToString(type));
   }
   Tape::Gradients gradients;
@@ -137,7 +138,7 @@ ValueAndGradients Client::Differentiate(const std::vector<Tensor>& inputs,
   ValueAndGradients found{inner != nullptr ? *inner : result};
   for (size_t i = 0; i < inputs.size(); ++i) {
     const TensorType own = inputs[i].Type(options);
-    if (!IsFloat(own)) {
+    if (!IsInexact(own)) {
       Throw(Reason::kDtypeMismatch, "grad: input {} must be a float, got {}", i, ToString(own));
     }
     const auto gradient = gradients.try_emplace(SlotOf(watched[i]), Init{own, "zero"}).first;

@@ -191,7 +191,8 @@ OpInfo Decode(const v1::OpInfo& proto) {
               .constructor = Strings(proto.constructor()),
               .fails_on_data = proto.fails_on_data(),
               .may_read_values = proto.may_read_values(),
-              .example = proto.example()};
+              .example = proto.example(),
+              .group = proto.group()};
   std::ranges::transform(proto.typed_inputs(), std::back_inserter(info.typed_inputs), operand);
   std::ranges::transform(proto.outputs(), std::back_inserter(info.outputs), operand);
   for (const v1::OpInfo::Attribute& attribute : proto.attributes()) {

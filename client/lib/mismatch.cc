@@ -1,6 +1,7 @@
 #include "opserve/mismatch.h"
 
 #include <cmath>
+#include <complex>
 #include <limits>
 
 #include "client/lib/bridge.h"
@@ -21,6 +22,21 @@ double Excess(T got, T want, const Tolerance& tolerance) {
     if (!std::isfinite(a) || !std::isfinite(b)) return std::numeric_limits<double>::infinity();
     return std::abs(a - b) - (tolerance.atol + tolerance.rtol * std::abs(b));
   }
+}
+
+// Finite numbers are compared by their distance in the plane, and others part by part.
+template <typename T>
+double Excess(std::complex<T> got, std::complex<T> want, const Tolerance& tolerance) {
+  const std::complex<double> a = got, b = want;
+  if (std::isfinite(std::abs(a) + std::abs(b))) {
+    return std::abs(a - b) - (tolerance.atol + tolerance.rtol * std::abs(b));
+  }
+  return std::max(Excess(a.real(), b.real(), tolerance), Excess(a.imag(), b.imag(), tolerance));
+}
+
+template <typename T>
+std::string FormatValue(std::complex<T> value) {
+  return fmt::format("{}{:+}j", value.real(), value.imag());
 }
 
 template <typename T>
@@ -76,6 +92,12 @@ std::optional<std::string> FindMismatch(const TensorType& got, const TensorType&
 std::optional<std::string> FindMismatch(const Array& got, const Array& want,
                                         const Tolerance& tolerance) {
   if (auto mismatch = FindMismatch(got.type(), want.type())) return mismatch;
+  if (got.type().dtype == DType::kComplex64) {
+    return CompareValues<std::complex<float>>(got, want, tolerance);
+  }
+  if (got.type().dtype == DType::kComplex128) {
+    return CompareValues<std::complex<double>>(got, want, tolerance);
+  }
   return VisitDType(internal::ToCore(got.type()).dtype, [&]<typename T>(std::type_identity<T>) {
     return CompareValues<T>(got, want, tolerance);
   });

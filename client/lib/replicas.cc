@@ -21,11 +21,15 @@ using internal::Throw;
 constexpr char kInferMethod[] = "/inference.GRPCInferenceService/ModelInfer";
 
 // The protocol's names, in the order of DType.
-constexpr std::array<std::string_view, kAllDTypes.size()> kDatatypes = {
+constexpr std::array<std::string_view, kRealDTypes.size()> kDatatypes = {
     "BOOL",   "INT8",   "INT16", "INT32", "INT64", "UINT8", "UINT16",
     "UINT32", "UINT64", "FP16",  "BF16",  "FP32",  "FP64"};
 
 void AddInput(const std::string& name, const Array& array, InferRequest& request) {
+  if (static_cast<size_t>(array.type().dtype) >= kDatatypes.size()) {
+    Throw(Reason::kDtypeMismatch, "input {:?} is {}, and the protocol has no complex numbers", name,
+          ToString(array.type()));
+  }
   InferTensor& input = *request.add_inputs();
   input.set_name(internal::Utf8(name));
   input.set_datatype(kDatatypes[static_cast<size_t>(array.type().dtype)]);

@@ -79,7 +79,7 @@ std::optional<Json> InlineValues(const Array& array) {
       values.push_back("NaN");
     } else if (std::isinf(value)) {
       values.push_back(value > 0 ? "Infinity" : "-Infinity");
-    } else if (IsFloat(type.dtype)) {
+    } else if (IsInexact(type.dtype)) {
       values.push_back(value);
     } else if (std::abs(value) < 0x1p53) {
       values.push_back(static_cast<int64_t>(value));

@@ -84,11 +84,15 @@ class Stages:
         ]
 
     def workloads(self, deadline: float) -> list[Check]:
+        every = set(map(str, WORKLOADS.rglob("*.json")))
+        on_host = set(map(str, WORKLOADS.glob("linear_algebra/*.json")))
+        checks = self._test(sorted(every - on_host), deadline, "--no-fallback")
+        return checks + (self._test(sorted(on_host), deadline) if on_host else [])
+
+    def _test(self, files: list[str], deadline: float, *more_flags: str) -> list[Check]:
         """A fatal error ends the server, so the files after it get a new one."""
-        flags = ["--backend", self.backend, "--no-fallback", "--json"]
-        flags += ["--timeout", str(CALL_SECONDS)]
+        flags = ["--backend", self.backend, *more_flags, "--json", "--timeout", str(CALL_SECONDS)]
         checks: list[Check] = []
-        files = sorted(str(file) for file in WORKLOADS.rglob("*.json"))
         while True:
             finished = run([OPSERVE, "test", *files, *flags], deadline)
             results = (finished.document() or {}).get("results", [])

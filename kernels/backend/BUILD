@@ -137,3 +137,33 @@ cc_library(
     hdrs = ["outdated_recording.h"],
     deps = ["//kernels/core:status"],
 )
+
+cc_library(
+    name = "special_functions_inl",
+    hdrs = ["special_functions-inl.h"],
+    deps = [
+        "//kernels/ir:special_function",
+        "@conda//:boost_math",
+        "@conda//:eigen",
+    ],
+)
+
+cc_library(
+    name = "special_functions",
+    srcs = ["special_functions.cc"],
+    hdrs = ["special_functions.h"],
+    deps = [
+        ":backend",
+        ":special_functions_inl",
+    ],
+)
+
+cc_library(
+    name = "linear_algebra",
+    srcs = ["linear_algebra.cc"],
+    hdrs = ["linear_algebra.h"],
+    deps = [
+        ":backend",
+        "@conda//:eigen",
+    ],
+)

@@ -56,6 +56,7 @@ cc_library(
         ":schedule",
         ":stage",
         "//kernels/compiler/lower",
+        "//kernels/compiler/passes:expand_complex",
         "//kernels/compiler/passes:fuse_attention",
         "//kernels/compiler/passes:fuse_epilogues",
         "//kernels/compiler/passes:fuse_maps",

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "kernels/compiler/lower/lower.h"
+#include "kernels/compiler/passes/expand_complex.h"
 #include "kernels/compiler/passes/fuse_attention.h"
 #include "kernels/compiler/passes/fuse_epilogues.h"
 #include "kernels/compiler/passes/fuse_maps.h"
@@ -33,6 +34,16 @@ bool MayTakeLong(const Graph& expression) {
   });
 }
 
+// With only the composites and the dtypes that the back end has kernels for.
+absl::StatusOr<Graph> Legalize(Graph graph, const Backend& backend, const Blame& blame) {
+  graph = InlineComposites(std::move(graph), backend);
+  if (!HasComplex(graph)) return graph;
+  Origins culprit;
+  absl::StatusOr<Graph> real = ExpandComplex(graph, culprit);
+  if (real.ok()) return InlineComposites(*std::move(real), backend);
+  return blame ? blame(real.status(), culprit) : real.status();
+}
+
 absl::StatusOr<Tensor> EvaluateOnHost(const Graph& expression, const Target& target,
                                       const RequestContext& request_context, Counters& counters,
                                       const Blame& blame) {
@@ -40,7 +51,8 @@ absl::StatusOr<Tensor> EvaluateOnHost(const Graph& expression, const Target& tar
                       .max_step_work = target.max_step_work,
                       .request_context = request_context};
   std::erase_if(placement.backends, [](const Backend* b) { return !b->device().is_host(); });
-  Graph graph = FuseMaps(InlineComposites(expression, *placement.backends.front()));
+  ASSIGN_OR_RETURN(Graph graph, Legalize(expression, *placement.backends.front(), blame));
+  graph = FuseMaps(std::move(graph));
   // Or stand-ins would take this for a run that recurs, and keep their contents for it.
   for (Node& node : graph.nodes) {
     if (auto* constant = std::get_if<prim::Constant>(&node.primitive)) {
@@ -58,7 +70,7 @@ absl::StatusOr<Tensor> EvaluateOnHost(const Graph& expression, const Target& tar
       const std::vector<Tensor> results,
       slot ? slot->Run(plan, {}, control) : ExecutionSlot(counters).Run(plan, {}, control));
   ++counters.constants_folded;
-  return results[0];
+  return Tensor(expression[expression.outputs[0]].type, results[0].buffer());
 }
 
 class Compiler {
@@ -81,7 +93,9 @@ class Compiler {
       ASSIGN_OR_RETURN(graph,
                        Vectorize(InlineComposites(std::move(graph), backend()), lowered.boundary));
     }
-    graph = InlineComposites(std::move(graph), backend());
+    Types output_types;
+    for (const Value output : graph.outputs) output_types.push_back(graph[output].type);
+    ASSIGN_OR_RETURN(graph, Legalize(std::move(graph), backend(), blame_));
     RETURN_IF_ERROR(reservation_.GrowTo(graph.size()));
     if (target_.optimizes) {
       ASSIGN_OR_RETURN(graph, Optimize(std::move(graph)));
@@ -95,6 +109,10 @@ class Compiler {
                               .request_context = request_context_,
                               .kernels = target_.kernels};
     ASSIGN_OR_RETURN(Plan plan, Place(graph, placement, counters_, blame_));
+    for (size_t i = 0; i < output_types.size(); ++i) {
+      if (IsComplex(output_types[i].dtype))
+        plan.outputs[i].layout = Layout::RowMajor(output_types[i]);
+    }
     Stage stage{std::move(plan), std::move(lowered.boundary)};
     counters_.plans_compiled += stage.is_last() || !stage.steps.empty();
     return stage;

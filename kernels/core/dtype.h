@@ -1,7 +1,8 @@
-// The 13 element types. This header needs only the standard library.
+// The element types. This header needs only the standard library.
 #pragma once
 
 #include <array>
+#include <cstddef>
 #include <cstdint>
 #include <optional>
 #include <string_view>
@@ -23,18 +24,40 @@ enum class DType : uint8_t {
   kBFloat16,
   kFloat32,
   kFloat64,
+  // A real part and then an imaginary one, each a float32 or a float64. No kernel sees these.
+  kComplex64,
+  kComplex128,
 };
 
-inline constexpr std::array kAllDTypes = {
+inline constexpr std::array kRealDTypes = {
     DType::kBool,     DType::kInt8,    DType::kInt16,  DType::kInt32,  DType::kInt64,
     DType::kUint8,    DType::kUint16,  DType::kUint32, DType::kUint64, DType::kFloat16,
     DType::kBFloat16, DType::kFloat32, DType::kFloat64};
+
+inline constexpr auto kAllDTypes = [] {
+  std::array<DType, kRealDTypes.size() + 2> all{};
+  for (size_t i = 0; i < all.size(); ++i) all[i] = static_cast<DType>(i);
+  return all;
+}();
+
+constexpr bool IsComplex(DType dtype) { return dtype >= DType::kComplex64; }
+
+// Of the parts of a complex number. Any other dtype is its own.
+constexpr DType PartOf(DType dtype) {
+  if (!IsComplex(dtype)) return dtype;
+  return dtype == DType::kComplex64 ? DType::kFloat32 : DType::kFloat64;
+}
+
+// The narrowest complex dtype whose parts hold a float, or a complex number's.
+constexpr DType ComplexOf(DType dtype) {
+  return PartOf(dtype) == DType::kFloat64 ? DType::kComplex128 : DType::kComplex64;
+}
 
 // The compiler's own types: their conversions round to nearest even and keep subnormals.
 using Float16 = _Float16;
 using BFloat16 = __bf16;
 
-// Calls `visitor(std::type_identity<T>{})` with the C++ type of an element.
+// Calls `visitor(std::type_identity<T>{})` with the C++ type of an element, or of its parts.
 template <typename Visitor>
 constexpr decltype(auto) VisitDType(DType dtype, Visitor&& visitor) {
   switch (dtype) {
@@ -49,19 +72,24 @@ constexpr decltype(auto) VisitDType(DType dtype, Visitor&& visitor) {
     case DType::kUint64: return visitor(std::type_identity<uint64_t>{});
     case DType::kFloat16: return visitor(std::type_identity<Float16>{});
     case DType::kBFloat16: return visitor(std::type_identity<BFloat16>{});
-    case DType::kFloat32: return visitor(std::type_identity<float>{});
-    case DType::kFloat64: break;
+    case DType::kFloat32:
+    case DType::kComplex64: return visitor(std::type_identity<float>{});
+    case DType::kFloat64:
+    case DType::kComplex128: break;
   }
   return visitor(std::type_identity<double>{});
 }
 
 constexpr int64_t ByteSize(DType dtype) {
-  return VisitDType(dtype, []<typename T>(std::type_identity<T>) { return int64_t{sizeof(T)}; });
+  return (IsComplex(dtype) ? 2 : 1) *
+         VisitDType(dtype, []<typename T>(std::type_identity<T>) { return int64_t{sizeof(T)}; });
 }
 
-constexpr bool IsFloat(DType dtype) { return dtype >= DType::kFloat16; }
+// A float or a complex number.
+constexpr bool IsInexact(DType dtype) { return dtype >= DType::kFloat16; }
+constexpr bool IsFloat(DType dtype) { return IsInexact(dtype) && !IsComplex(dtype); }
 constexpr bool IsFloat16Bit(DType dtype) { return IsFloat(dtype) && ByteSize(dtype) == 2; }
-constexpr bool IsInteger(DType dtype) { return dtype != DType::kBool && !IsFloat(dtype); }
+constexpr bool IsInteger(DType dtype) { return dtype != DType::kBool && !IsInexact(dtype); }
 constexpr bool IsSignedInteger(DType dtype) { return IsInteger(dtype) && dtype < DType::kUint8; }
 
 // The type in which sums of `dtype` values are kept.

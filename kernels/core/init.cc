@@ -164,12 +164,18 @@ T Convert(float value) {
   return static_cast<T>(value);
 }
 
-// `fill` is called with a span of the tensor's elements.
+// `fill` is called with a span of the tensor's elements. Complex ones get no imaginary part.
 template <typename Fill>
 absl::StatusOr<Tensor> Filled(TensorType type, Device& host, Fill fill) {
   ASSIGN_OR_RETURN(Tensor tensor, Tensor::Allocate(std::move(type), host));
-  VisitDType(tensor.dtype(),
-             [&]<typename T>(std::type_identity<T>) { fill(tensor.elements<T>()); });
+  VisitDType(tensor.dtype(), [&]<typename T>(std::type_identity<T>) {
+    const std::span<T> reals = tensor.elements<T>(), parts = tensor.AsReal().elements<T>();
+    fill(reals);
+    for (size_t i = parts.size() - reals.size(); i-- > 0;) {
+      parts[2 * i] = reals[i];
+      parts[2 * i + 1] = T{};
+    }
+  });
   return tensor;
 }
 

@@ -58,7 +58,7 @@ TEST(InitTest, OneSeedGivesOneTensor) {
 }
 
 TEST(InitTest, FixedKindsFillEveryDType) {
-  for (const DType dtype : kAllDTypes) {
+  for (const DType dtype : kRealDTypes) {
     EXPECT_EQ(Initialize({.kind = "ONES"}, {dtype, {2}})->ToValues(), (std::vector<double>{1, 1}));
     EXPECT_EQ(Initialize({.kind = "arange"}, {dtype, {2}})->ToValues(),
               (std::vector<double>{0, 1}));

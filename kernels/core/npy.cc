@@ -33,7 +33,10 @@ absl::Status CannotRead(const std::filesystem::path& path, int error) {
 // NumPy's code for a dtype, without the byte order: "f4".
 std::string TypeCode(DType dtype) {
   if (dtype == DType::kBool) return "b1";
-  const char kind = IsFloat(dtype) ? 'f' : IsSignedInteger(dtype) ? 'i' : 'u';
+  const char kind = IsComplex(dtype)         ? 'c'
+                    : IsFloat(dtype)         ? 'f'
+                    : IsSignedInteger(dtype) ? 'i'
+                                             : 'u';
   return fmt::format("{}{}", kind, ByteSize(dtype));
 }
 
@@ -42,8 +45,8 @@ absl::StatusOr<DType> DTypeOfCode(std::string_view code) {
     if (dtype != DType::kBFloat16 && code == TypeCode(dtype)) return dtype;
   }
   static constexpr std::pair<char, std::string_view> kOtherKinds[] = {
-      {'O', "object"},   {'c', "complex"},   {'U', "string"}, {'S', "byte string"},
-      {'M', "datetime"}, {'m', "timedelta"}, {'V', "void"},   {'f', "long double"}};
+      {'O', "object"},   {'c', "long complex"}, {'U', "string"}, {'S', "byte string"},
+      {'M', "datetime"}, {'m', "timedelta"},    {'V', "void"},   {'f', "long double"}};
   for (const auto& [kind, name] : kOtherKinds) {
     if (code.starts_with(kind)) return Invalid("{} arrays ({:?}) are not supported", name, code);
   }
@@ -210,7 +213,7 @@ absl::StatusOr<Tensor> ReadNpy(std::istream& stream) {
   RETURN_IF_ERROR(ReadExactly(stream, bytes.data(), std::ssize(bytes), "values"));
 
   if (header.big_endian) {
-    const size_t width = ByteSize(tensor.dtype());
+    const size_t width = ByteSize(PartOf(tensor.dtype()));
     for (size_t at = 0; at < bytes.size(); at += width) {
       std::ranges::reverse(bytes.subspan(at, width));
     }

@@ -89,7 +89,7 @@ TEST(NpyTest, NormalisesBoolBytes) {
 
 TEST(NpyTest, RefusesOtherDTypesByName) {
   for (const auto& [descr, name] : {std::pair{"|O", "object"},
-                                    {"<c8", "complex"},
+                                    {"<c32", "long complex"},
                                     {"<U4", "string"},
                                     {"<M8[ns]", "datetime"},
                                     {"<f16", "long double"},
@@ -137,7 +137,8 @@ TEST(NpyTest, WritesWhatNumPyWrites) {
 
 TEST(NpyTest, RoundTripsEveryDTypeWithBFloat16AsFloat32) {
   for (const DType dtype : kAllDTypes) {
-    const std::vector<double> values = {1, 0, 0, IsFloat(dtype) ? -2.5 : 1};
+    const std::vector<double> values =
+        ValuesOfReals(dtype, std::array<double, 4>{1, 0, 0, IsInexact(dtype) ? -2.5 : 1});
     ASSERT_OK_AND_ASSIGN(const Tensor tensor, Read(Write({dtype, {2, 2}}, values)));
     EXPECT_EQ(tensor.type(),
               (TensorType{dtype == DType::kBFloat16 ? DType::kFloat32 : dtype, {2, 2}}));

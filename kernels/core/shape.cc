@@ -46,6 +46,12 @@ TensorType TensorType::WithDim(int64_t axis, int64_t size) const {
   return result;
 }
 
+TensorType TensorType::AsReal() const {
+  TensorType real = WithDType(PartOf(dtype));
+  if (IsComplex(dtype)) real.shape.push_back(2);
+  return real;
+}
+
 std::string format_as(const TensorType& type) {
   return fmt::format("{}[{}]", type.dtype, fmt::join(type.shape, ","));
 }

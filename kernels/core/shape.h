@@ -70,6 +70,8 @@ struct TensorType {
 
   TensorType WithDim(int64_t axis, int64_t size) const;
   TensorType WithDType(DType other) const { return {other, shape}; }
+  // The same memory as real numbers. A complex type gains a last axis of 2, for its parts.
+  TensorType AsReal() const;
 
   bool operator==(const TensorType&) const = default;
 };

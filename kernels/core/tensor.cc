@@ -17,9 +17,9 @@ absl::StatusOr<Tensor> Tensor::AllocateFrom(Device::Reservation& reserved, Tenso
 
 absl::StatusOr<Tensor> Tensor::FromValues(TensorType type, std::span<const double> values,
                                           Device& host) {
-  if (std::ssize(values) != type.element_count()) {
-    return Error(Reason::kShapeMismatch, "{} needs {} values, got {}", type, type.element_count(),
-                 values.size());
+  if (const int64_t count = type.AsReal().element_count(); std::ssize(values) != count) {
+    return Error(Reason::kShapeMismatch, "{} needs {} values{}, got {}", type, count,
+                 IsComplex(type.dtype) ? ", real and imaginary parts in turn" : "", values.size());
   }
   for (size_t i = 0; i < values.size(); ++i) {
     if (!IsRepresentable(values[i], type.dtype)) {
@@ -29,7 +29,7 @@ absl::StatusOr<Tensor> Tensor::FromValues(TensorType type, std::span<const doubl
   }
   ASSIGN_OR_RETURN(Tensor tensor, Allocate(std::move(type), host));
   VisitDType(tensor.dtype(), [&]<typename T>(std::type_identity<T>) {
-    std::ranges::transform(values, tensor.elements<T>().begin(),
+    std::ranges::transform(values, tensor.AsReal().elements<T>().begin(),
                            [](double value) { return static_cast<T>(value); });
   });
   return tensor;
@@ -37,7 +37,7 @@ absl::StatusOr<Tensor> Tensor::FromValues(TensorType type, std::span<const doubl
 
 std::vector<double> Tensor::ToValues() const {
   return VisitDType(dtype(), [&]<typename T>(std::type_identity<T>) {
-    const std::span<const T> all = elements<const T>();
+    const std::span<const T> all = AsReal().elements<const T>();
     return std::vector<double>(all.begin(), all.end());
   });
 }
@@ -62,8 +62,15 @@ absl::StatusOr<std::shared_ptr<const Buffer>> MoveTo(Device& target,
   return copy;
 }
 
+std::vector<double> ValuesOfReals(DType dtype, std::span<const double> reals) {
+  const size_t parts = IsComplex(dtype) ? 2 : 1;
+  std::vector<double> values(parts * reals.size());
+  for (size_t i = 0; i < reals.size(); ++i) values[parts * i] = reals[i];
+  return values;
+}
+
 bool IsRepresentable(double value, DType dtype) {
-  if (IsFloat(dtype)) return true;
+  if (IsInexact(dtype)) return true;
   if (dtype == DType::kBool) return value == 0 || value == 1;
   const bool is_signed = IsSignedInteger(dtype);
   const double end = std::ldexp(1.0, static_cast<int>(8 * ByteSize(dtype)) - is_signed);

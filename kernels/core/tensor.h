@@ -21,7 +21,7 @@ class Tensor {
   static absl::StatusOr<Tensor> AllocateFrom(Device::Reservation& reserved, TensorType type);
 
   // A host tensor of `values` rounded to the dtype. An integer dtype takes only whole numbers in
-  // its range, and bool only 0 and 1.
+  // its range, and bool only 0 and 1. A complex element takes two values, as ToValues gives.
   static absl::StatusOr<Tensor> FromValues(TensorType type, std::span<const double> values,
                                            Device& host = UnmeteredHost());
 
@@ -31,6 +31,8 @@ class Tensor {
   Device& device() const { return buffer_->device(); }
   const std::shared_ptr<const Buffer>& buffer() const { return buffer_; }
   std::byte* data() const { return buffer_->data(); }
+
+  Tensor AsReal() const { return {type_.AsReal(), buffer_}; }
 
   // For host tensors.
   template <typename T>
@@ -53,6 +55,9 @@ class Tensor {
 // `buffer` itself if `target` can use it as it is, else a copy there.
 absl::StatusOr<std::shared_ptr<const Buffer>> MoveTo(Device& target,
                                                      std::shared_ptr<const Buffer> buffer);
+
+// The values of a tensor of `dtype` that holds these real numbers.
+std::vector<double> ValuesOfReals(DType dtype, std::span<const double> reals);
 
 // Whether `value` can be stored in `dtype` with no more than rounding.
 bool IsRepresentable(double value, DType dtype);

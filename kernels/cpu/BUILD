@@ -9,6 +9,7 @@ cc_library(
     hdrs = ["backend.h"],
     visibility = ["//:backend_users"],
     deps = [
+        ":libraries",
         ":onednn",
         ":targets",
         ":thread_pool",
@@ -144,5 +145,17 @@ cc_library(
     deps = [
         ":simd",
         "//kernels/ir:primitive",
+    ],
+)
+
+cc_library(
+    name = "libraries",
+    srcs = ["libraries.cc"],
+    hdrs = ["libraries.h"],
+    deps = [
+        ":thread_pool",
+        "//kernels/backend",
+        "//kernels/backend:linear_algebra",
+        "//kernels/backend:special_functions",
     ],
 )

@@ -10,6 +10,7 @@
 #include "kernels/cpu/copy/concat.h"
 #include "kernels/cpu/copy/gather.h"
 #include "kernels/cpu/copy/pad.h"
+#include "kernels/cpu/libraries.h"
 #include "kernels/cpu/matmul/block_quantized.h"
 #include "kernels/cpu/matmul/gemm_matmul.h"
 #include "kernels/cpu/matmul/integer_gemm.h"
@@ -78,6 +79,8 @@ class CpuBackend final : public Backend {
             [&](const prim::TopK&) { return PrepareTopK(request, pool_); },
             [&](const prim::Suppress&) { return PrepareSuppress(request, pool_); },
             [&](const prim::RandomBits&) { return PrepareRandomBits(request, pool_); },
+            [&](const prim::Special&) { return PrepareSpecial(request, pool_); },
+            [&](const prim::LinearAlgebra&) { return PrepareLinearAlgebra(request, pool_); },
             [&](const prim::Composite&) { return PrepareComposite(request); },
             [&](const prim::Custom& custom) { return custom.call->Prepare(request, {name()}); },
             [&](const auto&) -> KernelOr {

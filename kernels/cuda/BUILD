@@ -81,6 +81,7 @@ cuda_library(
         "//kernels/cuda/pool:prepare",
         "//kernels/cuda/program:prepare",
         "//kernels/cuda/random:prepare",
+        "//kernels/cuda/special:prepare",
         "//kernels/cuda/recurrent:prepare",
         "//kernels/cuda/rows:prepare",
     ],

@@ -10,6 +10,7 @@
 #include "kernels/cuda/random/prepare.h"
 #include "kernels/cuda/recurrent/prepare.h"
 #include "kernels/cuda/rows/prepare.h"
+#include "kernels/cuda/special/prepare.h"
 #include "kernels/ir/attention.h"
 #include "kernels/ir/recurrent_composite.h"
 
@@ -149,6 +150,10 @@ struct Chooser {
   KernelOr operator()(const prim::RandomBits&) const {
     return FirstOf({{kRandom, [&] { return PrepareRandomBits(request); }}});
   }
+  KernelOr operator()(const prim::Special&) const {
+    return FirstOf({{kSpecial, [&] { return PrepareSpecial(request); }}});
+  }
+
   KernelOr operator()(const prim::Composite&) const {
     if (composites::IsRecurrent(request.primitive)) {
       return FirstOf({{kRecurrent, [&] { return PrepareRecurrent(request); }}});

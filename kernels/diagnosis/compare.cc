@@ -28,7 +28,7 @@ bool Jumps(const Step& step) {
   const auto fused = composites::FusedProduct::Of(*step.primitive);
   const Program* program = fused ? &fused->tail : ProgramOf(*step.primitive);
   if (program == nullptr) {
-    return Is<prim::TopK, prim::Suppress>(*step.primitive) ||
+    return Is<prim::TopK, prim::Suppress, prim::LinearAlgebra>(*step.primitive) ||
            composites::IsNamed(*step.primitive, composites::kQuantizeRows);
   }
   return std::ranges::any_of(program->instructions, [&](const Instruction& instruction) {
@@ -164,7 +164,7 @@ class Comparer {
     Finding finding{row.verdict, name, {node}, trial.kernels, judged.explanation, row.own};
     const Tensor* culprit = &judged.got;
     const bool magnifies =
-        row.verdict == Verdict::kOk && !history.has_guilty && IsFloat(row.total.type.dtype) &&
+        row.verdict == Verdict::kOk && !history.has_guilty && IsInexact(row.total.type.dtype) &&
         row.total.error > kMagnification * (history.total_error + row.own.tolerance);
     if (magnifies && history.candidate != nullptr) {
       Confirm(*history.candidate, name);

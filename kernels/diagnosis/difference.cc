@@ -6,19 +6,25 @@
 namespace opserve::diagnosis {
 namespace {
 
-// Calls `visit(offset, got, want, gap)` for each element.
+// Calls `visit(offset, got, want, gap)` for each element. Of a complex one, that is the
+// part with the larger gap.
 template <typename Visit>
 void ForEachPair(const Tensor& got, const Tensor& want, Visit visit) {
   VisitDType(want.dtype(), [&]<typename T>(std::type_identity<T>) {
-    const std::span<const T> gots = got.elements<T>(), wants = want.elements<T>();
-    for (size_t i = 0; i < wants.size(); ++i) {
+    const std::span<const T> gots = got.AsReal().elements<T>(), wants = want.AsReal().elements<T>();
+    const size_t parts = IsComplex(want.dtype()) ? 2 : 1;
+    const auto gap_at = [&](size_t i) {
+      return Gap(static_cast<double>(gots[i]), static_cast<double>(wants[i]));
+    };
+    for (size_t first = 0; first < wants.size(); first += parts) {
+      const size_t i = first + (parts == 2 && gap_at(first + 1) > gap_at(first));
       const auto a = static_cast<double>(gots[i]), b = static_cast<double>(wants[i]);
       double gap = Gap(a, b);
       if constexpr (std::is_integral_v<T>) {
         // Two 64-bit integers may round to one double.
         if (gots[i] != wants[i]) gap = std::max(gap, 1.0);
       }
-      visit(static_cast<int64_t>(i), a, b, gap);
+      visit(static_cast<int64_t>(i / parts), a, b, gap);
     }
   });
 }
@@ -43,7 +49,7 @@ double Gap(double a, double b) {
 
 double PeakOf(const Tensor& tensor) {
   double peak = 0;
-  ForEachPair(tensor, tensor, [&](int64_t, double value, double, double) {
+  ForEachPair(tensor.AsReal(), tensor.AsReal(), [&](int64_t, double value, double, double) {
     if (std::isfinite(value)) peak = std::max(peak, std::abs(value));
   });
   return peak;
@@ -51,7 +57,7 @@ double PeakOf(const Tensor& tensor) {
 
 bool IsFinite(const Tensor& tensor) {
   bool is_finite = true;
-  ForEachPair(tensor, tensor,
+  ForEachPair(tensor.AsReal(), tensor.AsReal(),
               [&](int64_t, double value, double, double) { is_finite &= std::isfinite(value); });
   return is_finite;
 }
@@ -65,7 +71,7 @@ Difference Measure(const Tensor& got, const Tensor& want, const Allowance& allow
   Difference result{.type = want.type(), .peak = PeakOf(want)};
   if (want.type().element_count() == 0) return result;
 
-  const bool is_float = IsFloat(want.dtype());
+  const bool is_float = IsInexact(want.dtype());
   const double floor = is_float ? allowance.normwise * result.peak + allowance.atol : 0;
   const double rtol = is_float ? allowance.rtol : 0;
   const double* bound =
@@ -107,7 +113,7 @@ HeatMap HeatMapOf(const Tensor& got, const Tensor& want) {
   map.columns = std::min(width, HeatMap::kMaxCells);
   map.errors.resize(map.rows * map.columns);
 
-  const bool is_float = IsFloat(want.dtype());
+  const bool is_float = IsInexact(want.dtype());
   const double scale = ScaleOf(PeakOf(want));
   ForEachPair(got, want, [&](int64_t offset, double, double, double gap) {
     const int64_t row = offset / width % height * map.rows / height;

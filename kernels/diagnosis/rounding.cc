@@ -51,7 +51,7 @@ int64_t TermCount(const Step& step) {
 }  // namespace
 
 double UnitRoundoff(DType dtype) {
-  switch (dtype) {
+  switch (PartOf(dtype)) {
     case DType::kFloat16: return 0x1p-11;
     case DType::kBFloat16: return 0x1p-8;
     case DType::kFloat32: return 0x1p-24;
@@ -61,7 +61,9 @@ double UnitRoundoff(DType dtype) {
 
 double Underflow(DType dtype) {
   // float16 is computed in float32, which holds its subnormals. A processor may flush the others.
-  return dtype == DType::kFloat16 ? 0x1p-23 : dtype == DType::kFloat64 ? 0x1p-1022 : 0x1p-126;
+  return dtype == DType::kFloat16           ? 0x1p-23
+         : PartOf(dtype) == DType::kFloat64 ? 0x1p-1022
+                                            : 0x1p-126;
 }
 
 bool IsApproximate(const Instruction& instruction) {
@@ -88,7 +90,7 @@ bool MayUseWinograd(const Primitive& primitive, const NumericsFlags& flags) {
 
 SumError SumErrorOf(const Step& step, DType dtype, const NumericsFlags& flags) {
   const auto terms = static_cast<double>(TermCount(step));
-  if (terms == 0 || !IsFloat(dtype)) return {};
+  if (terms == 0 || !IsInexact(dtype)) return {};
   const Primitive& primitive = *step.primitive;
   const double unit = UnitRoundoff(AccumulatorOf(dtype));
   SumError error{.spread = (kFixedRoundings + std::sqrt(terms)) * unit,
@@ -117,6 +119,8 @@ Allowance AllowanceOf(const Step& step, const NumericsFlags& flags) {
   } else {
     allowance.rtol += sums.spread;
   }
+  // A series rounds at each term, and near a zero of the function its error is absolute.
+  if (Is<prim::Special>(*step.primitive)) return {.rtol = 0x1p-36, .atol = 0x1p-46};
   const Epilogue* epilogue = EpilogueOf(*step.primitive);
   const Program* program = epilogue != nullptr && !epilogue->is_simple()
                                ? &epilogue->activation

@@ -28,7 +28,7 @@ bool IsBorrowed(const Step* step) { return step->kernel->spec().name.ends_with(k
 // lone sum that happens to cancel.
 bool IsWidespread(const Difference& difference) {
   const auto count = static_cast<double>(difference.type.element_count());
-  return IsFloat(difference.type.dtype) && difference.count_over_tolerance >= count / 10 &&
+  return IsInexact(difference.type.dtype) && difference.count_over_tolerance >= count / 10 &&
          difference.error > difference.tolerance * 16 / count;
 }
 

@@ -47,6 +47,7 @@ cc_library(
     deps = [
         ":key",
         ":program",
+        ":special_function",
         "//kernels/core:tensor",
     ],
 )
@@ -150,4 +151,9 @@ cc_library(
     srcs = ["nan_guard.cc"],
     hdrs = ["nan_guard.h"],
     deps = [":program"],
+)
+
+cc_library(
+    name = "special_function",
+    hdrs = ["special_function.h"],
 )

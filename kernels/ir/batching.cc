@@ -83,6 +83,10 @@ absl::StatusOr<Values> Batch(Builder& builder, const Node& node, std::span<const
   if (count == 0 || (use_rules && Is<prim::Composite>(node.primitive) && !recurrence)) {
     return AddWithResults(builder, std::move(stacked));
   }
+  // With several results, each is a factorisation of its one input.
+  if (use_rules && Is<prim::LinearAlgebra>(node.primitive) && !node.extra_types.empty()) {
+    return AddWithResults(builder, std::move(stacked));
+  }
   if (use_rules && recurrence) {
     std::optional<Values> results = FoldIntoSequences(builder, node, *recurrence, inputs, count);
     if (results) return *std::move(results);

@@ -102,11 +102,22 @@ class Rules {
   Result operator()(const prim::TopK& top) { return b_.Add(top, {x()}, type_); }
   Result operator()(const prim::Suppress&) { return FoldIntoBatch({0, 1}); }
   Result operator()(const prim::RandomBits&) { return std::nullopt; }
+  Result operator()(const prim::Special&) { return OnStacks(); }
+  Result operator()(const prim::LinearAlgebra&) { return OnStacks(); }
+  Result operator()(const prim::Complex&) { return OnStacks(); }
+  Result operator()(const prim::ImaginaryPart&) { return OnStacks(); }
   Result operator()(const prim::Composite&) { return std::nullopt; }
   Result operator()(const prim::Custom&) { return std::nullopt; }
 
  private:
   Value x() const { return inputs_[0].value; }
+
+  // For a primitive that takes any leading axes, if all its inputs have them.
+  Result OnStacks() {
+    Values stacks;
+    for (const Batched& input : inputs_) stacks.push_back(Stack(b_, input, count_));
+    return b_.Add(node_.primitive, std::move(stacks), type_);
+  }
 
   // Whether an input comes from work on all slices as more images, and this node can go on like
   // that. With no reshape between them, the two fuse as they do without vmap.

@@ -46,7 +46,8 @@ Value Builder::Constant(Tensor tensor) {
 }
 
 Value Builder::Constant(TensorType type, std::span<const double> values) {
-  return Constant(Tensor::FromValues(std::move(type), values).value());
+  if (!IsComplex(type.dtype)) return Constant(Tensor::FromValues(std::move(type), values).value());
+  return Constant(Tensor::FromValues(type, ValuesOfReals(type.dtype, values)).value());
 }
 
 Value Builder::Full(const TensorType& type, double value) {

@@ -95,6 +95,14 @@ std::string NameOf(const Primitive& primitive) {
                  [](const TopK&) -> Name { return "TopK"; },
                  [](const Suppress&) -> Name { return "Suppress"; },
                  [](const RandomBits&) -> Name { return "RandomBits"; },
+                 [](const Special& special) { return Name(NameOf(special.function)); },
+                 [](const LinearAlgebra& algebra) -> Name {
+                   static constexpr std::array kNames = {"Lu",  "Cholesky",   "Qr",
+                                                         "Svd", "SolveLower", "SolveUpper"};
+                   return kNames[static_cast<size_t>(algebra.routine)];
+                 },
+                 [](const Complex&) -> Name { return "Complex"; },
+                 [](const ImaginaryPart&) -> Name { return "Imag"; },
                  [](const Composite& composite) { return composite.name; },
                  [](const Custom& custom) { return custom.name; }},
       primitive);

@@ -18,6 +18,7 @@
 
 #include "kernels/core/tensor.h"
 #include "kernels/ir/program.h"
+#include "kernels/ir/special_function.h"
 
 namespace opserve {
 
@@ -296,6 +297,56 @@ struct RandomBits {
   static constexpr Traits kTraits{Work::kLinear};
 };
 
+// float64 of one shape. Applies a function to each element of its operands.
+struct Special {
+  SpecialFunction function;
+
+  static constexpr Traits kTraits{Work::kSuperlinear};
+  auto Fields() const { return std::tie(function); }
+};
+
+// On stacks of float64 or complex128 matrices, whose leading axes are equal. K is the lesser of M
+// and N. Only the host has kernels.
+struct LinearAlgebra {
+  enum class Routine {
+    // [N,N] gives L and U in one matrix, without L's diagonal of ones; then the int64 rows [N] of x
+    // whose matrix is L U; then the int64 sign [] of that permutation.
+    kLu,
+    // The real, lower triangular L for which L L^T has the lower triangle of x. The run fails if
+    // there is none.
+    kCholesky,
+    // [M,N] gives R and the Householder vectors in one matrix, and then tau [K], as LAPACK's geqrf.
+    kQr,
+    // Real [M,N] gives the singular values [K], descending. With three results it also gives U and
+    // V, with K columns or square.
+    kSvd,
+    // a [N,N] and b [N,M] give the x for which that triangle of a, times x, is b.
+    kSolveLower,
+    kSolveUpper,
+  };
+
+  Routine routine;
+  bool fails_if_singular = false;  // For a solve, at a 0 on the diagonal.
+  // As kernels see complex matrices: float64, with a last axis of 2 for the parts.
+  bool has_parts = false;
+
+  static constexpr Traits kTraits{Work::kSuperlinear};
+  auto Fields() const { return std::tie(routine, fails_if_singular, has_parts); }
+};
+
+// Ops may also give complex numbers to the views, Map, Reduce, MatMul, Pad, Concat, Gather, Scatter
+// and CumSum. A cast to a real dtype takes the real part. passes/expand_complex.h replaces all that
+// and these two with work on the parts.
+
+// From a real and an imaginary part of one type.
+struct Complex {
+  static constexpr Traits kTraits{Work::kLinear};
+};
+
+struct ImaginaryPart {
+  static constexpr Traits kTraits{Work::kLinear};
+};
+
 // A function that a back end may claim whole; composites.h lists them. Otherwise `body` is inlined
 // on the same back end. The body is also its definition: it gives all the results, and depends only
 // on the name, the attributes and the types of the inputs.
@@ -327,6 +378,7 @@ using Primitive =
                  prim::Transpose, prim::Slice, prim::Map, prim::Reduce, prim::Conv,
                  prim::DeformConv, prim::MatMul, prim::Pool, prim::Pad, prim::Concat, prim::Gather,
                  prim::Scatter, prim::CumSum, prim::TopK, prim::Suppress, prim::RandomBits,
+                 prim::Special, prim::LinearAlgebra, prim::Complex, prim::ImaginaryPart,
                  prim::Composite, prim::Custom>;
 
 // For std::visit with a lambda per alternative.

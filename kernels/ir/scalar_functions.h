@@ -71,7 +71,7 @@
       ShareOfLarger(b, a, g), ShareOfLarger(a, b, g))                                             \
   ROW(Pow,       2, kNumbers, kSeries,   16, kNone,    Power(a, b),                               \
       Masked(Not(Equal(b, 0)), g * b * a.Apply(kPow, b - 1)),                                     \
-      Masked(Less(0, a), g * y * a.Apply(kLog)))                                                  \
+      Masked(HasLogarithm(a), g * y * a.Apply(kLog)))                                             \
   ROW(Remainder, 2, kNumbers, kLibrary,  0,  kJumps,   Remainder(a, b),                           \
       g, -g * ((a - y) / b).Apply(kRound))                                                        \
   ROW(Atan2,     2, kFloats,  kLibrary,  16, kJumps,   std::atan2(a, b),                          \

@@ -173,13 +173,17 @@ std::optional<std::string> OneOf::Parse(const Attr& attr) const {
 
 AttrType AnyDType::Type() const {
   AttrType type{Kind::kDType};
-  for (const DType dtype : kAllDTypes) type.choices.push_back(NameOf(dtype));
+  for (const DType dtype : kAllDTypes) {
+    if (takes_complex || !IsComplex(dtype)) type.choices.push_back(NameOf(dtype));
+  }
   return type;
 }
 
 std::optional<DType> AnyDType::Parse(const Attr& attr) const {
   const auto* text = std::get_if<std::string>(&attr.value);
-  return text != nullptr ? DTypeNamed(absl::AsciiStrToLower(*text)) : std::nullopt;
+  if (text == nullptr) return std::nullopt;
+  const std::optional<DType> dtype = DTypeNamed(absl::AsciiStrToLower(*text));
+  return dtype && (takes_complex || !IsComplex(*dtype)) ? dtype : std::nullopt;
 }
 
 void AttrVisitor::MindSporeName(std::string_view ours, std::string_view theirs) {

@@ -119,6 +119,8 @@ struct OneOf {
 };
 
 struct AnyDType {
+  bool takes_complex = false;
+
   AttrType Type() const;
   std::optional<DType> Parse(const Attr& attr) const;
 };

@@ -15,9 +15,13 @@ std::string_view OpName(const OpDef& op) { return op.schema.name; }
 
 std::vector<OpDef> CollectOps() {
   std::vector<OpDef> all = ops::mindspore::AllFamilies();
-  std::ranges::move(ops::onnx::AllFamilies(), std::back_inserter(all));
-  std::ranges::move(ops::microsoft::AllFamilies(), std::back_inserter(all));
-  std::ranges::move(ops::TransformOps({CreateOp, FindOp}), std::back_inserter(all));
+  const auto add = [&](std::string_view group, std::vector<OpDef> ops) {
+    for (OpDef& op : ops) op.schema.group = group;
+    std::ranges::move(ops, std::back_inserter(all));
+  };
+  add("ONNX's ops", ops::onnx::AllFamilies());
+  add("ONNX Runtime's ops", ops::microsoft::AllFamilies());
+  add("Transforms", ops::TransformOps({CreateOp, FindOp}));
   std::ranges::sort(all, {}, OpName);
   return all;
 }

@@ -50,6 +50,10 @@ absl::Status OpSchema::Check(std::span<const TensorType> types) const {
     }
     if (input.role == Role::kData) first = i;
     const std::vector<DType>& allowed = input.role == Role::kData ? dtypes : input.dtypes;
+    if (allowed.empty() && IsComplex(dtype) && std::ranges::none_of(dtypes, IsComplex)) {
+      return Error(Reason::kDtypeMismatch, "the dtype of {} must be real, got {}", NameAt(*this, i),
+                   dtype);
+    }
     if (!allowed.empty() && std::ranges::find(allowed, dtype) == allowed.end()) {
       return Error(Reason::kDtypeMismatch, "the dtype of {} must be {}{}, got {}", NameAt(*this, i),
                    allowed.size() > 1 ? "one of " : "", fmt::join(allowed, ", "), dtype);
@@ -70,9 +74,14 @@ std::vector<DType> NumberDTypes() {
   return dtypes;
 }
 
-std::vector<DType> AnyDTypes() { return {kAllDTypes.begin(), kAllDTypes.end()}; }
+std::vector<DType> AnyDTypes() { return {kRealDTypes.begin(), kRealDTypes.end()}; }
 
 std::vector<DType> IndexDTypes() { return {DType::kInt32, DType::kInt64}; }
+
+std::vector<DType> WithComplex(std::vector<DType> dtypes) {
+  dtypes.insert(dtypes.end(), {DType::kComplex64, DType::kComplex128});
+  return dtypes;
+}
 
 std::vector<DType> DTypesCalled(std::string_view word) {
   if (word == "index") return IndexDTypes();

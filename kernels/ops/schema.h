@@ -111,6 +111,8 @@ struct OpSchema {
 
   // DefineOp fills this in.
   std::vector<AttrSchema> attributes;
+  // For people: the heading under which it is listed. The registry fills this in.
+  std::string_view group = "Plugins";
 
   bool is_onnx() const { return name.starts_with("onnx."); }
   size_t required_inputs() const;
@@ -134,6 +136,8 @@ std::vector<DType> FloatDTypes();
 std::vector<DType> NumberDTypes();
 std::vector<DType> AnyDTypes();
 std::vector<DType> IndexDTypes();
+// None of those has the complex dtypes.
+std::vector<DType> WithComplex(std::vector<DType> dtypes = {});
 
 // The dtypes that the docs call `index`, `bool`, `float`, `number` or `any`. Empty for other words.
 std::vector<DType> DTypesCalled(std::string_view word);

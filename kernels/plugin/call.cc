@@ -99,11 +99,11 @@ OpserveType ToC(const TensorType& type) {
 }
 
 absl::StatusOr<TensorType> FromC(const OpserveType& type) {
-  const auto* dtype = std::ranges::find_if(kAllDTypes, [&](DType candidate) {
+  const auto* dtype = std::ranges::find_if(kRealDTypes, [&](DType candidate) {
     const DLDataType c = ToC(candidate);
     return c.code == type.dtype.code && c.bits == type.dtype.bits && c.lanes == type.dtype.lanes;
   });
-  if (dtype == kAllDTypes.end()) {
+  if (dtype == kRealDTypes.end()) {
     return Error(Reason::kInternal, "no dtype has the code {}, {} bits and {} lanes",
                  type.dtype.code, type.dtype.bits, type.dtype.lanes);
   }

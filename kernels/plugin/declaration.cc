@@ -115,7 +115,7 @@ absl::Status CheckDTypes(const char* dtypes) {
   const std::vector<std::string_view> names = ListOf(dtypes);
   const auto is_known = [](std::string_view name) { return DTypeNamed(name).has_value(); };
   if (!names.empty() && std::ranges::all_of(names, is_known)) return absl::OkStatus();
-  return Invalid("dtypes must list some of {}, got {:?}", fmt::join(kAllDTypes, ", "),
+  return Invalid("dtypes must list some of {}, got {:?}", fmt::join(kRealDTypes, ", "),
                  TextOf(dtypes));
 }
 

@@ -24,6 +24,9 @@ std::unique_ptr<Kernel> Prepare(const prim::CumSum& sum, const KernelRequest& re
 std::unique_ptr<Kernel> Prepare(const prim::TopK& top, const KernelRequest& request);
 std::unique_ptr<Kernel> Prepare(const prim::Suppress& suppress, const KernelRequest& request);
 std::unique_ptr<Kernel> Prepare(const prim::RandomBits& random, const KernelRequest& request);
+// These two call the libraries that the CPU back end does.
+std::unique_ptr<Kernel> Prepare(const prim::Special& special, const KernelRequest& request);
+std::unique_ptr<Kernel> Prepare(const prim::LinearAlgebra& algebra, const KernelRequest& request);
 // For a request that IsRecurrent.
 std::unique_ptr<Kernel> PrepareRecurrent(const KernelRequest& request);
 

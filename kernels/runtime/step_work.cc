@@ -82,6 +82,15 @@ double Rounds(const Primitive& primitive, const std::vector<Input>& inputs, cons
     return outputs * static_cast<double>(ShapeOf(inputs[0]).back());
   }
   if (Is<prim::Suppress>(primitive)) return outputs * static_cast<double>(ShapeOf(inputs[0])[1]);
+  if (Is<prim::Special>(primitive)) return outputs * kSlowdown;
+  if (const auto* algebra = std::get_if<prim::LinearAlgebra>(&primitive)) {
+    // Each element of the last input meets a row or a column of the first, in vector code.
+    const Dims& first = ShapeOf(inputs[0]);
+    const auto last = first.end() - 1 - algebra->has_parts;
+    const bool is_svd = algebra->routine == prim::LinearAlgebra::Routine::kSvd;
+    return Count(ShapeOf(inputs.back())) * static_cast<double>(std::min(*last, *(last - 1))) /
+           (is_svd ? 1 : 8);
+  }
   if (Is<prim::Gather>(primitive)) return outputs;
   if (composites::IsNamed(primitive, composites::kWeightedRows)) {
     return outputs * static_cast<double>(ShapeOf(inputs[1])[1]);

@@ -158,6 +158,7 @@ void DescribeOp(const OpSchema& op, v1::OpInfo& info) {
   info.set_fails_on_data(op.fails_on_data);
   info.set_may_read_values(op.shapes == OutputShapes::kFromValues);
   info.set_example(op.example);
+  info.set_group(op.group);
 }
 
 }  // namespace

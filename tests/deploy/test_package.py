@@ -105,7 +105,7 @@ def test_every_library_that_ships_has_its_licence():
     pinned = set(re.findall(r"^  - ([\w-]+)=", (ROOT / "environment.yml").read_text(), re.M))
     tools = {name for name in pinned if "linux-64" in name} | {"patchelf", "xz-tools"}
     for_tests = {"gtest", "libboost-devel"}
-    indirect = {"c-ares", "libre2-11", "openssl"}
+    indirect = {"c-ares", "libboost-headers", "libre2-11", "openssl"}
     # zlib has only the headers.
     expected = (pinned - tools - for_tests - {"zlib"}) | indirect | {"libzlib"}
 

@@ -187,6 +187,12 @@ TEST_F(CliTest, OpsAndInfoDescribeTheServer) {
   EXPECT_THAT(Cli({"ops", "Padding"}), AllOf(Exits(0, "pad_dim_size"), Exits(0, "default 8")));
   EXPECT_EQ(CliJson({"ops", "Padding"}).at("ops").at(0).at("attributes").at(0).at("default"), 8);
   EXPECT_THAT(Cli({"ops", "maxpool"}), Exits(2, "did you mean MaxPool"));
+  EXPECT_THAT(Cli({"ops", "ops.matrix_solve"}), Exits(2, "did you mean MatrixSolve?"));
+  EXPECT_THAT(Cli({"ops", "com.microsoft.QGemm"}), Exits(2, "did you mean onnx.microsoft.QGemm?"));
+  EXPECT_THAT(Cli({"ops", "--search", "sparse matmul"}),
+              AllOf(Exits(0, "Sparse tensors\n  SparseTensorDenseMatmul "),
+                    ::testing::Not(Exits(0, "BatchMatMul"))));
+  EXPECT_THAT(Cli({"ops", "--search", "no such words"}), Exits(2, "no op of the server matches"));
   EXPECT_THAT(Cli({"info"}).output, AllOf(HasSubstr("reference"), HasSubstr("of 256 MiB used")));
   EXPECT_EQ(CliJson({"info"}).at("default_backend"), "cpu");
 }

@@ -21,8 +21,8 @@ using inference::ModelInferRequest;
 serving::Signature SignatureFor(const ModelInferRequest& request) {
   serving::Signature signature;
   for (const ModelInferRequest::InferInputTensor& input : request.inputs()) {
-    const auto dtype = std::ranges::find(kAllDTypes, input.datatype(), serving::DatatypeName);
-    if (dtype == kAllDTypes.end()) continue;
+    const auto dtype = std::ranges::find(kRealDTypes, input.datatype(), serving::DatatypeName);
+    if (dtype == kRealDTypes.end()) continue;
     const Dims shape(2, kDynamic);
     signature.input_places.emplace(input.name(), signature.inputs.size());
     signature.inputs.push_back({input.name(), signature.inputs.size(), {*dtype, shape}, shape});
@@ -71,7 +71,7 @@ absl::Status Read(std::string_view input) {
 
 std::vector<std::string> Seeds() {
   std::vector<std::string> seeds;
-  for (const DType dtype : kAllDTypes) {
+  for (const DType dtype : kRealDTypes) {
     const std::string input =
         fmt::format(R"("name":"x","datatype":"{}","shape":[1,2])", serving::DatatypeName(dtype));
     const char* data = dtype == DType::kBool ? "true,false" : IsFloat(dtype) ? "-1.5,NaN" : "0,127";

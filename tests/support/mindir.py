@@ -9,7 +9,7 @@ import numpy as np
 
 EXPORTS = Path(__file__).parents[1] / "workloads/mindir"
 
-FLOAT32, INT64, BOOL, COMPLEX64 = 1, 7, 9, 14
+FLOAT32, INT64, STRING, BOOL, COMPLEX64 = 1, 7, 8, 9, 14
 _TENSOR, _TUPLE, _MEMORY_STATE = 19, 20, 23
 
 Constant: TypeAlias = bool | int | float | str | np.ndarray | tuple["Constant", ...] | None

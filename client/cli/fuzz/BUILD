@@ -18,6 +18,7 @@ cc_library(
         "axes_recipe.cc",
         "draft.cc",
         "fused_recipes.cc",
+        "matrix_recipes.cc",
         "recipes.cc",
         "recurrent_recipes.cc",
         "shape_recipes.cc",

@@ -36,14 +36,14 @@ void Clip(Draft& d) {
 }
 
 void Cast(Draft& d) {
-  const DType to = d.Among<DType>("to", {kAllDTypes.rbegin(), kAllDTypes.rend()});
+  const DType to = d.Among<DType>("to", {kRealDTypes.rbegin(), kRealDTypes.rend()});
   d.Data(d.Shape(0, 4), IsFloat(d.dtype()) ? Range{-300, 300, Edges::kAll} : kAnything);
   if (d.Is("onnx.CastLike")) return d.Random({to, {1}});
   d.Set(d.is_onnx() ? "to" : "dtype", std::string(NameOf(to)));
 }
 
 void BitCast(Draft& d) {
-  std::vector<DType> alike(kAllDTypes.begin(), kAllDTypes.end());
+  std::vector<DType> alike(kRealDTypes.begin(), kRealDTypes.end());
   std::erase_if(alike, [&](DType dtype) { return ByteSize(dtype) != ByteSize(d.dtype()); });
   Unary(d);
   d.Set("to", std::string(NameOf(d.Among<DType>("to", alike))));

@@ -141,7 +141,7 @@ Dims Draft::Permutation(int64_t rank) {
 
 void Draft::Random(const TensorType& type, Range range) {
   std::mt19937_64 random(value_seed_ * 64 + call_.operands.size());
-  Given(type, RandomValues(type, range, style_, random));
+  AddOperand(type, RandomValues(type, range, style_, random));
 }
 
 void Draft::RandomIndices(const Dims& shape, int64_t size, bool from_end) {
@@ -149,8 +149,12 @@ void Draft::RandomIndices(const Dims& shape, int64_t size, bool from_end) {
   Random({dtype, shape}, {from_end && Chance("negative indices") ? -1.0 * size : 0, size - 1.0});
 }
 
-// With parameters alone, the call would be folded to a constant.
 void Draft::Given(const TensorType& type, const std::vector<double>& values) {
+  AddOperand(type, ValuesOfReals(type.dtype, values));
+}
+
+// With parameters alone, the call would be folded to a constant.
+void Draft::AddOperand(const TensorType& type, const std::vector<double>& values) {
   const bool is_parameter = !call_.operands.empty() && Awkward("parameter", 0.5);
   call_.operands.push_back(
       {client::Array::FromDoubles(client::internal::FromCore(type), values), is_parameter});

@@ -112,6 +112,7 @@ class Draft : public Choices {
   bool Draws(const client::OpInfo::Attribute& attribute);
   void GuessIntegers(const client::OpInfo::Attribute& attribute, int64_t rank);
   int64_t DrawOutputCount();
+  void AddOperand(const TensorType& type, const std::vector<double>& values);
 
   const client::OpInfo& op_;
   const uint64_t value_seed_;

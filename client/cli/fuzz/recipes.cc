@@ -27,8 +27,8 @@ Dims GuessPartner(Draft& d, const Dims& first) {
 }
 
 Recipe RecipeNamed(std::string_view wanted) {
-  for (const auto list : {ArithmeticRecipes, FusedRecipes, RecurrentRecipes, ShapeRecipes,
-                          SignalRecipes, WindowRecipes}) {
+  for (const auto list : {ArithmeticRecipes, FusedRecipes, MatrixRecipes, RecurrentRecipes,
+                          ShapeRecipes, SignalRecipes, WindowRecipes}) {
     for (const auto& [names, recipe] : list()) {
       for (const std::string_view name : absl::StrSplit(names, ' ')) {
         if (name == wanted) return recipe;

@@ -20,6 +20,7 @@ struct RecipeEntry {
 
 std::vector<RecipeEntry> ArithmeticRecipes();
 std::vector<RecipeEntry> FusedRecipes();
+std::vector<RecipeEntry> MatrixRecipes();
 std::vector<RecipeEntry> RecurrentRecipes();
 std::vector<RecipeEntry> ShapeRecipes();
 std::vector<RecipeEntry> SignalRecipes();

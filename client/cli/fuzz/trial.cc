@@ -21,7 +21,7 @@ const client::CallOptions& OnReference() {
 
 // Two units in the last place of a 16-bit float. The others have room for a library's functions.
 double RelativeTolerance(const client::Array& array, std::string_view precision) {
-  switch (client::internal::ToCore(array.type()).dtype) {
+  switch (PartOf(client::internal::ToCore(array.type()).dtype)) {
     case DType::kBFloat16: return 1.6e-2;
     case DType::kFloat16: return 2e-3;
     case DType::kFloat32: return precision == "strict" ? 1e-5 : precision == "bf16" ? 1.6e-2 : 2e-3;

@@ -42,6 +42,8 @@ void PlantEdges(DType dtype, Edges edges, std::vector<double>& values, std::mt19
 std::vector<double> RandomValues(const TensorType& type, Range range, Style style,
                                  std::mt19937_64& random) {
   const DType dtype = type.dtype;
+  // Functions of complex numbers have cuts along the axes, where a rounding chooses the side.
+  if (IsComplex(dtype)) return RandomValues(type.AsReal(), range, Style::kFractions, random);
   if (dtype == DType::kBool) {
     range = {0, 1};
   } else if (!IsFloat(dtype) && !IsSignedInteger(dtype) && range.low < 0) {

@@ -317,10 +317,31 @@ void NonMaxSuppression(Draft& d) {
   if (d.Chance("score_threshold")) d.Random({DType::kFloat32, {1}});
 }
 
+void FractionalPoolGrad(Draft& d) {
+  Dims rows = {0}, columns = {0};
+  for (Dims* bounds : {&rows, &columns}) {
+    for (int64_t left = d.Size("windows", 5); left > 0; --left)
+      bounds->push_back(bounds->back() + d.Size("window", 3));
+  }
+  const Dims input = {d.Size("batch", 2), rows.back(), columns.back(), d.Size("channels", 9)};
+  const Dims output = {input[0], std::ssize(rows) - 1, std::ssize(columns) - 1, input[3]};
+  if (d.Is("FractionalMaxPoolGrad")) {
+    d.Data(input, d.domain());
+    d.Data(output, d.domain());
+  } else {
+    d.Set("orig_input_tensor_shape", input);
+  }
+  d.Data(output, d.domain());
+  d.Indices(rows);
+  d.Indices(columns);
+  d.SetMagnitude(SumMagnitude(4));
+}
+
 }  // namespace
 
 std::vector<RecipeEntry> WindowRecipes() {
   return {
+      {"FractionalMaxPoolGrad FractionalAvgPoolGrad", FractionalPoolGrad},
       {"family:pooling", Pool},
       {"onnx.GlobalAveragePool onnx.GlobalMaxPool", GlobalPool},
       {"family:convolution", Conv},

@@ -1,6 +1,7 @@
 // Tensors in the caller's memory, and their types.
 #pragma once
 
+#include <complex>
 #include <cstddef>
 #include <cstdint>
 #include <filesystem>
@@ -29,14 +30,19 @@ enum class DType : uint8_t {
   kBFloat16,
   kFloat32,
   kFloat64,
+  kComplex64,
+  kComplex128,
 };
 
 // The dtype of a C++ type. The 16-bit floats have none: they convert from and to doubles or bytes.
 template <typename T>
 constexpr DType DTypeOf() {
   using enum DType;
-  static_assert(std::is_arithmetic_v<T> && sizeof(T) <= 8, "no dtype holds this type");
   constexpr size_t kWidth = sizeof(T);
+  constexpr bool kIsComplex =
+      std::is_same_v<T, std::complex<float>> || std::is_same_v<T, std::complex<double>>;
+  static_assert(kIsComplex || (std::is_arithmetic_v<T> && kWidth <= 8), "no dtype holds this type");
+  if (kIsComplex) return kWidth == 8 ? kComplex64 : kComplex128;
   if (std::is_same_v<T, bool>) return kBool;
   if (std::is_floating_point_v<T>)
     return kWidth == 2 ? kFloat16 : kWidth == 4 ? kFloat32 : kFloat64;
@@ -75,7 +81,8 @@ class OPSERVE_API Array {
   // until the last copy of the array lets go of `owner`.
   Array(TensorType type, std::span<const std::byte> bytes, std::shared_ptr<const void> owner);
 
-  // Rounds to a float dtype. Any other dtype takes only values that it holds exactly.
+  // Rounds to a float dtype. Any other dtype takes only values that it holds exactly. Here and in
+  // ToDoubles, a complex number is two values: its real part and then its imaginary part.
   static Array FromDoubles(const TensorType& type, const std::vector<double>& values);
 
   // NumPy's .npy files. NumPy has no bfloat16, so that is saved as float32.

@@ -135,6 +135,8 @@ struct OpInfo {
   bool fails_on_data = false, may_read_values = false;
   // Attributes that suit the inputs' axes, as a JSON object. Empty if the defaults do.
   std::string example;
+  // For people: the heading under which it is listed, such as "Linear algebra".
+  std::string group;
 };
 
 }  // namespace opserve::client

@@ -21,7 +21,7 @@ from opserve._interpreter import (
     check_client,
 )
 from opserve._ops import OpCall, call, shape_of
-from opserve._values import FLOATS, Array
+from opserve._values import INEXACT, Array
 from opserve.errors import invalid
 
 # From the positions of some inputs, and the cotangents of some outputs by their positions, to a
@@ -62,7 +62,7 @@ class Taped(Wrapper):
 class Tape(Transform):
     """Follows what comes from watched values, until it is finished.
 
-    That is floats, and other results only if they keep the dtype of an input that it follows.
+    That is floats and complex numbers, and others only if they keep the dtype of a followed input.
     """
 
     def __init__(self) -> None:
@@ -98,7 +98,7 @@ class Tape(Transform):
         step = _Step(next(self._numbers), inputs, pullback)
         kept = {x.dtype for x in ([operands[i] for i in inputs] if operands else outputs)}
         return [
-            Taped(self, y, _Output(step, i)) if y.dtype in FLOATS or y.dtype in kept else y
+            Taped(self, y, _Output(step, i)) if y.dtype in INEXACT or y.dtype in kept else y
             for i, y in enumerate(outputs)
         ]
 

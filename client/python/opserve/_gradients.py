@@ -12,7 +12,7 @@ from opserve._grad import Tape, Taped, zeros_like
 from opserve._interpreter import Operand, Value, as_value
 from opserve._structure import leaves, map_leaves, with_leaves
 from opserve._tensor import Tensor, as_operand, as_tensor, client_of
-from opserve._values import FLOATS
+from opserve._values import FLOATS, INEXACT
 from opserve._vmap import Map, Slices, vmap
 from opserve.errors import invalid
 
@@ -149,8 +149,10 @@ def _client_of(function: object, arguments: Any) -> BaseClient:
 
 def _primal(client: BaseClient, argument: Any) -> Value:
     value = as_tensor(client, argument)._value
-    if value.dtype not in FLOATS:
-        raise invalid(f"a gradient is by floats, got {value.dtype}", "DTYPE_MISMATCH")
+    if value.dtype not in INEXACT:
+        raise invalid(
+            f"a gradient is by floats or complex numbers, got {value.dtype}", "DTYPE_MISMATCH"
+        )
     return value
 
 

@@ -15,12 +15,12 @@ from opserve._interpreter import Operand, Results, Stats, Value, as_value
 from opserve._ops import apply_op, look_up, unpack_variadic
 from opserve._pipeline import Pending
 from opserve._structure import leaves
-from opserve._values import FLOATS, Array, DType, Init, Shape, array_beside, is_plain_python
+from opserve._values import INEXACT, Array, DType, Init, Shape, array_beside, is_plain_python
 
 _END = 2**63 - 1  # Beyond any axis, for a slice with an open end.
 
 
-_OTHER_OPERANDS = (int, float, np.ndarray, np.generic, list, tuple, Init)
+_OTHER_OPERANDS = (int, float, complex, np.ndarray, np.generic, list, tuple, Init)
 
 
 def _is_operand(value: object) -> bool:
@@ -112,6 +112,9 @@ class Tensor:
     def __float__(self) -> float:
         return float(self.item())
 
+    def __complex__(self) -> complex:
+        return complex(self.item())
+
     def __int__(self) -> int:
         return int(self.item())
 
@@ -172,7 +175,7 @@ class Tensor:
     def _divide(self, *pair: Any) -> Tensor:
         """Div truncates integers, and Python's `/` does not."""
         dtypes = (x.dtype if isinstance(x, Tensor | Init) else np.asarray(x).dtype for x in pair)
-        if not any(DType(dtype) in FLOATS for dtype in dtypes):
+        if not any(DType(dtype) in INEXACT for dtype in dtypes):
             pair = tuple(as_tensor(self._wrapped.client, x, "float64") for x in pair)
         return self._op("Div", *pair)
 

@@ -18,7 +18,8 @@ Shape = tuple[int, ...]
 
 FLOATS = ("float16", "bfloat16", "float32", "float64")
 INTEGERS = tuple(f"{sign}int{bits}" for sign in ("", "u") for bits in (8, 16, 32, 64))
-DTYPES = ("bool", *INTEGERS, *FLOATS)
+INEXACT = (*FLOATS, "complex64", "complex128")
+DTYPES = ("bool", *INTEGERS, *INEXACT)
 
 _DTYPES: dict[str, DType] = {}
 _SMALL_BYTES = 4 << 10
@@ -94,13 +95,15 @@ class Array:
 
     @staticmethod
     def of(values: Any, dtype: DTypeLike | None = None) -> Array:
-        """Python's floats become float32, unless `dtype` is given. Copies only if it must."""
+        """Python's floats get 32 bits, unless `dtype` is given. Copies only if it must."""
         array = np.asarray(values)
         wanted, is_plain = DType(array.dtype), is_plain_python(values)
         if dtype is not None:
             wanted = DType(dtype)
-        elif is_plain and wanted in FLOATS:
-            wanted = DType("float32")
+        elif is_plain and wanted in INEXACT:
+            wanted = DType("float32" if wanted in FLOATS else "complex64")
+        if array.dtype.kind == "c" and not wanted.startswith("complex"):
+            raise invalid(f"complex numbers do not fit {wanted}", "DTYPE_MISMATCH")
         if wanted == "bfloat16":
             array = _bfloat16_bits(array)
         elif is_plain and wanted in INTEGERS:
@@ -146,13 +149,15 @@ def is_plain_python(value: object) -> bool:
         return True
     if isinstance(value, list | tuple):
         return all(map(is_plain_python, value))
-    return isinstance(value, int | float) and not isinstance(value, np.generic)
+    return isinstance(value, int | float | complex) and not isinstance(value, np.generic)
 
 
 def dtype_beside(plain: Any, other: str) -> str | None:
     """The dtype that Python's numbers take beside a tensor: its own, if that is of their kind."""
     array = np.asarray(plain)
-    fitting = {"f": FLOATS, "b": DTYPES}.get(array.dtype.kind, INTEGERS + FLOATS)
+    if array.dtype.kind == "c":
+        return "complex128" if other in ("float64", "complex128") else None
+    fitting = {"f": INEXACT, "b": DTYPES}.get(array.dtype.kind, INTEGERS + INEXACT)
     return other if other in fitting or array.size == 0 else None
 
 

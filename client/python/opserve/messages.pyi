@@ -184,7 +184,8 @@ class OpInfo(Message):
     fails_on_data: _b.bool
     may_read_values: _b.bool
     example: _b.str
-    def __init__(self, *, name: _b.str | None = ..., doc: _b.str | None = ..., inputs: Iterable[_b.str] | None = ..., dtypes: Iterable[_b.str] | None = ..., attributes: Iterable[OpInfo.Attribute] | None = ..., typed_inputs: Iterable[OpInfo.Operand] | None = ..., outputs: Iterable[OpInfo.Operand] | None = ..., subgraphs: Iterable[_b.str] | None = ..., family: _b.str | None = ..., domain: OpInfo.Domain | None = ..., call: Iterable[_b.str] | None = ..., constructor: Iterable[_b.str] | None = ..., fails_on_data: _b.bool | None = ..., may_read_values: _b.bool | None = ..., example: _b.str | None = ...) -> None: ...
+    group: _b.str
+    def __init__(self, *, name: _b.str | None = ..., doc: _b.str | None = ..., inputs: Iterable[_b.str] | None = ..., dtypes: Iterable[_b.str] | None = ..., attributes: Iterable[OpInfo.Attribute] | None = ..., typed_inputs: Iterable[OpInfo.Operand] | None = ..., outputs: Iterable[OpInfo.Operand] | None = ..., subgraphs: Iterable[_b.str] | None = ..., family: _b.str | None = ..., domain: OpInfo.Domain | None = ..., call: Iterable[_b.str] | None = ..., constructor: Iterable[_b.str] | None = ..., fails_on_data: _b.bool | None = ..., may_read_values: _b.bool | None = ..., example: _b.str | None = ..., group: _b.str | None = ...) -> None: ...
 
 class ListOpsRequest(Message):
     page_size: _b.int

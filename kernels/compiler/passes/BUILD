@@ -145,3 +145,17 @@ cc_library(
         "//kernels/ops/lib",
     ],
 )
+
+cc_library(
+    name = "expand_complex",
+    srcs = [
+        "complex_math.cc",
+        "complex_math.h",
+        "expand_complex.cc",
+    ],
+    hdrs = ["expand_complex.h"],
+    deps = [
+        ":rewrite",
+        "//kernels/ops/lib",
+    ],
+)

@@ -67,6 +67,8 @@ struct numeric_limits {
 
 template <typename T, int kSize>
 struct array {
+  constexpr size_t size() const { return kSize; }
+  constexpr T& operator[](size_t index) { return elements[index]; }
   T elements[kSize];
 };
 template <typename T, typename... Rest>

@@ -282,6 +282,18 @@ class Writer {
         .inputs[0] = {7, 9, UINT32_MAX - 5, UINT32_MAX, 3, 0};
   }
 
+  void AddSpecial() {
+    if (dtype_ != DType::kFloat32) return;
+    const Layout x = Layout::RowMajor({DType::kFloat64, {3}});
+    const Values operands[] = {{0.75, 4, 31}, {1.5, 6, 29}, {0.25, 0.5, 0.625}};
+    for (size_t i = 0; i < kSpecialFunctionNames.size(); ++i) {
+      const auto function = static_cast<SpecialFunction>(i);
+      const int count = OperandCount(function);
+      Add(kSpecial, prim::Special{function}, std::vector(count, x), x)
+          .inputs.assign(operands, operands + count);
+    }
+  }
+
   void AddConvolutions() {
     const bool is_half = dtype_ == DType::kFloat16;
     AddConv(kFewChannelConv, Plain({1, 3, 9, 13}), is_half ? 2 : 9);
@@ -379,6 +391,7 @@ std::vector<Case> SelfCheckCases() {
     writer.AddRows();
     writer.AddRecurrences();
     writer.AddRandom();
+    writer.AddSpecial();
     writer.AddConvolutions();
     writer.AddGradients();
     writer.AddProducts();

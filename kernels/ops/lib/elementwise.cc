@@ -4,11 +4,19 @@
 #include <cmath>
 #include <numbers>
 
+#include "kernels/ops/lib/complex.h"
+#include "kernels/ops/lib/gradient.h"
+#include "kernels/ops/lib/reduce.h"
+
 namespace opserve::ops {
 
 using enum Opcode;
 
 Expr Sign(Expr x) {
+  if (IsComplex(x.dtype())) {
+    const Expr size = Magnitude(x), divisor = WhereElse(Less(0, size), size, 1);
+    return FromParts(RealPart(x) / divisor, ImaginaryPart(x) / divisor);
+  }
   const Expr sign = Less(0, x) - Less(x, 0);
   return IsFloat(x.dtype()) ? Where(IsNaN(x), x, sign) : sign;
 }
@@ -22,6 +30,7 @@ Expr FloorMod(Expr a, Expr b) {
 Expr Trunc(Expr x) { return Where(Less(x, 0), Ceil(x), x.Apply(kFloor)); }
 
 Expr IsFinite(Expr x) {
+  if (IsComplex(x.dtype())) return IsFinite(RealPart(x)) * IsFinite(ImaginaryPart(x));
   return IsFloat(x.dtype()) ? Less(x.Apply(kAbs), INFINITY) : Equal(AsNumber(x), AsNumber(x));
 }
 
@@ -43,6 +52,14 @@ Expr Fold(Opcode opcode, std::span<const Expr> inputs) {
   for (const Expr next : inputs.subspan(1))
     result = result.Apply(opcode, next.Cast(result.dtype()));
   return result;
+}
+
+// Scaled, so that the squares neither overflow nor vanish.
+Expr Hypot(Expr x, Expr y) {
+  const Expr a = x.Widen(), b = y.Widen(), larger = StopGradient(Max(a.Apply(kAbs), b.Apply(kAbs)));
+  const Expr scale = WhereElse(IsFinite(larger) * Less(0, larger), larger, 1);
+  const Expr length = scale * Root((a / scale) * (a / scale) + (b / scale) * (b / scale), 2);
+  return WhereElse(Not(Max(IsInf(a), IsInf(b))), length, INFINITY);
 }
 
 Expr Elu(Expr x, double alpha) {

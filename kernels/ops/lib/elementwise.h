@@ -25,6 +25,9 @@ inline Expr WhereElse(Expr mask, Expr x, double otherwise) {
 // Applies a binary function to all inputs in turn. The result may be wider than they are.
 Expr Fold(Opcode opcode, std::span<const Expr> inputs);
 
+// sqrt(x^2 + y^2), without overflow. It may be wider than they are.
+Expr Hypot(Expr x, Expr y);
+
 Expr Elu(Expr x, double alpha);
 // `slope` is a number or an Expr.
 template <typename Slope>

@@ -8,6 +8,7 @@
 
 #include "kernels/ir/copy_node.h"
 #include "kernels/ops/lib/checks.h"
+#include "kernels/ops/lib/complex.h"
 #include "kernels/ops/lib/gradient_rules.h"
 
 namespace opserve::ops {
@@ -217,14 +218,14 @@ absl::StatusOr<Gradients> ThroughBody(Formula body, const Pullback& pullback) {
 absl::StatusOr<Exprs> Vjp(Formula formula, std::span<const Expr> primals,
                           std::span<const Expr> cotangents) {
   if (primals.empty()) return Exprs();
-  Pullback pullback{.inputs = {primals.begin(), primals.end()},
-                    .cotangents = {cotangents.begin(), cotangents.end()}};
+  Pullback pullback{.inputs = {primals.begin(), primals.end()}};
+  for (const Expr cotangent : cotangents) pullback.cotangents.emplace_back(Conjugate(cotangent));
   pullback.is_wanted.resize(primals.size(), true);
   ASSIGN_OR_RETURN(const Gradients reached, ThroughBody(formula, pullback));
   Exprs gradients;
   for (size_t i = 0; i < primals.size(); ++i) {
     const std::optional<Expr>& gradient = reached[i];
-    gradients.push_back(gradient ? *gradient : ZerosLike(primals[i]));
+    gradients.push_back(gradient ? Conjugate(*gradient) : ZerosLike(primals[i]));
   }
   return gradients;
 }

@@ -20,6 +20,8 @@ using Formula = absl::FunctionRef<absl::StatusOr<Exprs>(std::span<const Expr>)>;
 // index, a comparison or a cast from a float to an integer, and a primal that nothing reaches gets
 // zeros. Forward work that the gradient does not read is dropped, so if the formula is linear in a
 // primal, any value of its type will do for it, such as a Full.
+//
+// A complex gradient or cotangent holds those of the two parts, as in MindSpore and PyTorch.
 absl::StatusOr<Exprs> Vjp(Formula formula, std::span<const Expr> primals,
                           std::span<const Expr> cotangents);
 

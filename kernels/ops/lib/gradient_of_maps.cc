@@ -23,6 +23,8 @@ Expr GeluSlope(Expr a) {
   return sigmoid * (1 + x * (1 - sigmoid) * (kScale + square * (3 * kScale * kCubic)));
 }
 
+Expr HasLogarithm(Expr a) { return IsComplex(a.dtype()) ? Not(Equal(a, 0)) : Less(0, a); }
+
 Expr ErfSlope(Expr a) { return (-(a * a)).Apply(kExp) * (2 * std::numbers::inv_sqrtpi); }
 
 // For each operand, or empty if the function is flat.
@@ -71,7 +73,7 @@ absl::StatusOr<Gradients> GradientOfMap(const Program& program, const Pullback& 
   }
   const Instruction& last = program.instructions.back();
   if (last.opcode == kInput || last.opcode == kCast) {
-    if (IsFloat(pullback.inputs[0].dtype()) && !IsFloat(y.dtype())) return Gradients();
+    if (IsInexact(pullback.inputs[0].dtype()) && !IsInexact(y.dtype())) return Gradients();
     return Gradients{SumTo(pullback.cotangent(), pullback.inputs[0].shape())};
   }
 

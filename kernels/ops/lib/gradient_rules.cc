@@ -3,8 +3,10 @@
 #include <utility>
 
 #include "kernels/ops/lib/backward.h"
+#include "kernels/ops/lib/complex.h"
 #include "kernels/ops/lib/conv.h"
 #include "kernels/ops/lib/deform.h"
+#include "kernels/ops/lib/linear_algebra.h"
 
 namespace opserve::ops {
 namespace {
@@ -24,8 +26,6 @@ Expr PairwiseProduct(Expr x, const Dims& axes) {
   return x;
 }
 
-Expr SwapLastAxes(Expr x) { return x.MoveAxis(x.rank() - 1, x.rank() - 2); }
-
 // The product, summed to `shape`. The leading axes that are summed join the inner one, so that no
 // matrix is kept for each index of them.
 Expr ProductSummedTo(Expr left, Expr right, const Dims& shape) {
@@ -44,7 +44,7 @@ Expr ProductSummedTo(Expr left, Expr right, const Dims& shape) {
     order.push_back(inner);
     return x.Transpose(std::move(order)).Reshape(std::move(sizes));
   };
-  return MatMul(folded(left, rows, columns), SwapLastAxes(folded(right, columns, rows)))
+  return MatMul(folded(left, rows, columns), Transposed(folded(right, columns, rows)))
       .Reshape(shape);
 }
 
@@ -53,8 +53,8 @@ Expr ProductLike(Expr operand, Expr left, Expr right) {
   if (!Is<prim::Transpose>(operand.builder().graph()[operand.value()].primitive)) {
     return ProductSummedTo(left, right, operand.shape());
   }
-  return SwapLastAxes(
-      ProductSummedTo(SwapLastAxes(right), SwapLastAxes(left), SwapLastAxes(operand).shape()));
+  return Transposed(
+      ProductSummedTo(Transposed(right), Transposed(left), Transposed(operand).shape()));
 }
 
 Expr Reversed(Expr x, int axis) { return x.StridedSlice(axis, x.dim(axis) - 1, -1, x.dim(axis)); }
@@ -137,8 +137,8 @@ class Rules {
   Result operator()(const prim::MatMul& product) const {
     if (HasWork(product.epilogue)) return ThroughEpilogue(product, 2, y_.rank() - 1);
     const Expr a = x().Cast(y_.dtype()), b = input(1).Cast(y_.dtype());
-    return Gradients{pullback_.IfWanted(0, [&] { return ProductLike(a, g(), SwapLastAxes(b)); }),
-                     pullback_.IfWanted(1, [&] { return ProductLike(b, SwapLastAxes(a), g()); })};
+    return Gradients{pullback_.IfWanted(0, [&] { return ProductLike(a, g(), Transposed(b)); }),
+                     pullback_.IfWanted(1, [&] { return ProductLike(b, Transposed(a), g()); })};
   }
 
   Result operator()(const prim::Pool& pool) const {
@@ -185,6 +185,21 @@ class Rules {
   Result operator()(const prim::TopK&) const { return Gradients(); }
   Result operator()(const prim::Suppress&) const { return Gradients(); }
   Result operator()(const prim::RandomBits&) const { return Gradients(); }
+
+  Result operator()(const prim::Special& special) const {
+    return GradientOfSpecial(special.function, pullback_, y_);
+  }
+
+  Result operator()(const prim::LinearAlgebra& algebra) const {
+    return GradientOfLinearAlgebra(algebra, pullback_, y_);
+  }
+
+  Result operator()(const prim::Complex&) const {
+    return Gradients{RealPart(g()), -ImaginaryPart(g())};
+  }
+  Result operator()(const prim::ImaginaryPart&) const {
+    return Gradients{FromParts(g().Scalar(0), -g())};
+  }
 
   Result operator()(const prim::Composite& composite) const {
     return GradientOfComposite(composite, pullback_, y_);

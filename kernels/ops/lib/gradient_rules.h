@@ -26,13 +26,17 @@ struct Pullback {
 };
 
 // A rule gives gradients in the order of the inputs, with their shapes. It may leave out the last
-// ones, and may give a wider dtype. `y` is the node's first result.
+// ones, and may give a wider dtype. `y` is the node's first result. The cotangent c of a
+// complex z stands for the real part of c dz, so a rule for real numbers holds with no conjugates.
 absl::StatusOr<Gradients> ApplyGradientRule(const Primitive& primitive, const Pullback& pullback,
                                             Expr y);
 absl::StatusOr<Gradients> GradientOfMap(const Program& program, const Pullback& pullback, Expr y);
 absl::StatusOr<Gradients> GradientOfComposite(const prim::Composite& composite,
                                               const Pullback& pullback, Expr y);
 
+Gradients GradientOfSpecial(SpecialFunction function, const Pullback& pullback, Expr y);
+absl::StatusOr<Gradients> GradientOfLinearAlgebra(const prim::LinearAlgebra& algebra,
+                                                  const Pullback& pullback, Expr y);
 // The rule for a node that computes the same as `body`.
 absl::StatusOr<Gradients> ThroughBody(Formula body, const Pullback& pullback);
 
@@ -42,8 +46,8 @@ Expr Unfused(const Program& program, std::span<const Expr> inputs);
 // `x` where `mask` is not 0, and elsewhere 0 even if x is not finite.
 inline Expr Masked(Expr mask, Expr x) { return Where(mask, x, x.Scalar(0)); }
 
-// As float32 or float64.
-inline Expr AsReal(Expr x) { return IsFloat(x.dtype()) ? x.Widen() : x.Cast(DType::kFloat64); }
+// As float32 or float64, unless it is complex.
+inline Expr AsReal(Expr x) { return IsInexact(x.dtype()) ? x.Widen() : x.Cast(DType::kFloat64); }
 
 inline Expr ZerosLike(Expr x) { return Full(x.builder(), x.type(), 0); }
 

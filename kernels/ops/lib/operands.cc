@@ -68,7 +68,8 @@ std::optional<double> Literal(Expr operand) {
     return wide ? std::optional<double>(static_cast<Float16>(*wide)) : std::nullopt;
   }
   const auto* constant = std::get_if<prim::Constant>(&node.primitive);
-  if (constant == nullptr || operand.count() != 1) return std::nullopt;
+  if (constant == nullptr || operand.count() != 1 || IsComplex(operand.dtype()))
+    return std::nullopt;
   return constant->tensor.ToValues()[0];
 }
 

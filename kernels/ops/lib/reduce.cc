@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cmath>
 
+#include "kernels/ops/lib/complex.h"
 #include "kernels/ops/lib/elementwise.h"
 
 namespace opserve::ops {
@@ -11,19 +12,21 @@ namespace {
 using enum Opcode;
 using prim::Reduction;
 
-Expr AsFloat(Expr x) { return IsFloat(x.dtype()) ? x.Widen() : x.Cast(DType::kFloat64); }
+Expr AsFloat(Expr x) { return IsInexact(x.dtype()) ? x.Widen() : x.Cast(DType::kFloat64); }
 
 }  // namespace
 
 Expr Sum(Expr x, const Dims& axes) { return x.Reduce(Reduction::kSum, axes); }
 
 Expr Mean(Expr x, const Dims& axes) {
-  if (IsFloat(x.dtype())) return x.Reduce(Reduction::kMean, axes);
+  if (IsInexact(x.dtype())) return x.Reduce(Reduction::kMean, axes);
   const Expr sum = Sum(x.Cast(IsSignedInteger(x.dtype()) ? DType::kInt64 : DType::kUint64), axes);
   return sum / (x.count() / std::max<int64_t>(sum.count(), 1));
 }
 
 Expr SumOfSquares(Expr x, const Dims& axes) {
+  if (IsComplex(x.dtype()))
+    return SumOfSquares(RealPart(x), axes) + SumOfSquares(ImaginaryPart(x), axes);
   x = x.Widen();
   return Sum(x * x, axes);
 }
@@ -32,7 +35,7 @@ Expr L2Norm(Expr x, const Dims& axes) { return Root(SumOfSquares(AsFloat(x), axe
 
 Expr PNorm(Expr x, const Dims& axes, double p) {
   if (p == 2) return L2Norm(x, axes);
-  const Expr size = x.Widen().Apply(kAbs);
+  const Expr size = Magnitude(x.Widen());
   if (p == 0) return Sum(Not(Equal(size, 0)), axes);
   if (p == 1) return Sum(size, axes);
   if (std::isinf(p)) return size.Reduce(p > 0 ? Reduction::kMax : Reduction::kMin, axes);

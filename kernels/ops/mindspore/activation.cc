@@ -123,7 +123,7 @@ std::vector<OpDef> ActivationOps() {
   return {
       DefineUnary("ReLU", NumberDTypes(), "max(x, 0). NaN passes.", kRelu, {-8, 8}),
       DefineUnary("ReLU6", floats, "min(max(x, 0), 6). NaN passes.", kRelu6, {-8, 8}),
-      DefineUnary("Sigmoid", floats, "1 / (1 + exp(-x)).", kSigmoid),
+      DefineUnary("Sigmoid", WithComplex(floats), "1 / (1 + exp(-x)).", kSigmoid),
       DefineUnary("GeLU", floats, "The Gaussian error linear unit, in its tanh form.", kGelu),
       DefineFunction("FastGeLU", FastGeLU, "x * sigmoid(1.702 x)."),
       DefineFunction("SiLU", SiLU, "x * sigmoid(x)."),

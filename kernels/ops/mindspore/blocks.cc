@@ -201,7 +201,7 @@ OpDef DefineSpaceToBatch(std::string_view name, std::string_view block_name,
   return DefineOp(
       {.name = name,
        .inputs = {Shaped("x", "NC34")},
-       .dtypes = AnyDTypes(),
+       .dtypes = WithComplex(AnyDTypes()),
        .doc = "Pads the last axes, and moves each place in their blocks to a batch of its own.",
        .example = example},
       BatchBlocks{false, block_name});
@@ -211,7 +211,7 @@ OpDef DefineBatchToSpace(std::string_view name, std::string_view block_name,
                          std::string_view example, std::vector<std::string_view> call = {}) {
   return DefineOp({.name = name,
                    .inputs = {Shaped("x", "8CHW")},
-                   .dtypes = AnyDTypes(),
+                   .dtypes = WithComplex(AnyDTypes()),
                    .doc = "Interleaves batches into blocks of the last axes, and crops those.",
                    .call = std::move(call),
                    .example = example},
@@ -221,7 +221,7 @@ OpDef DefineBatchToSpace(std::string_view name, std::string_view block_name,
 }  // namespace
 
 std::vector<OpDef> BlockOps() {
-  const std::vector<DType> any = AnyDTypes();
+  const std::vector<DType> any = WithComplex(AnyDTypes());
   constexpr std::string_view kCrops = R"({"block_shape": [2, 2], "crops": [[1, 0], [0, 1]]})";
   return {
       DefineOp(
@@ -268,7 +268,7 @@ std::vector<OpDef> BlockOps() {
                Im2Col()),
       DefineOp({.name = "Col2Im",
                 .inputs = {Shaped("x", "NC46")},
-                .dtypes = NumberDTypes(),
+                .dtypes = WithComplex(NumberDTypes()),
                 .doc = "Adds windows [N,C,taps,windows] into an image.",
                 .domain = kTerms,
                 .call = {"x", "output_size"},

@@ -1,4 +1,4 @@
-// Bounding boxes, as x, y, x and y. Except in suppression, a box includes the pixel at its end.
+// Bounding boxes, as x, y, x and y. A box includes the pixel at its end.
 
 #include <algorithm>
 #include <array>
@@ -109,58 +109,6 @@ struct CheckValid {
   }
 };
 
-// The numbers of at most `most` boxes that are kept, best first, then -1.
-Expr Suppress(Expr boxes, Expr scores, int64_t most, double overlap, double least_score) {
-  const int64_t count = boxes.dim(0);
-  const Expr corners = boxes.Cast(DType::kFloat32).Reshape({1, count, 4});
-  return Emit(prim::Suppress{},
-              {corners, scores.Cast(DType::kFloat32).Reshape({1, 1, count}),
-               Like(corners, std::array{overlap, least_score})},
-              {DType::kInt64, {1, 1, std::min(most, count)}})
-      .Flat();
-}
-
-struct NonMaxSuppression {
-  int64_t max_output_size = 0;
-  double iou_threshold = 0.5, score_threshold = 0;
-
-  void Attrs(AttrVisitor& v) {
-    v.Required("max_output_size", max_output_size, Integer{0}, "The most boxes to keep.");
-    v.Required("iou_threshold", iou_threshold, Real{0, 1}, "The most overlap with a better box.");
-    v.Required("score_threshold", score_threshold, Real(), "A box's score must be above it.");
-  }
-  absl::StatusOr<Expr> Lower(Lowering& lowering, Expr boxes, Expr scores) const {
-    RETURN_IF_ERROR(CheckBoxes("boxes", boxes));
-    RETURN_IF_ERROR(CheckShape("scores", scores, {boxes.dim(0)}, "one for each box"));
-    const Expr kept = Suppress(boxes, scores, max_output_size, iou_threshold, score_threshold);
-    ASSIGN_OR_RETURN(const int64_t count,
-                     KnownInt(lowering, "the count", AtMost(0, kept).Reduce(Reduction::kSum, {0})));
-    return kept.Slice(0, 0, count).Cast(DType::kInt32);
-  }
-};
-
-struct NmsWithMask {
-  double iou_threshold = 0.5;
-
-  void Attrs(AttrVisitor& v) {
-    v.Optional("iou_threshold", iou_threshold, Real{0, 1}, "The most overlap with a better box.");
-  }
-  absl::StatusOr<Exprs> Lower(Expr bboxes) const {
-    RETURN_IF_ERROR(CheckBoxes("bboxes", bboxes, 5));
-    const int64_t count = bboxes.dim(0);
-    const Expr order = Ranking(bboxes.Slice(1, 4, 1).Flat(), count, /*largest=*/true);
-    const Expr sorted = bboxes.Gather(order, 0), numbers = Arange(bboxes.builder(), count);
-    const Expr kept = Suppress(sorted.Slice(1, 0, 4), -numbers, count, iou_threshold, -INFINITY);
-    // Row 0 takes the -1s.
-    const Expr marks = Full(bboxes.builder(), {DType::kUint8, {count + 1, 1}}, 0);
-    const Expr ones = marks.Scalar(1).Broadcast({count, 1});
-    const Expr marked =
-        count == 0 ? marks : Emit(prim::Scatter{}, {marks, kept + 1, ones}, marks.type());
-    return Exprs{sorted, numbers.Cast(DType::kInt32),
-                 marked.Flat().Slice(0, 1, count).Cast(DType::kBool)};
-  }
-};
-
 }  // namespace
 
 std::vector<OpDef> BoxOps() {
@@ -195,25 +143,6 @@ std::vector<OpDef> BoxOps() {
                        "times its ratio.",
                 .domain = kPositive},
                CheckValid()),
-      DefineOp(
-          {.name = "NonMaxSuppressionV3",
-           .inputs = {Shaped("boxes", "N4"), Shaped("scores", "N")},
-           .dtypes = FloatDTypes(),
-           .doc = "The int32 numbers of the boxes that overlap no better one too much, best "
-                  "first. It computes in float32.",
-           .domain = kSmall,
-           .call = {"boxes", "scores", "max_output_size", "iou_threshold", "score_threshold"},
-           .example = R"({"max_output_size": 3, "iou_threshold": 0.25, "score_threshold": -2})",
-           .shapes = OutputShapes::kFromValues},
-          NonMaxSuppression()),
-      DefineOp({.name = "NMSWithMask",
-                .inputs = {Shaped("bboxes", "N5")},
-                .dtypes = FloatDTypes(),
-                .doc = "Sorts boxes [N,5] by their last column, best first, numbers them, and "
-                       "marks those that overlap no better one too much.",
-                .domain = kSmall,
-                .outputs = {{"selected_boxes"}, {"selected_idx"}, {"selected_mask"}}},
-               NmsWithMask()),
   };
 }
 

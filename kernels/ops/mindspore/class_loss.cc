@@ -1,7 +1,5 @@
 // Losses of scores for classes, and their gradients. They round once.
 
-#include <cmath>
-
 #include "kernels/ops/lib/index.h"
 #include "kernels/ops/lib/norm.h"
 #include "kernels/ops/lib/operands.h"
@@ -218,90 +216,6 @@ struct MultilabelMarginLossGrad : MultilabelMarginLoss {
   }
 };
 
-// Connectionist temporal classification. The graph has a step for each time.
-struct CtcLoss {
-  static constexpr int64_t kMaxTimes = 4096;
-  // Stands for the logarithm of 0, whose gradients would be NaN.
-  static constexpr double kImpossible = -1e30;
-
-  int64_t blank = 0;
-  std::string reduction = "none";
-  bool zero_infinity = false;
-
-  void Attrs(AttrVisitor& v) {
-    v.Optional("blank", blank, Integer{0}, "The class that stands for no label.");
-    v.Optional("reduction", reduction, OneOf{{"none"}}, "The only one.");
-    v.Optional("zero_infinity", zero_infinity, Boolean(), "Whether an impossible target costs 0.");
-  }
-
-  // A length above `most` fails the run.
-  static absl::StatusOr<Expr> Lengths(std::string_view name, Expr lengths, int64_t batch,
-                                      int64_t most) {
-    RETURN_IF_ERROR(CheckShape(name, lengths, {batch}, "one for each sequence"));
-    return ScoresOf(Arange(lengths.builder(), most + 1), lengths.Cast(DType::kInt64));
-  }
-
-  absl::StatusOr<Exprs> Lower(Expr log_probs, Expr targets, Expr input_lengths,
-                              Expr target_lengths) const {
-    RETURN_IF_ERROR(CheckRank("log_probs", log_probs, 3));
-    RETURN_IF_ERROR(CheckNotEmpty("log_probs", log_probs));
-    RETURN_IF_ERROR(CheckRank("targets", targets, 2));
-    const int64_t times = log_probs.dim(0), batch = log_probs.dim(1), longest = targets.dim(1);
-    RETURN_IF_ERROR(CheckShape("targets", targets, {batch, longest}, "a row for each sequence"));
-    if (blank >= log_probs.dim(2)) {
-      return BadAttribute("blank", "must be a class of log_probs {}, got {}", log_probs.type(),
-                          blank);
-    }
-    if (times > kMaxTimes) {
-      return Error(Reason::kLimitExceeded, "log_probs has {} times, and the fixed limit is {}",
-                   times, kMaxTimes);
-    }
-    const int64_t states = 2 * longest + 1;
-    RETURN_IF_ERROR(ValidateType({DType::kFloat64, {batch, states, times}}));
-    ASSIGN_OR_RETURN(const Expr durations, Lengths("input_lengths", input_lengths, batch, times));
-    ASSIGN_OR_RETURN(const Expr lengths, Lengths("target_lengths", target_lengths, batch, longest));
-
-    // [N,states]: the labels, with blanks around and between them.
-    Builder& builder = log_probs.builder();
-    const Expr ends = lengths.AlongAxis(0, 2) * 2, numbers = Arange(builder, states);
-    const Expr spread =
-        longest == 0 ? ends * 0
-                     : targets.Wrap(builder.Pad((targets.Cast(DType::kInt64) - blank).value(),
-                                                {0, 1}, {0, 1}, {0, 1}));
-    const Expr labels = spread * Less(numbers, ends) + blank;
-    const auto earlier = [&](Expr x, int64_t steps, double fill) {
-      return Concat(Exprs{x.Scalar(fill).Broadcast({batch, steps}), x}, 1).Slice(1, 0, states);
-    };
-    const Expr may_skip = Not(Equal(labels, earlier(labels, 2, -1)));
-    const Expr x = log_probs.Widen().MoveAxis(0, 2), impossible = x.Scalar(kImpossible);
-    ASSIGN_OR_RETURN(
-        const Expr scores,
-        ScoresOf(x, labels.Reshape({batch, states, 1}).Broadcast({batch, states, times})));
-
-    Expr alpha = Where(numbers, impossible, x.Scalar(0)).Broadcast({batch, states});
-    Exprs history;
-    for (int64_t time = 0; time < times; ++time) {
-      const Expr one = earlier(alpha, 1, kImpossible),
-                 two = Where(may_skip, earlier(alpha, 2, kImpossible), impossible);
-      const Expr top = Max(alpha, Max(one, two));
-      const Expr sum =
-          (alpha - top).Apply(kExp) + (one - top).Apply(kExp) + (two - top).Apply(kExp);
-      const Expr next =
-          Max(top + sum.Apply(kLog) + scores.Slice(2, time, 1).Squeeze({2}), impossible);
-      const Expr is_live = Less(time, durations.AlongAxis(0, 2)) * AtMost(numbers, ends);
-      alpha = Where(is_live, next, alpha);
-      history.push_back(Where(is_live, next, impossible).Reshape({batch, 1, states}));
-    }
-    const Expr is_final = AtMost(ends - 1, numbers) * AtMost(numbers, ends);
-    const Expr total = LogSumExp(Where(is_final, alpha, impossible), {1}).Flat();
-    const auto or_else = [&](Expr y, double otherwise) {
-      return Where(Less(y, kImpossible / 2), x.Scalar(otherwise), y).Cast(log_probs.dtype());
-    };
-    return Exprs{-or_else(total, zero_infinity ? 0 : -INFINITY),
-                 or_else(Concat(history, 1), -INFINITY)};
-  }
-};
-
 InputSchema Classes(std::string_view name, std::string_view axes) {
   return Indexing(Shaped(Index(name), axes), 'C');
 }
@@ -358,14 +272,6 @@ std::vector<OpDef> ClassLossOps() {
                           {y_grad, logits, Classes("target", "NC"), Classes("is_target", "NC")},
                           grad_doc),
                MultilabelMarginLossGrad()),
-      DefineOp(LossSchema("CTCLossV2",
-                          {Shaped("log_probs", "5NC"), Classes("targets", "N2"),
-                           Indexing(Shaped(Index("input_lengths"), "N"), '6'),
-                           Indexing(Shaped(Index("target_lengths"), "N"), '3')},
-                          "For log_probs [T,N,C], -log of the chance of all the paths that spell "
-                          "each of targets [N,S]. T is at most 4096.",
-                          {{"neg_log_likelihood"}, {"log_alpha", Arity::kOptional}}),
-               CtcLoss()),
   };
 }
 

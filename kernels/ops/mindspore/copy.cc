@@ -214,7 +214,7 @@ struct Roll {
 }  // namespace
 
 std::vector<OpDef> CopyOps() {
-  const std::vector<DType> any = AnyDTypes();
+  const std::vector<DType> any = WithComplex(AnyDTypes());
   const std::vector<OutputSchema> parts = {{"y", Arity::kOneOrMore}};
   return {
       DefineOp({"Concat", {OneOrMore("x")}, any, "Joins tensors along an axis."}, Concat()),

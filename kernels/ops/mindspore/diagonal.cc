@@ -216,7 +216,7 @@ struct MatrixDiagPartV3 : Band {
 }  // namespace
 
 std::vector<OpDef> DiagonalOps() {
-  const std::vector<DType> any = AnyDTypes();
+  const std::vector<DType> any = WithComplex(AnyDTypes());
   const InputSchema matrices = Shaped("x", "*RC"), padding = Shaped("padding_value", "");
   return {
       DefineOp({"Tril", {matrices}, any, "Zeroes what lies above a diagonal of each matrix."},
@@ -242,13 +242,13 @@ std::vector<OpDef> DiagonalOps() {
                DiagPart()),
       DefineOp({.name = "Trace",
                 .inputs = {Shaped("x", "RC")},
-                .dtypes = NumberDTypes(),
+                .dtypes = WithComplex(NumberDTypes()),
                 .doc = "The sum of a matrix's main diagonal.",
                 .domain = kTerms},
                Trace()),
       DefineOp({.name = "TraceGrad",
                 .inputs = {Shaped("y_grad", "")},
-                .dtypes = NumberDTypes(),
+                .dtypes = WithComplex(NumberDTypes()),
                 .doc = "The gradient of Trace.",
                 .call = {"y_grad", "x_shape"},
                 .example = R"({"x_shape": [3, 4]})"},

@@ -83,7 +83,7 @@ struct Renorm {
     Erase(others, along);
     const Expr norm = PNorm(x, others, p), exceeds = Less(maxnorm, norm);
     const Expr scale = WhereElse(exceeds, maxnorm / WhereElse(exceeds, norm, 1), 1);
-    return (x.Widen() * scale).Cast(x.dtype());
+    return (x.Widen() * scale.Cast(AccumulatorOf(x.dtype()))).Cast(x.dtype());
   }
 };
 
@@ -170,7 +170,7 @@ std::vector<OpDef> DistanceOps() {
                LpNorm()),
       DefineOp({.name = "EuclideanNorm",
                 .inputs = {"x"},
-                .dtypes = NumberDTypes(),
+                .dtypes = WithComplex(NumberDTypes()),
                 .doc = "The 2-norm along axes. Integers truncate.",
                 .family = kReduction,
                 .domain = kSmall,
@@ -192,7 +192,7 @@ std::vector<OpDef> DistanceOps() {
                L2NormalizeGrad()),
       DefineOp({.name = "Renorm",
                 .inputs = {Shaped("x", "NCL")},
-                .dtypes = floats,
+                .dtypes = WithComplex(floats),
                 .doc = "Scales down each slice whose p-norm exceeds maxnorm.",
                 .domain = kSmall,
                 .example = R"({"p": 2, "dim": 1, "maxnorm": 3})"},

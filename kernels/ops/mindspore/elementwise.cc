@@ -2,6 +2,7 @@
 
 #include "kernels/ops/lib/elementwise.h"
 
+#include "kernels/ops/lib/complex.h"
 #include "kernels/ops/lib/reduce.h"
 #include "kernels/ops/mindspore/families.h"
 #include "kernels/ops/mindspore/image_attrs.h"
@@ -24,7 +25,9 @@ struct Cast {
 
   DType dtype = DType::kFloat32;
 
-  void Attrs(AttrVisitor& v) { v.Required("dtype", dtype, AnyDType(), "The result's dtype."); }
+  void Attrs(AttrVisitor& v) {
+    v.Required("dtype", dtype, AnyDType{.takes_complex = true}, "The result's dtype.");
+  }
   Expr Lower(Expr x) const { return x.Cast(dtype); }
 };
 
@@ -184,7 +187,7 @@ OpDef DefineExtremeGradGrad(std::string_view name, Opcode opcode, std::string_vi
 OpDef DefineAddN(std::string_view name, std::string_view doc) {
   return DefineOp({name,
                    {Shaped(OneOrMore("x"), "*")},
-                   NumberDTypes(),
+                   WithComplex(NumberDTypes()),
                    doc,
                    Family::kOther,
                    {.edges = Domain::Edges::kNonFinite}},
@@ -209,24 +212,27 @@ OpDef DefineRounding(std::string_view name, std::string_view doc, Expr (*round)(
 }  // namespace
 
 std::vector<OpDef> ElementwiseOps() {
+  const std::vector<DType> any = WithComplex(AnyDTypes()), numbers = WithComplex(NumberDTypes()),
+                           inexact = WithComplex(FloatDTypes());
   const auto to_nearest = [](Expr x) { return x.Apply(kRound); };
   const auto reciprocal = [](Expr x) { return 1 / x; };
   const auto reciprocal_grad = [](Expr y, Expr dy) { return -dy * y * y; };
   return {
-      DefineBinary("Add", kAdd, "x + y, broadcast."),
-      DefineBinary("Sub", kSub, "x - y, broadcast."),
-      DefineBinary("Mul", kMul, "x * y, broadcast."),
+      DefineBinary("Add", kAdd, "x + y, broadcast.", {}, any),
+      DefineBinary("Sub", kSub, "x - y, broadcast.", {}, any),
+      DefineBinary("Mul", kMul, "x * y, broadcast.", {}, any),
       DefineBinary("Div", kDiv,
                    "x / y, broadcast. Integers truncate toward zero, and over 0 give the largest "
-                   "value, the smallest or 0, by the sign of x."),
+                   "value, the smallest or 0, by the sign of x.",
+                   {}, any),
       DefineBinary("Maximum", kMaximum, "The larger of x and y, broadcast. NaN wins."),
       DefineBinary("Minimum", kMinimum, "The smaller of x and y, broadcast. NaN wins."),
       DefineBinary("Pow", kPow,
                    "x to the power y, broadcast. Exact for integers, where a negative y gives 1 / "
                    "x^-y as Div would.",
-                   kSmall),
-      DefineBinary("AddV2", kAdd, "As Add."),
-      DefineBinary("RealDiv", kDiv, "As Div."),
+                   kSmall, any),
+      DefineBinary("AddV2", kAdd, "As Add.", {}, any),
+      DefineBinary("RealDiv", kDiv, "As Div.", {}, any),
       DefineBinary("FloorDiv", FloorDiv, "x / y rounded down, broadcast."),
       DefineBinary("TruncateDiv", TruncateDiv, "x / y rounded toward zero, broadcast."),
       DefineBinary("FloorMod", FloorMod,
@@ -238,13 +244,13 @@ std::vector<OpDef> ElementwiseOps() {
       DefineBinary("TruncateMod", kRemainder, "As Mod."),
       DefineBinary(
           "DivNoNan", [](Expr x, Expr y) { return QuotientOrZero(x, y, y); },
-          "x / y, and 0 where y is 0, broadcast."),
+          "x / y, and 0 where y is 0, broadcast.", {}, any),
       DefineBinary("MulNoNan", MulNoNan, "x * y, and 0 where y is 0, broadcast."),
       DefineBinary(
           "Xdivy", [](Expr x, Expr y) { return QuotientOrZero(x, y, x); },
-          "x / y, and 0 where x is 0, broadcast.", {}, FloatDTypes()),
+          "x / y, and 0 where x is 0, broadcast.", {}, inexact),
       DefineBinary("Xlogy", Xlogy, "x * log(y), and 0 where x is 0, broadcast.", kPositive,
-                   FloatDTypes()),
+                   inexact),
       DefineBinary("SquaredDifference", SquaredDifference, "(x - y)^2, broadcast."),
       DefineBinary(
           "Heaviside", Heaviside,
@@ -272,18 +278,20 @@ std::vector<OpDef> ElementwiseOps() {
                 "Replaces NaN and the infinities.",
                 Family::kElementwise},
                NanToNum()),
-      DefineUnary("Reciprocal", NumberDTypes(), "1 / x, as Div gives it.", reciprocal),
-      DefineUnary("Inv", NumberDTypes(), "As Reciprocal.", reciprocal),
-      DefineUnary("Sign", NumberDTypes(), "-1, 0 or 1. NaN gives 0.",
-                  [](Expr x) { return Less(0, x) - Less(x, 0); }),
+      DefineUnary("Reciprocal", numbers, "1 / x, as Div gives it.", reciprocal),
+      DefineUnary("Inv", numbers, "As Reciprocal.", reciprocal),
+      DefineUnary("Sign", numbers,
+                  "-1, 0 or 1, or a complex x over its absolute value. NaN gives 0.",
+                  [](Expr x) { return IsComplex(x.dtype()) ? Sign(x) : Less(0, x) - Less(x, 0); }),
       DefineRounding("Floor", "Rounds down.", [](Expr x) { return x.Apply(kFloor); }),
       DefineRounding("Ceil", "Rounds up.", Ceil),
       DefineRounding("Trunc", "Rounds toward zero.", Trunc),
       DefineRounding("Round", "Rounds to the nearest integer, ties to even.", to_nearest),
       DefineRounding("Rint", "As Round.", to_nearest),
-      DefineUnary("Abs", NumberDTypes(), "The absolute value.", kAbs),
-      DefineUnary("Neg", NumberDTypes(), "-x.", kNeg),
-      DefineUnary("Square", NumberDTypes(), "x * x.", [](Expr x) { return x * x; }),
+      DefineUnary("Abs", numbers, "The absolute value, which is real.", Magnitude),
+      DefineUnary("Neg", numbers, "-x.", kNeg),
+      DefineUnary("Square", any, "x * x.",
+                  [](Expr x) { return x.dtype() == DType::kBool ? x : x * x; }),
       DefineOp({"SoftShrink",
                 {"x"},
                 FloatDTypes(),
@@ -293,9 +301,10 @@ std::vector<OpDef> ElementwiseOps() {
       DefineOp(
           {.name = "Cast",
            .inputs = {"x"},
-           .dtypes = AnyDTypes(),
+           .dtypes = any,
            .doc = "Converts x. Floats round to nearest even, integers wrap, and bool is x != 0. "
-                  "Floats to integers truncate and saturate, and NaN gives 0.",
+                  "Floats to integers truncate and saturate, and NaN gives 0. A complex number "
+                  "gives its real part.",
            .call = {"x", "dtype"}},
           Cast()),
       DefineOp({"BiasAdd", {"x", "bias"}, NumberDTypes(), "Adds one value to each channel."},
@@ -312,9 +321,9 @@ std::vector<OpDef> ElementwiseOps() {
       DefineGradient("AbsGrad", {"x", "dy"}, "The gradient of Abs.",
                      [](Expr x, Expr dy) { return dy * Sign(x); }),
       DefineGradient("ReciprocalGrad", {"y", "dy"}, "The gradient of Reciprocal, from its result.",
-                     reciprocal_grad),
+                     reciprocal_grad, kSmall, inexact),
       DefineGradient("InvGrad", {"y", "dy"}, "As ReciprocalGrad.", reciprocal_grad, kSmall,
-                     NumberDTypes()),
+                     numbers),
       DefineExtremeGrad("MaximumGrad", kMaximum, "The gradients of Maximum."),
       DefineExtremeGrad("MinimumGrad", kMinimum, "The gradients of Minimum."),
       DefineExtremeGradGrad("MaximumGradGrad", kMaximum, "The gradients of MaximumGrad."),

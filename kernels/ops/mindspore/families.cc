@@ -1,56 +1,38 @@
 #include "kernels/ops/mindspore/families.h"
 
-#include <algorithm>
-#include <iterator>
+#include <utility>
 
 namespace opserve::ops::mindspore {
 
 std::vector<OpDef> AllFamilies() {
+  const std::pair<std::string_view, std::vector<std::vector<OpDef> (*)()>> groups[] = {
+      {"Arithmetic", {ElementwiseOps, BitwiseOps, LogicOps, TranscendentalOps, ComplexOps}},
+      {"Special functions", {SpecialOps}},
+      {"Activations", {ActivationOps}},
+      {"Reductions and scans", {ReduceOps}},
+      {"Products and linear algebra", {MatMulOps, LinearAlgebraOps, DistanceOps}},
+      {"Convolutions", {ConvOps, TapOps}},
+      {"Pools", {PoolOps, PoolAdaptiveOps, PoolArgmaxOps, PoolFractionalOps}},
+      {"Normalisation", {NormOps, NormGradOps, NormFoldOps}},
+      {"Losses and decoding", {LossOps, ClassLossOps, CtcOps}},
+      {"Optimisers", {OptimizerOps}},
+      {"Shapes and copies", {ShapeOps, SliceOps, CopyOps, PadOps, BlockOps, DiagonalOps}},
+      {"Indexing, scatters and segments", {IndexOps, ScatterOps, SegmentOps}},
+      {"Sorting and searching", {SearchOps, UniqueOps}},
+      {"Images and boxes", {ResizeOps, SamplingOps, ColorOps, RegionOps, BoxOps, SuppressionOps}},
+      {"Ranges and windows", {GeneratorOps, TaperOps}},
+      {"Random numbers", {RandomOps, DistributionOps}},
+      {"Fake quantisation", {QuantizeOps}},
+      {"Sparse tensors", {SparseOps, SparseCsrOps, SparseDenseOps, SparseSegmentOps}},
+  };
   std::vector<OpDef> all;
-  for (const auto family : {
-           // clang-format off
-           ActivationOps,
-           BitwiseOps,
-           BlockOps,
-           BoxOps,
-           ClassLossOps,
-           ColorOps,
-           ConvOps,
-           CopyOps,
-           DiagonalOps,
-           DistanceOps,
-           ElementwiseOps,
-           GeneratorOps,
-           IndexOps,
-           LogicOps,
-           LossOps,
-           MatMulOps,
-           NormFoldOps,
-           NormGradOps,
-           NormOps,
-           OptimizerOps,
-           PadOps,
-           PoolAdaptiveOps,
-           PoolArgmaxOps,
-           PoolOps,
-           QuantizeOps,
-           RandomOps,
-           ReduceOps,
-           RegionOps,
-           ResizeOps,
-           SamplingOps,
-           ScatterOps,
-           SearchOps,
-           SegmentOps,
-           ShapeOps,
-           SliceOps,
-           TapOps,
-           TaperOps,
-           TranscendentalOps,
-           UniqueOps,
-           // clang-format on
-       }) {
-    std::ranges::move(family(), std::back_inserter(all));
+  for (const auto& [group, families] : groups) {
+    for (const auto family : families) {
+      for (OpDef& op : family()) {
+        op.schema.group = group;
+        all.push_back(std::move(op));
+      }
+    }
   }
   return all;
 }

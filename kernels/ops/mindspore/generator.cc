@@ -27,7 +27,7 @@ struct Constant {
 
   void Attrs(AttrVisitor& v) {
     VisitShape(v, shape);
-    v.Optional("dtype", dtype, AnyDType(), "The result's dtype.");
+    v.Optional("dtype", dtype, AnyDType{.takes_complex = true}, "The result's dtype.");
   }
   absl::StatusOr<Expr> Lower(Lowering& lowering) const {
     RETURN_IF_ERROR(ValidateType({dtype, shape}));
@@ -59,7 +59,7 @@ struct Eye {
   void Attrs(AttrVisitor& v) {
     v.Required("n", n, Integer{0}, "The number of rows.");
     v.Required("m", m, Integer{0}, "The number of columns.");
-    v.Optional("dtype", dtype, AnyDType(), "The result's dtype.");
+    v.Optional("dtype", dtype, AnyDType{.takes_complex = true}, "The result's dtype.");
   }
   absl::StatusOr<Expr> Lower(Lowering& lowering) const {
     RETURN_IF_ERROR(ValidateType({dtype, {n, m}}));
@@ -227,7 +227,7 @@ struct TriangleIndices {
 
 OpDef DefineConstant(std::string_view name, std::string_view doc, double value) {
   return DefineOp({.name = name,
-                   .dtypes = AnyDTypes(),
+                   .dtypes = WithComplex(AnyDTypes()),
                    .doc = doc,
                    .call = {"shape", "dtype"},
                    .example = R"({"shape": [2, 3], "dtype": "float32"})"},
@@ -237,7 +237,7 @@ OpDef DefineConstant(std::string_view name, std::string_view doc, double value) 
 }  // namespace
 
 std::vector<OpDef> GeneratorOps() {
-  const std::vector<DType> any = AnyDTypes();
+  const std::vector<DType> any = WithComplex(AnyDTypes());
   const std::vector<DType> counted = {DType::kInt32, DType::kInt64, DType::kFloat32,
                                       DType::kFloat64};
   const auto bound = [&](std::string_view name, double low, double high) {

@@ -158,7 +158,7 @@ struct MaskedSelectGrad {
 }  // namespace
 
 std::vector<OpDef> IndexOps() {
-  const std::vector<DType> any = AnyDTypes(), numbers = NumberDTypes();
+  const std::vector<DType> any = WithComplex(AnyDTypes()), numbers = WithComplex(NumberDTypes());
   const InputSchema whole = Shaped("x", "N*"), mask = Shaped(Mask("mask"), "N*");
   return {
       DefineOp(

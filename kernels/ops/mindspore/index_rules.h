@@ -19,6 +19,12 @@ inline Expr AsIndex(Expr indices) {
   return indices.dtype() == DType::kInt16 ? indices.Cast(DType::kInt32) : indices;
 }
 
+// One more than the largest of the vector `ids`, none of which may be negative.
+absl::StatusOr<int64_t> IdCount(Lowering& lowering, std::string_view name, Expr ids);
+
+// Whether no element of a mask is set. Its values end a stage.
+absl::StatusOr<bool> IsNone(Lowering& lowering, Expr mask);
+
 // For an attribute that is one of some dtypes.
 struct DTypeAmong {
   std::vector<DType> dtypes;

@@ -83,8 +83,8 @@ std::vector<OpDef> LogicOps() {
   using enum Family;
   const std::vector<DType> bools = {DType::kBool};
   return {
-      DefineRelation("Equal", Equal<Expr, Expr>, "x == y, broadcast."),
-      DefineRelation("NotEqual", Differ, "x != y, broadcast."),
+      DefineRelation("Equal", Equal<Expr, Expr>, "x == y, broadcast.", WithComplex(AnyDTypes())),
+      DefineRelation("NotEqual", Differ, "x != y, broadcast.", WithComplex(AnyDTypes())),
       DefineRelation("Less", Less<Expr, Expr>, "x < y, broadcast."),
       DefineRelation("LessEqual", AtMost<Expr, Expr>, "x <= y, broadcast."),
       DefineRelation(
@@ -100,7 +100,7 @@ std::vector<OpDef> LogicOps() {
       DefinePredicate("IsFinite", IsFinite, "Whether x is neither NaN nor infinite."),
       DefineOp({"Select",
                 {Mask("condition"), "x", Mixed("y")},
-                AnyDTypes(),
+                WithComplex(AnyDTypes()),
                 "x where the condition holds and y elsewhere, broadcast.",
                 kElementwise},
                Select()),

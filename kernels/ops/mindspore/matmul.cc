@@ -30,7 +30,8 @@ struct MatMul {
       return BadShape("the leading axes of x and y do not broadcast: {} and {}", x.type(),
                       y.type());
     }
-    return ops::MatMul(a, b);
+    const DType dtype = x.dtype() == DType::kInt8 ? DType::kInt32 : x.dtype();
+    return ops::MatMul(a.Cast(dtype), b.Cast(dtype));
   }
 };
 
@@ -98,34 +99,37 @@ struct Einsum {
 }  // namespace
 
 std::vector<OpDef> MatMulOps() {
-  std::vector<DType> dtypes = FloatDTypes();
+  std::vector<DType> dtypes = WithComplex(FloatDTypes());
   dtypes.insert(dtypes.begin(), {DType::kInt32, DType::kInt64});
+  std::vector<DType> with_int8 = dtypes;
+  with_int8.insert(with_int8.begin(), DType::kInt8);
   return {
       DefineOp(
           {"MatMul", {"x", "y"}, dtypes, "The product of two matrices.", Family::kMatMul, kTerms},
           MatMul{2}),
       DefineOp({"BatchMatMul",
                 {"x", "y"},
-                dtypes,
-                "Products of the matrices on the last two axes. The other axes broadcast.",
+                with_int8,
+                "Products of the matrices on the last two axes. The other axes broadcast, and int8 "
+                "gives int32.",
                 Family::kMatMul,
                 kTerms},
                MatMul{kMaxRank}),
       DefineOp({"Dense",
                 {Shaped("x", "NK"), Shaped("w", "MK"), Shaped(Optional("b"), "M")},
-                NumberDTypes(),
+                WithComplex(NumberDTypes()),
                 "x times the transpose of w, plus b. Two vectors give a scalar.",
                 Family::kOther,
                 kSmall},
                Dense()),
       DefineOp({"Ger",
                 {Shaped("x1", "N"), Shaped("x2", "M")},
-                NumberDTypes(),
+                WithComplex(NumberDTypes()),
                 "The outer product of two vectors."},
                Ger()),
       DefineOp({"Cross",
                 {Shaped("x1", "N3"), Shaped("x2", "N3")},
-                NumberDTypes(),
+                WithComplex(NumberDTypes()),
                 "Cross products of vectors of three elements.",
                 Family::kOther,
                 kSmall},

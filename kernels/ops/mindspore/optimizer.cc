@@ -13,7 +13,8 @@ struct Assign {
   std::optional<Opcode> opcode;
 
   absl::StatusOr<Expr> Lower(Expr variable, Expr value) const {
-    if (IsFloat(value.dtype()) && !IsFloat(variable.dtype())) {
+    if ((IsFloat(value.dtype()) && !IsInexact(variable.dtype())) ||
+        (IsComplex(value.dtype()) && !IsComplex(variable.dtype()))) {
       return Error(Reason::kDtypeMismatch, "variable is {}, which cannot hold a value of {}",
                    variable.dtype(), value.dtype());
     }
@@ -30,7 +31,7 @@ struct Assign {
 OpDef DefineAssign(std::string_view name, std::optional<Opcode> opcode, std::string_view doc) {
   return DefineOp({.name = name,
                    .inputs = {Shaped("variable", "*"), Shaped(Mixed("value"), "*")},
-                   .dtypes = opcode ? NumberDTypes() : AnyDTypes(),
+                   .dtypes = WithComplex(opcode ? NumberDTypes() : AnyDTypes()),
                    .doc = doc,
                    .outputs = {{.name = "output", .updates = "variable"}}},
                   Assign{opcode});

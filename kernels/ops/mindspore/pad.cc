@@ -155,7 +155,7 @@ struct PadV3Grad : PadV3Attrs {
 }  // namespace
 
 std::vector<OpDef> PadOps() {
-  const std::vector<DType> any = AnyDTypes();
+  const std::vector<DType> any = WithComplex(AnyDTypes());
   constexpr std::string_view kPairs = R"({"paddings": [[1, 0], [1, 2]]})";
   constexpr std::string_view kList = R"({"paddings": [1, 2]})";
   return {

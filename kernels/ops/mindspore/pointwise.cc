@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <array>
 
+#include "kernels/ops/lib/complex.h"
+
 namespace opserve::ops::mindspore {
 namespace {
 
@@ -15,8 +17,10 @@ struct Binary {
     const std::optional<DType> dtype = Promote(x.dtype(), y.dtype());
     if (!dtype || std::ranges::count(dtypes, *dtype) == 0) {
       return Error(Reason::kDtypeMismatch, "x and y have no {} in common: {} and {}",
-                   dtypes == NumberDTypes() ? "number dtype" : "dtype that the op takes", x.dtype(),
-                   y.dtype());
+                   dtypes.size() >= NumberDTypes().size() && !gives_mask
+                       ? "number dtype"
+                       : "dtype that the op takes",
+                   x.dtype(), y.dtype());
     }
     x = AsNumber(x.Cast(*dtype));
     return formula(x, AsNumber(y.Cast(*dtype))).Cast(gives_mask ? DType::kBool : *dtype);
@@ -29,7 +33,7 @@ struct Gradient {
 
   absl::StatusOr<Expr> Lower(Expr first, Expr second) const {
     RETURN_IF_ERROR(CheckShape(second_name, second, first.shape(), "that of the first input"));
-    const Expr wide = first.Widen();
+    const Expr wide = Conjugate(first.Widen());
     return formula(wide, second.Widen()).Cast(first.dtype());
   }
 };
@@ -41,6 +45,10 @@ std::optional<DType> Promote(DType a, DType b) {
   static constexpr std::array kOrder = {kBool,  kUint8,   kInt8,     kInt16,   kInt32,
                                         kInt64, kFloat16, kBFloat16, kFloat32, kFloat64};
   if (a == b) return a;
+  if (IsComplex(a) || IsComplex(b)) {
+    const std::optional<DType> parts = Promote(PartOf(a), PartOf(b));
+    return parts ? std::optional(ComplexOf(*parts)) : std::nullopt;
+  }
   const auto *lower = std::ranges::find(kOrder, a), *higher = std::ranges::find(kOrder, b);
   if (lower > higher) std::swap(lower, higher);
   if (higher == kOrder.end()) return std::nullopt;
@@ -51,10 +59,9 @@ std::optional<DType> Promote(DType a, DType b) {
 
 OpDef DefineBinary(std::string_view name, BinaryFormula formula, std::string_view doc,
                    Domain domain, std::vector<DType> dtypes) {
-  const OpSchema schema{name, {"x", Mixed("y")},    dtypes.empty() ? AnyDTypes() : dtypes,
-                        doc,  Family::kElementwise, domain};
-  return DefineOp(schema,
-                  Binary{std::move(formula), dtypes.empty() ? NumberDTypes() : std::move(dtypes)});
+  const OpSchema schema{name, {"x", Mixed("y")}, dtypes, doc, Family::kElementwise, domain};
+  if (dtypes.size() >= AnyDTypes().size()) std::erase(dtypes, DType::kBool);
+  return DefineOp(schema, Binary{std::move(formula), std::move(dtypes)});
 }
 
 OpDef DefineBinary(std::string_view name, Opcode opcode, std::string_view doc, Domain domain,
@@ -70,8 +77,8 @@ OpDef DefineRelation(std::string_view name, BinaryFormula mask, std::string_view
 }
 
 OpDef DefineFunction(std::string_view name, UnaryFormula formula, std::string_view doc,
-                     Domain domain) {
-  return DefineOp({name, {"x"}, FloatDTypes(), doc, Family::kElementwise, domain},
+                     Domain domain, std::vector<DType> dtypes) {
+  return DefineOp({name, {"x"}, std::move(dtypes), doc, Family::kElementwise, domain},
                   Function{std::move(formula)});
 }
 

@@ -19,23 +19,24 @@ using BinaryFormula = std::function<Expr(Expr, Expr)>;
 std::optional<DType> Promote(DType a, DType b);
 
 // An op of x and y, which broadcast and are promoted to one of `dtypes`. The result is rounded to
-// that dtype. With the default, a bool may only meet a number.
+// that dtype. If they are any, a bool may only meet a number.
 OpDef DefineBinary(std::string_view name, BinaryFormula formula, std::string_view doc,
-                   Domain domain = {}, std::vector<DType> dtypes = {});
+                   Domain domain = {}, std::vector<DType> dtypes = AnyDTypes());
 OpDef DefineBinary(std::string_view name, Opcode opcode, std::string_view doc, Domain domain = {},
-                   std::vector<DType> dtypes = {});
+                   std::vector<DType> dtypes = AnyDTypes());
 // Likewise, for a formula that gives a mask. The result is bool.
 OpDef DefineRelation(std::string_view name, BinaryFormula mask, std::string_view doc,
                      std::vector<DType> dtypes = AnyDTypes());
 
 // A function of floats, which is computed in at least float32 and rounded once.
 OpDef DefineFunction(std::string_view name, UnaryFormula formula, std::string_view doc,
-                     Domain domain = {});
+                     Domain domain = {}, std::vector<DType> dtypes = FloatDTypes());
 
 // Inputs of one shape.
 std::vector<InputSchema> Alike(std::vector<InputSchema> inputs);
 
-// A gradient op with a formula of its own, on two inputs of one shape. It rounds once.
+// A gradient op with a formula of its own, on two inputs of one shape. It rounds once, and
+// conjugates the first if it is complex.
 OpDef DefineGradient(std::string_view name, std::vector<InputSchema> inputs, std::string_view doc,
                      BinaryFormula formula, Domain domain = kSmall,
                      std::vector<DType> dtypes = FloatDTypes());

@@ -345,8 +345,9 @@ std::vector<OpDef> RandomOps() {
                 .call = {"n", "key"},
                 .example = R"({"n": 5})"},
                Randperm{false, DType::kInt64}),
-      DefineOp({"RandomShuffle", {x, RandomKey()}, AnyDTypes(), "Shuffles the first axis."},
-               RandomShuffle()),
+      DefineOp(
+          {"RandomShuffle", {x, RandomKey()}, WithComplex(AnyDTypes()), "Shuffles the first axis."},
+          RandomShuffle()),
       DefineOp({.name = "RandomChoiceWithMask",
                 .inputs = {Shaped("x", "NC"), RandomKey()},
                 .dtypes = {DType::kBool},

@@ -167,10 +167,10 @@ OpSchema ReductionSchema(std::string_view name, std::vector<DType> dtypes, std::
 }
 
 OpDef Define(std::string_view name, Reduction reduction, std::string_view doc) {
-  return DefineOp(
-      ReductionSchema(name, reduction == Reduction::kMean ? FloatDTypes() : NumberDTypes(), doc,
-                      IsExtreme(reduction) ? Domain() : kTerms),
-      Reduce{reduction});
+  const std::vector<DType> dtypes = reduction == Reduction::kMean ? FloatDTypes() : NumberDTypes();
+  return DefineOp(ReductionSchema(name, IsExtreme(reduction) ? dtypes : WithComplex(dtypes), doc,
+                                  IsExtreme(reduction) ? Domain() : kTerms),
+                  Reduce{reduction});
 }
 
 OpDef DefineArg(std::string_view name, Reduction extreme, std::string_view doc) {
@@ -239,8 +239,9 @@ std::vector<OpDef> ReduceOps() {
                          "The first largest value, after its int32 index. NaN wins."),
       DefineArgWithValue("ArgMinWithValue", kMin,
                          "The first smallest value, after its int32 index. NaN wins."),
-      DefineScan("CumSum", NumberDTypes(), "Running sums along an axis.", {CumSum}),
-      DefineScan("CumProd", NumberDTypes(), "Running products along an axis.", {CumProd}),
+      DefineScan("CumSum", WithComplex(NumberDTypes()), "Running sums along an axis.", {CumSum}),
+      DefineScan("CumProd", WithComplex(NumberDTypes()), "Running products along an axis.",
+                 {CumProd}),
       DefineScan("CumulativeLogsumexp", FloatDTypes(),
                  "The logarithms of running sums of exponentials. Of no elements, it is the lowest "
                  "finite number.",

@@ -240,7 +240,7 @@ constexpr Kind kKinds[] = {
 }  // namespace
 
 std::vector<OpDef> ScatterOps() {
-  const std::vector<DType> any = AnyDTypes(), numbers = NumberDTypes();
+  const std::vector<DType> any = WithComplex(AnyDTypes()), numbers = NumberDTypes();
   const std::vector<OutputSchema> new_x = {{.name = "output", .updates = "x"}};
   const InputSchema rows = Shaped("x", "N*"), indices = Positions("indices", "K", 'N');
   const InputSchema slices = Shaped("x", "NN*"), tuples = Positions("indices", "K2", 'N');
@@ -248,7 +248,7 @@ std::vector<OpDef> ScatterOps() {
   const auto inplace = [](std::string_view name, std::string_view doc, Update update) {
     return DefineOp({.name = name,
                      .inputs = {Shaped("x", "4*"), Shaped("v", "2*")},
-                     .dtypes = NumberDTypes(),
+                     .dtypes = WithComplex(NumberDTypes()),
                      .doc = doc,
                      .example = R"({"indices": [3, 1]})"},
                     Inplace{update});
@@ -307,7 +307,9 @@ std::vector<OpDef> ScatterOps() {
   for (const Kind& kind : kKinds) {
     OpSchema schema{.name = kind.rows,
                     .inputs = {rows, indices, updates},
-                    .dtypes = kind.update == Update::kReplace ? any : numbers,
+                    .dtypes = kind.update == Update::kReplace ? any
+                              : kind.update <= Update::kSub   ? WithComplex(numbers)
+                                                              : numbers,
                     .doc = kind.rows_doc,
                     .domain = kind.domain,
                     .outputs = new_x,

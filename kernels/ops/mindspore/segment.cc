@@ -68,16 +68,6 @@ struct UnsortedSegment {
   }
 };
 
-// One more than the largest of `ids`, none of which may be negative.
-absl::StatusOr<int64_t> IdCount(Lowering& lowering, std::string_view name, Expr ids) {
-  if (ids.is_empty()) return 0;
-  const Exprs ends = {ids.Reduce(Reduction::kMin, {0}), ids.Reduce(Reduction::kMax, {0})};
-  ASSIGN_OR_RETURN(const Dims range, KnownInts(lowering, name, Concat(ends, 0)));
-  if (range[0] >= 0 && range[1] < kMaxAttribute) return range[1] + 1;
-  return Error(Reason::kIndexOutOfRange, "{} must be in [0, 2^31 - 1), got {}", name,
-               range[0] < 0 ? range[0] : range[1]);
-}
-
 struct Segment {
   Reduction reduction;
 
@@ -88,9 +78,9 @@ struct Segment {
     const double identity = reduction == Reduction::kMax   ? -INFINITY
                             : reduction == Reduction::kMin ? INFINITY
                                                            : reduction == Reduction::kProd;
-    const DType wide = !is_mean || IsFloat(x.dtype()) ? AccumulatorOf(x.dtype())
-                       : IsSignedInteger(x.dtype())   ? DType::kInt64
-                                                      : DType::kUint64;
+    const DType wide = !is_mean || IsInexact(x.dtype()) ? AccumulatorOf(x.dtype())
+                       : IsSignedInteger(x.dtype())     ? DType::kInt64
+                                                        : DType::kUint64;
     const Expr initial = Full(lowering, {DType::kFloat64, {}}, identity).Cast(wide);
     ASSIGN_OR_RETURN(Expr y,
                      Segments(is_mean ? Reduction::kSum : reduction, x, ids, count, initial));
@@ -192,10 +182,15 @@ struct DynamicStitch {
   }
 };
 
+std::vector<DType> DTypesFor(Reduction reduction) {
+  const bool adds = reduction == Reduction::kSum || reduction == Reduction::kMean;
+  return adds ? WithComplex(NumberDTypes()) : NumberDTypes();
+}
+
 OpDef DefineUnsorted(std::string_view name, Reduction reduction, std::string_view doc) {
   return DefineOp({.name = name,
                    .inputs = {Shaped("x", "K*"), Positions("segment_ids", "K", '4')},
-                   .dtypes = NumberDTypes(),
+                   .dtypes = DTypesFor(reduction),
                    .doc = doc,
                    .domain = kSmall,
                    .call = {"x", "segment_ids", "num_segments"},
@@ -207,7 +202,7 @@ OpDef DefineSorted(std::string_view name, Reduction reduction, std::string_view 
   const InputSchema ids = Within(Shaped(Index("segment_ids"), "K"), {0, 3, Domain::Edges::kNone});
   return DefineOp({.name = name,
                    .inputs = {Shaped("x", "K*"), ids},
-                   .dtypes = NumberDTypes(),
+                   .dtypes = DTypesFor(reduction),
                    .doc = doc,
                    .domain = kSmall,
                    .fails_on_data = true,

@@ -190,7 +190,7 @@ struct DataFormatVecPermute : Formats {
 }  // namespace
 
 std::vector<OpDef> ShapeOps() {
-  const std::vector<DType> any = AnyDTypes();
+  const std::vector<DType> any = WithComplex(AnyDTypes());
   const std::vector<OutputSchema> several = {{"y", Arity::kOneOrMore}};
   return {
       DefineOp({.name = "Identity",

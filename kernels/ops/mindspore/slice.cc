@@ -220,7 +220,7 @@ struct TensorCopySlices : Subscript {
 }  // namespace
 
 std::vector<OpDef> SliceOps() {
-  const std::vector<DType> any = AnyDTypes();
+  const std::vector<DType> any = WithComplex(AnyDTypes());
   constexpr std::string_view kBox = R"({"begin": [1, 0], "size": [2, -1]})";
   constexpr std::string_view kSteps = R"({"begin": [1, -1], "end": [3, 0], "strides": [1, -2]})";
   return {

@@ -17,14 +17,6 @@ using std::numbers::pi;
 constexpr Domain kWithinOne{-0.9, 0.9, Domain::Edges::kNone};
 constexpr Domain kAboveOne{1.1, 4, Domain::Edges::kNone};
 
-// Scaled, so that the squares neither overflow nor vanish.
-Expr Hypot(Expr x, Expr y) {
-  const Expr a = x.Widen(), b = y.Widen(), larger = StopGradient(Max(a.Apply(kAbs), b.Apply(kAbs)));
-  const Expr scale = WhereElse(IsFinite(larger) * Less(0, larger), larger, 1);
-  const Expr length = scale * Root((a / scale) * (a / scale) + (b / scale) * (b / scale), 2);
-  return WhereElse(Not(Max(IsInf(a), IsInf(b))), length, INFINITY);
-}
-
 Expr Sinc(Expr x) {
   const Expr is_nonzero = Not(Equal(x, 0)), angle = WhereElse(is_nonzero, x, 1) * pi;
   return WhereElse(is_nonzero, angle.Apply(kSin) / angle, 1);
@@ -62,26 +54,42 @@ struct Logit {
 };
 
 OpDef Define(std::string_view name, Opcode opcode, std::string_view doc, Domain domain = {}) {
-  return DefineUnary(name, FloatDTypes(), doc, opcode, domain);
+  return DefineUnary(name, WithComplex(FloatDTypes()), doc, opcode, domain);
+}
+
+// For integers too, whose results are truncated.
+OpDef DefineOnAny(std::string_view name, Opcode opcode, std::string_view doc) {
+  return DefineUnary(name, WithComplex(AnyDTypes()), doc, [opcode](Expr x) {
+    return (IsInexact(x.dtype()) ? x : x.Cast(DType::kFloat64)).Apply(opcode).Cast(x.dtype());
+  });
+}
+
+// The inputs are the result and its gradient.
+OpDef DefineGradientAtY(std::string_view name, std::string_view doc, BinaryFormula formula,
+                        Domain domain = kSmall) {
+  return DefineGradient(name, {"y", "dy"}, doc, std::move(formula), domain,
+                        WithComplex(FloatDTypes()));
 }
 
 // The inputs are x and the result's gradient.
 OpDef DefineGradientAtX(std::string_view name, Opcode opcode, std::string_view doc, Domain domain) {
   const Function forward{[opcode](Expr x) { return x.Apply(opcode); }};
-  return DefineOp({name, Alike({"x", "dy"}), FloatDTypes(), doc, Family::kOther, domain},
-                  Backward<Function>{forward, /*takes_x_first=*/true});
+  return DefineOp(
+      {name, Alike({"x", "dy"}), WithComplex(FloatDTypes()), doc, Family::kOther, domain},
+      Backward<Function>{forward, /*takes_x_first=*/true});
 }
 
 }  // namespace
 
 std::vector<OpDef> TranscendentalOps() {
   return {
-      Define("Sqrt", kSqrt, "The square root."),
+      DefineOnAny("Sqrt", kSqrt, "The square root. Integers truncate."),
       DefineFunction(
-          "Rsqrt", [](Expr x) { return 1 / x.Apply(kSqrt); }, "1 / sqrt(x)."),
+          "Rsqrt", [](Expr x) { return 1 / x.Apply(kSqrt); }, "1 / sqrt(x).", {},
+          WithComplex(FloatDTypes())),
       DefineBinary("Hypot", Hypot, "sqrt(x^2 + y^2) without overflow, broadcast.", {},
                    FloatDTypes()),
-      Define("Exp", kExp, "e to the power x."),
+      DefineOnAny("Exp", kExp, "e to the power x. Integers truncate."),
       Define("Expm1", kExpm1, "exp(x) - 1, accurate near 0."),
       Define("Log", kLog, "The natural logarithm."),
       Define("Log1p", kLog1p, "log(1 + x), accurate near 0."),
@@ -91,7 +99,8 @@ std::vector<OpDef> TranscendentalOps() {
       Define("Sin", kSin, "The sine."),
       Define("Cos", kCos, "The cosine."),
       Define("Tan", kTan, "The tangent.", {-1.4, 1.4}),
-      DefineFunction("Sinc", Sinc, "sin(pi x) / (pi x), and 1 at 0.", kSmall),
+      DefineFunction("Sinc", Sinc, "sin(pi x) / (pi x), and 1 at 0.", kSmall,
+                     WithComplex(FloatDTypes())),
       Define("Asin", kAsin, "The inverse sine.", kWithinOne),
       Define("ACos", kAcos, "The inverse cosine.", kWithinOne),
       Define("Atan", kAtan, "The inverse tangent."),
@@ -103,21 +112,21 @@ std::vector<OpDef> TranscendentalOps() {
       Define("Asinh", kAsinh, "The inverse hyperbolic sine."),
       Define("Acosh", kAcosh, "The inverse hyperbolic cosine.", kAboveOne),
       Define("Atanh", kAtanh, "The inverse hyperbolic tangent.", kWithinOne),
-      Define("Erf", kErf, "The error function."),
-      Define("Erfc", kErfc, "1 - erf(x), accurate for large x."),
+      DefineUnary("Erf", FloatDTypes(), "The error function.", kErf),
+      DefineUnary("Erfc", FloatDTypes(), "1 - erf(x), accurate for large x.", kErfc),
       DefineFunction("Erfinv", Erfinv, "The inverse error function.", kWithinOne),
-      DefineGradient(
-          "SqrtGrad", {"y", "dy"}, "The gradient of Sqrt, from its result.",
+      DefineGradientAtY(
+          "SqrtGrad", "The gradient of Sqrt, from its result.",
           [](Expr y, Expr dy) { return dy / (2 * y); }, kPositive),
-      DefineGradient(
-          "RsqrtGrad", {"y", "dy"}, "The gradient of Rsqrt, from its result.",
+      DefineGradientAtY(
+          "RsqrtGrad", "The gradient of Rsqrt, from its result.",
           [](Expr y, Expr dy) { return -0.5 * (y * y) * (y * dy); }, kPositive),
-      DefineGradient("TanhGrad", {"y", "dy"}, "The gradient of Tanh, from its result.",
-                     [](Expr y, Expr dy) { return dy * (1 - y * y); }),
-      DefineGradient("AsinhGrad", {"y", "dy"}, "The gradient of Asinh, from its result.",
-                     [](Expr y, Expr dy) { return dy / y.Apply(kCosh); }),
-      DefineGradient(
-          "AcoshGrad", {"y", "dy"}, "The gradient of Acosh, from its result.",
+      DefineGradientAtY("TanhGrad", "The gradient of Tanh, from its result.",
+                        [](Expr y, Expr dy) { return dy * (1 - y * y); }),
+      DefineGradientAtY("AsinhGrad", "The gradient of Asinh, from its result.",
+                        [](Expr y, Expr dy) { return dy / y.Apply(kCosh); }),
+      DefineGradientAtY(
+          "AcoshGrad", "The gradient of Acosh, from its result.",
           [](Expr y, Expr dy) { return dy / y.Apply(kSinh); }, kPositive),
       DefineGradientAtX("AsinGrad", kAsin, "The gradient of Asin.", kWithinOne),
       DefineGradientAtX("ACosGrad", kAcos, "The gradient of ACos.", kWithinOne),

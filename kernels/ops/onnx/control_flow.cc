@@ -24,7 +24,7 @@ std::vector<OpDef> ControlFlowOps() {
   return {
       DefineOp({.name = "onnx.If",
                 .inputs = {Mask("cond"), ZeroOrMore(Mixed("captured"))},
-                .dtypes = AnyDTypes(),
+                .dtypes = WithComplex(AnyDTypes()),
                 .doc = "Runs then_branch on the other inputs if the one element of cond is true, "
                        "and otherwise else_branch.",
                 .outputs = outputs,
@@ -34,7 +34,7 @@ std::vector<OpDef> ControlFlowOps() {
           {.name = "onnx.Loop",
            .inputs = {Optional(Exact("M", {DType::kInt64})), Optional(Mask("cond")),
                       ZeroOrMore(Mixed("values"))},
-           .dtypes = AnyDTypes(),
+           .dtypes = WithComplex(AnyDTypes()),
            .doc = "Runs body at most M times, and while cond holds. The values are the carried "
                   "ones, then the captured ones.",
            .outputs = outputs,

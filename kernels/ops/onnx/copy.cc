@@ -140,7 +140,7 @@ struct Pad {
 }  // namespace
 
 std::vector<OpDef> CopyOps() {
-  const std::vector<DType> any = AnyDTypes();
+  const std::vector<DType> any = WithComplex(AnyDTypes());
   return {
       DefineOp({"onnx.Concat", {OneOrMore("inputs")}, any, "Joins the inputs along an axis."},
                Concat()),

@@ -14,7 +14,7 @@ inline constexpr std::pair<int, DType> kDTypeNumbers[] = {
     {5, DType::kInt16},    {6, DType::kInt32},    {7, DType::kInt64},   {9, DType::kBool},
     {10, DType::kFloat16}, {11, DType::kFloat64}, {12, DType::kUint32}, {13, DType::kUint64},
     {16, DType::kBFloat16}};
-static_assert(std::size(kDTypeNumbers) == std::size(kAllDTypes));
+static_assert(std::size(kDTypeNumbers) == std::size(kRealDTypes));
 
 inline int NumberOf(DType dtype) {
   return std::ranges::find(kDTypeNumbers, dtype, &std::pair<int, DType>::second)->first;

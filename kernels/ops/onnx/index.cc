@@ -175,7 +175,7 @@ struct TensorScatter {
 }  // namespace
 
 std::vector<OpDef> IndexOps() {
-  const std::vector<DType> any = AnyDTypes();
+  const std::vector<DType> any = WithComplex(AnyDTypes());
   const std::vector<InputSchema> reads = {"data", Index("indices")};
   const std::vector<InputSchema> writes = {"data", Index("indices"), "updates"};
   return {

@@ -137,7 +137,7 @@ struct Expand {
 }  // namespace
 
 std::vector<OpDef> ShapeOps() {
-  const std::vector<DType> any = AnyDTypes();
+  const std::vector<DType> any = WithComplex(AnyDTypes());
   return {
       DefineOp({"onnx.Identity", {"input"}, any, "The input.", Family::kElementwise}, Identity()),
       DefineOp({"onnx.Shape", {"data"}, any, "The sizes of data, in int64."}, Shape()),

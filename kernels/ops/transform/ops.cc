@@ -81,7 +81,8 @@ struct VjpRules : Wrapper {
       Arity& arity = schema.inputs.emplace_back(wrapped->InputAt(i)).arity;
       if (IsVariadic(arity)) arity = Arity::kOne;
     }
-    schema.inputs.insert(schema.inputs.end(), of.size(), Mixed("cotangent"));
+    schema.inputs.insert(schema.inputs.end(), of.size(),
+                         {"cotangent", Role::kMixed, WithComplex(AnyDTypes())});
     return schema;
   }
 
@@ -240,7 +241,7 @@ OpDef DefineTransform(OpLookup lookup, std::string_view name, std::string_view o
                       std::string_view doc) {
   OpSchema schema{.name = name,
                   .inputs = {OneOrMore(Mixed("inputs"))},
-                  .dtypes = AnyDTypes(),
+                  .dtypes = WithComplex(AnyDTypes()),
                   .doc = doc,
                   .outputs = {{outputs, Arity::kOneOrMore}}};
   AttrVisitor describer(schema.attributes);
@@ -281,7 +282,7 @@ std::vector<OpDef> TransformOps(OpLookup lookup) {
       DefineTransform<VmapRules>(
           lookup, "Vmap", "outputs",
           "Runs another op on each slice of the `mapped` inputs, and stacks each of its outputs."),
-      DefineUnary("StopGradient", AnyDTypes(), "x, through which no gradient passes.",
+      DefineUnary("StopGradient", WithComplex(AnyDTypes()), "x, through which no gradient passes.",
                   StopGradient),
   };
 }

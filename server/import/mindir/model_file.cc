@@ -57,15 +57,17 @@ absl::Status ParseModel(const Source& source, model_import::MemoryForecast& fore
 }
 
 std::optional<DType> DTypeNumbered(int64_t number) {
-  constexpr int kFloat64 = 17;
-  return number == kFloat64 ? DType::kFloat64 : ops::onnx::DTypeNumbered(number);
+  switch (number) {
+    case 14: return DType::kComplex64;
+    case 15: return DType::kComplex128;
+    case 17: return DType::kFloat64;
+    default: return ops::onnx::DTypeNumbered(number);
+  }
 }
 
 std::string ElementTypeName(int64_t number) {
   switch (number) {
     case 8: return "string";
-    case 14: return "complex64";
-    case 15: return "complex128";
     case 18: return "qint4x2";
     default: return fmt::format("element type {}", number);
   }

@@ -164,7 +164,8 @@ std::string NetworkWriter::Number(const Value& number, DType dtype) {
     AddParameter(name, std::move(tensor));
     return name;
   }
-  if (IsRepresentable(number.number(), dtype)) return Reals({dtype, {}}, {number.number()});
+  if (IsRepresentable(number.number(), dtype))
+    return Reals({dtype, {}}, ValuesOfReals(dtype, std::array{number.number()}));
   return Op("Cast", {Number(number, is_whole ? DType::kInt64 : DType::kFloat64)},
             {{"dtype", ToAttr(dtype)}}, dtype);
 }
@@ -202,7 +203,7 @@ Value NetworkWriter::Literal(const Value& value) const {
   constexpr int64_t kMostElements = 64;
   return MapLeaves(value, [&](const Value& leaf) {
     const Tensor* tensor = leaf.Is(Kind::kSymbol) ? FindParameter(leaf.text()) : nullptr;
-    if (tensor == nullptr || tensor->type().rank() > 2) return leaf;
+    if (tensor == nullptr || tensor->type().rank() > 2 || IsComplex(tensor->dtype())) return leaf;
     Dims sizes = tensor->shape();
     std::ranges::replace(sizes, 0, 1);  // Empty rows count too.
     if (Product(sizes) > kMostElements) return leaf;

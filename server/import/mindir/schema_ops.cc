@@ -232,7 +232,7 @@ class SchemaCall {
     }
     const std::optional<DType> data =
         call_[0].Is(Kind::kSymbol) ? writer_.NaturalDType(call_[0]) : call_.ResultDType();
-    const bool would_round = number.Is(Kind::kReal) && data && !IsFloat(*data);
+    const bool would_round = number.Is(Kind::kReal) && data && !IsInexact(*data);
     return would_round && input.role == Role::kMixed ? own : data;
   }
 
@@ -240,7 +240,7 @@ class SchemaCall {
   std::optional<DType> DTypeOfTensor(const Value& tensor, const InputSchema& input) const {
     const std::optional<DType> own = writer_.NaturalDType(tensor), result = call_.ResultDType();
     const bool is_promoted = schema_.family == Family::kElementwise && input.role != Role::kExact &&
-                             !node_.attrs.contains("dtype") && own && !IsFloat(*own) && result &&
+                             !node_.attrs.contains("dtype") && own && !IsInexact(*own) && result &&
                              IsFloat(*result);
     return is_promoted ? result : std::nullopt;
   }

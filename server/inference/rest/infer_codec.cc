@@ -21,8 +21,8 @@ using Parameters = google::protobuf::Map<std::string, InferParameter>;
 constexpr char kRegion[] = "shared_memory_region";
 
 std::optional<DType> DTypeOf(std::string_view datatype) {
-  const auto found = std::ranges::find(kAllDTypes, datatype, serving::DatatypeName);
-  return found == kAllDTypes.end() ? std::nullopt : std::optional(*found);
+  const auto found = std::ranges::find(kRealDTypes, datatype, serving::DatatypeName);
+  return found == kRealDTypes.end() ? std::nullopt : std::optional(*found);
 }
 
 // Returns them as they came too. Those about binary data are not passed on.

@@ -18,9 +18,11 @@ inference::DataType ConfigTypeOf(DType dtype) {
     case DType::kFloat16: return inference::TYPE_FP16;
     case DType::kBFloat16: return inference::TYPE_BF16;
     case DType::kFloat32: return inference::TYPE_FP32;
-    case DType::kFloat64: break;
+    case DType::kFloat64: return inference::TYPE_FP64;
+    case DType::kComplex64:
+    case DType::kComplex128: break;
   }
-  return inference::TYPE_FP64;
+  return inference::TYPE_INVALID;
 }
 
 std::string_view DatatypeName(DType dtype) {

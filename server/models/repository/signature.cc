@@ -75,11 +75,14 @@ class Completion {
   absl::StatusOr<Port> PortOf(auto& declared, const NetworkTensor& tensor) const {
     const std::optional<TensorType>& known = tensor.type;
     Port port{.name = declared.name(), .default_value = tensor.default_value};
+    if (known && IsComplex(known->dtype)) {
+      return Mismatch("it is {}, and the protocol has no complex numbers", known->dtype);
+    }
     if (known && declared.data_type() == inference::TYPE_INVALID) {
       declared.set_data_type(ConfigTypeOf(known->dtype));
     }
-    const auto dtype = std::ranges::find(kAllDTypes, declared.data_type(), ConfigTypeOf);
-    if (dtype == kAllDTypes.end()) return Mismatch("it needs a data_type and dims");
+    const auto dtype = std::ranges::find(kRealDTypes, declared.data_type(), ConfigTypeOf);
+    if (dtype == kRealDTypes.end()) return Mismatch("it needs a data_type and dims");
     const bool has_dims = !declared.dims().empty();
     const bool has_rank = known && !HasAnyRank(known->shape);
     if (known && !has_rank && !has_dims && !declared.has_reshape()) declared.add_dims(kAnyRank);

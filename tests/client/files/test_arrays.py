@@ -41,7 +41,7 @@ def test_every_version_and_order_reads_the_same(version, order, dtype, run_test,
 
 @pytest.mark.parametrize(
     ("dtype", "name"),
-    [("O", "object"), ("c8", "complex"), ("U1", "string"), ("f4,f4", "structured")],
+    [("O", "object"), ("G", "long complex"), ("U1", "string"), ("f4,f4", "structured")],
 )
 def test_other_dtypes_are_refused_by_name(dtype, name, run_test, tmp_path):
     code, output = run_test(copy_workload(tmp_path, np.zeros((2, 3), dtype)))

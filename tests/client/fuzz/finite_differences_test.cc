@@ -24,9 +24,12 @@ constexpr int kCallsPerOp = 6, kSecondOrderCalls = 2, kLeastDraws = 20, kMaxDraw
 // Why an op cannot pass.
 const std::map<std::string_view, std::string_view>& Exceptions() {
   static const std::map<std::string_view, std::string_view> reasons = {
+      {"Cholesky", "it reads one triangle, and its gradient is symmetric, as PyTorch's is"},
       {"FakeQuantPerChannel", "it passes the gradient straight through its rounding"},
       {"FakeQuantPerLayer", "it passes the gradient straight through its rounding"},
       {"FloatStatus", "it gives a flag, as float32"},
+      {"Geqrf", "MindSpore has no gradient for it"},
+      {"Qr", "MindSpore has no gradient for it"},
       {"ResizeArea", "it gives float32, and MindSpore has no gradient for it"},
       {"StopGradient", "that is its purpose"},
       {"onnx.DequantizeLinear", "its scales are never float64"},
@@ -42,7 +45,11 @@ const std::map<std::string_view, std::string_view>& Exceptions() {
   return reasons;
 }
 
-bool IsReal(const Array& array) { return array.type().dtype == client::DType::kFloat64; }
+// A complex number counts as its two parts.
+bool IsReal(const Array& array) {
+  return array.type().dtype == client::DType::kFloat64 ||
+         array.type().dtype == client::DType::kComplex128;
+}
 bool IsAnyFloat(const Array& array) { return array.type().dtype >= client::DType::kFloat16; }
 
 std::vector<int64_t> PositionsOfReals(const Arrays& arrays) {
@@ -62,8 +69,9 @@ bool AreFinite(const Arrays& arrays) {
 // Adds up products, and their magnitudes.
 struct Dot {
   void Add(const Array& a, const Array& b) {
-    for (size_t i = 0; i < a.values<double>().size(); ++i) {
-      const double product = a.values<double>()[i] * b.values<double>()[i];
+    const std::vector<double> left = a.ToDoubles(), right = b.ToDoubles();
+    for (size_t i = 0; i < left.size(); ++i) {
+      const double product = left[i] * right[i];
       sum += product;
       magnitude += std::abs(product);
     }
@@ -74,7 +82,8 @@ struct Dot {
 
 Array Plus(const Array& x, double factor, const Array& other) {
   std::vector<double> values = x.ToDoubles();
-  for (size_t i = 0; i < values.size(); ++i) values[i] += factor * other.values<double>()[i];
+  const std::vector<double> terms = other.ToDoubles();
+  for (size_t i = 0; i < values.size(); ++i) values[i] += factor * terms[i];
   return Array::FromDoubles(x.type(), values);
 }
 
@@ -228,11 +237,17 @@ class Checker {
   std::string why_;
 };
 
-Function Draw(const client::OpInfo& op, std::mt19937_64& random) {
-  DType dtype = DTypeNamed(op.dtypes[0]).value_or(DType::kFloat64);
-  for (const DType real : {DType::kFloat32, DType::kFloat64}) {
-    if (std::ranges::count(op.dtypes, NameOf(real)) > 0) dtype = real;
-  }
+// Those of the most precise real and complex numbers that it takes.
+std::vector<DType> DTypesToCheck(const client::OpInfo& op) {
+  const auto takes = [&](DType dtype) { return std::ranges::count(op.dtypes, NameOf(dtype)) > 0; };
+  std::vector<DType> dtypes;
+  if (takes(DType::kFloat32)) dtypes = {DType::kFloat32};
+  if (takes(DType::kFloat64)) dtypes = {DType::kFloat64};
+  if (takes(DType::kComplex128)) dtypes.push_back(DType::kComplex128);
+  return dtypes.empty() ? std::vector{DTypeNamed(op.dtypes[0]).value_or(DType::kFloat64)} : dtypes;
+}
+
+Function Draw(const client::OpInfo& op, DType dtype, std::mt19937_64& random) {
   const uint64_t value_seed = random();
   Draft draft(Choices(random), op, {dtype}, value_seed, Manner::kPlain);
   FindRecipe(op)(draft);
@@ -243,12 +258,12 @@ Function Draw(const client::OpInfo& op, std::mt19937_64& random) {
 }
 
 // The most informative verdict, which is kAgrees only if enough calls do.
-Verdict CheckOp(Checker& checker, const client::OpInfo& op) {
+Verdict CheckOp(Checker& checker, const client::OpInfo& op, DType dtype) {
   std::map<Verdict, int> counts;
   for (int draws = 0;
        draws < kMaxDraws && (draws < kLeastDraws || counts[Verdict::kNoFloats] < draws); ++draws) {
     const int order = counts[Verdict::kAgrees] < kSecondOrderCalls ? 2 : 1;
-    const Verdict verdict = checker.Check(Draw(op, checker.random()), order);
+    const Verdict verdict = checker.Check(Draw(op, dtype, checker.random()), order);
     const int count = ++counts[verdict];
     if (verdict == Verdict::kDiffers || (verdict == Verdict::kAgrees && count == kCallsPerOp)) {
       return verdict;
@@ -268,17 +283,21 @@ TEST(FiniteDifferencesTest, EveryDifferentiableOpAgreesToSecondOrder) {
     ASSERT_NE(FindRecipe(op), nullptr);
     std::seed_seq name(op.name.begin(), op.name.end());
     Checker checker(client, std::mt19937_64(name)());
-    const Verdict verdict = CheckOp(checker, op);
-    ++counts[verdict];
-    const bool passes = verdict == Verdict::kAgrees || verdict == Verdict::kNoFloats;
-    if (const auto exception = Exceptions().find(op.name); exception != Exceptions().end()) {
-      EXPECT_FALSE(passes) << "it is excepted because " << exception->second;
-    } else {
-      EXPECT_TRUE(passes) << checker.why();
+    for (const DType dtype : DTypesToCheck(op)) {
+      const Verdict verdict = CheckOp(checker, op, dtype);
+      ++counts[verdict];
+      const bool passes = verdict == Verdict::kAgrees || verdict == Verdict::kNoFloats;
+      if (const auto exception = Exceptions().find(op.name); exception != Exceptions().end()) {
+        EXPECT_FALSE(passes) << "it is excepted because " << exception->second;
+      } else {
+        EXPECT_TRUE(passes) << checker.why();
+      }
     }
   }
-  fmt::print("{} ops agree, {} have no float on one side, and {} are excepted\n",
-             counts[Verdict::kAgrees], counts[Verdict::kNoFloats], Exceptions().size());
+  fmt::print(
+      "{} pairs of an op and a dtype agree, {} have no float on one side, and {} ops are "
+      "excepted\n",
+      counts[Verdict::kAgrees], counts[Verdict::kNoFloats], Exceptions().size());
   EXPECT_GT(counts[Verdict::kAgrees], 3 * counts[Verdict::kNoFloats]);
 }
 

@@ -145,7 +145,7 @@ TEST(FuzzTest, NeverPassesWithNothingCompared) {
   EXPECT_THAT(Refusal("ReLU", {"--backend", "reference"}), HasSubstr("reference with itself"));
   EXPECT_THAT(Refusal("ReLU", {"--calls", "0"}), HasSubstr("--calls"));
   EXPECT_THAT(Refusal("ReLU", {"--rtol", "nan"}), HasSubstr("a tolerance must be finite"));
-  EXPECT_THAT(Refusal("Exp", {"--dtype", "int8"}), HasSubstr("Exp takes float16"));
+  EXPECT_THAT(Refusal("Erf", {"--dtype", "int8"}), HasSubstr("Erf takes float16"));
   EXPECT_THAT(Refusal("onnx.If", {}), HasSubstr("only runs its subgraphs"));
   EXPECT_THAT(Refusal("Vjp", {}), HasSubstr("only transforms another op"));
   EXPECT_THAT(Refusal("Maxpool", {}), HasSubstr(R"(did you mean "MaxPool"?)"));

@@ -71,8 +71,7 @@ def test_a_tensor_shares_nothing_with_its_array_or_its_copies():
         (lambda x: ops.Gather()(x, Tensor([3]), 0), RuntimeError, "3"),
         (lambda x: bool(x), ValueError, "one element"),
         (lambda x: Tensor(shape=[None], dtype=ms.float32) + 1, ValueError, "no values"),
-        (lambda x: x * 1j, NotImplementedError, "opserve lacks complex numbers in Mul"),
-        (lambda x: ms.grad(ops.neg)(Tensor(1j)), NotImplementedError, "complex numbers"),
+        (lambda x: x < 1j, TypeError, "complex64"),
         (lambda x: x.no_such_method(), AttributeError, "opserve lacks Tensor.no_such_method"),
         (lambda x: ops.NoSuchOp, AttributeError, "opserve lacks the primitive NoSuchOp"),
         (lambda x: ms.set_context(device_target="TPU"), ValueError, "device_target"),
@@ -107,6 +106,26 @@ def test_complex_numbers_are_moved_and_added(mode):
         padded, same = net(Tensor(z, ms.complex64))
         assert (padded.dtype, same.tolist()) == (ms.complex64, z.tolist())
         assert padded.tolist() == np.pad(z.conj() + 1 - 2j, [(0, 0), (0, 1)]).tolist()
+
+
+def test_a_complex_gradient_holds_those_of_both_parts(mode):
+    gradient = ms.grad(lambda z: (z * z.conj()).real().sum())(Tensor([1 + 2j], ms.complex64))
+    assert (gradient.dtype, gradient.tolist()) == (ms.complex64, [2 + 4j])
+
+
+def test_a_python_function_runs_in_every_call(mode):
+    seen = []
+
+    class Net(nn.Cell):
+        def construct(self, x):
+            function = ops.PyFunc(
+                lambda a: seen.append(a) or -a, [x.dtype], [(1,)], [ms.int32], [(1,)]
+            )
+            return function((x + 1,))[0] * 2
+
+    net = Net()
+    assert [net(Tensor([x])).tolist() for x in (1.0, 2.0)] == [[-4], [-6]]
+    assert np.array_equal(seen, [[2], [3]])
 
 
 def test_precision_mode_applies_to_ascend_alone():

@@ -143,3 +143,9 @@ def test_an_optimiser_stores_the_state_that_it_does_not_return(mode):
 def test_a_bad_call_names_its_cause(call, error, words):
     with pytest.raises(error, match=words):
         call(Tensor(X)).asnumpy()
+
+
+def test_a_batch_of_int8_products_gives_int32():
+    x = ms.Tensor(np.full((1, 2, 3), -128, np.int8))
+    y = ops.BatchMatMul(transpose_b=True)(x, x)
+    assert (y.dtype, y.tolist()) == (ms.int32, [[[3 * 128**2] * 2] * 2])

@@ -102,3 +102,15 @@ def test_draws_have_their_moments_and_follow_from_the_seed(name):
 def test_a_bad_call_names_its_cause(call, error, words):
     with pytest.raises(error, match=words):
         call()
+
+
+def test_a_sampled_softmax_is_the_cross_entropy_of_the_true_and_the_drawn_classes():
+    rng = np.random.default_rng(0)
+    weights, biases, x = (np.float32(rng.normal(size=shape)) for shape in ((5, 3), 5, (2, 3)))
+    drawn = (ms.Tensor([0, 4]), ones(2, 1) / 2, ones(2) / 4)
+    layer = nn.SampledSoftmaxLoss(2, 5, sampled_values=drawn)
+    losses = layer(*map(ms.Tensor, (weights, biases, [1, 2], x)))
+    odds = np.exp(x @ weights.T + biases)
+    true = 2 * odds[[0, 1], [1, 2]]
+    wanted = -np.log(true / (true + 4 * odds[:, [0, 4]].sum(1)))
+    np.testing.assert_allclose(losses.asnumpy(), wanted, rtol=1e-5)

@@ -218,7 +218,7 @@ def with_backward(backward):
     [
         (lambda x: grad(ops.Neg)(x), r"gives one float, got .*\[2, 3\]"),
         (lambda x: grad(lambda x: 1.0)(x), "must return tensors"),
-        (lambda x: grad(cubes)(x.astype("int32")), "by floats, got int32"),
+        (lambda x: grad(cubes)(x.astype("int32")), "complex numbers, got int32"),
         (lambda x: grad(cubes)(X), "no argument is a Tensor"),
         (lambda x: grad(cubes, 1)(x), "argnums"),
         (lambda x: grad(cubes, (0, -1))(x), "argnums"),

@@ -113,7 +113,8 @@ def declared(spec):
     shape = spec.get("shape", [])
     if "values" not in spec:
         return typed(*shape, dtype=spec["dtype"])
-    values = np.array([float(value) for value in spec["values"]]).reshape(shape)
+    values = np.array([float(value) for value in spec["values"]])
+    values = (values.view(complex) if "complex" in spec["dtype"] else values).reshape(shape)
     if "int" in spec["dtype"]:
         values = values.clip(-(2**62), 2**62)
     return Array.of(values, spec["dtype"]).message()

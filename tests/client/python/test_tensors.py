@@ -85,10 +85,19 @@ def test_pythons_numbers_get_a_dtype(client):
     assert_same(client.tensor(Init("arange", (3,)), "int8"), np.int8([0, 1, 2]))
 
 
-@pytest.mark.parametrize("value", [np.complex64(1), "text", [None], np.datetime64("2020"), 2**70])
+@pytest.mark.parametrize("value", [np.clongdouble(1), "text", [None], np.datetime64("2020"), 2**70])
 def test_other_dtypes_are_refused_by_name(client, value):
     with pytest.raises(InvalidArgumentError, match=np.asarray(value).dtype.name.partition("[")[0]):
         client.tensor(value)
+
+
+def test_complex_numbers_take_the_precision_beside_them(client):
+    assert_same(client.tensor([1 + 2j]) * 2.0, np.complex64([2 + 4j]))
+    assert_same(client.tensor(np.float64([3])) * 0.1j, np.complex128([3 * 0.1j]))
+    assert_same(abs(client.tensor(np.complex128([3 + 4j])) / 2), np.float64([2.5]))
+    assert complex(client.tensor(1j) + 1) == 1 + 1j
+    with pytest.raises(InvalidArgumentError, match="complex numbers do not fit float32"):
+        client.tensor([1j], "float32")
 
 
 def test_an_initializer_follows_its_seed_and_fields(client):

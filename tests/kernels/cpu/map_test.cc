@@ -110,7 +110,7 @@ TEST_P(MapTest, ArithmeticFollowsIeee) {
 }
 
 TEST_P(MapTest, IntegersAreExactAndWrap) {
-  for (const DType dtype : kAllDTypes) {
+  for (const DType dtype : kRealDTypes) {
     if (!IsInteger(dtype)) continue;
     for (const Opcode opcode :
          {kNeg, kAbs, kRelu, kAdd, kSub, kMul, kDiv, kMaximum, kMinimum, kRemainder, kLess}) {
@@ -137,8 +137,8 @@ TEST_P(MapTest, IntegersAreExactAndWrap) {
 }
 
 TEST_P(MapTest, CastsBetweenAllDTypes) {
-  for (const DType from : kAllDTypes) {
-    for (const DType to : kAllDTypes) {
+  for (const DType from : kRealDTypes) {
+    for (const DType to : kRealDTypes) {
       TestGraph graph;
       Value x = graph.RandomInput({from, {1001}});
       if (IsFloat(from)) x = graph.Feed(WholeRange(from));
@@ -189,7 +189,7 @@ TEST_P(MapTest, RandomProgramsOnRandomViews) {
   RandomCases random;
   for (int i = 0; i < 160; ++i) {
     const DType dtype =
-        i % 2 == 0 ? DType::kFloat32 : kAllDTypes[1 + i / 2 % (kAllDTypes.size() - 1)];
+        i % 2 == 0 ? DType::kFloat32 : kRealDTypes[1 + i / 2 % (kRealDTypes.size() - 1)];
     const Dims shape = random.Shape(random.Between(1, 5), 5000);
     TestGraph graph;
     Values inputs(random.OneIn(4) ? Program::kMaxInputs : random.Between(1, 3));

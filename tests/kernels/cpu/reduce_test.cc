@@ -23,7 +23,7 @@ Dims RandomAxes(RandomCases& random, int rank) {
 TEST_P(ReduceTest, RandomAxesOfRandomViews) {
   RandomCases random;
   for (int i = 0; i < 360; ++i) {
-    const DType dtype = i % 2 == 0 ? kFloat : kAllDTypes[1 + i / 2 % (kAllDTypes.size() - 1)];
+    const DType dtype = i % 2 == 0 ? kFloat : kRealDTypes[1 + i / 2 % (kRealDTypes.size() - 1)];
     const int rank = static_cast<int>(random.Between(1, 5));
     const Dims shape = random.Shape(rank, 20'000);
     const auto reduction =

@@ -113,7 +113,7 @@ Window Square(int64_t taps, int64_t pad) {
 void CheckScalarFunctions(const Backend& backend) {
   for (const Opcode opcode : kScalarFunctions) {
     const OpcodeTraits& traits = TraitsOf(opcode);
-    for (const DType dtype : kAllDTypes) {
+    for (const DType dtype : kRealDTypes) {
       if (!traits.Takes(dtype)) continue;
       VisitDType(dtype, [&]<typename T>(std::type_identity<T>) {
         TestGraph graph;
@@ -147,7 +147,7 @@ void CheckIntegerEdges(const Backend& backend) {
 }
 
 void CheckSelect(const Backend& backend) {
-  for (const DType dtype : kAllDTypes) {
+  for (const DType dtype : kRealDTypes) {
     // A cast of these masks straight to an int8 would give 0.
     for (const auto& [mask_dtype, set] : {std::pair{kBool, 1.0}, {kFloat32, 0.25}, {kInt32, 256}}) {
       const double junk = IsFloat(dtype) ? NAN : 1, more_junk = IsFloat(dtype) ? -INFINITY : 0;

@@ -12,7 +12,7 @@ using enum Opcode;
 using prim::Reduction;
 
 constexpr DType kFloat = DType::kFloat32, kIndex = DType::kInt64;
-constexpr std::span kNumberDTypes = std::span(kAllDTypes).subspan(1);
+constexpr std::span kNumberDTypes = std::span(kRealDTypes).subspan(1);
 
 template <typename Draw>
 Value Drawn(TestGraph& graph, const TensorType& type, const Draw& draw) {
@@ -66,7 +66,7 @@ void ExpectTopK(const Backend& backend, TestGraph& graph, Value x, int64_t k, bo
 
 void CheckScatter(const Backend& backend) {
   RandomCases random;
-  for (const DType dtype : kAllDTypes) {
+  for (const DType dtype : kRealDTypes) {
     for (const prim::Scatter scatter : std::vector<prim::Scatter>{
              {}, {Reduction::kSum}, {Reduction::kProd}, {Reduction::kMin}, {Reduction::kMax}}) {
       if (dtype == DType::kBool && scatter.reduction) continue;

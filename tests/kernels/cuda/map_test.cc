@@ -66,8 +66,8 @@ TEST_F(MapTest, ZerosKeepTheirSigns) { CheckSignsOfZeros(backend()); }
 TEST_F(MapTest, SelectsAcrossDTypes) { CheckSelections(backend()); }
 
 TEST_F(MapTest, CastsEveryDTypeToEveryOther) {
-  for (const DType from : kAllDTypes) {
-    for (const DType to : kAllDTypes) {
+  for (const DType from : kRealDTypes) {
+    for (const DType to : kRealDTypes) {
       TestGraph graph;
       Value x = graph.RandomInput({from, {203, 1}});
       if (from != DType::kBool) x = graph.Concat({x, EdgeValues(graph, from)}, 0);

@@ -32,7 +32,7 @@ const Schedule kSchedules[] = {
 
 TEST_F(ReduceTest, EveryScheduleInEveryDType) {
   for (const auto& [shape, axes, kernel] : kSchedules) {
-    for (const DType dtype : kAllDTypes) {
+    for (const DType dtype : kRealDTypes) {
       if (dtype == DType::kBool) continue;
       for (const auto reduction : {kSum, kMin, kMax, IsFloat(dtype) ? kMean : kProd}) {
         TestGraph graph;

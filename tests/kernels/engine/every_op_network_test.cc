@@ -101,7 +101,7 @@ class Chain {
   NamedTensor Fit(NamedTensor value, const TensorType& type) {
     const auto as = [&](DType dtype) {
       if (value.tensor.dtype() == dtype) return value;
-      return Apply("onnx.Cast", {value}, {{"to", Text(std::string(NameOf(dtype)))}})[0];
+      return Apply("Cast", {value}, {{"dtype", Text(std::string(NameOf(dtype)))}})[0];
     };
     const auto is_tame = [](double element) { return element > 0.25 && element < 4; };
     if (value.tensor.dtype() != DType::kBool || type.dtype != DType::kBool) {
@@ -156,12 +156,14 @@ Tensor Reversed(const Tensor& tensor) {
 Tensors Stacked(const Tensors& first, const Tensors& second) {
   Tensors stacked;
   for (size_t i = 0; i < first.size(); ++i) {
-    const std::vector<double> even = first[i].ToValues(), odd = second[i].ToValues();
-    std::vector<double> values(2 * even.size());
-    for (size_t j = 0; j < values.size(); ++j) values[j] = (j % 2 == 0 ? even : odd)[j / 2];
     TensorType type = first[i].type();
     type.shape.push_back(2);
-    stacked.push_back(Literal(type, values));
+    const Tensor& both = stacked.emplace_back(Tensor::Allocate(type).value());
+    const int64_t width = ByteSize(type.dtype);
+    for (int64_t j = 0; j < type.element_count(); ++j) {
+      const std::byte* element = (j % 2 == 0 ? first : second)[i].data() + j / 2 * width;
+      std::copy_n(element, width, both.data() + j * width);
+    }
   }
   return stacked;
 }

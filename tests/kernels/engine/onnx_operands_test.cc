@@ -62,7 +62,7 @@ class RandomCall {
       value = is_extreme ? OneOf<double>({-0x1p63, 0x1p62, 1, 0}) : Between(-1, 3);
       if (!IsRepresentable(value, type.dtype)) value = 0;
     }
-    return Literal(type, values);
+    return Literal(type, ValuesOfReals(type.dtype, values));
   }
 
   // A value that the attribute's rule accepts, if one of the first tried does.

@@ -30,7 +30,7 @@ TEST_F(ValidationTest, EachBrokenRuleIsNamed) {
       {"Neg", {four}, {{"axis", Number(0)}}, kInvalidAttribute, "the op has none"},
       {"Cast", {four}, {}, kInvalidAttribute, "dtype is required"},
       {"Cast", {four}, {{"dtyp", Text("int8")}}, kInvalidAttribute, "did you mean \"dtype\"?"},
-      {"Exp", {{DType::kInt32, {1}}}, {}, kDtypeMismatch, "got int32"},
+      {"Erf", {{DType::kInt32, {1}}}, {}, kDtypeMismatch, "got int32"},
       {"Add", {{DType::kBool, {}}, {DType::kBool, {}}}, {}, kDtypeMismatch, "bool and bool"},
       {"Add", {{DType::kUint16, {}}, four}, {}, kDtypeMismatch, "uint16 and float32"},
       {"Conv2D", {image, weight.WithDType(DType::kFloat16)}, {}, kDtypeMismatch, "weight must"},

@@ -32,9 +32,10 @@ TEST(OpReferenceTest, PageIsCurrent) {
 Tensor Stacked(const Tensor& first, const Tensor& second) {
   TensorType type = first.type();
   type.shape.insert(type.shape.begin(), 2);
-  std::vector<double> values = first.ToValues();
-  std::ranges::copy(second.ToValues(), std::back_inserter(values));
-  return Tensor::FromValues(type, values).value();
+  Tensor both = Tensor::Allocate(type, UnmeteredHost()).value();
+  const size_t size = first.type().byte_size();
+  std::copy_n(second.data(), size, std::copy_n(first.data(), size, both.data()));
+  return both;
 }
 
 Tensor RoundedToFloat16(const Tensor& tensor) {
@@ -80,6 +81,10 @@ void ExpectAllMatch(const absl::StatusOr<Tensors>& got, const Tensors& want,
 class EveryOpTest : public ::testing::TestWithParam<size_t> {
  protected:
   const OpSchema& op() const { return *SampledOps()[GetParam()]; }
+
+  bool HasGradient() const {
+    return !op().inputs.empty() && op().name != "Qr" && op().name != "Geqrf";
+  }
 
   Sample SampleFor(int seed) const {
     const bool takes_float32 = std::ranges::count(op().dtypes, DType::kFloat32) > 0;
@@ -155,7 +160,7 @@ TEST_P(EveryOpTest, VmapStacksTheResultsOfSlices) {
 TEST_P(EveryOpTest, BackEndsGiveTheSameGradients) {
   const Sample sample = SampleFor(0);
   ASSERT_OK_AND_ASSIGN(const Tensors outputs, Call(sample, {.backend = "reference"}));
-  if (sample.inputs.empty()) return;
+  if (!HasGradient()) return;
   const Sample vjp = AsVjp(sample, outputs);
   ASSERT_OK_AND_ASSIGN(const Tensors want, Call("Vjp", vjp, {.backend = "reference"}));
   EXPECT_EQ(TypesOf(want), TypesOf(sample.inputs));
@@ -167,7 +172,7 @@ TEST_P(EveryOpTest, BackEndsGiveTheSameGradients) {
 
 TEST_P(EveryOpTest, GradientsHaveTheTypesOfTheInputsInEachKindOfDType) {
   for (const DType dtype : {DType::kBool, DType::kUint8, DType::kInt64, DType::kFloat16}) {
-    if (op().inputs.empty() || std::ranges::count(op().dtypes, dtype) == 0) continue;
+    if (!HasGradient() || std::ranges::count(op().dtypes, dtype) == 0) continue;
     SCOPED_TRACE(NameOf(dtype));
     const Sample sample = SampleOf(op(), dtype);
     ASSERT_OK_AND_ASSIGN(const Tensors outputs, Call(sample, {.backend = "reference"}));

@@ -1,10 +1,10 @@
 #include "tests/kernels/ops/page.h"
 
 #include <absl/strings/ascii.h>
-#include <absl/strings/match.h>
 #include <absl/strings/str_replace.h>
 
 #include <algorithm>
+#include <map>
 
 #include "kernels/ops/registry.h"
 #include "tests/kernels/ops/all_backends.h"
@@ -16,11 +16,12 @@ namespace {
 constexpr char kIntroduction[] = R"(# Op reference
 
 Generated from the op definitions by `{}`.
-`opserve ops NAME` explains each attribute, and [Ops](ops.md) has the rules that the ops share.
+`opserve ops --search TEXT` finds an op, and `opserve ops NAME` explains each attribute.
+[Ops](ops.md) has the rules that the ops share.
 
 `[x]` is optional, and `x...` is one or more. An attribute with no default is required, and one with
 `null` may be left out. `float` is the four float dtypes, `number` adds the integers, `any` adds `bool`,
-and `index` is `int32` or `int64`.
+`complex` is `complex64` and `complex128`, and `index` is `int32` or `int64`.
 
 The dtypes are those of an op's data. In each, every back end runs a small call with no fallback,
 unless the row says otherwise. `cuda` was asked on its [host harness](cuda.md#verification).
@@ -37,27 +38,12 @@ constexpr char kTableHead[] = R"(
 | --- | --- | --- | --- |
 )";
 
-constexpr std::array kSections = {
-    "Transforms",          "MindSpore's ops", "MindSpore's gradient ops",
-    "MindSpore's updates", "ONNX's ops",      "ONNX Runtime's ops"};
-
 std::vector<std::string_view> UpdatedInputs(const OpSchema& op) {
   std::vector<std::string_view> names;
   for (const OutputSchema& output : op.outputs) {
     if (!output.updates.empty()) names.push_back(output.updates);
   }
   return names;
-}
-
-// An index into kSections.
-size_t SectionOf(const OpSchema& op) {
-  if (op.is_onnx()) return op.name.starts_with("onnx.microsoft.") ? 5 : 4;
-  if (op.name == "Vjp" || op.name == "Vmap" || op.name == "StopGradient") return 0;
-  if (absl::StrContains(op.name, "Backprop") ||
-      (absl::StrContains(op.name, "Grad") && !absl::StrContains(op.name, "Gradient"))) {
-    return 2;
-  }
-  return !op.outputs.empty() && !op.outputs[0].updates.empty() ? 3 : 1;
 }
 
 absl::StatusOr<std::vector<DType>> NativeDTypes(Engine& engine, const std::string& backend,
@@ -80,8 +66,10 @@ absl::StatusOr<std::vector<DType>> NativeDTypes(Engine& engine, const std::strin
 std::string DTypesCell(std::vector<DType> dtypes) {
   std::ranges::sort(dtypes);
   std::vector<std::string_view> words;
-  for (const auto& [word, group] :
-       {std::pair("any", AnyDTypes()), {"number", NumberDTypes()}, {"float", FloatDTypes()}}) {
+  for (const auto& [word, group] : {std::pair("any", AnyDTypes()),
+                                    {"number", NumberDTypes()},
+                                    {"float", FloatDTypes()},
+                                    {"complex", WithComplex()}}) {
     if (!std::ranges::includes(dtypes, group)) continue;
     words.emplace_back(word);
     std::erase_if(dtypes, [&](DType dtype) { return std::ranges::binary_search(group, dtype); });
@@ -131,15 +119,16 @@ absl::StatusOr<std::string> Row(Engine& engine, const OpDef& op) {
 absl::StatusOr<std::string> Page() {
   Engine engine = EngineOfAllBackends();
   std::string page = fmt::format(kIntroduction, kUpdateCommand);
-  for (const std::string_view title : kSections) {
-    const std::string anchor = absl::StrReplaceAll(title, {{" ", "-"}, {"'", ""}});
+  std::map<std::string_view, std::vector<const OpDef*>> groups;
+  for (const OpDef& op : AllOps()) groups[op.schema.group].push_back(&op);
+  for (const auto& [title, ops] : groups) {
+    const std::string anchor = absl::StrReplaceAll(title, {{" ", "-"}, {"'", ""}, {",", ""}});
     page += fmt::format("- [{}](#{})\n", title, absl::AsciiStrToLower(anchor));
   }
-  for (size_t section = 0; section < kSections.size(); ++section) {
-    page += fmt::format(kTableHead, kSections[section]);
-    for (const OpDef& op : AllOps()) {
-      if (SectionOf(op.schema) != section) continue;
-      ASSIGN_OR_RETURN(const std::string row, Row(engine, op));
+  for (const auto& [title, ops] : groups) {
+    page += fmt::format(kTableHead, title);
+    for (const OpDef* op : ops) {
+      ASSIGN_OR_RETURN(const std::string row, Row(engine, *op));
       page += row;
     }
   }

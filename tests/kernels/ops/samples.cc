@@ -164,6 +164,9 @@ std::map<std::string_view, Call> ListedCalls(DType dtype) {
   const Input matrix{{2, 3}}, image{{1, 4, 4, 4}}, channels{{4}}, tokens{{1, 3, 4}};
   const Input ids{{1, 2}, {1, 0}, kInt32}, scale{{}, {0.5}, kFloat32};
   const Input weight{{4, 4, 2, 2}}, shifts{{1, 8, 3, 3}}, mask{{1, 4, 3, 3}}, left_out{{0}};
+  const Input definite{{3, 3}, {2.1, 0.3, -0.4, 0.3, 1.7, 0.6, -0.4, 0.6, 2.3}}, sides{{3, 2}};
+  const Input batches = Indices({0, 3}), rows = Indices({0, 2, 2, 3}), columns = Indices({0, 2, 1});
+  const Input entries{{3}}, bounds = Indices({0, 1, 4}), pooled{{1, 2, 2, 4}};
   const Attr one{1.0}, two{2.0};
   const std::pair<std::string_view, Call> groups[] = {
       {"DeformableConv2D", {{image, weight, {{1, 12, 3, 3}}}, {{"padding", List({0, 0, 0, 0})}}}},
@@ -174,6 +177,18 @@ std::map<std::string_view, Call> ListedCalls(DType dtype) {
       {"BatchNorm onnx.BatchNormalization", {{image, channels, channels, channels, channels}}},
       {"onnx.InstanceNormalization onnx.GroupNormalization", {{image, channels, channels}}},
       {"LayerNorm onnx.LayerNormalization", {{matrix, {{3}}, {{3}}}}},
+      {"MatrixInverse MatrixDeterminant LogMatrixDeterminant Lu Cholesky CholeskyInverse Qr Geqrf "
+       "Svd",
+       {{definite}}},
+      {"MatrixSolve MatrixTriangularSolve", {{definite, sides}}},
+      {"CholeskySolve", {{sides, definite}}},
+      {"CSRSparseMatrixToSparseTensor CSRSparseMatrixToDense SparseMatrixNNZ SparseMatrixTranspose",
+       {{batches, rows, columns, entries}}},
+      {"SparseMatrixAdd",
+       {{batches, rows, columns, entries, batches, rows, Indices({1, 2, 0}), entries, {}, {}}}},
+      {"FractionalMaxPoolGrad", {{image, pooled, pooled, bounds, bounds}}},
+      {"FractionalAvgPoolGrad",
+       {{pooled, bounds, bounds}, {{"orig_input_tensor_shape", List({1, 4, 4, 4})}}}},
       {"BiasAdd", {{image, channels}}},
       {"onnx.microsoft.Attention", {{tokens, {{4, 12}}, {{12}}, Indices({2}), {{2, 1, 2, 2, 2}}}}},
       {"onnx.microsoft.MultiHeadAttention", {{tokens, tokens, tokens, {{12}}, Indices({2})}}},
@@ -265,7 +280,9 @@ std::vector<double> FreeValues(const TensorType& type, int64_t start) {
   std::vector<double> values(type.element_count());
   for (int64_t i = 0; i < std::ssize(values); ++i) {
     const int64_t step = (start + 3 * i) % 5;
-    values[i] = IsFloat(type.dtype) ? 0.3 + 0.43 * step : type.dtype == kBool ? step % 2 : step + 1;
+    values[i] = IsInexact(type.dtype) ? 0.3 + 0.43 * step
+                : type.dtype == kBool ? step % 2
+                                      : step + 1;
   }
   return values;
 }
@@ -278,8 +295,8 @@ std::vector<double> ValuesWithin(const Domain& domain, const TensorType& type, i
   std::vector<double> values(type.element_count());
   for (int64_t i = 0; i < std::ssize(values); ++i) {
     const int64_t step = (start + 3 * i) % 5;
-    values[i] = IsFloat(type.dtype) ? std::lerp(domain.low, domain.high, 0.11 + 0.187 * step)
-                                    : first + step % count;
+    values[i] = IsInexact(type.dtype) ? std::lerp(domain.low, domain.high, 0.11 + 0.187 * step)
+                                      : first + step % count;
   }
   return values;
 }
@@ -324,7 +341,7 @@ Sample SampleOf(const OpSchema& op, DType dtype, int seed) {
     const std::vector<double> values = !is_drawn      ? input.values
                                        : input.domain ? ValuesWithin(*input.domain, type, start)
                                                       : FreeValues(type, start);
-    sample.inputs.push_back(Tensor::FromValues(type, values).value());
+    sample.inputs.push_back(Tensor::FromValues(type, ValuesOfReals(type.dtype, values)).value());
     sample.varies.push_back(is_drawn && !may_decide_shapes);
     sample.is_free.push_back(sample.varies.back() && !input.domain);
   }

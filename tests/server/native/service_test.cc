@@ -100,7 +100,7 @@ TEST_F(ServiceTest, AFailedOpOnTheStreamFailsOnlyThoseThatUseIt) {
   Start();
   const std::string requests[] = {
       R"(output_ids: 1 op { op: "Neg" inputs { dtype: "int8" data: "\005" } })",
-      R"(output_ids: 2 op { op: "Exp" inputs { id: 1 } })",
+      R"(output_ids: 2 op { op: "Erf" inputs { id: 1 } })",
       R"(output_ids: 3 op { op: "Abs" inputs { id: 2 } })",
       R"(output_ids: 1 op { op: "Abs" inputs { id: 1 } })",
       R"(output_ids: [4, 5] op { op: "Abs" inputs { id: 1 } })",
@@ -125,7 +125,7 @@ TEST_F(ServiceTest, AFailedOpOnTheStreamFailsOnlyThoseThatUseIt) {
   EXPECT_TRUE(stream->Finish().ok());
   const absl::Status ok;
   EXPECT_THAT(outcomes,
-              ElementsAre(ok, FailsWith(kDtypeMismatch, "Exp"), FailsWith(kDtypeMismatch, "Exp"),
+              ElementsAre(ok, FailsWith(kDtypeMismatch, "Erf"), FailsWith(kDtypeMismatch, "Erf"),
                           FailsWith(kInvalidRequest, "in use"),
                           FailsWith(kInvalidRequest, "names 2 outputs"), ok, ok));
   EXPECT_EQ(Call(&Stub::GetTensor, "id: 6")->tensor().data(), "\31");

@@ -16,33 +16,13 @@ from opserve._values import INTEGERS, Array
 from opserve._vmap import Slices
 from opserve.mindspore import _graph
 from opserve.mindspore._attributes import Attribute, converted
-from opserve.mindspore._errors import translated, unsupported
+from opserve.mindspore._errors import translated
 from opserve.mindspore._runtime import runtime
 from opserve.mindspore.common import dtype as mstype
 from opserve.mindspore.common.seed import KeyStream, shared_stream
-from opserve.mindspore.common.tensor import Parts, Tensor, plain
+from opserve.mindspore.common.tensor import Tensor, plain
 
 Operand = messages.OpInfo.Operand
-
-_LINEAR_OPS = frozenset(
-    ("Add", "AddN", "AddV2", "Sub", "Neg", "ReduceSum", "ReduceMean", "CumSum", "ZerosLike")
-    + ("Identity", "Reshape", "ExpandDims", "Squeeze", "Flatten", "Transpose", "BroadcastTo")
-    + ("Concat", "Stack", "Split", "Unstack", "Tile", "Pad", "Padding", "MirrorPad", "ReverseV2")
-    + ("Slice", "StridedSlice", "Gather", "GatherNd", "GatherD", "Select", "MaskedSelect")
-    + (
-        "MatrixBandPart",
-        "Col2Im",
-        "Im2Col",
-        "Roll",
-        "SplitV",
-        "ReverseSequence",
-        "TensorCopySlices",
-    )
-    + ("Tril", "Triu", "Diag", "DiagPart", "Trace", "FillV2", "MaskedFill", "PadV3", "Meshgrid")
-    + ("MatrixDiagV3", "MatrixDiagPartV3", "MatrixSetDiagV3", "DepthToSpace", "SpaceToDepth")
-    + ("ScatterNd", "TensorScatterUpdate", "TensorScatterAdd", "TensorScatterSub")
-    + ("UnsortedSegmentSum", "SegmentSum", "SegmentMean")
-)
 
 # What Cell.to_float casts each op's data to.
 float_dtype: contextvars.ContextVar[mstype.Type | None] = contextvars.ContextVar(
@@ -94,8 +74,6 @@ def op(name: str, /, *inputs: Any, output_count: int | None = None, **attrs: Any
     schema = schema_of(name)
     seed = attrs.pop("seed", None) if schema.is_random else None
     given = _spread(schema, inputs)
-    if any(map(_is_complex, given)):
-        return _on_parts(schema, given, attrs)
     try:
         if (dtype := float_dtype.get()) is not None and name != "Cast":
             given = _with_floats_as(dtype, schema, given)
@@ -112,32 +90,6 @@ def op(name: str, /, *inputs: Any, output_count: int | None = None, **attrs: Any
             given[position]._store(values[output])
     results = [Tensor._of(y) for i, y in enumerate(values) if i not in schema.hidden]
     return results[0] if len(results) == 1 and not schema.returns_list else tuple(results)
-
-
-def _is_complex(value: object) -> bool:
-    return isinstance(value._source, Parts) if isinstance(value, Tensor) else type(value) is complex
-
-
-def _on_parts(schema: Schema, given: Sequence[Any], attrs: dict[str, Any]) -> Any:
-    """An op that only moves or adds numbers treats the real and the imaginary parts alike."""
-    name = schema.info.name
-    if name == "Cast":
-        return given[0].astype(attrs["dtype"])
-    if name not in _LINEAR_OPS:
-        raise unsupported(f"complex numbers in {name}")
-    pairs = [parts_of(x) if _is_data(schema, i) else (x, x) for i, x in enumerate(given)]
-    real, imag = (op(name, *inputs, **attrs) for inputs in zip(*pairs, strict=True))
-    if isinstance(real, tuple):
-        return tuple(Tensor._of(Parts(*pair)) for pair in zip(real, imag, strict=True))
-    return Tensor._of(Parts(real, imag))
-
-
-def parts_of(value: Any) -> tuple[Any, Any]:
-    """Of a real or a complex Tensor or number."""
-    if not isinstance(value, Tensor):
-        return value.real, value.imag
-    source = value._shared_source()
-    return source if isinstance(source, Parts) else (value, op("ZerosLike", value))
 
 
 def _key(seed: Any) -> Array | _graph.Deferred:
@@ -242,7 +194,7 @@ def _constant(schema: Schema, spec: Operand, value: Any, beside: str) -> Any:
     if isinstance(value, np.ndarray):
         return Tensor(value)._operand()
     value = plain(value)
-    if not isinstance(value, int | float | tuple) or np.asarray(value).dtype.kind not in "biuf":
+    if np.asarray(value).dtype.kind not in "biufc":
         raise TypeError(f"{schema.info.name}: {spec.name} must be a Tensor, got {value!r}")
     if isinstance(value, int) and beside in INTEGERS:
         return Array.of(np.asarray(value).astype(beside))  # It wraps, as in MindSpore.

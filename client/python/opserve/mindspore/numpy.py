@@ -16,6 +16,7 @@ from opserve.mindspore.ops.function import (
     creation_func,
     diagonal_func,
     join_func,
+    random_func,
     search_func,
     shape_func,
 )
@@ -189,6 +190,14 @@ def take_along_axis(arr: Tensor, indices: Tensor, axis: int | None) -> Tensor:
 def unique(x: Tensor, return_inverse: bool = False) -> Any:
     values, inverse = search_func.unique(check_tensor(x, "x").ravel())
     return (values, inverse) if return_inverse else values
+
+
+def randint(
+    minval: int, maxval: int | None = None, shape: Any = None, dtype: Any = mstype.int32
+) -> Any:
+    low, high = (0, minval) if maxval is None else (minval, maxval)
+    sizes = (1,) if shape is None else (shape,) if isinstance(shape, int) else shape
+    return random_func.randint(low, high, sizes, dtype=dtype)
 
 
 def where(condition: Any, x: Any, y: Any) -> Tensor:

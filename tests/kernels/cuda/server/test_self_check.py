@@ -23,6 +23,7 @@ WORK = {
     "scatter": "*scatter.cu*",
     "suppress": "*suppress.cu*",
     "cumsum": "*cumsum.cu*",
+    "special": "*special.cu*",
     "rows": "*rows.cu*",
     "attention": "*attention.cu*",
     "recurrent": "*recurrent.cu*",

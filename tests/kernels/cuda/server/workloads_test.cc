@@ -29,13 +29,14 @@ TEST_P(CudaWorkloadTest, Passes) {
     GTEST_SKIP() << "a billion emulated operations are too many under AddressSanitizer";
   }
 #endif
+  const bool needs_host = GetParam().parent_path().filename() == "linear_algebra";
   const client::Client client(server_->address(),
-                              {.defaults = {.backend = "cuda", .forbid_fallback = true}});
+                              {.defaults = {.backend = "cuda", .forbid_fallback = !needs_host}});
   const client::workload::Verdict verdict = client::workload::RunWorkload(client, GetParam());
   EXPECT_TRUE(verdict.passed) << verdict.message;
   // No back end runs in a file that expects an error.
   EXPECT_THAT(verdict.backend, ::testing::AnyOf("cuda", ""));
-  EXPECT_THAT(verdict.fallbacks, ::testing::IsEmpty());
+  EXPECT_EQ(verdict.fallbacks.empty(), !needs_host || verdict.backend.empty());
 }
 
 INSTANTIATE_TEST_SUITE_P(, CudaWorkloadTest,

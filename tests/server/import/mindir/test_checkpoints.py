@@ -51,7 +51,7 @@ def test_a_parameter_may_be_split_over_entries(opserve_client, length):
 
 
 def test_a_model_takes_the_weights_that_it_needs(opserve_client):
-    file = floats("b", W / 10) + entry("moment", [1], "Complex64", bytes(8)) + floats("a", W)
+    file = floats("b", W / 10) + entry("moment", [1], "Int4", bytes(1)) + floats("a", W)
     network = opserve_client.load_mindir(WITHOUT_WEIGHTS, file)
     assert_array_equal(network(np.float32([1, 2])).numpy(), [11, 44])
 
@@ -93,7 +93,7 @@ ALIAS = field(1, field(1, "b") + field(2, field(2, "UInt8") + field(1000, 0) + f
         (floats("a", W) + floats("a", W[:1]), "have different types"),
         (entry("a", [1 << 40], "Float32", bytes(8)), "needs 4398046511104 bytes, got 8"),
         (entry("a", [-1], "Float32", bytes(8)), 'parameter "a"'),
-        (entry("a", [1], "Complex64", bytes(8)), r'Unsupported types: complex64 \(parameter "a"\)'),
+        (entry("a", [1], "Int4", bytes(1)), r'Unsupported types: int4 \(parameter "a"\)'),
     ],
     ids=lambda value: value if isinstance(value, str) else "",
 )

@@ -9,6 +9,7 @@ from tests.support.mindir import (
     BOOL,
     COMPLEX64,
     EXPORTS,
+    STRING,
     call,
     constant,
     elements,
@@ -74,7 +75,7 @@ def test_one_error_lists_all_that_is_unsupported(opserve_client):
         call("e", "Transpose", "d", "x"),
         call("f", "Dropout", "e"),
     ]
-    inputs = {**X, "z": tensor_type([2], COMPLEX64), "any": tensor_type([-2])}
+    inputs = {**X, "z": tensor_type([2], STRING), "any": tensor_type([-2])}
     main = graph("main", inputs, nodes, "f", [parameter("w", [2], elements(W))])
     unreached = graph("other", X, [call("y", "Defenestrate", "x")], "y")
     plain = {op: {} for op in ("Frobnicate", "Defenestrate", "AssignAdd", "Transpose", "Dropout")}
@@ -85,12 +86,23 @@ def test_one_error_lists_all_that_is_unsupported(opserve_client):
         "ops: AssignAdd (it updates a Parameter), Defenestrate, ",
         "Dropout (it draws random numbers)",
         "Frobnicate",
-        'types: complex64 (input "z")',
+        'types: string (input "z")',
         "attributes: Exp.base, Softmax.axis",
         "Transpose (its perm must be a constant)",
         'input "any" (it must declare its rank',
     ):
         assert part in message
+
+
+def test_a_model_may_take_complex_numbers(opserve_client):
+    nodes = [
+        constant("two", 2.0),
+        call("w", "Mul", "z", "two", element_type=COMPLEX64),
+        call("y", "Abs", "w"),
+    ]
+    main = graph("main", {"z": tensor_type([2], COMPLEX64)}, nodes, "y")
+    network = opserve_client.load_mindir(model(main, Mul={}, Abs={}))
+    assert_array_equal(network(np.complex64([1j, 3 + 4j])).numpy(), [2, 10])
 
 
 @pytest.mark.parametrize("is_training", [False, True])

@@ -32,22 +32,7 @@ class Declared(NamedTuple):
     shape: tuple[int, ...]
 
 
-class Parts(NamedTuple):
-    """The server has no complex dtype, so a complex tensor is two real ones."""
-
-    real: Tensor
-    imag: Tensor
-
-    @property
-    def dtype(self) -> str:
-        return "complex128" if self.real.dtype is mstype.float64 else "complex64"
-
-    @property
-    def shape(self) -> tuple[int, ...]:
-        return self.real.shape
-
-
-Source = Value | Array | Init | Declared | Parts
+Source = Value | Array | Init | Declared
 
 
 class Tensor:
@@ -101,16 +86,12 @@ class Tensor:
     def _handle(self) -> Tensor:
         """Another one of its class, to the same values."""
         handle = Tensor.__new__(type(self))
-        if not self.dtype.is_complex:
-            self._operand()
+        self._operand()
         vars(handle).update(vars(self), _serial=next_serial())
         return handle
 
     def _shared_source(self) -> Source:
         """For another handle to the same values."""
-        if isinstance(self._source, Parts):
-            _graph.forbid_replay()  # A replay would not find the parts of another argument.
-            return self._source
         is_on_host = not isinstance(self._source, Value) and not self._is_captured()
         return self._source if is_on_host else self._operand()
 
@@ -124,8 +105,6 @@ class Tensor:
         source = self._source
         if isinstance(source, Declared):
             raise ValueError("a Tensor that was made of only a shape and a dtype has no values")
-        if isinstance(source, Parts):
-            raise unsupported("complex numbers in transforms")
         if isinstance(source, Value):
             source = self._source = source.current()
         elif isinstance(source, Init) or source.stored.nbytes > _MAX_INLINE_BYTES:
@@ -143,7 +122,7 @@ class Tensor:
         graph = _graph.running.get()
         if graph is not None and self._serial < graph.first_serial:
             graph.assigned.setdefault(id(self), (self, self._source))
-            if not isinstance(source, Declared | Parts) and _graph.is_plain(source):
+            if not isinstance(source, Declared) and _graph.is_plain(source):
                 source = graph.input(source)
         self._set(source)
 
@@ -191,10 +170,6 @@ class Tensor:
         """A copy. bfloat16 comes as float32."""
         if self._is_captured():
             _graph.forbid_replay()
-        if isinstance(self._source, Parts):
-            array = np.empty(self.shape, self._source.dtype)
-            array.real, array.imag = (part.asnumpy() for part in self._source)
-            return array
         if self._host is not None:
             return self._host.numpy().copy()
         try:
@@ -257,8 +232,11 @@ class Tensor:
     def __float__(self) -> float:
         return float(self._only_element())
 
+    def __complex__(self) -> complex:
+        return complex(self._only_element())
+
     def __index__(self) -> int:
-        if self.dtype.is_floating or self.size != 1:
+        if self.dtype.is_floating or self.dtype.is_complex or self.size != 1:
             raise TypeError(f"an index is one integer, got {self.dtype}{list(self.shape)}")
         return int(self)
 
@@ -331,12 +309,7 @@ def supported_dtype(dtype: Any) -> mstype.Type:
     return found
 
 
-def part_dtype(dtype: mstype.Type) -> mstype.Type:
-    """Of the parts of a complex number."""
-    return mstype.float64 if dtype in (mstype.complex128, mstype.float64) else mstype.float32
-
-
-def _from_host(data: Any, dtype: Any) -> Array | Parts:
+def _from_host(data: Any, dtype: Any) -> Array:
     if isinstance(data, dict | set):
         raise TypeError(f"a Tensor is made of numbers or arrays, got {type(data).__name__}")
     array = np.array(data)
@@ -345,11 +318,9 @@ def _from_host(data: Any, dtype: Any) -> Array | Parts:
     wanted = mstype.as_dtype(array.dtype if dtype is None else dtype)
     if dtype is None and wanted is mstype.float64 and not isinstance(data, np.ndarray | np.generic):
         wanted = mstype.float32
-    if wanted.is_complex:
-        return Parts(Tensor(array.real, part_dtype(wanted)), Tensor(array.imag, part_dtype(wanted)))
-    supported_dtype(array.real.dtype)
+    supported_dtype(array.dtype)
     with np.errstate(over="ignore", invalid="ignore"):
-        return Array.of(array.real, supported_dtype(wanted).name)
+        return Array.of(array if wanted.is_complex else array.real, supported_dtype(wanted).name)
 
 
 def _from_type(dtype: Any, shape: Any, init: Any) -> Source:

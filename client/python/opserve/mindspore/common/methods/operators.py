@@ -8,8 +8,6 @@ from typing import Any
 import numpy as np
 
 from opserve.mindspore._core import Tensor, as_tensor, mstype, op
-from opserve.mindspore._dispatch import parts_of
-from opserve.mindspore.common.tensor import Parts, part_dtype
 
 
 def _is_operand(value: object) -> bool:
@@ -40,11 +38,6 @@ def astype(self: Tensor, dtype: Any, copy: bool = True) -> Tensor:
     wanted = mstype.as_dtype(dtype)
     if wanted is self.dtype:
         return Tensor(self) if copy else self
-    if wanted.is_complex:
-        return Tensor._of(Parts(*(astype(part, part_dtype(wanted)) for part in parts_of(self))))
-    if self.dtype.is_complex:
-        real, imag = parts_of(self)
-        return as_tensor((real != 0) | (imag != 0)) if wanted.is_bool else astype(real, wanted)
     return as_tensor(op("Cast", self, dtype=wanted))
 
 

@@ -2,28 +2,13 @@
 
 from __future__ import annotations
 
-from opserve.mindspore._core import Tensor, method
-from opserve.mindspore.ops.operations import complex_ops
+from opserve.mindspore._core import Tensor, function_of, method
 
-
-@method
-def real(input: Tensor) -> Tensor:
-    return complex_ops.Real()(input)
-
-
-@method
-def imag(input: Tensor) -> Tensor:
-    return complex_ops.Imag()(input)
-
-
-@method
-def conj(input: Tensor) -> Tensor:
-    return complex_ops.Conj()(input)
-
-
-@method
-def angle(input: Tensor) -> Tensor:
-    return complex_ops.Angle()(input)
+real = method(function_of("Real", "input"))
+imag = method(function_of("Imag", "input"))
+conj = method(function_of("Conj", "input"))
+angle = method(function_of("Angle", "input"))
+polar = function_of("Polar", "abs", "angle")
 
 
 @method

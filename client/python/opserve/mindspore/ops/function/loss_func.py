@@ -240,3 +240,7 @@ def ctc_loss(
     if reduction == "mean":
         losses = losses / op("Maximum", lengths.astype(losses.dtype), 1)
     return _reduced(losses, reduction), log_alpha
+
+
+def ctc_greedy_decoder(inputs: Tensor, sequence_length: Tensor, merge_repeated: bool = True) -> Any:
+    return op("CTCGreedyDecoder", inputs, sequence_length, merge_repeated=merge_repeated)

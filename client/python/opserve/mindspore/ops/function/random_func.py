@@ -178,3 +178,34 @@ def shuffle(x: Tensor, seed: int | None = None) -> Any:
 
 def choice_with_mask(input_x: Tensor, count: int = 256, seed: int | None = None) -> Any:
     return _draw("RandomChoiceWithMask", input_x, seed=seed, count=count)
+
+
+def random_poisson(
+    shape: Shape, rate: Tensor, seed: int | None = None, dtype: Any = mstype.float32
+) -> Any:
+    return _draw("RandomPoisson", rate, seed=seed, shape=shape, dtype=dtype)
+
+
+def random_gamma(shape: Shape, alpha: Tensor, seed: int | None = None) -> Any:
+    return _draw("RandomGamma", alpha, seed=seed, shape=shape)
+
+
+def uniform_candidate_sampler(
+    true_classes: Tensor,
+    num_true: int,
+    num_sampled: int,
+    unique: bool,
+    range_max: int,
+    seed: int = 0,
+    remove_accidental_hits: bool = False,
+) -> Any:
+    return _draw(
+        "UniformCandidateSampler",
+        true_classes,
+        seed=seed,
+        num_true=num_true,
+        num_sampled=num_sampled,
+        unique=unique,
+        range_max=range_max,
+        remove_accidental_hits=remove_accidental_hits,
+    )

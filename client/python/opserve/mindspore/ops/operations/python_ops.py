@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import functools
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
@@ -82,6 +82,30 @@ class Assert(Primitive):
         if not condition:
             shown = [np.ravel(x)[: self.summarize].tolist() for x in input_data]
             raise RuntimeError(f"assert failed, with the data {shown}")
+
+
+class PyFunc(Primitive):
+    """Calls a function of NumPy arrays in this process. Nothing passes it to a gradient."""
+
+    def __init__(
+        self,
+        fn: Callable[..., Any],
+        in_types: Sequence[mstype.Type],
+        in_shapes: Sequence[Sequence[int]],
+        out_types: Sequence[mstype.Type],
+        out_shapes: Sequence[Sequence[int]],
+        stateful: bool = True,
+    ) -> None:
+        self.fn, self.out_types, self.out_shapes = fn, out_types, out_shapes
+
+    def __call__(self, input_x: Sequence[Tensor]) -> tuple[Tensor, ...]:
+        forbid_replay()
+        result = self.fn(*(_tensor(self, x).asnumpy() for x in input_x))
+        arrays = () if result is None else result if isinstance(result, tuple) else (result,)
+        shapes = [np.shape(array) for array in arrays]
+        if shapes != list(map(tuple, self.out_shapes)):
+            raise ValueError(f"PyFunc: out_shapes is {self.out_shapes}, but fn gave {shapes}")
+        return tuple(map(Tensor, arrays, self.out_types))
 
 
 class Partial(Primitive):

@@ -77,11 +77,6 @@ class InvertPermutation(Primitive):
         return tuple(sorted(range(len(order)), key=order.__getitem__))
 
 
-class ConjugateTranspose(Primitive):
-    def __call__(self, x: Tensor, perm: Sequence[int]) -> Tensor:
-        return run("Transpose", x.conj() if check_tensor(x).dtype.is_complex else x, perm=perm)
-
-
 class RaggedRange(Primitive):
     def __init__(self, Tsplits: mstype.Type) -> None:
         if Tsplits not in (mstype.int32, mstype.int64):

@@ -1,0 +1,94 @@
+// The special functions, as the host and the device both compute them. Boost.Math has the
+// incomplete functions, whose large arguments it handles best, and Eigen has the others.
+#pragma once
+
+#include <boost/math/special_functions/beta.hpp>
+#include <boost/math/special_functions/gamma.hpp>
+#include <cmath>
+#include <eigen3/unsupported/Eigen/SpecialFunctions>
+
+#include "kernels/ir/special_function.h"
+
+#ifdef __CUDACC__
+#define OPSERVE_SPECIAL __device__ __noinline__
+#else
+#define OPSERVE_SPECIAL inline
+#endif
+
+namespace opserve::special {
+
+namespace policies = boost::math::policies;
+// An error gives NaN or an infinity, and throws nothing.
+using Quiet = policies::policy<
+    policies::domain_error<policies::ignore_error>, policies::pole_error<policies::ignore_error>,
+    policies::overflow_error<policies::ignore_error>,
+    policies::rounding_error<policies::ignore_error>,
+    policies::evaluation_error<policies::ignore_error>, policies::promote_double<false>>;
+
+OPSERVE_SPECIAL double ZetaSeries(double x, double q) { return Eigen::numext::zeta(x, q); }
+
+OPSERVE_SPECIAL double Zeta(double x, double q) {
+  if (std::isnan(x) || std::isnan(q)) return NAN;
+  if (q >= 0 || q == std::floor(q) || x <= 1 || x != std::floor(x)) return ZetaSeries(x, q);
+  // The series would take a step for each negative term. They are those of two other series.
+  const double fraction = q - std::floor(q), sign = std::fmod(x, 2) == 0 ? 1 : -1;
+  return ZetaSeries(x, fraction) + sign * (ZetaSeries(x, std::ceil(q) - q) - ZetaSeries(x, 1 - q));
+}
+
+OPSERVE_SPECIAL double Igamma(double a, double x, bool is_upper) {
+  if (!(a > 0 && x >= 0) || (std::isinf(a) && std::isinf(x))) return NAN;
+  if (std::isinf(a) || std::isinf(x)) return std::isinf(a) == is_upper ? 1 : 0;
+  return is_upper ? boost::math::gamma_q(a, x, Quiet()) : boost::math::gamma_p(a, x, Quiet());
+}
+
+OPSERVE_SPECIAL double IgammaGradA(double a, double x) {
+  // Beyond this, Eigen's series stops before it has converged.
+  constexpr double kLargest = 2000;
+  if (!(a > kLargest)) return Eigen::numext::igamma_der_a(a, x);
+  // A five-point stencil on the smaller tail, which changes over a distance of sqrt(a).
+  const double step = std::exp2(std::floor(std::log2(a) / 2) - 10);
+  const bool is_upper = x > a;
+  const double near = Igamma(a + step, x, is_upper) - Igamma(a - step, x, is_upper);
+  const double far = Igamma(a + 2 * step, x, is_upper) - Igamma(a - 2 * step, x, is_upper);
+  return (8 * near - far) / (is_upper ? -12 * step : 12 * step);
+}
+
+OPSERVE_SPECIAL double Betainc(double a, double b, double x) {
+  if (!(a > 0 && b > 0 && x >= 0 && x <= 1) || std::isinf(a + b)) return NAN;
+  return boost::math::ibeta(a, b, x, Quiet());
+}
+
+OPSERVE_SPECIAL double Bessel(SpecialFunction function, double x) {
+  using enum SpecialFunction;
+  using namespace Eigen::numext;
+  if (x < 0 && function >= kBesselK0e) return NAN;
+  if (std::isinf(x)) return 0;
+  switch (function) {
+    case kBesselI0e: return bessel_i0e(x);
+    case kBesselI1e: return bessel_i1e(x);
+    case kBesselJ0: return bessel_j0(x);
+    case kBesselJ1: return bessel_j1(x);
+    case kBesselK0e: return bessel_k0e(x);
+    case kBesselK1e: return bessel_k1e(x);
+    case kBesselY0: return bessel_y0(x);
+    default: return bessel_y1(x);
+  }
+}
+
+// Operands beyond the function's own are ignored.
+OPSERVE_SPECIAL double Evaluate(SpecialFunction function, double a, double b, double c) {
+  using enum SpecialFunction;
+  switch (function) {
+    case kLgamma: return Eigen::numext::lgamma(a);
+    case kDigamma: return a == 0 ? -1 / a : Eigen::numext::digamma(a);
+    case kNdtri: return Eigen::numext::ndtri(a);
+    case kZeta: return Zeta(a, b);
+    case kIgamma:
+    case kIgammac: return Igamma(a, b, function == kIgammac);
+    case kIgammaGradA: return IgammaGradA(a, b);
+    case kBetainc: return Betainc(a, b, c);
+    default: return Bessel(function, a);
+  }
+}
+
+}  // namespace opserve::special
