@@ -24,7 +24,8 @@ std::string FirstSentence(const std::string& text) {
 
 // What `ops.max_pool`, `nn.MaxPool`, `com.microsoft.MaxPool` and `onnx.MaxPool` have in common.
 std::string Stem(std::string_view name) {
-  return absl::AsciiStrToLower(absl::StrReplaceAll(name.substr(name.rfind('.') + 1), {{"_", ""}}));
+  if (!name.ends_with('.')) name.remove_prefix(name.rfind('.') + 1);
+  return absl::AsciiStrToLower(absl::StrReplaceAll(name, {{"_", ""}}));
 }
 
 const OpInfo& FindOp(const std::vector<OpInfo>& ops, const std::string& name) {
@@ -48,7 +49,8 @@ const OpInfo& FindOp(const std::vector<OpInfo>& ops, const std::string& name) {
 bool Matches(const OpInfo& op, std::string_view words) {
   const std::vector<std::string_view> all = absl::StrSplit(words, ' ', absl::SkipEmpty());
   return std::ranges::all_of(all, [&](std::string_view word) {
-    return absl::StrContains(Stem(op.name), Stem(word)) ||
+    return absl::StrContainsIgnoreCase(op.name, word) ||
+           (!word.starts_with("onnx.") && absl::StrContains(Stem(op.name), Stem(word))) ||
            absl::StrContainsIgnoreCase(op.group, word) || absl::StrContainsIgnoreCase(op.doc, word);
   });
 }

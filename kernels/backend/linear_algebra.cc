@@ -78,8 +78,12 @@ absl::Status MatrixRoutine::RunAs(const KernelArgs& args, int64_t matrix) const 
     return absl::OkStatus();
   }
   if (primitive_.routine == Routine::kQr) {
-    const Eigen::HouseholderQR<Matrix<T>> qr(x);
-    At<T>(args.output, matrix, rows_, columns_) = qr.matrixQR();
+    // Eigen's reflections square the elements, which must neither overflow nor vanish.
+    const int exponent = std::clamp(std::ilogb(x.cwiseAbs().maxCoeff()), -1000, 1000);
+    const Eigen::HouseholderQR<Matrix<T>> qr(x * std::ldexp(1.0, -exponent));
+    auto packed = At<T>(args.output, matrix, rows_, columns_);
+    packed = qr.matrixQR();
+    packed.template triangularView<Eigen::Upper>() *= T{std::ldexp(1.0, exponent)};
     At<T>(args.extra_outputs[0], matrix, std::min(rows_, columns_), 1) = qr.hCoeffs().conjugate();
     return absl::OkStatus();
   }

@@ -35,9 +35,22 @@ OPSERVE_SPECIAL double Zeta(double x, double q) {
   return ZetaSeries(x, fraction) + sign * (ZetaSeries(x, std::ceil(q) - q) - ZetaSeries(x, 1 - q));
 }
 
+// The first terms of Temme's expansion. Boost's series would take sqrt(a) steps, and give up.
+OPSERVE_SPECIAL double IgammaOfLargeA(double a, double x, bool is_upper) {
+  const double mu = (x - a) / a, side = is_upper ? 1 : -1;
+  if (std::fabs(mu) > 0.013) return side * mu < 0 ? 1 : 0;
+  // eta^2 / 2 is mu - log(1 + mu).
+  double series = 0;
+  for (int power = 8; power >= 2; --power) series = 2.0 / power - mu * series;
+  const double eta = mu * std::sqrt(series), z = eta * std::sqrt(a / 2);
+  const double first = -1.0 / 3 + eta * (1.0 / 12 - eta * 2 / 135);
+  return std::erfc(side * z) / 2 + side * first * std::exp(-z * z) / std::sqrt(2 * M_PI * a);
+}
+
 OPSERVE_SPECIAL double Igamma(double a, double x, bool is_upper) {
   if (!(a > 0 && x >= 0) || (std::isinf(a) && std::isinf(x))) return NAN;
   if (std::isinf(a) || std::isinf(x)) return std::isinf(a) == is_upper ? 1 : 0;
+  if (a > 1e7) return IgammaOfLargeA(a, x, is_upper);
   return is_upper ? boost::math::gamma_q(a, x, Quiet()) : boost::math::gamma_p(a, x, Quiet());
 }
 

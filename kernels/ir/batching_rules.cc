@@ -103,7 +103,15 @@ class Rules {
   Result operator()(const prim::Suppress&) { return FoldIntoBatch({0, 1}); }
   Result operator()(const prim::RandomBits&) { return std::nullopt; }
   Result operator()(const prim::Special&) { return OnStacks(); }
-  Result operator()(const prim::LinearAlgebra&) { return OnStacks(); }
+  Result operator()(const prim::LinearAlgebra& algebra) {
+    if (inputs_[0].is_mapped) return OnStacks();
+    // The slices of a solve's right side become more columns, so that the matrix is not copied.
+    const int axis = node_.type.rank() - 1 - algebra.has_parts;
+    const Value apart = b_.MoveAxis(inputs_[1].value, 0, axis);
+    const TensorType wide = node_.type.WithDim(axis, count_ * node_.type.dim(axis));
+    const Value solved = b_.Add(algebra, {x(), b_.Reshape(apart, wide.shape)}, wide);
+    return b_.MoveAxis(b_.Reshape(solved, b_.type(apart).shape), axis, 0);
+  }
   Result operator()(const prim::Complex&) { return OnStacks(); }
   Result operator()(const prim::ImaginaryPart&) { return OnStacks(); }
   Result operator()(const prim::Composite&) { return std::nullopt; }

@@ -62,9 +62,29 @@ Parts Log1p(Parts z) {
   return {Where(Less(excess.Apply(kAbs), 0.5), excess.Apply(kLog1p) / 2, plain.real), plain.imag};
 }
 
+// A small whole power is exact where its products are, and so stays on its side of a branch cut.
+constexpr int kBitsOfSmallPower = 6;
+
+Parts SmallPower(Parts base, Expr exponent) {
+  const Parts one = OfReal(exponent.Scalar(1));
+  Parts power = one;
+  Expr bits = exponent.Apply(kAbs);
+  for (int bit = 0; bit < kBitsOfSmallPower; ++bit) {
+    const Expr higher = (bits / 2).Apply(kFloor);
+    power = Choose(bits - 2 * higher, power * base, power);
+    base = base * base;
+    bits = higher;
+  }
+  return Choose(Less(exponent, 0), Quotient(one, power), power);
+}
+
 Parts Power(Parts base, Parts exponent) {
+  const Expr is_small = Not(exponent.imag) * Equal(exponent.real, exponent.real.Apply(kFloor)) *
+                        Less(exponent.real.Apply(kAbs), 1 << kBitsOfSmallPower);
+  const Parts of_others =
+      Choose(is_small, SmallPower(base, exponent.real), Exp(exponent * Log(base)));
   const Expr of_zero = Where(Less(0, exponent.real), base.real.Scalar(0), base.real.Scalar(NAN));
-  const Parts power = Choose(IsNonzero(base), Exp(exponent * Log(base)), {of_zero, of_zero});
+  const Parts power = Choose(IsNonzero(base), of_others, {of_zero, of_zero});
   return Choose(IsNonzero(exponent), power, OfReal(of_zero.Scalar(1)));
 }
 
@@ -104,7 +124,7 @@ Parts Acosh(Parts z) {
 Parts Atanh(Parts z) {
   const Expr x = z.real.Apply(kAbs), y = z.imag, distance = ops::Hypot(1 - x, y);
   return {WithSignOf(z.real, (4 * (x / distance) / distance).Apply(kLog1p) / 4),
-          (2 * y).Apply(kAtan2, (1 - x) * (1 + x) - y * y) / 2};
+          (y.Apply(kAtan2, 1 + x) + y.Apply(kAtan2, 1 - x)) / 2};
 }
 
 }  // namespace

@@ -131,6 +131,15 @@ Expr DiagonalOf(Expr x) {
 
 Expr SolveTriangular(Expr a, Expr b, Triangular options) {
   const Dims batch = BroadcastShapes(BatchOf(a), BatchOf(b)).value();  // NOLINT(*-optional-access)
+  const int64_t count = Product(batch), rows = b.dim(-2), columns = b.dim(-1);
+  if (count > 1 && Product(BatchOf(a)) == 1) {  // The right sides become more columns of one.
+    const Expr wide =
+        b.Reshape({count, rows, columns}).MoveAxis(0, 1).Reshape({rows, count * columns});
+    return SolveTriangular(a.Reshape({rows, rows}), wide, options)
+        .Reshape({rows, count, columns})
+        .MoveAxis(1, 0)
+        .Reshape(Joined({batch, {rows, columns}}));
+  }
   a = Widest(a).Broadcast(Joined({batch, {a.dim(-2), a.dim(-1)}}));
   b = Widest(b).Broadcast(Joined({batch, {b.dim(-2), b.dim(-1)}}));
   const prim::LinearAlgebra solve{options.is_lower ? kSolveLower : kSolveUpper,

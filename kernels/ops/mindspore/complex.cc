@@ -75,7 +75,9 @@ struct FftWithSize {
 
   absl::StatusOr<Expr> Lower(Expr x) const {
     RETURN_IF_ERROR(CheckRank("x", x, static_cast<int>(signal_ndim), kMaxRank));
-    RETURN_IF_ERROR(CheckNotEmpty("x", x));
+    for (int64_t axis = -signal_ndim; axis < 0; ++axis) {
+      if (x.dim(axis) == 0) return BadShape("the signals of x must not be empty, got {}", x.type());
+    }
     if (real && !inverse && IsComplex(x.dtype())) {
       return Error(Reason::kDtypeMismatch, "a real signal cannot be {}", x.dtype());
     }

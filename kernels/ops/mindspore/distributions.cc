@@ -4,11 +4,13 @@
 
 #include "kernels/ops/define_op.h"
 #include "kernels/ops/lib/checks.h"
+#include "kernels/ops/lib/distinct.h"
 #include "kernels/ops/lib/elementwise.h"
 #include "kernels/ops/lib/gradient.h"
 #include "kernels/ops/lib/index.h"
 #include "kernels/ops/lib/random.h"
 #include "kernels/ops/lib/reduce.h"
+#include "kernels/ops/lib/search.h"
 #include "kernels/ops/lib/shape.h"
 #include "kernels/ops/lib/special.h"
 #include "kernels/ops/mindspore/families.h"
@@ -48,13 +50,15 @@ struct Poisson {
     constexpr int kWindow = 32;
     ASSIGN_OR_RETURN(const Expr u, Uniform(key, Joined({shape, rate.shape()})));
     const Expr mean = Max(rate.Cast(DType::kFloat64), 0), z = Special(kNdtri, {u});
-    Expr count =
-        Max((mean + mean.Apply(kSqrt) * z + (z * z - 1) / 6).Apply(kFloor) - kWindow / 2.0, 0);
+    const Expr estimate = mean + mean.Apply(kSqrt) * z + (z * z - 1) / 6;
+    // Above this the estimate's distribution is right within 1e-6, and the search is slow.
+    const Expr is_searched = Less(mean, 1e5), searched = WhereElse(is_searched, mean, 0);
+    Expr count = Max(WhereElse(is_searched, estimate, 0).Apply(kFloor) - kWindow / 2.0, 0);
     for (int step = kWindow / 2; step > 0; step /= 2) {
       // The chance of fewer than count + step.
-      count = count + step * Less(Special(kIgammac, {count + step, mean}), u);
+      count = count + step * Less(Special(kIgammac, {count + step, searched}), u);
     }
-    return count.Cast(dtype);
+    return Where(is_searched, count, (estimate + 0.5).Apply(kFloor)).Cast(dtype);
   }
 };
 
@@ -154,7 +158,23 @@ struct UniformCandidates {
                         range_max, num_sampled);
   }
 
+  // Where a draw is seldom unwanted, twice as many are sure to hold enough others.
+  absl::StatusOr<Expr> DrawFromMany(Expr true_classes, Expr key) const {
+    ASSIGN_OR_RETURN(const Expr u, Uniform(key, {2 * num_sampled + 32}));
+    const Expr drawn = (u * range_max).Cast(DType::kInt64);
+    const Ranked sorted = Sort(drawn, 0);
+    Expr is_unwanted =
+        unique ? Not(Unpermute(Runs::Of(sorted.values).starts, sorted.positions)) : drawn * 0;
+    if (remove_accidental_hits) {
+      const Expr hits = Sort(true_classes.Flat().Cast(DType::kInt64), 0).values;
+      is_unwanted = is_unwanted + SearchSorted(hits, drawn, /*right=*/true) -
+                    SearchSorted(hits, drawn, /*right=*/false);
+    }
+    return drawn.Gather(Ranking(is_unwanted, num_sampled, /*largest=*/false), 0);
+  }
+
   absl::StatusOr<Expr> Draw(Expr true_classes, Expr key) const {
+    if (range_max / 64 > num_sampled + true_classes.count()) return DrawFromMany(true_classes, key);
     ASSIGN_OR_RETURN(const Expr u, Uniform(key, {unique ? range_max : num_sampled}));
     if (!unique && !remove_accidental_hits) return (u * range_max).Cast(DType::kInt64);
     // The slot after the classes takes those that are out of range.

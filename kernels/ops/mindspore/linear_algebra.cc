@@ -94,13 +94,18 @@ struct Determinant {
     const Expr pivots = DiagonalOf(lu.packed);
     const Dims last = {pivots.rank() - 1};
     const auto signed_product = [&](Expr factors) {
-      return (factors.Reduce(prim::Reduction::kProd, last).Squeeze(last) *
-              lu.sign.Cast(factors.dtype()))
-          .Cast(x.dtype());
+      return factors.Reduce(prim::Reduction::kProd, last).Squeeze(last) *
+             lu.sign.Cast(factors.dtype());
     };
-    if (!is_logarithm) return Exprs{signed_product(pivots)};
-    return Exprs{signed_product(Sign(pivots)),
-                 Sum(Magnitude(pivots).Apply(Opcode::kLog), last).Squeeze(last).Cast(x.dtype())};
+    const Expr logarithms = Magnitude(pivots).Apply(Opcode::kLog);
+    const Expr sign = signed_product(Sign(pivots)), size = Sum(logarithms, last).Squeeze(last);
+    if (is_logarithm) return Exprs{sign.Cast(x.dtype()), size.Cast(x.dtype())};
+    // The product is more exact, but its parts could leave the range of a double.
+    const Expr is_tame = Less(Sum(logarithms.Apply(Opcode::kAbs), last), 700);
+    const Expr product = signed_product(WhereElse(is_tame, pivots, 1));
+    return Exprs{
+        Where(is_tame.Squeeze(last), product, sign * size.Apply(Opcode::kExp).Cast(sign.dtype()))
+            .Cast(x.dtype())};
   }
 };
 

@@ -81,7 +81,7 @@ struct FractionalPool {
                "Whether the bounds are evenly spaced from a random start, and not shuffled.");
     pooling.Attrs(v);
     v.Optional("deterministic", deterministic, Boolean(),
-               "Whether the bounds are the same for every key.");
+               "Whether a front end gives each call the same key.");
   }
   absl::Status Check() const {
     const std::vector<double>& ratio = pooling_ratio;
@@ -105,12 +105,14 @@ struct FractionalPool {
     RETURN_IF_ERROR(CheckRank("x", x, 4));
     RETURN_IF_ERROR(CheckNotEmpty("x", x));
     const auto count = [&](int axis) {
-      return static_cast<int64_t>(static_cast<double>(x.dim(axis)) / pooling_ratio[axis]);
+      // MindSpore divides in float32, where 33 / 1.1 is 30.
+      const float quotient =
+          static_cast<float>(x.dim(axis)) / static_cast<float>(pooling_ratio[axis]);
+      return std::min(static_cast<int64_t>(quotient), x.dim(axis));
     };
     if (count(1) == 0 || count(2) == 0)
       return BadAttribute("pooling_ratio", "{} leaves nothing of x {}", pooling_ratio, x.type());
-    const Expr u =
-        RandomUniform(deterministic ? key * 0 : key, {DType::kFloat64, {count(1) + count(2)}});
+    const Expr u = RandomUniform(key, {DType::kFloat64, {count(1) + count(2)}});
     const Spans rows = Draw(u.Slice(0, 0, count(1)), x.dim(1)),
                 columns = Draw(u.Slice(0, count(1), count(2)), x.dim(2));
     return Exprs{pooling.Apply(x, rows, columns), rows.bounds, columns.bounds};

@@ -45,7 +45,7 @@ struct Reshape : OfSparse {
 
   void Attrs(AttrVisitor& v) {
     OfSparse::Attrs(v);
-    v.Required("new_shape", new_shape, Integers{{-1}},
+    v.Required("new_shape", new_shape, Integers{{-1, kLargestDenseSize}},
                "The result's sizes. One may be -1, for what is left.");
   }
   absl::StatusOr<Exprs> Lower(Lowering& lowering, Expr indices) const {

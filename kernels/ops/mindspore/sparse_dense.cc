@@ -32,7 +32,9 @@ absl::StatusOr<Expr> TimesDense(const Coo& x, int inner_axis, Expr dense, Expr r
 
 absl::StatusOr<Expr> Scaled(Expr x, std::string_view name, Expr factor) {
   ASSIGN_OR_RETURN(const Expr scalar, AsScalar(name, factor));
-  return x.Widen() * scalar.Cast(AccumulatorOf(x.dtype()));
+  const DType wide = AccumulatorOf(x.dtype());
+  const DType dtype = IsInteger(wide) && IsFloat(scalar.dtype()) ? DType::kFloat64 : wide;
+  return (x.Cast(dtype) * scalar.Cast(dtype)).Cast(wide);
 }
 
 struct DenseMatmul {

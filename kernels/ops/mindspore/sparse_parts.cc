@@ -22,7 +22,7 @@ Dims StridesOf(const Dims& shape) {
 }  // namespace
 
 void VisitDenseShape(AttrVisitor& v, std::string_view name, Dims& shape) {
-  v.Required(name, shape, Integers{{0}},
+  v.Required(name, shape, Integers{{0, kLargestDenseSize}},
              "The sizes of the dense tensor that the entries stand for.");
 }
 

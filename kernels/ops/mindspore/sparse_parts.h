@@ -6,6 +6,9 @@
 
 namespace opserve::ops::mindspore {
 
+// Attributes are doubles.
+inline constexpr int64_t kLargestDenseSize = int64_t{1} << 53;
+
 void VisitDenseShape(AttrVisitor& v, std::string_view name, Dims& shape);
 
 // What the ops that take one sparse tensor share.

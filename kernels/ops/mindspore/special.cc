@@ -28,7 +28,10 @@ OpDef DefineOfOne(std::string_view name, SpecialFunction function, std::string_v
 OpDef DefineUnscaled(std::string_view name, SpecialFunction scaled, double growth,
                      std::string_view doc, Domain domain) {
   const auto formula = [=](Expr x) {
-    return Special(scaled, {x}) * (x.Cast(DType::kFloat64).Apply(kAbs) * growth).Apply(kExp);
+    // In two halves, since the factor overflows before the result does.
+    const Expr bounded = Clamp(x.Cast(DType::kFloat64), -1000, 1000);
+    const Expr half = (bounded.Apply(kAbs) * (growth / 2)).Apply(kExp);
+    return Special(scaled, {bounded}) * half * half;
   };
   return DefineFunction(name, formula, doc, domain);
 }

@@ -88,7 +88,7 @@ struct WithOverlaps {
   void Attrs(AttrVisitor& v) {
     v.Required("max_output_size", max_output_size, Integer{0}, "The most boxes to keep.");
     v.Required("overlap_threshold", overlap_threshold, Real(),
-               "The most overlap with a better box.");
+               "A box's overlap with each better one must be below it.");
     v.Required("score_threshold", score_threshold, Real(), "A box's score must be above it.");
   }
   absl::StatusOr<Expr> Lower(Lowering& lowering, Expr overlaps, Expr scores) const {
@@ -110,7 +110,8 @@ struct WithOverlaps {
       const Expr box = best.positions.Gather(Min(first, count - 1), 0);
       kept.push_back(WhereElse(Less(first, count), box, -1));
       const Expr with_box = overlaps.Gather(box, 1).Flat().Gather(best.positions, 0);
-      is_left = WhereElse(Not(Less(overlap_threshold, with_box)), is_left * Less(first, places), 0);
+      is_left =
+          WhereElse(Not(AtMost(overlap_threshold, with_box)), is_left * Less(first, places), 0);
     }
     return WithoutPadding(lowering, Concat(kept, 0));
   }

@@ -50,7 +50,7 @@ std::vector<OpDef> LogicOps() {
       DefineRelation("onnx.Or", bools, "A or B, broadcast.", Max),
       DefineRelation("onnx.Xor", bools, "A != B, broadcast.",
                      [](Expr a, Expr b) { return Not(Equal(a, b)); }),
-      DefineRelation("onnx.Equal", AnyDTypes(), "A == B, broadcast.", Equal),
+      DefineRelation("onnx.Equal", WithComplex(AnyDTypes()), "A == B, broadcast.", Equal),
       DefineRelation("onnx.Less", numbers, "A < B, broadcast.", Less),
       DefineRelation("onnx.LessOrEqual", numbers, "A <= B, broadcast.", AtMost),
       DefineRelation("onnx.Greater", numbers, "A > B, broadcast.",

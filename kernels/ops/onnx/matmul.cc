@@ -134,7 +134,7 @@ std::vector<OpDef> MatMulOps() {
   return {
       DefineOp({"onnx.MatMul",
                 {"A", "B"},
-                dtypes,
+                WithComplex(dtypes),
                 "The matrix product, as in NumPy.",
                 Family::kMatMul,
                 kTerms},

@@ -17,7 +17,7 @@ def assert_moments(draws, mean, variance):
     assert abs(draws.var() - variance) < 5 * ((draws - mean) ** 2).std() / math.sqrt(COUNT)
 
 
-@pytest.mark.parametrize("rate", [0.05, 3.0, 12.5, 400.0, 1e6])
+@pytest.mark.parametrize("rate", [0.05, 3.0, 12.5, 400.0, 9e4, 1e9])
 def test_poisson_draws(rate):
     assert_moments(ops.random_poisson((COUNT,), Tensor([rate]), seed=1), rate, rate)
 
@@ -81,3 +81,22 @@ def test_a_fractional_pool_reduces_the_windows_that_it_reports(
             :, rows[i] : rows[i + 1] + overlapping, columns[j] : columns[j + 1] + overlapping
         ]
         np.testing.assert_allclose(y[:, i, j], reduce(window, (1, 2)))
+
+
+def test_a_fractional_pool_has_mindspores_sizes_and_follows_its_seeds():
+    x = Tensor(np.ones((1, 33, 36, 1), np.float32))
+    pools = [
+        ops.FractionalAvgPool([1.0, 1.1, 1.44, 1.0], deterministic=True, seed=s) for s in (1, 2)
+    ]
+    assert pools[0](x)[0].shape == (1, 30, 24, 1)
+    assert pools[0](x)[2].tolist() == pools[0](x)[2].tolist() != pools[1](x)[2].tolist()
+
+
+def test_candidates_among_many_classes_are_distinct_and_avoid_the_true_ones():
+    true = np.arange(0, 300_000, 150)[:, None]
+    drawn = ops.uniform_candidate_sampler(Tensor(true), 1, 2000, True, 300_000, 1, True)[
+        0
+    ].asnumpy()
+    assert len(set(drawn) - set(true.flat)) == 2000
+    assert abs(drawn.mean() - 150_000) < 10_000
+    assert ops.uniform_candidate_sampler(Tensor([[1]]), 1, 5, True, 2_000_000_000)[0].shape == (5,)

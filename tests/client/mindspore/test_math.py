@@ -136,7 +136,6 @@ def test_an_optimiser_stores_the_state_that_it_does_not_return(mode):
         (lambda x: ops.CheckNumerics()(x.log()), ValueError, "NaN"),
         (lambda x: ops.argmax(x[:0], 0), ValueError, "empty"),
         (lambda x: ops.cdist(x, x[:, :1]), ValueError, "same last size"),
-        (lambda x: ops.norm(x, "nuc"), NotImplementedError, "singular values"),
         (lambda x: ops.SparseApplyAdagrad(0.1)(x, x, x[:1], Tensor([3])), RuntimeError, "got 3"),
     ],
 )
@@ -149,3 +148,10 @@ def test_a_batch_of_int8_products_gives_int32():
     x = ms.Tensor(np.full((1, 2, 3), -128, np.int8))
     y = ops.BatchMatMul(transpose_b=True)(x, x)
     assert (y.dtype, y.tolist()) == (ms.int32, [[[3 * 128**2] * 2] * 2])
+
+
+@pytest.mark.parametrize("order", [2, -2, "nuc"])
+@pytest.mark.parametrize("keep", [False, True])
+def test_norms_of_singular_values(order, keep):
+    wanted = np.linalg.norm(CUBE, order, (2, 0), keep)
+    assert_allclose(ops.norm(Tensor(CUBE), order, (2, 0), keep).asnumpy(), wanted, rtol=1e-5)

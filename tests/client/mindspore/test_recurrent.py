@@ -75,3 +75,11 @@ def test_states_are_zeros_by_default_and_the_batch_may_come_first():
     assert_close(turned(x.swapaxes(0, 1))[0], y.asnumpy().swapaxes(0, 1))
     with pytest.raises(ValueError, match="a state must have the shape"):
         turned(x, ops.zeros((1, 2, 2)))
+
+
+def test_a_sequence_with_no_steps_keeps_its_state():
+    h = wave((1, 2, 2), 1)
+    _, last = nn.GRU(3, 2)(wave((3, 2, 3), 0), h, Tensor([0, 2]))
+    assert_close(last[0, 0], h.asnumpy()[0, 0])
+    with pytest.raises(TypeError, match="a tuple of two"):
+        nn.LSTM(3, 2)(wave((3, 2, 3), 0), (h,))

@@ -95,6 +95,9 @@ def test_complex_numbers_take_the_precision_beside_them(client):
     assert_same(client.tensor([1 + 2j]) * 2.0, np.complex64([2 + 4j]))
     assert_same(client.tensor(np.float64([3])) * 0.1j, np.complex128([3 * 0.1j]))
     assert_same(abs(client.tensor(np.complex128([3 + 4j])) / 2), np.float64([2.5]))
+    z = client.tensor(np.complex64([[1j, 2]]))
+    assert_same(z @ np.complex64([[1j], [1]]), np.complex64([[1]]))
+    assert_same(z != 2, np.array([[True, False]]))
     assert complex(client.tensor(1j) + 1) == 1 + 1j
     with pytest.raises(InvalidArgumentError, match="complex numbers do not fit float32"):
         client.tensor([1j], "float32")

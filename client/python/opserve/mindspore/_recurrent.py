@@ -77,6 +77,12 @@ class Stack(NamedTuple):
                 **kind.attrs,
             )
             x = y.swapaxes(1, 2).reshape(*x.shape[:2], self.directions * self.hidden_size)
+            if lengths is not None:  # ONNX gives zeros for a sequence with no steps.
+                has_steps = (lengths > 0).reshape(1, -1, 1)
+                last = [
+                    op("onnx.Where", has_steps, new, old[own])
+                    for new, old in zip(last, states, strict=True)
+                ]
             lasts.append(last)
         return x, *(op("Concat", parts) for parts in zip(*lasts, strict=True))
 

@@ -72,6 +72,7 @@ def calls_of_every_family(ops):
         onnx.ScatterND(x, np.array([[12], [2]]), draw(2, 14)),
         onnx.NonMaxSuppression(boxes, draw(1, 1, 4), np.array([3]), np.array([0.5], np.float32)),
         onnx.CumSum(x, np.array(1)),
+        ops.Lgamma(np.array([1, 2], np.float32)),
         onnx.Softmax(np.ones((3, 4), np.float32)),
         onnx.RNN(draw(2, 1, 3), draw(1, 4, 3), draw(1, 4, 4), activations="Relu"),
         onnx.Conv(draw(1, 3, 5, 5), draw(4, 3, 3, 3)),

@@ -153,7 +153,9 @@ def _call(
     if schema.is_random:
         seeds = [primitive.attrs[name] for name in _SEEDS if name in primitive.attrs]
         attrs = {name: value for name, value in attrs.items() if name not in _SEEDS}
-        if any(seeds):
+        if attrs.get("deterministic"):
+            attrs["seed"] = KeyStream(1, *seeds)
+        elif any(seeds):
             attrs["seed"] = vars(primitive).setdefault("_keys", KeyStream(*seeds))
     return call_in_order(primitive.name, arguments, keywords, attrs)
 

@@ -48,8 +48,11 @@ class _Recurrent(Cell):
         ]
 
     def _states(self, hx: Any) -> tuple[Tensor, ...]:
-        states = hx if self._kind is _recurrent.LSTM else (hx,)
-        if not isinstance(states, tuple) or not all(isinstance(one, Tensor) for one in states):
+        states, count = (hx, 2) if self._kind is _recurrent.LSTM else ((hx,), 1)
+        if (
+            not isinstance(states, tuple)
+            or [isinstance(x, Tensor) for x in states] != [True] * count
+        ):
             raise TypeError("hx must be a Tensor, or for an LSTM a tuple of two")
         return states
 

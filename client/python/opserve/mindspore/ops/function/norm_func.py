@@ -6,7 +6,7 @@ import math
 from collections.abc import Sequence
 from typing import Any
 
-from opserve.mindspore._core import Tensor, as_tensor, function_of, method, op, unsupported
+from opserve.mindspore._core import Tensor, as_tensor, function_of, method, op
 from opserve.mindspore._operands import axes_of, checked, in_dtype
 
 cdist = function_of("Cdist", "x1", "x2", p=2.0)
@@ -28,7 +28,13 @@ def matrix_norm(
     if ord == "fro":
         return vector_norm(A, 2, axes, keepdims, dtype=dtype)
     if ord in (2, -2, "nuc"):
-        raise unsupported(f"the matrix norm {ord!r}, which needs singular values")
+        singular = op("Svd", in_dtype(A, dtype).movedim(axes, (-2, -1)), compute_uv=False)[0]
+        size = op({2: "ReduceMax", -2: "ReduceMin", "nuc": "ReduceSum"}[ord], singular, axis=-1)
+        return (
+            size.reshape([1 if i in axes else n for i, n in enumerate(A.shape)])
+            if keepdims
+            else size
+        )
     if ord not in (1, -1, math.inf, -math.inf):
         raise ValueError(f"there is no matrix norm {ord!r}")
     sums = vector_norm(A, 1, axes[1] if math.isinf(ord) else axes[0], True, dtype=dtype)
