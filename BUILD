@@ -91,5 +91,6 @@ package_group(
     packages = [
         "//client/...",
         "//server/import/...",
+        "//server/tracing",
     ],
 )

@@ -17,14 +17,21 @@ def minilm() -> Path:
 
 
 def smollm2(cache: Path) -> Path:
+    return _decoder(SMOLLM2, cache, cache / "smollm2")
+
+
+def distilgpt2(cache: Path) -> Path:
+    return _decoder("distilbert/distilgpt2", cache, cache / "distilgpt2-with-past")
+
+
+def _decoder(name: str, cache: Path, folder: Path) -> Path:
     """The folder of optimum's export, which is made again only if its requirements change."""
-    folder = cache / "smollm2"
     stamp = folder / hashlib.sha256(REQUIREMENTS.read_bytes()).hexdigest()
     if not stamp.exists():
-        print(f"exporting {SMOLLM2} to {folder}", file=sys.stderr)
+        print(f"exporting {name} to {folder}", file=sys.stderr)
         shutil.rmtree(folder, ignore_errors=True)
         task = ["--task", "text-generation-with-past"]
-        optimum(cache, "optimum.exporters.onnx", "--model", SMOLLM2, *task, folder)
+        optimum(cache, "optimum.exporters.onnx", "--model", name, *task, folder)
         stamp.touch()
     return folder
 

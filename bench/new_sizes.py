@@ -1,7 +1,6 @@
 # mypy: disable-error-code="import-not-found, import-untyped"
 """Models whose sizes change with every call, checked against ONNX Runtime."""
 
-import json
 import time
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
@@ -10,6 +9,7 @@ from pathlib import Path
 import numpy as np
 import onnxruntime
 import tokenizers
+import transformers
 from figures import Figure
 from opserve import OpserveError, Programs
 from protocol import DELIVERY_RESIDENT, Message, v1
@@ -48,11 +48,23 @@ class Decoder:
         self.model = folder / "model.onnx"
         tokenizer = tokenizers.Tokenizer.from_file(str(folder / "tokenizer.json"))
         self.prompt: list[int] = tokenizer.encode(PROMPT).ids
-        config = json.loads((folder / "config.json").read_text())
-        empty = np.empty((1, config["num_key_value_heads"], 0, config["head_dim"]), np.float32)
-        parts = [f"{i}.{x}" for i in range(config["num_hidden_layers"]) for x in ("key", "value")]
+        config = transformers.AutoConfig.from_pretrained(folder)
+        heads = getattr(config, "num_key_value_heads", config.num_attention_heads)
+        width = config.hidden_size // config.num_attention_heads
+        empty = np.empty((1, heads, 0, width), np.float32)
+        parts = [f"{i}.{x}" for i in range(config.num_hidden_layers) for x in ("key", "value")]
         self._empty_cache = {f"past_key_values.{part}": empty for part in parts}
         self._presents = [f"present.{part}" for part in parts]
+
+    def sequence_config(self) -> str:
+        """A config.pbtxt under which a served model keeps the cache as a sequence's state."""
+        states = [
+            f"""state {{ input_name: "{past}" output_name: "{present}" data_type: TYPE_FP32
+                dims: [{x.shape[1]}, -1, {x.shape[3]}]
+                initial_state {{ data_type: TYPE_FP32 dims: {list(x.shape[1:])} zero_data: true }} }}"""
+            for (past, x), present in zip(self._empty_cache.items(), self._presents, strict=True)
+        ]
+        return f"max_batch_size: 8 sequence_batching {{ {' '.join(states)} }}"
 
     def on_peer(self, session: onnxruntime.InferenceSession) -> Step:
         """The cache stays in ONNX Runtime's own buffers, so it is never copied."""

@@ -62,6 +62,7 @@ def measure_figures(args: argparse.Namespace) -> Iterator[Figure]:
     """Those of --wire, --cost and --serving, whose modules need gRPC."""
     import cost
     import serving
+    import serving_text
     import wire
 
     programs = Programs(args.opserve, args.opserved)
@@ -72,6 +73,9 @@ def measure_figures(args: argparse.Namespace) -> Iterator[Figure]:
             yield from cost.measure(programs, threads, args.cost, args.cache)
         if args.serving:
             yield from serving.measure(programs, threads, args.seconds or WIRE_SECONDS)
+            yield from serving_text.measure(
+                programs, threads, args.seconds or WIRE_SECONDS, args.cache
+            )
 
 
 def measure_training(args: argparse.Namespace) -> Iterator[Figure]:
@@ -112,7 +116,9 @@ def parse_arguments() -> argparse.Namespace:
         help=f"memory, and time to load, to compile and to run new sizes: {', '.join(COST_PARTS)}",
     )
     add(
-        "--serving", action="store_true", help="batching's gain, and ResNet-50 through tritonclient"
+        "--serving",
+        action="store_true",
+        help="batches, sequences and ResNet-50 through tritonclient",
     )
     add(
         "--fairness",

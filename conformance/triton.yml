@@ -1,4 +1,4 @@
-# Stock tritonclient, and what its tests need to build models and to read metrics.
+# Stock tritonclient, and what its tests need to build models and to read metrics and traces.
 channels: [conda-forge, nodefaults]
 dependencies:
   - python=3.11
@@ -7,5 +7,6 @@ dependencies:
       - tritonclient[grpc,http]==2.75.0
       - numpy==2.4.*
       - onnx==1.22.*
+      - opentelemetry-proto==1.*
       - prometheus-client==0.*
       - pytest==9.*

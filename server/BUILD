@@ -4,6 +4,7 @@ LAYERS = [
     "files",
     "log",
     "quota",
+    "tracing",
     "access",
     "transport/grpc",
     "transport/http",

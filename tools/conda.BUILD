@@ -20,6 +20,11 @@ LIBRARIES = {
     "json": ([], [], []),
     "onednn": (["dnnl"], [], []),
     "onnx": (["onnx"], ["ONNX_ML=1", "ONNX_NAMESPACE=onnx"], [":protobuf"]),
+    "opentelemetry": (
+        ["opentelemetry_" + part for part in ("trace", "otlp_recordable", "resources", "common", "proto")],
+        ["OPENTELEMETRY_ABI_VERSION_NO=1", "OPENTELEMETRY_PROTO_API="],
+        [":protobuf"],
+    ),
     "png": (["png"], [], []),
     "prometheus": (["prometheus-cpp-core"], [], []),
     "protobuf": (["protobuf", "utf8_validity"], ["PROTOBUF_USE_DLLS"], [":abseil"]),

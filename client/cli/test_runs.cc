@@ -24,7 +24,7 @@ bool EndsTheSession(const workload::Verdict& verdict) {
   const std::string reason = verdict.error->reason();
   return (verdict.error->code() == Code::kUnavailable && reason != "QUEUE_TIMEOUT") ||
          reason == "SESSION_EXPIRED" || reason == "BACKEND_UNAVAILABLE" ||
-         reason == "UNAUTHENTICATED";
+         reason == "UNAUTHENTICATED" || reason == "PERMISSION_DENIED";
 }
 
 void RunInOrder(const std::vector<Client>& clients, const std::vector<std::filesystem::path>& files,

@@ -1,5 +1,7 @@
 #include "opserve/network.h"
 
+#include <ranges>
+
 #include "client/lib/handles.h"
 #include "client/lib/messages.h"
 #include "client/lib/network_call.h"
@@ -43,6 +45,27 @@ using internal::Encode;
 using internal::Stub;
 using internal::Utf8;
 
+std::map<std::string, std::string> NetworkBuilder::Call(
+    const Network& network, const std::map<std::string, std::string>& inputs) {
+  NetworkCall call{network.state_};
+  std::vector<std::string> names;
+  for (const NamedType& input : network.inputs()) {
+    const auto given = inputs.find(names.emplace_back(input.name));
+    if (given != inputs.end()) call.inputs.push_back(given->second);
+  }
+  if (call.inputs.size() != names.size() || inputs.size() != names.size()) {
+    internal::Throw(opserve::Error(Reason::kInvalidRequest, "the network's inputs are {}, got {}",
+                                   names, std::views::keys(inputs)));
+  }
+  std::map<std::string, std::string> outputs;
+  for (const OutputInfo& output : network.outputs()) {
+    outputs[output.name] =
+        call.outputs.emplace_back(fmt::format("{}#call{}", output.name, calls_.size()));
+  }
+  calls_.push_back(std::move(call));
+  return outputs;
+}
+
 Network Client::Build(const NetworkBuilder& network, const CallOptions& options) const {
   const CallScope scope(session_, options);
   v1::CreateNetworkRequest request;
@@ -55,6 +78,16 @@ Network Client::Build(const NetworkBuilder& network, const CallOptions& options)
   for (const Node& node : network.nodes()) Encode(node, *proto.add_nodes());
   for (const std::string& name : network.outputs()) proto.add_outputs(Utf8(name));
   for (const NamedType& output : network.output_types()) Encode(output, *proto.add_output_types());
+  for (const auto& [called, inputs, outputs] : network.calls_) {
+    if (called->session != session_) {
+      internal::Throw(
+          opserve::Error(Reason::kInvalidRequest, "a called network is another client's"));
+    }
+    v1::NetworkCall& call = *request.add_calls();
+    call.set_network_id(called->id);
+    for (const std::string& name : inputs) call.add_inputs(Utf8(name));
+    for (const std::string& name : outputs) call.add_outputs(Utf8(name));
+  }
 
   session_->FlushReleases(scope.deadline);
   return internal::Access::Wrap(std::make_shared<internal::NetworkState>(

@@ -147,7 +147,7 @@ def _broadcastable(d: Draw, shape: list[int]) -> list[int]:
 
 
 def _product(d: Draw, op: Op) -> Drawn:
-    dtype = d.dtype([*FLOATS, "int32", "int64"])
+    dtype = d.dtype([*FLOATS, "int32", "int64", *(["int8"] if op.name == "BatchMatMul" else [])])
     attrs: dict[str, Any] = {}
     batch = d.integers(d.randint(0, 2), 1, 3) if op.name == "BatchMatMul" else []
     rows, inner, columns = d.size(9), d.size(9), d.size(9)

@@ -34,6 +34,7 @@ ReasonInfo InfoOf(Reason reason) {
     case kQueueTimeout: return {"QUEUE_TIMEOUT", Code::kUnavailable};
     case kShuttingDown: return {"SHUTTING_DOWN", Code::kUnavailable};
     case kUnauthenticated: return {"UNAUTHENTICATED", Code::kUnauthenticated};
+    case kPermissionDenied: return {"PERMISSION_DENIED", Code::kPermissionDenied};
     case kBackendUnavailable: return {"BACKEND_UNAVAILABLE", Code::kFailedPrecondition};
     case kUnsupported: return {"UNSUPPORTED", Code::kUnimplemented};
     case kDeviceLost: return {"DEVICE_LOST", Code::kUnavailable};

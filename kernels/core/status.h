@@ -40,6 +40,7 @@ enum class Reason {
   kDeviceLost,    // The device cannot run anything until the process restarts.
   // One code each
   kUnauthenticated,     // UNAUTHENTICATED
+  kPermissionDenied,    // PERMISSION_DENIED
   kBackendUnavailable,  // FAILED_PRECONDITION
   kUnsupported,         // UNIMPLEMENTED: a back end declines a node
   kCancelled,           // CANCELLED

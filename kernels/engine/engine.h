@@ -49,6 +49,7 @@ struct RunResult {
   std::vector<Tensor> outputs;  // In the network's order, on any device.
   CompiledPlan compiled;
   double compute_ms = 0;  // From inputs on the device to outputs there, less any suspension.
+  double compile_ms = 0;  // For the plans that it compiled itself.
 };
 
 // Makes the plan that runs in place of a stage's own, so as to watch its steps.

@@ -155,9 +155,12 @@ absl::StatusOr<Stage> Engine::Runner::CompileStage(const Frame& frame, const Run
   result_.compiled.was_cached = false;
   const Target& target = engine_.states_.at(compiled().backend).target;
   RequestContext limited = control_.request_context;
-  return Within(engine_.config_.run_timeout, 0, limited, [&] {
+  const auto start = RunClock::Now();
+  absl::StatusOr<Stage> stage = Within(engine_.config_.run_timeout, 0, limited, [&] {
     return Compile(network_, frame, options, target, engine_.counters_, limited);
   });
+  result_.compile_ms += RunClock::MillisecondsSince(start);
+  return stage;
 }
 
 absl::StatusOr<Inferred> Engine::Runner::Infer(InputContents contents) {

@@ -98,13 +98,18 @@ absl::Status Authenticator::ReadTokens(const std::string& file) {
   int number = 0;
   for (const std::string_view line : absl::StrSplit(text, '\n')) {
     ++number;
-    const std::string_view token = absl::StripAsciiWhitespace(line);
-    if (token.empty() || token.starts_with('#')) continue;
-    if (!std::ranges::all_of(token, absl::ascii_isgraph)) {
+    const std::vector<std::string_view> words =
+        absl::StrSplit(absl::StripAsciiWhitespace(line), absl::ByAnyChar(" \t"), absl::SkipEmpty());
+    if (words.empty() || words[0].starts_with('#')) continue;
+    const bool only_infers = words.size() == 2 && words[1] == "infer";
+    if ((words.size() > 1 && !only_infers) || !std::ranges::all_of(words[0], absl::ascii_isgraph)) {
       return Error(Reason::kInvalidFile,
-                   "line {} must be one token, of printable ASCII with no spaces", number);
+                   "line {} must be one token, of printable ASCII with no spaces, and may end with "
+                   "the role \"infer\"",
+                   number);
     }
-    tokens_.push_back({DigestOf(token), NameOfToken(token)});
+    tokens_.push_back({DigestOf(words[0]), NameOfToken(words[0])});
+    if (only_infers) only_inferring_.insert(tokens_.back().owner);
     spdlog::debug("line {} of --token-file is {}", number, tokens_.back().owner);
   }
   if (tokens_.empty()) return Error(Reason::kInvalidFile, "it holds no token");
@@ -117,6 +122,13 @@ absl::StatusOr<std::string> Authenticator::Identify(const Credentials& credentia
     owner = certificates_->OwnerOf(*credentials.certificate);
   }
   return owner.ok() && !tokens_.empty() ? OwnerOfToken(credentials.authorization) : owner;
+}
+
+absl::Status Authenticator::CheckMayDoAll(const std::string& owner) const {
+  if (!only_inferring_.contains(owner)) return absl::OkStatus();
+  return Error(Reason::kPermissionDenied,
+               "this token has the role \"infer\": it may only call served models through the "
+               "inference protocol");
 }
 
 absl::StatusOr<std::string> Authenticator::OwnerOfToken(std::string_view authorization) const {

@@ -6,6 +6,7 @@
 #include <array>
 #include <memory>
 #include <optional>
+#include <set>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -35,6 +36,9 @@ class Authenticator {
   // and is the same from every authenticator of this process. It is empty where neither is needed.
   absl::StatusOr<std::string> Identify(const Credentials& credentials) const;
 
+  // Refuses an owner whose token has the role `infer`.
+  absl::Status CheckMayDoAll(const std::string& owner) const;
+
   bool needs_certificate() const { return certificates_ != nullptr; }
 
  private:
@@ -49,6 +53,7 @@ class Authenticator {
   absl::StatusOr<std::string> OwnerOfToken(std::string_view authorization) const;
 
   std::vector<Token> tokens_;
+  std::set<std::string> only_inferring_;  // Owners.
   std::shared_ptr<Certificates> certificates_;
 };
 

@@ -10,6 +10,7 @@
 
 #include <algorithm>
 #include <array>
+#include <atomic>
 #include <cstdlib>
 #include <ctime>
 #include <nlohmann/json.hpp>
@@ -30,6 +31,30 @@ std::chrono::seconds utc_offset;
 
 // More members for the line that this thread is logging.
 thread_local const Json* line_fields = nullptr;
+
+std::atomic<LogLevels> log_levels;
+
+bool IsWritten(spdlog::level::level_enum level, const LogLevels& levels) {
+  switch (level) {
+    case spdlog::level::trace: return false;
+    case spdlog::level::debug: return levels.verbosity > 0;
+    case spdlog::level::info: return levels.info;
+    case spdlog::level::warn: return levels.warning;
+    case spdlog::level::err: return levels.error;
+    default: return true;
+  }
+}
+
+// spdlog itself has only a threshold.
+class Logger final : public spdlog::logger {
+ public:
+  using logger::logger;
+
+ private:
+  void sink_it_(const spdlog::details::log_msg& message) override {
+    if (IsWritten(message.level, log_levels)) logger::sink_it_(message);
+  }
+};
 
 class JsonFormatter final : public spdlog::formatter {
  public:
@@ -63,9 +88,12 @@ std::string_view Head(std::string_view text) { return text.substr(0, 1024); }
 void StartLogging(LogFormat format, const std::string& level) {
   sink = new StderrSink(kLoggerName);
   spdlog::set_default_logger(
-      std::make_shared<spdlog::logger>(kLoggerName, spdlog::sink_ptr(sink, [](auto*) {})));
+      std::make_shared<Logger>(kLoggerName, spdlog::sink_ptr(sink, [](auto*) {})));
   std::atexit([] { sink->AwaitQueued(); });
-  spdlog::set_level(spdlog::level::from_str(level));
+  const spdlog::level::level_enum least = spdlog::level::from_str(level);
+  SetLogLevels({.verbosity = least <= spdlog::level::debug,
+                .info = least <= spdlog::level::info,
+                .warning = least <= spdlog::level::warn});
   is_json = format == LogFormat::kJson;
   if (is_json) {
     spdlog::set_formatter(std::make_unique<JsonFormatter>());
@@ -79,6 +107,13 @@ void StartLogging(LogFormat format, const std::string& level) {
   absl::InitializeLog();
   absl::SetStderrThreshold(absl::LogSeverityAtLeast::kFatal);
   absl::AddLogSink(new AbseilSink);
+}
+
+LogLevels CurrentLogLevels() { return log_levels; }
+
+void SetLogLevels(const LogLevels& levels) {
+  log_levels = levels;
+  spdlog::set_level(levels.verbosity > 0 ? spdlog::level::debug : spdlog::level::info);
 }
 
 void LogCrash(std::string_view message) {

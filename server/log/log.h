@@ -4,6 +4,7 @@
 #include <absl/status/status.h>
 
 #include <chrono>
+#include <cstdint>
 #include <string>
 #include <string_view>
 
@@ -15,6 +16,14 @@ enum class LogFormat { kText, kJson };
 // this comes before any use of gRPC. No line waits for the log's reader, but `exit` waits for
 // the last ones while they are being read.
 void StartLogging(LogFormat format, const std::string& level);
+
+// The kinds of line that are written, beside critical ones. They may change at any time.
+struct LogLevels {
+  uint32_t verbosity = 0;  // Above 0, the level debug.
+  bool info = true, warning = true, error = true;
+};
+LogLevels CurrentLogLevels();
+void SetLogLevels(const LogLevels& levels);
 
 // A critical line from a signal handler, after `StartLogging`. Async-signal-safe.
 void LogCrash(std::string_view message);

@@ -3,6 +3,8 @@ cc_library(
     srcs = [
         "access_flags.cc",
         "access_flags.h",
+        "config_flags.cc",
+        "config_flags.h",
         "limit_flags.cc",
         "options.cc",
         "triton_flags.cc",
@@ -16,6 +18,8 @@ cc_library(
         "//kernels/backend:cuda_families",
         "//kernels/core:version",
         "//server/access:transport_limits",
+        "//server/metrics:options",
+        "//server/tracing:options",
         "@conda//:abseil",
         "@conda//:cli11",
         "@conda//:fmt",

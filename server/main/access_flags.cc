@@ -24,7 +24,8 @@ void AddCredentialFlags(CLI::App& app, ServerOptions& options) {
   };
   app.option_defaults()->group("Access");
   add_file("--token-file", options.token_file,
-           "One token a line. Callers send \"authorization: Bearer TOKEN\"");
+           "One token a line, with the role infer after it or none. Callers send \"authorization: "
+           "Bearer TOKEN\"");
   add_file("--tls-cert", options.tls_cert, "The server's certificates in PEM, for gRPC and REST");
   add_file("--tls-key", options.tls_key, "Its private key in PEM");
   add_file("--tls-client-ca", options.tls_client_ca,

@@ -59,12 +59,18 @@ std::optional<metrics::Gpus> WatchedGpus(const ServerOptions& options) {
   return std::nullopt;
 }
 
+serving::ControlMode ControlModeOf(const ServerOptions& options) {
+  using enum serving::ControlMode;
+  if (options.model_control_mode == "explicit") return kExplicit;
+  return options.model_control_mode == "poll" && options.poll_seconds > 0 ? kPoll : kNone;
+}
+
 serving::ServingOptions ServingOptionsOf(const ServerOptions& options, metrics::Exporter& exporter,
+                                         SharedQuotas& quotas,
                                          const DeviceLostHandler& on_device_lost) {
   serving::ServingOptions serving{
       .repositories = {options.model_repositories.begin(), options.model_repositories.end()},
-      .control_mode = options.model_control_mode == "explicit" ? serving::ControlMode::kExplicit
-                                                               : serving::ControlMode::kNone,
+      .control_mode = ControlModeOf(options),
       .startup_models = options.load_models,
       .strict_readiness = options.strict_readiness,
       .allow_shared_memory = options.allow_client_shm,
@@ -72,6 +78,14 @@ serving::ServingOptions ServingOptionsOf(const ServerOptions& options, metrics::
       .config_rules = {.auto_completes = options.auto_complete_config,
                        .default_max_batch_size = options.default_max_batch_size,
                        .gpu = options.device},
+      .poll_interval =
+          std::chrono::ceil<std::chrono::milliseconds>(rpc::Seconds(options.poll_seconds)),
+      .cache_bytes = options.cache_bytes,
+      .tracing = options.tracing,
+      .open_charge =
+          [&quotas](const std::string& client, const Device& device) {
+            return quotas.AccountOf(client).HoldMemory(0, device);
+          },
       .on_device_lost = on_device_lost};
   if (options.metrics.port != 0) {
     serving.on_request = [&exporter](const auto& request) { exporter.Observe(request); };
@@ -122,10 +136,11 @@ absl::Status Serve(const ServerOptions& options, StopSignal& stop) {
     spdlog::critical("the device failed: {:?}", error.message());
     stop.Request(kCannotServe);
   };
-  metrics::Exporter exporter(WatchedGpus(options));
-  ASSIGN_OR_RETURN(const std::unique_ptr<serving::InferenceServer> models,
-                   serving::InferenceServer::Create(
-                       ServingOptionsOf(options, exporter, on_device_lost), engine, host));
+  metrics::Exporter exporter(options.metrics_config, WatchedGpus(options));
+  ASSIGN_OR_RETURN(
+      const std::unique_ptr<serving::InferenceServer> models,
+      serving::InferenceServer::Create(
+          ServingOptionsOf(options, exporter, sessions.quotas(), on_device_lost), engine, host));
   // As with Triton, an open port means that the models are loaded: KServe probes only the port.
   const absl::Status loaded = models->Start();
   if (options.exit_on_error && !loaded.ok()) {
@@ -145,6 +160,7 @@ absl::Status Serve(const ServerOptions& options, StopSignal& stop) {
   while (!stop.Await(kTick)) {
     listeners.Sweep();
     ExpireSessions(sessions);
+    models->EndIdleSequences();
   }
 
   models->BeginShutdown();

@@ -7,6 +7,7 @@
 #include "kernels/backend/cuda_families.h"
 #include "kernels/core/version.h"
 #include "server/main/access_flags.h"
+#include "server/main/config_flags.h"
 #include "server/main/triton_flags.h"
 
 namespace opserve {
@@ -78,10 +79,16 @@ void AddModelFlags(CLI::App& app, ServerOptions& options) {
       ->allow_extra_args(false)
       ->take_all()
       ->option_text("DIR");
-  app.add_option("--model-control-mode", options.model_control_mode,
-                 "none loads all models at the start. explicit loads, unloads and saves on request")
-      ->transform(CLI::IsMember({"none", "explicit"}, CLI::ignore_case))
+  app.add_option(
+         "--model-control-mode", options.model_control_mode,
+         "none loads all models at the start. explicit loads, unloads and saves on request. "
+         "poll follows the repository")
+      ->transform(CLI::IsMember({"none", "explicit", "poll"}, CLI::ignore_case))
       ->capture_default_str();
+  app.add_option("--repository-poll-secs", options.poll_seconds,
+                 "In poll mode. 0 never looks again")
+      ->check(CLI::Range(0.0, 1e9))
+      ->option_text("SECONDS=15");
   app.add_option("--load-model", options.load_models,
                  "In explicit mode, load it at the start. It may be repeated, and * is all")
       ->allow_extra_args(false)
@@ -167,6 +174,7 @@ std::variant<ServerOptions, int> ParseCommandLine(int argc, const char* const* a
   AddAccessFlags(app, options);
   AddLimitFlags(app, options);
   AddLogFlags(app, options);
+  AddConfigFlags(app, options);
   AddTritonFlags(app, options);
   // KServe puts the name of Triton's program before its flags.
   if (argc > 1 && std::string_view(argv[1]) == "tritonserver") --argc, ++argv;
@@ -174,6 +182,9 @@ std::variant<ServerOptions, int> ParseCommandLine(int argc, const char* const* a
     app.parse(argc, argv);
     ApplyTritonsTlsFlags(app, options);
     CheckAccessFlags(options);
+    if (!options.tracing.is_enabled && !options.tracing.settings.empty()) {
+      options.ignored_flags.emplace_back("--trace-config without mode=opentelemetry");
+    }
     if (!options.load_models.empty() && options.model_control_mode != "explicit") {
       throw CLI::RequiresError("--load-model", "--model-control-mode explicit");
     }

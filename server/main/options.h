@@ -9,6 +9,8 @@
 
 #include "server/access/transport_limits.h"
 #include "server/main/limit_flags.h"
+#include "server/metrics/options.h"
+#include "server/tracing/options.h"
 
 namespace opserve {
 
@@ -45,6 +47,8 @@ struct ServerOptions {
   bool allow_client_shm = false;
   bool auto_complete_config = true;
   int default_max_batch_size = 4;
+  double poll_seconds = 15;
+  int64_t cache_bytes = 0;
 
   std::string backend = "auto";
   int threads = 0;
@@ -59,6 +63,8 @@ struct ServerOptions {
 
   std::string log_level = "info";
   std::string log_format = "text";
+  tracing::Options tracing;
+  metrics::Options metrics_config;
   std::vector<std::string> ignored_flags;
 };
 

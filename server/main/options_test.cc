@@ -147,11 +147,13 @@ TEST(OptionsTest, TakesTheUsualAbbreviationAndWhatIsTurnedOff) {
 }
 
 TEST(OptionsTest, RefusesWhatItWouldBeWrongToIgnore) {
-  for (const char* flag : {"--grpc-use-ssl=1", "--http-restricted-api=health:k=v", "--load-model=a",
-                           "--model-control-mode=poll", "--allow-http=maybe", "--grpc-use-ssl",
-                           "--allow-sagemaker=true", "--backend-config=onnxruntime",
-                           "--backend-config=default-max-batch-size=many", "--model-config-name=a",
-                           "--grpc-max-connection-age=-1"}) {
+  for (const char* flag :
+       {"--grpc-use-ssl=1", "--http-restricted-api=health:k=v", "--load-model=a",
+        "--trace-config=mode=file", "--trace-config=opentelemetry,url=host:99999999999",
+        "--cache-config=local,size=big", "--metrics-config=summary_quantiles=2:0.1",
+        "--allow-http=maybe", "--grpc-use-ssl", "--allow-sagemaker=true",
+        "--backend-config=onnxruntime", "--backend-config=default-max-batch-size=many",
+        "--model-config-name=a", "--grpc-max-connection-age=-1"}) {
     ::testing::internal::CaptureStderr();
     EXPECT_THAT(TryToParse({flag}), VariantWith<int>(kBadUsage)) << flag;
     EXPECT_THAT(::testing::internal::GetCapturedStderr(),
@@ -164,7 +166,7 @@ TEST(OptionsTest, HelpLeavesOutTritonsOwnFlags) {
   EXPECT_THAT(TryToParse({"--help"}), VariantWith<int>(0));
   EXPECT_THAT(::testing::internal::GetCapturedStdout(),
               AllOf(HasSubstr("--http-port"), Not(HasSubstr("--allow-http")),
-                    Not(HasSubstr("--trace-config"))));
+                    Not(HasSubstr("--trace-level"))));
 }
 
 }  // namespace

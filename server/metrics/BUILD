@@ -32,6 +32,7 @@ cc_library(
     deps = [
         ":gpus",
         ":host",
+        ":latencies",
         "//kernels/engine",
         "//server/inference/core:inference_server",
         "//server/native/sessions:session_table",
@@ -54,5 +55,23 @@ cc_test(
     deps = [
         ":gpus",
         "//tests/support:status_testing",
+    ],
+)
+
+cc_library(
+    name = "options",
+    hdrs = ["options.h"],
+)
+
+cc_library(
+    name = "latencies",
+    srcs = ["latencies.cc"],
+    hdrs = ["latencies.h"],
+    deps = [
+        ":options",
+        ":sheet",
+        "//server/models/repository:options",
+        "@conda//:fmt",
+        "@conda//:prometheus",
     ],
 )

@@ -7,12 +7,6 @@
 namespace opserve::metrics {
 namespace {
 
-std::vector<double> BucketSeconds() {
-  return {1e-4, 2.5e-4, 5e-4, 1e-3, 2.5e-3, 5e-3, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 10};
-}
-
-double Seconds(std::chrono::duration<double> duration) { return duration.count(); }
-
 void ReportFailures(const serving::ModelMetrics::Failures& failures, const Labels& model,
                     Sheet& sheet) {
   for (const auto& [reason, count] : {std::pair{"REJECTED", failures.rejected},
@@ -35,21 +29,36 @@ void ReportModel(const serving::ModelMetrics& model, const Labels& labels, Sheet
                 model.statistics.execution_count());
   sheet.Gauge("nv_inference_pending_request_count", "Requests that wait to run", labels,
               model.pending_requests);
-  const auto time = [&](std::string_view part, std::string_view spent,
-                        const inference::StatisticDuration& total) {
-    const uint64_t microseconds = total.ns() / 1000;
-    sheet.Counter(fmt::format("nv_inference_{}_duration_us", part),
-                  fmt::format("Microseconds that requests spent {}", spent), labels, microseconds);
-  };
-  time("request", "in all", totals.success());
-  time("queue", "waiting", totals.queue());
-  time("compute_input", "on their inputs", totals.compute_input());
-  time("compute_infer", "in the model", totals.compute_infer());
-  time("compute_output", "on their outputs", totals.compute_output());
+  sheet.Gauge("nv_model_load_duration_secs", "The time of its last load", labels,
+              model.load_seconds);
+  sheet.Counter("nv_cache_num_hits_per_model", "Requests that the response cache answered", labels,
+                totals.cache_hit().count());
+  sheet.Counter("nv_cache_num_misses_per_model", "Requests that it could not answer", labels,
+                totals.cache_miss().count());
+  if (model.open_sequences) {
+    sheet.Gauge("opserve_open_sequences", "Sequences that have started and not ended", labels,
+                *model.open_sequences);
+  }
   sheet.Counter("opserve_fallback_executions_total", "Batches with a step on another back end",
                 labels, model.fallback_executions);
   sheet.Gauge("opserve_model_parameter_bytes", "The size of a model's weights", labels,
               model.parameter_bytes);
+}
+
+void ReportTimes(const inference::InferStatistics& totals, const Labels& labels, Sheet& sheet) {
+  const auto time = [&](std::string_view name, std::string_view spent,
+                        const inference::StatisticDuration& total) {
+    const uint64_t microseconds = total.ns() / 1000;
+    sheet.Counter(name, fmt::format("Microseconds that requests spent {}", spent), labels,
+                  microseconds);
+  };
+  time("nv_inference_request_duration_us", "in all", totals.success());
+  time("nv_inference_queue_duration_us", "waiting", totals.queue());
+  time("nv_inference_compute_input_duration_us", "on their inputs", totals.compute_input());
+  time("nv_inference_compute_infer_duration_us", "in the model", totals.compute_infer());
+  time("nv_inference_compute_output_duration_us", "on their outputs", totals.compute_output());
+  time("nv_cache_hit_duration_per_model", "in the cache, for a hit", totals.cache_hit());
+  time("nv_cache_miss_duration_per_model", "in the cache, for a miss", totals.cache_miss());
 }
 
 void ReportEngine(const Engine& engine, Sheet& sheet) {
@@ -98,17 +107,11 @@ void ReportSessions(const SessionTable& sessions, Sheet& sheet) {
 
 }  // namespace
 
-Exporter::Latencies::Latencies()
-    : request(BucketSeconds()), queue(BucketSeconds()), compute(BucketSeconds()) {}
-
 void Exporter::Observe(const serving::RequestRecord& request) {
   if (!request.status.ok()) return;
   Key key(request.model, std::to_string(request.version));
   const std::lock_guard lock(mutex_);
-  Latencies& latencies = latencies_[std::move(key)];
-  latencies.request.Observe(Seconds(request.total));
-  latencies.queue.Observe(Seconds(request.queue));
-  latencies.compute.Observe(Seconds(request.compute_infer));
+  latencies_.try_emplace(std::move(key), options_).first->second.Observe(request);
 }
 
 std::string Exporter::Scrape(const serving::InferenceServer& server, const Engine& engine,
@@ -121,14 +124,9 @@ std::string Exporter::Scrape(const serving::InferenceServer& server, const Engin
     const Key key(model.statistics.name(), model.statistics.version());
     const Labels labels = {{"model", key.first}, {"version", key.second}};
     ReportModel(model, labels, sheet);
+    if (options_.counter_latencies) ReportTimes(model.statistics.inference_stats(), labels, sheet);
     latencies_.insert(known.extract(key));
-    const Latencies& latencies = latencies_[key];
-    sheet.Histogram("opserve_request_duration_seconds", "The latency of successful requests",
-                    labels, latencies.request.Collect().histogram);
-    sheet.Histogram("opserve_queue_duration_seconds", "Their time in the queue", labels,
-                    latencies.queue.Collect().histogram);
-    sheet.Histogram("opserve_compute_duration_seconds", "Their time in the model", labels,
-                    latencies.compute.Collect().histogram);
+    latencies_.try_emplace(key, options_).first->second.Report(labels, sheet);
   }
   lock.unlock();
 

@@ -1,8 +1,6 @@
 // All of the server's metrics, under Triton's names where Triton has them.
 #pragma once
 
-#include <prometheus/histogram.h>
-
 #include <map>
 #include <memory>
 #include <mutex>
@@ -11,6 +9,7 @@
 
 #include "server/metrics/gpus.h"
 #include "server/metrics/host.h"
+#include "server/metrics/latencies.h"
 #include "server/models/repository/options.h"
 
 namespace opserve {
@@ -27,7 +26,8 @@ namespace opserve::metrics {
 // Thread-safe. It keeps the histograms, and reads all other figures when it is scraped.
 class Exporter {
  public:
-  explicit Exporter(std::optional<Gpus> gpus) : gpus_(std::move(gpus)) {}
+  Exporter(Options options, std::optional<Gpus> gpus)
+      : options_(std::move(options)), gpus_(std::move(gpus)) {}
 
   void Observe(const serving::RequestRecord& request);
 
@@ -36,14 +36,10 @@ class Exporter {
                      const SessionTable& sessions, const Quota& bytes_in_flight);
 
  private:
-  struct Latencies {
-    Latencies();
-    prometheus::Histogram request, queue, compute;
-  };
-
   // A model's name and version.
   using Key = std::pair<std::string, std::string>;
 
+  const Options options_;
   const std::optional<Gpus> gpus_;
   Host host_;
   std::mutex mutex_;

@@ -21,6 +21,11 @@ void Sheet::Histogram(std::string_view name, std::string_view help, Labels label
   Add(MetricType::Histogram, name, help, std::move(labels)).histogram = std::move(value);
 }
 
+void Sheet::Summary(std::string_view name, std::string_view help, Labels labels,
+                    prometheus::ClientMetric::Summary value) {
+  Add(MetricType::Summary, name, help, std::move(labels)).summary = std::move(value);
+}
+
 std::string Sheet::Text() const { return prometheus::TextSerializer().Serialize(families_); }
 
 prometheus::ClientMetric& Sheet::Add(MetricType type, std::string_view name, std::string_view help,

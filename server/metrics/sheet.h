@@ -17,6 +17,8 @@ class Sheet {
   void Gauge(std::string_view name, std::string_view help, Labels labels, double value);
   void Histogram(std::string_view name, std::string_view help, Labels labels,
                  prometheus::ClientMetric::Histogram value);
+  void Summary(std::string_view name, std::string_view help, Labels labels,
+               prometheus::ClientMetric::Summary value);
 
   // In Prometheus's text format.
   std::string Text() const;

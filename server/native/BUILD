@@ -35,6 +35,7 @@ cc_library(
     ],
     deps = [
         ":call",
+        ":splice",
         "//kernels/compiler:compile_reservation",
         "//kernels/compiler:network",
         "//kernels/compiler/passes:vmap",
@@ -138,5 +139,15 @@ cc_library(
         "//kernels/tuning:tune",
         "//proto/opserve/v1:tuning",
         "//server/models/repository:saved_network",
+    ],
+)
+
+cc_library(
+    name = "splice",
+    srcs = ["splice.cc"],
+    hdrs = ["splice.h"],
+    deps = [
+        "//kernels/core:network_spec",
+        "@conda//:abseil",
     ],
 )

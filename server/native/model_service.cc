@@ -80,7 +80,7 @@ class ModelService {
     ASSIGN_OR_RETURN(const auto session,
                      sessions_.Find(request.session_id(), request_context.owner, Clock::now()));
     const std::string version = request.version() == 0 ? "" : std::to_string(request.version());
-    ASSIGN_OR_RETURN(const auto model, registry_.Find(request.name(), version));
+    ASSIGN_OR_RETURN(const auto model, registry_.FindModel(request.name(), version));
     ASSIGN_OR_RETURN(std::vector<Session::Charge> charges, ChargeFor(*model, *session));
     ASSIGN_OR_RETURN(const auto entry, session->AddNetwork(model->network(), std::move(charges), {},
                                                            model->options()));

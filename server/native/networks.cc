@@ -4,6 +4,7 @@
 #include "server/native/network_request.h"
 #include "server/native/paging.h"
 #include "server/native/run_codec.h"
+#include "server/native/splice.h"
 #include "server/native/tensor_codec.h"
 
 namespace opserve::rpc {
@@ -37,6 +38,31 @@ absl::Status ReadParameters(const Call& call, const v1::Network& proto, NetworkS
   return absl::OkStatus();
 }
 
+// Gives the charges for the parameters that `spec` then shares.
+absl::StatusOr<std::vector<Session::Charge>> SpliceCalls(const v1::CreateNetworkRequest& request,
+                                                         Session& session, NetworkSpec& spec) {
+  // The second is held before each copy, since a short request could ask for very many.
+  std::vector<Session::Charge> charges, copies;
+  for (int i = 0; i < request.calls_size(); ++i) {
+    const v1::NetworkCall& call = request.calls(i);
+    const auto splice = [&]() -> absl::Status {
+      ASSIGN_OR_RETURN(const Session::NetworkEntry called, session.FindNetwork(call.network_id()));
+      ASSIGN_OR_RETURN(copies.emplace_back(),
+                       session.ReserveMetadata(MetadataBytes(called.network->spec())));
+      RETURN_IF_ERROR(Splice(called.network->spec(), fmt::format("call.{}/", i),
+                             std::vector(call.inputs().begin(), call.inputs().end()),
+                             std::vector(call.outputs().begin(), call.outputs().end()), spec));
+      std::ranges::move(session.ChargesOf(*called.network), std::back_inserter(charges));
+      return CheckNodeCount(spec.nodes.size());
+    };
+    if (const absl::Status status = splice(); !status.ok()) {
+      return WithContext(status, fmt::format("the network of call {}", i));
+    }
+  }
+  if (!request.calls().empty()) RETURN_IF_ERROR(CheckDescriptionSize(spec));
+  return charges;
+}
+
 void Describe(const Session::NetworkEntry& entry, v1::NetworkInfo& info) {
   const auto describe = [](const std::string& name, const std::optional<TensorType>& type,
                            v1::Tensor& proto) {
@@ -66,6 +92,8 @@ absl::Status Handle(Call& call, const v1::CreateNetworkRequest& request,
   RETURN_IF_ERROR(CheckNameLength(request.request_id()));
   ASSIGN_OR_RETURN(auto charges, ChargeParameters(call, *session, proto));
   RETURN_IF_ERROR(ReadParameters(call, proto, spec));
+  ASSIGN_OR_RETURN(const auto shared, SpliceCalls(request, *session, spec));
+  charges.insert(charges.end(), shared.begin(), shared.end());
   ASSIGN_OR_RETURN(
       charges.emplace_back(),
       session->ReserveMetadata(MetadataBytes(spec) + std::ssize(request.request_id())));

@@ -111,6 +111,25 @@ TEST_F(LibraryTest, TunesANetworkWithinItsBound) {
               ::testing::Each(::testing::DoubleNear(64, 0.64)));
 }
 
+TEST_F(LibraryTest, ACalledNetworkJoinsThePlanAndMayBeDropped) {
+  NetworkBuilder outer;
+  {
+    const Network inner = client_.Build(ScaleAndAdd());
+    const std::string x = outer.Op("Neg", {outer.Input("x", {kFloat32, {2}})});
+    const std::string once = outer.Call(inner, {{"x", x}}).at("y");
+    outer.Output(outer.Op("Abs", {outer.Call(inner, {{"x", once}}).at("y")}, {}, "y"));
+    EXPECT_THAT(ErrorOf([&] { outer.Call(inner, {{"z", x}}); }),
+                FailsWith("INVALID_REQUEST", "inputs are"));
+    EXPECT_THAT(ErrorOf([&] { Client(server_.address()).Build(outer); }),
+                FailsWith("INVALID_REQUEST", "another client"));
+  }
+  const Network network = client_.Build(std::exchange(outer, {}));
+  const int64_t runs = Counter("runs");
+  EXPECT_THAT(network.Run({{"x", Floats({1, -2})}}).outputs.at("y").ToDoubles(),
+              ElementsAre(9, 18));
+  EXPECT_EQ(Counter("runs"), runs + 1);
+}
+
 TEST_F(LibraryTest, ABadNetworkNamesItsNode) {
   NetworkBuilder network = ScaleAndAdd();
   network.Op("Conv9D", {"y"});

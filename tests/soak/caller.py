@@ -73,6 +73,15 @@ class Caller:
     def infer(self, model: str, x: np.ndarray) -> np.ndarray:
         return result_of(self.call(self.inference.ModelInfer, inference_request(model, x)))
 
+    def infer_in_sequence(
+        self, model: str, x: np.ndarray, sequence: str, is_start: bool, is_end: bool
+    ) -> np.ndarray:
+        request = inference_request(model, x)
+        request.parameters["sequence_id"].string_param = sequence
+        request.parameters["sequence_start"].bool_param = is_start
+        request.parameters["sequence_end"].bool_param = is_end
+        return result_of(self.call(self.inference.ModelInfer, request))
+
     def post(self, path: str, body: bytes, headers: Mapping[str, str] | None = None) -> Reply:
         """On one connection, for as long as the server keeps it."""
         self._http.request("POST", path, body, {**self.headers, **(headers or {})})

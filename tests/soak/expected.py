@@ -7,9 +7,12 @@ import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
 from tests.support.models import add_model, maximum, model_bytes, node, plus
+from tests.support.pipelines import chain, recorder, recorder_config
 
 # Models that are reloaded all the time, as x + 1 and x + 2 in turn.
 SWAPPED = ["swapped0", "swapped1"]
+RECORDERS = ["recorder0", "recorder1"]
+SEQUENCE_IDLE_SECONDS = 3
 DENSE_WEIGHT = np.arange(32 * 16, dtype=np.float32).reshape(32, 16) % 7 - 3
 HEAVY_INPUTS = 4096
 
@@ -62,6 +65,10 @@ def fill(repository: Path, heavy_bytes: int) -> None:
     add_model(repository, "dense", batching, model)
     for name in SWAPPED:
         add_model(repository, name, None, plus(1))
+    for name in RECORDERS:
+        strategy = "oldest { max_candidate_sequences: 64 max_queue_delay_microseconds: 1000 }"
+        add_model(repository, name, recorder_config(strategy, SEQUENCE_IDLE_SECONDS), recorder())
+        add_model(repository, f"{name} ensemble", chain(name))
     add_model(repository, "maximum", None, maximum())
     weight = np.multiply(*_heavy_factors(heavy_bytes))
     shapes = {"x": [1, HEAVY_INPUTS]}, {"y": [1, weight.shape[1]]}

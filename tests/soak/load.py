@@ -61,10 +61,11 @@ class Kind:
 
 
 KINDS = [
-    Kind(workers.eager_chains, 10, 0.1),
+    Kind(workers.eager_chains, 8, 0.1),
     Kind(workers.pipelined_chains, 4, 0.2),
     Kind(workers.changing_shapes, 8, 0.1),
-    Kind(workers.grpc_inferences, 10, 0.03),
+    Kind(workers.grpc_inferences, 8, 0.03),
+    Kind(workers.sequences, 4, 0.05),
     Kind(workers.rest_inferences, 8, 0.03),
     Kind(workers.reloads, len(SWAPPED), 0.2),
     Kind(workers.saves, 2, 0.5),

@@ -1,16 +1,27 @@
 """Clients that only want their work done. Each yields once for each answer that it has checked."""
 
 import shutil
+import time
 from collections.abc import Callable, Iterator
 from typing import Any
 
+import grpc
 import numpy as np
 from opserve import Init, messages, ops
 
 from tests.support.models import add_model, plus
 
 from .caller import Caller, array_of, inline
-from .expected import SWAPPED, WrongAnswer, convolved, dense, expect, small_integers
+from .expected import (
+    RECORDERS,
+    SEQUENCE_IDLE_SECONDS,
+    SWAPPED,
+    WrongAnswer,
+    convolved,
+    dense,
+    expect,
+    small_integers,
+)
 
 # A client of these runs to its end and starts again, so sessions come and go.
 _ROUNDS = 20
@@ -110,6 +121,27 @@ def reloads(caller: Caller) -> Iterator[str]:
         x = small_integers(caller.random, (2, 8))
         expect(caller.infer(name, x), x + amount)
         yield RIGHT
+
+
+def sequences(caller: Caller) -> Iterator[str]:
+    """Some meet a reload, and some are left to time out."""
+    name, sequence = str(caller.random.choice(RECORDERS)), caller.random.bytes(8).hex()
+    history, steps, last = np.empty((1, 0), np.float32), caller.between(1, 30), time.monotonic()
+    for step in range(steps):
+        x = small_integers(caller.random, (1, caller.between(1, 2000)))
+        flags = step == 0, step == steps - 1 and caller.between(0, 3) > 0
+        model, before, last = name + caller.random.choice(["", " ensemble"]), last, time.monotonic()
+        try:
+            y = caller.infer_in_sequence(model, x, sequence, *flags)
+        except grpc.RpcError as failure:
+            if "is not open" in str(failure) and time.monotonic() - before > SEQUENCE_IDLE_SECONDS:
+                return
+            raise
+        history = np.concatenate([history, x], 1)
+        expect(y, np.concatenate([history, np.float32([[*flags, 0]])], 1))
+        yield RIGHT
+        if caller.between(0, 20) == 0:
+            caller.call(caller.models.LoadModel, messages.LoadModelRequest(name=name))
 
 
 def saves(caller: Caller) -> Iterator[str]:

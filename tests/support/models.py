@@ -53,4 +53,5 @@ def add_model(repository: Path, name: str, config: str | None, *versions: bytes)
         (folder / ".next").write_bytes(model)
         (folder / ".next").replace(folder / "model.onnx")
     if config is not None:
+        (repository / name).mkdir(parents=True, exist_ok=True)
         (repository / name / "config.pbtxt").write_text(config)

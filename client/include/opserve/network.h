@@ -17,6 +17,7 @@ namespace internal {
 struct NetworkState;
 }  // namespace internal
 
+class Network;
 struct Comparison;
 struct Tuning;
 struct Node;
@@ -50,6 +51,11 @@ class OPSERVE_API NetworkBuilder {
                  std::string output = {});
   // A node with any number of outputs, or with subgraphs. Nodes may come in any order.
   void Add(Node node);
+  // Makes the nodes of another network of the same client part of this one, so that both compile to
+  // one plan and share their weights. From the names of its inputs to values of this network, it
+  // gives the same for its outputs.
+  std::map<std::string, std::string> Call(const Network& network,
+                                          const std::map<std::string, std::string>& inputs);
   // The result of an `onnx.` op shows its type only in a run. Until then, Network::outputs repeats
   // `type`, which is not checked.
   void Output(std::string name, std::optional<TensorType> type = {});
@@ -62,6 +68,14 @@ class OPSERVE_API NetworkBuilder {
   const std::vector<NamedType>& output_types() const { return output_types_; }
 
  private:
+  friend class Client;
+
+  struct NetworkCall {
+    std::shared_ptr<const internal::NetworkState> network;
+    std::vector<std::string> inputs, outputs;
+  };
+
+  std::vector<NetworkCall> calls_;
   std::vector<NamedType> inputs_;
   std::vector<std::pair<std::string, Operand>> parameters_;
   std::vector<Node> nodes_;
@@ -119,6 +133,7 @@ class OPSERVE_API Network {
 
  private:
   friend struct internal::Access;
+  friend class NetworkBuilder;
   explicit Network(std::shared_ptr<const internal::NetworkState> state)
       : state_(std::move(state)) {}
 

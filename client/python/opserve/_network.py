@@ -21,7 +21,8 @@ from opserve._options import Options
 from opserve._session import Resident
 from opserve._structure import map_leaves
 from opserve._tensor import as_operand, tensors_of
-from opserve.errors import invalid
+from opserve._values import Type
+from opserve.errors import InvalidArgumentError, invalid
 
 if TYPE_CHECKING:
     from typing_extensions import Unpack
@@ -236,7 +237,27 @@ class NetworkCall(Operation):
         response = self.network._run(call, encoded, vmap, messages.DELIVERY_RESIDENT)
         return call.adopt(response.outputs), response.stats
 
+    def output_types(self, inputs: Sequence[Operand]) -> list[Type] | None:
+        """None if only a run can tell them."""
+        call = self.client._call()
+        request = messages.ExplainNetworkRequest(
+            session_id=call.session.id, network_id=self.network._id, options=call.run_options()
+        )
+        for name, x in zip(self.network.inputs, inputs, strict=True):
+            request.inputs.add(name=name, dtype=x.dtype, shape=x.shape)
+        try:
+            plan = call.invoke(call.session.service.ExplainNetwork, request).plan
+        except InvalidArgumentError as error:
+            if error.reason == "INVALID_REQUEST":
+                return None
+            raise
+        return [(y.dtype, tuple(y.shape)) for y in plan.outputs]
 
-def create(call: Call, network: messages.Network) -> messages.NetworkInfo:
-    request = messages.CreateNetworkRequest(session_id=call.session.id, network=network)
+
+def create(
+    call: Call, network: messages.Network, calls: Iterable[messages.NetworkCall] = ()
+) -> messages.NetworkInfo:
+    request = messages.CreateNetworkRequest(
+        session_id=call.session.id, network=network, calls=calls
+    )
     return call.invoke(call.session.service.CreateNetwork, request).network

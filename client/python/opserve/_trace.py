@@ -22,7 +22,7 @@ from opserve._interpreter import (
     check_client,
     encodable,
 )
-from opserve._network import Network, create
+from opserve._network import Network, NetworkCall, create
 from opserve._ops import OpCall, infer
 from opserve._session import Resident
 from opserve._structure import leaves, map_leaves
@@ -63,7 +63,7 @@ class _Examples:
     """The values of a call's outputs for the trace's examples, computed if they are asked for."""
 
     def __init__(
-        self, op: OpCall | None, operands: Sequence[Operand], values: Sequence[Value] = ()
+        self, op: Operation | None, operands: Sequence[Operand], values: Sequence[Value] = ()
     ) -> None:
         self._op = op
         self._operands = operands
@@ -138,6 +138,7 @@ class Trace(Transform):
         self.sources: dict[str, str] = {}
         # Holding them keeps the parameters on the server until the network has them.
         self._parameters: dict[Hashable, tuple[str, Encodable]] = {}
+        self._calls: list[tuple[messages.NetworkCall, Network]] = []
 
     def add_input(self, name: str, example: Value, dynamic_axes: Sequence[int] = ()) -> Traced:
         example = Concrete(self.client, example.resident("be an example"))
@@ -154,11 +155,10 @@ class Trace(Transform):
         return Traced(self, name, own, varies, _Examples(None, (), [example]), 0)
 
     def apply(self, operation: Operation, operands: Sequence[Operand]) -> Results:
-        if not isinstance(operation, OpCall):
-            raise invalid(
-                "a trace cannot hold another network; call the function that it came from"
-            )
         inputs = [self._kept(x) for x in operands]
+        if isinstance(operation, NetworkCall):
+            return self._call(operation, inputs)
+        assert isinstance(operation, OpCall)
         input_names = [self._name_of(x) for x in inputs]
         types, shape_inputs = _infer(operation, inputs)
         assert types is not None
@@ -177,6 +177,28 @@ class Trace(Transform):
         outputs = [Traced(self, names[i], y, varies[i], examples, i) for i, y in enumerate(types)]
         return Results(outputs, None)
 
+    def _call(self, call: NetworkCall, inputs: Sequence[Value | Array]) -> Results:
+        """The server makes the called network's nodes part of this one."""
+        if call.mapped:
+            raise invalid(
+                "a trace cannot hold a vmap of another network; map the traced network instead"
+            )
+        examples = _Examples(call, inputs)
+        types = call.output_types(inputs)
+        traced = [x.varies for x in inputs if isinstance(x, Traced)]
+        shape_varies = types is None or any(x.shape for x in traced)
+        varies = Varies(values=True, shape=shape_varies, rank=any(x.rank for x in traced))
+        types = types or [(y.dtype, y.shape) for y in examples.values()]
+
+        names = [f"{name}.call.{len(self._calls)}" for name in call.network.outputs]
+        message = messages.NetworkCall(
+            network_id=call.network._id, inputs=map(self._name_of, inputs), outputs=names
+        )
+        self._calls.append((message, call.network))
+        self.sources |= dict.fromkeys(names, _calling_line())
+        outputs = [Traced(self, names[i], y, varies, examples, i) for i, y in enumerate(types)]
+        return Results(outputs, None)
+
     def build(self, results: Any) -> Network:
         """The network that gives `results`, which is a structure of tensors."""
         structure = self._add_outputs(results)
@@ -184,7 +206,8 @@ class Trace(Transform):
         self.network.parameters.extend(
             call.encode(x, name) for name, x in self._parameters.values()
         )
-        return Network(self.client, create(call, self.network), structure, self.sources)
+        info = create(call, self.network, [message for message, _ in self._calls])
+        return Network(self.client, info, structure, self.sources)
 
     def _add_outputs(self, results: Any) -> Any:
         """Gives the structure of `results`, with the outputs' names in place of the tensors."""
@@ -210,6 +233,7 @@ class Trace(Transform):
         """A tensor that outlives the trace is just the example's value."""
         super().finish()
         self._parameters.clear()
+        self._calls.clear()
 
     def _kept(self, x: Operand) -> Value | Array:
         """In a form that cannot change. A small array travels in the network's own message."""

@@ -74,6 +74,12 @@ class UnavailableError(Error):
     code = grpc.StatusCode.UNAVAILABLE
 
 
+class PermissionDeniedError(Error):
+    """The token has a role that does not allow the call."""
+
+    code = grpc.StatusCode.PERMISSION_DENIED
+
+
 class UnauthenticatedError(Error):
     """The server wants a token, or refuses this one."""
 

@@ -345,7 +345,14 @@ class CreateNetworkRequest(Message):
     session_id: _b.str
     network: Network
     request_id: _b.str
-    def __init__(self, *, session_id: _b.str | None = ..., network: Network | None = ..., request_id: _b.str | None = ...) -> None: ...
+    calls: containers.RepeatedCompositeFieldContainer[NetworkCall]
+    def __init__(self, *, session_id: _b.str | None = ..., network: Network | None = ..., request_id: _b.str | None = ..., calls: Iterable[NetworkCall] | None = ...) -> None: ...
+
+class NetworkCall(Message):
+    network_id: _b.int
+    inputs: containers.RepeatedScalarFieldContainer[_b.str]
+    outputs: containers.RepeatedScalarFieldContainer[_b.str]
+    def __init__(self, *, network_id: _b.int | None = ..., inputs: Iterable[_b.str] | None = ..., outputs: Iterable[_b.str] | None = ...) -> None: ...
 
 class CreateNetworkResponse(Message):
     network: NetworkInfo

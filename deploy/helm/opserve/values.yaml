@@ -25,7 +25,8 @@ models:
   # Any volume source that holds a model repository, such as
   # {persistentVolumeClaim: {claimName: models}}. Without one, no model is served.
   volume: {}
-  # none loads every model at the start. explicit also lets callers load, unload and save.
+  # none loads every model at the start. explicit also lets callers load, unload and save, and
+  # poll follows the volume.
   controlMode: none
 
 auth:

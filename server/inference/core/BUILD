@@ -29,7 +29,8 @@ cc_library(
         "//proto/wire:convert",
         "//server/errors",
         "//server/models/repository:datatypes",
-        "//server/models/repository:model",
+        "//server/models/repository:ports",
+        "//server/models/repository:servable",
         "@conda//:abseil",
     ],
 )
@@ -46,6 +47,7 @@ cc_library(
         "//server/models/batching:scheduler",
         "//server/models/repository:classification",
         "//server/models/repository:datatypes",
+        "//server/models/repository:ports",
     ],
 )
 
@@ -57,12 +59,27 @@ cc_library(
     deps = [
         ":request",
         ":response",
+        ":settings",
         "//kernels/core:version",
         "//kernels/runtime:execution_slot",
         "//proto/inference:messages",
         "//server/errors",
         "//server/models/repository:datatypes",
         "//server/models/repository:options",
+        "//server/models/repository:poller",
         "//server/models/repository:registry",
+        "//server/tracing:span",
+        "//server/tracing:tracer",
+    ],
+)
+
+cc_library(
+    name = "settings",
+    srcs = ["settings.cc"],
+    hdrs = ["settings.h"],
+    deps = [
+        "//proto/inference:messages",
+        "//server/log",
+        "//server/tracing:tracer",
     ],
 )

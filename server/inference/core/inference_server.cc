@@ -6,7 +6,9 @@
 #include "server/errors/errors.h"
 #include "server/inference/core/request.h"
 #include "server/inference/core/response.h"
+#include "server/inference/core/settings.h"
 #include "server/models/repository/datatypes.h"
+#include "server/models/repository/poller.h"
 #include "server/models/repository/registry.h"
 
 namespace opserve::serving {
@@ -26,13 +28,18 @@ void Set(StatisticDuration* statistic, uint64_t count, Statistics::Duration dura
   statistic->set_ns(duration.count());
 }
 
-ModelMetrics MetricsOf(const Model& model) {
+ModelMetrics MetricsOf(Servable& model) {
   const Statistics::Totals totals = model.statistics()->totals();
   ModelMetrics metrics{.failures = {totals.rejected, totals.canceled, totals.backend_failures,
                                     totals.other_failures},
                        .pending_requests = model.queue_length(),
-                       .parameter_bytes = model.network()->parameter_bytes(),
-                       .fallback_executions = totals.fallback_executions};
+                       .fallback_executions = totals.fallback_executions,
+                       .load_seconds = std::chrono::duration<double>(totals.last_load).count()};
+  if (const auto* plain = dynamic_cast<const Model*>(&model)) {
+    metrics.parameter_bytes = plain->network()->parameter_bytes();
+  }
+  if (const SequenceTable* sequences = model.sequences())
+    metrics.open_sequences = sequences->open_count();
   ModelStatistics& statistics = metrics.statistics;
   statistics.set_name(model.name());
   statistics.set_version(std::to_string(model.version()));
@@ -46,11 +53,12 @@ ModelMetrics MetricsOf(const Model& model) {
       totals.rejected + totals.canceled + totals.backend_failures + totals.other_failures,
       totals.total_of_failures);
   Set(requests.mutable_queue(), totals.successes, totals.queue);
-  Set(requests.mutable_compute_input(), totals.successes, totals.compute_input);
-  Set(requests.mutable_compute_infer(), totals.successes, totals.compute_infer);
-  Set(requests.mutable_compute_output(), totals.successes, totals.compute_output);
-  Set(requests.mutable_cache_hit(), 0);
-  Set(requests.mutable_cache_miss(), 0);
+  const uint64_t computed = totals.successes - totals.cache_hits;
+  Set(requests.mutable_compute_input(), computed, totals.compute_input);
+  Set(requests.mutable_compute_infer(), computed, totals.compute_infer);
+  Set(requests.mutable_compute_output(), computed, totals.compute_output);
+  Set(requests.mutable_cache_hit(), totals.cache_hits, totals.total_of_hits);
+  Set(requests.mutable_cache_miss(), totals.cache_misses, totals.total_of_misses);
 
   for (const auto& [rows, executions] : totals.executions) {
     statistics.set_execution_count(statistics.execution_count() + executions.count);
@@ -78,22 +86,26 @@ void Strip(ModelInferRequest& message) {
 // One request on its way through a model.
 class Inference {
  public:
-  Inference(Model& model, const SharedMemory& shared_memory, Device& host)
-      : model_(model), shared_memory_(shared_memory), host_(host) {}
+  Inference(Servable& model, const SharedMemory& shared_memory, Device& host, tracing::Span span)
+      : model_(model), shared_memory_(shared_memory), host_(host), span_(std::move(span)) {}
 
   // Counts the request in the model's statistics.
-  RequestRecord Serve(ModelInferRequest& message, RawInputs raw_inputs,
+  RequestRecord Serve(ModelInferRequest& message, RawInputs raw_inputs, const SequenceTag& tag,
                       const RequestContext& request_context, Write write) {
-    record_ = {.model = model_.name(), .version = model_.version()};
     const absl::Status status =
         Catching([&] { return Run(message, std::move(raw_inputs), request_context, write); });
+    // Or else a retry would count twice, or go on from a sequence that its caller has given up.
+    if (!status.ok() && (has_changed_state_ || tag.is_start || tag.is_end ||
+                         absl::IsCancelled(status) || absl::IsDeadlineExceeded(status))) {
+      model_.EndSequence(request_context.owner, tag);
+    }
     record_.id = message.id();
     record_.status = About("model", model_.name(), status);
     if (HasReason(status, Reason::kQueueFull)) {
       record_.status = Unavailable("QUEUE_FULL", record_.status.message());
     }
     record_.total = Clock::now() - start_;
-    model_.statistics()->AddRequest(record_, rows_.value_or(0), rows_.has_value());
+    model_.Count(record_, outcome_, rows_);
     return record_;
   }
 
@@ -105,28 +117,31 @@ class Inference {
                                                   {shared_memory_, request_context.owner}, host_));
     Strip(message);
     rows_ = model_.RowsOf(request.inputs);
+    request.terms.span = span_;
+    request.terms.has_changed_state = &has_changed_state_;
     const Clock::time_point read = Clock::now();
-    ASSIGN_OR_RETURN(Outcome outcome, model_.Run(std::move(request.inputs), request.urgency,
-                                                 request.seed, request_context));
+    ASSIGN_OR_RETURN(
+        outcome_, model_.Run(std::move(request.inputs), std::move(request.terms), request_context));
     const Clock::time_point computed = Clock::now();
-    ASSIGN_OR_RETURN(Response response, MakeResponse(request, outcome.outputs, signature, host_));
-    outcome.outputs.clear();  // So that the response can free each tensor once it is copied.
+    ASSIGN_OR_RETURN(Response response, MakeResponse(request, outcome_.outputs, signature, host_));
+    outcome_.outputs.clear();  // So that the response can free each tensor once it is copied.
     response.head.set_model_name(model_.name());
     response.head.set_model_version(std::to_string(model_.version()));
     RETURN_IF_ERROR(write(std::move(response)));
 
-    record_.queue = outcome.queue;
-    record_.compute_input = read - start_ + outcome.compute_input;
-    record_.compute_infer = outcome.compute_infer;
+    record_.compute_input = read - start_;
     record_.compute_output = Clock::now() - computed;
     return absl::OkStatus();
   }
 
-  Model& model_;
+  Servable& model_;
   const SharedMemory& shared_memory_;
   Device& host_;
+  const tracing::Span span_;
   const Clock::time_point start_ = Clock::now();
   std::optional<int64_t> rows_;  // Once the request has proved valid.
+  std::atomic<bool> has_changed_state_ = false;
+  Outcome outcome_;
   RequestRecord record_;
 };
 
@@ -154,29 +169,34 @@ absl::StatusOr<Overrides> OverridesOf(const RepositoryModelLoadRequest& request)
 absl::StatusOr<std::unique_ptr<InferenceServer>> InferenceServer::Create(ServingOptions options,
                                                                          Engine& engine,
                                                                          Device& host) {
-  for (const std::filesystem::path& repository : options.repositories) {
-    std::error_code error;
-    const std::filesystem::directory_iterator listing(repository, error);
-    if (error) {
-      return Error(Reason::kInvalidFile, "cannot read the model repository {:?}: {}",
-                   repository.string(), error.message());
-    }
-  }
-  return std::unique_ptr<InferenceServer>(new InferenceServer(std::move(options), engine, host));
+  std::unique_ptr<InferenceServer> server(new InferenceServer(std::move(options), engine, host));
+  RETURN_IF_ERROR(server->registry_->repository().CheckReadable());
+  ASSIGN_OR_RETURN(server->tracer_, tracing::Tracer::Create(server->options_.tracing));
+  return server;
 }
 
 InferenceServer::InferenceServer(ServingOptions options, Engine& engine, Device& host)
     : options_(std::move(options)),
-      registry_(std::make_unique<Registry>(
-          options_, Runtime{engine, host, options_.max_queue, options_.config_rules})),
+      registry_(std::make_unique<Registry>(options_, engine, host)),
       shared_memory_(std::make_unique<SharedMemory>(options_.allow_shared_memory)) {}
 
 InferenceServer::~InferenceServer() = default;
 
 absl::Status InferenceServer::Start(const RequestContext& request_context) {
+  if (options_.control_mode == ControlMode::kPoll) poller_ = std::make_unique<Poller>(*registry_);
   absl::Status status = registry_->LoadAtStart(options_.startup_models, request_context);
+  if (poller_ != nullptr) poller_->Start(options_.poll_interval);
   has_started_ = true;
   return status;
+}
+
+void InferenceServer::BeginShutdown() {
+  is_stopping_ = true;
+  for (const auto& models : {registry_->Served(), registry_->Draining()}) {
+    for (const std::shared_ptr<Servable>& model : models) {
+      if (SequenceTable* sequences = model->sequences()) sequences->BeginShutdown();
+    }
+  }
 }
 
 bool InferenceServer::is_ready() const {
@@ -187,18 +207,41 @@ bool InferenceServer::is_ready() const {
 std::vector<ModelMetrics> InferenceServer::Metrics() const {
   std::vector<ModelMetrics> metrics;
   for (const auto& model : registry_->Served()) metrics.push_back(MetricsOf(*model));
+  // Sequences on old weights count for the model's highest version.
+  for (const std::shared_ptr<Servable>& old : registry_->Draining()) {
+    const auto highest = std::find_if(
+        metrics.rbegin(), metrics.rend(),
+        [&](const ModelMetrics& each) { return each.statistics.name() == old->name(); });
+    if (highest == metrics.rend()) continue;
+    highest->open_sequences = highest->open_sequences.value_or(0) + old->sequences()->open_count();
+  }
   return metrics;
 }
 
+void InferenceServer::EndIdleSequences() { registry_->EndIdleSequences(); }
+
 absl::Status InferenceServer::Infer(ModelInferRequest& request, RawInputs raw_inputs,
-                                    const RequestContext& request_context, Write write) {
-  ASSIGN_OR_RETURN(const auto model,
-                   registry_->Find(request.model_name(), request.model_version()));
-  const RequestRecord record = Inference(*model, *shared_memory_, registry_->runtime().host)
-                                   .Serve(request, std::move(raw_inputs), request_context, write);
-  if (options_.on_request) options_.on_request(record);
+                                    const RequestContext& request_context, Write write,
+                                    const tracing::Span::Context& trace) {
+  // A tag that is malformed fails later, as one of the model's requests.
+  const SequenceTag tag = ReadSequenceTag(request).value_or(SequenceTag());
+  ASSIGN_OR_RETURN(const auto model, registry_->Find(request.model_name(), request.model_version(),
+                                                     request_context.owner, tag));
+  const tracing::Span span = tracer_->Begin(model->name(), trace);
+  if (!request.id().empty()) span.Set("triton.request_id", request.id());
+  const RequestRecord record =
+      Inference(*model, *shared_memory_, registry_->runtime().host, span)
+          .Serve(request, std::move(raw_inputs), tag, request_context, write);
+  span.End(record.status);
   registry_->NoticeFault(record.status);
   return record.status;
+}
+
+std::string InferenceServer::SequenceOf(const ModelInferRequest& request) const {
+  const SequenceTag tag = ReadSequenceTag(request).value_or(SequenceTag());
+  if (!tag.has_id()) return "";
+  const auto model = registry_->Find(request.model_name(), request.model_version());
+  return model.ok() && (*model)->is_stateful() ? tag.DescribeId() : "";
 }
 
 absl::StatusOr<ServerLiveResponse> InferenceServer::Handle(const ServerLiveRequest&,
@@ -217,8 +260,9 @@ absl::StatusOr<ServerReadyResponse> InferenceServer::Handle(const ServerReadyReq
 
 absl::StatusOr<ModelReadyResponse> InferenceServer::Handle(const ModelReadyRequest& request,
                                                            const RequestContext&) {
+  const auto model = registry_->Find(request.name(), request.version());
   ModelReadyResponse response;
-  response.set_ready(registry_->Find(request.name(), request.version()).ok());
+  response.set_ready(model.ok() && (*model)->CheckReady().ok());
   return response;
 }
 
@@ -229,7 +273,8 @@ absl::StatusOr<ServerMetadataResponse> InferenceServer::Handle(const ServerMetad
   response.set_version(kVersion);
   for (const char* extension :
        {"model_configuration", "statistics", "model_repository", "classification",
-        "binary_tensor_data", "schedule_policy", "parameters"}) {
+        "binary_tensor_data", "schedule_policy", "parameters", "sequence", "sequence(string_id)",
+        "model_repository(unload_dependents)", "trace", "logging"}) {
     response.add_extensions(extension);
   }
   if (options_.allow_shared_memory) response.add_extensions("system_shared_memory");
@@ -299,7 +344,10 @@ absl::StatusOr<RepositoryModelLoadResponse> InferenceServer::Handle(
 
 absl::StatusOr<RepositoryModelUnloadResponse> InferenceServer::Handle(
     const RepositoryModelUnloadRequest& request, const RequestContext& request_context) {
-  const absl::Status status = registry_->Unload(request.model_name(), request_context);
+  const auto dependents = request.parameters().find("unload_dependents");
+  const absl::Status status = registry_->Unload(
+      request.model_name(), request_context,
+      dependents != request.parameters().end() && dependents->second.bool_param());
   // Triton's callers unload what may not be there.
   if (!absl::IsNotFound(status)) RETURN_IF_ERROR(status);
   return RepositoryModelUnloadResponse();
@@ -338,6 +386,19 @@ absl::StatusOr<SystemSharedMemoryUnregisterResponse> InferenceServer::Handle(
 absl::StatusOr<CudaSharedMemoryUnregisterResponse> InferenceServer::Handle(
     const CudaSharedMemoryUnregisterRequest&, const RequestContext&) {
   return CudaSharedMemoryUnregisterResponse();
+}
+
+absl::StatusOr<TraceSettingResponse> InferenceServer::Handle(const TraceSettingRequest& request,
+                                                             const RequestContext&) {
+  if (!request.model_name().empty()) {
+    RETURN_IF_ERROR(registry_->Find(request.model_name(), "").status());
+  }
+  return ChangeTraceSettings(request, *tracer_);
+}
+
+absl::StatusOr<LogSettingsResponse> InferenceServer::Handle(const LogSettingsRequest& request,
+                                                            const RequestContext&) {
+  return ChangeLogSettings(request);
 }
 
 }  // namespace opserve::serving

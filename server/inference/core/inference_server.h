@@ -10,15 +10,20 @@
 #include "kernels/runtime/request_context.h"
 #include "proto/inference/messages.pb.h"
 #include "server/models/repository/options.h"
+#include "server/tracing/span.h"
 
 namespace opserve {
 class Buffer;
 class Device;
 class Engine;
+namespace tracing {
+class Tracer;
+}
 }  // namespace opserve
 
 namespace opserve::serving {
 
+class Poller;
 class Registry;
 class SharedMemory;
 struct Response;
@@ -33,7 +38,18 @@ struct ModelMetrics {
   int64_t pending_requests = 0;
   int64_t parameter_bytes = 0;
   uint64_t fallback_executions = 0;  // Those with a step on another back end than the chosen one.
+  double load_seconds = 0;
+  std::optional<int64_t> open_sequences;  // If it keeps any.
 };
+
+// Whether a token with the role `infer` may send it.
+template <typename Request>
+inline constexpr bool kIsForInference =
+    !std::is_same_v<Request, inference::RepositoryIndexRequest> &&
+    !std::is_same_v<Request, inference::RepositoryModelLoadRequest> &&
+    !std::is_same_v<Request, inference::RepositoryModelUnloadRequest> &&
+    !std::is_same_v<Request, inference::TraceSettingRequest> &&
+    !std::is_same_v<Request, inference::LogSettingsRequest>;
 
 // Thread-safe. Every call blocks until it is done. Errors have the protocol's codes: NOT_FOUND,
 // INVALID_ARGUMENT, UNAVAILABLE (not ready, queue full, timed out in the queue), UNIMPLEMENTED, and
@@ -50,10 +66,12 @@ class InferenceServer {
   // is logged and shown in the index, and the others serve: the result is the first such failure.
   absl::Status Start(const RequestContext& request_context = {});
   // Turns unready for good, and goes on serving.
-  void BeginShutdown() { is_stopping_ = true; }
+  void BeginShutdown();
   bool is_ready() const;
 
   std::vector<ModelMetrics> Metrics() const;
+  // To be called a few times a second.
+  void EndIdleSequences();
   Registry& registry() { return *registry_; }
 
   // Runs `request`, and gives the response to `write`, whose failure is the request's. It frees the
@@ -64,7 +82,11 @@ class InferenceServer {
   absl::Status Infer(inference::ModelInferRequest& request,
                      std::vector<std::shared_ptr<Buffer>> raw_inputs,
                      const RequestContext& request_context,
-                     absl::FunctionRef<absl::Status(Response)> write);
+                     absl::FunctionRef<absl::Status(Response)> write,
+                     const tracing::Span::Context& trace = {});
+  // The same for requests that must run one after another, since they are of one sequence. Empty
+  // for any other.
+  std::string SequenceOf(const inference::ModelInferRequest& request) const;
 
   // Handle(XRequest, interruption) gives an XResponse. Here and in Infer, the interruption is only
   // asked on the calling thread.
@@ -82,7 +104,9 @@ class InferenceServer {
   METHOD(SystemSharedMemoryStatus)        \
   METHOD(SystemSharedMemoryRegister)      \
   METHOD(SystemSharedMemoryUnregister)    \
-  METHOD(CudaSharedMemoryUnregister)
+  METHOD(CudaSharedMemoryUnregister)      \
+  METHOD(TraceSetting)                    \
+  METHOD(LogSettings)
 #define OPSERVE_DECLARE_HANDLE(Name)                                                        \
   absl::StatusOr<inference::Name##Response> Handle(const inference::Name##Request& request, \
                                                    const RequestContext& request_context = {});
@@ -95,6 +119,8 @@ class InferenceServer {
   const ServingOptions options_;
   const std::unique_ptr<Registry> registry_;
   const std::unique_ptr<SharedMemory> shared_memory_;
+  std::unique_ptr<tracing::Tracer> tracer_;
+  std::unique_ptr<Poller> poller_;
   std::atomic<bool> has_started_ = false, is_stopping_ = false;
 };
 

@@ -4,10 +4,10 @@
 
 #include <algorithm>
 
-#include "kernels/core/any_rank.h"
 #include "proto/wire/convert.h"
 #include "server/errors/errors.h"
 #include "server/models/repository/datatypes.h"
+#include "server/models/repository/ports.h"
 
 namespace opserve::serving {
 namespace {
@@ -44,12 +44,11 @@ absl::StatusOr<std::optional<Region>> ReadRegion(const Parameters& parameters,
   return std::optional(std::move(region));
 }
 
-absl::StatusOr<const Port*> FindPort(std::string_view role, const std::vector<Port>& ports,
-                                     const PlacesByName& places, const std::string& name) {
-  if (const auto place = places.find(name); place != places.end()) return &ports[place->second];
-  std::vector<std::string> names(ports.size());
-  std::ranges::transform(ports, names.begin(), &Port::name);
-  return Invalid("the model has no {0} {1:?}; its {0}s are {2}", role, name, names);
+absl::StatusOr<bool> ReadFlag(const Parameters& parameters, std::string_view name) {
+  const auto found = parameters.find(name);
+  if (found == parameters.end()) return false;
+  if (found->second.has_bool_param()) return found->second.bool_param();
+  return Invalid("the parameter {:?} must be true or false", name);
 }
 
 template <typename T>
@@ -95,18 +94,6 @@ absl::StatusOr<Tensor> FromValues(const TensorType& type, const InferTensorConte
   });
 }
 
-// Triton would take the first row's for all of them.
-absl::StatusOr<Tensor> SoleValue(const Tensor& rows, Device& host) {
-  const std::span<const std::byte> bytes(rows.data(), rows.type().byte_size());
-  const size_t width = ByteSize(rows.dtype());
-  if (!std::ranges::equal(bytes.subspan(width), bytes.first(bytes.size() - width))) {
-    return Invalid("the model takes it as a scalar, so all its rows must have the same value");
-  }
-  ASSIGN_OR_RETURN(Tensor scalar, Tensor::Allocate({rows.dtype(), {}}, host));
-  std::ranges::copy(bytes.first(width), scalar.data());
-  return scalar;
-}
-
 absl::Status CheckSize(const TensorType& type, uint64_t bytes) {
   if (std::cmp_equal(bytes, type.byte_size())) return absl::OkStatus();
   return Error(Reason::kShapeMismatch, "its shape and datatype need {} bytes, got {}",
@@ -124,17 +111,13 @@ class InputReader {
         host_(host) {}
 
   absl::StatusOr<std::vector<Tensor>> ReadAll() {
-    std::vector<std::optional<Tensor>> given(signature_.inputs.size());
     for (const Input& input : message_.inputs()) {
-      ASSIGN_OR_RETURN(const Port* port,
-                       FindPort("input", signature_.inputs, signature_.input_places, input.name()));
-      if (given[port->index]) return Invalid("input {:?} is given twice", input.name());
-      ASSIGN_OR_RETURN(given[port->index], About("input", input.name(), Read(input, *port)));
-      if (!port->is_repeated_scalar) continue;
-      ASSIGN_OR_RETURN(given[port->index],
-                       About("input", input.name(), SoleValue(*given[port->index], host_)));
+      ASSIGN_OR_RETURN(const Port* port, FindInput(signature_, input.name()));
+      if (inputs_.Has(*port)) return Invalid("input {:?} is given twice", input.name());
+      ASSIGN_OR_RETURN(Tensor tensor, About("input", input.name(), Read(input, *port)));
+      RETURN_IF_ERROR(About("input", input.name(), inputs_.Add(*port, std::move(tensor))));
     }
-    ASSIGN_OR_RETURN(std::vector<Tensor> tensors, CompleteInputs(signature_, std::move(given)));
+    ASSIGN_OR_RETURN(std::vector<Tensor> tensors, inputs_.Finish());
     if (raw_count_ < message_.raw_input_contents_size()) {
       return Invalid("raw_input_contents has {} entries for {} inputs",
                      message_.raw_input_contents_size(), raw_count_);
@@ -142,52 +125,16 @@ class InputReader {
     return tensors;
   }
 
-  // Whether the caller sent a scalar as the network has it, and not as Triton shows it.
-  bool saw_bare_scalar() const { return saw_bare_scalar_; }
+  bool saw_bare_scalar() const { return inputs_.saw_bare_scalar(); }
 
  private:
-  // As the network sees it, but a repeated scalar still has its rows.
-  absl::StatusOr<TensorType> TypeOf(const Input& input, const Port& port) {
+  absl::StatusOr<Tensor> Read(const Input& input, const Port& port) {
     if (input.datatype() != DatatypeName(port.type.dtype)) {
       return Error(Reason::kDtypeMismatch, "its datatype must be {}, got {:?}",
                    DatatypeName(port.type.dtype), input.datatype());
     }
-    TensorType type{port.type.dtype, {input.shape().begin(), input.shape().end()}};
-    RETURN_IF_ERROR(ValidateType(type));
-    if (signature_.has_batch_axis && HasAnyRank(port.type.shape) && type.rank() == 0) {
-      return Error(Reason::kShapeMismatch, "it needs a batch axis, got a scalar");
-    }
-    if (Admits(port.type.shape, type.shape)) {
-      if (!port.is_repeated_scalar) {
-        type.shape = Reshape(type.shape, port.type.shape, port.inner_shape);
-      }
-    } else if (port.is_wrapped_scalar && !port.is_repeated_scalar &&
-               MayEqual(type.shape, port.inner_shape)) {
-      saw_bare_scalar_ = true;
-    } else {
-      return Error(Reason::kShapeMismatch, "its shape must be {}, got {}", port.type.shape,
-                   type.shape);
-    }
-    if (signature_.max_rows) RETURN_IF_ERROR(CheckRows(type.dim(0)));
-    return type;
-  }
-
-  absl::Status CheckRows(int64_t rows) {
-    if (rows < 1 || rows > *signature_.max_rows) {
-      return Error(Reason::kShapeMismatch,
-                   "its batch size must be from 1 to max_batch_size, {}, got {}",
-                   *signature_.max_rows, rows);
-    }
-    if (rows_.value_or(rows) != rows) {
-      return Error(Reason::kShapeMismatch, "its batch size is {}, but another input's is {}", rows,
-                   *rows_);
-    }
-    rows_ = rows;
-    return absl::OkStatus();
-  }
-
-  absl::StatusOr<Tensor> Read(const Input& input, const Port& port) {
-    ASSIGN_OR_RETURN(const TensorType type, TypeOf(input, port));
+    ASSIGN_OR_RETURN(const TensorType type,
+                     inputs_.InnerType(port, {input.shape().begin(), input.shape().end()}));
     ASSIGN_OR_RETURN(const auto region, ReadRegion(input.parameters(), shared_memory_));
     if (!region && raw_inputs_.empty() && message_.raw_input_contents().empty()) {
       return FromValues(type, input.contents(), host_);
@@ -229,9 +176,8 @@ class InputReader {
   const OwnRegions& shared_memory_;
   Device& host_;
 
+  InputCollector inputs_{signature_, host_};
   int raw_count_ = 0;
-  std::optional<int64_t> rows_;
-  bool saw_bare_scalar_ = false;
 };
 
 absl::StatusOr<RequestedOutput> ReadOutput(const Parameters& parameters, const Port* port,
@@ -250,8 +196,7 @@ absl::StatusOr<std::vector<RequestedOutput>> ReadOutputs(const ModelInferRequest
   std::vector<RequestedOutput> outputs;
   absl::flat_hash_set<const Port*> asked;
   for (const ModelInferRequest::InferRequestedOutputTensor& wanted : message.outputs()) {
-    ASSIGN_OR_RETURN(const Port* port,
-                     FindPort("output", signature.outputs, signature.output_places, wanted.name()));
+    ASSIGN_OR_RETURN(const Port* port, FindOutput(signature, wanted.name()));
     if (!asked.insert(port).second) {
       return Invalid("output {:?} is asked for twice", wanted.name());
     }
@@ -272,17 +217,36 @@ absl::StatusOr<std::vector<RequestedOutput>> ReadOutputs(const ModelInferRequest
 
 }  // namespace
 
+absl::StatusOr<SequenceTag> ReadSequenceTag(const ModelInferRequest& message) {
+  const Parameters& parameters = message.parameters();
+  SequenceTag tag;
+  if (parameters.empty()) return tag;
+  const auto id = parameters.find("sequence_id");
+  if (id == parameters.end() || !id->second.has_string_param()) {
+    ASSIGN_OR_RETURN(tag.id, ReadCount(parameters, "sequence_id"));
+  } else if (id->second.string_param().size() <= SequenceTag::kMaxIdBytes) {
+    tag.id = id->second.string_param();
+  } else {
+    return Invalid("a sequence_id may have up to {} bytes, got {}", SequenceTag::kMaxIdBytes,
+                   id->second.string_param().size());
+  }
+  ASSIGN_OR_RETURN(tag.is_start, ReadFlag(parameters, "sequence_start"));
+  ASSIGN_OR_RETURN(tag.is_end, ReadFlag(parameters, "sequence_end"));
+  return tag;
+}
+
 absl::StatusOr<Request> ReadRequest(const ModelInferRequest& message,
                                     std::vector<std::shared_ptr<Buffer>> raw_inputs,
                                     const Signature& signature, const OwnRegions& shared_memory,
                                     Device& host) {
   Request request;
-  ASSIGN_OR_RETURN(request.urgency.priority, ReadCount(message.parameters(), "priority"));
-  ASSIGN_OR_RETURN(request.urgency.timeout_microseconds,
+  ASSIGN_OR_RETURN(request.terms.urgency.priority, ReadCount(message.parameters(), "priority"));
+  ASSIGN_OR_RETURN(request.terms.urgency.timeout_microseconds,
                    ReadCount(message.parameters(), "timeout"));
   if (message.parameters().contains("seed")) {
-    ASSIGN_OR_RETURN(request.seed, ReadCount(message.parameters(), "seed"));
+    ASSIGN_OR_RETURN(request.terms.seed, ReadCount(message.parameters(), "seed"));
   }
+  ASSIGN_OR_RETURN(request.terms.sequence, ReadSequenceTag(message));
   ASSIGN_OR_RETURN(request.outputs, ReadOutputs(message, signature, shared_memory));
   InputReader reader(message, std::move(raw_inputs), signature, shared_memory, host);
   ASSIGN_OR_RETURN(request.inputs, reader.ReadAll());

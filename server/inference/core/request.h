@@ -7,7 +7,7 @@
 
 #include "proto/inference/messages.pb.h"
 #include "server/inference/core/shared_memory.h"
-#include "server/models/repository/model.h"
+#include "server/models/repository/servable.h"
 
 namespace opserve::serving {
 
@@ -21,9 +21,10 @@ struct RequestedOutput {
 struct Request {
   std::vector<Tensor> inputs;            // On the host, in the network's order and shapes.
   std::vector<RequestedOutput> outputs;  // Sorted by name.
-  Urgency urgency;
-  std::optional<uint64_t> seed;
+  Terms terms;
 };
+
+absl::StatusOr<SequenceTag> ReadSequenceTag(const inference::ModelInferRequest& message);
 
 // Allocates no tensor that the message does not fill. `raw_inputs` are as for
 // InferenceServer::Infer.

@@ -6,6 +6,7 @@
 #include "server/errors/errors.h"
 #include "server/inference/core/request.h"
 #include "server/models/repository/datatypes.h"
+#include "server/models/repository/ports.h"
 
 namespace opserve::serving {
 namespace {
@@ -23,17 +24,8 @@ absl::Status CheckFitsInReply(int64_t bytes) {
 }
 
 absl::StatusOr<Dims> ShapeOf(const RequestedOutput& wanted, const TensorType& computed) {
-  const Port& port = *wanted.port;
-  if (computed.dtype == port.type.dtype) {
-    if (!wanted.is_reshaped) return computed.shape;
-    if (computed.rank() == 0 && HasOnlyOnes(port.type.shape)) return port.type.shape;
-    if (port.inner_shape == port.type.shape) return computed.shape;
-    if (MayEqual(computed.shape, port.inner_shape)) {
-      return Reshape(computed.shape, port.inner_shape, port.type.shape);
-    }
-  }
-  return Error(Reason::kInvalidNetwork, "the model gave {}, but its configuration says {}",
-               computed, TensorType{port.type.dtype, port.inner_shape});
+  if (!wanted.is_reshaped && computed.dtype == wanted.port->type.dtype) return computed.shape;
+  return OuterShape(*wanted.port, computed);
 }
 
 class ResponseMaker {

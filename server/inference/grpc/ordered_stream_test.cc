@@ -47,6 +47,27 @@ TEST(OrderedStreamTest, RunsAWindowOfRequestsTogetherAndRepliesInOrder) {
   ExpectGroupsOf(8, {.requests = 8, .bytes = 1000});
 }
 
+TEST(OrderedStreamTest, ALaneRunsInOrderAndWaitsForNoOther) {
+  std::promise<void> odd_ones_done;
+  std::vector<int> replies;
+  int read = 0;
+  Stream::Serve({.read = [&](int& request) { return (request = read++) < 6; },
+                 .handle =
+                     [&](int request) {
+                       if (request == 0) odd_ones_done.get_future().wait();
+                       return request;
+                     },
+                 .write =
+                     [&](int reply) {
+                       replies.push_back(reply);
+                       if (reply == 5) odd_ones_done.set_value();
+                     },
+                 .bytes_of = [](int) -> size_t { return 10; },
+                 .lane_of = [](int request) { return std::to_string(request % 2); }},
+                {.requests = 8, .bytes = 1000});
+  EXPECT_EQ(replies, (std::vector{1, 3, 5, 0, 2, 4}));
+}
+
 TEST(OrderedStreamTest, LargeRequestsNarrowTheWindow) {
   ExpectGroupsOf(1, {.requests = 8, .bytes = 1});
   ExpectGroupsOf(3, {.requests = 8, .bytes = 25});

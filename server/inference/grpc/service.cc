@@ -21,8 +21,6 @@ constexpr size_t kMaxRequestsOfAStream = 128;
 constexpr std::pair<const char*, const char*> kAbsentMethods[] = {
     {"CudaSharedMemoryRegister", "CUDA shared memory"},
     {"CudaSharedMemoryStatus", "CUDA shared memory"},
-    {"LogSettings", "log settings"},
-    {"TraceSetting", "trace settings"},
 };
 
 // A request of a stream, with its reservation of the bytes in flight, which its reply inherits.
@@ -82,8 +80,11 @@ class InferenceService {
       ASSIGN_OR_RETURN(response, service->Ask(name, request, exchange));
       return absl::OkStatus();
     };
-    return rpc::Unary<Request, Response>(
-        name, handle, kIsProbe ? rpc::Admission::kProbe : rpc::Admission::kGuarded);
+    using enum rpc::Admission;
+    return rpc::Unary<Request, Response>(name, handle,
+                                         kIsProbe                            ? kProbe
+                                         : serving::kIsForInference<Request> ? kInference
+                                                                             : kGuarded);
   }
 
   absl::Status ModelInfer(Exchange& exchange) {
@@ -119,14 +120,16 @@ class InferenceService {
                                            absl::FunctionRef<absl::Status(int64_t)> expect_reply) {
     LoggedRequest logged = StartLog(method, exchange);
     ModelInferResponse reply;
-    const absl::Status status = server_.Infer(
-        request, {}, request_context, [&](serving::Response response) -> absl::Status {
-          const int64_t bytes = WireBytes(response, request.id());
-          RETURN_IF_ERROR(CheckFits(bytes, max_reply_bytes_));
-          RETURN_IF_ERROR(expect_reply(bytes));
-          ASSIGN_OR_RETURN(reply, serving::ToMessage(std::move(response)));
-          return absl::OkStatus();
-        });
+    const absl::Status status =
+        server_.Infer(request, {}, request_context,
+                      [&](serving::Response response) -> absl::Status {
+                        const int64_t bytes = WireBytes(response, request.id());
+                        RETURN_IF_ERROR(CheckFits(bytes, max_reply_bytes_));
+                        RETURN_IF_ERROR(expect_reply(bytes));
+                        ASSIGN_OR_RETURN(reply, serving::ToMessage(std::move(response)));
+                        return absl::OkStatus();
+                      },
+                      {exchange.Metadata("traceparent"), exchange.Metadata("tracestate")});
     logged.model = request.model_name();
     if (!request.id().empty()) logged.id = request.id();
     LogRequest(logged, status);
@@ -174,6 +177,8 @@ class InferenceService {
              },
          .write = [&](const ModelStreamInferResponse& reply) { exchange.Write(reply); },
          .bytes_of = [](const StreamRequest& request) { return request.message.ByteSizeLong(); },
+         .lane_of =
+             [&](const StreamRequest& request) { return server_.SequenceOf(request.message); },
          .may_have_helpers =
              [&](size_t count) { return helpers.GrowTo(static_cast<int64_t>(count)).ok(); }},
         {.requests = kMaxRequestsOfAStream, .bytes = wire::kMaxMessageBytes});
@@ -193,8 +198,10 @@ rpc::Service CreateInferenceService(serving::InferenceServer& server,
   InferenceService::Unary<inference::Name##Request, inference::Name##Response>(service, #Name),
   rpc::Service result{
       "inference.GRPCInferenceService",
-      {{"ModelInfer", std::bind_front(&InferenceService::ModelInfer, service)},
-       {"ModelStreamInfer", std::bind_front(&InferenceService::ModelStreamInfer, service)},
+      {{"ModelInfer", std::bind_front(&InferenceService::ModelInfer, service),
+        rpc::Admission::kInference},
+       {"ModelStreamInfer", std::bind_front(&InferenceService::ModelStreamInfer, service),
+        rpc::Admission::kInference},
        OPSERVE_INFERENCE_METHODS(UNARY)},
       /*is_inference=*/true};
 #undef UNARY

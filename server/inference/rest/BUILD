@@ -26,6 +26,7 @@ cc_library(
     hdrs = ["rest.h"],
     deps = [
         ":infer_codec",
+        ":settings_codec",
         "//kernels/core:dtype",
         "//proto/inference:messages",
         "//server/access:policy",
@@ -34,5 +35,15 @@ cc_library(
         "//server/models/repository:datatypes",
         "//server/transport/http:json_document",
         "//server/transport/http:message",
+    ],
+)
+
+cc_library(
+    name = "settings_codec",
+    srcs = ["settings_codec.cc"],
+    hdrs = ["settings_codec.h"],
+    deps = [
+        "//proto/inference:messages",
+        "//server/transport/http:json_document",
     ],
 )

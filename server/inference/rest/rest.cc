@@ -10,6 +10,7 @@
 #include "server/access/policy.h"
 #include "server/inference/core/inference_server.h"
 #include "server/inference/rest/infer_codec.h"
+#include "server/inference/rest/settings_codec.h"
 #include "server/log/log.h"
 #include "server/transport/http/json_document.h"
 
@@ -34,7 +35,8 @@ struct Exchange {
   }
 
   template <typename Message>
-  auto Ask(const Message& message) const {
+  auto Ask(const Message& message) const -> decltype(server.Handle(message)) {
+    if (!serving::kIsForInference<Message>) RETURN_IF_ERROR(request.may_do_all);
     return server.Handle(message, request_context());
   }
 
@@ -130,13 +132,16 @@ Outcome Infer(Exchange& exchange) {
   const absl::Status status = ReadInferBody(exchange, request);
   exchange.request_id = request.message.id();
   RETURN_IF_ERROR(status);
+  const std::string traceparent = exchange.request.header("traceparent");
+  const std::string tracestate = exchange.request.header("tracestate");
   Outcome reply;
   RETURN_IF_ERROR(exchange.server.Infer(
       request.message, std::move(request.raw_inputs), exchange.request_context(),
       [&](serving::Response response) {
         reply = WriteInferResponse(std::move(response), request, exchange.request.account);
         return AboutReply(reply.status());
-      }));
+      },
+      {traceparent, tracestate}));
   return reply;
 }
 
@@ -200,6 +205,7 @@ absl::Status ReadParameters(Exchange& exchange, Message& request) {
 
 template <typename Message>
 Outcome LoadOrUnload(Exchange& exchange) {
+  RETURN_IF_ERROR(exchange.request.may_do_all);  // Before any files are decoded.
   Message request;
   request.set_model_name(exchange.name);
   RETURN_IF_ERROR(ReadParameters(exchange, request));
@@ -242,10 +248,19 @@ Outcome Unregister(Exchange& exchange) {
 Outcome NoCudaRegions(Exchange&) { return Reply(Json::array()); }
 
 Outcome Unsupported(Exchange& exchange) {
-  return Error(Reason::kUnsupported,
-               "{:?} is not supported: opserve has no CUDA shared memory, and no trace or log "
-               "settings",
+  return Error(Reason::kUnsupported, "{:?} is not supported: opserve has no CUDA shared memory",
                exchange.request.path);
+}
+
+template <typename Message>
+Outcome Settings(Exchange& exchange) {
+  Message request;
+  if constexpr (requires { request.model_name(); }) request.set_model_name(exchange.name);
+  ASSIGN_OR_RETURN(const Document body,
+                   ParseObject(exchange.request.body, exchange.request.account));
+  RETURN_IF_ERROR(ReadSettings(body.root, request));
+  ASSIGN_OR_RETURN(const auto response, exchange.Ask(request));
+  return Reply(WriteSettings(response));
 }
 
 struct Route {
@@ -285,9 +300,9 @@ constexpr Route kRoutes[] = {
      Unregister<inference::CudaSharedMemoryUnregisterRequest>},
     {"", "/v2/cudasharedmemory/region/NAME/register", Unsupported},
     {"", "/v2/cudasharedmemory/region/NAME/status", Unsupported},
-    {"", "/v2/trace/setting", Unsupported},
-    {"", "/v2/MODEL/trace/setting", Unsupported},
-    {"", "/v2/logging", Unsupported},
+    {"", "/v2/trace/setting", Settings<inference::TraceSettingRequest>},
+    {"", "/v2/MODEL/trace/setting", Settings<inference::TraceSettingRequest>},
+    {"", "/v2/logging", Settings<inference::LogSettingsRequest>},
 };
 
 // Takes `prefix` and the segment after it off the front of `path`.
@@ -322,6 +337,7 @@ bool Match(std::string_view pattern, Exchange& exchange) {
 
 int HttpStatusOf(const absl::Status& error) {
   switch (error.code()) {
+    case absl::StatusCode::kPermissionDenied: return 403;
     case absl::StatusCode::kNotFound: return 404;
     case absl::StatusCode::kResourceExhausted:
       return HasReason(error, Reason::kLimitExceeded) ? 413 : 503;

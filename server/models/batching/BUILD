@@ -26,3 +26,27 @@ cc_library(
         "//server/errors",
     ],
 )
+
+cc_library(
+    name = "mover",
+    srcs = ["mover.cc"],
+    hdrs = ["mover.h"],
+    deps = [
+        ":scheduler",
+        "//kernels/engine",
+    ],
+)
+
+cc_library(
+    name = "sequence_table",
+    srcs = ["sequence_table.cc"],
+    hdrs = ["sequence_table.h"],
+    deps = [
+        ":batch_policy",
+        "//kernels/core:tensor",
+        "//kernels/runtime:fair_queuing",
+        "//kernels/runtime:request_context",
+        "//server/errors",
+        "//server/quota",
+    ],
+)

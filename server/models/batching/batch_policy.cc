@@ -30,6 +30,11 @@ int64_t CountToRun(const BatchPolicy& policy, int64_t count, int64_t rows, Clock
 
 }  // namespace
 
+Clock::duration Microseconds(uint64_t count) {
+  constexpr std::chrono::microseconds kLongest = std::chrono::years(1);
+  return std::chrono::microseconds(std::min<uint64_t>(count, kLongest.count()));
+}
+
 std::vector<size_t> NextBatch(const BatchPolicy& policy, std::span<const Waiting* const> queue,
                               Clock::time_point now) {
   std::vector<size_t> order(queue.size());

@@ -11,6 +11,9 @@ namespace opserve::serving {
 
 using Clock = std::chrono::steady_clock;
 
+// Capped, so that a time after it cannot overflow.
+Clock::duration Microseconds(uint64_t count);
+
 struct BatchPolicy {
   int64_t max_rows = 1;
   std::vector<int64_t> preferred_rows;

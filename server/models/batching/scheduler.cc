@@ -232,6 +232,7 @@ void Scheduler::Lead(std::span<const std::shared_ptr<Ticket>> batch, const Ticke
     Ticket& ticket = *batch[i];
     if (outcomes.ok()) {
       ticket.result = std::move((*outcomes)[i]);
+      ticket.result->start = start;
       ticket.result->queue = start - ticket.job.waiting.arrival;
     } else if (batch.size() > 1 && MayBeOneRequestsFault(outcomes.status())) {
       Lead(batch.subspan(i, 1), leader, request_context);

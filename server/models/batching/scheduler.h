@@ -23,11 +23,15 @@ struct OutputPart {
 
 struct Outcome {
   std::vector<OutputPart> outputs;  // In the network's order.
+  Clock::time_point start;          // Of its batch.
   Clock::duration queue{}, compute_input{}, compute_infer{};
+  Clock::duration compile{};  // The first part of `compute_infer`.
+  bool is_cache_hit = false;
+  std::optional<Clock::duration> cache;  // Unset if the response cache was not asked.
 };
 
 struct Job {
-  std::vector<Tensor> inputs;  // On the host, in the network's order.
+  std::vector<Tensor> inputs;  // On any device.
   Waiting waiting;
   int64_t max_queue_at_level = INT64_MAX;
   Clock::time_point timeout = Clock::time_point::max();  // It fails if it still waits then.

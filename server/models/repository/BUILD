@@ -11,7 +11,11 @@ cc_library(
     name = "options",
     hdrs = ["options.h"],
     visibility = PUBLIC,
-    deps = ["@conda//:abseil"],
+    deps = [
+        "//server/quota",
+        "//server/tracing:options",
+        "@conda//:abseil",
+    ],
 )
 
 cc_library(
@@ -84,6 +88,8 @@ cc_library(
     srcs = ["config_file.cc"],
     hdrs = ["config_file.h"],
     deps = [
+        ":length_buckets",
+        ":ragged_batch",
         "//kernels/compiler:run_options",
         "//kernels/core:status",
         "//proto/inference:messages",
@@ -123,7 +129,12 @@ cc_library(
     hdrs = ["model.h"],
     deps = [
         ":footprint",
+        ":length_buckets",
         ":options",
+        ":queue_settings",
+        ":ragged_batch",
+        ":sequence_inputs",
+        ":servable",
         ":signature",
         ":statistics",
         "//kernels/compiler:schedule",
@@ -142,6 +153,7 @@ cc_library(
         ":datatypes",
         ":model",
         ":model_files",
+        ":ports",
         "//kernels/core:init",
         "//proto/wire:convert",
         "//server/errors",
@@ -166,10 +178,12 @@ cc_library(
     deps = [
         ":classification",
         ":config_file",
+        ":ensemble",
         ":instance_groups",
         ":model",
         ":model_files",
         ":saved_network",
+        ":server_inputs",
         ":warm_up",
         "//kernels/compiler:network",
         "//server/errors",
@@ -185,10 +199,139 @@ cc_library(
     srcs = ["registry.cc"],
     hdrs = ["registry.h"],
     deps = [
+        ":ensemble_graph",
         ":loader",
         ":options",
         ":repository",
         ":saved_network",
+        "//server/errors",
+        "@conda//:spdlog",
+    ],
+)
+
+cc_library(
+    name = "ports",
+    srcs = ["ports.cc"],
+    hdrs = ["ports.h"],
+    deps = [":signature"],
+)
+
+cc_library(
+    name = "response_cache",
+    srcs = ["response_cache.cc"],
+    hdrs = ["response_cache.h"],
+    linkopts = ["-lcrypto"],
+    deps = [
+        "//server/models/batching:scheduler",
+        "@conda//:abseil",
+    ],
+)
+
+cc_library(
+    name = "servable",
+    srcs = ["servable.cc"],
+    hdrs = ["servable.h"],
+    deps = [
+        ":options",
+        ":response_cache",
+        ":signature",
+        ":statistics",
+        "//kernels/engine",
+        "//server/models/batching:scheduler",
+        "//server/models/batching:sequence_table",
+        "//server/tracing:span",
+    ],
+)
+
+cc_library(
+    name = "ragged_batch",
+    srcs = ["ragged_batch.cc"],
+    hdrs = ["ragged_batch.h"],
+    deps = [
+        ":datatypes",
+        ":ports",
+        ":signature",
+        "//kernels/core:init",
+        "//server/errors",
+        "//server/models/batching:mover",
+    ],
+)
+
+cc_library(
+    name = "length_buckets",
+    srcs = ["length_buckets.cc"],
+    hdrs = ["length_buckets.h"],
+    deps = [
+        ":ports",
+        ":signature",
+        "//server/errors",
+        "//server/models/batching:mover",
+    ],
+)
+
+cc_library(
+    name = "sequence_inputs",
+    srcs = ["sequence_inputs.cc"],
+    hdrs = ["sequence_inputs.h"],
+    deps = [
+        ":datatypes",
+        ":model_files",
+        ":signature",
+        "//kernels/core:init",
+        "//proto/wire:convert",
+        "//server/errors",
+        "//server/models/batching:mover",
+        "//server/models/batching:sequence_table",
+    ],
+)
+
+cc_library(
+    name = "queue_settings",
+    srcs = ["queue_settings.cc"],
+    hdrs = ["queue_settings.h"],
+    deps = [":servable"],
+)
+
+cc_library(
+    name = "ensemble_graph",
+    srcs = ["ensemble_graph.cc"],
+    hdrs = ["ensemble_graph.h"],
+    deps = [
+        "//kernels/core:status",
+        "//proto/inference:messages",
+    ],
+)
+
+cc_library(
+    name = "ensemble",
+    srcs = ["ensemble.cc"],
+    hdrs = ["ensemble.h"],
+    deps = [
+        ":ensemble_graph",
+        ":ports",
+        ":servable",
+        "//server/errors",
+        "//server/models/batching:mover",
+    ],
+)
+
+cc_library(
+    name = "server_inputs",
+    srcs = ["server_inputs.cc"],
+    hdrs = ["server_inputs.h"],
+    deps = [
+        ":ragged_batch",
+        ":sequence_inputs",
+        ":signature",
+    ],
+)
+
+cc_library(
+    name = "poller",
+    srcs = ["poller.cc"],
+    hdrs = ["poller.h"],
+    deps = [
+        ":registry",
         "//server/errors",
         "@conda//:spdlog",
     ],

@@ -15,6 +15,8 @@
 
 #include "server/errors/errors.h"
 #include "server/files/text_file.h"
+#include "server/models/repository/length_buckets.h"
+#include "server/models/repository/ragged_batch.h"
 
 namespace opserve::serving {
 namespace {
@@ -25,11 +27,11 @@ using inference::ModelConfig;
 constexpr size_t kMaxConfigBytes = 1 << 20;
 constexpr std::string_view kPrecisionKey = "precision", kExactKey = "exact";
 
-constexpr std::string_view kRefusedFields[] = {"ensemble_scheduling", "sequence_batching",
-                                               "model_operations",    "batch_input",
-                                               "batch_output",        "model_repository_agents"};
+constexpr std::string_view kRefusedFields[] = {"model_operations", "model_repository_agents"};
 constexpr std::string_view kIgnoredFields[] = {"cc_model_filenames", "metric_tags", "optimization",
-                                               "model_metrics", "response_cache"};
+                                               "model_metrics"};
+constexpr std::string_view kIgnoredEnsembleFields[] = {"instance_group", "model_warmup",
+                                                       "parameters"};
 constexpr std::string_view kIgnoredGroupFields[] = {"profile", "rate_limiter", "secondary_devices",
                                                     "host_policy"};
 
@@ -61,7 +63,7 @@ bool NamesUnreadSection(std::string_view name) {
 }
 
 // The other tokens keep their lines and columns. The parser's own skipping of unknown fields would
-// let typos through, and fails on the usual `step [ { ... } ]`.
+// let typos through, and fails on the usual `name [ { ... } ]`.
 std::string WithUnreadSectionsEmpty(std::string_view text, FirstFault& fault) {
   using protobuf::io::Tokenizer;
   protobuf::io::ArrayInputStream stream(text.data(), static_cast<int>(text.size()));
@@ -129,7 +131,8 @@ std::vector<std::string> UnsupportedFeatures(const ModelConfig& config) {
       features.push_back(fmt::format("{} {:?}", field, value));
     }
   };
-  allow("platform", config.platform(), {"onnxruntime_onnx", "mindspore_mindir", "opserve_network"});
+  allow("platform", config.platform(),
+        {"onnxruntime_onnx", "mindspore_mindir", "opserve_network", "ensemble"});
   allow("backend", config.backend(), {"onnxruntime", "mindspore", "opserve"});
   allow("runtime", config.runtime(), {"libtriton_onnxruntime.so"});
   if (config.model_transaction_policy().decoupled()) features.emplace_back("decoupled replies");
@@ -144,10 +147,46 @@ std::vector<std::string> UnsupportedFeatures(const ModelConfig& config) {
   };
   std::ranges::for_each(config.input(), check_tensor);
   std::ranges::for_each(config.output(), check_tensor);
-  for (const inference::ModelInput& input : config.input()) {
-    add_if(input.allow_ragged_batch(), "allow_ragged_batch", input);
+
+  const inference::ModelSequenceBatching& sequences = config.sequence_batching();
+  if (sequences.iterative_sequence()) features.emplace_back("iterative_sequence");
+  for (const auto& input : sequences.control_input()) {
+    for (const auto& control : input.control()) {
+      add_if(control.data_type() == inference::TYPE_STRING, "TYPE_STRING", input);
+    }
+  }
+  for (const auto& state : sequences.state()) {
+    if (state.data_type() != inference::TYPE_STRING) continue;
+    features.push_back(fmt::format("TYPE_STRING on {:?}", state.input_name()));
+  }
+  for (const auto& step : config.ensemble_scheduling().step()) {
+    allow("model_namespace", step.model_namespace(), {});
   }
   return features;
+}
+
+absl::Status CheckScheduling(const ModelConfig& config) {
+  const bool is_ensemble = config.has_ensemble_scheduling();
+  if (!config.platform().empty() && (config.platform() == "ensemble") != is_ensemble) {
+    return Invalid("the platform \"ensemble\" and ensemble_scheduling need each other");
+  }
+  std::vector<std::string_view> ways;
+  if (is_ensemble) ways.emplace_back("ensemble_scheduling");
+  if (config.has_sequence_batching()) ways.emplace_back("sequence_batching");
+  if (!ways.empty() && config.has_dynamic_batching()) ways.emplace_back("dynamic_batching");
+  // An ensemble's inputs may repeat what its members' say.
+  if (!is_ensemble && RaggedBatch::IsAskedFor(config)) ways.emplace_back("ragged batches");
+  if (LengthBuckets::IsAskedFor(config)) ways.emplace_back("length buckets");
+  if (ways.size() > 1) return Invalid("it cannot have both {} and {}", ways[0], ways[1]);
+  for (const auto* sizes : {&config.dynamic_batching().preferred_batch_size(),
+                            &config.sequence_batching().oldest().preferred_batch_size()}) {
+    for (const int32_t size : *sizes) {
+      if (size < 1 || (config.max_batch_size() > 0 && size > config.max_batch_size())) {
+        return Invalid("preferred_batch_size must be from 1 to max_batch_size, got {}", size);
+      }
+    }
+  }
+  return absl::OkStatus();
 }
 
 // The setting by which TensorRT would compute in less than float32, if there is one. It lies in a
@@ -217,12 +256,8 @@ absl::Status CheckConfig(const ModelConfig& config, std::string_view model_name)
   if (config.max_batch_size() < 0) {
     return Invalid("max_batch_size cannot be negative, got {}", config.max_batch_size());
   }
+  RETURN_IF_ERROR(CheckScheduling(config));
   const inference::ModelDynamicBatching& batching = config.dynamic_batching();
-  for (const int32_t size : batching.preferred_batch_size()) {
-    if (size < 1 || (config.max_batch_size() > 0 && size > config.max_batch_size())) {
-      return Invalid("preferred_batch_size must be from 1 to max_batch_size, got {}", size);
-    }
-  }
   if (batching.default_priority_level() > batching.priority_levels()) {
     return Invalid("default_priority_level is {}, but priority_levels is {}",
                    batching.default_priority_level(), batching.priority_levels());
@@ -271,13 +306,18 @@ void CompleteParameters(ModelConfig& config, const RunOptions& saved) {
 std::vector<std::string> IgnoredFields(const ModelConfig& config) {
   std::vector<std::string> ignored = FieldsAmong(config, kIgnoredFields);
   for (const auto& [key, parameter] : config.parameters()) {
-    if (key != kPrecisionKey && key != kExactKey) {
+    if (key != kPrecisionKey && key != kExactKey && !LengthBuckets::IsParameter(key)) {
       ignored.push_back(fmt::format("parameter {:?}", key));
     }
   }
   for (const inference::ModelInstanceGroup& group : config.instance_group()) {
     std::ranges::move(FieldsAmong(group, kIgnoredGroupFields), std::back_inserter(ignored));
   }
+  if (config.has_ensemble_scheduling()) {
+    std::ranges::move(FieldsAmong(config, kIgnoredEnsembleFields), std::back_inserter(ignored));
+  }
+  if (config.ensemble_scheduling().max_inflight_requests() > 0)
+    ignored.emplace_back("max_inflight_requests");
   std::ranges::sort(ignored);
   return ignored;
 }

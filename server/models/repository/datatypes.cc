@@ -2,6 +2,8 @@
 
 #include <absl/strings/strip.h>
 
+#include <algorithm>
+
 namespace opserve::serving {
 
 inference::DataType ConfigTypeOf(DType dtype) {
@@ -27,6 +29,11 @@ inference::DataType ConfigTypeOf(DType dtype) {
 
 std::string_view DatatypeName(DType dtype) {
   return absl::StripPrefix(inference::DataType_Name(ConfigTypeOf(dtype)), "TYPE_");
+}
+
+std::optional<DType> DTypeOfConfig(inference::DataType type) {
+  const auto dtype = std::ranges::find(kRealDTypes, type, ConfigTypeOf);
+  return dtype == kRealDTypes.end() ? std::nullopt : std::optional(*dtype);
 }
 
 }  // namespace opserve::serving

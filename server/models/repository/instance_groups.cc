@@ -41,8 +41,9 @@ absl::StatusOr<const Backend*> ChooseBackend(const inference::ModelConfig& confi
 void CompleteInstanceGroups(inference::ModelConfig& config, const Backend& backend) {
   if (config.instance_group().empty()) {
     // One batch at a time gives the queue the time to fill.
-    config.add_instance_group()->set_count(config.has_dynamic_batching() ? 1
-                                                                         : backend.slot_count());
+    const bool batches = config.has_dynamic_batching() ||
+                         (config.has_sequence_batching() && config.max_batch_size() > 1);
+    config.add_instance_group()->set_count(batches ? 1 : backend.slot_count());
   }
   for (Group& group : *config.mutable_instance_group()) {
     if (group.name().empty()) group.set_name(config.name());

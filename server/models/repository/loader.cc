@@ -12,8 +12,10 @@
 #include "server/import/onnx/import.h"
 #include "server/models/repository/classification.h"
 #include "server/models/repository/config_file.h"
+#include "server/models/repository/ensemble.h"
 #include "server/models/repository/instance_groups.h"
 #include "server/models/repository/saved_network.h"
+#include "server/models/repository/server_inputs.h"
 #include "server/models/repository/warm_up.h"
 
 namespace opserve::serving {
@@ -100,13 +102,29 @@ absl::Status CheckKeeps(const RunOptions& served, const RunOptions& saved) {
                kConfigFile);
 }
 
-int64_t MetadataBytesOf(const Model::Parts& parts) {
-  size_t bytes = parts.config.SpaceUsedLong();
-  for (const Port& output : parts.signature.outputs) {
+int64_t MetadataBytesOf(const Servable::Description& description) {
+  size_t bytes = description.config.SpaceUsedLong();
+  for (const Port& output : description.signature.outputs) {
     for (const std::string& label : output.labels) bytes += sizeof(std::string) + label.size();
   }
-  return MetadataBytes(parts.network->spec()) * (parts.overridable ? 2 : 1) +
-         static_cast<int64_t>(bytes);
+  return static_cast<int64_t>(bytes);
+}
+
+void CompleteNames(const fs::path& file, inference::ModelConfig& config) {
+  using Names = std::pair<const char*, const char*>;
+  const auto [platform, backend] = IsSavedNetwork(file) ? Names("opserve_network", "opserve")
+                                   : IsMindir(file)     ? Names("mindspore_mindir", "mindspore")
+                                                        : Names("onnxruntime_onnx", "onnxruntime");
+  config.set_platform(platform);
+  config.set_backend(backend);
+  if (config.default_model_filename().empty())
+    config.set_default_model_filename(file.filename().string());
+}
+
+std::vector<NetworkTensor> Untyped(const auto& declarations) {
+  std::vector<NetworkTensor> tensors;
+  for (const auto& declared : declarations) tensors.push_back({declared.name()});
+  return tensors;
 }
 
 }  // namespace
@@ -127,67 +145,139 @@ absl::Status Loader::ReadConfig(const std::string& name, std::optional<std::stri
     return WithContext(status, json ? "config" : kConfigFile);
   }
   config_.set_name(name);
-  if (const std::vector<std::string> fields = IgnoredFields(config_); !fields.empty()) {
-    spdlog::warn("model {:?}: these settings have no effect: {}", name, fmt::join(fields, ", "));
-  }
   return absl::OkStatus();
 }
 
+void Loader::WarnOfIgnoredFields() const {
+  std::vector<std::string> fields = IgnoredFields(config_);
+  if (config_.response_cache().enable() && runtime_.cache.max_bytes() == 0) {
+    fields.emplace_back("response_cache without --cache-config");
+  }
+  if (fields.empty()) return;
+  spdlog::warn("model {:?}: these settings have no effect: {}", config_.name(),
+               fmt::join(fields, ", "));
+}
+
 absl::StatusOr<std::vector<int64_t>> Loader::Versions() const {
-  ASSIGN_OR_RETURN(const std::vector<int64_t> present, files_.Versions());
+  ASSIGN_OR_RETURN(std::vector<int64_t> present, files_.Versions());
+  // An ensemble's versions are empty folders, which Git and archives lose.
+  if (present.empty() && config_.has_ensemble_scheduling()) present = {1};
   return SelectVersions(config_, present);
 }
 
-absl::StatusOr<std::unique_ptr<Model>> Loader::Load(int64_t version,
-                                                    std::shared_ptr<Statistics> statistics,
-                                                    const NetworkToSave& saved) const {
-  Model::Parts parts{.config = config_,
-                     .version = version,
-                     .network = saved.network,
-                     .statistics = std::move(statistics)};
-  CompleteParameters(parts.config, saved.options);
-  const ConfigRules& rules = runtime_.config_rules;
-  ASSIGN_OR_RETURN(parts.backend, ChooseBackend(config_, runtime_.engine, rules.gpu));
+absl::StatusOr<std::unique_ptr<Servable>> Loader::Load(int64_t version,
+                                                       std::shared_ptr<Statistics> statistics,
+                                                       const NetworkToSave& saved) const {
+  Servable::Description description{
+      .config = config_, .version = version, .statistics = std::move(statistics)};
+  inference::ModelConfig& config = description.config;
+  if (config.version_policy().policy_choice_case() ==
+      inference::ModelVersionPolicy::POLICY_CHOICE_NOT_SET) {
+    config.mutable_version_policy()->mutable_latest()->set_num_versions(1);
+  }
+  if (config.has_ensemble_scheduling()) {
+    if (saved.network == nullptr) return LoadEnsemble(std::move(description));
+    return Error(Reason::kInvalidRequest, "it is an ensemble, so no network can be saved into it");
+  }
+
+  Model::Parts parts{.network = saved.network};
+  CompleteParameters(config, saved.options);
+  ASSIGN_OR_RETURN(parts.backend,
+                   ChooseBackend(config_, runtime_.engine, runtime_.options.config_rules.gpu));
   if (parts.backend->name() == "cuda") RETURN_IF_ERROR(suits_gpu_);
   fs::path file = kSavedNetworkFile;
   if (parts.network == nullptr) {
     ASSIGN_OR_RETURN(file, FindNetworkFile(version));
-    RETURN_IF_ERROR(About("file", file.string(), ReadNetwork(file, parts)));
+    RETURN_IF_ERROR(About("file", file.string(), ReadNetwork(file, config, parts)));
   }
-
-  ASSIGN_OR_RETURN(parts.options, RunOptionsOf(parts.config));
+  ASSIGN_OR_RETURN(parts.options, RunOptionsOf(config));
   if (saved.network != nullptr) RETURN_IF_ERROR(CheckKeeps(parts.options, saved.options));
 
-  const bool is_imported = !IsSavedNetwork(file);
-  inference::ModelConfig& config = parts.config;
+  CompleteNames(file, config);
+  RETURN_IF_ERROR(ReadSignature(!IsSavedNetwork(file), description, parts));
+  CompleteInstanceGroups(config, *parts.backend);
+  RETURN_IF_ERROR(ReadScheduling(description, parts));
+  RETURN_IF_ERROR(ReadLabels(description));
+  const int64_t network_bytes = MetadataBytes(parts.network->spec()) * (parts.overridable ? 2 : 1);
+  ASSIGN_OR_RETURN(description.metadata,
+                   runtime_.host.Allocate(MetadataBytesOf(description) + network_bytes));
+
+  auto model = std::make_unique<Model>(std::move(description), std::move(parts), runtime_);
+  RETURN_IF_ERROR(WarmUp(*model, files_, runtime_.host, request_context_));
+  return model;
+}
+
+absl::StatusOr<std::unique_ptr<Servable>> Loader::LoadEnsemble(
+    Servable::Description description) const {
+  inference::ModelConfig& config = description.config;
+  const auto lacks_dims = [](const auto& tensor) { return tensor.dims().empty(); };
+  if (config.input().empty() || config.output().empty() ||
+      std::ranges::any_of(config.input(), lacks_dims) ||
+      std::ranges::any_of(config.output(), lacks_dims)) {
+    return Error(Reason::kInvalidFile,
+                 "an ensemble must list its inputs and its outputs, with their dims");
+  }
+  std::vector<NetworkTensor> inputs = Untyped(config.input());
+  for (int i = 0; i < config.input_size() && config.max_batch_size() == 0; ++i) {
+    if (config.input(i).optional()) inputs[i].default_value = Tensor({}, nullptr);
+  }
+  std::ranges::stable_partition(inputs, [](const NetworkTensor& x) { return !x.default_value; });
+  config.set_platform("ensemble");
+  for (auto& step : *config.mutable_ensemble_scheduling()->mutable_step()) {
+    if (!step.has_model_version()) step.set_model_version(-1);
+  }
+  ASSIGN_OR_RETURN(description.signature,
+                   CompleteConfig(config, inputs, Untyped(config.output()),
+                                  /*default_max_batch_size=*/0, /*wraps_scalars=*/false));
+  RETURN_IF_ERROR(ReadLabels(description));
+  ASSIGN_OR_RETURN(description.metadata, runtime_.host.Allocate(MetadataBytesOf(description)));
+  return Ensemble::Create(std::move(description), runtime_);
+}
+
+absl::Status Loader::ReadSignature(bool is_imported, Servable::Description& description,
+                                   Model::Parts& parts) const {
+  inference::ModelConfig& config = description.config;
+  const ConfigRules& rules = runtime_.options.config_rules;
   const bool must_be_whole = is_imported && !rules.auto_completes;
   if (must_be_whole && (config.input().empty() || config.output().empty())) {
     return Error(Reason::kInvalidFile,
                  "with --disable-auto-complete-config, {} must list the inputs and the outputs",
                  kConfigFile);
   }
-  using Names = std::pair<const char*, const char*>;
-  const auto [platform, backend] = !is_imported     ? Names("opserve_network", "opserve")
-                                   : IsMindir(file) ? Names("mindspore_mindir", "mindspore")
-                                                    : Names("onnxruntime_onnx", "onnxruntime");
-  config.set_platform(platform);
-  config.set_backend(backend);
-  if (config.default_model_filename().empty())
-    config.set_default_model_filename(file.filename().string());
-  if (config.version_policy().policy_choice_case() ==
-      inference::ModelVersionPolicy::POLICY_CHOICE_NOT_SET) {
-    config.mutable_version_policy()->mutable_latest()->set_num_versions(1);
+  std::vector<NetworkTensor> inputs = InputsOf(parts), outputs = OutputsOf(parts);
+  ASSIGN_OR_RETURN(parts.input_places, TakeServerInputs(config, inputs));
+  RETURN_IF_ERROR(RaggedBatch::ForgetShapes(config, inputs, outputs));
+  for (NetworkTensor& output : outputs) {
+    output.is_state = std::ranges::count(config.sequence_batching().state(), output.name,
+                                         &inference::ModelSequenceBatching::State::output_name) > 0;
   }
-  ASSIGN_OR_RETURN(parts.signature,
-                   CompleteConfig(config, InputsOf(parts), OutputsOf(parts),
+  ASSIGN_OR_RETURN(description.signature,
+                   CompleteConfig(config, inputs, outputs,
                                   must_be_whole ? 0 : rules.default_max_batch_size, is_imported));
-  CompleteInstanceGroups(config, *parts.backend);
-  RETURN_IF_ERROR(ReadLabels(parts));
-  ASSIGN_OR_RETURN(parts.metadata, runtime_.host.Allocate(MetadataBytesOf(parts)));
+  return absl::OkStatus();
+}
 
-  auto model = std::make_unique<Model>(std::move(parts), runtime_);
-  RETURN_IF_ERROR(WarmUp(*model, files_, runtime_.host, request_context_));
-  return model;
+absl::Status Loader::ReadScheduling(const Servable::Description& description,
+                                    Model::Parts& parts) const {
+  const inference::ModelConfig& config = description.config;
+  if (config.has_sequence_batching()) {
+    ASSIGN_OR_RETURN(parts.sequence,
+                     SequenceInputs::Create(config, *parts.network, files_, runtime_.host));
+  } else if (RaggedBatch::IsAskedFor(config)) {
+    ASSIGN_OR_RETURN(parts.ragged,
+                     RaggedBatch::Create(config, description.signature, *parts.network));
+  } else if (LengthBuckets::IsAskedFor(config)) {
+    const auto infer_types = [&](const Types& inputs) -> absl::StatusOr<Types> {
+      ASSIGN_OR_RETURN(const CompiledPlan compiled, PlanFor(parts, inputs));
+      Types types;
+      for (const Operand& y : compiled.plan->outputs)
+        types.push_back({y.layout.dtype, y.layout.shape});
+      return types;
+    };
+    ASSIGN_OR_RETURN(parts.buckets,
+                     LengthBuckets::Create(config, description.signature, infer_types));
+  }
+  return absl::OkStatus();
 }
 
 absl::StatusOr<fs::path> Loader::FindNetworkFile(int64_t version) const {
@@ -209,18 +299,32 @@ absl::StatusOr<fs::path> Loader::FindNetworkFile(int64_t version) const {
       (folder / name).string());
 }
 
-absl::Status Loader::ReadNetwork(const fs::path& file, Model::Parts& parts) const {
+absl::Status Loader::ReadNetwork(const fs::path& file, inference::ModelConfig& config,
+                                 Model::Parts& parts) const {
   ASSIGN_OR_RETURN(const ByteSource source, files_.Open(file));
   ASSIGN_OR_RETURN(Device::Reservation reserved, runtime_.host.Reserve(source.size()));
   if (IsSavedNetwork(file)) {
     ASSIGN_OR_RETURN(SavedNetwork saved, ReadSavedNetwork(source, runtime_.host, &reserved));
-    CompleteParameters(parts.config, saved.options);
+    CompleteParameters(config, saved.options);
     return SetNetworks(std::move(saved.spec), {}, parts);
   }
   std::vector<NamedTensor> defaults;
   ASSIGN_OR_RETURN(NetworkSpec spec,
                    Import(files_, file, source, config_, reserved, request_context_, defaults));
+  if (!defaults.empty() && (config.has_sequence_batching() || RaggedBatch::IsAskedFor(config) ||
+                            LengthBuckets::IsAskedFor(config))) {
+    return Error(Reason::kUnsupported,
+                 "opserve does not support the optional initializer {:?} with sequences, ragged "
+                 "batches or length buckets",
+                 defaults[0].name);
+  }
   return SetNetworks(std::move(spec), defaults, parts);
+}
+
+absl::StatusOr<CompiledPlan> Loader::PlanFor(const Model::Parts& parts, const Types& inputs) const {
+  RunOptions options = parts.options;
+  options.backend = parts.backend->name();
+  return runtime_.engine.GetPlan(*parts.network, inputs, options, request_context_);
 }
 
 // Where a network does not declare a type, a plan shows the dtype and the rank.
@@ -242,10 +346,7 @@ std::vector<NetworkTensor> Loader::OutputsOf(const Model::Parts& parts) const {
     std::ranges::replace_if(
         inputs.emplace_back(input.type).shape, [](int64_t size) { return size < 0; }, 1);
   }
-  RunOptions options = parts.options;
-  options.backend = parts.backend->name();
-  const absl::StatusOr<CompiledPlan> compiled =
-      runtime_.engine.GetPlan(network, inputs, options, request_context_);
+  const absl::StatusOr<CompiledPlan> compiled = PlanFor(parts, inputs);
   for (size_t i = 0; compiled.ok() && i < outputs.size(); ++i) {
     if (has_rank(outputs[i])) continue;
     const Layout& layout = compiled->plan->outputs[i].layout;
@@ -256,13 +357,13 @@ std::vector<NetworkTensor> Loader::OutputsOf(const Model::Parts& parts) const {
   return outputs;
 }
 
-absl::Status Loader::ReadLabels(Model::Parts& parts) const {
-  for (int i = 0; i < parts.config.output_size(); ++i) {
-    const std::string& name = parts.config.output(i).label_filename();
+absl::Status Loader::ReadLabels(Servable::Description& description) const {
+  for (int i = 0; i < description.config.output_size(); ++i) {
+    const std::string& name = description.config.output(i).label_filename();
     if (name.empty()) continue;
-    ASSIGN_OR_RETURN(const FileContents file, About("output", parts.config.output(i).name(),
+    ASSIGN_OR_RETURN(const FileContents file, About("output", description.config.output(i).name(),
                                                     files_.Read(name, runtime_.host)));
-    ASSIGN_OR_RETURN(parts.signature.outputs[i].labels,
+    ASSIGN_OR_RETURN(description.signature.outputs[i].labels,
                      About("label file", name, ParseLabels(file.bytes)));
   }
   return absl::OkStatus();

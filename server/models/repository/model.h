@@ -4,89 +4,87 @@
 #include <atomic>
 #include <memory>
 #include <optional>
-#include <string>
 #include <vector>
 
-#include "kernels/engine/engine.h"
-#include "server/models/batching/scheduler.h"
 #include "server/models/repository/footprint.h"
-#include "server/models/repository/options.h"
-#include "server/models/repository/signature.h"
-#include "server/models/repository/statistics.h"
+#include "server/models/repository/length_buckets.h"
+#include "server/models/repository/ragged_batch.h"
+#include "server/models/repository/sequence_inputs.h"
+#include "server/models/repository/servable.h"
 
 namespace opserve::serving {
 
-// What all models run on.
-struct Runtime {
-  Engine& engine;
-  Device& host;
-  int64_t max_queue;
-  ConfigRules config_rules;
-};
-
-// What a request asks of the queue. 0 is the model's default.
-struct Urgency {
-  uint64_t priority = 0;
-  uint64_t timeout_microseconds = 0;
-};
-
-// A batch is a vmap over requests of equal shapes. Each request therefore gets what it would get
-// alone, even from a network that mixes its rows. Thread-safe.
-class Model {
+// Unless it is ragged, a batch is a vmap over requests of equal shapes. Each request therefore gets
+// what it would get alone, even from a network that mixes its rows.
+class Model final : public Servable {
  public:
   struct Parts {
-    inference::ModelConfig config;  // Complete.
-    int64_t version = 0;
-    Signature signature;
     std::shared_ptr<const Network> network;
     // Null unless the model has optional inputs. It takes them as its last inputs, where `network`
     // has their defaults as parameters.
     std::shared_ptr<const Network> overridable;
     RunOptions options;  // Only the precision and `exact`.
     const Backend* backend = nullptr;
-    std::shared_ptr<Statistics> statistics;
-    std::shared_ptr<Buffer> metadata;  // Unused: it stands for the rest in the host's budget.
+    // It has at most one of these.
+    std::optional<LengthBuckets> buckets;
+    std::optional<RaggedBatch> ragged;
+    std::optional<SequenceInputs> sequence;
+    // For each input of the network, its place among the callers' inputs and then the server's.
+    // Empty if the server adds none.
+    std::vector<size_t> input_places;
   };
 
-  Model(Parts parts, const Runtime& runtime);
+  Model(Description description, Parts parts, const Runtime& runtime);
 
-  const std::string& name() const { return parts_.config.name(); }
-  int64_t version() const { return parts_.version; }
-  const inference::ModelConfig& config() const { return parts_.config; }
-  const Signature& signature() const { return parts_.signature; }
   const std::shared_ptr<const Network>& network() const { return parts_.network; }
   const RunOptions& options() const { return parts_.options; }
-  const std::shared_ptr<Statistics>& statistics() const { return parts_.statistics; }
   Footprint& footprint() const { return footprint_; }
-  int64_t queue_length() const { return scheduler_.queue_length(); }
-
-  // Of `inputs` in the network's order and shapes. 1 if the model has no batch axis.
-  int64_t RowsOf(std::span<const Tensor> inputs) const;
-
-  // Queues such inputs, and blocks until they have run.
-  absl::StatusOr<Outcome> Run(std::vector<Tensor> inputs, Urgency urgency,
-                              std::optional<uint64_t> seed, const RequestContext& request_context);
+  // Whether the network takes a request's inputs as they are.
+  bool takes_plain_inputs() const { return !parts_.ragged && !parts_.sequence; }
 
   // For warming up: these two pass the queue and the statistics by.
   absl::Status RunDirectly(std::vector<Tensor> inputs, const RequestContext& request_context) const;
-  // For a batch of `count` requests.
+  // For a batch of `count` requests of one row or none. It needs plain inputs.
   absl::Status Compile(Types inputs, int64_t count, const RequestContext& request_context) const;
 
-  // No more requests will come, so none need wait for them.
-  void Retire() { scheduler_.StopDelaying(); }
+  bool is_stateful() const override { return parts_.sequence.has_value(); }
+  std::optional<std::string> Identity(const Terms& terms) const override;
+  int64_t queue_length() const override;
+  SequenceTable* sequences() override { return is_stateful() ? &sequences_ : nullptr; }
+  void EndSequence(const std::string& owner, const SequenceTag& tag) override {
+    sequences_.End(owner, tag.id);
+  }
+  void Retire() override { scheduler_.StopDelaying(); }
 
  private:
+  using Jobs = std::span<const Job* const>;
+
+  absl::StatusOr<Outcome> Compute(std::vector<Tensor> inputs, const Terms& terms,
+                                  const RequestContext& request_context) override;
+  absl::StatusOr<Outcome> RunPadded(const LengthBuckets& buckets, std::vector<Tensor> inputs,
+                                    const Terms& terms, const RequestContext& request_context);
+  absl::StatusOr<Outcome> RunInSequence(const SequenceInputs& sequence, std::vector<Tensor> inputs,
+                                        const Terms& terms, const RequestContext& request_context);
+  absl::Status Keep(std::vector<Tensor> tensors, const std::string& client,
+                    SequenceState& state) const;
+  absl::StatusOr<Outcome> Queue(std::vector<Tensor> inputs, const Terms& terms,
+                                const RequestContext& request_context);
+
+  Mover MoverFor(const RequestContext& request_context) const;
   const Network& NetworkFor(size_t input_count) const;
   RunOptions OptionsFor(int64_t count) const;
   int64_t RunSizeFor(int64_t count, int64_t rows) const;
-  absl::StatusOr<std::vector<Outcome>> Execute(std::span<const Job* const> jobs,
-                                               const RequestContext& request_context);
+  // The network's inputs for a batch.
+  absl::StatusOr<std::vector<Tensor>> Merge(Jobs jobs, const RequestContext& request_context) const;
+  absl::StatusOr<std::vector<OutputPart>> Split(size_t index, const Tensor& output,
+                                                Jobs jobs) const;
+  absl::StatusOr<std::vector<Outcome>> Execute(Jobs jobs, const RequestContext& request_context);
 
   const Parts parts_;
-  const Runtime runtime_;
   mutable Footprint footprint_;
   std::atomic<bool> merges_requests_;
   Scheduler scheduler_;
+  SequenceTable sequences_;
 };
 
 }  // namespace opserve::serving

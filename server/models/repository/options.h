@@ -7,15 +7,20 @@
 #include <cstdint>
 #include <filesystem>
 #include <functional>
+#include <optional>
 #include <string>
 #include <string_view>
 #include <vector>
+
+#include "server/quota/quota.h"
+#include "server/tracing/options.h"
 
 namespace opserve::serving {
 
 enum class ControlMode {
   kNone,  // Every model is loaded at the start, and none can be loaded, unloaded or saved later.
   kExplicit,  // Models are loaded, unloaded and saved on request.
+  kPoll,      // Models are loaded and unloaded as their folders change.
 };
 
 // One inference request that reached a loaded model, once it has ended.
@@ -26,6 +31,8 @@ struct RequestRecord {
   absl::Status status;
   // The first holds the others, which are zero after a failure.
   std::chrono::nanoseconds total{}, queue{}, compute_input{}, compute_infer{}, compute_output{};
+  bool is_cache_hit = false;
+  std::optional<std::chrono::nanoseconds> cache;  // Unset if the response cache was not asked.
 };
 
 // What a model's configuration is completed and checked with.
@@ -43,8 +50,15 @@ struct ServingOptions {
   bool allow_shared_memory = false;
   int64_t max_queue = 256;  // Requests that may wait for each version of a model.
   ConfigRules config_rules;
+  std::chrono::milliseconds poll_interval = std::chrono::seconds(15);
+  int64_t cache_bytes = 0;  // Of the response cache.
+  tracing::Options tracing;
 
-  // These two are called on the request's thread, and may be empty.
+  // These are called on the request's thread, and may be empty.
+  // Opens a reservation in a client's quota of a device's memory, for a sequence's state.
+  std::function<absl::StatusOr<std::shared_ptr<Quota::Reservation>>(const std::string& client,
+                                                                    const Device&)>
+      open_charge;
   std::function<void(const RequestRecord&)> on_request;
   std::function<void(const absl::Status&)> on_device_lost;
 };

@@ -10,6 +10,7 @@
 #include <thread>
 
 #include "server/errors/errors.h"
+#include "server/models/repository/ensemble_graph.h"
 #include "server/models/repository/saved_network.h"
 
 namespace opserve::serving {
@@ -31,13 +32,24 @@ std::string ReasonOf(const absl::Status& failure) {
 // A model's description passes through the heap, which would otherwise keep that much.
 void TrimHeap() { malloc_trim(0); }
 
+using Servables = std::vector<std::shared_ptr<Servable>>;
+
+std::vector<const Footprint*> FootprintsOf(const Servables& served) {
+  std::vector<const Footprint*> footprints;
+  for (const std::shared_ptr<Servable>& each : served) {
+    if (const auto* model = dynamic_cast<const Model*>(each.get())) {
+      footprints.push_back(&model->footprint());
+    }
+  }
+  return footprints;
+}
+
 // Evicts as much as the models hold for shapes beyond their largest, and says whether it could.
 // Whichever forms go, their runs still find enough that can give way.
-bool DropSpareForms(const std::vector<std::shared_ptr<Model>>& served) {
+bool DropSpareForms(const Servables& served) {
   std::map<Device*, int64_t> spare;
-  for (const std::shared_ptr<Model>& model : served) {
-    const Footprint& footprint = model->footprint();
-    for (Device* device : footprint.devices()) spare[device] += footprint.SpareBytes(*device);
+  for (const Footprint* footprint : FootprintsOf(served)) {
+    for (Device* device : footprint->devices()) spare[device] += footprint->SpareBytes(*device);
   }
   bool has_dropped = false;
   for (const auto [device, bytes] : spare) has_dropped |= bytes > 0 && device->Evict(bytes);
@@ -45,23 +57,42 @@ bool DropSpareForms(const std::vector<std::shared_ptr<Model>>& served) {
 }
 
 // What the requests of `served` need on each device.
-std::map<const Device*, int64_t> HeadroomFor(const std::vector<std::shared_ptr<Model>>& served) {
+std::map<const Device*, int64_t> HeadroomFor(const Servables& served) {
   std::map<const Device*, int64_t> headroom;
-  for (const std::shared_ptr<Model>& model : served) {
-    const Footprint& footprint = model->footprint();
-    for (const Device* device : footprint.devices()) headroom[device] += footprint.RecentRunBytes();
+  for (const Footprint* footprint : FootprintsOf(served)) {
+    for (const Device* device : footprint->devices())
+      headroom[device] += footprint->RecentRunBytes();
   }
   return headroom;
 }
 
+// The one among `draining` on which a sequence goes on. A start ends it there instead.
+std::shared_ptr<Servable> HolderOf(const Servables& draining, std::string_view version,
+                                   const std::string& owner, const SequenceTag& tag) {
+  for (const std::shared_ptr<Servable>& old : std::views::reverse(draining)) {
+    if (!version.empty() && ParseVersion(version) != old->version()) continue;
+    if (tag.is_start) old->sequences()->End(owner, tag.id);
+    if (old->sequences()->IsOpen(owner, tag.id)) return old;
+  }
+  return nullptr;
+}
+
 }  // namespace
 
-absl::StatusOr<std::shared_ptr<Model>> Registry::Find(const std::string& name,
-                                                      std::string_view version) const {
+Registry::Registry(const ServingOptions& options, Engine& engine, Device& host)
+    : repository_(options.repositories),
+      cache_(options.cache_bytes),
+      runtime_{engine, host, options, cache_, std::bind_front(&Registry::Find, this)} {}
+
+absl::StatusOr<std::shared_ptr<Servable>> Registry::Find(const std::string& name,
+                                                         std::string_view version,
+                                                         const std::string& owner,
+                                                         const SequenceTag& tag) const {
   const std::lock_guard lock(mutex_);
   const auto found = entries_.find(name);
   if (found == entries_.end()) return UnknownModel(name);
   const Entry& entry = found->second;
+  if (auto holder = HolderOf(entry.draining, version, owner, tag)) return holder;
   if (!entry.versions.empty()) {
     if (version.empty()) return entry.versions.rbegin()->second;
     const auto model = entry.versions.find(ParseVersion(version).value_or(-1));
@@ -76,14 +107,32 @@ absl::StatusOr<std::shared_ptr<Model>> Registry::Find(const std::string& name,
                      fmt::format("model {:?} failed to load: {}", name, ReasonOf(entry.last_load)));
 }
 
-std::vector<std::shared_ptr<Model>> Registry::Served(const std::string& name) const {
+absl::StatusOr<std::shared_ptr<Model>> Registry::FindModel(const std::string& name,
+                                                           std::string_view version) const {
+  ASSIGN_OR_RETURN(const std::shared_ptr<Servable> found, Find(name, version));
+  if (auto model = std::dynamic_pointer_cast<Model>(found)) return model;
+  return Error(
+      Reason::kUnsupported,
+      "model {:?} is an ensemble, which only the inference protocol runs; its members are {}", name,
+      MembersOf(found->config()));
+}
+
+Servables Registry::Served(const std::string& name) const {
   const std::lock_guard lock(mutex_);
-  std::vector<std::shared_ptr<Model>> models;
+  Servables models;
   for (const auto& [each, entry] : entries_) {
     if (name.empty() || each == name) {
       std::ranges::copy(std::views::values(entry.versions), std::back_inserter(models));
     }
   }
+  return models;
+}
+
+Servables Registry::Draining() const {
+  const std::lock_guard lock(mutex_);
+  Servables models;
+  for (const auto& [name, entry] : entries_)
+    std::ranges::copy(entry.draining, std::back_inserter(models));
   return models;
 }
 
@@ -95,7 +144,12 @@ std::vector<ModelState> Registry::Index() const {
   }
   std::vector<ModelState> index;
   index.reserve(names.size());
-  for (const std::string& name : names) index.push_back(StateOf(name));
+  for (const std::string& name : names) {
+    const auto model = Find(name, "");
+    const absl::Status ready = model.ok() ? (*model)->CheckReady() : absl::OkStatus();
+    index.push_back(ready.ok() ? StateOf(name)
+                               : ModelState{name, {}, "UNAVAILABLE", ReasonOf(ready)});
+  }
   return index;
 }
 
@@ -126,39 +180,76 @@ bool Registry::has_failed_model() const {
 void Registry::NoticeFault(const absl::Status& status) {
   if (!HasReason(status, Reason::kDeviceLost)) return;
   has_lost_device_ = true;
-  if (on_device_lost_) on_device_lost_(status);
+  if (runtime_.options.on_device_lost) runtime_.options.on_device_lost(status);
 }
 
 absl::Status Registry::LoadAtStart(const std::vector<std::string>& names,
                                    const RequestContext& request_context) {
   std::set<std::string> wanted(names.begin(), names.end());
-  if (wanted.erase("*") > 0 || control_mode_ == ControlMode::kNone) {
+  if (wanted.erase("*") > 0 || runtime_.options.control_mode != ControlMode::kExplicit) {
     wanted.merge(repository_.ModelNames());
   }
   for (const std::string& name : wanted) {
     const std::lock_guard lock(mutex_);
-    if (CheckModelName(name).ok()) entries_[name].is_loading = true;
+    if (CheckModelName(name).ok()) entries_[name] = {.is_loading = true, .was_asked_for = true};
   }
   absl::Status first_failure;
   for (const std::string& name : wanted) {
-    const absl::StatusOr<ModelLock> model_lock = LockModel(name, request_context);
-    first_failure.Update(model_lock.ok() ? Reload(name, {}, {}, request_context)
-                                         : model_lock.status());
+    // An ensemble may have brought it.
+    if (Served(name).empty()) first_failure.Update(LoadWithMembers(name, {}, request_context));
   }
   return first_failure;
+}
+
+void Registry::EndIdleSequences() {
+  Servables drained;  // Freed without the lock.
+  const std::lock_guard lock(mutex_);
+  for (auto& [name, entry] : entries_) {
+    for (const auto& [version, model] : entry.versions) {
+      if (SequenceTable* sequences = model->sequences()) sequences->EndIdle(Clock::now());
+    }
+    for (std::shared_ptr<Servable>& old : entry.draining) {
+      old->sequences()->EndIdle(Clock::now());
+      // A request that holds it may yet start a sequence.
+      if (old.use_count() == 1 && old->sequences()->open_count() == 0)
+        drained.push_back(std::move(old));
+    }
+    std::erase(entry.draining, nullptr);
+  }
 }
 
 absl::Status Registry::Load(const std::string& name, const Overrides& overrides,
                             const RequestContext& request_context) {
   RETURN_IF_ERROR(CheckControl());
-  ASSIGN_OR_RETURN(const ModelLock model_lock, LockModel(name, request_context));
+  RETURN_IF_ERROR(CheckModelName(name));
   // So that a request for what is nowhere leaves no entry behind.
   RETURN_IF_ERROR(About("model", name, FilesOf(name, overrides).status()));
-  return Reload(name, overrides, {}, request_context);
+  RETURN_IF_ERROR(LoadWithMembers(name, overrides, request_context));
+  const std::lock_guard lock(mutex_);
+  if (entries_.contains(name)) entries_[name].was_asked_for = true;
+  return absl::OkStatus();
 }
 
-absl::Status Registry::Unload(const std::string& name, const RequestContext& request_context) {
+absl::Status Registry::Unload(const std::string& name, const RequestContext& request_context,
+                              bool with_members) {
   RETURN_IF_ERROR(CheckControl());
+  const std::vector<std::string> members =
+      with_members ? MembersOfModel(name) : std::vector<std::string>();
+  RETURN_IF_ERROR(Remove(name, request_context));
+  for (const std::string& member : members) {
+    if (IsUnneeded(member)) RETURN_IF_ERROR(Unload(member, request_context, with_members));
+  }
+  return absl::OkStatus();
+}
+
+absl::Status Registry::Refresh(const std::string& name,
+                               const std::function<absl::Status()>& confirm,
+                               const RequestContext& request_context) {
+  ASSIGN_OR_RETURN(const ModelLock model_lock, LockModel(name, request_context));
+  return Reload(name, {}, {}, request_context, confirm);
+}
+
+absl::Status Registry::Remove(const std::string& name, const RequestContext& request_context) {
   ASSIGN_OR_RETURN(const ModelLock model_lock, LockModel(name, request_context));
   const bool is_on_disk = !absl::IsNotFound(repository_.Find(name).status());
   Entry old;
@@ -171,8 +262,12 @@ absl::Status Registry::Unload(const std::string& name, const RequestContext& req
     old = std::exchange(found->second, {.in_use = found->second.in_use});
     if (!is_on_disk) entries_.erase(found);
   }
-  for (const auto& [version, model] : old.versions) model->Retire();
-  old.versions.clear();
+  std::ranges::move(std::views::values(old.versions), std::back_inserter(old.draining));
+  for (const std::shared_ptr<Servable>& model : old.draining) {
+    model->Retire();
+    if (SequenceTable* sequences = model->sequences()) sequences->EndAll();
+  }
+  old.draining.clear();
   spdlog::info("model {:?} is unloaded", name);
   while (!old.in_use.expired()) {
     RETURN_IF_ERROR(request_context.Check());
@@ -181,6 +276,10 @@ absl::Status Registry::Unload(const std::string& name, const RequestContext& req
   for (Device* device : runtime_.engine.devices()) device->Trim();
   TrimHeap();
   return absl::OkStatus();
+}
+
+bool Registry::IsFailedEnsemble(const std::string& name) const {
+  return !StateOf(name).reason.empty() && !MembersOfModel(name).empty();
 }
 
 absl::StatusOr<int64_t> Registry::Save(const std::string& name, const NetworkToSave& saved,
@@ -199,7 +298,7 @@ absl::StatusOr<int64_t> Registry::Save(const std::string& name, const NetworkToS
 }
 
 absl::Status Registry::CheckControl() const {
-  if (control_mode_ == ControlMode::kExplicit) return absl::OkStatus();
+  if (runtime_.options.control_mode == ControlMode::kExplicit) return absl::OkStatus();
   return Error(Reason::kInvalidRequest,
                "loading, unloading and saving models need a server that was started with "
                "--model-control-mode explicit");
@@ -228,14 +327,55 @@ absl::StatusOr<ModelFiles> Registry::FilesOf(const std::string& name,
   return ModelFiles::InFolder(std::move(folder));
 }
 
+std::vector<std::string> Registry::MembersOfModel(const std::string& name) const {
+  if (const auto served = Find(name, ""); served.ok()) return MembersOf((*served)->config());
+  const absl::StatusOr<ModelFiles> files = FilesOf(name, {});
+  if (!files.ok()) return {};
+  const RequestContext no_limit;
+  Loader loader(*files, runtime_, no_limit);
+  return loader.ReadConfig(name).ok() ? MembersOf(loader.config()) : std::vector<std::string>();
+}
+
+absl::Status Registry::LoadWithMembers(const std::string& name, const Overrides& overrides,
+                                       const RequestContext& request_context) {
+  // Whatever fails here, the ensemble's own load will name.
+  const auto load_members = [&]() -> absl::Status {
+    ASSIGN_OR_RETURN(const ModelFiles files, FilesOf(name, overrides));
+    Loader loader(files, runtime_, request_context);
+    RETURN_IF_ERROR(loader.ReadConfig(name, overrides.config_json));
+    ASSIGN_OR_RETURN(
+        const std::vector<std::string> members,
+        AllMembersOf(loader.config(), std::bind_front(&Registry::MembersOfModel, this)));
+    for (const std::string& member : members) {
+      if (!Served(member).empty()) continue;
+      RETURN_IF_ERROR(repository_.Find(member).status());
+      Refresh(member, nullptr, request_context).IgnoreError();
+    }
+    return absl::OkStatus();
+  };
+  load_members().IgnoreError();
+  ASSIGN_OR_RETURN(const ModelLock model_lock, LockModel(name, request_context));
+  return Reload(name, overrides, {}, request_context);
+}
+
+bool Registry::IsUnneeded(const std::string& member) const {
+  for (const std::shared_ptr<Servable>& model : Served()) {
+    if (std::ranges::count(MembersOf(model->config()), member) > 0) return false;
+  }
+  const std::lock_guard lock(mutex_);
+  const auto found = entries_.find(member);
+  return found != entries_.end() && !found->second.versions.empty() && !found->second.was_asked_for;
+}
+
 bool Registry::HasRetiredVersion(const std::string& name) {
   const std::lock_guard lock(mutex_);
   const Entry& entry = entries_[name];
-  return entry.in_use.use_count() > std::ssize(entry.versions);
+  return entry.in_use.use_count() > std::ssize(entry.versions) + std::ssize(entry.draining);
 }
 
 absl::Status Registry::Reload(const std::string& name, const Overrides& overrides,
-                              const SavedVersion& saved, const RequestContext& request_context) {
+                              const SavedVersion& saved, const RequestContext& request_context,
+                              const std::function<absl::Status()>& confirm) {
   {
     const std::lock_guard lock(mutex_);
     entries_[name].is_loading = true;
@@ -251,12 +391,20 @@ absl::Status Registry::Reload(const std::string& name, const Overrides& override
       std::this_thread::sleep_for(kPoll);
     if (DropSpareForms(Served()) || was_crowded) versions = load();
   }
+  if (confirm && versions.ok()) {
+    if (absl::Status confirmed = confirm(); !confirmed.ok()) versions = std::move(confirmed);
+  }
   {
     const std::lock_guard lock(mutex_);
     Entry& entry = entries_[name];
     entry.is_loading = false;
     entry.last_load = versions.status();
-    if (versions.ok()) entry.versions.swap(*versions);
+    if (versions.ok()) {
+      entry.versions.swap(*versions);
+      for (const auto& [version, old] : *versions) {
+        if (old->sequences() != nullptr) entry.draining.push_back(old);
+      }
+    }
     // Nothing is left of an upload that failed.
     if (entry.versions.empty() && !overrides.files.empty()) entries_.erase(name);
   }
@@ -264,6 +412,7 @@ absl::Status Registry::Reload(const std::string& name, const Overrides& override
     for (const auto& [version, old] : *versions) old->Retire();
     const Device::UncachedScope uncached;
     versions->clear();
+    EndIdleSequences();
     spdlog::info("model {:?} serves version {}", name, fmt::join(StateOf(name).versions, ", "));
   } else {
     spdlog::warn("model {:?} failed to load: {:?}", name, versions.status().message());
@@ -281,6 +430,9 @@ absl::StatusOr<Registry::Versions> Registry::LoadVersions(const std::string& nam
   ASSIGN_OR_RETURN(const ModelFiles files, FilesOf(name, overrides));
   Loader loader(files, runtime_, request_context);
   RETURN_IF_ERROR(loader.ReadConfig(name, overrides.config_json));
+  loader.WarnOfIgnoredFields();
+  RETURN_IF_ERROR(
+      AllMembersOf(loader.config(), std::bind_front(&Registry::MembersOfModel, this)).status());
   ASSIGN_OR_RETURN(const std::vector<int64_t> numbers, loader.Versions());
 
   std::shared_ptr<void> in_use;
@@ -294,14 +446,17 @@ absl::StatusOr<Registry::Versions> Registry::LoadVersions(const std::string& nam
   }
   Versions versions;
   for (const int64_t number : numbers) {
-    absl::StatusOr<std::unique_ptr<Model>> model = loader.Load(
+    const Clock::time_point start = Clock::now();
+    absl::StatusOr<std::unique_ptr<Servable>> model = loader.Load(
         number, old.contains(number) ? old[number]->statistics() : std::make_shared<Statistics>(),
         number == saved.first ? saved.second : NetworkToSave());
     if (!model.ok()) return WithContext(model.status(), fmt::format("version {}", number));
-    versions[number] = std::shared_ptr<Model>(model->release(), [in_use](Model* unused) mutable {
-      delete unused;
-      in_use.reset();
-    });
+    (*model)->statistics()->NoteLoad(Clock::now() - start);
+    versions[number] =
+        std::shared_ptr<Servable>(model->release(), [in_use](Servable* unused) mutable {
+          delete unused;
+          in_use.reset();
+        });
   }
   return versions;
 }

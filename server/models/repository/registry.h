@@ -31,22 +31,27 @@ struct Overrides {
 };
 
 // Thread-safe. Changes to one model are serialized, and requests never wait for them: a request
-// holds its Model, and a load publishes all its versions at once, when they are warm.
+// holds its version, and a load publishes all its versions at once, when they are warm.
 class Registry {
  public:
-  Registry(const ServingOptions& options, const Runtime& runtime)
-      : repository_(options.repositories),
-        control_mode_(options.control_mode),
-        on_device_lost_(options.on_device_lost),
-        runtime_(runtime) {}
+  // All three outlive it.
+  Registry(const ServingOptions& options, Engine& engine, Device& host);
 
   const Runtime& runtime() const { return runtime_; }
+  const Repository& repository() const { return repository_; }
 
-  // An empty version is the highest.
-  absl::StatusOr<std::shared_ptr<Model>> Find(const std::string& name,
-                                              std::string_view version) const;
+  // An empty version is the highest. A sequence of `owner` stays with the version that it started
+  // on, even once that has been replaced.
+  absl::StatusOr<std::shared_ptr<Servable>> Find(const std::string& name, std::string_view version,
+                                                 const std::string& owner = {},
+                                                 const SequenceTag& tag = {}) const;
+  // Refuses an ensemble.
+  absl::StatusOr<std::shared_ptr<Model>> FindModel(const std::string& name,
+                                                   std::string_view version) const;
   // Every version of a model, ascending, or of all models for an empty name.
-  std::vector<std::shared_ptr<Model>> Served(const std::string& name = {}) const;
+  std::vector<std::shared_ptr<Servable>> Served(const std::string& name = {}) const;
+  // The versions that have been replaced, and on which sequences may go on.
+  std::vector<std::shared_ptr<Servable>> Draining() const;
   // By name, with the models of the repository that are not loaded.
   std::vector<ModelState> Index() const;
   ModelState StateOf(const std::string& name) const;
@@ -61,26 +66,40 @@ class Registry {
   absl::Status LoadAtStart(const std::vector<std::string>& names,
                            const RequestContext& request_context);
 
-  // These three need explicit control. After a failed load, what served before still does.
+  // Ends the sequences that have been idle for too long, and frees what only they kept.
+  void EndIdleSequences();
+
+  // These three need explicit control. After a failed load, what served before still does. An
+  // ensemble brings those of its members that are not loaded.
   absl::Status Load(const std::string& name, const Overrides& overrides,
                     const RequestContext& request_context);
-  // Returns once the last request has finished, and the model's memory is free.
-  absl::Status Unload(const std::string& name, const RequestContext& request_context);
+  // Returns once the last request has finished, and the model's memory is free. `with_members` also
+  // unloads those that only ensembles brought, and that no other needs.
+  absl::Status Unload(const std::string& name, const RequestContext& request_context,
+                      bool with_members = false);
   // Writes a new version, gives its number and loads the model. A network that does not suit the
   // model's configuration is refused before anything is written.
   absl::StatusOr<int64_t> Save(const std::string& name, const NetworkToSave& saved,
                                const RequestContext& request_context);
 
+  // These three are for the poller. `confirm` comes between the load and its publication.
+  absl::Status Refresh(const std::string& name, const std::function<absl::Status()>& confirm,
+                       const RequestContext& request_context);
+  absl::Status Remove(const std::string& name, const RequestContext& request_context);
+  bool IsFailedEnsemble(const std::string& name) const;
+
  private:
-  using Versions = std::map<int64_t, std::shared_ptr<Model>>;
+  using Versions = std::map<int64_t, std::shared_ptr<Servable>>;
   using SavedVersion = std::pair<int64_t, NetworkToSave>;
   using ModelLock = std::shared_ptr<void>;
 
   struct Entry {
     Versions versions;
+    std::vector<std::shared_ptr<Servable>> draining;  // Replaced, with sequences that may go on.
     bool is_loading = false;
+    bool was_asked_for = false;  // Or else an ensemble brought it.
     absl::Status last_load;
-    // Every Model of this name holds it, also one that only its last requests still use.
+    // Every version of this name holds it, also one that only its last requests still use.
     std::weak_ptr<void> in_use;
   };
 
@@ -89,10 +108,17 @@ class Registry {
                                       const RequestContext& request_context);
   absl::StatusOr<ModelFiles> FilesOf(const std::string& name, const Overrides& overrides) const;
 
+  // Those of the version that serves, or else of the configuration on disk.
+  std::vector<std::string> MembersOfModel(const std::string& name) const;
+  absl::Status LoadWithMembers(const std::string& name, const Overrides& overrides,
+                               const RequestContext& request_context);
+  bool IsUnneeded(const std::string& member) const;
+
   // These need the model's lock. The first says whether requests still use a replaced version.
   bool HasRetiredVersion(const std::string& name);
   absl::Status Reload(const std::string& name, const Overrides& overrides,
-                      const SavedVersion& saved, const RequestContext& request_context);
+                      const SavedVersion& saved, const RequestContext& request_context,
+                      const std::function<absl::Status()>& confirm = nullptr);
   absl::StatusOr<Versions> LoadVersions(const std::string& name, const Overrides& overrides,
                                         const SavedVersion& saved,
                                         const RequestContext& request_context);
@@ -100,8 +126,7 @@ class Registry {
                                 const RequestContext& request_context);
 
   const Repository repository_;
-  const ControlMode control_mode_;
-  const std::function<void(const absl::Status&)> on_device_lost_;
+  ResponseCache cache_;
   const Runtime runtime_;
   std::atomic<bool> has_lost_device_ = false;
 

@@ -62,6 +62,17 @@ std::set<std::string> Repository::ModelNames() const {
   return names;
 }
 
+absl::Status Repository::CheckReadable() const {
+  for (const fs::path& root : roots_) {
+    std::error_code error;
+    const fs::directory_iterator listing(root, error);
+    if (!error) continue;
+    return Error(Reason::kInvalidFile, "cannot read the model repository {:?}: {}", root.string(),
+                 error.message());
+  }
+  return absl::OkStatus();
+}
+
 absl::StatusOr<fs::path> Repository::Find(const std::string& name) const {
   RETURN_IF_ERROR(CheckModelName(name));
   std::vector<fs::path> found;

@@ -22,6 +22,8 @@ class Repository {
   explicit Repository(std::vector<std::filesystem::path> roots) : roots_(std::move(roots)) {}
 
   std::set<std::string> ModelNames() const;
+  // Whether every root can be listed now.
+  absl::Status CheckReadable() const;
 
   // The folder of a model that is in exactly one of the roots.
   absl::StatusOr<std::filesystem::path> Find(const std::string& name) const;

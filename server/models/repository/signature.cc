@@ -81,8 +81,8 @@ class Completion {
     if (known && declared.data_type() == inference::TYPE_INVALID) {
       declared.set_data_type(ConfigTypeOf(known->dtype));
     }
-    const auto dtype = std::ranges::find(kRealDTypes, declared.data_type(), ConfigTypeOf);
-    if (dtype == kRealDTypes.end()) return Mismatch("it needs a data_type and dims");
+    const std::optional<DType> dtype = DTypeOfConfig(declared.data_type());
+    if (!dtype) return Mismatch("it needs a data_type and dims");
     const bool has_dims = !declared.dims().empty();
     const bool has_rank = known && !HasAnyRank(known->shape);
     if (known && !has_rank && !has_dims && !declared.has_reshape()) declared.add_dims(kAnyRank);
@@ -160,13 +160,16 @@ void DeclareMissing(std::span<const NetworkTensor> tensors, auto& declarations) 
   absl::flat_hash_set<std::string> names;
   for (const auto& declared : declarations) names.insert(declared.name());
   for (const NetworkTensor& tensor : tensors) {
-    if (names.insert(tensor.name).second) declarations.Add()->set_name(tensor.name);
+    if (!tensor.is_state && names.insert(tensor.name).second) {
+      declarations.Add()->set_name(tensor.name);
+    }
   }
 }
 
 // Triton completes only a configuration that lacks its inputs or its outputs, and then turns
 // dynamic batching on, whoever chose the size.
 void CompleteBatching(ModelConfig& config, bool seems_to_batch, int default_max_batch_size) {
+  if (config.has_sequence_batching() || config.has_ensemble_scheduling()) return;
   const bool guesses = config.max_batch_size() == 0 && seems_to_batch && default_max_batch_size > 0;
   if (guesses) {
     int32_t size = default_max_batch_size;
@@ -219,29 +222,13 @@ std::function<Dims(const std::string& input)> AssumedShapes(const ModelConfig& c
   return [&config, inputs = std::move(inputs)](const std::string& input) {
     const auto declared = inputs.find(input);
     if (declared == inputs.end()) return Dims{kAnyRank};
+    if (declared->second->allow_ragged_batch()) return Dims{kDynamic};
     const auto& dims = InnerDims(*declared->second);
     if (declared->second->dims().empty() || HasAnyRank(dims)) return Dims{kAnyRank};
     Dims shape(config.max_batch_size() > 0 ? 1 : 0, kDynamic);
     shape.insert(shape.end(), dims.begin(), dims.end());
     return HasOnlyOnes(shape) ? Dims() : shape;
   };
-}
-
-absl::StatusOr<std::vector<Tensor>> CompleteInputs(const Signature& signature,
-                                                   std::vector<std::optional<Tensor>> given) {
-  const bool overrides = std::ranges::any_of(
-      signature.inputs, [&](const Port& port) { return port.default_value && given[port.index]; });
-  for (const Port& port : signature.inputs) {
-    if (given[port.index]) continue;
-    if (!port.default_value)
-      return Error(Reason::kInvalidRequest, "input {:?} is missing", port.name);
-    if (overrides) given[port.index] = port.default_value;
-  }
-  std::vector<Tensor> tensors;
-  for (std::optional<Tensor>& tensor : given) {
-    if (tensor) tensors.push_back(*std::move(tensor));
-  }
-  return tensors;
 }
 
 bool HasOnlyOnes(const Dims& shape) { return std::ranges::count(shape, 1) == std::ssize(shape); }

@@ -18,7 +18,7 @@ namespace opserve::serving {
 // Shapes include the batch axis, and their sizes may be kDynamic. [kAnyRank] is any shape.
 struct Port {
   std::string name;
-  size_t index = 0;  // Among the network's inputs or outputs.
+  size_t index = 0;  // Among the network's outputs, or those of its inputs that callers send.
   TensorType type;   // As callers see it.
   Dims inner_shape;  // As the network does.
   // Whether the two shapes differ only because Triton shows a scalar as [1].
@@ -45,6 +45,7 @@ struct NetworkTensor {
   std::optional<TensorType> type;  // That of an output may be unknown.
   bool is_guessed = false;  // Whether the type is that of one plan, since the model declares none.
   std::optional<Tensor> default_value;
+  bool is_state = false;  // Such an output is served only if the configuration lists it.
 };
 
 // Fills in what `config` leaves out, as Triton does. With `wraps_scalars`, that includes showing a
@@ -57,11 +58,6 @@ absl::StatusOr<Signature> CompleteConfig(inference::ModelConfig& config,
 // Gives the shape of an input whose rank the model leaves open, if `config` has its dims. Like
 // Triton, it takes sizes of 1 for a scalar. The result must not outlive `config`.
 std::function<Dims(const std::string& input)> AssumedShapes(const inference::ModelConfig& config);
-
-// The network's inputs, from those that are `given` at their ports' indices. Optional ones come
-// last: if none of them is given they are left out, and else the others get their defaults.
-absl::StatusOr<std::vector<Tensor>> CompleteInputs(const Signature& signature,
-                                                   std::vector<std::optional<Tensor>> given);
 
 // Whether it is a way to declare a scalar, which a configuration cannot say.
 bool HasOnlyOnes(const Dims& shape);

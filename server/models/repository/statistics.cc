@@ -24,9 +24,14 @@ void Statistics::AddRequest(const RequestRecord& request, int64_t rows, bool was
     return;
   }
   ++totals_.successes;
-  totals_.rows += rows;
   totals_.total += request.total;
   totals_.queue += request.queue;
+  if (request.cache) {
+    ++(request.is_cache_hit ? totals_.cache_hits : totals_.cache_misses);
+    (request.is_cache_hit ? totals_.total_of_hits : totals_.total_of_misses) += *request.cache;
+  }
+  if (request.is_cache_hit) return;
+  totals_.rows += rows;
   totals_.compute_input += request.compute_input;
   totals_.compute_infer += request.compute_infer;
   totals_.compute_output += request.compute_output;
@@ -42,6 +47,11 @@ void Statistics::AddExecution(int64_t rows, Duration compute_input, Duration com
   executions.compute_input += compute_input;
   executions.compute_infer += compute_infer;
   totals_.fallback_executions += fell_back;
+}
+
+void Statistics::NoteLoad(Duration duration) {
+  const std::lock_guard lock(mutex_);
+  totals_.last_load = duration;
 }
 
 Statistics::Totals Statistics::totals() const {

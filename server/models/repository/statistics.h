@@ -27,6 +27,9 @@ class Statistics {
     Duration total_of_failures{};
     std::map<int64_t, Executions> executions;  // By their rows.
     uint64_t fallback_executions = 0;
+    uint64_t cache_hits = 0, cache_misses = 0;    // Among the successes. A hit counts no rows.
+    Duration total_of_hits{}, total_of_misses{};  // In the response cache.
+    Duration last_load{};
   };
 
   // Where rows are not bounded, the executions of further sizes count as of size 0.
@@ -35,6 +38,7 @@ class Statistics {
   // `was_valid` says whether the request got as far as the queue.
   void AddRequest(const RequestRecord& request, int64_t rows, bool was_valid);
   void AddExecution(int64_t rows, Duration compute_input, Duration compute_infer, bool fell_back);
+  void NoteLoad(Duration duration);
 
   Totals totals() const;
 

@@ -7,6 +7,7 @@
 #include "proto/wire/convert.h"
 #include "server/errors/errors.h"
 #include "server/models/repository/datatypes.h"
+#include "server/models/repository/ports.h"
 
 namespace opserve::serving {
 namespace {
@@ -45,7 +46,8 @@ bool EndsLoad(const absl::Status& status) {
 absl::Status RunOnZeros(const Model& model, Device& host, const RequestContext& request_context) {
   const Signature& signature = model.signature();
   const Types types = SmallestInputs(signature, 1);
-  absl::Status compiled = model.Compile(types, 1, request_context);
+  absl::Status compiled =
+      model.takes_plain_inputs() ? model.Compile(types, 1, request_context) : absl::OkStatus();
   RETURN_IF_ERROR(request_context.Check());
   // kInvalidRequest says that shapes depend on data, so that only a run can compile.
   if (!compiled.ok() && !HasReason(compiled, Reason::kInvalidRequest)) {
@@ -64,7 +66,8 @@ absl::Status RunOnZeros(const Model& model, Device& host, const RequestContext& 
 
 absl::Status CompilePreferredBatches(const Model& model, const RequestContext& request_context) {
   const Signature& signature = model.signature();
-  if (!signature.has_batch_axis || signature.inputs.empty() || !HasFixedShapes(signature)) {
+  if (!model.takes_plain_inputs() || !signature.has_batch_axis || signature.inputs.empty() ||
+      !HasFixedShapes(signature)) {
     return absl::OkStatus();
   }
   for (const int32_t count : model.config().dynamic_batching().preferred_batch_size()) {
@@ -116,7 +119,9 @@ absl::StatusOr<Tensor> MakeInput(const Port& port, const Sample::Input& input,
 absl::Status RunSample(const Model& model, const Sample& sample, const ModelFiles& files,
                        Device& host, const RequestContext& request_context) {
   std::optional<int64_t> rows;
-  if (model.signature().has_batch_axis) rows = std::max(sample.batch_size(), 1U);
+  if (model.signature().has_batch_axis) {
+    rows = model.is_stateful() ? 1 : std::max(sample.batch_size(), 1U);
+  }
   std::vector<std::optional<Tensor>> given(model.signature().inputs.size());
   for (const Port& port : model.signature().inputs) {
     const auto found = sample.inputs().find(port.name);
@@ -125,7 +130,7 @@ absl::Status RunSample(const Model& model, const Sample& sample, const ModelFile
                      About("input", port.name, MakeInput(port, found->second, rows, files, host)));
   }
   ASSIGN_OR_RETURN(const std::vector<Tensor> inputs,
-                   CompleteInputs(model.signature(), std::move(given)));
+                   InputCollector::CompleteInputs(model.signature(), std::move(given)));
   for (uint32_t run = 0; run < std::max(sample.count(), 1U); ++run) {
     RETURN_IF_ERROR(model.RunDirectly(inputs, request_context));
   }

@@ -212,15 +212,16 @@ class AdmissionControl::Call final : public Exchange {
     credentials_ = policy_.credentials();
     access::Credentials shown{Metadata("authorization")};
     if (caller_.peer != access::Port::kUnixPeer) shown.certificate = inbound_->peer().certificate;
-    return credentials_->authenticator.Identify(shown);
+    ASSIGN_OR_RETURN(std::string owner, credentials_->authenticator.Identify(shown));
+    if (needs_every_right_) RETURN_IF_ERROR(credentials_->authenticator.CheckMayDoAll(owner));
+    return owner;
   }
 
   absl::Status Admit(Admission admission) {
+    needs_every_right_ = admission == Admission::kGuarded || admission == Admission::kUpkeep;
+    needs_credentials_ = needs_every_right_ || admission == Admission::kInference;
     absl::StatusOr<std::string> owner = Identify();
-    if (admission == Admission::kGuarded || admission == Admission::kUpkeep) {
-      RETURN_IF_ERROR(owner.status());
-      needs_credentials_ = true;
-    }
+    if (needs_credentials_) RETURN_IF_ERROR(owner.status());
     is_unauthenticated_ = !owner.ok();
     caller_.owner = std::move(owner).value_or("");
     message_reservation_.emplace(policy_.bytes, caller_.owner);
@@ -335,7 +336,7 @@ class AdmissionControl::Call final : public Exchange {
   const int max_message_bytes_;
   MessageBudget::Caller caller_;
   std::shared_ptr<const access::ServerCredentials> credentials_;  // The last that accepted it.
-  bool needs_credentials_ = false;
+  bool needs_credentials_ = false, needs_every_right_ = false;
   bool is_unauthenticated_ = false;  // It has no valid credentials, and its method needs none.
   bool is_under_way_ = false;
   absl::Status read_failure_;

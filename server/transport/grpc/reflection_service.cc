@@ -67,7 +67,7 @@ void AddReflection(std::vector<Service>& services) {
   // The older version differs only in its name.
   for (const char* version : {"v1", "v1alpha"}) {
     services.push_back({fmt::format("grpc.reflection.{}.ServerReflection", version),
-                        {{"ServerReflectionInfo", serve}}});
+                        {{"ServerReflectionInfo", serve, Admission::kInference}}});
   }
 }
 

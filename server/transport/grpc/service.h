@@ -64,7 +64,8 @@ class Exchange {
 // sees an empty one.
 enum class Admission {
   kGuarded,
-  kUpkeep,  // It keeps a session alive or frees something, so a full server still takes it.
+  kUpkeep,     // It keeps a session alive or frees something, so a full server still takes it.
+  kInference,  // A token with the role `infer` may call it too.
   kOpen,
   kProbe,  // It has a limit of its own, and must be quick.
 };
@@ -83,7 +84,8 @@ struct Service {
 
 // A method that is missing for a reason worth telling.
 inline Method Unsupported(std::string name, const std::string& why) {
-  return {std::move(name), [why](Exchange&) { return Error(Reason::kUnsupported, "{}", why); }};
+  return {std::move(name), [why](Exchange&) { return Error(Reason::kUnsupported, "{}", why); },
+          Admission::kInference};
 }
 
 // `handle` takes the exchange, the request and a response to fill in, and returns a status.

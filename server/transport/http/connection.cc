@@ -196,6 +196,7 @@ struct Admitted {
   Site& site;
   const std::string owner;
   const std::shared_ptr<void> connection;
+  absl::Status may_do_all;
 };
 
 class Connection final : private httplib::Server {
@@ -284,10 +285,12 @@ class Connection final : private httplib::Server {
   absl::Status Admit(const httplib::Request& request) {
     if (IsProbe(request)) return absl::OkStatus();
     const std::string authorization = request.get_header_value("Authorization");
-    ASSIGN_OR_RETURN(const std::string owner, site_.policy.credentials()->authenticator.Identify(
-                                                  {authorization, certificate_}));
+    const auto credentials = site_.policy.credentials();
+    ASSIGN_OR_RETURN(const std::string owner,
+                     credentials->authenticator.Identify({authorization, certificate_}));
     ASSIGN_OR_RETURN(std::shared_ptr<void> connection, site_.connections.Use(peer_, owner));
-    admitted_.emplace(site_, owner, std::move(connection));
+    admitted_.emplace(site_, owner, std::move(connection)).may_do_all =
+        credentials->authenticator.CheckMayDoAll(owner);
     stream_.Allow(INT64_MAX);
     return absl::OkStatus();
   }
@@ -344,6 +347,7 @@ class Connection final : private httplib::Server {
         .owner = admitted_ ? std::string_view(admitted_->owner) : "",
         .peer = peer_,
         .account = *account_,
+        .may_do_all = admitted_ ? admitted_->may_do_all : absl::OkStatus(),
     });
     CompressIfAsked(request, response, *account_);
     const absl::Status reserved =

@@ -19,9 +19,10 @@ struct Request {
   std::function<std::string(const std::string& name)> header;
   // Whether the caller has hung up, or the server can wait no longer.
   std::function<bool()> is_abandoned;
-  std::string_view owner;  // As Authenticator names it.
-  std::string_view peer;   // Names the connection.
-  Account& account;        // It lasts until the response has been sent.
+  std::string_view owner;   // As Authenticator names it.
+  std::string_view peer;    // Names the connection.
+  Account& account;         // It lasts until the response has been sent.
+  absl::Status may_do_all;  // Or else it may only infer.
 };
 
 struct Response {

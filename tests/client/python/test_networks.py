@@ -99,8 +99,7 @@ def test_each_value_knows_its_line(client):
         (lambda x: x / (-x).shape[0], "depends on a dynamic size"),
         (lambda x: None, "must return one or more tensors"),
         (lambda x: (), "must return one or more tensors"),
-        (lambda x: vmap(x.client.trace(ops.Neg, X[0]))(x), "cannot hold another network"),
-        (lambda x: x.client.trace(ops.Neg, X)(x), "cannot hold another network"),
+        (lambda x: vmap(x.client.trace(ops.Neg, X[0]))(x), "cannot hold a vmap of another network"),
         (lambda x: x.client.trace(lambda y: y + x, X), "traced value"),
         (lambda x: x.client.trace(lambda y: x + y, X), "traced value"),
     ],
@@ -248,3 +247,24 @@ def test_the_end_of_a_long_chain_may_outlive_the_trace(client):
 
     client.trace(count, X)
     assert_array_equal(kept[0], X + 1500)
+
+
+def test_a_network_that_a_traced_function_calls_joins_its_plan(client):
+    inner = client.trace(lambda x: {"hidden": x @ W, "same": x}, X, dynamic={"x": 0})
+
+    def pooled(x, inner=inner):
+        return ops.ReduceMean(inner(x - 1)["hidden"] + inner(x)["hidden"], axis=0)
+
+    network = client.trace(pooled, X, dynamic={"x": 0})
+    del inner, pooled
+    runs, x = client.info().counters["runs"], np.concatenate([X, -2 * X])
+    assert_allclose(network(x), ((2 * x - 1) @ W).mean(0), rtol=1e-6)
+    assert client.info().counters["runs"] == runs + 1
+
+
+def test_a_called_network_may_have_shapes_that_depend_on_data(client):
+    inner = client.trace(lambda x: ops.onnx.NonZero(x > 0), X)
+    network = client.trace(lambda x: inner(-x) + 1, X)
+    assert_array_equal(network(X - 2), np.add(np.nonzero(X < 2), 1))
+    with pytest.raises(InvalidArgumentError, match="depends on a dynamic size or on data"):
+        client.trace(lambda x: x * inner(x).shape[1], X)

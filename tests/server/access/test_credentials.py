@@ -88,6 +88,28 @@ def test_every_method_but_the_probes_needs_a_token(start, caller, tokens):
         assert admitted.call.code().name not in ("UNAUTHENTICATED", "UNIMPLEMENTED"), method
 
 
+def test_the_role_infer_reaches_only_what_an_inference_needs(start, caller, models, tmp_path):
+    (tmp_path / "tokens").write_text(f"{ALICE}\tinfer\r\n{BOB}\n{ALICE}\n")
+    alice = caller(start(f"--token-file={tmp_path / 'tokens'}", models), ALICE)
+    allowed = set()
+    for method in all_methods(alice):
+        if method != WATCH:
+            call = alice.open(method)
+            call.close()
+            with suppress(grpc.RpcError):
+                list(call.call)
+        if method == WATCH or call.call.code().name != "PERMISSION_DENIED":
+            allowed.add(method)
+    names = """ModelInfer ModelStreamInfer ModelReady ModelMetadata ModelConfig ModelStatistics
+        ServerMetadata SystemSharedMemoryStatus SystemSharedMemoryRegister
+        SystemSharedMemoryUnregister CudaSharedMemoryUnregister"""
+    assert allowed == PROBES | {REFLECTION} | {f"{INFERENCE}/{name}" for name in names.split()}
+    assert alice.infer("plus", np.array([[1, 2]])).tolist() == [2, 3]
+    paths = ["repository/index", "repository/models/plus/load", "repository/models/plus/unload"]
+    for path in (*paths, "logging", "trace/setting", "models/plus/trace/setting"):
+        assert alice.rest(f"/v2/{path}", {}).status == 403
+
+
 def test_only_a_listed_token_is_accepted(start, caller, tokens, models):
     server = start(tokens, models)
     assert_is_served(caller(server, ALICE))
@@ -157,6 +179,7 @@ def failure_of(start, *flags):
         (b"\xef\xbb\xbf\r\n  \n# nobody\n", "holds no token"),
         (ALICE.encode("utf-16"), "UTF-16"),
         (f"{BOB}\nBearer {ALICE}".encode(), "line 2"),
+        (f"{ALICE} admin".encode(), "line 1"),
         (None, "No such file"),
     ],
 )

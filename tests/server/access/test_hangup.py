@@ -61,6 +61,15 @@ def test_sessions_follow_their_token(start, caller, tokens, tmp_path):
             other.native("RenewSession", session_id=session)
 
 
+def test_a_new_role_holds_on_an_open_stream_too(start, caller, tokens, tmp_path):
+    server = start(tokens)
+    stream = caller(server, ALICE).open_ops()
+    (tmp_path / "tokens").write_text(f"{ALICE} infer")
+    reload(server)
+    with refused("PERMISSION_DENIED", 'role "infer"'):
+        run_an_op(stream)
+
+
 def test_a_revoked_token_finishes_what_runs_and_gets_no_more(
     start, caller, tokens, models, tmp_path
 ):

@@ -1,19 +1,29 @@
 """tritonclient's two transports behind one face, so that each test runs on both."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 import pytest
 import tritonclient.grpc
 import tritonclient.http
+from prometheus_client.parser import text_string_to_metric_families
 from tritonclient.utils import InferenceServerException, np_to_triton_dtype
 
 from tests.support.server import PATIENCE_SECONDS, Server
 
+T = TypeVar("T")
+
 TRANSPORTS = ["grpc", "http"]
-HTTP_STATUS = {"INVALID_ARGUMENT": 400, "NOT_FOUND": 404, "UNIMPLEMENTED": 501, "UNAVAILABLE": 503}
+HTTP_STATUS = {
+    "INVALID_ARGUMENT": 400,
+    "PERMISSION_DENIED": 403,
+    "NOT_FOUND": 404,
+    "UNIMPLEMENTED": 501,
+    "UNAVAILABLE": 503,
+}
 
 
 class Caller:
@@ -41,6 +51,12 @@ class Caller:
         options = {"as_json": True} if self.is_grpc else {}
         return getattr(self.client, f"get_{what}")(*arguments, **options)
 
+    def reasons(self) -> dict[str, str]:
+        """By model, why it does not serve as its files say."""
+        index = self.get("model_repository_index")
+        models = index.get("models", []) if self.is_grpc else index
+        return {model["name"]: model.get("reason", "") for model in models}
+
     def counts(self, model: str) -> tuple[int, int]:
         """The model's successful requests, and its executions."""
         (statistics,) = self.get("inference_statistics", model)["model_stats"]
@@ -53,6 +69,19 @@ class Caller:
             yield
         expected = f"StatusCode.{code}" if self.is_grpc else str(HTTP_STATUS[code])
         assert caught.value.status() == expected
+
+
+def together(*calls: Callable[[], T]) -> list[T]:
+    with ThreadPoolExecutor(len(calls)) as pool:
+        return [future.result() for future in [pool.submit(call) for call in calls]]
+
+
+def metric(text: str, name: str, **labels: str) -> float | None:
+    """The one sample, or None. The parser gives every counter the ending _total."""
+    samples = [s for family in text_string_to_metric_families(text) for s in family.samples]
+    found = [s.value for s in samples if s.name in (name, f"{name}_total") and s.labels == labels]
+    assert len(found) <= 1
+    return found[0] if found else None
 
 
 def row(number: float, width: int = 4) -> np.ndarray:

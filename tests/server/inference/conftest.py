@@ -1,6 +1,7 @@
 """`./dev conformance triton` runs this folder, and `./dev conformance clients` runs others/."""
 
 import os
+from contextlib import ExitStack
 from functools import partial
 
 import pytest
@@ -32,6 +33,15 @@ def server(models, tmp_path_factory):
     flags += ["--allow-http=true", "--allow-client-shm=true"]
     with serve(*flags, log_file=tmp_path_factory.mktemp("server") / "log") as running:
         yield running
+
+
+@pytest.fixture
+def serve_own(tmp_path, repository):
+    """Starts a server on the test's own repository."""
+    with ExitStack() as stack:
+        yield lambda *flags: stack.enter_context(
+            serve(f"--model-repository={repository}", *flags, log_file=tmp_path / "own.log")
+        )
 
 
 @pytest.fixture

@@ -5,6 +5,7 @@ from pathlib import Path
 from onnx import TensorProto, helper
 
 from tests.support.models import add_model, model_bytes, plus
+from tests.support.pipelines import chain, recorder, recorder_config
 
 # Those that the protocol and opserve share, with ONNX's numbers for them.
 DATATYPES = {
@@ -64,6 +65,8 @@ def fill(repository: Path) -> None:
     add_model(repository, "versions", "version_policy { all {} }", plus(1), plus(2))
     add_model(repository, ODD_NAME, None, plus(1))
     add_model(repository, "broken", None, b"not a model")
+    add_model(repository, "recorder", recorder_config(), recorder())
+    add_model(repository, "chain", chain("versions", "versions"))
     for datatype in DATATYPES:
         config = f'input {{ name: "x" data_type: TYPE_{datatype} dims: [-1, -1] }}'
         add_model(repository, f"transpose_{datatype}", config, transpose(datatype))

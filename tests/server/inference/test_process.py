@@ -9,20 +9,11 @@ from contextlib import suppress
 
 import grpc
 import pytest
-from callers import TRANSPORTS, Caller, row
+from callers import TRANSPORTS, Caller, metric, row
 from numpy.testing import assert_array_equal
-from prometheus_client.parser import text_string_to_metric_families
 from repository import ODD_NAME
 
 from tests.support.server import HOST, PATIENCE_SECONDS, reserved_port, serve
-
-
-def metric(text, name, **labels):
-    """The one sample, or None. The parser gives every counter the ending _total."""
-    samples = [s for family in text_string_to_metric_families(text) for s in family.samples]
-    found = [s.value for s in samples if s.name in (name, f"{name}_total") and s.labels == labels]
-    assert len(found) <= 1
-    return found[0] if found else None
 
 
 def test_metrics(start):

@@ -136,8 +136,8 @@ def test_errors_have_tritons_codes(caller):
         caller.y("versions", np.array([[b"text"]], object))
     with caller.fails("INVALID_ARGUMENT", "max_batch_size"):
         caller.y("batched", np.zeros((9, 4), np.float32))
-    with caller.fails("UNIMPLEMENTED", "trace"):
-        caller.client.get_trace_settings()
+    with caller.fails("UNIMPLEMENTED", "CUDA shared memory"):
+        caller.client.get_cuda_shared_memory_status("region")
     with caller.fails("INVALID_ARGUMENT", "--model-control-mode"):
         caller.client.load_model("simple")
     assert_array_equal(caller.y("versions", A), A + 2)
@@ -286,3 +286,15 @@ def test_shared_memory_is_off_by_default(transport, start, region):
     assert "system_shared_memory" not in caller.get("server_metadata")["extensions"]
     with caller.fails("INVALID_ARGUMENT", "--allow-client-shm"):
         caller.client.register_system_shared_memory("region", region[0], A.nbytes)
+
+
+def test_a_token_that_may_only_infer(transport, start, tmp_path):
+    (tmp_path / "tokens").write_text("admin\nuser infer\n")
+    caller = Caller(transport, start(f"--token-file={tmp_path / 'tokens'}"))
+    client, user = caller.client, {"headers": {"authorization": "Bearer user"}}
+    client.load_model("versions", headers={"authorization": "Bearer admin"})
+    for change in (client.load_model, client.unload_model, client.get_trace_settings):
+        with caller.fails("PERMISSION_DENIED", 'role "infer"'):
+            change("versions", **user)
+    assert client.get_model_metadata("versions", **user)
+    assert_array_equal(caller.y("versions", A, **user), A + 2)

@@ -151,7 +151,7 @@ TEST_F(BatchingTest, ABatchOfConvolutionsFusesAsOneRequestDoes) {
   for (int i = 0; i < 8; ++i) {
     EXPECT_THAT(FloatsOf(replies[i]), ElementsAre(-2 * i - 1, -41, 0, 0, -i, 0, 0, -20));
   }
-  const auto network = server_->registry().Find("m", "").value()->network();
+  const auto network = server_->registry().FindModel("m", "").value()->network();
   const TensorType batch{DType::kFloat32, {8, 1, 2, 1, 2}};
   ASSERT_OK_AND_ASSIGN(const CompiledPlan compiled,
                        engine_.GetPlan(*network, {&batch, 1}, {.vmap = Vmap{{0}, {0}}}));

@@ -91,8 +91,8 @@ TEST_F(RepositoryTest, RefusesAModelByNameAndServesTheOthers) {
   const std::pair<std::string, std::string> cases[] = {
       {R"(platform: "ensemble" ensemble_scheduling { step [ { model_name: "a" model_version: -1
           input_map { key: "x" value: "x" } } ] })",
-       "ensemble_scheduling"},
-      {"sequence_batching { oldest { max_candidate_sequences: 4 } }", "sequence_batching"},
+       "must list its inputs"},
+      {"sequence_batching { iterative_sequence: true }", "iterative_sequence"},
       {R"(batch_input [{ kind: BATCH_ELEMENT_COUNT target_name: "n" }])", "batch_input"},
       {R"(backend: "python")", R"(backend "python")"},
       {"model_transaction_policy { decoupled: true }", "decoupled"},
@@ -206,9 +206,8 @@ TEST_F(RepositoryTest, LoadsUploadsWithoutWritingThem) {
               FailsWith(Reason::kInvalidFile, "outside"));
   EXPECT_THAT(Upload("n", "{", {{"1/model.onnx", AddModel(1)}}),
               FailsWith(Reason::kInvalidFile, "config"));
-  EXPECT_THAT(
-      Upload("n", R"({"sequence_batching": {"direct": {}}})", {{"1/model.onnx", AddModel(1)}}),
-      FailsWith(Reason::kUnsupported, "sequence_batching"));
+  EXPECT_THAT(Upload("n", R"({"model_operations": {"any": {}}})", {{"1/model.onnx", AddModel(1)}}),
+              FailsWith(Reason::kUnsupported, "model_operations"));
   ASSERT_OK(Unload("m"));
   EXPECT_THAT(Index(), IsEmpty());
 }

@@ -65,6 +65,7 @@ cc_test(
     env = {"READELF": PREFIX + "/bin/x86_64-conda-linux-gnu-readelf"},
 ) for name in [
     "counts",
+    "pipelines",
     "self_check",
     "transformers",
     "weights",

@@ -29,6 +29,10 @@ def totals(server, model):
         ("http", "batched", "--async --concurrency-range=32 --shape=x:4"),
         ("grpc", "batched", "--async --concurrency-range=32 --shape=x:4"),
         ("grpc", "batched", "--async --streaming --concurrency-range=32 --shape=x:4"),
+        ("http", "chain", "--shape=x:4"),
+        ("grpc", "chain", "--async --concurrency-range=4 --shape=x:4"),
+        ("http", "recorder", "--shape=x:1 --sequence-length=8"),
+        ("grpc", "recorder", "--streaming --concurrency-range=4 --shape=x:1 --sequence-length=8"),
     ],
 )
 def test_it_measures(request, server, tmp_path, transport, model, flags):
@@ -46,4 +50,5 @@ def test_it_measures(request, server, tmp_path, transport, model, flags):
     successes, failures, executions = (a - b for a, b in zip(after, before, strict=True))
     assert successes >= 64
     assert failures == 0
-    assert executions < successes if model == "batched" else executions == successes
+    if model != "recorder":  # Its sequences share a batch when their lengths meet.
+        assert executions < successes if model == "batched" else executions == successes
