@@ -19,7 +19,7 @@ from tritonclient.grpc import InferenceServerClient, InferInput
 from wire import ROUNDS
 
 TOKENS = 100
-CALLERS, LENGTHS, BUCKETS = 16, range(8, 108), "24,40,56,72,88,108"
+CALLERS, LENGTHS, BUCKETS = 16, range(8, 108), "22,37,52,66,80,94,107"
 
 
 def link_model(repository: Path, name: str, file: Path, config: str) -> None:
@@ -53,7 +53,7 @@ def decoding(programs: Programs, folder: Path, threads: int, cache: Path) -> Fig
 
     with (
         opserved(programs, folder, threads) as address,
-        connect(Server(programs.opserve, address, "cpu", pid=0)) as session,
+        connect(Server(programs.cli, address, "cpu", pid=0)) as session,
         InferenceServerClient(address) as client,
     ):
         network_id = session.load_onnx(decoder.model)
