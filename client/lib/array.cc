@@ -39,8 +39,8 @@ void Array::Save(const std::filesystem::path& path) const {
 
 std::vector<double> Array::ToDoubles() const {
   return VisitDType(ToCore(type_).dtype, [&]<typename T>(std::type_identity<T>) {
-    const T* const first = reinterpret_cast<const T*>(bytes_.data());
-    return std::vector<double>(first, first + bytes_.size() / sizeof(T));
+    const std::span values(reinterpret_cast<const T*>(bytes_.data()), bytes_.size() / sizeof(T));
+    return std::vector<double>(values.begin(), values.end());
   });
 }
 

@@ -114,6 +114,32 @@ def _dtypes(e: _Exchange) -> Answer | None:
     return Refusal("opserve does not take these dtypes") if is_wider else None
 
 
+def _widened(e: _Exchange) -> Answer | None:
+    is_product = e.result("BatchMatMul") and e.call.dtypes == {"int8"}
+    if not is_product and not (e.call.op == "Square" and e.call.dtypes == {"bool"}):
+        return None
+    answer = e.ask(replace(e.call, inputs=[Tensor.of(array, "int32") for array in e.arrays]))
+    return answer if is_product else _converted(answer, lambda y: Tensor.of(y.array, "bool"))
+
+
+def _first_of_batch(e: _Exchange) -> Answer | None:
+    if e.result("Geqrf") and e.arrays[0].ndim > 2:
+        batch = e.arrays[0].shape[:-2]
+        answers = [e.ask_with(e.arrays[0][index]) for index in np.ndindex(batch)]
+    elif e.result("FractionalMaxPoolGrad") and len(e.arrays[0]) > 1:
+        batch = e.arrays[0].shape[:1]
+        answers = [e.ask_with(*(x[i : i + 1] for x in e.arrays[:3])) for i in range(batch[0])]
+    else:
+        return None
+    parts = [answer.tensors for answer in answers if isinstance(answer, Outputs)]
+    if len(parts) < len(answers) or not isinstance(e.answer, Outputs):
+        return None
+    join = np.stack if e.call.op == "Geqrf" else np.concatenate
+    joined = [(join([y.array for y in ys]), ys[0].dtype) for ys in zip(*parts)]
+    tensors = [Tensor.of(y.reshape(batch + y.shape[1:]), dtype) for y, dtype in joined]
+    return replace(e.answer, tensors=tensors)
+
+
 def _empty_tensors(e: _Exchange) -> Answer | None:
     y = e.result(".*(Conv|Pool|Resize).*")
     return Refusal("the result would be empty") if y and 0 in y.shape else None
@@ -291,6 +317,8 @@ def _conv3d_transpose_groups(e: _Exchange) -> Answer | None:
 
 _DIFFERENCES: dict[str, Callable[[_Exchange], Answer | None]] = {
     "dtypes": _dtypes,
+    "widened": _widened,
+    "first-of-batch": _first_of_batch,
     "empty-tensors": _empty_tensors,
     "pad-mode-case": _pad_mode_case,
     "conv3d-padding": _conv3d_padding,

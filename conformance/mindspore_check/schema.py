@@ -27,7 +27,7 @@ def read_catalogue(listed: list[Json]) -> Catalogue:
     return {
         op["name"]: Op(
             op["name"],
-            [dtype for dtype in op["dtypes"] if not dtype.startswith("complex")] or op["dtypes"],
+            [dtype for dtype in op["dtypes"] if not dtype.startswith("complex")],
             op["typed_inputs"],
             {attribute["name"]: attribute for attribute in op["attributes"]},
             op["outputs"],

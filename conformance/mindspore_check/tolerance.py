@@ -23,7 +23,7 @@ _SMALLEST_NORMAL = {"float16": 2**-14, "bfloat16": 2**-126, "float32": 2**-126, 
 def tolerance(call: Call, outputs: Outputs) -> dict[str, float]:
     """A workload's `rtol` and `atol`."""
     if not has_recipe(call.op):
-        finite = [np.abs(y.array[np.isfinite(y.array)].astype(float)) for y in outputs.tensors]
+        finite = [np.abs(y.array[np.isfinite(y.array)].astype(complex)) for y in outputs.tensors]
         return {"rtol": 1e-4, "atol": 1e-5 * max(float(y.max(initial=1)) for y in finite)}
     y, is_exact = outputs.tensors[0], _EXACT.fullmatch(call.op)
     is_narrowed = y.dtype == "float64" and (outputs.restated or _NARROWED.fullmatch(call.op))

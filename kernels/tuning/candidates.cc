@@ -13,6 +13,7 @@ constexpr int kProfileRuns = 4;
 
 std::string UnusedPrefix(const NetworkSpec& spec) {
   std::vector<std::string_view> names;
+  names.reserve(spec.inputs.size() + spec.parameters.size() + spec.nodes.size());
   for (const NamedType& input : spec.inputs) names.push_back(input.name);
   for (const NamedTensor& parameter : spec.parameters) names.push_back(parameter.name);
   for (const NodeSpec& node : spec.nodes)

@@ -14,7 +14,8 @@ namespace otel = opentelemetry;
 // One text that is not UTF-8 would make the collector refuse a whole batch.
 otel::nostd::string_view Plain(std::string_view text) {
   text = text.substr(0, 1024);
-  return {text.data(), utf8_range::SpanStructurallyValid(text)};
+  text = text.substr(0, utf8_range::SpanStructurallyValid(text));
+  return {text.data(), text.size()};
 }
 
 class Headers final : public otel::context::propagation::TextMapCarrier {

@@ -223,6 +223,7 @@ absl::Status Ensemble::RunWave(const Wave& wave, const Terms& terms,
   RequestContext shared = request_context;
   shared.is_cancelled = [&] { return has_given_up.load(); };
   std::vector<std::future<absl::StatusOr<Tensors>>> steps;
+  steps.reserve(wave.steps.size());
   for (const int step : wave.steps) {
     steps.push_back(std::async(std::launch::async, run, step, std::cref(shared)));
   }
