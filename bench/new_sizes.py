@@ -61,7 +61,8 @@ class Decoder:
         states = [
             f"""state {{ input_name: "{past}" output_name: "{present}" data_type: TYPE_FP32
                 dims: [{x.shape[1]}, -1, {x.shape[3]}]
-                initial_state {{ data_type: TYPE_FP32 dims: {list(x.shape[1:])} zero_data: true }} }}"""
+                initial_state {{ data_type: TYPE_FP32
+                                 dims: {list(x.shape[1:])} zero_data: true }} }}"""
             for (past, x), present in zip(self._empty_cache.items(), self._presents, strict=True)
         ]
         return f"max_batch_size: 8 sequence_batching {{ {' '.join(states)} }}"

@@ -26,6 +26,7 @@ from report import Result, results_table, roofline_sentences, summarize_sweep
 from roofline import Meter
 
 ROW_SECONDS, SWEEP_SECONDS, WIRE_SECONDS, TRAINING_SECONDS = 1, 0.25, 9, 4
+OP_SECONDS = 0.05
 COST_PARTS = ["resnet", "nodes", "stages", "lengths", "decoding"]
 FAIRNESS_PARTS = ["runs", "uploads", "container", "models"]
 
@@ -105,7 +106,13 @@ def parse_arguments() -> argparse.Namespace:
     add("--only", action="append", metavar="NAME", help=f"repeatable: {names}")
     add("--neighbours", action="store_true", help="add nearby shapes of each row")
     add("--sweep", action="store_true", help="50 random shapes, in place of the rows")
-    add("--seed", type=int, default=0, metavar="N", help="draws another sweep")
+    add("--seed", type=int, default=0, metavar="N", help="draws other shapes for --sweep and --ops")
+    add(
+        "--ops",
+        nargs="*",
+        metavar="GLOB",
+        help="single ops and their gradients, worst first: those that match, 'patterns', or all",
+    )
     add("--training", action="store_true", help="only the training step that follows the rows")
     add("--wire", action="store_true", help="round trips, beside a Python server")
     add(
@@ -140,6 +147,7 @@ def parse_arguments() -> argparse.Namespace:
     add("--chart", type=Path, metavar="FILE.svg", help="also draw the ratios")
     add("--opserve", type=program, default="opserve", metavar="PROGRAM")
     add("--opserved", type=program, default="opserved", metavar="PROGRAM")
+    add("--draw-call", type=program, default="draw_call", metavar="PROGRAM")
     add("--cache", type=Path, default="bench-cache", metavar="DIR", help="for exported models")
     output = parser.add_mutually_exclusive_group()
     output.add_argument("--json", action="store_true", help="print one document, with medians too")
@@ -166,6 +174,10 @@ def parse_arguments() -> argparse.Namespace:
         of_rows or of_others or args.training or args.device != "cpu"
     ):
         parser.error("--precisions runs on the CPU, and takes no other choice of what to measure")
+    if args.ops is not None and (
+        of_rows or of_others or args.training or args.precisions is not None or args.device != "cpu"
+    ):
+        parser.error("--ops runs on the CPU, and takes no other choice of what to measure")
     if args.chart and not args.chart.parent.is_dir():
         parser.error(f"--chart: there is no folder {args.chart.parent}")
     if args.device == "cuda" and not torch.cuda.is_available():
@@ -212,6 +224,24 @@ def main() -> None:
         else:
             print(f"On {machine}.\n")
             fairness.print_readings(readings)
+        return
+
+    if args.ops is not None:
+        import op_suite
+
+        programs, globs = Programs(args.opserve, args.opserved), args.ops or ["*"]
+        ops = [
+            row
+            for threads in args.threads or [1]
+            for row in op_suite.measure(
+                programs, args.draw_call, globs, threads, args.seed, args.seconds or OP_SECONDS
+            )
+        ]
+        if args.json:
+            print_json(ops=[row.to_json() for row in ops])
+        else:
+            print(f"On {setting}.\n")
+            op_suite.print_rows(ops, args.markdown)
         return
 
     if args.precisions is not None:

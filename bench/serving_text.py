@@ -1,5 +1,5 @@
 # mypy: disable-error-code="import-not-found, import-untyped"
-"""Text through tritonclient: a decoder's cache as a sequence's state, and sentences of any length."""
+"""Text through tritonclient: a decoder's cache as a sequence's state, and mixed lengths."""
 
 import json
 import pickle

@@ -73,6 +73,13 @@ class Session:
         reply = self._channel.stream_unary(f"/{SERVICE.full_name}/UploadTensor")(requests())
         return int(v1.UploadTensorResponse.FromString(reply).tensor.id)
 
+    def download(self, tensor_id: int) -> np.ndarray:
+        request = v1.DownloadTensorRequest(session_id=self._id, id=tensor_id).SerializeToString()
+        replies = self._channel.unary_stream(f"/{SERVICE.full_name}/DownloadTensor")(request)
+        parts = list(map(v1.DownloadTensorResponse.FromString, replies))
+        data, header = b"".join(part.chunk for part in parts), parts[0].header
+        return np.frombuffer(data, header.dtype).reshape(header.shape)
+
 
 @contextmanager
 def connect(server: Server) -> Iterator[Session]:

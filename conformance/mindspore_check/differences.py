@@ -33,11 +33,11 @@ class Expectation:
         if quirk := quirk_of(call):
             return Unable(quirk)
         answer = self.oracle.ask(call)
-        if not has_recipe(call.op):
-            return answer
-        for name, difference in _DIFFERENCES.items():
+        # The other differences rest on the arguments that a recipe draws.
+        names = _DIFFERENCES if has_recipe(call.op) else ["first-of-batch"]
+        for name in names:
             with np.errstate(all="ignore"):
-                instead = difference(_Exchange(call, answer, self.ask))
+                instead = _DIFFERENCES[name](_Exchange(call, answer, self.ask))
             if instead is not None:
                 self.names.add(name)
                 return instead

@@ -18,10 +18,12 @@
 #include "kernels/cpu/matmul/tail.h"
 #include "kernels/cpu/onednn.h"
 #include "kernels/cpu/ordered/cumsum.h"
+#include "kernels/cpu/ordered/positions.h"
 #include "kernels/cpu/ordered/scatter.h"
 #include "kernels/cpu/ordered/suppress.h"
 #include "kernels/cpu/ordered/top_k.h"
 #include "kernels/cpu/pool/backward.h"
+#include "kernels/cpu/pool/maxima.h"
 #include "kernels/cpu/pool/pool.h"
 #include "kernels/cpu/program/map.h"
 #include "kernels/cpu/program/reduce.h"
@@ -34,6 +36,7 @@
 #include "kernels/cpu/thread_pool.h"
 #include "kernels/ir/attention.h"
 #include "kernels/ir/composites.h"
+#include "kernels/ir/indexing_composites.h"
 #include "kernels/ir/recurrent_composite.h"
 
 namespace opserve::cpu {
@@ -113,6 +116,17 @@ class CpuBackend final : public Backend {
     }
     if (composites::IsNamed(request.primitive, composites::kWeightedRows)) {
       return PrepareWeightedRows(request, pool_);
+    }
+    if (composites::IsNamed(request.primitive, composites::kResample))
+      return PrepareResample(request, pool_);
+    if (composites::IsNamed(request.primitive, composites::kGatherElements)) {
+      return PrepareGatherElements(request, pool_);
+    }
+    if (composites::IsNamed(request.primitive, composites::kWindowMaxima)) {
+      return PrepareWindowMaxima(request, pool_);
+    }
+    if (composites::IsNamed(request.primitive, composites::kPositionsOfOnes)) {
+      return PreparePositionsOfOnes(request);
     }
     const auto backward = composites::Backward::Of(request.primitive);
     if (!backward) return PrepareRows(request, pool_);

@@ -157,3 +157,9 @@ cc_library(
     name = "special_function",
     hdrs = ["special_function.h"],
 )
+
+cc_library(
+    name = "indexing_composites",
+    hdrs = ["indexing_composites.h"],
+    deps = [":attributes"],
+)

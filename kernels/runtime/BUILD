@@ -24,6 +24,7 @@ cc_library(
         "//kernels/ir:attention",
         "//kernels/ir:composites",
         "//kernels/ir:fused_product",
+        "//kernels/ir:indexing_composites",
         "//kernels/ir:recurrent_composite",
     ],
 )

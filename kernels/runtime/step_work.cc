@@ -5,6 +5,7 @@
 #include "kernels/ir/attention.h"
 #include "kernels/ir/composites.h"
 #include "kernels/ir/fused_product.h"
+#include "kernels/ir/indexing_composites.h"
 #include "kernels/ir/recurrent_composite.h"
 
 namespace opserve {
@@ -94,6 +95,9 @@ double Rounds(const Primitive& primitive, const std::vector<Input>& inputs, cons
   if (Is<prim::Gather>(primitive)) return outputs;
   if (composites::IsNamed(primitive, composites::kWeightedRows)) {
     return outputs * static_cast<double>(ShapeOf(inputs[1])[1]);
+  }
+  if (composites::IsNamed(primitive, composites::kResample)) {
+    return outputs * static_cast<double>(ShapeOf(inputs[1])[0]);
   }
   double largest = outputs;
   for (const Input& input : inputs) largest = std::max(largest, Count(ShapeOf(input)));

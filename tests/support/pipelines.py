@@ -6,6 +6,8 @@ import numpy as np
 
 from .models import model_bytes, node
 
+Shape = list[int | str]
+
 # Requests that can meet in a batch always do.
 PATIENT = "max_queue_delay_microseconds: 60000000"
 
@@ -46,8 +48,10 @@ def recorder(mark: float = 0) -> bytes:
         node("Mul", ["ready", "mark"], ["marks"]),
         node("Concat", ["present", "start", "end", "marks"], ["y"], axis=1),
     ]
-    one: list[int | str] = ["n", 1]
-    inputs = {"start": one, "past": ["n", "p"], "x": ["n", "m"], "ready": one, "end": one}
+    one: Shape = ["n", 1]
+    past: Shape = ["n", "p"]
+    x: Shape = ["n", "m"]
+    inputs = {"start": one, "past": past, "x": x, "ready": one, "end": one}
     outputs = {"present": ["n", "q"], "y": ["n", "r"]}
     return model_bytes(nodes, inputs, outputs, mark=np.array(mark, np.float32))
 
@@ -81,8 +85,8 @@ def masked_mean() -> bytes:
         node("Sub", ["x", "mean"], ["y"]),
         node("Einsum", ["x", "x"], ["pairs"], equation="ni,nj->nij"),
     ]
-    row: list[int | str] = ["n", "m"]
-    outputs = {"y": row, "mean": ["n", 1], "pairs": ["n", "m", "m"]}
+    row: Shape = ["n", "m"]
+    outputs: dict[str, Shape] = {"y": row, "mean": ["n", 1], "pairs": ["n", "m", "m"]}
     return model_bytes(nodes, {"x": row, "mask": row}, outputs, one=np.array([1]))
 
 

@@ -2,6 +2,7 @@
 
 package(default_visibility = [
     "//:tests",
+    "//bench:__pkg__",
     "//client/cli:__pkg__",
 ])
 

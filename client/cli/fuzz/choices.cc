@@ -23,7 +23,8 @@ int64_t Choices::Between(std::string_view name, int64_t low, int64_t high) {
 }
 
 int64_t Choices::Size(std::string_view name, int64_t most) {
-  most = std::min(most, largest_size_);
+  most = has_bounds_ ? std::min(most, largest_size_) : INT64_MAX;
+  sizes_.emplace_back(name, occurrences_[std::string(name)]);
   return 1 + Decide(name, most - 1, [&](double u) { return std::pow(most + 1, u) - 0.5; });
 }
 

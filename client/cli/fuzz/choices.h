@@ -36,6 +36,10 @@ class Choices {
   }
 
   const Record& record() const { return record_; }
+  // The decisions that Size took.
+  const std::vector<Record::key_type>& sizes() const { return sizes_; }
+  // A size that is repeated may then pass the bound that keeps calls quick.
+  void LiftBounds() { has_bounds_ = false; }
 
  protected:
   int64_t largest_size_ = INT64_MAX;  // Whatever Size is asked for.
@@ -47,6 +51,8 @@ class Choices {
   std::mt19937_64* random_ = nullptr;
   Record earlier_, record_;
   std::map<std::string, int> occurrences_;
+  std::vector<Record::key_type> sizes_;
+  bool has_bounds_ = true;
 };
 
 // In [0, 1), and unlike the standard distributions the same with every library.

@@ -55,29 +55,6 @@ std::string Numbered(char letter, size_t index) {
   return index == 0 ? std::string(1, letter) : fmt::format("{}{}", letter, index);
 }
 
-Reproducer TestOf(const Call& call) {
-  Reproducer test;
-  if (call.needs_seed) test.options.seed = 0;
-  client::Node node{.op = call.op, .attrs = call.attrs};
-  for (const auto& [value, is_parameter] : call.operands) {
-    const std::string& name = node.inputs.emplace_back(Numbered('x', node.inputs.size()));
-    if (is_parameter) {
-      test.network.Parameter(name, value);
-    } else {
-      test.inputs.emplace(test.network.Input(name, value.type()), value);
-    }
-  }
-  for (int i = 0; i < call.output_count; ++i) {
-    test.network.Output(node.outputs.emplace_back(Numbered('y', i)));
-  }
-  if (!call.activation.empty()) {
-    const std::string output = std::exchange(node.outputs[0], "sum");
-    test.network.Add({.op = call.activation, .inputs = {"sum"}, .outputs = {output}});
-  }
-  test.network.Add(std::move(node));
-  return test;
-}
-
 class Runner {
  public:
   Runner(const client::Client& client, const Reproducer& test)
@@ -144,6 +121,29 @@ void Compare(const Runner& runner, const Call& call, const ToleranceFlags& flags
 }
 
 }  // namespace
+
+Reproducer TestOf(const Call& call) {
+  Reproducer test;
+  if (call.needs_seed) test.options.seed = 0;
+  client::Node node{.op = call.op, .attrs = call.attrs};
+  for (const auto& [value, is_parameter] : call.operands) {
+    const std::string& name = node.inputs.emplace_back(Numbered('x', node.inputs.size()));
+    if (is_parameter) {
+      test.network.Parameter(name, value);
+    } else {
+      test.inputs.emplace(test.network.Input(name, value.type()), value);
+    }
+  }
+  for (int i = 0; i < call.output_count; ++i) {
+    test.network.Output(node.outputs.emplace_back(Numbered('y', i)));
+  }
+  if (!call.activation.empty()) {
+    const std::string output = std::exchange(node.outputs[0], "sum");
+    test.network.Add({.op = call.activation, .inputs = {"sum"}, .outputs = {output}});
+  }
+  test.network.Add(std::move(node));
+  return test;
+}
 
 Trial Try(const client::Client& client, const Call& call, const ToleranceFlags& flags) {
   Trial trial{.test = TestOf(call)};

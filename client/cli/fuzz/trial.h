@@ -31,6 +31,10 @@ struct ToleranceFlags {
   std::optional<double> rtol, atol;
 };
 
+// The call as a network, with its inputs. They are x, x1 and so on, and its outputs y, y1 and so
+// on.
+client::Reproducer TestOf(const Call& call);
+
 // The back end and the precision are the client's defaults. Throws what is no fault of the call's.
 Trial Try(const client::Client& client, const Call& call, const ToleranceFlags& flags);
 

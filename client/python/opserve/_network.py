@@ -21,7 +21,7 @@ from opserve._options import Options
 from opserve._session import Resident
 from opserve._structure import map_leaves
 from opserve._tensor import as_operand, tensors_of
-from opserve._values import Type
+from opserve._values import DType, Type
 from opserve.errors import InvalidArgumentError, invalid
 
 if TYPE_CHECKING:
@@ -251,7 +251,7 @@ class NetworkCall(Operation):
             if error.reason == "INVALID_REQUEST":
                 return None
             raise
-        return [(y.dtype, tuple(y.shape)) for y in plan.outputs]
+        return [(DType(y.dtype), tuple(y.shape)) for y in plan.outputs]
 
 
 def create(

@@ -28,11 +28,12 @@ cc_library(
     ],
 )
 
-cc_library(
+simd_library(
     name = "gather",
     srcs = ["gather.cc"],
     hdrs = ["gather.h"],
     deps = [
+        ":lane_picks",
         "//kernels/backend",
         "//kernels/cpu:thread_pool",
     ],
@@ -64,5 +65,11 @@ cc_library(
     srcs = ["streaming.cc"],
     hdrs = ["streaming.h"],
     visibility = SHARED,
+    deps = ["//kernels/cpu:simd"],
+)
+
+cc_library(
+    name = "lane_picks",
+    textual_hdrs = ["lane_picks-inl.h"],
     deps = ["//kernels/cpu:simd"],
 )

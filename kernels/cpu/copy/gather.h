@@ -1,4 +1,4 @@
-// prim::Gather.
+// prim::Gather and composites::kGatherElements.
 #pragma once
 
 #include "kernels/backend/backend.h"
@@ -7,16 +7,16 @@
 namespace opserve::cpu {
 
 // For an axis of `size`.
-template <typename Index>
-absl::Status CheckIndices(std::span<const Index> indices, int64_t size) {
-  for (const Index index : indices) {
-    if (index >= -size && index < size) continue;
-    return Error(Reason::kIndexOutOfRange, "indices must be in [{}, {}), got {}", -size, size,
-                 index);
-  }
-  return absl::OkStatus();
-}
+absl::Status CheckIndices(std::span<const int64_t> indices, int64_t size);
+
+// The first input as [outer, size, inner].
+struct AlongAxis {
+  int64_t outer, size, inner;
+};
+// Any dense layout of that input will do, if the output has the same order. `spec` gets both.
+AlongAxis KeepOrder(const KernelRequest& request, int axis, KernelSpec& spec);
 
 KernelOr PrepareGather(const KernelRequest& request, ThreadPool& pool);
+KernelOr PrepareGatherElements(const KernelRequest& request, ThreadPool& pool);
 
 }  // namespace opserve::cpu

@@ -13,6 +13,7 @@ cc_library(
         ":gemm_matmul",
         ":gemv",
         ":tiled_matmul",
+        ":tiny",
         "//kernels/backend",
         "//kernels/backend:widening",
         "//kernels/cpu:activation_pass",
@@ -136,6 +137,17 @@ cc_library(
     hdrs = ["gemm.h"],
     deps = [
         "//kernels/backend",
+        "//kernels/cpu:thread_pool",
+    ],
+)
+
+simd_library(
+    name = "tiny",
+    srcs = ["tiny.cc"],
+    hdrs = ["tiny.h"],
+    deps = [
+        "//kernels/backend",
+        "//kernels/cpu:ranking",
         "//kernels/cpu:thread_pool",
     ],
 )

@@ -44,7 +44,7 @@ GemmBlocking GemmBlocking::OfBytes(const GemmShape& shape, int64_t panel_width, 
   const bool right_fits = shape.depth * shape.columns <= cache / 2;
   const int64_t most_rows =
       std::clamp<int64_t>(right_fits ? sums / 4 / shape.columns : cache / 2 / shape.depth,
-                          4 * kMaxGemmRows, kMaxBandRows / 2);
+                          int64_t{4} * kMaxGemmRows, kMaxBandRows / 2);
   blocking.band_rows = EvenPart(shape.rows, most_rows, kMaxGemmRows);
   blocking.block_columns =
       EvenPart(shape.columns, std::clamp(sums / blocking.band_rows, panel_width, kMaxBlockColumns),
@@ -64,7 +64,7 @@ void GemmBlocking::ShareAmong(int thread_count, int64_t panel_width) {
   while (is_uneven()) {
     if (block_columns > std::max(band_rows, panel_width)) {
       block_columns = RoundUp(CeilDiv(block_columns, 2), panel_width);
-    } else if (band_rows > 2 * kMaxGemmRows) {
+    } else if (band_rows > int64_t{2} * kMaxGemmRows) {
       band_rows = RoundUp(CeilDiv(band_rows, 2), kMaxGemmRows);
     } else {
       break;

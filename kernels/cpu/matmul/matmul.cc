@@ -7,6 +7,7 @@
 #include "kernels/cpu/matmul/gemm_matmul.h"
 #include "kernels/cpu/matmul/gemv.h"
 #include "kernels/cpu/matmul/tiled_matmul.h"
+#include "kernels/cpu/matmul/tiny.h"
 #include "kernels/cpu/onednn.h"
 #include "kernels/cpu/ranking.h"
 
@@ -130,6 +131,7 @@ constexpr Choice kRanked[] = {
 }  // namespace
 
 KernelOr PrepareMatMul(const KernelRequest& offered, ThreadPool& pool) {
+  if (KernelOr tiny = PrepareTinyMatMuls(offered, pool); tiny.ok()) return tiny;
   if (KernelOr gemm = PrepareGemmMatMul(offered, pool); gemm.ok()) return gemm;
   const KernelRequest request = WithWidenedOperands(offered).value_or(offered);
   const Epilogue& epilogue = std::get<prim::MatMul>(request.primitive).epilogue;

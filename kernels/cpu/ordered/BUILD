@@ -16,7 +16,7 @@ cc_library(
     ],
 )
 
-cc_library(
+simd_library(
     name = "cumsum",
     srcs = ["cumsum.cc"],
     hdrs = ["cumsum.h"],
@@ -27,7 +27,7 @@ cc_library(
     ],
 )
 
-cc_library(
+simd_library(
     name = "top_k",
     srcs = ["top_k.cc"],
     hdrs = ["top_k.h"],
@@ -67,3 +67,10 @@ SHARED = [
     "//:cpu_backend",
     "//:tests",
 ]
+
+cc_library(
+    name = "positions",
+    srcs = ["positions.cc"],
+    hdrs = ["positions.h"],
+    deps = ["//kernels/backend"],
+)

@@ -5,11 +5,18 @@
 
 #include "kernels/backend/scan.h"
 
-namespace opserve::cpu {
+#undef HWY_TARGET_INCLUDE
+#define HWY_TARGET_INCLUDE "kernels/cpu/ordered/cumsum.cc"
+#include <hwy/foreach_target.h>  // Must precede the per-target headers.
+
+#include "kernels/cpu/simd-inl.h"
+
+HWY_BEFORE_NAMESPACE();
+namespace opserve::cpu::HWY_NAMESPACE {
 namespace {
 
 // A task sums this many neighbouring columns.
-constexpr int64_t kStrip = 256;
+constexpr int64_t kStrip = 1024;
 
 template <typename T>
 void SumStrips(const ScanShape& scan, const KernelArgs& args, int64_t begin, int64_t end) {
@@ -31,16 +38,25 @@ void SumStrips(const ScanShape& scan, const KernelArgs& args, int64_t begin, int
     std::array<Sum, kStrip> sums;
     std::fill_n(sums.begin(), width, kNothing);
     for (int64_t row = 0; row < size * inner; row += inner) {
-      for (int64_t i = 0; i < width; ++i) {
-        to[row + i] = static_cast<T>(sums[i] += static_cast<Sum>(from[row + i]));
+      int64_t i = 0;
+      if constexpr (std::is_same_v<T, float>) {
+        using D = hn::ScalableTag<double>;
+        const hn::Rebind<float, D> narrow;
+        // Highway's scalar target would not overflow to infinity.
+        for (; kLanes<D> > 1 && i + kLanes<D> <= width; i += kLanes<D>) {
+          const auto sum = hn::Add(hn::LoadU(D(), &sums[i]),
+                                   hn::PromoteTo(D(), hn::LoadU(narrow, from + row + i)));
+          hn::StoreU(sum, D(), &sums[i]);
+          hn::StoreU(hn::DemoteTo(narrow, sum), narrow, to + row + i);
+        }
       }
+      for (; i < width; ++i)
+        to[row + i] = static_cast<T>(sums[i] += static_cast<Sum>(from[row + i]));
     }
   }
 }
 
-}  // namespace
-
-KernelOr PrepareCumSum(const KernelRequest& request, ThreadPool& pool) {
+KernelOr MakeCumSum(const KernelRequest& request, ThreadPool& pool) {
   const ScanShape scan = ScanAlong(std::get<prim::CumSum>(request.primitive).axis, request);
   const Layout& layout = scan.layout;
   const auto sum =
@@ -53,4 +69,18 @@ KernelOr PrepareCumSum(const KernelRequest& request, ThreadPool& pool) {
   });
 }
 
+}  // namespace
+}  // namespace opserve::cpu::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#if HWY_ONCE
+namespace opserve::cpu {
+
+HWY_EXPORT(MakeCumSum);
+
+KernelOr PrepareCumSum(const KernelRequest& request, ThreadPool& pool) {
+  return HWY_DYNAMIC_DISPATCH(MakeCumSum)(request, pool);
+}
+
 }  // namespace opserve::cpu
+#endif  // HWY_ONCE

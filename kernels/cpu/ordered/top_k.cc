@@ -2,14 +2,21 @@
 
 #include <algorithm>
 #include <array>
+#include <limits>
 #include <numeric>
-#include <ranges>
 
 #include "kernels/backend/sort_key.h"
 #include "kernels/backend/yield_point.h"
 #include "kernels/cpu/ordered/rows_with_scratch.h"
 
-namespace opserve::cpu {
+#undef HWY_TARGET_INCLUDE
+#define HWY_TARGET_INCLUDE "kernels/cpu/ordered/top_k.cc"
+#include <hwy/foreach_target.h>  // Must precede the per-target headers.
+
+#include "kernels/cpu/simd-inl.h"
+
+HWY_BEFORE_NAMESPACE();
+namespace opserve::cpu::HWY_NAMESPACE {
 namespace {
 
 constexpr int kDigitBits = 8, kDigitValues = 1 << kDigitBits;
@@ -29,29 +36,40 @@ class Ranker {
   }
 
   void Rank(const Word* row, int64_t* best, std::byte* scratch) const {
-    if (k_ == 1) {
-      *best = Best(row);
-    } else if (uses_radix_sort()) {
-      RadixSort(row, best, reinterpret_cast<int64_t*>(scratch));
-    } else {
-      const auto key_and_position = [&](int64_t i) { return std::pair(key_(row[i]), i); };
-      std::ranges::partial_sort_copy(std::views::iota(int64_t{0}, size_), std::span(best, k_), {},
-                                     key_and_position, key_and_position);
-    }
+    uses_radix_sort() ? RadixSort(row, best, reinterpret_cast<int64_t*>(scratch))
+                      : Select(row, best);
   }
 
  private:
   static constexpr int kDigits = sizeof(Word) * 8 / kDigitBits;
+  static constexpr int64_t kRun = 32;
 
-  int64_t Best(const Word* row) const {
-    int64_t best = 0;
-    Word best_key = key_(row[0]);
-    for (int64_t i = 1; i < size_; ++i) {
-      const Word key = key_(row[i]);
-      best = key < best_key ? i : best;
-      best_key = std::min(key, best_key);
+  // Of a fixed length, so that the compiler vectorises it.
+  Word LeastKeyOfRun(const Word* run) const {
+    const SortKey<Word> key = key_;
+    Word least = std::numeric_limits<Word>::max();
+    for (int64_t i = 0; i < kRun; ++i) least = std::min(least, key(run[i]));
+    return least;
+  }
+
+  // Most runs have nothing for the heap, and are passed over whole.
+  void Select(const Word* row, int64_t* best) const {
+    const auto key_and_position = [&](int64_t i) { return std::pair(key_(row[i]), i); };
+    const std::span heap(best, k_);
+    std::iota(heap.begin(), heap.end(), 0);
+    std::ranges::make_heap(heap, {}, key_and_position);
+    Word worst = key_(row[heap[0]]);
+    for (int64_t start = k_; start < size_; start += kRun) {
+      if (start + kRun <= size_ && LeastKeyOfRun(row + start) >= worst) continue;
+      for (int64_t i = start; i < std::min(start + kRun, size_); ++i) {
+        if (key_(row[i]) >= worst) continue;
+        if (k_ > 1) std::ranges::pop_heap(heap, {}, key_and_position);
+        heap.back() = i;
+        if (k_ > 1) std::ranges::push_heap(heap, {}, key_and_position);
+        worst = key_(row[heap[0]]);
+      }
     }
-    return best;
+    std::ranges::sort_heap(heap, {}, key_and_position);
   }
 
   // Sorts positions by one digit after another, from the lowest. Each pass is stable.
@@ -100,9 +118,7 @@ std::unique_ptr<Kernel> KernelOf(const KernelRequest& request, ThreadPool& pool)
   });
 }
 
-}  // namespace
-
-KernelOr PrepareTopK(const KernelRequest& request, ThreadPool& pool) {
+KernelOr MakeTopK(const KernelRequest& request, ThreadPool& pool) {
   switch (ByteSize(request.inputs[0].dtype)) {
     case 1: return KernelOf<uint8_t>(request, pool);
     case 2: return KernelOf<uint16_t>(request, pool);
@@ -111,4 +127,18 @@ KernelOr PrepareTopK(const KernelRequest& request, ThreadPool& pool) {
   }
 }
 
+}  // namespace
+}  // namespace opserve::cpu::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#if HWY_ONCE
+namespace opserve::cpu {
+
+HWY_EXPORT(MakeTopK);
+
+KernelOr PrepareTopK(const KernelRequest& request, ThreadPool& pool) {
+  return HWY_DYNAMIC_DISPATCH(MakeTopK)(request, pool);
+}
+
 }  // namespace opserve::cpu
+#endif  // HWY_ONCE

@@ -42,3 +42,17 @@ SHARED = [
     "//:cpu_backend",
     "//:tests",
 ]
+
+simd_library(
+    name = "maxima",
+    srcs = ["maxima.cc"],
+    hdrs = ["maxima.h"],
+    deps = [
+        "//kernels/backend",
+        "//kernels/cpu:ranking",
+        "//kernels/cpu:thread_pool",
+        "//kernels/cpu/copy:lane_picks",
+        "//kernels/cpu/ordered:rows_with_scratch",
+        "//kernels/ir:indexing_composites",
+    ],
+)

@@ -60,6 +60,7 @@ cc_library(
     hdrs = ["loops.h"],
     copts = ["-ftree-vectorize"],  # -O2 alone passes over most loops.
     deps = [
+        ":library_loops",
         ":vector_loops",
         "//kernels/ir:program",
     ],
@@ -96,4 +97,14 @@ cc_library(
         "//kernels/cpu:simd",
         "//kernels/ir:program",
     ],
+)
+
+simd_library(
+    name = "library_loops",
+    srcs = [
+        "library_loops.cc",
+        "loops.h",
+    ],
+    hdrs = ["library_loops.h"],
+    deps = [":apply"],
 )

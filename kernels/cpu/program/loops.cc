@@ -7,6 +7,7 @@
 #include <limits>
 #include <type_traits>
 
+#include "kernels/cpu/program/library_loops.h"
 #include "kernels/cpu/program/vector_loops.h"
 
 namespace opserve::cpu {
@@ -129,6 +130,9 @@ Folds FindFolds(Opcode opcode) {
 
 FunctionLoop FunctionLoopFor(Opcode opcode, DType dtype) {
   if (const FunctionLoop found = VectorLoopFor(opcode, dtype); found.is_vectorized) return found;
+  if (const Loop loop = LibraryLoopFor(opcode); loop != nullptr && dtype == DType::kFloat32) {
+    return {.loop = loop, .is_vectorized = true};
+  }
   return VisitDType(
       dtype, [&]<typename T>(std::type_identity<T>) { return ScalarLoopFor<Stored<T>>(opcode); });
 }

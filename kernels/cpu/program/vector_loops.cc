@@ -13,6 +13,18 @@ namespace {
 
 using enum Opcode;
 
+template <Opcode kOpcode, typename D, typename V = hn::Vec<D>>
+HWY_INLINE V ApplyToNumbers(D d, V a, V b) {
+  constexpr bool kHasNoNan = std::is_integral_v<hn::TFromD<D>>;
+  if constexpr (kHasNoNan && kOpcode == kMaximum) {
+    return hn::Max(a, b);
+  } else if constexpr (kHasNoNan && kOpcode == kMinimum) {
+    return hn::Min(a, b);
+  } else {
+    return Apply<kOpcode>(d, a, b);
+  }
+}
+
 template <Opcode kOpcode, typename From, typename To = From>
 void VectorLoop(Operand a, Operand b, std::byte* result, int64_t count) {
   using D = hn::ScalableTag<Wide<From>>;
@@ -22,7 +34,8 @@ void VectorLoop(Operand a, Operand b, std::byte* result, int64_t count) {
   do {
 #pragma GCC unroll 4
     for (int64_t i = 0; i < kBlock; i += kLanes<D>) {
-      const auto value = Apply<kOpcode>(d, LoadWide(d, block.a() + i), LoadWide(d, block.b() + i));
+      const auto value =
+          ApplyToNumbers<kOpcode>(d, LoadWide(d, block.a() + i), LoadWide(d, block.b() + i));
       StoreNarrow(value, d, block.result() + i);
     }
   } while (block.Next());
@@ -63,18 +76,27 @@ FunctionLoop FloatLoop(Opcode opcode) {
   return found;
 }
 
-FunctionLoop Int32Loop(Opcode opcode) {
-  switch (opcode) {
-    case kAdd: return {.loop = VectorLoop<kAdd, int32_t>, .is_vectorized = true};
-    case kSub: return {.loop = VectorLoop<kSub, int32_t>, .is_vectorized = true};
-    case kMul: return {.loop = VectorLoop<kMul, int32_t>, .is_vectorized = true};
-    default: return {};
-  }
+template <typename T, Opcode... kOpcodes>
+FunctionLoop LoopAmong(Opcode opcode) {
+  FunctionLoop found;
+  ((found = opcode == kOpcodes
+                ? FunctionLoop{.loop = VectorLoop<kOpcodes, T>, .is_vectorized = true}
+                : found),
+   ...);
+  return found;
+}
+
+// What arithmetic on indices needs.
+template <typename T>
+FunctionLoop IndexLoop(Opcode opcode) {
+  if (opcode == kSelect) return {.ternary = TernaryVectorLoop<kSelect, T>, .is_vectorized = true};
+  return LoopAmong<T, kAdd, kSub, kMul, kMaximum, kMinimum, kEqual, kLess, kLessEqual>(opcode);
 }
 
 FunctionLoop SelectLoop(Opcode opcode, DType dtype) {
   switch (dtype) {
-    case DType::kInt32: return Int32Loop(opcode);
+    case DType::kInt32: return IndexLoop<int32_t>(opcode);
+    case DType::kInt64: return IndexLoop<int64_t>(opcode);
     case DType::kFloat16: return FloatLoop<Float16>(opcode);
     case DType::kBFloat16: return FloatLoop<BFloat16>(opcode);
     case DType::kFloat32: return FloatLoop<float>(opcode);
@@ -115,8 +137,41 @@ void IntegerCastLoop(Operand a, Operand b, std::byte* result, int64_t count) {
   } while (block.Next());
 }
 
+// To and from int64, from float32 to int32 and float64, and to bool.
+template <typename From, typename To>
+void IndexCastLoop(Operand a, Operand b, std::byte* result, int64_t count) {
+  constexpr bool kToBool = std::is_same_v<To, bool>;
+  using Stored = std::conditional_t<kToBool, uint8_t, To>;
+  using D = hn::ScalableTag<std::conditional_t<(sizeof(From) > sizeof(To)), From, To>>;
+  const hn::Rebind<From, D> from;
+  const hn::Rebind<Stored, D> to;
+  const hn::RebindToUnsigned<D> bits;
+  Blocks<From, Stored> block(a, b, result, count);
+  do {
+#pragma GCC unroll 4
+    for (int64_t i = 0; i < kBlock; i += kLanes<D>) {
+      auto x = hn::LoadU(from, block.a() + i);
+      Stored* target = block.result() + i;
+      if constexpr (std::is_same_v<From, float> && std::is_integral_v<To> && !kToBool)
+        x = hn::IfThenZeroElse(hn::IsNaN(x), x);
+      if constexpr (kToBool) {
+        const auto is_zero = hn::RebindMask(bits, hn::Eq(x, hn::Zero(from)));
+        hn::StoreU(hn::TruncateTo(to, hn::IfThenZeroElse(is_zero, hn::Set(bits, 1))), to, target);
+      } else if constexpr (sizeof(To) > sizeof(From)) {
+        hn::StoreU(hn::PromoteTo(to, x), to, target);
+      } else if constexpr (sizeof(To) == sizeof(From)) {
+        hn::StoreU(hn::ConvertTo(to, x), to, target);
+      } else {
+        const hn::RebindToUnsigned<decltype(to)> narrow;
+        hn::StoreU(hn::BitCast(to, hn::TruncateTo(narrow, hn::BitCast(bits, x))), to, target);
+      }
+    }
+  } while (block.Next());
+}
+
 template <typename Byte>
 Loop CastLoopFromByte(DType to) {
+  if (to == DType::kInt64) return IndexCastLoop<Byte, int64_t>;
   if (to == DType::kFloat32) return IntegerCastLoop<Byte, float>;
   return to == DType::kInt32 ? IntegerCastLoop<Byte, int32_t> : nullptr;
 }
@@ -124,6 +179,10 @@ Loop CastLoopFromByte(DType to) {
 template <typename From>
 Loop CastLoopFrom(DType to) {
   if constexpr (std::is_same_v<From, float>) {
+    if (to == DType::kBool) return IndexCastLoop<float, bool>;
+    if (to == DType::kInt32) return IndexCastLoop<float, int32_t>;
+    if (to == DType::kInt64) return IndexCastLoop<float, int64_t>;
+    if (to == DType::kFloat64) return IndexCastLoop<float, double>;
     if (to == DType::kInt8) return IntegerCastLoop<float, int8_t>;
     if (to == DType::kUint8) return IntegerCastLoop<float, uint8_t>;
   }
@@ -138,8 +197,15 @@ Loop CastLoopFrom(DType to) {
 Loop SelectCastLoop(DType from, DType to) {
   switch (from) {
     case DType::kInt8: return CastLoopFromByte<int8_t>(to);
+    case DType::kBool:
     case DType::kUint8: return CastLoopFromByte<uint8_t>(to);
-    case DType::kInt32: return to == DType::kFloat32 ? IntegerCastLoop<int32_t, float> : nullptr;
+    case DType::kInt32:
+      if (to == DType::kBool) return IndexCastLoop<int32_t, bool>;
+      if (to == DType::kInt64) return IndexCastLoop<int32_t, int64_t>;
+      return to == DType::kFloat32 ? IntegerCastLoop<int32_t, float> : nullptr;
+    case DType::kInt64:
+      if (to == DType::kBool) return IndexCastLoop<int64_t, bool>;
+      return to == DType::kInt32 ? IndexCastLoop<int64_t, int32_t> : nullptr;
     case DType::kFloat16: return CastLoopFrom<Float16>(to);
     case DType::kBFloat16: return CastLoopFrom<BFloat16>(to);
     case DType::kFloat32: return CastLoopFrom<float>(to);
@@ -252,6 +318,9 @@ Folds SelectFolds(Opcode opcode, DType dtype) {
   switch (dtype) {
     case DType::kInt32:
       return opcode == kAdd ? Folds{FoldEachRow<int32_t, kAdd>, FoldEachColumn<int32_t, kAdd>}
+                            : Folds{};
+    case DType::kInt64:
+      return opcode == kAdd ? Folds{FoldEachRow<int64_t, kAdd>, FoldEachColumn<int64_t, kAdd>}
                             : Folds{};
     case DType::kFloat32: return FloatFolds<float>(opcode);
     case DType::kFloat64: return FloatFolds<double>(opcode);

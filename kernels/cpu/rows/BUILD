@@ -27,6 +27,7 @@ simd_library(
         "//kernels/cpu:ranking",
         "//kernels/cpu:thread_pool",
         "//kernels/cpu/copy:gather",
+        "//kernels/cpu/copy:lane_picks",
     ],
 )
 

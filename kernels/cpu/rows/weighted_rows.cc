@@ -7,7 +7,7 @@
 #define HWY_TARGET_INCLUDE "kernels/cpu/rows/weighted_rows.cc"
 #include <hwy/foreach_target.h>  // Before the headers that are read once per target.
 
-#include "kernels/cpu/simd-inl.h"
+#include "kernels/cpu/copy/lane_picks-inl.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace opserve::cpu::HWY_NAMESPACE {
@@ -54,15 +54,20 @@ HWY_FLATTEN void SumRows(const Terms terms, float* result) {
     SumColumns<1>(terms, column, result, load, store);
   const int64_t rest = terms.columns - column;
   if (rest == 0) return;
+  if (column > 0) return SumColumns<1>(terms, terms.columns - kLanes<D>, result, load, store);
   SumColumns<1>(
       terms, column, result, [=](const float* from) HWY_ATTR { return hn::LoadN(D(), from, rest); },
       [=](hn::Vec<D> sum, float* to) HWY_ATTR { hn::StoreN(sum, D(), to, rest); });
 }
 
+double CostOfSum(int64_t taps, int64_t columns) {
+  return static_cast<double>(taps) * (2 + 0.1 * static_cast<double>(columns));
+}
+
 std::unique_ptr<Kernel> MakeWeightedRows(const KernelRequest& request, ThreadPool& pool) {
   const int64_t rows = request.inputs[0].dim(0), columns = request.inputs[0].dim(1);
   const int64_t points = request.inputs[1].dim(0), taps = request.inputs[1].dim(1);
-  const double cost = static_cast<double>(taps) * (2 + 0.1 * static_cast<double>(columns));
+  const double cost = CostOfSum(taps, columns);
   return MakeKernel(KernelSpec::RowMajor("weighted rows", request),
                     [=, &pool](const KernelArgs& args, Stream&) -> absl::Status {
                       const std::span indices(args.input<int64_t>(1), points * taps);
@@ -79,6 +84,59 @@ std::unique_ptr<Kernel> MakeWeightedRows(const KernelRequest& request, ThreadPoo
                     });
 }
 
+// Along the axis whose elements are neighbours, with the taps of each picked into a vector.
+void ResampleRows(std::span<const LanePicks> taps, const float* weights, int64_t count,
+                  const float* row, float* result) {
+  for (int64_t group = 0; group < taps[0].group_count(); ++group) {
+    hn::Vec<D> sum = hn::Zero(D());
+    for (int64_t tap = 0; tap < std::ssize(taps); ++tap) {
+      const hn::Vec<D> weight = taps[tap].Load(D(), weights + tap * count, group);
+      const auto value =
+          hn::IfThenZeroElse(hn::Eq(weight, hn::Zero(D())), taps[tap].Pick(row, group));
+      sum = hn::MulAdd(weight, value, sum);
+    }
+    taps[0].Store(sum, D(), result, group);
+  }
+}
+
+std::unique_ptr<Kernel> MakeResample(const KernelRequest& request, ThreadPool& pool) {
+  const int axis = static_cast<int>(std::get<prim::Composite>(request.primitive).attributes[0]);
+  KernelSpec spec = KernelSpec::RowMajor("resample", request);
+  const AlongAxis x = KeepOrder(request, axis, spec);
+  const int64_t taps = request.inputs[1].dim(0), count = request.inputs[1].dim(1);
+  if (x.inner == 1 && LanePicks::Suits(taps * count, x.size)) {
+    return MakeKernel(std::move(spec), [=, &pool](const KernelArgs& args, Stream&) {
+      std::vector<LanePicks> picks;
+      picks.reserve(taps);
+      for (int64_t tap = 0; tap < taps; ++tap) {
+        picks.emplace_back(std::span(args.input<int64_t>(1) + tap * count, count), x.size);
+      }
+      pool.ParallelFor(
+          x.outer, 0.3 * static_cast<double>(taps * count), [&](int64_t begin, int64_t end, int) {
+            for (int64_t row = begin; row < end; ++row) {
+              ResampleRows(picks, args.input<float>(2), count, args.input<float>(0) + row * x.size,
+                           args.output_as<float>() + row * count);
+            }
+          });
+      return absl::OkStatus();
+    });
+  }
+  for (const int table : {1, 2})
+    spec.inputs[table].layout = Layout::InOrder(request.inputs[table], {1, 0});
+  return MakeKernel(std::move(spec), [=, &pool](const KernelArgs& args, Stream&) {
+    pool.ParallelFor(
+        x.outer * count, CostOfSum(taps, x.inner), [&](int64_t begin, int64_t end, int) {
+          for (int64_t i = begin; i < end; ++i) {
+            const int64_t first = i % count * taps;
+            SumRows({args.input<float>(0) + i / count * x.size * x.inner, x.size, x.inner,
+                     std::span(args.input<int64_t>(1) + first, taps), args.input<float>(2) + first},
+                    args.output_as<float>() + i * x.inner);
+          }
+        });
+    return absl::OkStatus();
+  });
+}
+
 }  // namespace
 }  // namespace opserve::cpu::HWY_NAMESPACE
 HWY_AFTER_NAMESPACE();
@@ -87,15 +145,29 @@ HWY_AFTER_NAMESPACE();
 namespace opserve::cpu {
 
 HWY_EXPORT(MakeWeightedRows);
+HWY_EXPORT(MakeResample);
 
-KernelOr PrepareWeightedRows(const KernelRequest& request, ThreadPool& pool) {
+namespace {
+
+absl::Status CheckShortSum(const KernelRequest& request, int64_t taps) {
   // The body adds a longer sum pairwise, which rounds less.
   constexpr int64_t kMaxTaps = 1024;
-  if (request.inputs[0].dtype != DType::kFloat32 || request.output.dtype != DType::kFloat32 ||
-      request.inputs[1].dim(1) > kMaxTaps) {
-    return Decline("it is no short sum of float32 rows");
-  }
+  const bool is_float32 =
+      request.inputs[0].dtype == DType::kFloat32 && request.output.dtype == DType::kFloat32;
+  return is_float32 && taps <= kMaxTaps ? absl::OkStatus()
+                                        : Decline("it is no short sum of float32 rows");
+}
+
+}  // namespace
+
+KernelOr PrepareWeightedRows(const KernelRequest& request, ThreadPool& pool) {
+  RETURN_IF_ERROR(CheckShortSum(request, request.inputs[1].dim(1)));
   return HWY_DYNAMIC_DISPATCH(MakeWeightedRows)(request, pool);
+}
+
+KernelOr PrepareResample(const KernelRequest& request, ThreadPool& pool) {
+  RETURN_IF_ERROR(CheckShortSum(request, request.inputs[1].dim(0)));
+  return HWY_DYNAMIC_DISPATCH(MakeResample)(request, pool);
 }
 
 }  // namespace opserve::cpu

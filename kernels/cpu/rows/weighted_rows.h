@@ -1,3 +1,4 @@
+// composites::kWeightedRows and kResample.
 #pragma once
 
 #include "kernels/backend/backend.h"
@@ -5,7 +6,8 @@
 
 namespace opserve::cpu {
 
-// For composites::kWeightedRows, in float32. It sums the rows in place, and gathers none.
+// These decline all but short sums in float32.
 KernelOr PrepareWeightedRows(const KernelRequest& request, ThreadPool& pool);
+KernelOr PrepareResample(const KernelRequest& request, ThreadPool& pool);
 
 }  // namespace opserve::cpu

@@ -30,6 +30,7 @@ std::unique_ptr<Kernel> Bound(Specializable kernel, cudaKernel_t generated) {
 std::vector<Values> SampleValues(const KernelRequest& sample) {
   std::mt19937 random;
   std::vector<Values> inputs;
+  inputs.reserve(sample.inputs.size());
   for (const Layout& input : sample.inputs) inputs.push_back(DrawValues(input, random));
   if (!inputs.empty() && IsFloat(sample.inputs[0].dtype) && inputs[0].size() > 8) {
     std::ranges::copy(Values{0, 3, -20, 1000, INFINITY, -INFINITY, NAN}, inputs[0].begin());

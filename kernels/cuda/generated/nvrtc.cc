@@ -26,8 +26,10 @@ constexpr std::array kStandardHeaders = {
     "array",  "bit",      "cmath", "cstddef",     "cstdint",    "cstring", "cuda_runtime_api.h",
     "limits", "optional", "span",  "string_view", "type_traits"};
 
+// NOLINTBEGIN(bugprone-macro-parentheses): `name` is declared.
 #define OPSERVE_NVRTC_FUNCTION(name) \
   decltype(&nvrtc##name) name = Find<decltype(&nvrtc##name)>("nvrtc" #name)
+// NOLINTEND(bugprone-macro-parentheses)
 
 struct Nvrtc {
   template <typename Function>

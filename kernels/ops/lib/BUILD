@@ -99,6 +99,7 @@ cc_library(
         ":expr",
         "//kernels/ir:composites",
         "//kernels/ir:copy_node",
+        "//kernels/ir:indexing_composites",
         "//kernels/ir:recurrence",
         "//kernels/ir:recurrent_composite",
         "//kernels/ops:op",

@@ -6,6 +6,7 @@
 #include "kernels/ops/lib/complex.h"
 #include "kernels/ops/lib/conv.h"
 #include "kernels/ops/lib/deform.h"
+#include "kernels/ops/lib/index.h"
 #include "kernels/ops/lib/linear_algebra.h"
 
 namespace opserve::ops {
@@ -163,7 +164,7 @@ class Rules {
   Result operator()(const prim::Gather& gather) const {
     const int64_t size = x().dim(gather.axis), width = x().count() / size;
     // Scatter trusts its indices, and the forward Gather may have been dropped.
-    const Expr checked = Arange(y_.builder(), size).Gather(input(1), 0);
+    ASSIGN_OR_RETURN(const Expr checked, CheckedIndices(input(1), size));
     const Expr terms = AsNumber(g()).Widen().MoveAxis(gather.axis, 0);
     const Expr sums =
         Scattered(Reduction::kSum, Full(y_.builder(), {terms.dtype(), {size, width}}, 0), checked,

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "kernels/ir/indexing_composites.h"
 #include "kernels/ops/lib/operands.h"
 #include "kernels/ops/lib/shape.h"
 
@@ -40,6 +41,12 @@ int FirstRepeatedAxis(Expr data, Expr indices, int axis) {
 }  // namespace
 
 absl::StatusOr<Expr> CheckedIndices(Expr indices, int64_t size) {
+  constexpr int64_t kLongAxis = 1 << 16;
+  if (size > kLongAxis) {  // Gathering from zeros that take no memory checks them just as well.
+    const Expr zeros = Full(indices.builder(), {DType::kUint8, {size}}, 0).Gather(indices, 0);
+    const Expr wide = indices.Cast(DType::kInt64) + zeros.Cast(DType::kInt64);
+    return Where(Less(wide, 0), wide + size, wide);
+  }
   if (size > 0 || indices.is_empty()) return Arange(indices.builder(), size).Gather(indices, 0);
   return Error(Reason::kIndexOutOfRange, "indices point into an axis that is empty");
 }
@@ -56,6 +63,22 @@ absl::StatusOr<Expr> Gather(Expr x, Expr indices, int axis) {
   if (!index || *index < -size || *index >= size) return Pick(x, indices, axis);
   const auto start = static_cast<int64_t>(*index < 0 ? *index + size : *index);
   return x.Slice(axis, start, 1).Squeeze({axis});
+}
+
+absl::StatusOr<Expr> GatherElements(Expr data, Expr indices, int axis) {
+  ASSIGN_OR_RETURN(const Selection chosen, Selection::OfElements(data, indices, axis));
+  const bool picks_slices = chosen.positions.rank() < data.rank();
+  if (picks_slices || indices.is_empty() || IsComplex(data.dtype()) ||
+      data.type().WithDim(axis, indices.dim(axis)).shape != indices.shape()) {
+    return chosen.Read();
+  }
+  const auto body = [axis](Builder& builder, std::span<const Value> inputs) {
+    return Values{
+        Selection::OfElements({builder, inputs[0]}, {builder, inputs[1]}, axis)->Read().value()};
+  };
+  return Emit(
+      prim::Composite{std::string(composites::kGatherElements), {static_cast<double>(axis)}, body},
+      {data, indices}, indices.type().WithDType(data.dtype()));
 }
 
 absl::StatusOr<Selection> Selection::OfRows(Expr data, Expr indices) {

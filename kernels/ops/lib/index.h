@@ -17,6 +17,9 @@ absl::StatusOr<Expr> CheckedPositions(Expr positions, int64_t size);
 // The axes of `indices` replace `axis`.
 absl::StatusOr<Expr> Gather(Expr x, Expr indices, int axis);
 
+// One element for each of `indices`, which has the rank of `data`.
+absl::StatusOr<Expr> GatherElements(Expr data, Expr indices, int axis);
+
 // A tensor as rows, and the int64 numbers of some of them.
 struct Selection {
   // A slice of the first axis for each of `indices`.

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cmath>
 
+#include "kernels/ir/indexing_composites.h"
 #include "kernels/ops/lib/checks.h"
 #include "kernels/ops/lib/sampling.h"
 
@@ -85,8 +86,48 @@ absl::StatusOr<Maxima> FindMaxima(
   return Maxima{y, Where(Less(indices, none), indices, none.Scalar(-1))};
 }
 
+namespace {
+
+absl::StatusOr<Exprs> WindowMaxima(Expr x, const PlacedWindow& placed, size_t result_count) {
+  const auto by_axis = [placed](Expr image) {
+    return FindMaxima(image,
+                      [&](Expr y, int axis) { return AxisWindows::Sliding(y, axis, placed); });
+  };
+  ASSIGN_OR_RETURN(const Maxima maxima, by_axis(x));
+  // For larger windows, an axis at a time is much less work.
+  constexpr int64_t kMaxTaps = 49;
+  const Dims& size = placed.window.size;
+  if (x.rank() != 4 || !IsFloat(x.dtype()) || std::ranges::min(x.shape()) <= 0 ||
+      size[0] * size[1] > kMaxTaps) {
+    return Exprs{maxima.values, maxima.indices};
+  }
+  prim::Composite composite{.name = std::string(composites::kWindowMaxima)};
+  composite.body = [by_axis](Builder& builder, std::span<const Value> inputs) {
+    const Maxima found = by_axis({builder, inputs[0]}).value();
+    return Values{found.values.value(), found.indices.value()};
+  };
+  Window window = placed.window;
+  composites::VisitWindow(window, composites::WriterTo(composite));
+  composites::VisitDims(window.size = placed.output_sizes, composites::WriterTo(composite));
+  Types types = {maxima.values.type(), maxima.indices.type()};
+  types.resize(result_count);
+  Exprs results;
+  for (const Value value : x.builder().AddMany(std::move(composite), {x.value()}, types)) {
+    results.push_back(x.Wrap(value));
+  }
+  return results;
+}
+
+}  // namespace
+
 absl::StatusOr<Maxima> FindMaxima(Expr x, const PlacedWindow& placed) {
-  return FindMaxima(x, [&](Expr y, int axis) { return AxisWindows::Sliding(y, axis, placed); });
+  ASSIGN_OR_RETURN(const Exprs results, WindowMaxima(x, placed, 2));
+  return Maxima{results[0], results[1]};
+}
+
+absl::StatusOr<Expr> MaxOfWindows(Expr x, const PlacedWindow& placed) {
+  ASSIGN_OR_RETURN(const Exprs results, WindowMaxima(x, placed, 1));
+  return results[0];
 }
 
 Expr LowestLike(Expr x) {

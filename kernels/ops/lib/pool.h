@@ -54,6 +54,8 @@ struct Maxima {
 absl::StatusOr<Maxima> FindMaxima(
     Expr x, absl::FunctionRef<absl::StatusOr<AxisWindows>(Expr, int axis)> windows_on);
 absl::StatusOr<Maxima> FindMaxima(Expr x, const PlacedWindow& placed);
+// Their values alone.
+absl::StatusOr<Expr> MaxOfWindows(Expr x, const PlacedWindow& placed);
 
 // A scalar that no number of the dtype of x is below.
 Expr LowestLike(Expr x);

@@ -2,6 +2,7 @@
 
 #include <bit>
 
+#include "kernels/ir/indexing_composites.h"
 #include "kernels/ops/lib/operands.h"
 #include "kernels/ops/lib/shape.h"
 
@@ -43,7 +44,14 @@ absl::StatusOr<Expr> FindNonZero(Lowering& lowering, Expr x) {
   const Expr mask = AsNumber(x.Flat().Cast(DType::kBool));
   const Expr total = mask.Cast(DType::kInt64).Reduce(prim::Reduction::kSum, {0});
   ASSIGN_OR_RETURN(const int64_t count, KnownInt(lowering, "the count", total));
-  return Ranking(mask, count, /*largest=*/true);
+  if (count == 0) return Ints(lowering, {});
+  const auto body = [count](Builder& builder, std::span<const Value> inputs) {
+    return Values{Ranking({builder, inputs[0]}, count, /*largest=*/true).value()};
+  };
+  return Emit(
+      prim::Composite{
+          std::string(composites::kPositionsOfOnes), {static_cast<double>(count)}, body},
+      {mask}, {DType::kInt64, {count}});
 }
 
 Expr Unravel(Expr positions, const Dims& shape) {
@@ -51,8 +59,9 @@ Expr Unravel(Expr positions, const Dims& shape) {
   if (shape.empty()) return positions.Slice(0, 0, 0);
   Exprs coordinates;
   for (size_t axis = shape.size() - 1; axis > 0; --axis) {
-    coordinates.insert(coordinates.begin(), positions.Apply(Opcode::kRemainder, shape[axis]));
-    positions = positions / shape[axis];
+    const Expr outer = positions / shape[axis];
+    coordinates.insert(coordinates.begin(), positions - outer * shape[axis]);
+    positions = outer;
   }
   coordinates.insert(coordinates.begin(), positions);
   return Concat(coordinates, 0);

@@ -99,8 +99,14 @@ absl::StatusOr<Expr> SpaceToDepth(Expr x, std::string_view name, int64_t side) {
 }
 
 Expr Triangle(Expr x, Expr edge, bool upper) {
-  const Expr diagonal = DiagonalNumbers(x.builder(), x.dim(-2), x.dim(-1));
-  const Expr is_kept = upper ? AtMost(edge, diagonal) : AtMost(diagonal, edge);
+  const int64_t rows = x.dim(-2), columns = x.dim(-1);
+  // In the dtype of x if that is exact, so that nothing is cast for each element.
+  const bool is_exact = x.dtype() == DType::kFloat32 && rows + columns < (1 << 24);
+  const DType dtype = is_exact ? x.dtype() : DType::kInt64;
+  const Expr row = Arange(x.builder(), rows).AlongAxis(0, 2);
+  const Expr crossing = (row + Clamp(edge, -rows, columns)).Cast(dtype);
+  const Expr column = Arange(x.builder(), columns).Cast(dtype);
+  const Expr is_kept = upper ? AtMost(crossing, column) : AtMost(column, crossing);
   return Where(is_kept, x, x.Scalar(0));
 }
 

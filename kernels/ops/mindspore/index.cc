@@ -69,8 +69,7 @@ struct AlongDim {
   void VisitDim(AttrVisitor& v) { v.Optional("dim", dim, Integer(), "The axis to index."); }
   absl::StatusOr<Expr> Read(Expr x, Expr index) const {
     ASSIGN_OR_RETURN(const int along, ResolveAxis("dim", dim, x));
-    ASSIGN_OR_RETURN(const Selection chosen, Selection::OfElements(x, AsIndex(index), along));
-    return chosen.Read();
+    return ops::GatherElements(x, AsIndex(index), along);
   }
   absl::StatusOr<Expr> Gradient(const Dims& shape, Expr index, Expr grad) const {
     const TensorType type{grad.dtype(), shape};

@@ -29,8 +29,7 @@ struct GatherElements {
   void Attrs(AttrVisitor& v) { v.Optional("axis", axis, Integer(), "The axis to index."); }
   absl::StatusOr<Expr> Lower(Expr data, Expr indices) const {
     ASSIGN_OR_RETURN(const int along, ResolveAxis("axis", axis, data));
-    ASSIGN_OR_RETURN(const Selection chosen, Selection::OfElements(data, indices, along));
-    return chosen.Read();
+    return ops::GatherElements(data, indices, along);
   }
 };
 

@@ -77,6 +77,10 @@ struct MaxPool : PoolAttrs {
     if (lowering.output_count() < 2 && IsPlain(placed, x.type())) {
       return Exprs{Pool(x, Pooling::kMax, placed)};
     }
+    if (lowering.output_count() == 1) {
+      ASSIGN_OR_RETURN(const Expr y, MaxOfWindows(x, placed));
+      return Exprs{y};
+    }
     ASSIGN_OR_RETURN(const Maxima maxima, FindMaxima(x, placed));
     const auto [y, indices] = maxima;
     if (!storage_order) return Exprs{y, indices};

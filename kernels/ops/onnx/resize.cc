@@ -131,8 +131,11 @@ struct Resize {
     if (roi && crops()) RETURN_IF_ERROR(ApplyRoi(lowering, *roi, stretches));
 
     std::erase_if(stretches, std::mem_fn(&Stretch::changes_nothing));
-    // The least work: what shrinks goes first, and then the axes whose elements lie closest.
-    std::ranges::sort(stretches, {}, [](const Stretch& s) { return std::pair(s.scale, -s.axis); });
+    // The least work: what shrinks goes first, and the last axis, whose elements cost the most to
+    // pick, when the tensor is smallest.
+    std::ranges::sort(stretches, {}, [](const Stretch& s) {
+      return std::pair(s.scale >= 1, s.scale < 1 ? s.axis : -s.axis);
+    });
     return stretches;
   }
 

@@ -175,3 +175,16 @@ cc_test(
         "//tests/support:status_testing",
     ],
 )
+
+cc_test(
+    name = "indexing_test",
+    size = "small",
+    srcs = ["indexing_test.cc"],
+    deps = [
+        ":cpu_test",
+        ":random_cases",
+        "//kernels/ops/lib",
+        "//tests/support:awkward_values",
+        "//tests/support:graph_testing",
+    ],
+)

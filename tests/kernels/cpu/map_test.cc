@@ -64,6 +64,24 @@ TEST_P(MapTest, FunctionsAreAccurateOverTheWholeRange) {
   }
 }
 
+TEST_P(MapTest, RarerFunctionsAreAccurateOverTheWholeRange) {
+  for (const Opcode opcode :
+       {kAcos, kAcosh, kAsin, kAsinh, kAtan, kAtanh, kCosh, kExpm1, kLog1p, kSinh, kTan}) {
+    TestGraph graph;
+    const Value y = graph.Unary(opcode, graph.Feed(WholeRange(DType::kFloat32)));
+    EXPECT_TRUE(MatchesReference(backend(), graph, y, {.rtol = 6e-7, .atol = 0x1p-149}))
+        << NameOf(opcode);
+  }
+}
+
+TEST_P(MapTest, CastsToIntegersSaturateOverTheWholeRange) {
+  for (const DType dtype : {DType::kBool, DType::kInt32, DType::kInt64, DType::kFloat64}) {
+    TestGraph graph;
+    const Value y = graph.Cast(graph.Feed(WholeRange(DType::kFloat32)), dtype);
+    EXPECT_TRUE(MatchesReference(backend(), graph, y, {})) << NameOf(dtype);
+  }
+}
+
 TEST_P(MapTest, EveryFunctionInEveryDType) { CheckScalarFunctions(backend()); }
 
 TEST_P(MapTest, IntegersAtTheirEdges) { CheckIntegerEdges(backend()); }

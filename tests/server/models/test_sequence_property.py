@@ -24,7 +24,7 @@ STRATEGIES = [
 
 
 class Speaker:
-    """One sequence at a time, under ids that the other token uses too, of values that none shares."""
+    """One sequence at a time, under ids that the other token uses too, of values of its own."""
 
     def __init__(self, address, token, number, seed):
         self.client = InferenceServerClient(address)

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from opserve.mindspore._core import Primitive, Tensor, alias, mstype
-from opserve.mindspore._shapes import check_ints, check_tensor, check_tensors, run, run_many
+from opserve.mindspore._shapes import check_ints, check_tensors, run, run_many
 from opserve.mindspore.ops.function import creation_func, index_func, shape_func
 
 GatherV2 = SparseGatherV2 = alias("Gather")

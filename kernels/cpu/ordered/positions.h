@@ -1,0 +1,10 @@
+// composites::kPositionsOfOnes.
+#pragma once
+
+#include "kernels/backend/backend.h"
+
+namespace opserve::cpu {
+
+KernelOr PreparePositionsOfOnes(const KernelRequest& request);
+
+}  // namespace opserve::cpu
