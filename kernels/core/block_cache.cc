@@ -15,6 +15,8 @@ std::byte* BlockCache::Take(Key key) {
   return block;
 }
 
+bool BlockCache::IsNew(Key key) { return bins_.try_emplace(key).second; }
+
 void BlockCache::Put(Key key, std::byte* block) {
   Bin& bin = bins_[key];
   bin.blocks.push_back(block);

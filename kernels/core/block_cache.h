@@ -26,7 +26,7 @@ class BlockCache {
   std::byte* Take(Key key);
   void Put(Key key, std::byte* block);
   // Records `key`, and returns whether it is new.
-  bool IsNew(Key key) { return bins_.try_emplace(key).second; }
+  bool IsNew(Key key);
 
   // Gives up the least recently used blocks, until at most `bytes` are left.
   Blocks ShrinkTo(int64_t bytes);

@@ -100,4 +100,8 @@ absl::StatusOr<TensorType> ParseType(std::string_view dtype, Dims shape, Sizes s
   return type;
 }
 
+size_t Erase(Dims& items, int64_t value) {
+  return EraseIf(items, [&](int64_t item) { return item == value; });
+}
+
 }  // namespace opserve

@@ -28,9 +28,7 @@ size_t EraseIf(absl::InlinedVector<T, kInline>& items, Predicate predicate) {
   return count;
 }
 
-inline size_t Erase(Dims& items, int64_t value) {
-  return EraseIf(items, [&](int64_t item) { return item == value; });
-}
+size_t Erase(Dims& items, int64_t value);
 
 // A size that a network's declaration leaves to each run.
 inline constexpr int64_t kDynamic = -1;
