@@ -42,6 +42,21 @@ std::optional<Encoding> PreferredEncoding(std::string_view accept_encoding) {
   return best;
 }
 
+bool IsWorthCompressing(const Body& body) {
+  constexpr int64_t kSamples = 8, kSampleBytes = 2 << 10;
+  if (body.tensor_bytes() < Body::kPieceBytes) return true;
+  std::string sample;
+  for (int64_t next = 0; const std::string_view piece : body.Pieces()) {
+    for (; next < std::ssize(piece); next += body.size() / kSamples)
+      sample += piece.substr(next, kSampleBytes);
+    next -= std::ssize(piece);
+  }
+  std::vector<Bytef> packed(sample.size() * 4 / 5);
+  uLongf size = packed.size();
+  return compress2(packed.data(), &size, reinterpret_cast<const Bytef*>(sample.data()),
+                   sample.size(), Z_BEST_SPEED) == Z_OK;
+}
+
 absl::StatusOr<Body> Compress(const Body& body, Encoding encoding, Account& account) {
   RETURN_IF_ERROR(account.Expect(body.size()));
   constexpr int kGzipFraming = 16, kMemoryLevel = 8;

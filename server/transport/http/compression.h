@@ -16,6 +16,10 @@ std::string_view NameOf(Encoding encoding);
 // The one that an Accept-Encoding header likes best, unless that is no compression.
 std::optional<Encoding> PreferredEncoding(std::string_view accept_encoding);
 
+// False if a sample of a large body shrinks by less than a fifth, as binary floats do: sending it
+// takes far less time than compressing it.
+bool IsWorthCompressing(const Body& body);
+
 // Fails at once unless `account` can reserve as much again as `body`.
 absl::StatusOr<Body> Compress(const Body& body, Encoding encoding, Account& account);
 

@@ -68,7 +68,7 @@ void CompressIfAsked(const httplib::Request& request, Response& response, Accoun
   if (!response.may_compress) return;
   const std::optional<Encoding> encoding =
       PreferredEncoding(request.get_header_value("Accept-Encoding"));
-  if (!encoding) return;
+  if (!encoding || !IsWorthCompressing(response.body)) return;
   absl::StatusOr<Body> packed = Compress(response.body, *encoding, account);
   if (!packed.ok()) return;
   response.body = *std::move(packed);

@@ -240,3 +240,18 @@ def test_slow_uploads_shut_out_nobody_else(start, caller, models, tokens):
         assert bob.rest(PLUS, {"inputs": [x]}).status == 200
         assert caller(server).call(CHECK) == SERVING
         assert server.rest("/v2/health/ready").status == 200
+
+
+def test_binary_floats_that_would_hardly_shrink_go_as_they_are(start, models, tmp_path):
+    noise = np.random.default_rng(0).standard_normal(ROW.shape, np.float32)
+    nodes = [node("Mul", ["x", "row"], ["y"])]
+    model = model_bytes(nodes, {"x": ["n", 1]}, {"y": ["n", ROW.size]}, row=noise)
+    add_model(tmp_path / "models", "noise", "max_batch_size: 0", model)
+    server, path = start(models), "/v2/models/noise/infer"
+    request = asking_for(1) | BINARY
+    zeros = server.rest(path, request, {"Accept-Encoding": "gzip"})
+    assert not binary_part(zeros, gzip.decompress).any()
+    request["inputs"][0]["data"] = [1]
+    reply = server.rest(path, request, {"Accept-Encoding": "gzip"})
+    assert "Content-Encoding" not in reply.headers
+    assert np.array_equal(binary_part(reply), noise[0])
