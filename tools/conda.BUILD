@@ -15,6 +15,7 @@ LIBRARIES = {
     "grpc": (["grpc++", "grpc", "gpr"], [], [":protobuf"]),
     "gtest": (["gmock_main", "gmock", "gtest"], [], []),
     "highway": (["hwy"], ["HWY_SHARED_DEFINE"], []),
+    "highway_sort": (["hwy_contrib"], [], [":highway"]),
     "httplib": (["ssl", "crypto"], ["CPPHTTPLIB_OPENSSL_SUPPORT", "CPPHTTPLIB_ZLIB_SUPPORT"], [":zlib"]),
     "jpeg": (["jpeg"], [], []),
     "json": ([], [], []),
@@ -37,6 +38,7 @@ USERS = {
     "boost_context": ["@opserve//:tests"],
     "grpc": ["@opserve//:grpc_users"],
     "highway": ["@opserve//:cpu_backend"],
+    "highway_sort": ["@opserve//:cpu_backend"],
     "onednn": ["@opserve//:cpu_backend"],
     "protobuf": ["@opserve//:protobuf_users"],
 }

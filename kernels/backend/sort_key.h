@@ -46,4 +46,15 @@ class SortKey {
   Word flip_;
 };
 
+// Calls `function` with the key of a dtype.
+template <typename Function>
+auto WithSortKey(DType dtype, bool largest, const Function& function) {
+  switch (ByteSize(dtype)) {
+    case 1: return function(SortKey<uint8_t>(dtype, largest));
+    case 2: return function(SortKey<uint16_t>(dtype, largest));
+    case 4: return function(SortKey<uint32_t>(dtype, largest));
+    default: return function(SortKey<uint64_t>(dtype, largest));
+  }
+}
+
 }  // namespace opserve

@@ -63,6 +63,7 @@ cc_library(
         "//kernels/compiler/passes:fuse_tails",
         "//kernels/compiler/passes:inline_composites",
         "//kernels/compiler/passes:match_norms",
+        "//kernels/compiler/passes:merge_gathers",
         "//kernels/compiler/passes:merge_projections",
         "//kernels/compiler/passes:narrow_operands",
         "//kernels/compiler/passes:rewrite",

@@ -10,6 +10,7 @@
 #include "kernels/compiler/passes/fuse_tails.h"
 #include "kernels/compiler/passes/inline_composites.h"
 #include "kernels/compiler/passes/match_norms.h"
+#include "kernels/compiler/passes/merge_gathers.h"
 #include "kernels/compiler/passes/merge_projections.h"
 #include "kernels/compiler/passes/narrow_operands.h"
 #include "kernels/compiler/passes/rewrite.h"
@@ -186,6 +187,7 @@ class Compiler {
     if (is_on_gpu && !options_.exact) graph = MergeProjections(Prune(std::move(graph)));
     ASSIGN_OR_RETURN(graph, FoldConstants(std::move(graph), fold));
     RETURN_IF_ERROR(request_context_.Check());
+    graph = MergeGathers(std::move(graph), backend());
     return FuseTails(FuseAttention(FuseMaps(std::move(graph)), backend()), backend());
   }
 

@@ -23,14 +23,17 @@ cc_library(
         "//kernels/cpu/conv:gemm_conv",
         "//kernels/cpu/copy:concat",
         "//kernels/cpu/copy:gather",
+        "//kernels/cpu/copy:indices",
         "//kernels/cpu/copy:pad",
         "//kernels/cpu/matmul",
         "//kernels/cpu/matmul:block_quantized",
         "//kernels/cpu/matmul:gemm",
         "//kernels/cpu/matmul:gemm_matmul",
+        "//kernels/cpu/ordered:arg_extreme",
         "//kernels/cpu/ordered:cumsum",
         "//kernels/cpu/ordered:positions",
         "//kernels/cpu/ordered:scatter",
+        "//kernels/cpu/ordered:search",
         "//kernels/cpu/ordered:suppress",
         "//kernels/cpu/ordered:top_k",
         "//kernels/cpu/pool",
@@ -161,4 +164,10 @@ cc_library(
         "//kernels/backend:linear_algebra",
         "//kernels/backend:special_functions",
     ],
+)
+
+cc_library(
+    name = "along_axis",
+    hdrs = ["along_axis.h"],
+    deps = ["//kernels/backend"],
 )

@@ -9,6 +9,7 @@
 #include "kernels/cpu/conv/gemm_conv.h"
 #include "kernels/cpu/copy/concat.h"
 #include "kernels/cpu/copy/gather.h"
+#include "kernels/cpu/copy/indices.h"
 #include "kernels/cpu/copy/pad.h"
 #include "kernels/cpu/libraries.h"
 #include "kernels/cpu/matmul/block_quantized.h"
@@ -17,9 +18,11 @@
 #include "kernels/cpu/matmul/matmul.h"
 #include "kernels/cpu/matmul/tail.h"
 #include "kernels/cpu/onednn.h"
+#include "kernels/cpu/ordered/arg_extreme.h"
 #include "kernels/cpu/ordered/cumsum.h"
 #include "kernels/cpu/ordered/positions.h"
 #include "kernels/cpu/ordered/scatter.h"
+#include "kernels/cpu/ordered/search.h"
 #include "kernels/cpu/ordered/suppress.h"
 #include "kernels/cpu/ordered/top_k.h"
 #include "kernels/cpu/pool/backward.h"
@@ -41,6 +44,23 @@
 
 namespace opserve::cpu {
 namespace {
+
+constexpr std::pair<std::string_view, KernelOr (*)(const KernelRequest&, ThreadPool&)>
+    kCompositeKernels[] = {
+        {composites::kArgExtreme, PrepareArgExtreme},
+        {composites::kBlockQuantizedMatMul, PrepareBlockQuantizedMatMul},
+        {composites::kCheckedIndices, PrepareCheckedIndices},
+        {composites::kGatherAxes, PrepareGather},
+        {composites::kGatherElements, PrepareGatherElements},
+        {composites::kOrderOfRows, PrepareOrderOfRows},
+        {composites::kPositionsOfOnes, PreparePositionsOfOnes},
+        {composites::kQuantizeRows, PrepareQuantizeRows},
+        {composites::kResample, PrepareResample},
+        {composites::kSearchSorted, PrepareSearchSorted},
+        {composites::kSpread, PrepareSpread},
+        {composites::kWeightedRows, PrepareWeightedRows},
+        {composites::kWindowMaxima, PrepareWindowMaxima},
+};
 
 class CpuBackend final : public Backend {
  public:
@@ -106,27 +126,10 @@ class CpuBackend final : public Backend {
                  ? PrepareIntegerProduct(tail.product(), &tail)
                  : PrepareGemmMatMul(tail.product(), pool_, &tail);
     }
-    if (composites::IsNamed(request.primitive, composites::kQuantizeRows)) {
-      return PrepareQuantizeRows(request, pool_);
-    }
     if (composites::IsRecurrent(request.primitive)) return PrepareRecurrent(request, pool_);
     if (composites::IsAttention(request.primitive)) return PrepareAttention(request, pool_);
-    if (composites::IsNamed(request.primitive, composites::kBlockQuantizedMatMul)) {
-      return PrepareBlockQuantizedMatMul(request, pool_);
-    }
-    if (composites::IsNamed(request.primitive, composites::kWeightedRows)) {
-      return PrepareWeightedRows(request, pool_);
-    }
-    if (composites::IsNamed(request.primitive, composites::kResample))
-      return PrepareResample(request, pool_);
-    if (composites::IsNamed(request.primitive, composites::kGatherElements)) {
-      return PrepareGatherElements(request, pool_);
-    }
-    if (composites::IsNamed(request.primitive, composites::kWindowMaxima)) {
-      return PrepareWindowMaxima(request, pool_);
-    }
-    if (composites::IsNamed(request.primitive, composites::kPositionsOfOnes)) {
-      return PreparePositionsOfOnes(request);
+    for (const auto& [name, prepare] : kCompositeKernels) {
+      if (composites::IsNamed(request.primitive, name)) return prepare(request, pool_);
     }
     const auto backward = composites::Backward::Of(request.primitive);
     if (!backward) return PrepareRows(request, pool_);

@@ -41,7 +41,7 @@ class Rules {
     return b_.Transpose(x(), Prepend(0, ShiftAxes(transpose.permutation)));
   }
   Result operator()(const prim::Slice& slice) {
-    return b_.Slice(x(), slice.axis + 1, slice.start, node_.type.dim(slice.axis));
+    return b_.Slice(x(), slice.axis + 1, slice.start, node_.type.dim(slice.axis), slice.step);
   }
 
   // Broadcasting shares the inputs that are not mapped.

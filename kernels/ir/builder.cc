@@ -12,6 +12,11 @@ bool IsEmpty(const TensorType& type) { return std::ranges::count(type.shape, 0) 
 
 }  // namespace
 
+Builder::Builder(std::vector<TensorType> input_types)
+    : graph_{.input_types = std::move(input_types)} {}
+
+void Builder::Reserve(int nodes) { graph_.nodes.reserve(nodes); }
+
 Value Builder::Add(Primitive primitive, Values inputs, TensorType type) {
   return Add({std::move(primitive), std::move(inputs), std::move(type)});
 }
@@ -84,9 +89,9 @@ Value Builder::MoveAxis(Value x, int from, int to) {
   return Transpose(x, std::move(permutation));
 }
 
-Value Builder::Slice(Value x, int axis, int64_t start, int64_t size) {
+Value Builder::Slice(Value x, int axis, int64_t start, int64_t size, int64_t step) {
   if (size == type(x).dim(axis)) return x;
-  return Add(prim::Slice{axis, start}, {x}, type(x).WithDim(axis, size));
+  return Add(prim::Slice{axis, start, step}, {x}, type(x).WithDim(axis, size));
 }
 
 Value Builder::ExpandRank(Value x, int rank) {

@@ -16,15 +16,13 @@ class Builder {
  public:
   Builder() = default;
   // For rewriting a graph that has these inputs.
-  explicit Builder(std::vector<TensorType> input_types) {
-    graph_.input_types = std::move(input_types);
-  }
+  explicit Builder(std::vector<TensorType> input_types);
 
   // By value, because adding a node moves the others.
   TensorType type(Value value) const { return graph_[value].type; }
   const Graph& graph() const { return graph_; }
 
-  void Reserve(int nodes) { graph_.nodes.reserve(nodes); }
+  void Reserve(int nodes);
 
   // Attributes the nodes that follow to these nodes of the network.
   void SetOrigins(Origins origins) { origins_ = std::move(origins); }
@@ -45,7 +43,7 @@ class Builder {
   Value Broadcast(Value x, Dims shape);
   Value Transpose(Value x, Dims permutation);
   Value MoveAxis(Value x, int from, int to);
-  Value Slice(Value x, int axis, int64_t start, int64_t size);
+  Value Slice(Value x, int axis, int64_t start, int64_t size, int64_t step = 1);
   // Puts sizes of 1 first, as broadcasting does.
   Value ExpandRank(Value x, int rank);
   // Reshapes a vector so that it broadcasts along `axis` of a tensor of `rank`.

@@ -1,5 +1,5 @@
-// Composites whose bodies write a tensor of indices and gather through it. A kernel works the
-// indices out as it reads.
+// Composites whose bodies write tensors of indices and read through them. A kernel works the
+// indices out as it goes.
 #pragma once
 
 #include <string_view>
@@ -23,9 +23,34 @@ inline constexpr std::string_view kResample = "Resample";
 // wins. A window of padding alone gives the lowest value and -1.
 inline constexpr std::string_view kWindowMaxima = "WindowMaxima";
 
-// A uint8 vector of 0 and 1 gives the int64 positions of its ones, of which the node's type has the
-// count.
+// uint8 of 0 and 1 gives the int64 coordinates of its ones, in row-major order and with a row for
+// each axis. Attributes: their count.
 inline constexpr std::string_view kPositionsOfOnes = "PositionsOfOnes";
+
+// Indices as for prim::Gather, of any shape. Attributes: the size of their axis. Gives them as
+// int64, counted from its front.
+inline constexpr std::string_view kCheckedIndices = "CheckedIndices";
+
+// x, and a vector of int64 indices for each attribute: prim::Gather on each of those axes, which
+// all differ.
+inline constexpr std::string_view kGatherAxes = "GatherAxes";
+
+// The transpose of kResample, whose operands it has, but the weights may be absent. Attributes: the
+// axis, of size M, and its size in the result. Each slice is added at its T positions, times their
+// weights, to zeros.
+inline constexpr std::string_view kSpread = "Spread";
+
+// Numbers. Attributes: an axis, whether the largest is sought or the smallest, and whether the last
+// of equals wins. Gives its int64 position, with size 1 on that axis. NaN wins.
+inline constexpr std::string_view kArgExtreme = "ArgExtreme";
+
+// Ascending rows of numbers [...,N], and values whose first axes are the rows' leading ones.
+// Attributes: whether a value goes after its equals. Gives the int64 place of each in its row.
+inline constexpr std::string_view kSearchSorted = "SearchSorted";
+
+// Numbers [N,M] give the int64 positions [N] of the rows in ascending lexicographic order. Numbers
+// and equal rows rank as in prim::TopK.
+inline constexpr std::string_view kOrderOfRows = "OrderOfRows";
 
 void VisitWindow(Window& window, const auto& visit) {
   for (Dims* list :

@@ -29,6 +29,13 @@ void WriteKey(const Tensor& tensor, KeyWriter& writer) {
 
 }  // namespace
 
+Primitive::Primitive() = default;
+Primitive::Primitive(const Primitive&) = default;
+Primitive::Primitive(Primitive&&) noexcept = default;
+Primitive& Primitive::operator=(const Primitive&) = default;
+Primitive& Primitive::operator=(Primitive&&) noexcept = default;
+Primitive::~Primitive() = default;
+
 Program Epilogue::ActivationOn(DType dtype) const {
   // One instruction on 16-bit floats already computes in float32 and rounds once.
   const DType wide = activation.instructions.size() == 2 ? dtype : AccumulatorOf(dtype);

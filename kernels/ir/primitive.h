@@ -138,9 +138,10 @@ struct Transpose {
 struct Slice {
   int axis;
   int64_t start;
+  int64_t step = 1;  // Positive.
 
   static constexpr Traits kTraits{Work::kView};
-  auto Fields() const { return std::tie(axis, start); }
+  auto Fields() const { return std::tie(axis, start, step); }
 };
 
 // Work.
@@ -373,13 +374,24 @@ struct Custom {
 
 }  // namespace prim
 
-using Primitive =
+using AnyPrimitive =
     std::variant<prim::Input, prim::Constant, prim::Result, prim::Reshape, prim::Broadcast,
                  prim::Transpose, prim::Slice, prim::Map, prim::Reduce, prim::Conv,
                  prim::DeformConv, prim::MatMul, prim::Pool, prim::Pad, prim::Concat, prim::Gather,
                  prim::Scatter, prim::CumSum, prim::TopK, prim::Suppress, prim::RandomBits,
                  prim::Special, prim::LinearAlgebra, prim::Complex, prim::ImaginaryPart,
                  prim::Composite, prim::Custom>;
+
+// These members are compiled once, since each is a table of all the kinds.
+struct Primitive : AnyPrimitive {
+  using AnyPrimitive::AnyPrimitive;
+  Primitive();
+  Primitive(const Primitive&);
+  Primitive(Primitive&&) noexcept;
+  Primitive& operator=(const Primitive&);
+  Primitive& operator=(Primitive&&) noexcept;
+  ~Primitive();
+};
 
 // For std::visit with a lambda per alternative.
 template <typename... Visitors>
@@ -395,7 +407,7 @@ bool Is(const Primitive& primitive) {
 inline Traits TraitsOf(const Primitive& primitive) {
   static constexpr auto kTable = []<typename... Kinds>(std::type_identity<std::variant<Kinds...>>) {
     return std::array{Kinds::kTraits...};
-  }(std::type_identity<Primitive>());
+  }(std::type_identity<AnyPrimitive>());
   return kTable[primitive.index()];
 }
 

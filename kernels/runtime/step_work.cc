@@ -1,6 +1,7 @@
 #include "kernels/runtime/step_work.h"
 
 #include <algorithm>
+#include <cmath>
 
 #include "kernels/ir/attention.h"
 #include "kernels/ir/composites.h"
@@ -92,7 +93,16 @@ double Rounds(const Primitive& primitive, const std::vector<Input>& inputs, cons
     return Count(ShapeOf(inputs.back())) * static_cast<double>(std::min(*last, *(last - 1))) /
            (is_svd ? 1 : 8);
   }
-  if (Is<prim::Gather>(primitive)) return outputs;
+  if (Is<prim::Gather>(primitive) || composites::IsNamed(primitive, composites::kGatherAxes) ||
+      composites::IsNamed(primitive, composites::kGatherElements)) {
+    return outputs;
+  }
+  if (composites::IsNamed(primitive, composites::kSpread)) {
+    return outputs + Count(ShapeOf(inputs[0])) * static_cast<double>(ShapeOf(inputs[1])[0]);
+  }
+  if (composites::IsNamed(primitive, composites::kSearchSorted)) {
+    return outputs * std::log2(2 * static_cast<double>(ShapeOf(inputs[0]).back()));
+  }
   if (composites::IsNamed(primitive, composites::kWeightedRows)) {
     return outputs * static_cast<double>(ShapeOf(inputs[1])[1]);
   }

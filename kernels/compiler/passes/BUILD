@@ -159,3 +159,15 @@ cc_library(
         "//kernels/ops/lib",
     ],
 )
+
+cc_library(
+    name = "merge_gathers",
+    srcs = ["merge_gathers.cc"],
+    hdrs = ["merge_gathers.h"],
+    deps = [
+        ":inline_composites",
+        ":rewrite",
+        "//kernels/backend",
+        "//kernels/ir:indexing_composites",
+    ],
+)

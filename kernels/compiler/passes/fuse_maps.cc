@@ -39,6 +39,29 @@ std::optional<double> ScalarOf(const Node& node) {
   return value;
 }
 
+// The large Maps that only combine far smaller tensors, with no long function, as the differences
+// of all pairs of rows do.
+std::vector<bool> FindOuterProducts(const Graph& graph) {
+  constexpr int64_t kLarge = 1 << 20, kFarSmaller = 16;
+  std::vector<bool> found(graph.size());
+  for (Value value = 0; value < graph.size(); ++value) {
+    const Node& node = graph[value];
+    const auto* map = std::get_if<prim::Map>(&node.primitive);
+    const int64_t count = node.type.element_count();
+    if (map == nullptr || count < kLarge) continue;
+    const auto is_small = [&](Value input) {
+      const Value stored =
+          Is<prim::Broadcast>(graph[input].primitive) ? graph[input].inputs[0] : input;
+      return found[input] || graph[stored].type.element_count() <= count / kFarSmaller;
+    };
+    found[value] = std::ranges::all_of(node.inputs, is_small) &&
+                   std::ranges::all_of(map->program.instructions, [](const Instruction& each) {
+                     return TraitsOf(each.opcode).cost <= scalar::Cost::kDivision;
+                   });
+  }
+  return found;
+}
+
 // Writes one program from several, computing nothing twice.
 class Splicer {
  public:
@@ -97,7 +120,10 @@ using Readers = absl::flat_hash_set<Value>;
 
 class Fuser {
  public:
-  explicit Fuser(Graph graph) : graph_(std::move(graph)), readers_(graph_.size()) {
+  explicit Fuser(Graph graph)
+      : graph_(std::move(graph)),
+        readers_(graph_.size()),
+        outer_products_(FindOuterProducts(graph_)) {
     for (Value value = 0; value < graph_.size(); ++value) Link(value);
     for (const Value output : graph_.outputs) readers_[output].insert(kCaller);
   }
@@ -134,6 +160,8 @@ class Fuser {
              DomainOf(graph_[reader]) == node.type.shape;
     };
     if (!std::ranges::all_of(readers, can_take_it)) return false;
+    const auto reduces = [&](Value reader) { return Is<prim::Reduce>(graph_[reader].primitive); };
+    if (outer_products_[value] && std::ranges::all_of(readers, reduces)) return true;
     const auto is_large = [&](Value input) { return graph_[input].type.shape == node.type.shape; };
     return readers.size() == 1 || (std::ranges::all_of(map->program.instructions, IsCheap) &&
                                    std::ranges::count_if(node.inputs, is_large) <= 1);
@@ -164,6 +192,7 @@ class Fuser {
 
   Graph graph_;
   std::vector<Readers> readers_;
+  const std::vector<bool> outer_products_;
 };
 
 }  // namespace

@@ -86,6 +86,8 @@ std::optional<Layout> LayoutOfView(const Node& view, const Layout& base) {
     std::ranges::transform(transpose->permutation, strides.begin(),
                            [&](int64_t axis) { return base.strides[axis]; });
   }
+  if (const auto* slice = std::get_if<prim::Slice>(&view.primitive))
+    strides[slice->axis] *= slice->step;
   return Layout{view.type, std::move(strides)};
 }
 

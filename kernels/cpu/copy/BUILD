@@ -33,8 +33,10 @@ simd_library(
     srcs = ["gather.cc"],
     hdrs = ["gather.h"],
     deps = [
+        ":indices",
         ":lane_picks",
         "//kernels/backend",
+        "//kernels/cpu:along_axis",
         "//kernels/cpu:thread_pool",
     ],
 )
@@ -72,4 +74,14 @@ cc_library(
     name = "lane_picks",
     textual_hdrs = ["lane_picks-inl.h"],
     deps = ["//kernels/cpu:simd"],
+)
+
+simd_library(
+    name = "indices",
+    srcs = ["indices.cc"],
+    hdrs = ["indices.h"],
+    deps = [
+        "//kernels/backend",
+        "//kernels/cpu:thread_pool",
+    ],
 )

@@ -3,6 +3,9 @@
 #include <atomic>
 #include <cstring>
 
+#include "kernels/cpu/along_axis.h"
+#include "kernels/cpu/copy/indices.h"
+
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "kernels/cpu/copy/gather.cc"
 #include <hwy/foreach_target.h>  // Must precede the per-target headers.
@@ -13,162 +16,150 @@ HWY_BEFORE_NAMESPACE();
 namespace opserve::cpu::HWY_NAMESPACE {
 namespace {
 
-// 0 stands for any other size. A size that is known here turns a memcpy into one move.
-template <typename Function>
-void WithSize(int64_t bytes, const Function& function) {
-  switch (bytes) {
-    case 1: return function(std::integral_constant<int64_t, 1>());
-    case 2: return function(std::integral_constant<int64_t, 2>());
-    case 4: return function(std::integral_constant<int64_t, 4>());
-    case 8: return function(std::integral_constant<int64_t, 8>());
-    default: return function(std::integral_constant<int64_t, 0>());
+struct Axis {
+  int64_t size, count;  // In x, and in the result.
+  int64_t stride;       // In bytes of x.
+  size_t input;         // Of its indices, or 0 if it has none.
+};
+
+// The result has a row for each place on the outer axes. A row picks slices on the last axis that
+// has indices.
+struct GatherShape {
+  std::vector<Axis> outer;
+  Axis last;
+  int64_t rows = 1;
+};
+
+GatherShape ShapeOf(const KernelRequest& request, KernelSpec& spec) {
+  const Layout& x = request.inputs[0];
+  Dims inputs(x.rank());
+  if (const auto* gather = std::get_if<prim::Gather>(&request.primitive)) {
+    inputs[gather->axis] = 1;
+  } else {
+    for (int64_t input = 0;
+         const double axis : std::get<prim::Composite>(request.primitive).attributes) {
+      inputs[static_cast<size_t>(axis)] = ++input;
+    }
+  }
+  std::vector<Axis> axes;
+  for (const int64_t axis : KeepOrder(request, spec)) {
+    Axis next{x.dim(axis), request.output.dim(axis),
+              spec.inputs[0].layout.strides[axis] * ByteSize(x.dtype),
+              static_cast<size_t>(inputs[axis])};
+    if (next.input == 0 && !axes.empty() && axes.back().input == 0) {
+      next.count = next.size *= axes.back().size;
+      axes.pop_back();
+    }
+    axes.push_back(next);
+  }
+  if (axes.back().input == 0) axes.pop_back();
+  GatherShape shape{{axes.begin(), axes.end() - 1}, axes.back()};
+  for (const Axis& axis : shape.outer) shape.rows *= axis.count;
+  return shape;
+}
+
+// Counts through the rows like an odometer.
+template <typename Index>
+class Rows {
+ public:
+  Rows(const GatherShape& shape, const KernelArgs& args, int64_t row)
+      : axes_(shape.outer), args_(args), places_(axes_.size()) {
+    for (size_t i = axes_.size(); i-- > 0; row /= axes_[i].count) places_[i] = row % axes_[i].count;
+  }
+
+  // Where the row starts in x.
+  const std::byte* source() const {
+    const std::byte* from = args_.inputs[0];
+    for (size_t i = 0; i < axes_.size(); ++i) {
+      const Axis& axis = axes_[i];
+      from += axis.stride *
+              (axis.input == 0 ? places_[i]
+                               : FromFront(args_.input<Index>(axis.input)[places_[i]], axis.size));
+    }
+    return from;
+  }
+
+  void Next() {
+    for (size_t i = axes_.size(); i-- > 0 && ++places_[i] == axes_[i].count;) places_[i] = 0;
+  }
+
+ private:
+  std::span<const Axis> axes_;
+  const KernelArgs& args_;
+  Dims places_;
+};
+
+// A size that is known here turns a memcpy into one move. 0 stands for any other.
+template <int64_t kSliceBytes, typename Index>
+void CopySlices(const GatherShape& shape, const KernelArgs& args, int64_t begin, int64_t end) {
+  const auto [size, count, stride, input] = shape.last;
+  const int64_t bytes = kSliceBytes != 0 ? kSliceBytes : stride;
+  const Index* indices = args.input<Index>(input);
+  std::byte* to = args.output + begin * bytes;
+  Rows<Index> rows(shape, args, begin / count);
+  for (int64_t i = begin % count, left = end - begin; left > 0; i = 0, rows.Next()) {
+    const std::byte* from = rows.source();
+    const int64_t stop = std::min(count, i + left);
+    for (left -= stop - i; i < stop; ++i, to += bytes)
+      std::memcpy(to, from + FromFront(indices[i], size) * bytes, bytes);
   }
 }
 
 template <typename Index>
-absl::Status Check(std::span<const Index> indices, int64_t size) {
-  using D = hn::ScalableTag<Index>;
-  const auto last =
-      hn::Set(D(), static_cast<Index>(std::min<int64_t>(size - 1, hwy::LimitsMax<Index>())));
-  int64_t next = 0;
-  for (; next + kLanes<D> <= std::ssize(indices); next += kLanes<D>) {
-    const auto lanes = hn::LoadU(D(), &indices[next]);
-    // The complement of a negative index is its distance from the last element.
-    if (!hn::AllFalse(D(), hn::Gt(hn::Xor(lanes, hn::BroadcastSignBit(lanes)), last))) break;
-  }
-  for (const Index index : indices.subspan(next)) {
-    if (index >= -size && index < size) continue;
-    return Error(Reason::kIndexOutOfRange, "indices must be in [{}, {}), got {}", -size, size,
-                 index);
-  }
-  return absl::OkStatus();
-}
-
-absl::Status CheckInt64(std::span<const int64_t> indices, int64_t size) {
-  return Check(indices, size);
-}
-
-// x as [outer, size, slice] gives [outer, index_count, slice].
-struct GatherShape {
-  int64_t outer, size, index_count, slice_bytes;
-};
-
-template <int64_t kSliceBytes, typename Index>
-void CopySlices(const GatherShape shape, const KernelArgs& args, int64_t begin, int64_t end) {
-  const int64_t bytes = kSliceBytes != 0 ? kSliceBytes : shape.slice_bytes;
-  const Index* indices = args.input<Index>(1);
-  const std::byte* from = args.inputs[0] + begin / shape.index_count * shape.size * bytes;
-  std::byte* to = args.output;
-  for (int64_t slice = begin, i = begin % shape.index_count; slice < end; ++slice) {
-    const int64_t index = indices[i] < 0 ? indices[i] + shape.size : indices[i];
-    std::memcpy(to + slice * bytes, from + index * bytes, bytes);
-    if (++i == shape.index_count) {
-      i = 0;
-      from += shape.size * bytes;
-    }
+auto SliceCopyFor(int64_t bytes) {
+  switch (bytes) {
+    case 1: return CopySlices<1, Index>;
+    case 2: return CopySlices<2, Index>;
+    case 4: return CopySlices<4, Index>;
+    case 8: return CopySlices<8, Index>;
+    default: return CopySlices<0, Index>;
   }
 }
 
-void PickRows(const GatherShape shape, const LanePicks& picks, const KernelArgs& args,
+template <typename Index>
+void PickRows(const GatherShape& shape, const LanePicks& picks, const KernelArgs& args,
               int64_t begin, int64_t end) {
-  for (int64_t row = begin; row < end; ++row) {
-    const float* from = args.input<float>(0) + row * shape.size;
-    float* to = args.output_as<float>() + row * shape.index_count;
-    for (int64_t group = 0; group < picks.group_count(); ++group) {
-      picks.Store(picks.Pick(from, group), LanePicks::D(), to, group);
-    }
+  Rows<Index> rows(shape, args, begin);
+  for (int64_t row = begin; row < end; ++row, rows.Next()) {
+    picks.PickAll(reinterpret_cast<const float*>(rows.source()),
+                  args.output_as<float>() + row * shape.last.count);
   }
 }
 
 template <typename Index>
 absl::Status RunGather(const GatherShape& shape, const KernelArgs& args, ThreadPool& pool) {
-  const std::span indices(args.input<Index>(1), shape.index_count);
-  RETURN_IF_ERROR(Check(indices, shape.size));
+  const auto indices_of = [&](const Axis& axis) {
+    return std::span(args.input<Index>(axis.input), axis.count);
+  };
+  for (const Axis& axis : shape.outer) {
+    if (axis.input != 0) RETURN_IF_ERROR(CheckIndices(indices_of(axis), axis.size));
+  }
+  const Axis& last = shape.last;
+  RETURN_IF_ERROR(CheckIndices(indices_of(last), last.size));
   constexpr int64_t kRowsWorthATable = 8;
-  if (shape.slice_bytes == 4 && shape.outer >= kRowsWorthATable &&
-      shape.index_count >= LanePicks::kN && LanePicks::Suits(shape.index_count, shape.size)) {
-    const LanePicks picks(indices, shape.size);
+  if (last.stride == 4 && shape.rows >= kRowsWorthATable && last.count >= LanePicks::kN &&
+      LanePicks::Suits(last.count, last.size)) {
+    const LanePicks picks(indices_of(last), last.size);
     pool.ParallelFor(
-        shape.outer, 0.3 * static_cast<double>(shape.index_count),
-        [&](int64_t begin, int64_t end, int) { PickRows(shape, picks, args, begin, end); });
+        shape.rows, 0.3 * static_cast<double>(last.count),
+        [&](int64_t begin, int64_t end, int) { PickRows<Index>(shape, picks, args, begin, end); });
     return absl::OkStatus();
   }
-  const double cost = 1 + 0.05 * static_cast<double>(shape.slice_bytes);
-  pool.ParallelFor(shape.outer * shape.index_count, cost, [&](int64_t begin, int64_t end, int) {
-    WithSize(shape.slice_bytes,
-             [&](auto bytes) { CopySlices<bytes, Index>(shape, args, begin, end); });
-  });
-  return absl::OkStatus();
-}
-
-// Of one byte that is broadcast, by which ops check indices.
-template <typename Index>
-absl::Status RunCheck(const GatherShape& shape, const KernelArgs& args, ThreadPool&) {
-  RETURN_IF_ERROR(Check(std::span(args.input<Index>(1), shape.index_count), shape.size));
-  std::fill_n(args.output, shape.index_count, *args.inputs[0]);
+  pool.ParallelFor(shape.rows * last.count, 1 + 0.05 * static_cast<double>(last.stride),
+                   [&, copy = SliceCopyFor<Index>(last.stride)](int64_t begin, int64_t end, int) {
+                     copy(shape, args, begin, end);
+                   });
   return absl::OkStatus();
 }
 
 std::unique_ptr<Kernel> MakeGather(const KernelRequest& request, ThreadPool& pool) {
-  const Layout &x = request.inputs[0], &indices = request.inputs[1];
   KernelSpec spec = KernelSpec::RowMajor("gather", request);
-  const auto [outer, size, inner] =
-      KeepOrder(request, std::get<prim::Gather>(request.primitive).axis, spec);
-  const GatherShape shape{outer, size, indices.element_count(), inner * ByteSize(x.dtype)};
-  const bool is_narrow = indices.dtype == DType::kInt32;
-  auto run = is_narrow ? RunGather<int32_t> : RunGather<int64_t>;
-  if (x.rank() == 1 && x.strides[0] == 0 && ByteSize(x.dtype) == 1) {
-    spec.inputs[0].layout = x;
-    run = is_narrow ? RunCheck<int32_t> : RunCheck<int64_t>;
-  }
+  const GatherShape shape = ShapeOf(request, spec);
+  const auto run =
+      request.inputs[1].dtype == DType::kInt32 ? RunGather<int32_t> : RunGather<int64_t>;
   return MakeKernel(std::move(spec), [&pool, shape, run](const KernelArgs& args, Stream&) {
     return run(shape, args, pool);
   });
-}
-
-// The result is [outer, count, inner]. False if an index is out of range.
-template <int64_t kBytes, typename Index>
-bool CopyElements(const AlongAxis shape, int64_t count, const KernelArgs& args, int64_t begin,
-                  int64_t end) {
-  const Index* indices = args.input<Index>(1);
-  std::byte* const to = args.output;
-  const int64_t plane = count * shape.inner;
-  for (int64_t i = begin; i < end;) {
-    const std::byte* from = args.inputs[0] + i / plane * shape.size * shape.inner * kBytes;
-    const int64_t stop = std::min(end, (i / plane + 1) * plane);
-    for (int64_t column = i % shape.inner; i < stop; ++i) {
-      const int64_t index = indices[i] < 0 ? indices[i] + shape.size : indices[i];
-      if (static_cast<uint64_t>(index) >= static_cast<uint64_t>(shape.size)) return false;
-      std::memcpy(to + i * kBytes, from + (index * shape.inner + column) * kBytes, kBytes);
-      if (++column == shape.inner) column = 0;
-    }
-  }
-  return true;
-}
-
-template <typename Index>
-std::unique_ptr<Kernel> GatherElementsBy(const KernelRequest& request, ThreadPool& pool) {
-  const int axis = static_cast<int>(std::get<prim::Composite>(request.primitive).attributes[0]);
-  KernelSpec spec = KernelSpec::RowMajor("gather elements", request);
-  const AlongAxis shape = KeepOrder(request, axis, spec);
-  spec.inputs[1].layout.strides = spec.output.strides;
-  const int64_t count = request.output.dim(axis), total = request.output.element_count();
-  const int64_t width = ByteSize(request.output.dtype);
-  return MakeKernel(std::move(spec), [=, &pool](const KernelArgs& args, Stream&) {
-    std::atomic<bool> is_in_range = true;
-    pool.ParallelFor(total, 1, [&](int64_t begin, int64_t end, int) {
-      WithSize(width, [&](auto bytes) {
-        if (!CopyElements<bytes, Index>(shape, count, args, begin, end)) is_in_range = false;
-      });
-    });
-    return is_in_range ? absl::OkStatus()
-                       : Check(std::span(args.input<Index>(1), total), shape.size);
-  });
-}
-
-std::unique_ptr<Kernel> MakeGatherElements(const KernelRequest& request, ThreadPool& pool) {
-  return request.inputs[1].dtype == DType::kInt32 ? GatherElementsBy<int32_t>(request, pool)
-                                                  : GatherElementsBy<int64_t>(request, pool);
 }
 
 }  // namespace
@@ -177,35 +168,71 @@ HWY_AFTER_NAMESPACE();
 
 #if HWY_ONCE
 namespace opserve::cpu {
+namespace {
 
-HWY_EXPORT(CheckInt64);
-HWY_EXPORT(MakeGather);
-HWY_EXPORT(MakeGatherElements);
-
-absl::Status CheckIndices(std::span<const int64_t> indices, int64_t size) {
-  return HWY_DYNAMIC_DISPATCH(CheckInt64)(indices, size);
-}
-
-AlongAxis KeepOrder(const KernelRequest& request, int axis, KernelSpec& spec) {
-  const Layout& x = request.inputs[0];
-  const Dims order = x.is_dense() && !x.is_row_major() ? x.AxisOrder() : Iota(x.rank());
-  spec.inputs[0].layout = Layout::InOrder(x, order);
-  spec.output = Layout::InOrder(request.output, order);
-  AlongAxis shape{1, x.dim(axis), 1};
-  bool is_inner = false;
-  for (const int64_t each : order) {
-    if (each != axis) (is_inner ? shape.inner : shape.outer) *= x.dim(each);
-    is_inner |= each == axis;
+// The result is [outer, count, inner]. False if an index is out of range.
+template <int64_t kBytes, typename Index>
+bool CopyElements(const AlongAxis shape, int64_t count, const KernelArgs& args, int64_t begin,
+                  int64_t end) {
+  const Index* indices = args.input<Index>(1);
+  std::byte* const to = args.output;
+  // In a run, the source stays in one row of x, or else moves along with the target.
+  const int64_t run = shape.inner == 1 ? count : shape.inner, step = shape.inner == 1 ? 0 : kBytes;
+  const int64_t stride = shape.inner * kBytes, plane = count * shape.inner;
+  const std::byte* source = args.inputs[0] + begin / plane * shape.size * stride;
+  for (int64_t i = begin, start = begin / run * run, plane_end = (begin / plane + 1) * plane;
+       i < end; start += run) {
+    if (start == plane_end) {
+      plane_end += plane;
+      source += shape.size * stride;
+    }
+    const std::byte* from = source + (i - start) * step;
+    const int64_t stop = std::min(end, start + run);
+#pragma GCC unroll 4
+    for (; i < stop; ++i, from += step) {
+      int64_t index = indices[i];
+      if (static_cast<uint64_t>(index) >= static_cast<uint64_t>(shape.size)) [[unlikely]] {
+        if (index >= 0 || index < -shape.size) return false;
+        index += shape.size;
+      }
+      std::memcpy(to + i * kBytes, from + index * stride, kBytes);
+    }
   }
-  return shape;
+  return true;
 }
+
+template <typename Index>
+std::unique_ptr<Kernel> GatherElementsBy(const KernelRequest& request, ThreadPool& pool) {
+  KernelSpec spec = KernelSpec::RowMajor("gather elements", request);
+  const AlongAxis shape(request, spec);
+  spec.inputs[1].layout.strides = spec.output.strides;
+  const int64_t count = request.output.dim(shape.axis), total = request.output.element_count();
+  const int64_t bytes = ByteSize(request.output.dtype);
+  const auto copy = bytes == 1   ? CopyElements<1, Index>
+                    : bytes == 2 ? CopyElements<2, Index>
+                    : bytes == 4 ? CopyElements<4, Index>
+                                 : CopyElements<8, Index>;
+  return MakeKernel(std::move(spec), [=, &pool](const KernelArgs& args, Stream&) {
+    std::atomic<bool> is_in_range = true;
+    pool.ParallelFor(total, 1, [&](int64_t begin, int64_t end, int) {
+      if (!copy(shape, count, args, begin, end)) is_in_range = false;
+    });
+    return is_in_range ? absl::OkStatus()
+                       : CheckIndices(std::span(args.input<Index>(1), total), shape.size);
+  });
+}
+
+}  // namespace
+
+HWY_EXPORT(MakeGather);
 
 KernelOr PrepareGather(const KernelRequest& request, ThreadPool& pool) {
   return HWY_DYNAMIC_DISPATCH(MakeGather)(request, pool);
 }
 
 KernelOr PrepareGatherElements(const KernelRequest& request, ThreadPool& pool) {
-  return HWY_DYNAMIC_DISPATCH(MakeGatherElements)(request, pool);
+  return request.inputs[1].dtype == DType::kInt32 ? GatherElementsBy<int32_t>(request, pool)
+                                                  : GatherElementsBy<int64_t>(request, pool);
 }
 
 }  // namespace opserve::cpu

@@ -49,11 +49,17 @@ class LanePicks {
   int64_t group_count() const { return std::ssize(bases_); }
 
   HWY_INLINE hn::Vec<D> Pick(const float* row, int64_t group) const {
-    const auto lanes = hn::LoadU(Ints(), &lanes_[group * kN]);
-    if (bases_[group] < 0) return hn::GatherIndex(D(), row, lanes);
-    const float* from = row + bases_[group];
-    return hn::TwoTablesLookupLanes(D(), hn::LoadU(D(), from), hn::LoadU(D(), from + kN),
-                                    hn::IndicesFromVec(D(), lanes));
+    return PickLanes(row, bases_[group], &lanes_[group * kN]);
+  }
+
+  // For at least a vector of positions.
+  HWY_INLINE void PickAll(const float* row, float* to) const {
+    // Or each store, which may alias anything, would have them read again.
+    const int32_t *bases = bases_.data(), *lanes = lanes_.data();
+    const int64_t last = count_ - kN;
+    for (int64_t i = 0; i < last; i += kN, lanes += kN)
+      hn::StoreU(PickLanes(row, *bases++, lanes), D(), to + i);
+    hn::StoreU(PickLanes(row, *bases, lanes), D(), to + last);
   }
 
   // These two are on arrays with an element for each position.
@@ -67,6 +73,14 @@ class LanePicks {
   }
 
  private:
+  static HWY_INLINE hn::Vec<D> PickLanes(const float* row, int32_t base, const int32_t* table) {
+    const auto lanes = hn::LoadU(Ints(), table);
+    if (base < 0) return hn::GatherIndex(D(), row, lanes);
+    return hn::TwoTablesLookupLanes(D(), hn::LoadU(D(), row + base),
+                                    hn::LoadU(D(), row + base + kN),
+                                    hn::IndicesFromVec(D(), lanes));
+  }
+
   // The last group overlaps the one before it, so there is no tail.
   int64_t StartOf(int64_t group) const {
     return std::max<int64_t>(std::min(group * kN, count_ - kN), 0);

@@ -37,6 +37,7 @@ simd_library(
         "//kernels/backend:sort_key",
         "//kernels/backend:yield_point",
         "//kernels/cpu:thread_pool",
+        "@conda//:highway_sort",
     ],
 )
 
@@ -72,5 +73,32 @@ cc_library(
     name = "positions",
     srcs = ["positions.cc"],
     hdrs = ["positions.h"],
-    deps = ["//kernels/backend"],
+    deps = [
+        "//kernels/backend",
+        "//kernels/cpu:thread_pool",
+    ],
+)
+
+cc_library(
+    name = "search",
+    srcs = ["search.cc"],
+    hdrs = ["search.h"],
+    deps = [
+        "//kernels/backend",
+        "//kernels/backend:sort_key",
+        "//kernels/cpu:ranking",
+        "//kernels/cpu:thread_pool",
+    ],
+)
+
+simd_library(
+    name = "arg_extreme",
+    srcs = ["arg_extreme.cc"],
+    hdrs = ["arg_extreme.h"],
+    deps = [
+        "//kernels/backend",
+        "//kernels/cpu:along_axis",
+        "//kernels/cpu:ranking",
+        "//kernels/cpu:thread_pool",
+    ],
 )

@@ -16,7 +16,34 @@ namespace opserve::cpu::HWY_NAMESPACE {
 namespace {
 
 // A task sums this many neighbouring columns.
-constexpr int64_t kStrip = 1024;
+constexpr int64_t kStrip = 4096;
+// It takes this many rows at once, between a load and a store of their sums.
+constexpr int64_t kRows = 4;
+
+template <int64_t kCount, typename T, typename Sum>
+void SumRows(const T* from, T* to, int64_t stride, std::span<Sum> sums) {
+  int64_t i = 0;
+  if constexpr (std::is_same_v<T, float>) {
+    using D = hn::ScalableTag<double>;
+    const hn::Rebind<float, D> narrow;
+    // Highway's scalar target would not overflow to infinity.
+    for (; kLanes<D> > 1 && i + kLanes<D> <= std::ssize(sums); i += kLanes<D>) {
+      auto sum = hn::LoadU(D(), &sums[i]);
+      OPSERVE_UNROLL
+      for (int64_t row = 0; row < kCount; ++row) {
+        sum = hn::Add(sum, hn::PromoteTo(D(), hn::LoadU(narrow, from + row * stride + i)));
+        hn::StoreU(hn::DemoteTo(narrow, sum), narrow, to + row * stride + i);
+      }
+      hn::StoreU(sum, D(), &sums[i]);
+    }
+  }
+  for (; i < std::ssize(sums); ++i) {
+    Sum sum = sums[i];
+    for (int64_t at = i; at < kCount * stride; at += stride)
+      to[at] = static_cast<T>(sum += static_cast<Sum>(from[at]));
+    sums[i] = sum;
+  }
+}
 
 template <typename T>
 void SumStrips(const ScanShape& scan, const KernelArgs& args, int64_t begin, int64_t end) {
@@ -34,25 +61,13 @@ void SumStrips(const ScanShape& scan, const KernelArgs& args, int64_t begin, int
       for (int64_t i = 0; i < size; ++i) to[i] = static_cast<T>(sum += static_cast<Sum>(from[i]));
       continue;
     }
-    const int64_t width = std::min(kStrip, inner - column);
-    std::array<Sum, kStrip> sums;
-    std::fill_n(sums.begin(), width, kNothing);
-    for (int64_t row = 0; row < size * inner; row += inner) {
-      int64_t i = 0;
-      if constexpr (std::is_same_v<T, float>) {
-        using D = hn::ScalableTag<double>;
-        const hn::Rebind<float, D> narrow;
-        // Highway's scalar target would not overflow to infinity.
-        for (; kLanes<D> > 1 && i + kLanes<D> <= width; i += kLanes<D>) {
-          const auto sum = hn::Add(hn::LoadU(D(), &sums[i]),
-                                   hn::PromoteTo(D(), hn::LoadU(narrow, from + row + i)));
-          hn::StoreU(sum, D(), &sums[i]);
-          hn::StoreU(hn::DemoteTo(narrow, sum), narrow, to + row + i);
-        }
-      }
-      for (; i < width; ++i)
-        to[row + i] = static_cast<T>(sums[i] += static_cast<Sum>(from[row + i]));
-    }
+    std::array<Sum, kStrip> storage;
+    const std::span<Sum> sums(storage.data(), std::min(kStrip, inner - column));
+    std::ranges::fill(sums, kNothing);
+    int64_t row = 0;
+    for (; row + kRows <= size; row += kRows)
+      SumRows<kRows>(from + row * inner, to + row * inner, inner, sums);
+    for (; row < size; ++row) SumRows<1>(from + row * inner, to + row * inner, inner, sums);
   }
 }
 

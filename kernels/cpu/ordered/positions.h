@@ -2,9 +2,10 @@
 #pragma once
 
 #include "kernels/backend/backend.h"
+#include "kernels/cpu/thread_pool.h"
 
 namespace opserve::cpu {
 
-KernelOr PreparePositionsOfOnes(const KernelRequest& request);
+KernelOr PreparePositionsOfOnes(const KernelRequest& request, ThreadPool& pool);
 
 }  // namespace opserve::cpu

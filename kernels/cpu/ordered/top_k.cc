@@ -1,8 +1,10 @@
 #include "kernels/cpu/ordered/top_k.h"
 
+#include <hwy/contrib/sort/vqsort.h>
+
 #include <algorithm>
 #include <array>
-#include <limits>
+#include <bit>
 #include <numeric>
 
 #include "kernels/backend/sort_key.h"
@@ -28,48 +30,89 @@ class Ranker {
  public:
   Ranker(SortKey<Word> key, int64_t size, int64_t k) : key_(key), size_(size), k_(k) {}
 
-  // A heap is quicker where most elements never enter it, or a row is short beside the counters.
-  bool uses_radix_sort() const { return k_ > 16 && k_ > size_ / 64; }
+  enum class Method { kSelection, kQuicksort, kRadixSort };
+
+  // Selection is quicker where most elements are never candidates. Quicksort needs a key and a
+  // position to fit 64 bits, and cannot yield.
+  Method method() const {
+    if (k_ <= kFew || k_ <= size_ / 64) return Method::kSelection;
+    const bool is_quick =
+        sizeof(Word) <= 4 && size_ <= (kDigits > 2 ? kMaxQuicksort : kDigitValues);
+    return is_quick ? Method::kQuicksort : Method::kRadixSort;
+  }
 
   int64_t scratch_bytes() const {
-    return uses_radix_sort() ? std::min(kDigits - 1, 2) * size_ * int64_t{sizeof(int64_t)} : 0;
+    if (method() == Method::kSelection) return k_ * int64_t{sizeof(Candidate)};
+    const int copies = method() == Method::kQuicksort ? k_ < size_ : std::min(kDigits - 1, 2);
+    return copies * size_ * int64_t{sizeof(int64_t)};
   }
 
   void Rank(const Word* row, int64_t* best, std::byte* scratch) const {
-    uses_radix_sort() ? RadixSort(row, best, reinterpret_cast<int64_t*>(scratch))
-                      : Select(row, best);
+    switch (method()) {
+      case Method::kSelection:
+        return Select(row, best, {reinterpret_cast<Candidate*>(scratch), static_cast<size_t>(k_)});
+      case Method::kQuicksort:
+        return Quicksort(
+            row, best,
+            reinterpret_cast<uint64_t*>(k_ < size_ ? scratch : reinterpret_cast<std::byte*>(best)));
+      case Method::kRadixSort: return RadixSort(row, best, reinterpret_cast<int64_t*>(scratch));
+    }
   }
 
  private:
-  static constexpr int kDigits = sizeof(Word) * 8 / kDigitBits;
-  static constexpr int64_t kRun = 32;
+  using Candidate = std::pair<Word, int64_t>;  // A key and its position.
 
-  // Of a fixed length, so that the compiler vectorises it.
-  Word LeastKeyOfRun(const Word* run) const {
-    const SortKey<Word> key = key_;
-    Word least = std::numeric_limits<Word>::max();
-    for (int64_t i = 0; i < kRun; ++i) least = std::min(least, key(run[i]));
-    return least;
+  static constexpr int kDigits = sizeof(Word) * 8 / kDigitBits;
+  static constexpr int64_t kRun = 32, kFew = 16, kMaxQuicksort = 1 << 22;
+
+  // Replaces the worst, which is the first: of a few in descending order, or else of a heap.
+  static void Admit(std::span<Candidate> best, Candidate next) {
+    if (best.size() > kFew) {
+      std::ranges::pop_heap(best);
+      best.back() = next;
+      std::ranges::push_heap(best);
+      return;
+    }
+    size_t i = 1;
+    for (; i < best.size() && best[i].first > next.first; ++i) best[i - 1] = best[i];
+    best[i - 1] = next;
   }
 
-  // Most runs have nothing for the heap, and are passed over whole.
-  void Select(const Word* row, int64_t* best) const {
-    const auto key_and_position = [&](int64_t i) { return std::pair(key_(row[i]), i); };
-    const std::span heap(best, k_);
-    std::iota(heap.begin(), heap.end(), 0);
-    std::ranges::make_heap(heap, {}, key_and_position);
-    Word worst = key_(row[heap[0]]);
-    for (int64_t start = k_; start < size_; start += kRun) {
-      if (start + kRun <= size_ && LeastKeyOfRun(row + start) >= worst) continue;
-      for (int64_t i = start; i < std::min(start + kRun, size_); ++i) {
-        if (key_(row[i]) >= worst) continue;
-        if (k_ > 1) std::ranges::pop_heap(heap, {}, key_and_position);
-        heap.back() = i;
-        if (k_ > 1) std::ranges::push_heap(heap, {}, key_and_position);
-        worst = key_(row[heap[0]]);
-      }
+  // A bit for each element of a run whose key is below `worst`.
+  uint32_t Contenders(const Word* run, Word worst) const {
+    using D = hn::CappedTag<Word, kRun>;
+    const SortKey<Word> key = key_;
+    std::array<Word, kRun> keys;  // Of a fixed length, so that the compiler vectorises it.
+    for (int64_t i = 0; i < kRun; ++i) keys[i] = key(run[i]);
+    uint32_t bits = 0;
+    OPSERVE_UNROLL
+    for (int64_t i = 0; i < kRun; i += kLanes<D>) {
+      bits |= hn::BitsFromMask(D(), hn::Lt(hn::LoadU(D(), &keys[i]), hn::Set(D(), worst))) << i;
     }
-    std::ranges::sort_heap(heap, {}, key_and_position);
+    return bits;
+  }
+
+  void Select(const Word* row, int64_t* positions, std::span<Candidate> best) const {
+    for (int64_t i = 0; i < k_; ++i) best[i] = {key_(row[i]), i};
+    std::ranges::sort(best, std::greater());  // That is a heap too.
+    const auto offer = [&](int64_t i) {
+      if (const Word key = key_(row[i]); key < best[0].first) Admit(best, {key, i});
+    };
+    int64_t start = k_;
+    for (; start + kRun <= size_; start += kRun) {
+      for (uint32_t bits = Contenders(row + start, best[0].first); bits != 0; bits &= bits - 1)
+        offer(start + std::countr_zero(bits));
+    }
+    for (; start < size_; ++start) offer(start);
+    if (k_ > kFew) std::ranges::sort(best, std::greater());
+    for (int64_t i = 0; i < k_; ++i) positions[i] = best[k_ - 1 - i].second;
+  }
+
+  void Quicksort(const Word* row, int64_t* best, uint64_t* pairs) const {
+    const SortKey<Word> key = key_;
+    for (int64_t i = 0; i < size_; ++i) pairs[i] = uint64_t{key(row[i])} << 32 | i;
+    hwy::VQSort(pairs, size_, hwy::SortAscending());
+    for (int64_t i = 0; i < k_; ++i) best[i] = static_cast<uint32_t>(pairs[i]);
   }
 
   // Sorts positions by one digit after another, from the lowest. Each pass is stable.
@@ -101,14 +144,15 @@ class Ranker {
 };
 
 template <typename Word>
-std::unique_ptr<Kernel> KernelOf(const KernelRequest& request, ThreadPool& pool) {
+std::unique_ptr<Kernel> KernelOf(SortKey<Word> key, const KernelRequest& request,
+                                 ThreadPool& pool) {
+  constexpr const char* kNames[] = {"selection", "quicksort", "radix sort"};
   const Layout& x = request.inputs[0];
   const int64_t size = x.dim(-1), k = request.output.dim(-1);
-  const Ranker<Word> ranker({x.dtype, std::get<prim::TopK>(request.primitive).largest}, size, k);
+  const Ranker<Word> ranker(key, size, k);
   const RowsWithScratch rows(pool, x.element_count() / size, static_cast<double>(size + 20 * k),
                              ranker.scratch_bytes());
-  KernelSpec spec =
-      KernelSpec::RowMajor(ranker.uses_radix_sort() ? "radix sort" : "selection", request);
+  KernelSpec spec = KernelSpec::RowMajor(kNames[static_cast<int>(ranker.method())], request);
   spec.scratch_bytes = rows.scratch_bytes();
   return MakeKernel(std::move(spec), [=](const KernelArgs& args, Stream&) {
     rows.Run(args.scratch, [&](int64_t row, std::byte* scratch) {
@@ -119,12 +163,8 @@ std::unique_ptr<Kernel> KernelOf(const KernelRequest& request, ThreadPool& pool)
 }
 
 KernelOr MakeTopK(const KernelRequest& request, ThreadPool& pool) {
-  switch (ByteSize(request.inputs[0].dtype)) {
-    case 1: return KernelOf<uint8_t>(request, pool);
-    case 2: return KernelOf<uint16_t>(request, pool);
-    case 4: return KernelOf<uint32_t>(request, pool);
-    default: return KernelOf<uint64_t>(request, pool);
-  }
+  return WithSortKey(request.inputs[0].dtype, std::get<prim::TopK>(request.primitive).largest,
+                     [&](auto key) { return KernelOf(key, request, pool); });
 }
 
 }  // namespace

@@ -60,6 +60,7 @@ cc_library(
     hdrs = ["loops.h"],
     copts = ["-ftree-vectorize"],  # -O2 alone passes over most loops.
     deps = [
+        ":division_loops",
         ":library_loops",
         ":vector_loops",
         "//kernels/ir:program",
@@ -107,4 +108,14 @@ simd_library(
     ],
     hdrs = ["library_loops.h"],
     deps = [":apply"],
+)
+
+simd_library(
+    name = "division_loops",
+    srcs = [
+        "division_loops.cc",
+        "loops.h",
+    ],
+    hdrs = ["division_loops.h"],
+    deps = ["//kernels/ir:program"],
 )

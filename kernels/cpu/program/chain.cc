@@ -34,6 +34,8 @@ HWY_INLINE V ApplyOperation(V a, V b) {
   if constexpr (kOperation < Link::kToInt8) return Apply<Link::kOfFloats[kOperation]>(D(), a, b);
   if constexpr (kOperation == Link::kToInt8) return Saturated<int8_t>(a);
   if constexpr (kOperation == Link::kToUint8) return Saturated<uint8_t>(a);
+  if constexpr (kOperation == Link::kToBool)
+    return hn::IfThenZeroElse(hn::Eq(a, hn::Zero(D())), hn::BitCast(D(), hn::Set(Integers(), 1)));
   if constexpr (kOperation == Link::kAddIntegers) return hn::BitCast(D(), hn::Add(x, y));
   if constexpr (kOperation == Link::kSubIntegers) return hn::BitCast(D(), hn::Sub(x, y));
   if constexpr (kOperation == Link::kMulIntegers) return hn::BitCast(D(), hn::Mul(x, y));
@@ -56,12 +58,29 @@ HWY_INLINE void ApplyToAll(V (&values)[kVectors], const float* others, int64_t s
   }
 }
 
+template <size_t kVectors>
+HWY_INLINE void SelectAll(V (&masks)[kVectors], const std::array<Operand, 2> choices,
+                          int64_t start) {
+#pragma GCC unroll 8
+  for (size_t i = 0; i < kVectors; ++i) {
+    const auto load = [&](Operand choice) HWY_ATTR {
+      return hn::LoadU(
+          D(), reinterpret_cast<const float*>(choice.data) + (start + i * kLanes<D>)*choice.stride);
+    };
+    masks[i] = Apply<Opcode::kSelect>(D(), masks[i], load(choices[0]), load(choices[1]));
+  }
+}
+
 #define OPSERVE_LINK(operation, form)           \
   case Link::Code(Link::operation, Link::form): \
     return ApplyToAll<Link::operation, Link::form>(values, link.other(), start)
 #define OPSERVE_BINARY_LINK(operation) \
   OPSERVE_LINK(operation, kArray);     \
   OPSERVE_LINK(operation, kUniform)
+#define OPSERVE_ORDERED_LINK(operation) \
+  OPSERVE_BINARY_LINK(operation);       \
+  OPSERVE_LINK(operation, kArrayFirst); \
+  OPSERVE_LINK(operation, kUniformFirst)
 
 // One flat switch, so that a link costs one jump.
 template <size_t kVectors>
@@ -73,30 +92,32 @@ HWY_INLINE void ApplyLink(const Link& link, V (&values)[kVectors], int64_t start
     OPSERVE_LINK(kRelu6, kNone);
     OPSERVE_LINK(kHardSwish, kNone);
     OPSERVE_LINK(kRound, kNone);
+    OPSERVE_LINK(kFloor, kNone);
     OPSERVE_LINK(kMul, kNone);
     OPSERVE_LINK(kToInt8, kNone);
     OPSERVE_LINK(kToUint8, kNone);
     OPSERVE_LINK(kToFloat, kNone);
     OPSERVE_LINK(kToInt32, kNone);
     OPSERVE_BINARY_LINK(kAdd);
-    OPSERVE_BINARY_LINK(kSub);
+    OPSERVE_ORDERED_LINK(kSub);
     OPSERVE_BINARY_LINK(kMul);
-    OPSERVE_BINARY_LINK(kDiv);
+    OPSERVE_ORDERED_LINK(kDiv);
     OPSERVE_BINARY_LINK(kMaximum);
     OPSERVE_BINARY_LINK(kMinimum);
     OPSERVE_BINARY_LINK(kAddIntegers);
-    OPSERVE_BINARY_LINK(kSubIntegers);
+    OPSERVE_ORDERED_LINK(kSubIntegers);
     OPSERVE_BINARY_LINK(kMulIntegers);
-    OPSERVE_LINK(kSub, kArrayFirst);
-    OPSERVE_LINK(kSub, kUniformFirst);
-    OPSERVE_LINK(kDiv, kArrayFirst);
-    OPSERVE_LINK(kDiv, kUniformFirst);
-    OPSERVE_LINK(kSubIntegers, kArrayFirst);
-    OPSERVE_LINK(kSubIntegers, kUniformFirst);
+    OPSERVE_LINK(kToBool, kNone);
+    OPSERVE_LINK(kEqual, kNone);
+    OPSERVE_BINARY_LINK(kEqual);
+    OPSERVE_ORDERED_LINK(kLess);
+    OPSERVE_ORDERED_LINK(kLessEqual);
+    case Link::Code(Link::kSelect, Link::kNone): return SelectAll(values, link.choices(), start);
     default: HWY_UNREACHABLE;
   }
 }
 
+#undef OPSERVE_ORDERED_LINK
 #undef OPSERVE_BINARY_LINK
 #undef OPSERVE_LINK
 
@@ -143,12 +164,14 @@ void RunInGroups(const Chain chain, std::byte* result, int64_t count) {
     V values[kVectors];
     switch (chain.first_dtype) {
       case DType::kInt8: LoadGroup<int8_t>(chain.first, start, values); break;
+      case DType::kBool:
       case DType::kUint8: LoadGroup<uint8_t>(chain.first, start, values); break;
       default: LoadGroup<float>(chain.first, start, values);
     }
     for (const Link& link : chain.links) ApplyLink(link, values, start);
     switch (chain.result_dtype) {
       case DType::kInt8: StoreGroup<int8_t>(values, result, start); break;
+      case DType::kBool:
       case DType::kUint8: StoreGroup<uint8_t>(values, result, start); break;
       default: StoreGroup<float>(values, result, start);
     }
@@ -173,15 +196,17 @@ std::optional<Link::Operation> Link::OperationOf(const Instruction& instruction,
   using enum DType;
   const auto& [opcode, dtype, a, b, c, constant] = instruction;
   if (opcode == Opcode::kCast) {
-    const bool is_byte = operand == kInt8 || operand == kUint8;
+    const bool is_byte = operand == kInt8 || operand == kUint8 || operand == kBool;
     if (dtype == kFloat32 && (is_byte || operand == kInt32)) return kToFloat;
     if (dtype == kInt32 && is_byte) return kToInt32;
     if (operand == kFloat32 && dtype == kInt8) return kToInt8;
     if (operand == kFloat32 && dtype == kUint8) return kToUint8;
+    if (operand == kFloat32 && dtype == kBool) return kToBool;
     return std::nullopt;
   }
-  const bool is_square = dtype == kFloat32 && opcode == Opcode::kMul;
-  if (OperandCount(opcode) == 2 && a == b && !is_square) return std::nullopt;
+  const bool may_repeat = dtype == kFloat32 && (opcode == Opcode::kMul || opcode == Opcode::kEqual);
+  if (OperandCount(opcode) >= 2 && a == b && !may_repeat) return std::nullopt;
+  if (opcode == Opcode::kSelect && a == c) return std::nullopt;
   if (dtype == kInt32) {
     if (opcode == Opcode::kAdd) return kAddIntegers;
     if (opcode == Opcode::kSub) return kSubIntegers;

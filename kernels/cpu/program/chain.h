@@ -5,6 +5,7 @@
 // dequantising and scaling integer sums are each one chain.
 #pragma once
 
+#include <array>
 #include <optional>
 #include <span>
 
@@ -16,10 +17,11 @@ namespace opserve::cpu {
 class Link {
  public:
   // An operation is one of these functions of float32, by its place, or one of those after them.
-  static constexpr Opcode kOfFloats[] = {Opcode::kAdd,   Opcode::kSub,       Opcode::kMul,
-                                         Opcode::kDiv,   Opcode::kMaximum,   Opcode::kMinimum,
-                                         Opcode::kNeg,   Opcode::kAbs,       Opcode::kRelu,
-                                         Opcode::kRelu6, Opcode::kHardSwish, Opcode::kRound};
+  static constexpr Opcode kOfFloats[] = {
+      Opcode::kAdd,       Opcode::kSub,   Opcode::kMul,   Opcode::kDiv,   Opcode::kMaximum,
+      Opcode::kMinimum,   Opcode::kNeg,   Opcode::kAbs,   Opcode::kRelu,  Opcode::kRelu6,
+      Opcode::kHardSwish, Opcode::kRound, Opcode::kFloor, Opcode::kEqual, Opcode::kLess,
+      Opcode::kLessEqual, Opcode::kSelect};
   enum Operation : uint8_t {
     kAdd,
     kSub,
@@ -33,8 +35,14 @@ class Link {
     kRelu6,
     kHardSwish,
     kRound,
+    kFloor,
+    kEqual,
+    kLess,
+    kLessEqual,
+    kSelect,
     kToInt8,
     kToUint8,
+    kToBool,
     kAddIntegers,
     kSubIntegers,
     kMulIntegers,
@@ -49,26 +57,32 @@ class Link {
   }
 
   // Nothing if the instruction cannot be a link. Of those that name one value twice, only the
-  // square of a float can.
+  // square of a float and its test for NaN can.
   static std::optional<Operation> OperationOf(const Instruction& instruction, DType operand);
 
   Link() = default;
-  // For one operand, or a square.
+  // For one operand, or the same one twice.
   explicit Link(Operation operation) : code_(Code(operation, kNone)), other_(nullptr) {}
   Link(Operation operation, Operand other, bool other_is_first)
       : other_(reinterpret_cast<const float*>(other.data)) {
     const bool swaps =
-        other_is_first && (operation == kSub || operation == kDiv || operation == kSubIntegers);
+        other_is_first && (operation == kSub || operation == kDiv || operation == kSubIntegers ||
+                           operation == kLess || operation == kLessEqual);
     code_ = other.is_uniform() ? Code(operation, swaps ? kUniformFirst : kUniform)
                                : Code(operation, swaps ? kArrayFirst : kArray);
   }
+  // Selects by the running value.
+  Link(Operand chosen, Operand otherwise)
+      : code_(Code(kSelect, kNone)), other_(nullptr), choices_{chosen, otherwise} {}
 
+  const std::array<Operand, 2>& choices() const { return choices_; }
   int code() const { return code_; }
   const float* other() const { return other_; }  // Or int32.
 
  private:
   int code_;
   const float* other_;
+  std::array<Operand, 2> choices_;
 };
 
 struct Chain {

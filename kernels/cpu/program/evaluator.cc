@@ -75,6 +75,7 @@ TileProgram::TileProgram(const Program& program, TileSize tile)
   }
   FindChains();
   AssignBuffers();
+  for (const Step& step : steps_) pass_count_ += !IsLeaf(step.opcode) && !step.chains;
 }
 
 void TileProgram::FindChains() {
@@ -88,7 +89,8 @@ void TileProgram::FindChains() {
   int previous = -1;
   for (int i = 0; i < std::ssize(steps_); ++i) {
     if (IsLeaf(steps_[i].opcode)) continue;
-    if (steps_[i].a == previous || steps_[i].b == previous) {
+    if (steps_[i].a == previous ||
+        (steps_[i].b == previous && steps_[i].opcode != Opcode::kSelect)) {
       steps_[previous].chains = users[previous] == 1 && steps_[previous].link && steps_[i].link;
     }
     previous = i;
@@ -136,6 +138,13 @@ void Evaluator::RunSteps(const auto& load, std::byte* destination, int64_t count
     }
   }
   Compute(last, destination, count, /*may_be_uniform=*/false);
+  ahead_count_ = 0;
+}
+
+void Evaluator::FetchSome() {
+  for (auto& [next, lines] : std::span(ahead_).first(ahead_count_)) {
+    for (int64_t i = 0; i < lines; ++i, next += 64) __builtin_prefetch(next, 0, 2);
+  }
 }
 
 template <typename Tile>
@@ -154,9 +163,11 @@ void Evaluator::EvaluateArray(const std::byte* input, std::byte* destination, in
 
 Operand Evaluator::Compute(const Step& step, std::byte* result, int64_t count,
                            bool may_be_uniform) {
+  if (!step.chains) FetchSome();
   const Operand a = values_[step.a], b = values_[step.b];
   const bool is_uniform = a.is_uniform() && b.is_uniform() && values_[step.c].is_uniform();
-  if (link_count_ == 0 && (!step.chains || is_uniform)) {
+  const bool selects = step.opcode == Opcode::kSelect;
+  if (link_count_ == 0 && (!step.chains || is_uniform || (selects && a.is_uniform()))) {
     if (is_uniform && may_be_uniform) count = kBlock;
     if (step.function.ternary != nullptr) {
       step.function.ternary(a, b, values_[step.c], result, count);
@@ -172,8 +183,10 @@ Operand Evaluator::Compute(const Step& step, std::byte* result, int64_t count,
     chain_.first_dtype = program_.steps_[step.a].dtype;
   }
   const Link::Operation operation = step.link.value();
-  links_[link_count_++] =
-      step.a == step.b ? Link(operation) : Link(operation, runs_through_b ? a : b, runs_through_b);
+  links_[link_count_++] = selects ? Link(b, values_[step.c])
+                          : step.a == step.b
+                              ? Link(operation)
+                              : Link(operation, runs_through_b ? a : b, runs_through_b);
   if (step.chains) return {nullptr};
   chain_.links = {links_.data(), std::exchange(link_count_, 0)};
   chain_.result_dtype = step.dtype;

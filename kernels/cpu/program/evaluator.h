@@ -65,6 +65,7 @@ class TileProgram {
   int64_t buffer_bytes_;
   int buffer_count_ = 0;
   double tile_cost_ = 20;
+  int pass_count_ = 0;  // The loops over a tile.
 };
 
 // A tile whose places the caller works out, where no TileWalker does.
@@ -92,6 +93,13 @@ class Evaluator {
   template <typename Tile>  // TileWalker or GivenTile.
   const std::byte* Evaluate(const Tile& tile, std::byte* destination);
 
+  // Only a program's first loops read memory, and its last writes it. Through the others, the next
+  // evaluation fetches these bytes, which the caller will want after it.
+  void FetchAhead(const std::byte* address, int64_t bytes) {
+    if (program_.pass_count_ > 1)
+      ahead_[ahead_count_++] = {address, CeilDiv(bytes, 64 * program_.pass_count_)};
+  }
+
   // For a program that computes something from one input, here the dense array `input`. `count` is
   // at most a tile's, and the rules of a Loop apply.
   void EvaluateArray(const std::byte* input, std::byte* destination, int64_t count);
@@ -105,6 +113,12 @@ class Evaluator {
     TileSize size{};
   };
 
+  struct Ahead {
+    const std::byte* next;
+    int64_t lines_per_pass;
+  };
+
+  void FetchSome();
   // `load(step)` gives the operand of a kInput.
   void RunSteps(const auto& load, std::byte* destination, int64_t count);
   std::byte* BufferOf(const Step& step) const;
@@ -118,6 +132,8 @@ class Evaluator {
   std::byte* scratch_;
   std::array<Loaded, Program::kMaxInputs> loaded_;
   std::array<Operand, TileProgram::kMaxSteps> values_;
+  std::array<Ahead, Program::kMaxInputs + 1> ahead_;
+  size_t ahead_count_ = 0;
 
   // The chain that is being gathered. Until it runs, the value of its last link has no data.
   Chain chain_{};

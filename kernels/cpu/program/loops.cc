@@ -7,6 +7,7 @@
 #include <limits>
 #include <type_traits>
 
+#include "kernels/cpu/program/division_loops.h"
 #include "kernels/cpu/program/library_loops.h"
 #include "kernels/cpu/program/vector_loops.h"
 
@@ -133,6 +134,7 @@ FunctionLoop FunctionLoopFor(Opcode opcode, DType dtype) {
   if (const Loop loop = LibraryLoopFor(opcode); loop != nullptr && dtype == DType::kFloat32) {
     return {.loop = loop, .is_vectorized = true};
   }
+  if (const Loop loop = DivisionLoopFor(opcode, dtype)) return {.loop = loop};
   return VisitDType(
       dtype, [&]<typename T>(std::type_identity<T>) { return ScalarLoopFor<Stored<T>>(opcode); });
 }

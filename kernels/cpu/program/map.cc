@@ -18,13 +18,22 @@ std::unique_ptr<Kernel> CopyKernel(const KernelRequest& request, ThreadPool& poo
                     });
 }
 
+constexpr int64_t kCachedBytes = 512 << 10;
+
 class TiledMap {
  public:
   TiledMap(const Program& program, const KernelRequest& request)
       : tiling_(LoopsOf(request), TileProgram::Capacity(program)),
         program_(program, tiling_.tile),
         element_bytes_(ByteSize(request.output.dtype)),
-        copy_(TileCopyFor(element_bytes_)) {}
+        copy_(TileCopyFor(element_bytes_)) {
+    for (size_t i = 0; i <= request.inputs.size(); ++i) {
+      const Layout& tensor = i < request.inputs.size() ? request.inputs[i] : request.output;
+      if (tensor.byte_size() > kCachedBytes && tiling_.strides[i].is_dense(tiling_.tile)) {
+        distant_.emplace_back(i, ByteSize(tensor.dtype));
+      }
+    }
+  }
 
   int64_t scratch_bytes_per_worker() const {
     return program_.buffer_bytes() + program_.scratch_bytes();
@@ -52,6 +61,11 @@ class TiledMap {
       const TileSize size = tile.size();
       std::byte* target = args.output + tile.offset(output) * element_bytes_;
       const bool in_place = strides.is_dense(size) && size.count() >= kBlock;
+      for (const auto& [tensor, bytes] : distant_) {
+        const std::byte* base = tensor == output ? args.output : args.inputs[tensor];
+        evaluator.FetchAhead(base + (tile.offset(tensor) + size.count()) * bytes,
+                             size.count() * bytes);
+      }
       const std::byte* values = evaluator.Evaluate(tile, in_place ? target : scratch);
       if (values != target) copy_(values, TileStrides::Dense(size), target, strides, size);
     }
@@ -61,6 +75,8 @@ class TiledMap {
   TileProgram program_;
   int64_t element_bytes_;
   TileCopy copy_;
+  // The numbers and element sizes of the large tensors, whose next tile mostly follows the last.
+  std::vector<std::pair<size_t, int64_t>> distant_;
 };
 
 }  // namespace

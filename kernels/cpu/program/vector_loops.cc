@@ -20,6 +20,12 @@ HWY_INLINE V ApplyToNumbers(D d, V a, V b) {
     return hn::Max(a, b);
   } else if constexpr (kHasNoNan && kOpcode == kMinimum) {
     return hn::Min(a, b);
+  } else if constexpr (kOpcode == kBitAnd) {
+    return hn::And(a, b);
+  } else if constexpr (kOpcode == kBitOr) {
+    return hn::Or(a, b);
+  } else if constexpr (kOpcode == kBitXor) {
+    return hn::Xor(a, b);
   } else {
     return Apply<kOpcode>(d, a, b);
   }
@@ -27,8 +33,7 @@ HWY_INLINE V ApplyToNumbers(D d, V a, V b) {
 
 template <Opcode kOpcode, typename From, typename To = From>
 void VectorLoop(Operand a, Operand b, std::byte* result, int64_t count) {
-  using D = hn::ScalableTag<Wide<From>>;
-  static_assert(kBlock % kLanes<D> == 0);
+  using D = hn::CappedTag<Wide<From>, kBlock>;
   const D d;
   Blocks<From, To> block(a, b, result, count);
   do {
@@ -43,7 +48,7 @@ void VectorLoop(Operand a, Operand b, std::byte* result, int64_t count) {
 
 template <Opcode kOpcode, typename T>
 void TernaryVectorLoop(Operand a, Operand b, Operand c, std::byte* result, int64_t count) {
-  using D = hn::ScalableTag<Wide<T>>;
+  using D = hn::CappedTag<Wide<T>, kBlock>;
   const D d;
   Blocks<T, T> block(a, b, result, count), third(c, c, result, count);
   do {
@@ -86,15 +91,18 @@ FunctionLoop LoopAmong(Opcode opcode) {
   return found;
 }
 
-// What arithmetic on indices needs.
+// What arithmetic on indices and masks needs.
 template <typename T>
 FunctionLoop IndexLoop(Opcode opcode) {
   if (opcode == kSelect) return {.ternary = TernaryVectorLoop<kSelect, T>, .is_vectorized = true};
-  return LoopAmong<T, kAdd, kSub, kMul, kMaximum, kMinimum, kEqual, kLess, kLessEqual>(opcode);
+  return LoopAmong<T, kAdd, kSub, kMul, kMaximum, kMinimum, kEqual, kLess, kLessEqual, kBitAnd,
+                   kBitOr, kBitXor>(opcode);
 }
 
 FunctionLoop SelectLoop(Opcode opcode, DType dtype) {
   switch (dtype) {
+    case DType::kBool:
+    case DType::kUint8: return IndexLoop<uint8_t>(opcode);
     case DType::kInt32: return IndexLoop<int32_t>(opcode);
     case DType::kInt64: return IndexLoop<int64_t>(opcode);
     case DType::kFloat16: return FloatLoop<Float16>(opcode);
@@ -169,8 +177,17 @@ void IndexCastLoop(Operand a, Operand b, std::byte* result, int64_t count) {
   } while (block.Next());
 }
 
+void TruthLoop(Operand a, Operand /*b*/, std::byte* result, int64_t count) {
+  std::array<uint8_t, kBlock> ones;
+  ones.fill(1);
+  VectorLoop<kMinimum, uint8_t>(a, {reinterpret_cast<const std::byte*>(ones.data()), 0}, result,
+                                count);
+}
+
 template <typename Byte>
 Loop CastLoopFromByte(DType to) {
+  if (to == DType::kBool) return TruthLoop;
+  if (to == DType::kUint8) return VectorLoop<kCast, uint8_t>;
   if (to == DType::kInt64) return IndexCastLoop<Byte, int64_t>;
   if (to == DType::kFloat32) return IntegerCastLoop<Byte, float>;
   return to == DType::kInt32 ? IntegerCastLoop<Byte, int32_t> : nullptr;

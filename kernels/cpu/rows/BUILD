@@ -24,9 +24,10 @@ simd_library(
     hdrs = ["weighted_rows.h"],
     deps = [
         "//kernels/backend",
+        "//kernels/cpu:along_axis",
         "//kernels/cpu:ranking",
         "//kernels/cpu:thread_pool",
-        "//kernels/cpu/copy:gather",
+        "//kernels/cpu/copy:indices",
         "//kernels/cpu/copy:lane_picks",
     ],
 )

@@ -1,6 +1,9 @@
 #include "kernels/cpu/rows/weighted_rows.h"
 
-#include "kernels/cpu/copy/gather.h"
+#include <numeric>
+
+#include "kernels/cpu/along_axis.h"
+#include "kernels/cpu/copy/indices.h"
 #include "kernels/cpu/ranking.h"
 
 #undef HWY_TARGET_INCLUDE
@@ -32,7 +35,7 @@ HWY_INLINE void SumColumns(const Terms& terms, int64_t column, float* result, au
   for (auto& sum : sums) sum = hn::Zero(D());
   for (size_t tap = 0; tap < terms.indices.size(); ++tap) {
     if (terms.weights[tap] == 0) continue;
-    const int64_t index = terms.indices[tap], row = index < 0 ? index + terms.rows : index;
+    const int64_t row = FromFront(terms.indices[tap], terms.rows);
     const float* const from = terms.table + row * terms.columns + column;
     const hn::Vec<D> weight = hn::Set(D(), terms.weights[tap]);
     OPSERVE_UNROLL
@@ -99,25 +102,29 @@ void ResampleRows(std::span<const LanePicks> taps, const float* weights, int64_t
   }
 }
 
+// The tables are [taps, count].
+void ResampleAllRows(const AlongAxis& x, const int64_t* positions, const float* weights,
+                     int64_t taps, int64_t count, const KernelArgs& args, ThreadPool& pool) {
+  std::vector<LanePicks> picks;
+  picks.reserve(taps);
+  for (int64_t tap = 0; tap < taps; ++tap)
+    picks.emplace_back(std::span(positions + tap * count, count), x.size);
+  pool.ParallelFor(x.outer, 0.3 * static_cast<double>(taps * count),
+                   [&](int64_t begin, int64_t end, int) {
+                     for (int64_t row = begin; row < end; ++row) {
+                       ResampleRows(picks, weights, count, args.input<float>(0) + row * x.size,
+                                    args.output_as<float>() + row * count);
+                     }
+                   });
+}
+
 std::unique_ptr<Kernel> MakeResample(const KernelRequest& request, ThreadPool& pool) {
-  const int axis = static_cast<int>(std::get<prim::Composite>(request.primitive).attributes[0]);
   KernelSpec spec = KernelSpec::RowMajor("resample", request);
-  const AlongAxis x = KeepOrder(request, axis, spec);
+  const AlongAxis x(request, spec);
   const int64_t taps = request.inputs[1].dim(0), count = request.inputs[1].dim(1);
   if (x.inner == 1 && LanePicks::Suits(taps * count, x.size)) {
     return MakeKernel(std::move(spec), [=, &pool](const KernelArgs& args, Stream&) {
-      std::vector<LanePicks> picks;
-      picks.reserve(taps);
-      for (int64_t tap = 0; tap < taps; ++tap) {
-        picks.emplace_back(std::span(args.input<int64_t>(1) + tap * count, count), x.size);
-      }
-      pool.ParallelFor(
-          x.outer, 0.3 * static_cast<double>(taps * count), [&](int64_t begin, int64_t end, int) {
-            for (int64_t row = begin; row < end; ++row) {
-              ResampleRows(picks, args.input<float>(2), count, args.input<float>(0) + row * x.size,
-                           args.output_as<float>() + row * count);
-            }
-          });
+      ResampleAllRows(x, args.input<int64_t>(1), args.input<float>(2), taps, count, args, pool);
       return absl::OkStatus();
     });
   }
@@ -137,6 +144,111 @@ std::unique_ptr<Kernel> MakeResample(const KernelRequest& request, ThreadPool& p
   });
 }
 
+// The taps of a spread, sorted by where they go. Each slice of the result is then a sum of rows.
+class InvertedTaps {
+ public:
+  static int64_t ScratchBytes(int64_t size, int64_t tap_count) {
+    return (size + 2) * 8 + tap_count * 12;
+  }
+
+  InvertedTaps(const KernelArgs& args, int64_t taps, int64_t count, int64_t size)
+      : size_(size),
+        starts_(reinterpret_cast<int64_t*>(args.scratch)),
+        sources_(starts_ + size + 2),
+        weights_(reinterpret_cast<float*>(sources_ + taps * count)) {
+    const std::span positions(args.input<int64_t>(1), taps * count);
+    // Each count stands two places on, and its start moves back by one as the taps are placed.
+    std::fill_n(starts_, size + 2, 0);
+    for (const int64_t position : positions) ++starts_[position + 2];
+    most_ = *std::max_element(starts_, starts_ + size + 2);
+    std::partial_sum(starts_, starts_ + size + 2, starts_);
+    for (int64_t tap = 0, i = 0; tap < taps; ++tap) {
+      for (int64_t source = 0; source < count; ++source, ++i) {
+        const int64_t place = starts_[positions[i] + 1]++;
+        sources_[place] = source;
+        weights_[place] = args.inputs.size() > 2 ? args.input<float>(2)[i] : 1;
+      }
+    }
+  }
+
+  void Sum(const AlongAxis& x, const KernelArgs& args, ThreadPool& pool) const {
+    constexpr int64_t kMaxPadding = 8;
+    const int64_t total = starts_[size_];
+    if (x.inner == 1 && most_ <= kMaxPadding * total / size_ &&
+        LanePicks::Suits(most_ * size_, x.size)) {
+      return SumAsResample(x, args, pool);
+    }
+    if (x.inner < kLanes<D>) return SumByElement(x, args, pool);
+    pool.ParallelFor(
+        x.outer * size_, CostOfSum(total / size_ + 1, x.inner),
+        [&](int64_t begin, int64_t end, int) {
+          for (int64_t i = begin, outer = begin / size_, place = begin % size_; i < end; ++i) {
+            const int64_t first = starts_[place];
+            SumRows({args.input<float>(0) + outer * x.size * x.inner, x.size, x.inner,
+                     std::span(sources_ + first, sources_ + starts_[place + 1]), weights_ + first},
+                    args.output_as<float>() + i * x.inner);
+            if (++place < size_) continue;
+            ++outer;
+            place = 0;
+          }
+        });
+  }
+
+ private:
+  // For slices that would not fill a vector. It takes the taps as they were given.
+  void SumByElement(const AlongAxis x, const KernelArgs& args, ThreadPool& pool) const {
+    const std::span positions(args.input<int64_t>(1), starts_[size_]);
+    const float* weights = args.inputs.size() > 2 ? args.input<float>(2) : nullptr;
+    const int64_t count = size_ * x.inner;
+    pool.ParallelFor(x.outer, static_cast<double>(std::ssize(positions) * x.inner + count / 8),
+                     [&](int64_t begin, int64_t end, int) {
+                       for (int64_t outer = begin; outer < end; ++outer) {
+                         const float* from = args.input<float>(0) + outer * x.size * x.inner;
+                         float* to = args.output_as<float>() + outer * count;
+                         std::fill_n(to, count, 0);
+                         for (int64_t tap = 0, source = 0; tap < std::ssize(positions); ++tap) {
+                           const float weight = weights != nullptr ? weights[tap] : 1;
+                           for (int64_t i = 0; i < x.inner && weight != 0; ++i)
+                             to[positions[tap] * x.inner + i] +=
+                                 weight * from[source * x.inner + i];
+                           if (++source == x.size) source = 0;
+                         }
+                       }
+                     });
+  }
+
+  // Taps of no weight give every place equally many. They repeat a neighbour's source.
+  void SumAsResample(const AlongAxis& x, const KernelArgs& args, ThreadPool& pool) const {
+    std::vector<int64_t> positions(most_ * size_);
+    std::vector<float> weights(most_ * size_);
+    for (int64_t place = 0, source = sources_[0]; place < size_; ++place) {
+      for (int64_t tap = 0, next = starts_[place]; tap < most_; ++tap, ++next) {
+        if (next < starts_[place + 1]) {
+          source = sources_[next];
+          weights[tap * size_ + place] = weights_[next];
+        }
+        positions[tap * size_ + place] = source;
+      }
+    }
+    ResampleAllRows(x, positions.data(), weights.data(), most_, size_, args, pool);
+  }
+
+  int64_t size_, most_;
+  int64_t *starts_, *sources_;
+  float* weights_;
+};
+
+std::unique_ptr<Kernel> MakeSpread(const KernelRequest& request, ThreadPool& pool) {
+  KernelSpec spec = KernelSpec::RowMajor("spread", request);
+  const AlongAxis x(request, spec);
+  const int64_t taps = request.inputs[1].dim(0), size = request.output.dim(x.axis);
+  spec.scratch_bytes = InvertedTaps::ScratchBytes(size, taps * x.size);
+  return MakeKernel(std::move(spec), [=, &pool](const KernelArgs& args, Stream&) {
+    InvertedTaps(args, taps, x.size, size).Sum(x, args, pool);
+    return absl::OkStatus();
+  });
+}
+
 }  // namespace
 }  // namespace opserve::cpu::HWY_NAMESPACE
 HWY_AFTER_NAMESPACE();
@@ -146,6 +258,7 @@ namespace opserve::cpu {
 
 HWY_EXPORT(MakeWeightedRows);
 HWY_EXPORT(MakeResample);
+HWY_EXPORT(MakeSpread);
 
 namespace {
 
@@ -168,6 +281,15 @@ KernelOr PrepareWeightedRows(const KernelRequest& request, ThreadPool& pool) {
 KernelOr PrepareResample(const KernelRequest& request, ThreadPool& pool) {
   RETURN_IF_ERROR(CheckShortSum(request, request.inputs[1].dim(0)));
   return HWY_DYNAMIC_DISPATCH(MakeResample)(request, pool);
+}
+
+KernelOr PrepareSpread(const KernelRequest& request, ThreadPool& pool) {
+  constexpr int64_t kLeastSlice = 8;
+  const Layout& x = request.inputs[0];
+  if (x.dtype != DType::kFloat32 || x.element_count() < kLeastSlice * request.inputs[1].dim(1)) {
+    return Decline("it has no large slices of float32");
+  }
+  return HWY_DYNAMIC_DISPATCH(MakeSpread)(request, pool);
 }
 
 }  // namespace opserve::cpu

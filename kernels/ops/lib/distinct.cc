@@ -1,10 +1,28 @@
 #include "kernels/ops/lib/distinct.h"
 
+#include "kernels/ir/indexing_composites.h"
 #include "kernels/ops/lib/index.h"
 #include "kernels/ops/lib/reduce.h"
 #include "kernels/ops/lib/search.h"
 
 namespace opserve::ops {
+namespace {
+
+// Each round ranks the values in every column, and joins the ranks of neighbouring columns into one
+// key. So the number of sorts is logarithmic in the width.
+Expr OrderByRanks(const Exprs& inputs) {
+  const int64_t size = inputs[0].dim(0);
+  Expr columns = inputs[0].Transpose({1, 0});
+  while (columns.dim(0) > 1) {
+    const Expr ranks = SearchSorted(Sort(columns, 1).values, columns, /*right=*/false);
+    const int64_t half = CeilDiv(columns.dim(0), 2);
+    const Expr pairs = ranks.Pad({0, 0}, {columns.dim(0) % 2, 0}).Reshape({half, 2 * size});
+    columns = pairs.Slice(1, 0, size) * size + pairs.Slice(1, size, size);
+  }
+  return Ranking(columns.Flat(), size, /*largest=*/false);
+}
+
+}  // namespace
 
 Runs Runs::Of(Expr x) {
   const int64_t size = x.dim(0);
@@ -21,23 +39,14 @@ Expr Runs::Lengths(Expr firsts) const {
   return bounds.Slice(0, 1, firsts.count()) - firsts;
 }
 
-// Each round ranks the values in every column, and joins the ranks of neighbouring columns into one
-// key. So the number of sorts is logarithmic in the width.
 Expr OrderOfSlices(Expr x) {
   const int64_t size = x.dim(0);
   if (x.is_empty()) return Arange(x.builder(), size);
-  Expr columns = AsNumber(x).Reshape({size, x.count() / size}).Transpose({1, 0});
-  while (columns.dim(0) > 1) {
-    const Expr ranks = SearchSorted(Sort(columns, 1).values, columns, /*right=*/false);
-    const int64_t half = CeilDiv(columns.dim(0), 2);
-    const Expr pairs = ranks.Pad({0, 0}, {columns.dim(0) % 2, 0}).Reshape({half, 2 * size});
-    columns = pairs.Slice(1, 0, size) * size + pairs.Slice(1, size, size);
-  }
-  return Ranking(columns.Flat(), size, /*largest=*/false);
+  const Expr rows = AsNumber(x).Reshape({size, x.count() / size});
+  if (rows.dim(1) == 1) return OrderByRanks({rows});
+  return Composed(composites::kOrderOfRows, {}, {rows}, {DType::kInt64, {size}}, OrderByRanks);
 }
 
-Expr Unpermute(Expr values, Expr order) {
-  return AddAlong(Full(values.builder(), values.type(), 0), 0, order, values);
-}
+Expr Unpermute(Expr values, Expr order) { return SumAt(values, 0, order, values.dim(0)); }
 
 }  // namespace opserve::ops

@@ -53,6 +53,7 @@ Expr Expr::Gather(Expr indices, int axis) const {
 
 Expr Expr::StridedSlice(int axis, int64_t start, int64_t step, int64_t count) const {
   if (step == 1 || count <= 1) return Slice(axis, start, count);
+  if (step > 0) return Wrap(builder_->Slice(value_, axis, start, count, step));
   return Gather(Arange(*builder_, count) * step + start, axis);
 }
 
@@ -75,6 +76,23 @@ Expr Expr::Reduce(prim::Reduction reduction, Dims axes) const {
 Expr Emit(Primitive primitive, std::initializer_list<Expr> inputs, TensorType type) {
   const Expr first = *inputs.begin();
   return first.Wrap(first.builder().Add(std::move(primitive), ValuesOf(inputs), std::move(type)));
+}
+
+Expr Composed(std::string_view name, const Dims& attributes, const Exprs& inputs,
+              const TensorType& type, std::function<Expr(const Exprs&)> body) {
+  const auto suits_kernels = [](const TensorType& operand) {
+    return !IsComplex(operand.dtype) &&
+           std::ranges::all_of(operand.shape, [](int64_t size) { return size > 0; });
+  };
+  if (!suits_kernels(type) || !std::ranges::all_of(inputs, suits_kernels, &Expr::type))
+    return body(inputs);
+  prim::Composite composite{std::string(name), {attributes.begin(), attributes.end()}};
+  composite.body = [body = std::move(body)](Builder& builder, std::span<const Value> values) {
+    Exprs operands;
+    for (const Value value : values) operands.emplace_back(builder, value);
+    return Values{body(operands).value()};
+  };
+  return inputs[0].Wrap(inputs[0].builder().Add(std::move(composite), ValuesOf(inputs), type));
 }
 
 Expr AsNumber(Expr x) { return x.dtype() == DType::kBool ? x.Cast(DType::kUint8) : x; }

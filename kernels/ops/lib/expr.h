@@ -77,6 +77,10 @@ Values ValuesOf(std::span<const Expr> exprs);
 // A node of a primitive that has no function here. There is at least one input.
 Expr Emit(Primitive primitive, std::initializer_list<Expr> inputs, TensorType type);
 
+// A prim::Composite of one result, or just its body where a tensor is empty, complex or not static.
+Expr Composed(std::string_view name, const Dims& attributes, const Exprs& inputs,
+              const TensorType& type, std::function<Expr(const Exprs&)> body);
+
 // A number beside an Expr takes its dtype.
 template <typename A, typename B>
 concept Operands = std::is_same_v<A, Expr> || std::is_same_v<B, Expr>;

@@ -31,7 +31,10 @@ class Accumulator {
 
   // Padding each slice's term would take time in proportion to their number times the whole.
   void AddSlice(const prim::Slice& slice, Expr term) {
-    parts_.push_back({slice.axis, slice.start, term});
+    Dims none(term.rank()), between = none;
+    between[slice.axis] = slice.step - 1;
+    parts_.push_back({slice.axis, slice.start,
+                      term.Wrap(term.builder().Pad(term.value(), none, none, between))});
   }
 
   std::optional<Expr> Total(const TensorType& type) {

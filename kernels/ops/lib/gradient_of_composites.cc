@@ -1,12 +1,15 @@
 // Gradients of composites. One with no rule here is differentiated through its body.
 
+#include <algorithm>
 #include <utility>
 
 #include "kernels/ir/composites.h"
+#include "kernels/ir/indexing_composites.h"
 #include "kernels/ir/recurrent_composite.h"
 #include "kernels/ops/lib/backward.h"
 #include "kernels/ops/lib/conv.h"
 #include "kernels/ops/lib/gradient_rules.h"
+#include "kernels/ops/lib/index.h"
 #include "kernels/ops/lib/norm.h"
 #include "kernels/ops/lib/reduce.h"
 
@@ -102,6 +105,40 @@ absl::Status CheckUnrollable(const prim::Composite& recurrent, Expr y) {
                recurrent.name, y.dim(0), y.dim(2), kMaxSteps);
 }
 
+// The rest give the gradient of the first input, whose bodies would keep a term for each tap.
+
+absl::StatusOr<Expr> OfResampled(const prim::Composite& composite, const Pullback& pullback) {
+  const auto axis = static_cast<int>(composite.attributes[0]);
+  return WeightedSumAt(pullback.cotangent(), axis, pullback.inputs[1], pullback.inputs[2],
+                       pullback.inputs[0].dim(axis));
+}
+
+absl::StatusOr<Expr> OfWeightedTable(const prim::Composite&, const Pullback& pullback) {
+  const int64_t size = pullback.inputs[0].dim(0);
+  ASSIGN_OR_RETURN(const Expr rows, CheckedIndices(pullback.inputs[1], size));
+  return WeightedSumAt(pullback.cotangent(), 0, rows.Transpose({1, 0}),
+                       pullback.inputs[2].Transpose({1, 0}), size);
+}
+
+absl::StatusOr<Expr> OfWindowMaxima(const prim::Composite& composite, const Pullback& pullback) {
+  const Expr x = pullback.inputs[0];
+  if (!pullback.cotangents[0]) return ZerosLike(x);
+  const Expr g = pullback.cotangent();
+  const Expr winners = x.Wrap(x.builder().AddMany(composite, {x.value()},
+                                                  {g.type(), g.type().WithDType(DType::kInt64)})[1])
+                           .Flat();
+  return SumAt(Masked(AtMost(0, winners), g.Flat()), 0, Max(winners, 0), x.count())
+      .Reshape(x.shape());
+}
+
+using FirstRule = absl::StatusOr<Expr> (*)(const prim::Composite&, const Pullback&);
+
+constexpr std::pair<std::string_view, FirstRule> kFirstRules[] = {
+    {composites::kResample, OfResampled},
+    {composites::kWeightedRows, OfWeightedTable},
+    {composites::kWindowMaxima, OfWindowMaxima},
+};
+
 using Rule = Gradients (*)(const prim::Composite&, const Pullback&, Expr y);
 
 constexpr std::pair<std::string_view, Rule> kRules[] = {
@@ -130,6 +167,16 @@ absl::StatusOr<Gradients> GradientOfComposite(const prim::Composite& composite,
     }
     return results;
   };
+  for (const auto& [name, rule] : kFirstRules) {
+    if (name != composite.name || !pullback.is_wanted[0]) continue;
+    Pullback others = pullback;
+    others.is_wanted[0] = false;
+    ASSIGN_OR_RETURN(Gradients gradients, std::ranges::count(others.is_wanted, true) > 0
+                                              ? ThroughBody(body, others)
+                                              : Gradients(1));
+    ASSIGN_OR_RETURN(gradients[0], rule(composite, pullback));
+    return gradients;
+  }
   return ThroughBody(body, pullback);
 }
 

@@ -8,6 +8,7 @@
 #include "kernels/ops/lib/deform.h"
 #include "kernels/ops/lib/index.h"
 #include "kernels/ops/lib/linear_algebra.h"
+#include "kernels/ops/lib/shape.h"
 
 namespace opserve::ops {
 namespace {
@@ -57,8 +58,6 @@ Expr ProductLike(Expr operand, Expr left, Expr right) {
   return Transposed(
       ProductSummedTo(Transposed(right), Transposed(left), Transposed(operand).shape()));
 }
-
-Expr Reversed(Expr x, int axis) { return x.StridedSlice(axis, x.dim(axis) - 1, -1, x.dim(axis)); }
 
 Expr Scattered(std::optional<Reduction> reduction, Expr x, Expr indices, Expr updates) {
   return Emit(prim::Scatter{reduction}, {x, indices, updates}, x.type());
@@ -162,14 +161,10 @@ class Rules {
   }
 
   Result operator()(const prim::Gather& gather) const {
-    const int64_t size = x().dim(gather.axis), width = x().count() / size;
-    // Scatter trusts its indices, and the forward Gather may have been dropped.
+    const int64_t size = x().dim(gather.axis);
+    // A sum trusts its positions, and the forward Gather may have been dropped.
     ASSIGN_OR_RETURN(const Expr checked, CheckedIndices(input(1), size));
-    const Expr terms = AsNumber(g()).Widen().MoveAxis(gather.axis, 0);
-    const Expr sums =
-        Scattered(Reduction::kSum, Full(y_.builder(), {terms.dtype(), {size, width}}, 0), checked,
-                  terms.Reshape({checked.count(), width}));
-    return Gradients{sums.Reshape(terms.type().WithDim(0, size).shape).MoveAxis(0, gather.axis)};
+    return Gradients{SumAt(AsNumber(g()).Widen(), gather.axis, checked, size)};
   }
 
   Result operator()(const prim::Scatter& scatter) const {
@@ -179,7 +174,7 @@ class Rules {
   }
 
   Result operator()(const prim::CumSum& sum) const {
-    return Gradients{Reversed(Emit(sum, {Reversed(g(), sum.axis)}, y_.type()), sum.axis)};
+    return Gradients{Reverse(Emit(sum, {Reverse(g(), sum.axis)}, y_.type()), sum.axis)};
   }
 
   // They give positions or bits.

@@ -38,17 +38,53 @@ int FirstRepeatedAxis(Expr data, Expr indices, int axis) {
   return first;
 }
 
+Expr CheckedByGathering(Expr indices, int64_t size) {
+  constexpr int64_t kLongAxis = 1 << 16;
+  if (size <= kLongAxis) return Arange(indices.builder(), size).Gather(indices, 0);
+  // Zeros that take no memory check them just as well.
+  const Expr zeros = Full(indices.builder(), {DType::kUint8, {size}}, 0).Gather(indices, 0);
+  const Expr wide = indices.Cast(DType::kInt64) + zeros.Cast(DType::kInt64);
+  return Where(Less(wide, 0), wide + size, wide);
+}
+
+// Weighted terms are many times the slices, so they are added in parts that share their memory.
+Expr SpreadByScattering(const Exprs& inputs, int axis, const TensorType& type) {
+  constexpr int64_t kElementsPerPart = 1 << 21, kMaxParts = 64;
+  const Expr slices = inputs[0], positions = inputs[1];
+  Expr sum = Full(slices.builder(), type, 0);
+  if (inputs.size() == 2) return AddAlong(sum, axis, positions.Flat(), slices);
+  if (slices.is_empty() || positions.is_empty()) return sum;
+  const int64_t taps = positions.dim(0), count = positions.dim(1);
+  const int64_t parts = slices.count() * taps / std::max(sum.count(), kElementsPerPart);
+  const int64_t step = CeilDiv(count, std::clamp<int64_t>(parts, 1, kMaxParts));
+  for (int64_t start = 0; start < count; start += step) {
+    const int64_t size = std::min(step, count - start);
+    const Expr weights = inputs[2]
+                             .Slice(1, start, size)
+                             .Reshape(Joined({{taps, size}, Dims(type.rank() - 1 - axis, 1)}));
+    const Expr terms = Where(weights, Unsqueeze(slices.Slice(axis, start, size), axis) * weights,
+                             weights.Scalar(0));
+    sum = AddAlong(sum, axis, positions.Slice(1, start, size).Flat(),
+                   terms.Reshape(type.WithDim(axis, taps * size).shape));
+  }
+  return sum;
+}
+
+Expr Spread(const Exprs& inputs, int axis, int64_t size) {
+  const TensorType type = inputs[0].type().WithDim(axis, size);
+  return Composed(composites::kSpread, {axis, size}, inputs, type,
+                  [=](const Exprs& operands) { return SpreadByScattering(operands, axis, type); });
+}
+
 }  // namespace
 
 absl::StatusOr<Expr> CheckedIndices(Expr indices, int64_t size) {
-  constexpr int64_t kLongAxis = 1 << 16;
-  if (size > kLongAxis) {  // Gathering from zeros that take no memory checks them just as well.
-    const Expr zeros = Full(indices.builder(), {DType::kUint8, {size}}, 0).Gather(indices, 0);
-    const Expr wide = indices.Cast(DType::kInt64) + zeros.Cast(DType::kInt64);
-    return Where(Less(wide, 0), wide + size, wide);
+  if (size <= 0 && !indices.is_empty()) {
+    return Error(Reason::kIndexOutOfRange, "indices point into an axis that is empty");
   }
-  if (size > 0 || indices.is_empty()) return Arange(indices.builder(), size).Gather(indices, 0);
-  return Error(Reason::kIndexOutOfRange, "indices point into an axis that is empty");
+  return Composed(composites::kCheckedIndices, {size}, {indices},
+                  indices.type().WithDType(DType::kInt64),
+                  [size](const Exprs& inputs) { return CheckedByGathering(inputs[0], size); });
 }
 
 absl::StatusOr<Expr> CheckedPositions(Expr positions, int64_t size) {
@@ -68,17 +104,13 @@ absl::StatusOr<Expr> Gather(Expr x, Expr indices, int axis) {
 absl::StatusOr<Expr> GatherElements(Expr data, Expr indices, int axis) {
   ASSIGN_OR_RETURN(const Selection chosen, Selection::OfElements(data, indices, axis));
   const bool picks_slices = chosen.positions.rank() < data.rank();
-  if (picks_slices || indices.is_empty() || IsComplex(data.dtype()) ||
-      data.type().WithDim(axis, indices.dim(axis)).shape != indices.shape()) {
+  if (picks_slices || data.type().WithDim(axis, indices.dim(axis)).shape != indices.shape()) {
     return chosen.Read();
   }
-  const auto body = [axis](Builder& builder, std::span<const Value> inputs) {
-    return Values{
-        Selection::OfElements({builder, inputs[0]}, {builder, inputs[1]}, axis)->Read().value()};
-  };
-  return Emit(
-      prim::Composite{std::string(composites::kGatherElements), {static_cast<double>(axis)}, body},
-      {data, indices}, indices.type().WithDType(data.dtype()));
+  return Composed(composites::kGatherElements, {axis}, {data, indices},
+                  indices.type().WithDType(data.dtype()), [axis](const Exprs& inputs) {
+                    return Selection::OfElements(inputs[0], inputs[1], axis)->Read();
+                  });
 }
 
 absl::StatusOr<Selection> Selection::OfRows(Expr data, Expr indices) {
@@ -151,12 +183,23 @@ Expr AddAlong(Expr data, int axis, Expr positions, Expr updates) {
   return Scatter(rows, {rows, positions}, terms, sum).value().Cast(data.dtype()).MoveAxis(0, axis);
 }
 
+Expr SumAt(Expr slices, int axis, Expr positions, int64_t size) {
+  return Spread({slices.Widen(), Unsqueeze(positions, 0)}, axis, size).Cast(slices.dtype());
+}
+
+Expr WeightedSumAt(Expr slices, int axis, Expr positions, Expr weights, int64_t size) {
+  return Spread({slices, positions, weights}, axis, size);
+}
+
 absl::StatusOr<Expr> OneHot(Expr indices, int64_t axis, int64_t depth, Expr on, Expr off) {
   ASSIGN_OR_RETURN(const Dims added, ResolveAxes("axis", {axis}, indices.rank() + 1));
   const int along = static_cast<int>(added[0]);
   const Expr hot = Unsqueeze(indices.Cast(DType::kInt64), along);
   RETURN_IF_ERROR(ValidateType(hot.type().WithDim(along, depth)));
-  return Where(Equal(hot, Arange(hot.builder(), depth).AlongAxis(along, hot.rank())), on, off);
+  // In the dtype of the result if that is exact, so that nothing is cast for each element.
+  const DType dtype = on.dtype() == DType::kFloat32 && depth < (1 << 24) ? on.dtype() : hot.dtype();
+  const Expr classes = Arange(hot.builder(), depth).Cast(dtype).AlongAxis(along, hot.rank());
+  return Where(Equal(hot.Cast(dtype), classes), on, off);
 }
 
 absl::StatusOr<Expr> ReverseSequence(Expr x, Expr lengths, int time_axis, int batch_axis) {

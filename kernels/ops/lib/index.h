@@ -42,6 +42,11 @@ absl::StatusOr<Expr> Scatter(Expr data, const Selection& target, Expr updates,
 // vector of int64 that are known to be in range, and count from the front. Sums round once.
 Expr AddAlong(Expr data, int axis, Expr positions, Expr updates);
 
+// Likewise, added to zeros that have `size` on that axis.
+Expr SumAt(Expr slices, int axis, Expr positions, int64_t size);
+// With several positions and weights for each slice, as composites::kSpread has them.
+Expr WeightedSumAt(Expr slices, int axis, Expr positions, Expr weights, int64_t size);
+
 // A new axis of `depth`, which has the scalar `on` at each index and `off` elsewhere. An index
 // outside [0, depth) has only `off`.
 absl::StatusOr<Expr> OneHot(Expr indices, int64_t axis, int64_t depth, Expr on, Expr off);

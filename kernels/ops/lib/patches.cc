@@ -48,8 +48,7 @@ absl::StatusOr<Expr> AddPatches(Expr patches, const PlacedWindow& placed, const 
     const TensorType padded = sum.type().WithDim(2 + axis, before + size + window.pad_after[axis]);
     RETURN_IF_ERROR(CheckSizeFits(padded));
     const Expr taps = Taps(sum.builder(), placed, axis).Flat();
-    sum =
-        AddAlong(Full(sum.builder(), padded, 0), 2 + axis, taps, sum).Slice(2 + axis, before, size);
+    sum = SumAt(sum, 2 + axis, taps, padded.dim(2 + axis)).Slice(2 + axis, before, size);
   }
   return sum.Cast(patches.dtype());
 }

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cmath>
 
+#include "kernels/ir/indexing_composites.h"
 #include "kernels/ops/lib/complex.h"
 #include "kernels/ops/lib/elementwise.h"
 
@@ -13,6 +14,18 @@ using enum Opcode;
 using prim::Reduction;
 
 Expr AsFloat(Expr x) { return IsInexact(x.dtype()) ? x.Widen() : x.Cast(DType::kFloat64); }
+
+Expr ArgExtremeByPriority(Reduction extreme, Expr x, int axis, bool prefers_last) {
+  const int64_t size = x.dim(axis);
+  const Expr is_best = Max(Equal(x, x.Reduce(extreme, {axis})), IsNaN(x));
+  const auto as_priority = [&](Expr at) { return prefers_last ? at : size - 1 - at; };
+  // Floats are several times faster than int64, and count exactly this far.
+  const DType dtype = size <= 1 << 24 ? DType::kFloat32 : DType::kFloat64;
+  const Expr priorities =
+      as_priority(Arange(x.builder(), size)).Cast(dtype).AlongAxis(axis, x.rank());
+  const Expr highest = (priorities * is_best.Cast(dtype)).Reduce(Reduction::kMax, {axis});
+  return as_priority(highest.Cast(DType::kInt64));
+}
 
 }  // namespace
 
@@ -67,15 +80,10 @@ Expr Extreme(Reduction extreme, Expr x, const Dims& axes) {
 }
 
 Expr ArgExtreme(Reduction extreme, Expr x, int axis, bool prefers_last) {
-  const int64_t size = x.dim(axis);
-  const Expr is_best = Max(Equal(x, x.Reduce(extreme, {axis})), IsNaN(x));
-  const auto as_priority = [&](Expr at) { return prefers_last ? at : size - 1 - at; };
-  // Floats are several times faster than int64, and count exactly this far.
-  const DType dtype = size <= 1 << 24 ? DType::kFloat32 : DType::kFloat64;
-  const Expr priorities =
-      as_priority(Arange(x.builder(), size)).Cast(dtype).AlongAxis(axis, x.rank());
-  const Expr highest = (priorities * is_best.Cast(dtype)).Reduce(Reduction::kMax, {axis});
-  return as_priority(highest.Cast(DType::kInt64));
+  return Composed(composites::kArgExtreme, {axis, extreme == Reduction::kMax, prefers_last}, {x},
+                  x.type().WithDim(axis, 1).WithDType(DType::kInt64), [=](const Exprs& inputs) {
+                    return ArgExtremeByPriority(extreme, inputs[0], axis, prefers_last);
+                  });
 }
 
 }  // namespace opserve::ops

@@ -14,26 +14,20 @@ Expr ResizeNearest(Expr x, int axis, Expr positions) {
 }
 
 Expr ResizeByTaps(Expr x, int axis, const Taps& taps) {
-  const auto body = [axis](Builder& builder, std::span<const Value> inputs) {
-    const Expr samples(builder, inputs[0]), weights(builder, inputs[2]);
+  const auto body = [axis](const Exprs& inputs) {
+    const Expr samples = inputs[0], weights = inputs[2];
     Dims along = weights.shape();
     along.resize(samples.rank() + 1 - axis, 1);
-    return Values{Weighted(samples.Gather({builder, inputs[1]}, axis), weights.Reshape(along))
-                      .Reduce(prim::Reduction::kSum, {axis})
-                      .Squeeze({axis})
-                      .value()};
+    return Weighted(samples.Gather(inputs[1], axis), weights.Reshape(along))
+        .Reduce(prim::Reduction::kSum, {axis})
+        .Squeeze({axis});
   };
   const Dims table = BroadcastShapes(taps.elements.shape(), taps.weights.shape())
                          .value();  // NOLINT(*-optional-access)
   const Expr positions = ClampedIndex(taps.elements, x.dim(axis)).Broadcast(table);
   const Expr weights = taps.weights.Broadcast(table);
   const TensorType type = x.type().WithDim(axis, table[1]).WithDType(weights.dtype());
-  if (std::ranges::min(x.shape()) <= 0 || table[1] <= 0) {
-    return x.Wrap(body(x.builder(), ValuesOf(Exprs{x, positions, weights}))[0]);
-  }
-  return Emit(
-      prim::Composite{std::string(composites::kResample), {static_cast<double>(axis)}, body},
-      {x, positions, weights}, type);
+  return Composed(composites::kResample, {axis}, {x, positions, weights}, type, body);
 }
 
 absl::StatusOr<Expr> Resize(Expr x, int axis, Expr positions, const Filter& filter,

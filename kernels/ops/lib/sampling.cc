@@ -5,6 +5,7 @@
 
 #include "kernels/ir/composites.h"
 #include "kernels/ops/lib/checks.h"
+#include "kernels/ops/lib/shape.h"
 
 namespace opserve::ops {
 namespace {
@@ -69,16 +70,22 @@ Expr ReduceGatheredRows(Expr table, Expr rows, Expr weights, prim::Reduction red
   });
 }
 
+// The same from x itself, which is not laid out as a table for the sake of a few rows.
+Expr ReduceFewRows(Expr x, Expr rows, Expr weights, prim::Reduction reduction) {
+  const int64_t channels = x.dim(1), plane = x.count() / (x.dim(0) * channels);
+  const Expr firsts = Unsqueeze(rows + rows / plane * (plane * (channels - 1)), 2);
+  const Expr values = x.Flat().Gather(firsts + Arange(x.builder(), channels) * plane, 0);
+  return WeightedKeepingSlope(values, Unsqueeze(weights, 2)).Reduce(reduction, {1}).Squeeze({1});
+}
+
 Expr ReduceRows(Expr table, Expr rows, Expr weights, prim::Reduction reduction) {
   if (reduction != prim::Reduction::kSum)
     return ReduceGatheredRows(table, rows, weights, reduction);
-  const auto body = [](Builder& builder, std::span<const Value> inputs) {
-    return Values{ReduceGatheredRows({builder, inputs[0]}, {builder, inputs[1]},
-                                     {builder, inputs[2]}, prim::Reduction::kSum)
-                      .value()};
-  };
-  return Emit(prim::Composite{std::string(composites::kWeightedRows), {}, body},
-              {table, rows, weights}, {weights.dtype(), {rows.dim(0), table.dim(1)}});
+  return Composed(composites::kWeightedRows, {}, {table, rows, weights},
+                  {weights.dtype(), {rows.dim(0), table.dim(1)}}, [](const Exprs& inputs) {
+                    return ReduceGatheredRows(inputs[0], inputs[1], inputs[2],
+                                              prim::Reduction::kSum);
+                  });
 }
 
 }  // namespace
@@ -152,7 +159,9 @@ absl::StatusOr<Expr> Interpolate(Expr x, Expr images, std::span<const Taps> taps
   RETURN_IF_ERROR(CheckSizeFits({x.dtype(), gathered}));
   if (Product(gathered) == 0) return Full(x.builder(), {weights[0].dtype(), result}, 0);
 
-  const Expr table = PixelTable(x);
+  constexpr int64_t kFew = 16;
+  const bool reads_few = Product(gathered) < x.count() / kFew;
+  const Expr source = reads_few ? x : PixelTable(x);
   const int64_t taps_each = Product(gathered) / Product(result);
   const auto interpolate = [&](int64_t start, int64_t size) {
     const auto part = [&](Expr all) { return all.Slice(0, start, size); };
@@ -164,7 +173,8 @@ absl::StatusOr<Expr> Interpolate(Expr x, Expr images, std::span<const Taps> taps
     }
     const Expr rows = PixelNumbers(x, part(images), at);
     const Dims by_point = {rows.count() / taps_each, taps_each};
-    return ReduceRows(table, rows.Reshape(by_point), weight.Reshape(by_point), reduction);
+    return (reads_few ? ReduceFewRows : ReduceRows)(source, rows.Reshape(by_point),
+                                                    weight.Reshape(by_point), reduction);
   };
   return InParts(shape[0], CeilDiv(Product(shape), kTapsPerPart), interpolate)
       .Reshape(std::move(result));

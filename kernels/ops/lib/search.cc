@@ -7,26 +7,11 @@
 #include "kernels/ops/lib/shape.h"
 
 namespace opserve::ops {
-
-Ranked TopK(Expr x, int axis, int64_t count, bool largest) {
-  const int last = x.rank() - 1;
-  const Expr rows = x.MoveAxis(axis, last), positions = Ranking(AsNumber(rows), count, largest);
-  return {TakeFromRows(rows, positions).MoveAxis(last, axis), positions.MoveAxis(last, axis)};
-}
-
-Expr TakeFromRows(Expr x, Expr positions) {
-  if (x.rank() == 1) return x.Gather(positions, 0);
-  Dims column = SizesBefore(x, x.rank() - 1);
-  column.resize(positions.rank(), 1);
-  const Expr starts = Arange(x.builder(), Product(column)).Reshape(column) * x.dim(-1);
-  return x.Flat().Gather(starts + positions, 0);
-}
+namespace {
 
 // A binary search, in which all values take each step together.
-Expr SearchSorted(Expr sorted, Expr values, bool right) {
+Expr SearchInSteps(Expr sorted, Expr values, bool right) {
   const int64_t size = sorted.dim(-1);
-  sorted = AsNumber(sorted);
-  values = AsNumber(values);
   Expr passed = Full(values.builder(), values.type().WithDType(DType::kInt64), 0);
   for (uint64_t step = std::bit_floor<uint64_t>(size); step > 0; step /= 2) {
     const Expr further = Min(passed + step, size), probe = TakeFromRows(sorted, further - 1);
@@ -40,18 +25,54 @@ Expr SearchSorted(Expr sorted, Expr values, bool right) {
   return passed;
 }
 
-absl::StatusOr<Expr> FindNonZero(Lowering& lowering, Expr x) {
-  const Expr mask = AsNumber(x.Flat().Cast(DType::kBool));
-  const Expr total = mask.Cast(DType::kInt64).Reduce(prim::Reduction::kSum, {0});
-  ASSIGN_OR_RETURN(const int64_t count, KnownInt(lowering, "the count", total));
-  if (count == 0) return Ints(lowering, {});
-  const auto body = [count](Builder& builder, std::span<const Value> inputs) {
-    return Values{Ranking({builder, inputs[0]}, count, /*largest=*/true).value()};
+}  // namespace
+
+Ranked TopK(Expr x, int axis, int64_t count, bool largest) {
+  const int last = x.rank() - 1;
+  const Expr rows = x.MoveAxis(axis, last), positions = Ranking(AsNumber(rows), count, largest);
+  return {TakeFromRows(rows, positions).MoveAxis(last, axis), positions.MoveAxis(last, axis)};
+}
+
+Expr TakeFromRows(Expr x, Expr positions) {
+  if (x.rank() == 1) return x.Gather(positions, 0);
+  const auto body = [](const Exprs& inputs) {
+    const Expr rows = inputs[0], places = inputs[1];
+    Dims column = SizesBefore(rows, rows.rank() - 1);
+    column.resize(places.rank(), 1);
+    const Expr starts = Arange(rows.builder(), Product(column)).Reshape(column) * rows.dim(-1);
+    return rows.Flat().Gather(starts + places, 0);
   };
-  return Emit(
-      prim::Composite{
-          std::string(composites::kPositionsOfOnes), {static_cast<double>(count)}, body},
-      {mask}, {DType::kInt64, {count}});
+  const int last = x.rank() - 1;
+  if (positions.rank() != x.rank() || SizesBefore(positions, last) != SizesBefore(x, last)) {
+    return body({x, positions});
+  }
+  return Composed(composites::kGatherElements, {last}, {x, positions},
+                  positions.type().WithDType(x.dtype()), body);
+}
+
+Expr SearchSorted(Expr sorted, Expr values, bool right) {
+  return Composed(composites::kSearchSorted, {right}, {AsNumber(sorted), AsNumber(values)},
+                  values.type().WithDType(DType::kInt64), [right](const Exprs& inputs) {
+                    return SearchInSteps(inputs[0], inputs[1], right);
+                  });
+}
+
+absl::StatusOr<Expr> CoordinatesOfNonZero(Lowering& lowering, Expr x) {
+  const Expr mask = AsNumber(x.Cast(DType::kBool));
+  const DType counter = x.count() <= INT32_MAX ? DType::kInt32 : DType::kInt64;
+  const Expr total = mask.Cast(counter).Reduce(prim::Reduction::kSum, Iota(x.rank()));
+  ASSIGN_OR_RETURN(const int64_t count, KnownInt(lowering, "the count", total.Flat()));
+  const TensorType type{DType::kInt64, {x.rank(), count}};
+  if (count == 0) return Full(lowering, type, 0);
+  return Composed(
+      composites::kPositionsOfOnes, {count}, {mask}, type, [count](const Exprs& inputs) {
+        return Unravel(Ranking(inputs[0].Flat(), count, /*largest=*/true), inputs[0].shape());
+      });
+}
+
+absl::StatusOr<Expr> FindNonZero(Lowering& lowering, Expr x) {
+  ASSIGN_OR_RETURN(const Expr positions, CoordinatesOfNonZero(lowering, x.Flat()));
+  return positions.Flat();
 }
 
 Expr Unravel(Expr positions, const Dims& shape) {

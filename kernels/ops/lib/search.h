@@ -27,6 +27,8 @@ Expr SearchSorted(Expr sorted, Expr values, bool right);
 
 // The row-major positions of the elements that are not 0. Their number decides a shape.
 absl::StatusOr<Expr> FindNonZero(Lowering& lowering, Expr x);
+// Likewise their coordinates, with a row for each axis.
+absl::StatusOr<Expr> CoordinatesOfNonZero(Lowering& lowering, Expr x);
 
 // The coordinates of a vector of row-major positions in `shape`, with a row for each axis. The
 // first is not wrapped, so it is out of range if the position is too large.

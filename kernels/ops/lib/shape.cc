@@ -59,11 +59,20 @@ Expr Reverse(Expr x, int axis) {
 }
 
 absl::StatusOr<Expr> Tile(Expr x, const Dims& times) {
-  for (int axis = 0; axis < x.rank(); ++axis) {
-    const TensorType tiled = x.type().WithDim(axis, Narrow(WideSize{x.dim(axis)} * times[axis]));
-    RETURN_IF_ERROR(ValidateType(tiled));
-    x = Unsqueeze(x, axis);
-    x = x.Broadcast(x.type().WithDim(axis, times[axis]).shape).Reshape(tiled.shape);
+  // One copy repeats several axes, unless its runs would be short: they are lengthened first.
+  constexpr int64_t kShortRun = 64, kMaxAxes = 3;
+  for (int end = x.rank(); end > 0;) {
+    TensorType tiled = x.type();
+    Expr repeated = x;
+    for (int axes = 0; end > 0 && axes < kMaxAxes;) {
+      if (times[--end] == 1) continue;
+      tiled.shape[end] = Narrow(WideSize{x.dim(end)} * times[end]);
+      RETURN_IF_ERROR(ValidateType(tiled));
+      repeated = Unsqueeze(repeated, end);
+      repeated = repeated.Broadcast(repeated.type().WithDim(end, times[end]).shape);
+      if (axes++ == 0 && ProductOrDynamic(SizesFrom(x, end)) < kShortRun) break;
+    }
+    x = repeated.Reshape(tiled.shape);
   }
   return x;
 }

@@ -92,8 +92,8 @@ struct ListDiff {
 
 struct NonZero {
   absl::StatusOr<Expr> Lower(Lowering& lowering, Expr x) const {
-    ASSIGN_OR_RETURN(const Expr positions, FindNonZero(lowering, x));
-    return Unravel(positions, x.shape()).Transpose({1, 0});
+    ASSIGN_OR_RETURN(const Expr coordinates, CoordinatesOfNonZero(lowering, x));
+    return coordinates.Transpose({1, 0});
   }
 };
 

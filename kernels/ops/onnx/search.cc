@@ -55,8 +55,7 @@ struct TopK {
 
 struct NonZero {
   absl::StatusOr<Expr> Lower(Lowering& lowering, Expr x) const {
-    ASSIGN_OR_RETURN(const Expr positions, FindNonZero(lowering, x));
-    return Unravel(positions, x.shape());
+    return CoordinatesOfNonZero(lowering, x);
   }
 };
 

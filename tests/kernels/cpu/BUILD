@@ -183,6 +183,8 @@ cc_test(
     deps = [
         ":cpu_test",
         ":random_cases",
+        "//kernels/compiler/passes:merge_gathers",
+        "//kernels/ir:indexing_composites",
         "//kernels/ops/lib",
         "//tests/support:awkward_values",
         "//tests/support:graph_testing",

@@ -1,9 +1,14 @@
 // Kernels that work out indices as they read, against the compositions that they stand for.
 #include <gmock/gmock.h>
 
+#include "kernels/compiler/passes/merge_gathers.h"
+#include "kernels/ir/indexing_composites.h"
+#include "kernels/ops/lib/distinct.h"
 #include "kernels/ops/lib/index.h"
 #include "kernels/ops/lib/pool.h"
+#include "kernels/ops/lib/reduce.h"
 #include "kernels/ops/lib/resize.h"
+#include "kernels/ops/lib/search.h"
 #include "tests/kernels/cpu/cpu_test.h"
 #include "tests/kernels/cpu/random_cases.h"
 #include "tests/support/awkward_values.h"
@@ -126,6 +131,99 @@ TEST_P(IndexingTest, WindowsHaveTheirFirstMaxima) {
           << "case " << i;
     }
   }
+}
+
+TEST_P(IndexingTest, SeveralAxesAreGatheredAtOnce) {
+  RandomCases random;
+  for (int i = 0; i < 100; ++i) {
+    const TensorType type{i % 2 == 0 ? DType::kFloat32 : random.OneOf(kSizedDTypes),
+                          random.Shape(4, 3000)};
+    TestGraph graph;
+    Value y = random.View(graph, type);
+    for (const int axis : {i % 4, (i + 1 + i / 4 % 3) % 4}) {
+      const TensorType picks{DType::kInt64, {random.Between(1, 20)}};
+      y = graph.Gather(y, graph.Feed(Indices(random, picks, type.dim(axis), i % 3 * 0.5)), axis);
+    }
+    TestGraph merged = graph;
+    const Node last = MergeGathers(Builder(graph).Finish({y}), backend()).nodes.back();
+    ASSERT_TRUE(composites::IsNamed(last.primitive, composites::kGatherAxes));
+    const Node &outer = graph.graph()[y], &inner = graph.graph()[outer.inputs[0]];
+    const Value z =
+        merged.Add(last.primitive, {inner.inputs[0], outer.inputs[1], inner.inputs[1]}, last.type);
+    const GraphRun run = RunGraph(backend(), merged, {z, y}).value();
+    ASSERT_TRUE(TensorsMatch(run.outputs[0], run.outputs[1], {})) << "case " << i;
+    ASSERT_TRUE(MatchesReference(backend(), merged, z, {}, "gather")) << "case " << i;
+  }
+}
+
+TEST_P(IndexingTest, SlicesAreSpreadAlongAnyAxis) {
+  RandomCases random;
+  for (int i = 0; i < 90; ++i) {
+    const TensorType type{DType::kFloat32,
+                          {random.Between(3, 20), random.Between(3, 9), random.Between(3, 40)}};
+    const int axis = i % 3;
+    const int64_t size = random.Between(1, 50);
+    const Dims table = {i % 2 == 0 ? 1 : random.Between(1, 5), type.dim(axis)};
+    TestGraph graph;
+    const Expr x(graph, i % 5 == 0 ? graph.Feed(AwkwardTensor(type, Awkward::kNonFinite, i))
+                                   : random.View(graph, type));
+    const Expr positions = *ops::CheckedIndices(
+        x.Wrap(graph.Feed(Indices(random, {DType::kInt64, table}, size, i % 4 * 0.3))), size);
+    const Expr weights = x.Wrap(graph.RandomInput({DType::kFloat32, table}));
+    const Expr y = i % 2 == 0
+                       ? ops::SumAt(x, axis, positions.Flat(), size)
+                       : ops::WeightedSumAt(x, axis, positions, Less(-1, weights) * weights, size);
+    const Tolerance tolerance =
+        i % 2 == 0 ? Tolerance{} : ToleranceFor(DType::kFloat32, Product(table));
+    ASSERT_TRUE(MatchesReference(backend(), graph, y.value(), tolerance, "spread")) << "case " << i;
+  }
+}
+
+TEST_P(IndexingTest, TheFirstOrLastExtremeIsFound) {
+  RandomCases random;
+  for (int i = 0; i < 180; ++i) {
+    const TensorType type{DType::kFloat32, i % 7 == 0 ? Dims{2, 5, 1031} : random.Shape(3, 4000)};
+    TestGraph graph;
+    const Expr x(graph, graph.Feed(AwkwardTensor(type, kAllAwkward[i % kAllAwkward.size()], i)));
+    const Expr y = ops::ArgExtreme(random.OneIn(2) ? prim::Reduction::kMax : prim::Reduction::kMin,
+                                   x, i % 3, i % 2 == 0);
+    ASSERT_TRUE(MatchesReference(backend(), graph, y.value(), {}, "one-pass search"))
+        << "case " << i;
+  }
+}
+
+TEST_P(IndexingTest, ValuesFindTheirPlacesAndRowsTheirOrder) {
+  RandomCases random;
+  for (int i = 0; i < 60; ++i) {
+    const DType dtype =
+        random.OneOf(std::array{DType::kInt8, DType::kFloat16, DType::kFloat32, DType::kInt64});
+    TestGraph graph;
+    const auto matrix = [&](int64_t rows, int64_t columns) {
+      const Tensor values =
+          AwkwardTensor({DType::kFloat32, {rows, columns}}, kAllAwkward[i % kAllAwkward.size()], i);
+      return Expr(graph, graph.Feed(values)).Cast(dtype);
+    };
+    const Expr x = matrix(random.Between(1, 30), random.Between(2, 20)),
+               sorted = ops::Sort(x, 1).values;
+    const Expr values = matrix(x.dim(0), random.Between(1, 30));
+    const Expr places =
+        ops::SearchSorted(i % 3 == 0 ? sorted.Slice(0, 0, 1).Flat() : sorted, values, i % 2 == 0);
+    ASSERT_TRUE(MatchesReference(backend(), graph, places.value(), {}, "binary search"))
+        << "case " << i;
+    ASSERT_TRUE(MatchesReference(backend(), graph, ops::OrderOfSlices(x).value(), {}, "sort rows"))
+        << "case " << i;
+  }
+}
+
+TEST_P(IndexingTest, AStridedSliceIsAView) {
+  TestGraph graph;
+  const Expr x(
+      graph, graph.Feed(TensorOf({DType::kInt32, {3, 4}}, {0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11})));
+  const GraphRun run =
+      RunGraph(backend(), graph, {(-x.StridedSlice(0, 0, 2, 2).StridedSlice(1, 0, 3, 2)).value()})
+          .value();
+  EXPECT_THAT(run.outputs[0].ToValues(), ::testing::ElementsAre(0, -3, -8, -11));
+  EXPECT_THAT(run.kernels, ::testing::ElementsAre("tiled map"));
 }
 
 TEST_P(IndexingTest, MultipliesManyTinyMatrices) {

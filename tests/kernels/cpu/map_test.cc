@@ -7,6 +7,7 @@
 #include "tests/kernels/cpu/random_cases.h"
 #include "tests/kernels/cpu/scalar_cases.h"
 #include "tests/kernels/cpu/shared_cases.h"
+#include "tests/support/awkward_values.h"
 
 namespace opserve::testing {
 namespace {
@@ -127,6 +128,32 @@ TEST_P(MapTest, ArithmeticFollowsIeee) {
   }
 }
 
+TEST_P(MapTest, PowersHoldOverTheWholeRange) {
+  for (const double exponent : {-7.0, -0.5, 1e-3, 1.0, 4.0, 5.0, 37.25, 0x1p30}) {
+    TestGraph graph;
+    const Value x = graph.Feed(WholeRange(DType::kFloat32)),
+                y = graph.Scalar(DType::kFloat32, exponent);
+    EXPECT_TRUE(MatchesReference(backend(), graph, graph.Binary(kPow, x, y), {0x1p-23, 0x1p-149}))
+        << exponent;
+  }
+}
+
+TEST_P(MapTest, QuotientsNextToWholeNumbersAreExact) {
+  for (const auto& [dtype, bits] :
+       {std::pair{DType::kInt32, 30}, {DType::kInt64, 52}, {DType::kFloat32, 40}}) {
+    std::vector<double> values = {1, 3, -7, 1000};
+    for (const int power : {12, 23, 24, 25, bits - 3, bits - 2, bits - 1, bits}) {
+      for (const int offset : {-2, -1, 0, 1})
+        values.push_back((std::exp2(power) + offset) * (power % 3 == 0 ? -1 : 1));
+    }
+    for (const Opcode opcode : {kDiv, kRemainder}) {
+      TestGraph graph;
+      EXPECT_TRUE(MatchesReference(backend(), graph, OnAllPairs(graph, opcode, dtype, values), {}))
+          << NameOf(dtype);
+    }
+  }
+}
+
 TEST_P(MapTest, IntegersAreExactAndWrap) {
   for (const DType dtype : kRealDTypes) {
     if (!IsInteger(dtype)) continue;
@@ -221,8 +248,8 @@ TEST_P(MapTest, RandomProgramsOnRandomViews) {
 
 TEST_P(MapTest, ChainedInstructionsGiveTheBitsOfSeparateOnes) {
   constexpr DType kFloat = DType::kFloat32;
-  for (const Opcode opcode :
-       {kNeg, kAbs, kRelu, kRelu6, kFloor, kAdd, kSub, kMul, kDiv, kMaximum, kMinimum, kLess}) {
+  for (const Opcode opcode : {kNeg, kAbs, kRelu, kRelu6, kFloor, kAdd, kSub, kMul, kDiv, kMaximum,
+                              kMinimum, kLess, kLessEqual, kEqual}) {
     for (const auto& [a, b] : {std::pair{2, 1}, {1, 2}, {2, 2}}) {
       for (const Dims& other : {Dims{3}, Dims{41}, Dims{301}, Dims{1}}) {
         const int first = OperandCount(opcode) == 1 ? 2 : a;
@@ -237,6 +264,35 @@ TEST_P(MapTest, ChainedInstructionsGiveTheBitsOfSeparateOnes) {
         ASSERT_TRUE(MatchesReference(backend(), graph, y, {})) << format_as(program);
       }
     }
+  }
+}
+
+TEST_P(MapTest, MasksPassAlongAChain) {
+  constexpr DType kFloat = DType::kFloat32;
+  RandomCases random;
+  for (int i = 0; i < 200; ++i) {
+    const auto earlier = [&](int64_t count) {
+      const auto index = static_cast<int>(random.Between(0, count - 1));
+      return index == 4 ? 3 : index;  // That one is a bool.
+    };
+    const Program program{{{kInput, kFloat, 0},
+                           {kInput, kFloat, 1},
+                           {kInput, kFloat, 2},
+                           {i % 2 == 0 ? kLess : kEqual, kFloat, earlier(3), earlier(3)},
+                           {kCast, DType::kBool, 3},
+                           {kCast, kFloat, 4},
+                           {kSelect, kFloat, 5, earlier(6), earlier(6)},
+                           {kSelect, kFloat, earlier(7), 6, earlier(7)},
+                           {kAdd, kFloat, 7, 0},
+                           {kMul, kFloat, 8, 1},
+                           {kSub, kFloat, 2, 9}}};
+    TestGraph graph;
+    Values inputs = {graph.RandomInput({kFloat, {301}})};
+    for (const int input : {1, 2})
+      inputs.push_back(graph.Feed(AwkwardTensor({kFloat, {random.OneIn(3) ? 1 : 301}},
+                                                Awkward::kSmallIntegers, i + input)));
+    ASSERT_TRUE(MatchesReference(backend(), graph, graph.Map(program, inputs), {}))
+        << format_as(program);
   }
 }
 
