@@ -25,6 +25,8 @@ using std::chrono::milliseconds;
 
 // Beyond --max-calls, for probes and for refusals.
 constexpr int kSpareCalls = 1024;
+// With gRPC's default of 2, it starts and ends a thread for most calls under load.
+constexpr int kMaxIdleThreads = 16;
 constexpr int kMaxFrameBytes = 4 << 20;
 // After this much silence, a ping finds out whether a client's machine has gone.
 constexpr std::chrono::minutes kKeepAlive(5);
@@ -64,6 +66,7 @@ void SetLimits(const access::TransportLimits& limits, std::map<std::string, int>
   grpc::ResourceQuota quota;
   quota.SetMaxThreads(limits.max_calls + kSpareCalls);
   builder.SetResourceQuota(quota);
+  builder.SetSyncServerOption(grpc::ServerBuilder::MAX_POLLERS, kMaxIdleThreads);
 }
 
 }  // namespace

@@ -48,6 +48,7 @@ cc_library(
         "//server/import/common",
         "//server/import/mindir:import",
         "//server/import/onnx:import",
+        "//server/transport/grpc:service",
     ],
 )
 

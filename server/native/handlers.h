@@ -5,6 +5,7 @@
 
 #include "proto/opserve/v1/service.pb.h"
 #include "server/native/call.h"
+#include "server/transport/grpc/service.h"
 
 namespace opserve::rpc {
 
@@ -21,8 +22,7 @@ absl::Status Handle(Call&, const v1::DeleteSessionRequest&, v1::DeleteSessionRes
 absl::Status Handle(Call&, const v1::CreateTensorRequest&, v1::CreateTensorResponse&);
 absl::Status Handle(Call&, const v1::GetTensorRequest&, v1::GetTensorResponse&);
 absl::Status Handle(Call&, const v1::DeleteTensorsRequest&, v1::DeleteTensorsResponse&);
-absl::Status Upload(Call&, absl::FunctionRef<bool(v1::UploadTensorRequest&)> read,
-                    v1::UploadTensorResponse&);
+absl::Status Upload(Call&, Exchange& exchange, v1::UploadTensorResponse&);
 absl::Status Download(Call&, const v1::DownloadTensorRequest&,
                       absl::FunctionRef<bool(const v1::DownloadTensorResponse&)> write);
 

@@ -14,9 +14,8 @@ constexpr int kMaxEntriesPerMessage = 1024;
 
 absl::Status UploadTensor(const Dispatcher& dispatcher, Exchange& exchange) {
   v1::UploadTensorResponse response;
-  RETURN_IF_ERROR(dispatcher.Serve("UploadTensor", exchange, [&](Call& call) {
-    return Upload(call, [&](auto& message) { return exchange.Read(message); }, response);
-  }));
+  RETURN_IF_ERROR(dispatcher.Serve("UploadTensor", exchange,
+                                   [&](Call& call) { return Upload(call, exchange, response); }));
   return exchange.Reply(response);
 }
 

@@ -26,11 +26,10 @@ absl::Status MakeResident(const Call& call, const v1::CreateTensorRequest& reque
 
 // `message` is the first of the stream.
 absl::StatusOr<Tensor> Receive(const Call& call, const TensorType& type,
-                               v1::UploadTensorRequest& message,
-                               absl::FunctionRef<bool(v1::UploadTensorRequest&)> read) {
+                               v1::UploadTensorRequest& message, Exchange& exchange) {
   ASSIGN_OR_RETURN(Tensor tensor, Tensor::Allocate(type, call.host()));
   int64_t received = 0;
-  do {
+  for (bool has_message = true; has_message;) {
     const auto chunk = std::as_bytes(std::span(message.chunk()));
     if (std::ssize(chunk) > type.byte_size() - received) {
       return Error(Reason::kShapeMismatch, "{} has {} bytes, but the upload sent more", type,
@@ -38,7 +37,11 @@ absl::StatusOr<Tensor> Receive(const Call& call, const TensorType& type,
     }
     std::ranges::copy(chunk, tensor.data() + received);
     received += std::ssize(chunk);
-  } while (read(message));
+    Diversion next{v1::UploadTensorRequest::kChunkFieldNumber,
+                   {tensor.data() + received, tensor.data() + type.byte_size()}};
+    has_message = exchange.Read(message, &next);
+    received += next.size;
+  }
   if (received < type.byte_size()) {
     return Error(Reason::kShapeMismatch, "{} has {} bytes, but the upload ended after {}", type,
                  type.byte_size(), received);
@@ -70,10 +73,9 @@ absl::Status Handle(Call& call, const v1::DeleteTensorsRequest& request,
   return absl::OkStatus();
 }
 
-absl::Status Upload(Call& call, absl::FunctionRef<bool(v1::UploadTensorRequest&)> read,
-                    v1::UploadTensorResponse& response) {
+absl::Status Upload(Call& call, Exchange& exchange, v1::UploadTensorResponse& response) {
   v1::UploadTensorRequest message;
-  if (!read(message) || !message.has_header() ||
+  if (!exchange.Read(message) || !message.has_header() ||
       message.header().tensor().contents_case() != v1::Tensor::CONTENTS_NOT_SET) {
     return Error(Reason::kInvalidRequest,
                  "an upload starts with a header, whose tensor has a type and no contents");
@@ -81,7 +83,7 @@ absl::Status Upload(Call& call, absl::FunctionRef<bool(v1::UploadTensorRequest&)
   const v1::CreateTensorRequest header = message.header();
   RETURN_IF_ERROR(call.Join(header.session_id()));
   return MakeResident(
-      call, header, [&](const TensorType& type) { return Receive(call, type, message, read); },
+      call, header, [&](const TensorType& type) { return Receive(call, type, message, exchange); },
       *response.mutable_tensor());
 }
 

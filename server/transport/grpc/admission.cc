@@ -131,14 +131,14 @@ class AdmissionControl::Call final : public Exchange {
 
   bool is_draining() const override { return admission_.is_draining_; }
 
-  bool Read(Message& message) override {
+  bool Read(Message& message, Diversion* diversion) override {
     if (is_unauthenticated_) return true;
     message_reservation_->Release();
     read_due_ = TransferDeadline();
     const std::optional<int64_t> length = AwaitLength();
     if (!length) return false;
     message_reservation_.emplace(policy_.bytes, MessageBudget::PayerOf(caller_, *length), client());
-    return ReadMessage(*length, message, *message_reservation_);
+    return ReadMessage(*length, message, *message_reservation_, diversion);
   }
 
   Ticket Await(Message& request) override {
@@ -264,7 +264,8 @@ class AdmissionControl::Call final : public Exchange {
     return length.value_or(std::nullopt);
   }
 
-  bool ReadMessage(int64_t length, Message& message, Reservation& reservation) {
+  bool ReadMessage(int64_t length, Message& message, Reservation& reservation,
+                   Diversion* diversion = nullptr) {
     read_failure_ = ReserveForRequest(length, reservation);
     if (read_failure_.ok()) read_failure_ = inbound_->Admit();
     grpc::ByteBuffer bytes;
@@ -272,7 +273,7 @@ class AdmissionControl::Call final : public Exchange {
     const bool has_come = read_failure_.ok() && stream_->Read(&bytes);
     transport::TakeFromGrpc();
     read_due_ = kNever;
-    if (has_come) read_failure_ = Parse(bytes, message, reservation);
+    if (has_come) read_failure_ = Parse(bytes, message, reservation, diversion);
     is_under_way_ = true;
     if (!read_failure_.ok()) inbound_->Discard();
     return has_come && read_failure_.ok();
@@ -294,7 +295,8 @@ class AdmissionControl::Call final : public Exchange {
         [this] { return inbound_->is_closed() ? Cancelled() : inbound_->Postpone(); });
   }
 
-  absl::Status Parse(grpc::ByteBuffer& bytes, Message& message, Reservation& reservation) {
+  absl::Status Parse(grpc::ByteBuffer& bytes, Message& message, Reservation& reservation,
+                     Diversion* diversion) {
     if (needs_credentials_ && credentials_ != policy_.credentials()) {
       RETURN_IF_ERROR(Identify().status());
     }
@@ -304,7 +306,7 @@ class AdmissionControl::Call final : public Exchange {
                                 is_patient ? Patience::kFull : Patience::kWhileOthersMove));
     MessageBudget::Copy parsed(admission_.budget_, caller_, BytesForParsing(size));
     RETURN_IF_ERROR(parsed.Reserve());
-    return ParseRequest(bytes, message);
+    return ParseRequest(bytes, message, diversion);
   }
 
   absl::Status AwaitGrowth(Reservation& reservation, int64_t bytes, int64_t credit,

@@ -45,6 +45,22 @@ absl::StatusOr<int64_t> Measure(io::ZeroCopyInputStream& plain, const MessageLit
   return std::max(limited.ByteCount(), parsed);
 }
 
+// False unless the message is that one field, and it fits.
+bool Divert(grpc::ByteBuffer& bytes, Diversion& diversion) {
+  constexpr uint32_t kLengthDelimited = 2;
+  grpc::ProtoBufferReader reader(&bytes);
+  io::CodedInputStream input(&reader);
+  int size = 0;
+  if (input.ReadTag() != (diversion.field << 3 | kLengthDelimited) ||
+      !input.ReadVarintSizeAsInt(&size) || size > std::ssize(diversion.room) ||
+      std::cmp_not_equal(int64_t{input.CurrentPosition()} + size, bytes.Length()) ||
+      !input.ReadRaw(diversion.room.data(), size)) {
+    return false;
+  }
+  diversion.size = size;
+  return true;
+}
+
 bool Parse(grpc::ByteBuffer& bytes, MessageLite& message) {
   if (!IsCompressed(bytes)) return grpc::Deserialize(&bytes, &message).ok();
   grpc::ByteBuffer taken;
@@ -75,7 +91,12 @@ int64_t BytesForParsing(int64_t measure) {
   return measure <= kReservedAtOnce ? measure : 2 * measure;
 }
 
-absl::Status ParseRequest(grpc::ByteBuffer& bytes, MessageLite& message) {
+absl::Status ParseRequest(grpc::ByteBuffer& bytes, MessageLite& message, Diversion* diversion) {
+  if (diversion != nullptr && !IsCompressed(bytes) && Divert(bytes, *diversion)) {
+    bytes.Clear();
+    message.Clear();
+    return absl::OkStatus();
+  }
   if (Parse(bytes, message)) return absl::OkStatus();
   return Error(Reason::kInvalidRequest, "the request is not a valid {}", message.GetTypeName());
 }

@@ -5,6 +5,7 @@
 #include <grpcpp/support/byte_buffer.h>
 
 #include "kernels/core/status.h"
+#include "server/transport/grpc/service.h"
 
 namespace opserve::rpc {
 
@@ -18,6 +19,7 @@ absl::StatusOr<int64_t> MeasureRequest(grpc::ByteBuffer& bytes,
 int64_t BytesForParsing(int64_t measure);
 
 // For bytes that have been measured. It empties them.
-absl::Status ParseRequest(grpc::ByteBuffer& bytes, google::protobuf::MessageLite& message);
+absl::Status ParseRequest(grpc::ByteBuffer& bytes, google::protobuf::MessageLite& message,
+                          Diversion* diversion = nullptr);
 
 }  // namespace opserve::rpc

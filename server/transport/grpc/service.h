@@ -5,6 +5,7 @@
 #include <chrono>
 #include <functional>
 #include <memory>
+#include <span>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -18,6 +19,15 @@ class MessageLite;
 namespace opserve::rpc {
 
 using Seconds = std::chrono::duration<double>;
+
+// A field of bytes that is read from the transport's buffers straight to `room`, and not into its
+// message. It goes to the message after all if it does not fit, or comes compressed or with
+// other fields.
+struct Diversion {
+  int field;
+  std::span<std::byte> room;
+  int64_t size = 0;  // Of what was diverted.
+};
 
 // One call that has been let in. A read and a write may overlap, but not two of a kind. A read
 // fails at the stream's end. If it fails for another cause, that becomes the call's status.
@@ -37,7 +47,8 @@ class Exchange {
 
   // Reads a message that is due now. It is reserved until the next one, and the reply inherits
   // that.
-  virtual bool Read(Message& message) = 0;
+  bool Read(Message& message) { return Read(message, nullptr); }
+  virtual bool Read(Message& message, Diversion* diversion) = 0;
   // Reads the next request of a stream that may be silent for any time before it, and gives null on
   // failure. The stream counts as idle while none of these tickets lives.
   virtual Ticket Await(Message& request) = 0;
