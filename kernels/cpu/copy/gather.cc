@@ -80,7 +80,10 @@ class Rows {
   }
 
   void Next() {
-    for (size_t i = axes_.size(); i-- > 0 && ++places_[i] == axes_[i].count;) places_[i] = 0;
+    for (size_t i = axes_.size(); i-- > 0;) {
+      if (++places_[i] < axes_[i].count) return;
+      places_[i] = 0;
+    }
   }
 
  private:

@@ -16,7 +16,10 @@ void FindOnes(const uint8_t* mask, const Dims& shape, int64_t count, int64_t* co
     for (int64_t i = 0; i < width && found < count; found += mask[i++]) columns[found] = i;
     for (int64_t axis = 0; axis < last; ++axis)
       std::fill_n(coordinates + axis * count + first, found - first, row[axis]);
-    for (int64_t axis = last; axis-- > 0 && ++row[axis] == shape[axis];) row[axis] = 0;
+    for (int64_t axis = last - 1; axis >= 0; --axis) {
+      if (++row[axis] < shape[axis]) break;
+      row[axis] = 0;
+    }
   }
 }
 

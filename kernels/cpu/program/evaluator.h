@@ -65,7 +65,7 @@ class TileProgram {
   int64_t buffer_bytes_;
   int buffer_count_ = 0;
   double tile_cost_ = 20;
-  int pass_count_ = 0;  // The loops over a tile.
+  int64_t pass_count_ = 0;  // The loops over a tile.
 };
 
 // A tile whose places the caller works out, where no TileWalker does.

@@ -200,21 +200,21 @@ class InvertedTaps {
     const std::span positions(args.input<int64_t>(1), starts_[size_]);
     const float* weights = args.inputs.size() > 2 ? args.input<float>(2) : nullptr;
     const int64_t count = size_ * x.inner;
-    pool.ParallelFor(x.outer, static_cast<double>(std::ssize(positions) * x.inner + count / 8),
-                     [&](int64_t begin, int64_t end, int) {
-                       for (int64_t outer = begin; outer < end; ++outer) {
-                         const float* from = args.input<float>(0) + outer * x.size * x.inner;
-                         float* to = args.output_as<float>() + outer * count;
-                         std::fill_n(to, count, 0);
-                         for (int64_t tap = 0, source = 0; tap < std::ssize(positions); ++tap) {
-                           const float weight = weights != nullptr ? weights[tap] : 1;
-                           for (int64_t i = 0; i < x.inner && weight != 0; ++i)
-                             to[positions[tap] * x.inner + i] +=
-                                 weight * from[source * x.inner + i];
-                           if (++source == x.size) source = 0;
-                         }
-                       }
-                     });
+    pool.ParallelFor(
+        x.outer, static_cast<double>(std::ssize(positions) * x.inner + CeilDiv(count, 8)),
+        [&](int64_t begin, int64_t end, int) {
+          for (int64_t outer = begin; outer < end; ++outer) {
+            const float* from = args.input<float>(0) + outer * x.size * x.inner;
+            float* to = args.output_as<float>() + outer * count;
+            std::fill_n(to, count, 0);
+            for (int64_t tap = 0, source = 0; tap < std::ssize(positions); ++tap) {
+              const float weight = weights != nullptr ? weights[tap] : 1;
+              for (int64_t i = 0; i < x.inner && weight != 0; ++i)
+                to[positions[tap] * x.inner + i] += weight * from[source * x.inner + i];
+              if (++source == x.size) source = 0;
+            }
+          }
+        });
   }
 
   // Taps of no weight give every place equally many. They repeat a neighbour's source.
