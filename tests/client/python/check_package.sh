@@ -10,10 +10,11 @@ trap 'rm -rf "$work"' EXIT
 unset OPSERVE_SERVER PYTHONPATH
 export PIP_QUIET=1 PIP_DISABLE_PIP_VERSION_CHECK=1 PYTHONDONTWRITEBYTECODE=1
 
-# Runs tests with the Python of the virtual environment $1. These two need the project's own tools.
+# Runs tests with the Python of the virtual environment $1. Those that it leaves to ./dev test need
+# the project's own tools, or onnx to build their models.
 run_tests() {
-  "$1/bin/python" -m pytest -q -p no:cacheprovider --ignore=tests/client/python/test_stubs.py \
-    --ignore=tests/client/python/test_beside_triton.py "${@:2}"
+  "$1/bin/python" -m pytest -q -p no:cacheprovider \
+    --ignore=tests/client/python/test_{stubs,beside_triton,fusion,precision}.py "${@:2}"
 }
 
 echo "From the wheel that carries the server, and nothing else"
