@@ -74,8 +74,8 @@ cc_library(
 )
 
 cc_library(
-    name = "scan",
-    hdrs = ["scan.h"],
+    name = "along_axis",
+    hdrs = ["along_axis.h"],
     deps = [":backend"],
 )
 

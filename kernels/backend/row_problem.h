@@ -8,7 +8,7 @@
 namespace opserve {
 
 struct RowProblem {
-  enum class Function : uint8_t { kSoftmax, kLogSoftmax, kLayerNorm, kRmsNorm };
+  enum class Function : uint8_t { kSoftmax, kLogSoftmax, kLayerNorm, kRmsNorm, kStatistics };
 
   Function function;
   DType dtype;  // float32, or a 16-bit float.
@@ -21,7 +21,7 @@ struct RowProblem {
 // Row-major, and of the problem's dtype unless they say otherwise.
 struct RowOperands {
   const void* x;
-  void* y;
+  void* y;  // For kStatistics, the float32 pivots, from which `mean` then counts.
   // For the norms. The bias may be null, and so may the two statistics together.
   const void *scale = nullptr, *bias = nullptr;
   float *mean = nullptr, *inverse_deviation = nullptr;

@@ -14,6 +14,7 @@ std::optional<Function> FunctionNamed(std::string_view name) {
   if (name == composites::kLogSoftmax) return Function::kLogSoftmax;
   if (name == composites::kLayerNorm) return Function::kLayerNorm;
   if (name == composites::kRmsNorm) return Function::kRmsNorm;
+  if (name == composites::kRowStatistics) return Function::kStatistics;
   return std::nullopt;
 }
 

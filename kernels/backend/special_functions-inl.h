@@ -3,6 +3,7 @@
 #pragma once
 
 #include <boost/math/special_functions/beta.hpp>
+#include <boost/math/special_functions/erf.hpp>
 #include <boost/math/special_functions/gamma.hpp>
 #include <cmath>
 #include <eigen3/unsupported/Eigen/SpecialFunctions>
@@ -25,7 +26,33 @@ using Quiet = policies::policy<
     policies::rounding_error<policies::ignore_error>,
     policies::evaluation_error<policies::ignore_error>, policies::promote_double<false>>;
 
-OPSERVE_SPECIAL double ZetaSeries(double x, double q) { return Eigen::numext::zeta(x, q); }
+// The Euler-Maclaurin sum for a small whole x and a positive q, which needs no call of pow.
+OPSERVE_SPECIAL double ZetaOfWholePower(int x, double q) {
+  // The Bernoulli numbers B(2k) over (2k)!.
+  constexpr double kTerms[] = {1.0 / 12,          -1.0 / 720,
+                               1.0 / 30240,       -1.0 / 1209600,
+                               1.0 / 47900160,    -691 / 1307674368000.0,
+                               1 / 74724249600.0, -3617 / 10670622842880000.0};
+  const auto raised = [x](double base) {
+    double power = base;
+    for (int i = 2; i < x; ++i) power *= base;
+    return power;  // One short.
+  };
+  double sum = 0, inverse = 1 / q;
+  for (int steps = 1; q + (steps - 1) < 8 + x; inverse = 1 / (q + steps++))
+    sum += raised(inverse) * inverse;
+  double tail = 1.0 / (x - 1) + inverse / 2, rising = x * inverse * inverse;
+  for (int k = 0; k < 8; ++k) {
+    tail += kTerms[k] * rising;
+    rising *= (x + 2 * k + 1) * (x + 2 * k + 2) * inverse * inverse;
+  }
+  return sum + raised(inverse) * tail;
+}
+
+OPSERVE_SPECIAL double ZetaSeries(double x, double q) {
+  const bool is_whole = q > 0 && x >= 2 && x <= 16 && x == std::floor(x);
+  return is_whole ? ZetaOfWholePower(static_cast<int>(x), q) : Eigen::numext::zeta(x, q);
+}
 
 OPSERVE_SPECIAL double Zeta(double x, double q) {
   if (std::isnan(x) || std::isnan(q)) return NAN;
@@ -95,6 +122,7 @@ OPSERVE_SPECIAL double Evaluate(SpecialFunction function, double a, double b, do
     case kLgamma: return Eigen::numext::lgamma(a);
     case kDigamma: return a == 0 ? -1 / a : Eigen::numext::digamma(a);
     case kNdtri: return Eigen::numext::ndtri(a);
+    case kErfinv: return a == 0 || std::isnan(a) ? a : boost::math::erf_inv(a, Quiet());
     case kZeta: return Zeta(a, b);
     case kIgamma:
     case kIgammac: return Igamma(a, b, function == kIgammac);

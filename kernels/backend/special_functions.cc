@@ -4,6 +4,10 @@
 
 namespace opserve {
 
+double ApplySpecial(SpecialFunction function, double x) {
+  return special::Evaluate(function, x, x, x);
+}
+
 void ApplySpecial(SpecialFunction function, const KernelArgs& args, int64_t begin, int64_t end) {
   const size_t last = args.inputs.size() - 1;
   const auto *a = args.input<double>(0), *b = args.input<double>(std::min<size_t>(1, last));

@@ -5,6 +5,9 @@
 
 namespace opserve {
 
+// For a function of one operand.
+double ApplySpecial(SpecialFunction function, double x);
+
 // Computes the elements [begin, end) of row-major tensors.
 void ApplySpecial(SpecialFunction function, const KernelArgs& args, int64_t begin, int64_t end);
 

@@ -11,6 +11,7 @@ cc_library(
     deps = [
         ":libraries",
         ":onednn",
+        ":special_table",
         ":targets",
         ":thread_pool",
         "//kernels/backend",
@@ -30,8 +31,10 @@ cc_library(
         "//kernels/cpu/matmul:gemm",
         "//kernels/cpu/matmul:gemm_matmul",
         "//kernels/cpu/ordered:arg_extreme",
-        "//kernels/cpu/ordered:cumsum",
+        "//kernels/cpu/ordered:determinant",
         "//kernels/cpu/ordered:positions",
+        "//kernels/cpu/ordered:running_extreme",
+        "//kernels/cpu/ordered:scan",
         "//kernels/cpu/ordered:scatter",
         "//kernels/cpu/ordered:search",
         "//kernels/cpu/ordered:suppress",
@@ -167,7 +170,12 @@ cc_library(
 )
 
 cc_library(
-    name = "along_axis",
-    hdrs = ["along_axis.h"],
-    deps = ["//kernels/backend"],
+    name = "special_table",
+    srcs = ["special_table.cc"],
+    hdrs = ["special_table.h"],
+    deps = [
+        ":thread_pool",
+        "//kernels/backend",
+        "//kernels/backend:special_functions",
+    ],
 )

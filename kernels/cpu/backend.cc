@@ -19,8 +19,10 @@
 #include "kernels/cpu/matmul/tail.h"
 #include "kernels/cpu/onednn.h"
 #include "kernels/cpu/ordered/arg_extreme.h"
-#include "kernels/cpu/ordered/cumsum.h"
+#include "kernels/cpu/ordered/determinant.h"
 #include "kernels/cpu/ordered/positions.h"
+#include "kernels/cpu/ordered/running_extreme.h"
+#include "kernels/cpu/ordered/scan.h"
 #include "kernels/cpu/ordered/scatter.h"
 #include "kernels/cpu/ordered/search.h"
 #include "kernels/cpu/ordered/suppress.h"
@@ -35,6 +37,7 @@
 #include "kernels/cpu/rows/quantize_rows.h"
 #include "kernels/cpu/rows/rows.h"
 #include "kernels/cpu/rows/weighted_rows.h"
+#include "kernels/cpu/special_table.h"
 #include "kernels/cpu/targets.h"
 #include "kernels/cpu/thread_pool.h"
 #include "kernels/ir/attention.h"
@@ -50,13 +53,19 @@ constexpr std::pair<std::string_view, KernelOr (*)(const KernelRequest&, ThreadP
         {composites::kArgExtreme, PrepareArgExtreme},
         {composites::kBlockQuantizedMatMul, PrepareBlockQuantizedMatMul},
         {composites::kCheckedIndices, PrepareCheckedIndices},
+        {composites::kCumProd, PrepareScan},
+        {composites::kDeterminant, PrepareDeterminant},
         {composites::kGatherAxes, PrepareGather},
         {composites::kGatherElements, PrepareGatherElements},
         {composites::kOrderOfRows, PrepareOrderOfRows},
+        {composites::kPositionAtRank, PreparePositionAtRank},
         {composites::kPositionsOfOnes, PreparePositionsOfOnes},
         {composites::kQuantizeRows, PrepareQuantizeRows},
         {composites::kResample, PrepareResample},
+        {composites::kRoundedSpecial, PrepareRoundedSpecial},
+        {composites::kRunningArgExtreme, PrepareRunningArgExtreme},
         {composites::kSearchSorted, PrepareSearchSorted},
+        {composites::kSparseProduct, PrepareSparseProduct},
         {composites::kSpread, PrepareSpread},
         {composites::kWeightedRows, PrepareWeightedRows},
         {composites::kWindowMaxima, PrepareWindowMaxima},
@@ -98,7 +107,7 @@ class CpuBackend final : public Backend {
             [&](const prim::Concat&) { return PrepareConcat(request, pool_); },
             [&](const prim::Gather&) { return PrepareGather(request, pool_); },
             [&](const prim::Scatter&) { return PrepareScatter(request, pool_); },
-            [&](const prim::CumSum&) { return PrepareCumSum(request, pool_); },
+            [&](const prim::CumSum&) { return PrepareScan(request, pool_); },
             [&](const prim::TopK&) { return PrepareTopK(request, pool_); },
             [&](const prim::Suppress&) { return PrepareSuppress(request, pool_); },
             [&](const prim::RandomBits&) { return PrepareRandomBits(request, pool_); },

@@ -8,6 +8,8 @@ namespace {
 
 // With fewer elements than this, stepping to a tile costs more than its work.
 constexpr int64_t kWorthwhileTile = 96;
+// Any other tile of a transpose takes one element from each cache line.
+constexpr int64_t kWorthwhileTranspose = 32;
 
 // The size of the fewest equal pieces of at most `limit`, in whole vectors if that fits.
 int64_t PieceSize(int64_t total, int64_t limit) {
@@ -57,7 +59,7 @@ Walker::Walker(const LoopNest& nest, int64_t position) : nest_(nest) {
   }
 }
 
-Tiling::Tiling(const LoopNest& loops, int64_t capacity) {
+Tiling::Tiling(const LoopNest& loops, int64_t capacity, int64_t growth) {
   LoopNest nest = loops.Collapsed();
   if (nest.sizes.size() == 1) {
     nest.sizes.insert(nest.sizes.begin(), 1);
@@ -66,7 +68,8 @@ Tiling::Tiling(const LoopNest& loops, int64_t capacity) {
   const size_t column_loop = nest.sizes.size() - 1;
   const std::optional<size_t> transposed = TransposedLoop(nest);
   size_t row_loop = transposed.value_or(column_loop - 1);
-  if (nest.sizes[row_loop] * nest.sizes[column_loop] < kWorthwhileTile) {
+  if (nest.sizes[row_loop] * nest.sizes[column_loop] <
+      (transposed ? kWorthwhileTranspose : kWorthwhileTile)) {
     row_loop = std::max_element(nest.sizes.begin(), nest.sizes.end() - 1) - nest.sizes.begin();
   }
   whole = {nest.sizes[row_loop], nest.sizes[column_loop]};
@@ -77,8 +80,9 @@ Tiling::Tiling(const LoopNest& loops, int64_t capacity) {
     tile.rows = PieceSize(whole.rows, capacity / tile.columns);
   } else {
     // A long row stays alone, so that a tensor that is broadcast along it needs no expanding.
-    tile.columns = PieceSize(whole.columns, capacity);
-    tile.rows = 4 * tile.columns >= capacity ? 1 : PieceSize(whole.rows, capacity / tile.columns);
+    tile.columns = PieceSize(whole.columns, growth * capacity);
+    tile.rows =
+        4 * tile.columns >= capacity ? 1 : PieceSize(whole.rows, growth * capacity / tile.columns);
   }
 
   strides.reserve(nest.strides.size());

@@ -76,8 +76,8 @@ struct TileStrides {
 // Columns run along the innermost loop. Rows run along the loop in which a transposed tensor is
 // contiguous, or else along one that fills the tile.
 struct Tiling {
-  // A tile holds at most `capacity` elements.
-  Tiling(const LoopNest& loops, int64_t capacity);
+  // A tile holds at most `capacity` elements, or `growth` times that unless it is transposed.
+  Tiling(const LoopNest& loops, int64_t capacity, int64_t growth = 1);
 
   int64_t tile_count() const { return Product(tiles.sizes); }
 

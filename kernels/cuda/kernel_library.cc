@@ -138,8 +138,8 @@ struct Chooser {
   KernelOr operator()(const prim::Scatter& scatter) const {
     return FirstOf({{kScatter, [&] { return PrepareScatter(scatter, request); }}});
   }
-  KernelOr operator()(const prim::CumSum& sum) const {
-    return FirstOf({{kCumSum, [&] { return PrepareCumSum(sum, request); }}});
+  KernelOr operator()(const prim::CumSum&) const {
+    return FirstOf({{kCumSum, [&] { return PrepareCumSum(request); }}});
   }
   KernelOr operator()(const prim::TopK& top) const {
     return FirstOf({{kSort, [&] { return PrepareTopK(top, request); }}});

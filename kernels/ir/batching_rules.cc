@@ -43,6 +43,7 @@ class Rules {
   Result operator()(const prim::Slice& slice) {
     return b_.Slice(x(), slice.axis + 1, slice.start, node_.type.dim(slice.axis), slice.step);
   }
+  Result operator()(const prim::BitCast&) { return OnStacks(); }
 
   // Broadcasting shares the inputs that are not mapped.
   Result operator()(const prim::Map& map) {

@@ -10,7 +10,7 @@
 
 namespace opserve::composites {
 
-// These three are rowwise, and their axes are negative, counting from the end.
+// These five are rowwise, and their axes are negative, counting from the end.
 
 // Floats. Attributes: the axis. exp(x - max) / sum(exp(x - max)) along it, rounded once.
 inline constexpr std::string_view kSoftmax = "Softmax";
@@ -27,6 +27,21 @@ inline constexpr std::string_view kLayerNorm = "LayerNorm";
 // Likewise, with no bias and one result: x / sqrt(mean square + epsilon) * scale. No op lowers to
 // it.
 inline constexpr std::string_view kRmsNorm = "RmsNorm";
+
+// Floats x, with the attributes of kLayerNorm. Gives the mean as the sum of two results, and then
+// 1 / sqrt(variance + epsilon), all as that composite's statistics are. The first is the pivot: the
+// first element held to the least magnitude, or NaN if the second is.
+inline constexpr std::string_view kRowStatistics = "RowStatistics";
+
+// Numbers. Attributes: an axis. Like prim::CumSum for products, which floats keep in float64.
+inline constexpr std::string_view kCumProd = "CumProd";
+
+// Floats [B,N,N] give their determinants [B], by elimination with the first largest pivot of each
+// column. The pivots are multiplied in float64.
+inline constexpr std::string_view kDeterminant = "Determinant";
+
+// float32. Attributes: a SpecialFunction of one operand, which it computes in float64 and rounds.
+inline constexpr std::string_view kRoundedSpecial = "RoundedSpecial";
 
 // float32 x, and rowwise. Quantises each row as onnx.DynamicQuantizeLinear does, and gives uint8
 // of the shape of x, then the float32 scales and the uint8 zero points, with a last size of 1.

@@ -18,7 +18,7 @@ inline constexpr std::string_view kGatherElements = "GatherElements";
 // weights' dtype. A tap of no weight counts as 0, even if it is not finite.
 inline constexpr std::string_view kResample = "Resample";
 
-// Floats [N,C,H,W]. Attributes: a Window, and the sizes of the result. Gives the largest value of
+// Numbers [N,C,...]. Attributes: a Window, and the sizes of the result. Gives the largest value of
 // each window, and with two results its first position in the flattened x, as int64. NaN always
 // wins. A window of padding alone gives the lowest value and -1.
 inline constexpr std::string_view kWindowMaxima = "WindowMaxima";
@@ -27,8 +27,8 @@ inline constexpr std::string_view kWindowMaxima = "WindowMaxima";
 // each axis. Attributes: their count.
 inline constexpr std::string_view kPositionsOfOnes = "PositionsOfOnes";
 
-// Indices as for prim::Gather, of any shape. Attributes: the size of their axis. Gives them as
-// int64, counted from its front.
+// Indices as for prim::Gather, of any shape. Attributes: the size of their axis, and whether they
+// may be negative. Gives them as int64, counted from its front.
 inline constexpr std::string_view kCheckedIndices = "CheckedIndices";
 
 // x, and a vector of int64 indices for each attribute: prim::Gather on each of those axes, which
@@ -51,6 +51,19 @@ inline constexpr std::string_view kSearchSorted = "SearchSorted";
 // Numbers [N,M] give the int64 positions [N] of the rows in ascending lexicographic order. Numbers
 // and equal rows rank as in prim::TopK.
 inline constexpr std::string_view kOrderOfRows = "OrderOfRows";
+
+// Rows of numbers [R,N], and an int64 rank [R,1] in [0, N) for each. Attributes: whether the
+// largest come first. Gives the int64 position that prim::TopK would put at that rank.
+inline constexpr std::string_view kPositionAtRank = "PositionAtRank";
+
+// Numbers. Attributes: an axis, and whether the largest is sought or the smallest. Gives the int64
+// position of the extreme so far along it. The last of equals wins, and so does NaN.
+inline constexpr std::string_view kRunningArgExtreme = "RunningArgExtreme";
+
+// Numbers [N,M], then for each of K entries of a sparse matrix its int64 column in [0, N), its
+// int64 row, and its value in the same dtype. Attributes: the count of rows. Gives that matrix
+// times the first input. The entries are added in order, as by prim::Scatter.
+inline constexpr std::string_view kSparseProduct = "SparseProduct";
 
 void VisitWindow(Window& window, const auto& visit) {
   for (Dims* list :

@@ -77,6 +77,7 @@ std::string NameOf(const Primitive& primitive) {
                  [](const Broadcast&) -> Name { return "Broadcast"; },
                  [](const Transpose&) -> Name { return "Transpose"; },
                  [](const Slice&) -> Name { return "Slice"; },
+                 [](const BitCast&) -> Name { return "BitCast"; },
                  [](const Map& map) -> Name {
                    const std::vector<std::string_view> names = map.program.OperationNames();
                    return names.empty() ? "Copy" : fmt::to_string(fmt::join(names, "+"));

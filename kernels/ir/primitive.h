@@ -144,6 +144,11 @@ struct Slice {
   auto Fields() const { return std::tie(axis, start, step); }
 };
 
+// The same bits as the node's dtype, which has the same size. Neither is bool or complex.
+struct BitCast {
+  static constexpr Traits kTraits{Work::kView};
+};
+
 // Work.
 
 // Runs a program on each element. The inputs have the output's rank, and their sizes of 1
@@ -376,7 +381,7 @@ struct Custom {
 
 using AnyPrimitive =
     std::variant<prim::Input, prim::Constant, prim::Result, prim::Reshape, prim::Broadcast,
-                 prim::Transpose, prim::Slice, prim::Map, prim::Reduce, prim::Conv,
+                 prim::Transpose, prim::Slice, prim::BitCast, prim::Map, prim::Reduce, prim::Conv,
                  prim::DeformConv, prim::MatMul, prim::Pool, prim::Pad, prim::Concat, prim::Gather,
                  prim::Scatter, prim::CumSum, prim::TopK, prim::Suppress, prim::RandomBits,
                  prim::Special, prim::LinearAlgebra, prim::Complex, prim::ImaginaryPart,

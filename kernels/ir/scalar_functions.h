@@ -29,6 +29,7 @@
   ROW(Neg,       1, kNumbers, kCheap,    0,  kNone,    -Wrapping(a), -g)                          \
   ROW(Abs,       1, kNumbers, kCheap,    0,  kNone,    Magnitude(a),                              \
       Masked(Less(0, a), g) - Masked(Less(a, 0), g))                                              \
+  ROW(Sign,      1, kNumbers, kCheap,    0,  kJumps,   Sign(a))                                   \
   ROW(Relu,      1, kNumbers, kCheap,    0,  kNone,    IsNegative(a) ? 0 : a,                     \
       Masked(Less(0, y), g))                                                                      \
   ROW(Relu6,     1, kFloats,  kCheap,    0,  kNone,    a < 0 ? 0 : a > 6 ? 6 : a,                 \
@@ -69,6 +70,8 @@
       ShareOfLarger(a, b, g), ShareOfLarger(b, a, g))                                             \
   ROW(Minimum,   2, kNumbers, kCheap,    0,  kNone,    a < b || IsNan(a) ? a : b,                 \
       ShareOfLarger(b, a, g), ShareOfLarger(a, b, g))                                             \
+  ROW(LeakyRelu, 2, kNumbers, kCheap,    0,  kNone,    a > 0 ? a : T(Wrapping(a) * Wrapping(b)),  \
+      Where(Less(0, a), g, g * b), Where(Less(0, a), g.Scalar(0), g * a))                         \
   ROW(Pow,       2, kNumbers, kSeries,   16, kNone,    Power(a, b),                               \
       Masked(Not(Equal(b, 0)), g * b * a.Apply(kPow, b - 1)),                                     \
       Masked(HasLogarithm(a), g * y * a.Apply(kLog)))                                             \
@@ -79,6 +82,9 @@
   ROW(BitAnd,    2, kIntegers, kCheap,   0,  kNone,    a & b)                                     \
   ROW(BitOr,     2, kIntegers, kCheap,   0,  kNone,    a | b)                                     \
   ROW(BitXor,    2, kIntegers, kCheap,   0,  kNone,    a ^ b)                                     \
+  ROW(ShiftLeft, 2, kIntegers, kCheap,   0,  kNone,    IsShift(b) ? Wrapping(a) << b : 0)         \
+  ROW(ShiftRight, 2, kIntegers, kCheap,  0,  kNone,    IsShift(b) ? a >> b : -T(IsNegative(a)))   \
+  ROW(Gcd,       2, kIntegers, kLibrary, 0,  kNone,    Gcd(a, b))                                 \
   ROW(Equal,     2, kNumbers, kCheap,    0,  kJumps,   a == b)                                    \
   ROW(Less,      2, kNumbers, kCheap,    0,  kJumps,   a < b)                                     \
   ROW(LessEqual, 2, kNumbers, kCheap,    0,  kJumps,   a <= b)                                    \
@@ -143,6 +149,29 @@ OPSERVE_SCALAR_INLINE T Magnitude(T x) {
   } else {
     return std::fabs(x);
   }
+}
+
+// NaN passes.
+template <typename T>
+OPSERVE_SCALAR_INLINE T Sign(T x) {
+  return IsNan(x) ? x : static_cast<T>(int{x > 0} - int{IsNegative(x)});
+}
+
+// Any other count shifts all bits out.
+template <typename T>
+OPSERVE_SCALAR_INLINE bool IsShift(T count) {
+  return Wrapping(count) < 8 * sizeof(T);
+}
+
+template <typename T>
+OPSERVE_SCALAR_INLINE T Gcd(T a, T b) {
+  auto x = Wrapping(Magnitude(a)), y = Wrapping(Magnitude(b));
+  while (y != 0) {
+    const auto rest = x % y;
+    x = y;
+    y = rest;
+  }
+  return static_cast<T>(x);
 }
 
 template <typename T>

@@ -11,7 +11,8 @@ enum class SpecialFunction : uint8_t {
   // Of x.
   kLgamma,
   kDigamma,
-  kNdtri,      // The quantile of the standard normal distribution.
+  kNdtri,  // The quantile of the standard normal distribution.
+  kErfinv,
   kBesselI0e,  // Those that end in e are scaled: I by exp(-|x|), and K by exp(x).
   kBesselI1e,
   kBesselJ0,
@@ -30,8 +31,9 @@ enum class SpecialFunction : uint8_t {
 };
 
 inline constexpr auto kSpecialFunctionNames = std::to_array<std::string_view>(
-    {"Lgamma", "Digamma", "Ndtri", "BesselI0e", "BesselI1e", "BesselJ0", "BesselJ1", "BesselK0e",
-     "BesselK1e", "BesselY0", "BesselY1", "Zeta", "Igamma", "Igammac", "IgammaGradA", "Betainc"});
+    {"Lgamma", "Digamma", "Ndtri", "Erfinv", "BesselI0e", "BesselI1e", "BesselJ0", "BesselJ1",
+     "BesselK0e", "BesselK1e", "BesselY0", "BesselY1", "Zeta", "Igamma", "Igammac", "IgammaGradA",
+     "Betainc"});
 
 constexpr std::string_view NameOf(SpecialFunction function) {
   return kSpecialFunctionNames[static_cast<size_t>(function)];

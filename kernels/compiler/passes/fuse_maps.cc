@@ -160,8 +160,7 @@ class Fuser {
              DomainOf(graph_[reader]) == node.type.shape;
     };
     if (!std::ranges::all_of(readers, can_take_it)) return false;
-    const auto reduces = [&](Value reader) { return Is<prim::Reduce>(graph_[reader].primitive); };
-    if (outer_products_[value] && std::ranges::all_of(readers, reduces)) return true;
+    if (outer_products_[value]) return true;
     const auto is_large = [&](Value input) { return graph_[input].type.shape == node.type.shape; };
     return readers.size() == 1 || (std::ranges::all_of(map->program.instructions, IsCheap) &&
                                    std::ranges::count_if(node.inputs, is_large) <= 1);

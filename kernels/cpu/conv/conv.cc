@@ -26,7 +26,7 @@ bool PrefersChannelsLast(const KernelRequest& request, const ConvGeometry& g) {
   // Rows this short would leave our own vectors mostly idle.
   const bool is_tiny = g.width.out < 8 && g.out_pixels() < 64 && x.dim(1) >= 2 * kFewChannels;
   if (is_channels_last || (is_tiny && !SuitsDepthwiseKernel(g, x.dtype))) {
-    if (g.is_depthwise()) return true;
+    if (g.is_depthwise() && g.out_channels == 1) return true;
     // oneDNN's vectors do not span groups, so small ones would leave most lanes idle.
     return g.out_channels >= kFewChannels || (g.groups == 1 && g.in_channels >= kFewChannels);
   }

@@ -36,7 +36,7 @@ simd_library(
         ":indices",
         ":lane_picks",
         "//kernels/backend",
-        "//kernels/cpu:along_axis",
+        "//kernels/backend:along_axis",
         "//kernels/cpu:thread_pool",
     ],
 )

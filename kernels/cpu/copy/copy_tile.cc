@@ -147,6 +147,46 @@ void Transpose(D d, const Copy<T>& c) {
   }
 }
 
+// Two or three runs of the source become the columns of a dense target.
+template <int kRuns, typename D, typename T>
+void Interleave(D d, const Copy<T> c) {
+  for (int64_t next = 0; next < c.rows; next += kLanes<D>) {
+    const int64_t row = std::min(next, c.rows - kLanes<D>);
+    const auto run = [&](int i)
+                         HWY_ATTR { return hn::LoadU(d, c.from + i * c.source.column + row); };
+    if constexpr (kRuns == 2) hn::StoreInterleaved2(run(0), run(1), d, c.to + 2 * row);
+    if constexpr (kRuns == 3) hn::StoreInterleaved3(run(0), run(1), run(2), d, c.to + 3 * row);
+  }
+}
+
+// The reverse.
+template <int kRuns, typename D, typename T>
+void Deinterleave(D d, const Copy<T> c) {
+  for (int64_t next = 0; next < c.columns; next += kLanes<D>) {
+    const int64_t column = std::min(next, c.columns - kLanes<D>);
+    hn::Vec<D> runs[3];
+    if constexpr (kRuns == 2) hn::LoadInterleaved2(d, c.from + 2 * column, runs[0], runs[1]);
+    if constexpr (kRuns == 3)
+      hn::LoadInterleaved3(d, c.from + 3 * column, runs[0], runs[1], runs[2]);
+    OPSERVE_UNROLL
+    for (int i = 0; i < kRuns; ++i) hn::StoreU(runs[i], d, c.to + i * c.target.row + column);
+  }
+}
+
+// False unless the tile is a transpose that is too narrow for a square.
+template <int kRuns, typename D, typename T>
+HWY_INLINE bool TransposeNarrow(D d, const Copy<T>& c) {
+  if (c.source.row != 1 || c.target.column != 1) return false;
+  if (c.columns == kRuns && c.target.row == kRuns && c.rows >= kLanes<D>) {
+    Interleave<kRuns>(d, c);
+  } else if (c.rows == kRuns && c.source.column == kRuns && c.columns >= kLanes<D>) {
+    Deinterleave<kRuns>(d, c);
+  } else {
+    return false;
+  }
+  return true;
+}
+
 // False if vectors of this size do not suit the tile.
 template <typename D, typename T>
 HWY_INLINE bool CopyVectors(D d, const Copy<T>& c) {
@@ -179,6 +219,7 @@ void CopyTile(const std::byte* from, const TileStrides& from_strides, std::byte*
                size.rows,
                size.columns};
   if (size.columns == 1 || (to_strides.row == 1 && size.rows > 1)) copy = copy.Flipped();
+  if (TransposeNarrow<2>(WideTag<T>(), copy) || TransposeNarrow<3>(WideTag<T>(), copy)) return;
   if (CopyVectors(WideTag<T>(), copy) || CopyVectors(BlockTag<T>(), copy)) return;
   CopyElements(copy.columns < 8 && copy.rows > copy.columns ? copy.Flipped() : copy);
 }

@@ -3,7 +3,7 @@
 #include <atomic>
 #include <cstring>
 
-#include "kernels/cpu/along_axis.h"
+#include "kernels/backend/along_axis.h"
 #include "kernels/cpu/copy/indices.h"
 
 #undef HWY_TARGET_INCLUDE

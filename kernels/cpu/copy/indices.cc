@@ -1,6 +1,7 @@
 #include "kernels/cpu/copy/indices.h"
 
 #include <algorithm>
+#include <atomic>
 
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "kernels/cpu/copy/indices.cc"
@@ -23,12 +24,7 @@ absl::Status Check(std::span<const Index> indices, int64_t size) {
     // The complement of a negative index is its distance from the last element.
     if (!hn::AllFalse(D(), hn::Gt(hn::Xor(lanes, hn::BroadcastSignBit(lanes)), last))) break;
   }
-  for (const Index index : indices.subspan(next)) {
-    if (index >= -size && index < size) continue;
-    return Error(Reason::kIndexOutOfRange, "indices must be in [{}, {}), got {}", -size, size,
-                 index);
-  }
-  return absl::OkStatus();
+  return CheckEach(indices.subspan(next), -size, size);
 }
 
 absl::Status CheckInt32(std::span<const int32_t> indices, int64_t size) {
@@ -46,20 +42,33 @@ HWY_AFTER_NAMESPACE();
 namespace opserve::cpu {
 namespace {
 
+// False if an index is out of range. `wrap` is what a negative one gains.
+template <typename Index>
+bool CountFromFront(std::span<const Index> indices, int64_t size, int64_t wrap, int64_t* to) {
+  int64_t signs = 0;
+  for (const Index index : indices) {
+    const int64_t position = *to++ = FromFront(index, wrap);
+    signs |= position | static_cast<int64_t>(static_cast<uint64_t>(size - 1) - position);
+  }
+  return signs >= 0;
+}
+
 template <typename Index>
 std::unique_ptr<Kernel> CheckerOf(const KernelRequest& request, ThreadPool& pool) {
-  const auto size =
-      static_cast<int64_t>(std::get<prim::Composite>(request.primitive).attributes[0]);
-  const int64_t count = request.output.element_count();
-  return MakeKernel(KernelSpec::RowMajor("check", request), [=, &pool](const KernelArgs& args,
-                                                                       Stream&) {
-    const std::span indices(args.input<Index>(0), count);
-    pool.ParallelFor(count, 0.5, [&](int64_t begin, int64_t end, int) {
-      std::ranges::transform(indices.subspan(begin, end - begin), args.output_as<int64_t>() + begin,
-                             [size](int64_t index) { return FromFront(index, size); });
-    });
-    return CheckIndices(indices, size);
-  });
+  const auto& attributes = std::get<prim::Composite>(request.primitive).attributes;
+  const auto size = static_cast<int64_t>(attributes[0]);
+  const int64_t wrap = attributes[1] != 0 ? size : 0, count = request.output.element_count();
+  return MakeKernel(KernelSpec::RowMajor("check", request),
+                    [=, &pool](const KernelArgs& args, Stream&) {
+                      const std::span indices(args.input<Index>(0), count);
+                      std::atomic<bool> is_in_range = true;
+                      pool.ParallelFor(count, 0.5, [&](int64_t begin, int64_t end, int) {
+                        if (!CountFromFront(indices.subspan(begin, end - begin), size, wrap,
+                                            args.output_as<int64_t>() + begin))
+                          is_in_range = false;
+                      });
+                      return is_in_range ? absl::OkStatus() : CheckEach(indices, -wrap, size);
+                    });
 }
 
 }  // namespace

@@ -6,7 +6,18 @@
 
 namespace opserve::cpu {
 
-// For an axis of `size`.
+// Names the first that is outside [first, end).
+template <typename Index>
+absl::Status CheckEach(std::span<const Index> indices, int64_t first, int64_t end) {
+  for (const Index index : indices) {
+    if (index >= first && index < end) continue;
+    return Error(Reason::kIndexOutOfRange, "indices must be in [{}, {}), got {}", first, end,
+                 index);
+  }
+  return absl::OkStatus();
+}
+
+// Likewise but quicker, for an axis of `size`.
 absl::Status CheckIndices(std::span<const int32_t> indices, int64_t size);
 absl::Status CheckIndices(std::span<const int64_t> indices, int64_t size);
 

@@ -11,18 +11,19 @@ cc_library(
     hdrs = ["scatter.h"],
     deps = [
         "//kernels/backend",
+        "//kernels/backend:yield_point",
         "//kernels/cpu:thread_pool",
         "//kernels/cpu/copy:strided_copy",
     ],
 )
 
 simd_library(
-    name = "cumsum",
-    srcs = ["cumsum.cc"],
-    hdrs = ["cumsum.h"],
+    name = "scan",
+    srcs = ["scan.cc"],
+    hdrs = ["scan.h"],
     deps = [
         "//kernels/backend",
-        "//kernels/backend:scan",
+        "//kernels/backend:along_axis",
         "//kernels/cpu:thread_pool",
     ],
 )
@@ -36,6 +37,7 @@ simd_library(
         "//kernels/backend",
         "//kernels/backend:sort_key",
         "//kernels/backend:yield_point",
+        "//kernels/cpu:ranking",
         "//kernels/cpu:thread_pool",
         "@conda//:highway_sort",
     ],
@@ -61,13 +63,6 @@ cc_library(
         "//kernels/cpu:thread_pool",
     ],
 )
-
-# What all kernels share, the convolutions included.
-
-SHARED = [
-    "//:cpu_backend",
-    "//:tests",
-]
 
 cc_library(
     name = "positions",
@@ -97,7 +92,31 @@ simd_library(
     hdrs = ["arg_extreme.h"],
     deps = [
         "//kernels/backend",
-        "//kernels/cpu:along_axis",
+        "//kernels/backend:along_axis",
+        "//kernels/cpu:ranking",
+        "//kernels/cpu:thread_pool",
+    ],
+)
+
+cc_library(
+    name = "running_extreme",
+    srcs = ["running_extreme.cc"],
+    hdrs = ["running_extreme.h"],
+    deps = [
+        "//kernels/backend",
+        "//kernels/backend:along_axis",
+        "//kernels/cpu:ranking",
+        "//kernels/cpu:thread_pool",
+    ],
+)
+
+simd_library(
+    name = "determinant",
+    srcs = ["determinant.cc"],
+    hdrs = ["determinant.h"],
+    deps = [
+        ":rows_with_scratch",
+        "//kernels/backend",
         "//kernels/cpu:ranking",
         "//kernels/cpu:thread_pool",
     ],

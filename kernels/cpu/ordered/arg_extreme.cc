@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <array>
 
-#include "kernels/cpu/along_axis.h"
+#include "kernels/backend/along_axis.h"
 #include "kernels/cpu/ranking.h"
 
 #undef HWY_TARGET_INCLUDE

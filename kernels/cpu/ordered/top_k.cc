@@ -10,6 +10,7 @@
 #include "kernels/backend/sort_key.h"
 #include "kernels/backend/yield_point.h"
 #include "kernels/cpu/ordered/rows_with_scratch.h"
+#include "kernels/cpu/ranking.h"
 
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "kernels/cpu/ordered/top_k.cc"
@@ -23,6 +24,12 @@ namespace {
 
 constexpr int kDigitBits = 8, kDigitValues = 1 << kDigitBits;
 constexpr int64_t kLongRow = 1 << 16;  // A longer one yields between its passes.
+
+// Each key above its position, so that equal keys keep their order. Both have at most 32 bits.
+template <typename Word>
+void PairUp(const SortKey<Word> key, const Word* row, int64_t size, uint64_t* pairs) {
+  for (int64_t i = 0; i < size; ++i) pairs[i] = uint64_t{key(row[i])} << 32 | i;
+}
 
 // Ranks rows of elements whose bits are Words.
 template <typename Word>
@@ -109,8 +116,7 @@ class Ranker {
   }
 
   void Quicksort(const Word* row, int64_t* best, uint64_t* pairs) const {
-    const SortKey<Word> key = key_;
-    for (int64_t i = 0; i < size_; ++i) pairs[i] = uint64_t{key(row[i])} << 32 | i;
+    PairUp(key_, row, size_, pairs);
     hwy::VQSort(pairs, size_, hwy::SortAscending());
     for (int64_t i = 0; i < k_; ++i) best[i] = static_cast<uint32_t>(pairs[i]);
   }
@@ -162,6 +168,32 @@ std::unique_ptr<Kernel> KernelOf(SortKey<Word> key, const KernelRequest& request
   });
 }
 
+template <typename Word>
+std::unique_ptr<Kernel> QuickselectOf(SortKey<Word> key, const KernelRequest& request,
+                                      ThreadPool& pool) {
+  const int64_t size = request.inputs[0].dim(1);
+  const RowsWithScratch rows(pool, request.output.dim(0), 3 * static_cast<double>(size),
+                             size * int64_t{sizeof(uint64_t)});
+  KernelSpec spec = KernelSpec::RowMajor("quickselect", request);
+  spec.scratch_bytes = rows.scratch_bytes();
+  return MakeKernel(std::move(spec), [=](const KernelArgs& args, Stream&) {
+    rows.Run(args.scratch, [&](int64_t row, std::byte* scratch) {
+      auto* const pairs = reinterpret_cast<uint64_t*>(scratch);
+      const int64_t rank = args.input<int64_t>(1)[row];
+      PairUp(key, args.input<Word>(0) + row * size, size, pairs);
+      hwy::VQSelect(pairs, size, rank, hwy::SortAscending());
+      args.output_as<int64_t>()[row] = static_cast<uint32_t>(pairs[rank]);
+    });
+    return absl::OkStatus();
+  });
+}
+
+KernelOr MakePositionAtRank(const KernelRequest& request, ThreadPool& pool) {
+  const bool largest = std::get<prim::Composite>(request.primitive).attributes[0] != 0;
+  return WithSortKey(request.inputs[0].dtype, largest,
+                     [&](auto key) { return QuickselectOf(key, request, pool); });
+}
+
 KernelOr MakeTopK(const KernelRequest& request, ThreadPool& pool) {
   return WithSortKey(request.inputs[0].dtype, std::get<prim::TopK>(request.primitive).largest,
                      [&](auto key) { return KernelOf(key, request, pool); });
@@ -174,7 +206,16 @@ HWY_AFTER_NAMESPACE();
 #if HWY_ONCE
 namespace opserve::cpu {
 
+HWY_EXPORT(MakePositionAtRank);
 HWY_EXPORT(MakeTopK);
+
+KernelOr PreparePositionAtRank(const KernelRequest& request, ThreadPool& pool) {
+  constexpr int64_t kMaxSize = 1 << 26;  // It cannot yield within a row.
+  if (ByteSize(request.inputs[0].dtype) > 4 || request.inputs[0].dim(1) > kMaxSize) {
+    return Decline("its keys are too wide, or its rows too long");
+  }
+  return HWY_DYNAMIC_DISPATCH(MakePositionAtRank)(request, pool);
+}
 
 KernelOr PrepareTopK(const KernelRequest& request, ThreadPool& pool) {
   return HWY_DYNAMIC_DISPATCH(MakeTopK)(request, pool);

@@ -7,5 +7,7 @@
 namespace opserve::cpu {
 
 KernelOr PrepareTopK(const KernelRequest& request, ThreadPool& pool);
+// composites::kPositionAtRank.
+KernelOr PreparePositionAtRank(const KernelRequest& request, ThreadPool& pool);
 
 }  // namespace opserve::cpu

@@ -161,7 +161,10 @@ KernelOr MakeWindowMaxima(const KernelRequest& request, ThreadPool& pool) {
   Geometry geometry{{}, x.dim(2), x.dim(3), request.output.dim(2), request.output.dim(3)};
   const double* next = std::get<prim::Composite>(request.primitive).attributes.data();
   composites::VisitWindow(geometry.window, composites::ReaderFrom(next));
-  constexpr int64_t kMaxPadding = 1024;
+  constexpr int64_t kMaxPadding = 1024, kMaxTaps = 49;
+  if (geometry.window.size[0] > kMaxTaps / geometry.window.size[1]) {
+    return Decline("for so large a window, an axis at a time is much less work");
+  }
   if (x.dtype != DType::kFloat32 || geometry.padded_width() > geometry.width + kMaxPadding ||
       !LanePicks::Suits(geometry.columns * geometry.window.size[1],
                         geometry.height * geometry.padded_width())) {
@@ -181,6 +184,7 @@ namespace opserve::cpu {
 HWY_EXPORT(MakeWindowMaxima);
 
 KernelOr PrepareWindowMaxima(const KernelRequest& request, ThreadPool& pool) {
+  if (request.inputs[0].rank() != 4) return Decline("its window is not 2-D");
   return HWY_DYNAMIC_DISPATCH(MakeWindowMaxima)(request, pool);
 }
 

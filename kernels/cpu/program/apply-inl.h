@@ -23,6 +23,11 @@ HWY_INLINE auto Apply([[maybe_unused]] D d, [[maybe_unused]] V a, [[maybe_unused
   if constexpr (kOpcode == kCast) return a;
   if constexpr (kOpcode == kNeg) return hn::Neg(a);
   if constexpr (kOpcode == kAbs) return hn::Abs(a);
+  if constexpr (kOpcode == kSign) {
+    const V zero = hn::Zero(d);  // Adding it turns -0 into 0.
+    return hn::IfThenElse(hn::Gt(hn::Abs(a), zero), hn::CopySignToAbs(hn::Set(d, 1), a),
+                          hn::Add(a, zero));
+  }
   if constexpr (kOpcode == kRelu) return Relu(a);
   if constexpr (kOpcode == kRelu6) return ClampFromZero(a, 6);
   if constexpr (kOpcode == kHardSwish) return HardSwish(a);
@@ -34,6 +39,7 @@ HWY_INLINE auto Apply([[maybe_unused]] D d, [[maybe_unused]] V a, [[maybe_unused
     if constexpr (kOpcode == kSigmoid) return math::Sigmoid(a);
     if constexpr (kOpcode == kGelu) return math::Gelu(a);
     if constexpr (kOpcode == kErf) return math::Erf(a);
+    if constexpr (kOpcode == kErfc) return math::Erfc(a);
     if constexpr (kOpcode == kSin) return math::SineOrCosine(a, /*is_cosine=*/false);
     if constexpr (kOpcode == kCos) return math::SineOrCosine(a, /*is_cosine=*/true);
   }
@@ -47,6 +53,8 @@ HWY_INLINE auto Apply([[maybe_unused]] D d, [[maybe_unused]] V a, [[maybe_unused
   if constexpr (kOpcode == kDiv) return hn::Div(a, b);
   if constexpr (kOpcode == kMaximum) return MaxOrNan(a, b);
   if constexpr (kOpcode == kMinimum) return MinOrNan(a, b);
+  if constexpr (kOpcode == kLeakyRelu)
+    return hn::IfThenElse(hn::Gt(a, hn::Zero(d)), a, hn::Mul(a, b));
   if constexpr (kOpcode == kEqual) return hn::IfThenElseZero(hn::Eq(a, b), hn::Set(d, 1));
   if constexpr (kOpcode == kLess) return hn::IfThenElseZero(hn::Lt(a, b), hn::Set(d, 1));
   if constexpr (kOpcode == kLessEqual) return hn::IfThenElseZero(hn::Le(a, b), hn::Set(d, 1));

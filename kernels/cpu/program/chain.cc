@@ -88,6 +88,7 @@ HWY_INLINE void ApplyLink(const Link& link, V (&values)[kVectors], int64_t start
   switch (link.code()) {
     OPSERVE_LINK(kNeg, kNone);
     OPSERVE_LINK(kAbs, kNone);
+    OPSERVE_LINK(kSign, kNone);
     OPSERVE_LINK(kRelu, kNone);
     OPSERVE_LINK(kRelu6, kNone);
     OPSERVE_LINK(kHardSwish, kNone);
@@ -104,6 +105,7 @@ HWY_INLINE void ApplyLink(const Link& link, V (&values)[kVectors], int64_t start
     OPSERVE_ORDERED_LINK(kDiv);
     OPSERVE_BINARY_LINK(kMaximum);
     OPSERVE_BINARY_LINK(kMinimum);
+    OPSERVE_ORDERED_LINK(kLeakyRelu);
     OPSERVE_BINARY_LINK(kAddIntegers);
     OPSERVE_ORDERED_LINK(kSubIntegers);
     OPSERVE_BINARY_LINK(kMulIntegers);

@@ -18,10 +18,10 @@ class Link {
  public:
   // An operation is one of these functions of float32, by its place, or one of those after them.
   static constexpr Opcode kOfFloats[] = {
-      Opcode::kAdd,       Opcode::kSub,   Opcode::kMul,   Opcode::kDiv,   Opcode::kMaximum,
-      Opcode::kMinimum,   Opcode::kNeg,   Opcode::kAbs,   Opcode::kRelu,  Opcode::kRelu6,
-      Opcode::kHardSwish, Opcode::kRound, Opcode::kFloor, Opcode::kEqual, Opcode::kLess,
-      Opcode::kLessEqual, Opcode::kSelect};
+      Opcode::kAdd,       Opcode::kSub,    Opcode::kMul,   Opcode::kDiv,      Opcode::kMaximum,
+      Opcode::kMinimum,   Opcode::kNeg,    Opcode::kAbs,   Opcode::kRelu,     Opcode::kRelu6,
+      Opcode::kHardSwish, Opcode::kRound,  Opcode::kFloor, Opcode::kEqual,    Opcode::kLess,
+      Opcode::kLessEqual, Opcode::kSelect, Opcode::kSign,  Opcode::kLeakyRelu};
   enum Operation : uint8_t {
     kAdd,
     kSub,
@@ -40,6 +40,8 @@ class Link {
     kLess,
     kLessEqual,
     kSelect,
+    kSign,
+    kLeakyRelu,
     kToInt8,
     kToUint8,
     kToBool,
@@ -65,9 +67,9 @@ class Link {
   explicit Link(Operation operation) : code_(Code(operation, kNone)), other_(nullptr) {}
   Link(Operation operation, Operand other, bool other_is_first)
       : other_(reinterpret_cast<const float*>(other.data)) {
-    const bool swaps =
-        other_is_first && (operation == kSub || operation == kDiv || operation == kSubIntegers ||
-                           operation == kLess || operation == kLessEqual);
+    const bool swaps = other_is_first &&
+                       (operation == kSub || operation == kDiv || operation == kSubIntegers ||
+                        operation == kLess || operation == kLessEqual || operation == kLeakyRelu);
     code_ = other.is_uniform() ? Code(operation, swaps ? kUniformFirst : kUniform)
                                : Code(operation, swaps ? kArrayFirst : kArray);
   }

@@ -29,6 +29,32 @@ double CostOf(const Instruction& instruction, bool is_vectorized) {
 
 bool IsLeaf(Opcode opcode) { return OperandCount(opcode) == 0; }
 
+// Whether a function of bytes gives 0 or 1, if that is what its operands are.
+bool KeepsMasks(Opcode opcode) {
+  using enum Opcode;
+  return opcode == kMul || opcode == kMaximum || opcode == kMinimum || opcode == kBitAnd ||
+         opcode == kBitOr || opcode == kBitXor;
+}
+
+// Bools take no arithmetic, so logic is done in uint8, between casts that change no byte.
+Program WithoutIdleCasts(const Program& program) {
+  using enum Opcode;
+  Program kept;
+  absl::InlinedVector<int, Program::kMaxInstructions> numbers;
+  absl::InlinedVector<bool, Program::kMaxInstructions> is_mask;  // A byte that is 0 or 1.
+  for (const Instruction& instruction : program.instructions) {
+    const auto& [opcode, dtype, a, b, c, constant] = instruction;
+    const bool is_byte = dtype == DType::kBool || dtype == DType::kUint8;
+    const bool is_idle = is_byte && opcode == kCast && is_mask[a];
+    const bool compares = opcode == kEqual || opcode == kLess || opcode == kLessEqual;
+    if (!is_idle) kept.instructions.push_back(instruction.Renumbered(numbers));
+    numbers.push_back(is_idle ? numbers[a] : static_cast<int>(kept.instructions.size()) - 1);
+    is_mask.push_back(dtype == DType::kBool || is_idle ||
+                      (is_byte && (compares || (KeepsMasks(opcode) && is_mask[a] && is_mask[b]))));
+  }
+  return kept;
+}
+
 bool IsWholeArray(TileStrides strides, TileSize size) {
   return strides.is_dense(size) && size.count() >= kBlock;
 }
@@ -46,8 +72,9 @@ int64_t TileProgram::Capacity(const Program& program) {
   return kTileBytes / WidestElement(program);
 }
 
-TileProgram::TileProgram(const Program& program, TileSize tile)
-    : buffer_bytes_(RoundUp(RoundUp(tile.count(), kBlock) * WidestElement(program), 64)) {
+TileProgram::TileProgram(const Program& given, TileSize tile)
+    : buffer_bytes_(RoundUp(RoundUp(tile.count(), kBlock) * WidestElement(given), 64)) {
+  const Program program = WithoutIdleCasts(given);
   CHECK_LE(program.instructions.size(), kMaxSteps);
   steps_.reserve(program.instructions.size());
   constants_.reserve(

@@ -29,11 +29,13 @@ class TileProgram {
   // How many elements the tiles for `program` should hold at most.
   static int64_t Capacity(const Program& program);
 
-  TileProgram(const Program& program, TileSize tile);
+  TileProgram(const Program& given, TileSize tile);
 
   // Of a buffer for one tile of any of the program's values. A multiple of 64.
   int64_t buffer_bytes() const { return buffer_bytes_; }
   int64_t scratch_bytes() const { return buffer_count_ * buffer_bytes_; }
+  // The loops over a tile.
+  int64_t pass_count() const { return pass_count_; }
   // In nanoseconds, roughly.
   double tile_cost() const { return tile_cost_; }
 
@@ -65,7 +67,7 @@ class TileProgram {
   int64_t buffer_bytes_;
   int buffer_count_ = 0;
   double tile_cost_ = 20;
-  int64_t pass_count_ = 0;  // The loops over a tile.
+  int64_t pass_count_ = 0;
 };
 
 // A tile whose places the caller works out, where no TileWalker does.

@@ -64,10 +64,14 @@ HWY_INLINE void Compute(const float* from, float* to) {
   if constexpr (kOpcode != kAcos && kOpcode != kAcosh && kOpcode != kCosh) {
     y = hn::IfThenElse(hn::Lt(hn::Abs(x), hn::Set(d, 0x1p-30)), x, y);
   }
-  hn::StoreU(y, d, to);
-  const auto holds =
-      hn::And(hn::Gt(x, hn::Set(d, kRange.first)), hn::Lt(x, hn::Set(d, kRange.second)));
-  if (HWY_LIKELY(hn::AllTrue(d, holds))) return;
+  const V low = hn::Set(d, kRange.first), high = hn::Set(d, kRange.second);
+  // A range that ends at 1 or -1 is the function's domain on that side.
+  auto is_undefined = hn::MaskFalse(d);
+  if constexpr (kRange.first >= -1) is_undefined = hn::Lt(x, low);
+  if constexpr (kRange.second == 1) is_undefined = hn::Or(is_undefined, hn::Gt(x, high));
+  hn::StoreU(hn::IfThenElse(is_undefined, hn::NaN(d), y), d, to);
+  const auto holds = hn::And(hn::Gt(x, low), hn::Lt(x, high));
+  if (HWY_LIKELY(hn::AllTrue(d, hn::Or(holds, is_undefined)))) return;
   std::array<float, kLanes<D>> lanes;  // The result may have replaced them.
   hn::StoreU(x, d, lanes.data());
   for (int64_t i = 0; i < kLanes<D>; ++i) {
@@ -107,49 +111,80 @@ void AngleLoop(Operand a, Operand b, std::byte* result, int64_t count) {
   } while (block.Next());
 }
 
-using Doubles = hn::ScalableTag<double>;
+using Doubles = hn::Repartition<double, D>;
 
-HWY_INLINE hn::Vec<Doubles> FinitePower(hn::Vec<Doubles> x, hn::Vec<Doubles> y) {
+// (2^n (1 + f))^y in float64, to 1e-10, so that rounding it gives an exact power where there is
+// one.
+HWY_INLINE hn::Vec<Doubles> WidePower(hn::Vec<Doubles> n, hn::Vec<Doubles> f, hn::Vec<Doubles> y) {
   const Doubles d;
-  const auto zero = hn::Zero(d), half = hn::Mul(y, hn::Set(d, 0.5));
-  const auto logarithm =
-      hn::IfThenElse(hn::Eq(x, zero), hn::Set(d, -1e200), hn::Log(d, hn::Abs(x)));
-  const auto size = hn::Exp(d, hn::Clamp(hn::Mul(y, logarithm), hn::Set(d, -200), hn::Set(d, 200)));
+  const hn::RebindToSigned<Doubles> ints;
+  // log(1 + f) is 2 atanh(s).
+  const auto s = hn::Div(f, hn::Add(f, hn::Set(d, 2)));
+  const auto series =
+      math::Polynomial(hn::Mul(s, s), 1.0, 1.0 / 3, 1.0 / 5, 1.0 / 7, 1.0 / 9, 1.0 / 11, 1.0 / 13);
+  const auto octaves = hn::MulAdd(hn::Mul(s, hn::Set(d, 2 * std::numbers::log2e)), series, n);
+  const auto power = hn::Clamp(hn::Mul(y, octaves), hn::Set(d, -200), hn::Set(d, 200));
+  const auto shift = hn::Set(d, 0x1.8p52), shifted = hn::Add(power, shift);
+  const auto r = hn::Mul(hn::Sub(power, hn::Sub(shifted, shift)), hn::Set(d, std::numbers::ln2));
+  const auto growth = math::Polynomial(r, 1.0, 1.0, 1.0 / 2, 1.0 / 6, 1.0 / 24, 1.0 / 120,
+                                       1.0 / 720, 1.0 / 5040, 1.0 / 40320);
+  return hn::BitCast(
+      d, hn::Add(hn::BitCast(ints, growth), hn::ShiftLeft<52>(hn::BitCast(ints, shifted))));
+}
+
+// Applies `function` to each half of the operands, as float64.
+HWY_INLINE V InHalves(auto function, auto... operands) {
+  const hn::Half<D> half;
+  return hn::Combine(D(), hn::DemoteTo(half, function(hn::PromoteUpperTo(Doubles(), operands)...)),
+                     hn::DemoteTo(half, function(hn::PromoteLowerTo(Doubles(), operands)...)));
+}
+
+HWY_INLINE V FinitePower(V x, V y) {
+  const D d;
+  const V zero = hn::Zero(d), half = hn::Mul(y, hn::Set(d, 0.5));
+  const math::Octaves split = math::SplitOctaves(hn::Abs(x));
+  const V whole = hn::IfThenElse(hn::Eq(x, zero), hn::Neg(hn::Inf(d)), split.whole);
+  const V size = InHalves([](auto... parts) HWY_ATTR
+                          __attribute__((always_inline)) { return WidePower(parts...); },
+                          whole, split.fraction, y);
   const auto is_whole = hn::Eq(hn::Floor(y), y),
              is_odd = hn::And(is_whole, hn::Ne(hn::Floor(half), half));
   return hn::IfThenElse(hn::AndNot(is_whole, hn::Lt(x, zero)), hn::NaN(d),
                         hn::IfThenElse(is_odd, hn::CopySign(size, x), size));
 }
 
-// In float64, whose error stays far below the last place of the result.
 HWY_INLINE void Power(const float* bases, const float* exponents, float* to) {
-  const Doubles d;
-  const hn::Rebind<float, Doubles> narrow;
-  const auto x = hn::PromoteTo(d, hn::LoadU(narrow, bases)),
-             y = hn::PromoteTo(d, hn::LoadU(narrow, exponents));
-  // Squares and cubes are common, and far cheaper as multiplies.
-  const auto is_square = hn::Eq(y, hn::Set(d, 2)),
-             is_small = hn::Or(is_square, hn::Eq(y, hn::Set(d, 3)));
-  auto power = hn::Mul(hn::Mul(x, x), hn::IfThenElse(is_square, hn::Set(d, 1), x));
-  if (!hn::AllTrue(d, is_small)) {
-    power = hn::IfThenElse(is_small, power, FinitePower(x, y));
-    if (HWY_UNLIKELY(!hn::AllTrue(d, hn::IsFinite(hn::Mul(x, y))))) {
-      std::array<double, kLanes<Doubles>> lanes;
-      hn::StoreU(power, d, lanes.data());
-      for (int64_t i = 0; i < kLanes<Doubles>; ++i) {
-        if (!std::isfinite(bases[i]) || !std::isfinite(exponents[i]))
-          lanes[i] = std::pow(bases[i], exponents[i]);
-      }
-      power = hn::LoadU(d, lanes.data());
-    }
+  const D d;
+  const V x = hn::LoadU(d, bases), y = hn::LoadU(d, exponents);
+  // Squares are common, and far cheaper as multiplies.
+  const auto is_square = hn::Eq(y, hn::Set(d, 2));
+  V power = hn::Mul(x, x);
+  if (hn::AllTrue(d, is_square)) return hn::StoreU(power, d, to);
+  const auto is_cube = hn::Eq(y, hn::Set(d, 3));
+  if (!hn::AllFalse(d, is_cube)) {
+    power = hn::IfThenElse(
+        is_cube, InHalves([](auto wide) HWY_ATTR { return hn::Mul(hn::Mul(wide, wide), wide); }, x),
+        power);
+    if (hn::AllTrue(d, is_cube)) return hn::StoreU(power, d, to);
   }
-  hn::StoreU(hn::DemoteTo(narrow, power), narrow, to);
+  power = hn::IfThenElse(hn::Or(is_square, is_cube), power, FinitePower(x, y));
+  power = hn::IfThenElse(hn::Eq(y, hn::Zero(d)), hn::Set(d, 1), power);
+  if (HWY_UNLIKELY(!hn::AllTrue(d, hn::And(hn::IsFinite(x), hn::IsFinite(y))))) {
+    std::array<float, kLanes<D>> lanes;
+    hn::StoreU(power, d, lanes.data());
+    for (int64_t i = 0; i < kLanes<D>; ++i) {
+      if (!std::isfinite(bases[i]) || !std::isfinite(exponents[i]))
+        lanes[i] = std::pow(bases[i], exponents[i]);
+    }
+    power = hn::LoadU(d, lanes.data());
+  }
+  hn::StoreU(power, d, to);
 }
 
 void PowerLoop(Operand a, Operand b, std::byte* result, int64_t count) {
   Blocks<float, float> block(a, b, result, count);
   do {
-    for (int64_t i = 0; i < kBlock; i += kLanes<Doubles>)
+    for (int64_t i = 0; i < kBlock; i += kLanes<D>)
       Power(block.a() + i, block.b() + i, block.result() + i);
   } while (block.Next());
 }
@@ -163,8 +198,7 @@ Loop LoopAmong(Opcode opcode) {
 
 Loop SelectLibraryLoop(Opcode opcode) {
   if (opcode == kAtan2) return AngleLoop;
-  // Highway's scalar target would not overflow to infinity.
-  if (opcode == kPow && kLanes<Doubles> > 1) return PowerLoop;
+  if (opcode == kPow) return PowerLoop;
   return LoopAmong<kAcos, kAcosh, kAsin, kAsinh, kAtan, kAtanh, kCosh, kExpm1, kLog1p, kSinh, kTan>(
       opcode);
 }

@@ -23,7 +23,7 @@ constexpr int64_t kCachedBytes = 512 << 10;
 class TiledMap {
  public:
   TiledMap(const Program& program, const KernelRequest& request)
-      : tiling_(LoopsOf(request), TileProgram::Capacity(program)),
+      : tiling_(LoopsOf(request), TileProgram::Capacity(program), GrowthOf(program, request)),
         program_(program, tiling_.tile),
         element_bytes_(ByteSize(request.output.dtype)),
         copy_(TileCopyFor(element_bytes_)) {
@@ -47,6 +47,14 @@ class TiledMap {
   }
 
  private:
+  // One loop keeps nothing in L1, so larger tiles only spare dispatch, if there are enough to
+  // share.
+  static int64_t GrowthOf(const Program& program, const KernelRequest& request) {
+    constexpr int64_t kGrowth = 8;
+    const bool is_large = request.output.element_count() > kCachedBytes / 2;
+    return is_large && TileProgram(program, {1, kBlock}).pass_count() <= 1 ? kGrowth : 1;
+  }
+
   static LoopNest LoopsOf(const KernelRequest& request) {
     const Layout& output = request.output;
     return LoopsOver(output.shape, output.AxisOrder(), request.inputs, output);

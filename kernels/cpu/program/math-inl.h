@@ -32,18 +32,23 @@ inline constexpr float kRoundingShift = 0x1.8p23f;
 HWY_INLINE Floats All(float value) { return hn::Set(Tag(), value); }
 
 // The coefficients start with the constant one.
-template <typename... Rest>
-HWY_INLINE Floats Polynomial(Floats x, float first, Rest... rest) {
+template <typename V, typename... Rest>
+HWY_INLINE V Polynomial(V x, hn::TFromV<V> first, Rest... rest) {
+  const V constant = hn::Set(hn::DFromV<V>(), first);
   if constexpr (sizeof...(rest) == 0) {
-    return All(first);
+    return constant;
   } else {
-    return hn::MulAdd(Polynomial(x, rest...), x, All(first));
+    return hn::MulAdd(Polynomial(x, rest...), x, constant);
   }
 }
 
-// Keeps NaN.
+// These two keep NaN. x86 gives the second operand for one, so there the order is enough.
 HWY_INLINE Floats AtMost(Floats x, float limit) {
-  return hn::IfThenElse(hn::Gt(x, All(limit)), All(limit), x);
+  return HWY_TARGET <= HWY_SSE2 ? hn::Min(All(limit), x) : MinOrNan(All(limit), x);
+}
+
+HWY_INLINE Floats AtLeast(Floats x, float limit) {
+  return HWY_TARGET <= HWY_SSE2 ? hn::Max(All(limit), x) : MaxOrNan(All(limit), x);
 }
 
 // For n in [-126, 127].
@@ -57,13 +62,14 @@ struct Exponential {
   Floats fraction;
 };
 
+// The series is a minimax fit of (e^r - 1 - r) / r^2.
 HWY_INLINE Exponential SplitExponential(Floats x) {
   const Floats shift = All(kRoundingShift);
   const Floats shifted = hn::MulAdd(x, All(std::numbers::log2e_v<float>), shift);
   const Floats n = hn::Sub(shifted, shift);
   const Floats r = hn::NegMulAdd(n, All(kLn2Low), hn::NegMulAdd(n, All(kLn2High), x));
   const Floats series =
-      Polynomial(r, 1.0f / 2, 1.0f / 6, 1.0f / 24, 1.0f / 120, 1.0f / 720, 1.0f / 5040);
+      Polynomial(r, 0.49999994f, 0.16666521f, 0.04166839f, 0.008368711f, 0.001381461f);
   return {hn::Sub(hn::BitCast(IntTag(), shifted), hn::BitCast(IntTag(), shift)),
           hn::MulAdd(hn::Mul(r, r), series, r)};
 }
@@ -77,17 +83,16 @@ HWY_INLINE Floats ExpInRange(Floats x) {
   return hn::Mul(hn::MulAdd(e.fraction, scale, scale), PowerOfTwo(hn::Sub(e.exponent, half)));
 }
 
-HWY_INLINE Floats Exp(Floats x) {
-  return ExpInRange(hn::IfThenElse(hn::Lt(x, All(-104)), All(-104), AtMost(x, 89)));
-}
+HWY_INLINE Floats Exp(Floats x) { return ExpInRange(AtLeast(AtMost(x, 89), -104)); }
 
-// (e^2x - 1) / (e^2x + 1), with a numerator that does not cancel near 0.
+// A minimax fit of a ratio of polynomials, up to where the result rounds to 1.
 HWY_INLINE Floats Tanh(Floats x) {
-  const Floats magnitude = AtMost(hn::Abs(x), 10);
-  const Exponential e = SplitExponential(hn::Add(magnitude, magnitude));
-  const Floats scale = PowerOfTwo(e.exponent);
-  const Floats numerator = hn::MulAdd(e.fraction, scale, hn::Sub(scale, All(1)));
-  return hn::CopySign(hn::Div(numerator, hn::Add(numerator, All(2))), x);
+  constexpr float kSaturated = 9.02f;
+  x = AtLeast(AtMost(x, kSaturated), -kSaturated);
+  const Floats z = hn::Mul(x, x);
+  const Floats above = Polynomial(z, 1, 0.13382687f, 0.0034974574f, 2.0635818e-5f, 1.3384284e-8f);
+  const Floats below = Polynomial(z, 1, 0.46716008f, 0.02588436f, 0.0003288517f, 7.790246e-7f);
+  return AtLeast(AtMost(hn::Div(hn::Mul(x, above), below), 1), -1);
 }
 
 // Where e^-x would overflow, or its inverse be subnormal.
@@ -114,17 +119,27 @@ HWY_INLINE Floats Gelu(Floats x) {
   return hn::Mul(x, Sigmoid(hn::Mul(x, slope)));
 }
 
-// With x = 2^n * (1 + f) and s = f / (2 + f), log(1 + f) is 2 atanh(s), and 2s is f - s f.
-HWY_INLINE Floats Log(Floats x) {
+// x = 2^whole * (1 + fraction), where the second factor is within a factor of sqrt(2) of 1.
+struct Octaves {
+  Floats whole, fraction;
+};
+
+// For a positive, finite x.
+HWY_INLINE Octaves SplitOctaves(Floats x) {
   const Tag d;
   const auto is_subnormal = hn::Lt(x, All(0x1p-126f));
   const Ints bits =
       hn::BitCast(IntTag(), hn::IfThenElse(is_subnormal, hn::Mul(x, All(0x1p23f)), x));
   const Ints lowest = hn::BitCast(IntTag(), All(std::numbers::sqrt2_v<float> / 2));
   const Ints exponent = hn::ShiftRight<23>(hn::Sub(bits, lowest));
-  const Floats n = hn::Sub(hn::ConvertTo(d, exponent), hn::IfThenElseZero(is_subnormal, All(23)));
-  const Floats f = hn::Sub(hn::BitCast(d, hn::Sub(bits, hn::ShiftLeft<23>(exponent))), All(1));
+  return {hn::Sub(hn::ConvertTo(d, exponent), hn::IfThenElseZero(is_subnormal, All(23))),
+          hn::Sub(hn::BitCast(d, hn::Sub(bits, hn::ShiftLeft<23>(exponent))), All(1))};
+}
 
+// With s = f / (2 + f), log(1 + f) is 2 atanh(s), and 2s is f - s f.
+HWY_INLINE Floats Log(Floats x) {
+  const Tag d;
+  const auto [n, f] = SplitOctaves(x);
   const Floats s = hn::Div(f, hn::Add(f, All(2)));
   const Floats z = hn::Mul(s, s);
   const Floats series = Polynomial(z, 2.0f / 3, 2.0f / 5, 2.0f / 7, 2.0f / 9);
@@ -151,6 +166,21 @@ HWY_INLINE Floats Erf(Floats x) {
       hn::IfThenElse(hn::Lt(magnitude, All(1)), hn::MulAdd(magnitude, excess, magnitude),
                      hn::NegMulAdd(square, square, All(1))),
       x);
+}
+
+// With t = 2 / (2 + |x|), this is a minimax fit of erfc(|x|) e^(x^2) / t in t - 1. The square is
+// taken in two parts, of which the first is exact.
+HWY_INLINE Floats Erfc(Floats x) {
+  const Floats size = AtMost(hn::Abs(x), 10.15f), t = hn::Div(All(2), hn::Add(size, All(2)));
+  const Floats scaled =
+      Polynomial(hn::Sub(t, All(1)), 1, 1.2567589f, 0.48651603f, -0.2110931f, -0.09347294f,
+                 0.12286782f, 0.090319596f, 0.16969252f, 0.26524797f, 0.1633262f, 0.035029873f);
+  const Floats high = hn::And(size, hn::BitCast(Tag(), hn::Set(IntTag(), -4096)));
+  const Floats excess = hn::Mul(hn::Sub(high, size), hn::Add(high, size));
+  const Floats rest = hn::Mul(hn::Mul(t, scaled),
+                              Polynomial(excess, 1, 1, 1.0f / 2, 1.0f / 6, 1.0f / 24, 1.0f / 120));
+  const Floats tail = hn::Mul(rest, ExpInRange(hn::Neg(hn::Mul(high, high))));
+  return hn::IfThenElse(hn::Lt(x, All(0)), hn::Sub(All(2), tail), tail);
 }
 
 // Up to here, a whole number of quarter turns times the first part of pi/2 is exact in float64.

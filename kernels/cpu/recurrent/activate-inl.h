@@ -14,7 +14,7 @@
 HWY_BEFORE_NAMESPACE();
 namespace opserve::cpu::HWY_NAMESPACE::recurrent {
 
-// math::Tanh, or math::Sigmoid with its subnormals flushed. One vector's chain of instructions is
+// tanh, or the sigmoid with its subnormals flushed. One vector's chain of instructions is
 // longer than a processor looks ahead, so each stage is written out for several.
 template <int kVectors, bool kIsTanh>
 HWY_INLINE void SquashVectors(float* values) {

@@ -24,7 +24,7 @@ simd_library(
     hdrs = ["weighted_rows.h"],
     deps = [
         "//kernels/backend",
-        "//kernels/cpu:along_axis",
+        "//kernels/backend:along_axis",
         "//kernels/cpu:ranking",
         "//kernels/cpu:thread_pool",
         "//kernels/cpu/copy:indices",

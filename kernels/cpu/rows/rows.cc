@@ -59,10 +59,13 @@ HWY_INLINE void LogSoftmax(const Rows& block) {
 }
 
 // Values are measured from a pivot, which makes equal ones exactly 0: the first value, held to the
-// least magnitude. The block starts at row `row`.
-template <typename T, typename Rows>
-HWY_INLINE void LayerNorm(const Rows& block, int64_t row, const RowProblem& problem,
-                          const RowOperands& operands) {
+// least magnitude.
+struct Statistics {
+  PerRow pivots, offsets, inverse_deviations;
+};
+
+template <typename Rows>
+HWY_INLINE Statistics StatisticsOf(const Rows& block, const RowProblem& problem) {
   const Floats size = All(static_cast<float>(problem.size));
   const PerRow first = block.First();
   const PerRow least =
@@ -78,7 +81,15 @@ HWY_INLINE void LayerNorm(const Rows& block, int64_t row, const RowProblem& prob
       },
       pivots, offsets);
   const Floats variances = hn::Div(squares.vector(), size);
-  const PerRow inverses(hn::Div(All(1), hn::Sqrt(hn::Add(variances, All(problem.epsilon)))));
+  return {pivots, offsets,
+          PerRow(hn::Div(All(1), hn::Sqrt(hn::Add(variances, All(problem.epsilon)))))};
+}
+
+// The block starts at row `row`.
+template <typename T, typename Rows>
+HWY_INLINE void LayerNorm(const Rows& block, int64_t row, const RowProblem& problem,
+                          const RowOperands& operands) {
+  const auto [pivots, offsets, inverses] = StatisticsOf(block, problem);
   if (operands.mean != nullptr) {
     block.Store(hn::Add(offsets.vector(), pivots.vector()), operands.mean + row);
     block.Store(inverses.vector(), operands.inverse_deviation + row);
@@ -111,13 +122,32 @@ HWY_INLINE void Normalize(const Rows& block, int64_t row, const RowProblem& prob
     case Function::kSoftmax: return Softmax(block);
     case Function::kLogSoftmax: return LogSoftmax(block);
     case Function::kLayerNorm: return LayerNorm<T>(block, row, problem, operands);
-    case Function::kRmsNorm: return RmsNorm<T>(block, problem, operands);
+    default: return RmsNorm<T>(block, problem, operands);
+  }
+}
+
+template <typename T>
+void MeasureRows(const RowProblem& problem, const BlockShape& shape, const RowOperands& operands,
+                 int64_t begin, int64_t end, std::byte* scratch, ThreadPool& pool) {
+  for (int64_t row = begin; row < end; row += shape.rows) {
+    T* const x =
+        const_cast<T*>(static_cast<const T*>(operands.x)) + row * problem.size;  // No pass writes.
+    const Block<T> block(shape, x, x, end - row, scratch, pool);
+    const auto [pivots, offsets, inverses] = StatisticsOf(block, problem);
+    const Floats offset = offsets.vector();
+    block.Store(hn::IfThenElse(hn::IsNaN(offset), offset, pivots.vector()),
+                static_cast<float*>(operands.y) + row);
+    block.Store(offset, operands.mean + row);
+    block.Store(inverses.vector(), operands.inverse_deviation + row);
   }
 }
 
 template <typename T>
 void RunRows(const RowProblem& problem, const BlockShape& shape, const RowOperands& operands,
              int64_t begin, int64_t end, std::byte* scratch, ThreadPool& pool) {
+  if (problem.function == Function::kStatistics) {
+    return MeasureRows<T>(problem, shape, operands, begin, end, scratch, pool);
+  }
   const auto* x = static_cast<const T*>(operands.x);
   auto* y = static_cast<T*>(operands.y);
   const int64_t size = problem.size;

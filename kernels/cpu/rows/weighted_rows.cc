@@ -2,7 +2,7 @@
 
 #include <numeric>
 
-#include "kernels/cpu/along_axis.h"
+#include "kernels/backend/along_axis.h"
 #include "kernels/cpu/copy/indices.h"
 #include "kernels/cpu/ranking.h"
 
@@ -162,23 +162,22 @@ class InvertedTaps {
     for (const int64_t position : positions) ++starts_[position + 2];
     most_ = *std::max_element(starts_, starts_ + size + 2);
     std::partial_sum(starts_, starts_ + size + 2, starts_);
-    for (int64_t tap = 0, i = 0; tap < taps; ++tap) {
-      for (int64_t source = 0; source < count; ++source, ++i) {
-        const int64_t place = starts_[positions[i] + 1]++;
-        sources_[place] = source;
-        weights_[place] = args.inputs.size() > 2 ? args.input<float>(2)[i] : 1;
-      }
-    }
   }
 
-  void Sum(const AlongAxis& x, const KernelArgs& args, ThreadPool& pool) const {
-    constexpr int64_t kMaxPadding = 8;
-    const int64_t total = starts_[size_];
-    if (x.inner == 1 && most_ <= kMaxPadding * total / size_ &&
-        LanePicks::Suits(most_ * size_, x.size)) {
-      return SumAsResample(x, args, pool);
+  void Sum(const AlongAxis& x, const KernelArgs& args, ThreadPool& pool) {
+    // Weights come from a resize, whose taps lie close enough together to be worth more padding.
+    const int64_t total = starts_[size_ + 1],
+                  most_padded = args.inputs.size() > 2 ? 8 * total : total * 3 / 2;
+    const bool resamples =
+        x.inner == 1 && most_ <= most_padded / size_ && LanePicks::Suits(most_ * size_, x.size);
+    if (!resamples && x.inner < kLanes<D>) return SumByElement(x, total, args, pool);
+    for (int64_t i = 0, source = 0; i < total;
+         ++i, source = source + 1 == x.size ? 0 : source + 1) {
+      const int64_t place = starts_[args.input<int64_t>(1)[i] + 1]++;
+      sources_[place] = source;
+      weights_[place] = args.inputs.size() > 2 ? args.input<float>(2)[i] : 1;
     }
-    if (x.inner < kLanes<D>) return SumByElement(x, args, pool);
+    if (resamples) return SumAsResample(x, args, pool);
     pool.ParallelFor(
         x.outer * size_, CostOfSum(total / size_ + 1, x.inner),
         [&](int64_t begin, int64_t end, int) {
@@ -196,8 +195,9 @@ class InvertedTaps {
 
  private:
   // For slices that would not fill a vector. It takes the taps as they were given.
-  void SumByElement(const AlongAxis x, const KernelArgs& args, ThreadPool& pool) const {
-    const std::span positions(args.input<int64_t>(1), starts_[size_]);
+  void SumByElement(const AlongAxis x, int64_t total, const KernelArgs& args,
+                    ThreadPool& pool) const {
+    const std::span positions(args.input<int64_t>(1), total);
     const float* weights = args.inputs.size() > 2 ? args.input<float>(2) : nullptr;
     const int64_t count = size_ * x.inner;
     pool.ParallelFor(
@@ -207,6 +207,10 @@ class InvertedTaps {
             const float* from = args.input<float>(0) + outer * x.size * x.inner;
             float* to = args.output_as<float>() + outer * count;
             std::fill_n(to, count, 0);
+            if (weights == nullptr && x.inner == 1) {
+              for (const int64_t position : positions) to[position] += *from++;
+              continue;
+            }
             for (int64_t tap = 0, source = 0; tap < std::ssize(positions); ++tap) {
               const float weight = weights != nullptr ? weights[tap] : 1;
               for (int64_t i = 0; i < x.inner && weight != 0; ++i)

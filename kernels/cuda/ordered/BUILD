@@ -40,7 +40,7 @@ cuda_library(
         "//kernels/cuda/copy:prepare",
     ],
     deps = [
+        "//kernels/backend:along_axis",
         "//kernels/backend:combiner",
-        "//kernels/backend:scan",
     ],
 )

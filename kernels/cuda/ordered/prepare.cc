@@ -1,7 +1,7 @@
 #include "kernels/cuda/ordered/prepare.h"
 
+#include "kernels/backend/along_axis.h"
 #include "kernels/backend/combiner.h"
-#include "kernels/backend/scan.h"
 #include "kernels/cuda/copy/prepare.h"
 #include "kernels/cuda/error.h"
 #include "kernels/cuda/ordered/sort.h"
@@ -86,21 +86,21 @@ KernelOr PrepareSuppress(const KernelRequest& request) {
       });
 }
 
-KernelOr PrepareCumSum(const prim::CumSum& sum, const KernelRequest& request) {
-  const auto [layout, outer, size, inner] = ScanAlong(sum.axis, request);
-  const CumSumArgs prepared{.dtype = layout.dtype,
+KernelOr PrepareCumSum(const KernelRequest& request) {
+  KernelSpec spec = KernelSpec::RowMajor("chunked cumsum", request);
+  const auto [axis, outer, size, inner] = AlongAxis(request, spec);
+  const CumSumArgs prepared{.dtype = spec.output.dtype,
                             .outer = static_cast<uint32_t>(outer),
                             .size = static_cast<uint32_t>(size),
                             .inner = static_cast<uint32_t>(inner)};
-  return MakeCudaKernel({"chunked cumsum", {{layout}}, layout, prepared.scratch_bytes()},
-                        [prepared](const KernelArgs& args, CudaStream& stream) {
-                          CumSumArgs launch = prepared;
-                          launch.input = args.inputs[0];
-                          launch.output = args.output;
-                          launch.scratch = args.scratch;
-                          return ToStatus(LaunchCumSum(launch, stream.handle()),
-                                          "launching cumsum");
-                        });
+  spec.scratch_bytes = prepared.scratch_bytes();
+  return MakeCudaKernel(std::move(spec), [prepared](const KernelArgs& args, CudaStream& stream) {
+    CumSumArgs launch = prepared;
+    launch.input = args.inputs[0];
+    launch.output = args.output;
+    launch.scratch = args.scratch;
+    return ToStatus(LaunchCumSum(launch, stream.handle()), "launching cumsum");
+  });
 }
 
 }  // namespace opserve::cuda

@@ -8,6 +8,6 @@ namespace opserve::cuda {
 KernelOr PrepareTopK(const prim::TopK& top, const KernelRequest& request);
 KernelOr PrepareScatter(const prim::Scatter& scatter, const KernelRequest& request);
 KernelOr PrepareSuppress(const KernelRequest& request);
-KernelOr PrepareCumSum(const prim::CumSum& sum, const KernelRequest& request);
+KernelOr PrepareCumSum(const KernelRequest& request);
 
 }  // namespace opserve::cuda

@@ -49,6 +49,9 @@ Specialization InRegisters(const KernelRequest& request, const RowsArgs& args, i
 
 SpecializableOr PrepareRows(const KernelRequest& request, const CudaDevice& device) {
   ASSIGN_OR_RETURN(const RowProblem problem, RowProblemOf(request));
+  if (problem.function == RowProblem::Function::kStatistics) {
+    return Error(Reason::kUnsupported, "no kernel gives the statistics alone");
+  }
   const bool are_few = problem.rows < device.properties().multiProcessorCount;
   if (problem.size > (are_few ? kMaxSizeOfFewRows : kMaxSize)) {
     return Error(Reason::kUnsupported, "a row of {} is too long for one block", problem.size);

@@ -18,7 +18,6 @@ cc_library(
     srcs = [
         "attention.cc",
         "backward.cc",
-        "bits.cc",
         "checks.cc",
         "complex.cc",
         "conv.cc",

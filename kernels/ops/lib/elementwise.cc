@@ -17,8 +17,7 @@ Expr Sign(Expr x) {
     const Expr size = Magnitude(x), divisor = WhereElse(Less(0, size), size, 1);
     return FromParts(RealPart(x) / divisor, ImaginaryPart(x) / divisor);
   }
-  const Expr sign = Less(0, x) - Less(x, 0);
-  return IsFloat(x.dtype()) ? Where(IsNaN(x), x, sign) : sign;
+  return x.Apply(kSign);
 }
 
 Expr FloorMod(Expr a, Expr b) {

@@ -32,7 +32,7 @@ Expr Elu(Expr x, double alpha);
 // `slope` is a number or an Expr.
 template <typename Slope>
 Expr LeakyRelu(Expr x, Slope slope) {
-  return Where(Less(x, 0), x * slope, x);
+  return x.Apply(Opcode::kLeakyRelu, slope);
 }
 Expr HardSigmoid(Expr x, double alpha, double beta);
 // The exact form. Opcode::kGelu is the tanh form.

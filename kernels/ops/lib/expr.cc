@@ -141,11 +141,16 @@ Expr Ints(Builder& builder, const Dims& values) {
   return {builder, builder.Constant(std::move(tensor))};
 }
 
-Expr Arange(Builder& builder, int64_t count) {
+Expr Arange(Builder& builder, int64_t count, DType dtype) {
   constexpr int64_t kRow = 4096;
-  if (count <= kRow) return Ints(builder, Iota(static_cast<int>(count)));
-  const Expr starts = Arange(builder, (count - 1) / kRow + 1) * kRow;
-  return (starts.AlongAxis(0, 2) + Arange(builder, kRow)).Flat().Slice(0, 0, count);
+  if (count <= kRow) return Ints(builder, Iota(static_cast<int>(count))).Cast(dtype);
+  // A sum of two exact floats rounds as the cast of the whole number would.
+  const DType terms = dtype == DType::kFloat32 && count < kRow << 24 ? dtype : DType::kInt64;
+  const Expr starts = Arange(builder, (count - 1) / kRow + 1, terms) * kRow;
+  return (starts.AlongAxis(0, 2) + Arange(builder, kRow, terms))
+      .Cast(dtype)
+      .Flat()
+      .Slice(0, 0, count);
 }
 
 }  // namespace opserve::ops

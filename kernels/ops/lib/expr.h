@@ -138,7 +138,7 @@ Expr Vector(Builder& builder, DType dtype, std::span<const double> values);
 // An int64 vector.
 Expr Ints(Builder& builder, const Dims& values);
 
-// The int64 vector 0, 1, ..., count - 1. Compiling it takes no memory in proportion.
-Expr Arange(Builder& builder, int64_t count);
+// The vector 0, 1, ..., count - 1. Compiling it takes no memory in proportion.
+Expr Arange(Builder& builder, int64_t count, DType dtype = DType::kInt64);
 
 }  // namespace opserve::ops

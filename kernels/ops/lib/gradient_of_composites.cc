@@ -55,6 +55,18 @@ Gradients OfLayerNorm(const prim::Composite& composite, const Pullback& pullback
           SumTo(g, scale.shape())};
 }
 
+// Only the sum of the pivot and the offset is ever used, so the offset can stand for both.
+Gradients OfRowStatistics(const prim::Composite&, const Pullback& pullback, Expr pivot) {
+  const Expr x = pullback.inputs[0].Widen();
+  const Expr offset = Emit(prim::Result{1}, {pivot}, pivot.type());
+  const Expr inverse = Emit(prim::Result{2}, {pivot}, pivot.type());
+  const int64_t count = x.count() / pivot.count();
+  const auto share = [&](int result) {
+    return pullback.cotangents[result].value_or(ZerosLike(pivot)) / count;
+  };
+  return {share(1) - (x - pivot - offset) * inverse * (share(2) * inverse * inverse)};
+}
+
 Gradients OfBatchNorm(const prim::Composite& composite, const Pullback& pullback, Expr y) {
   const Expr x = pullback.inputs[0], scale = pullback.inputs[1];
   const auto axis = static_cast<int>(composite.attributes[0]);
@@ -120,6 +132,11 @@ absl::StatusOr<Expr> OfWeightedTable(const prim::Composite&, const Pullback& pul
                        pullback.inputs[2].Transpose({1, 0}), size);
 }
 
+absl::StatusOr<Expr> OfSparseProduct(const prim::Composite&, const Pullback& pullback) {
+  const Exprs& inputs = pullback.inputs;
+  return SparseProduct(pullback.cotangent(), inputs[2], inputs[1], inputs[3], inputs[0].dim(0));
+}
+
 absl::StatusOr<Expr> OfWindowMaxima(const prim::Composite& composite, const Pullback& pullback) {
   const Expr x = pullback.inputs[0];
   if (!pullback.cotangents[0]) return ZerosLike(x);
@@ -133,8 +150,9 @@ absl::StatusOr<Expr> OfWindowMaxima(const prim::Composite& composite, const Pull
 
 using FirstRule = absl::StatusOr<Expr> (*)(const prim::Composite&, const Pullback&);
 
-constexpr std::pair<std::string_view, FirstRule> kFirstRules[] = {
+constexpr std::pair<std::string_view, FirstRule> kRulesOfFirstInput[] = {
     {composites::kResample, OfResampled},
+    {composites::kSparseProduct, OfSparseProduct},
     {composites::kWeightedRows, OfWeightedTable},
     {composites::kWindowMaxima, OfWindowMaxima},
 };
@@ -145,7 +163,9 @@ constexpr std::pair<std::string_view, Rule> kRules[] = {
     {composites::kSoftmax, OfSoftmax},
     {composites::kLogSoftmax, OfLogSoftmax},
     {composites::kLayerNorm, OfLayerNorm},
+    {composites::kRowStatistics, OfRowStatistics},
     {composites::kBatchNormTraining, OfBatchNorm},
+    {composites::kRoundedSpecial, GradientOfRoundedSpecial},
 };
 
 }  // namespace
@@ -167,7 +187,7 @@ absl::StatusOr<Gradients> GradientOfComposite(const prim::Composite& composite,
     }
     return results;
   };
-  for (const auto& [name, rule] : kFirstRules) {
+  for (const auto& [name, rule] : kRulesOfFirstInput) {
     if (name != composite.name || !pullback.is_wanted[0]) continue;
     Pullback others = pullback;
     others.is_wanted[0] = false;

@@ -142,7 +142,18 @@ class Rules {
   }
 
   Result operator()(const prim::Pool& pool) const {
-    return Gradients{PoolBackward(g(), x(), pool)};
+    const auto is_one = [](int64_t stride) { return stride == 1; };
+    if (pool.pooling != prim::Pooling::kSumOverDivisor ||
+        !std::ranges::all_of(pool.window.stride, is_one)) {
+      return Gradients{PoolBackward(g(), x(), pool)};
+    }
+    // A moving sum is its own transpose, but for the padding.
+    prim::Pool mirrored = pool;
+    for (int i = 0; i < pool.window.rank(); ++i) {
+      mirrored.window.pad_before[i] = pool.window.size[i] - 1 - pool.window.pad_before[i];
+      mirrored.window.pad_after[i] = x().dim(2 + i) + pool.window.pad_before[i] - y_.dim(2 + i);
+    }
+    return Gradients{Emit(std::move(mirrored), {g()}, x().type())};
   }
 
   Result operator()(const prim::Pad& pad) const {
@@ -178,6 +189,7 @@ class Rules {
   }
 
   // They give positions or bits.
+  Result operator()(const prim::BitCast&) const { return Gradients(); }
   Result operator()(const prim::TopK&) const { return Gradients(); }
   Result operator()(const prim::Suppress&) const { return Gradients(); }
   Result operator()(const prim::RandomBits&) const { return Gradients(); }

@@ -35,6 +35,8 @@ absl::StatusOr<Gradients> GradientOfComposite(const prim::Composite& composite,
                                               const Pullback& pullback, Expr y);
 
 Gradients GradientOfSpecial(SpecialFunction function, const Pullback& pullback, Expr y);
+Gradients GradientOfRoundedSpecial(const prim::Composite& composite, const Pullback& pullback,
+                                   Expr y);
 absl::StatusOr<Gradients> GradientOfLinearAlgebra(const prim::LinearAlgebra& algebra,
                                                   const Pullback& pullback, Expr y);
 // The rule for a node that computes the same as `body`.

@@ -47,6 +47,18 @@ Expr CheckedByGathering(Expr indices, int64_t size) {
   return Where(Less(wide, 0), wide + size, wide);
 }
 
+absl::StatusOr<Expr> Checked(Expr indices, int64_t size, bool may_be_negative) {
+  if (size <= 0 && !indices.is_empty()) {
+    return Error(Reason::kIndexOutOfRange, "indices point into an axis that is empty");
+  }
+  return Composed(composites::kCheckedIndices, {size, may_be_negative}, {indices},
+                  indices.type().WithDType(DType::kInt64), [=](const Exprs& inputs) {
+                    if (may_be_negative) return CheckedByGathering(inputs[0], size);
+                    const Expr wide = inputs[0].Cast(DType::kInt64);
+                    return CheckedByGathering(Where(Less(wide, 0), wide.Scalar(size), wide), size);
+                  });
+}
+
 // Weighted terms are many times the slices, so they are added in parts that share their memory.
 Expr SpreadByScattering(const Exprs& inputs, int axis, const TensorType& type) {
   constexpr int64_t kElementsPerPart = 1 << 21, kMaxParts = 64;
@@ -79,17 +91,12 @@ Expr Spread(const Exprs& inputs, int axis, int64_t size) {
 }  // namespace
 
 absl::StatusOr<Expr> CheckedIndices(Expr indices, int64_t size) {
-  if (size <= 0 && !indices.is_empty()) {
-    return Error(Reason::kIndexOutOfRange, "indices point into an axis that is empty");
-  }
-  return Composed(composites::kCheckedIndices, {size}, {indices},
-                  indices.type().WithDType(DType::kInt64),
-                  [size](const Exprs& inputs) { return CheckedByGathering(inputs[0], size); });
+  return Checked(indices, size, /*may_be_negative=*/true);
 }
 
 absl::StatusOr<Expr> CheckedPositions(Expr positions, int64_t size) {
-  positions = positions.Cast(DType::kInt64);
-  return CheckedIndices(Where(Less(positions, 0), positions.Scalar(size), positions), size);
+  if (positions.dtype() != DType::kInt32) positions = positions.Cast(DType::kInt64);
+  return Checked(positions, size, /*may_be_negative=*/false);
 }
 
 absl::StatusOr<Expr> Gather(Expr x, Expr indices, int axis) {
@@ -191,28 +198,32 @@ Expr WeightedSumAt(Expr slices, int axis, Expr positions, Expr weights, int64_t 
   return Spread({slices, positions, weights}, axis, size);
 }
 
+Expr SparseProduct(Expr dense, Expr columns, Expr rows, Expr values, int64_t row_count) {
+  const TensorType type = dense.type().WithDim(0, row_count);
+  return Composed(composites::kSparseProduct, {row_count}, {dense, columns, rows, values}, type,
+                  [=](const Exprs& inputs) {
+                    const Expr terms = inputs[3].AlongAxis(0, 2) * inputs[0].Gather(inputs[1], 0);
+                    return AddAlong(Full(terms.builder(), type, 0), 0, inputs[2], terms);
+                  });
+}
+
 absl::StatusOr<Expr> OneHot(Expr indices, int64_t axis, int64_t depth, Expr on, Expr off) {
   ASSIGN_OR_RETURN(const Dims added, ResolveAxes("axis", {axis}, indices.rank() + 1));
   const int along = static_cast<int>(added[0]);
   const Expr hot = Unsqueeze(indices.Cast(DType::kInt64), along);
   RETURN_IF_ERROR(ValidateType(hot.type().WithDim(along, depth)));
-  // In the dtype of the result if that is exact, so that nothing is cast for each element.
-  const DType dtype = on.dtype() == DType::kFloat32 && depth < (1 << 24) ? on.dtype() : hot.dtype();
+  const DType dtype = PositionDTypeFor(on, depth);
   const Expr classes = Arange(hot.builder(), depth).Cast(dtype).AlongAxis(along, hot.rank());
   return Where(Equal(hot.Cast(dtype), classes), on, off);
 }
 
 absl::StatusOr<Expr> ReverseSequence(Expr x, Expr lengths, int time_axis, int batch_axis) {
-  const int second = time_axis < batch_axis ? time_axis + 1 : time_axis;
-  const Expr sequences = x.MoveAxis(batch_axis, 0).MoveAxis(second, 1);
-  const Expr ends = lengths.Cast(DType::kInt64).AlongAxis(0, 2);
-  const Expr step = Arange(x.builder(), x.dim(time_axis));
+  const Expr ends = lengths.Cast(DType::kInt64).AlongAxis(batch_axis, x.rank());
+  const Expr step = Coordinate(x, time_axis);
   const Expr reversed = Where(Less(step, ends), ends - 1 - step, step);
   // A negative length points past the end, so that it fails as one that is too long does.
   const Expr sources = Where(Less(ends, 0), step.Scalar(x.dim(time_axis)), reversed);
-  ASSIGN_OR_RETURN(const Selection chosen,
-                   Selection::OfSlices(sequences, Unsqueeze(sources, 2), 1));
-  return chosen.Read().MoveAxis(1, second).MoveAxis(0, batch_axis);
+  return GatherElements(x, sources.Broadcast(x.shape()), time_axis);
 }
 
 }  // namespace opserve::ops

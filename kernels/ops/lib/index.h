@@ -47,6 +47,9 @@ Expr SumAt(Expr slices, int axis, Expr positions, int64_t size);
 // With several positions and weights for each slice, as composites::kSpread has them.
 Expr WeightedSumAt(Expr slices, int axis, Expr positions, Expr weights, int64_t size);
 
+// A sparse matrix times `dense` [N,M]. Its entries have int64 columns and rows that are in range.
+Expr SparseProduct(Expr dense, Expr columns, Expr rows, Expr values, int64_t row_count);
+
 // A new axis of `depth`, which has the scalar `on` at each index and `off` elsewhere. An index
 // outside [0, depth) has only `off`.
 absl::StatusOr<Expr> OneHot(Expr indices, int64_t axis, int64_t depth, Expr on, Expr off);

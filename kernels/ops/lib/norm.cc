@@ -86,6 +86,12 @@ Dims AxesFrom(int first, int rank) {
   return axes;
 }
 
+TensorType StatisticOf(Expr x, int first_axis) {
+  TensorType statistic = x.type().WithDType(AccumulatorOf(x.dtype()));
+  std::fill(statistic.shape.begin() + first_axis, statistic.shape.end(), 1);
+  return statistic;
+}
+
 Exprs BatchNormBody(Expr x, int channel_axis, Expr scale, Expr bias, double epsilon) {
   const Moments moments = Moments::Of(x, AxesBut(channel_axis, x.rank()), scale.dtype());
   const Expr normal = moments.centred * (1 / Deviation(moments.variance, epsilon));
@@ -106,6 +112,42 @@ Exprs LayerNormBody(Expr x, Expr scale, std::optional<Expr> bias, const LayerNor
   return {y, moments.Mean(), 1 / deviation};
 }
 
+Exprs RowStatistics(Expr x, int first_axis, double epsilon) {
+  const int from_end = first_axis - x.rank();
+  const auto body = [=](Builder& builder, std::span<const Value> inputs) {
+    const Expr input(builder, inputs[0]);
+    const DType wide = AccumulatorOf(input.dtype());
+    const Moments moments =
+        Moments::Of(input, AxesFrom(input.rank() + from_end, input.rank()), wide);
+    const Expr pivot =
+        WithPivot(moments.offset.Scalar(0), kAdd, moments.first, moments.least, wide);
+    return ValuesOf(Exprs{Where(IsNaN(moments.offset), moments.offset, pivot), moments.offset,
+                          1 / Deviation(moments.variance, epsilon)});
+  };
+  prim::Composite composite{std::string(composites::kRowStatistics),
+                            {static_cast<double>(from_end), epsilon},
+                            body,
+                            /*is_rowwise=*/true};
+  Exprs results;
+  for (const Value value : x.builder().AddMany(std::move(composite), {x.value()},
+                                               Types(3, StatisticOf(x, first_axis)))) {
+    results.push_back(x.Wrap(value));
+  }
+  return results;
+}
+
+// For a scale and a bias that differ from row to row, as those of an instance norm do.
+Exprs LayerNormByStatistics(Expr x, Expr scale, std::optional<Expr> bias,
+                            const LayerNormOptions& options) {
+  const Exprs statistics = RowStatistics(x, options.first_axis, options.epsilon);
+  const Expr pivot = statistics[0], offset = statistics[1], inverse = statistics[2];
+  Expr y = (x.Widen() - pivot - offset) * inverse * scale.Cast(inverse.dtype());
+  if (bias) y = y + bias->Cast(y.dtype());
+  y = y.Cast(x.dtype());
+  if (!options.with_statistics) return {y};
+  return {y, offset + pivot, inverse};
+}
+
 }  // namespace
 
 Expr Softmax(Expr x, int axis) { return EmitSoftmax(x, axis, /*is_logarithm=*/false); }
@@ -118,7 +160,7 @@ Expr BatchNorm(Expr x, int channel_axis, ChannelVectors vectors, double epsilon)
     *vector = vector->Cast(AccumulatorOf(x.dtype())).AlongAxis(channel_axis, x.rank());
   }
   const Expr centred = x.Widen() - mean;
-  return (centred / Deviation(variance, epsilon) * scale + bias).Cast(x.dtype());
+  return (centred * (1 / Deviation(variance, epsilon)) * scale + bias).Cast(x.dtype());
 }
 
 NormalizedBatch BatchNormTraining(Expr x, int channel_axis, Expr scale, Expr bias, double epsilon) {
@@ -156,10 +198,12 @@ BatchNormGradients BatchNormBackward(Expr dy, Expr x, int channel_axis, Expr sca
 Exprs LayerNorm(Expr x, Expr scale, std::optional<Expr> bias, const LayerNormOptions& options) {
   const TensorType type = x.type();
   const Dims row(type.shape.begin() + options.first_axis, type.shape.end());
-  const bool is_composite = !x.is_empty() && scale.shape() == row &&
-                            (!bias || bias->shape() == row) &&
-                            (!options.in_float64 || type.dtype == DType::kFloat64);
-  if (!is_composite) return LayerNormBody(x, scale, bias, options);
+  if (x.is_empty() || (options.in_float64 && type.dtype != DType::kFloat64)) {
+    return LayerNormBody(x, scale, bias, options);
+  }
+  if (scale.shape() != row || (bias && bias->shape() != row)) {
+    return LayerNormByStatistics(x, scale, bias, options);
+  }
 
   const int from_end = options.first_axis - type.rank();
   const auto body = [epsilon = options.epsilon, from_end, statistics = options.with_statistics](
@@ -172,11 +216,7 @@ Exprs LayerNorm(Expr x, Expr scale, std::optional<Expr> bias, const LayerNormOpt
   Values inputs = {x.value(), scale.value()};
   if (bias) inputs.push_back(bias->value());
   Types types = {type};
-  if (options.with_statistics) {
-    TensorType statistic = type.WithDType(AccumulatorOf(type.dtype));
-    std::fill(statistic.shape.begin() + options.first_axis, statistic.shape.end(), 1);
-    types.resize(3, statistic);
-  }
+  if (options.with_statistics) types.resize(3, StatisticOf(x, options.first_axis));
   prim::Composite composite{std::string(composites::kLayerNorm),
                             {static_cast<double>(from_end), options.epsilon},
                             body,

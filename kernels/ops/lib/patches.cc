@@ -34,23 +34,24 @@ absl::StatusOr<Expr> Patches(Expr x, const PlacedWindow& placed) {
 
 absl::StatusOr<Expr> AddPatches(Expr patches, const PlacedWindow& placed, const Dims& sizes) {
   const auto& [window, counts] = placed;
-  Dims order = {0, 1}, merged = SizesBefore(patches, 2);
-  for (int axis = 0; axis < window.rank(); ++axis) {
-    order.insert(order.end(), {2 + axis, 2 + window.rank() + axis});
-    merged.push_back(window.size[axis] * counts[axis]);
-  }
-  Expr sum = patches.Widen()
-                 .Reshape(Joined({SizesBefore(patches, 2), window.size, counts}))
-                 .Transpose(order)
-                 .Reshape(merged);
-  for (int axis = 0; axis < window.rank(); ++axis) {
-    const int64_t before = window.pad_before[axis], size = sizes[axis];
-    const TensorType padded = sum.type().WithDim(2 + axis, before + size + window.pad_after[axis]);
+  const int rank = window.rank();
+  // Of each tap of each window, in the flattened padded image.
+  Expr positions = Full(patches.builder(), {DType::kInt64, {}}, 0);
+  TensorType padded{AccumulatorOf(patches.dtype()), SizesBefore(patches, 2)};
+  for (int axis = 0; axis < rank; ++axis) {
+    padded.shape.push_back(window.pad_before[axis] + sizes[axis] + window.pad_after[axis]);
     RETURN_IF_ERROR(CheckSizeFits(padded));
-    const Expr taps = Taps(sum.builder(), placed, axis).Flat();
-    sum = SumAt(sum, 2 + axis, taps, padded.dim(2 + axis)).Slice(2 + axis, before, size);
+    Dims table(2 * sizes.size(), 1);
+    table[axis] = window.size[axis];
+    table[rank + axis] = counts[axis];
+    positions = positions * padded.dim(-1) + Taps(patches.builder(), placed, axis).Reshape(table);
   }
-  return sum.Cast(patches.dtype());
+  const Expr planes = patches.Reshape({patches.dim(0), patches.dim(1), positions.count()});
+  const int64_t plane_size = Product(Dims(padded.shape.begin() + 2, padded.shape.end()));
+  Expr sum = SumAt(planes, 2, positions.Flat(), plane_size).Reshape(padded.shape);
+  for (int axis = 0; axis < rank; ++axis)
+    sum = sum.Slice(2 + axis, window.pad_before[axis], sizes[axis]);
+  return sum;
 }
 
 }  // namespace opserve::ops

@@ -5,6 +5,7 @@
 
 #include "kernels/ir/indexing_composites.h"
 #include "kernels/ops/lib/checks.h"
+#include "kernels/ops/lib/resize.h"
 #include "kernels/ops/lib/sampling.h"
 
 namespace opserve::ops {
@@ -58,9 +59,9 @@ Expr AxisWindows::IsWithinPadding(int64_t after) const {
 }
 
 Expr AxisWindows::Average(Expr x, Expr counted) const {
-  const Expr terms = Weighted(Read(x), IsReal().Cast(x.dtype()));
+  const Expr sum = ResizeByTaps(x, axis_, {elements_, IsInside(elements_, size_).Cast(x.dtype())});
   const Expr count = Max(OverTaps(Reduction::kSum, counted), 1).Cast(x.dtype());
-  return WithoutTaps(OverTaps(Reduction::kSum, terms) / count);
+  return sum / count.Squeeze({axis_});
 }
 
 Expr AxisWindows::Aligned(Expr table) const {
@@ -94,13 +95,8 @@ absl::StatusOr<Exprs> WindowMaxima(Expr x, const PlacedWindow& placed, size_t re
                       [&](Expr y, int axis) { return AxisWindows::Sliding(y, axis, placed); });
   };
   ASSIGN_OR_RETURN(const Maxima maxima, by_axis(x));
-  // For larger windows, an axis at a time is much less work.
-  constexpr int64_t kMaxTaps = 49;
-  const Dims& size = placed.window.size;
-  if (x.rank() != 4 || !IsFloat(x.dtype()) || std::ranges::min(x.shape()) <= 0 ||
-      size[0] * size[1] > kMaxTaps) {
+  if (std::ranges::min(x.shape()) <= 0 || maxima.values.is_empty())
     return Exprs{maxima.values, maxima.indices};
-  }
   prim::Composite composite{.name = std::string(composites::kWindowMaxima)};
   composite.body = [by_axis](Builder& builder, std::span<const Value> inputs) {
     const Maxima found = by_axis({builder, inputs[0]}).value();

@@ -42,7 +42,7 @@ absl::StatusOr<Expr> Range(Expr start, Expr delta, int64_t count) {
   const DType dtype = start.dtype();
   RETURN_IF_ERROR(ValidateType({dtype, {count}}));
   const Expr first = start.Reshape({}).Widen(), step = delta.Reshape({}).Widen();
-  return (Arange(start.builder(), count).Cast(AccumulatorOf(dtype)) * step + first).Cast(dtype);
+  return (Arange(start.builder(), count, AccumulatorOf(dtype)) * step + first).Cast(dtype);
 }
 
 }  // namespace opserve::ops

@@ -4,8 +4,11 @@
 
 #include <array>
 
+#include "kernels/ir/composites.h"
+#include "kernels/ir/indexing_composites.h"
 #include "kernels/ops/lib/elementwise.h"
 #include "kernels/ops/lib/gradient.h"
+#include "kernels/ops/lib/index.h"
 #include "kernels/ops/lib/shape.h"
 
 namespace opserve::ops {
@@ -55,9 +58,25 @@ Exprs Scan(const Exprs& parts, int axis, Combine combine) {
               [&](Expr x) { return x.Reshape(moved).MoveAxis(0, axis); });
 }
 
-Expr WideScan(Expr x, int axis, Expr (*combine)(Expr, Expr)) {
+Expr ScanIn(DType dtype, Expr x, int axis, Expr (*combine)(Expr, Expr)) {
   const auto of_tuples = [&](const Exprs& a, const Exprs& b) { return Exprs{combine(a[0], b[0])}; };
-  return Scan({x.Widen()}, axis, of_tuples)[0].Cast(x.dtype());
+  return Scan({x.Cast(dtype)}, axis, of_tuples)[0].Cast(x.dtype());
+}
+
+// The product of a pair may overflow where no running product does, so floats take float64.
+Expr RunningProduct(Expr x, int axis) {
+  return Composed(composites::kCumProd, {axis}, {x}, x.type(), [axis](const Exprs& inputs) {
+    const DType dtype = IsFloat(inputs[0].dtype()) ? DType::kFloat64 : inputs[0].dtype();
+    return ScanIn(dtype, inputs[0], axis, [](Expr a, Expr b) { return a * b; });
+  });
+}
+
+Expr RunningArgExtreme(bool is_max, Expr x, int axis) {
+  const Expr positions = Coordinate(x, axis).Broadcast(x.shape());
+  return Scan({x, positions}, axis, [&](const Exprs& a, const Exprs& b) {
+    const Expr later_wins = Max(is_max ? AtMost(a[0], b[0]) : AtMost(b[0], a[0]), IsNaN(b[0]));
+    return Exprs{Where(later_wins, b[0], a[0]), Where(later_wins, b[1], a[1])};
+  })[1];
 }
 
 // `scan` is inclusive and runs from the front. `identity` is its result for no elements.
@@ -86,22 +105,20 @@ Expr CumSum(Expr x, int axis, ScanOptions options) {
 }
 
 Expr CumProd(Expr x, int axis, ScanOptions options) {
-  const auto times = [](Expr a, Expr b) { return a * b; };
-  return WithOptions(x, axis, options, 1, [&](Expr y) { return WideScan(y, axis, times); });
+  return WithOptions(x, axis, options, 1, [&](Expr y) { return RunningProduct(y, axis); });
 }
 
 Expr CumLogSumExp(Expr x, int axis, ScanOptions options) {
   return WithOptions(x, axis, options, -LargestFinite(x.dtype()),
-                     [&](Expr y) { return WideScan(y, axis, LogAddExp); });
+                     [&](Expr y) { return ScanIn(AccumulatorOf(y.dtype()), y, axis, LogAddExp); });
 }
 
 Exprs CumExtreme(prim::Reduction extreme, Expr x, int axis) {
-  const Expr positions = Coordinate(x, axis).Broadcast(x.shape());
-  return Scan({x, positions}, axis, [&](const Exprs& a, const Exprs& b) {
-    const Expr reaches = extreme == prim::Reduction::kMax ? AtMost(a[0], b[0]) : AtMost(b[0], a[0]);
-    const Expr later_wins = Max(reaches, IsNaN(b[0]));
-    return Exprs{Where(later_wins, b[0], a[0]), Where(later_wins, b[1], a[1])};
-  });
+  const bool is_max = extreme == prim::Reduction::kMax;
+  const Expr positions = Composed(
+      composites::kRunningArgExtreme, {axis, is_max}, {x}, x.type().WithDType(DType::kInt64),
+      [=](const Exprs& inputs) { return RunningArgExtreme(is_max, inputs[0], axis); });
+  return {GatherElements(x, positions, axis).value(), positions};
 }
 
 }  // namespace opserve::ops

@@ -3,6 +3,7 @@
 #include <bit>
 
 #include "kernels/ir/indexing_composites.h"
+#include "kernels/ops/lib/index.h"
 #include "kernels/ops/lib/operands.h"
 #include "kernels/ops/lib/shape.h"
 
@@ -33,21 +34,23 @@ Ranked TopK(Expr x, int axis, int64_t count, bool largest) {
   return {TakeFromRows(rows, positions).MoveAxis(last, axis), positions.MoveAxis(last, axis)};
 }
 
+Ranked AtRank(Expr rows, Expr ranks, bool largest) {
+  const Expr positions =
+      Composed(composites::kPositionAtRank, {largest}, {AsNumber(rows), ranks}, ranks.type(),
+               [largest](const Exprs& inputs) {
+                 return TakeFromRows(Ranking(inputs[0], inputs[0].dim(1), largest), inputs[1]);
+               });
+  return {TakeFromRows(rows, positions), positions};
+}
+
 Expr TakeFromRows(Expr x, Expr positions) {
   if (x.rank() == 1) return x.Gather(positions, 0);
-  const auto body = [](const Exprs& inputs) {
-    const Expr rows = inputs[0], places = inputs[1];
-    Dims column = SizesBefore(rows, rows.rank() - 1);
-    column.resize(places.rank(), 1);
-    const Expr starts = Arange(rows.builder(), Product(column)).Reshape(column) * rows.dim(-1);
-    return rows.Flat().Gather(starts + places, 0);
-  };
+  if (positions.is_empty()) return Full(x.builder(), positions.type().WithDType(x.dtype()), 0);
   const int last = x.rank() - 1;
-  if (positions.rank() != x.rank() || SizesBefore(positions, last) != SizesBefore(x, last)) {
-    return body({x, positions});
-  }
-  return Composed(composites::kGatherElements, {last}, {x, positions},
-                  positions.type().WithDType(x.dtype()), body);
+  const Dims leading = SizesBefore(x, last), rest = SizesFrom(positions, last);
+  const Dims shape = Joined({leading, rest});
+  const Expr in_rows = positions.Broadcast(shape).Reshape(Joined({leading, {Product(rest)}}));
+  return GatherElements(x, in_rows, last).value().Reshape(shape);
 }
 
 Expr SearchSorted(Expr sorted, Expr values, bool right) {

@@ -17,6 +17,9 @@ inline Ranked Sort(Expr x, int axis, bool descending = false) {
   return TopK(x, axis, x.dim(axis), descending);
 }
 
+// Of rows [R,N]: the element that Sort would put at each of `ranks` [R,1], which are in range.
+Ranked AtRank(Expr rows, Expr ranks, bool largest = false);
+
 // The elements of `x` at positions on its last axis, which are in range. `x` is a vector, or else
 // its other axes are the first of `positions`.
 Expr TakeFromRows(Expr x, Expr positions);

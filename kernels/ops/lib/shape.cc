@@ -25,6 +25,10 @@ Expr Coordinate(Expr x, int axis) {
   return Arange(x.builder(), x.dim(axis)).AlongAxis(axis, x.rank());
 }
 
+DType PositionDTypeFor(Expr x, int64_t bound) {
+  return x.dtype() == DType::kFloat32 && bound < (1 << 24) ? x.dtype() : DType::kInt64;
+}
+
 Expr DiagonalNumbers(Builder& builder, int64_t rows, int64_t columns) {
   const Expr row = Arange(builder, rows).AlongAxis(0, 2);
   return Arange(builder, columns) - row;
@@ -109,9 +113,7 @@ absl::StatusOr<Expr> SpaceToDepth(Expr x, std::string_view name, int64_t side) {
 
 Expr Triangle(Expr x, Expr edge, bool upper) {
   const int64_t rows = x.dim(-2), columns = x.dim(-1);
-  // In the dtype of x if that is exact, so that nothing is cast for each element.
-  const bool is_exact = x.dtype() == DType::kFloat32 && rows + columns < (1 << 24);
-  const DType dtype = is_exact ? x.dtype() : DType::kInt64;
+  const DType dtype = PositionDTypeFor(x, rows + columns);
   const Expr row = Arange(x.builder(), rows).AlongAxis(0, 2);
   const Expr crossing = (row + Clamp(edge, -rows, columns)).Cast(dtype);
   const Expr column = Arange(x.builder(), columns).Cast(dtype);

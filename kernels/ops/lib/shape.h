@@ -17,6 +17,9 @@ Dims Joined(std::initializer_list<Dims> lists);
 
 // The int64 position of each element on `axis`, which broadcasts against `x`.
 Expr Coordinate(Expr x, int axis);
+// For positions up to `bound` that select among elements of x: its own dtype if that is exact, so
+// that nothing is cast for each element.
+DType PositionDTypeFor(Expr x, int64_t bound);
 // For each element of a matrix, its int64 column less its row.
 Expr DiagonalNumbers(Builder& builder, int64_t rows, int64_t columns);
 

@@ -3,8 +3,10 @@
 #include <cmath>
 #include <numbers>
 
+#include "kernels/ir/composites.h"
 #include "kernels/ops/lib/elementwise.h"
 #include "kernels/ops/lib/gradient_rules.h"
+#include "kernels/ops/lib/operands.h"
 
 namespace opserve::ops {
 namespace {
@@ -34,7 +36,7 @@ Expr SlopeByDifferences(SpecialFunction function, Exprs operands, size_t by, Exp
 }
 
 Expr SlopeOfBessel(SpecialFunction function, Expr x, Expr y) {
-  const auto of = [&](SpecialFunction other) { return Special(other, {x}); };
+  const auto of = [&](SpecialFunction other) { return RoundedSpecial(other, x); };
   // Each function of order 1 that is finite at 0 starts as x / 2.
   const auto over_x = [&] { return WhereElse(x, y / WhereElse(x, x, 1), 0.5); };
   switch (function) {
@@ -56,9 +58,10 @@ Expr SlopeOf(SpecialFunction function, const Exprs& operands, size_t by, Expr y)
     return SlopeByDifferences(function, operands, by, Min(operands[by], operands[by].Apply(kSqrt)));
   };
   switch (function) {
-    case kLgamma: return Special(kDigamma, {x});
-    case kDigamma: return Special(kZeta, {x.Scalar(2), x});
+    case kLgamma: return RoundedSpecial(kDigamma, x);
+    case kDigamma: return Special(kZeta, {x.Scalar(2), x}).Cast(x.dtype());
     case kNdtri: return (y * y / 2).Apply(kExp) * std::sqrt(2 * std::numbers::pi);
+    case kErfinv: return (y * y).Apply(kExp) / (2 * std::numbers::inv_sqrtpi);
     case kZeta:
       if (by == 1) return -a * Special(kZeta, {a + 1, x});
       return SlopeByDifferences(function, operands, by, Min(a - 1, 1));
@@ -91,11 +94,23 @@ Expr Special(SpecialFunction function, std::initializer_list<Expr> operands) {
   return {builder, builder.Add(prim::Special{function}, std::move(inputs), type)};
 }
 
+Expr RoundedSpecial(SpecialFunction function, Expr x) {
+  const auto body = [function](const Exprs& inputs) {
+    return Special(function, {inputs[0]}).Cast(inputs[0].dtype());
+  };
+  if (x.dtype() != DType::kFloat32) return body({x});
+  return Composed(composites::kRoundedSpecial, {static_cast<int64_t>(function)}, {x}, x.type(),
+                  body);
+}
+
 Expr Polygamma(Expr n, Expr x) {
+  const std::optional<double> known = Literal(n);
+  if (known == 0 && n.rank() == 0) return RoundedSpecial(kDigamma, x.Widen());
   const Expr order = n.Cast(DType::kFloat64), at_least_first = Max(order, 1);
   const Expr factorial = Special(kLgamma, {at_least_first + 1}).Apply(kExp);
   const Expr higher =
       (2 * order.Apply(kRemainder, 2) - 1) * factorial * Special(kZeta, {at_least_first + 1, x});
+  if (known >= 1) return higher;
   return WhereElse(AtMost(0, order), Where(order, higher, Special(kDigamma, {x})), NAN);
 }
 
@@ -112,6 +127,19 @@ Gradients GradientOfSpecial(SpecialFunction function, const Pullback& pullback, 
         i, [&] { return pullback.cotangent() * SlopeOf(function, pullback.inputs, i, y); }));
   }
   return gradients;
+}
+
+Gradients GradientOfRoundedSpecial(const prim::Composite& composite, const Pullback& pullback,
+                                   Expr y) {
+  const auto function = static_cast<SpecialFunction>(composite.attributes[0]);
+  // Their slopes are differences, which cancel as x grows.
+  if (function == kBesselI0e || function == kBesselI1e || function == kBesselK0e ||
+      function == kBesselK1e) {
+    const Expr wide = pullback.inputs[0].Cast(DType::kFloat64);
+    return {pullback.cotangent() *
+            SlopeOfBessel(function, wide, Special(function, {wide})).Cast(y.dtype())};
+  }
+  return GradientOfSpecial(function, pullback, y);
 }
 
 }  // namespace opserve::ops

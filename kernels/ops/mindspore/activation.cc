@@ -63,7 +63,7 @@ struct PReLU {
           CheckShape("weight", weight, {x.rank() < 2 ? 1 : x.dim(1)}, "the channels of x"));
     }
     const Expr slope = weight.count() == 1 ? weight.Reshape({}) : weight.AlongAxis(1, x.rank());
-    return Where(Less(0, x), x, x * slope);
+    return LeakyRelu(x, slope);
   }
 };
 

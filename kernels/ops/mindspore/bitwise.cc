@@ -17,29 +17,22 @@ using enum Opcode;
 
 // Of a uint32: the counts of pairs, of nibbles and of bytes, which a product then adds up.
 Expr OnesIn(Expr word) {
-  const Expr pairs = word - (word / 2).Apply(kBitAnd, 0x55555555);
-  const Expr nibbles = pairs.Apply(kBitAnd, 0x33333333) + (pairs / 4).Apply(kBitAnd, 0x33333333);
-  return (nibbles + nibbles / 16).Apply(kBitAnd, 0x0f0f0f0f) * 0x01010101 / 0x1000000;
+  const Expr pairs = word - word.Apply(kShiftRight, 1).Apply(kBitAnd, 0x55555555);
+  const Expr nibbles =
+      pairs.Apply(kBitAnd, 0x33333333) + pairs.Apply(kShiftRight, 2).Apply(kBitAnd, 0x33333333);
+  const Expr bytes = (nibbles + nibbles.Apply(kShiftRight, 4)).Apply(kBitAnd, 0x0f0f0f0f);
+  return (bytes * 0x01010101).Apply(kShiftRight, 24);
 }
 
 Expr PopulationCount(Expr x) {
   const Expr low = x.Cast(DType::kUint32);
   if (BitsOf(x) < 64)
     return OnesIn(low.Apply(kBitAnd, std::exp2(BitsOf(x)) - 1)).Cast(DType::kUint8);
-  const Expr high = (x.Cast(DType::kUint64) / 0x1p32).Cast(DType::kUint32);
+  const Expr high = x.Apply(kShiftRight, 32).Cast(DType::kUint32);
   return (OnesIn(low) + OnesIn(high)).Cast(DType::kUint8);
 }
 
-// Euclid's algorithm. Its slowest case is a pair of Fibonacci numbers, at 1.44 steps for each bit.
-Expr Gcd(Expr x, Expr y) {
-  for (int steps = BitsOf(x) * 3 / 2; steps > 0; steps -= 2) {
-    x = Where(y, x.Apply(kRemainder, y), x);
-    y = Where(x, y.Apply(kRemainder, x), y);
-  }
-  return (x + y).Apply(kAbs);  // One of them is 0.
-}
-
-Expr Lcm(Expr x, Expr y) { return (x / Gcd(x, y) * y).Apply(kAbs); }
+Expr Lcm(Expr x, Expr y) { return (x / x.Apply(kGcd, y) * y).Apply(kAbs); }
 
 // After Rump, Zimmermann, Boldo and Melquiond: x plus just over half of its last place rounds to
 // its neighbour. Small numbers are scaled first, since that step would underflow.
@@ -82,15 +75,15 @@ std::vector<OpDef> BitwiseOps() {
       DefineBinary("BitwiseOr", kBitOr, "x | y, broadcast.", {}, bits),
       DefineBinary("BitwiseXor", kBitXor, "x ^ y, broadcast.", {}, bits),
       DefineUnary("Invert", integers, "Flips each bit.", Complement),
-      DefineBinary("LeftShift", LeftShift,
+      DefineBinary("LeftShift", kShiftLeft,
                    "x << y, broadcast. A negative or too large y shifts all bits out.", kShifts,
                    integers),
       DefineBinary(
-          "RightShift", RightShift,
+          "RightShift", kShiftRight,
           "x >> y, broadcast, which keeps the sign. A negative or too large y shifts all bits out.",
           kShifts, integers),
       DefineUnary("PopulationCount", integers, "How many bits are 1, as uint8.", PopulationCount),
-      DefineBinary("Gcd", Gcd, "The greatest common divisor, broadcast.", kFactors, IndexDTypes()),
+      DefineBinary("Gcd", kGcd, "The greatest common divisor, broadcast.", kFactors, IndexDTypes()),
       DefineBinary("Lcm", Lcm, "The least common multiple, broadcast.", kFactors, IndexDTypes()),
       DefineBinary("NextAfter", NextAfter, "The neighbour of x in the direction of y, broadcast.",
                    {}, {DType::kFloat32, DType::kFloat64}),

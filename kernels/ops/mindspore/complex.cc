@@ -3,9 +3,11 @@
 
 #include <algorithm>
 #include <cmath>
+#include <numbers>
 
 #include "kernels/ops/define_op.h"
 #include "kernels/ops/lib/checks.h"
+#include "kernels/ops/lib/elementwise.h"
 #include "kernels/ops/lib/fourier.h"
 #include "kernels/ops/lib/gradient.h"
 #include "kernels/ops/lib/shape.h"
@@ -104,6 +106,8 @@ struct FftWithSize {
 
 // Its gradient at 0 is 0.
 Expr Angle(Expr z) {
+  // The inverse tells the sign of a zero.
+  if (!IsComplex(z.dtype())) return Max(-Sign(z + 1 / z), 0) * std::numbers::pi;
   const Expr real = RealPart(z), imag = ImaginaryPart(z), is_zero = Not(real) * Not(imag);
   return Where(is_zero, StopGradient(imag.Apply(kAtan2, real)),
                imag.Apply(kAtan2, Where(is_zero, real.Scalar(1), real)));

@@ -163,13 +163,12 @@ struct CtcLoss {
     const Expr counts = collapses_targets
                             ? Runs::Of(rows * blank + labels).starts.Cast(DType::kInt64)
                             : Full(lowering, rows.type(), 1);
-    const Expr lengths = AddAlong(Full(lowering, {DType::kInt64, {batch}}, 0), 0, rows, counts);
+    const Expr lengths = SumAt(counts, 0, rows, batch);
     ASSIGN_OR_RETURN(const int64_t width, IdCount(lowering, "the targets' lengths", lengths));
     RETURN_IF_ERROR(ValidateType({DType::kInt64, {batch, width}}));
     const Expr places =
         CumSum(counts, 0) - 1 - CumSum(lengths, 0, {.exclusive = true}).Gather(rows, 0);
-    const Expr targets = AddAlong(Full(lowering, {DType::kInt64, {batch * width}}, 0), 0,
-                                  rows * width + places, labels * counts);
+    const Expr targets = SumAt(labels * counts, 0, rows * width + places, batch * width);
     return Paths{targets.Reshape({batch, width}), lengths.AlongAxis(0, 2), durations, blank,
                  merges_repeats};
   }

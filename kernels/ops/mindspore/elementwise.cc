@@ -17,7 +17,7 @@ struct SoftShrink {
   double lambd = 0.5;
 
   void Attrs(AttrVisitor& v) { v.Optional("lambd", lambd, Real{.min = 0}, "The distance."); }
-  Expr Lower(Expr x) const { return x - Where(Less(lambd, x.Apply(kAbs)), Sign(x) * lambd, x); }
+  Expr Lower(Expr x) const { return (x - lambd).Apply(kRelu) - (-lambd - x).Apply(kRelu); }
 };
 
 struct Cast {
@@ -123,9 +123,9 @@ struct NanToNum {
   }
   Expr Lower(Expr x) const {
     const double largest = LargestFinite(x.dtype());
-    const Expr end =
-        WhereElse(Less(0, x), x.Scalar(posinf.value_or(largest)), neginf.value_or(-largest));
-    return Where(IsFinite(x), x, WhereElse(IsInf(x), end, nan));
+    const Expr capped = Where(Equal(x, INFINITY), x.Scalar(posinf.value_or(largest)), x);
+    const Expr bounded = Where(Equal(x, -INFINITY), x.Scalar(neginf.value_or(-largest)), capped);
+    return WhereElse(Equal(x, x), bounded, nan);
   }
 };
 
@@ -280,9 +280,11 @@ std::vector<OpDef> ElementwiseOps() {
                NanToNum()),
       DefineUnary("Reciprocal", numbers, "1 / x, as Div gives it.", reciprocal),
       DefineUnary("Inv", numbers, "As Reciprocal.", reciprocal),
-      DefineUnary("Sign", numbers,
-                  "-1, 0 or 1, or a complex x over its absolute value. NaN gives 0.",
-                  [](Expr x) { return IsComplex(x.dtype()) ? Sign(x) : Less(0, x) - Less(x, 0); }),
+      DefineUnary(
+          "Sign", numbers, "-1, 0 or 1, or a complex x over its absolute value. NaN gives 0.",
+          [](Expr x) {
+            return IsFloat(x.dtype()) ? Sign(x).Cast(DType::kInt8).Cast(x.dtype()) : Sign(x);
+          }),
       DefineRounding("Floor", "Rounds down.", [](Expr x) { return x.Apply(kFloor); }),
       DefineRounding("Ceil", "Rounds up.", Ceil),
       DefineRounding("Trunc", "Rounds toward zero.", Trunc),

@@ -81,9 +81,9 @@ struct Cross {
     ASSIGN_OR_RETURN(const int axis, ResolveAxis("dim", dim.value_or(first), x1));
     if (shape[axis] != 3)
       return BadAttribute("dim", "must name an axis of size 3 in {}", x1.type());
-    const auto turn = [&](Expr x) { return x.Gather(Ints(x.builder(), {1, 2, 0}), axis); };
-    const Expr a = x1.Widen(), b = x2.Widen();
-    return turn(a * turn(b) - turn(a) * b).Cast(x1.dtype());
+    const Exprs a = Split(x1.Widen(), axis, {1, 1, 1}), b = Split(x2.Widen(), axis, {1, 1, 1});
+    const auto area = [&](int i, int j) { return (a[i] * b[j] - a[j] * b[i]).Cast(x1.dtype()); };
+    return Concat(Exprs{area(1, 2), area(2, 0), area(0, 1)}, axis);
   }
 };
 

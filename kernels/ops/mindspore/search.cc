@@ -82,11 +82,14 @@ struct NthElement {
     if (n >= x.dim(-1))
       return BadAttribute("n", "must be less than the last size of {}, got {}", x.type(), n);
     const int last = x.rank() - 1;
-    return ops::TopK(x, last, n + 1, reverse).values.Slice(last, n, 1).Squeeze({last});
+    const Dims shape = SizesBefore(x, last);
+    const Expr ranks =
+        Full(x.builder(), {DType::kInt64, {Product(shape), 1}}, static_cast<double>(n));
+    return AtRank(x.Reshape({ranks.dim(0), x.dim(last)}), ranks, reverse).values.Reshape(shape);
   }
 };
 
-// The sorted rows of an order statistic, along one axis or else of all elements.
+// The rows of an order statistic, along one axis or else of all elements.
 struct Sample {
   static absl::StatusOr<Sample> Of(Expr x, std::string_view name, std::optional<int64_t> axis,
                                    bool keep_dims) {
@@ -102,17 +105,17 @@ struct Sample {
     }
     if (rows.dim(-1) == 0) return BadShape("x has no elements to choose from: {}", x.type());
     rows = rows.Reshape({Product(shape), rows.dim(-1)});
-    return Sample{ops::Sort(rows, 1), Sum(Equal(rows, rows).Cast(DType::kInt64), {1}), shape};
+    return Sample{rows, Sum(Equal(rows, rows).Cast(DType::kInt64), {1}), shape};
   }
 
   // `places` in the rows that have a result, and elsewhere a place that holds NaN.
   Expr OrNaN(Expr places, bool ignore_nan) const {
-    const int64_t size = sorted.values.dim(1);
+    const int64_t size = rows.dim(1);
     const Expr has_result = ignore_nan ? numbers : Equal(numbers, size);
     return Where(has_result, places, numbers.Cast(places.dtype()));
   }
 
-  Ranked sorted;
+  Expr rows;
   Expr numbers;  // A column: how many of each row are not NaN.
   Dims shape;    // Of one statistic.
 };
@@ -132,9 +135,8 @@ struct Median {
     ASSIGN_OR_RETURN(
         const Sample sample,
         Sample::Of(x, "axis", global_median ? std::nullopt : std::optional(axis), keep_dims));
-    const Expr middle = sample.OrNaN((sample.numbers - 1) / 2, ignore_nan);
-    return Exprs{TakeFromRows(sample.sorted.values, middle).Reshape(sample.shape),
-                 TakeFromRows(sample.sorted.positions, middle).Reshape(sample.shape)};
+    const Ranked middle = AtRank(sample.rows, sample.OrNaN((sample.numbers - 1) / 2, ignore_nan));
+    return Exprs{middle.values.Reshape(sample.shape), middle.positions.Reshape(sample.shape)};
   }
 };
 
@@ -158,8 +160,10 @@ struct Quantile {
     RETURN_IF_ERROR(ValidateType({x.dtype(), shape}));
     const Expr last = (sample.numbers - 1).Cast(DType::kFloat64);
     const Expr place = sample.OrNaN(last * q.Flat().Cast(DType::kFloat64), ignore_nan);
-    const auto at = [&](Expr whole) {
-      return TakeFromRows(sample.sorted.values, whole.Cast(DType::kInt64)).Cast(DType::kFloat64);
+    const auto at = [&, sorted = ops::Sort(sample.rows, 1).values](Expr whole) {
+      const Expr ranks = whole.Cast(DType::kInt64);
+      return (q.count() == 1 ? AtRank(sample.rows, ranks).values : TakeFromRows(sorted, ranks))
+          .Cast(DType::kFloat64);
     };
     const Expr floor = place.Apply(Opcode::kFloor), below = at(floor), above = at(Ceil(place));
     const Expr between = below + (above - below) * (place - floor);

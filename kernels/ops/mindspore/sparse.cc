@@ -77,7 +77,7 @@ struct Softmax : OfSparse {
     const Expr lowest = Full(x.builder(), x.type(), -INFINITY);
     ASSIGN_OR_RETURN(const Expr largest, Scatter(lowest, {lowest, rows}, x, Reduction::kMax));
     const Expr weights = (x - largest.Gather(rows, 0)).Apply(Opcode::kExp);
-    const Expr sums = AddAlong(Full(x.builder(), x.type(), 0), 0, rows, weights);
+    const Expr sums = SumAt(weights, 0, rows, x.dim(0));
     return (weights / sums.Gather(rows, 0)).Cast(values.dtype());
   }
 };
@@ -221,8 +221,7 @@ absl::StatusOr<Expr> LookUp(Expr indices, Expr values, Expr wanted) {
   const Expr all = Concat(Exprs{indices.Cast(DType::kInt64), wanted.Cast(DType::kInt64)}, 0);
   const Expr order = OrderOfSlices(all),
              places = Unpermute(Runs::Of(all.Gather(order, 0)).numbers, order);
-  const Expr zeros = Full(all.builder(), {values.dtype(), places.shape()}, 0);
-  return AddAlong(zeros, 0, places.Slice(0, 0, values.count()), values)
+  return SumAt(values, 0, places.Slice(0, 0, values.count()), places.count())
       .Gather(places.Slice(0, values.count(), wanted.dim(0)), 0);
 }
 

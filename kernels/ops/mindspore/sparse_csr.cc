@@ -96,8 +96,7 @@ struct CsrToDense : OfSparse {
     RETURN_IF_ERROR(ValidateType({values.dtype(), shape}));
     ASSIGN_OR_RETURN(const Coo x, (Csr{batch_pointers, row_pointers, col_indices, values}.ToCoo(
                                       lowering, shape)));
-    return AddAlong(Full(lowering, {values.dtype(), {Product(shape)}}, 0), 0, x.keys, values)
-        .Reshape(shape);
+    return SumAt(values, 0, x.keys, Product(shape)).Reshape(shape);
   }
 };
 

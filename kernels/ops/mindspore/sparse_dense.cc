@@ -25,9 +25,7 @@ absl::StatusOr<Expr> TimesDense(const Coo& x, int inner_axis, Expr dense, Expr r
   const TensorType sums{AccumulatorOf(dense.dtype()), {row_count, dense.dim(1)}};
   RETURN_IF_ERROR(ValidateType(sums));
   RETURN_IF_ERROR(CheckSizeFits(sums.WithDim(0, x.keys.count())));
-  const Expr terms =
-      x.values.Widen().AlongAxis(0, 2) * dense.Gather(x.Coordinate(inner_axis), 0).Widen();
-  return AddAlong(Full(dense.builder(), sums, 0), 0, rows, terms);
+  return SparseProduct(dense.Widen(), x.Coordinate(inner_axis), rows, x.values.Widen(), row_count);
 }
 
 absl::StatusOr<Expr> Scaled(Expr x, std::string_view name, Expr factor) {

@@ -65,8 +65,8 @@ absl::StatusOr<Coo> Coo::Coalesced(Lowering& lowering) const {
   const Coo sorted = Sorted();
   const Runs runs = Runs::Of(sorted.keys);
   ASSIGN_OR_RETURN(const Expr firsts, FindNonZero(lowering, runs.starts));
-  const Expr zeros = Full(lowering, {values.dtype(), firsts.shape()}, 0);
-  return Coo{sorted.keys.Gather(firsts, 0), AddAlong(zeros, 0, runs.numbers, sorted.values), shape};
+  return Coo{sorted.keys.Gather(firsts, 0), SumAt(sorted.values, 0, runs.numbers, firsts.count()),
+             shape};
 }
 
 OpSchema SparseSchema(std::string_view name, std::vector<InputSchema> inputs,

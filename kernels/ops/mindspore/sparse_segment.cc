@@ -21,10 +21,11 @@ absl::StatusOr<Expr> Segments(double power, Expr x, Expr indices, Expr segment_i
   RETURN_IF_ERROR(ValidateType(sums));
   ASSIGN_OR_RETURN(const Expr rows, CheckedPositions(indices, x.dim(0)));
   ASSIGN_OR_RETURN(const Expr ids, CheckedPositions(segment_ids, count));
-  const Expr y = AddAlong(Full(x.builder(), sums, 0), 0, ids, x.Gather(rows, 0).Widen());
+  const Expr table = x.Widen().Reshape({x.dim(0), Product(SizesFrom(x, 1))});
+  const Expr y = SparseProduct(table, rows, ids, table.Scalar(1).Broadcast(ids.shape()), count)
+                     .Reshape(sums.shape);
   if (power == kSum) return y.Cast(x.dtype());
-  const Expr counts =
-      AddAlong(ids.Scalar(0).Broadcast({count}), 0, ids, ids.Scalar(1).Broadcast(ids.shape()));
+  const Expr counts = SumAt(ids.Scalar(1).Broadcast(ids.shape()), 0, ids, count);
   const Expr sizes = Max(counts, 1).Cast(y.dtype()).AlongAxis(0, y.rank());
   return (y / (power == kMean ? sizes : sizes.Apply(Opcode::kSqrt))).Cast(x.dtype());
 }

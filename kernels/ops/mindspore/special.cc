@@ -21,7 +21,8 @@ constexpr Domain kAboveOne{1.25, 4, Domain::Edges::kNone};
 
 OpDef DefineOfOne(std::string_view name, SpecialFunction function, std::string_view doc,
                   Domain domain = kPositive) {
-  return DefineFunction(name, [function](Expr x) { return Special(function, {x}); }, doc, domain);
+  return DefineFunction(
+      name, [function](Expr x) { return RoundedSpecial(function, x); }, doc, domain);
 }
 
 // A Bessel function from its scaled form, which it multiplies by exp(growth * |x|).
@@ -29,9 +30,10 @@ OpDef DefineUnscaled(std::string_view name, SpecialFunction scaled, double growt
                      std::string_view doc, Domain domain) {
   const auto formula = [=](Expr x) {
     // In two halves, since the factor overflows before the result does.
-    const Expr bounded = Clamp(x.Cast(DType::kFloat64), -1000, 1000);
+    const double limit = x.dtype() == DType::kFloat64 ? 1000 : 150;
+    const Expr bounded = Clamp(x, -limit, limit);
     const Expr half = (bounded.Apply(kAbs) * (growth / 2)).Apply(kExp);
-    return Special(scaled, {bounded}) * half * half;
+    return RoundedSpecial(scaled, bounded) * half * half;
   };
   return DefineFunction(name, formula, doc, domain);
 }
@@ -86,6 +88,8 @@ struct Mvlgamma {
 std::vector<OpDef> SpecialOps() {
   return {
       DefineOfOne("Lgamma", kLgamma, "The logarithm of the absolute value of the gamma function."),
+      DefineOfOne("Erfinv", kErfinv, "The inverse error function.",
+                  {-0.9, 0.9, Domain::Edges::kNone}),
       DefineOfOne("Digamma", kDigamma, "The derivative of Lgamma."),
       DefineOp({"Polygamma",
                 {Within(Shaped(Index("a"), ""), {0, 3, Domain::Edges::kNone}), Shaped("x", "*")},

@@ -22,23 +22,6 @@ Expr Sinc(Expr x) {
   return WhereElse(is_nonzero, angle.Apply(kSin) / angle, 1);
 }
 
-// Winitzki's estimate has three digits, and each of Halley's steps triples them.
-Expr Erfinv(Expr x) {
-  constexpr double kShape = 0.147;
-  const Expr sign = 1 - 2 * Less(x, 0), size = x * sign, is_inside = Less(size, 1);
-  const Expr target = WhereElse(is_inside, size, 0);
-  const Expr depth = -((1 - target) * (1 + target)).Apply(kLog), t = 2 / (pi * kShape) - depth / 2;
-  const Expr square = (t * t + depth / kShape).Apply(kSqrt) - t;
-  Expr y = StopGradient(Max(square, 0).Apply(kSqrt) * Less(0.01, target));
-  for (int step = 0; step < 3; ++step) {
-    const Expr excess =
-        Where(Less(target, 0.5), y.Apply(kErf) - target, 1 - target - y.Apply(kErfc));
-    const Expr newton = excess * (y * y).Apply(kExp) / (2 * std::numbers::inv_sqrtpi);
-    y = y - newton / (1 + y * newton);
-  }
-  return sign * Where(is_inside, y, WhereElse(Equal(size, 1), x.Scalar(INFINITY), NAN));
-}
-
 struct Logit {
   double eps = -1;
 
@@ -114,7 +97,6 @@ std::vector<OpDef> TranscendentalOps() {
       Define("Atanh", kAtanh, "The inverse hyperbolic tangent.", kWithinOne),
       DefineUnary("Erf", FloatDTypes(), "The error function.", kErf),
       DefineUnary("Erfc", FloatDTypes(), "1 - erf(x), accurate for large x.", kErfc),
-      DefineFunction("Erfinv", Erfinv, "The inverse error function.", kWithinOne),
       DefineGradientAtY(
           "SqrtGrad", "The gradient of Sqrt, from its result.",
           [](Expr y, Expr dy) { return dy / (2 * y); }, kPositive),

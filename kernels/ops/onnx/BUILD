@@ -61,6 +61,7 @@ cc_library(
         ":loop_attrs",
         ":packed_sequence",
         ":recurrent_rules",
+        "//kernels/ir:composites",
         "//kernels/ops:define_op",
         "//kernels/ops:random_source",
         "//kernels/ops/lib",

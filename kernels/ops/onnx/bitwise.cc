@@ -21,7 +21,7 @@ struct BitShift {
     v.Required("direction", direction, OneOf{{"LEFT", "RIGHT"}}, "Which way the bits move.");
   }
   Expr Lower(Expr x, Expr y) const {
-    return direction == "LEFT" ? LeftShift(x, y) : RightShift(x, y);
+    return x.Apply(direction == "LEFT" ? Opcode::kShiftLeft : Opcode::kShiftRight, y);
   }
 };
 
@@ -60,8 +60,7 @@ std::vector<OpDef> BitwiseOps() {
       DefineOp({"onnx.BitCast",
                 {Exact("input", AnyDTypes())},
                 AnyDTypes(),
-                "The same bits in another dtype of the same size. A NaN loses its sign and its "
-                "payload."},
+                "The same bits in another dtype of the same size."},
                BitCast()),
   };
 }

@@ -1,5 +1,6 @@
 #include "kernels/ops/onnx/matmul.h"
 
+#include "kernels/ir/composites.h"
 #include "kernels/ops/define_op.h"
 #include "kernels/ops/lib/einsum.h"
 #include "kernels/ops/lib/elementwise.h"
@@ -94,18 +95,9 @@ struct Det {
   // Each column adds nodes.
   static constexpr int64_t kMaxSize = 512;
 
-  absl::StatusOr<Expr> Lower(Expr x) const {
-    RETURN_IF_ERROR(CheckRank("X", x, 2, kMaxRank));
-    if (x.dim(-1) != x.dim(-2))
-      return BadShape("the matrices of X must be square, got {}", x.type());
-    if (x.dim(-1) > kMaxSize) {
-      return Error(Reason::kLimitExceeded,
-                   "the matrices of X have {} rows, and the fixed limit is {}", x.dim(-1),
-                   kMaxSize);
-    }
-    const Dims batch = SizesBefore(x, x.rank() - 2);
-    const int64_t count = Product(batch);
-    Expr rest = x.Widen().Reshape({count, x.dim(-1), x.dim(-1)});
+  static Expr ByElimination(Expr x) {
+    const int64_t count = x.dim(0);
+    Expr rest = x;
     // A partial product may pass the range of the result's dtype.
     Expr product = Full(x.builder(), {DType::kFloat64, {count, 1, 1}}, 1);
     for (int64_t size = x.dim(-1); size > 0; --size) {
@@ -122,7 +114,25 @@ struct Det {
       const Expr factors = below.Slice(2, 0, 1) / WhereElse(pivot, pivot, 1);
       rest = below.Slice(2, 1, size - 1) - factors * top.Slice(2, 1, size - 1);
     }
-    return product.Cast(x.dtype()).Reshape(batch);
+    return product.Cast(x.dtype()).Reshape({count});
+  }
+
+  absl::StatusOr<Expr> Lower(Expr x) const {
+    RETURN_IF_ERROR(CheckRank("X", x, 2, kMaxRank));
+    if (x.dim(-1) != x.dim(-2))
+      return BadShape("the matrices of X must be square, got {}", x.type());
+    if (x.dim(-1) > kMaxSize) {
+      return Error(Reason::kLimitExceeded,
+                   "the matrices of X have {} rows, and the fixed limit is {}", x.dim(-1),
+                   kMaxSize);
+    }
+    const Dims batch = SizesBefore(x, x.rank() - 2);
+    const int64_t count = Product(batch);
+    const Expr matrices = x.Widen().Reshape({count, x.dim(-1), x.dim(-1)});
+    return Composed(composites::kDeterminant, {}, {matrices}, {matrices.dtype(), {count}},
+                    [](const Exprs& inputs) { return ByElimination(inputs[0]); })
+        .Cast(x.dtype())
+        .Reshape(batch);
   }
 };
 

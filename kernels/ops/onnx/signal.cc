@@ -157,10 +157,13 @@ struct MelWeightMatrix : Table {
     for (size_t i = 0; i < corners.size(); ++i) {
       corners[i] = bin_of(Hertz(Mel(lower) + step * static_cast<double>(i)));
     }
-    const Expr all = Vector(lowering, DType::kFloat64, corners);
+    // Each weight is one quotient of whole numbers, which rounds alike wherever those are exact.
+    const DType dtype = output_datatype == DType::kFloat32 && length < (1 << 24) ? output_datatype
+                                                                                 : DType::kFloat64;
+    const Expr all = Vector(lowering, dtype, corners);
     const Expr left = all.Slice(0, 0, bands), peak = all.Slice(0, 1, bands),
                right = all.Slice(0, 2, bands);
-    const Expr bin = Arange(lowering, length / 2 + 1).Cast(DType::kFloat64).AlongAxis(0, 2);
+    const Expr bin = Arange(lowering, length / 2 + 1, dtype).AlongAxis(0, 2);
     const Expr slopes =
         Min((bin - left) / Max(peak - left, 1), (right - bin) / Max(right - peak, 1));
     return Max(slopes, Equal(bin, peak)).Cast(output_datatype);

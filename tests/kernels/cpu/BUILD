@@ -122,6 +122,7 @@ cc_test(
         ":random_cases",
         ":shared_cases",
         "//kernels/ir:composites",
+        "//kernels/ops/lib",
         "//tests/support:awkward_values",
         "//tests/support:status_testing",
     ],

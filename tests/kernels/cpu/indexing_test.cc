@@ -8,6 +8,7 @@
 #include "kernels/ops/lib/pool.h"
 #include "kernels/ops/lib/reduce.h"
 #include "kernels/ops/lib/resize.h"
+#include "kernels/ops/lib/scan.h"
 #include "kernels/ops/lib/search.h"
 #include "tests/kernels/cpu/cpu_test.h"
 #include "tests/kernels/cpu/random_cases.h"
@@ -212,6 +213,86 @@ TEST_P(IndexingTest, ValuesFindTheirPlacesAndRowsTheirOrder) {
         << "case " << i;
     ASSERT_TRUE(MatchesReference(backend(), graph, ops::OrderOfSlices(x).value(), {}, "sort rows"))
         << "case " << i;
+  }
+}
+
+TEST_P(IndexingTest, ANegativePositionIsNamed) {
+  TestGraph graph;
+  const Expr positions(graph, graph.Feed(TensorOf({DType::kInt32, {3}}, {4, -2, 0})));
+  EXPECT_THAT(
+      RunGraph(backend(), graph, {ops::CheckedPositions(positions, 5)->value()}).status().message(),
+      ::testing::HasSubstr("[0, 5), got -2"));
+}
+
+TEST_P(IndexingTest, ScansRunAlongAnyAxis) {
+  RandomCases random;
+  for (int i = 0; i < 90; ++i) {
+    const TensorType type{DType::kFloat32, i % 7 == 0 ? Dims{2, 5, 531} : random.Shape(3, 2000)};
+    TestGraph graph;
+    const Expr x(graph, graph.Feed(AwkwardTensor(type, kAllAwkward[i % kAllAwkward.size()], i)));
+    const auto extreme = random.OneIn(2) ? prim::Reduction::kMax : prim::Reduction::kMin;
+    ASSERT_TRUE(MatchesReference(backend(), graph, ops::CumExtreme(extreme, x, i % 3)[1].value(),
+                                 {}, "one-pass scan"))
+        << "case " << i;
+    const Expr factors =
+        x.Wrap(random.View(graph, type.WithDType(i % 2 == 0 ? DType::kFloat32 : DType::kInt32)));
+    ASSERT_TRUE(MatchesReference(backend(), graph, ops::CumProd(factors, i % 3).value(),
+                                 {0x1p-23, 0x1p-149}, "cumprod"))
+        << "case " << i;
+  }
+}
+
+TEST_P(IndexingTest, EachRankIsSelectedAsASortWouldHaveIt) {
+  RandomCases random;
+  for (int i = 0; i < 60; ++i) {
+    const TensorType type{DType::kFloat32,
+                          {random.Between(1, 6), random.Between(1, i % 4 == 0 ? 3000 : 40)}};
+    TestGraph graph;
+    const Expr rows =
+        Expr(graph, graph.Feed(AwkwardTensor(type, kAllAwkward[i % kAllAwkward.size()], i)))
+            .Cast(random.OneOf(std::array{DType::kInt8, DType::kFloat16, DType::kFloat32}));
+    const Expr ranks = *ops::CheckedIndices(
+        rows.Wrap(graph.Feed(Indices(random, {DType::kInt64, {type.dim(0), 1}}, type.dim(1)))),
+        type.dim(1));
+    ASSERT_TRUE(MatchesReference(backend(), graph,
+                                 ops::AtRank(rows, ranks, i % 2 == 0).positions.value(), {},
+                                 "quickselect"))
+        << "case " << i;
+  }
+}
+
+TEST_P(IndexingTest, SparseEntriesAreAddedInOrder) {
+  RandomCases random;
+  for (int i = 0; i < 40; ++i) {
+    const DType dtype = random.OneOf(std::array{DType::kInt32, DType::kFloat32, DType::kFloat64});
+    const int64_t inner = random.Between(1, 9), rows = random.Between(1, 9),
+                  entries = random.Between(1, 300);
+    TestGraph graph;
+    const Expr dense(graph, random.View(graph, {dtype, {inner, random.Between(1, 200)}}));
+    const auto below = [&](int64_t size) {
+      return *ops::CheckedIndices(
+          dense.Wrap(graph.Feed(Indices(random, {DType::kInt64, {entries}}, size))), size);
+    };
+    const Expr y = ops::SparseProduct(dense, below(inner), below(rows),
+                                      dense.Wrap(graph.RandomInput({dtype, {entries}})), rows);
+    ASSERT_TRUE(MatchesReference(backend(), graph, y.value(), ToleranceFor(dtype, entries),
+                                 "sparse product"))
+        << "case " << i;
+  }
+}
+
+TEST_P(IndexingTest, NarrowTransposesInterleave) {
+  for (const DType dtype : kSizedDTypes) {
+    for (const int64_t narrow : {2, 3, 4}) {
+      for (const int64_t wide : {9, 16, 37, 3001}) {
+        for (const Dims& shape : {Dims{2, narrow, wide}, Dims{2, wide, narrow}}) {
+          TestGraph graph;
+          const Value y = graph.Transpose(graph.RandomInput({dtype, shape}), {0, 2, 1});
+          ASSERT_TRUE(MatchesReference(backend(), graph, y, {}))
+              << fmt::format("{} {}", dtype, shape);
+        }
+      }
+    }
   }
 }
 

@@ -3,6 +3,7 @@
 #include <numbers>
 #include <numeric>
 
+#include "kernels/ops/lib/special.h"
 #include "tests/kernels/cpu/cpu_test.h"
 #include "tests/kernels/cpu/random_cases.h"
 #include "tests/kernels/cpu/scalar_cases.h"
@@ -67,11 +68,38 @@ TEST_P(MapTest, FunctionsAreAccurateOverTheWholeRange) {
 
 TEST_P(MapTest, RarerFunctionsAreAccurateOverTheWholeRange) {
   for (const Opcode opcode :
-       {kAcos, kAcosh, kAsin, kAsinh, kAtan, kAtanh, kCosh, kExpm1, kLog1p, kSinh, kTan}) {
+       {kAcos, kAcosh, kAsin, kAsinh, kAtan, kAtanh, kCosh, kErfc, kExpm1, kLog1p, kSinh, kTan}) {
     TestGraph graph;
     const Value y = graph.Unary(opcode, graph.Feed(WholeRange(DType::kFloat32)));
     EXPECT_TRUE(MatchesReference(backend(), graph, y, {.rtol = 6e-7, .atol = 0x1p-149}))
         << NameOf(opcode);
+  }
+}
+
+TEST_P(MapTest, FittedSpecialFunctionsAreWithinOnePlace) {
+  for (size_t i = 0; OperandCount(static_cast<SpecialFunction>(i)) == 1; ++i) {
+    TestGraph graph;
+    const ops::Expr y = ops::RoundedSpecial(static_cast<SpecialFunction>(i),
+                                            {graph, graph.Feed(WholeRange(DType::kFloat32))});
+    EXPECT_TRUE(MatchesReference(backend(), graph, y.value(), {0x1p-23, 0x1p-149}, "piecewise fit"))
+        << kSpecialFunctionNames[i];
+  }
+}
+
+TEST_P(MapTest, PowersThatAFloatHoldsAreExact) {
+  TestGraph graph;
+  const Value x = graph.Feed(TensorOf({DType::kFloat32, {6}}, {10, -3, 49, 0.25, 7, 0x1p-140}));
+  const Value y = graph.Feed(TensorOf({DType::kFloat32, {6}}, {10, 15, 0.5, -1.5, 8, 0.5}));
+  EXPECT_THAT(RunGraph(backend(), graph, {graph.Binary(kPow, x, y)}).value().outputs[0].ToValues(),
+              ::testing::ElementsAre(1e10, -14348907, 7, 8, 5764801, 0x1p-70));
+}
+
+TEST_P(MapTest, OneLoopOverALargeTensorBroadcasts) {
+  for (const Dims& small : {Dims{1, 1, 17}, Dims{1, 53, 1}, Dims{301, 1, 1}, Dims{1, 53, 17}}) {
+    TestGraph graph;
+    const Value y = graph.Binary(kSub, graph.RandomInput({DType::kFloat32, small}),
+                                 graph.RandomInput({DType::kFloat32, {301, 53, 17}}));
+    EXPECT_TRUE(MatchesReference(backend(), graph, y, {})) << fmt::format("{}", small);
   }
 }
 
@@ -91,7 +119,7 @@ TEST_P(MapTest, SelectIgnoresWhatItDoesNotChoose) { CheckSelect(backend()); }
 
 TEST_P(MapTest, RoundingIsExact) {
   for (const DType dtype : kFloatDTypes) {
-    for (const Opcode opcode : {kFloor, kRound}) {
+    for (const Opcode opcode : {kFloor, kRound, kSign}) {
       TestGraph graph;
       const Value y = graph.Unary(opcode, graph.Feed(WholeRange(dtype)));
       EXPECT_TRUE(MatchesReference(backend(), graph, y, {})) << NameOf(opcode);
@@ -118,7 +146,7 @@ TEST_P(MapTest, ArithmeticFollowsIeee) {
                                    2,   3,        0.5,       -3.3, 6e4,  3e-7, 1e-40};
   for (const DType dtype : kFloatDTypes) {
     for (const Opcode opcode : {kAdd, kSub, kMul, kDiv, kMaximum, kMinimum, kPow, kRemainder,
-                                kEqual, kLess, kLessEqual}) {
+                                kLeakyRelu, kEqual, kLess, kLessEqual}) {
       TestGraph graph;
       const Value y = OnAllPairs(graph, opcode, dtype, values);
       EXPECT_TRUE(

@@ -143,6 +143,11 @@ void CheckIntegerEdges(const Backend& backend) {
     EXPECT_THAT(of(graph.Binary(kDiv, a, b)), ElementsAre(low, (high - 1) / 2, low, 0, 0, 0, -2));
     EXPECT_THAT(of(graph.Binary(kRemainder, a, b)), ElementsAre(0, 1, 0, 0, 0, -1, 0));
     EXPECT_THAT(of(graph.Binary(kPow, a, b)), ElementsAre(0, 1, 1, 1, high, -1, 0));
+    EXPECT_THAT(of(graph.Unary(kSign, a)), ElementsAre(-1, 1, -1, 0, 0, -1, 1));
+    EXPECT_THAT(of(graph.Binary(kShiftLeft, a, b)), ElementsAre(0, -4, -7, 0, 0, 0, 0));
+    EXPECT_THAT(of(graph.Binary(kShiftRight, a, b)),
+                ElementsAre(-1, (high - 3) / 4, -7, 0, 0, -1, 0));
+    EXPECT_THAT(of(graph.Binary(kGcd, a, b)), ElementsAre(1, 1, 7, 0, 3, 1, 1));
   }
 }
 

@@ -42,6 +42,40 @@ TEST_F(FusionTest, AOneDimensionalConvolutionTakesTheSameEpilogues) {
   EXPECT_TRUE(AgreesWithReference(net, "cpu"));
 }
 
+TEST_F(FusionTest, ADeterminantIsOneStepAndAsExactAsItsBody) {
+  for (const int64_t size : {2, 8, 9, 23}) {
+    TestNetwork net;
+    net.Op("onnx.Det", {net.Input(Float32({5, size, size}))});
+    EXPECT_THAT(StepNames(net), ElementsAre("Determinant"));
+    EXPECT_TRUE(AgreesWithReference(net, "cpu", {0x1p-23, 0})) << size;
+  }
+}
+
+TEST_F(FusionTest, AnInstanceNormReadsItsInputTwice) {
+  for (const Dims& shape : {Dims{2, 3, 2}, Dims{3, 3, 7, 11}, Dims{1, 3, 70, 71}}) {
+    TestNetwork net;
+    net.Op("onnx.InstanceNormalization",
+           {net.Input(Float32(shape)), net.Input(Float32({3})), net.Input(Float32({3}))});
+    EXPECT_THAT(StepNames(net), ElementsAre("RowStatistics", "Sub+Sub+Mul+Mul+Add"));
+    EXPECT_TRUE(AgreesWithReference(net, "cpu"));
+  }
+}
+
+TEST_F(FusionTest, TheDifferencesOfAllPairsAreNeverStored) {
+  TestNetwork net;
+  net.Op("Vjp", {net.Input(Float32({150, 64})), net.Input(Float32({150 * 149 / 2}))},
+         {{"op", Text("Pdist")}, {"wrt", List({0})}});
+  const absl::StatusOr<RunResult> run =
+      engine().Run(**net.Create(), net.inputs, {.backend = "cpu"});
+  ASSERT_TRUE(run.ok()) << run.status();
+  int64_t bytes = 0;
+  for (const Stage* stage : run->compiled.Stages()) {
+    for (const Arena& arena : stage->arenas) bytes += arena.bytes;
+  }
+  EXPECT_LT(bytes, Float32({150, 150, 64}).byte_size() / 4);
+  EXPECT_TRUE(AgreesWithReference(net, "cpu"));
+}
+
 // The second compile finds what the first has read of the weights.
 TEST_F(FusionTest, LargeWeightsAreRegroupedByTheirValuesInEveryCompile) {
   const TensorType type = Float32({16, 64, 3, 3});

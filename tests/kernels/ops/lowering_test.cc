@@ -112,7 +112,7 @@ TEST(CompositeTest, LayerNormIsOneIfItsScaleHasTheNormalisedShape) {
   };
   EXPECT_THAT(onnx(attrs, {x, row}, 1), ElementsAre("LayerNorm [-1, 0.5] 1"));
   EXPECT_THAT(onnx(attrs, {x, row, row}, 2), ElementsAre("LayerNorm [-1, 0.5] 3"));
-  EXPECT_THAT(onnx(attrs, {x, Floats({3, 4})}, 1), IsEmpty());
+  EXPECT_THAT(onnx(attrs, {x, Floats({3, 4})}, 1), ElementsAre("RowStatistics [-1, 0.5] 3"));
   EXPECT_THAT(onnx({{"stash_type", {11.0}}}, {x, row}, 1), IsEmpty());
   EXPECT_THAT(OneCall("LayerNorm", attrs, {x, Floats({3, 4}), Floats({3, 4})}).Composites(),
               ElementsAre("LayerNorm [-2, 0.5] 1"));

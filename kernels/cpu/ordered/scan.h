@@ -1,4 +1,4 @@
-// prim::CumSum.
+// prim::CumSum and composites::kCumProd.
 #pragma once
 
 #include "kernels/backend/backend.h"
@@ -6,6 +6,6 @@
 
 namespace opserve::cpu {
 
-KernelOr PrepareCumSum(const KernelRequest& request, ThreadPool& pool);
+KernelOr PrepareScan(const KernelRequest& request, ThreadPool& pool);
 
 }  // namespace opserve::cpu

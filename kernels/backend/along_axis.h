@@ -3,7 +3,7 @@
 
 #include "kernels/backend/backend.h"
 
-namespace opserve::cpu {
+namespace opserve {
 
 // Any dense layout of the first input will do, if the output has the same order. `spec` gets both.
 inline Dims KeepOrder(const KernelRequest& request, KernelSpec& spec) {
@@ -16,9 +16,12 @@ inline Dims KeepOrder(const KernelRequest& request, KernelSpec& spec) {
 
 // A dense tensor as [outer, size, inner].
 struct AlongAxis {
-  // Of the first input, whose order is kept. The axis is the composite's first attribute.
+  // Of the first input, whose order is kept. The axis is a CumSum's, or a composite's first
+  // attribute.
   AlongAxis(const KernelRequest& request, KernelSpec& spec)
-      : axis(static_cast<int>(std::get<prim::Composite>(request.primitive).attributes[0])),
+      : axis(Is<prim::CumSum>(request.primitive)
+                 ? std::get<prim::CumSum>(request.primitive).axis
+                 : static_cast<int>(std::get<prim::Composite>(request.primitive).attributes[0])),
         size(request.inputs[0].dim(axis)) {
     bool is_inner = false;
     for (const int64_t each : KeepOrder(request, spec)) {
@@ -31,4 +34,4 @@ struct AlongAxis {
   int64_t outer = 1, size, inner = 1;
 };
 
-}  // namespace opserve::cpu
+}  // namespace opserve

@@ -1,0 +1,12 @@
+// composites::kDeterminant.
+#pragma once
+
+#include "kernels/backend/backend.h"
+#include "kernels/cpu/thread_pool.h"
+
+namespace opserve::cpu {
+
+// It declines all but float32.
+KernelOr PrepareDeterminant(const KernelRequest& request, ThreadPool& pool);
+
+}  // namespace opserve::cpu
