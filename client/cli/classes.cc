@@ -9,6 +9,8 @@
 #include <cmath>
 #include <nlohmann/json.hpp>
 #include <numeric>
+#include <ranges>
+#include <tuple>
 
 #include "client/lib/bridge.h"
 #include "client/workload/files.h"
@@ -30,12 +32,15 @@ std::vector<double> ToProbabilities(std::span<const double> scores) {
 
 std::vector<RankedClass> Rank(std::span<const double> scores, int64_t count) {
   const std::vector<double> probabilities = ToProbabilities(scores);
-  std::vector<RankedClass> classes(scores.size());
-  for (int64_t i = 0; i < std::ssize(scores); ++i) classes[i] = {i, scores[i], probabilities[i]};
-  std::ranges::stable_sort(classes, {}, [](const RankedClass& one) {
-    return std::isnan(one.score) ? std::pair(true, 0.0) : std::pair(false, -one.score);
-  });
-  classes.resize(std::min(count, std::ssize(classes)));
+  std::vector<int64_t> best(std::min(count, std::ssize(scores)));
+  const auto rank = [&](int64_t i) {
+    return std::isnan(scores[i]) ? std::tuple(true, 0.0, i) : std::tuple(false, -scores[i], i);
+  };
+  std::ranges::partial_sort_copy(std::views::iota(int64_t{0}, std::ssize(scores)), best, {}, rank,
+                                 rank);
+  std::vector<RankedClass> classes;
+  classes.reserve(best.size());
+  for (const int64_t i : best) classes.push_back({i, scores[i], probabilities[i]});
   return classes;
 }
 

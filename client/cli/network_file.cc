@@ -103,8 +103,12 @@ Network OpenModel(Context& context, const NetworkFlags& flags) {
                     flags.path);
   }
   const Client& client = context.Connect();
-  return InContext(flags.path + " is no file",
-                   [&] { return client.OpenModel(flags.path, flags.model_version.value_or(0)); });
+  try {
+    return client.OpenModel(flags.path, flags.model_version.value_or(0));
+  } catch (const Error& error) {
+    if (error.code() != Code::kNotFound) throw;
+    internal::Throw(WithContext(internal::ToStatus(error), flags.path + " is no file"));
+  }
 }
 
 }  // namespace

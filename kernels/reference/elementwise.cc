@@ -16,9 +16,44 @@ Scalar EvaluateAt(const Program& program, const std::vector<Layout>& layouts,
   });
 }
 
+// Most of a comparison's elements only pass to and from float64, for which Evaluate is far too
+// slow.
+template <typename From, typename To>
+std::unique_ptr<Kernel> PrepareCopy(const KernelRequest& request) {
+  static constexpr int64_t kRun = 256;
+  return MakeKernel(KernelSpec::AsOffered("loops", request), [=](const KernelArgs& args, Stream&) {
+    const Layout &x = request.inputs[0], &y = request.output;
+    const int64_t size = y.dim(-1), step = x.BroadcastStrides().back();
+    ForEachIndex(y.WithDim(-1, CeilDiv(size, kRun)).shape, [&](Dims index) {
+      index.back() *= kRun;
+      const auto* from = reinterpret_cast<const From*>(args.inputs[0] + ByteOffset(x, index));
+      auto* to = reinterpret_cast<To*>(args.output + ByteOffset(y, index));
+      for (int64_t i = 0; i < std::min(kRun, size - index.back()); ++i)
+        to[i * y.strides.back()] = static_cast<To>(from[i * step]);
+    });
+    return absl::OkStatus();
+  });
+}
+
+// Null unless the program only copies or converts float32 or float64.
+std::unique_ptr<Kernel> PrepareFloatCopy(const Program& program, const KernelRequest& request) {
+  using enum DType;
+  const auto& all = program.instructions;
+  const bool copies =
+      program.is_identity() ||
+      (all.size() == 2 && all[0].opcode == Opcode::kInput && all[1].opcode == Opcode::kCast);
+  if (!copies || request.output.rank() == 0) return nullptr;
+  const std::pair dtypes(all[0].dtype, program.result_dtype());
+  if (dtypes == std::pair(kFloat32, kFloat32)) return PrepareCopy<float, float>(request);
+  if (dtypes == std::pair(kFloat32, kFloat64)) return PrepareCopy<float, double>(request);
+  if (dtypes == std::pair(kFloat64, kFloat32)) return PrepareCopy<double, float>(request);
+  return dtypes == std::pair(kFloat64, kFloat64) ? PrepareCopy<double, double>(request) : nullptr;
+}
+
 }  // namespace
 
 std::unique_ptr<Kernel> Prepare(const prim::Map& map, const KernelRequest& request) {
+  if (std::unique_ptr<Kernel> copy = PrepareFloatCopy(map.program, request)) return copy;
   return MakeKernel(KernelSpec::AsOffered("loops", request), [=](const KernelArgs& args, Stream&) {
     const Layout& y = request.output;
     ForEachIndex(y.shape, [&](const Dims& index) {

@@ -17,10 +17,15 @@ std::unique_ptr<Kernel> PrepareIn(DType dtype, const KernelRequest& request) {
       matrix_index[row_index.size() - 2] = 0;
       const auto* row = reinterpret_cast<const T*>(args.inputs[0] + ByteOffset(a, row_index));
       const auto* matrix = reinterpret_cast<const T*>(args.inputs[1] + ByteOffset(b, matrix_index));
+      Sum* const sums = args.output_as<Sum>() + offset;
+      std::fill_n(sums, columns, 0);
+      for (int64_t k = 0; k < inner; ++k, matrix += columns) {
+        const auto factor = Sum(row[k]);
+        for (int64_t column = 0; column < columns; ++column)
+          sums[column] += factor * Sum(matrix[column]);
+      }
       for (int64_t column = 0; column < columns; ++column, ++offset) {
-        Sum sum = 0;
-        for (int64_t k = 0; k < inner; ++k) sum += Sum(row[k]) * Sum(matrix[k * columns + column]);
-        args.output_as<T>()[offset] = finish(T(sum), args, column, offset);
+        args.output_as<T>()[offset] = finish(T(sums[column]), args, column, offset);
       }
     });
     return absl::OkStatus();

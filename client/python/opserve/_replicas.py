@@ -13,6 +13,7 @@ from opserve._call import deadline_of
 from opserve._channel import Channel
 from opserve._client import Client, Settings
 from opserve._credentials import take_credentials
+from opserve._encoding import Pieces, field
 from opserve._options import Options, checked, merged
 from opserve._retry import DEFAULT_ATTEMPTS
 from opserve._values import DTYPES, Array
@@ -22,6 +23,7 @@ if TYPE_CHECKING:
     from typing_extensions import Unpack
 
 _INFER = "/inference.GRPCInferenceService/ModelInfer"
+_RAW_INPUT_CONTENTS = 7
 # The protocol's names: BOOL, UINT8, FP32, BF16 and so on.
 _DATATYPES = {name: name.replace("bfloat", "bf").replace("float", "fp").upper() for name in DTYPES}
 _DTYPES = {datatype: name for name, datatype in _DATATYPES.items()}
@@ -68,12 +70,13 @@ class Replicas:
         """
         deadline = deadline_of(merged(self._defaults, cast(Options, {"timeout": timeout})))
         request = messages.InferRequest(model_name=model, model_version=str(version or ""))
+        contents: Pieces = []
         for name, value in inputs.items():
             array = Array.of(value)
             datatype = _DATATYPES[array.dtype]
             request.inputs.add(name=name, datatype=datatype, shape=array.stored.shape)
-            request.raw_input_contents.append(array.buffer.tobytes())
-        serialized = request.SerializeToString()
+            contents += field(_RAW_INPUT_CONTENTS, array.buffer)
+        serialized = b"".join([request.SerializeToString(), *contents])
 
         def attempt(channel: Channel) -> messages.InferResponse:
             method: Any = channel.connection.unary_unary(_INFER)
@@ -82,7 +85,7 @@ class Replicas:
 
         response = self._balancer.call(attempt, deadline)
         outputs = zip(response.outputs, response.raw_output_contents, strict=True)
-        return {output.name: _decode(output, contents) for output, contents in outputs}
+        return {output.name: _decode(output, raw) for output, raw in outputs}
 
     def connect(self) -> Client:
         """Opens a session on the replica whose turn it is."""

@@ -23,6 +23,7 @@ DTYPES = ("bool", *INTEGERS, *INEXACT)
 
 _DTYPES: dict[str, DType] = {}
 _SMALL_BYTES = 4 << 10
+_CACHED_ELEMENTS = 1 << 16
 
 
 def _name_of(dtype: Any) -> str:
@@ -72,9 +73,13 @@ def _storage(dtype: str) -> np.dtype[Any]:
 
 def _bfloat16_bits(values: NDArray[Any]) -> NDArray[Any]:
     """Rounds to nearest even."""
-    floats = values.astype(np.float32)
-    bits = floats.view(np.uint32).astype(np.int64)
-    return np.where(np.isnan(floats), 0x7FC0, (bits + 0x7FFF + (bits >> 16 & 1)) >> 16)
+    flat, rounded = values.reshape(-1), np.empty(values.size, np.uint16)
+    for start in range(0, values.size, _CACHED_ELEMENTS):
+        part = slice(start, start + _CACHED_ELEMENTS)
+        floats = flat[part].astype(np.float32)
+        bits = floats.view(np.uint32)  # Only a NaN's can wrap.
+        rounded[part] = np.where(np.isnan(floats), 0x7FC0, (bits + 0x7FFF + (bits >> 16 & 1)) >> 16)
+    return rounded.reshape(values.shape)
 
 
 def _exact_integers(plain: Any, dtype: str) -> NDArray[Any]:

@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from opserve import Network, errors
+from opserve._encoding import Pieces, field, varint
 from opserve._values import Array
 from opserve.mindspore._core import Parameter, Tensor, as_tensor, unsupported
 from opserve.mindspore._errors import translated
@@ -123,24 +124,15 @@ def save_checkpoint(
     try:
         with partial.open("wb") as file:
             for name, tensor in {**chosen, **(append_dict or {})}.items():
-                file.write(_entry(name, as_tensor(tensor)))
+                file.writelines(_entry(name, as_tensor(tensor)))
         partial.replace(path)
     finally:
         partial.unlink(missing_ok=True)
 
 
-def _entry(name: str, tensor: Tensor) -> bytes:
+def _entry(name: str, tensor: Tensor) -> Pieces:
     """In protobuf's encoding. A scalar is written with one size of 0."""
-    sizes = b"".join(b"\x08" + _varint(size) for size in tensor.shape or (0,))
-    data = Array.of(tensor.asnumpy(), tensor.dtype.name).stored.tobytes()
-    contents = sizes + _field(2, str(tensor.dtype).encode()) + _field(3, data)
-    return _field(1, _field(1, name.encode()) + _field(2, contents))
-
-
-def _field(number: int, contents: bytes) -> bytes:
-    return _varint(number << 3 | 2) + _varint(len(contents)) + contents
-
-
-def _varint(number: int) -> bytes:
-    rest, low = divmod(number, 128)
-    return bytes([low | 128]) + _varint(rest) if rest else bytes([low])
+    sizes = b"".join(b"\x08" + varint(size) for size in tensor.shape or (0,))
+    data = Array.of(tensor.asnumpy(), tensor.dtype.name).buffer
+    contents = [sizes, *field(2, str(tensor.dtype).encode()), *field(3, data)]
+    return field(1, *field(1, name.encode()), *field(2, *contents))
