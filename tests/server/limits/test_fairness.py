@@ -66,7 +66,7 @@ def test_a_client_that_fills_the_queue_neither_refuses_nor_starves_another(start
     small = other.service.RunOp.future(other.op_request("ReLU", zeros(1)))
     assert refusal(lambda: waiting[3].result(PATIENCE_SECONDS)).reason == "QUEUE_FULL"
     running.cancel()
-    eventually(lambda: hog.count("runs") == 2)
+    eventually(lambda: hog.count("runs") >= 2)  # The small op may have had its turn too.
     waiting[0].cancel()
     assert small.result(PATIENCE_SECONDS).outputs[0].data == bytes(4)
     assert [call.cancel() for call in waiting[1:3]] == [True, True]
