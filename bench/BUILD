@@ -6,6 +6,7 @@ cc_binary(
     deps = [
         "//client",
         "//client/cli/fuzz",
+        "@conda//:abseil",
         "@conda//:json",
     ],
 )

@@ -4,6 +4,8 @@
 //
 // It writes the operands as FOLDER/0.npy and so on, and prints the rest as JSON.
 
+#include <absl/time/clock.h>
+
 #include <algorithm>
 #include <iostream>
 #include <nlohmann/json.hpp>
@@ -95,6 +97,7 @@ class Drawer {
 
   // Unset if the call is illegal.
   std::optional<Drawn> Make(Choices choices) const try {
+    const absl::Time start = absl::Now();
     Draft draft(std::move(choices), op_, dtypes_, /*value_seed=*/0, Manner::kPlain);
     const Recipe recipe = FindRecipe(op_);
     recipe != nullptr ? recipe(draft) : GuessCall(draft);
@@ -106,6 +109,9 @@ class Drawer {
       if (drawn.call.output_count == 0) throw;
       Measure(drawn);
     }
+    // Drawing a sparse tensor takes time by its dense size, which its elements do not show.
+    drawn.milliseconds =
+        std::max(drawn.milliseconds, absl::ToDoubleMilliseconds(absl::Now() - start) / 10);
     return drawn;
   } catch (const client::Error& error) {
     if (error.code() == client::Code::kUnavailable) throw;

@@ -3,7 +3,7 @@
 import json
 import subprocess
 from collections.abc import Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
@@ -36,6 +36,18 @@ class OpCall:
             return None
         cotangent = np.random.default_rng(0).random(result.shape).astype(result.dtype)
         return OpCall(self.op, [*self.operands, cotangent], self.attrs, self.outputs, wrt)
+
+    def repeated(self, times: int) -> "OpCall":
+        """The first operand grows along its first axis, as do those others that share that axis."""
+        first = self.operands[0]
+
+        def grown(position: int, x: np.ndarray) -> np.ndarray:
+            shares = (
+                x.ndim > 0 and x.shape[:1] == first.shape[:1] and not self.is_constant(position)
+            )
+            return np.concatenate([x] * times) if shares else x
+
+        return replace(self, operands=[grown(i, x) for i, x in enumerate(self.operands)])
 
     def describe(self) -> str:
         shapes = " ".join("x".join(map(str, x.shape)) or "()" for x in self.operands)

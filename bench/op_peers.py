@@ -58,7 +58,9 @@ def _on_onnxruntime(call: OpCall, threads: int, opset: int) -> Run:
     given = [
         (i, name, x) for i, (name, x) in enumerate(zip(names, call.operands, strict=True)) if name
     ]
-    feed = {name: x for i, name, x in given if not call.is_constant(i)}
+    # It crashes on a QLinear activation that has constant scales and leaves out a zero point.
+    may_fold = not schema.name.startswith("QLinear") or all(names)
+    feed = {name: x for i, name, x in given if not (may_fold and call.is_constant(i))}
     number = onnx.helper.np_dtype_to_tensor_dtype
     graph = onnx.helper.make_graph(
         [onnx.helper.make_node(schema.name, names, outputs, domain=schema.domain, **attrs)],
@@ -92,10 +94,15 @@ def _torch_forms(call: OpCall) -> Iterator[Callable[..., Any]]:
                 yield lambda *xs, f=function, dim=dim: f(xs, dim=dim)
 
 
+def _as_tuple(results: Any) -> tuple[Any, ...]:  # noqa: ANN401
+    return results if isinstance(results, tuple) else (results,)
+
+
 def _on_torch(call: OpCall, form: Callable[..., Any]) -> Run:
     tensors = [torch.from_numpy(x) for x in call.operands]
     if not call.wrt:
-        return lambda: y if isinstance(y := form(*tensors), tuple) else [y]
+        # A strided view leaves the copy, which opserve's time includes, to its reader.
+        return lambda: [y.contiguous() for y in _as_tuple(form(*tensors))]
     cotangent = tensors.pop()
     wrt = [tensors[i].requires_grad_() for i in call.wrt]
     return lambda: torch.autograd.grad(form(*tensors), wrt, cotangent)

@@ -7,6 +7,7 @@ import statistics
 import sys
 import time
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import asdict, dataclass
 from pathlib import Path
 
@@ -14,7 +15,7 @@ import grpc
 import numpy as np
 from op_calls import ELEMENTS, OpCall, draw, patterns
 from op_peers import peers_of
-from opserve import OpserveError, Programs
+from opserve import OpserveError, Programs, Server
 from protocol import DELIVERY_DISCARD, DELIVERY_RESIDENT, Message, v1
 from roofline import Demand, Meter
 from session import Session, connect
@@ -24,6 +25,10 @@ from timing import Timing, race
 PATTERNS = "patterns"
 ROUNDS = 2
 LEAST_RATIO, MOST_MEMORY = 0.8, 2
+# A call that moves less, in less time, has no size that grows: its result's is an attribute, say.
+LARGE_BYTES, LARGE_MS = 1 << 20, 1
+# A call this quick moves no data, so its ratio says little.
+IDLE_MS = 0.02
 
 
 @dataclass
@@ -75,11 +80,15 @@ class Ours:
         self._network = network
         self._id = 0
 
-    def results(self) -> list[np.ndarray]:
+    def outputs(self) -> Sequence[Message]:
+        """Makes the network, and runs it for the first time."""
         self._id = self._session.create(self._network)
-        outputs = self._call("RunNetwork", delivery=DELIVERY_RESIDENT).outputs
+        outputs: Sequence[Message] = self._call("RunNetwork", delivery=DELIVERY_RESIDENT).outputs
         self._tensors += [y.id for y in outputs]
-        return [self._session.download(y.id) for y in outputs]
+        return outputs
+
+    def results(self) -> list[np.ndarray]:
+        return [self._session.download(y.id) for y in self.outputs()]
 
     def run(self) -> float:
         return float(self._call("RunNetwork", delivery=DELIVERY_DISCARD).stats.compute_ms)
@@ -148,6 +157,8 @@ class Bench:
         times = {name: timing.min_ms for name, timing in timings.items()}
         peer = min(runs, key=times.__getitem__, default=None)
         moved = max(sum(x.nbytes for x in [*call.operands, *results]), 1)
+        if moved < LARGE_BYTES and times["opserve"] < LARGE_MS:
+            size = "small"
         return Row(
             *(call.op, size, bool(call.wrt), call.describe(), self._threads),
             ms=max(times["opserve"], 1e-4),
@@ -156,6 +167,33 @@ class Bench:
             roofline_ms=moved / self._copy_gbps(moved.bit_length()) / 1e6,
             memory=1 + ours.extra_bytes() / moved,
         )
+
+
+def calls_of(
+    server: Server, draw_call: Path, globs: Sequence[str], seed: int, sizes: Sequence[str]
+) -> Iterator[tuple[OpCall, str]]:
+    """Each with the name of its size."""
+    known = [op["name"] for op in server.call("ops")["ops"]]
+    names = [n for n in [PATTERNS, *known] if any(fnmatch.fnmatchcase(n, g) for g in globs)]
+    if not names:
+        raise OpserveError(f"no op matches {' or '.join(globs)}")
+    for number, name in enumerate(names, 1):
+        if sys.stderr.isatty():
+            print(f"\r\033[K{number}/{len(names)} {name}", end="", file=sys.stderr)
+        if name == PATTERNS:
+            yield from ((call, "large") for call in patterns(seed))
+            continue
+        with skipping(name):
+            for size in sizes:
+                yield draw(draw_call, server.address, name, seed, ELEMENTS[size]), size
+
+
+@contextmanager
+def skipping(name: str) -> Iterator[None]:
+    try:
+        yield
+    except OpserveError as error:
+        print(f"skipped {name}: {error}", file=sys.stderr)
 
 
 def measure(
@@ -169,20 +207,9 @@ def measure(
     rows: list[Row] = []
     with programs.serve("cpu", threads) as server, connect(server) as session:
         bench = Bench(session, threads, seconds)
-        known = [op["name"] for op in server.call("ops")["ops"]]
-        names = [n for n in [PATTERNS, *known] if any(fnmatch.fnmatchcase(n, g) for g in globs)]
-        if not names:
-            raise OpserveError(f"no op matches {' or '.join(globs)}")
-        for number, name in enumerate(names, 1):
-            if sys.stderr.isatty():
-                print(f"\r\033[K{number}/{len(names)} {name}", end="", file=sys.stderr)
-            try:
-                for call in patterns(seed) if name == PATTERNS else []:
-                    rows += bench.rows(call, "large")
-                for size, elements in ELEMENTS.items() if name != PATTERNS else []:
-                    rows += bench.rows(draw(draw_call, server.address, name, seed, elements), size)
-            except OpserveError as error:
-                print(f"skipped {name}: {error}", file=sys.stderr)
+        for call, size in calls_of(server, draw_call, globs, seed, list(ELEMENTS)):
+            with skipping(call.op):
+                rows += bench.rows(call, size)
     return sorted(rows, key=Row.badness)
 
 
@@ -190,13 +217,16 @@ def summary(rows: Sequence[Row]) -> Iterator[str]:
     for size in reversed(ELEMENTS):
         for is_gradient, kind in enumerate(["calls", "gradients"]):
             own = [row for row in rows if (row.size, row.is_gradient) == (size, is_gradient)]
-            if ratios := [row.ratio for row in own if row.ratio]:
+            timed = [row for row in own if size == "small" or row.ms >= IDLE_MS]
+            if ratios := [row.ratio for row in timed if row.ratio]:
                 slow = sum(ratio < LEAST_RATIO for ratio in ratios)
                 yield (
-                    f"Of {len(own)} {size} {kind}, a peer has {len(ratios)}: the geometric mean is "
-                    f"{statistics.geometric_mean(ratios):.2f}, and {slow} are under {LEAST_RATIO}."
+                    f"Of {len(timed)} {size} {kind}, a peer has {len(ratios)}: the geometric mean "
+                    f"is {statistics.geometric_mean(ratios):.2f}, and {slow} are under {LEAST_RATIO}."
                 )
-    heavy = sum(row.size == "large" and row.memory > MOST_MEMORY for row in rows)
+    large = [row for row in rows if row.size == "large"]
+    yield f"{sum(row.ms < IDLE_MS for row in large)} more large rows move almost no data."
+    heavy = sum(row.memory > MOST_MEMORY for row in large)
     yield f"{heavy} large rows take over {MOST_MEMORY} times the memory that they read and write."
 
 

@@ -113,6 +113,7 @@ def parse_arguments() -> argparse.Namespace:
         metavar="GLOB",
         help="single ops and their gradients, worst first: those that match, 'patterns', or all",
     )
+    add("--growth", action="store_true", help="with --ops: their time at ten times the size")
     add("--training", action="store_true", help="only the training step that follows the rows")
     add("--wire", action="store_true", help="round trips, beside a Python server")
     add(
@@ -178,6 +179,8 @@ def parse_arguments() -> argparse.Namespace:
         of_rows or of_others or args.training or args.precisions is not None or args.device != "cpu"
     ):
         parser.error("--ops runs on the CPU, and takes no other choice of what to measure")
+    if args.growth and (args.ops is None or args.json):
+        parser.error("--growth needs --ops, and prints a table")
     if args.chart and not args.chart.parent.is_dir():
         parser.error(f"--chart: there is no folder {args.chart.parent}")
     if args.device == "cuda" and not torch.cuda.is_available():
@@ -224,6 +227,15 @@ def main() -> None:
         else:
             print(f"On {machine}.\n")
             fairness.print_readings(readings)
+        return
+
+    if args.growth:
+        import op_growth
+
+        programs, globs = Programs(args.opserve, args.opserved), args.ops or ["*"]
+        for threads in args.threads or [1]:
+            grown = op_growth.measure(programs, args.draw_call, globs, threads, args.seed)
+            op_growth.print_rows(grown, args.markdown)
         return
 
     if args.ops is not None:
