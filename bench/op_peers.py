@@ -1,6 +1,7 @@
 # mypy: disable-error-code="import-not-found, import-untyped"
 """One op's call on ONNX Runtime and on PyTorch. A form counts only if it gives opserve's result."""
 
+import os
 import re
 import warnings
 from collections.abc import Callable, Iterator, Sequence
@@ -58,9 +59,7 @@ def _on_onnxruntime(call: OpCall, threads: int, opset: int) -> Run:
     given = [
         (i, name, x) for i, (name, x) in enumerate(zip(names, call.operands, strict=True)) if name
     ]
-    # It crashes on a QLinear activation that has constant scales and leaves out a zero point.
-    may_fold = not schema.name.startswith("QLinear") or all(names)
-    feed = {name: x for i, name, x in given if not (may_fold and call.is_constant(i))}
+    feed = {name: x for i, name, x in given if not call.is_constant(i)}
     number = onnx.helper.np_dtype_to_tensor_dtype
     graph = onnx.helper.make_graph(
         [onnx.helper.make_node(schema.name, names, outputs, domain=schema.domain, **attrs)],
@@ -118,6 +117,15 @@ def _agrees(got: Sequence[Any], wanted: Sequence[np.ndarray]) -> bool:
     return True
 
 
+def _crashes(make: Callable[[], Run]) -> bool:
+    """ONNX Runtime's own ops check their inputs little, so a copy of this process tries first."""
+    if (child := os.fork()) == 0:
+        with suppress(Exception):
+            make()()
+        os._exit(0)
+    return os.waitpid(child, 0)[1] != 0
+
+
 def peers_of(call: OpCall, wanted: Sequence[np.ndarray], threads: int) -> dict[str, Run]:
     torch.set_num_threads(threads)
     onnxruntime.set_default_logger_severity(4)
@@ -127,6 +135,8 @@ def peers_of(call: OpCall, wanted: Sequence[np.ndarray], threads: int) -> dict[s
         "ONNX Runtime": [partial(_on_onnxruntime, call, threads, opset) for opset in opsets],
         "PyTorch": [partial(_on_torch, call, form) for form in _torch_forms(call)],
     }
+    if call.op.startswith("onnx.microsoft.") and any(map(_crashes, forms["ONNX Runtime"][:1])):
+        del forms["ONNX Runtime"]
     runs: dict[str, Run] = {}
     for peer, makers in forms.items():
         for make in makers:

@@ -77,6 +77,10 @@ OPSERVE_SPECIAL double IgammaOfLargeA(double a, double x, bool is_upper) {
 OPSERVE_SPECIAL double Igamma(double a, double x, bool is_upper) {
   if (!(a > 0 && x >= 0) || (std::isinf(a) && std::isinf(x))) return NAN;
   if (std::isinf(a) || std::isinf(x)) return std::isinf(a) == is_upper ? 1 : 0;
+  // Eigen's plain series are several times as quick, and here as exact.
+  if (a >= 0.1 && a <= 30 && x >= 1e-3 && x <= 100) {
+    return is_upper ? Eigen::numext::igammac(a, x) : Eigen::numext::igamma(a, x);
+  }
   if (a > 1e7) return IgammaOfLargeA(a, x, is_upper);
   return is_upper ? boost::math::gamma_q(a, x, Quiet()) : boost::math::gamma_p(a, x, Quiet());
 }

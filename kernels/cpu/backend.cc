@@ -13,9 +13,11 @@
 #include "kernels/cpu/copy/pad.h"
 #include "kernels/cpu/libraries.h"
 #include "kernels/cpu/matmul/block_quantized.h"
+#include "kernels/cpu/matmul/distances.h"
 #include "kernels/cpu/matmul/gemm_matmul.h"
 #include "kernels/cpu/matmul/integer_gemm.h"
 #include "kernels/cpu/matmul/matmul.h"
+#include "kernels/cpu/matmul/sparse.h"
 #include "kernels/cpu/matmul/tail.h"
 #include "kernels/cpu/onednn.h"
 #include "kernels/cpu/ordered/arg_extreme.h"
@@ -53,7 +55,6 @@ constexpr std::pair<std::string_view, KernelOr (*)(const KernelRequest&, ThreadP
         {composites::kArgExtreme, PrepareArgExtreme},
         {composites::kBlockQuantizedMatMul, PrepareBlockQuantizedMatMul},
         {composites::kCheckedIndices, PrepareCheckedIndices},
-        {composites::kCumProd, PrepareScan},
         {composites::kDeterminant, PrepareDeterminant},
         {composites::kGatherAxes, PrepareGather},
         {composites::kGatherElements, PrepareGatherElements},
@@ -64,9 +65,13 @@ constexpr std::pair<std::string_view, KernelOr (*)(const KernelRequest&, ThreadP
         {composites::kResample, PrepareResample},
         {composites::kRoundedSpecial, PrepareRoundedSpecial},
         {composites::kRunningArgExtreme, PrepareRunningArgExtreme},
+        {composites::kSampledProduct, PrepareSampledProduct},
+        {composites::kScan, PrepareScan},
         {composites::kSearchSorted, PrepareSearchSorted},
         {composites::kSparseProduct, PrepareSparseProduct},
         {composites::kSpread, PrepareSpread},
+        {composites::kSquaredDistances, PrepareSquaredDistances},
+        {composites::kWeightedGaps, PrepareWeightedGaps},
         {composites::kWeightedRows, PrepareWeightedRows},
         {composites::kWindowMaxima, PrepareWindowMaxima},
 };

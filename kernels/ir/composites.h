@@ -33,8 +33,17 @@ inline constexpr std::string_view kRmsNorm = "RmsNorm";
 // first element held to the least magnitude, or NaN if the second is.
 inline constexpr std::string_view kRowStatistics = "RowStatistics";
 
-// Numbers. Attributes: an axis. Like prim::CumSum for products, which floats keep in float64.
-inline constexpr std::string_view kCumProd = "CumProd";
+// Numbers. Attributes: an axis, whether it multiplies, whether each result leaves out its own
+// element, and whether they run from the end. Otherwise as prim::CumSum. Floats multiply in
+// float64.
+inline constexpr std::string_view kScan = "Scan";
+
+// Floats x [B,P,M] and y [B,R,M] give [B,P,R]: the sum of the squared gaps of each pair of rows.
+inline constexpr std::string_view kSquaredDistances = "SquaredDistances";
+
+// Those, and weights [B,P,R], give [B,P,M]: for each row of x, the weighted sum of it less each of
+// y.
+inline constexpr std::string_view kWeightedGaps = "WeightedGaps";
 
 // Floats [B,N,N] give their determinants [B], by elimination with the first largest pivot of each
 // column. The pivots are multiplied in float64.

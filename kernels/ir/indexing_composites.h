@@ -62,8 +62,11 @@ inline constexpr std::string_view kRunningArgExtreme = "RunningArgExtreme";
 
 // Numbers [N,M], then for each of K entries of a sparse matrix its int64 column in [0, N), its
 // int64 row, and its value in the same dtype. Attributes: the count of rows. Gives that matrix
-// times the first input. The entries are added in order, as by prim::Scatter.
+// times the first input.
 inline constexpr std::string_view kSparseProduct = "SparseProduct";
+
+// Numbers [N,M] and K int64 positions of rows, then again. Gives the K dot products of those pairs.
+inline constexpr std::string_view kSampledProduct = "SampledProduct";
 
 void VisitWindow(Window& window, const auto& visit) {
   for (Dims* list :

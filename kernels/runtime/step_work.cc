@@ -103,6 +103,13 @@ double Rounds(const Primitive& primitive, const std::vector<Input>& inputs, cons
   if (composites::IsNamed(primitive, composites::kSparseProduct)) {
     return outputs + Count(ShapeOf(inputs[1])) * static_cast<double>(output[1]);
   }
+  if (composites::IsNamed(primitive, composites::kSampledProduct) ||
+      composites::IsNamed(primitive, composites::kSquaredDistances)) {
+    return outputs * static_cast<double>(ShapeOf(inputs[0]).back());
+  }
+  if (composites::IsNamed(primitive, composites::kWeightedGaps)) {
+    return outputs * static_cast<double>(ShapeOf(inputs[1])[1]);
+  }
   if (composites::IsNamed(primitive, composites::kSearchSorted)) {
     return outputs * std::log2(2 * static_cast<double>(ShapeOf(inputs[0]).back()));
   }

@@ -151,3 +151,26 @@ simd_library(
         "//kernels/cpu:thread_pool",
     ],
 )
+
+simd_library(
+    name = "sparse",
+    srcs = ["sparse.cc"],
+    hdrs = ["sparse.h"],
+    deps = [
+        "//kernels/backend",
+        "//kernels/backend:yield_point",
+        "//kernels/cpu:ranking",
+        "//kernels/cpu:thread_pool",
+    ],
+)
+
+simd_library(
+    name = "distances",
+    srcs = ["distances.cc"],
+    hdrs = ["distances.h"],
+    deps = [
+        "//kernels/backend",
+        "//kernels/cpu:ranking",
+        "//kernels/cpu:thread_pool",
+    ],
+)

@@ -11,7 +11,6 @@ cc_library(
     hdrs = ["scatter.h"],
     deps = [
         "//kernels/backend",
-        "//kernels/backend:yield_point",
         "//kernels/cpu:thread_pool",
         "//kernels/cpu/copy:strided_copy",
     ],

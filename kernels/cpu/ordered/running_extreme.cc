@@ -13,8 +13,7 @@ namespace {
 // A task takes this many neighbouring columns.
 constexpr int64_t kStrip = 512;
 
-// `sign` is 1 to seek the largest, or -1. It has no branch on the data, so the compiler vectorises
-// it.
+// `sign` is 1 to seek the largest, or -1. A branch on the data would be mispredicted.
 void ScanStrip(const AlongAxis x, const float* from, int64_t width, float sign, int64_t* to) {
   std::array<float, kStrip> best;
   std::array<int32_t, kStrip> winner;

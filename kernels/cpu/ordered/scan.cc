@@ -45,7 +45,7 @@ void ScanRows(const T* from, T* to, int64_t stride, std::span<Total> totals) {
   }
   for (; i < std::ssize(totals); ++i) {
     Total total = totals[i];
-    for (int64_t at = i; at < kCount * stride; at += stride) {
+    for (int64_t at = i; at != i + kCount * stride; at += stride) {
       total = Join<kMultiplies>(total, from[at]);
       to[at] = static_cast<T>(total);
     }
@@ -53,40 +53,54 @@ void ScanRows(const T* from, T* to, int64_t stride, std::span<Total> totals) {
   }
 }
 
+struct Scan : AlongAxis {
+  bool is_exclusive = false, is_reversed = false;
+};
+
 template <bool kMultiplies, typename T>
-void ScanStrips(const AlongAxis& scan, const KernelArgs& args, int64_t begin, int64_t end) {
-  const int64_t size = scan.size, inner = scan.inner, strips = CeilDiv(inner, kStrip);
+void ScanStrips(const Scan& scan, const KernelArgs& args, int64_t begin, int64_t end) {
+  const int64_t inner = scan.inner, strips = CeilDiv(inner, kStrip);
+  const int64_t size = scan.size - scan.is_exclusive, step = scan.is_reversed ? -inner : inner;
   // Integers wrap, and in float64 a long sum does not drift.
   using Total = std::conditional_t<std::is_integral_v<T>, uint64_t, double>;
   constexpr Total kNothing = kMultiplies ? 1 : -Total{0};  // Adding to -0 keeps the sign of a zero.
   for (int64_t task = begin; task < end; ++task) {
-    const int64_t column = task % strips * kStrip;
-    const int64_t offset = task / strips * size * inner + column;
+    const int64_t column = task % strips * kStrip, width = std::min(kStrip, inner - column);
+    const int64_t offset =
+        (task / strips * scan.size + (scan.is_reversed ? scan.size - 1 : 0)) * inner + column;
     const T* from = args.input<T>(0) + offset;
     T* to = args.output_as<T>() + offset;
+    if (scan.is_exclusive) {
+      std::fill_n(to, width, static_cast<T>(kMultiplies ? 1 : 0));
+      if (size > 0) to += step;
+    }
     if (inner == 1) {
       Total total = kNothing;
-      for (int64_t i = 0; i < size; ++i) {
-        total = Join<kMultiplies>(total, from[i]);
-        to[i] = static_cast<T>(total);
+      for (int64_t at = 0; at != size * step; at += step) {
+        total = Join<kMultiplies>(total, from[at]);
+        to[at] = static_cast<T>(total);
       }
       continue;
     }
     std::array<Total, kStrip> storage;
-    const std::span<Total> totals(storage.data(), std::min(kStrip, inner - column));
+    const std::span<Total> totals(storage.data(), width);
     std::ranges::fill(totals, kNothing);
     int64_t row = 0;
     for (; row + kRows <= size; row += kRows)
-      ScanRows<kMultiplies, kRows>(from + row * inner, to + row * inner, inner, totals);
+      ScanRows<kMultiplies, kRows>(from + row * step, to + row * step, step, totals);
     for (; row < size; ++row)
-      ScanRows<kMultiplies, 1>(from + row * inner, to + row * inner, inner, totals);
+      ScanRows<kMultiplies, 1>(from + row * step, to + row * step, step, totals);
   }
 }
 
 KernelOr MakeScan(const KernelRequest& request, ThreadPool& pool) {
-  const bool multiplies = Is<prim::Composite>(request.primitive);
+  const auto* composite = std::get_if<prim::Composite>(&request.primitive);
+  const auto option = [&](int index) {
+    return composite != nullptr && composite->attributes[index] != 0;
+  };
+  const bool multiplies = option(1);
   KernelSpec spec = KernelSpec::RowMajor(multiplies ? "cumprod" : "cumsum", request);
-  const AlongAxis scan(request, spec);
+  const Scan scan{AlongAxis(request, spec), option(2), option(3)};
   const auto run = VisitDType(spec.output.dtype, [&]<typename T>(std::type_identity<T>) {
     return multiplies ? ScanStrips<true, T> : ScanStrips<false, T>;
   });

@@ -1,4 +1,4 @@
-// prim::CumSum and composites::kCumProd.
+// prim::CumSum and composites::kScan.
 #pragma once
 
 #include "kernels/backend/backend.h"

@@ -4,7 +4,6 @@
 
 #include <algorithm>
 
-#include "kernels/backend/yield_point.h"
 #include "kernels/cpu/copy/strided_copy.h"
 
 namespace opserve::cpu {
@@ -14,7 +13,6 @@ using prim::Reduction;
 
 // Threads share the columns where each gets this much of a row, and otherwise the rows.
 constexpr int64_t kMinStripBytes = 256;
-constexpr int64_t kEntriesPerYield = 256;
 
 struct Piece {
   int64_t first_row, end_row, first_column, end_column;
@@ -55,26 +53,6 @@ void UpdatePiece(const ScatterShape shape, const Piece piece, const KernelArgs& 
     T* row = output + indices[i] * shape.columns;
     for (int64_t column = piece.first_column; column < piece.end_column; ++column) {
       row[column] = kCombine(row[column], update[column]);
-    }
-  }
-}
-
-template <typename T>
-void MultiplyPiece(const ScatterShape shape, const Piece piece, const KernelArgs& args) {
-  const int64_t *sources = args.input<int64_t>(1), *targets = args.input<int64_t>(2);
-  const int64_t width = piece.end_column - piece.first_column;
-  const T* dense = args.input<T>(0) + piece.first_column;
-  T* output = args.output_as<T>() + piece.first_column;
-  for (int64_t row = piece.first_row; row < piece.end_row; ++row)
-    std::fill_n(output + row * shape.columns, width, T{0});
-  for (int64_t i = 0; i < shape.updates; ++i) {
-    if (i % kEntriesPerYield == 0 && !Yield()) return;
-    if (targets[i] < piece.first_row || targets[i] >= piece.end_row) continue;
-    const T value = args.input<T>(3)[i], *from = dense + sources[i] * shape.columns;
-    T* row = output + targets[i] * shape.columns;
-    for (int64_t column = 0; column < width; ++column) {
-      row[column] =
-          Combine<Reduction::kSum>(row[column], Combine<Reduction::kProd>(value, from[column]));
     }
   }
 }
@@ -127,24 +105,6 @@ KernelOr PrepareScatter(const KernelRequest& request, ThreadPool& pool) {
     });
     return absl::OkStatus();
   });
-}
-
-KernelOr PrepareSparseProduct(const KernelRequest& request, ThreadPool& pool) {
-  const DType dtype = request.output.dtype;
-  const ScatterShape shape{request.output.dim(0), request.output.dim(1), request.inputs[1].dim(0)};
-  const auto multiply =
-      VisitDType(dtype, []<typename T>(std::type_identity<T>) { return MultiplyPiece<T>; });
-  const std::vector<Piece> pieces = CutInto(pool.thread_count(), shape, ByteSize(dtype));
-  const double cost =
-      static_cast<double>(shape.updates + shape.rows) * static_cast<double>(shape.columns);
-  return MakeKernel(
-      KernelSpec::RowMajor("sparse product", request), [=, &pool](const KernelArgs& args, Stream&) {
-        pool.ParallelFor(std::ssize(pieces), cost / static_cast<double>(pieces.size()),
-                         [&](int64_t begin, int64_t end, int) {
-                           for (int64_t i = begin; i < end; ++i) multiply(shape, pieces[i], args);
-                         });
-        return absl::OkStatus();
-      });
 }
 
 }  // namespace opserve::cpu

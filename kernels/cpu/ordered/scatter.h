@@ -7,7 +7,5 @@
 namespace opserve::cpu {
 
 KernelOr PrepareScatter(const KernelRequest& request, ThreadPool& pool);
-// composites::kSparseProduct.
-KernelOr PrepareSparseProduct(const KernelRequest& request, ThreadPool& pool);
 
 }  // namespace opserve::cpu

@@ -26,6 +26,11 @@ HWY_INLINE V ApplyToNumbers(D d, V a, V b) {
     return hn::Or(a, b);
   } else if constexpr (kOpcode == kBitXor) {
     return hn::Xor(a, b);
+  } else if constexpr (kOpcode == kShiftLeft || kOpcode == kShiftRight) {
+    const V last = hn::Set(d, 8 * sizeof(hn::TFromD<D>) - 1), count = hn::And(b, last);
+    const auto is_shift = hn::Eq(count, b);
+    if constexpr (kOpcode == kShiftLeft) return hn::IfThenElseZero(is_shift, hn::Shl(a, count));
+    return hn::IfThenElse(is_shift, hn::Shr(a, count), hn::VecFromMask(d, hn::Lt(a, hn::Zero(d))));
   } else {
     return Apply<kOpcode>(d, a, b);
   }
@@ -96,7 +101,7 @@ template <typename T>
 FunctionLoop IndexLoop(Opcode opcode) {
   if (opcode == kSelect) return {.ternary = TernaryVectorLoop<kSelect, T>, .is_vectorized = true};
   return LoopAmong<T, kAdd, kSub, kMul, kMaximum, kMinimum, kEqual, kLess, kLessEqual, kBitAnd,
-                   kBitOr, kBitXor>(opcode);
+                   kBitOr, kBitXor, kShiftLeft, kShiftRight>(opcode);
 }
 
 FunctionLoop SelectLoop(Opcode opcode, DType dtype) {
@@ -104,6 +109,7 @@ FunctionLoop SelectLoop(Opcode opcode, DType dtype) {
     case DType::kBool:
     case DType::kUint8: return IndexLoop<uint8_t>(opcode);
     case DType::kInt32: return IndexLoop<int32_t>(opcode);
+    case DType::kUint32: return IndexLoop<uint32_t>(opcode);
     case DType::kInt64: return IndexLoop<int64_t>(opcode);
     case DType::kFloat16: return FloatLoop<Float16>(opcode);
     case DType::kBFloat16: return FloatLoop<BFloat16>(opcode);

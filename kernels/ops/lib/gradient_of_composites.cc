@@ -8,6 +8,7 @@
 #include "kernels/ir/recurrent_composite.h"
 #include "kernels/ops/lib/backward.h"
 #include "kernels/ops/lib/conv.h"
+#include "kernels/ops/lib/distance.h"
 #include "kernels/ops/lib/gradient_rules.h"
 #include "kernels/ops/lib/index.h"
 #include "kernels/ops/lib/norm.h"
@@ -87,6 +88,18 @@ Gradients OfBatchNorm(const prim::Composite& composite, const Pullback& pullback
   return {of_x, of.scale, of.bias};
 }
 
+Gradients OfSparseProduct(const prim::Composite&, const Pullback& pullback, Expr) {
+  const Expr g = pullback.cotangent(), dense = pullback.inputs[0], columns = pullback.inputs[1],
+             rows = pullback.inputs[2];
+  return {SparseProduct(g, rows, columns, pullback.inputs[3], dense.dim(0)), std::nullopt,
+          std::nullopt, SampledProduct(g, rows, dense, columns)};
+}
+
+Gradients OfSquaredDistances(const prim::Composite&, const Pullback& pullback, Expr) {
+  const Expr x = pullback.inputs[0], y = pullback.inputs[1], weights = 2 * pullback.cotangent();
+  return {WeightedGaps(x, y, weights), WeightedGaps(y, x, weights.Transpose({0, 2, 1}))};
+}
+
 // A convolution and its two gradients are the three derivatives of one trilinear form, so each has
 // the other two as its own.
 absl::StatusOr<Gradients> OfConvBackward(const prim::Composite& composite,
@@ -132,11 +145,6 @@ absl::StatusOr<Expr> OfWeightedTable(const prim::Composite&, const Pullback& pul
                        pullback.inputs[2].Transpose({1, 0}), size);
 }
 
-absl::StatusOr<Expr> OfSparseProduct(const prim::Composite&, const Pullback& pullback) {
-  const Exprs& inputs = pullback.inputs;
-  return SparseProduct(pullback.cotangent(), inputs[2], inputs[1], inputs[3], inputs[0].dim(0));
-}
-
 absl::StatusOr<Expr> OfWindowMaxima(const prim::Composite& composite, const Pullback& pullback) {
   const Expr x = pullback.inputs[0];
   if (!pullback.cotangents[0]) return ZerosLike(x);
@@ -152,7 +160,6 @@ using FirstRule = absl::StatusOr<Expr> (*)(const prim::Composite&, const Pullbac
 
 constexpr std::pair<std::string_view, FirstRule> kRulesOfFirstInput[] = {
     {composites::kResample, OfResampled},
-    {composites::kSparseProduct, OfSparseProduct},
     {composites::kWeightedRows, OfWeightedTable},
     {composites::kWindowMaxima, OfWindowMaxima},
 };
@@ -165,6 +172,8 @@ constexpr std::pair<std::string_view, Rule> kRules[] = {
     {composites::kLayerNorm, OfLayerNorm},
     {composites::kRowStatistics, OfRowStatistics},
     {composites::kBatchNormTraining, OfBatchNorm},
+    {composites::kSparseProduct, OfSparseProduct},
+    {composites::kSquaredDistances, OfSquaredDistances},
     {composites::kRoundedSpecial, GradientOfRoundedSpecial},
 };
 

@@ -8,6 +8,7 @@
 #include "kernels/ops/lib/deform.h"
 #include "kernels/ops/lib/index.h"
 #include "kernels/ops/lib/linear_algebra.h"
+#include "kernels/ops/lib/scan.h"
 #include "kernels/ops/lib/shape.h"
 
 namespace opserve::ops {
@@ -185,7 +186,7 @@ class Rules {
   }
 
   Result operator()(const prim::CumSum& sum) const {
-    return Gradients{Reverse(Emit(sum, {Reverse(g(), sum.axis)}, y_.type()), sum.axis)};
+    return Gradients{CumSum(g(), sum.axis, {.reverse = true})};
   }
 
   // They give positions or bits.

@@ -207,6 +207,15 @@ Expr SparseProduct(Expr dense, Expr columns, Expr rows, Expr values, int64_t row
                   });
 }
 
+Expr SampledProduct(Expr a, Expr rows_of_a, Expr b, Expr rows_of_b) {
+  return Composed(composites::kSampledProduct, {}, {a, rows_of_a, b, rows_of_b},
+                  rows_of_a.type().WithDType(a.dtype()), [](const Exprs& inputs) {
+                    const Expr terms =
+                        inputs[0].Gather(inputs[1], 0) * inputs[2].Gather(inputs[3], 0);
+                    return terms.Reduce(prim::Reduction::kSum, {1}).Flat();
+                  });
+}
+
 absl::StatusOr<Expr> OneHot(Expr indices, int64_t axis, int64_t depth, Expr on, Expr off) {
   ASSIGN_OR_RETURN(const Dims added, ResolveAxes("axis", {axis}, indices.rank() + 1));
   const int along = static_cast<int>(added[0]);

@@ -49,6 +49,8 @@ Expr WeightedSumAt(Expr slices, int axis, Expr positions, Expr weights, int64_t 
 
 // A sparse matrix times `dense` [N,M]. Its entries have int64 columns and rows that are in range.
 Expr SparseProduct(Expr dense, Expr columns, Expr rows, Expr values, int64_t row_count);
+// The dot products of chosen pairs of rows, of matrices that are equally wide.
+Expr SampledProduct(Expr a, Expr rows_of_a, Expr b, Expr rows_of_b);
 
 // A new axis of `depth`, which has the scalar `on` at each index and `off` elsewhere. An index
 // outside [0, depth) has only `off`.

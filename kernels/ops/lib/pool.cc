@@ -58,10 +58,13 @@ Expr AxisWindows::IsWithinPadding(int64_t after) const {
   return Aligned(Less(elements_, size_ + after));
 }
 
+Expr AxisWindows::Sum(Expr x) const {
+  return ResizeByTaps(x, axis_, {elements_, IsInside(elements_, size_).Cast(x.dtype())});
+}
+
 Expr AxisWindows::Average(Expr x, Expr counted) const {
-  const Expr sum = ResizeByTaps(x, axis_, {elements_, IsInside(elements_, size_).Cast(x.dtype())});
   const Expr count = Max(OverTaps(Reduction::kSum, counted), 1).Cast(x.dtype());
-  return sum / count.Squeeze({axis_});
+  return Sum(x) / count.Squeeze({axis_});
 }
 
 Expr AxisWindows::Aligned(Expr table) const {

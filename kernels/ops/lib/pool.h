@@ -30,6 +30,8 @@ class AxisWindows {
   Expr OverTaps(prim::Reduction reduction, Expr x) const { return x.Reduce(reduction, {axis_}); }
   Expr WithoutTaps(Expr reduced) const { return reduced.Reshape(result_); }
 
+  // Of each window, without its padding.
+  Expr Sum(Expr x) const;
   // The sum of each window over the number of its `counted` taps, or 0 if there are none.
   Expr Average(Expr x, Expr counted) const;
 

@@ -63,14 +63,6 @@ Expr ScanIn(DType dtype, Expr x, int axis, Expr (*combine)(Expr, Expr)) {
   return Scan({x.Cast(dtype)}, axis, of_tuples)[0].Cast(x.dtype());
 }
 
-// The product of a pair may overflow where no running product does, so floats take float64.
-Expr RunningProduct(Expr x, int axis) {
-  return Composed(composites::kCumProd, {axis}, {x}, x.type(), [axis](const Exprs& inputs) {
-    const DType dtype = IsFloat(inputs[0].dtype()) ? DType::kFloat64 : inputs[0].dtype();
-    return ScanIn(dtype, inputs[0], axis, [](Expr a, Expr b) { return a * b; });
-  });
-}
-
 Expr RunningArgExtreme(bool is_max, Expr x, int axis) {
   const Expr positions = Coordinate(x, axis).Broadcast(x.shape());
   return Scan({x, positions}, axis, [&](const Exprs& a, const Exprs& b) {
@@ -97,15 +89,33 @@ Expr LogAddExp(Expr a, Expr b) {
   return ((a - shift).Apply(kExp) + (b - shift).Apply(kExp)).Apply(kLog) + shift;
 }
 
+Expr RunningSum(Expr x, int axis) { return Emit(prim::CumSum{axis}, {x}, x.type()); }
+
+// The product of a pair may overflow where no running product does, so floats take float64.
+Expr RunningProduct(Expr x, int axis) {
+  return ScanIn(IsFloat(x.dtype()) ? DType::kFloat64 : x.dtype(), x, axis,
+                [](Expr a, Expr b) { return a * b; });
+}
+
+Expr SumsOrProducts(bool multiplies, Expr x, int axis, ScanOptions options) {
+  return Composed(composites::kScan, {axis, multiplies, options.exclusive, options.reverse}, {x},
+                  x.type(), [=](const Exprs& inputs) {
+                    return WithOptions(inputs[0], axis, options, multiplies ? 1 : 0, [&](Expr y) {
+                      return (multiplies ? RunningProduct : RunningSum)(y, axis);
+                    });
+                  });
+}
+
 }  // namespace
 
 Expr CumSum(Expr x, int axis, ScanOptions options) {
-  return WithOptions(x, axis, options, 0,
-                     [&](Expr y) { return Emit(prim::CumSum{axis}, {y}, y.type()); });
+  return options.exclusive || options.reverse
+             ? SumsOrProducts(/*multiplies=*/false, x, axis, options)
+             : RunningSum(x, axis);
 }
 
 Expr CumProd(Expr x, int axis, ScanOptions options) {
-  return WithOptions(x, axis, options, 1, [&](Expr y) { return RunningProduct(y, axis); });
+  return SumsOrProducts(/*multiplies=*/true, x, axis, options);
 }
 
 Expr CumLogSumExp(Expr x, int axis, ScanOptions options) {

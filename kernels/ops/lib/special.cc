@@ -111,7 +111,9 @@ Expr Polygamma(Expr n, Expr x) {
   const Expr higher =
       (2 * order.Apply(kRemainder, 2) - 1) * factorial * Special(kZeta, {at_least_first + 1, x});
   if (known >= 1) return higher;
-  return WhereElse(AtMost(0, order), Where(order, higher, Special(kDigamma, {x})), NAN);
+  return WhereElse(AtMost(0, order),
+                   Where(order, higher, RoundedSpecial(kDigamma, x.Widen()).Cast(DType::kFloat64)),
+                   NAN);
 }
 
 Expr GammaDensity(Expr a, Expr x) {

@@ -1,7 +1,10 @@
 // Vector norms, and the distances that they measure.
 
+#include "kernels/ops/lib/distance.h"
+
 #include "kernels/ops/lib/elementwise.h"
 #include "kernels/ops/lib/reduce.h"
+#include "kernels/ops/lib/shape.h"
 #include "kernels/ops/mindspore/families.h"
 #include "kernels/ops/mindspore/pointwise.h"
 #include "kernels/ops/mindspore/reduced_axes.h"
@@ -104,6 +107,18 @@ struct Cdist {
           x.type(), y.type());
     }
     RETURN_IF_ERROR(CheckSizeFits({AccumulatorOf(x.dtype()), *pairs}));
+    if (p == 2) {
+      const Dims batch(pairs->begin(), pairs->end() - 3);
+      const auto stacked = [&](Expr points) {
+        const Dims matrix = {points.dim(-2), points.dim(-1)};
+        return points.Widen()
+            .Broadcast(Joined({batch, matrix}))
+            .Reshape(Joined({{Product(batch)}, matrix}));
+      };
+      return Root(SquaredDistances(stacked(x), stacked(y)), 2)
+          .Cast(x.dtype())
+          .Reshape(Joined({batch, {x.dim(-2), y.dim(-2)}}));
+    }
     const Expr gaps = x.Widen().Reshape(rows) - y.Widen().Reshape(columns);
     const Dims last = {gaps.rank() - 1};
     return PNorm(gaps, last, p).Squeeze(last).Cast(x.dtype());

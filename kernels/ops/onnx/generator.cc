@@ -83,8 +83,8 @@ struct EyeLike {
   }
   absl::StatusOr<Expr> Lower(Expr input) const {
     RETURN_IF_ERROR(CheckRank("input", input, 2));
-    const Expr diagonal = DiagonalNumbers(input.builder(), input.dim(0), input.dim(1));
-    return Equal(diagonal, k).Cast(dtype.value_or(input.dtype()));
+    return Equal(Coordinate(input, 1), Coordinate(input, 0) + k)
+        .Cast(dtype.value_or(input.dtype()));
   }
 };
 

@@ -20,9 +20,10 @@ struct IsInf {
     v.Optional("detect_positive", detect_positive, Flag(), "Whether Infinity counts.");
   }
   Expr Lower(Expr x) const {
-    const Expr is_found =
-        Equal(x, -INFINITY) * detect_negative + Equal(x, INFINITY) * detect_positive;
-    return is_found.Cast(DType::kBool);
+    if (!detect_negative && !detect_positive)
+      return Full(x.builder(), x.type().WithDType(DType::kBool), 0);
+    const Expr tested = detect_negative && detect_positive ? x.Apply(Opcode::kAbs) : x;
+    return Equal(tested, detect_positive ? INFINITY : -INFINITY).Cast(DType::kBool);
   }
 };
 

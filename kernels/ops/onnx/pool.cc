@@ -114,8 +114,7 @@ struct LpPool : PoolAttrs {
     if (IsPlain(placed, x.type())) return Pool(x, Pooling::kSumOverDivisor, placed);
     for (int axis = 2; axis < x.rank(); ++axis) {
       ASSIGN_OR_RETURN(const AxisWindows windows, AxisWindows::Sliding(x, axis, placed));
-      const Expr terms = Where(windows.IsReal(), windows.Read(x), x.Scalar(0));
-      x = windows.WithoutTaps(windows.OverTaps(Reduction::kSum, terms));
+      x = windows.Sum(x);
     }
     return x;
   }

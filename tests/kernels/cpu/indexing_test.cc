@@ -3,6 +3,7 @@
 
 #include "kernels/compiler/passes/merge_gathers.h"
 #include "kernels/ir/indexing_composites.h"
+#include "kernels/ops/lib/distance.h"
 #include "kernels/ops/lib/distinct.h"
 #include "kernels/ops/lib/index.h"
 #include "kernels/ops/lib/pool.h"
@@ -234,9 +235,13 @@ TEST_P(IndexingTest, ScansRunAlongAnyAxis) {
     ASSERT_TRUE(MatchesReference(backend(), graph, ops::CumExtreme(extreme, x, i % 3)[1].value(),
                                  {}, "one-pass scan"))
         << "case " << i;
+    const ops::ScanOptions options{.exclusive = random.OneIn(2), .reverse = random.OneIn(2)};
+    ASSERT_TRUE(
+        MatchesReference(backend(), graph, ops::CumSum(x, i % 3, options).value(), {}, "cumsum"))
+        << "case " << i;
     const Expr factors =
         x.Wrap(random.View(graph, type.WithDType(i % 2 == 0 ? DType::kFloat32 : DType::kInt32)));
-    ASSERT_TRUE(MatchesReference(backend(), graph, ops::CumProd(factors, i % 3).value(),
+    ASSERT_TRUE(MatchesReference(backend(), graph, ops::CumProd(factors, i % 3, options).value(),
                                  {0x1p-23, 0x1p-149}, "cumprod"))
         << "case " << i;
   }
@@ -261,7 +266,7 @@ TEST_P(IndexingTest, EachRankIsSelectedAsASortWouldHaveIt) {
   }
 }
 
-TEST_P(IndexingTest, SparseEntriesAreAddedInOrder) {
+TEST_P(IndexingTest, SparseMatricesMultiplyAndAreSampled) {
   RandomCases random;
   for (int i = 0; i < 40; ++i) {
     const DType dtype = random.OneOf(std::array{DType::kInt32, DType::kFloat32, DType::kFloat64});
@@ -278,6 +283,29 @@ TEST_P(IndexingTest, SparseEntriesAreAddedInOrder) {
     ASSERT_TRUE(MatchesReference(backend(), graph, y.value(), ToleranceFor(dtype, entries),
                                  "sparse product"))
         << "case " << i;
+    const Expr dots = ops::SampledProduct(dense, below(inner), dense, below(inner));
+    ASSERT_TRUE(MatchesReference(backend(), graph, dots.value(), ToleranceFor(dtype, dense.dim(1)),
+                                 "sampled product"))
+        << "case " << i;
+  }
+}
+
+TEST_P(IndexingTest, PairsOfRowsHaveTheirGaps) {
+  RandomCases random;
+  for (int i = 0; i < 40; ++i) {
+    const int64_t batch = random.Between(1, 3), rows = random.Between(1, 20),
+                  others = random.Between(1, 40), width = random.Between(1, 40);
+    TestGraph graph;
+    const auto input = [&](const Dims& shape) {
+      return Expr(graph, random.View(graph, {DType::kFloat32, shape}));
+    };
+    const Expr x = input({batch, rows, width}), y = input({batch, others, width});
+    for (const Expr sums :
+         {ops::SquaredDistances(x, y), ops::WeightedGaps(x, y, input({batch, rows, others}))}) {
+      ASSERT_TRUE(MatchesReference(backend(), graph, sums.value(),
+                                   ToleranceFor(DType::kFloat32, 40), "tiled gaps"))
+          << "case " << i;
+    }
   }
 }
 

@@ -64,7 +64,7 @@ TEST_F(FusionTest, AnInstanceNormReadsItsInputTwice) {
 TEST_F(FusionTest, TheDifferencesOfAllPairsAreNeverStored) {
   TestNetwork net;
   net.Op("Vjp", {net.Input(Float32({150, 64})), net.Input(Float32({150 * 149 / 2}))},
-         {{"op", Text("Pdist")}, {"wrt", List({0})}});
+         {{"op", Text("Pdist")}, {"op.p", Number(1)}, {"wrt", List({0})}});
   const absl::StatusOr<RunResult> run =
       engine().Run(**net.Create(), net.inputs, {.backend = "cpu"});
   ASSERT_TRUE(run.ok()) << run.status();

@@ -29,6 +29,20 @@ unless the row says otherwise. `cuda` was asked on its [host harness](cuda.md#ve
 An op that *updates* an input gives its new value as an output, which a front end stores in that
 Parameter. One that *may fail on its data* checks values, such as indices, as it runs.
 
+Most ops take at most twice the memory of their inputs and outputs. These methods need more:
+
+| ops | what they keep |
+| --- | --- |
+| Factorisations, solves, inverses and determinants | Their matrices and factors in float64. `onnx.Det`'s gradient keeps every step of the elimination |
+| Special functions of several operands, and special functions' gradients | Operands and results in float64 |
+| Sorts, medians, quantiles, `Unique`, shuffles, and sparse ops that order their entries | A 64-bit key or position for each element |
+| `RNN`, `GRU` and `LSTM` | The gates of all steps, and in a gradient each step's state |
+| Fourier transforms | The complex result of each stage, and for `STFT` the overlapping frames |
+| Strided transposed convolutions, and the gradients of deformable ones, `RoiAlign` and `GridSample` | The result by phases, or a term for each tap |
+| Random ops other than uniform ones | Several draws for each result, or running totals in float64 |
+
+[Performance](performance.md#every-op) names other ops that take more, and `opserve explain` gives the memory of any call.
+
 )";
 
 constexpr char kTableHead[] = R"(
