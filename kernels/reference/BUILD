@@ -26,6 +26,7 @@ cc_library(
         "//kernels/backend:special_functions",
         "//kernels/backend:widening",
         "//kernels/backend:yield_point",
+        "//kernels/ir:composites",
         "//kernels/ir:recurrent_composite",
     ],
 )

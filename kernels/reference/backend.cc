@@ -2,6 +2,7 @@
 
 #include "kernels/backend/custom_call.h"
 #include "kernels/backend/widening.h"
+#include "kernels/ir/composites.h"
 #include "kernels/ir/recurrent_composite.h"
 #include "kernels/reference/kernels.h"
 
@@ -45,6 +46,7 @@ class ReferenceBackend final : public Backend {
       return custom->call->Prepare(request, {name()});
     }
     if (composites::IsRecurrent(request.primitive)) return PrepareRecurrent(request);
+    if (composites::IsNamed(request.primitive, composites::kScan)) return PrepareScan(request);
     if (Is<prim::Composite>(request.primitive)) {
       return Error(Reason::kUnsupported, "the reference runs a composite's body");
     }

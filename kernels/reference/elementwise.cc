@@ -1,4 +1,4 @@
-// Map, Reduce, CumSum and Scatter.
+// Map, Reduce, scans and Scatter.
 
 #include <cstring>
 
@@ -50,6 +50,24 @@ std::unique_ptr<Kernel> PrepareFloatCopy(const Program& program, const KernelReq
   return dtypes == std::pair(kFloat64, kFloat64) ? PrepareCopy<double, double>(request) : nullptr;
 }
 
+std::unique_ptr<Kernel> ScanOf(const KernelRequest& request, int axis, Opcode combiner,
+                               bool is_exclusive, bool is_reversed) {
+  return MakeKernel(KernelSpec::AsOffered("loops", request), [=](const KernelArgs& args, Stream&) {
+    const Layout &x = request.inputs[0], &y = request.output;
+    ForEachIndex(y.WithDim(axis, 1).shape, [&](Dims index) {
+      std::optional<Scalar> total;
+      for (int64_t i = 0; i < y.dim(axis); ++i) {
+        index[axis] = is_reversed ? y.dim(axis) - 1 - i : i;
+        const Scalar value = Load(x.dtype, args.inputs[0] + ByteOffset(x, index));
+        const Scalar before = total.value_or(combiner == Opcode::kMul ? 1 : 0);
+        total = total ? Apply(combiner, y.dtype, before, value) : value;
+        Store(is_exclusive ? before : *total, y.dtype, args.output + ByteOffset(y, index));
+      }
+    });
+    return absl::OkStatus();
+  });
+}
+
 }  // namespace
 
 std::unique_ptr<Kernel> Prepare(const prim::Map& map, const KernelRequest& request) {
@@ -86,18 +104,14 @@ std::unique_ptr<Kernel> Prepare(const prim::Reduce& reduce, const KernelRequest&
 }
 
 std::unique_ptr<Kernel> Prepare(const prim::CumSum& sum, const KernelRequest& request) {
-  return MakeKernel(KernelSpec::AsOffered("loops", request), [=](const KernelArgs& args, Stream&) {
-    const Layout &x = request.inputs[0], &y = request.output;
-    ForEachIndex(y.WithDim(sum.axis, 1).shape, [&](Dims index) {
-      std::optional<Scalar> total;
-      for (; index[sum.axis] < y.dim(sum.axis); ++index[sum.axis]) {
-        const Scalar value = Load(x.dtype, args.inputs[0] + ByteOffset(x, index));
-        total = total ? Apply(Opcode::kAdd, y.dtype, *total, value) : value;
-        Store(*total, y.dtype, args.output + ByteOffset(y, index));
-      }
-    });
-    return absl::OkStatus();
-  });
+  return ScanOf(request, sum.axis, Opcode::kAdd, /*is_exclusive=*/false, /*is_reversed=*/false);
+}
+
+std::unique_ptr<Kernel> PrepareScan(const KernelRequest& request) {
+  const auto& attributes = std::get<prim::Composite>(request.primitive).attributes;
+  return ScanOf(request, static_cast<int>(attributes[0]),
+                attributes[1] != 0 ? Opcode::kMul : Opcode::kAdd, attributes[2] != 0,
+                attributes[3] != 0);
 }
 
 std::unique_ptr<Kernel> Prepare(const prim::Scatter& scatter, const KernelRequest& request) {

@@ -27,6 +27,8 @@ std::unique_ptr<Kernel> Prepare(const prim::RandomBits& random, const KernelRequ
 // These two call the libraries that the CPU back end does.
 std::unique_ptr<Kernel> Prepare(const prim::Special& special, const KernelRequest& request);
 std::unique_ptr<Kernel> Prepare(const prim::LinearAlgebra& algebra, const KernelRequest& request);
+// composites::kScan, whose body multiplies in pairs, and so can overflow where the order does not.
+std::unique_ptr<Kernel> PrepareScan(const KernelRequest& request);
 // For a request that IsRecurrent.
 std::unique_ptr<Kernel> PrepareRecurrent(const KernelRequest& request);
 

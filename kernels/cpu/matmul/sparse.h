@@ -6,7 +6,7 @@
 
 namespace opserve::cpu {
 
-// They decline all but floats and integers of 32 and 64 bits.
+// They decline all but float32, float64, int32 and int64.
 KernelOr PrepareSparseProduct(const KernelRequest& request, ThreadPool& pool);
 KernelOr PrepareSampledProduct(const KernelRequest& request, ThreadPool& pool);
 

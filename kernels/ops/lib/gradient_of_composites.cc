@@ -62,10 +62,10 @@ Gradients OfRowStatistics(const prim::Composite&, const Pullback& pullback, Expr
   const Expr offset = Emit(prim::Result{1}, {pivot}, pivot.type());
   const Expr inverse = Emit(prim::Result{2}, {pivot}, pivot.type());
   const int64_t count = x.count() / pivot.count();
-  const auto share = [&](int result) {
-    return pullback.cotangents[result].value_or(ZerosLike(pivot)) / count;
-  };
-  return {share(1) - (x - pivot - offset) * inverse * (share(2) * inverse * inverse)};
+  const Expr of_mean = pullback.cotangents[1].value_or(ZerosLike(pivot)) / count;
+  const std::optional<Expr>& of_inverse = pullback.cotangents[2];
+  if (!of_inverse) return {of_mean.Broadcast(x.shape())};
+  return {of_mean - (x - pivot - offset) * inverse * (*of_inverse / count * inverse * inverse)};
 }
 
 Gradients OfBatchNorm(const prim::Composite& composite, const Pullback& pullback, Expr y) {

@@ -35,23 +35,27 @@ absl::StatusOr<Expr> Patches(Expr x, const PlacedWindow& placed) {
 absl::StatusOr<Expr> AddPatches(Expr patches, const PlacedWindow& placed, const Dims& sizes) {
   const auto& [window, counts] = placed;
   const int rank = window.rank();
-  // Of each tap of each window, in the flattened padded image.
-  Expr positions = Full(patches.builder(), {DType::kInt64, {}}, 0);
-  TensorType padded{AccumulatorOf(patches.dtype()), SizesBefore(patches, 2)};
+  const TensorType image{patches.dtype(), Joined({SizesBefore(patches, 2), sizes})};
+  RETURN_IF_ERROR(CheckSizeFits(image));
+  // Of each tap of each window, in the flattened plane.
+  Expr positions = Full(patches.builder(), {DType::kInt64, {}}, 0), is_inside = positions.Scalar(1);
+  bool is_padded = false;
   for (int axis = 0; axis < rank; ++axis) {
-    padded.shape.push_back(window.pad_before[axis] + sizes[axis] + window.pad_after[axis]);
-    RETURN_IF_ERROR(CheckSizeFits(padded));
     Dims table(2 * sizes.size(), 1);
     table[axis] = window.size[axis];
     table[rank + axis] = counts[axis];
-    positions = positions * padded.dim(-1) + Taps(patches.builder(), placed, axis).Reshape(table);
+    const Expr own = Taps(patches.builder(), placed, axis).Reshape(table) - window.pad_before[axis];
+    positions = positions * sizes[axis] + own;
+    is_inside = is_inside * AtMost(0, own) * Less(own, sizes[axis]);
+    is_padded |= window.pad_before[axis] > 0 || window.pad_after[axis] > 0;
   }
+  // One more element takes the taps that fall in the padding.
+  const int64_t plane = Product(sizes);
+  if (is_padded) positions = Where(is_inside, positions, positions.Scalar(plane));
   const Expr planes = patches.Reshape({patches.dim(0), patches.dim(1), positions.count()});
-  const int64_t plane_size = Product(Dims(padded.shape.begin() + 2, padded.shape.end()));
-  Expr sum = SumAt(planes, 2, positions.Flat(), plane_size).Reshape(padded.shape);
-  for (int axis = 0; axis < rank; ++axis)
-    sum = sum.Slice(2 + axis, window.pad_before[axis], sizes[axis]);
-  return sum;
+  return SumAt(planes, 2, positions.Flat(), plane + is_padded)
+      .Slice(2, 0, plane)
+      .Reshape(image.shape);
 }
 
 }  // namespace opserve::ops

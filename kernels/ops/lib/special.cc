@@ -1,5 +1,6 @@
 #include "kernels/ops/lib/special.h"
 
+#include <algorithm>
 #include <cmath>
 #include <numbers>
 
@@ -134,9 +135,9 @@ Gradients GradientOfSpecial(SpecialFunction function, const Pullback& pullback, 
 Gradients GradientOfRoundedSpecial(const prim::Composite& composite, const Pullback& pullback,
                                    Expr y) {
   const auto function = static_cast<SpecialFunction>(composite.attributes[0]);
-  // Their slopes are differences, which cancel as x grows.
-  if (function == kBesselI0e || function == kBesselI1e || function == kBesselK0e ||
-      function == kBesselK1e) {
+  // Their slopes are differences, which cancel as x grows, or for J1's own slope as it shrinks.
+  if (std::ranges::count(std::array{kBesselI0e, kBesselI1e, kBesselJ1, kBesselK0e, kBesselK1e},
+                         function) > 0) {
     const Expr wide = pullback.inputs[0].Cast(DType::kFloat64);
     return {pullback.cotangent() *
             SlopeOfBessel(function, wide, Special(function, {wide})).Cast(y.dtype())};

@@ -123,9 +123,8 @@ struct NanToNum {
   }
   Expr Lower(Expr x) const {
     const double largest = LargestFinite(x.dtype());
-    const Expr capped = posinf ? Where(Equal(x, INFINITY), x.Scalar(*posinf), x) : Min(x, largest);
-    const Expr bounded =
-        neginf ? Where(Equal(x, -INFINITY), x.Scalar(*neginf), capped) : Max(capped, -largest);
+    const Expr capped = Where(Equal(x, INFINITY), x.Scalar(posinf.value_or(largest)), x);
+    const Expr bounded = Where(Equal(x, -INFINITY), x.Scalar(neginf.value_or(-largest)), capped);
     return WhereElse(Equal(x, x), bounded, nan);
   }
 };

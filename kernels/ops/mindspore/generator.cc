@@ -63,7 +63,7 @@ struct Eye {
   }
   absl::StatusOr<Expr> Lower(Lowering& lowering) const {
     RETURN_IF_ERROR(ValidateType({dtype, {n, m}}));
-    return Equal(DiagonalNumbers(lowering, n, m), 0).Cast(dtype);
+    return Equal(Arange(lowering, m), Arange(lowering, n).AlongAxis(0, 2)).Cast(dtype);
   }
 };
 

@@ -30,10 +30,9 @@ OpDef DefineUnscaled(std::string_view name, SpecialFunction scaled, double growt
                      std::string_view doc, Domain domain) {
   const auto formula = [=](Expr x) {
     // In two halves, since the factor overflows before the result does.
-    const double limit = x.dtype() == DType::kFloat64 ? 1000 : 150;
-    const Expr bounded = Clamp(x, -limit, limit);
+    const Expr bounded = Clamp(x.Cast(DType::kFloat64), -1000, 1000);
     const Expr half = (bounded.Apply(kAbs) * (growth / 2)).Apply(kExp);
-    return RoundedSpecial(scaled, bounded) * half * half;
+    return Special(scaled, {bounded}) * half * half;
   };
   return DefineFunction(name, formula, doc, domain);
 }

@@ -33,8 +33,9 @@ Most ops take at most twice the memory of their inputs and outputs. These method
 
 | ops | what they keep |
 | --- | --- |
-| Factorisations, solves, inverses and determinants | Their matrices and factors in float64. `onnx.Det`'s gradient keeps every step of the elimination |
-| Special functions of several operands, and special functions' gradients | Operands and results in float64 |
+| Factorisations, solves, inverses and MindSpore's determinants | Their matrices and factors in float64 |
+| The gradient of `onnx.Det` | Every step of the elimination, which holds for singular matrices too |
+| Special functions of several operands, `BesselI0`, `BesselI1`, `BesselK0` and `BesselK1`, and special functions' gradients | Operands and results in float64 |
 | Sorts, medians, quantiles, `Unique`, shuffles, and sparse ops that order their entries | A 64-bit key or position for each element |
 | `RNN`, `GRU` and `LSTM` | The gates of all steps, and in a gradient each step's state |
 | Fourier transforms | The complex result of each stage, and for `STFT` the overlapping frames |
