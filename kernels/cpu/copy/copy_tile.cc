@@ -209,6 +209,16 @@ template <typename T>
 void CopyTile(const std::byte* from, const TileStrides& from_strides, std::byte* to,
               const TileStrides& to_strides, TileSize size) {
   if (from_strides.is_dense(size) && to_strides.is_dense(size)) {
+    // From about this size, memcpy uses `rep movsb`, which Zen 3 runs slowly unless both sides are
+    // aligned alike.
+    constexpr int64_t kLongRun = 2048 / sizeof(T);
+    if (size.count() >= kLongRun &&
+        (reinterpret_cast<uintptr_t>(from) - reinterpret_cast<uintptr_t>(to)) % 32 != 0) {
+      return CopyRows(
+          WideTag<T>(),
+          Copy<T>{
+              reinterpret_cast<const T*>(from), reinterpret_cast<T*>(to), {}, {}, 1, size.count()});
+    }
     std::memcpy(to, from, size.count() * sizeof(T));
     return;
   }

@@ -101,7 +101,7 @@ __device__ Run Locate(const GatherArgs& args, uint32_t number) {
     *args.bad_index = {index, size};
     return {Run::kZeros, 0, length};
   }
-  const uint32_t slice = index < 0 ? index + size : index;
+  const uint32_t slice = args.is_uniform ? 0 : index < 0 ? index + size : index;
   return {(outer * args.size + slice) * args.inner.value() + column, 1, length};
 }
 

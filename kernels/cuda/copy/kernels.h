@@ -69,6 +69,7 @@ struct PadArgs {
 struct GatherArgs {
   int element_bytes;
   bool wide_indices;  // int64 rather than int32.
+  bool is_uniform;    // The input is instead a vector that repeats one stored element.
   Divisor picks, inner;
   uint32_t size;
   uint32_t count;  // Of the output.

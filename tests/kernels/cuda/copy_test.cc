@@ -88,6 +88,15 @@ TEST_F(CopyTest, GathersWithEitherKindOfIndex) {
       });
 }
 
+TEST_F(CopyTest, GathersFromARepeatedElementWithoutWritingItOut) {
+  TestGraph graph;
+  const Value x = graph.Broadcast(graph.Feed(TensorOf({DType::kUint8, {1}}, {7})), {1 << 20});
+  const Value y = graph.Gather(x, graph.Feed(TensorOf({DType::kInt64, {3}}, {-1, 5, 70000})), 0);
+  const GraphRun run = RunGraph(backend(), graph, {y}).value();
+  EXPECT_THAT(run.outputs[0].ToValues(), ::testing::ElementsAre(7, 7, 7));
+  EXPECT_THAT(run.kernels, ::testing::ElementsAre("gather"));
+}
+
 TEST_F(CopyTest, ABadIndexIsNamedAndNeverFollowed) {
   for (const int64_t bad : {7L, -8L, 1L << 32, INT64_MIN}) {
     TestGraph graph;
