@@ -38,9 +38,13 @@ OPSERVE_SPECIAL double ZetaOfWholePower(int x, double q) {
     for (int i = 2; i < x; ++i) power *= base;
     return power;  // One short.
   };
-  double sum = 0, inverse = 1 / q;
-  for (int steps = 1; q + (steps - 1) < 8 + x; inverse = 1 / (q + steps++))
-    sum += raised(inverse) * inverse;
+  const int steps = q < 8 + x ? static_cast<int>(std::ceil(8 + x - q)) : 0;
+  double sum = 0;
+  for (int i = 0; i < steps; ++i) {
+    const double term = 1 / (q + i);
+    sum += raised(term) * term;
+  }
+  const double inverse = 1 / (q + steps);
   double tail = 1.0 / (x - 1) + inverse / 2, rising = x * inverse * inverse;
   for (int k = 0; k < 8; ++k) {
     tail += kTerms[k] * rising;

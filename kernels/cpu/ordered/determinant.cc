@@ -52,7 +52,7 @@ double Eliminate(const float* matrix, int64_t size, float* copy) {
 std::unique_ptr<Kernel> MakeDeterminant(const KernelRequest& request, ThreadPool& pool) {
   const int64_t size = request.inputs[0].dim(1);
   const RowsWithScratch matrices(pool, request.output.dim(0),
-                                 static_cast<double>(size * size * (size / 16 + 2)),
+                                 static_cast<double>(size * size * (size + 32)) / 16,
                                  size * RoundUp(size, kLanes<D>) * int64_t{sizeof(float)});
   KernelSpec spec = KernelSpec::RowMajor("elimination", request);
   spec.scratch_bytes = matrices.scratch_bytes();
