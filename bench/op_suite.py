@@ -219,10 +219,11 @@ def summary(rows: Sequence[Row]) -> Iterator[str]:
             own = [row for row in rows if (row.size, row.is_gradient) == (size, is_gradient)]
             timed = [row for row in own if size == "small" or row.ms >= IDLE_MS]
             if ratios := [row.ratio for row in timed if row.ratio]:
+                mean = statistics.geometric_mean(ratios)
                 slow = sum(ratio < LEAST_RATIO for ratio in ratios)
                 yield (
                     f"Of {len(timed)} {size} {kind}, a peer has {len(ratios)}: the geometric mean "
-                    f"is {statistics.geometric_mean(ratios):.2f}, and {slow} are under {LEAST_RATIO}."
+                    f"is {mean:.2f}, and {slow} are under {LEAST_RATIO}."
                 )
     large = [row for row in rows if row.size == "large"]
     yield f"{sum(row.ms < IDLE_MS for row in large)} more large rows move almost no data."
